@@ -1,0 +1,1 @@
+"""Level-triggered reconcilers: objects and the time go in, writes come out."""

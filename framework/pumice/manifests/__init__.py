@@ -1,0 +1,1 @@
+"""Kubernetes, Volcano and Kueue objects, and their translation into the model."""

@@ -1,0 +1,127 @@
+"""The engine's copy of the API server's objects.
+
+Two streams feed it: watches, and the answers to our own writes. Either may be ahead, so resource versions
+decide, and the copy of an object never moves backwards.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+from pumice.manifests.kinds import Kind, Object
+from pumice.manifests.meta import key_of
+
+Changes = dict[Kind, dict[str, Object | None]]
+"""For each object that changed, by kind and key, what it was before; None if it is new."""
+
+
+class Index:
+    """The objects of one kind by some value of theirs, kept current by the store."""
+
+    def __init__(self, values_of: Callable[[Object], Iterable[str]]) -> None:
+        self._values_of = values_of
+        self._objects: dict[str, dict[str, Object]] = {}
+
+    def __getitem__(self, value: str) -> Mapping[str, Object]:
+        """The objects with this value, by key."""
+        return self._objects.get(value, {})
+
+    def update(self, key: str, old: Object | None, new: Object | None) -> None:
+        for value in self._values_of(old) if old else ():
+            if (members := self._objects.get(value)) is not None:
+                members.pop(key, None)
+                if not members:
+                    del self._objects[value]
+        if new:
+            for value in self._values_of(new):
+                self._objects.setdefault(value, {})[key] = new
+
+
+def _version(obj: Object) -> int:
+    return int(obj["metadata"]["resourceVersion"])
+
+
+class Store:
+    def __init__(self) -> None:
+        self._objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
+        self._indexes: defaultdict[Kind, dict[object, Index]] = defaultdict(dict)
+        self._served: dict[Kind, str] = {}
+        self._watched_to: dict[Kind, int] = {}
+        self._changes: Changes = {}
+
+    def get(self, kind: Kind, key: str) -> Object | None:
+        return self._objects[kind].get(key)
+
+    def all(self, kind: Kind) -> Mapping[str, Object]:
+        """Every object of the kind, by key, in the order of their arrival."""
+        return self._objects[kind]
+
+    def api_version(self, kind: Kind) -> str | None:
+        """The `apiVersion` in which the cluster serves the kind; None until it is listed, or without its CRD."""
+        return self._served.get(kind)
+
+    def index(self, kind: Kind, values_of: Callable[[Object], Iterable[str]]) -> Index:
+        """The index by `values_of`, which must not raise. Callers that pass the same function share one."""
+        if values_of not in self._indexes[kind]:
+            index = self._indexes[kind][values_of] = Index(values_of)
+            for key, obj in self._objects[kind].items():
+                index.update(key, None, obj)
+        return self._indexes[kind][values_of]
+
+    def listed(self, kind: Kind, api_version: str | None, objects: Iterable[Object], resource_version: int) -> None:
+        """Take a complete list. `api_version` None, with no objects, says that the kind is not served."""
+        fresh = {key_of(obj): obj for obj in objects}
+        for key, held in list(self._objects[kind].items()):
+            if key not in fresh and (api_version is None or _version(held) <= resource_version):
+                self._set(kind, key, None)
+        for obj in fresh.values():
+            obj.setdefault("apiVersion", api_version)
+            obj.setdefault("kind", kind.name)
+            self._put(kind, obj)
+        self._changes.setdefault(kind, {})
+        self._watched_to[kind] = resource_version
+        if api_version:
+            self._served[kind] = api_version
+        else:
+            self._served.pop(kind, None)
+
+    def changed(self, kind: Kind, obj: Object) -> None:
+        """Take an ADDED or MODIFIED event."""
+        self._watched_to[kind] = _version(obj)
+        self._put(kind, obj)
+
+    def deleted(self, kind: Kind, obj: Object) -> None:
+        """Take a DELETED event."""
+        self._watched_to[kind] = version = _version(obj)
+        held = self._objects[kind].get(key := key_of(obj))
+        if held and (held["metadata"]["uid"] == obj["metadata"]["uid"] or _version(held) < version):
+            self._set(kind, key, None)
+
+    def written(self, kind: Kind, obj: Object) -> None:
+        """Take the answer to a write, unless the watch is past it and may have seen the object go."""
+        if kind in self._served and _version(obj) > self._watched_to[kind]:
+            self._put(kind, obj)
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changes)
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def _put(self, kind: Kind, obj: Object) -> None:
+        held = self._objects[kind].get(key := key_of(obj))
+        if held is None or _version(held) < _version(obj):
+            obj["metadata"].pop("managedFields", None)
+            self._set(kind, key, obj)
+
+    def _set(self, kind: Kind, key: str, new: Object | None) -> None:
+        objects = self._objects[kind]
+        old = objects.get(key)
+        if new is None:
+            del objects[key]
+        else:
+            objects[key] = new
+        for index in self._indexes[kind].values():
+            index.update(key, old, new)
+        self._changes.setdefault(kind, {}).setdefault(key, old)

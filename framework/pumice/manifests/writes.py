@@ -1,0 +1,99 @@
+"""What the engine asks of the API server, and what came of it. Drivers carry writes out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from pumice.manifests.kinds import POD, Kind, Object
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A Kubernetes Event. Drivers send events last, merge repeats, and may drop them under pressure."""
+
+    about: Object
+    reason: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Write:
+    """One API call. `body` is sent as it is: the object, the patch, the DeleteOptions or the Binding."""
+
+    verb: Literal["create", "patch", "delete", "bind"]
+    kind: Kind
+    api_version: str
+    namespace: str
+    name: str
+    body: Object
+    subresource: str = ""
+    strategic: bool = False
+    """A strategic merge patch, used only to merge a pod's conditions by type. Other patches are JSON merge patches."""
+    may_exist: bool = False
+    """For a create: finding the name taken counts as success."""
+    events: tuple[Event, ...] = ()
+    """The engine emits these once the write has succeeded."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: int
+    """The HTTP status; 0 if no answer came, so that the write may or may not have happened."""
+    obj: Object | None = None
+    """The object as stored, after a create or a patch."""
+    message: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+def _address(obj: Object) -> tuple[str, str, str]:
+    return obj["apiVersion"], obj["metadata"].get("namespace", ""), obj["metadata"].get("name", "")
+
+
+def create(kind: Kind, obj: Object, *, may_exist: bool = False, events: Iterable[Event] = ()) -> Write:
+    return Write("create", kind, *_address(obj), obj, may_exist=may_exist, events=tuple(events))
+
+
+def patch(
+    kind: Kind,
+    obj: Object,
+    changes: Object,
+    *,
+    unchanged: bool = False,
+    strategic: bool = False,
+    events: Iterable[Event] = (),
+) -> Write:
+    """Patch this very object, not a namesake; with `unchanged`, only if nobody has written it since.
+
+    Changes to `status` go to the status subresource where the kind has one, so they need a patch of their own.
+    """
+    guards = {field: obj["metadata"][field] for field in (("uid", "resourceVersion") if unchanged else ("uid",))}
+    body = {**changes, "metadata": {**changes.get("metadata", {}), **guards}}
+    subresource = "status" if "status" in changes and kind.status_subresource else ""
+    return Write("patch", kind, *_address(obj), body, subresource, strategic, events=tuple(events))
+
+
+def delete(kind: Kind, obj: Object, *, events: Iterable[Event] = ()) -> Write:
+    options = {"preconditions": {"uid": obj["metadata"]["uid"]}, "propagationPolicy": "Background"}
+    return Write("delete", kind, *_address(obj), options, events=tuple(events))
+
+
+def bind(pod: Object, node: str) -> Write:
+    meta = pod["metadata"]
+    binding = {"metadata": {"name": meta["name"], "uid": meta["uid"]}, "target": {"kind": "Node", "name": node}}
+    return Write("bind", POD, "v1", meta["namespace"], meta["name"], binding, "binding")
+
+
+def difference(old: Object, new: Object) -> Object:
+    """The JSON merge patch that turns `old` into `new`; empty if they are equal."""
+    changes: Object = {key: None for key in old if key not in new}
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            if inner := difference(old[key], value):
+                changes[key] = inner
+        elif old.get(key) != value:
+            changes[key] = value
+    return changes

@@ -1,0 +1,1 @@
+"""The conf, the hooks, and the session in which actions decide."""

@@ -1,0 +1,1 @@
+"""The built-in policies. They use only `pumice.api`, as any other plugin does."""
