@@ -1,0 +1,82 @@
+"""Everything that a plugin or an action may use. Nothing else in `pumice` is public, except `pumice.testing`."""
+
+from pumice.errors import InputError
+from pumice.manifests import kinds
+from pumice.manifests.kinds import Kind, Object
+from pumice.manifests.selectors import read_node_terms, read_selector
+from pumice.manifests.writes import Write, patch
+from pumice.model.arrays import Nodes
+from pumice.model.job import Job
+from pumice.model.node import BoolArray, FloatArray, IntArray, Node
+from pumice.model.queue import Queue
+from pumice.model.reasons import ADMISSION, PLACEMENT, SHARES, Reason
+from pumice.model.resources import CPU, GPU, MEMORY, PODS, Resources, describe, quantity, total_of
+from pumice.model.rules import HostPort, NetworkLimit, NodeRules, PodRules, PodTerm, Spread, SubGroupPolicy
+from pumice.model.selectors import NodeTerm, Requirement, Selector, Taint, Toleration
+from pumice.model.task import Task, TaskState
+from pumice.model.values import format_duration, parse_duration, parse_resources, parse_time
+from pumice.session.answers import PERMIT, Bid, Domain, Permit, RuledOut, SortKey, Victim
+from pumice.session.conf import Arguments, Duration
+from pumice.session.hookspecs import hookimpl
+from pumice.session.session import Session
+from pumice.session.statement import Statement
+
+__all__ = [
+    "ADMISSION",
+    "CPU",
+    "GPU",
+    "MEMORY",
+    "PERMIT",
+    "PLACEMENT",
+    "PODS",
+    "SHARES",
+    "Arguments",
+    "Bid",
+    "BoolArray",
+    "Domain",
+    "Duration",
+    "FloatArray",
+    "HostPort",
+    "InputError",
+    "IntArray",
+    "Job",
+    "Kind",
+    "NetworkLimit",
+    "Node",
+    "NodeRules",
+    "NodeTerm",
+    "Nodes",
+    "Object",
+    "Permit",
+    "PodRules",
+    "PodTerm",
+    "Queue",
+    "Reason",
+    "Requirement",
+    "Resources",
+    "RuledOut",
+    "Selector",
+    "Session",
+    "SortKey",
+    "Spread",
+    "Statement",
+    "SubGroupPolicy",
+    "Taint",
+    "Task",
+    "TaskState",
+    "Toleration",
+    "Victim",
+    "Write",
+    "describe",
+    "format_duration",
+    "hookimpl",
+    "kinds",
+    "parse_duration",
+    "parse_resources",
+    "parse_time",
+    "patch",
+    "quantity",
+    "read_node_terms",
+    "read_selector",
+    "total_of",
+]

@@ -1,0 +1,292 @@
+"""Pods and pod templates as tasks."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+
+from pumice.errors import InputError
+from pumice.manifests.kinds import Object
+from pumice.manifests.meta import typed
+from pumice.manifests.selectors import LabelSelector, NodeSelector
+from pumice.model.resources import CPU, EMPTY, MEMORY, PODS, FrozenMap, add
+from pumice.model.rules import HostPort, NodeRules, PodRules, PodTerm, Spread
+from pumice.model.selectors import NodeTerm, Requirement, Selector, Toleration
+from pumice.model.task import Task
+from pumice.model.values import parse_resources, parse_time
+
+GROUP_NAME = "scheduling.k8s.io/group-name"
+QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+ROLE = "volcano.sh/task-spec"
+PREEMPTABLE = "volcano.sh/preemptable"
+TASK_PRIORITY = "volcano.sh/task-priority"
+
+_LARGEST_REQUEST = 2**53
+_REQUIRED, _PREFERRED = (f"{word}DuringSchedulingIgnoredDuringExecution" for word in ("required", "preferred"))
+
+
+class _Requirements(Struct):
+    requests: dict[str, Any] | None = None
+    limits: dict[str, Any] | None = None
+
+    def amounts(self, place: str) -> dict[str, int]:
+        """A limit that stands alone is the request too."""
+        return parse_resources(self.limits, f"{place}.limits") | parse_resources(self.requests, f"{place}.requests")
+
+
+class _Port(Struct, rename="camel"):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = ""
+    host_ip: str = field(name="hostIP", default="")
+
+
+class _Container(Struct, rename="camel"):
+    image: str = ""
+    resources: _Requirements | None = None
+    ports: list[_Port] | None = None
+    restart_policy: str | None = None
+
+    def amounts(self, place: str) -> dict[str, int]:
+        return self.resources.amounts(f"{place}.resources") if self.resources else {}
+
+
+class _PodTerm(Struct, rename="camel"):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+    def term(self, namespace: str, labels: Mapping[str, str]) -> PodTerm:
+        like = [Requirement(key, "In", (labels[key],)) for key in self.match_label_keys if key in labels]
+        unlike = [Requirement(key, "NotIn", (labels[key],)) for key in self.mismatch_label_keys if key in labels]
+        return PodTerm(
+            self.topology_key,
+            self.label_selector.selector(*like, *unlike) if self.label_selector else None,
+            frozenset(self.namespaces or (() if self.namespace_selector else (namespace,))),
+            self.namespace_selector.selector() if self.namespace_selector else None,
+        )
+
+
+class _Spread(_PodTerm, rename="camel"):
+    max_skew: int = 1
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
+    min_domains: int | None = None
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+
+    def spread(self, namespace: str, labels: Mapping[str, str]) -> Spread:
+        hard, policies = (
+            self.when_unsatisfiable == "DoNotSchedule",
+            (self.node_affinity_policy, self.node_taints_policy),
+        )
+        honoured = (policy == "Honor" for policy in policies)
+        return Spread(self.term(namespace, labels), self.max_skew, hard, self.min_domains or 1, *honoured)
+
+
+class _WeightedPodTerm(Struct, rename="camel"):
+    weight: int
+    pod_affinity_term: _PodTerm
+
+
+class _WeightedNodeTerm(Struct):
+    weight: int
+    preference: NodeTerm
+
+
+class _PodAffinity(Struct):
+    required: list[_PodTerm] | None = field(name=_REQUIRED, default=None)
+    preferred: list[_WeightedPodTerm] | None = field(name=_PREFERRED, default=None)
+
+
+class _NodeAffinity(Struct):
+    required: NodeSelector | None = field(name=_REQUIRED, default=None)
+    preferred: list[_WeightedNodeTerm] | None = field(name=_PREFERRED, default=None)
+
+
+class _Affinity(Struct, rename="camel"):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _PodAffinity | None = None
+    pod_anti_affinity: _PodAffinity | None = None
+
+
+class _ClaimSource(Struct, rename="camel"):
+    claim_name: str
+
+
+class _Volume(Struct, rename="camel"):
+    name: str = ""
+    persistent_volume_claim: _ClaimSource | None = None
+    ephemeral: dict[str, Any] | None = None
+
+
+class _Named(Struct):
+    name: str = ""
+
+
+class _Spec(Struct, rename="camel"):
+    """The part of a PodSpec that decides where it can run."""
+
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+    resources: _Requirements | None = None
+    overhead: dict[str, Any] | None = None
+    host_network: bool = False
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    topology_spread_constraints: list[_Spread] | None = None
+    resource_claims: list[_Named] | None = None
+
+
+class _Needs(NamedTuple):
+    request: FrozenMap[int]
+    node_rules: NodeRules
+    host_ports: tuple[HostPort, ...]
+    images: tuple[str, ...]
+    resource_claims: tuple[str, ...]
+    neighbourly: _Spec | None
+
+
+def pod_request(spec: Object, place: str = "spec") -> FrozenMap[int]:
+    """What one pod of this spec takes from a node, without zero amounts."""
+    return _needs(spec, place).request
+
+
+def node_rules(spec: Object, place: str = "spec") -> NodeRules:
+    return _needs(spec, place).node_rules
+
+
+def read_task(pod: Object, place: str = "spec") -> Task:
+    """A pending task for a Pod, or for a template whose `metadata` has been given a name, namespace and uid."""
+    meta, spec = pod["metadata"], pod.get("spec") or EMPTY
+    needs = _needs(spec, place)
+    task = Task(meta["uid"], meta["namespace"], meta["name"], needs.request)
+    _, task.node_rules, task.host_ports, task.images, task.resource_claims, neighbourly = needs
+    task.pod = pod
+    task.labels = labels = frozen(meta.get("labels"))
+    task.annotations = annotations = frozen(meta.get("annotations"))
+    task.created = parse_time(meta.get("creationTimestamp"))
+    task.role = annotations.get(ROLE) or labels.get(ROLE) or ""
+    task.preemptable = not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE))
+    task.may_preempt = spec.get("preemptionPolicy") != "Never"
+    task.priority_class = spec.get("priorityClassName") or ""
+    task.priority = _priority(annotations.get(TASK_PRIORITY), spec.get("priority"))
+    if (ending := task.name.rpartition("-")[2]).isdecimal():
+        task.rank = int(ending)
+    if neighbourly:
+        task.pod_rules = _pod_rules(neighbourly, task.namespace, labels)
+    if spec.get("volumes"):
+        task.volume_claims = tuple(
+            volume.persistent_volume_claim.claim_name
+            if volume.persistent_volume_claim
+            else f"{task.name}-{volume.name}"
+            for volume in typed(spec["volumes"], list[_Volume], f"{place}.volumes")
+            if volume.persistent_volume_claim or volume.ephemeral is not None
+        )
+    return task
+
+
+def is_false(text: str | None) -> bool:
+    """Whether an annotation says no, in any spelling that Go's ParseBool knows."""
+    return text is not None and text.lower() in ("false", "f", "0")
+
+
+def frozen(mapping: Mapping[str, Any] | None) -> FrozenMap[Any]:
+    """A read-only copy, shared with recent equal ones."""
+    return _shared(tuple(mapping.items())) if mapping else EMPTY
+
+
+@lru_cache(maxsize=1024)
+def _shared(items: tuple[tuple[str, Any], ...]) -> FrozenMap[Any]:
+    return FrozenMap(items)
+
+
+def _priority(annotated: str | None, resolved: int | None) -> int:
+    if annotated and len(annotated) < 12 and annotated.removeprefix("-").isdecimal():
+        return int(annotated)
+    return 1 if resolved is None else resolved
+
+
+def _needs(spec: Object, place: str) -> _Needs:
+    # Pods of one template differ only in fields that _Spec drops, so most are read once.
+    return _read_needs(msgspec.msgpack.encode(typed(spec, _Spec, place)), place)
+
+
+@lru_cache(maxsize=1024)
+def _read_needs(packed: bytes, place: str) -> _Needs:
+    spec = msgspec.msgpack.decode(packed, type=_Spec)
+    affinity = spec.affinity or _Affinity()
+    on_nodes = affinity.node_affinity or _NodeAffinity()
+    rules = NodeRules(
+        Selector.of(spec.node_selector or {}),
+        on_nodes.required.node_selector_terms if on_nodes.required else None,
+        tuple((term.weight, term.preference) for term in on_nodes.preferred or ()),
+        spec.tolerations or (),
+    )
+    containers, init = spec.containers or [], spec.init_containers or []
+    ports = tuple(
+        HostPort(number, port.protocol or "TCP", port.host_ip or "0.0.0.0")
+        for container in containers + [sidecar for sidecar in init if sidecar.restart_policy == "Always"]
+        for port in container.ports or ()
+        if (number := port.host_port or (port.container_port if spec.host_network else 0))
+    )
+    return _Needs(
+        frozen(_request(spec, place)),
+        _shared_rules(rules),
+        ports,
+        tuple(container.image for container in init + containers),
+        tuple(claim.name for claim in spec.resource_claims or ()),
+        spec if affinity.pod_affinity or affinity.pod_anti_affinity or spec.topology_spread_constraints else None,
+    )
+
+
+@lru_cache(maxsize=1024)
+def _shared_rules(rules: NodeRules) -> NodeRules:
+    return rules
+
+
+def _request(spec: _Spec, place: str) -> dict[str, int]:
+    running: dict[str, int] = {}
+    peaks = []
+    for index, container in enumerate(spec.init_containers or ()):
+        amounts = container.amounts(f"{place}.initContainers[{index}]")
+        if container.restart_policy == "Always":
+            add(running, amounts)
+        else:
+            add(amounts, running)
+            peaks.append(amounts)
+    for index, container in enumerate(spec.containers or ()):
+        add(running, container.amounts(f"{place}.containers[{index}]"))
+    for peak in peaks:
+        running |= {name: amount for name, amount in peak.items() if amount > running.get(name, 0)}
+    if spec.resources:
+        for name, amount in spec.resources.amounts(f"{place}.resources").items():
+            # A pod-level limit stands in only for a request that no container makes.
+            stated = name in (spec.resources.requests or ()) or name not in running
+            if name.startswith("hugepages-") or (stated and name in (CPU, MEMORY)):
+                running[name] = amount
+    add(running, parse_resources(spec.overhead, f"{place}.overhead"))
+    for name, amount in running.items():
+        if amount > _LARGEST_REQUEST:
+            raise InputError(f"{place}: it requests more {name} than the limit of {_LARGEST_REQUEST}")
+    return {name: amount for name, amount in sorted(running.items()) if amount and name != PODS}
+
+
+def _pod_rules(spec: _Spec, namespace: str, labels: Mapping[str, str]) -> PodRules:
+    affinity = spec.affinity or _Affinity()
+    near, far = affinity.pod_affinity or _PodAffinity(), affinity.pod_anti_affinity or _PodAffinity()
+    return PodRules(
+        tuple(term.term(namespace, labels) for term in near.required or ()),
+        tuple(term.term(namespace, labels) for term in far.required or ()),
+        tuple(
+            (sign * weighted.weight, weighted.pod_affinity_term.term(namespace, labels))
+            for sign, side in ((1, near), (-1, far))
+            for weighted in side.preferred or ()
+        ),
+        tuple(spread.spread(namespace, labels) for spread in spec.topology_spread_constraints or ()),
+    )

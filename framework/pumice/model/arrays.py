@@ -1,0 +1,144 @@
+"""Nodes as arrays, for filters and scores that judge many nodes at once."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pumice.model.node import BoolArray, FloatArray, IntArray, Node, NodeTable
+from pumice.model.resources import EMPTY, PODS, Resources
+
+_T = TypeVar("_T")
+_CACHED_VALUES = 512
+
+
+class Nodes:
+    """Some rows of the node table. Every array has one element per row; treat it as read-only.
+
+    Hooks that take `session` get all rows, so that `node.row` indexes their arrays. Other hooks may get any rows,
+    repeated or with pods added on trial, and must judge each by itself. Some rows hold no node; their answers
+    are ignored.
+    """
+
+    __slots__ = ("_fills", "_rows", "_table", "_trial", "_trial_request", "feasible_of", "iterated", "with_leavers")
+
+    def __init__(
+        self,
+        table: NodeTable,
+        rows: IntArray | None = None,
+        trial_request: Resources = EMPTY,
+        trial: IntArray | None = None,
+    ) -> None:
+        self._table = table
+        self._rows = rows
+        self._trial = trial
+        self._trial_request = trial_request
+        self._fills: dict[tuple[str, int], FloatArray] = {}
+        self.iterated = False
+        self.feasible_of: FloatArray | None = None
+        self.with_leavers = False
+        """True when the question is whether a pod can bind at once, so that terminating pods still count."""
+
+    def __len__(self) -> int:
+        return len(self._table.rows if self._rows is None else self._rows)
+
+    def __iter__(self) -> Iterator[Node]:
+        self.iterated = True
+        nodes = self._table.rows
+        return iter(nodes) if self._rows is None else (nodes[row] for row in self._rows.tolist())
+
+    def get(self, name: str) -> Node | None:
+        self.iterated = True
+        node = self._table.by_name.get(name)
+        return node if node and node.exists else None
+
+    @property
+    def usable(self) -> BoolArray:
+        """Which rows hold a node."""
+        return self.pick(self._table.usable)
+
+    @property
+    def feasible(self) -> BoolArray:
+        """In a score hook that takes `session`: the nodes that passed every filter."""
+        return self.usable if self.feasible_of is None else self.feasible_of > -np.inf
+
+    @property
+    def version(self) -> int:
+        """Changes when a node comes, goes or is edited; pods do not change it."""
+        return self._table.spec_clock
+
+    def allocatable(self, resource: str) -> IntArray:
+        return self.pick(self._table.allocatable[resource])
+
+    def free(self, resource: str) -> IntArray:
+        """What is left once the leaving pods have gone and the claims are served. It may be negative."""
+        self._table.usage_reads += 1
+        free = self.pick(self._table.free[resource])
+        if self._trial is None:
+            return free
+        return free - self._trial * (1 if resource == PODS else self._trial_request.get(resource, 0))
+
+    def used(self, resource: str) -> IntArray:
+        return self.allocatable(resource) - self.free(resource)
+
+    def fill(self, resource: str, adding: int = 0) -> FloatArray:
+        """The used fraction with `adding` on top, at most 1; 1 where the node has none of the resource."""
+        self._table.usage_reads += 1
+        fill = self._fills.get((resource, adding))
+        if fill is None:
+            table = self._table
+            size = self.derived(("size", resource), lambda _: np.maximum(table.allocatable[resource], 1.0))
+            fill = np.maximum(self.free(resource) - adding, 0) / self.pick(size)
+            self._fills[resource, adding] = np.subtract(1.0, fill, out=fill)
+        return fill
+
+    def slots(self, request: Resources) -> IntArray:
+        """How many pods of this request each node has room for, filters aside."""
+        slots = self.free(PODS)
+        for resource, amount in request.items():
+            slots = np.minimum(slots, self.free(resource) // amount)
+        return np.maximum(slots, 0)
+
+    def column(self, key: Hashable, value_of: Callable[[Node], object], dtype: DTypeLike = float) -> NDArray[Any]:
+        """`value_of` each node, remembered under `key` and asked again only for nodes that were edited.
+
+        It must not depend on the node's pods. Rows without a node are zero.
+        """
+        table = self._table
+        clock, column = table.static.get(key) or (-1, np.zeros(0, dtype))
+        if clock != table.spec_clock:
+            column = np.concatenate([column, np.zeros(len(table) - len(column), dtype)])
+            for row in table.changed_since(clock, spec_only=True).tolist():
+                column[row] = value_of(table.rows[row]) if table.rows[row].exists else 0
+            column.flags.writeable = False
+            self._remember(key, column)
+        return self.pick(column)
+
+    def derived(self, key: Hashable, compute: Callable[["Nodes"], _T]) -> _T:
+        """`compute` over all nodes, remembered under `key` until a node is edited. See `pick`."""
+        remembered = self._table.static.get(key)
+        if remembered and remembered[0] == self._table.spec_clock:
+            return remembered[1]  # type: ignore[no-any-return]
+        value = compute(Nodes(self._table))
+        self._remember(key, value)
+        return value
+
+    def domains(self, label: str) -> IntArray:
+        """A small number for each value of a node label, counted from 1; 0 where the label is absent."""
+
+        def number(nodes: Nodes) -> IntArray:
+            codes: dict[str | None, int] = {None: 0}
+            return np.array([codes.setdefault(node.labels.get(label), len(codes)) for node in nodes], np.int64)
+
+        return self.pick(self.derived(("domains", label), number))
+
+    def pick(self, over_all_nodes: NDArray[Any]) -> NDArray[Any]:
+        """These rows' part of an array over all nodes."""
+        return over_all_nodes if self._rows is None else over_all_nodes[self._rows]
+
+    def _remember(self, key: Hashable, value: object) -> None:
+        static = self._table.static
+        if key not in static and len(static) >= _CACHED_VALUES:
+            del static[next(iter(static))]
+        static[key] = self._table.spec_clock, value

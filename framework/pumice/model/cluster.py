@@ -1,0 +1,232 @@
+"""The whole model, and the one place where its totals change.
+
+Every total is the sum of what each task adds in its present state. So a change is always: take the task out of the
+books, alter it, put it back. Events and decisions both go through here, and undoing a decision is just another move.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pumice.model.job import Claim, Job
+from pumice.model.ledger import Ledger
+from pumice.model.node import Node, NodeTable
+from pumice.model.queue import ROOT, Queue
+from pumice.model.resources import EMPTY, Resources, add
+from pumice.model.task import GATED, PENDING, SUCCEEDED, Task, TaskState
+
+EVERYTHING = "everything"
+
+
+@dataclass(eq=False)
+class Eviction:
+    """A pod that was chosen to go, until the API server shows it as being deleted."""
+
+    task: Task
+    action: str
+    message: str
+    claimant: Job | None = None
+    claim: Claim | None = None
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.tasks: dict[str, Task] = {}
+        """By UID; other schedulers' too, once they have a node."""
+        self.jobs: dict[str, Job] = {}
+        """By key. Workloads are in `ledger`."""
+        self.root = Queue(ROOT)
+        self.queues: dict[str, Queue] = {ROOT: self.root}
+        """Volcano's, by name. Kueue's are in `ledger`."""
+        self.ledger = Ledger()
+        self.evictions: dict[str, Eviction] = {}
+        """By pod UID."""
+        self.topics: set[str] = set()
+        """What has happened that may help a waiting job; see `wake`."""
+        self.queue_version = 0
+        """Moves when a queue is edited, or gains its first job or loses its last."""
+        self.demand_changed: dict[Queue, None] = {}
+        """The queues whose own `requested` changed since the last session began."""
+        self.input_changes: set[str] = set()
+        """The keys of the jobs that changed through no decision of ours; "" for anything that is not a job."""
+        self.on_count: list[Callable[[Task, Node, int], None]] = []
+        self._job_feeds: list[dict[Job, None]] = []
+        self._news_feeds: list[dict[Job, None]] = []
+        self._unsettled: dict[Job, None] = {}
+        self._pledges: dict[Job, tuple[tuple[Queue, ...], Resources, Resources]] = {}
+        self._promised: dict[Queue, dict[str, int]] = {}
+        self._elastic: dict[Queue, dict[str, int]] = {}
+
+    def job_feed(self, *, news: bool = False) -> dict[Job, None]:
+        """A set that receives each job that changes, and with `news` each whose reason does. Its reader clears it."""
+        feed: dict[Job, None] = {}
+        self._job_feeds.append(feed)
+        if news:
+            self._news_feeds.append(feed)
+        return feed
+
+    def touch(self, job: Job) -> None:
+        """Announce a lasting change of a job or its tasks."""
+        self._unsettled[job] = None
+        for feed in self._job_feeds:
+            feed[job] = None
+
+    def announce(self, job: Job) -> None:
+        """Announce that only the job's verdict changed."""
+        self._unsettled[job] = None
+        for feed in self._news_feeds:
+            feed[job] = None
+
+    def wake(self, topic: str = EVERYTHING) -> None:
+        """Have the jobs that wait for this topic, or all of them, tried again."""
+        self.topics.add(topic)
+
+    def add_task(self, task: Task) -> None:
+        self.tasks[task.uid] = task
+        if task.job:
+            task.job.tasks[task.uid] = task
+        self._count(task, 1, demand=True)
+
+    def remove_task(self, task: Task) -> None:
+        self._count(task, -1, demand=True)
+        del self.tasks[task.uid]
+        if task.job:
+            del task.job.tasks[task.uid]
+
+    def move(self, task: Task, state: TaskState, node: Node | None) -> None:
+        demand = task.state.wanted != state.wanted
+        self._count(task, -1, demand)
+        task.state, task.node = state, node
+        self._count(task, 1, demand)
+
+    def attach(self, job: Job) -> None:
+        """Enter a job in its queue."""
+        if not job.queue.jobs:
+            self.queue_version += 1
+        job.queue.jobs.setdefault(job.priority, {})[job] = None
+        self.touch(job)
+
+    def detach(self, job: Job) -> None:
+        by_priority = job.queue.jobs
+        del by_priority[job.priority][job]
+        if not by_priority[job.priority]:
+            del by_priority[job.priority]
+        if not by_priority:
+            self.queue_version += 1
+        self.touch(job)
+
+    def is_attached(self, job: Job) -> bool:
+        return job in job.queue.jobs.get(job.priority, ())
+
+    @contextmanager
+    def editing(self, job: Job) -> Iterator[None]:
+        """Change an attached job's queue, priority or minimums, or its tasks' roles, inside this."""
+        for task in job.tasks.values():
+            self._count_in_job(task, job, -1, demand=True)
+        self.detach(job)
+        try:
+            yield
+        finally:
+            self.attach(job)
+            for task in job.tasks.values():
+                self._count_in_job(task, job, 1, demand=True)
+
+    def queue(self, name: str) -> Queue:
+        """The Volcano queue of this name, or a placeholder for it."""
+        if name not in self.queues:
+            self.queues[name] = Queue(name)
+        return self.queues[name]
+
+    def relink(self, parents: dict[Queue, Queue | None]) -> None:
+        """Rebuild Volcano's tree, and every total in it. `parents` has no cycle."""
+        own = {queue: (dict(queue.own("allocated")), dict(queue.own("requested"))) for queue in self.queues.values()}
+        for queue in own:
+            queue.parent, queue.children, queue.allocated, queue.requested = parents.get(queue), [], {}, {}
+        for queue in sorted(own, key=lambda queue: queue.name):
+            if queue.parent:
+                queue.parent.children.append(queue)
+        for top in (queue for queue in own if not queue.parent):
+            for queue in top.walk():
+                queue.path = (queue, *(queue.parent.path if queue.parent else ()))
+                for ancestor in queue.path:
+                    add(ancestor.allocated, own[queue][0])
+                    add(ancestor.requested, own[queue][1])
+        self._unsettled.update(dict.fromkeys(self._pledges))
+
+    def promised(self, queue: Queue) -> Resources:
+        """The `minResources` that admitted jobs in and below the queue have not used yet."""
+        self.settle()
+        return self._promised.get(queue, EMPTY)
+
+    def elastic(self, queue: Queue) -> Resources:
+        """What the jobs in and below the queue hold beyond their `minResources`."""
+        self.settle()
+        return self._elastic.get(queue, EMPTY)
+
+    def unmet(self, job: Job) -> Resources:
+        """The job's part of `promised`."""
+        if not job.admitted or job.verdict.hopeless or job.problem or job.is_whole():
+            return EMPTY
+        unmet = dict(job.min_resources)
+        add(unmet, job.allocated, -1)
+        for task in job.tasks.values():
+            if task.state is GATED or task.state is SUCCEEDED:
+                add(unmet, task.request, -1)
+        return {resource: amount for resource, amount in unmet.items() if amount > 0}
+
+    def settle(self) -> None:
+        """Bring `promised` and `elastic` up to date. Only `enqueue` needs them, so they are not kept per move."""
+        for job in self._unsettled:
+            if job in self._pledges:
+                self._pledge(*self._pledges.pop(job), -1)
+            if job.min_resources and not job.workload and self.is_attached(job):
+                least = job.min_resources
+                beyond = {name: max(0, held - least.get(name, 0)) for name, held in job.allocated.items()}
+                self._pledges[job] = pledge = job.queue.path, self.unmet(job), beyond
+                self._pledge(*pledge, 1)
+        self._unsettled.clear()
+
+    def forget_queue(self, queue: Queue) -> None:
+        self.settle()
+        del self.queues[queue.name]
+        self._promised.pop(queue, None)
+        self._elastic.pop(queue, None)
+
+    def _pledge(self, path: tuple[Queue, ...], unmet: Resources, beyond: Resources, sign: int) -> None:
+        for queue in path:
+            add(self._promised.setdefault(queue, {}), unmet, sign)
+            add(self._elastic.setdefault(queue, {}), beyond, sign)
+
+    def _count(self, task: Task, sign: int, demand: bool) -> None:
+        if task.job:
+            self._count_in_job(task, task.job, sign, demand)
+        if node := task.node:
+            self.nodes.count(task, node, sign)
+            for listener in self.on_count:
+                listener(task, node, sign)
+
+    def _count_in_job(self, task: Task, job: Job, sign: int, demand: bool) -> None:
+        state = task.state
+        # A Workload is charged once, at admission, and not again for its pods.
+        queues = () if job.workload else job.queue.path
+        if demand and state.wanted and queues:
+            self.demand_changed[job.queue] = None
+            for queue in queues:
+                add(queue.requested, task.request, sign)
+        if state is PENDING:
+            if sign > 0:
+                job.pending[task] = None
+            else:
+                del job.pending[task]
+        elif state.stays or state is SUCCEEDED:
+            job.members += sign
+            counts = job.members_by
+            counts[task.role] = counts.get(task.role, 0) + sign
+            if task.subgroup:
+                counts[task.subgroup] = counts.get(task.subgroup, 0) + sign
+            if state.stays:
+                job.seated += sign
+                add(job.allocated, task.request, sign)
+                for queue in queues:
+                    add(queue.allocated, task.request, sign)

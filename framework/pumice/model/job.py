@@ -1,0 +1,155 @@
+"""A gang: a PodGroup, the pods of one owner, or a Kueue Workload."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from pumice.model.queue import Queue
+from pumice.model.reasons import Reason, Verdict
+from pumice.model.resources import EMPTY, FrozenMap
+from pumice.model.rules import NetworkLimit, SubGroupPolicy
+from pumice.model.task import Task
+
+if TYPE_CHECKING:
+    from pumice.model.workload import Workload
+
+
+@dataclass(eq=False)
+class Claim:
+    """The room of a job's CLAIMED tasks is held for them until they start or `expires`."""
+
+    action: str
+    expires: float
+    victims: dict[str, str] = field(default_factory=dict)
+    """The job key of each pod that is evicted for it, by pod UID."""
+    recorded: bool = False
+    """The API server has it. Nothing is evicted before that, so that a restart finds it."""
+
+
+class Job:
+    """Plugins read jobs and never change them."""
+
+    def __init__(self, namespace: str, name: str, queue: Queue) -> None:
+        self.namespace = namespace
+        self.name = name
+        self.key = f"{namespace}/{name}"
+        self.uid = ""
+        """That of its PodGroup or Workload; empty if it has neither."""
+        self.queue = queue
+        self.priority = 0
+        self.created = 0.0
+        self.labels: FrozenMap[str] = EMPTY
+        self.annotations: FrozenMap[str] = EMPTY
+        self.min_member = 1
+        self.min_roles: FrozenMap[int] = EMPTY
+        self.min_resources: FrozenMap[int] = EMPTY
+        self.network: NetworkLimit | None = None
+        self.subgroups: tuple[SubGroupPolicy, ...] = ()
+        self.may_preempt = True
+        self.preemptable = True
+        self.workload: Workload | None = None
+        self.problem: Reason | None = None
+        """Why it cannot be considered at all. Such a job starts nothing and loses nothing."""
+
+        self.admitted = False
+        self.was_whole = False
+        """Its minimum has been on nodes at some time."""
+        self.waiting_since = 0.0
+        self.claim: Claim | None = None
+        self.verdict = Verdict()
+        self.setbacks = 0
+        """Refused binds and lost claims since it last started a pod."""
+        self.paused_until = 0.0
+
+        self.tasks: dict[str, Task] = {}
+        """By UID."""
+        self.pending: dict[Task, None] = {}
+        self.allocated: dict[str, int] = {}
+        """What its tasks hold or have claimed."""
+        self.seated = 0
+        """Its tasks that hold or have claimed a node."""
+        self.members = 0
+        """`seated`, plus the tasks that have succeeded: what counts towards the minimum."""
+        self.members_by: dict[str | tuple[str, ...], int] = {}
+        """`members` by role, and by subgroup."""
+
+    @property
+    def reason(self) -> Reason | None:
+        """Why it, or some of its pods, wait."""
+        return self.problem or self.verdict.reason
+
+    @property
+    def started_at(self) -> float | None:
+        """When the first of its present pods got its node."""
+        return min((task.started_at for task in self.tasks.values() if task.state.present), default=None)
+
+    def is_whole(self, *, adding: Sequence[Task] = (), without: Sequence[Task] = ()) -> bool:
+        """Whether it has its minimum, each role's and each subgroup policy's, or would with these changes."""
+        if self.members + len(adding) - len(without) < self.min_member:
+            return False
+        if not (self.min_roles or self.subgroups):
+            return True
+        counts: Mapping[str | tuple[str, ...], int] = self.members_by
+        if adding or without:
+            counts = changed = dict(counts)
+            for tasks, step in ((adding, 1), (without, -1)):
+                for task in tasks:
+                    changed[task.role] = changed.get(task.role, 0) + step
+                    if task.subgroup:
+                        changed[task.subgroup] = changed.get(task.subgroup, 0) + step
+        return all(counts.get(role, 0) >= least for role, least in self.min_roles.items()) and all(
+            self._whole_subgroups(policy, counts) >= policy.min_groups for policy in self.subgroups
+        )
+
+    def subgroup_size(self, subgroup: tuple[str, ...]) -> int:
+        return next(policy.size for policy in self.subgroups if policy.name == subgroup[0])
+
+    def completion(self, tasks: Iterable[Task]) -> list[Task]:
+        """The earliest of `tasks` that bring it to its minimum, or as near as they can. Subgroups come whole."""
+        steps = self.steps(tasks)
+        roles = Counter({role: least - self.members_by.get(role, 0) for role, least in self.min_roles.items()})
+        groups = Counter({p.name: p.min_groups - self._whole_subgroups(p, self.members_by) for p in self.subgroups})
+        missing = self.min_member - self.members
+        chosen = set()
+        for for_parts in (True, False) if roles or groups else (False,):
+            for index, step in enumerate(steps):
+                subgroup = step[0].subgroup
+                new_group = subgroup if subgroup and self._lacks(subgroup) else None
+                for_a_part = roles[step[0].role] > 0 or (new_group is not None and groups[new_group[0]] > 0)
+                if index not in chosen and (for_a_part if for_parts else missing > 0):
+                    chosen.add(index)
+                    missing -= len(step)
+                    if for_parts:
+                        roles.subtract(task.role for task in step)
+                        groups.subtract(new_group[:1] if new_group else ())
+        return [task for index in sorted(chosen) for task in steps[index]]
+
+    def steps(self, tasks: Iterable[Task]) -> list[list[Task]]:
+        """`tasks` in the smallest lots that may start: each alone, but a subgroup's minimum together or not at all."""
+        if not self.subgroups:
+            return [[task] for task in tasks]
+        steps: list[list[Task]] = []
+        forming: dict[tuple[str, ...], list[Task]] = {}
+        for task in tasks:
+            if task.subgroup and task.subgroup not in forming:
+                steps.append(forming.setdefault(task.subgroup, [task]))
+            elif task.subgroup and len(forming[task.subgroup]) < self._lacks(task.subgroup):
+                forming[task.subgroup].append(task)
+            else:
+                steps.append([task])
+        short = {id(lot) for subgroup, lot in forming.items() if len(lot) < self._lacks(subgroup)}
+        return [step for step in steps if id(step) not in short]
+
+    def _lacks(self, subgroup: tuple[str, ...]) -> int:
+        return max(0, self.subgroup_size(subgroup) - self.members_by.get(subgroup, 0))
+
+    @staticmethod
+    def _whole_subgroups(policy: SubGroupPolicy, counts: Mapping[str | tuple[str, ...], int]) -> int:
+        return sum(
+            isinstance(part, tuple) and part[0] == policy.name and count >= policy.size
+            for part, count in counts.items()
+        )
+
+    def __repr__(self) -> str:
+        return f"<Job {self.key}>"

@@ -1,0 +1,5 @@
+"""Kueue's part of the model."""
+
+
+class Ledger:
+    pass

@@ -1,0 +1,226 @@
+"""Nodes, as one contiguous array of exact integers per resource.
+
+For every resource and row:
+
+    free = allocatable - (tasks that stay) - (room being gathered)
+    idle = free - leaving + claimed
+
+`free` is the room once the leaving pods have gone, and what is planned with; `idle` is the room at this moment. A
+pod binds only where it fits both. Rows are stable, so a deleted node leaves a hole that is not `usable`.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pumice.model.resources import EMPTY, PODS, Resources
+from pumice.model.selectors import Taint
+from pumice.model.task import Task
+
+BoolArray = NDArray[np.bool_]
+IntArray = NDArray[np.int64]
+FloatArray = NDArray[np.float64]
+
+_MOST = 2**60  # leaves headroom for sums in 64 bits
+
+
+class Node:
+    """Plugins read nodes and never change them."""
+
+    def __init__(self, table: "NodeTable", row: int, name: str = "") -> None:
+        self._table = table
+        self._tasks: dict[Task, None] = {}
+        self.row = row
+        """Its place in arrays over all nodes."""
+        self.name = name
+        self.exists = False
+        self.labels: Mapping[str, str] = EMPTY
+        self.annotations: Mapping[str, str] = EMPTY
+        self.taints: tuple[Taint, ...] = ()
+        self.unschedulable = False
+        self.allocatable: Resources = EMPTY
+        self.images: Mapping[str, int] = EMPTY
+        """Sizes in bytes, by each name of each image."""
+
+    def free(self, resource: str) -> int:
+        """What is left once the leaving pods have gone and the claims are served."""
+        table = self._table
+        table.usage_reads += 1
+        cells = table.free.cells.get(resource)
+        return cells[self.row] if cells else 0
+
+    def used(self, resource: str) -> int:
+        return self.allocatable.get(resource, 0) - self.free(resource)
+
+    @property
+    def tasks(self) -> Mapping[Task, None]:
+        """The tasks that hold or have claimed room here."""
+        self._table.usage_reads += 1
+        return self._tasks
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name}>"
+
+
+class Columns:
+    """An array per resource. `cells` reach the same memory, and are several times faster for one element."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.arrays: dict[str, IntArray] = {}
+        self.cells: dict[str, Any] = {}
+        self.resize(0)
+
+    def __getitem__(self, resource: str) -> IntArray:
+        """A read-only array; zeros for a resource that was never seen."""
+        return self.arrays.get(resource, self._zeros)
+
+    def resize(self, size: int) -> None:
+        self.size = size
+        self._zeros = _read_only(np.zeros(size, np.int64))
+        for resource in self.arrays:
+            self._make(resource)
+
+    def add(self, row: int, amounts: Resources, times: int, pods: int) -> None:
+        cells = self.cells
+        for resource, amount in amounts.items():
+            (cells.get(resource) or self._make(resource))[row] += amount * times
+        (cells.get(PODS) or self._make(PODS))[row] += pods
+
+    def _make(self, resource: str) -> Any:
+        array = np.zeros(self.size, np.int64)
+        old = self.arrays.get(resource, array[:0])
+        array[: len(old)] = old
+        self.arrays[resource], self.cells[resource] = _read_only(array), memoryview(array)
+        return self.cells[resource]
+
+
+def _read_only(array: IntArray) -> IntArray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.rows: list[Node] = []
+        self.by_name: dict[str, Node] = {}
+        self.allocatable, self.free = Columns(), Columns()
+        self.leaving, self.claimed = Columns(), Columns()
+        self.foreign = Columns()
+        """What other schedulers' pods hold, which Pumice can never free."""
+        self.usable: BoolArray = np.zeros(0, np.bool_)
+        self.total: dict[str, int] = {}
+        self.leaving_count = 0
+        self.usage_reads = 0
+        """Moves whenever a plugin looks at usage, which tells caches what its answer depends on."""
+        self.clock = 0
+        """Moves with every change of any row."""
+        self.spec_clock = 0
+        """`clock` at the last change of a node itself, as opposed to its pods."""
+        self.static: dict[object, tuple[int, Any]] = {}
+        """What was derived from the nodes themselves, with the `spec_clock` at the time."""
+        self._changed_at: IntArray = np.zeros(0, np.int64)
+        self._spec_changed_at: IntArray = np.zeros(0, np.int64)
+        self._last_row = 0
+        self._holes: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def existing(self) -> Iterator[Node]:
+        return (node for node in self.rows if node.exists)
+
+    def node(self, name: str) -> Node:
+        """The node of this name, or a placeholder for it: a pod may be seen before its node."""
+        node = self.by_name.get(name)
+        if node is None:
+            if not self._holes:
+                self._grow()
+            row = self._holes.pop()
+            node = self.by_name[name] = self.rows[row] = Node(self, row, name)
+        return node
+
+    def update(self, node: Node, allocatable: Resources, exists: bool) -> None:
+        """Take note that the node's own fields have changed."""
+        allocatable = {resource: min(amount, _MOST) for resource, amount in allocatable.items()}
+        for amounts, times in ((node.allocatable, -1), (allocatable, 1)):
+            self.allocatable.add(node.row, amounts, times, 0)
+            self.free.add(node.row, amounts, times, 0)
+            for resource, amount in amounts.items():
+                self.total[resource] = self.total.get(resource, 0) + amount * times
+        node.allocatable = allocatable
+        self.usable[node.row] = node.exists = exists
+        self.touch(node.row)
+        self._spec_changed_at[node.row] = self.spec_clock = self.clock
+        self.release(node)
+
+    def release(self, node: Node) -> None:
+        """Free the row of a node that is gone and that no task refers to."""
+        if not node.exists and not node._tasks and self.by_name.get(node.name) is node:
+            del self.by_name[node.name]
+            self._holes.append(node.row)
+
+    def count(self, task: Task, node: Node, sign: int) -> None:
+        """Add a task in its present state to a node's books, or with -1 take it out."""
+        state, row, request = task.state, node.row, task.request
+        if state.stays:
+            self.free.add(row, request, -sign, -sign)
+            if not state.present:
+                self.claimed.add(row, request, sign, sign)
+            elif task.job is None:
+                self.foreign.add(row, request, sign, sign)
+        else:
+            self.leaving.add(row, request, sign, sign)
+            self.leaving_count += sign
+        if sign > 0:
+            node._tasks[task] = None
+        else:
+            del node._tasks[task]
+        self.touch(row)
+
+    def hold(self, row: int, request: Resources, pods: int) -> None:
+        """Set room for this many pods aside, or with a negative number give it back."""
+        self.free.add(row, request, -pods, -pods)
+        self.claimed.add(row, request, pods, pods)
+        self.touch(row)
+
+    def touch(self, row: int) -> None:
+        self.clock += 1
+        self._changed_at[row] = self.clock
+        self._last_row = row
+
+    def changed_since(self, clock: int, *, spec_only: bool = False) -> IntArray:
+        """The rows that changed after `clock`."""
+        if not spec_only and clock == self.clock - 1:
+            return np.array([self._last_row])
+        return ((self._spec_changed_at if spec_only else self._changed_at) > clock).nonzero()[0]
+
+    def fits(self, request: Resources, node: Node, *, now: bool = False) -> bool:
+        """Whether there will be room; with `now`, whether there is room already as well."""
+        row = node.row
+        now = now and self.leaving_count > 0
+        for resource, amount in (*request.items(), (PODS, 1)):
+            cells = self.free.cells.get(resource)
+            if not cells or cells[row] < amount:
+                return False
+            if now and cells[row] - self.leaving[resource][row] + self.claimed[resource][row] < amount:
+                return False
+        return node.exists
+
+    def idle(self, resource: str) -> IntArray:
+        return self.free[resource] - self.leaving[resource] + self.claimed[resource]
+
+    def _grow(self) -> None:
+        old, size = len(self.rows), len(self.rows) + max(8, len(self.rows) // 32)
+        self.rows += [Node(self, row) for row in range(old, size)]
+        self._holes += reversed(range(old, size))
+        for columns in (self.allocatable, self.free, self.leaving, self.claimed, self.foreign):
+            columns.resize(size)
+        self.usable = np.concatenate([self.usable, np.zeros(size - old, np.bool_)])
+        self.spec_clock = self.clock = self.clock + 2  # more than one step, as more than one row changed
+        fresh = np.full(size - old, self.clock)
+        self._changed_at = np.concatenate([self._changed_at, fresh])
+        self._spec_changed_at = np.concatenate([self._spec_changed_at, fresh])

@@ -1,0 +1,51 @@
+"""Why a job waits, or why a victim may not go."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+PLACEMENT = "placement"
+"""A topic for `Reason.until`: any pod was put on a node."""
+SHARES = "shares"
+"""A topic for `Reason.until`: a queue's share changed, or a queue that is above its share grew."""
+ADMISSION = "admission"
+"""A topic for `Reason.until`: an admitted job started, or turned out unable to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """A refusal. The job is tried again when it changes, room is freed, or a node, queue or watched object changes."""
+
+    message: str
+    code: str = "Refused"
+    """A stable name in CamelCase, for programs."""
+    plugin: str = ""
+    """Filled in by the framework."""
+    numbers: Mapping[str, int] = field(default_factory=dict)
+    queue: str | None = None
+    """The queue whose limit is in the way. Evicting work below it that holds `resources` could help."""
+    resources: tuple[str, ...] = ()
+    permanent: bool = False
+    """It would hold even if nothing else ran, so the job is to hold no room while it waits."""
+    retry_after: float | None = None
+    """Also try again after this many seconds."""
+    until: str | None = None
+    """Also try again when someone calls `session.wake` with this topic."""
+
+    def by(self, plugin: str) -> "Reason":
+        return replace(self, plugin=plugin)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Verdict:
+    """What the last attempt found. Jobs that wait for the very same thing share one."""
+
+    __slots__ = ("eviction", "hopeless", "reason")
+
+    def __init__(self) -> None:
+        self.reason: Reason | None = None
+        self.eviction: dict[str, Reason] = {}
+        """Why each evicting action could not help, by its name."""
+        self.hopeless = False
+        """The job would not fit even if Pumice ran nothing else."""

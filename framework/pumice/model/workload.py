@@ -1,0 +1,5 @@
+"""What a Kueue Workload adds to a job."""
+
+
+class Workload:
+    pass

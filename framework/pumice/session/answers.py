@@ -1,0 +1,80 @@
+"""The values that pass between the framework and hooks."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+from pumice.model.job import Job
+from pumice.model.node import BoolArray
+from pumice.model.resources import Resources, add, total_of
+from pumice.model.task import Task
+
+SortKey = float | str | tuple[float | str, ...]
+"""Lower sorts first. One hook's keys must all compare with each other."""
+
+
+class Permit(Enum):
+    """A yes that settles a vote for the later tiers."""
+
+    PERMIT = "permit"
+
+
+PERMIT = Permit.PERMIT
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RuledOut:
+    """The nodes that a filter refuses, and why."""
+
+    where: BoolArray
+    why: str
+    """It follows a count, as in "3 nodes: untolerated taint"."""
+    lasting: bool = False
+    """No eviction could change it. The framework works this out for hooks that do not take `session`."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Domain:
+    """A set of nodes that some of a job's tasks are to stay within."""
+
+    name: str
+    nodes: BoolArray
+
+
+class Bid:
+    """A job's attempt to start by evicting. Victims chosen so far are already out of all totals."""
+
+    __slots__ = ("_base", "_wanted", "action", "job", "victims")
+
+    def __init__(self, action: Literal["preempt", "reclaim"], job: Job, request: Resources) -> None:
+        self.action = action
+        self.job = job
+        self.victims: list[Victim] = []
+        self._wanted = dict(request)
+        self._base = dict(job.allocated)
+
+    @property
+    def request(self) -> Resources:
+        """What the claimant wants on top of `job.allocated`; it names every resource of the bid, if only with 0."""
+        base, allocated = self._base, self.job.allocated
+        return {name: n + base.get(name, 0) - allocated.get(name, 0) for name, n in self._wanted.items() if n}
+
+    def _extend(self, request: Resources, times: int = 1) -> None:
+        add(self._wanted, request, times)
+
+
+class Victim:
+    """Pods of one job that go together or not at all: a surplus pod, or all that is left of a gang."""
+
+    __slots__ = ("job", "request", "started_at", "tasks")
+
+    def __init__(self, job: Job, tasks: tuple[Task, ...]) -> None:
+        self.job = job
+        self.tasks = tasks
+        alone = len(tasks) == 1
+        self.request: Resources = tasks[0].request if alone else total_of(task.request for task in tasks)
+        self.started_at = tasks[0].started_at if alone else max(task.started_at for task in tasks)
+        """When the last of these pods got its node."""
+
+    def __repr__(self) -> str:
+        return f"<Victim {self.job.key} {[task.name for task in self.tasks]}>"
