@@ -1,0 +1,107 @@
+"""Drafts of a status: change one freely, then ask for the write that stores the difference."""
+
+from collections.abc import Iterable
+
+from pumice.manifests.kinds import WORKLOAD, Kind, Object
+from pumice.manifests.kueue.names import past_seconds_field
+from pumice.manifests.meta import condition_of, status_of
+from pumice.manifests.writes import Event, Write, difference, patch
+from pumice.model.values import format_time, parse_time
+
+_LONGEST_MESSAGE = 32768
+_REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
+
+
+def is_true(obj: Object, condition_type: str) -> bool:
+    condition = condition_of(obj, condition_type)
+    return condition is not None and condition.get("status") == "True"
+
+
+def changed_at(condition: Object) -> float:
+    return parse_time(condition.get("lastTransitionTime"))
+
+
+def past_seconds(status: Object) -> int:
+    """How long a Workload ran before its present admission."""
+    return int(status.get(past_seconds_field("/v1beta2")) or status.get(past_seconds_field("/v1beta1")) or 0)
+
+
+class Status:
+    def __init__(self, kind: Kind, obj: Object, now: float) -> None:
+        self.kind = kind
+        self.obj = obj
+        self.now = now
+        self.fields: Object = dict(status_of(obj))
+        """A shallow copy: replace values, never change them in place."""
+
+    def get(self, condition_type: str) -> Object | None:
+        return condition_of({"status": self.fields}, condition_type)
+
+    def true(self, condition_type: str) -> Object | None:
+        """The condition, if it is True."""
+        condition = self.get(condition_type)
+        return condition if condition and condition.get("status") == "True" else None
+
+    def set(self, condition_type: str, holds: bool, reason: str, message: str) -> bool:
+        """Set a condition, and say whether it changed. Its time moves only when `holds` does."""
+        old = self.get(condition_type)
+        new: Object = {
+            "type": condition_type,
+            "status": str(holds),
+            "reason": reason,
+            "message": message[:_LONGEST_MESSAGE],
+            "observedGeneration": self.obj["metadata"].get("generation", 1),
+        }
+        kept = old.get("lastTransitionTime") if old and old.get("status") == new["status"] else None
+        new["lastTransitionTime"] = kept or format_time(self.now)
+        if new == old:
+            return False
+        conditions = self.fields.get("conditions") or []
+        self.fields["conditions"] = [new if each is old else each for each in conditions] if old else [*conditions, new]
+        return True
+
+    def remove(self, condition_type: str) -> None:
+        if old := self.get(condition_type):
+            self.fields["conditions"] = [each for each in self.fields["conditions"] if each is not old]
+
+    def writes(self, events: Iterable[Event] = ()) -> list[Write]:
+        """One patch, or none if nothing changed. It is refused if someone else wrote first, as lists are replaced."""
+        changes = difference(status_of(self.obj), self.fields)
+        return [patch(self.kind, self.obj, {"status": changes}, unchanged=True, events=events)] if changes else []
+
+
+class WorkloadStatus(Status):
+    def __init__(self, workload: Object, now: float) -> None:
+        super().__init__(WORKLOAD, workload, now)
+
+    def release(self, *, requeue: bool | None = None) -> None:
+        """Give up the quota of an evicted Workload whose pods have stopped.
+
+        It goes back in line at once if it was preempted, unless `requeue` says otherwise. After other evictions the
+        Workload controller decides when.
+        """
+        evicted = self.true("Evicted") or {}
+        reason, message = evicted.get("reason", "Preempted"), evicted.get("message", "")
+        self.set("Requeued", reason in _REQUEUED_AT_ONCE if requeue is None else requeue, reason, message)
+        self.unreserve("PendingEvaluation", message)
+
+    def unreserve(self, reason: str, message: str) -> bool:
+        """Say that it holds no quota, and why. Returns whether that is news."""
+        self.fields.pop("admission", None)
+        news = self.set("QuotaReserved", False, reason, message)
+        self.sync_admitted()
+        return news
+
+    def sync_admitted(self) -> None:
+        """Derive the condition Admitted from the reservation and the checks."""
+        reserved = bool(self.fields.get("admission"))
+        if reserved and all(check.get("state") == "Ready" for check in self.fields.get("admissionChecks") or ()):
+            self.set("Admitted", True, "Admitted", "The workload is admitted")
+            return
+        if admitted := self.true("Admitted"):
+            ran = max(0, int(self.now - changed_at(admitted)))
+            self.fields[past_seconds_field(self.obj["apiVersion"])] = past_seconds(self.fields) + ran
+        if reserved:
+            self.set("Admitted", False, "UnsatisfiedAdmissionChecks", "The workload has not all checks ready")
+        else:
+            self.set("Admitted", False, "NoReservation", "The workload has no reservation")
