@@ -1,0 +1,93 @@
+"""Selectors and tolerations over all nodes at once. A rule is judged once per distinct value, never per node."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pumice.api import BoolArray, IntArray, Node, NodeRules, Nodes, NodeTerm, Requirement, Taint, Toleration
+
+HOSTNAME = "kubernetes.io/hostname"
+_NAME_FIELD = "metadata.name"
+
+
+class Partition(NamedTuple):
+    """All nodes, numbered by some value of theirs. 0 stands for None, and for rows without a node."""
+
+    codes: IntArray
+    values: dict[Any, int]
+
+    def judge(self, verdict: Callable[[Any], object], dtype: type = bool) -> Any:
+        """An array over all nodes of `verdict` on each one's value."""
+        return np.array([verdict(value) for value in self.values], dtype).take(self.codes)
+
+
+def partition(nodes: Nodes, key: Hashable, value_of: Callable[[Node], Hashable]) -> Partition:
+    def number(every: Nodes) -> Partition:
+        values: dict[Hashable, int] = {None: 0}
+        codes = [values.setdefault(value_of(node), len(values)) if node.exists else 0 for node in every]
+        return Partition(np.array(codes, np.int64), values)
+
+    return nodes.derived(("partition", key), number)
+
+
+def by_label(nodes: Nodes, label: str) -> Partition:
+    return partition(nodes, ("label", label), lambda node: node.labels.get(label))
+
+
+def by_taints(nodes: Nodes, *effects: str) -> Partition:
+    def taints(node: Node) -> tuple[Taint, ...] | None:
+        return tuple(taint for taint in node.taints if taint.effect in effects) or None
+
+    return partition(nodes, ("taints", effects), taints)
+
+
+def matching(nodes: Nodes, terms: Iterable[NodeTerm]) -> BoolArray:
+    """Over all nodes: those that match any of the terms."""
+    names = partition(nodes, "name", lambda node: node.name)
+    result = np.zeros(len(names.codes), bool)
+    for term in terms:
+        masks = [_meeting(by_label(nodes, rule.key), rule) for rule in term.match_expressions]
+        masks += [_meeting(names, rule) & (rule.key == _NAME_FIELD) for rule in term.match_fields]
+        if masks:
+            result |= np.logical_and.reduce(masks)
+    return result
+
+
+def unselected(nodes: Nodes, rules: NodeRules) -> BoolArray | None:
+    """Over all nodes: those that fail the node selector or the required affinity. None if there are neither."""
+    if rules.required is None and not rules.selector.requirements:
+        return None
+
+    def find(every: Nodes) -> BoolArray:
+        masks = [_meeting(by_label(every, rule.key), rule) for rule in rules.selector.requirements]
+        if rules.required is not None:
+            masks.append(matching(every, rules.required))
+        selected: BoolArray = np.logical_and.reduce(masks)
+        return ~selected
+
+    return nodes.derived(("unselected", rules.selector, rules.required), find)
+
+
+def untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> dict[Taint, BoolArray]:
+    """Over all nodes: those that keep such a pod out, by the first taint that does."""
+
+    def find(every: Nodes) -> dict[Taint, BoolArray]:
+        tainted = by_taints(every, "NoSchedule", "NoExecute")
+        codes: dict[Taint, list[int]] = {}
+        for taints, code in tainted.values.items():
+            if first := next((taint for taint in taints or () if not taint.tolerated_by(tolerations)), None):
+                # Values are left out, since some controllers give every node its own.
+                codes.setdefault(Taint(first.key, first.effect), []).append(code)
+        return {taint: np.isin(tainted.codes, where) for taint, where in codes.items()}
+
+    return nodes.derived(("untolerated", tolerations), find)
+
+
+def _meeting(nodes: Partition, rule: Requirement) -> BoolArray:
+    if rule.operator in ("In", "NotIn"):
+        listed = np.zeros(len(nodes.values), bool)
+        listed[[nodes.values[value] for value in rule.values if value in nodes.values]] = True
+        return (listed if rule.operator == "In" else ~listed).take(nodes.codes)
+    mask: BoolArray = nodes.judge(lambda value: rule.matches({} if value is None else {rule.key: value}))
+    return mask

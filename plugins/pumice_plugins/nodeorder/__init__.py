@@ -1,0 +1,81 @@
+"""The `nodeorder` plugin: kube-scheduler's scores."""
+
+from msgspec import field
+
+from pumice.api import Arguments, FloatArray, Kind, Node, Nodes, Session, Task, hookimpl, kinds
+from pumice_plugins.matching.pods import CarriedTerms, SelectedPods, placed
+from pumice_plugins.nodeorder import preferences
+from pumice_plugins.nodeorder.usage import usage_score
+
+
+class NodeOrder:
+    """Prefer the nodes that kube-scheduler would: empty, evenly used, and as the pod's preferences ask."""
+
+    class Args(Arguments):
+        least_requested: float = field(name="leastrequested.weight", default=1)
+        most_requested: float = field(name="mostrequested.weight", default=0)
+        balanced: float = field(name="balancedresource.weight", default=1)
+        node_affinity: float = field(name="nodeaffinity.weight", default=2)
+        pod_affinity: float = field(name="podaffinity.weight", default=2)
+        taints: float = field(name="tainttoleration.weight", default=3)
+        images: float = field(name="imagelocality.weight", default=1)
+        spread: float = field(name="podtopologyspread.weight", default=2)
+
+    watches = (kinds.NAMESPACE,)
+    treats_alike = True
+
+    def __init__(self, args: Args) -> None:
+        self._args = args
+        self._books: tuple[SelectedPods, CarriedTerms] | None = None
+        self._soft_taints = -1, False
+
+    @hookimpl
+    def task_counted(self, task: Task, node: Node, sign: int) -> None:
+        if self._books:
+            pods, carried = self._books
+            if pods.in_use:
+                pods.count(task, node, sign)
+            if task.pod_rules:
+                for weight, term in task.pod_rules.preferred:
+                    carried.count(term, node.row, sign * weight, task.state.stays)
+
+    @hookimpl
+    def object_changed(self, kind: Kind) -> None:
+        if kind is kinds.NAMESPACE and self._books:
+            self._books[0].namespaces_changed()
+
+    @hookimpl(specname="score_nodes")
+    def score_each(self, task: Task, nodes: Nodes) -> FloatArray:
+        args = self._args
+        scores = usage_score(nodes, task.request, args.least_requested, args.most_requested, args.balanced)
+        if args.images and (local := preferences.image_locality(task.images, nodes)) is not None:
+            scores += args.images * local
+        return scores
+
+    @hookimpl(specname="score_nodes")
+    def score_against_the_others(self, session: Session, task: Task, nodes: Nodes) -> FloatArray | None:
+        """These scores are scaled to the best feasible node, so no node can be judged by itself."""
+        pods, carried = self._books or self._open_books(session)
+        if self._soft_taints[0] != nodes.version:
+            self._soft_taints = nodes.version, preferences.has_soft_taints(nodes)
+        rules, pod_rules = task.node_rules, task.pod_rules
+        if not (rules.preferred or pod_rules or carried.tallies or self._soft_taints[1]):
+            return None
+        args = self._args
+        parts = []
+        if args.node_affinity and rules.preferred:
+            parts.append((args.node_affinity, preferences.node_affinity(rules, nodes)))
+        if args.taints and self._soft_taints[1]:
+            parts.append((args.taints, preferences.taint_toleration(rules, nodes)))
+        if args.pod_affinity and (carried.tallies or (pod_rules and pod_rules.preferred)):
+            parts.append((args.pod_affinity, preferences.pod_affinity(task, pods, carried, nodes)))
+        if args.spread and pod_rules and (soft := [spread for spread in pod_rules.spread if not spread.hard]):
+            parts.append((args.spread, preferences.topology_spread(rules, soft, pods, nodes)))
+        weighted = [weight * scores for weight, scores in parts if scores is not None]
+        return sum(weighted[1:], weighted[0]) if weighted else None
+
+    def _open_books(self, session: Session) -> tuple[SelectedPods, CarriedTerms]:
+        self._books = SelectedPods(session), CarriedTerms(session)
+        for task, node in placed(session):
+            self.task_counted(task, node, 1)
+        return self._books

@@ -1,0 +1,115 @@
+"""The `predicates` plugin: kube-scheduler's filters."""
+
+from typing import ClassVar
+
+from msgspec import field
+
+from pumice.api import (
+    Arguments,
+    BoolArray,
+    Kind,
+    Node,
+    Nodes,
+    Object,
+    Reason,
+    RuledOut,
+    Session,
+    Taint,
+    Task,
+    hookimpl,
+    kinds,
+)
+from pumice_plugins.matching.nodes import unselected, untolerated
+from pumice_plugins.predicates.neighbours import Neighbours
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+class Predicates:
+    """Keep pods off the nodes where Kubernetes says that they cannot run."""
+
+    class Args(Arguments):
+        node_affinity: bool = field(name="predicate.NodeAffinityEnable", default=True)
+        node_ports: bool = field(name="predicate.NodePortsEnable", default=True)
+        taints: bool = field(name="predicate.TaintTolerationEnable", default=True)
+        pod_affinity: bool = field(name="predicate.PodAffinityEnable", default=True)
+        spread: bool = field(name="predicate.PodTopologySpreadEnable", default=True)
+        volume_limits: bool = field(name="predicate.NodeVolumeLimitsEnable", default=True)
+        volume_zone: bool = field(name="predicate.VolumeZoneEnable", default=True)
+        volume_binding: bool = field(name="predicate.VolumeBindingEnable", default=True)
+        ignored: ClassVar[tuple[str, ...]] = (
+            "predicate.CacheEnable",
+            "predicate.DynamicResourceAllocationEnable",
+            "dynamicresources.filterTimeoutSeconds",
+            "volumebinding.bindTimeoutSeconds",
+            "volumebinding.shape",
+            "volumebinding.weight",
+        )
+
+    watches: tuple[Kind, ...] = (kinds.NAMESPACE,)
+    treats_alike = True
+
+    def __init__(self, args: Args) -> None:
+        self._args = args
+        self._neighbours: Neighbours | None = None
+
+    @hookimpl
+    def task_counted(self, task: Task, node: Node, sign: int) -> None:
+        neighbours = self._neighbours
+        if neighbours and (neighbours.pods.in_use or task.pod_rules or task.host_ports):
+            neighbours.count(task, node, sign)
+
+    @hookimpl
+    def object_changed(self, session: Session, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if kind is kinds.NAMESPACE and self._neighbours:
+            self._neighbours.pods.namespaces_changed()
+            session.wake()
+
+    @hookimpl
+    def filter_task(self, task: Task) -> Reason | None:
+        if not task.resource_claims:
+            return None
+        names = ", ".join(task.resource_claims)
+        message = f"Pumice cannot allocate resource claims ({names}); use device plugins, or another scheduler"
+        return Reason(message, "ResourceClaims", permanent=True)
+
+    @hookimpl(specname="filter_nodes")
+    def filter_by_node(self, task: Task, nodes: Nodes) -> list[RuledOut] | None:
+        rules = task.node_rules
+        ruled_out = []
+        cordoned = nodes.derived("cordoned", _cordoned)
+        if cordoned is not None and not _CORDON.tolerated_by(rules.tolerations):
+            ruled_out.append(RuledOut(nodes.pick(cordoned), "cordoned"))
+        if self._args.taints:
+            for taint, where in untolerated(nodes, rules.tolerations).items():
+                ruled_out.append(RuledOut(nodes.pick(where), f"untolerated taint {taint.key}"))
+        if self._args.node_affinity and (outside := unselected(nodes, rules)) is not None:
+            ruled_out.append(RuledOut(nodes.pick(outside), "node selector or affinity"))
+        return ruled_out or None
+
+    @hookimpl(specname="filter_nodes")
+    def filter_by_neighbours(self, session: Session, task: Task, nodes: Nodes) -> list[RuledOut] | None:
+        neighbours = self._neighbours
+        if neighbours is None:
+            neighbours = self._neighbours = Neighbours(session)
+        rules = task.pod_rules
+        if not (rules or task.host_ports or neighbours.repelling.tallies):
+            return None
+        args = self._args
+        ruled_out: list[RuledOut] = []
+        if task.host_ports and args.node_ports:
+            ruled_out += neighbours.ports_taken(task.host_ports, nodes)
+        if args.pod_affinity:
+            if rules and rules.affinity:
+                ruled_out += neighbours.unattractive(task, rules.affinity, nodes)
+            if rules:
+                ruled_out += neighbours.avoided(rules.anti_affinity, nodes)
+            ruled_out += neighbours.repelled(task, nodes)
+        if rules and args.spread:
+            ruled_out += neighbours.skewed(task, [spread for spread in rules.spread if spread.hard], nodes)
+        return ruled_out or None
+
+
+def _cordoned(nodes: Nodes) -> BoolArray | None:
+    cordoned = nodes.column("unschedulable", lambda node: node.unschedulable, bool)
+    return cordoned if cordoned.any() else None

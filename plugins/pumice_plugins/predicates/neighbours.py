@@ -1,0 +1,96 @@
+"""The filters that depend on other pods: host ports, pod affinity and anti-affinity, and topology spread."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pumice.api import BoolArray, HostPort, Node, Nodes, PodTerm, RuledOut, Session, Spread, Task
+from pumice_plugins.matching.nodes import by_label
+from pumice_plugins.matching.pods import CarriedTerms, SelectedPods, Terms, placed, selects
+from pumice_plugins.matching.spread import layout, peers
+from pumice_plugins.matching.tally import Tally
+
+_ANY_ADDRESS = "0.0.0.0"
+
+
+class Neighbours:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.pods = SelectedPods(session)
+        self.repelling = CarriedTerms(session)
+        self._ports: dict[tuple[int, str], dict[str, Tally]] = {}
+        self._last_kinship: tuple[object, bool] = None, False
+        for task, node in placed(session):
+            self.count(task, node, 1)
+
+    def count(self, task: Task, node: Node, sign: int) -> None:
+        if self.pods.in_use:
+            self.pods.count(task, node, sign)
+        if task.pod_rules:
+            for term in task.pod_rules.anti_affinity:
+                self.repelling.count(term, node.row, sign, task.state.stays)
+        for port in task.host_ports:
+            by_address = self._ports.setdefault((port.port, port.protocol), {})
+            tally = by_address.setdefault(port.ip, Tally())
+            tally.add(node.row, sign, task.state.stays)
+            if not tally:
+                del by_address[port.ip]
+                if not by_address:
+                    del self._ports[port.port, port.protocol]
+
+    def ports_taken(self, ports: tuple[HostPort, ...], nodes: Nodes) -> Iterator[RuledOut]:
+        for port in ports:
+            for address, tally in self._ports.get((port.port, port.protocol), {}).items():
+                if address == port.ip or _ANY_ADDRESS in (address, port.ip):
+                    taken = tally.by_row(len(nodes), nodes.with_leavers) > 0
+                    yield RuledOut(taken, f"host port {port.port}/{port.protocol} in use")
+
+    def repelled(self, task: Task, nodes: Nodes) -> Iterator[RuledOut]:
+        """Where the anti-affinity of pods that are there already keeps this one out."""
+        for (term,), tally in self.repelling.selecting(task):
+            yield RuledOut(_near(tally, term, nodes), "anti-affinity of a pod that is there")
+
+    def avoided(self, terms: Terms, nodes: Nodes) -> Iterator[RuledOut]:
+        for term in terms:
+            if tally := self.pods.tally((term,)):
+                yield RuledOut(_near(tally, term, nodes), "pod anti-affinity")
+
+    def unattractive(self, task: Task, terms: Terms, nodes: Nodes) -> Iterator[RuledOut]:
+        """Where required affinity fails. Only pods that match all of the terms count."""
+        tally = self.pods.tally(terms)
+        near = [_near(tally, term, nodes) for term in terms]
+        for term in terms:
+            yield _unlabelled(nodes, term.topology_key, "pod affinity")
+        # The first of a group of pods that want each other may go anywhere.
+        if any(mask.any() for mask in near) or not selects(self._session, terms, task):
+            yield RuledOut(~np.logical_and.reduce(near), "pod affinity", lasting=not self._has_kin(task, terms))
+
+    def skewed(self, task: Task, spreads: list[Spread], nodes: Nodes) -> Iterator[RuledOut]:
+        for spread in spreads:
+            label = spread.term.topology_key
+            domains = layout(nodes, task.node_rules, spread, spreads)
+            counts = domains.counts(peers(self.pods, spread))
+            fewest = counts.take(domains.eligible).min() if len(domains.eligible) >= spread.min_domains else 0
+            most = fewest + spread.max_skew - selects(self._session, (spread.term,), task)
+            yield _unlabelled(nodes, label, "topology spread")
+            yield RuledOut((counts > most).take(domains.codes), f"topology spread over {label}")
+
+    def _has_kin(self, task: Task, terms: Terms) -> bool:
+        """Whether its own job has a pod that the terms select, so that the answer depends on where that one goes."""
+        kin = task.job.tasks.values() if task.job else (task,)
+        question = task.job or task, len(kin), terms
+        if self._last_kinship[0] != question:
+            self._last_kinship = question, any(selects(self._session, terms, other) for other in kin)
+        return self._last_kinship[1]
+
+
+def _near(tally: Tally, term: PodTerm, nodes: Nodes) -> BoolArray:
+    codes, values = by_label(nodes, term.topology_key)
+    return (tally.by_domain(codes, len(values), nodes.with_leavers) > 0).take(codes)
+
+
+def _unlabelled(nodes: Nodes, label: str, rule: str) -> RuledOut:
+    return nodes.derived(
+        ("unlabelled", label, rule),
+        lambda every: RuledOut(by_label(every, label).codes == 0, f"no label {label} for {rule}", lasting=True),
+    )
