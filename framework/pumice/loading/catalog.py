@@ -1,0 +1,175 @@
+"""Finds the class behind a name: among those handed in, in --plugins-dir, by entry point, or as `module:Class`."""
+
+import importlib
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from functools import cache, partial, reduce
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from pumice.errors import InputError, did_you_mean
+from pumice.loading import folder
+from pumice.loading.field import show
+
+PLUGINS, ACTIONS = "pumice.plugins", "pumice.actions"
+JOB_PLUGINS, JOB_KINDS = "pumice.job_plugins", "pumice.job_kinds"
+NOUNS = {PLUGINS: "plugin", ACTIONS: "action", JOB_PLUGINS: "job plugin", JOB_KINDS: "job kind"}
+ONLY_IN_VOLCANO = {PLUGINS: ("deviceshare", "numa-aware", "rescheduling", "tdm", "usage"), ACTIONS: ("shuffle",)}
+
+_T = TypeVar("_T")
+
+
+class UnavailableError(InputError):
+    """It is not installed, which --ignore-unknown-plugins forgives."""
+
+
+def hooks_of(cls: type[Any]) -> list[str]:
+    """The names of the hooks that a class implements."""
+    marks = ((name, getattr(member, "pumice_impl", None)) for name, member in inspect.getmembers(cls, callable))
+    return list(dict.fromkeys(mark.get("specname") or name for name, mark in marks if isinstance(mark, dict)))
+
+
+def group_of(cls: type[Any]) -> str | None:
+    """What sort of extension a class is, if any."""
+    if hooks_of(cls):
+        return PLUGINS
+    return ACTIONS if callable(getattr(cls, "run", None)) else None
+
+
+@cache
+def installed(group: str) -> Mapping[str, list[EntryPoint]]:
+    points: dict[str, dict[str, EntryPoint]] = {}
+    for point in sorted(entry_points(group=group), key=lambda point: (point.name, point.value)):
+        points.setdefault(point.name, {})[point.value] = point
+    return {name: list(by_target.values()) for name, by_target in points.items()}
+
+
+def load_extensions(group: str, warnings: list[str] | None = None) -> dict[str, object]:
+    """What the entry points of a group name. One that does not load is left out, with a line in `warnings`."""
+    loaded = {}
+    for name in installed(group):
+        try:
+            loaded[name] = _load_installed(group, name)
+        except InputError as error:
+            if warnings is not None:
+                warnings.append(f"{error}; it is left out")
+    return loaded
+
+
+def _load_installed(group: str, name: str) -> Any:
+    point, *rivals = installed(group)[name]
+    what = f"{NOUNS.get(group, group)} {name!r}"
+    if rivals:
+        raise InputError(f"{what} is installed twice, as {point.value} and {rivals[0].value}; uninstall one")
+    return _importing(what, point.module, point.load)
+
+
+def _importing(what: str, module: str, load: Callable[[], _T]) -> _T:
+    """Run somebody's module, and turn whatever it raises into one line."""
+    try:
+        return load()
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            fix = "install its package, or put its file in --plugins-dir"
+            raise UnavailableError(f"{what}: there is no module {show(module)}; {fix}") from None
+        raise InputError(f"{what} does not load: {_culprit(error)}") from None
+
+
+def _culprit(error: BaseException) -> str:
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+    return f"{place}{type(error).__name__}: {error}"
+
+
+def _name(stem: str) -> str:
+    return stem.replace("_", "-")
+
+
+class Catalog:
+    """Installed extensions are imported only when they are asked for."""
+
+    def __init__(self, plugins_dir: Path | None = None, extra: Mapping[str, type] | None = None) -> None:
+        self._extra = extra or {}
+        self.modules: dict[str, ModuleType] = {}
+        """The files of --plugins-dir, by the name that they give."""
+        self.broken: dict[str, InputError] = {}
+        if plugins_dir is not None:
+            paths = folder.plugin_files(plugins_dir)
+            folder.open_folder(plugins_dir)
+            for path in paths:
+                try:
+                    self.modules[_name(path.stem)] = _importing(path.name, "", partial(folder.import_file, path))
+                except InputError as error:
+                    self.broken[_name(path.stem)] = error
+
+    def names(self, group: str) -> list[str]:
+        return sorted({*installed(group), *self._extra, *self.in_folder(group)})
+
+    def in_folder(self, group: str) -> dict[str, type[Any]]:
+        """A file's only class of this sort has the file's name; several are each `file:Class`."""
+        found = {}
+        for name in self.modules:
+            classes = self._classes(name, group)
+            found.update({name if len(classes) == 1 else f"{name}:{cls.__name__}": cls for cls in classes})
+        return found
+
+    def hides_installed(self, group: str, name: str) -> bool:
+        return name in installed(group) and name in self.in_folder(group)
+
+    def find(self, group: str, name: str) -> type[Any]:
+        what = f"{NOUNS[group]} {show(name)}"
+        cls = self._extra.get(name) or self._find(group, name, what)
+        if not isinstance(cls, type):
+            raise InputError(f"{what} is not a class; name a class, as in package.module:Class")
+        return cls
+
+    def _find(self, group: str, name: str, what: str) -> object:
+        module_name, colon, attribute = name.partition(":")
+        file = _name(module_name.removesuffix(".py"))
+        if file in self.broken:
+            raise self.broken[file]
+        if colon:
+            return self._attribute(self.modules.get(file), module_name, attribute, what)
+        classes = self._classes(file, group)
+        if len(classes) > 1:
+            choices = " or ".join(f"{name}:{cls.__name__}" for cls in classes)
+            raise InputError(f"the file of {what} holds several; write {choices}")
+        if classes:
+            return classes[0]
+        if name in installed(group):
+            return _load_installed(group, name)
+        if file in self.modules:
+            needs = "a `run(self, session)` method" if group == ACTIONS else "a method marked @hookimpl"
+            raise InputError(f"{self.modules[file].__file__} holds no {NOUNS[group]}; give a class there {needs}")
+        if name in ONLY_IN_VOLCANO.get(group, ()):
+            raise UnavailableError(
+                f"{name!r} is a Volcano {NOUNS[group]} that Pumice does not have; "
+                "remove it, or pass --ignore-unknown-plugins to go on without it"
+            )
+        known = self.names(group)
+        message = f"unknown {what}{did_you_mean(name, known) or '; there are ' + ', '.join(known)}"
+        raise UnavailableError(message) if group == PLUGINS else InputError(message)  # as in Volcano
+
+    @staticmethod
+    def _attribute(module: ModuleType | None, module_name: str, attribute: str, what: str) -> object:
+        if module is None:
+            if not all(part.isidentifier() for part in module_name.split(".")):
+                raise InputError(f"{what}: {show(module_name)} is not a module name; write package.module:Class")
+            module = _importing(what, module_name, partial(importlib.import_module, module_name))
+        try:
+            return reduce(getattr, attribute.split("."), module)
+        except AttributeError:
+            hint = did_you_mean(attribute, (name for name, _ in inspect.getmembers(module, inspect.isclass)))
+            raise InputError(f"{what}: {module_name} has no class {show(attribute)}{hint}") from None
+
+    def _classes(self, file: str, group: str) -> list[type[Any]]:
+        module = self.modules.get(file)
+        if module is None:
+            return []
+        own = [cls for _, cls in inspect.getmembers(module, inspect.isclass) if cls.__module__ == module.__name__]
+        return [cls for cls in own if not cls.__name__.startswith("_") and group_of(cls) == group]

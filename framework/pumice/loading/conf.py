@@ -1,0 +1,275 @@
+"""Volcano's scheduler conf."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pumice import documents
+from pumice.errors import InputError
+from pumice.loading import folder
+from pumice.loading.arguments import BOOLEANS, HIERARCHY, read_arguments
+from pumice.loading.catalog import (
+    ACTIONS,
+    JOB_KINDS,
+    JOB_PLUGINS,
+    NOUNS,
+    ONLY_IN_VOLCANO,
+    PLUGINS,
+    Catalog,
+    UnavailableError,
+    load_extensions,
+)
+from pumice.loading.field import Field, show
+from pumice.session.conf import Conf, Entry
+from pumice.session.hookspecs import FLAGS, VICTIM_FLAGS
+
+MAX_CONF_BYTES = 2**20
+"""What a ConfigMap can hold."""
+FLAGS_WITHOUT_HOOKS = (
+    "enableTargetJob",
+    "enableReservedNodes",
+    "enabledVictim",
+    "enabledClusterOrder",
+    "enabledHyperNodeOrder",
+    "enabledSubJobReady",
+    "enabledSubJobPipelined",
+    "enabledSubJobOrder",
+)
+ALL_FLAGS = (*FLAGS, *VICTIM_FLAGS.values(), HIERARCHY, *FLAGS_WITHOUT_HOOKS)
+_ACTIONS_EXAMPLE = 'actions: "enqueue, allocate, backfill"'
+
+
+def load_conf(path: Path | None, *, plugins_dir: Path | None = None, ignore_unknown_plugins: bool = False) -> Conf:
+    """The conf in a file, or the default one."""
+    source = "default.conf" if path is None else str(path)
+    text = documents.decode(_read(path), source)
+    return parse_conf(text, source, plugins_dir=plugins_dir, ignore_unknown_plugins=ignore_unknown_plugins)
+
+
+def parse_conf(
+    text: str,
+    source: str = "conf",
+    *,
+    plugins_dir: Path | None = None,
+    ignore_unknown_plugins: bool = False,
+    extra: Mapping[str, type] | None = None,
+) -> Conf:
+    """`extra` has plugins and actions by name, which go before all others."""
+    root = _find_conf(text, source)
+    root.mapping("a scheduler conf", _ACTIONS_EXAMPLE)
+    catalog = Catalog(plugins_dir, extra)
+    reader = _Reader(catalog, ignore_unknown_plugins)
+    names = _action_names(root)
+    root.warn_of_other_keys(("actions", "tiers", "configurations", "metrics"))
+    plugins = reader.plugins(root.get("tiers"))
+    actions = reader.actions(root.get("actions"), names, root.get("configurations"))
+    _check_metrics(root.get("metrics"))
+    warnings = [*root.warnings, *(f"{error}; it is left out" for error in catalog.broken.values())]
+    job_plugins = {**load_extensions(JOB_PLUGINS, warnings), **catalog.in_folder(JOB_PLUGINS)}
+    job_kinds = {**load_extensions(JOB_KINDS, warnings), **catalog.in_folder(JOB_KINDS)}
+    return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds)
+
+
+def fingerprint(path: Path | None, plugins_dir: Path | None = None) -> str:
+    """Changes when the conf or a file of --plugins-dir does. It never raises."""
+    paths = [path] if path else []
+    with suppress(InputError):
+        paths += folder.python_files(plugins_dir) if plugins_dir else []
+    digest = hashlib.sha256()
+    for file in paths:
+        with suppress(OSError), file.open("rb") as stream:
+            digest.update(repr((file.name, stream.read(MAX_CONF_BYTES + 1))).encode())
+    return digest.hexdigest()
+
+
+def _read(path: Path | None) -> bytes:
+    if path is None:
+        packaged = files("pumice") / "default.conf"
+        return (packaged if packaged.is_file() else Path(__file__).parents[3] / "conf/default.conf").read_bytes()
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_CONF_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; --scheduler-conf takes a conf file or a ConfigMap") from None
+    if len(data) > MAX_CONF_BYTES:
+        raise InputError(f"{path}: a scheduler conf can be at most 1 MiB; is this the right file?")
+    return data
+
+
+def _find_conf(text: str, source: str) -> Field:
+    """The conf itself, be it the whole text or inside a ConfigMap."""
+    roots = _roots(text, source)
+    if len(roots) == 1 and not roots[0].get("data").value and roots[0].get("kind").value not in ("ConfigMap", "List"):
+        return roots[0]
+    objects = [item for root in roots for item in (root, *root.get("items").items("items", "- kind: ConfigMap"))]
+    data = [obj.get("data") for obj in objects if isinstance(obj.get("data").value, dict)]
+    confs = [field.get(key) for field in data for key in field.value if str(key).endswith(".conf")]
+    if len(confs) > 1:
+        raise confs[1].error(f"{show(confs[1].path[-1])} is a second *.conf key; keep only the scheduler's")
+    if not confs:
+        place = data[0] if data else roots[-1]
+        raise place.error("expected one scheduler conf, or a ConfigMap whose data has one *.conf key")
+    (conf,) = confs
+    if not isinstance(conf.value, str):
+        return conf  # the `|` was forgotten, which changes nothing about the meaning
+    line = conf.document.place(*conf.path).rpartition(":")[2]
+    lines = re.split(r"\r\n|\r|\n", text)
+    if line.isdigit() and re.search(r":\s+\|[-+0-9]*\s*(#.*)?$", "".join(lines[int(line) - 1 : int(line)])):
+        first, *others = _roots("\n" * int(line) + conf.value, source)  # keeps the file's line numbers
+    else:
+        first, *others = _roots(conf.value, f"{source}[{conf.path[-1]}]")
+    if others:
+        raise others[0].error("a scheduler conf is one YAML document; remove the `---`")
+    return first
+
+
+def _roots(text: str, source: str) -> list[Field]:
+    roots = [Field(document.value, document, []) for document in documents.parse(text, source) if document.value]
+    if not roots:
+        raise InputError(f"{source}: the scheduler conf is empty; it needs at least `{_ACTIONS_EXAMPLE}`")
+    return roots
+
+
+def _action_names(root: Field) -> list[str]:
+    field = root.get("actions")
+    if not field.value:
+        stray = next((key for key in root.value if str(key).lower() in ("action", "actions") and key != "actions"), "")
+        fix = f"rename {stray!r}" if stray else f"add `{_ACTIONS_EXAMPLE}`"
+        raise (root.get(stray) if stray else field).error(f"the conf has no `actions`; {fix}")
+    if not isinstance(field.value, str):
+        raise field.error(f"actions must be one string, not {show(field.value)}; write `{_ACTIONS_EXAMPLE}`")
+    names = [name.strip() for name in field.value.split(",")]
+    if not all(names):
+        raise field.error("actions has an empty name; remove the extra comma")
+    return names
+
+
+def _check_metrics(field: Field) -> None:
+    for key, child in field.mapping("metrics", "type: prometheus").items():
+        if isinstance(child.value, dict | list):
+            raise child.error(f"{show(key)} is nested, but metrics is flat; write `tls.insecureSkipVerify: …`")
+    if field.value:
+        field.warn("metrics has no effect: it feeds Volcano's usage and rescheduling plugins, which Pumice lacks")
+
+
+def _unique(name: str, entries: list[Entry]) -> str:
+    taken = {entry.name for entry in entries}
+    return next(free for n in range(1, len(taken) + 2) if (free := name if n == 1 else f"{name}#{n}") not in taken)
+
+
+def _name_of(item: Field, what: str) -> str:
+    example = f"- name: {item.value if isinstance(item.value, str) and item.value.isidentifier() else 'NAME'}"
+    item.mapping(what, example)
+    name = item.get("name")
+    if not isinstance(name.value, str) or not name.value.strip():
+        raise name.error(f"{what} needs a name; write `{example}`")
+    return name.value.strip()
+
+
+def _flags(item: Field) -> dict[str, bool]:
+    flags = {}
+    for flag in ALL_FLAGS:
+        field = item.get(flag)
+        if field.value is not None:
+            if str(field.value).lower() not in BOOLEANS:
+                raise field.error(f"{flag} must be true or false, not {show(field.value)}")
+            flags[flag] = BOOLEANS[str(field.value).lower()]
+    return flags
+
+
+class _Reader:
+    def __init__(self, catalog: Catalog, ignore_unknown: bool) -> None:
+        self._catalog = catalog
+        self._ignore_unknown = ignore_unknown
+
+    def plugins(self, tiers: Field) -> tuple[Entry, ...]:
+        entries: list[Entry] = []
+        for number, tier in enumerate(tiers.items("tiers", "- plugins:")):
+            if "name" in tier.mapping("a tier", "- plugins:"):
+                raise tier.error("a tier holds `plugins`, not `name`; indent this entry below `- plugins:`")
+            tier.warn_of_other_keys(("plugins",))
+            rivals = set()
+            for item in tier.get("plugins").items("plugins", "- name: gang"):
+                name, flags = _name_of(item, "a plugin"), _flags(item)
+                if name == "proportion" or (name == "drf" and flags.get(HIERARCHY)):
+                    rivals.add(name)
+                if len(rivals) == 2:
+                    raise item.error(f"proportion conflicts with drf's {HIERARCHY} in one tier; remove one of them")
+                item.warn_of_other_keys(("name", "alias", "arguments", *ALL_FLAGS))
+                if cls := self._find(PLUGINS, name, item.get("name")):
+                    args = read_arguments(cls, item.get("arguments"), f"plugin {name!r}", item.get(HIERARCHY))
+                    disabled = frozenset(flag for flag, enabled in flags.items() if not enabled)
+                    entries.append(Entry(self._entry_name(item, name, cls, entries), cls, args, number, disabled))
+        if not entries:
+            tiers.warn("the conf has no plugins, so only resource requests decide where pods go")
+        return tuple(entries)
+
+    def actions(self, field: Field, names: list[str], configurations: Field) -> tuple[Entry, ...]:
+        arguments: dict[str, Field] = {}
+        for item in configurations.items("configurations", "- name: preempt"):
+            name = _name_of(item, "a configuration")
+            item.warn_of_other_keys(("name", "arguments"))
+            if name in arguments:
+                item.warn(f"only the first configuration of {show(name)} counts; merge the two")
+            elif name not in names and name not in ONLY_IN_VOLCANO[ACTIONS]:
+                item.warn(f"this configuration has no effect: {show(name)} is not among the actions")
+            arguments.setdefault(name, item.get("arguments"))
+        entries: list[Entry] = []
+        for name in names:
+            if cls := self._find(ACTIONS, name, field):
+                args = read_arguments(cls, arguments.get(name, field.get("arguments")), f"action {name!r}")
+                entries.append(Entry(_unique(name, entries), cls, args))
+        return tuple(entries)
+
+    @staticmethod
+    def _entry_name(item: Field, name: str, cls: type[Any], entries: list[Entry]) -> str:
+        alias = item.get("alias")
+        if alias.value is not None:
+            if not isinstance(alias.value, str) or not re.fullmatch(r"[\w.-]{1,63}", alias.value):
+                raise alias.error(f"an alias is a short word of letters, digits and dashes, not {show(alias.value)}")
+            if _unique(alias.value, entries) != alias.value:
+                raise alias.error(f"another plugin is already called {alias.value!r}; choose another alias")
+            return alias.value
+        unique = _unique(name, entries)
+        if unique != name and not hasattr(cls, "instance_name"):
+            item.warn(f"plugin {name!r} is named twice, and will be asked twice")
+        return unique
+
+    def _find(self, group: str, name: str, field: Field) -> type[Any] | None:
+        try:
+            cls = self._catalog.find(group, name)
+            check_class(group, cls, name)
+        except InputError as error:
+            if not (self._ignore_unknown and isinstance(error, UnavailableError)):
+                raise field.error(str(error)) from None
+            field.warn(f"{str(error).partition('; remove it')[0]}; it is left out")
+            return None
+        if self._catalog.hides_installed(group, name):
+            field.warn(f"{name!r} comes from --plugins-dir, in place of the installed {NOUNS[group]}")
+        return cls
+
+
+def check_class(group: str, cls: type[Any], name: str) -> None:
+    """Refuse a class that could not be made or called."""
+    what = f"{NOUNS[group]} {name!r}"
+    takes_args = hasattr(cls, "Args")
+    if not _accepts(cls, int(takes_args)):
+        fix = "has `Args`, so it needs `__init__(self, args)`" if takes_args else "has no `Args` for its `__init__`"
+        raise InputError(f"{what} {fix}")
+    if group == ACTIONS and not _accepts(getattr(cls, "run", None), 2):
+        raise InputError(f"{what} needs a method `run(self, session)`")
+
+
+def _accepts(function: Any, count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in class without a signature
+        return True
+    return True
