@@ -1,0 +1,1 @@
+"""Tests against a real Kubernetes control plane on loopback, and the harness that starts one."""
