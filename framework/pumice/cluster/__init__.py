@@ -1,0 +1,1 @@
+"""Drives the engine against a real API server: watches, writes, the lease, health and metrics."""

@@ -1,0 +1,222 @@
+"""HTTP to the API server: credentials, discovery, paged lists and watch streams."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from pumice.cluster.credentials import Login
+from pumice.errors import InputError
+from pumice.manifests.kinds import Kind, Object
+
+_log = logging.getLogger(__name__)
+JSON = "application/json"
+_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_PAGE = 2000
+_LONGEST_RETRY_AFTER = 60
+
+
+class ApiError(Exception):
+    """The server refused. `status` is 0 if no answer came, so that a write may or may not have happened."""
+
+    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def passing(self) -> bool:
+        """The same request may well succeed later."""
+        return self.status in (0, 429) or self.status >= 500
+
+
+def path_of(kind: Kind, api_version: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and kind.namespaced else ""
+    rest = "".join(f"/{quote(part, safe='')}" for part in (name, subresource) if part)
+    return f"{_root(api_version)}{scope}/{kind.plural}{rest}"
+
+
+def _root(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+class Client:
+    """Use in an `async with`, which raises InputError if there are no credentials."""
+
+    def __init__(self, login: Login, timeout: float = 60.0) -> None:
+        self._login = login
+        self._timeout = timeout
+        self._renewing = asyncio.Lock()
+        self._discovered: dict[str, tuple[float, asyncio.Task[set[str]]]] = {}
+        self.on_answer: Callable[[str, int], None] = lambda method, status: None
+
+    async def __aenter__(self) -> Self:
+        self._credentials = await asyncio.to_thread(self._login.load)
+        self._renewed_at = 0.0
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "pumice", "Accept-Encoding": "identity"},
+            read_bufsize=2**20,
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for _, task in self._discovered.values():
+            task.cancel()
+        await self._http.close()
+
+    @property
+    def server(self) -> str:
+        return self._credentials.server
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: Object | None = None,
+        content_type: str = JSON,
+        *,
+        accept: str = JSON,
+        guard: Callable[[], None] = lambda: None,
+    ) -> bytes:
+        """One request. `guard` is called at the last moment before it leaves, and may raise."""
+        data = None if body is None else msgspec.json.encode(body)
+        headers = {"Content-Type": content_type, "Accept": accept}
+        async with self._open(method, path, data, headers, self._timeout, guard) as response:
+            return await response.read()
+
+    async def get(self, path: str, accept: str = JSON) -> Object:
+        """Read, and wait as long as a busy server asks."""
+        for _ in range(5):
+            try:
+                return decode(await self.send("GET", path, accept=accept))
+            except ApiError as error:
+                if not error.retry_after:
+                    raise
+                await asyncio.sleep(error.retry_after)
+        return decode(await self.send("GET", path, accept=accept))
+
+    async def served_version(self, kind: Kind) -> str | None:
+        """The first `apiVersion` of the kind that the cluster serves; None without its CRD."""
+        for api_version in map(kind.api_version, kind.versions):
+            asked_at, plurals = self._discovered.get(api_version, (0.0, None))
+            if plurals is None or (plurals.done() and time.monotonic() - asked_at > 1):
+                plurals = asyncio.create_task(self._plurals(api_version))
+                self._discovered[api_version] = time.monotonic(), plurals
+            if kind.plural in await asyncio.shield(plurals):
+                return api_version
+        return None
+
+    async def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> AsyncIterator[Object]:
+        """One consistent list, a page at a time."""
+        query = {**query, "limit": str(_PAGE)}
+        while True:
+            page = await self.get(f"{path}?{urlencode(query)}", _METADATA_ONLY if metadata_only else JSON)
+            page["items"] = page.get("items") or []
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query = {**query, "continue": token}
+
+    async def list_all(self, path: str, query: Mapping[str, str]) -> tuple[list[Object], int]:
+        """Every object, and the resource version from which to watch."""
+        objects: list[Object] = []
+        async for page in self.pages(path, query):
+            for obj in page["items"]:
+                obj["metadata"].pop("managedFields", None)
+            objects += page["items"]
+        return objects, int(page["metadata"]["resourceVersion"])
+
+    async def watch(self, path: str, query: Mapping[str, str], timeout: float) -> AsyncIterator[list[Object]]:
+        """Watch events in batches, as they arrive. The first batch is empty and says that the stream is open."""
+        async with self._open("GET", f"{path}?{urlencode(query)}", None, {"Accept": JSON}, timeout) as response:
+            yield []
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                yield [decode(line) for line in lines if line]
+
+    async def _plurals(self, api_version: str) -> set[str]:
+        try:
+            return {resource["name"] for resource in (await self.get(_root(api_version))).get("resources") or ()}
+        except ApiError as error:
+            if error.status == 404:
+                return set()
+            raise
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        data: bytes | None,
+        headers: dict[str, str],
+        timeout: float,
+        guard: Callable[[], None] = lambda: None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if time.time() > self._credentials.stale_at:
+            await self._renew()
+        try:
+            for last_try in (False, True):
+                guard()
+                credentials = self._credentials
+                async with self._http.request(
+                    method,
+                    URL(credentials.server + path, encoded=True),
+                    data=data,
+                    headers=headers | credentials.headers,
+                    ssl=credentials.tls,
+                    server_hostname=credentials.server_name,
+                    proxy=credentials.proxy,
+                    timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=10),
+                    allow_redirects=False,
+                ) as response:
+                    self.on_answer(method, response.status)
+                    if response.status < 300:
+                        yield response
+                        return
+                    refusal = _refusal(response, await response.read())
+                if refusal.status != 401 or last_try:
+                    raise refusal
+                await self._renew()
+        except (aiohttp.ClientError, OSError) as error:
+            self.on_answer(method, 0)
+            raise ApiError(0, str(error) or "no answer in time") from None
+
+    async def _renew(self) -> None:
+        """Load the credentials again, at most once a second however many requests ask."""
+        async with self._renewing:
+            if time.monotonic() - self._renewed_at > 1:
+                try:
+                    self._credentials = await asyncio.to_thread(self._login.load)
+                except InputError as error:
+                    _log.warning("keeping the old credentials: %s", error)
+                self._renewed_at = time.monotonic()
+
+
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def decode(data: bytes) -> Object:
+    try:
+        return _decode_object(data)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise ApiError(0, "the answer is not from a Kubernetes API server") from None
+
+
+def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+    try:
+        message = str(decode(body)["message"])
+    except (ApiError, KeyError):
+        message = " ".join(body[:200].decode(errors="replace").split()) or f"HTTP {response.status}"
+    asked = response.headers.get("Retry-After", "")
+    seconds = int(asked) if asked.isdecimal() else int(response.status == 429)
+    return ApiError(response.status, message, min(seconds, _LONGEST_RETRY_AFTER))
