@@ -1,5 +1,148 @@
-"""What a Kueue Workload adds to a job."""
+"""What a Kueue Workload adds to a job.
+
+    waiting → (claim →) reservation → (ouster →) waiting
+
+A decision enters here at once, and is `recorded` when the API server shows it.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, structs
+
+from pumice.model.queue import pair
+from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY, FrozenMap
+from pumice.model.rules import NodeRules
+
+if TYPE_CHECKING:
+    from pumice.model.job import Job
+    from pumice.model.quota import QuotaQueue
+
+
+class TopologyRequest(Struct, frozen=True):
+    """How close a pod set's pods are to be. With neither `required` nor `preferred` it is unconstrained."""
+
+    required: str = ""
+    preferred: str = ""
+    slice_level: str = ""
+    slice_size: int = 0
+    group: str = ""
+    """Pod sets of one group are placed together."""
+    name: str = ""
+    """The Topology of the assigned flavor."""
+    levels: tuple[str, ...] = ()
+    """That Topology's node labels, the widest first."""
+
+
+class PodSet(Struct, frozen=True, cache_hash=True):
+    name: str
+    count: int
+    """Without the pods that are reclaimable."""
+    min_count: int
+    request: FrozenMap[int]
+    """What quota one pod takes."""
+    rules: NodeRules
+    ours: bool = False
+    """Its pods name Pumice as their scheduler."""
+    topology: TopologyRequest | None = None
+
+
+class Allotment(Struct, frozen=True):
+    """What one pod set was given."""
+
+    name: str
+    count: int
+    flavors: FrozenMap[str]
+    """By resource."""
+    usage: FrozenMap[int]
+    """For the whole set, by resource."""
+
+
+class Reservation:
+    """Quota that a Workload holds or has claimed."""
+
+    __slots__ = ("allotments", "queue", "recorded", "serial", "since", "usage")
+
+    def __init__(self, queue: "QuotaQueue", allotments: tuple[Allotment, ...], since: float, serial: int) -> None:
+        self.queue = queue
+        self.allotments = allotments
+        self.since = since
+        self.serial = serial
+        """Orders the reservations of one instant."""
+        self.recorded = False
+        self.usage: dict[str, int] = {}
+        """By `pair`."""
+        for allotment in allotments:
+            for resource, flavor in allotment.flavors.items():
+                key = pair(flavor, resource)
+                self.usage[key] = self.usage.get(key, 0) + allotment.usage.get(resource, 0)
+
+    def allotment(self, pod_set: str) -> Allotment | None:
+        return next((allotment for allotment in self.allotments if allotment.name == pod_set), None)
+
+
+@dataclass(eq=False, slots=True)
+class Ouster:
+    """An eviction, from the decision until the Workload has given up its quota."""
+
+    reason: str
+    message: str
+    since: float
+    claimant: "Job | None" = None
+    recorded: bool = False
+    overdue: bool = False
+    """It has taken so long that nobody counts on this quota any more."""
+
+
+@dataclass(eq=False, slots=True)
+class History:
+    """Who has preempted a Workload since the input last changed. A pod's replacement inherits it."""
+
+    era: object = None
+    preemptors: list["History"] = field(default_factory=list)
+    handed_on: bool = False
 
 
 class Workload:
-    pass
+    """Plugins read Workloads and never change them."""
+
+    def __init__(self, serial: int) -> None:
+        self.serial = serial
+        """Orders the Workloads of one instant."""
+        self.local_queue = ""
+        """The key of its LocalQueue."""
+        self.pod_sets: tuple[PodSet, ...] = ()
+        self.queued_at = 0.0
+        self.owner_kind = ""
+        self.live = False
+        """It exists, and is neither finished nor deactivated."""
+        self.obstacle: Reason | None = None
+        """What keeps it out of its queue's line, quota aside."""
+        self.pods_ready = False
+        self.passed_checks = False
+        """Its condition Admitted is True."""
+
+        self.reservation: Reservation | None = None
+        self.claim: Reservation | None = None
+        self.ouster: Ouster | None = None
+        self.first_in_line = False
+        """It has lost a claim, so it is tried before the rest of its queue."""
+        self.history = History()
+        self.paused_until = 0.0
+        self.setbacks = 0
+
+    @property
+    def leaving(self) -> bool:
+        return self.ouster is not None and not self.ouster.overdue
+
+    def topology(self, pod_set: str) -> TopologyRequest | None:
+        """What to keep this pod set's pods within; None unless it holds a flavor that has a topology."""
+        held = self.reservation or self.claim
+        allotment = held.allotment(pod_set) if held else None
+        asked = next((each.topology for each in self.pod_sets if each.name == pod_set), None)
+        for name in allotment.flavors.values() if allotment else EMPTY:
+            flavor = held.queue.flavors.get(name) if held else None
+            if flavor and flavor.levels:
+                return structs.replace(asked or TopologyRequest(), name=flavor.topology, levels=flavor.levels)
+        return None

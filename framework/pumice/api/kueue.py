@@ -1,0 +1,32 @@
+"""What a plugin needs to read Kueue's Workloads and quota tree, and to implement the hooks that admit Workloads."""
+
+from pumice.model.queue import pair, unpair
+from pumice.model.quota import Book, Flavor, Holder, LocalQueue, Policy, QuotaQueue, ResourceGroup
+from pumice.model.resources import FrozenMap
+from pumice.model.workload import Allotment, PodSet, Reservation, TopologyRequest, Workload
+from pumice.session.workload_hooks import Attempt, Candidate, Cursor, Demand, Proposal, Rules, Run
+
+__all__ = [
+    "Allotment",
+    "Attempt",
+    "Book",
+    "Candidate",
+    "Cursor",
+    "Demand",
+    "Flavor",
+    "FrozenMap",
+    "Holder",
+    "LocalQueue",
+    "PodSet",
+    "Policy",
+    "Proposal",
+    "QuotaQueue",
+    "Reservation",
+    "ResourceGroup",
+    "Rules",
+    "Run",
+    "TopologyRequest",
+    "Workload",
+    "pair",
+    "unpair",
+]

@@ -1,0 +1,149 @@
+"""Kueue's Configuration, under Kueue's names. It is given as the arguments of the `enqueue` action."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta, field
+
+from pumice.errors import InputError, did_you_mean
+from pumice.manifests.selectors import LabelSelector
+from pumice.model.values import parse_quantity
+from pumice.session.conf import Arguments, Duration
+
+Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+_BOTH: tuple[Strategy, ...] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
+_Count = Annotated[int, Meta(ge=0)]
+
+_SWITCHES = (
+    "PrioritySortingWithinCohort",
+    "PartialAdmission",
+    "FairSharingPreemptWithinNominal",
+    "FairSharingPrioritizeNonBorrowing",
+    "ReclaimablePods",
+)
+_FIXED = {
+    **dict.fromkeys(
+        (
+            "AdmissionFairSharing",
+            "AdmissionGatedBy",
+            "FlavorFungibility",
+            "FlavorFungibilityPreserveScanProgress",
+            "HierarchicalCohorts",
+            "LendingLimit",
+            "PrioritizePreemptorWorkloads",
+            "RecomputeAssignmentUponPreemptionTargetsOverlap",
+            "SchedulingEquivalenceHashing",
+            "TopologyAwareScheduling",
+            "UnadmittedWorkloadsObservability",
+        ),
+        True,
+    ),
+    **dict.fromkeys(
+        (
+            "ConcurrentAdmission",
+            "DisableWaitForPodsReady",
+            "ElasticJobsViaWorkloadSlices",
+            "KueueDRAIntegration",
+            "MultiKueue",
+            "PriorityBoost",
+            "TASBalancedPlacement",
+        ),
+        False,
+    ),
+}
+"""The gates that cannot be switched, each with what Pumice does."""
+
+
+class FairSharing(Arguments, rename="camel"):
+    enable: bool = True
+    preemption_strategies: tuple[Strategy, ...] = _BOTH
+
+    def __post_init__(self) -> None:
+        if len(self.preemption_strategies) != 1 and self.preemption_strategies != _BOTH:
+            raise InputError(f"preemptionStrategies must be one strategy, or [{', '.join(_BOTH)}] in this order")
+
+
+class RequeuingStrategy(Arguments, rename="camel"):
+    timestamp: Literal["Eviction", "Creation"] = "Eviction"
+    backoff_limit_count: _Count | None = None
+    backoff_base_seconds: _Count = 60
+    backoff_max_seconds: _Count = 3600
+
+
+class WaitForPodsReady(Arguments, rename="camel"):
+    enable: bool = True
+    timeout: Duration = Duration(1800)
+    recovery_timeout: Duration | None = None
+    block_admission: bool = False
+    requeuing_strategy: RequeuingStrategy = field(default_factory=RequeuingStrategy)
+
+    def __bool__(self) -> bool:
+        return self.enable
+
+
+class AdmissionFairSharing(Arguments, rename="camel"):
+    usage_half_life_time: Duration
+    usage_sampling_interval: Duration = Duration(300)
+    resource_weights: dict[str, Annotated[float, Meta(ge=0)]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.usage_sampling_interval < 1:
+            raise InputError("usageSamplingInterval must be at least 1s")
+
+
+class Transformation(Arguments, rename="camel"):
+    input: str
+    strategy: Literal["Retain", "Replace"] = "Retain"
+    multiply_by: str = ""
+    outputs: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for factor in self.outputs.values():
+            parse_quantity(factor)
+
+
+class ResourceRules(Arguments, rename="camel"):
+    quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
+    exclude_resource_prefixes: tuple[str, ...] = ()
+    transformations: tuple[Transformation, ...] = ()
+
+
+class Integrations(Arguments, rename="camel"):
+    frameworks: tuple[str, ...] | None = None
+    """None means all that Pumice knows."""
+    label_keys_to_copy: tuple[str, ...] = ()
+
+
+class AdmissionArgs(Arguments, rename="camel"):
+    ignored: ClassVar[tuple[str, ...]] = ("overcommit-factor",)
+
+    fair_sharing: bool | FairSharing = False
+    admission_fair_sharing: AdmissionFairSharing | None = None
+    wait_for_pods_ready: WaitForPodsReady | None = None
+    resources: ResourceRules = field(default_factory=ResourceRules)
+    feature_gates: dict[str, bool] = field(default_factory=dict)
+    manage_jobs_without_queue_name: bool = False
+    managed_jobs_namespace_selector: LabelSelector | None = None
+    integrations: Integrations = field(default_factory=Integrations)
+
+    convergence_grace_period: Duration = Duration(60)
+    """How long usage may stay uncovered before work is evicted."""
+    eviction_timeout: Duration = Duration(900)
+    """How long a preemptor counts on the quota of a victim that does not stop."""
+
+    def __post_init__(self) -> None:
+        for name, value in self.feature_gates.items():
+            if name not in _SWITCHES and name not in _FIXED:
+                hint = did_you_mean(name, [*_SWITCHES, *_FIXED]) or f"; it can switch {', '.join(_SWITCHES)}"
+                raise InputError(f"featureGates: Pumice does not have the gate {name[:80]!r}{hint}")
+            if _FIXED.get(name, value) != value:
+                raise InputError(f"featureGates: {name} is always {str(not value).lower()} in Pumice; remove it")
+
+    def gate(self, name: str) -> bool:
+        return self.feature_gates.get(name, True)
+
+    @property
+    def strategies(self) -> tuple[Strategy, ...]:
+        """Empty without fair sharing."""
+        if isinstance(self.fair_sharing, bool):
+            return _BOTH if self.fair_sharing else ()
+        return self.fair_sharing.preemption_strategies if self.fair_sharing.enable else ()

@@ -1,0 +1,188 @@
+"""Kueue's nodes of the quota tree: ClusterQueues and Cohorts.
+
+A node keeps `kept` of its quota to itself and pools the rest with its parent, and only usage beyond `kept` reaches
+the parent. Usage is booked twice, as room on nodes is:
+
+    planned = reservations that stay + claims        what decisions are made with
+    present = all reservations, leaving ones too     a Workload is admitted only where it fits both
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from pumice.model.line import Line
+from pumice.model.queue import Queue, QueueKind
+from pumice.model.resources import EMPTY, FrozenMap, Resources
+from pumice.model.selectors import Selector, Taint, Toleration
+
+if TYPE_CHECKING:
+    from pumice.model.job import Job
+    from pumice.model.workload import Workload
+
+Book = Literal["planned", "present"]
+StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
+VictimPolicy = Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority", "Any"]
+
+
+class Flavor(Struct, frozen=True):
+    name: str
+    labels: FrozenMap[str] = EMPTY
+    taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    topology: str = ""
+    levels: tuple[str, ...] = ()
+
+
+class ResourceGroup(Struct, frozen=True):
+    resources: tuple[str, ...]
+    flavors: tuple[str, ...]
+
+
+class Policy(Struct, frozen=True):
+    """What a ClusterQueue says besides its quota."""
+
+    groups: tuple[ResourceGroup, ...] = ()
+    namespaces: Selector | None = None
+    """None admits from no namespace."""
+    strict: bool = False
+    stop: StopPolicy = "None"
+    within_queue: VictimPolicy = "Never"
+    within_cohort: VictimPolicy = "Never"
+    preempts_to_borrow: bool = False
+    max_victim_priority: int | None = None
+    """The highest priority that it preempts in order to borrow."""
+    next_flavor_if_borrowing: bool = False
+    next_flavor_if_preempting: bool = True
+    prefers_preemption: bool = False
+    checks: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each AdmissionCheck with its flavors; none means all."""
+    by_usage: bool = False
+    """The LocalQueue that has used least goes first."""
+    converges: bool = True
+    fits_nodes: bool = False
+    gather_after: float | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Tally:
+    """What the status of a ClusterQueue or a LocalQueue reports. Amounts are by `pair`."""
+
+    pending: int = 0
+    reserving: int = 0
+    admitted: int = 0
+    reserved: dict[str, int] = field(default_factory=dict)
+    used: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class LocalQueue:
+    key: str
+    exists: bool = False
+    cluster_queue: str = ""
+    stop: StopPolicy = "None"
+    weight: float = 1
+    tally: Tally = field(default_factory=Tally)
+    jobs: dict["Job", None] = field(default_factory=dict)
+    consumed: dict[str, float] = field(default_factory=dict)
+    """Its past usage by resource, decayed."""
+    sampled_at: float = 0.0
+    usage: float = 0.0
+    """`consumed` as one weighted number, with a surcharge for each admission since the last sample."""
+
+
+@dataclass(eq=False, slots=True)
+class Excess:
+    """Usage of one pair that a node's quota does not cover."""
+
+    amount: int
+    since: float
+    inherited: int = 0
+    """The part that was there when Pumice took over. It is only warned of."""
+    stuck: bool = False
+    """Its grace period is over, and nothing that would reduce it may be evicted."""
+
+
+Holder = tuple[tuple[int, float, int], "Job", "Workload"]
+"""A reservation under its rank as a victim: the lowest priority first, then the latest."""
+
+
+class QuotaQueue(Queue):
+    """Plugins read these and never change them."""
+
+    parent: "QuotaQueue | None"
+    children: list["QuotaQueue"]  # type: ignore[assignment]
+    path: tuple["QuotaQueue", ...]
+
+    def __init__(self, name: str, kind: QueueKind) -> None:
+        super().__init__(name, kind)
+        self.borrowing_limit: Resources = EMPTY
+        self.lending_limit: Resources = EMPTY
+        self.policy = Policy()
+        self.flavors: Mapping[str, Flavor] = EMPTY
+        """Those that it lists and that exist."""
+        self.inactive: tuple[str, str] | None = None
+        """Why it admits nothing: a reason in CamelCase, and a message."""
+        self.doubtful = False
+        """Its quota or its place in the tree could not be read."""
+
+        self.subtree: dict[str, int] = {}
+        """Its own quota, plus what its children pool with it."""
+        self.kept: dict[str, int] = {}
+        self.height = 0
+        self.planned: dict[str, int] = {}
+        self.present: dict[str, int] = {}
+        self.lendable: dict[str, int] | None = None
+        """A cache for the policy, by resource; dropped when the tree is edited."""
+        self.share = 0.0
+        """Its weighted share, as of the last session."""
+        self.excess: dict[str, Excess] = {}
+
+        self.line = Line()
+        self.holders: list[Holder] = []
+        """In order. Those that are being evicted are not among them."""
+        self.claimants: dict[Job, Workload] = {}
+        self.leavers: dict[Job, Workload] = {}
+        self.tally = Tally()
+        self.era = object()
+        """Of a root: replaced whenever the tree's input changes."""
+
+    @property
+    def root(self) -> "QuotaQueue":
+        return self.path[-1]
+
+    def walk(self) -> Iterator["QuotaQueue"]:
+        return super().walk()  # type: ignore[return-value]
+
+    def charge(self, amounts: Resources, sign: int, book: Book = "planned") -> None:
+        """Add usage here, and what exceeds `kept` at each ancestor."""
+        for key, amount in amounts.items():
+            change = amount * sign
+            for node in self.path:
+                usage = node.planned if book == "planned" else node.present
+                before = usage.get(key, 0)
+                usage[key] = after = before + change
+                if kept := node.kept.get(key):
+                    change = max(after, kept) - max(before, kept)
+                    if not change:
+                        break
+
+    def pool(self) -> None:
+        """Work out the quota and the usage of a node whose children are done."""
+        self.subtree = dict(self.deserved)
+        self.height = max((child.height + 1 for child in self.children), default=0)
+        self.lendable = None
+        if self.kind == "Cohort":
+            self.planned, self.present, self.allocated = {}, {}, {}
+        for child in self.children:
+            for total, part, kept in (
+                (self.subtree, child.subtree, child.kept),
+                (self.planned, child.planned, child.kept),
+                (self.present, child.present, child.kept),
+                (self.allocated, child.allocated, EMPTY),
+            ):
+                for key, amount in part.items():
+                    total[key] = total.get(key, 0) + max(0, amount - kept.get(key, 0))
+        self.kept = {key: max(0, self.subtree[key] - limit) for key, limit in self.lending_limit.items()}

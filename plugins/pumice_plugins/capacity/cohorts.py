@@ -1,0 +1,60 @@
+"""The half of `capacity` that serves Kueue's ClusterQueues and Cohorts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from pumice.api import Resources, hookimpl
+from pumice.api.kueue import Attempt, Book, Candidate, Demand, Proposal, QuotaQueue, Rules, Run
+from pumice_plugins.capacity import pooling
+from pumice_plugins.capacity.candidates import Classical, surplus
+from pumice_plugins.capacity.fairness import fair_candidates, seniority, tournament
+from pumice_plugins.capacity.flavors import Assigner
+
+
+class CohortPolicy:
+    @hookimpl
+    def assign_flavors(self, attempt: Attempt, rules: Rules) -> Proposal:
+        return Assigner(attempt, rules).propose()
+
+    @hookimpl
+    def order_proposals(self, proposals: Sequence[Proposal], rules: Rules) -> Iterator[Proposal]:
+        if rules.strategies:
+            return tournament(proposals, rules)
+        return iter(sorted(proposals, key=lambda proposal: (proposal.height, seniority(proposal, rules))))
+
+    @hookimpl
+    def quota_fits(self, queue: QuotaQueue, usage: Resources, book: Book) -> bool:
+        return pooling.fits(queue, usage, book)
+
+    @hookimpl
+    def quota_to_hold(self, proposal: Proposal) -> Resources:
+        """A queue that can always take its quota back has no need to keep others from borrowing it."""
+        queue = proposal.queue
+        if queue.policy.within_cohort == "Any":
+            return {}
+        held = {}
+        for key, amount in proposal.usage.items():
+            limit = queue.borrowing_limit.get(key) if proposal.height else 0
+            room = amount if limit is None else queue.deserved[key] + limit - queue.planned.get(key, 0)
+            held[key] = max(0, min(amount, room))
+        return held
+
+    @hookimpl
+    def victim_runs(self, demand: Demand, rules: Rules) -> Iterable[Run]:
+        policy = demand.queue.policy
+        if policy.within_queue == policy.within_cohort == "Never":
+            return ()
+        if rules.strategies:
+            return [Run(fair_candidates(demand, rules), lambda: pooling.fits(demand.queue, demand.usage))]
+        return Classical(demand, rules).runs()
+
+    @hookimpl
+    def fair_share(self, queue: QuotaQueue) -> float:
+        return pooling.share(queue, pooling.borrowed(queue)).weighted
+
+    @hookimpl
+    def uncovered_usage(self, queue: QuotaQueue) -> Resources:
+        return pooling.uncovered(queue)
+
+    @hookimpl
+    def surplus_workloads(self, queue: QuotaQueue, pairs: Sequence[str]) -> Iterable[Candidate]:
+        return surplus(queue, pairs)

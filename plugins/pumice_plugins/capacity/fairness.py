@@ -1,0 +1,111 @@
+"""Fair sharing: the lowest share is served first, and the highest gives way first."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from pumice.api.kueue import Candidate, Demand, Holder, Proposal, QuotaQueue, Rules
+from pumice_plugins.capacity.candidates import OWN, RECLAIMED, candidate, eligible
+from pumice_plugins.capacity.pooling import Share, along_path, borrowed, is_over, share, within_quota
+
+_FAIRLY = "InCohortFairSharing"
+
+
+def seniority(proposal: Proposal, rules: Rules) -> tuple[int, float, int]:
+    workload = proposal.workload
+    return -proposal.job.priority if rules.priority_among_heads else 0, workload.queued_at, workload.serial
+
+
+def tournament(proposals: Sequence[Proposal], rules: Rules) -> Iterator[Proposal]:
+    """Each Cohort promotes the proposal of the child that would have the lowest share with it."""
+    left = {proposal.queue: proposal for proposal in proposals}
+
+    def standing(child: QuotaQueue, proposal: Proposal) -> tuple[bool, Share, tuple[int, float, int]]:
+        loans = borrowed(child, along_path(proposal.queue, proposal.usage)[child])
+        borrows = rules.non_borrowers_first and any(proposal.usage.get(key) for key in loans)
+        return borrows, share(child, loans), seniority(proposal, rules)
+
+    def winner(node: QuotaQueue) -> Proposal | None:
+        if node.kind == "ClusterQueue":
+            return left.get(node)
+        entrants = [(child, best) for child in node.children if (best := winner(child))]
+        return min(entrants, key=lambda entrant: standing(*entrant))[1] if entrants else None
+
+    while left and (best := winner(proposals[0].queue.root)):
+        del left[best.queue]
+        yield best
+
+
+class _Targets:
+    """Candidates by queue, and the descent that picks the queue to take from next."""
+
+    def __init__(self, demand: Demand, holders: Mapping[QuotaQueue, Iterable[Holder]]) -> None:
+        self.demand = demand
+        self._rest = {queue: iter(each) for queue, each in holders.items()}
+        self.first = {queue: holder for queue, rest in self._rest.items() if (holder := next(rest, None))}
+
+    def pop(self, queue: QuotaQueue) -> Holder:
+        holder = self.first.pop(queue)
+        if following := next(self._rest[queue], None):
+            self.first[queue] = following
+        return holder
+
+    def queues(self) -> Iterator[QuotaQueue]:
+        while self.first and (queue := self._richest(self.demand.queue.root)):
+            yield queue
+
+    def _richest(self, node: QuotaQueue) -> QuotaQueue | None:
+        if node.kind == "ClusterQueue":
+            return node if node in self.first else None
+        incoming = along_path(self.demand.queue, self.demand.usage)
+        ranked = []
+        for index, child in enumerate(node.children):
+            if child.kind == "ClusterQueue" and child not in self.first:
+                continue
+            if (loans := borrowed(child, incoming.get(child))) or child in incoming:
+                weightless, value = share(child, loans)
+                # Of equal shares a Cohort goes first, then other queues before the claimant's, then by candidate.
+                tie = (1 + (child is self.demand.queue), self.first[child][0]) if child in self.first else (0, ())
+                ranked.append((not weightless, -value, tie, index))
+        return next((found for *_, index in sorted(ranked) if (found := self._richest(node.children[index]))), None)
+
+
+def fair_candidates(demand: Demand, rules: Rules) -> Iterator[Candidate]:
+    own = demand.queue
+    queues = [
+        queue
+        for queue in own.root.walk()
+        if queue is own or (queue.kind == "ClusterQueue" and is_over(queue, demand.contested))
+    ]
+    owed = rules.reclaim_within_nominal and within_quota(own, {key: demand.usage[key] for key in demand.contested})
+    targets = _Targets(demand, {queue: eligible(queue, demand, rules) for queue in queues})
+    passed_over: dict[QuotaQueue, list[Holder]] = {}
+    for queue in targets.queues():
+        if queue is own or owed:
+            yield candidate(targets.pop(queue), OWN if queue is own else RECLAIMED)
+            continue
+        ours, side = _sides(demand, queue)
+        while queue in targets.first:
+            found = candidate(holder := targets.pop(queue), _FAIRLY)
+            if _is_fair(rules.strategies[0], ours, side, found):
+                yield found
+                break
+            passed_over.setdefault(queue, []).append(holder)
+    for strategy in rules.strategies[1:]:
+        targets = _Targets(demand, {queue: holders[:1] for queue, holders in passed_over.items()})
+        for queue in targets.queues():
+            found = candidate(targets.pop(queue), _FAIRLY)
+            if _is_fair(strategy, *_sides(demand, queue), found):
+                yield found
+
+
+def _sides(demand: Demand, queue: QuotaQueue) -> tuple[Share, QuotaQueue]:
+    """Below the lowest common ancestor: the claimant's share with its request, and the victim's node."""
+    ours = demand.queue.path[len(demand.queue.path_below(queue)) - 1]
+    theirs = queue.path[len(queue.path_below(demand.queue)) - 1]
+    return share(ours, borrowed(ours, along_path(demand.queue, demand.usage)[ours])), theirs
+
+
+def _is_fair(strategy: str, ours: Share, side: QuotaQueue, victim: Candidate) -> bool:
+    if strategy == "LessThanInitialShare":
+        return ours < share(side, borrowed(side))
+    change = along_path(victim.queue, {key: -amount for key, amount in victim.usage.items()})[side]
+    return ours <= share(side, borrowed(side, change))
