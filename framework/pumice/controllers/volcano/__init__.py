@@ -1,0 +1,10 @@
+"""The work of Volcano's controller manager, taken over with --controllers=volcano."""
+
+from typing import Any
+
+from pumice.controllers.base import Context, Controller
+from pumice.controllers.volcano.queues import Queues
+
+
+def controllers(context: Context) -> list[Controller[Any]]:
+    return [Queues(context)]
