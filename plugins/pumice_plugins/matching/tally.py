@@ -39,6 +39,11 @@ class Tally:
                 column[slot] = column[-1]  # type: ignore[call-overload]
                 del column[-1]
 
+    def at(self, row: int) -> tuple[float, float]:
+        """The row's sum without the leavers, and with them."""
+        slot = self._slots.get(row)
+        return (0, 0) if slot is None else (self._staying[slot], self._with_leavers[slot])
+
     def by_row(self, size: int, with_leavers: bool = False) -> FloatArray:
         sums = np.zeros(size)
         sums[np.array(self._rows)] = self._with_leavers if with_leavers else self._staying

@@ -27,7 +27,18 @@ class NodeOrder:
     def __init__(self, args: Args) -> None:
         self._args = args
         self._books: tuple[SelectedPods, CarriedTerms] | None = None
-        self._soft_taints = -1, False
+        self._node_version = -1
+        self._soft_taints = self._images = False
+
+    @hookimpl
+    def session_open(self, session: Session) -> None:
+        nodes = session.nodes
+        if self._node_version != nodes.version:
+            had_images, self._node_version = self._images, nodes.version
+            self._soft_taints = bool(self._args.taints) and preferences.has_soft_taints(nodes)
+            self._images = bool(self._args.images) and any(node.exists and node.images for node in nodes)
+            if had_images or self._images:
+                session.refresh()  # An image's worth on one node depends on how many others have it.
 
     @hookimpl
     def task_counted(self, task: Task, node: Node, sign: int) -> None:
@@ -48,7 +59,7 @@ class NodeOrder:
     def score_each(self, task: Task, nodes: Nodes) -> FloatArray:
         args = self._args
         scores = usage_score(nodes, task.request, args.least_requested, args.most_requested, args.balanced)
-        if args.images and (local := preferences.image_locality(task.images, nodes)) is not None:
+        if self._images and (local := preferences.image_locality(task.images, nodes)) is not None:
             scores += args.images * local
         return scores
 
@@ -56,16 +67,14 @@ class NodeOrder:
     def score_against_the_others(self, session: Session, task: Task, nodes: Nodes) -> FloatArray | None:
         """These scores are scaled to the best feasible node, so no node can be judged by itself."""
         pods, carried = self._books or self._open_books(session)
-        if self._soft_taints[0] != nodes.version:
-            self._soft_taints = nodes.version, preferences.has_soft_taints(nodes)
         rules, pod_rules = task.node_rules, task.pod_rules
-        if not (rules.preferred or pod_rules or carried.tallies or self._soft_taints[1]):
+        if not (rules.preferred or pod_rules or carried.tallies or self._soft_taints):
             return None
         args = self._args
         parts = []
         if args.node_affinity and rules.preferred:
             parts.append((args.node_affinity, preferences.node_affinity(rules, nodes)))
-        if args.taints and self._soft_taints[1]:
+        if self._soft_taints:
             parts.append((args.taints, preferences.taint_toleration(rules, nodes)))
         if args.pod_affinity and (carried.tallies or (pod_rules and pod_rules.preferred)):
             parts.append((args.pod_affinity, preferences.pod_affinity(task, pods, carried, nodes)))

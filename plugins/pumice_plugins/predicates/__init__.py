@@ -21,6 +21,8 @@ from pumice.api import (
 )
 from pumice_plugins.matching.nodes import unselected, untolerated
 from pumice_plugins.predicates.neighbours import Neighbours
+from pumice_plugins.predicates.volumes import Volumes
+from pumice_plugins.predicates.volumes.catalog import KINDS as STORAGE_KINDS
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
@@ -46,32 +48,43 @@ class Predicates:
             "volumebinding.weight",
         )
 
-    watches: tuple[Kind, ...] = (kinds.NAMESPACE,)
+    watches = (kinds.NAMESPACE, *STORAGE_KINDS)
+    needs = ((kinds.VOLUME, "patch"), (kinds.VOLUME_CLAIM, "patch"))
     treats_alike = True
 
     def __init__(self, args: Args) -> None:
         self._args = args
         self._neighbours: Neighbours | None = None
+        self._volumes: Volumes | None = None
 
     @hookimpl
     def task_counted(self, task: Task, node: Node, sign: int) -> None:
         neighbours = self._neighbours
         if neighbours and (neighbours.pods.in_use or task.pod_rules or task.host_ports):
             neighbours.count(task, node, sign)
+        if self._volumes and task.volume_claims:
+            self._volumes.usage.count(task, node, sign)
 
     @hookimpl
     def object_changed(self, session: Session, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is kinds.NAMESPACE and self._neighbours:
             self._neighbours.pods.namespaces_changed()
             session.wake()
+        elif kind in STORAGE_KINDS and self._volumes and (obj := new or old):
+            self._volumes.changed(kind, obj, gone=new is None)
+            session.wake()
 
     @hookimpl
-    def filter_task(self, task: Task) -> Reason | None:
-        if not task.resource_claims:
-            return None
-        names = ", ".join(task.resource_claims)
-        message = f"Pumice cannot allocate resource claims ({names}); use device plugins, or another scheduler"
-        return Reason(message, "ResourceClaims", permanent=True)
+    def filter_task(self, session: Session, task: Task) -> Reason | None:
+        if task.resource_claims:
+            names = ", ".join(task.resource_claims)
+            message = f"Pumice cannot allocate resource claims ({names}); use device plugins, or another scheduler"
+            return Reason(message, "ResourceClaims", permanent=True)
+        return self._storage(session).problem(task) if task.volume_claims else None
+
+    @hookimpl
+    def before_bind(self, session: Session, task: Task, node: Node) -> Reason | None:
+        return self._storage(session).prepare(task, node) if task.volume_claims else None
 
     @hookimpl(specname="filter_nodes")
     def filter_by_node(self, task: Task, nodes: Nodes) -> list[RuledOut] | None:
@@ -93,7 +106,7 @@ class Predicates:
         if neighbours is None:
             neighbours = self._neighbours = Neighbours(session)
         rules = task.pod_rules
-        if not (rules or task.host_ports or neighbours.repelling.tallies):
+        if not (rules or task.host_ports or task.volume_claims or neighbours.repelling.tallies):
             return None
         args = self._args
         ruled_out: list[RuledOut] = []
@@ -107,7 +120,17 @@ class Predicates:
             ruled_out += neighbours.repelled(task, nodes)
         if rules and args.spread:
             ruled_out += neighbours.skewed(task, [spread for spread in rules.spread if spread.hard], nodes)
+        if task.volume_claims:
+            ruled_out += self._storage(session).ruled_out(task, nodes)
         return ruled_out or None
+
+    def _storage(self, session: Session) -> Volumes:
+        if self._volumes is None:
+            args = self._args
+            self._volumes = Volumes(
+                session, binding=args.volume_binding, zones=args.volume_zone, limits=args.volume_limits
+            )
+        return self._volumes
 
 
 def _cordoned(nodes: Nodes) -> BoolArray | None:

@@ -19,7 +19,6 @@ class Neighbours:
         self.pods = SelectedPods(session)
         self.repelling = CarriedTerms(session)
         self._ports: dict[tuple[int, str], dict[str, Tally]] = {}
-        self._last_kinship: tuple[object, bool] = None, False
         for task, node in placed(session):
             self.count(task, node, 1)
 
@@ -63,7 +62,7 @@ class Neighbours:
             yield _unlabelled(nodes, term.topology_key, "pod affinity")
         # The first of a group of pods that want each other may go anywhere.
         if any(mask.any() for mask in near) or not selects(self._session, terms, task):
-            yield RuledOut(~np.logical_and.reduce(near), "pod affinity", lasting=not self._has_kin(task, terms))
+            yield RuledOut(~np.logical_and.reduce(near), "pod affinity")
 
     def skewed(self, task: Task, spreads: list[Spread], nodes: Nodes) -> Iterator[RuledOut]:
         for spread in spreads:
@@ -74,14 +73,6 @@ class Neighbours:
             most = fewest + spread.max_skew - selects(self._session, (spread.term,), task)
             yield _unlabelled(nodes, label, "topology spread")
             yield RuledOut((counts > most).take(domains.codes), f"topology spread over {label}")
-
-    def _has_kin(self, task: Task, terms: Terms) -> bool:
-        """Whether its own job has a pod that the terms select, so that the answer depends on where that one goes."""
-        kin = task.job.tasks.values() if task.job else (task,)
-        question = task.job or task, len(kin), terms
-        if self._last_kinship[0] != question:
-            self._last_kinship = question, any(selects(self._session, terms, other) for other in kin)
-        return self._last_kinship[1]
 
 
 def _near(tally: Tally, term: PodTerm, nodes: Nodes) -> BoolArray:

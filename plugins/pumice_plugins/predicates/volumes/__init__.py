@@ -1,0 +1,167 @@
+"""The filters for PersistentVolumeClaims, and the binding of those that wait for their first pod.
+
+Nothing is written until a whole gang has its nodes. From then on the API objects carry the decision: a volume's
+`claimRef`, or a claim's `selected-node`. The gang keeps its nodes until every claim is bound.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pumice.api import BoolArray, Kind, Node, Nodes, Object, Reason, RuledOut, Session, Task, kinds, patch
+from pumice_plugins.matching.pods import placed
+from pumice_plugins.predicates.volumes.catalog import Catalog
+from pumice_plugins.predicates.volumes.objects import SELECTED_NODE, Claim, Volume
+from pumice_plugins.predicates.volumes.usage import Choice, Usage, claim_keys
+
+_RESEND_SECONDS = 5.0
+
+
+class Volumes:
+    def __init__(self, session: Session, *, binding: bool, zones: bool, limits: bool) -> None:
+        self._session = session
+        self._binding, self._zones, self._limits = binding, zones, limits
+        self._catalog = Catalog(session)
+        self.usage = Usage(self._catalog)
+        self._sent: dict[str, tuple[Object, float]] = {}
+        """For each claim, the object that was last patched for it, and when."""
+        for task, node in placed(session):
+            if task.volume_claims:
+                self.usage.count(task, node, 1)
+
+    def changed(self, kind: Kind, obj: Object, *, gone: bool) -> None:
+        meta = obj["metadata"]
+        key = f"{meta['namespace']}/{meta['name']}" if kind.namespaced else meta["name"]
+        before = self._catalog.volumes.get(key)
+        self._catalog.update(kind, key, None if gone else obj)
+        if kind is kinds.VOLUME_CLAIM:
+            self._sent.pop(key, None)
+            self.usage.recount([key])
+        elif kind is kinds.VOLUME:
+            holders = [volume.claim_key for volume in (before, self._catalog.volumes.get(key)) if volume]
+            self.usage.recount([*holders, self.usage.taken.get(key, "")])
+        elif kind is kinds.STORAGE_CLASS:
+            self.usage.recount(list(self.usage.users))
+
+    def problem(self, task: Task) -> Reason | None:
+        """What keeps the pod from every node."""
+        for key in claim_keys(task):
+            claim = self._catalog.claims.get(key)
+            if claim is None:
+                code, fault = "ClaimMissing", "does not exist"
+            elif claim.deleting:
+                code, fault = "ClaimMissing", "is being deleted"
+            elif claim.lost or (claim.bound and not self._catalog.volume_of(claim)):
+                code, fault = "VolumeMissing", f"is bound to the volume {claim.volume_name}, which does not exist"
+            elif self._binding and not (claim.bound or self._catalog.waits_for_pod(claim)):
+                code, fault = "ClaimUnbound", "is not bound yet, and its storage class does not wait for a pod"
+            else:
+                continue
+            return Reason(f"PersistentVolumeClaim {key} {fault}", code, permanent=True)
+        return None
+
+    def ruled_out(self, task: Task, nodes: Nodes) -> Iterator[RuledOut]:
+        self.usage.settle()
+        claims = self._claims(task)
+        for claim in claims:
+            users = self.usage.users.get(claim.key, ()) if claim.one_pod else ()
+            if any(other.state.stays or nodes.with_leavers for other in users):
+                yield RuledOut(nodes.usable, f"ReadWriteOncePod claim {claim.key} is in use")
+            if volume := self._catalog.volume_of(claim):
+                yield from self._out_of_reach(claim, volume)
+            elif self._binding and self._catalog.waits_for_pod(claim):
+                yield from self._against_the_choice(claim, nodes)
+        if self._binding:
+            yield from self._without_volumes(self.usage.undecided(claims))
+        if self._limits:
+            yield from self._over_limits(task, nodes)
+
+    def prepare(self, task: Task, node: Node) -> Reason | None:
+        """Start binding the pod's claims; None once they are all bound to volumes that the node can reach."""
+        if problem := self.problem(task) or self._foreign_claim(task):
+            return problem
+        self.usage.settle()
+        waiting, wrote = [], False
+        for claim in self._claims(task) if self._binding else ():
+            volume = self._catalog.volume_of(claim)
+            if not (claim.bound and volume and self._catalog.reach(volume.affinity)[node.row]):
+                waiting.append(claim.key)
+            if choice := self.usage.choices.get(claim.key):
+                self._send(claim, choice)
+                wrote = True
+        if not waiting:
+            return None
+        message = f"waiting for a volume on node {node.name} for PersistentVolumeClaim {', '.join(waiting)}"
+        return Reason(message, "VolumeBinding", retry_after=_RESEND_SECONDS if wrote else None)
+
+    def _foreign_claim(self, task: Task) -> Reason | None:
+        """An ephemeral volume's claim may be left over from an earlier pod of the same name."""
+        for volume in (task.pod.get("spec") or {}).get("volumes") or ():
+            key = f"{task.key}-{volume.get('name')}"
+            if volume.get("ephemeral") is not None and self._catalog.claims[key].owner_uid != task.uid:
+                return Reason(f"PersistentVolumeClaim {key} was not made for this pod", "ClaimMissing")
+        return None
+
+    def _claims(self, task: Task) -> list[Claim]:
+        return list(filter(None, map(self._catalog.claims.get, claim_keys(task))))
+
+    def _out_of_reach(self, claim: Claim, volume: Volume) -> Iterator[RuledOut]:
+        if self._binding and volume.affinity is not None:
+            outside = ~self._catalog.reach(volume.affinity)
+            yield RuledOut(outside, f"node affinity of the volume of claim {claim.key}", lasting=True)
+        if self._zones and volume.zones:
+            outside = ~self._catalog.in_zones(volume)
+            yield RuledOut(outside, f"not in the zone of the volume of claim {claim.key}", lasting=True)
+
+    def _against_the_choice(self, claim: Claim, nodes: Nodes) -> Iterator[RuledOut]:
+        """Another pod that shares the claim, or an earlier attempt, may have settled where its volume will be."""
+        choice = self.usage.choices.get(claim.key)
+        if not (choice or claim.selected_node):
+            return
+        if not claim.many_nodes:
+            allowed = np.zeros(len(nodes), bool)
+            if node := choice.node if choice else nodes.get(claim.selected_node):
+                allowed[node.row] = True
+        elif choice and choice.volume:
+            allowed = self._catalog.reach(choice.volume.affinity)
+        else:
+            allowed = self._catalog.provisionable(claim)
+        yield RuledOut(~allowed, f"claim {claim.key} is being bound elsewhere", lasting=not choice)
+
+    def _without_volumes(self, claims: list[Claim]) -> Iterator[RuledOut]:
+        earlier: dict[str, list[BoolArray]] = {}
+        for claim in claims:
+            pool = self._catalog.pool(claim.wants.storage_class)
+            suiting = pool.suiting(claim, self.usage.taken)
+            rivals = earlier.setdefault(claim.wants.storage_class, [])
+            # Each of the pod's earlier claims may take one of the same volumes.
+            found = pool.count_by_row(suiting) > sum(bool((suiting & rival).any()) for rival in rivals)
+            rivals.append(suiting)
+            lacking = ~(found | self._catalog.provisionable(claim))
+            yield RuledOut(lacking, f"no volume for claim {claim.key}", lasting=not self.usage.taken)
+
+    def _over_limits(self, task: Task, nodes: Nodes) -> Iterator[RuledOut]:
+        handles: dict[str, list[str]] = {}
+        for driver, handle in self.usage.disks(task):
+            handles.setdefault(driver, []).append(handle)
+        for driver, wanted in handles.items():
+            held, gained = self.usage.attachments(driver, wanted, nodes)
+            over = (gained > 0) & (held + gained > self._catalog.limit(driver))
+            yield RuledOut(over, f"no room to attach more volumes of {driver}")
+
+    def _send(self, claim: Claim, choice: Choice) -> None:
+        target = choice.volume.obj if choice.volume else claim.obj
+        sent, when = self._sent.get(claim.key, (None, 0.0))
+        if sent is target and self._session.now < when + _RESEND_SECONDS:
+            return
+        self._sent[claim.key] = target, self._session.now
+        if choice.volume:
+            holder = {field: claim.obj["metadata"][field] for field in ("namespace", "name", "uid")}
+            changes: Object = {
+                "metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
+                "spec": {"claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **holder}},
+            }
+        else:
+            changes = {"metadata": {"annotations": {SELECTED_NODE: choice.node.name}}}
+        kind = kinds.VOLUME if choice.volume else kinds.VOLUME_CLAIM
+        self._session.write(patch(kind, target, changes, unchanged=True))

@@ -1,0 +1,132 @@
+"""The cluster's storage objects, read once each, and the nodes that each volume reaches."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pumice.api import BoolArray, FloatArray, InputError, IntArray, Kind, Node, NodeTerm, Object, Session, kinds
+from pumice_plugins.matching.nodes import matching, partition
+from pumice_plugins.predicates.volumes.objects import ZONE_LABELS, Claim, StorageClass, Volume, attach_limits
+from pumice_plugins.predicates.volumes.pool import Pool
+
+KINDS = (kinds.VOLUME_CLAIM, kinds.VOLUME, kinds.STORAGE_CLASS, kinds.CSI_NODE)
+
+
+class Catalog:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.claims: dict[str, Claim] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.classes: dict[str, StorageClass] = {}
+        self._limits: dict[str, dict[str, int]] = {}
+        self._shelves: dict[Kind, tuple[dict[str, Any], Callable[[Object], object]]] = {
+            kinds.VOLUME_CLAIM: (self.claims, Claim),
+            kinds.VOLUME: (self.volumes, Volume),
+            kinds.STORAGE_CLASS: (self.classes, StorageClass),
+            kinds.CSI_NODE: (self._limits, attach_limits),
+        }
+        self._reserved: dict[str, dict[str, Volume]] = {}
+        """The volumes whose `claimRef` names a claim, by its key."""
+        self._node_version = -1
+        self._pools: dict[str, Pool] = {}
+        self._pooled_rows: dict[tuple[NodeTerm, ...] | None, IntArray] = {}
+        self._limit_columns: dict[str, FloatArray] = {}
+        for kind in KINDS:
+            for key, obj in session.objects(kind).items():
+                self.update(kind, key, obj)
+
+    def update(self, kind: Kind, key: str, obj: Object | None) -> None:
+        shelf, read = self._shelves[kind]
+        old = shelf.pop(key, None)
+        if obj:
+            try:
+                shelf[key] = read(obj)
+            except (InputError, AttributeError, KeyError, TypeError, ValueError) as error:
+                self._session.warn(obj, "Malformed", f"this {kind.name} is left out: {error}")
+        if kind is kinds.CSI_NODE:
+            self._limit_columns.clear()
+        elif kind is kinds.VOLUME:
+            self._reindex(old, self.volumes.get(key))
+
+    def volume_of(self, claim: Claim) -> Volume | None:
+        """The volume that it is bound to, or that the PersistentVolume controller is about to bind it to."""
+        if claim.volume_name:
+            return self.volumes.get(claim.volume_name)
+        for volume in self._reserved.get(claim.key, {}).values():
+            if volume.claim_uid in ("", claim.uid) and volume.offers.size >= claim.wants.size and not volume.deleting:
+                return volume
+        return None
+
+    def waits_for_pod(self, claim: Claim) -> bool:
+        storage_class = self.classes.get(claim.wants.storage_class)
+        return bool(storage_class and storage_class.waits_for_pod and not claim.volume_name)
+
+    def is_open(self, claim: Claim) -> bool:
+        """Whether it is for the scheduler to choose its volume, or the node to make one for."""
+        return self.waits_for_pod(claim) and not claim.selected_node and not self.volume_of(claim)
+
+    def attachment(self, claim: Claim) -> tuple[str, str] | None:
+        """The CSI driver that attaches it, and a name for the disk."""
+        if volume := self.volumes.get(claim.volume_name):
+            return (volume.driver, volume.handle) if volume.driver else None
+        storage_class = self.classes.get(claim.wants.storage_class)
+        return (storage_class.provisioner, claim.key) if storage_class and storage_class.provisioner else None
+
+    def reach(self, affinity: Sequence[NodeTerm] | None) -> BoolArray:
+        nodes = self._session.nodes
+        return nodes.usable if affinity is None else matching(nodes, affinity)
+
+    def in_zones(self, volume: Volume) -> BoolArray:
+        """A node with no zone or region label at all is taken to be in every zone."""
+
+        def fits(place: tuple[tuple[str, str], ...] | None) -> bool:
+            labels = dict(place or ())
+            return not labels or all(
+                labels.get(label, labels.get(ZONE_LABELS[label])) in zones.split("__") for label, zones in volume.zones
+            )
+
+        mask: BoolArray = partition(self._session.nodes, "zone labels", _zone_labels).judge(fits)
+        return mask
+
+    def provisionable(self, claim: Claim) -> BoolArray:
+        storage_class = self.classes[claim.wants.storage_class]
+        return self.reach((storage_class.topologies or None) if storage_class.provisioner else ())
+
+    def pool(self, storage_class: str) -> Pool:
+        self._follow_nodes()
+        if storage_class not in self._pools:
+            free = [each for each in self.volumes.values() if each.free and each.offers.storage_class == storage_class]
+            for volume in free:
+                if volume.affinity not in self._pooled_rows:
+                    self._pooled_rows[volume.affinity] = self.reach(volume.affinity).nonzero()[0]
+            self._pools[storage_class] = Pool(free, self._pooled_rows, len(self._session.nodes))
+        return self._pools[storage_class]
+
+    def limit(self, driver: str) -> FloatArray:
+        self._follow_nodes()
+        if driver not in self._limit_columns:
+            limits = [self._limits.get(node.name, {}).get(driver, np.inf) for node in self._session.nodes]
+            self._limit_columns[driver] = np.array(limits, float)
+        return self._limit_columns[driver]
+
+    def _reindex(self, old: Volume | None, new: Volume | None) -> None:
+        if old and old.claim_key:
+            del self._reserved[old.claim_key][old.name]
+            if not self._reserved[old.claim_key]:
+                del self._reserved[old.claim_key]
+        if new and new.claim_key:
+            self._reserved.setdefault(new.claim_key, {})[new.name] = new
+        for volume in (old, new):
+            if volume and volume.free:
+                self._pools.pop(volume.offers.storage_class, None)
+
+    def _follow_nodes(self) -> None:
+        if self._node_version != self._session.nodes.version:
+            self._node_version = self._session.nodes.version
+            for cache in (self._pools, self._pooled_rows, self._limit_columns):
+                cache.clear()
+
+
+def _zone_labels(node: Node) -> tuple[tuple[str, str], ...]:
+    return tuple((label, node.labels[label]) for label in ZONE_LABELS if label in node.labels)

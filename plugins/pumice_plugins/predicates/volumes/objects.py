@@ -1,0 +1,115 @@
+"""PersistentVolumeClaims, PersistentVolumes and StorageClasses, as far as placing a pod depends on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pumice.api import NodeTerm, Object, Requirement, Selector, parse_resources, read_node_terms, read_selector
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+ZONE_LABELS = {
+    "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region": "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+"""Each with its present name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Storage:
+    """What a claim asks for, or a volume offers."""
+
+    storage_class: str
+    size: int
+    access_modes: frozenset[str]
+    volume_mode: str
+    attributes_class: str
+
+    @classmethod
+    def read(cls, obj: Object, amounts: Object | None, place: str) -> "Storage":
+        spec = obj.get("spec") or {}
+        return cls(
+            _annotations(obj).get(_OLD_CLASS, spec.get("storageClassName") or ""),
+            parse_resources(amounts, place).get("storage", 0),
+            frozenset(spec.get("accessModes") or ()),
+            spec.get("volumeMode") or "Filesystem",
+            spec.get("volumeAttributesClassName") or "",
+        )
+
+    def covers(self, wanted: "Storage") -> bool:
+        return (
+            self.size >= wanted.size
+            and self.access_modes >= wanted.access_modes
+            and (self.volume_mode, self.attributes_class) == (wanted.volume_mode, wanted.attributes_class)
+        )
+
+
+class Claim:
+    def __init__(self, obj: Object) -> None:
+        meta, spec = obj["metadata"], obj.get("spec") or {}
+        phase = (obj.get("status") or {}).get("phase")
+        self.obj = obj
+        self.key = f"{meta['namespace']}/{meta['name']}"
+        self.uid: str = meta["uid"]
+        self.wants = Storage.read(obj, (spec.get("resources") or {}).get("requests"), "spec.resources.requests")
+        self.selector = read_selector(spec.get("selector"), "spec.selector") or Selector()
+        self.volume_name: str = spec.get("volumeName") or ""
+        self.bound = bool(self.volume_name) and (
+            phase == "Bound" or "pv.kubernetes.io/bind-completed" in _annotations(obj)
+        )
+        self.lost = phase == "Lost"
+        self.deleting = bool(meta.get("deletionTimestamp"))
+        self.selected_node = _annotations(obj).get(SELECTED_NODE, "")
+        self.owner_uid = next(
+            (ref.get("uid") for ref in meta.get("ownerReferences") or () if ref.get("controller")), ""
+        )
+        self.one_pod = "ReadWriteOncePod" in self.wants.access_modes
+        self.many_nodes = not self.wants.access_modes.isdisjoint(("ReadWriteMany", "ReadOnlyMany"))
+
+
+class Volume:
+    def __init__(self, obj: Object) -> None:
+        meta, spec = obj["metadata"], obj.get("spec") or {}
+        holder, csi = spec.get("claimRef") or {}, spec.get("csi") or {}
+        self.obj = obj
+        self.name: str = meta["name"]
+        self.labels: Mapping[str, str] = meta.get("labels") or {}
+        self.offers = Storage.read(obj, spec.get("capacity"), "spec.capacity")
+        self.affinity = read_node_terms((spec.get("nodeAffinity") or {}).get("required"), "spec.nodeAffinity.required")
+        self.zones = tuple((label, self.labels[label]) for label in ZONE_LABELS if label in self.labels)
+        self.claim_key = f"{holder.get('namespace')}/{holder.get('name')}" if holder else ""
+        self.claim_uid: str = holder.get("uid") or ""
+        self.deleting = bool(meta.get("deletionTimestamp"))
+        phase = (obj.get("status") or {}).get("phase", "Available")
+        self.free = phase == "Available" and not (holder or self.deleting)
+        self.driver: str = csi.get("driver") or _annotations(obj).get("pv.kubernetes.io/migrated-to", "")
+        self.handle: str = csi.get("volumeHandle") or self.name
+
+
+class StorageClass:
+    def __init__(self, obj: Object) -> None:
+        self.waits_for_pod = obj.get("volumeBindingMode") == "WaitForFirstConsumer"
+        self.provisioner: str = (obj.get("provisioner") or "").removeprefix("kubernetes.io/no-provisioner")
+        self.topologies = tuple(
+            NodeTerm(
+                tuple(
+                    Requirement(rule["key"], "In", tuple(rule["values"]))
+                    for rule in term.get("matchLabelExpressions") or ()
+                )
+            )
+            for term in obj.get("allowedTopologies") or ()
+        )
+
+
+def attach_limits(csi_node: Object) -> dict[str, int]:
+    """How many volumes of each driver a node can have attached."""
+    return {
+        driver["name"]: int(count)
+        for driver in (csi_node.get("spec") or {}).get("drivers") or ()
+        if (count := (driver.get("allocatable") or {}).get("count")) is not None
+    }
+
+
+def _annotations(obj: Object) -> Mapping[str, str]:
+    return obj["metadata"].get("annotations") or {}
