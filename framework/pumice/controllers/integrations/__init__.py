@@ -1,0 +1,48 @@
+"""Jobs and pods that wait for Kueue's quota: a Workload is made for each, and they run only while it is admitted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pluggy
+
+from pumice.controllers.base import Context, Controller
+from pumice.controllers.integrations.jobs import JobController
+from pumice.controllers.integrations.pod_groups import PodController
+from pumice.errors import InputError
+from pumice.manifests.job_kinds import BatchJob, JobKind
+from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue_pods import Scope
+from pumice.manifests.store import Store
+from pumice.options import Options
+from pumice.session.conf import Conf
+
+
+class _Hooks:
+    @pluggy.HookspecMarker("pumice")
+    def job_kinds(self) -> Sequence[JobKind]:
+        """The kinds of job that this module adds. Return the same objects each time."""
+        raise NotImplementedError
+
+
+def job_kinds(conf: Conf) -> list[JobKind]:
+    """batch/v1 Job, then the kinds of the installed plugins."""
+    manager = pluggy.PluginManager("pumice")
+    manager.add_hookspecs(_Hooks)
+    for name in sorted(conf.job_kinds, reverse=True):
+        manager.register(conf.job_kinds[name], name)
+    found: dict[str, JobKind] = {}
+    for each in (BatchJob(), *(each for answer in manager.hook.job_kinds() for each in answer)):
+        if found.setdefault(repr(each.kind), each) is not each:
+            raise InputError(f"two entry points of pumice.job_kinds define {each.kind!r}; uninstall one")
+    return list(found.values())
+
+
+def scope(store: Store, conf: Conf, options: Options) -> Scope:
+    args = conf.action_args("enqueue")
+    args = args if isinstance(args, AdmissionArgs) else AdmissionArgs()
+    return Scope(store, options.scheduler_names, job_kinds(conf), args, enabled="kueue" in options.controllers)
+
+
+def controllers(context: Context) -> list[Controller[Any]]:
+    managed = scope(context.store, context.conf, context.options)
+    return [*(JobController(context, managed, each) for each in managed.job_kinds), PodController(context, managed)]

@@ -1,0 +1,154 @@
+"""The controller of pods that belong to no job."""
+
+from collections.abc import Iterable, Iterator
+
+from pumice.controllers.base import Context, Effect
+from pumice.controllers.integrations.lifecycle import Integration, Tenant
+from pumice.controllers.integrations.pod_tenants import LonePod, PodGroup, StatefulPods, is_live
+from pumice.manifests.kinds import DEPLOYMENT, POD, STATEFUL_SET, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.status import is_true
+from pumice.manifests.kueue_pods import MANAGED, Owner, Scope, is_gated, marked, workload_name
+from pumice.manifests.meta import annotations_of, is_deleting, key_of, labels_of, spec_of
+from pumice.manifests.writes import Event, delete, patch
+
+_OF_PODS = (POD, DEPLOYMENT, STATEFUL_SET)
+
+
+def _by_stateful_set(workload: Object) -> list[str]:
+    meta = workload["metadata"]
+    owners = meta.get("ownerReferences") or ()
+    return [f"{meta['namespace']}/{owner['name']}" for owner in owners if owner["kind"] == STATEFUL_SET.name]
+
+
+def _is_of_pods(workload: Object) -> bool:
+    owners = workload["metadata"].get("ownerReferences") or ()
+    return any((owner["apiVersion"], owner["kind"]) in (("v1", "Pod"), ("apps/v1", "StatefulSet")) for owner in owners)
+
+
+class PodController(Integration):
+    """Keys are those of the Workloads, which need not exist."""
+
+    def __init__(self, context: Context, scope: Scope) -> None:
+        super().__init__(context, scope)
+        self.kinds = (*self.kinds, POD, *scope.kinds)
+        self.needs = (*self.needs, (POD, "patch"), (POD, "delete"))
+        self._members: dict[str, dict[str, None]] = {}
+        self._keys: dict[str, str] = {}
+        """The Workload's key by the pod's."""
+        self._warned: dict[str, str] = {}
+        """The UID, by key, of each pod that has been told that it cannot be held."""
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterator[str]:
+        if not (obj := new or old):
+            return
+        key = key_of(obj)
+        if kind is POD:
+            yield from self._file(key)
+        elif kind is WORKLOAD:
+            if key in self._members or _is_of_pods(obj):
+                yield key
+        elif kind in self.scope.kinds:
+            if kind is STATEFUL_SET:
+                yield from self.store.index(WORKLOAD, _by_stateful_set)[key]
+            for pod_key in self.scope.pods_moved(kind, old, new):
+                yield from self._file(pod_key)
+
+    def subject(self, key: str) -> Object | None:
+        return next((self.store.get(POD, pod_key) for pod_key in self._members.get(key, ())), None)
+
+    def reconcile(self, key: str, now: float) -> Iterable[Effect]:
+        workload = self.store.get(WORKLOAD, key)
+        found = (self.store.get(POD, pod_key) for pod_key in self._members.get(key, ()))
+        pods = sorted(filter(None, found), key=lambda pod: pod["metadata"].get("creationTimestamp", ""))
+        chores = [effect for pod in pods for effect in self._look_after(pod, key)]
+        if chores:
+            return chores
+        tenant = self._tenant(key, [pod for pod in pods if self.scope.can_hold(pod)], workload)
+        if workload and not is_deleting(workload) and self._is_stale(workload, tenant):
+            return [delete(WORKLOAD, workload)]
+        return self.follow(key, tenant, workload if tenant or (workload and _is_of_pods(workload)) else None, now)
+
+    def _file(self, pod_key: str) -> Iterator[str]:
+        """Note which Workload a pod is for now, and yield the keys that this touches."""
+        pod = self.store.get(POD, pod_key)
+        key = self._key_of(pod) if pod else None
+        if (before := self._keys.get(pod_key)) not in (None, key) and before:
+            del self._keys[pod_key], self._members[before][pod_key]
+            if not self._members[before]:
+                del self._members[before]
+            self._warned.pop(pod_key, None)
+            yield before
+        if key:
+            self._keys[pod_key] = key
+            self._members.setdefault(key, {})[pod_key] = None
+            yield key
+
+    def _key_of(self, pod: Object) -> str | None:
+        labels, given = labels_of(pod), annotations_of(pod).get(WORKLOAD_NAME)
+        if given and QUEUE_NAME not in labels and MANAGED not in labels:
+            return None
+        top = self.scope.top_of(POD, pod)
+        if not top and (given or MANAGED in labels):
+            top = Owner(POD, pod)
+        if not top or top.kind not in _OF_PODS:
+            return None
+        name = self.scope.own_workload_name(pod, top)
+        return f"{pod['metadata']['namespace']}/{name}" if given in (None, name) else None
+
+    def _look_after(self, pod: Object, key: str) -> Iterator[Effect]:
+        """What a pod needs whatever its Workload does."""
+        meta = pod["metadata"]
+        if not is_live(pod):
+            if MANAGED in (finalizers := meta.get("finalizers") or ()):
+                left = [name for name in finalizers if name != MANAGED]
+                yield patch(POD, pod, {"metadata": {"finalizers": left or None}}, unchanged=True)
+        elif not self.scope.can_hold(pod):
+            if self._warned.get(key_of(pod)) != meta["uid"]:
+                self._warned[key_of(pod)] = meta["uid"]
+                yield Event(pod, "NotHeldForQuota", self._why_not_held(pod), warning=True)
+        elif top := self.scope.top_of(POD, pod):
+            # The pod keeps its queue even if the owner that named it goes first.
+            marks: Object = {}
+            queue = self.scope.queue_of(*top)
+            if queue and QUEUE_NAME not in labels_of(pod):
+                marks["labels"] = {QUEUE_NAME: queue}
+            if top.kind is STATEFUL_SET and not marked(pod, POD_GROUP_NAME):
+                marks["annotations"] = {POD_GROUP_NAME: key.partition("/")[2]}
+            if marks:
+                yield patch(POD, pod, {"metadata": marks})
+
+    def _why_not_held(self, pod: Object) -> str:
+        theirs = spec_of(pod).get("schedulerName") or "default-scheduler"
+        ours = min(self.scope.scheduler_names, key=lambda name: (name != "pumice", name))
+        return (
+            f"This pod names a queue, but it cannot be held for quota and is not charged: {theirs} places it, and "
+            f"Pumice has no webhook to gate it. Set schedulerName: {ours}, or run it in a Job"
+        )
+
+    def _tenant(self, key: str, pods: list[Object], workload: Object | None) -> Tenant | None:
+        top = self.scope.top_of(POD, pods[0]) if pods else None
+        owners = (self.store.get(STATEFUL_SET, owner) for owner in _by_stateful_set(workload)) if workload else ()
+        name = key.partition("/")[2]
+        for owner in filter(None, owners):
+            if pods or name == workload_name(STATEFUL_SET, owner):
+                top = Owner(STATEFUL_SET, owner)
+        if top and top.kind is STATEFUL_SET:
+            return StatefulPods(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)
+        if not pods:
+            return None
+        top = top or Owner(POD, pods[0])
+        grouped = marked(pods[0], POD_GROUP_NAME)
+        if grouped and not any(map(is_live, pods)) and not workload:
+            return None
+        return (PodGroup if grouped else LonePod)(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)
+
+    def _is_stale(self, workload: Object, tenant: Tenant | None) -> bool:
+        """Whether the Workload outlived its use, in a way that the garbage collector cannot see."""
+        if isinstance(tenant, StatefulPods):
+            gone = spec_of(tenant.obj).get("replicas") == 0 or self.scope.queue_of(STATEFUL_SET, tenant.obj) is None
+            return gone and not any(not is_gated(pod) for pod in tenant.live)
+        if isinstance(tenant, PodGroup) and is_true(workload, "Finished"):
+            owners = {owner["uid"] for owner in workload["metadata"].get("ownerReferences") or ()}
+            return bool(tenant.live) and not any(pod["metadata"]["uid"] in owners for pod in tenant.pods)
+        return False

@@ -1,0 +1,219 @@
+"""Pods that belong to no job: one alone, a pod group, or those of a StatefulSet.
+
+Pods cannot be suspended. They wait unplaced until they are released, and stopping them means deleting them.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+
+from pumice.controllers.base import Effect
+from pumice.controllers.integrations import workloads
+from pumice.controllers.integrations.lifecycle import Tenant
+from pumice.controllers.integrations.templates import Grant
+from pumice.errors import InputError
+from pumice.manifests.job_kinds import Ending
+from pumice.manifests.kinds import POD, Object
+from pumice.manifests.kueue.names import POD_SET, PREFIX, ROLE_HASH, STARTS_LATER
+from pumice.manifests.kueue_pods import ADMISSION_GATE, MAIN, NODE_SELECTOR, PREBUILT, is_gated, is_released, marked
+from pumice.manifests.meta import annotations_of, controller_reference, is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.meta import condition_of as pod_condition
+from pumice.manifests.writes import Event, delete, difference, patch
+
+_TOTAL = f"{PREFIX}pod-group-total-count"
+_FAST = f"{PREFIX}pod-group-fast-admission"
+_SERVING = f"{PREFIX}pod-group-serving"
+_RETRIABLE = f"{PREFIX}retriable-in-group"
+IS_GROUP = f"{PREFIX}is-group-workload"
+
+
+def has_ended(pod: Object) -> bool:
+    return status_of(pod).get("phase") in ("Succeeded", "Failed")
+
+
+def is_live(pod: Object | None) -> bool:
+    return pod is not None and not is_deleting(pod) and not has_ended(pod)
+
+
+def _succeeded(pod: Object) -> bool:
+    return bool(status_of(pod).get("phase") == "Succeeded")
+
+
+def all_ready(pods: Iterable[Object], counts: Mapping[str, int]) -> bool:
+    ready = (pod for pod in pods if is_live(pod) and (pod_condition(pod, "Ready") or {}).get("status") == "True")
+    return sum(1 for _ in ready) >= sum(counts.values())
+
+
+class LonePod(Tenant):
+    def __init__(self, name: str, queue: str, obj: Object, pods: list[Object], workload: Object | None) -> None:
+        """`obj` has the labels: the first pod, or its Deployment or StatefulSet."""
+        self.name, self.queue, self.obj, self.pods, self.workload = name, queue, obj, pods, workload
+        self.live = list(filter(is_live, pods))
+        self.prebuilt = bool(marked(obj, PREBUILT))
+        self.owners = self.read_owners()
+
+    def read_owners(self) -> list[Object]:
+        return [controller_reference(self.pods[0])]
+
+    def role_of(self, pod: Object) -> str | None:
+        return MAIN
+
+    def read_pod_sets(self) -> list[Object] | None:
+        return spec_of(self.workload)["podSets"] if self.workload else [workloads.pod_set(MAIN, self.pods[0], 1)]
+
+    def ending(self) -> Ending | None:
+        pod = self.pods[0]
+        if has_ended(pod):
+            return Ending(_succeeded(pod), status_of(pod).get("message", ""))
+        return Ending(False, "The pod is being deleted") if is_deleting(pod) else None
+
+    def is_started(self) -> bool:
+        return any(map(is_released, self.live))
+
+    def is_active(self) -> bool:
+        return self.is_started()
+
+    def is_ready(self, counts: Mapping[str, int]) -> bool:
+        return all_ready(self.live, counts)
+
+    def reclaimable(self) -> Mapping[str, int]:
+        return {}
+
+    def start(self, grants: Callable[[], Mapping[str, Grant]], message: str) -> list[Effect]:
+        if not (waiting := [pod for pod in self.live if not is_released(pod)]):
+            return []
+        granted = grants()
+        seats = Counter(workloads.held_counts(self.workload or {}))
+        seats.subtract(self.role_of(pod) or "" for pod in self.live if is_released(pod))
+        effects: list[Effect] = []
+        for pod in waiting:
+            role = self.role_of(pod) or ""
+            if seats[role] > 0:
+                seats[role] -= 1
+                effects.append(
+                    patch(
+                        POD, pod, _release(pod, granted[role]), unchanged=True, events=[Event(pod, "Started", message)]
+                    )
+                )
+            else:
+                effects += self.turn_away(pod)
+        return effects
+
+    def turn_away(self, pod: Object) -> list[Effect]:
+        """Deal with a pod that the admission has no room for."""
+        return []
+
+    def stop(self, workload: Object | None, message: str) -> list[Effect]:
+        # As in Kueue, deleting a Workload is the way to end all its pods, those that wait too.
+        doomed = (
+            {owner["uid"] for owner in workload["metadata"].get("ownerReferences") or ()}
+            if workload and is_deleting(workload)
+            else ()
+        )
+        leaving = (pod for pod in self.live if is_released(pod) or pod["metadata"]["uid"] in doomed)
+        return [delete(POD, pod, events=[Event(pod, "Stopped", message)]) for pod in leaving]
+
+
+class PodGroup(LonePod):
+    def read_owners(self) -> list[Object]:
+        references = (controller_reference(pod) for pod in self.pods if not is_deleting(pod))
+        return [{field: each[field] for field in ("apiVersion", "kind", "name", "uid")} for each in references]
+
+    @cached_property
+    def total(self) -> int:
+        texts = sorted({annotations_of(pod).get(_TOTAL, "") for pod in self.pods})
+        if len(texts) > 1 or not (texts[0].isdecimal() and len(texts[0]) < 10 and int(texts[0])):
+            said = " and ".join(repr(text[:20]) for text in texts[:3])
+            raise InputError(f"annotation {_TOTAL} must be the size of group {self.name!r} on all its pods, not {said}")
+        return int(texts[0])
+
+    @cached_property
+    def _roles(self) -> dict[object, str]:
+        pod_sets = spec_of(self.workload)["podSets"] if self.workload else ()
+        return {workloads.shape_of(each["template"]): each["name"] for each in pod_sets}
+
+    def role_of(self, pod: Object) -> str:
+        if role := labels_of(pod).get(POD_SET) or annotations_of(pod).get(ROLE_HASH):
+            return role
+        shape = workloads.shape_of(pod)
+        return self._roles.get(shape) or hashlib.sha256(repr(shape).encode()).hexdigest()[:8]
+
+    def annotations(self) -> dict[str, str]:
+        one_by_one = annotations_of(self.pods[0]).get(_FAST) == "true"
+        later = {STARTS_LATER: ",".join(each["name"] for each in self.pod_sets or ())} if one_by_one else {}
+        return {IS_GROUP: "true"} | later
+
+    def read_pod_sets(self) -> list[Object] | None:
+        if self.workload:
+            return list(spec_of(self.workload)["podSets"])
+        members = [pod for pod in self.pods if is_live(pod) or _succeeded(pod)]
+        if len(queues := sorted({labels_of(pod).get(f"{PREFIX}queue-name", self.queue) for pod in members})) > 1:
+            raise InputError(f"the pods of group {self.name!r} name different queues: {', '.join(queues)}")
+        if members and annotations_of(members[0]).get(_FAST) == "true":
+            return [workloads.pod_set(self.role_of(members[0]), members[0], self.total)]
+        if len(members) < self.total:
+            return None
+        roles: dict[str, list[Object]] = {}
+        for pod in members[: self.total]:
+            roles.setdefault(self.role_of(pod), []).append(pod)
+        return [workloads.pod_set(role, pods[0], len(pods)) for role, pods in sorted(roles.items())]
+
+    def ending(self) -> Ending | None:
+        if self.live or self._serves():
+            return None
+        succeeded = sum(map(_succeeded, self.pods))
+        if succeeded >= self.total or any(annotations_of(pod).get(_RETRIABLE) == "false" for pod in self.pods):
+            return Ending(succeeded >= self.total, f"Pods succeeded: {succeeded}/{self.total}.")
+        return None
+
+    def reclaimable(self) -> Mapping[str, int]:
+        if self._serves():
+            return {}
+        done = Counter(self.role_of(pod) for pod in self.pods if _succeeded(pod))
+        # A pod that succeeded stays done when it is deleted.
+        return done | Counter(workloads.reclaimed(self.workload) if self.workload else {})
+
+    def turn_away(self, pod: Object) -> list[Effect]:
+        message = f"Group {self.name!r} was admitted without room for another pod like this one"
+        return [delete(POD, pod, events=[Event(pod, "ExcessPodDeleted", message)])]
+
+    def _serves(self) -> bool:
+        return annotations_of(self.pods[0]).get(_SERVING) == "true"
+
+
+class StatefulPods(LonePod):
+    """`obj` is the StatefulSet."""
+
+    def read_owners(self) -> list[Object]:
+        held = self.workload["metadata"].get("ownerReferences") if self.workload else None
+        return [] if held else [controller_reference(self.obj)]
+
+    def role_of(self, pod: Object) -> str:
+        return str(spec_of(self.workload)["podSets"][0]["name"]) if self.workload else MAIN
+
+    def annotations(self) -> dict[str, str]:
+        in_order = spec_of(self.obj).get("podManagementPolicy") != "Parallel"
+        return {IS_GROUP: "true"} | ({STARTS_LATER: self.role_of(self.obj)} if in_order else {})
+
+    def read_pod_sets(self) -> list[Object] | None:
+        spec = spec_of(self.obj)
+        role, count = self.role_of(self.obj), spec.get("replicas", 1)
+        return [workloads.pod_set(role, spec["template"], count, place="spec.template.spec")] if count else None
+
+    def ending(self) -> Ending | None:
+        return Ending(False, "The StatefulSet is being deleted") if is_deleting(self.obj) else None
+
+
+def _release(pod: Object, grant: Grant) -> Object:
+    """The patch that lets a pod be placed."""
+    new = grant.applied_to(pod)
+    spec, selector = new["spec"], spec_of(pod).get("nodeSelector") or {}
+    if is_gated(pod):
+        spec["schedulingGates"] = [gate for gate in spec["schedulingGates"] if gate["name"] != ADMISSION_GATE] or None
+    elif added := [f"{key}={value}" for key, value in (spec.get("nodeSelector") or {}).items() if key not in selector]:
+        new["metadata"]["annotations"][NODE_SELECTOR] = ",".join(added)
+    changes = difference(pod, new)
+    if not is_gated(pod):
+        changes.get("spec", {}).pop("nodeSelector", None)
+    return changes

@@ -1,0 +1,106 @@
+"""Workloads as Kueue makes them."""
+
+from collections.abc import Mapping, Sequence
+
+from pumice.controllers.integrations.templates import JOB_IDENTITY
+from pumice.errors import InputError, did_you_mean
+from pumice.manifests.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Object
+from pumice.manifests.kueue.names import PREFIX, priority_class_fields
+from pumice.manifests.meta import labels_of, spec_of, status_of
+from pumice.manifests.pods import node_rules, pod_request
+from pumice.manifests.store import Store
+
+PRIORITY_CLASS_LABEL = f"{PREFIX}priority-class"
+_MAX_SECONDS = f"{PREFIX}max-exec-time-seconds"
+_MOST_POD_SETS = 18
+_TOPOLOGY_REQUEST = {
+    f"{PREFIX}podset-required-topology": "required",
+    f"{PREFIX}podset-preferred-topology": "preferred",
+    f"{PREFIX}podset-slice-required-topology": "podSetSliceRequiredTopology",
+}
+
+
+def pod_set(name: str, template: Object, count: int, min_count: int | None = None, place: str = "spec") -> Object:
+    """An entry of `spec.podSets`. `place` is the path of the pod's spec in the job, for errors."""
+    pod_request(template["spec"], place)
+    if count < 0:
+        raise InputError(f"{place}: it asks for {count} pods")
+    meta = template.get("metadata") or {}
+    annotations = meta.get("annotations") or {}
+    labels = {key: value for key, value in (meta.get("labels") or {}).items() if key not in JOB_IDENTITY}
+    kept = {field: value for field, value in (("labels", labels), ("annotations", annotations)) if value}
+    entry: Object = {"name": name, "count": count, "template": {"metadata": kept, "spec": template["spec"]}}
+    if min_count is not None:
+        entry["minCount"] = min_count
+    if topology := {field: annotations[key] for key, field in _TOPOLOGY_REQUEST.items() if key in annotations}:
+        entry["topologyRequest"] = topology
+    return entry
+
+
+def check_pod_sets(pod_sets: Sequence[Object]) -> None:
+    names = [each["name"] for each in pod_sets]
+    if not 0 < len(names) <= _MOST_POD_SETS:
+        raise InputError(f"it has {len(names)} kinds of pod, and a Workload takes from 1 to {_MOST_POD_SETS}")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two of its sets of pods are named {twice[0]!r}; rename one")
+
+
+def shape_of(template: Object) -> object:
+    """All of a pod template that admission looks at."""
+    return pod_request(template["spec"]), node_rules(template["spec"])
+
+
+def same_pod_sets(ours: Sequence[Object], theirs: Sequence[Object]) -> bool:
+    def essence(entry: Object) -> object:
+        return entry["name"], entry["count"], entry.get("minCount"), shape_of(entry["template"])
+
+    return list(map(essence, ours)) == list(map(essence, theirs))
+
+
+def reclaimed(workload: Object) -> dict[str, int]:
+    return {each["name"]: each["count"] for each in status_of(workload).get("reclaimablePods") or ()}
+
+
+def held_counts(workload: Object) -> dict[str, int]:
+    """For how many pods of each set a Workload with a reservation holds quota."""
+    given_back = reclaimed(workload)
+    held = {each["name"]: each["count"] - given_back.get(each["name"], 0) for each in spec_of(workload)["podSets"]}
+    for assignment in status_of(workload)["admission"]["podSetAssignments"]:
+        if assignment["name"] in held and assignment.get("count") is not None:
+            held[assignment["name"]] = min(held[assignment["name"]], assignment["count"])
+    return held
+
+
+def outgrown(workload: Object, pod_sets: Sequence[Object], needed: Mapping[str, int]) -> bool:
+    """Whether a job needs more pods, or larger ones, than its reservation covers."""
+    held = held_counts(workload)
+    charged = {each["name"]: pod_request(each["template"]["spec"]) for each in spec_of(workload)["podSets"]}
+    return any(
+        (name := each["name"]) not in held
+        or needed[name] > held[name]
+        or any(amount > charged[name].get(key, 0) for key, amount in pod_request(each["template"]["spec"]).items())
+        for each in pod_sets
+    )
+
+
+def time_limit(labels: Mapping[str, str]) -> int | None:
+    text = labels.get(_MAX_SECONDS)
+    if text is not None and not (text.isdecimal() and len(text) < 11 and 0 < int(text) < 2**31):
+        raise InputError(f"label {_MAX_SECONDS}: {text!r} is not a number of seconds above 0")
+    return int(text) if text else None
+
+
+def priority_fields(store: Store, api_version: str, job: Object, pod_class: str, pod_sets: Sequence[Object]) -> Object:
+    """The priority of a job's Workload, and the class that it comes from."""
+    name = labels_of(job).get(PRIORITY_CLASS_LABEL)
+    if name or store.get(WORKLOAD_PRIORITY_CLASS, "default"):
+        kind, name = WORKLOAD_PRIORITY_CLASS, name or "default"
+    else:
+        kind = PRIORITY_CLASS
+        named = [pod_class, *(each["template"]["spec"].get("priorityClassName") for each in pod_sets)]
+        defaults = sorted((each["value"], key) for key, each in store.all(kind).items() if each.get("globalDefault"))
+        if not (name := next(filter(None, named), defaults[0][1] if defaults else None)):
+            return {"priority": 0}
+    if not (found := store.get(kind, name)):
+        raise InputError(f"{kind.name} {name!r} does not exist{did_you_mean(name, store.all(kind))}")
+    return {"priority": found["value"], **priority_class_fields(api_version, kind.name, name)}

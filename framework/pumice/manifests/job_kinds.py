@@ -1,0 +1,154 @@
+"""What Pumice must know about a kind of job to make it wait for quota."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pumice.errors import InputError
+from pumice.manifests.kinds import BATCH_JOB, Kind, Object
+from pumice.manifests.meta import annotations_of, spec_of, status_of
+
+FieldPath = tuple[str | int, ...]
+"""The keys and list indexes that lead from the top of an object to a field."""
+
+MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
+_COMPLETIONS_FOLLOW = "kueue.x-k8s.io/job-completions-equal-parallelism"
+
+
+def field_at(obj: Object, path: FieldPath) -> Any:
+    """The value at a path; None if there is none."""
+    value: Any = obj
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def spell(path: FieldPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+@dataclass(frozen=True)
+class PodSet:
+    """Pods of a job that come from one template."""
+
+    name: str
+    template: FieldPath
+    count: int = 1
+    min_count: int | None = None
+    """It may start with this few, if quota is short. The kind must then implement `resize`."""
+    starts_later: bool = False
+    """Its pods appear only once others of the job run, so the gang does not wait for them."""
+    default_template: Object | None = None
+    """What the operator uses if the job has no template here."""
+    added_containers: tuple[Object, ...] = ()
+    """What the operator adds to each pod."""
+
+    def template_in(self, job: Object) -> Object:
+        template = field_at(job, self.template) or self.default_template
+        if not isinstance(template, dict) or not isinstance(field_at(template, ("spec", "containers")), list):
+            raise InputError(f"{spell(self.template)}: expected a pod template with spec.containers")
+        return template
+
+
+@dataclass(frozen=True)
+class Ending:
+    succeeded: bool
+    message: str = ""
+
+
+class JobKind:
+    """Set `kind` and write `pod_sets`; the rest has defaults. Methods read the job and never change it."""
+
+    kind: Kind
+    suspend: FieldPath = ("spec", "suspend")
+    """The field that tells the job's operator to run no pods."""
+
+    def pod_sets(self, job: Object) -> Sequence[PodSet]:
+        """Raise InputError for a job that cannot be served; it stays suspended, with an event."""
+        raise NotImplementedError
+
+    def finished(self, job: Object) -> Ending | None:
+        for condition in status_of(job).get("conditions") or ():
+            if condition.get("status") == "True" and condition.get("type") in _ENDINGS:
+                return Ending(_ENDINGS[condition["type"]], condition.get("message", ""))
+        return None
+
+    def is_active(self, job: Object) -> bool:
+        """Whether its status says that it still runs. It also counts as active while it has pods."""
+        return False
+
+    def is_ready(self, job: Object) -> bool:
+        """Whether its status says that all its pods are ready. It also counts as ready if the pods say so."""
+        return False
+
+    def reclaimable(self, job: Object) -> Mapping[str, int]:
+        """How many pods of each set it will never need again."""
+        return {}
+
+    def priority_class(self, job: Object) -> str:
+        """A PriorityClass that goes before those of the pod templates."""
+        return ""
+
+    def ignores(self, job: Object) -> bool:
+        """Whether it needs no quota although it names a queue."""
+        return False
+
+    def resize(self, job: Object, counts: Mapping[str, int]) -> Object:
+        """The merge patch that gives the pod sets with a `min_count` these sizes."""
+        return {}
+
+    def is_suspended(self, job: Object) -> bool:
+        return bool(field_at(job, self.suspend))
+
+
+_ENDINGS = {"Complete": True, "Completed": True, "Succeeded": True, "Failed": False}
+
+
+def parallel_pods(spec: Object) -> int:
+    """How many pods a batch/v1 JobSpec runs at once."""
+    parallelism = 1 if spec.get("parallelism") is None else int(spec["parallelism"])
+    return parallelism if spec.get("completions") is None else min(parallelism, int(spec["completions"]))
+
+
+class BatchJob(JobKind):
+    kind = BATCH_JOB
+
+    def pod_sets(self, job: Object) -> Sequence[PodSet]:
+        count, least = parallel_pods(spec_of(job)), annotations_of(job).get(MIN_PARALLELISM)
+        if least is not None and not (least.isdecimal() and len(least) < 10 and 0 < int(least) <= count):
+            raise InputError(f"annotation {MIN_PARALLELISM}: {least[:40]!r} is not a number from 1 to {count}")
+        return [PodSet("main", ("spec", "template"), count, int(least) if least else None)]
+
+    def is_active(self, job: Object) -> bool:
+        return bool(status_of(job).get("active"))
+
+    def is_ready(self, job: Object) -> bool:
+        status = status_of(job)
+        uncounted = len(field_at(status, ("uncountedTerminatedPods", "succeeded")) or ())
+        return bool(
+            (status.get("ready") or 0) + (status.get("succeeded") or 0) + uncounted >= parallel_pods(job["spec"])
+        )
+
+    def reclaimable(self, job: Object) -> Mapping[str, int]:
+        spec, status = spec_of(job), status_of(job)
+        count = parallel_pods(spec)
+        done = (status.get("succeeded") or 0) + _count_indexes(status.get("failedIndexes") or "")
+        left = max(0, (spec.get("completions") or count) - done)
+        return {"main": count - left} if count > 1 and left < count else {}
+
+    def resize(self, job: Object, counts: Mapping[str, int]) -> Object:
+        spec = {"parallelism": counts["main"]}
+        # The API server lets completions change only in an Indexed Job.
+        follow = annotations_of(job).get(_COMPLETIONS_FOLLOW, "").lower() in ("true", "t", "1")
+        if follow and spec_of(job).get("completionMode") == "Indexed":
+            spec["completions"] = counts["main"]
+        return {"spec": spec}
+
+
+def _count_indexes(intervals: str) -> int:
+    """The number of indexes in a text such as "1,3-5"."""
+    ends = (interval.split("-") for interval in intervals.split(",") if interval)
+    return sum(int(pair[-1]) - int(pair[0]) + 1 for pair in ends)

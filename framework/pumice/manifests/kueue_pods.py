@@ -1,0 +1,204 @@
+"""Which jobs and pods wait for Kueue's quota, and the Workload that each pod belongs to.
+
+No webhook marks a pod when it is made, so the answer may lie with its owners. Only the topmost owner that names a
+queue counts. A job has one Workload, a StatefulSet or a pod group one for all its pods, and any other pod its own.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pumice.manifests.job_kinds import JobKind
+from pumice.manifests.kinds import DEPLOYMENT, LOCAL_QUEUE, NAMESPACE, POD, STATEFUL_SET, Kind, Object
+from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, PREFIX, QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of
+from pumice.manifests.pods import GROUP_NAME
+from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
+from pumice.manifests.store import Store
+from pumice.model.resources import EMPTY
+from pumice.model.selectors import Requirement, Selector
+
+MANAGED = f"{PREFIX}managed"
+"""The label and finalizer that Kueue's webhook gave a pod."""
+ADMISSION_GATE = f"{PREFIX}admission"
+PREBUILT = f"{PREFIX}prebuilt-workload-name"
+NODE_SELECTOR = "pumice.dev/node-selector"
+"""On a pod, whose own nodeSelector cannot change: "key=value,…" for the nodes of the flavors that it was given."""
+MAIN = "main"
+
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_USUAL_NAMESPACES = Selector((Requirement(_NAMESPACE_NAME, "NotIn", ("kube-system", "kueue-system")),))
+_DEEPEST_OWNER = 10
+
+
+class Seat(NamedTuple):
+    """A pod's place in a Workload."""
+
+    workload: str
+    """Its key. The Workload may not exist yet."""
+    pod_set: str
+    released: bool = True
+    """False until the pod has been told of the admission; it must not be placed before."""
+    node_labels: Mapping[str, str] = EMPTY
+    """What its node must have, besides what its spec asks for."""
+
+
+class Owner(NamedTuple):
+    kind: Kind
+    obj: Object
+
+
+def workload_name(kind: Kind, owner: Object) -> str:
+    """The name that Kueue gives the Workload of a job or a pod."""
+    meta = owner["metadata"]
+    identity = "\n".join((kind.name, kind.group, meta["name"], meta["uid"]))
+    digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
+    return f"{kind.name.lower()}-{meta['name']}"[:247] + f"-{digest[:5]}"
+
+
+def marked(obj: Object, key: str) -> str:
+    """A value that Kueue takes from an annotation or a label."""
+    return annotations_of(obj).get(key) or labels_of(obj).get(key) or ""
+
+
+def is_gated(pod: Object) -> bool:
+    return any(gate.get("name") == ADMISSION_GATE for gate in spec_of(pod).get("schedulingGates") or ())
+
+
+def is_released(pod: Object) -> bool:
+    return not is_gated(pod) and (WORKLOAD_NAME in annotations_of(pod) or MANAGED in labels_of(pod))
+
+
+def _owner_address(obj: Object) -> tuple[str, str, str] | None:
+    """The group, kind and key of an object's controller. A Deployment's ReplicaSet is skipped by its name."""
+    if not (owner := controller_of(obj)):
+        return None
+    kind, name = owner.get("kind", ""), owner.get("name", "")
+    if kind == "ReplicaSet" and (revision := labels_of(obj).get("pod-template-hash")):
+        kind, name = DEPLOYMENT.name, name.removesuffix(f"-{revision}")
+    return owner.get("apiVersion", "").rpartition("/")[0], kind, f"{obj['metadata'].get('namespace')}/{name}"
+
+
+def _by_owner(obj: Object) -> tuple[str, ...]:
+    address = _owner_address(obj)
+    return ("/".join(address),) if address else ()
+
+
+@dataclass
+class Scope:
+    store: Store
+    scheduler_names: frozenset[str]
+    job_kinds: Sequence[JobKind]
+    args: AdmissionArgs
+    enabled: bool = True
+    """False while Kueue itself is in charge. Only what it wrote on a pod counts then."""
+
+    def __post_init__(self) -> None:
+        selector = self.args.managed_jobs_namespace_selector
+        self._namespaces = selector.selector() if selector else _USUAL_NAMESPACES
+        self.job_kinds = [each for each in self.job_kinds if self._integrates(each.kind)]
+        self._owners = (DEPLOYMENT, STATEFUL_SET, *(each.kind for each in self.job_kinds)) if self.enabled else ()
+        self._owner_kinds = {(kind.group, kind.name): kind for kind in self._owners}
+        self._job_kinds = {each.kind: each for each in self.job_kinds}
+        self.kinds: tuple[Kind, ...] = (NAMESPACE, LOCAL_QUEUE, *self._owners) if self.enabled else ()
+        """The kinds, besides pods, that its answers depend on."""
+
+    def seat_of(self, pod: Object) -> Seat | None:
+        """None for a pod that Kueue's quota has no say over."""
+        annotations, namespace = annotations_of(pod), pod["metadata"]["namespace"]
+        pod_set = labels_of(pod).get(POD_SET, MAIN)
+        if name := annotations.get(WORKLOAD_NAME):
+            pairs = (pair.partition("=") for pair in annotations.get(NODE_SELECTOR, "").split(","))
+            return Seat(f"{namespace}/{name}", pod_set, True, {key: value for key, _, value in pairs if key})
+        if not self.enabled:
+            return None
+        top = self.top_of(POD, pod)
+        if top and top.kind in self._job_kinds:
+            # It was made before its job could be suspended.
+            return Seat(f"{namespace}/{marked(top.obj, PREBUILT) or workload_name(*top)}", pod_set)
+        if top and self.can_hold(pod):
+            return Seat(f"{namespace}/{self.own_workload_name(pod, top)}", pod_set, is_released(pod))
+        return None
+
+    def own_workload_name(self, pod: Object, top: Owner) -> str:
+        """For a pod that is part of no job."""
+        if name := marked(pod, POD_GROUP_NAME) or marked(pod, PREBUILT):
+            return name
+        return workload_name(*top) if top.kind is STATEFUL_SET else workload_name(POD, pod)
+
+    def can_hold(self, pod: Object) -> bool:
+        """A pod waits if it is ours to place, or if it has or had Kueue's gate."""
+        return spec_of(pod).get("schedulerName") in self.scheduler_names or MANAGED in labels_of(pod) or is_gated(pod)
+
+    def top_of(self, kind: Kind, obj: Object) -> Owner | None:
+        """The topmost of an object and its owners that waits for quota."""
+        top, current = None, Owner(kind, obj)
+        for _ in range(_DEEPEST_OWNER):
+            if self.queue_of(*current) is not None:
+                top = current
+            address = _owner_address(current.obj)
+            if not address or not (owner_kind := self._owner_kinds.get(address[:2])):
+                break
+            if not (owner := self.store.get(owner_kind, address[2])):
+                # What a deleted job leaves behind is on its way out.
+                return None if owner_kind in self._job_kinds else top
+            current = Owner(owner_kind, owner)
+        return top if top and self._covers(obj["metadata"]["namespace"]) else None
+
+    def queue_of(self, kind: Kind, obj: Object) -> str | None:
+        """The LocalQueue that an object itself is sent to; "" if it must wait although it has none."""
+        queue = labels_of(obj).get(QUEUE_NAME)
+        if not queue:
+            meta = obj["metadata"]
+            default = self.store.get(LOCAL_QUEUE, f"{meta['namespace']}/default")
+            # Kueue's webhook fills the label in at creation, so a new default queue stops nothing that is older.
+            if default and meta.get("creationTimestamp", "") >= default["metadata"].get("creationTimestamp", ""):
+                queue = "default"
+            elif not self.args.manage_jobs_without_queue_name:
+                return None
+            if kind not in self._job_kinds and not self._open_to_defaults(kind, obj):
+                return None
+        exempt = self._job_kinds[kind].ignores(obj) if kind in self._job_kinds else not self._integrates(kind)
+        return None if exempt else queue or ""
+
+    def pods_moved(self, kind: Kind, old: Object | None, new: Object | None) -> Iterator[str]:
+        """The keys of the pods whose seat may have changed with an object of `kinds`."""
+        if not (obj := new or old) or (old and new and labels_of(old) == labels_of(new)):
+            return
+        if namespace := self.namespace_moved(kind, old, new):
+            yield from self.in_namespace(POD, namespace)
+        elif kind in self._owners and self.queue_of(kind, old or obj) is self.queue_of(kind, obj) is None:
+            return
+        elif kind in self._owners:
+            meta = obj["metadata"]
+            yield from self.store.index(POD, _by_owner)[f"{kind.group}/{kind.name}/{meta['namespace']}/{meta['name']}"]
+
+    def namespace_moved(self, kind: Kind, old: Object | None, new: Object | None) -> str | None:
+        """The namespace, if any, in which a change may decide anew what waits for quota."""
+        meta: Object = (new or old or {}).get("metadata", EMPTY)
+        if kind is NAMESPACE and new and self.args.managed_jobs_namespace_selector:
+            return None if old and labels_of(old) == labels_of(new) else str(meta["name"])
+        if kind is LOCAL_QUEUE and meta.get("name") == "default" and not (old and new):
+            return str(meta["namespace"])
+        return None
+
+    def in_namespace(self, kind: Kind, namespace: str) -> list[str]:
+        return [key for key in self.store.all(kind) if key.startswith(f"{namespace}/")]
+
+    def _integrates(self, kind: Kind) -> bool:
+        """Kueue names its integrations "batch/job", "ray.io/rayjob", "pod", "deployment" and so on."""
+        names, name = self.args.integrations.frameworks, kind.name.lower()
+        return names is None or name in names or f"{kind.group}/{name}" in names
+
+    def _covers(self, namespace: str) -> bool:
+        obj = self.store.get(NAMESPACE, namespace)
+        return self._namespaces.matches({**(labels_of(obj) if obj else EMPTY), _NAMESPACE_NAME: namespace})
+
+    def _open_to_defaults(self, kind: Kind, obj: Object) -> bool:
+        """Without a label of their own, pods wait only if they are ours to place and not meant for a Volcano queue."""
+        pod = obj if kind is POD else spec_of(obj).get("template") or EMPTY
+        annotations = (pod.get("metadata") or EMPTY).get("annotations") or EMPTY
+        ours = spec_of(pod).get("schedulerName") in self.scheduler_names
+        return ours and GROUP_NAME not in annotations and VOLCANO_QUEUE not in annotations

@@ -1,0 +1,166 @@
+"""The jobs of Ray, JobSet and Kubeflow, as kinds that wait for Kueue's quota."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pumice.api.job_kinds import (
+    Ending,
+    FieldPath,
+    InputError,
+    JobKind,
+    Kind,
+    Object,
+    PodSet,
+    field_at,
+    hookimpl,
+    parallel_pods,
+)
+
+# What KubeRay gives the container that submits a RayJob.
+_SUBMITTER_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+
+
+def _replicas(spec: Object) -> int:
+    return 1 if spec.get("replicas") is None else int(spec["replicas"])
+
+
+def _status(job: Object, *path: str) -> Any:
+    return field_at(job, ("status", *path))
+
+
+def _ray_pod_sets(job: Object, cluster: FieldPath) -> list[PodSet]:
+    if field_at(job, (*cluster, "enableInTreeAutoscaling")):
+        raise InputError("enableInTreeAutoscaling is not served: the Ray cluster could outgrow its quota; turn it off")
+    return [PodSet("head", (*cluster, "headGroupSpec", "template"))] + [
+        PodSet(
+            group["groupName"].lower(),
+            (*cluster, "workerGroupSpecs", index, "template"),
+            _replicas(group) * (group.get("numOfHosts") or 1),
+        )
+        for index, group in enumerate(field_at(job, (*cluster, "workerGroupSpecs")) or ())
+    ]
+
+
+class RayCluster(JobKind):
+    kind = Kind("ray.io", "RayCluster", "rayclusters")
+
+    def pod_sets(self, job: Object) -> Sequence[PodSet]:
+        return _ray_pod_sets(job, ("spec",))
+
+    def is_ready(self, job: Object) -> bool:
+        return bool(_status(job, "state") == "ready")
+
+    def is_active(self, job: Object) -> bool:
+        return self.is_ready(job)
+
+
+class RayJob(JobKind):
+    kind = Kind("ray.io", "RayJob", "rayjobs")
+
+    def pod_sets(self, job: Object) -> Sequence[PodSet]:
+        head, *workers = _ray_pod_sets(job, ("spec", "rayClusterSpec"))
+        image = field_at(head.template_in(job), ("spec", "containers", 0, "image"))
+        submitter = {"name": "ray-job-submitter", "image": image or "", "resources": _SUBMITTER_RESOURCES}
+        match job["spec"].get("submissionMode"):
+            case "K8sJobMode":
+                default = {"spec": {"containers": [submitter], "restartPolicy": "Never"}}
+                path = ("spec", "submitterPodTemplate")
+                return [head, *workers, PodSet("submitter", path, starts_later=True, default_template=default)]
+            case "SidecarMode":
+                return [replace(head, added_containers=(submitter,)), *workers]
+        return [head, *workers]
+
+    def ignores(self, job: Object) -> bool:
+        return bool(field_at(job, ("spec", "clusterSelector")))
+
+    def finished(self, job: Object) -> Ending | None:
+        if _status(job, "jobDeploymentStatus") in ("Complete", "Failed", "ValidationFailed"):
+            return Ending(_status(job, "jobStatus") == "SUCCEEDED", _status(job, "message") or "")
+        return super().finished(job)
+
+    def is_active(self, job: Object) -> bool:
+        return _status(job, "jobDeploymentStatus") not in (None, "", "Suspended")
+
+    def is_ready(self, job: Object) -> bool:
+        return bool(_status(job, "rayClusterStatus", "state") == "ready")
+
+
+class JobSet(JobKind):
+    kind = Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",))
+
+    def pod_sets(self, job: Object) -> Sequence[PodSet]:
+        in_order = field_at(job, ("spec", "startupPolicy", "startupPolicyOrder")) == "InOrder"
+        return [
+            PodSet(
+                part["name"].lower(),
+                ("spec", "replicatedJobs", index, "template", "spec", "template"),
+                _replicas(part) * parallel_pods(part["template"]["spec"]),
+                starts_later=bool(part.get("dependsOn") or (in_order and index)),
+            )
+            for index, part in enumerate(job["spec"]["replicatedJobs"])
+        ]
+
+    def is_active(self, job: Object) -> bool:
+        return any(self._jobs(job, "active").values())
+
+    def is_ready(self, job: Object) -> bool:
+        there = sum(self._jobs(job, "ready").values()) + sum(self._jobs(job, "succeeded").values())
+        return there >= sum(map(_replicas, job["spec"]["replicatedJobs"]))
+
+    def reclaimable(self, job: Object) -> Mapping[str, int]:
+        done = self._jobs(job, "succeeded")
+        return {
+            part["name"].lower(): done.get(part["name"], 0) * parallel_pods(part["template"]["spec"])
+            for part in job["spec"]["replicatedJobs"]
+        }
+
+    @staticmethod
+    def _jobs(job: Object, state: str) -> dict[str, int]:
+        return {part["name"]: part.get(state) or 0 for part in _status(job, "replicatedJobsStatus") or ()}
+
+
+class KubeflowJob(JobKind):
+    suspend = ("spec", "runPolicy", "suspend")
+
+    def __init__(self, name: str, version: str, field: str, *roles: str) -> None:
+        self.kind = Kind("kubeflow.org", name, f"{name.lower()}s", (version,))
+        self.field = field
+        self.rank = {role: rank for rank, role in enumerate(roles)}
+
+    def pod_sets(self, job: Object) -> Sequence[PodSet]:
+        specs = job["spec"][self.field]
+        launcher_waits = job["spec"].get("launcherCreationPolicy") == "WaitForWorkersReady"
+        return [
+            PodSet(
+                role.lower(),
+                ("spec", self.field, role, "template"),
+                _replicas(specs[role]),
+                starts_later=launcher_waits and role == "Launcher",
+            )
+            for role in sorted(specs, key=lambda role: self.rank.get(role.lower(), len(self.rank)))
+        ]
+
+    def is_active(self, job: Object) -> bool:
+        return any(role.get("active") for role in (_status(job, "replicaStatuses") or {}).values())
+
+    def is_ready(self, job: Object) -> bool:
+        return any(each["type"] == "Running" and each["status"] == "True" for each in _status(job, "conditions") or ())
+
+    def priority_class(self, job: Object) -> str:
+        return field_at(job, ("spec", "runPolicy", "schedulingPolicy", "priorityClass")) or ""
+
+
+_KINDS = (
+    RayJob(),
+    RayCluster(),
+    JobSet(),
+    KubeflowJob("PyTorchJob", "v1", "pytorchReplicaSpecs", "master", "worker"),
+    KubeflowJob("TFJob", "v1", "tfReplicaSpecs", "chief", "master", "ps", "worker", "evaluator"),
+    KubeflowJob("MPIJob", "v2beta1", "mpiReplicaSpecs", "launcher", "worker"),
+)
+
+
+@hookimpl
+def job_kinds() -> Sequence[JobKind]:
+    return _KINDS
