@@ -1,0 +1,262 @@
+"""An API server in memory, and the virtual clock.
+
+A stored object is never changed in place: a write stores a new one that shares the parts it leaves alone.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, datetime
+
+from pumice.errors import InputError
+from pumice.manifests.kinds import KNOWN, NAMESPACE, POD, Kind, Object
+from pumice.manifests.meta import is_deleting, key_of, spec_of, status_of
+from pumice.manifests.writes import Outcome, Write
+from pumice.model.values import format_time
+from pumice.simulator import admission
+from pumice.simulator.patches import merge, with_conditions
+
+Watcher = Callable[[Kind, Object | None, Object | None], None]
+"""Hears of each change, with the object before and after. It must not write."""
+
+EPOCH = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
+_LETTERS = "bcdfghjklmnpqrstvwxz"
+_SUFFIXES = len(_LETTERS) ** 5
+
+
+class Refused(InputError):
+    """The API server would not accept this."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def is_finished(pod: Object) -> bool:
+    return status_of(pod).get("phase") in ("Succeeded", "Failed")
+
+
+def is_active(pod: Object) -> bool:
+    return not (is_deleting(pod) or is_finished(pod))
+
+
+def node_of(pod: Object) -> str:
+    return spec_of(pod).get("nodeName") or ""
+
+
+def holds_node(pod: Object) -> bool:
+    return bool(node_of(pod)) and is_active(pod)
+
+
+def condition(condition_type: str, status: bool, now: float, **fields: str) -> Object:
+    return {"type": condition_type, "status": str(status), "lastTransitionTime": format_time(now), **fields}
+
+
+class MemoryApi:
+    def __init__(self, now: float = EPOCH) -> None:
+        self.now = now
+        self.resource_version = 0
+        self.watchers: list[Watcher] = []
+        self.admissions: list[Callable[[Kind, Object], None]] = []
+        """Each may refuse a new object."""
+        self._kinds = dict(KNOWN)
+        self._objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
+        self._by_uid: dict[str, Object] = {}
+        self._dependents: dict[str, dict[str, None]] = {}
+        self._serial = itertools.count(1)
+        self._names = itertools.count()
+        self._last_created = 0
+        """In microseconds."""
+
+    def serve(self, kind: Kind) -> Kind:
+        """The one Kind under which such objects are kept."""
+        return self._kinds.setdefault((kind.group, kind.name), kind)
+
+    def kind_of(self, obj: Object) -> Kind:
+        group, _, version = obj["apiVersion"].rpartition("/")
+        if kind := self._kinds.get((group, obj["kind"])):
+            return kind
+        return self.serve(Kind(group, obj["kind"], f"{obj['kind'].lower()}s", (version,)))
+
+    def all(self, kind: Kind) -> Mapping[str, Object]:
+        """Every object of the kind, by key, oldest first."""
+        return self._objects[self.serve(kind)]
+
+    def get(self, kind: Kind, key: str) -> Object | None:
+        return self._objects[self.serve(kind)].get(key)
+
+    def by_uid(self, uid: str) -> Object | None:
+        return self._by_uid.get(uid)
+
+    def objects(self) -> Collection[Object]:
+        return self._by_uid.values()
+
+    def has_dependents(self, owner: Object) -> bool:
+        return owner["metadata"]["uid"] in self._dependents
+
+    def owned(self, owner: Object, kind: Kind) -> list[Object]:
+        dependents = (self._by_uid[uid] for uid in self._dependents.get(owner["metadata"]["uid"], ()))
+        return [obj for obj in dependents if obj["kind"] == kind.name]
+
+    def write(self, write: Write) -> Outcome:
+        """Carry out one of the engine's calls."""
+        kind = self.serve(write.kind)
+        try:
+            if write.verb == "create":
+                dropped = "status" if kind.status_subresource else ""
+                return Outcome(201, self.create(kind, {key: v for key, v in write.body.items() if key != dropped}))
+            held = self._objects[kind].get(f"{write.namespace}/{write.name}" if kind.namespaced else write.name)
+            if held is None:
+                raise Refused(404, f'{kind} "{write.name}" not found')
+            guards = write.body.get("preconditions" if write.verb == "delete" else "metadata") or {}
+            for field in ("uid", "resourceVersion"):
+                if guards.get(field) and guards[field] != held["metadata"][field]:
+                    raise Refused(409, f'{kind} "{write.name}" has another {field}')
+            if write.verb == "bind":
+                self.bind(held, write.body["target"]["name"])
+                return Outcome(201)
+            if write.verb == "delete":
+                self.delete(kind, held, write.body.get("gracePeriodSeconds"))
+                return Outcome(200)
+            return Outcome(200, self._patch_part(kind, held, write))
+        except Refused as refusal:
+            return Outcome(refusal.status, message=str(refusal))
+
+    def _patch_part(self, kind: Kind, held: Object, write: Write) -> Object:
+        if write.subresource:
+            status = merge(held.get("status"), write.body.get("status") or {}, strategic=write.strategic)
+            return self.replace(kind, held, {**held, "status": status})
+        dropped = "status" if kind.status_subresource else ""
+        return self.patch(kind, held, {key: value for key, value in write.body.items() if key != dropped})
+
+    def create(self, kind: Kind, obj: Object) -> Object:
+        """Store a new object. One that was saved from a cluster keeps its uid and its age."""
+        meta = dict(obj["metadata"])
+        meta.pop("managedFields", None)
+        meta["namespace"] = meta.get("namespace") or "default"
+        if not kind.namespaced:
+            del meta["namespace"]
+        elif meta["namespace"] not in self._objects[NAMESPACE]:
+            self.create(NAMESPACE, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": meta["namespace"]}})
+        obj = {**obj, "metadata": meta}
+        if not meta.get("name"):
+            self._generate_name(kind, obj)
+        elif key_of(obj) in self._objects[kind]:
+            raise Refused(409, f'{kind} "{meta["name"]}" already exists')
+        saved = bool(meta.get("uid"))
+        while not meta.get("uid") or meta["uid"] in self._by_uid:
+            meta["uid"] = f"00000000-0000-4000-8000-{next(self._serial):012x}"
+        if not meta.get("creationTimestamp"):
+            meta["creationTimestamp"] = self._birth()
+        meta.setdefault("generation", 1)
+        try:
+            obj = admission.with_defaults(kind, obj if saved else admission.admit(self, kind, obj))
+            for check in () if saved else self.admissions:
+                check(kind, obj)
+        except InputError as error:
+            raise Refused(403, str(error)) from None
+        return self._store(kind, None, obj)
+
+    def patch(self, kind: Kind, held: Object, changes: Object) -> Object:
+        new = merge(held, changes)
+        only_metadata = changes.keys() == {"metadata"} and kind is not NAMESPACE
+        return self.replace(kind, held, new if only_metadata else admission.with_defaults(kind, new))
+
+    def set_status(self, kind: Kind, held: Object, status: Object) -> Object:
+        """Set these fields of the status; None removes one."""
+        return self.replace(kind, held, {**held, "status": merge(held.get("status"), status)})
+
+    def replace(self, kind: Kind, held: Object, new: Object) -> Object:
+        if new == held:
+            return held
+        meta = dict(new["metadata"])
+        if kind is not POD and new.get("spec") != held.get("spec"):
+            meta["generation"] = held["metadata"]["generation"] + 1
+        stored = self._store(kind, held, {**new, "metadata": meta})
+        if is_deleting(stored) and not meta.get("finalizers") and not meta.get("deletionGracePeriodSeconds"):
+            self.remove(kind, stored)
+        return stored
+
+    def bind(self, pod: Object, node: str) -> None:
+        if node_of(pod) or is_deleting(pod) or spec_of(pod).get("schedulingGates"):
+            raise Refused(409, f'pod "{pod["metadata"]["name"]}" is bound already, gated or being deleted')
+        status = status_of(pod)
+        others = [held for held in status.get("conditions") or () if held.get("type") != "PodScheduled"]
+        status = {**status, "conditions": with_conditions(others, condition("PodScheduled", True, self.now))}
+        status.pop("nominatedNodeName", None)
+        spec = {**pod["spec"], "nodeName": node}
+        self._store(POD, pod, {**pod, "metadata": dict(pod["metadata"]), "spec": spec, "status": status})
+
+    def delete(self, kind: Kind, held: Object, grace: int | None = None) -> None:
+        """Delete an object and then what it owns, once its finalizers and its kubelet allow."""
+        if kind is not POD or not node_of(held) or is_finished(held):
+            grace = 0
+        elif grace is None:
+            grace = spec_of(held).get("terminationGracePeriodSeconds", 30)
+        if is_deleting(held) and grace:
+            return
+        if not grace and not held["metadata"].get("finalizers"):
+            self.remove(kind, held)
+            return
+        deadline = held["metadata"].get("deletionTimestamp") or format_time(self.now + grace)
+        self.patch(kind, held, {"metadata": {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}})
+
+    def remove(self, kind: Kind, held: Object, *, cascade: bool = True) -> None:
+        """Take an object away at once."""
+        uid = held["metadata"]["uid"]
+        del self._objects[kind][key_of(held)], self._by_uid[uid]
+        self._link(held, None)
+        self.resource_version += 1
+        last = {**held, "metadata": {**held["metadata"], "resourceVersion": str(self.resource_version)}}
+        for watcher in self.watchers:
+            watcher(kind, last, None)
+        if not cascade:
+            return
+        doomed = list(self._dependents.get(uid, ()))
+        if kind is NAMESPACE:
+            doomed = [uid for uid, obj in self._by_uid.items() if obj["metadata"].get("namespace") == key_of(held)]
+        for obj in filter(None, map(self._by_uid.get, doomed)):
+            if kind is NAMESPACE or not any(owner in self._by_uid for owner in _owners(obj)):
+                self.delete(self.kind_of(obj), obj)
+
+    def _store(self, kind: Kind, old: Object | None, new: Object) -> Object:
+        """`new` has a `metadata` of its own, which nobody has seen yet."""
+        self.resource_version += 1
+        meta = new["metadata"]
+        meta["resourceVersion"] = str(self.resource_version)
+        self._objects[kind][key_of(new)] = self._by_uid[meta["uid"]] = new
+        if meta.get("ownerReferences") != (old["metadata"].get("ownerReferences") if old else None):
+            self._link(old, new)
+        for watcher in self.watchers:
+            watcher(kind, old, new)
+        return new
+
+    def _link(self, old: Object | None, new: Object | None) -> None:
+        if old:
+            for owner in dict.fromkeys(_owners(old)):
+                del self._dependents[owner][old["metadata"]["uid"]]
+                if not self._dependents[owner]:
+                    del self._dependents[owner]
+        if new:
+            for owner in _owners(new):
+                self._dependents.setdefault(owner, {})[new["metadata"]["uid"]] = None
+
+    def _generate_name(self, kind: Kind, obj: Object) -> None:
+        """Suffixes count upwards, so that names sort by age."""
+        meta = obj["metadata"]
+        while not meta.get("name") or key_of(obj) in self._objects[kind]:
+            number, suffix = next(self._names) % _SUFFIXES, ""
+            for _ in range(5):
+                number, digit = divmod(number, len(_LETTERS))
+                suffix = _LETTERS[digit] + suffix
+            meta["name"] = meta.get("generateName", "")[:58] + suffix
+
+    def _birth(self) -> str:
+        """No two objects are equally old, so the order of creation is visible as age."""
+        self._last_created = max(int(self.now * 1e6), self._last_created + 1)
+        seconds, micros = divmod(self._last_created, 10**6)
+        return f"{format_time(seconds)[:-1]}.{micros:06}Z"
+
+
+def _owners(obj: Object) -> list[str]:
+    return [owner.get("uid", "") for owner in obj["metadata"].get("ownerReferences") or ()]

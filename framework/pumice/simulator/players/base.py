@@ -1,0 +1,117 @@
+"""What a player is, and the loop that runs them all.
+
+A player is a controller that writes straight to the API. It never fails and never waits for an answer, so the
+whole cast comes to rest before the engine looks.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from pumice.errors import InputError
+from pumice.manifests.kinds import POD, RESOURCE_QUOTA, Kind, Object
+from pumice.manifests.meta import controller_of, controller_reference, key_of
+from pumice.model.timers import Timers
+from pumice.simulator.api import MemoryApi
+from pumice.simulator.patches import merge
+
+
+class Player:
+    kinds: tuple[Kind, ...] = ()
+    """Only changes of these reach `affected`."""
+
+    def __init__(self, api: MemoryApi) -> None:
+        self.api = api
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        """The keys to play after an object came, changed or went."""
+        raise NotImplementedError
+
+    def play(self, key: str) -> float | None:
+        """Bring one key to where it should be. Returns when to look again, if nothing else happens."""
+        raise NotImplementedError
+
+
+class Owner(Player):
+    """The controller of `kinds[0]`, which makes objects of the other kinds. Its keys are uids."""
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        if kind is self.kinds[0]:
+            return (new["metadata"]["uid"],) if new else ()
+        owner = controller_of(new or old or {})
+        return (owner.get("uid", ""),) if owner and owner.get("kind") == self.kinds[0].name else ()
+
+    def play(self, key: str) -> None:
+        obj = self.api.by_uid(key)
+        if (
+            obj
+            and self.api.kind_of(obj) is self.api.serve(self.kinds[0])
+            and "deletionTimestamp" not in obj["metadata"]
+        ):
+            self.manage(obj)
+
+    def manage(self, obj: Object) -> None:
+        raise NotImplementedError
+
+    def create_pod(self, owner: Object, template: Object | None, changes: Object) -> Object:
+        """`changes` gives at least the pod's name or generateName."""
+        template = template or {}
+        given = template.get("metadata") or {}
+        meta = {field: given[field] for field in ("labels", "annotations", "finalizers") if field in given}
+        meta |= {"namespace": owner["metadata"]["namespace"], "ownerReferences": [controller_reference(owner)]}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": template.get("spec") or {}}
+        return self.api.create(POD, merge(pod, changes))
+
+
+class Cast:
+    def __init__(self, api: MemoryApi, players: Iterable[Player]) -> None:
+        self.problems: dict[tuple[Player, str], str] = {}
+        """Why a player could not do its work for a key. It tries again when that may have changed."""
+        self._api = api
+        self._by_kind: defaultdict[Kind, list[Player]] = defaultdict(list)
+        self._due: deque[tuple[Player, str]] = deque()
+        self._queued: set[tuple[Player, str]] = set()
+        self._timers: Timers[tuple[Player, str]] = Timers()
+        for player in players:
+            for kind in player.kinds:
+                self._by_kind[api.serve(kind)].append(player)
+        api.watchers.append(self._notice)
+
+    @property
+    def next_time(self) -> float:
+        return self._timers.next_time() or math.inf
+
+    def retry(self) -> None:
+        for turn in self.problems:
+            self._touch(turn)
+
+    def play(self) -> None:
+        """Play until nothing more is due."""
+        for turn in self._timers.pop_due(self._api.now):
+            self._touch(turn)
+        while self._due:
+            player, key = turn = self._due.popleft()
+            self._queued.remove(turn)
+            self._timers.cancel(turn)
+            self.problems.pop(turn, None)
+            try:
+                if (again := player.play(key)) is not None:
+                    self._timers.set(turn, again)
+            except InputError as error:
+                self.problems[turn] = str(error)
+
+    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        for player in self._by_kind[kind]:
+            for key in player.affected(kind, old, new):
+                self._touch((player, key))
+        if self.problems and kind is RESOURCE_QUOTA:
+            self.retry()
+
+    def _touch(self, turn: tuple[Player, str]) -> None:
+        if turn not in self._queued:
+            self._queued.add(turn)
+            self._due.append(turn)
+
+
+def changed_key(old: Object | None, new: Object | None) -> str:
+    return key_of(new or old or {})

@@ -1,0 +1,149 @@
+"""Kubelets: a bound pod runs at once, ends after its run time, and takes its grace period to go."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from pumice.manifests.kinds import CLUSTER_QUEUE, NODE, POD, POD_GROUP, WORKLOAD, Kind, Object
+from pumice.manifests.meta import annotations_of, condition_of, controller_of, is_deleting, spec_of, status_of
+from pumice.manifests.pods import GROUP_NAME
+from pumice.model.values import format_time, parse_time
+from pumice.simulator.api import MemoryApi, condition, is_finished, node_of
+from pumice.simulator.kubectl import RUN_TIME, parse_seconds
+from pumice.simulator.patches import dig, with_conditions
+from pumice.simulator.players.base import Player, changed_key
+
+_NEVER_END = ("ReplicaSet", "StatefulSet", "DaemonSet")
+_DEEPEST_OWNER = 8
+
+
+def is_true(obj: Object, condition_type: str) -> bool:
+    found = condition_of(obj, condition_type)
+    return found is not None and found.get("status") == "True"
+
+
+def is_ready(pod: Object) -> bool:
+    return is_true(pod, "Ready") and not is_deleting(pod)
+
+
+def run_time(api: MemoryApi, pod: Object) -> float | None:
+    """How long a pod runs, by its own annotation, its owners' or its PodGroup's; None if for ever."""
+    obj: Object | None = pod
+    for _ in range(_DEEPEST_OWNER):
+        if not obj:
+            break
+        owner = controller_of(obj)
+        if owner and owner.get("kind") in _NEVER_END:
+            return None
+        if text := annotations_of(obj).get(RUN_TIME):
+            return parse_seconds(text)
+        obj = api.by_uid(owner.get("uid", "")) if owner else None
+    group = api.get(POD_GROUP, f"{pod['metadata']['namespace']}/{annotations_of(pod).get(GROUP_NAME)}")
+    return parse_seconds(text) if group and (text := annotations_of(group).get(RUN_TIME)) else None
+
+
+@lru_cache(maxsize=4)
+def _conditions(ready: bool, now: float) -> list[Object]:
+    return [condition("PodScheduled", True, now), condition("Ready", ready, now)]
+
+
+class Kubelets(Player):
+    kinds = (POD,)
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        return (new["metadata"]["uid"],) if new and (node_of(new) or self._pretends()) else ()
+
+    def _pretends(self) -> bool:
+        """With no Nodes, Kueue's admission is tried alone, and pods count as ready."""
+        return not self.api.all(NODE) and bool(self.api.all(CLUSTER_QUEUE))
+
+    def play(self, key: str) -> float | None:
+        if not (pod := self.api.by_uid(key)):
+            return None
+        if is_deleting(pod):
+            return self._stop(pod)
+        if is_finished(pod) or spec_of(pod).get("schedulingGates"):
+            return None
+        status, now = status_of(pod), self.api.now
+        if node_of(pod) and (status["phase"] != "Running" or not condition_of(pod, "Ready")):
+            self._start(pod, "Running")
+        elif not node_of(pod) and not condition_of(pod, "Ready"):
+            self._start(pod, "Pending")
+        elif (seconds := run_time(self.api, pod)) is not None:
+            end = parse_time(status.get("startTime") or pod["metadata"]["creationTimestamp"]) + seconds
+            if end > now:
+                return end
+            self._end(pod, "Succeeded")
+        return None
+
+    def _start(self, pod: Object, phase: str) -> None:
+        status, now = status_of(pod), self.api.now
+        conditions = _conditions(True, now)
+        if status.get("conditions") != conditions[:1]:
+            conditions = with_conditions(status.get("conditions"), conditions[1])
+        started = status.get("startTime") or format_time(now)
+        self.api.set_status(POD, pod, {"phase": phase, "startTime": started, "conditions": conditions})
+
+    def _end(self, pod: Object, phase: str) -> Object:
+        conditions = with_conditions(status_of(pod).get("conditions"), _conditions(False, self.api.now)[1])
+        return self.api.set_status(POD, pod, {"phase": phase, "conditions": conditions})
+
+    def _stop(self, pod: Object) -> float | None:
+        if not node_of(pod):
+            return None
+        deadline = parse_time(pod["metadata"]["deletionTimestamp"])
+        if not is_finished(pod) and deadline > self.api.now:
+            return deadline
+        if pod["metadata"].get("finalizers") and not is_finished(pod):
+            pod = self._end(pod, "Failed")
+        if self.api.by_uid(pod["metadata"]["uid"]):
+            self.api.delete(POD, pod, grace=0)
+        return None
+
+
+class LostPods(Player):
+    """The pods of a deleted node go with it."""
+
+    kinds = (NODE,)
+
+    def __init__(self, api: MemoryApi) -> None:
+        super().__init__(api)
+        self._lost: set[str] = set()
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        if new:
+            return ()
+        self._lost.add(changed_key(old, new))
+        return ("",)
+
+    def play(self, key: str) -> None:
+        lost, self._lost = {name for name in self._lost if name not in self.api.all(NODE)}, set()
+        for uid in [pod["metadata"]["uid"] for pod in self.api.all(POD).values() if node_of(pod) in lost]:
+            if pod := self.api.by_uid(uid):
+                self.api.delete(POD, pod, grace=0)
+
+
+class BareWorkloads(Player):
+    """A Workload that has no owner has no pods: it is ready while it is admitted, and ends after its run time."""
+
+    kinds = (WORKLOAD,)
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        return (new["metadata"]["uid"],) if new and not new["metadata"].get("ownerReferences") else ()
+
+    def play(self, key: str) -> float | None:
+        if not (workload := self.api.by_uid(key)) or is_true(workload, "Finished"):
+            return None
+        ready = is_true(workload, "Admitted") and not is_true(workload, "Evicted")
+        if ready != is_true(workload, "PodsReady"):
+            self._set(workload, "PodsReady", ready, "Started" if ready else "WaitForStart")
+        elif ready and (text := annotations_of(workload).get(RUN_TIME)):
+            end = parse_time(dig(condition_of(workload, "Admitted"), "lastTransitionTime")) + parse_seconds(text)
+            if end > self.api.now:
+                return end
+            self._set(workload, "Finished", True, "Succeeded")
+        return None
+
+    def _set(self, workload: Object, condition_type: str, status: bool, reason: str) -> None:
+        news = condition(condition_type, status, self.api.now, reason=reason, message="")
+        conditions = with_conditions(status_of(workload).get("conditions"), news)
+        self.api.set_status(WORKLOAD, workload, {"conditions": conditions})

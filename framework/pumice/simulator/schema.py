@@ -1,0 +1,174 @@
+"""The fields of the kinds that Pumice reads, and the check of a value against them.
+
+schema.json is made by tests/simulator/make_schema.py, because the Kubernetes client takes seconds to import. It
+names types, and each "apiVersion kind". A type is the name of another, the name of a scalar, choices such as
+"A|B", `[type]` for a list, or a dict of fields in which "*" stands for all others.
+"""
+
+import difflib
+import json
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from pumice.errors import InputError, did_you_mean
+from pumice.model.values import parse_quantity, parse_time
+
+FILE = Path(__file__).with_name("schema.json")
+MAX_REPLICAS = 200_000
+
+_NEAR = 0.82
+_WORDS = {dict: "a mapping", list: "a list"}
+
+
+class Mismatch(Exception):
+    def __init__(self, problem: str, *path: str | int) -> None:
+        super().__init__(problem)
+        self.path = path
+
+
+@cache
+def types() -> dict[str, Any]:
+    table: dict[str, Any] = json.loads(FILE.read_bytes())
+    return table
+
+
+def likely_meant(word: str, known: Iterable[str]) -> str | None:
+    """The known word of which this one can only be a misspelling."""
+    lowered = {name.lower(): name for name in known if abs(len(name) - len(word)) <= 2}
+    close = difflib.get_close_matches(word.lower(), lowered, n=1, cutoff=_NEAR)
+    swapped = (name for low, name in lowered.items() if sorted(low) == sorted(word.lower()))
+    return lowered[close[0]] if close else next(swapped, None)
+
+
+def _unexpected(wanted: str, value: Any) -> Mismatch:
+    return Mismatch(f"expected {wanted}, not {_WORDS.get(type(value)) or json.dumps(value)[:60]}")
+
+
+def _string(value: Any) -> Any:
+    if type(value) is not str:
+        hint = "" if type(value) in _WORDS else "; put it in quotes"
+        raise Mismatch(f"{_unexpected('a string', value)}{hint}")
+    return value
+
+
+def _integer(value: Any) -> Any:
+    if not (type(value) is int or (type(value) is float and value.is_integer())) or abs(value) >= 2**63:
+        raise _unexpected("a whole number without quotes", value)
+    return int(value)
+
+
+def _count(value: Any) -> Any:
+    if not 0 <= (count := _integer(value)) <= MAX_REPLICAS:
+        raise Mismatch(f"{count} is not between 0 and the limit of {MAX_REPLICAS:,}")
+    return count
+
+
+def _typed(wanted: str, *allowed: type) -> Callable[[Any], Any]:
+    def check(value: Any) -> Any:
+        if type(value) not in allowed:
+            raise _unexpected(wanted, value)
+        return value
+
+    return check
+
+
+@lru_cache(maxsize=4096)
+def _is_negative(quantity: str) -> bool:
+    return parse_quantity(quantity) < 0
+
+
+def _quantity(value: Any) -> Any:
+    _is_negative(str(value))
+    return value
+
+
+def _amount(value: Any) -> Any:
+    if _is_negative(str(value)):
+        raise Mismatch(f"{value} is negative")
+    return value
+
+
+def _time(value: Any) -> Any:
+    parse_time(_string(value))
+    return value
+
+
+_SCALARS: dict[str, Callable[[Any], Any]] = {
+    "any": lambda value: value,
+    "string": _string,
+    "integer": _integer,
+    "count": _count,
+    "boolean": _typed("true or false", bool),
+    "number": _typed("a number", int, float),
+    "portion": _typed("a whole number or a percentage", int, str),
+    "quantity": _quantity,
+    "amount": _amount,
+    "time": _time,
+}
+
+
+def conform(value: Any, schema: Any, unknown: list[Mismatch]) -> Any:
+    """The value without its nulls. Raises Mismatch; fields that the server would only drop are added to `unknown`."""
+    if type(schema) is str:
+        if scalar := _SCALARS.get(schema):
+            try:
+                return scalar(value)
+            except InputError as error:
+                raise Mismatch(str(error)) from None
+        if "|" not in schema:
+            return conform(value, types()[schema], unknown)
+        if value not in (choices := list(dict.fromkeys(schema.split("|")))):
+            wanted = f"one of {', '.join(filter(None, choices))}"
+            raise Mismatch(f"{_unexpected(wanted, value)}{did_you_mean(str(value), choices)}")
+        return value
+    if type(value) is not type(schema):
+        raise _unexpected(_WORDS[type(schema)], value)
+    if type(value) is list:
+        items = [_conform_part(item, schema[0], index, unknown) for index, item in enumerate(value)]
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+    return _conform_fields(value, schema, unknown)
+
+
+def _conform_fields(value: dict[str, Any], fields: dict[str, Any], unknown: list[Mismatch]) -> dict[str, Any]:
+    result = value
+    for key, item in value.items():
+        schema = fields.get(key) or _unknown_field(key, fields, value, unknown)
+        if schema == "string" and type(item) is str:
+            continue
+        checked = None if item is None else _conform_part(item, schema, key, unknown)
+        if checked is not item or item is None:
+            result = dict(value) if result is value else result
+            result[key] = checked
+            if checked is None and fields.get("*") == "string":
+                result[key] = ""
+            elif checked is None:
+                del result[key]
+    return result
+
+
+def _conform_part(value: Any, schema: Any, step: str | int, unknown: list[Mismatch]) -> Any:
+    before = len(unknown)
+    try:
+        return conform(value, schema, unknown)
+    except Mismatch as mismatch:
+        mismatch.path = (step, *mismatch.path)
+        raise
+    finally:
+        for stray in unknown[before:]:
+            stray.path = (step, *stray.path)
+
+
+def _unknown_field(key: str, fields: dict[str, Any], siblings: dict[str, Any], unknown: list[Mismatch]) -> Any:
+    if len(fields) > ("*" in fields):
+        meant = _meant_field(key, tuple(fields))
+        if meant and meant not in siblings:
+            raise Mismatch(f"unknown field; did you mean {meant!r}?", key)
+        if "*" not in fields:
+            unknown.append(Mismatch(f"unknown field, which is ignored{_hint(key, tuple(fields))}", key))
+    return fields.get("*", "any")
+
+
+_meant_field = lru_cache(maxsize=256)(likely_meant)
+_hint = lru_cache(maxsize=256)(did_you_mean)

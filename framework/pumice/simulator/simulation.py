@@ -1,0 +1,188 @@
+"""The engine's second driver: the in-memory API in place of a cluster, and a clock that jumps."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+
+from pumice.engine.core import Engine, Step
+from pumice.manifests.kinds import NAMESPACE, POD, QUEUE, Kind, Object
+from pumice.manifests.writes import Event, Outcome, Write
+from pumice.model.job import Job
+from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, SessionRan
+from pumice.options import Options
+from pumice.session.conf import Conf
+from pumice.simulator.api import EPOCH, MemoryApi, holds_node
+from pumice.simulator.kubectl import Kubectl, Manifest
+from pumice.simulator.players import assemble
+from pumice.simulator.results import Census, StepResult, event_text
+from pumice.simulator.watchdog import Watchdog
+
+DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
+
+_PATIENCE = 20
+"""After this many wake-ups in a row that change nothing, the clock skips ahead in growing strides."""
+_HORIZON = 30 * 86400
+"""Wake-ups that have changed nothing for this long never will."""
+
+
+class Simulation:
+    def __init__(self, conf: Conf, options: Options = DEFAULT, *, now: float = EPOCH) -> None:
+        self.conf = conf
+        self.options = options
+        self.api = MemoryApi(now)
+        self.census = Census(self.api)
+        self.records: list[Record] = []
+        self.on_step: list[Callable[[Step], None]] = []
+        """Called with each step of the engine, before its writes are carried out."""
+        self.on_rest: list[Callable[[], None]] = []
+        """Called whenever all is done for the present instant."""
+        self.refuse: Callable[[Write], Outcome | None] | None = None
+        """A write for which this gives an outcome is not carried out."""
+        self._kubectl = Kubectl(self.api, self.census.applied)
+        self._watched: dict[Kind, list[Kind]] = {}
+        self._complaints: dict[str, str] = {}
+        self._stepped = False
+        self._wake_at: float | None = None
+        self.api.watchers.append(self._tell_engine)
+        self.restart()
+        self._cast = assemble(self.api, options)
+        self._watchdog = Watchdog(self.api, self.census)
+        self._result = StepResult(True, {})
+        self._furnish()
+
+    @property
+    def now(self) -> float:
+        return self.api.now
+
+    def apply(self, objects: Iterable[Object | Manifest]) -> None:
+        """Apply objects as `kubectl apply` would, a second after the last step. Saved objects load as they are."""
+        if self._stepped:
+            self.api.now, self._stepped = math.ceil(self.now) + 1.0, False
+        self._kubectl.submit(each if isinstance(each, Manifest) else Manifest(each) for each in objects)
+        self._cast.retry()
+
+    def restart(self) -> None:
+        """Put a new engine on the same API, as after a crash."""
+        self.engine = Engine(self.conf, self.options, time.perf_counter)
+        self._watched = {}
+        self._watch()
+
+    def reconfigure(self, conf: Conf) -> None:
+        self.conf = conf
+        self.engine.reconfigure(conf)
+        self._watch()
+
+    def model_jobs(self) -> dict[str, list[Job]]:
+        """The engine's jobs that make up each key of `StepResult.jobs`."""
+        return self.census.model_jobs(self.engine.cluster)
+
+    def settle(self, until: float | None = None) -> StepResult:
+        """Run until nothing more would change, or else until the clock shows `until`."""
+        self._result = result = StepResult(True, {})
+        self.census.evicted.clear()
+        self._watchdog.reset()
+        self._stepped = True
+        result.settled = self._run(math.inf if until is None else until)
+        if until is not None and result.settled:
+            self.api.now = max(self.now, until)
+        problems = dict(self._complaints)
+        for (_, uid), problem in self._cast.problems.items():
+            if obj := self.api.by_uid(uid):
+                problems[self.census.top(obj)[0]] = problem
+        result.jobs = self.census.results(self.engine.cluster, problems)
+        result.warnings = list(dict.fromkeys(result.warnings))
+        return result
+
+    def _furnish(self) -> None:
+        """Create what every cluster has."""
+        self.api.create(NAMESPACE, {"apiVersion": "v1", "kind": NAMESPACE.name, "metadata": {"name": "default"}})
+        for name, spec in (("root", {"reclaimable": False}), (self.options.default_queue, {"parent": "root"})):
+            queue = {"apiVersion": QUEUE.api_version(), "kind": QUEUE.name, "metadata": {"name": name}}
+            self.api.create(QUEUE, queue | {"spec": {"reclaimable": True} | spec, "status": {"state": "Open"}})
+
+    def _watch(self) -> None:
+        for kind in self.engine.kinds:
+            watchers = self._watched.setdefault(self.api.serve(kind), [])
+            if kind not in watchers:
+                watchers.append(kind)
+                objects = self.api.all(kind).values()
+                self.engine.store.listed(kind, kind.api_version(), objects, self.api.resource_version)
+
+    def _tell_engine(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        for watched in self._watched.get(kind, ()):
+            if new:
+                self.engine.store.changed(watched, new)
+            elif old:
+                self.engine.store.deleted(watched, old)
+
+    def _run(self, until: float) -> bool:
+        api, idle_wakes, quiet_since = self.api, 0, self.now
+        while True:
+            if self._kubectl.apply_arrivals():
+                self._watchdog.reset()
+                self._cast.retry()
+            version = api.resource_version
+            if not self._come_to_rest():
+                return False
+            for listener in self.on_rest:
+                listener()
+            idle_wakes, quiet_since = (idle_wakes + 1, quiet_since) if api.resource_version == version else (0, api.now)
+            wake_at = math.inf if self._wake_at is None else self._wake_at
+            if idle_wakes > _PATIENCE and until == math.inf:
+                quiet = api.now - quiet_since
+                wake_at = math.inf if quiet > _HORIZON else max(wake_at, api.now + quiet / 8)
+            upcoming = min(wake_at, self._kubectl.next_arrival, self._cast.next_time)
+            if upcoming == math.inf or upcoming > until:
+                return True
+            api.now = max(api.now, upcoming)
+
+    def _come_to_rest(self) -> bool:
+        """Do all that there is to do at this instant."""
+        while True:
+            self._cast.play()
+            step = self.engine.step(self.now)
+            for listener in self.on_step:
+                listener(step)
+            self._take_notes(step)
+            for write in (*step.writes, *step.reports):
+                self.engine.finished(write, self._carry_out(write), self.now)
+            self._wake_at = step.wake_at
+            if self._watchdog.barks(step):
+                return False
+            more = step.reports_left or (step.wake_at is not None and step.wake_at <= self.now)
+            if not (more or step.writes or step.reports):
+                return True
+
+    def _carry_out(self, write: Write) -> Outcome:
+        if self.refuse and (outcome := self.refuse(write)):
+            return outcome
+        if write.verb == "delete" and write.kind is POD:
+            pod = self.api.get(POD, f"{write.namespace}/{write.name}")
+            if pod and holds_node(pod):
+                self.census.pod_taken(pod, chosen=pod["metadata"]["uid"] in self.engine.cluster.evictions)
+        outcome = self.api.write(write)
+        if outcome.status == 403:
+            self._complaints[self.census.top(write.body)[0]] = outcome.message
+        return outcome
+
+    def _take_notes(self, step: Step) -> None:
+        result = self._result
+        self.records += step.records
+        for record in step.records:
+            if isinstance(record, SessionRan):
+                result.deciding_seconds += record.seconds
+            elif isinstance(record, Evicted):
+                result.evictions.append((self.census.victim(record), record))
+            elif isinstance(record, PluginFailed):
+                result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
+            elif isinstance(record, LoopStopped):
+                result.warnings.append(f"{record.job} was evicted {record.evictions} times, and is now left alone")
+        for event in step.events:
+            self._hear(event)
+
+    def _hear(self, event: Event) -> None:
+        if not event.warning or event.reason in ("FailedScheduling", "Unschedulable", "Evict", "Pending"):
+            return
+        self._result.warnings.append(event_text(event))
+        if "metadata" in event.about and "kind" in event.about:
+            self._complaints[self.census.top(event.about)[0]] = event.message

@@ -1,0 +1,128 @@
+"""What the API server would refuse or warn of, with the place in the user's file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from pumice.errors import InputError
+from pumice.manifests import kinds
+from pumice.manifests.kinds import KNOWN, Object, known_kind
+from pumice.manifests.meta import spec_of
+from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, Manifest, parse_seconds
+from pumice.simulator.patches import dig
+from pumice.simulator.schema import Mismatch, conform, likely_meant, types
+
+MAX_PODS = 500_000
+"""How many pods the objects of one step may ask for, all told."""
+
+_MOST_WARNINGS = 10
+_ANY_KIND = {"metadata": "V1ObjectMeta", "*": "any"}
+_HEAD = ("apiVersion", "kind", "metadata")
+_GROUPS = {group for group, _ in KNOWN}
+
+
+class Validator:
+    """For the objects of one step."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._warned: set[tuple[str | int, ...]] = set()
+        self._pods = 0
+
+    def check(self, manifest: Manifest) -> Manifest | None:
+        """The manifest without its nulls; None if it is no object of a cluster."""
+        obj = manifest.obj
+        unknown: list[Mismatch] = []
+        if str(obj.get("apiVersion")).partition("/")[0].endswith("config.k8s.io") or obj.get("kind") == "Kustomization":
+            return None
+        try:
+            deletes = "$patch" in obj
+            schema = _schema_of(obj)
+            checked = conform(obj, _ANY_KIND if deletes else schema, unknown)
+            _check_identity(checked, deletes)
+            _check_times(checked)
+            if not deletes:
+                self._count_pods(checked)
+        except Mismatch as mismatch:
+            raise InputError(_message(manifest, mismatch)) from None
+        for mismatch in unknown:
+            field = (obj["kind"], *(step for step in mismatch.path if isinstance(step, str)))
+            if field not in self._warned and field[1] != "status" and len(self._warned) < _MOST_WARNINGS:
+                self._warned.add(field)
+                self._warn(_message(manifest, mismatch))
+        return manifest if checked is obj else replace(manifest, obj=checked)
+
+    def _count_pods(self, obj: Object) -> None:
+        kind = known_kind(obj["apiVersion"], obj["kind"])
+        if kind is kinds.VOLCANO_JOB:
+            self._pods += sum(task.get("replicas", 1) for task in spec_of(obj).get("tasks", ()))
+        elif kind in (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.REPLICA_SET, kinds.BATCH_JOB):
+            self._pods += spec_of(obj).get("replicas") or spec_of(obj).get("parallelism", 1)
+        if self._pods > MAX_PODS:
+            raise Mismatch(f"with this, the step asks for more than the limit of {MAX_PODS:,} pods", "spec")
+
+
+def _message(manifest: Manifest, mismatch: Mismatch) -> str:
+    field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in mismatch.path)
+    return ": ".join(filter(None, (manifest.place(*mismatch.path), field.lstrip("."), str(mismatch))))
+
+
+def _schema_of(obj: Object) -> Any:
+    for field in _HEAD:
+        if not obj.get(field):
+            if stray := next((key for key in obj if key != field and likely_meant(key, [field])), None):
+                raise Mismatch(f"unknown field; did you mean {field!r}?", stray)
+            hint = "; a scheduler conf goes after --scheduler-conf" if "tiers" in obj or "actions" in obj else ""
+            raise Mismatch(f"{field!r} is missing{hint or '; every object needs apiVersion, kind and metadata'}")
+    conform(obj["apiVersion"], "string", [])
+    conform(obj["kind"], "string", [])
+    name = f"{obj['apiVersion']} {obj['kind']}"
+    if name in types():
+        return name
+    group, _, version = obj["apiVersion"].rpartition("/")
+    if kind := KNOWN.get((group, obj["kind"])):
+        if version not in kind.versions:
+            raise Mismatch(f"this version is not served; use {kind.api_version()}", "apiVersion")
+    elif group in _GROUPS and (meant := likely_meant(obj["kind"], (name for of, name in KNOWN if of == group))):
+        raise Mismatch(f"unknown kind; did you mean {meant!r}?", "kind")
+    else:
+        _check_group(group, obj)
+    return _ANY_KIND
+
+
+def _check_group(group: str, obj: Object) -> None:
+    """A kind of ours under a group that is built in or nearly right is a slip; under any other, a namesake."""
+    homes = [kind for kind in KNOWN.values() if kind.name == obj["kind"]]
+    near = [kind for kind in homes if likely_meant(group, [kind.group])]
+    if homes and (near or group in _GROUPS or "." not in group):
+        raise Mismatch(f"no such kind in this group; did you mean {(near or homes)[0].api_version()!r}?", "apiVersion")
+
+
+def _check_identity(obj: Object, deletes: bool) -> None:
+    meta = obj["metadata"]
+    if deletes and obj.get("$patch") != "delete":
+        raise Mismatch("only 'delete' is known", "$patch")
+    if not meta.get("name") and (deletes or not meta.get("generateName")):
+        raise Mismatch("it needs a name" if deletes else "it needs a name or a generateName", "metadata")
+    for field in ("name", "generateName", "namespace"):
+        if "/" in (text := meta.get(field, "")) or len(text) > 253:
+            raise Mismatch("a name has no '/' and at most 253 characters", "metadata", field)
+
+
+def _check_times(obj: Object) -> None:
+    for path, annotations in _annotations(obj):
+        for name in (ARRIVAL, RUN_TIME):
+            try:
+                if name in annotations:
+                    parse_seconds(annotations[name])
+            except InputError as error:
+                raise Mismatch(str(error), *path, "metadata", "annotations", name) from None
+
+
+def _annotations(obj: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
+    holders: list[tuple[tuple[str | int, ...], Any]] = [((), obj), (("spec", "template"), dig(obj, "spec", "template"))]
+    if isinstance(tasks := dig(obj, "spec", "tasks"), list):
+        holders += [(("spec", "tasks", index, "template"), dig(task, "template")) for index, task in enumerate(tasks)]
+    for path, holder in holders:
+        if isinstance(annotations := dig(holder, "metadata", "annotations"), dict):
+            yield path, annotations
