@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -54,12 +54,12 @@ class Client:
         self._login = login
         self._timeout = timeout
         self._renewing = asyncio.Lock()
+        self._renewed_at = 0.0
         self._discovered: dict[str, tuple[float, asyncio.Task[set[str]]]] = {}
         self.on_answer: Callable[[str, int], None] = lambda method, status: None
 
     async def __aenter__(self) -> Self:
         self._credentials = await asyncio.to_thread(self._login.load)
-        self._renewed_at = 0.0
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -135,9 +135,9 @@ class Client:
             objects += page["items"]
         return objects, int(page["metadata"]["resourceVersion"])
 
-    async def watch(self, path: str, query: Mapping[str, str], timeout: float) -> AsyncIterator[list[Object]]:
+    async def watch(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[list[Object], None]:
         """Watch events in batches, as they arrive. The first batch is empty and says that the stream is open."""
-        async with self._open("GET", f"{path}?{urlencode(query)}", None, {"Accept": JSON}, timeout) as response:
+        async with self._open("GET", f"{path}?{urlencode(query)}", None, {"Accept": JSON}, None) as response:
             yield []
             unfinished = b""
             async for chunk in response.content.iter_any():
@@ -159,7 +159,7 @@ class Client:
         path: str,
         data: bytes | None,
         headers: dict[str, str],
-        timeout: float,
+        timeout: float | None,
         guard: Callable[[], None] = lambda: None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if time.time() > self._credentials.stale_at:
@@ -189,7 +189,7 @@ class Client:
                 await self._renew()
         except (aiohttp.ClientError, OSError) as error:
             self.on_answer(method, 0)
-            raise ApiError(0, str(error) or "no answer in time") from None
+            raise ApiError(0, _plainly(error)) from None
 
     async def _renew(self) -> None:
         """Load the credentials again, at most once a second however many requests ask."""
@@ -220,3 +220,12 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     asked = response.headers.get("Retry-After", "")
     seconds = int(asked) if asked.isdecimal() else int(response.status == 429)
     return ApiError(response.status, message, min(seconds, _LONGEST_RETRY_AFTER))
+
+
+def _plainly(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return str(error.certificate_error)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = error.os_error
+        return "connection refused" if isinstance(cause, ConnectionRefusedError) else cause.strerror or str(cause)
+    return str(error) or "no answer in time"

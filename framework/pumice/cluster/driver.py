@@ -1,0 +1,169 @@
+"""Feeds the engine and sends what it decides.
+
+The engine and its store belong to one thread of their own, so that a long session or a slow plugin holds up no watch,
+bind or lease. The event loop collects news, and hands them over in turns, one turn at a time.
+
+Kinds are watched apart, so one may lag another by moments, as with any informer; the engine makes a pod wait for its
+PodGroup, and every write carries a precondition. But a watch that is broken may lag without bound, so nothing is
+decided until all of them are current again.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from pumice.cluster.client import ApiError, Client
+from pumice.cluster.events import Events
+from pumice.cluster.lanes import Throttle
+from pumice.cluster.logs import log_record
+from pumice.cluster.watching import Update, Watcher
+from pumice.cluster.writing import Writer
+from pumice.engine.core import Engine, Step
+from pumice.manifests.kinds import Kind
+from pumice.manifests.writes import Outcome, Write
+from pumice.model.records import Record
+from pumice.session.conf import Conf
+
+_log = logging.getLogger(__name__)
+_T = TypeVar("_T")
+_BUSY_PAUSE = 0.05
+"""While writes queue up, a new one would wait anyway, and fewer turns leave more CPU to send them."""
+
+
+class Driver:
+    def __init__(
+        self, engine: Engine, client: Client, throttle: Throttle, guard: Callable[[], None], component: str
+    ) -> None:
+        self.writer = Writer(client, throttle, guard, self._finished)
+        self.events = Events(self.writer, component)
+        self.on_record: list[Callable[[Record], None]] = [log_record]
+        self.leading = False
+        self.synced = asyncio.Event()
+        """Every kind has been listed once."""
+        self._engine = engine
+        self._client = client
+        self._thread = ThreadPoolExecutor(1, "engine")
+        self._kinds = engine.kinds
+        self._watchers: dict[Kind, Watcher] = {}
+        self._inbox: list[Update] = []
+        self._news = asyncio.Event()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._turn_began: float | None = None
+        self._logged_problems: list[str] = []
+
+    @property
+    def busy_for(self) -> float:
+        """How long the engine has been at its present turn."""
+        return time.monotonic() - self._turn_began if self._turn_began else 0.0
+
+    def problems(self) -> list[str]:
+        return list(dict.fromkeys(watcher.problem for watcher in self._watchers.values() if watcher.problem))
+
+    async def in_engine(self, work: Callable[[Engine], _T]) -> _T:
+        """The only way to the engine. It runs between turns."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._engine)
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for lane in (self.writer.writes, self.writer.reports, self.writer.events):
+                    tasks.create_task(lane.run())
+                while True:
+                    for kind in self._kinds:
+                        if kind not in self._watchers:
+                            self._watchers[kind] = Watcher(self._client, kind, self._post)
+                            tasks.create_task(self._watchers[kind].run())
+                    await self._turn()
+                    if self.writer.writes.backed_up:
+                        await asyncio.sleep(_BUSY_PAUSE)
+                    await self._news.wait()
+        finally:
+            self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def catch_up(self) -> None:
+        """Wait until the engine will have seen all that the last leader wrote."""
+
+        async def one(watcher: Watcher) -> None:
+            while True:
+                try:
+                    return await watcher.catch_up()
+                except ApiError as error:
+                    _log.warning("cannot catch up", extra={"fields": {"kind": str(watcher.kind), "why": str(error)}})
+                    await asyncio.sleep(0.5)
+
+        await self.synced.wait()
+        await asyncio.gather(*map(one, self._watchers.values()))
+
+    def lead(self) -> None:
+        self.leading = True
+        self._news.set()
+
+    async def reconfigure(self, conf: Conf) -> None:
+        await self.in_engine(lambda engine: engine.reconfigure(conf))
+        self._news.set()
+
+    async def stop(self, patience: float) -> None:
+        """Decide no more, finish the gangs that are being bound, and spend a last moment on status and events."""
+        self.leading, self.writer.stopping = False, True
+        for lane, seconds in ((self.writer.writes, patience), (self.writer.reports, 1), (self.writer.events, 1)):
+            await asyncio.wait([asyncio.create_task(lane.idle.wait())], timeout=seconds)
+
+    def _post(self, update: Update) -> None:
+        self._inbox.append(update)
+        self._news.set()
+
+    def _finished(self, write: Write, outcome: Outcome) -> None:
+        self._post(lambda _: self._engine.finished(write, outcome, time.time()))
+
+    async def _turn(self) -> None:
+        self._news.clear()
+        updates, self._inbox = self._inbox, []
+        self._log_problems()
+        current = {kind for kind, watcher in self._watchers.items() if watcher.current}
+        deciding, max_reports = self.leading, self.writer.room_for_reports
+
+        def turn(engine: Engine) -> tuple[Step | None, tuple[Kind, ...]]:
+            for update in updates:
+                update(engine.store)
+            updates.clear()
+            if current.issuperset(engine.kinds):
+                if deciding:
+                    return engine.step(time.time(), max_reports), engine.kinds
+                engine.sync(time.time())
+            return None, engine.kinds
+
+        self._turn_began = time.monotonic()
+        step, self._kinds = await self.in_engine(turn)
+        self._turn_began = None
+        if not self.synced.is_set() and current.issuperset(self._kinds):
+            _log.info("caches are synced")
+            self.synced.set()
+        if step and self.leading:
+            self._dispatch(step, max_reports)
+
+    def _dispatch(self, step: Step, max_reports: int) -> None:
+        self.writer.add(step)
+        for event in step.events:
+            self.events.add(event)
+        for record in step.records:
+            for listener in self.on_record:
+                listener(record)
+        if self._alarm:
+            self._alarm.cancel()
+        if step.reports_left and max_reports and not step.reports:
+            self._news.set()  # otherwise, the end of a report that is under way brings the next turn
+        if step.wake_at is not None:
+            self._alarm = asyncio.get_running_loop().call_later(step.wake_at - time.time(), self._news.set)
+
+    def _log_problems(self) -> None:
+        problems = self.problems()
+        for problem in problems:
+            if problem not in self._logged_problems:
+                _log.error("not scheduling", extra={"fields": {"why": problem}})
+                self._logged_problems.append(problem)
+        if self._logged_problems and not problems:
+            _log.info("the cluster can be read again")
+            self._logged_problems.clear()

@@ -1,0 +1,81 @@
+"""/healthz, /readyz and /metrics."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from aiohttp import web
+from prometheus_client import generate_latest
+
+from pumice.cluster.driver import Driver
+from pumice.cluster.gauges import Gauges
+from pumice.cluster.metrics import Metrics
+from pumice.cluster.settings import Address, Settings
+from pumice.errors import InputError
+
+_STUCK_SECONDS = 300
+_GAUGE_PATIENCE = 3
+
+
+@asynccontextmanager
+async def serve(settings: Settings, driver: Driver, metrics: Metrics) -> AsyncIterator[None]:
+    async def healthz(_: web.Request) -> web.Response:
+        stuck = driver.busy_for > _STUCK_SECONDS
+        return _verdict([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
+
+    async def readyz(_: web.Request) -> web.Response:
+        return _verdict(driver.problems() or ([] if driver.synced.is_set() else ["the caches are not synced yet"]))
+
+    async def scrape(_: web.Request) -> web.Response:
+        text = generate_latest(metrics.registry)
+        if driver.leading:
+            with suppress(TimeoutError):
+                reading = driver.in_engine(lambda engine: Gauges(engine.cluster))
+                text += await asyncio.to_thread(generate_latest, await asyncio.wait_for(reading, _GAUGE_PATIENCE))
+        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    _follow(driver, metrics)
+    routes: dict[Address, list[web.RouteDef]] = {}
+    if settings.health_address:
+        routes[settings.health_address] = [web.get("/healthz", healthz), web.get("/readyz", readyz)]
+    if settings.metrics_address:
+        routes.setdefault(settings.metrics_address, []).append(web.get("/metrics", scrape))
+    async with AsyncExitStack() as stack:
+        for address, served in routes.items():
+            app = web.Application()
+            app.add_routes(served)
+            runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+            tls = _tls(*settings.health_tls) if settings.health_tls and address == settings.health_address else None
+            try:
+                await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
+            except OSError as error:
+                flag = "--healthz-address" if address == settings.health_address else "--listen-address"
+                raise InputError(f"cannot listen on {address}: {error.strerror}; choose another {flag}") from None
+        yield
+
+
+def _follow(driver: Driver, metrics: Metrics) -> None:
+    def load_of(lane: str) -> Callable[[], float]:
+        return lambda: getattr(driver.writer, lane).load
+
+    driver.on_record.append(metrics.count)
+    metrics.leading.set_function(lambda: driver.leading)
+    metrics.events_dropped.set_function(lambda: driver.events.dropped)
+    for lane in ("writes", "reports", "events"):
+        metrics.backlog.labels(lane).set_function(load_of(lane))
+
+
+def _verdict(problems: list[str]) -> web.Response:
+    return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]))
+
+
+def _tls(certificate: str, key: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise InputError(f"--tls-cert-file and --tls-private-key-file must be a pair in PEM: {error}") from None
+    return context

@@ -1,0 +1,117 @@
+"""How things stand, read off the model at each scrape, so that deleted queues and jobs leave no series behind."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from prometheus_client.core import GaugeMetricFamily
+
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.queue import Queue, unpair
+from pumice.model.quota import QuotaQueue
+from pumice.model.resources import CPU, MEMORY, PODS, Resources
+
+_JOB_SERIES = 1000
+"""At most this many jobs get a series of their own in each family."""
+_PHASES = ("pending", "inqueue", "running", "completed")
+
+
+class Gauges:
+    """Make it in the engine's thread; it is a snapshot."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._families: dict[str, GaugeMetricFamily] = {}
+        self._jobs(cluster)
+        for queue in cluster.queues.values():
+            if queue.exists or queue.jobs:
+                self._queue(queue, cluster)
+        for cluster_queue in cluster.ledger.queues.values():
+            if cluster_queue.exists:
+                self._cluster_queue(cluster_queue)
+        for cohort in cluster.ledger.cohorts.values():
+            self._set("kueue_cohort_weighted_share", cohort.share, cohort=cohort.name)
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        return self._families.values()
+
+    def _set(self, name: str, value: float, **labels: str) -> None:
+        if name not in self._families:
+            self._families[name] = GaugeMetricFamily(name, name.partition("_")[2].replace("_", " "), labels=[*labels])
+        self._families[name].add_metric([*labels.values()], value)
+
+    def _jobs(self, cluster: Cluster) -> None:
+        stuck = [job for job in cluster.jobs.values() if job.reason and not job.is_whole()]
+        self._set("volcano_unschedule_job_count", len(stuck))
+        missing: Counter[str] = Counter()
+        for job in stuck[:_JOB_SERIES]:
+            missing[job.name] += max(job.min_member - job.members, 0)
+        for name, count in missing.items():
+            self._set("volcano_unschedule_task_count", count, job_id=name)
+        for job in [job for job in cluster.jobs.values() if job.seated][-_JOB_SERIES:]:
+            self._set(
+                "volcano_job_share", _share(job.allocated, cluster.nodes.total), job_ns=job.namespace, job_id=job.name
+            )
+            labels = {"job_name": job.name, "queue": job.queue.name, "job_namespace": job.namespace}
+            last = max(task.started_at for task in job.tasks.values())
+            self._set("volcano_e2e_job_scheduling_start_time", job.created, **labels)
+            self._set("volcano_e2e_job_scheduling_last_time", last, **labels)
+            self._set("volcano_e2e_job_scheduling_duration", max(1000 * (last - job.created), 0), **labels)
+
+    def _queue(self, queue: Queue, cluster: Cluster) -> None:
+        name, total = queue.name, cluster.nodes.total
+        reachable = {key: min(each.capability.get(key, all_) for each in queue.path) for key, all_ in total.items()}
+        figures = {
+            "allocated": queue.allocated,
+            "request": queue.requested,
+            "deserved": queue.deserved,
+            "capacity": queue.capability,
+            "real_capacity": {key: min(amount, total[key]) for key, amount in reachable.items()},
+        }
+        for figure, amounts in figures.items():
+            self._set(f"volcano_queue_{figure}_milli_cpu", amounts.get(CPU, 0), queue_name=name)
+            self._set(f"volcano_queue_{figure}_memory_bytes", amounts.get(MEMORY, 0), queue_name=name)
+            for resource, amount in amounts.items():
+                if resource not in (CPU, MEMORY):
+                    scaled = amount if resource == PODS else 1000 * amount  # Volcano reports these in thousandths
+                    self._set(f"volcano_queue_{figure}_scalar_resources", scaled, queue_name=name, resource=resource)
+        share = _share(queue.allocated, queue.deserved)
+        self._set("volcano_queue_share", share, queue_name=name)
+        self._set("volcano_queue_overused", share > 1, queue_name=name)
+        self._set("volcano_queue_weight", queue.weight, queue_name=name)
+        phases = Counter(map(_phase, queue.all_jobs()))
+        for phase in _PHASES:
+            self._set(f"volcano_queue_pod_group_{phase}_count", phases[phase], queue_name=name)
+
+    def _cluster_queue(self, queue: QuotaQueue) -> None:
+        name, cohort, tally = queue.name, queue.parent.name if queue.parent else "", queue.tally
+        # Waiting Workloads are tried as soon as they could start, so those that are left could not.
+        self._set("kueue_pending_workloads", 0, cluster_queue=name, status="active")
+        self._set("kueue_pending_workloads", tally.pending, cluster_queue=name, status="inadmissible")
+        self._set("kueue_reserving_active_workloads", tally.reserving, cluster_queue=name)
+        self._set("kueue_admitted_active_workloads", tally.admitted, cluster_queue=name)
+        self._set("kueue_cluster_queue_weighted_share", queue.share, cluster_queue=name, cohort=cohort)
+        self._set("kueue_cluster_queue_status", not queue.inactive, cluster_queue=name, status="active")
+        self._set("kueue_cluster_queue_status", bool(queue.inactive), cluster_queue=name, status="pending")
+        unused = dict.fromkeys(queue.deserved, 0)
+        figures = {
+            "resource_usage": unused | tally.used,
+            "resource_reservation": unused | tally.reserved,
+            "nominal_quota": queue.deserved,
+            "borrowing_limit": queue.borrowing_limit,
+            "lending_limit": queue.lending_limit,
+        }
+        for figure, amounts in figures.items():
+            for key, amount in amounts.items():
+                flavor, resource = unpair(key)
+                labels = {"cohort": cohort, "cluster_queue": name, "flavor": flavor, "resource": resource}
+                self._set(f"kueue_cluster_queue_{figure}", amount / 1000 if resource == CPU else amount, **labels)
+
+
+def _share(amounts: Resources, whole: Resources) -> float:
+    return max((amounts.get(key, 0) / amount for key, amount in whole.items() if amount), default=0.0)
+
+
+def _phase(job: Job) -> str:
+    if job.members and job.is_whole():
+        return "running" if job.seated else "completed"
+    return "inqueue" if job.admitted else "pending"

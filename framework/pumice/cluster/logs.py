@@ -1,0 +1,73 @@
+"""One line for each thing that happens: `key=value` pairs, or JSON. Add pairs with `extra={"fields": {...}}`."""
+
+import json
+import logging
+import re
+import time
+
+from pumice.model.records import Admitted, Evicted, LoopStopped, Placed, PluginFailed, Record
+
+_log = logging.getLogger("pumice")
+_BARE = re.compile(r"[\w./:@-]+", re.ASCII)
+
+
+class Lines(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        fields = {
+            "time": f"{stamp}.{int(record.msecs):03}Z",
+            "level": record.levelname.lower(),
+            "msg": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            fields["error"] = self.formatException(record.exc_info)
+        if self._as_json:
+            return json.dumps(fields, default=str)
+        return " ".join(f"{key}={_quoted(value)}" for key, value in fields.items())
+
+
+def _quoted(value: object) -> str:
+    text = ",".join(value) if isinstance(value, tuple) else str(value)
+    return text if _BARE.fullmatch(text) else json.dumps(text)
+
+
+def configure(*, as_json: bool, verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(Lines(as_json))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for package in ("pumice", "pumice_plugins"):
+        logging.getLogger(package).setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+def log_record(record: Record) -> None:
+    match record:
+        case Admitted():
+            _say(logging.DEBUG, "admitted", job=record.job, queue=record.queue)
+        case Placed():
+            _say(logging.INFO, "placed", job=record.job, queue=record.queue, pods=len(record.nodes))
+        case Evicted():
+            _say(
+                logging.INFO,
+                "evicted",
+                job=record.job,
+                queue=record.queue,
+                pods=record.pods,
+                action=record.action,
+                claimant=record.claimant or "",
+                plugin=record.plugin,
+                why=record.message,
+            )
+        case PluginFailed():
+            _say(logging.ERROR, "plugin failed", plugin=record.plugin, hook=record.hook, why=record.message)
+        case LoopStopped():
+            _say(logging.ERROR, "stopped an eviction loop", job=record.job, evictions=record.evictions)
+
+
+def _say(level: int, message: str, **fields: object) -> None:
+    _log.log(level, message, extra={"fields": fields})

@@ -1,0 +1,146 @@
+"""The life of `pumice run`: start, follow the conf, lead, and stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
+from typing import Any
+
+from pumice.cluster.client import Client
+from pumice.cluster.confs import ConfSource
+from pumice.cluster.driver import Driver
+from pumice.cluster.lanes import Throttle
+from pumice.cluster.lease import Deposed, Lease
+from pumice.cluster.settings import Settings
+from pumice.engine.core import Engine
+from pumice.errors import InputError
+from pumice.manifests.writes import Event
+from pumice.session.conf import Conf
+
+_log = logging.getLogger(__name__)
+_STOP_PATIENCE = 20.0
+"""Under the 30 s that a pod has between SIGTERM and SIGKILL."""
+
+
+def run(settings: Settings) -> int:
+    """Schedule until a signal comes, and return the exit status. Raises InputError if it cannot start."""
+    sys.setswitchinterval(0.001)  # how long the event loop may wait for the engine's thread to let go
+    gc.set_threshold(20_000, 5, 5)  # most objects live as long as their pods, and looking them over frees nothing
+    status = 0
+    try:
+        asyncio.run(_Service(settings).run())
+    except* InputError as errors:
+        raise _first(errors) from None
+    except* Deposed as errors:
+        _log.error("no longer the leader; exiting", extra={"fields": {"why": str(_first(errors))}})
+        status = 1
+    return status
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+class _Service:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._client = Client(settings.login)
+        self._confs = ConfSource(settings.conf, self._client)
+        self._lease = Lease(self._client, settings.lease) if settings.lease else None
+        self._driver: Driver | None = None
+        self._count_reload: Callable[[bool], None] = lambda valid: None
+        self._running: list[asyncio.Task[None]] = []
+
+    async def run(self) -> None:
+        signalled = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        # A bad file is reported before the cluster is asked anything.
+        conf = None if self._confs.watcher else await self._confs.load()
+        async with self._client, AsyncExitStack() as self._resources:
+            async with asyncio.TaskGroup() as self._tasks:
+                starting = self._spawn(self._start(conf))
+                await signalled.wait()
+                _log.info("stopping")
+                starting.cancel()
+                if self._driver and self._driver.leading:
+                    await self._driver.stop(_STOP_PATIENCE)
+                for task in self._running:
+                    task.cancel()
+            if self._lease:
+                await self._lease.release()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._running.append(self._tasks.create_task(work))
+        return self._running[-1]
+
+    async def _start(self, conf: Conf | None) -> None:
+        settings = self._settings
+        if watcher := self._confs.watcher:
+            self._spawn(watcher.run())
+            await self._until(lambda: watcher.current, lambda: watcher.problem)
+        conf = conf or await self._confs.load()
+        _announce(conf)
+        engine = Engine(conf, settings.options, time.perf_counter)
+        guard = self._lease.check if self._lease else lambda: None
+        throttle = Throttle(settings.qps, settings.burst)
+        driver = self._driver = Driver(engine, self._client, throttle, guard, settings.component)
+        if settings.health_address or settings.metrics_address:
+            await self._listen(driver)
+        gc.freeze()
+        self._spawn(driver.run())
+        self._spawn(self._follow_conf(driver))
+        if not self._lease:
+            driver.lead()
+        await self._until(driver.synced.is_set, lambda: next(iter(driver.problems()), ""))
+        if self._lease:
+            _log.info("standing by")
+            await self._lease.acquire()
+            self._spawn(self._lease.hold())
+            await driver.catch_up()
+            _log.info("leading")
+            driver.lead()
+
+    async def _until(self, done: Callable[[], bool], problem: Callable[[], str]) -> None:
+        """A list that is merely slow may take any time; one that keeps failing ends the start."""
+        patience = self._settings.sync_timeout
+        give_up = time.monotonic() + patience
+        while not done():
+            if patience and time.monotonic() > give_up and problem():
+                raise InputError(problem())
+            await asyncio.sleep(0.05)
+
+    async def _listen(self, driver: Driver) -> None:
+        from pumice.cluster.endpoints import serve  # slow to import, and off by default
+        from pumice.cluster.metrics import Metrics
+
+        metrics = Metrics()
+        self._client.on_answer, self._count_reload = metrics.count_request, metrics.count_reload
+        await self._resources.enter_async_context(serve(self._settings, driver, metrics))
+
+    async def _follow_conf(self, driver: Driver) -> None:
+        while True:
+            await self._confs.changed()
+            try:
+                conf = await self._confs.load()
+                await driver.reconfigure(conf)
+            except Exception as error:  # a plugin's own code runs here
+                _log.error("bad conf; keeping the last good one", extra={"fields": {"why": str(error)}})
+                event = Event(self._confs.subject, "InvalidConf", f"{error}; the last good conf stays", warning=True)
+            else:
+                _announce(conf)
+                event = Event(self._confs.subject, "ConfReloaded", f"Now using {conf.source}")
+            self._count_reload(not event.warning)
+            if driver.leading:
+                driver.events.add(event)
+
+
+def _announce(conf: Conf) -> None:
+    for warning in conf.warnings:
+        _log.warning("%s", warning)
+    actions, plugins = (tuple(entry.name for entry in entries) for entries in (conf.actions, conf.plugins))
+    _log.info("loaded the conf", extra={"fields": {"source": conf.source, "actions": actions, "plugins": plugins}})

@@ -1,0 +1,36 @@
+"""Everything that the command line decides about `pumice run`."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pumice.cluster.confs import ConfPlace
+from pumice.cluster.credentials import Login
+from pumice.cluster.lease import LeaseTerms
+from pumice.options import Options
+
+
+class Address(NamedTuple):
+    host: str
+    """Empty for every interface."""
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    login: Login
+    conf: ConfPlace
+    options: Options
+    component: str
+    """The source of events."""
+    qps: float
+    burst: int
+    sync_timeout: float
+    """How long to go on trying at the start if the cluster cannot be read; 0 is for ever."""
+    lease: LeaseTerms | None
+    health_address: Address | None
+    health_tls: tuple[str, str] | None
+    """The files of a certificate and its key."""
+    metrics_address: Address | None

@@ -1,0 +1,145 @@
+"""Keeps one kind's objects flowing into a store: list, watch, resume, and list again when the server says so."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
+from functools import partial
+
+from pumice.cluster.client import ApiError, Client, path_of
+from pumice.cluster.reading import describe
+from pumice.manifests.kinds import Kind, Object
+from pumice.manifests.store import Store
+from pumice.model.timers import backoff
+
+_log = logging.getLogger(__name__)
+Update = Callable[[Store], None]
+_ABSENT_SECONDS = 3.0
+"""The pause between looks for a missing CRD."""
+
+
+class Watcher:
+    watch_seconds = 50
+    """The server is asked to end each watch after this long. One that outlasts it by a fifth has gone silent."""
+
+    def __init__(
+        self, client: Client, kind: Kind, post: Callable[[Update], None], namespace: str = "", name: str = ""
+    ) -> None:
+        """`post` gets each update in order, and is also called whenever `current` or `problem` changes."""
+        self.kind = kind
+        self.current = False
+        """The store follows the server, or the kind is known not to be served."""
+        self.problem = ""
+        """What failed last, while not `current`."""
+        self._client = client
+        self._post = post
+        self._namespace = namespace
+        self._query: Mapping[str, str] = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        self._api_version: str | None = None
+        self._position = 0
+        self._must_list = True
+        self._failures = 0
+        self._silence: asyncio.Timeout | None = None
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if self._must_list:
+                    await self._list()
+                if self._api_version:
+                    await self._follow()
+                else:
+                    await asyncio.sleep(_ABSENT_SECONDS)
+            except ApiError as error:
+                expected = error.status in (404, 410)
+                self._must_list |= expected or "resource version" in str(error)
+                self._set_state(False, "" if expected else describe(error, self._client.server, self.kind))
+                self._failures += 1
+                pause = backoff(self._failures, longest=3.0) * random.uniform(0.5, 1)
+                await asyncio.sleep(max(pause, error.retry_after))
+
+    async def catch_up(self) -> None:
+        """Return once everything written before this call has been posted, deletions aside.
+
+        A quiet watch does not say how far it has come, so ask for the newest object's version and wait for that.
+        """
+        while not self.current:
+            await asyncio.sleep(0.02)
+        newest = 0
+        if self._api_version:
+            async for page in self._client.pages(self._path(self._api_version), self._query, metadata_only=True):
+                newest = max([newest, *(int(obj["metadata"]["resourceVersion"]) for obj in page["items"])])
+        elif await self._client.served_version(self.kind):
+            newest = 1
+        waiting_since = time.monotonic()
+        while self._position < newest:
+            await asyncio.sleep(0.02)
+            if self._silence and not self._silence.expired() and time.monotonic() - waiting_since > 1:
+                self._silence.reschedule(0)  # the stream may be dead, and there is no time to find out
+                waiting_since = time.monotonic()
+
+    async def _list(self) -> None:
+        api_version = await self._client.served_version(self.kind)
+        if self._api_version and not api_version:
+            await asyncio.sleep(_ABSENT_SECONDS)  # a server that is starting denies CRDs for a moment
+            api_version = await self._client.served_version(self.kind)
+        objects, position = (
+            await self._client.list_all(self._path(api_version), self._query) if api_version else ([], 0)
+        )
+        if api_version != self._api_version or position < self._position:
+            # Another version of the CRD, or etcd restored from a backup: what is held cannot be compared.
+            self._post(lambda store: store.listed(self.kind, None, (), 0))
+        if api_version or not self.current:
+            self._post(lambda store: store.listed(self.kind, api_version, objects, position))
+        if not api_version and not self.current:
+            _log.debug("the cluster does not serve %s; skipping them until it does", self.kind)
+        self._api_version, self._position, self._must_list = api_version, position, not api_version
+        self._set_state(not api_version)
+
+    async def _follow(self) -> None:
+        assert self._api_version
+        query = {
+            **self._query,
+            "watch": "1",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": str(self._position),
+            "timeoutSeconds": str(self.watch_seconds),
+        }
+        started = time.monotonic()
+        try:
+            async with (
+                asyncio.timeout(self.watch_seconds * 1.2 + 1) as self._silence,
+                aclosing(self._client.watch(self._path(self._api_version), query)) as batches,
+            ):
+                async for events in batches:
+                    self._take(events)
+                    self._set_state(True)
+        except TimeoutError:
+            raise ApiError(0, "a watch went silent") from None
+        finally:
+            self._silence = None
+            if time.monotonic() - started > 1:
+                self._failures = 0
+        await asyncio.sleep(started + 0.2 - time.monotonic())  # do not spin on a server that hangs up at once
+
+    def _take(self, events: list[Object]) -> None:
+        for event in events:
+            obj = event["object"]
+            if event["type"] == "ERROR":
+                raise ApiError(obj.get("code", 500), obj.get("message", ""))
+            self._position = int(obj["metadata"]["resourceVersion"])
+            if event["type"] != "BOOKMARK":
+                obj["metadata"].pop("managedFields", None)
+                self._post(
+                    partial(Store.deleted if event["type"] == "DELETED" else Store.changed, kind=self.kind, obj=obj)
+                )
+
+    def _set_state(self, current: bool, problem: str = "") -> None:
+        if (current, problem) != (self.current, self.problem):
+            self.current, self.problem = current, problem
+            self._post(lambda store: None)
+
+    def _path(self, api_version: str) -> str:
+        return path_of(self.kind, api_version, self._namespace)

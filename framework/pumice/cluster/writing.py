@@ -1,0 +1,103 @@
+"""Carries out the engine's writes: binds and evictions first, status next, events last."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from pumice.cluster.client import JSON, ApiError, Client, decode, path_of
+from pumice.cluster.lanes import Lane, Throttle
+from pumice.engine.core import Step
+from pumice.manifests.kinds import Object
+from pumice.manifests.writes import Outcome, Write
+from pumice.model.records import Placed
+
+_log = logging.getLogger(__name__)
+_TRIES_WHILE_BUSY = 5
+_REPORTS_AHEAD = 32
+"""Status is asked of the engine only shortly before it can be sent, so that it is fresh and changes merge."""
+
+
+@dataclass(slots=True)
+class _Gang:
+    """The binds of one decision."""
+
+    begun: bool = False
+
+
+class Writer:
+    def __init__(
+        self,
+        client: Client,
+        throttle: Throttle,
+        guard: Callable[[], None],
+        finished: Callable[[Write, Outcome], None],
+    ) -> None:
+        """`guard` raises if this process may no longer write."""
+        self.writes = Lane(32)
+        self.reports = Lane(4, self.writes)
+        self.events = Lane(3, self.writes, self.reports)
+        self.stopping = False
+        """From now on, gangs that have no bind under way are left to the next leader, and the others are finished."""
+        self._client = client
+        self._throttle = throttle
+        self._guard = guard
+        self._finished = finished
+
+    @property
+    def room_for_reports(self) -> int:
+        return max(0, (self.reports.width if self.writes.backed_up else _REPORTS_AHEAD) - self.reports.load)
+
+    def add(self, step: Step) -> None:
+        gangs: dict[str, _Gang] = {}
+        for record in step.records:
+            if isinstance(record, Placed):
+                gangs.update(dict.fromkeys(record.nodes, _Gang()))
+        for write in step.writes:
+            gang = gangs.get(f"{write.namespace}/{write.name}") if write.verb == "bind" else None
+            self.writes.add(partial(self._carry_out, write, gang))
+        for write in step.reports:
+            self.reports.add(partial(self._carry_out, write, None))
+
+    async def send(self, method: str, path: str, body: Object, content_type: str = JSON) -> bytes:
+        """Send within the rate limit. Only a 429 is tried again, since only that says that nothing happened."""
+        tries = 0
+        while True:
+            await self._throttle.wait()
+            try:
+                return await self._client.send(method, path, body, content_type, guard=self._guard)
+            except ApiError as error:
+                await asyncio.sleep(error.retry_after)
+                tries += 1
+                if error.status != 429 or tries == _TRIES_WHILE_BUSY:
+                    raise
+
+    async def _carry_out(self, write: Write, gang: _Gang | None) -> None:
+        if gang:
+            if self.stopping and not gang.begun:
+                return
+            gang.begun = True
+        while True:
+            try:
+                answer = await self.send(*_request(write))
+                stored = write.verb == "patch" or (write.verb == "create" and not write.subresource)
+                outcome = Outcome(200, decode(answer) if stored else None)
+            except ApiError as error:
+                if self.stopping and write.verb == "bind" and error.passing:
+                    await asyncio.sleep(0.1)  # the engine has stopped, so it will not try again
+                    continue
+                outcome = Outcome(error.status, message=str(error))
+                level = logging.DEBUG if error.status in (404, 409) else logging.WARNING
+                fields = {"verb": write.verb, "kind": str(write.kind), "object": f"{write.namespace}/{write.name}"}
+                _log.log(level, "write failed", extra={"fields": {**fields, "status": error.status, "why": str(error)}})
+            self._finished(write, outcome)
+            return
+
+
+def _request(write: Write) -> tuple[str, str, Object, str]:
+    name = "" if write.verb == "create" and not write.subresource else write.name
+    path = path_of(write.kind, write.api_version, write.namespace, name, write.subresource)
+    if write.verb == "patch":
+        return "PATCH", path, write.body, f"application/{'strategic-' if write.strategic else ''}merge-patch+json"
+    return "DELETE" if write.verb == "delete" else "POST", path, write.body, JSON
