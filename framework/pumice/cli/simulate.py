@@ -1,33 +1,139 @@
 """`pumice simulate`."""
 
 import gc
-from dataclasses import asdict
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
-from pumice.cli.common import conf_options, output_option, print_json, read_conf, warn
-from pumice.simulator import Simulation, read_manifests
+from pumice.cli.common import console, output_option, plugin_options, print_json, printable, read_conf, warn
+from pumice.errors import InputError
+from pumice.report.data import as_data
+from pumice.simulator.kubectl import parse_seconds
+from pumice.simulator.replay import Replay, read_input, replay
+from pumice.simulator.traces import FIELDS, parse_columns
+
+_MOST_WARNINGS = 20
 
 
 @click.command("simulate")
-@conf_options
+@click.option(
+    "--scheduler-conf",
+    "confs",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A Volcano scheduler conf, or a ConfigMap that holds one. Give several to compare them.",
+)
+@plugin_options
 @output_option
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
+@click.option("--all", "every_job", is_flag=True, help="List every job and eviction, however many.")
+@click.option("--until", metavar="DURATION", help="Stop each step after this much simulated time, such as 90m.")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="FIELD=HEADER[:UNIT]",
+    help=f"Which column of a CSV trace holds a field: {', '.join(FIELDS)}.",
+)
+@click.option("--report", type=click.Path(path_type=Path, dir_okay=False), metavar="FILE.html", help="Draw charts.")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(path_type=Path, allow_dash=True))
 def command(
-    scheduler_conf: Path | None, plugins_dir: Path | None, ignore_unknown_plugins: bool, output: str, paths: list[Path]
+    confs: Sequence[Path],
+    plugins_dir: Path | None,
+    ignore_unknown_plugins: bool,
+    output: str,
+    every_job: bool,
+    until: str | None,
+    columns: Sequence[str],
+    report: Path | None,
+    paths: Sequence[Path],
 ) -> None:
-    """Run manifests through the scheduler, without a cluster."""
-    gc.set_threshold(100_000, 50, 100)
-    conf = read_conf(scheduler_conf, plugins_dir, ignore_unknown_plugins)
-    inputs = [read_manifests(path, warn) for path in paths]
-    simulation = Simulation(conf)
-    steps = []
-    for path, manifests in zip(paths, inputs, strict=True):
-        simulation.apply(manifests)
-        result = simulation.settle()
-        jobs = {key: asdict(job) for key, job in result.jobs.items()}
-        steps.append(
-            {"source": str(path), "settled": result.settled, "deciding_seconds": result.deciding_seconds, "jobs": jobs}
+    """Run manifests or a trace through the scheduler, without a cluster.
+
+    Each PATH is one step: a YAML or JSON file, a folder of them, - for standard input, or a CSV file of nodes or
+    jobs. Its objects are applied, and the clock runs until nothing more would change.
+    """
+    gc.set_threshold(100_000, 50, 100)  # nearly all that is made here stays, so frequent collections find nothing
+    span = None if until is None else _parse_span(until)
+    if report:
+        _check_report_path(report)
+    loaded = [(str(path), read_conf(path, plugins_dir, ignore_unknown_plugins)) for path in confs]
+    loaded = loaded or [("default conf", read_conf(None, plugins_dir, ignore_unknown_plugins))]
+    mapping = parse_columns(columns)
+    inputs = [read_input(path, mapping, warn) for path in paths]
+    keep_history = bool(report) or len(loaded) > 1
+    replays = []
+    for name, conf in loaded:
+        with _progress_bar(f"{name}: " if len(loaded) > 1 else "") as progress:
+            replays.append(replay(name, conf, inputs, span=span, keep_history=keep_history, progress=progress))
+    _warn_of(replays)
+    if output == "json":
+        print_json(as_data(replays))
+    else:
+        _print_tables(replays, every_job)
+    if report:
+        _write_report(replays, report)
+
+
+def _parse_span(text: str) -> float:
+    try:
+        return parse_seconds(text)
+    except InputError as error:
+        raise InputError(f"--until: {error}") from None
+
+
+def _check_report_path(path: Path) -> None:
+    """Before the run, so that neither a long run nor an input given here by mistake is lost."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report {path}: the report's name must end in .html")
+    if not path.parent.is_dir():
+        raise InputError(f"--report {path}: there is no folder {path.parent}")
+
+
+@contextmanager
+def _progress_bar(prefix: str) -> Iterator[Callable[[str, int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    parts = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*parts, console=console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda source, done, total: bar.update(
+            task, description=printable(prefix + source), completed=done, total=total or None
         )
-    print_json({"steps": steps})
+
+
+def _warn_of(replays: Sequence[Replay]) -> None:
+    stages = [stage for each in replays for stage in each.stages]
+    if not any(stage.nodes for stage in stages):
+        warn("the input has no Nodes, so no pod can be placed; Kueue's admission works all the same")
+    warnings = list(dict.fromkeys(warning for stage in stages for warning in stage.result.warnings))
+    for warning in warnings[:_MOST_WARNINGS]:
+        warn(warning)
+    if len(warnings) > _MOST_WARNINGS:
+        warn(f"there are {len(warnings) - _MOST_WARNINGS:,} more; -o json has them all")
+
+
+def _print_tables(replays: Sequence[Replay], every_job: bool) -> None:
+    from pumice.report.terminal import Tables
+
+    terminal = console()
+    with terminal.capture() as capture:
+        for part in Tables(printable, every_job=every_job).render(replays):
+            terminal.print(part)
+    click.echo("\n".join(line.rstrip() for line in capture.get().rstrip().split("\n")))
+
+
+def _write_report(replays: Sequence[Replay], path: Path) -> None:
+    from pumice.report.page import page
+
+    try:
+        path.write_text(page(replays), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"--report {path}: cannot write it: {error.strerror}") from None
+    click.echo(f"Wrote {printable(str(path))}", err=True)

@@ -57,8 +57,6 @@ class MemoryApi:
         self.now = now
         self.resource_version = 0
         self.watchers: list[Watcher] = []
-        self.admissions: list[Callable[[Kind, Object], None]] = []
-        """Each may refuse a new object."""
         self._kinds = dict(KNOWN)
         self._objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
         self._by_uid: dict[str, Object] = {}
@@ -91,12 +89,9 @@ class MemoryApi:
     def objects(self) -> Collection[Object]:
         return self._by_uid.values()
 
-    def has_dependents(self, owner: Object) -> bool:
-        return owner["metadata"]["uid"] in self._dependents
-
-    def owned(self, owner: Object, kind: Kind) -> list[Object]:
+    def owned(self, owner: Object, kind: Kind | None = None) -> list[Object]:
         dependents = (self._by_uid[uid] for uid in self._dependents.get(owner["metadata"]["uid"], ()))
-        return [obj for obj in dependents if obj["kind"] == kind.name]
+        return [obj for obj in dependents if kind is None or obj["kind"] == kind.name]
 
     def write(self, write: Write) -> Outcome:
         """Carry out one of the engine's calls."""
@@ -151,8 +146,6 @@ class MemoryApi:
         meta.setdefault("generation", 1)
         try:
             obj = admission.with_defaults(kind, obj if saved else admission.admit(self, kind, obj))
-            for check in () if saved else self.admissions:
-                check(kind, obj)
         except InputError as error:
             raise Refused(403, str(error)) from None
         return self._store(kind, None, obj)

@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from pumice.documents import Document
 from pumice.errors import InputError
@@ -14,7 +15,7 @@ from pumice.manifests.kinds import NAMESPACE, POD, PRIORITY_CLASS, RUNTIME_CLASS
 from pumice.manifests.meta import annotations_of, spec_of, status_of
 from pumice.model.values import parse_duration, parse_time
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.patches import apply_patch
+from pumice.simulator.patches import apply_patch, dig
 
 ARRIVAL = "pumice.dev/arrival"
 RUN_TIME = "pumice.dev/run-time"
@@ -32,6 +33,8 @@ class Manifest:
     obj: Object
     document: Document | None = None
     path: tuple[str | int, ...] = ()
+    if_absent: bool = False
+    """It is only a stand-in, for an object that the user may have given already."""
 
     def place(self, *path: str | int) -> str:
         """The start of a message about the value at this path: "jobs.yaml:12: Job train"."""
@@ -52,6 +55,20 @@ def parse_seconds(value: object) -> float:
     return seconds
 
 
+def annotations_in(obj: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
+    """Those of the object and of its pod templates, each with the path to its `metadata`."""
+    holders: list[tuple[tuple[str | int, ...], Any]] = [((), obj), (("spec", "template"), dig(obj, "spec", "template"))]
+    if isinstance(tasks := dig(obj, "spec", "tasks"), list):
+        holders += [(("spec", "tasks", index, "template"), dig(task, "template")) for index, task in enumerate(tasks)]
+    for path, holder in holders:
+        if isinstance(annotations := dig(holder, "metadata", "annotations"), dict):
+            yield path, annotations
+
+
+def is_timed(obj: Object) -> bool:
+    return any(ARRIVAL in annotations or RUN_TIME in annotations for _, annotations in annotations_in(obj))
+
+
 class Kubectl:
     def __init__(self, api: MemoryApi, on_apply: Callable[[Kind, Object], None]) -> None:
         self._api = api
@@ -63,6 +80,10 @@ class Kubectl:
     @property
     def next_arrival(self) -> float:
         return self._arrivals[0][0] if self._arrivals else math.inf
+
+    @property
+    def arrivals_left(self) -> int:
+        return len(self._arrivals)
 
     def submit(self, manifests: Iterable[Manifest]) -> None:
         """Apply one step's objects, or keep them for later. The clock first moves past the times that they record."""
@@ -93,6 +114,8 @@ class Kubectl:
         if obj.get("$patch") == "delete":
             if held:
                 api.delete(kind, held)
+            return
+        if held and manifest.if_absent:
             return
         if held and meta.get("uid") not in (None, held["metadata"]["uid"]):
             api.remove(kind, held, cascade=False)

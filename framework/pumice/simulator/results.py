@@ -1,9 +1,9 @@
 """The cluster summed up by job, where a job is the top-level object that the user wrote."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pumice.manifests import kinds
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
@@ -43,14 +43,23 @@ class JobResult:
     """Why it, or a part of it, waits."""
 
 
+class Eviction(NamedTuple):
+    """Its keys are those of top-level jobs."""
+
+    time: float
+    victim: str
+    claimant: str | None
+    action: str
+    message: str
+
+
 @dataclass
 class StepResult:
     settled: bool
     """False if evictions or writes would not stop."""
     jobs: dict[str, JobResult]
     deciding_seconds: float = 0.0
-    evictions: list[tuple[str, Evicted]] = field(default_factory=list)
-    """Each with the key of the victim in `jobs`."""
+    evictions: list[Eviction] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -65,8 +74,8 @@ def pods_in(workload: Object) -> int:
 class Census:
     """Knows to which top-level object everything belongs, and counts evictions."""
 
-    def __init__(self, api: MemoryApi) -> None:
-        self.job_kinds: set[Kind] = {*_JOB_KINDS, kinds.VOLCANO_JOB}
+    def __init__(self, api: MemoryApi, more_kinds: Iterable[Kind]) -> None:
+        self.job_kinds = frozenset((*_JOB_KINDS, kinds.VOLCANO_JOB, *more_kinds))
         self.kinds: dict[str, str] = {}
         """The kind of each job that there has been, by key."""
         self.uids: dict[str, str] = {}
@@ -115,6 +124,19 @@ class Census:
         obj = self._api.get(POD, record.pods[0]) if record.pods else self._api.get(WORKLOAD, record.job)
         return self.key(obj) if obj else record.job
 
+    def eviction(self, cluster: Cluster, record: Evicted) -> Eviction:
+        claimant = record.claimant and self.of_model_job(cluster, record.claimant)
+        return Eviction(self._api.now, self.victim(record), claimant, record.action, record.message)
+
+    def of_model_job(self, cluster: Cluster, key: str) -> str:
+        """The key of the job that one of the engine's jobs is part of."""
+        if job := cluster.jobs.get(key):
+            for task in job.tasks.values():
+                if task.pod:
+                    return self.key(task.pod)
+        obj = self._api.get(WORKLOAD, key) or self._api.get(POD_GROUP, key)
+        return self.key(obj) if obj else key
+
     def applied(self, kind: Kind, obj: Object) -> None:
         if kind in self.job_kinds and not obj["metadata"].get("ownerReferences"):
             key, top_kind = self.top(obj)
@@ -132,7 +154,7 @@ class Census:
     def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is WORKLOAD and new:
             self._notice_workload(old, new)
-        elif old and not new and self._api.has_dependents(old):
+        elif old and not new and self._api.owned(old):
             self._tops[old["metadata"]["uid"]] = self.top(old)
 
     def _notice_workload(self, old: Object | None, new: Object) -> None:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 
+from pumice.controllers.integrations import job_kinds
 from pumice.engine.core import Engine, Step
 from pumice.manifests.kinds import NAMESPACE, POD, QUEUE, Kind, Object
 from pumice.manifests.writes import Event, Outcome, Write
@@ -14,7 +15,7 @@ from pumice.session.conf import Conf
 from pumice.simulator.api import EPOCH, MemoryApi, holds_node
 from pumice.simulator.kubectl import Kubectl, Manifest
 from pumice.simulator.players import assemble
-from pumice.simulator.results import Census, StepResult, event_text
+from pumice.simulator.results import Census, JobResult, StepResult, event_text
 from pumice.simulator.watchdog import Watchdog
 
 DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
@@ -30,7 +31,8 @@ class Simulation:
         self.conf = conf
         self.options = options
         self.api = MemoryApi(now)
-        self.census = Census(self.api)
+        played = job_kinds(conf)
+        self.census = Census(self.api, (self.api.serve(each.kind) for each in played))
         self.records: list[Record] = []
         self.on_step: list[Callable[[Step], None]] = []
         """Called with each step of the engine, before its writes are carried out."""
@@ -45,7 +47,7 @@ class Simulation:
         self._wake_at: float | None = None
         self.api.watchers.append(self._tell_engine)
         self.restart()
-        self._cast = assemble(self.api, options)
+        self._cast = assemble(self.api, options, played)
         self._watchdog = Watchdog(self.api, self.census)
         self._result = StepResult(True, {})
         self._furnish()
@@ -53,6 +55,10 @@ class Simulation:
     @property
     def now(self) -> float:
         return self.api.now
+
+    @property
+    def arrivals_left(self) -> int:
+        return self._kubectl.arrivals_left
 
     def apply(self, objects: Iterable[Object | Manifest]) -> None:
         """Apply objects as `kubectl apply` would, a second after the last step. Saved objects load as they are."""
@@ -85,13 +91,21 @@ class Simulation:
         result.settled = self._run(math.inf if until is None else until)
         if until is not None and result.settled:
             self.api.now = max(self.now, until)
+        result.jobs = self._jobs()
+        result.warnings = list(dict.fromkeys(result.warnings))
+        return result
+
+    def describe(self) -> dict[str, JobResult]:
+        """The jobs as they are, without deciding anything."""
+        self.engine.sync(self.now)
+        return self._jobs()
+
+    def _jobs(self) -> dict[str, JobResult]:
         problems = dict(self._complaints)
         for (_, uid), problem in self._cast.problems.items():
             if obj := self.api.by_uid(uid):
                 problems[self.census.top(obj)[0]] = problem
-        result.jobs = self.census.results(self.engine.cluster, problems)
-        result.warnings = list(dict.fromkeys(result.warnings))
-        return result
+        return self.census.results(self.engine.cluster, problems)
 
     def _furnish(self) -> None:
         """Create what every cluster has."""
@@ -172,7 +186,7 @@ class Simulation:
             if isinstance(record, SessionRan):
                 result.deciding_seconds += record.seconds
             elif isinstance(record, Evicted):
-                result.evictions.append((self.census.victim(record), record))
+                result.evictions.append(self.census.eviction(self.engine.cluster, record))
             elif isinstance(record, PluginFailed):
                 result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
             elif isinstance(record, LoopStopped):

@@ -1,6 +1,6 @@
 """What the API server would refuse or warn of, with the place in the user's file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +8,7 @@ from pumice.errors import InputError
 from pumice.manifests import kinds
 from pumice.manifests.kinds import KNOWN, Object, known_kind
 from pumice.manifests.meta import spec_of
-from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, Manifest, parse_seconds
-from pumice.simulator.patches import dig
+from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, Manifest, annotations_in, parse_seconds
 from pumice.simulator.schema import Mismatch, conform, likely_meant, types
 
 MAX_PODS = 500_000
@@ -110,19 +109,10 @@ def _check_identity(obj: Object, deletes: bool) -> None:
 
 
 def _check_times(obj: Object) -> None:
-    for path, annotations in _annotations(obj):
+    for path, annotations in annotations_in(obj):
         for name in (ARRIVAL, RUN_TIME):
             try:
                 if name in annotations:
                     parse_seconds(annotations[name])
             except InputError as error:
                 raise Mismatch(str(error), *path, "metadata", "annotations", name) from None
-
-
-def _annotations(obj: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
-    holders: list[tuple[tuple[str | int, ...], Any]] = [((), obj), (("spec", "template"), dig(obj, "spec", "template"))]
-    if isinstance(tasks := dig(obj, "spec", "tasks"), list):
-        holders += [(("spec", "tasks", index, "template"), dig(task, "template")) for index, task in enumerate(tasks)]
-    for path, holder in holders:
-        if isinstance(annotations := dig(holder, "metadata", "annotations"), dict):
-            yield path, annotations

@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from pumice.errors import InputError
-from pumice.manifests.kinds import POD, RESOURCE_QUOTA, Kind, Object
+from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.meta import controller_of, controller_reference, key_of
 from pumice.model.timers import Timers
 from pumice.simulator.api import MemoryApi
@@ -104,8 +104,6 @@ class Cast:
         for player in self._by_kind[kind]:
             for key in player.affected(kind, old, new):
                 self._touch((player, key))
-        if self.problems and kind is RESOURCE_QUOTA:
-            self.retry()
 
     def _touch(self, turn: tuple[Player, str]) -> None:
         if turn not in self._queued:

@@ -1,0 +1,146 @@
+"""Replays as tables for a person."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from pumice.report.figures import counted, figure_rows
+from pumice.simulator.replay import Replay, Stage
+from pumice.simulator.results import JobResult
+
+_MOST_JOBS = 50
+_MOST_EVICTIONS = 10
+_MOST_NODES = 3
+_STYLES = {"Running": "green", "Admitted": "green", "Partial": "yellow", "Waiting": "yellow"}
+
+
+class Tables:
+    def __init__(self, printable: Callable[[str], str], *, every_job: bool) -> None:
+        self._printable = printable
+        self._every_job = every_job
+
+    def render(self, replays: Sequence[Replay]) -> Iterator[RenderableType]:
+        if len(replays) == 1:
+            before: dict[str, JobResult] = {}
+            for stage in replays[0].stages:
+                yield from self._stage(stage, before)
+                before = stage.result.jobs
+        else:
+            yield from self._differences(replays)
+        if summaries := [replay.summary for replay in replays if replay.summary and replay.summary.seconds]:
+            table = self._table("SUMMARY", *(replay.name if len(replays) > 1 else "" for replay in replays))
+            for column in table.columns[1:]:
+                column.justify = "right"
+            if len(summaries) == len(replays):
+                for row in figure_rows(summaries):
+                    table.add_row(*map(self._text, row))
+                yield table
+
+    def _text(self, text: str, style: str = "") -> Text:
+        return Text(self._printable(text.replace("\n", "\\n")), style)
+
+    def _table(self, *headers: str) -> Table:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for header in headers:
+            table.add_column(self._text(header), overflow="fold")
+        return table
+
+    def _stage(self, stage: Stage, before: dict[str, JobResult]) -> Iterator[RenderableType]:
+        result = stage.result
+        jobs = {
+            key: job
+            for key, job in result.jobs.items()
+            if job.state != "Gone" or job.evicted or key not in before or before[key].state != "Gone"
+        }
+        states = Counter(job.state.lower() for job in jobs.values())
+        tally = ", ".join(f"{count:,} {state}" for state, count in states.items())
+        about = f"{counted(stage.nodes, 'node')}, {counted(len(jobs), 'job')}{f' ({tally})' if jobs else ''}"
+        yield self._text(stage.source, "bold") + Text(f": {about}")
+        if not result.settled:
+            yield Text("This step never came to rest. It was stopped as shown.", "red")
+        if jobs:
+            yield ""
+            yield from self._jobs(jobs)
+        if result.evictions:
+            yield ""
+        shown = result.evictions if self._every_job else result.evictions[:_MOST_EVICTIONS]
+        for eviction in shown:
+            claimant = f" for {eviction.claimant}" if eviction.claimant else ""
+            yield self._text(f"Evicted from {eviction.victim}{claimant}: {eviction.message}")
+        yield from _rest(len(result.evictions) - len(shown), "more eviction")
+        yield ""
+
+    def _shown(self, keys: list[str], interest: Callable[[str], object]) -> list[str]:
+        """The keys that there is room for, in their order."""
+        chosen = set(keys if self._every_job else sorted(keys, key=lambda key: not interest(key))[:_MOST_JOBS])
+        return [key for key in keys if key in chosen]
+
+    def _jobs(self, jobs: dict[str, JobResult]) -> Iterator[RenderableType]:
+        keys = list(jobs)
+        if len(keys) > _MOST_JOBS and not self._every_job:
+            keys = [key for key in keys if jobs[key].state not in ("Finished", "Gone")]
+        keys = self._shown(keys, lambda key: jobs[key].pending or jobs[key].evicted)
+        columns = {
+            "JOB": [key.removeprefix("default/") for key in keys],
+            "KIND": [jobs[key].kind for key in keys],
+            "QUEUE": [jobs[key].queue for key in keys],
+            "STATE": [jobs[key].state for key in keys],
+            "PODS": [_pods(jobs[key]) for key in keys],
+            "EVICTED": [str(jobs[key].evicted or "") for key in keys],
+            "WHERE": [_where(jobs[key]) for key in keys],
+            "WHY IT WAITS": [jobs[key].reason for key in keys],
+        }
+        if columns := {header: cells for header, cells in columns.items() if any(cells)}:
+            table = self._table(*columns)
+            for column, (header, cells) in zip(table.columns, columns.items(), strict=True):
+                column.no_wrap = header not in ("WHERE", "WHY IT WAITS") and max(map(len, cells)) <= 30
+            for row in zip(*columns.values(), strict=True):
+                styles = (
+                    _STYLES.get(cell, "") * (header == "STATE") for header, cell in zip(columns, row, strict=True)
+                )
+                table.add_row(*map(self._text, row, styles))
+            yield table
+        yield from _rest(len(jobs) - len(keys), "more job" if keys else "job")
+
+    def _differences(self, replays: Sequence[Replay]) -> Iterator[RenderableType]:
+        for replay in replays:
+            for stage in replay.stages:
+                if not stage.result.settled:
+                    yield self._text(f"{stage.source} never came to rest with {replay.name}.", "red")
+        ends = [replay.stages[-1].result.jobs for replay in replays]
+        keys = dict.fromkeys(key for jobs in ends for key in jobs)
+        cells = {key: [_outcome(jobs.get(key)) for jobs in ends] for key in keys}
+        differing = [key for key, row in cells.items() if len(set(row)) > 1]
+        yield f"{len(differing):,} of {counted(len(keys), 'job')} end differently."
+        if shown := self._shown(differing, bool):
+            table = self._table("JOB", *(replay.name for replay in replays))
+            for key in shown:
+                table.add_row(*map(self._text, (key.removeprefix("default/"), *cells[key])))
+            yield from ("", table, *_rest(len(differing) - len(shown), "more job"))
+        yield ""
+
+
+def _rest(number: int, noun: str) -> Iterator[Text]:
+    if number:
+        yield Text(f"{counted(number, noun)} not shown; --all lists them.", "dim")
+
+
+def _pods(job: JobResult) -> str:
+    return f"{job.running}/{job.running + job.pending}" if job.running or job.pending else ""
+
+
+def _where(job: JobResult) -> str:
+    nodes = sorted(job.nodes.items())
+    places = [name if count == 1 else f"{name} ×{count}" for name, count in nodes[:_MOST_NODES]]
+    if len(nodes) > _MOST_NODES:
+        places.append(f"{len(nodes) - _MOST_NODES:,} more")
+    flavors = dict.fromkeys(flavor for by_resource in job.flavors.values() for flavor in by_resource.values())
+    return " ".join(filter(None, (", ".join(places), f"[{', '.join(flavors)}]" if flavors else "")))
+
+
+def _outcome(job: JobResult | None) -> str:
+    return " ".join(filter(None, (job.state, _pods(job), _where(job) if job.nodes else ""))) if job else "-"

@@ -1,0 +1,199 @@
+"""What happened when: the runs of each job, evictions, and the use of queues and nodes over time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pumice.engine.core import Step
+from pumice.errors import InputError
+from pumice.manifests.kinds import NODE, POD, WORKLOAD, Kind, Object
+from pumice.manifests.meta import spec_of, status_of
+from pumice.manifests.pods import pod_request
+from pumice.model.queue import ROOT, Queue, unpair
+from pumice.model.records import Admitted, Evicted, Placed
+from pumice.model.resources import EMPTY, PODS, Resources, add
+from pumice.model.values import parse_resources
+from pumice.simulator.api import is_active, node_of
+from pumice.simulator.players.kubelet import is_true
+from pumice.simulator.results import Eviction, JobResult, holds_quota
+from pumice.simulator.simulation import Simulation
+
+
+@dataclass(slots=True)
+class Run:
+    """A time in which a job had pods running."""
+
+    start: float
+    end: float | None = None
+
+
+@dataclass(slots=True)
+class JobHistory:
+    submitted: float
+    queue: str = ""
+    runs: list[Run] = field(default_factory=list)
+    holding: dict[str, int] = field(default_factory=dict)
+    size: dict[str, int] = field(default_factory=dict)
+    """The most that it held at once, `pods` included."""
+    waits_at_the_end: bool = False
+
+    @property
+    def started(self) -> float | None:
+        return self.runs[0].start if self.runs else None
+
+
+class Use(NamedTuple):
+    """Of one queue, from this time on."""
+
+    time: float
+    used: Resources
+    share: Resources
+
+
+class _Holding(NamedTuple):
+    job: str
+    since: float
+    amounts: Resources
+
+
+class History:
+    """Attach it before the first step. A Workload without pods counts as running while it holds quota."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.jobs: dict[str, JobHistory] = {}
+        self.evictions: list[Eviction] = []
+        self.queues: dict[str, list[Use]] = {}
+        self.evicted_pods = 0
+        self.lost: dict[str, float] = {}
+        """For each resource, amount times seconds that evicted pods had run."""
+        self.used: dict[str, float] = {}
+        self.offered: dict[str, float] = {}
+        """Amount times seconds, held by pods and allocatable on nodes, from `start` to `end`."""
+        self.start: float | None = None
+        """When the first job came."""
+        self.end = simulation.now
+        """When a job last came, started or stopped."""
+        self._simulation = simulation
+        self._holdings: dict[str, _Holding] = {}
+        self._in_use: dict[str, int] = {}
+        self._allocatable: dict[str, int] = {}
+        self._victims: set[str] = set()
+        """The jobs that have been evicted from at this instant."""
+        simulation.api.watchers.append(self._notice)
+        simulation.on_step.append(self._hear)
+        simulation.on_rest.append(self._sample)
+
+    def close(self, last: Mapping[str, JobResult]) -> None:
+        """Note what still waits after the last step, and drop the jobs that never asked for anything."""
+        for key, job in list(self.jobs.items()):
+            if result := last.get(key):
+                job.queue, job.waits_at_the_end = job.queue or result.queue, result.state == "Waiting"
+                if not job.runs and result.state not in ("Waiting", "Gone"):
+                    del self.jobs[key]
+
+    def advance(self) -> float:
+        """Count the time up to now as part of the run."""
+        now = self._simulation.now
+        if self.start is not None and now > self.end:
+            for integral, amounts in ((self.used, self._in_use), (self.offered, self._allocatable)):
+                _accrue(integral, amounts, now - self.end)
+        self.end = now
+        return now
+
+    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if kind is NODE:
+            self.advance()
+            for node, sign in ((old, -1), (new, 1)):
+                add(self._allocatable, parse_resources(status_of(node)["allocatable"]) if node else EMPTY, sign)
+            return
+        obj = new or old or {}
+        if not old and kind in self._simulation.census.job_kinds and not obj["metadata"].get("ownerReferences"):
+            self._job(self._simulation.census.key(obj))
+        if kind is POD or (kind is WORKLOAD and not obj["metadata"].get("ownerReferences")):
+            running = new is not None and (_is_running(new) if kind is POD else holds_quota(new))
+            if running and obj["metadata"]["uid"] not in self._holdings:
+                self._begin(kind, obj)
+            elif not running and obj["metadata"]["uid"] in self._holdings:
+                self._finish(obj)
+
+    def _job(self, key: str) -> JobHistory:
+        if key not in self.jobs:
+            self.jobs[key] = JobHistory(now := self.advance())
+            self.start = now if self.start is None else self.start
+        return self.jobs[key]
+
+    def _begin(self, kind: Kind, obj: Object) -> None:
+        job = self._job(key := self._simulation.census.key(obj))
+        now, amounts = self.advance(), _amounts(kind, obj)
+        self._holdings[obj["metadata"]["uid"]] = _Holding(key, now, amounts)
+        if not job.holding.get(PODS):
+            job.runs.append(Run(now))
+        add(job.holding, amounts)
+        job.size |= {name: held for name, held in job.holding.items() if held > job.size.get(name, 0)}
+        if node_of(obj):
+            add(self._in_use, amounts)
+
+    def _finish(self, obj: Object) -> None:
+        key, since, amounts = self._holdings.pop(obj["metadata"]["uid"])
+        job, now = self.jobs[key], self.advance()
+        add(job.holding, amounts, -1)
+        if not job.holding.get(PODS):
+            job.runs[-1].end = now
+        if node_of(obj):
+            add(self._in_use, amounts, -1)
+        if key in self._victims and status_of(obj).get("phase") != "Succeeded":
+            self.evicted_pods += amounts[PODS]
+            _accrue(self.lost, amounts, now - since)
+
+    def _hear(self, step: Step) -> None:
+        census, cluster = self._simulation.census, self._simulation.engine.cluster
+        for record in step.records:
+            if isinstance(record, Evicted):
+                self.evictions.append(census.eviction(cluster, record))
+                self._victims.add(self.evictions[-1].victim)
+            elif isinstance(record, Admitted | Placed):
+                job = self._job(census.of_model_job(cluster, record.job))
+                if not job.queue or (isinstance(record, Admitted) and record.workload):
+                    job.queue = record.queue
+
+    def _sample(self) -> None:
+        self._victims.clear()
+        cluster, now = self._simulation.engine.cluster, self._simulation.now
+        for queue in (*cluster.queues.values(), *cluster.ledger.queues.values()):
+            if queue.name != ROOT or queue.kind != "Queue":
+                self._sample_queue(queue, now)
+
+    def _sample_queue(self, queue: Queue, now: float) -> None:
+        clash = queue.kind != "Queue" and queue.name in self._simulation.engine.cluster.queues
+        uses = self.queues.setdefault(f"{queue.name} ({queue.kind})" if clash else queue.name, [])
+        use = Use(now, _over_flavors(queue.allocated), _over_flavors(queue.deserved))
+        if not uses or uses[-1][1:] != use[1:]:
+            uses.append(use)
+
+
+def _is_running(pod: Object) -> bool:
+    return is_active(pod) and bool(node_of(pod) or is_true(pod, "Ready"))
+
+
+def _amounts(kind: Kind, obj: Object) -> Resources:
+    sets = [{"count": 1, "template": obj}] if kind is POD else spec_of(obj)["podSets"]
+    amounts = {PODS: max(1, sum(pod_set["count"] for pod_set in sets))}
+    try:
+        for pod_set in sets:
+            add(amounts, pod_request(spec_of(pod_set.get("template") or {})), pod_set["count"])
+    except InputError:
+        pass  # the engine warns of it
+    return amounts
+
+
+def _accrue(integral: dict[str, float], amounts: Resources, seconds: float) -> None:
+    for name, amount in amounts.items():
+        integral[name] = integral.get(name, 0.0) + amount * seconds
+
+
+def _over_flavors(amounts: Mapping[str, int]) -> Resources:
+    total: dict[str, int] = {}
+    for key, amount in amounts.items():
+        name = unpair(key)[1]
+        total[name] = total.get(name, 0) + amount
+    return total

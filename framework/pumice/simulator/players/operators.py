@@ -1,0 +1,65 @@
+"""A stand-in for the operator of any job kind: it keeps the pods of each pod set while the job is not suspended."""
+
+from pumice.errors import InputError
+from pumice.manifests.job_kinds import JobKind, PodSet, spell
+from pumice.manifests.kinds import POD, Object
+from pumice.manifests.meta import labels_of, status_of
+from pumice.simulator.api import MemoryApi, condition, is_active
+from pumice.simulator.patches import with_conditions
+from pumice.simulator.players.base import Owner
+from pumice.simulator.schema import MAX_REPLICAS, Mismatch, conform
+
+_POD_SET = "pumice.dev/simulated-pod-set"
+
+
+class Operator(Owner):
+    def __init__(self, api: MemoryApi, job_kind: JobKind) -> None:
+        super().__init__(api)
+        self.kinds = (api.serve(job_kind.kind), POD)
+        self._job_kind = job_kind
+        self._seen: set[str] = set()
+        self._inherited: set[str] = set()
+        """Saved jobs that came with pods of their real operator. Those are left alone while they last."""
+
+    def manage(self, obj: Object) -> None:
+        kept = self._kept_pods(obj)
+        if self._job_kind.is_suspended(obj) or self._job_kind.finished(obj):
+            self._inherited.discard(obj["metadata"]["uid"])
+            for pod in filter(is_active, kept):
+                self.api.delete(POD, pod)
+        elif obj["metadata"]["uid"] not in self._inherited:
+            self._run(obj, kept)
+
+    def _kept_pods(self, job: Object) -> list[Object]:
+        uid = job["metadata"]["uid"]
+        pods = self.api.owned(job, POD)
+        for middle in self.api.owned(job):  # such as a JobSet's Jobs, or a RayJob's cluster
+            pods += self.api.owned(middle, POD)
+        if uid not in self._seen and pods:
+            self._inherited.add(uid)
+        self._seen.add(uid)
+        return [pod for pod in pods if is_active(pod) or status_of(pod)["phase"] == "Succeeded"]
+
+    def _run(self, job: Object, kept: list[Object]) -> None:
+        made = False
+        for pod_set in self._job_kind.pod_sets(job):
+            missing = pod_set.count - sum(labels_of(pod).get(_POD_SET) == pod_set.name for pod in kept)
+            if missing > 0:
+                made, template = True, _checked_template(job, pod_set)
+                name = f"{job['metadata']['name']}-{pod_set.name}-".lower()
+                for _ in range(missing):
+                    meta = {"generateName": name, "labels": {_POD_SET: pod_set.name}}
+                    self.create_pod(job, template, {"metadata": meta})
+        if kept and not made and not any(map(is_active, kept)):
+            conditions = with_conditions(status_of(job).get("conditions"), condition("Succeeded", True, self.api.now))
+            self.api.set_status(self.kinds[0], job, {"conditions": conditions})
+
+
+def _checked_template(job: Object, pod_set: PodSet) -> Object:
+    if pod_set.count > MAX_REPLICAS:
+        raise InputError(f"{pod_set.name}: {pod_set.count} pods are more than the limit of {MAX_REPLICAS:,}")
+    try:
+        template: Object = conform(pod_set.template_in(job), "V1PodTemplateSpec", [])
+    except Mismatch as mismatch:
+        raise InputError(f"{spell((*pod_set.template, *mismatch.path))}: {mismatch}") from None
+    return template

@@ -1,0 +1,74 @@
+"""All the steps of an input under one conf."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pumice.manifests.kinds import NODE
+from pumice.session.conf import Conf
+from pumice.simulator.history import History
+from pumice.simulator.inputs import read_manifests, source_name
+from pumice.simulator.kubectl import Manifest, is_timed
+from pumice.simulator.results import StepResult
+from pumice.simulator.simulation import Simulation
+from pumice.simulator.summary import Summary, summarise
+from pumice.simulator.traces import Columns, is_trace, read_trace
+
+
+@dataclass(frozen=True)
+class Input:
+    source: str
+    manifests: list[Manifest]
+
+
+@dataclass(frozen=True)
+class Stage:
+    source: str
+    nodes: int
+    result: StepResult
+
+
+@dataclass(frozen=True)
+class Replay:
+    name: str
+    stages: list[Stage]
+    history: History | None
+    summary: Summary | None
+
+
+def read_input(path: Path, columns: Columns, warn: Callable[[str], None]) -> Input:
+    return Input(source_name(path), read_trace(path, columns, warn) if is_trace(path) else read_manifests(path, warn))
+
+
+def replay(
+    name: str,
+    conf: Conf,
+    inputs: Sequence[Input],
+    *,
+    span: float | None = None,
+    keep_history: bool = False,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Replay:
+    """`span` stops each step after that many seconds. `progress` hears the source, arrivals so far and in all."""
+    simulation = Simulation(conf)
+    timed = any(is_timed(manifest.obj) for each in inputs for manifest in each.manifests)
+    history = History(simulation) if keep_history or timed else None
+    stages = []
+    for each in inputs:
+        simulation.apply(each.manifests)
+        total = simulation.arrivals_left
+
+        def tell(source: str = each.source, total: int = total) -> None:
+            if progress:
+                progress(source, total - simulation.arrivals_left, total)
+
+        tell()
+        simulation.on_rest.append(tell)
+        result = simulation.settle(None if span is None else simulation.now + span)
+        simulation.on_rest.remove(tell)
+        stages.append(Stage(each.source, len(simulation.api.all(NODE)), result))
+    if history:
+        if span is not None:
+            history.advance()
+        history.close(stages[-1].result.jobs)
+    return Replay(name, stages, history, summarise(history) if history else None)

@@ -1,0 +1,96 @@
+"""A run in a few numbers."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pumice.model.resources import CPU, GPU, MEMORY, PODS
+from pumice.simulator.history import History, JobHistory
+
+NO_QUEUE = "(no queue)"
+
+_UNITS = {CPU: 1000, MEMORY: 2**30}
+
+
+@dataclass(frozen=True)
+class Waits:
+    """Seconds from a job's arrival to its first start. Jobs that never start are only counted."""
+
+    started: int
+    never_started: int
+    median: float | None
+    p95: float | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    seconds: float
+    """From the first arrival to the last arrival, start or stop."""
+    utilisation: dict[str, float]
+    """The part of the nodes' allocatable that pods held over that time."""
+    waits: Waits
+    waits_by_queue: dict[str, Waits]
+    waits_by_size: dict[str, Waits]
+    evictions: int
+    evicted_pods: int
+    lost_hours: dict[str, float]
+    """What evicted pods had run for: hours of a pod, a core, a GiB or a device."""
+
+
+def in_units(resource: str, amount: float) -> float:
+    """An amount in cores, GiB or devices."""
+    return amount / _UNITS.get(resource, 2**30 if "storage" in resource or "hugepages-" in resource else 1)
+
+
+def wait_of(job: JobHistory) -> float | None:
+    return None if job.started is None else job.started - job.submitted
+
+
+def size_classes(history: History) -> dict[str, list[JobHistory]]:
+    """The jobs that started, by their GPUs if any job has one, else by their pods."""
+    started = [job for job in history.jobs.values() if job.runs]
+    measure = GPU if any(job.size.get(GPU) for job in started) else PODS
+    started.sort(key=lambda job: job.size.get(measure, 0))
+    return _grouped(started, lambda job: _size_class(job.size.get(measure, 0), measure))
+
+
+def summarise(history: History) -> Summary:
+    jobs = list(history.jobs.values())
+    queues = _grouped(sorted(jobs, key=lambda job: job.queue), lambda job: job.queue or NO_QUEUE)
+    return Summary(
+        seconds=0.0 if history.start is None else history.end - history.start,
+        utilisation={
+            name: used / history.offered[name]
+            for name, used in sorted(history.used.items())
+            if name != PODS and history.offered.get(name)
+        },
+        waits=_waits(jobs),
+        waits_by_queue={name: _waits(members) for name, members in queues.items()},
+        waits_by_size={name: _waits(members) for name, members in size_classes(history).items()},
+        evictions=len(history.evictions),
+        evicted_pods=history.evicted_pods,
+        lost_hours={name: in_units(name, lost) / 3600 for name, lost in sorted(history.lost.items())},
+    )
+
+
+def _size_class(size: int, measure: str) -> str:
+    noun = "GPU" if measure == GPU else "pod"
+    if size < 2:
+        return f"{size or 'no'} {noun}"
+    low = 1 << (size.bit_length() - 1)
+    return f"{low}-{2 * low - 1} {noun}s"
+
+
+def _grouped(jobs: list[JobHistory], group_of: Callable[[JobHistory], str]) -> dict[str, list[JobHistory]]:
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[group_of(job)].append(job)
+    return groups
+
+
+def _waits(jobs: list[JobHistory]) -> Waits:
+    seconds = [wait for job in jobs if (wait := wait_of(job)) is not None]
+    median, p95 = np.percentile(seconds, [50, 95]).tolist() if seconds else (None, None)
+    return Waits(len(seconds), len(jobs) - len(seconds), median, p95)

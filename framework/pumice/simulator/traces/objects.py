@@ -1,0 +1,130 @@
+"""The Kubernetes objects that a trace's rows stand for."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from pumice.manifests.kinds import PRIORITY_CLASS, QUEUE, Kind, Object
+from pumice.manifests.pods import QUEUE_NAME
+from pumice.model.resources import CPU, GPU, MEMORY, quantity
+from pumice.simulator.admission import KUEUE_QUEUE
+from pumice.simulator.kubectl import ARRIVAL, MAX_SECONDS, RUN_TIME, Manifest
+from pumice.simulator.schema import MAX_REPLICAS
+from pumice.simulator.traces.table import Row, Table
+
+GPU_MODEL = "nvidia.com/gpu.product"
+_GANG_SIZE = "scheduling.volcano.sh/group-min-member"
+_WHOLE = re.compile(r"[+-]?[0-9]{1,9}(?=([.,]0*)?$)")
+
+
+def nodes_of(table: Table) -> Iterator[Manifest]:
+    for row, name in _named(table, "node"):
+        labels = {"kubernetes.io/hostname": name}
+        if model := row.optional("gpu-model"):
+            labels[GPU_MODEL] = model
+        meta = {"name": name, "labels": labels}
+        status = {"allocatable": dict(_resources(row))}
+        yield Manifest({"apiVersion": "v1", "kind": "Node", "metadata": meta, "status": status})
+
+
+def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
+    """A batch Job for each row, after the Queues and PriorityClasses that rows name and the input may lack."""
+    arrivals = [row.seconds("arrival") for row in table.rows]
+    first = min((arrival for arrival in arrivals if arrival is not None), default=0.0)
+    needed: dict[tuple[Kind, str], Object] = {}
+    jobs = []
+    for (row, name), arrival in zip(_named(table, "name"), arrivals, strict=True):
+        if "arrival" in table.fields and (
+            arrival is None or row.is_date("arrival") != table.rows[0].is_date("arrival")
+        ):
+            row.fail("arrival", "every row needs an arrival, and either all are dates or none")
+        jobs.append(Manifest(_job(row, name, (arrival or 0.0) - first, needed)))
+    if shared := sum(_shares_a_gpu(row) for row in table.rows):
+        warn(f"{table.source}: {shared:,} rows use a part of a GPU; each is rounded up to a whole one")
+    for (kind, name), fields in needed.items():
+        stand_in = {"apiVersion": kind.api_version(), "kind": kind.name, "metadata": {"name": name}, **fields}
+        yield Manifest(stand_in, if_absent=True)
+    yield from jobs
+
+
+def _named(table: Table, field: str) -> Iterator[tuple[Row, str]]:
+    lines: dict[tuple[str, str], int] = {}
+    for number, row in enumerate(table.rows, 1):
+        name = _name(row, field) if field in table.fields else f"job-{number}"
+        if not name:
+            row.fail(field, "the name is missing")
+        if (line := lines.setdefault((row.text("namespace"), name), row.line)) != row.line:
+            row.fail(field, f"{name!r} is on line {line} too; each row needs a name of its own")
+        yield row, name
+
+
+def _name(row: Row, field: str) -> str:
+    return row.text(field).replace("/", "-")[:253]
+
+
+def _resources(row: Row) -> tuple[tuple[str, str], ...]:
+    amounts = {
+        CPU: (row.amount("cpu") or 0) * 1000,
+        MEMORY: row.amount("memory") or 0,
+        GPU: row.amount("gpu" if "gpu" in row.table.fields else "gpu-share") or 0,
+    }
+    return tuple((name, quantity(name, math.ceil(amount))) for name, amount in amounts.items() if amount)
+
+
+def _shares_a_gpu(row: Row) -> bool:
+    return any((row.amount(field) or 0) % 1 for field in ("gpu", "gpu-share"))
+
+
+def _run_time(row: Row) -> float | None:
+    if (seconds := row.seconds("run-time")) is not None:
+        return _span(row, "run-time", seconds)
+    if (end := row.seconds("end")) is None:
+        return None
+    start = row.seconds("start")
+    return _span(row, "end", end - ((row.seconds("arrival") or 0.0) if start is None else start))
+
+
+def _span(row: Row, field: str, seconds: float) -> float:
+    if seconds < 0:
+        row.fail(field, "the job ends before it starts")
+    if not seconds <= MAX_SECONDS:
+        row.fail(field, "this is beyond the limit of 100 years; give the column's unit, as in --column end=HEADER:ms")
+    return seconds
+
+
+def _job(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str], Object]) -> Object:
+    pods = row.amount("pods")
+    if pods is not None and (pods % 1 or not 1 <= pods <= MAX_REPLICAS):
+        row.fail("pods", f"{row.text('pods')[:60]!r} is not a whole number from 1 to {MAX_REPLICAS:,}")
+    count = int(pods or 1)
+    annotations = {ARRIVAL: repr(_span(row, "arrival", arrival))}
+    if (seconds := _run_time(row)) is not None:
+        annotations[RUN_TIME] = repr(seconds)
+    meta: Object = {"name": name, "namespace": _name(row, "namespace").lower() or "default", "annotations": annotations}
+    if local_queue := _name(row, "local-queue").lower():
+        meta["labels"] = {KUEUE_QUEUE: local_queue}
+    if queue := _name(row, "queue").lower():
+        needed[QUEUE, queue] = {"spec": {"reclaimable": True}}
+    priority = row.optional("priority").lower()
+    if value := _WHOLE.match(priority):
+        priority = f"priority-{int(value[0])}"
+        needed[PRIORITY_CLASS, priority] = {"value": int(value[0])}
+    template = _template(_resources(row), row.optional("gpu-model"), queue, priority, count)
+    spec = {"parallelism": count, "completions": count, "template": template}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta, "spec": spec}
+
+
+@lru_cache(maxsize=4096)
+def _template(resources: tuple[tuple[str, str], ...], models: str, queue: str, priority: str, count: int) -> Object:
+    container = {"name": "main", "image": "trace", "resources": {"requests": dict(resources)}}
+    spec: Object = {"schedulerName": "pumice", "restartPolicy": "Never", "containers": [container]}
+    if models:
+        values = [model.strip() for model in models.split("|")]
+        terms = [{"matchExpressions": [{"key": GPU_MODEL, "operator": "In", "values": values}]}]
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        spec["affinity"] = {"nodeAffinity": required}
+    if priority:
+        spec["priorityClassName"] = priority
+    annotations = {QUEUE_NAME: queue, _GANG_SIZE: str(count) if count > 1 else ""}
+    return {"metadata": {"annotations": {key: text for key, text in annotations.items() if text}}, "spec": spec}

@@ -1,0 +1,159 @@
+"""The rows of a CSV file as a spreadsheet may have saved it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NoReturn
+
+from pumice.errors import InputError, did_you_mean
+from pumice.model.values import parse_duration, parse_quantity, parse_time
+from pumice.simulator.traces.columns import AMOUNTS, FIELDS, Columns, candidates, plain
+
+MAX_ROWS = 500_000
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 20
+_NOTHING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "none", "null"))
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+
+@dataclass
+class Table:
+    source: str
+    delimiter: str
+    headers: list[str]
+    fields: dict[str, tuple[int, str]]
+    """The index and the unit of each field's column."""
+    rows: list["Row"]
+
+    @property
+    def lists_nodes(self) -> bool:
+        return "node" in self.fields and not {"name", "arrival", "run-time"} & self.fields.keys()
+
+    @property
+    def unread(self) -> bool:
+        return len(self.fields) < len(self.headers)
+
+
+@dataclass(slots=True)
+class Row:
+    """Each reader gives None, or "", for an empty cell and for a field that has no column."""
+
+    table: Table
+    line: int
+    cells: list[str]
+
+    def fail(self, field: str, problem: str) -> NoReturn:
+        column = f" column {self.table.headers[self.table.fields[field][0]]!r}:" if field in self.table.fields else ""
+        raise InputError(f"{self.table.source}:{self.line}:{column} {problem}")
+
+    def text(self, field: str) -> str:
+        return self.cells[self.table.fields[field][0]] if field in self.table.fields else ""
+
+    def optional(self, field: str) -> str:
+        return "" if (text := self.text(field)).lower() in _NOTHING else text
+
+    def _spelt(self, field: str) -> str:
+        """The cell with a decimal point, and with the column's unit if it is a bare number."""
+        text = self.optional(field)
+        if _GROUPED.fullmatch(text) and ("," in text or self.table.delimiter == ";"):
+            self.fail(field, f"{text!r} may be thousands or a fraction; save numbers without thousands separators")
+        if _DECIMAL_COMMA.fullmatch(text):
+            text = text.replace(",", ".")
+        if _NUMBER.fullmatch(text) and (unit := self.table.fields[field][1]):
+            return f"{float(text):f}{unit}" if "e" in text.lower() else text + unit
+        return text
+
+    def amount(self, field: str) -> Fraction | None:
+        if not (text := self._spelt(field)):
+            return None
+        try:
+            amount = parse_quantity(text)
+        except InputError:
+            self.fail(field, f"{self.text(field)[:60]!r} is not an amount; write it like 2, 0.5, 500m or 4Gi")
+        return amount if amount >= 0 else self.fail(field, f"{text!r} is negative")
+
+    def is_date(self, field: str) -> bool:
+        return bool(_DATE.match(self.text(field)))
+
+    def seconds(self, field: str) -> float | None:
+        if not (text := self._spelt(field)):
+            return None
+        if clock := _CLOCK.fullmatch(text):
+            return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
+        try:
+            if self.is_date(field) and field != "run-time":
+                return parse_time(text)
+            return float(text) if _NUMBER.fullmatch(text) else parse_duration(text)
+        except InputError:
+            problem = "is not a time; write it like 90, 1h30m, 1:30:00 or, for a moment, 2026-01-31 12:00:00"
+            self.fail(field, f"{self.text(field)[:60]!r} {problem}")
+
+
+def read_table(text: str, source: str, given: Columns) -> Table:
+    """The header is the row near the top that, with one of the usual delimiters, names the most fields."""
+    tried = [
+        (_fields(cells, given), line, cells, delimiter)
+        for delimiter in _DELIMITERS
+        for line, cells in itertools.islice(_records(text, source, delimiter, strict=False), _ROWS_ABOVE_HEADER)
+    ]
+    if not tried:
+        raise InputError(f"{source}: the file is empty")
+    fields, header_line, headers, delimiter = max(tried, key=lambda each: (len(each[0]), len(each[2])))
+    table = Table(source, delimiter, headers, fields, [])
+    _check_header(table, header_line, given)
+    needed = max(index for index, _ in fields.values()) + 1
+    for line, cells in _records(text, source, delimiter, strict=True):
+        if line <= header_line or cells == headers or cells[0].startswith("#"):
+            continue
+        if len(cells) < needed or any(cells[len(headers) :]):
+            raise InputError(f"{source}:{line}: this row has {len(cells)} cells, and the header {len(headers)}")
+        if len(table.rows) == MAX_ROWS:
+            raise InputError(f"{source}:{line}: the trace has more than the limit of {MAX_ROWS:,} rows")
+        table.rows.append(Row(table, line, cells))
+    return table
+
+
+def _records(text: str, source: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with its first line."""
+    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict), 1
+    try:
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise InputError(f"{source}:{line}: {error}; check the quotes in this row") from None
+
+
+def _fields(headers: list[str], given: Columns) -> dict[str, tuple[int, str]]:
+    indexes = {plain(header): index for index, header in enumerate(headers)}
+    found = {}
+    for field in FIELDS:
+        for column in reversed(candidates(field, given)):
+            if plain(column.header) in indexes:
+                found[field] = indexes[plain(column.header)], column.unit
+    return found
+
+
+def _check_header(table: Table, line: int, given: Columns) -> None:
+    place, names = f"{table.source}:{line}", [plain(header) for header in table.headers]
+    if not table.lists_nodes:
+        for field, column in given.items():
+            if field not in table.fields and field != "node":
+                hint = did_you_mean(column.header, table.headers)
+                raise InputError(f"{place}: there is no column {column.header!r} for --column {field}{hint}")
+    if not table.fields.keys() & set(AMOUNTS):
+        raise InputError(f"{place}: no column gives cpu, memory or gpu; name one with --column, as in cpu=HEADER")
+    for index, _ in table.fields.values():
+        if names.count(names[index]) > 1:
+            raise InputError(f"{place}: two columns are called {table.headers[index]!r}; rename one")
