@@ -12,6 +12,7 @@ import pytest
 
 from e2e.binaries import Unavailable, program
 from e2e.controlplane import PUMICE, ControlPlane, load_crds
+from e2e.proxy import Proxy
 
 
 @pytest.fixture(scope="session")
@@ -69,3 +70,9 @@ def pumice(plane, tmp_path):
         process.end()
         print(f"--- {' '.join(process.args)}\n{process.log()[-6000:]}")
     assert not any("Traceback" in process.log() for process in started)
+
+
+@pytest.fixture
+def proxy(plane):
+    with Proxy(plane) as proxy:
+        yield proxy

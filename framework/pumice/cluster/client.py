@@ -18,7 +18,7 @@ from pumice.manifests.kinds import Kind, Object
 
 _log = logging.getLogger(__name__)
 JSON = "application/json"
-_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_METADATA_ONLY = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
 _PAGE = 2000
 _LONGEST_RETRY_AFTER = 60
 
@@ -68,7 +68,7 @@ class Client:
         )
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, *error: object) -> None:
         for _, task in self._discovered.values():
             task.cancel()
         await self._http.close()
@@ -105,44 +105,60 @@ class Client:
         return decode(await self.send("GET", path, accept=accept))
 
     async def served_version(self, kind: Kind) -> str | None:
-        """The first `apiVersion` of the kind that the cluster serves; None without its CRD."""
-        for api_version in map(kind.api_version, kind.versions):
-            asked_at, plurals = self._discovered.get(api_version, (0.0, None))
-            if plurals is None or (plurals.done() and time.monotonic() - asked_at > 1):
-                plurals = asyncio.create_task(self._plurals(api_version))
-                self._discovered[api_version] = time.monotonic(), plurals
-            if kind.plural in await asyncio.shield(plurals):
+        """The first `apiVersion` in which the kind can be read; None without its CRD."""
+        versions = [each for each in map(kind.api_version, kind.versions) if kind.plural in await self._served(each)]
+        for api_version in versions[:-1]:
+            try:
+                await self.send("GET", f"{path_of(kind, api_version)}?limit=1")
                 return api_version
-        return None
+            except ApiError as error:
+                # With Kueue stopped, its CRDs have no webhook, and only the version that is stored can be read.
+                if "conversion webhook" not in str(error):
+                    raise
+        return versions[-1] if versions else None
 
     async def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> AsyncIterator[Object]:
         """One consistent list, a page at a time."""
         query = {**query, "limit": str(_PAGE)}
+        accept = _METADATA_ONLY.format("List") if metadata_only else JSON
         while True:
-            page = await self.get(f"{path}?{urlencode(query)}", _METADATA_ONLY if metadata_only else JSON)
+            page = await self.get(f"{path}?{urlencode(query)}", accept)
             page["items"] = page.get("items") or []
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
             query = {**query, "continue": token}
 
-    async def list_all(self, path: str, query: Mapping[str, str]) -> tuple[list[Object], int]:
+    async def list_all(
+        self, path: str, query: Mapping[str, str], metadata_only: bool = False
+    ) -> tuple[list[Object], int]:
         """Every object, and the resource version from which to watch."""
         objects: list[Object] = []
-        async for page in self.pages(path, query):
+        async for page in self.pages(path, query, metadata_only):
             for obj in page["items"]:
-                obj["metadata"].pop("managedFields", None)
+                obj["metadata"].pop("managedFields", None)  # half of a typical object
             objects += page["items"]
         return objects, int(page["metadata"]["resourceVersion"])
 
-    async def watch(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[list[Object], None]:
+    async def watch(
+        self, path: str, query: Mapping[str, str], metadata_only: bool
+    ) -> AsyncGenerator[list[Object], None]:
         """Watch events in batches, as they arrive. The first batch is empty and says that the stream is open."""
-        async with self._open("GET", f"{path}?{urlencode(query)}", None, {"Accept": JSON}, None) as response:
+        headers = {"Accept": _METADATA_ONLY.format("") if metadata_only else JSON}
+        async with self._open("GET", f"{path}?{urlencode(query)}", None, headers, None) as response:
             yield []
             unfinished = b""
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 yield [decode(line) for line in lines if line]
+
+    async def _served(self, api_version: str) -> set[str]:
+        """The resources of a group version. All who ask within a second share one request."""
+        asked_at, plurals = self._discovered.get(api_version, (0.0, None))
+        if plurals is None or (plurals.done() and time.monotonic() - asked_at > 1):
+            plurals = asyncio.create_task(self._plurals(api_version))
+            self._discovered[api_version] = time.monotonic(), plurals
+        return await asyncio.shield(plurals)
 
     async def _plurals(self, api_version: str) -> set[str]:
         try:

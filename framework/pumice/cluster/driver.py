@@ -22,7 +22,7 @@ from pumice.cluster.logs import log_record
 from pumice.cluster.watching import Update, Watcher
 from pumice.cluster.writing import Writer
 from pumice.engine.core import Engine, Step
-from pumice.manifests.kinds import Kind
+from pumice.manifests.kinds import NODE, Kind
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.records import Record
 from pumice.session.conf import Conf
@@ -37,7 +37,7 @@ class Driver:
     def __init__(
         self, engine: Engine, client: Client, throttle: Throttle, guard: Callable[[], None], component: str
     ) -> None:
-        self.writer = Writer(client, throttle, guard, self._finished)
+        self.writer = Writer(client, throttle, guard, self._finished, self._node_exists)
         self.events = Events(self.writer, component)
         self.on_record: list[Callable[[Record], None]] = [log_record]
         self.leading = False
@@ -117,6 +117,9 @@ class Driver:
 
     def _finished(self, write: Write, outcome: Outcome) -> None:
         self._post(lambda _: self._engine.finished(write, outcome, time.time()))
+
+    def _node_exists(self, name: str) -> bool:
+        return name in self._watchers[NODE].node_names
 
     async def _turn(self) -> None:
         self._news.clear()

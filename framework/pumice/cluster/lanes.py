@@ -1,6 +1,7 @@
 """Who may talk to the API server next."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -54,7 +55,7 @@ class Throttle:
     def __init__(self, per_second: float, burst: int) -> None:
         self._interval = 1 / per_second if per_second > 0 else 0.0
         self._slack = self._interval * (max(burst, 1) - 1)
-        self._next = 0.0
+        self._next = -math.inf
 
     async def wait(self) -> None:
         now = time.monotonic()

@@ -10,12 +10,14 @@ from functools import partial
 
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.reading import describe
-from pumice.manifests.kinds import Kind, Object
+from pumice.manifests.kinds import NODE, SECRET, Kind, Object
 from pumice.manifests.store import Store
 from pumice.model.timers import backoff
 
 _log = logging.getLogger(__name__)
 Update = Callable[[Store], None]
+_LOST_PLACE = ("Too large resource version", "storage is (re)initializing", "conversion webhook")
+"""Failures that have no status of their own, after which a watch cannot be resumed."""
 _ABSENT_SECONDS = 3.0
 """The pause between looks for a missing CRD."""
 
@@ -33,6 +35,9 @@ class Watcher:
         """The store follows the server, or the kind is known not to be served."""
         self.problem = ""
         """What failed last, while not `current`."""
+        self.node_names: set[str] = set()
+        """Kept by the watcher of nodes, which is ahead of the engine."""
+        self._metadata_only = kind is SECRET  # their data is none of our business
         self._client = client
         self._post = post
         self._namespace = namespace
@@ -54,7 +59,7 @@ class Watcher:
                     await asyncio.sleep(_ABSENT_SECONDS)
             except ApiError as error:
                 expected = error.status in (404, 410)
-                self._must_list |= expected or "resource version" in str(error)
+                self._must_list |= expected or any(sign in str(error) for sign in _LOST_PLACE)
                 self._set_state(False, "" if expected else describe(error, self._client.server, self.kind))
                 self._failures += 1
                 pause = backoff(self._failures, longest=3.0) * random.uniform(0.5, 1)
@@ -85,9 +90,14 @@ class Watcher:
         if self._api_version and not api_version:
             await asyncio.sleep(_ABSENT_SECONDS)  # a server that is starting denies CRDs for a moment
             api_version = await self._client.served_version(self.kind)
-        objects, position = (
-            await self._client.list_all(self._path(api_version), self._query) if api_version else ([], 0)
-        )
+        objects: list[Object] = []
+        position = 0
+        if api_version:
+            objects, position = await self._client.list_all(self._path(api_version), self._query, self._metadata_only)
+        for obj in objects:
+            obj.update(apiVersion=api_version, kind=self.kind.name)
+        if self.kind is NODE:
+            self.node_names = {obj["metadata"]["name"] for obj in objects}
         if api_version != self._api_version or position < self._position:
             # Another version of the CRD, or etcd restored from a backup: what is held cannot be compared.
             self._post(lambda store: store.listed(self.kind, None, (), 0))
@@ -111,7 +121,7 @@ class Watcher:
         try:
             async with (
                 asyncio.timeout(self.watch_seconds * 1.2 + 1) as self._silence,
-                aclosing(self._client.watch(self._path(self._api_version), query)) as batches,
+                aclosing(self._client.watch(self._path(self._api_version), query, self._metadata_only)) as batches,
             ):
                 async for events in batches:
                     self._take(events)
@@ -130,11 +140,14 @@ class Watcher:
             if event["type"] == "ERROR":
                 raise ApiError(obj.get("code", 500), obj.get("message", ""))
             self._position = int(obj["metadata"]["resourceVersion"])
-            if event["type"] != "BOOKMARK":
-                obj["metadata"].pop("managedFields", None)
-                self._post(
-                    partial(Store.deleted if event["type"] == "DELETED" else Store.changed, kind=self.kind, obj=obj)
-                )
+            if event["type"] == "BOOKMARK":
+                continue
+            deleted = event["type"] == "DELETED"
+            obj.update(apiVersion=self._api_version, kind=self.kind.name)
+            obj["metadata"].pop("managedFields", None)
+            if self.kind is NODE:
+                (self.node_names.discard if deleted else self.node_names.add)(obj["metadata"]["name"])
+            self._post(partial(Store.deleted if deleted else Store.changed, kind=self.kind, obj=obj))
 
     def _set_state(self, current: bool, problem: str = "") -> None:
         if (current, problem) != (self.current, self.problem):

@@ -33,6 +33,7 @@ class Writer:
         throttle: Throttle,
         guard: Callable[[], None],
         finished: Callable[[Write, Outcome], None],
+        node_exists: Callable[[str], bool],
     ) -> None:
         """`guard` raises if this process may no longer write."""
         self.writes = Lane(32)
@@ -44,6 +45,7 @@ class Writer:
         self._throttle = throttle
         self._guard = guard
         self._finished = finished
+        self._node_exists = node_exists
 
     @property
     def room_for_reports(self) -> int:
@@ -80,6 +82,8 @@ class Writer:
             gang.begun = True
         while True:
             try:
+                if write.verb == "bind" and not self._node_exists(node := write.body["target"]["name"]):
+                    raise ApiError(422, f"node {node} was deleted")  # the server would bind the pod all the same
                 answer = await self.send(*_request(write))
                 stored = write.verb == "patch" or (write.verb == "create" and not write.subresource)
                 outcome = Outcome(200, decode(answer) if stored else None)

@@ -1,0 +1,120 @@
+{{- if and .Values.plugins.files .Values.plugins.volume }}
+{{- fail "give plugins.files or plugins.volume, not both" }}
+{{- end }}
+{{- $plugins := .Values.plugins.volume }}
+{{- if .Values.plugins.files }}
+{{- $plugins = dict "configMap" (dict "name" (printf "%s-plugins" (include "pumice.name" .))) }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "pumice.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "pumice.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "pumice.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "pumice.name" . }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            {{- include "pumice.selector" . | nindent 12 }}
+      {{- range $key := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+      - name: pumice
+        image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        args:
+        - run
+        {{- range .Values.schedulerNames }}
+        - --scheduler-name={{ . }}
+        {{- end }}
+        {{- range $project, $wanted := .Values.controllers }}
+        {{- if $wanted }}
+        - --controllers={{ $project }}
+        {{- end }}
+        {{- end }}
+        {{- range .Values.managedNodes }}
+        - {{ printf "--node-selector=%s" . | quote }}
+        {{- end }}
+        - --scheduler-configmap={{ include "pumice.configMap" . }}
+        {{- if $plugins }}
+        - --plugins-dir=/plugins
+        {{- end }}
+        - --leader-elect
+        - --leader-elect-resource-namespace={{ include "pumice.lease" . | dir }}
+        - --leader-elect-resource-name={{ include "pumice.lease" . | base }}
+        - --enable-healthz
+        - --healthz-address=:{{ .Values.healthPort }}
+        {{- if .Values.metrics.enabled }}
+        - --enable-metrics
+        - --listen-address=:{{ .Values.metrics.port }}
+        {{- end }}
+        - --log-format={{ .Values.logFormat }}
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+        ports:
+        - {name: health, containerPort: {{ .Values.healthPort }}}
+        {{- if .Values.metrics.enabled }}
+        - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+        {{- end }}
+        livenessProbe:
+          httpGet: {path: /healthz, port: health}
+          timeoutSeconds: 5
+          failureThreshold: 9
+        readinessProbe:
+          httpGet: {path: /readyz, port: health}
+          timeoutSeconds: 5
+          periodSeconds: 5
+        resources:
+          {{- toYaml .Values.resources | nindent 10 }}
+        securityContext:
+          readOnlyRootFilesystem: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+        {{- if $plugins }}
+        volumeMounts:
+        - {name: plugins, mountPath: /plugins, readOnly: true}
+        {{- end }}
+      {{- with .Values.plugins.sidecars }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}
+      {{- if $plugins }}
+      volumes:
+      - name: plugins
+        {{- toYaml $plugins | nindent 8 }}
+      {{- end }}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "pumice.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "pumice.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,247 @@
+# Rendered from deploy/chart by deploy/render.sh. CRDs are in deploy/crds, so that deleting this keeps them.
+---
+# Source: pumice/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pumice
+      app.kubernetes.io/instance: "pumice"
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: pumice/templates/configmaps.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  scheduler.conf: |
+    # What Pumice runs without --scheduler-conf. docs/configuration.md explains every key.
+    actions: "enqueue, allocate, backfill, reclaim, preempt"
+    configurations:
+    - name: preempt
+      arguments:
+        allowWholeBundle: true  # a whole gang may give way to a job of higher priority
+    tiers:
+    - plugins:
+      - name: priority
+      - name: gang
+      - name: conformance
+      - name: pdb
+      - name: cdp
+      - name: min-runtime
+    - plugins:
+      - name: drf
+        enablePreemptable: false  # jobs of equal priority leave each other alone
+      - name: predicates
+      - name: capacity
+        enableHierarchy: true
+      - name: nodeorder
+      - name: binpack
+      - name: network-topology-aware
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pumice-system:pumice"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pumice-system:pumice"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "pumice-system:pumice"}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pumice-conf
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [""], resources: [configmaps], resourceNames: ["pumice"], verbs: [list, watch]}
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pumice-lease
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["pumice"], verbs: [get, update]}
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pumice-conf
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pumice-conf}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pumice-lease
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pumice-lease}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
+# Source: pumice/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    prometheus.io/scrape: "true"
+    prometheus.io/port: "8080"
+spec:
+  selector:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+  ports:
+  - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: pumice/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pumice
+      app.kubernetes.io/instance: "pumice"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: pumice
+        app.kubernetes.io/instance: "pumice"
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: pumice
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: pumice
+            app.kubernetes.io/instance: "pumice"
+      priorityClassName: system-cluster-critical
+      containers:
+      - name: pumice
+        image: "pumice:0.1.0"
+        imagePullPolicy: IfNotPresent
+        args:
+        - run
+        - --scheduler-name=pumice
+        - --controllers=kueue
+        - --scheduler-configmap=pumice-system/pumice
+        - --leader-elect
+        - --leader-elect-resource-namespace=pumice-system
+        - --leader-elect-resource-name=pumice
+        - --enable-healthz
+        - --healthz-address=:11251
+        - --enable-metrics
+        - --listen-address=:8080
+        - --log-format=json
+        ports:
+        - {name: health, containerPort: 11251}
+        - {name: metrics, containerPort: 8080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: health}
+          timeoutSeconds: 5
+          failureThreshold: 9
+        readinessProbe:
+          httpGet: {path: /readyz, port: health}
+          timeoutSeconds: 5
+          periodSeconds: 5
+        resources:
+          requests:
+            cpu: 500m
+            memory: 512Mi
+        securityContext:
+          readOnlyRootFilesystem: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}

@@ -1,0 +1,126 @@
+"""Reloads, probes, metrics and logs."""
+
+import json
+
+import pytest
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from e2e.controlplane import free_port
+from e2e.kube import eventually
+from e2e.objects import gang, node, pod, priority_class, queue
+
+HOLDING = 'actions: "enqueue"\n'
+PLACING = 'actions: "enqueue, allocate"\ntiers: [{plugins: [{name: gang}, {name: predicates}, {name: pdb}]}]\n'
+MISSPELT = PLACING.replace("gang", "gnag")
+
+
+class Endpoints:
+    def __init__(self):
+        self._address = f"127.0.0.1:{free_port()}"
+        addresses = f"--healthz-address={self._address}", f"--listen-address={self._address}"
+        self.flags = ("--enable-healthz=true", "--enable-metrics=true", *addresses)
+
+    def get(self, path):
+        try:
+            return urllib3.request("GET", f"http://{self._address}{path}", retries=False)
+        except urllib3.exceptions.HTTPError as error:
+            raise LookupError(path) from error
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.get("/metrics").data.decode())
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return [sample.value for sample in samples if labels.items() <= sample.labels.items()][0]  # noqa: RUF015
+
+
+@pytest.fixture
+def endpoints():
+    return Endpoints()
+
+
+@pytest.fixture(params=["mounted file", "ConfigMap"])
+def conf(request, kube, tmp_path):
+    """The flag that names a conf, and a function that replaces its text."""
+
+    def in_config_map(text):
+        metadata = {"name": "conf"}
+        kube.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"scheduler.conf": text}})
+
+    def as_the_kubelet_does(text):
+        (version := tmp_path / f"..{len(list(tmp_path.iterdir()))}").mkdir()
+        (version / "scheduler.conf").write_text(text)
+        (tmp_path / "..new").symlink_to(version)
+        (tmp_path / "..new").replace(tmp_path / "..data")
+
+    if request.param == "ConfigMap":
+        return "--scheduler-configmap=default/conf", in_config_map
+    (tmp_path / "scheduler.conf").symlink_to("..data/scheduler.conf")
+    return f"--scheduler-conf={tmp_path}/scheduler.conf", as_the_kubelet_does
+
+
+def test_the_conf_reloads_and_a_bad_one_changes_nothing(kube, pumice, endpoints, conf):
+    flag, write = conf
+    write(HOLDING)
+    kube.apply(node("n1"), *gang("first", 2))
+    pumice(flag, *endpoints.flags)
+    eventually(lambda: kube.get("podgroups", "first")["status"]["phase"] == "Inqueue")
+    assert kube.bound() == {}
+    write(PLACING)
+    eventually(lambda: len(kube.bound()) == 2)
+
+    write(MISSPELT)
+    [event] = eventually(lambda: kube.events("InvalidConf"))
+    assert "did you mean 'gang'" in event["message"]
+    assert endpoints.metric("pumice_conf_valid") == 0
+    kube.apply(pod("second"))
+    eventually(lambda: kube.bound("second"))
+    write(PLACING)
+    eventually(lambda: endpoints.metric("pumice_conf_valid") == 1)
+
+
+def test_ready_only_once_synced(pumice, proxy, endpoints):
+    proxy.rule = lambda request: 500 if "/pods?" in request.path else None
+    pumice(*endpoints.flags, kubeconfig=proxy.kubeconfig)
+    eventually(lambda: b"cannot read pods" in endpoints.get("/readyz").data)
+    assert (endpoints.get("/healthz").status, endpoints.get("/readyz").status) == (200, 503)
+    proxy.rule = lambda request: None
+    eventually(lambda: endpoints.get("/readyz").status == 200)
+
+
+def test_an_eviction_shows_in_metrics_and_in_one_log_line(kube, pumice, endpoints):
+    kube.apply(node("n1", gpu=2), queue("team", deserved={"nvidia.com/gpu": "2"}), priority_class("high", 9))
+    kube.apply(*gang("low", 2, "team", gpu=1), *gang("huge", 3, "team", gpu=1))
+    scheduler = pumice("--log-format=json", *endpoints.flags)
+    eventually(lambda: len(kube.bound("low")) == 2)
+    kube.apply(*gang("high", 2, "team", "high", gpu=1))
+    eventually(lambda: len(kube.bound("high")) == 2)
+
+    assert endpoints.metric("volcano_queue_allocated_milli_cpu", queue_name="team") == 2000
+    assert endpoints.metric("volcano_queue_deserved_scalar_resources", queue_name="team") == 2000
+    assert endpoints.metric("volcano_unschedule_task_count", job_id="huge") == 3
+    assert endpoints.metric("volcano_total_preemption_attempts") == 1
+    assert endpoints.metric("volcano_action_scheduling_latency_milliseconds_count", action="allocate") > 0
+    assert endpoints.metric("pumice_api_requests_total", method="DELETE", code="200") == 2
+    [line] = [line for line in map(json.loads, scheduler.log().splitlines()) if line["msg"] == "evicted"]
+    assert (line["job"], line["claimant"], len(line["pods"])) == ("default/low", "default/high", 2)
+
+
+def test_kueues_metrics(kube, pumice, endpoints):
+    version = kube.resource("workloads").api_version
+    quota = {
+        "coveredResources": ["cpu"],
+        "flavors": [{"name": "any", "resources": [{"name": "cpu", "nominalQuota": 2}]}],
+    }
+    container = {"name": "main", "image": "pause", "resources": {"requests": {"cpu": "1500m"}}}
+    pod_set = {"name": "main", "count": 1, "template": {"spec": {"containers": [container]}}}
+    for kind, name, spec in [
+        ("ResourceFlavor", "any", {}),
+        ("ClusterQueue", "team", {"namespaceSelector": {}, "resourceGroups": [quota]}),
+        ("LocalQueue", "team", {"clusterQueue": "team"}),
+        *(("Workload", name, {"queueName": "team", "podSets": [pod_set]}) for name in ("first", "second")),
+    ]:
+        kube.create({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+    pumice("--controllers=kueue", *endpoints.flags)
+    eventually(lambda: endpoints.metric("kueue_cluster_queue_resource_usage", flavor="any", resource="cpu") == 1.5)
+    assert endpoints.metric("kueue_admitted_workloads_total", cluster_queue="team") == 1
+    assert endpoints.metric("kueue_pending_workloads", cluster_queue="team", status="inadmissible") == 1
