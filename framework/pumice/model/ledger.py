@@ -5,18 +5,16 @@ As with tasks, a change is always: take the Workload out of the books, alter it,
 
 import itertools
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from pumice.model.job import Job
-from pumice.model.line import look_of
-from pumice.model.quota import LocalQueue, QuotaQueue
+from pumice.model.quota import Decay, LocalQueue, QuotaQueue
 from pumice.model.records import Record
 from pumice.model.resources import add
 from pumice.model.timers import Timers
-from pumice.model.workload import History, Ouster, Reservation, Workload
-
+from pumice.model.workload import Era, Ouster, Reservation, Workload
 
 _Value = TypeVar("_Value")
 
@@ -30,6 +28,10 @@ class Ledger:
         self.cohorts: dict[str, QuotaQueue] = {}
         self.local_queues: dict[str, LocalQueue] = {}
         self.serials = itertools.count()
+        self.decay: Decay | None = None
+        self.now = 0.0
+        self.in_charge = False
+        """A session has run. Before that, what the API server shows is taken as it is."""
 
         self.stirred: dict[QuotaQueue, None] = {}
         """The queues that admission has to look at."""
@@ -50,7 +52,6 @@ class Ledger:
         """The Workloads that hold quota and whose pods are not ready."""
         self.unseated: dict[Job, None] = {}
         """The Workloads with quota or a claim in queues that check nodes, until their pods are on nodes."""
-        self._heirlooms: dict[Hashable, list[History]] = {}
 
     def queue(self, name: str) -> QuotaQueue:
         if name not in self.queues:
@@ -90,48 +91,33 @@ class Ledger:
         finally:
             self.count(job, workload, 1)
 
-    def reserve(self, job: Job, workload: Workload, reservation: Reservation) -> None:
-        with self.editing(job, workload):
-            workload.reservation, workload.claim, workload.first_in_line = reservation, None, False
-
     def drop_claim(self, job: Job, workload: Workload) -> list[Job]:
         """Give up a claim. Returns the victims that are spared because nothing had been written for them."""
         if claim := workload.claim:
             self.freed[claim.queue] = None
             with self.editing(job, workload):
                 workload.claim = None
-        return [] if claim is None or claim.recorded else self.spare_victims(job)
+        spared = self.victims_of(job) if claim and not claim.recorded else {}
+        for victim, its in spared.items():
+            with self.editing(victim, its):
+                its.ouster = None
+            victim.admitted = its.passed_checks
+        return list(spared)
 
-    def spare_victims(self, claimant: Job) -> list[Job]:
-        spared = [job for job, each in self.leavers.items() if each.ouster and each.ouster.claimant is claimant]
-        spared = [job for job in spared if (ouster := self.leavers[job].ouster) and not ouster.recorded]
-        for job in spared:
-            with self.editing(job, workload := self.leavers[job]):
-                workload.ouster = None
-        return spared
+    def victims_of(self, claimant: Job) -> dict[Job, Workload]:
+        return {job: each for job, each in self.leavers.items() if each.ouster and each.ouster.claimant is claimant}
 
     def oust(self, job: Job, workload: Workload, ouster: Ouster) -> None:
         with self.editing(job, workload):
             workload.ouster = ouster
+        job.admitted = False
         self.deadlines.set(job, ouster.since)
 
-    def bequeath(self, job: Job, workload: Workload) -> None:
-        """Keep the history of an evicted pod's Workload for the pod that will replace it."""
-        workload.history.handed_on = True
-        self._heirlooms.setdefault(look_of(job, workload), []).append(workload.history)
-
-    def inherit(self, job: Job, workload: Workload) -> bool:
-        """Whether a new Workload only replaces one that was evicted."""
-        if not self._heirlooms or not (histories := self._heirlooms.get(look := look_of(job, workload))):
-            return False
-        workload.history = histories.pop()
-        if not histories:
-            del self._heirlooms[look]
-        return True
-
-    def new_era(self, queues: Iterable[QuotaQueue]) -> None:
-        for queue in queues:
-            queue.root.era = object()
+    def input_changed(self, queue: QuotaQueue, *, frees: bool) -> None:
+        """Something happened in a tree that was no consequence of its own preemptions."""
+        queue.root.era = Era()
+        if frees:
+            self.freed[queue] = None
 
     def count(self, job: Job, workload: Workload, sign: int) -> None:
         queue = job.queue
@@ -152,6 +138,8 @@ class Ledger:
 
     def _count_reservation(self, job: Job, workload: Workload, held: Reservation, local: LocalQueue, sign: int) -> None:
         queue = held.queue
+        if self.decay:
+            self.decay.advance(local, self.now)
         queue.charge(held.usage, sign, "present")
         for tally in (queue.tally, local.tally):
             tally.reserving += sign
@@ -166,7 +154,9 @@ class Ledger:
             _keep(self.leavers, job, workload, sign)
             return
         self._plan(job, held, sign)
-        if workload.ouster is None:
+        if workload.ouster:
+            _keep(queue.overdue, job, workload, sign)
+        else:
             rank = job.priority, -held.since, -held.serial
             if sign > 0:
                 insort(queue.holders, (rank, job, workload))
@@ -177,7 +167,7 @@ class Ledger:
         held.queue.charge(held.usage, sign)
         for node in held.queue.path:
             add(node.allocated, held.usage, sign)
-        if sign < 0 or held.queue.policy.fits_nodes:
+        if sign < 0 or held.queue.checks_nodes:
             _keep(self.unseated, job, None, sign)
 
 

@@ -7,6 +7,7 @@ the parent. Usage is booked twice, as room on nodes is:
     present = all reservations, leaving ones too     a Workload is admitted only where it fits both
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
@@ -14,17 +15,23 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from pumice.model.line import Line
-from pumice.model.queue import Queue, QueueKind
-from pumice.model.resources import EMPTY, FrozenMap, Resources
+from pumice.model.queue import Queue, QueueKind, unpair
+from pumice.model.resources import CPU, EMPTY, FrozenMap, Resources, quantity
 from pumice.model.selectors import Selector, Taint, Toleration
+from pumice.model.workload import Era, Workload
 
 if TYPE_CHECKING:
     from pumice.model.job import Job
-    from pumice.model.workload import Workload
 
 Book = Literal["planned", "present"]
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 VictimPolicy = Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority", "Any"]
+
+
+def describe_pairs(amounts: Resources) -> str:
+    """For a message: "2 cpu of flavor spot"."""
+    parts = [(*unpair(key), amount) for key, amount in sorted(amounts.items())]
+    return ", ".join(f"{quantity(name, amount)} {name} of flavor {flavor}" for flavor, name, amount in parts)
 
 
 class Flavor(Struct, frozen=True):
@@ -84,13 +91,48 @@ class LocalQueue:
     cluster_queue: str = ""
     stop: StopPolicy = "None"
     weight: float = 1
+    problem: str = ""
     tally: Tally = field(default_factory=Tally)
     jobs: dict["Job", None] = field(default_factory=dict)
     consumed: dict[str, float] = field(default_factory=dict)
     """Its past usage by resource, decayed."""
     sampled_at: float = 0.0
     usage: float = 0.0
-    """`consumed` as one weighted number, with a surcharge for each admission since the last sample."""
+    """`consumed` as one weighted number."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decay:
+    """How admission fair sharing remembers usage. It is worked out on demand, so an idle queue needs no sampling."""
+
+    half_life: float
+    interval: float
+    weights: Mapping[str, float]
+
+    def advance(self, local: LocalQueue, now: float) -> None:
+        """Account for the time since the last call, during which its admitted usage has not changed."""
+        if now > local.sampled_at:
+            part = self._part(now - local.sampled_at)
+            local.consumed = {resource: amount * (1 - part) for resource, amount in local.consumed.items()}
+            local.sampled_at = now
+            self._add(local, local.tally.used, part)
+
+    def surcharge(self, local: LocalQueue, usage: Resources) -> None:
+        """An admission counts at once as one interval of use, so that a burst cannot outrun the bookkeeping."""
+        self._add(local, usage, self._part(self.interval))
+
+    def _part(self, seconds: float) -> float:
+        return 1 - 0.5 ** (seconds / self.half_life) if self.half_life else 0.0
+
+    def _add(self, local: LocalQueue, usage: Resources, part: float) -> None:
+        for key, amount in usage.items():
+            resource = unpair(key)[1]
+            local.consumed[resource] = local.consumed.get(resource, 0) + amount * part
+        total = sum(
+            self.weights.get(resource, 1) * (amount / 1000 if resource == CPU else amount)
+            for resource, amount in local.consumed.items()
+        )
+        local.usage = total / local.weight if local.weight else math.inf
 
 
 @dataclass(eq=False, slots=True)
@@ -105,7 +147,7 @@ class Excess:
     """Its grace period is over, and nothing that would reduce it may be evicted."""
 
 
-Holder = tuple[tuple[int, float, int], "Job", "Workload"]
+Holder = tuple[tuple[int, float, int], "Job", Workload]
 """A reservation under its rank as a victim: the lowest priority first, then the latest."""
 
 
@@ -125,6 +167,10 @@ class QuotaQueue(Queue):
         """Those that it lists and that exist."""
         self.inactive: tuple[str, str] | None = None
         """Why it admits nothing: a reason in CamelCase, and a message."""
+        self.checks_nodes = False
+        """It admits only what would fit on the nodes."""
+        self.known_covered = False
+        """Its status shows that Pumice has run it before, with no inherited excess."""
         self.doubtful = False
         """Its quota or its place in the tree could not be read."""
 
@@ -145,8 +191,9 @@ class QuotaQueue(Queue):
         """In order. Those that are being evicted are not among them."""
         self.claimants: dict[Job, Workload] = {}
         self.leavers: dict[Job, Workload] = {}
+        self.overdue: dict[Job, Workload] = {}
         self.tally = Tally()
-        self.era = object()
+        self.era = Era()
         """Of a root: replaced whenever the tree's input changes."""
 
     @property

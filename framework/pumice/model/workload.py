@@ -5,8 +5,9 @@
 A decision enters here at once, and is `recorded` when the API server shows it.
 """
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
@@ -93,15 +94,35 @@ class Ouster:
     recorded: bool = False
     overdue: bool = False
     """It has taken so long that nobody counts on this quota any more."""
+    refused: bool = False
+    """The API server has refused to record it."""
 
 
-@dataclass(eq=False, slots=True)
-class History:
-    """Who has preempted a Workload since the input last changed. A pod's replacement inherits it."""
+class Era:
+    """A stretch of time in which a tree's input stands still. What it remembers is what makes preemptions end."""
 
-    era: object = None
-    preemptors: list["History"] = field(default_factory=list)
-    handed_on: bool = False
+    def __init__(self) -> None:
+        self._preemptors: dict[int, list[int]] = {}
+        self._heirlooms: dict[Hashable, list[int]] = {}
+
+    def note(self, victim: "Workload", preemptor: "Workload") -> None:
+        self._preemptors.setdefault(victim.identity, []).append(preemptor.identity)
+
+    def shields(self, victim: "Workload", preemptor: "Workload") -> bool:
+        """Never twice by the same Workload, and no more than twice in all."""
+        before = self._preemptors.get(victim.identity, ())
+        return preemptor.identity in before or len(before) >= 2
+
+    def bequeath(self, workload: "Workload", look: Hashable) -> None:
+        """An evicted pod takes its Workload with it. The one that replaces it is no new input."""
+        workload.replaceable = True
+        self._heirlooms.setdefault(look, []).append(workload.identity)
+
+    def inherit(self, workload: "Workload", look: Hashable) -> bool:
+        if identities := self._heirlooms.get(look):
+            workload.identity = identities.pop()
+            return True
+        return False
 
 
 class Workload:
@@ -115,6 +136,10 @@ class Workload:
         self.pod_sets: tuple[PodSet, ...] = ()
         self.queued_at = 0.0
         self.owner_kind = ""
+        """Empty if it has no owner, and so nothing to stop."""
+        self.job_uid = ""
+        self.templates: dict[str, dict[str, Any]] = {}
+        """The pod template of each pod set."""
         self.live = False
         """It exists, and is neither finished nor deactivated."""
         self.obstacle: Reason | None = None
@@ -128,7 +153,9 @@ class Workload:
         self.ouster: Ouster | None = None
         self.first_in_line = False
         """It has lost a claim, so it is tried before the rest of its queue."""
-        self.history = History()
+        self.identity = serial
+        """Shared with the Workloads that it replaces."""
+        self.replaceable = False
         self.paused_until = 0.0
         self.setbacks = 0
 

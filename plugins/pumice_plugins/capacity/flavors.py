@@ -163,7 +163,9 @@ class Assigner:
         elif not flavor.topology:
             if any(resource in pod_set.request for resource in request):
                 return f'Flavor "{flavor.name}" does not support TopologyAwareScheduling'
-        elif any(level and level not in flavor.levels for level in (asked.required, asked.preferred, asked.slice_level)):
+        elif any(
+            level and level not in flavor.levels for level in (asked.required, asked.preferred, asked.slice_level)
+        ):
             return f'Flavor "{flavor.name}" does not contain the requested level'
         return None
 

@@ -16,6 +16,11 @@ IN_USE = f"{PREFIX}resource-in-use"
 QUOTA_CLAIM = "pumice.dev/quota-claim"
 STARTS_LATER = "pumice.dev/starts-later"
 """On a Workload: the pod sets, with commas between, whose pods appear only once others run. They are no gang."""
+CONVERGE = "pumice.dev/converge"
+FIT_NODES = "pumice.dev/fit-nodes"
+GATHER_AFTER = "pumice.dev/gather-after"
+COVERED, INHERITED = "QuotaCovered", "InheritedExcess"
+"""A ClusterQueue's condition, and its reason for an excess that Pumice found when it took over."""
 
 _CLASS_GROUPS = {"WorkloadPriorityClass": "kueue.x-k8s.io", "PriorityClass": "scheduling.k8s.io"}
 

@@ -66,7 +66,9 @@ class Status:
 
     def writes(self, events: Iterable[Event] = ()) -> list[Write]:
         """One patch, or none if nothing changed. It is refused if someone else wrote first, as lists are replaced."""
-        changes = difference(status_of(self.obj), self.fields)
+        changes = difference(
+            status_of(self.obj), {key: value for key, value in self.fields.items() if value is not None}
+        )
         return [patch(self.kind, self.obj, {"status": changes}, unchanged=True, events=events)] if changes else []
 
 
@@ -100,7 +102,11 @@ class WorkloadStatus(Status):
             return
         if admitted := self.true("Admitted"):
             ran = max(0, int(self.now - changed_at(admitted)))
-            self.fields[past_seconds_field(self.obj["apiVersion"])] = past_seconds(self.fields) + ran
+            # One that is reactivated after using up its time starts afresh.
+            used_up = str((self.true("Evicted") or {}).get("reason")).endswith("MaximumExecutionTimeExceeded")
+            self.fields[past_seconds_field(self.obj["apiVersion"])] = (
+                None if used_up else past_seconds(self.fields) + ran
+            )
         if reserved:
             self.set("Admitted", False, "UnsatisfiedAdmissionChecks", "The workload has not all checks ready")
         else:

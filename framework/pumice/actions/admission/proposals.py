@@ -1,0 +1,86 @@
+"""What one Workload would get: flavors, victims if it needs them, and fewer pods if it allows that."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from pumice.actions.admission.desk import Desk
+from pumice.actions.admission.nodes import NodeFit
+from pumice.actions.admission.victims import search
+from pumice.model.job import Job
+from pumice.model.quota import QuotaQueue
+from pumice.model.reasons import Reason
+from pumice.model.workload import PodSet, Workload
+from pumice.session.workload_hooks import Attempt, Candidate, Cursor, Demand, Proposal
+
+_NO_POLICY = Reason("the scheduler conf lacks the plugin capacity, which admits Workloads", "Misconfigured")
+
+
+def is_viable(proposal: Proposal) -> bool:
+    return proposal.reason is None or bool(proposal.victims)
+
+
+def propose(
+    desk: Desk, job: Job, workload: Workload, queue: QuotaQueue, cursor: Cursor = (), *, evicting: bool = True
+) -> Proposal:
+    def attempt(pod_sets: Sequence[PodSet]) -> Proposal:
+        searches: list[tuple[Demand, Sequence[Candidate], Reason | None]] = []
+
+        def what_if(demand: Demand, measure: Callable[[], int]) -> tuple[Sequence[Candidate], int]:
+            victims, measured, veto = search(desk, demand, measure) if evicting else ((), measure(), None)
+            searches.append((demand, victims, veto))
+            return victims, measured
+
+        faults = desk.hooks.faults
+        asked = Attempt(job, workload, queue, pod_sets, cursor, what_if)
+        proposal: Proposal | None = desk.hooks.first("assign_flavors", asked, desk.rules)
+        if proposal is None:
+            reason = _NO_POLICY if desk.hooks.faults == faults else desk.hooks.last_fault
+            desk.watch(queue, reason)
+            return Proposal(job, workload, queue, {}, (), reason=reason)
+        if proposal.allotments and (evicting or not proposal.contested):
+            # A request for one pair has already been searched for, to rank its flavor.
+            same = next((each for each in searches if each[0].usage == proposal.usage), None)
+            if same and not queue.checks_nodes:
+                _settle(proposal, *same[1:])
+            else:
+                find_victims(desk, proposal)
+        return proposal
+
+    full = attempt(workload.pod_sets)
+    slack = sum(pod_set.count - pod_set.min_count for pod_set in workload.pod_sets)
+    if is_viable(full) or not slack or not desk.args.gate("PartialAdmission"):
+        return full
+    tried: dict[int, Proposal] = {}
+
+    def works_without(pods: int) -> bool:
+        counts = [each.count - (each.count - each.min_count) * pods // slack for each in workload.pod_sets]
+        smaller = [structs.replace(each, count=count) for each, count in zip(workload.pod_sets, counts, strict=True)]
+        tried[pods] = attempt(smaller)
+        return is_viable(tried[pods])
+
+    fewest = bisect_left(range(slack + 1), True, lo=1, key=works_without)
+    if fewest > slack and full.reason and (least := tried[slack].reason):
+        full.reason = replace(full.reason, permanent=least.permanent)
+    return tried.get(fewest, full)
+
+
+def find_victims(desk: Desk, proposal: Proposal) -> None:
+    """Give a proposal the victims that it needs on its flavors; or leave it with a reason and none."""
+    nodes = NodeFit.needed_for(desk, proposal)
+    if nodes and not proposal.contested:
+        if (no_room := nodes.objection(())) is None:
+            return
+        proposal.reason, proposal.contested = no_room, tuple(proposal.usage)
+    if proposal.contested:
+        also = (lambda trial: nodes.objection(trial.taken) is None) if nodes else None
+        victims, _, veto = search(desk, proposal, int, also)
+        _settle(proposal, victims, veto)
+
+
+def _settle(proposal: Proposal, victims: Sequence[Candidate], veto: Reason | None) -> None:
+    proposal.victims = victims
+    if veto and proposal.reason:
+        proposal.reason = replace(proposal.reason, message=f"{proposal.reason.message}; {veto.message}")

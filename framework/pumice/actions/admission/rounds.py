@@ -1,0 +1,211 @@
+"""Admission in one tree. Claims are served first. Then each round is one of Kueue's cycles: the first Workload of every
+ClusterQueue gets a proposal on the same books, and the proposals are served in the policy's order.
+"""
+
+from collections.abc import Iterator
+
+from pumice.actions.admission.desk import POLICY, Desk
+from pumice.actions.admission.nodes import NodeFit
+from pumice.actions.admission.proposals import find_victims, is_viable, propose
+from pumice.model.job import Job
+from pumice.model.line import Lot, place_of
+from pumice.model.quota import QuotaQueue
+from pumice.model.reasons import Reason
+from pumice.model.records import ClaimDropped
+from pumice.model.resources import Resources
+from pumice.model.workload import Workload
+from pumice.session.workload_hooks import Cursor, Proposal
+
+_UNREADY = Reason("waiting for all admitted workloads to be in PodsReady condition", "WaitingForPodsReady")
+
+
+class Rounds:
+    def __init__(self, desk: Desk, nodes: list[QuotaQueue]) -> None:
+        self._desk = desk
+        self._root = nodes[0]
+        self._queues = [node for node in nodes if node.kind == "ClusterQueue"]
+        self._cursors: dict[Job, Cursor] = {}
+        self._failures: set[tuple[Job, Cursor]] = set()
+        """The attempts that have failed since the books last changed."""
+        self._held: list[tuple[QuotaQueue, Resources]] = []
+        self._changed = False
+        """In this round."""
+        self._blockers: dict[QuotaQueue, Job] = {}
+
+    def run(self, *, wake: bool) -> None:
+        for queue in self._queues if wake else ():
+            queue.line.wake()
+        self._serve_claims()
+        while not self._paused() and self._round():
+            pass
+        for queue, first in self._blockers.items():
+            waits = f"it waits in ClusterQueue {queue.name} behind {first.key}, which goes first"
+            self._tell_line(queue, Reason(waits, "PendingEvaluation", POLICY, queue=queue.name), first)
+
+    def _tell_line(self, queue: QuotaQueue, reason: Reason, but: Job | None = None) -> None:
+        for lot in queue.line.lots.values():
+            if not lot.parked and lot.members[0][1] is not but:
+                self._desk.refuse(lot, reason)
+
+    def _paused(self) -> bool:
+        """A victim with nothing to stop is back in line after one write, and should not find the rest taken."""
+        return any(
+            not workload.owner_kind and workload.ouster and not workload.ouster.refused
+            for queue in self._queues
+            for workload in queue.leavers.values()
+        )
+
+    def _blocked(self) -> bool:
+        waits = self._desk.args.wait_for_pods_ready
+        if not (waits and waits.block_admission and self._desk.ledger.unready):
+            return False
+        self._desk.blocked[self._root] = None
+        return True
+
+    def _claims(self) -> list[tuple[Job, Workload]]:
+        claims = [item for queue in self._queues for item in queue.claimants.items()]
+        return sorted(claims, key=lambda item: item[1].claim.serial if item[1].claim else 0)
+
+    def _serve_claims(self) -> None:
+        desk, behind = self._desk, False
+        self._drop_void_claims()
+        for job, workload in self._claims():
+            if not (claim := workload.claim):
+                continue
+            victims = list(desk.ledger.victims_of(job))
+            if job.verdict.reason is None:
+                desk.explain_claim(job, claim.queue, victims)
+            # While its own victims remain, any free quota may have been freed for an earlier claim.
+            if (behind and victims) or not desk.fits(claim.queue, claim.usage, "present") or self._blocked():
+                behind = True
+                continue
+            claim.queue.charge(claim.usage, -1)
+            fresh = propose(desk, job, workload, claim.queue, evicting=False)
+            better = is_viable(fresh) and not victims and desk.fits(claim.queue, fresh.usage, "present")
+            claim.queue.charge(claim.usage, 1)
+            if not claim.recorded:
+                desk.drop_claim(job, workload)
+            desk.reserve(job, workload, claim.queue, fresh.allotments if better else claim.allotments)
+            if victims:
+                self._drop_void_claims()
+
+    def _drop_void_claims(self) -> None:
+        """After an edit, a restart or an overdue eviction, a claim may no longer fit. The latest gives way first."""
+        while void := next((item for item in reversed(self._claims()) if not self._still_fits(item[1])), None):
+            job, workload = void
+            workload.first_in_line = True
+            self._desk.drop_claim(job, workload)
+            self._desk.session._records.append(ClaimDropped(job.key, "taken"))
+
+    def _still_fits(self, workload: Workload) -> bool:
+        claim = workload.claim
+        if claim is None or claim.queue.inactive or not claim.usage.keys() <= claim.queue.deserved.keys():
+            return False
+        claim.queue.charge(claim.usage, -1)
+        fits = self._desk.fits(claim.queue, claim.usage)
+        claim.queue.charge(claim.usage, 1)
+        return fits
+
+    def _heads(self) -> Iterator[tuple[QuotaQueue, Lot]]:
+        ledger = self._desk.ledger
+        self._blockers.clear()
+        for queue in self._queues:
+            lot = None if queue.inactive else queue.line.first()
+            if lot and queue.policy.by_usage and ledger.decay:
+                awake = [each for each in queue.line.lots.values() if not each.parked]
+                locals_ = {each: ledger.local_queue(each.members[0][2].local_queue) for each in awake}
+                for local in locals_.values():
+                    ledger.decay.advance(local, ledger.now)
+                lot = min(awake, key=lambda each: (locals_[each].usage, each.members[0][0]))
+            if lot is None:
+                continue
+            claimants = queue.claimants.items() if queue.policy.strict else ()
+            if ahead := next((job for job, its in claimants if place_of(job, its) < lot.members[0][0]), None):
+                self._blockers[queue] = ahead
+            else:
+                yield queue, lot
+
+    def _round(self) -> bool:
+        """Returns whether another round could go differently."""
+        desk, lots = self._desk, dict(self._heads())
+        if lots and self._blocked():
+            for queue in lots:
+                self._tell_line(queue, _UNREADY)
+            return False
+        proposals = []
+        for queue, lot in lots.items():
+            _, job, workload = lot.members[0]
+            proposals.append(propose(desk, job, workload, queue, self._cursors.get(job, ())))
+        order = desk.hooks.first("order_proposals", proposals, desk.rules) if len(proposals) > 1 else None
+        self._held, self._changed, moved = [], False, False
+        for proposal in order or proposals:
+            moved |= self._serve(proposal, lots[proposal.queue])
+        if self._changed:
+            self._failures.clear()
+        return moved
+
+    def _serve(self, proposal: Proposal, lot: Lot) -> bool:
+        desk, job, queue = self._desk, proposal.job, proposal.queue
+        if proposal.reason and not proposal.victims:
+            if proposal.allotments and (held := desk.hooks.first("quota_to_hold", proposal)):
+                self._held.append((queue, held))
+            return self._fail(proposal, lot, proposal.reason, may_park=True)
+        if self._changed and self._blocked():
+            return True
+        if (self._changed or self._held) and not self._confirm(proposal):
+            waits = "Workload no longer fits after processing another workload"
+            return self._fail(proposal, lot, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name), may_park=False)
+        leaving = bool(desk.ledger.leavers)
+        if proposal.victims or (leaving and not desk.fits(queue, proposal.usage, "present")):
+            desk.claim(proposal)
+        else:
+            desk.reserve(job, proposal.workload, queue, proposal.allotments)
+        self._cursors.pop(job, None)
+        self._changed = True
+        return True
+
+    def _confirm(self, proposal: Proposal) -> bool:
+        """Whether a proposal survives those served before it. Its victims are chosen again, so that none is spare."""
+        desk, queue = self._desk, proposal.queue
+        shared = any(victim.workload.ouster for victim in proposal.victims)
+        if not (shared or self._fits_beside_held(proposal)):
+            return False
+        if not proposal.victims:
+            nodes = NodeFit.needed_for(desk, proposal) if self._changed else None
+            return nodes is None or nodes.objection(()) is None
+        short = tuple(key for key, amount in proposal.usage.items() if not desk.fits(queue, {key: amount}))
+        proposal.contested, proposal.victims = short, ()
+        find_victims(desk, proposal)
+        return (bool(proposal.victims) or not proposal.contested) and self._fits_beside_held(proposal)
+
+    def _fits_beside_held(self, proposal: Proposal) -> bool:
+        changes = [(queue, held, 1) for queue, held in self._held]
+        changes += [(victim.queue, victim.usage, -1) for victim in proposal.victims]
+        for queue, usage, sign in changes:
+            queue.charge(usage, sign)
+        fits = self._desk.fits(proposal.queue, proposal.usage)
+        for queue, usage, sign in changes:
+            queue.charge(usage, -sign)
+        return fits
+
+    def _fail(self, proposal: Proposal, lot: Lot, reason: Reason, *, may_park: bool) -> bool:
+        job, queue = proposal.job, proposal.queue
+        attempt = job, self._cursors.get(job, ())
+        repeated = attempt in self._failures
+        self._failures.add(attempt)
+        self._cursors[job] = proposal.cursor
+        if not attempt[1] or lot.verdict.reason is None:
+            self._desk.refuse(lot, reason)
+        if may_park and (repeated or not proposal.cursor) and not self._holds_the_line(job, queue, reason):
+            queue.line.park(lot)
+            return True
+        self._blockers[queue] = job
+        return not repeated and (job, proposal.cursor) not in self._failures
+
+    def _holds_the_line(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:
+        if queue.policy.strict or queue.policy.gather_after is None or reason.permanent:
+            return queue.policy.strict
+        if self._desk.session.now < (starves_at := job.waiting_since + queue.policy.gather_after):
+            self._desk.retries.set(queue, starves_at)
+            return False
+        return True

@@ -1,0 +1,12 @@
+"""Kueue's own controllers, but for those of jobs: Workloads, the status of queues, and finalizers."""
+
+from typing import Any
+
+from pumice.controllers.base import Context, Controller
+from pumice.controllers.kueue.finalizers import Finalizers
+from pumice.controllers.kueue.queues import QueueStatus
+from pumice.controllers.kueue.workloads import WaitingReasons, Workloads
+
+
+def controllers(context: Context) -> list[Controller[Any]]:
+    return [Workloads(context), WaitingReasons(context), QueueStatus(context), Finalizers(context)]

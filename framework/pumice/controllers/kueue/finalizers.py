@@ -1,0 +1,52 @@
+"""Kueue's finalizer, which keeps a ClusterQueue, flavor, check or Topology for as long as something uses it."""
+
+from collections.abc import Iterable, Iterator
+
+from pumice.controllers.base import Context, Controller, Effect
+from pumice.manifests.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, RESOURCE_FLAVOR, TOPOLOGY, Kind, Object
+from pumice.manifests.kueue.names import IN_USE
+from pumice.manifests.meta import is_deleting, key_of, spec_of
+from pumice.manifests.writes import patch
+
+Key = tuple[Kind, str]
+
+
+class Finalizers(Controller[Key]):
+    kinds = (CLUSTER_QUEUE, RESOURCE_FLAVOR, ADMISSION_CHECK, TOPOLOGY)
+    needs = tuple((kind, "patch") for kind in kinds)
+    reports = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._ledger = context.cluster.ledger
+        self._held: dict[Key, None] = {}
+        """Those that are being deleted and still in use."""
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[Key]:
+        return ((kind, key_of(new)),) if new else ()
+
+    def noticed(self) -> Iterator[Key]:
+        return (key for key in list(self._held) if not self._in_use(*key))
+
+    def reconcile(self, key: Key, now: float) -> Iterable[Effect]:
+        self._held.pop(key, None)
+        if (obj := self.store.get(*key)) is None:
+            return ()
+        present = wanted = obj["metadata"].get("finalizers") or []
+        if not is_deleting(obj):
+            wanted = present if IN_USE in present else [*present, IN_USE]
+        elif self._in_use(*key):
+            self._held[key] = None
+        else:
+            wanted = [name for name in present if name != IN_USE]
+        return () if wanted == present else (patch(key[0], obj, {"metadata": {"finalizers": wanted}}, unchanged=True),)
+
+    def _in_use(self, kind: Kind, name: str) -> bool:
+        queues = self._ledger.queues
+        if kind is CLUSTER_QUEUE:
+            return name in queues and queues[name].tally.reserving > 0
+        if kind is TOPOLOGY:
+            return any(spec_of(each).get("topologyName") == name for each in self.store.all(RESOURCE_FLAVOR).values())
+        if kind is ADMISSION_CHECK:
+            return any(name == check for queue in queues.values() for check, _ in queue.policy.checks)
+        return any(name in group.flavors for queue in queues.values() for group in queue.policy.groups)

@@ -1,0 +1,183 @@
+"""Kueue's objects, kept in the ledger as they change."""
+
+from collections.abc import Iterable, Iterator
+
+from pumice.errors import InputError
+from pumice.manifests import kinds
+from pumice.manifests.kinds import WORKLOAD, Kind, Object
+from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue.jobs import Jobs
+from pumice.manifests.kueue.pods import narrowed
+from pumice.manifests.kueue.queues import read_local_queue
+from pumice.manifests.kueue.requests import by_namespace
+from pumice.manifests.kueue.status import is_true
+from pumice.manifests.kueue.tree import Tree, Warn
+from pumice.manifests.kueue.workloads import Needs, read_needs
+from pumice.manifests.kueue_pods import Scope
+from pumice.manifests.meta import condition_of, labels_of, spec_of, status_of
+from pumice.manifests.store import Changes, Store
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.quota import Decay, LocalQueue
+from pumice.model.reasons import Reason
+from pumice.model.records import Evicted
+from pumice.model.resources import EMPTY
+from pumice.model.task import GATED, PENDING, Task
+from pumice.model.values import parse_resources, parse_time
+from pumice.options import Options
+
+_QUOTA = "quota"
+"""A topic that only brings about a session."""
+
+
+class KueueIntake:
+    kinds: tuple[Kind, ...] = (
+        kinds.CLUSTER_QUEUE,
+        kinds.COHORT,
+        kinds.RESOURCE_FLAVOR,
+        kinds.TOPOLOGY,
+        kinds.ADMISSION_CHECK,
+        kinds.LOCAL_QUEUE,
+        kinds.WORKLOAD,
+        kinds.NAMESPACE,
+        kinds.LIMIT_RANGE,
+        kinds.RUNTIME_CLASS,
+    )
+
+    def __init__(self, store: Store, cluster: Cluster, options: Options) -> None:
+        self._store = store
+        self._cluster = cluster
+        self._ledger = cluster.ledger
+        self._schedulers = options.scheduler_names
+        self._tree = Tree(store, cluster.ledger)
+        self._jobs = Jobs(store, cluster)
+        self._scope: Scope | None = None
+        self._needs: dict[str, tuple[object, Needs]] = {}
+        """By Workload, with what they were read from."""
+        self._reconfigured = False
+
+    def configure(self, args: object, scope: Scope) -> None:
+        """`args` are those of the `enqueue` action; None if the conf lacks it."""
+        self._reconfigured, self._scope = self._scope is not None, scope
+        self._jobs.enqueues = isinstance(args, AdmissionArgs)
+        self._jobs.args = args if isinstance(args, AdmissionArgs) else AdmissionArgs()
+        self._ledger.decay = None
+        if usage := self._jobs.args.admission_fair_sharing:
+            self._ledger.decay = Decay(
+                usage.usage_half_life_time, usage.usage_sampling_interval, usage.resource_weights
+            )
+
+    def apply(self, changes: Changes, now: float, warn: Warn) -> Iterable[str]:
+        """Returns the keys of the pods that may now belong to another job."""
+        ledger, store = self._ledger, self._store
+        ledger.now = now
+        stale: dict[str, None] = {}
+        for key, old in changes.get(kinds.LOCAL_QUEUE, {}).items():
+            if self._read_local_queue(local := ledger.local_queue(key), old, warn):
+                stale |= dict.fromkeys(job.key for job in local.jobs)
+        for queue in self._tree.apply(changes, warn):
+            stale |= dict.fromkeys(job.key for job in queue.all_jobs())
+        for key in self._redefined(changes):
+            self._needs.pop(key, None)
+            stale[key] = None
+        pods = list(self._moved_pods(changes))
+        for key, old in changes.get(WORKLOAD, {}).items():
+            stale[key] = None
+            if old and (new := store.get(WORKLOAD, key)):
+                self._record_eviction(key, old, new)
+        for key in stale:
+            self._read_workload(key, now, warn)
+        if self._reconfigured:
+            self._reconfigured = False
+            ledger.edited |= dict.fromkeys(ledger.queues.values())
+            ledger.freed |= dict.fromkeys(ledger.queues.values())
+        if (changes or stale) and (ledger.stirred or ledger.freed or ledger.edited):
+            self._cluster.wake(_QUOTA)
+        return pods
+
+    def job_of(self, pod: Object, task: Task) -> Job | None:
+        """None if Kueue's quota has no say over the pod."""
+        if (seat := self._scope and self._scope.seat_of(pod)) is None:
+            return None
+        task.role = seat.pod_set
+        task.node_rules = narrowed(task.node_rules, seat.node_labels)
+        if not seat.released and task.state is PENDING and not spec_of(pod).get("nodeName"):
+            task.state = GATED
+        return self._ledger.jobs.get(seat.workload) or self._jobs.placeholder(seat.workload)
+
+    def job_emptied(self, job: Job) -> None:
+        if not (job.uid or job.tasks) and self._ledger.jobs.get(job.key) is job:
+            del self._ledger.jobs[job.key]
+            self._cluster.detach(job)
+
+    def _moved_pods(self, changes: Changes) -> Iterator[str]:
+        if self._reconfigured:
+            yield from self._store.all(kinds.POD)
+        elif scope := self._scope:
+            for kind in scope.kinds:
+                for key, old in changes.get(kind, {}).items():
+                    yield from scope.pods_moved(kind, old, self._store.get(kind, key))
+
+    def _redefined(self, changes: Changes) -> Iterator[str]:
+        """The Workloads whose requests, or right to a queue, may have changed with some other object."""
+        store = self._store
+        if self._reconfigured or changes.get(kinds.RUNTIME_CLASS):
+            yield from store.all(WORKLOAD)
+            return
+        namespaces = [key.partition("/")[0] for key in changes.get(kinds.LIMIT_RANGE, ())]
+        for name, old in changes.get(kinds.NAMESPACE, {}).items():
+            if (new := store.get(kinds.NAMESPACE, name)) and not (old and labels_of(old) == labels_of(new)):
+                namespaces.append(name)
+        for namespace in namespaces:
+            yield from store.index(WORKLOAD, by_namespace)[namespace]
+
+    def _read_local_queue(self, local: LocalQueue, old: Object | None, warn: Warn) -> bool:
+        """Returns whether anything but its status changed."""
+        obj = self._store.get(kinds.LOCAL_QUEUE, local.key)
+        if old and obj and spec_of(old) == spec_of(obj):
+            return False
+        local.exists, local.problem, self._ledger.news[local] = obj is not None, "", None
+        if obj is None:
+            local.cluster_queue, local.stop = "", "None"
+            if not local.jobs:
+                del self._ledger.local_queues[local.key]
+            return True
+        try:
+            local.cluster_queue, local.stop, local.weight = read_local_queue(obj)
+            past = (status_of(obj).get("fairSharing") or EMPTY).get("admissionFairSharingStatus")
+            if past and not old:
+                local.consumed = dict(parse_resources(past.get("consumedResources")))
+                local.sampled_at = parse_time(past.get("lastUpdate"))
+        except InputError as error:
+            local.problem = str(error)
+            warn(obj, "Invalid", str(error))
+        return True
+
+    def _read_workload(self, key: str, now: float, warn: Warn) -> None:
+        obj, job = self._store.get(WORKLOAD, key), self._ledger.jobs.get(key)
+        if job and job.workload and job.uid and (obj is None or obj["metadata"]["uid"] != job.uid):
+            self._needs.pop(key, None)
+            self._jobs.clear(job, job.workload)
+        if obj is None:
+            if job:
+                self.job_emptied(job)
+            return
+        job = job or self._jobs.placeholder(key)
+        assert job.workload
+        source = spec_of(obj), status_of(obj).get("reclaimablePods"), labels_of(obj)
+        try:
+            if key not in self._needs or self._needs[key][0] != source:
+                self._needs[key] = source, read_needs(obj, self._store, self._jobs.args, self._schedulers)
+            self._jobs.update(job, job.workload, obj, self._needs[key][1], now)
+        except InputError as error:
+            job.uid, job.problem = obj["metadata"]["uid"], Reason(str(error), "Misconfigured", permanent=True)
+            warn(obj, "Invalid", str(error))
+
+    def _record_eviction(self, key: str, old: Object, new: Object) -> None:
+        """Those that no session decided: timeouts, checks, stopped queues and deactivation."""
+        admission, evicted = status_of(old).get("admission"), condition_of(new, "Evicted")
+        if admission and evicted and is_true(new, "Evicted") and not is_true(old, "Evicted") and self._ledger.in_charge:
+            reason, message = evicted.get("reason", ""), evicted.get("message", "")
+            if reason != "Preempted":
+                queue = admission.get("clusterQueue", "")
+                self._ledger.records.append(Evicted(key, queue, (), reason, None, "", message, workload=True))

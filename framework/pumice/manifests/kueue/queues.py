@@ -1,0 +1,272 @@
+"""ClusterQueues, Cohorts, flavors and LocalQueues as plain values, with the checks of Kueue's webhooks."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, field
+
+from pumice.errors import InputError
+from pumice.manifests.kinds import Object
+from pumice.manifests.kueue.names import CONVERGE, FIT_NODES, GATHER_AFTER
+from pumice.manifests.meta import annotations_of, spec_of, typed
+from pumice.manifests.selectors import LabelSelector
+from pumice.model.queue import pair
+from pumice.model.quota import Flavor, Policy, ResourceGroup, StopPolicy
+from pumice.model.resources import FrozenMap
+from pumice.model.selectors import Taint, Toleration
+from pumice.model.values import parse_amount, parse_duration, parse_quantity
+
+_MOST_GROUPS, _MOST_IN_GROUP = 16, 64
+
+
+class _Part(Struct, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class _Quota(_Part):
+    name: str
+    nominal_quota: Any
+    borrowing_limit: Any = None
+    lending_limit: Any = None
+
+
+class _FlavorQuotas(_Part):
+    name: str
+    resources: list[_Quota]
+
+
+class _Group(_Part):
+    covered_resources: list[str]
+    flavors: list[_FlavorQuotas]
+
+
+class _FairSharing(_Part):
+    weight: Any = 1
+
+
+class _Borrowing(_Part):
+    policy: Literal["Never", "LowerPriority"] = "Never"
+    max_priority_threshold: int | None = None
+
+
+class _Preemption(_Part):
+    within_cluster_queue: Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority"] = "Never"
+    reclaim_within_cohort: Literal["Never", "LowerPriority", "Any"] = "Never"
+    borrow_within_cohort: _Borrowing | None = None
+
+
+class _Fungibility(_Part):
+    when_can_borrow: Literal["MayStopSearch", "Borrow", "TryNextFlavor"] = "MayStopSearch"
+    when_can_preempt: Literal["MayStopSearch", "Preempt", "TryNextFlavor"] = "TryNextFlavor"
+    preference: Literal["BorrowingOverPreemption", "PreemptionOverBorrowing"] | None = None
+
+
+class _Check(_Part):
+    name: str
+    on_flavors: tuple[str, ...] | None = None
+
+
+class _Checks(_Part):
+    admission_checks: list[_Check] | None = None
+
+
+class _Scope(_Part):
+    admission_mode: Literal["UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"]
+
+
+class _Pool(_Part):
+    resource_groups: list[_Group] | None = None
+    fair_sharing: _FairSharing | None = None
+
+
+class _Cohort(_Pool):
+    parent_name: str | None = None
+
+
+class _ClusterQueue(_Pool):
+    cohort: str | None = None
+    cohort_name: str | None = None
+    queueing_strategy: Literal["BestEffortFIFO", "StrictFIFO"] = "BestEffortFIFO"
+    namespace_selector: LabelSelector | None = None
+    flavor_fungibility: _Fungibility | None = None
+    preemption: _Preemption | None = None
+    admission_checks: list[str] | None = None
+    admission_checks_strategy: _Checks | None = None
+    stop_policy: StopPolicy | None = None
+    admission_scope: _Scope | None = None
+    concurrent_admission_policy: Any = None
+
+
+class _LocalQueue(_Part):
+    cluster_queue: str = ""
+    stop_policy: StopPolicy | None = None
+    fair_sharing: _FairSharing | None = None
+
+
+class _Flavor(_Part):
+    node_labels: dict[str, str] | None = None
+    node_taints: tuple[Taint, ...] | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    topology_name: str | None = None
+
+
+class _Level(_Part):
+    node_label: str
+
+
+class _Topology(_Part):
+    levels: list[_Level] = field(default_factory=list)
+
+
+class QuotaSpec(NamedTuple):
+    parent: str
+    weight: float
+    nominal: dict[str, int]
+    borrowing_limit: dict[str, int]
+    lending_limit: dict[str, int]
+    policy: Policy = Policy()
+    unserved: str = ""
+
+
+def parent_named(obj: Object) -> str:
+    """Readable even where the rest is not."""
+    spec = spec_of(obj)
+    return str(spec.get("cohortName") or spec.get("cohort") or spec.get("parentName") or "")
+
+
+def read_cohort(obj: Object) -> QuotaSpec:
+    return _read_pool(typed(spec_of(obj), _Cohort, "spec"), parent_named(obj))
+
+
+def read_cluster_queue(obj: Object) -> QuotaSpec:
+    spec = typed(spec_of(obj), _ClusterQueue, "spec")
+    pool = _read_pool(spec, parent_named(obj))
+    for key, limit in pool.lending_limit.items():
+        if limit > pool.nominal[key]:
+            raise InputError(f"spec.resourceGroups: the lendingLimit of {key} is above its nominalQuota")
+    preemption, fungibility = spec.preemption or _Preemption(), spec.flavor_fungibility or _Fungibility()
+    borrowing = preemption.borrow_within_cohort or _Borrowing()
+    if borrowing.policy != "Never" and preemption.reclaim_within_cohort == "Never":
+        raise InputError("spec.preemption: borrowWithinCohort needs a reclaimWithinCohort other than Never")
+    if fungibility.preference and {fungibility.when_can_borrow, fungibility.when_can_preempt} != {"TryNextFlavor"}:
+        raise InputError("spec.flavorFungibility: preference needs both policies to be TryNextFlavor")
+    groups = tuple(
+        ResourceGroup(tuple(group.covered_resources), tuple(flavor.name for flavor in group.flavors))
+        for group in spec.resource_groups or ()
+    )
+    annotations = annotations_of(obj)
+    policy = Policy(
+        groups=groups,
+        namespaces=spec.namespace_selector.selector() if spec.namespace_selector else None,
+        strict=spec.queueing_strategy == "StrictFIFO",
+        stop=spec.stop_policy or "None",
+        within_queue=preemption.within_cluster_queue,
+        within_cohort=preemption.reclaim_within_cohort,
+        preempts_to_borrow=borrowing.policy != "Never",
+        max_victim_priority=borrowing.max_priority_threshold,
+        next_flavor_if_borrowing=fungibility.when_can_borrow == "TryNextFlavor",
+        next_flavor_if_preempting=fungibility.when_can_preempt == "TryNextFlavor",
+        prefers_preemption=fungibility.preference == "PreemptionOverBorrowing",
+        checks=_read_checks(spec, groups),
+        by_usage=bool(spec.admission_scope and spec.admission_scope.admission_mode.startswith("UsageBased")),
+        converges=read_switch(annotations, CONVERGE, default=True),
+        fits_nodes=read_switch(annotations, FIT_NODES, default=False),
+        gather_after=_read_wait(annotations),
+    )
+    return pool._replace(
+        policy=policy, unserved="concurrentAdmissionPolicy" if spec.concurrent_admission_policy else ""
+    )
+
+
+def read_local_queue(obj: Object) -> tuple[str, StopPolicy, float]:
+    spec = typed(spec_of(obj), _LocalQueue, "spec")
+    return spec.cluster_queue, spec.stop_policy or "None", _read_weight(spec.fair_sharing)
+
+
+def read_flavor(obj: Object, topologies: Mapping[str, Object]) -> Flavor:
+    """Its `levels` are empty if its Topology is missing."""
+    spec = typed(spec_of(obj), _Flavor, "spec")
+    topology = topologies.get(spec.topology_name or "")
+    levels = typed(spec_of(topology), _Topology, "its Topology's spec").levels if topology else []
+    return Flavor(
+        obj["metadata"]["name"],
+        FrozenMap(spec.node_labels or {}),
+        spec.node_taints or (),
+        spec.tolerations or (),
+        spec.topology_name or "",
+        tuple(level.node_label for level in levels),
+    )
+
+
+def read_switch(annotations: Mapping[str, str], key: str, *, default: bool) -> bool:
+    text = str(annotations.get(key, default)).strip().lower()
+    if text not in ("true", "false"):
+        raise InputError(f'annotation {key}: write "true" or "false", not {text[:60]!r}')
+    return text == "true"
+
+
+def _read_wait(annotations: Mapping[str, str]) -> float | None:
+    try:
+        return parse_duration(annotations[GATHER_AFTER]) if GATHER_AFTER in annotations else None
+    except InputError as error:
+        raise InputError(f"annotation {GATHER_AFTER}: {error}") from None
+
+
+def _read_checks(spec: _ClusterQueue, groups: tuple[ResourceGroup, ...]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    checks: dict[str, tuple[str, ...]] = dict.fromkeys(spec.admission_checks or (), ())
+    for check in (spec.admission_checks_strategy or _Checks()).admission_checks or ():
+        checks[check.name] = check.on_flavors or ()
+        for name in checks[check.name]:
+            if not any(name in group.flavors for group in groups):
+                raise InputError(f"spec.admissionChecksStrategy: onFlavors names {name!r}, which no resource group has")
+    return tuple(sorted(checks.items()))
+
+
+def _read_weight(sharing: _FairSharing | None) -> float:
+    try:
+        weight = float(parse_quantity(sharing.weight)) if sharing and sharing.weight is not None else 1.0
+    except InputError as error:
+        raise InputError(f"spec.fairSharing.weight: {error}") from None
+    if weight and weight <= 1e-9:
+        raise InputError("spec.fairSharing.weight: it must be 0, or above 1e-9")
+    return weight
+
+
+def _read_pool(spec: _Pool, parent: str) -> QuotaSpec:
+    pool = QuotaSpec(parent, _read_weight(spec.fair_sharing), {}, {}, {})
+    groups = spec.resource_groups or []
+    if len(groups) > _MOST_GROUPS:
+        raise InputError(f"spec.resourceGroups: there may be at most {_MOST_GROUPS}")
+    seen: set[tuple[str, str]] = set()
+    for index, group in enumerate(groups):
+        place = f"spec.resourceGroups[{index}]"
+        for what, names in ("resource", group.covered_resources), ("flavor", [each.name for each in group.flavors]):
+            if not 0 < len(names) <= _MOST_IN_GROUP:
+                raise InputError(f"{place}: it needs between 1 and {_MOST_IN_GROUP} {what}s")
+            for name in names:
+                if (what, name) in seen:
+                    raise InputError(f"{place}: the {what} {name!r} is listed twice")
+                seen.add((what, name))
+        for number, flavor in enumerate(group.flavors):
+            if [quota.name for quota in flavor.resources] != group.covered_resources:
+                raise InputError(f"{place}.flavors[{number}].resources: they must be the coveredResources, in order")
+            for position, quota in enumerate(flavor.resources):
+                _read_quota(pool, flavor.name, quota, f"{place}.flavors[{number}].resources[{position}]")
+    return pool
+
+
+def _read_quota(pool: QuotaSpec, flavor: str, quota: _Quota, place: str) -> None:
+    for name, value, amounts in (
+        ("nominalQuota", quota.nominal_quota, pool.nominal),
+        ("borrowingLimit", quota.borrowing_limit, pool.borrowing_limit),
+        ("lendingLimit", quota.lending_limit, pool.lending_limit),
+    ):
+        if amounts is not pool.nominal:
+            if value is None:
+                continue
+            if not pool.parent:
+                raise InputError(f"{place}.{name}: a limit needs a cohort above; name one or remove the limit")
+        try:
+            amounts[pair(flavor, quota.name)] = parse_amount(quota.name, value)
+        except InputError as error:
+            raise InputError(f"{place}.{name}: {error}") from None
