@@ -49,10 +49,9 @@ class _TermIndex:
         self._files: dict[_Label | None, dict[Terms, Tally]] = {}
 
     def add(self, terms: Terms) -> Tally:
-        choices: list[set[_Label | None]] = [
-            {(rule.key, value) for value in rule.values} for rule in _required_labels(terms)
-        ]
-        labels = min(choices or [{None}], key=lambda labels: sum(len(self._files.get(label, ())) for label in labels))
+        choices: list[set[_Label | None]]
+        choices = [{(rule.key, value) for value in rule.values} for rule in _required_labels(terms)] or [{None}]
+        labels = min(choices, key=lambda labels: sum(len(self._files.get(label, ())) for label in labels))
         self._filed_under[terms] = labels
         tally = self.tallies[terms] = Tally()
         for label in labels:

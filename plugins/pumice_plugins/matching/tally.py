@@ -35,9 +35,9 @@ class Tally:
         if not (self._with_leavers[slot] or self._staying[slot]):
             self._slots[self._rows[-1]] = slot
             del self._slots[row]
-            for column in (self._rows, self._staying, self._with_leavers):
-                column[slot] = column[-1]  # type: ignore[call-overload]
-                del column[-1]
+            rows, staying, with_leavers = self._rows, self._staying, self._with_leavers
+            rows[slot], staying[slot], with_leavers[slot] = rows[-1], staying[-1], with_leavers[-1]
+            del rows[-1], staying[-1], with_leavers[-1]
 
     def at(self, row: int) -> tuple[float, float]:
         """The row's sum without the leavers, and with them."""

@@ -16,7 +16,8 @@ _SMALLEST_IMAGES, _LARGEST_IMAGE = 23 * _MIB, 1000 * _MIB
 
 def node_affinity(rules: NodeRules, nodes: Nodes) -> FloatArray | None:
     def add_up(every: Nodes) -> FloatArray:
-        return sum((weight * matching(every, [term]) for weight, term in rules.preferred), np.zeros(len(every)))
+        sums: FloatArray = np.add.reduce([float(weight) * matching(every, [term]) for weight, term in rules.preferred])
+        return sums
 
     return _of_the_most(nodes.derived(("preferred", rules.preferred), add_up), nodes)
 

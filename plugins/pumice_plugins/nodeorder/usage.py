@@ -39,10 +39,10 @@ def _have_both(nodes: Nodes) -> bool:
 def _general_score(nodes: Nodes, request: Resources, least: float, most: float, balanced: float) -> FloatArray:
     """A resource that a node does not have is left out of its score."""
     names = (CPU, MEMORY, GPU) if GPU in request else (CPU, MEMORY)
-    has = np.array([nodes.allocatable(name) > 0 for name in names])
+    has = np.array([nodes.allocatable(name) > 0 for name in names], float)
     fills = np.array([nodes.fill(name, request.get(name, 0)) for name in names])
     assumed = np.array([fills[at] if name in request else _assumed(nodes, name) for at, name in enumerate(_ASSUMED)])
-    scores = least * _mean(1 - assumed, has[:2]) + most * _mean(assumed, has[:2])
+    scores: FloatArray = least * _mean(1 - assumed, has[:2]) + most * _mean(assumed, has[:2])
     if any(name in request for name in names):
         scores += balanced * (1 - np.sqrt(_mean(np.square(fills - _mean(fills, has)), has)))
     return 100 * scores
@@ -52,7 +52,8 @@ def _assumed(nodes: Nodes, resource: str) -> FloatArray:
     """Were they taken to use nothing, pods without requests would all go to one node."""
     each = _ASSUMED[resource]
     used = np.maximum(nodes.used(resource), nodes.used(PODS) * each) + each
-    return np.minimum(used / np.maximum(nodes.allocatable(resource), 1), 1)
+    fill: FloatArray = np.minimum(used / np.maximum(nodes.allocatable(resource), 1), 1)
+    return fill
 
 
 def _mean(values: FloatArray, counted: FloatArray) -> FloatArray:
