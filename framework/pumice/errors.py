@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Bad input. The message names the place and the fix; commands print it and exit with status 2."""
+
+
+class PluginError(Exception):
+    """A plugin could not answer. The framework reports it without a traceback, fails closed and asks again later."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

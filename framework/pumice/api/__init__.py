@@ -1,6 +1,6 @@
 """Everything that a plugin or an action may use. Nothing else in `pumice` is public, except `pumice.testing`."""
 
-from pumice.errors import InputError
+from pumice.errors import InputError, PluginError
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.selectors import read_node_terms, read_selector
@@ -48,6 +48,7 @@ __all__ = [
     "Nodes",
     "Object",
     "Permit",
+    "PluginError",
     "PodRules",
     "PodTerm",
     "Queue",

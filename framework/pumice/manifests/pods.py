@@ -174,6 +174,7 @@ def read_task(pod: Object, place: str = "spec") -> Task:
     task.role = annotations.get(ROLE) or labels.get(ROLE) or ""
     task.preemptable = not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE))
     task.may_preempt = spec.get("preemptionPolicy") != "Never"
+    task.grace_period = spec.get("terminationGracePeriodSeconds", 30) or 0
     task.priority_class = spec.get("priorityClassName") or ""
     task.priority = _priority(annotations.get(TASK_PRIORITY), spec.get("priority"))
     if (ending := task.name.rpartition("-")[2]).isdecimal():

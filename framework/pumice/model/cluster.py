@@ -16,6 +16,8 @@ from pumice.model.resources import EMPTY, Resources, add
 from pumice.model.task import GATED, PENDING, SUCCEEDED, Task, TaskState
 
 EVERYTHING = "everything"
+NEW_PRIORITY = "new priority"
+"""The topic of a queue getting its first job of some priority."""
 
 
 @dataclass(eq=False)
@@ -27,6 +29,7 @@ class Eviction:
     message: str
     claimant: Job | None = None
     claim: Claim | None = None
+    sent: bool = False
 
 
 class Cluster:
@@ -44,18 +47,20 @@ class Cluster:
         """By pod UID."""
         self.topics: set[str] = set()
         """What has happened that may help a waiting job; see `wake`."""
-        self.queue_version = 0
-        """Moves when a queue is edited, or gains its first job or loses its last."""
+        self.news: set[str] = set()
+        """The `topics` that the running cycle began with."""
+        self.queue_edits = 0
         self.demand_changed: dict[Queue, None] = {}
         """The queues whose own `requested` changed since the last session began."""
-        self.input_changes: set[str] = set()
-        """The keys of the jobs that changed through no decision of ours; "" for anything that is not a job."""
+        self.input_changes: set[Job | None] = set()
+        """The jobs that changed through no decision of ours; None for a node or a queue."""
         self.on_count: list[Callable[[Task, Node, int], None]] = []
         self._job_feeds: list[dict[Job, None]] = []
         self._news_feeds: list[dict[Job, None]] = []
         self._unsettled: dict[Job, None] = {}
         self._pledges: dict[Job, tuple[tuple[Queue, ...], Resources, Resources]] = {}
         self._promised: dict[Queue, dict[str, int]] = {}
+        self._promised_to: dict[Queue, dict[Job, None]] = {}
         self._elastic: dict[Queue, dict[str, int]] = {}
 
     def job_feed(self, *, news: bool = False) -> dict[Job, None]:
@@ -65,6 +70,23 @@ class Cluster:
         if news:
             self._news_feeds.append(feed)
         return feed
+
+    def drop_feed(self, feed: dict[Job, None]) -> None:
+        self._job_feeds = [other for other in self._job_feeds if other is not feed]
+        self._news_feeds = [other for other in self._news_feeds if other is not feed]
+
+    def keep_feeds(self, *feeds: dict[Job, None]) -> None:
+        for feed in [feed for feed in self._job_feeds if not any(feed is kept for kept in feeds)]:
+            self.drop_feed(feed)
+
+    def forget_gone_jobs(self) -> None:
+        """For a standby, whose feeds nobody reads."""
+        self.input_changes.clear()
+        self.settle()
+        for feed in self._job_feeds:
+            if len(feed) > 1000 + 2 * (len(self.jobs) + len(self.ledger.jobs)):
+                for job in [job for job in feed if not self.is_attached(job)]:
+                    del feed[job]
 
     def touch(self, job: Job) -> None:
         """Announce a lasting change of a job or its tasks."""
@@ -102,8 +124,8 @@ class Cluster:
 
     def attach(self, job: Job) -> None:
         """Enter a job in its queue."""
-        if not job.queue.jobs:
-            self.queue_version += 1
+        if job.priority not in job.queue.jobs:
+            self.wake(NEW_PRIORITY)
         job.queue.jobs.setdefault(job.priority, {})[job] = None
         self.touch(job)
 
@@ -112,9 +134,8 @@ class Cluster:
         del by_priority[job.priority][job]
         if not by_priority[job.priority]:
             del by_priority[job.priority]
-        if not by_priority:
-            self.queue_version += 1
         self.touch(job)
+        self._settle_job(job, gone=True)
 
     def is_attached(self, job: Job) -> bool:
         return job in job.queue.jobs.get(job.priority, ())
@@ -175,22 +196,34 @@ class Cluster:
                 add(unmet, task.request, -1)
         return {resource: amount for resource, amount in unmet.items() if amount > 0}
 
+    def pledged(self, queue: Queue) -> list[Job]:
+        """The queue's own jobs that have a part in `promised`."""
+        self.settle()
+        return list(self._promised_to.get(queue, ()))
+
     def settle(self) -> None:
         """Bring `promised` and `elastic` up to date. Only `enqueue` needs them, so they are not kept per move."""
-        for job in self._unsettled:
-            if job in self._pledges:
-                self._pledge(*self._pledges.pop(job), -1)
-            if job.min_resources and not job.workload and self.is_attached(job):
-                least = job.min_resources
-                beyond = {name: max(0, held - least.get(name, 0)) for name, held in job.allocated.items()}
-                self._pledges[job] = pledge = job.queue.path, self.unmet(job), beyond
-                self._pledge(*pledge, 1)
-        self._unsettled.clear()
+        for job in list(self._unsettled):
+            self._settle_job(job, gone=not self.is_attached(job))
+
+    def _settle_job(self, job: Job, *, gone: bool) -> None:
+        self._unsettled.pop(job, None)
+        if job in self._pledges:
+            self._promised_to.get(self._pledges[job][0][0], {}).pop(job, None)
+            self._pledge(*self._pledges.pop(job), -1)
+        if job.min_resources and not (job.workload or gone):
+            least = job.min_resources
+            beyond = {name: max(0, held - least.get(name, 0)) for name, held in job.allocated.items()}
+            self._pledges[job] = pledge = job.queue.path, self.unmet(job), beyond
+            self._pledge(*pledge, 1)
+            if pledge[1]:
+                self._promised_to.setdefault(job.queue, {})[job] = None
 
     def forget_queue(self, queue: Queue) -> None:
         self.settle()
         del self.queues[queue.name]
         self._promised.pop(queue, None)
+        self._promised_to.pop(queue, None)
         self._elastic.pop(queue, None)
 
     def _pledge(self, path: tuple[Queue, ...], unmet: Resources, beyond: Resources, sign: int) -> None:
@@ -219,6 +252,8 @@ class Cluster:
                 job.pending[task] = None
             else:
                 del job.pending[task]
+        elif state is GATED:
+            job.gated += sign
         elif state.stays or state is SUCCEEDED:
             job.members += sign
             counts = job.members_by

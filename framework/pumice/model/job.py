@@ -10,6 +10,7 @@ from pumice.model.reasons import Reason, Verdict
 from pumice.model.resources import EMPTY, FrozenMap
 from pumice.model.rules import NetworkLimit, SubGroupPolicy
 from pumice.model.task import Task
+from pumice.model.timers import backoff
 
 if TYPE_CHECKING:
     from pumice.model.workload import Workload
@@ -25,6 +26,8 @@ class Claim:
     """The job key of each pod that is evicted for it, by pod UID."""
     recorded: bool = False
     """The API server has it. Nothing is evicted before that, so that a restart finds it."""
+    reason: Reason | None = None
+    """What it still waits for."""
 
 
 class Job:
@@ -60,6 +63,7 @@ class Job:
         self.verdict = Verdict()
         self.setbacks = 0
         """Refused binds and lost claims since it last started a pod."""
+        self.setback = ""
         self.paused_until = 0.0
 
         self.tasks: dict[str, Task] = {}
@@ -69,6 +73,7 @@ class Job:
         """What its tasks hold or have claimed."""
         self.seated = 0
         """Its tasks that hold or have claimed a node."""
+        self.gated = 0
         self.members = 0
         """`seated`, plus the tasks that have succeeded: what counts towards the minimum."""
         self.members_by: dict[str | tuple[str, ...], int] = {}
@@ -77,12 +82,21 @@ class Job:
     @property
     def reason(self) -> Reason | None:
         """Why it, or some of its pods, wait."""
-        return self.problem or self.verdict.reason
+        reason = self.problem or (self.claim.reason if self.claim else None) or self.verdict.reason
+        if reason is None and self.gated:
+            return Reason(f"{self.gated} of its pods have scheduling gates", "Gated", numbers={"gated": self.gated})
+        return reason
 
     @property
     def started_at(self) -> float | None:
         """When the first of its present pods got its node."""
         return min((task.started_at for task in self.tasks.values() if task.state.present), default=None)
+
+    def set_back(self, why: str, now: float) -> None:
+        """For the framework: pause the job, for longer each time. Pods that fail together count once."""
+        if now >= self.paused_until:
+            self.setbacks += 1
+            self.setback, self.paused_until = why, now + backoff(self.setbacks, 1.0, 300.0)
 
     def is_whole(self, *, adding: Sequence[Task] = (), without: Sequence[Task] = ()) -> bool:
         """Whether it has its minimum, each role's and each subgroup policy's, or would with these changes."""
@@ -125,20 +139,21 @@ class Job:
                         groups.subtract(new_group[:1] if new_group else ())
         return [task for index in sorted(chosen) for task in steps[index]]
 
-    def steps(self, tasks: Iterable[Task]) -> list[list[Task]]:
+    def steps(self, tasks: Iterable[Task], beside: Iterable[Task] = ()) -> list[list[Task]]:
         """`tasks` in the smallest lots that may start: each alone, but a subgroup's minimum together or not at all."""
         if not self.subgroups:
             return [[task] for task in tasks]
         steps: list[list[Task]] = []
+        coming = Counter(task.subgroup for task in beside)
         forming: dict[tuple[str, ...], list[Task]] = {}
         for task in tasks:
             if task.subgroup and task.subgroup not in forming:
                 steps.append(forming.setdefault(task.subgroup, [task]))
-            elif task.subgroup and len(forming[task.subgroup]) < self._lacks(task.subgroup):
+            elif task.subgroup and len(forming[task.subgroup]) < self._lacks(task.subgroup) - coming[task.subgroup]:
                 forming[task.subgroup].append(task)
             else:
                 steps.append([task])
-        short = {id(lot) for subgroup, lot in forming.items() if len(lot) < self._lacks(subgroup)}
+        short = {id(lot) for subgroup, lot in forming.items() if len(lot) < self._lacks(subgroup) - coming[subgroup]}
         return [step for step in steps if id(step) not in short]
 
     def _lacks(self, subgroup: tuple[str, ...]) -> int:

@@ -10,6 +10,7 @@ pod binds only where it fits both. Rows are stable, so a deleted node leaves a h
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -187,6 +188,22 @@ class NodeTable:
         self.claimed.add(row, request, pods, pods)
         self.touch(row)
 
+    @contextmanager
+    def emptied(self) -> Iterator[dict[str, IntArray]]:
+        """Count the room of Pumice's own tasks as free for a while. Yields that room."""
+        own = {name: self.allocatable[name] - self.foreign[name] - free for name, free in self.free.arrays.items()}
+        self._shift(own, 1)
+        try:
+            yield own
+        finally:
+            self._shift(own, -1)
+
+    def _shift(self, amounts: dict[str, IntArray], sign: int) -> None:
+        for resource, array in amounts.items():
+            np.asarray(self.free.cells[resource])[:] += sign * array
+        self.clock += 2
+        self._changed_at[:] = self.clock
+
     def touch(self, row: int) -> None:
         self.clock += 1
         self._changed_at[row] = self.clock
@@ -198,17 +215,13 @@ class NodeTable:
             return np.array([self._last_row])
         return ((self._spec_changed_at if spec_only else self._changed_at) > clock).nonzero()[0]
 
-    def fits(self, request: Resources, node: Node, *, now: bool = False) -> bool:
-        """Whether there will be room; with `now`, whether there is room already as well."""
+    def has_arrived(self, request: Resources, node: Node) -> bool:
+        """Whether the node is idle enough at this moment for a task that has claimed room on it."""
         row = node.row
-        now = now and self.leaving_count > 0
-        for resource, amount in (*request.items(), (PODS, 1)):
-            cells = self.free.cells.get(resource)
-            if not cells or cells[row] < amount:
-                return False
-            if now and cells[row] - self.leaving[resource][row] + self.claimed[resource][row] < amount:
-                return False
-        return node.exists
+        return all(
+            self.free[resource][row] - self.leaving[resource][row] + self.claimed[resource][row] >= amount
+            for resource, amount in (*request.items(), (PODS, 1))
+        )
 
     def idle(self, resource: str) -> IntArray:
         return self.free[resource] - self.leaving[resource] + self.claimed[resource]

@@ -1,7 +1,7 @@
 """One node of the quota tree: a Volcano Queue, or a Kueue Cohort or ClusterQueue."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pumice.model.resources import EMPTY, Resources, add
 
@@ -32,7 +32,11 @@ class Queue:
         """False while it is only named by a job or by another queue."""
         self.problem = ""
         """What is wrong with it. Such a queue starts nothing and loses nothing."""
+        self.misplaced = ""
+        """What is wrong with its ancestors. It then hangs below the root, which matters only to a hierarchy."""
         self.open = True
+        self.affinity: dict[str, Any] | None = None
+        """A Volcano queue's `spec.affinity`."""
         self.created = 0.0
         self.labels: Mapping[str, str] = EMPTY
         self.annotations: Mapping[str, str] = EMPTY

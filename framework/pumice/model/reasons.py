@@ -1,7 +1,7 @@
 """Why a job waits, or why a victim may not go."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 PLACEMENT = "placement"
 """A topic for `Reason.until`: any pod was put on a node."""
@@ -9,6 +9,15 @@ SHARES = "shares"
 """A topic for `Reason.until`: a queue's share changed, or a queue that is above its share grew."""
 ADMISSION = "admission"
 """A topic for `Reason.until`: an admitted job started, or turned out unable to."""
+DEPARTURE = "departure"
+"""A topic for `Reason.until`: a terminating pod has gone, or an eviction was confirmed."""
+INTRUSION = "intrusion"
+"""The topic of a pod that appeared on a node without Pumice placing it."""
+
+
+def grew(queue: str, priority: int) -> str:
+    """The topic on which jobs wait that could evict pods of this queue and priority, if there were more."""
+    return f"grew {queue} {priority}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +41,8 @@ class Reason:
     """Also try again when someone calls `session.wake` with this topic."""
 
     def by(self, plugin: str) -> "Reason":
-        return replace(self, plugin=plugin)
+        rest = self.numbers, self.queue, self.resources, self.permanent, self.retry_after, self.until
+        return Reason(self.message, self.code, plugin, *rest)
 
     def __str__(self) -> str:
         return self.message

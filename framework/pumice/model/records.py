@@ -26,7 +26,7 @@ class Placed:
 
 @dataclass(frozen=True, slots=True)
 class Evicted:
-    """Pods of one job, or a whole Workload, were chosen to go."""
+    """One unit was chosen to go: a surplus pod, the rest of a gang, or a whole Workload."""
 
     job: str
     queue: str
@@ -38,6 +38,25 @@ class Evicted:
     plugin: str
     message: str
     workload: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Claimed:
+    """Room is held for more pods of a job. It follows the `Evicted` records of its decision, if there are any."""
+
+    job: str
+    queue: str
+    action: str
+    nodes: dict[str, str]
+    """Node names by pod key. A pod that is named again has moved."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClaimDropped:
+    """A claim ended other than by its pods being placed."""
+
+    job: str
+    why: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,4 +83,4 @@ class SessionRan:
     plugin_seconds: dict[str, float] = field(default_factory=dict)
 
 
-Record = Admitted | Placed | Evicted | PluginFailed | LoopStopped | SessionRan
+Record = Admitted | Placed | Evicted | Claimed | ClaimDropped | PluginFailed | LoopStopped | SessionRan

@@ -50,6 +50,7 @@ class Task:
     __slots__ = (
         "annotations",
         "created",
+        "grace_period",
         "host_ports",
         "images",
         "job",
@@ -95,6 +96,7 @@ class Task:
         self.preemptable = True
         self.created = 0.0
         self.started_at = 0.0
+        self.grace_period = 30
         self.node_rules = _ANY_NODE
         self.pod_rules: PodRules | None = None
         self.host_ports: tuple[HostPort, ...] = ()
@@ -112,6 +114,11 @@ class Task:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def version(self) -> tuple[str, str]:
+        """Changes whenever `pod` does."""
+        return self.uid, self.pod.get("metadata", EMPTY).get("resourceVersion", "")
 
     @property
     def queue_name(self) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pumice.model.job import Job
 from pumice.model.node import BoolArray
+from pumice.model.queue import Queue
 from pumice.model.resources import Resources, add, total_of
 from pumice.model.task import Task
 
@@ -44,12 +45,14 @@ class Domain:
 class Bid:
     """A job's attempt to start by evicting. Victims chosen so far are already out of all totals."""
 
-    __slots__ = ("_base", "_wanted", "action", "job", "victims")
+    __slots__ = ("_base", "_wanted", "action", "job", "victim_queues", "victims")
 
     def __init__(self, action: Literal["preempt", "reclaim"], job: Job, request: Resources) -> None:
         self.action = action
         self.job = job
         self.victims: list[Victim] = []
+        self.victim_queues: dict[Queue, int] = {}
+        """How many of `victims` each queue has."""
         self._wanted = dict(request)
         self._base = dict(job.allocated)
 
@@ -66,15 +69,17 @@ class Bid:
 class Victim:
     """Pods of one job that go together or not at all: a surplus pod, or all that is left of a gang."""
 
-    __slots__ = ("job", "request", "started_at", "tasks")
+    __slots__ = ("job", "request", "started_at", "tasks", "whole")
 
-    def __init__(self, job: Job, tasks: tuple[Task, ...]) -> None:
+    def __init__(self, job: Job, tasks: tuple[Task, ...], *, whole: bool = False) -> None:
         self.job = job
+        self.whole = whole
+        """The job cannot go on without them."""
         self.tasks = tasks
         alone = len(tasks) == 1
         self.request: Resources = tasks[0].request if alone else total_of(task.request for task in tasks)
-        self.started_at = tasks[0].started_at if alone else max(task.started_at for task in tasks)
-        """When the last of these pods got its node."""
+        self.started_at = tasks[0].started_at if alone else min((task.started_at for task in tasks), default=0.0)
+        """When the first of these pods got its node."""
 
     def __repr__(self) -> str:
         return f"<Victim {self.job.key} {[task.name for task in self.tasks]}>"

@@ -5,7 +5,7 @@ implement a hook several times with `@hookimpl(specname=...)`. Plugins are asked
 always means "no opinion".
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import pluggy
@@ -125,6 +125,13 @@ class Admission(Protocol):
         """
 
     @hookspec
+    def job_patience(self, session: "Session", job: Job) -> float | None:
+        """Called when a gang finds no room: how many seconds it waits before it gathers room.
+
+        The first answer wins. Without one, `allocate`'s `gatherAfter` holds.
+        """
+
+    @hookspec
     def queue_overused(self, session: "Session", queue: Queue) -> Reason | None:
         """Called before `allocate` gives a turn to a job of this queue. The first Reason, from any tier, refuses."""
 
@@ -182,13 +189,14 @@ class Placement(Protocol):
 
     @hookspec
     def task_domains(
-        self, session: "Session", job: Job, tasks: Sequence[Task], depth: int, slots: IntArray
+        self, session: "Session", job: Job, tasks: Sequence[Task], depth: int, slots: Callable[[], IntArray]
     ) -> Iterable[Sequence[Domain]] | Reason | None:
         """Called for tasks that start together (`depth` 0) and then for each of their groups: where they may go.
 
-        `slots` says how many of these tasks each node could take at most; when evicting, with all possible victims
+        `slots()` says how many of these tasks each node could take at most; when evicting, with all possible victims
         gone. Answer with levels, the tightest first, each with its domains, the best first. The first domain that
-        holds the tasks is used; when evicting, the cheapest of the first level that works. The first answer wins.
+        holds the tasks is used. The last level must cover every allowed placement: evictions clear the cheapest of
+        its domains. The first answer wins.
         """
 
     @hookspec
@@ -208,6 +216,10 @@ class Eviction(Protocol):
 
         All answers of the first tier that has one must be True. Without any, the job does not preempt.
         """
+
+    @hookspec
+    def queue_share(self, session: "Session", queue: Queue) -> Resources | None:
+        """Called for reports and metrics: what a Volcano queue is entitled to at present. The first answer wins."""
 
     @hookspec
     def may_reclaim(self, session: "Session", bid: Bid) -> Reason | None:

@@ -1,0 +1,93 @@
+"""`enqueue`: admit PodGroups to their queues, and Workloads to quota."""
+
+from pumice.actions.admission import Admission, AdmissionArgs
+from pumice.actions.allocate import closed
+from pumice.actions.candidates import Candidates, Pools
+from pumice.actions.evict import Evicting
+from pumice.model.job import Job
+from pumice.model.reasons import ADMISSION, SHARES
+from pumice.model.records import Admitted
+from pumice.model.resources import Resources, add, total_of
+from pumice.session.answers import Bid
+from pumice.session.session import Session
+
+
+class Enqueue:
+    """Admit each job whose `minResources` its queue can take, or could take by evicting."""
+
+    Args = AdmissionArgs
+
+    def __init__(self, args: AdmissionArgs) -> None:
+        self._workloads = Admission(args)
+
+    def run(self, session: Session) -> None:
+        self._workloads.run(session)
+        pools = Pools(session)
+        for job in session.waiting(lambda job: not job.admitted):
+            reason = closed(job)
+            if not reason and job.min_resources:
+                reason = session._hooks.vote("job_enqueueable", job)
+            if reason and reason.queue and not reason.permanent:
+                topics = [ADMISSION, SHARES]
+                if _could_start_by_evicting(session, job, pools, topics):
+                    reason = None
+                else:
+                    session._end_turns(job, None, tuple(topics))
+            if reason:
+                session._refuse_room(job, reason)
+            else:
+                admit(session, job)
+
+
+class AdmitAll:
+    """What runs first in a conf without `enqueue`: as in Volcano, nothing is checked."""
+
+    def run(self, session: Session) -> None:
+        for job in session.waiting(lambda job: not job.admitted):
+            admit(session, job)
+
+
+def admit(session: Session, job: Job) -> None:
+    job.admitted = True
+    session._cluster.touch(job)
+    session._records.append(Admitted(job.key, job.queue.name, session.now - job.created))
+    session._hooks.tell("job_enqueued", job)
+
+
+def _could_start_by_evicting(session: Session, job: Job, pools: Pools, topics: list[str]) -> bool:
+    """Judge by totals alone, since the job may have no pods yet. Adds what could change the answer to `topics`."""
+    actions = [action for action in session._actions if isinstance(action, Evicting)]
+    if not (actions and job.may_preempt):
+        return False
+    cluster = session._cluster
+    holders = cluster.pledged(job.queue)
+    # Jobs that are admitted and not known to be stuck are about to take their share of the room.
+    ahead = [other for other in holders if not other.verdict.reason and other.priority >= job.priority]
+    request = total_of([job.min_resources, *map(cluster.unmet, ahead)])
+    outranks_holders = any(other.priority < job.priority for other in holders)
+    for action in actions:
+        with session.statement() as statement:
+            candidates = Candidates(session, statement, Bid(action.kind, job, request), pools, action.whole_gangs)
+            victims = _victims_for(session, candidates, request)
+            topics += candidates.topics
+            if candidates.retry_after is not None:
+                session._end_turns(job, candidates.failure(""))
+            if victims or (victims == 0 and (outranks_holders or (action.kind == "reclaim" and candidates.is_owed))):
+                return True
+    return False
+
+
+def _victims_for(session: Session, candidates: Candidates, request: Resources) -> int | None:
+    """How many victims it takes until the free room and the quota suffice; None if they never do."""
+    nodes = session.nodes
+    short = {name: amount - int(nodes.free(name)[nodes.usable].clip(0).sum()) for name, amount in request.items()}
+    if candidates.refusal or any(amount > candidates.pool.total.get(name, 0) for name, amount in short.items()):
+        return 0 if max(short.values()) <= 0 and not candidates.limit() else None
+    units = candidates.units(candidates.cheapest_first(candidates.pool.tasks, request))
+    while max(short.values()) > 0 or candidates.limit():
+        victim = next(units, None)
+        if victim is None:
+            return None
+        candidates.take(victim)
+        add(short, {name: amount for name, amount in victim.request.items() if name in short}, -1)
+    return len(candidates.bid.victims)

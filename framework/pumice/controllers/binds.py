@@ -1,0 +1,68 @@
+"""Sends the binds that sessions decide, until the pod is seen on a node or the bind is given up.
+
+A bind is safe to repeat, so one whose answer was lost is simply sent again while the pod keeps its room.
+"""
+
+from collections.abc import Iterable
+
+from pumice.controllers.base import Context, Controller, Effect
+from pumice.manifests.kinds import POD
+from pumice.manifests.writes import Event, Outcome, Write, bind
+from pumice.model.task import BINDING, PENDING, Task
+
+_TRIES_IF_REFUSED = 3
+_TRIES_IF_UNCLEAR = 7  # Long enough for the watch to show a bind that did go through.
+_UNCLEAR = (404, 409, 429)
+
+
+class Binds(Controller[str]):
+    """Keys are pod UIDs."""
+
+    needs = ((POD, "create binding"),)
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.decided: list[Task] = []
+        self._failures: dict[str, list[Outcome]] = {}
+
+    def noticed(self) -> Iterable[str]:
+        decided, self.decided = self.decided, []
+        return [task.uid for task in decided]
+
+    def reconcile(self, key: str, now: float) -> Iterable[Effect]:
+        task = self.context.cluster.tasks.get(key)
+        if not (task and task.state is BINDING and task.node):
+            self._failures.pop(key, None)
+            return ()
+        if why := self._lost_cause(key, task):
+            return self._undo(task, why, now)
+        write = bind(task.pod, task.node.name)
+        write.events = (Event(task.pod, "Scheduled", f"Successfully assigned {task.key} to {task.node.name}"),)
+        return (write,)
+
+    def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
+        self._failures[key] = [*self._failures.get(key, ())[-_TRIES_IF_UNCLEAR:], outcome]
+        return ()
+
+    def _lost_cause(self, key: str, task: Task) -> str | None:
+        failures = self._failures.get(key)
+        if not failures or not failures[-1].status:
+            return None
+        if task.node and not task.node.exists:
+            return f"node {task.node.name} is gone"
+        clear = all(400 <= outcome.status < 500 and outcome.status not in _UNCLEAR for outcome in failures)
+        if len(failures) < (_TRIES_IF_REFUSED if clear else _TRIES_IF_UNCLEAR):
+            return None
+        return f"{failures[-1].status} {failures[-1].message[:300]}"
+
+    def _undo(self, task: Task, why: str, now: float) -> Iterable[Effect]:
+        cluster, node = self.context.cluster, task.node
+        del self._failures[task.uid]
+        cluster.move(task, PENDING, None)
+        if node:
+            cluster.nodes.release(node)
+        if task.job:
+            task.job.set_back(f"a bind was refused ({why})", now)
+            cluster.touch(task.job)
+        cluster.wake()
+        return (Event(task.pod, "FailedScheduling", f"Binding was refused: {why}", warning=True),)

@@ -1,0 +1,5 @@
+"""The engine that the cluster and the simulator both drive."""
+
+from pumice.engine.core import Engine, Step
+
+__all__ = ["Engine", "Step"]

@@ -1,0 +1,197 @@
+"""Events and the time go in; writes and the next wake-up come out. No I/O, no clock, one thread at a time.
+
+A driver lists and watches `engine.kinds` into `engine.store`, and calls `step` once every kind has been listed
+(or found absent), then whenever the store changed, a write finished or `wake_at` has come. It carries out each
+write and reports it to `finished`, exactly once.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pumice.actions.enqueue import AdmitAll
+from pumice.actions.resume import resume
+from pumice.controllers import integrations, kueue, status, volcano
+from pumice.controllers.base import Context, Controller, Runner
+from pumice.controllers.binds import Binds
+from pumice.controllers.claims import ClaimRecords, Evictions
+from pumice.manifests.intake.all import Intake
+from pumice.manifests.kinds import Kind
+from pumice.manifests.store import Changes, Store
+from pumice.manifests.writes import Event, Outcome, Write
+from pumice.model.cluster import Cluster
+from pumice.model.records import Record
+from pumice.options import Options
+from pumice.session.conf import Conf, Entry
+from pumice.session.cycle import Cycles
+from pumice.session.history import History
+from pumice.session.session import Session
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Step:
+    writes: list[Write] = field(default_factory=list)
+    """Binds, evictions and controllers' work, to be sent first. They are independent of each other."""
+    reports: list[Write] = field(default_factory=list)
+    """Status writes, to be sent when no other write waits."""
+    events: list[Event] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    wake_at: float | None = None
+    """When to step again if nothing else happens; `now` if there is more to do at once."""
+    reports_left: bool = False
+    """More status is out of date than `max_reports` allowed; step again when there is room for it."""
+    retry_at: float | None = None
+    """The part of `wake_at` that only asks a failed plugin again. A simulation need not wait for it."""
+
+
+class Engine:
+    def __init__(self, conf: Conf, options: Options, stopwatch: Callable[[], float] = lambda: 0.0) -> None:
+        """`stopwatch` only measures how long sessions and plugins take; no decision depends on it."""
+        self.store = Store()
+        self.cluster = Cluster()
+        self.options = options
+        self.kinds: tuple[Kind, ...] = ()
+        """What to watch. It may grow when the conf reloads."""
+        self._stopwatch = stopwatch
+        self._history = History([])
+        self._intake = Intake(self.store, self.cluster, options)
+        self._context = Context(self.store, self.cluster, options, conf)
+        self._binds, self._claims = Binds(self._context), ClaimRecords(self._context)
+        own: list[Controller[Any]] = [self._binds, self._claims, Evictions(self._context)]
+        self._own_runners = [Runner(controller) for controller in own]
+        self._senders: dict[Write, tuple[Runner[Any], Hashable]] = {}
+        self._events: list[Event] = []
+        self._replay = False
+        self._leads = False
+        self._cycles = self._make_cycles(conf)
+        self._cycles.once.append(resume)
+        self._adopt(conf)
+
+    @property
+    def conf(self) -> Conf:
+        return self._context.conf
+
+    @property
+    def session(self) -> Session:
+        return self._cycles.session
+
+    @property
+    def controllers(self) -> list[Controller[Any]]:
+        return [runner.controller for runner in self._runners]
+
+    def reconfigure(self, conf: Conf) -> None:
+        """Use another conf from the next step on. If its plugins cannot be made, nothing changes."""
+        integrations.scope(self.store, conf, self.options)
+        cycles = self._make_cycles(conf)
+        cycles.inherit(self._cycles)
+        self._cycles.close()
+        self._cycles, self._replay = cycles, True
+        self._adopt(conf)
+
+    def close(self) -> None:
+        self._cycles.close()
+
+    def sync(self, now: float) -> None:
+        """Bring the model up to date and decide nothing, as a standby does."""
+        changes = self.store.take_changes()
+        self._intake.apply(changes, now)
+        self._tell(self._own_runners, changes)
+        if self._replay:
+            self._replay = False
+            for kind in self.kinds:
+                changes[kind] = {**changes.get(kind, {}), **dict.fromkeys(self.store.all(kind))}
+        self._cycles.tell(changes, now)
+        self._tell(self._runners[len(self._own_runners) :], changes)
+        if not self._leads:
+            self.cluster.forget_gone_jobs()
+            self._intake.events.clear()
+
+    def step(self, now: float, max_reports: float = math.inf) -> Step:
+        """Bring the model up to date, run a session if anything could start, and reconcile."""
+        self._leads = True
+        self.sync(now)
+        session, step = self.session, Step()
+        if self._cycles.is_due(now):
+            self._binds.decided += self._cycles.run(now)
+        for source in (self._events, self._intake.events, session._events):
+            step.events += source
+            source.clear()
+        step.writes, session._writes = session._writes, []
+        self._reconcile(step, now, max_reports)
+        step.records = list(self._history.records)
+        self._history.records.clear()
+        urgent = any(runner.has_work for runner in self._runners if not runner.controller.reports)
+        times = [self._cycles.next_time(), self._intake.next_time(), *(r.timers.next_time() for r in self._runners)]
+        step.wake_at = now if urgent or self._cycles.has_news() else _earliest(times)
+        retry_at = self._cycles.retry_at
+        if retry_at is not None and (step.wake_at is None or retry_at < step.wake_at):
+            step.wake_at = step.retry_at = retry_at
+        return step
+
+    def finished(self, write: Write, outcome: Outcome, now: float) -> None:
+        """Hear how a write ended."""
+        if outcome.ok and outcome.obj and write.verb in ("create", "patch"):
+            self.store.written(write.kind, outcome.obj)
+        if sender := self._senders.pop(write, None):
+            self._events += sender[0].finished(sender[1], write, outcome, now)
+        elif outcome.ok:
+            self._events += write.events
+
+    def _make_cycles(self, conf: Conf) -> Cycles:
+        if not any(entry.name == "enqueue" for entry in conf.actions):
+            conf = replace(conf, actions=(Entry("enqueue", AdmitAll), *conf.actions))
+        return Cycles(conf, self.cluster, self.store, self._history, self._stopwatch)
+
+    def _adopt(self, conf: Conf) -> None:
+        context, wanted = self._context, self.options.controllers
+        context.conf = conf
+        self.cluster.keep_feeds(self._claims.feed, self.session._lineup.changed)
+        self._cycles.open()
+        if self._intake.kueue:
+            self._intake.kueue.configure(
+                conf.action_args("enqueue"), integrations.scope(self.store, conf, self.options)
+            )
+        controllers = [
+            *(volcano.controllers(context) if "volcano" in wanted else ()),
+            *(kueue.controllers(context) if "kueue" in wanted else ()),
+            *(integrations.controllers(context) if "kueue" in wanted else ()),
+            *status.controllers(context),
+        ]
+        self._runners: list[Runner[Any]] = [*self._own_runners, *map(Runner, controllers)]
+        for job in (*self.cluster.jobs.values(), *self.cluster.ledger.jobs.values()):
+            self.cluster.announce(job)
+        watched = (kind for controller in controllers for kind in controller.kinds)
+        self.kinds = tuple(dict.fromkeys((*self.kinds, *self._intake.kinds, *self._cycles.watches, *watched)))
+
+    def _tell(self, runners: list[Runner[Any]], changes: Changes) -> None:
+        for kind, changed in changes.items():
+            objects = self.store.all(kind)
+            for runner in runners:
+                controller = runner.controller
+                if kind not in controller.kinds:
+                    continue
+                runner.touch(controller.listed(kind))
+                for key, old in changed.items():
+                    if (new := objects.get(key)) or old:
+                        try:
+                            runner.touch(controller.affected(kind, old, new))
+                        except Exception:
+                            _log.exception("%s could not read %s %r", type(controller).__name__, kind.name, key)
+
+    def _reconcile(self, step: Step, now: float, max_reports: float) -> None:
+        for runner in self._runners:
+            reports = runner.controller.reports
+            runner.touch(runner.controller.noticed())
+            outbox = step.reports if reports else step.writes
+            for key, write in runner.run(now, step.events, max_reports - len(outbox) if reports else math.inf):
+                self._senders[write] = runner, key
+                outbox.append(write)
+            step.reports_left |= reports and runner.has_work
+
+
+def _earliest(times: Iterable[float | None]) -> float | None:
+    return min((time for time in times if time is not None), default=None)

@@ -1,0 +1,55 @@
+"""The annotation `pumice.dev/claim`, by which a claim outlives the process that made it."""
+
+import msgspec
+from msgspec import Struct
+
+from pumice.manifests.intake.groups import CLAIM
+from pumice.manifests.kinds import Object
+from pumice.manifests.meta import annotations_of, condition_of
+from pumice.model.job import Claim, Job
+from pumice.model.task import CLAIMED
+from pumice.model.values import format_time
+
+PREEMPTED = "PreemptionByScheduler"
+
+_LARGEST = 200_000  # An object's annotations may hold 256 KiB in all.
+
+
+class StoredClaim(Struct):
+    """Format version 1. Readers ignore fields that they do not know."""
+
+    version: int
+    action: str
+    expires: str
+    nodes: dict[str, list[str]] = {}
+    """The names of the claimant's pods, by node."""
+    victims: list[str] = []
+    """Pod UIDs. Anyone who can edit the PodGroup can write these, so they are a hint and never an order."""
+
+
+def encode(job: Job, claim: Claim) -> str:
+    stored = StoredClaim(1, claim.action, format_time(claim.expires), {}, list(claim.victims))
+    for task in job.tasks.values():
+        if task.state is CLAIMED and task.node:
+            stored.nodes.setdefault(task.node.name, []).append(task.name)
+    text = msgspec.json.encode(stored)
+    if len(text) > _LARGEST:
+        stored.victims = []
+        text = msgspec.json.encode(stored)
+    if len(text) > _LARGEST:
+        stored.nodes = {}
+        text = msgspec.json.encode(stored)
+    return text.decode()
+
+
+def decode(holder: Object) -> StoredClaim | None:
+    try:
+        return msgspec.json.decode(annotations_of(holder).get(CLAIM, ""), type=StoredClaim)
+    except msgspec.DecodeError:
+        return None
+
+
+def is_marked(pod: Object) -> bool:
+    """Whether a scheduler has begun to evict the pod."""
+    condition = condition_of(pod, "DisruptionTarget")
+    return condition is not None and condition.get("status") == "True" and condition.get("reason") == PREEMPTED

@@ -1,0 +1,96 @@
+"""Reads each batch of changes in the order in which objects depend on each other."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from pumice.errors import InputError
+from pumice.manifests.intake.groups import OWNER_KINDS
+from pumice.manifests.intake.jobs import JobIntake
+from pumice.manifests.intake.nodes import is_ours, read_node
+from pumice.manifests.intake.queues import QueueIntake
+from pumice.manifests.intake.tasks import TaskIntake
+from pumice.manifests.kinds import NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind, Object
+from pumice.manifests.kueue.intake import KueueIntake
+from pumice.manifests.meta import annotations_of
+from pumice.manifests.store import Changes, Store
+from pumice.manifests.writes import Event
+from pumice.model.cluster import Cluster
+from pumice.options import Options
+
+_log = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, store: Store, cluster: Cluster, options: Options) -> None:
+        self.events: list[Event] = []
+        self._store = store
+        self._cluster = cluster
+        self._options = options
+        self._queues = QueueIntake(store, cluster, options.default_queue)
+        self._jobs = JobIntake(store, cluster, options, self._warn)
+        self._tasks = TaskIntake(store, cluster, options, self._jobs, self._warn)
+        self.kueue = KueueIntake(store, cluster, options) if "kueue" in options.controllers else None
+        if self.kueue:
+            self._tasks.workload_of = self.kueue.job_of
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, *OWNER_KINDS, *(self.kueue.kinds if self.kueue else ())
+
+    def next_time(self) -> float | None:
+        times = (self._jobs.timers.next_time(), self._tasks.timers.next_time())
+        return min((time for time in times if time is not None), default=None)
+
+    def apply(self, changes: Changes, now: float) -> None:
+        store, jobs, tasks = self._store, self._jobs, self._tasks
+        for name in changes.get(NODE, ()):
+            node = store.get(NODE, name)
+            if not self._safely(
+                NODE, name, read_node, self._cluster, name, node if node and is_ours(node, self._options) else None
+            ):
+                read_node(self._cluster, name, None)
+        self._queues.apply(changes.get(QUEUE, ()), self._warn)
+        for key in self._changed_groups(changes, now):
+            self._safely(POD_GROUP, key, jobs.refresh, key, now)
+        moved = list(self.kueue.apply(changes, now, self._warn)) if self.kueue else []
+        for key in (*changes.get(POD, ()), *tasks.timers.pop_due(now)):
+            self._safely(POD, key, tasks.read, key, now)
+        for key in dict.fromkeys(moved):
+            self._safely(POD, key, tasks.read, key, now, True)
+        for job in tasks.emptied:
+            if not job.workload:
+                tasks.regrouped[job.key] = None
+            elif self.kueue and not job.tasks:
+                self.kueue.job_emptied(job)
+        for key in tasks.regrouped:
+            self._safely(POD_GROUP, key, jobs.refresh, key, now)
+        tasks.emptied.clear()
+        tasks.regrouped.clear()
+
+    def _changed_groups(self, changes: Changes, now: float) -> dict[str, None]:
+        store, known = self._store, self._cluster.jobs
+        keys = dict.fromkeys((*changes.get(POD_GROUP, ()), *self._jobs.timers.pop_due(now)))
+        if PRIORITY_CLASS in changes and self._jobs.read_classes():
+            keys |= dict.fromkeys(known)
+        for kind in OWNER_KINDS:
+            for key, old in changes.get(kind, {}).items():
+                owner = store.get(kind, key)
+                if owner and not (old and annotations_of(old) == annotations_of(owner)):
+                    keys[f"{owner['metadata']['namespace']}/podgroup-{owner['metadata']['uid']}"] = None
+        return keys
+
+    def _safely(self, kind: Kind, key: str, read: Callable[..., None], *args: Any) -> bool:
+        """One broken object disables itself, never the cycle."""
+        try:
+            read(*args)
+        except Exception as error:
+            if not isinstance(error, InputError):
+                _log.exception("could not read %s %r", kind.name, key)
+            if obj := self._store.get(kind, key):
+                self._warn(obj, "Invalid", str(error))
+            return False
+        return True
+
+    def _warn(self, about: Object, reason: str, message: str) -> None:
+        self.events.append(Event(about, reason, message, warning=True))

@@ -1,0 +1,159 @@
+"""PodGroups, and the ones that plain pods imply, into jobs."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+from pumice.errors import InputError
+from pumice.manifests.kinds import BATCH_JOB, DAEMON_SET, REPLICA_SET, STATEFUL_SET, Kind, Object
+from pumice.manifests.meta import annotations_of, controller_of, controller_reference, labels_of, spec_of, typed
+from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, QUEUE_NAME, frozen, is_false, pod_request
+from pumice.manifests.selectors import LabelSelector
+from pumice.manifests.store import Store
+from pumice.model.resources import CPU, MEMORY, PODS, quantities
+from pumice.model.rules import NetworkLimit, SubGroupPolicy
+from pumice.model.selectors import Selector
+from pumice.model.values import parse_resources, parse_time
+
+OWNER_KINDS = (REPLICA_SET, STATEFUL_SET, DAEMON_SET, BATCH_JOB)
+CLAIM = "pumice.dev/claim"
+
+_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+_FROM_POD = tuple(
+    f"volcano.sh/{key}"
+    for key in ("preemptable", "cooldown-time", "revocable-zone", "jdb-min-available", "jdb-max-unavailable")
+)
+
+
+class PriorityClass(NamedTuple):
+    value: int = 0
+    may_preempt: bool = True
+
+
+class _Network(Struct, rename="camel"):
+    mode: Literal["hard", "soft", ""] = "hard"
+    highest_tier_allowed: int | None = None
+    highest_tier_name: str = ""
+
+    def limit(self) -> NetworkLimit:
+        return NetworkLimit(self.mode != "soft", self.highest_tier_allowed, self.highest_tier_name)
+
+
+class _SubGroups(Struct, rename="camel"):
+    name: str
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    sub_group_size: int = 1
+    min_sub_groups: int = 0
+    network_topology: _Network | None = None
+
+    def policy(self) -> SubGroupPolicy:
+        selector = self.label_selector.selector() if self.label_selector else Selector()
+        network = self.network_topology.limit() if self.network_topology else None
+        size = max(self.sub_group_size, 1)
+        return SubGroupPolicy(self.name, selector, self.match_label_keys, size, self.min_sub_groups, network)
+
+
+class _Spec(Struct, rename="camel"):
+    min_member: int = 0
+    min_task_member: dict[str, int] | None = None
+    min_resources: dict[str, Any] | None = None
+    queue: str = ""
+    priority_class_name: str = ""
+    network_topology: _Network | None = None
+    sub_group_policy: list[_SubGroups] | None = None
+
+
+def implied_name(pod: Object) -> str:
+    return f"podgroup-{(controller_of(pod) or pod['metadata'])['uid']}"
+
+
+def group_name(pod: Object) -> str:
+    return annotations_of(pod).get(GROUP_NAME) or implied_name(pod)
+
+
+def owner_address(pod: Object) -> tuple[Kind, str] | None:
+    """The kind and key of the pod's controller, if that is a kind whose annotations its group inherits."""
+    if reference := controller_of(pod):
+        group = reference.get("apiVersion", "").rpartition("/")[0]
+        for kind in OWNER_KINDS:
+            if (kind.group, kind.name) == (group, reference.get("kind")):
+                return kind, f"{pod['metadata']['namespace']}/{reference.get('name')}"
+    return None
+
+
+def quota_usage(pod_spec: Object) -> dict[str, int]:
+    """One pod's part of a `minResources`."""
+    return {**pod_request(pod_spec), PODS: 1}
+
+
+def implicit_group(pod: Object, store: Store) -> Object:
+    """The PodGroup that Volcano's controller would make for a pod that names none."""
+    address, notes = owner_address(pod), annotations_of(pod)
+    owner = store.get(*address) if address else None
+    inherited = annotations_of(owner) if owner else {}
+    annotations = {key: value for key, value in inherited.items() if key.startswith("volcano.sh/")}
+    annotations |= {key: notes[key] for key in _FROM_POD if key in notes}
+    members = _count(inherited, _MIN_MEMBER, "its owner's annotation") or 1
+    least = {name: amount * members for name, amount in quota_usage(spec_of(pod)).items()}
+    spec: Object = {"minMember": members, "minResources": quantities(least)}
+    if queue := notes.get(QUEUE_NAME):
+        spec["queue"] = queue
+    if priority_class := spec_of(pod).get("priorityClassName"):
+        spec["priorityClassName"] = priority_class
+    mode, tier = notes.get("volcano.sh/network-topology-mode"), "volcano.sh/network-topology-highest-tier"
+    if mode or tier in notes:
+        spec["networkTopology"] = {"mode": (mode or "hard").lower()}
+        if tier in notes:
+            spec["networkTopology"]["highestTierAllowed"] = _count(notes, tier, "annotation")
+    meta = {
+        "name": implied_name(pod),
+        "namespace": pod["metadata"]["namespace"],
+        "labels": {key: value for key, value in labels_of(pod).items() if key in _FROM_POD},
+        "annotations": annotations,
+        "ownerReferences": [controller_of(pod) or controller_reference(pod)],
+    }
+    return {"metadata": meta, "spec": spec}
+
+
+def read_group(group: Object, classes: Mapping[str, PriorityClass]) -> tuple[str, dict[str, Any]]:
+    """The name of its queue ("" for the default), and its job's fields. `classes` has the global default under ""."""
+    spec = typed(spec_of(group), _Spec, "spec")
+    priority_class = classes.get(spec.priority_class_name) or classes.get("") or PriorityClass()
+    roles = {role: least for role, least in (spec.min_task_member or {}).items() if least > 0}
+    annotations, labels = annotations_of(group), labels_of(group)
+    fields = {
+        "priority": priority_class.value,
+        "may_preempt": priority_class.may_preempt,
+        "min_member": spec.min_member,
+        # A task's minimum defaults to its replicas, so a smaller job minimum has to override it, as in Volcano.
+        "min_roles": frozen(roles if sum(roles.values()) <= spec.min_member else None),
+        "min_resources": frozen(_requests(parse_resources(spec.min_resources, "spec.minResources"))),
+        "network": spec.network_topology.limit() if spec.network_topology else None,
+        "subgroups": tuple(entry.policy() for entry in spec.sub_group_policy or ()),
+        "labels": frozen(labels),
+        "annotations": frozen({key: value for key, value in annotations.items() if key != CLAIM}),
+        "preemptable": not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE)),
+    }
+    if stamp := group["metadata"].get("creationTimestamp"):
+        fields["created"] = parse_time(stamp)
+    return spec.queue, fields
+
+
+def _requests(amounts: Mapping[str, int]) -> dict[str, int]:
+    """Volcano's controllers write `minResources` as a ResourceQuota would: with limits, counts and prefixes."""
+    requests = {}
+    for name, amount in sorted(amounts.items()):
+        name = name.removeprefix("requests.")
+        native = name in (CPU, MEMORY, "ephemeral-storage") or name.startswith("hugepages-")
+        if amount and (native or ("/" in name and not name.startswith(("limits.", "count/")))):
+            requests[name] = amount
+    return requests
+
+
+def _count(annotations: Mapping[str, str], key: str, what: str) -> int:
+    text = annotations.get(key, "0").strip()
+    if not (text.isdecimal() and len(text) < 10):
+        raise InputError(f"{what} {key}: {text[:40]!r} is not a whole number")
+    return int(text)

@@ -1,0 +1,219 @@
+"""Pods into tasks. What the API server says wins, except over decisions whose writes are still on their way."""
+
+from collections.abc import Callable
+
+from pumice.errors import InputError
+from pumice.manifests.intake.groups import CLAIM, group_name
+from pumice.manifests.intake.jobs import JobIntake, subgroup_of
+from pumice.manifests.intake.queues import Warn
+from pumice.manifests.kinds import POD, Object
+from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.pods import GROUP_NAME, read_task
+from pumice.manifests.store import Store
+from pumice.model.cluster import EVERYTHING, Cluster
+from pumice.model.job import Job
+from pumice.model.node import Node
+from pumice.model.reasons import ADMISSION, DEPARTURE, INTRUSION, PLACEMENT, grew
+from pumice.model.task import BINDING, CLAIMED, FAILED, GATED, LEAVING, PENDING, RUNNING, SUCCEEDED, Task, TaskState
+from pumice.model.timers import Timers
+from pumice.model.values import parse_time
+from pumice.options import Options
+
+STUCK_AFTER = 300.0
+"""A pod that is still there this long after its grace period no longer counts as about to free its room."""
+
+_FINISHED = {"Succeeded": SUCCEEDED, "Failed": FAILED}
+_READ_FROM_POD = tuple(field for field in Task.__slots__ if field not in ("job", "state", "node", "started_at"))
+_SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
+
+
+class TaskIntake:
+    def __init__(self, store: Store, cluster: Cluster, options: Options, jobs: JobIntake, warn: Warn) -> None:
+        self.timers: Timers[str] = Timers()
+        self.workload_of: Callable[[Object, Task], Job | None] = lambda pod, task: None
+        self.emptied: dict[Job, None] = {}
+        """Jobs that may have lost their last task."""
+        self.regrouped: dict[str, None] = {}
+        """The keys of groups that gained or lost a pod of another scheduler."""
+        self._store = store
+        self._cluster = cluster
+        self._names = options.scheduler_names
+        self._jobs = jobs
+        self._warn = warn
+        self._by_key: dict[str, Task] = {}
+        self._foreign_groups: dict[str, str] = {}
+
+    def read(self, key: str, now: float, afresh: bool = False) -> None:
+        pod, task = self._store.get(POD, key), self._by_key.get(key)
+        if task and (pod is None or pod["metadata"]["uid"] != task.uid):
+            self._remove(key, task)
+            task = None
+        ours = pod is not None and spec_of(pod).get("schedulerName") in self._names
+        if not ours:
+            self._note_foreign_group(key, pod)
+        if pod is None:
+            return
+        state, node_name = self._state(pod, task, ours)
+        stuck = state is LEAVING and self._is_stuck(key, pod, now)
+        if state is None:
+            if task:
+                self._remove(key, task)
+            return
+        if stuck:
+            ours, state = False, RUNNING
+        if task is None or afresh or stuck or not _same_wishes(task.pod, pod):
+            self._reread(key, pod, task, ours, state, node_name, now)
+            return
+        task.pod = pod
+        if state is PENDING and task.state is GATED and task.job and task.job.workload:
+            self._reread(key, pod, task, ours, state, node_name, now)
+        elif state is not task.state or node_name != (task.node.name if task.node else ""):
+            before, node = task.state, task.node
+            self._cluster.move(task, state, self._cluster.nodes.node(node_name) if node_name else None)
+            self._moved(task, before, node, now)
+
+    def _state(self, pod: Object, task: Task | None, ours: bool) -> tuple[TaskState | None, str]:
+        cluster, spec, uid = self._cluster, spec_of(pod), pod["metadata"]["uid"]
+        finished, deleting = _FINISHED.get(status_of(pod).get("phase", "")), is_deleting(pod)
+        if (finished or deleting) and cluster.evictions.pop(uid, None):
+            cluster.wake(DEPARTURE)
+        if finished:
+            return finished if ours else None, ""
+        if node_name := spec.get("nodeName"):
+            return LEAVING if deleting or uid in cluster.evictions else RUNNING, node_name
+        if deleting or not ours:
+            return None, ""
+        if task and task.node and task.state in (CLAIMED, BINDING, LEAVING):
+            return task.state, task.node.name
+        return GATED if spec.get("schedulingGates") else PENDING, ""
+
+    def _is_stuck(self, key: str, pod: Object, now: float) -> bool:
+        if not is_deleting(pod):
+            return False
+        deadline = parse_time(pod["metadata"]["deletionTimestamp"]) + STUCK_AFTER
+        if now < deadline:
+            self.timers.set(key, deadline)
+        return now >= deadline
+
+    def _reread(
+        self, key: str, pod: Object, old: Task | None, ours: bool, state: TaskState, node_name: str, now: float
+    ) -> None:
+        cluster = self._cluster
+        task = self._parse(pod, bool(node_name))
+        if task is None:
+            if old:
+                self._remove(key, old)
+            return
+        job = self.workload_of(pod, task) if ours else None
+        if ours and job is None:
+            job = self._jobs.job_for(f"{task.namespace}/{group_name(pod)}", pod, now)
+            task.subgroup = subgroup_of(job, task) if job.subgroups else None
+        if task.state is GATED and not state.present and state.wanted:
+            state, node_name = GATED, ""
+        before, node, old_job = (old.state, old.node, old.job) if old else (None, None, None)
+        if old:
+            cluster.remove_task(old)
+            if old.state.stays and (old.request != task.request or old.labels != task.labels or old_job is not job):
+                cluster.wake()
+            for field in _READ_FROM_POD:
+                setattr(old, field, getattr(task, field))
+            task = old
+            if old_job and old_job is not job:
+                self._left(old_job)
+                if state is CLAIMED:
+                    state, node_name = PENDING, ""
+        task.job, task.state = job, state
+        task.node = cluster.nodes.node(node_name) if node_name else None
+        self._by_key[key] = task
+        cluster.add_task(task)
+        self._moved(task, before, node, now)
+
+    def _parse(self, pod: Object, on_a_node: bool) -> Task | None:
+        try:
+            return read_task(pod)
+        except InputError as error:
+            self._warn(pod, "Invalid", str(error))
+        if not on_a_node:
+            return None
+        # It takes up room all the same.
+        sizes = {field: value for field, value in spec_of(pod).items() if field in _SIZE_FIELDS}
+        try:
+            task = read_task({**pod, "spec": sizes})
+        except InputError:
+            return None
+        task.pod, task.preemptable = pod, False
+        return task
+
+    def _moved(self, task: Task, before: TaskState | None, node: Node | None, now: float) -> None:
+        cluster, job, state = self._cluster, task.job, task.state
+        expected = before is not None and before.stays and node is task.node
+        if before and before.stays and not (state.stays and expected):
+            cluster.wake()
+        elif before is LEAVING and state is not LEAVING:
+            cluster.wake(DEPARTURE)
+        if state.present and not (expected and before is not CLAIMED):
+            scheduled = condition_of(task.pod, "PodScheduled") or {}
+            since = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
+            task.started_at = parse_time(since or status_of(task.pod).get("startTime")) or task.created or now
+            cluster.topics.update((INTRUSION, PLACEMENT))
+            if job:
+                cluster.wake(grew(job.queue.name, job.priority))
+        if node and node is not task.node:
+            cluster.nodes.release(node)
+        if job:
+            if state is RUNNING and not job.workload:
+                job.admitted = True
+            if not (before is BINDING and state is RUNNING):
+                cluster.input_changes.add(job)
+            if job.min_resources and (before is GATED or state is GATED):
+                cluster.wake(ADMISSION)
+            cluster.touch(job)
+
+    def _remove(self, key: str, task: Task) -> None:
+        cluster = self._cluster
+        del self._by_key[key]
+        self.timers.cancel(key)
+        cluster.evictions.pop(task.uid, None)
+        cluster.remove_task(task)
+        if task.node:
+            cluster.nodes.release(task.node)
+            cluster.wake(DEPARTURE if task.state is LEAVING else EVERYTHING)
+        if task.job:
+            self._left(task.job)
+
+    def _left(self, job: Job) -> None:
+        self._cluster.touch(job)
+        self._cluster.input_changes.add(job)
+        if not job.tasks:
+            self.emptied[job] = None
+
+    def _note_foreign_group(self, key: str, pod: Object | None) -> None:
+        named = annotations_of(pod).get(GROUP_NAME) if pod else None
+        group, before = f"{key.partition('/')[0]}/{named}" if named else None, self._foreign_groups.get(key)
+        if group == before:
+            return
+        members = self._jobs.foreign_members
+        if before:
+            del self._foreign_groups[key]
+            members[before] -= 1
+            if not members[before]:
+                del members[before]
+                self.regrouped[before] = None
+        if group:
+            self._foreign_groups[key] = group
+            members[group] += 1
+            self.regrouped[group] = None
+
+
+def _same_wishes(old: Object, new: Object) -> bool:
+    """Whether only status, the node or our own notes differ."""
+    old_spec, new_spec = spec_of(old), spec_of(new)
+    if "nodeName" in new_spec:
+        old_spec = {**old_spec, "nodeName": new_spec["nodeName"]}
+    old_notes, new_notes = annotations_of(old), annotations_of(new)
+    return (
+        old_spec == new_spec
+        and labels_of(old) == labels_of(new)
+        and old["metadata"].get("ownerReferences") == new["metadata"].get("ownerReferences")
+        and (old_notes == new_notes or {**old_notes, CLAIM: ""} == {**new_notes, CLAIM: ""})
+    )

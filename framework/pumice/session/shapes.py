@@ -1,0 +1,131 @@
+"""A task's shape is whatever hooks have been seen to read of tasks.
+
+Hooks get a stand-in that notes each attribute, and each key of labels and annotations, the first time it is read.
+Tasks that agree in all that was noted must get the same answers, so they share cached ones; a hook that reads a name
+makes names part of the shape.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from operator import attrgetter
+from typing import Any, cast
+
+from pumice.model.task import Task
+
+# These change while a session runs, so no answer that depends on them can be kept.
+_VOLATILE = frozenset({"job", "node", "state"})
+_MAPS = ("labels", "annotations")
+_KEYS_NOTED = 32
+
+
+def _nothing(task: Task) -> Hashable:
+    return ()
+
+
+class _Keys(Mapping[str, str]):
+    """Labels or annotations. Looking up one key makes only that key part of the shape."""
+
+    __slots__ = ("_map", "_name", "_noted", "_shape")
+
+    def __init__(self, shape: "Shape", name: str, mapping: dict[str, str]) -> None:
+        self._shape, self._name, self._map, self._noted = shape, name, mapping, shape._keys[name]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if key not in self._noted:
+            self._shape.note(f"{self._name}[{key}]")
+        return self._map.get(key, default)
+
+    def __getitem__(self, key: str) -> str:
+        self.get(key)
+        return self._map[key]
+
+    def __contains__(self, key: Any) -> bool:
+        return self.get(key) is not None
+
+    def _whole(self) -> dict[str, str]:
+        self._shape.note(self._name)
+        return self._map
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._whole())
+
+    def __len__(self) -> int:
+        return len(self._whole())
+
+    def __hash__(self) -> int:
+        return hash(self._whole())
+
+    def __eq__(self, other: object) -> bool:
+        return self._whole() == (other._whole() if isinstance(other, _Keys) else other)
+
+    def __or__(self, other: Mapping[str, str]) -> dict[str, str]:
+        return {**self._whole(), **other}
+
+    def __repr__(self) -> str:
+        return repr(self._whole())
+
+
+class Shape:
+    """What some hooks read. `wider` is the shape of a group of hooks that includes them."""
+
+    def __init__(self, wider: "Shape | None" = None, reads: tuple[str, ...] = ()) -> None:
+        self.version = 0
+        """Moves when the shape grows, which outdates all keys."""
+        self.volatile = False
+        self.key: Callable[[Task], Hashable] = _nothing
+        self.reads: dict[str, None] = {}
+        """Attributes, and keys written as "labels[team]"."""
+        self._wider = wider
+        self._keys: dict[str, dict[str, None]] = {name: {} for name in _MAPS}
+        shape = self
+
+        class Probe:
+            __slots__ = ("_task", *_MAPS)
+
+            def __init__(self, task: Task) -> None:
+                self._task = task
+
+            def __getattr__(self, name: str) -> Any:
+                value = getattr(self._task, name)
+                if name in _MAPS:
+                    setattr(self, name, value := _Keys(shape, name, value))
+                else:
+                    shape.note(name)
+                    setattr(Probe, name, property(attrgetter(f"_task.{name}")))
+                return value
+
+            def __eq__(self, other: object) -> bool:
+                return bool(self.uid == getattr(other, "uid", None))
+
+            def __hash__(self) -> int:
+                shape.note("uid")
+                return hash(self._task)
+
+            def __repr__(self) -> str:
+                return f"<Task {self.key}>"
+
+        self.probe = cast("Callable[[Task], Task]", Probe)
+        for name in reads:
+            self.note(name)
+
+    def note(self, read: str) -> None:
+        name, keyed, key = read.partition("[")
+        if name in self.reads or read in self.reads:
+            return
+        if keyed and len(self._keys[name]) < _KEYS_NOTED:
+            self._keys[name][key[:-1]] = None
+        else:
+            read = name
+        self.reads[read] = None
+        self.version += 1
+        self.volatile |= read in _VOLATILE
+        self.key = (lambda task: object()) if self.volatile else self._key_function()
+        if self._wider:
+            self._wider.note(read)
+
+    def _key_function(self) -> Callable[[Task], Hashable]:
+        names = ["version" if read == "pod" else read for read in self.reads if "[" not in read]
+        attributes: Callable[[Task], Hashable] = attrgetter(*names) if names else _nothing
+        labels, annotations = (tuple(self._keys[name]) for name in _MAPS)
+        if not (labels or annotations):
+            return attributes
+        return lambda task: (attributes(task), *map(task.labels.get, labels), *map(task.annotations.get, annotations))

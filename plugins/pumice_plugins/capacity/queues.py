@@ -1,0 +1,99 @@
+"""The half of `capacity` that serves Volcano's Queues."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from msgspec import field
+
+from pumice.api import Arguments, Bid, Job, Queue, Reason, Resources, Session, hookimpl
+from pumice_plugins.shares import ShareKeeper, dominant_share, guarded_limits, over_limit
+
+
+class QueuePolicy(ShareKeeper):
+    class Args(Arguments):
+        ignored: ClassVar[tuple[str, ...]] = ("ancestorReclaimLevel", "capacity.D*Enable")
+        hierarchy: bool = field(name="enableHierarchy", default=False)
+        """Arrange queues in a tree by `spec.parent`."""
+
+    def __init__(self, args: Args) -> None:
+        super().__init__()
+        self.hierarchy = args.hierarchy
+        self._shares: dict[Queue, Resources] = {}
+        self._binding: dict[Queue, list[tuple[Queue, dict[str, int]]]] = {}
+        """For each queue, the limits on its path that are tighter than the nodes themselves."""
+        self._basis: object = None
+
+    def share(self, queue: Queue, claimant: Job | None = None) -> Resources:
+        return self._shares.get(queue, {})
+
+    @hookimpl
+    def session_open(self, session: Session) -> None:
+        basis = session.queue_edits, dict(session.total)
+        if basis == self._basis:
+            return
+        self._basis, total = basis, session.total
+        queues = [queue for queue in session.queues.values() if queue.exists]
+        self.limits = self._tree_limits(session.root, total) if self.hierarchy else guarded_limits(total, queues)
+        self._shares = {queue: self._share(queue) for queue in queues}
+        tight = {
+            queue: {name: n for name, n in limits.items() if n < total.get(name, 0) or name in queue.capability}
+            for queue, limits in self.limits.items()
+        }
+        self._binding = {queue: [(link, tight[link]) for link in self.chain(queue) if tight[link]] for queue in queues}
+
+    def _tree_limits(self, root: Queue, total: Resources) -> dict[Queue, dict[str, int]]:
+        limits = {root: dict(root.capability)}
+        for parent in root.walk():
+            if parent.children:
+                # The root has no limit unless it is given one, but a guarantee is kept free all the same.
+                guaranteed = {name: total.get(name, 0) for child in parent.children for name in child.guarantee}
+                limits |= guarded_limits(guaranteed | limits[parent], parent.children)
+        return limits
+
+    def _share(self, queue: Queue) -> Resources:
+        limits = {} if self.hierarchy else self.limits[queue]
+        share = {name: min(amount, limits.get(name, amount)) for name, amount in queue.deserved.items()}
+        return share | {name: max(floor, share.get(name, 0)) for name, floor in queue.guarantee.items()}
+
+    @hookimpl
+    def job_valid(self, job: Job) -> Reason | None:
+        queue = job.queue
+        if self.hierarchy and not job.workload:
+            if queue.misplaced:
+                return Reason(f"queue {queue.name} is invalid: {queue.misplaced}", "QueueInvalid")
+            if queue.children or not queue.parent:
+                return Reason(f"queue {queue.name} has child queues, and only leaves run jobs", "QueueNotLeaf")
+        return None
+
+    @hookimpl(specname="job_enqueueable")
+    def admit_only_to_leaves(self, job: Job) -> Reason | None:
+        return self.job_valid(job)
+
+    @hookimpl
+    def allocatable(self, job: Job, request: Resources) -> Reason | None:
+        for queue, limits in self._binding.get(job.queue, ()):
+            allocated, held = self.used(queue), self.held(queue)
+            for resource, wanted in request.items():
+                if resource in limits:
+                    used = allocated.get(resource, 0) + held.get(resource, 0)
+                    if used + wanted > limits[resource]:
+                        return over_limit(
+                            "QueueFull", "its limit", job, queue, resource, used, wanted, limits[resource]
+                        )
+        return None
+
+    @hookimpl
+    def queue_lineage(self, queue: Queue) -> Sequence[Queue] | None:
+        return queue.path[-2:0:-1] if self.hierarchy and queue.kind == "Queue" else None
+
+    @hookimpl
+    def queue_order(self, queue: Queue, depth: int) -> tuple[float, ...]:
+        """A queue's own priority first; then the branch that has used least of its share."""
+        branch = queue.path[max(len(queue.path) - 2 - depth, 0)] if self.hierarchy else queue
+        share = self._shares.get(branch)
+        return -queue.priority, dominant_share(self.used(branch), share) if share else 1.0, not share
+
+    @hookimpl
+    def victim_queue_order(self, bid: Bid, queue: Queue) -> float:
+        """Loans within the family are called in first."""
+        return len(self.chain(bid.job.queue, queue))

@@ -1,0 +1,44 @@
+"""A limit on how much admitted work may wait for nodes."""
+
+from msgspec import field
+
+from pumice.api import ADMISSION, PERMIT, Arguments, Job, Permit, Reason, Session, hookimpl, quantity
+
+_DEFAULT_FACTOR = 1.2
+
+
+class Overcommit:
+    """Admit jobs while what runs and what is admitted stays within a multiple of the cluster."""
+
+    treats_alike = True
+
+    class Args(Arguments):
+        factor: float = field(name="overcommit-factor", default=_DEFAULT_FACTOR)
+        """Below 1 the default holds, as in Volcano."""
+
+    def __init__(self, args: Args) -> None:
+        self._factor = args.factor if args.factor >= 1 else _DEFAULT_FACTOR
+
+    @hookimpl
+    def job_enqueueable(self, session: Session, job: Job) -> Permit | Reason:
+        root, nodes = session.root, session.nodes
+        promised = session.promised(root)
+        for resource, wanted in job.min_resources.items():
+            limit = int(session.total.get(resource, 0) * self._factor)
+            used = int(nodes.used(resource).sum(where=nodes.usable)) + promised.get(resource, 0)
+            used += root.held.get(resource, 0)
+            if used + wanted > limit:
+                amounts = [quantity(resource, amount) for amount in (wanted, used, limit)]
+                message = "it needs {1} {0}; the cluster has {2} in use or admitted, and takes {3}".format(
+                    resource, *amounts
+                )
+                return Reason(
+                    message,
+                    "ClusterFull",
+                    numbers={"requested": wanted, "used": used, "limit": limit},
+                    queue=root.name,
+                    resources=(resource,),
+                    permanent=wanted > limit,
+                    until=ADMISSION,
+                )
+        return PERMIT
