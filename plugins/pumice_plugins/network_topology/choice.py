@@ -1,0 +1,143 @@
+"""Which domains hold some tasks, the tightest first: sums over the node arrays, with no trial placement."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from pumice.api import BoolArray, Domain, FloatArray, IntArray, Reason
+from pumice_plugins.network_topology.scopes import Limit, Scopes
+from pumice_plugins.network_topology.tree import Level
+
+_FAULTS_SHOWN = 3
+
+
+class Choice:
+    """Where tasks may go under `limits`, which are those of their shared scopes by depth.
+
+    With `grows`, the scopes' other pending tasks will follow later and should find room nearby.
+    """
+
+    def __init__(
+        self,
+        scopes: Scopes,
+        limits: dict[int, Limit],
+        slots: IntArray,
+        fullness: Callable[[Level], FloatArray],
+        *,
+        grows: bool,
+    ) -> None:
+        self._scopes, self._fullness, self._grows = scopes, fullness, grows
+        self._count = len(scopes.chains)
+        self._limits = limits
+        self._limit = limits[max(limits)]
+        self._levels = self._limit.tree.levels
+        self._last = min(limit.last for limit in limits.values())
+        self._placed = {depth: scopes.placed(depth) for depth in limits}
+        self._anywhere = int(slots.sum())
+        self._slots = slots
+        self._grain = _grain(scopes, self._count)
+
+    def answer(self) -> Iterator[Sequence[Domain]] | Reason:
+        for depth, rows in self._placed.items():
+            widest = self._levels[self._limits[depth].last]
+            if len(rows) and widest is not self._levels[-1]:
+                numbers = widest.numbers[rows]
+                if not numbers[0] or (numbers != numbers[0]).any():
+                    return self._refusal(f"no {widest.title} holds all the pods that it has running", "DomainSplit")
+                self._slots = self._slots * widest.around(rows)
+        widest = self._levels[self._last]
+        room = self._room(self._last)
+        if room.max() >= self._count:
+            return self._candidates()
+        best = int(room.argmax())
+        if self._anywhere < self._count and self._last == len(self._levels) - 1:
+            return iter([[Domain(widest.names[1], widest.numbers == 1)]])  # the core says better what is missing
+        pods = f"{self._count} pod{'s' * (self._count > 1)}"
+        beside = " beside its running ones" * any(map(len, self._placed.values()))
+        most = f"; {widest.names[best]} has the most, for {room[best]}" * bool(best)
+        return self._refusal(f"no {widest.title} has room for {pods}{beside}{most}", "NoDomain", room=int(room[best]))
+
+    def _refusal(self, message: str, code: str, **numbers: int) -> Reason:
+        faults = self._limit.tree.faults
+        if faults:
+            more = f"; and {len(faults) - _FAULTS_SHOWN} more" * (len(faults) > _FAULTS_SHOWN)
+            message += f" (left out: {'; '.join(faults[:_FAULTS_SHOWN])}{more})"
+        return Reason(message, code, numbers={"pods": self._count, **numbers})
+
+    def _candidates(self) -> Iterator[Sequence[Domain]]:
+        """The last level that this yields has every domain that could do."""
+        own = self._placed[max(self._limits)]
+        first = 0 if len(own) else min(self._limit.first, self._last)
+        for index in range(first, self._last + 1):
+            level = self._levels[index]
+            if len(own) and index < len(self._levels) - 1:
+                near = level.around(own)
+                if self._slots[near].sum() >= self._count:
+                    yield [Domain(f"the {level.title} of its other pods", near)]
+                continue
+            if self._limit.fills_gaps and 0 < index < self._last:
+                continue
+            numbers = self._ranked(index)
+            if numbers and index:
+                yield [Domain(level.names[numbers[0]], self._fewest(index, numbers[0], self._count))]
+            elif len(numbers) > 1:
+                yield [Domain(level.names[numbers[0]], level.numbers == numbers[0])]
+            if numbers:
+                yield [Domain(level.names[number], level.numbers == number) for number in numbers]
+
+    def _room(self, index: int) -> IntArray:
+        """How many of the tasks each domain of a level could take."""
+        level = self._levels[index]
+        if self._grain is None or self._grain[0] > index:
+            return level.sums(self._slots)
+        inner, size = self._levels[self._grain[0]], self._grain[1]
+        usable = inner.sums(self._slots) // size * size
+        return np.bincount(level.numbers[inner.sample], usable, len(level.names)).astype(np.int64)
+
+    def _ranked(self, index: int) -> list[int]:
+        """The domains with room: those that leave the job room to grow, then the nearest, then the tightest."""
+        level, room = self._levels[index], self._room(index)
+        numbers = (room >= self._count).nonzero()[0]
+        if len(numbers) < 2:
+            return list(numbers.tolist())
+        rows = level.sample[numbers]
+        keys: list[IntArray | FloatArray | BoolArray] = []
+        for depth, limit in self._limits.items():
+            placed = self._placed[depth]
+            waiting = self._scopes.waiting(depth) if self._grows else 0
+            for wider in self._levels[index : limit.last + 1][::-1]:
+                if len(placed):
+                    keys.append(~wider.around(placed)[rows])
+                if waiting > self._count:
+                    keys.append(-np.minimum(wider.sums(self._slots), waiting)[wider.numbers[rows]])
+        keys.append(room[numbers])
+        if (room[numbers] == room[numbers].min()).sum() > 1:
+            keys.append(-self._fullness(level)[numbers])
+        return list(numbers[np.lexsort(keys[::-1])].tolist())
+
+    def _fewest(self, index: int, number: int, count: int) -> BoolArray:
+        """As few of a domain's parts as hold `count` tasks: the roomiest ones whole, and the tightest for the rest."""
+        nodes: BoolArray = self._levels[index].numbers == number
+        lowest = self._grain[0] if self._grain else 0
+        if index <= lowest:
+            return nodes
+        below = lowest if self._limit.fills_gaps else index - 1
+        level = self._levels[below]
+        room = self._room(below) * nodes[level.sample]
+        if room.sum() < count:
+            return nodes  # some of its nodes are in no part
+        order = np.argsort(room if self._limit.fills_gaps else -room, kind="stable")
+        whole = order[: int(np.searchsorted(room[order].cumsum(), count))]
+        rest = count - int(room[whole].sum())
+        chosen = np.zeros(len(room), np.bool_)
+        chosen[whole] = True
+        chosen &= room > 0
+        last = int(np.where(~chosen & (room >= rest), room, room.max() + 1).argmin())
+        return chosen[level.numbers] | self._fewest(below, last, rest)
+
+
+def _grain(scopes: Scopes, count: int) -> tuple[int, int] | None:
+    """If the tasks come in equal parts that must each stay within one level: that level, and the size of a part."""
+    kinds = {(scope and scope.limit and scope.limit.last, len(tasks)) for scope, tasks in scopes.parts().items()}
+    level, size = kinds.pop()
+    return (level, size) if not kinds and isinstance(level, int) and size < count else None

@@ -1,0 +1,166 @@
+"""What both APIs ask for, in one form.
+
+A *scope* is a set of a job's tasks that are to stay close, and each task lies in a chain of ever smaller ones:
+job and subgroup for Volcano; job, pod set and slice for Kueue.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pumice.api import InputError, IntArray, Job, NetworkLimit, Nodes, Task, TaskState
+from pumice.api.kueue import TopologyRequest
+from pumice_plugins.network_topology.hypernodes import HyperNodes
+from pumice_plugins.network_topology.tree import Tree, label_tree
+
+_INDEX_LABELS = (
+    "batch.kubernetes.io/job-completion-index",
+    "training.kubeflow.org/replica-index",
+    "kueue.x-k8s.io/pod-group-pod-index",
+    "apps.kubernetes.io/pod-index",
+)
+_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
+
+
+class Limit(NamedTuple):
+    """The levels from `first` to `last` are tried in turn."""
+
+    tree: Tree
+    first: int
+    last: int
+    fills_gaps: bool = False
+    """Closeness does not matter, so use up the scraps."""
+
+
+class Scope(NamedTuple):
+    key: Hashable
+    limit: Limit | None = None
+
+
+Chain = tuple[Scope, ...]
+_WHOLE_JOB = Scope("job")
+
+
+def asks_for_topology(job: Job) -> bool:
+    if job.workload:
+        return any(job.workload.topology(pod_set.name) for pod_set in job.workload.pod_sets)
+    return job.network is not None or (bool(job.subgroups) and any(policy.network for policy in job.subgroups))
+
+
+def rows_of(tasks: Sequence[Task]) -> IntArray:
+    return np.array([task.node.row for task in tasks if task.node and task.node.exists], np.int64)
+
+
+class Scopes:
+    """The scopes of one job at this moment, for placing `tasks`. Raises InputError if it asks for the impossible."""
+
+    def __init__(self, job: Job, tasks: Sequence[Task], nodes: Nodes, hypernodes: HyperNodes) -> None:
+        self._job, self._placing, self._nodes, self._hypernodes = job, tasks, nodes, hypernodes
+        self._chains: dict[Hashable, Chain] = {}
+        self._slices: dict[str, dict[Task, int]] = {}
+        self.chains = [self.chain(task) for task in tasks]
+        distinct = list({id(chain): chain for chain in self.chains}.values())
+        self.shared = distinct[0]
+        """The scopes that hold all of `tasks`."""
+        for chain in distinct:
+            while chain[: len(self.shared)] != self.shared:
+                self.shared = self.shared[:-1]
+
+    def chain(self, task: Task) -> Chain:
+        if not self._job.workload:
+            return self._chains.get(task.subgroup) or self._chains.setdefault(task.subgroup, self._volcano(task))
+        request = self._job.workload.topology(task.role)
+        key = task.role, self._slice(task, request)
+        return self._chains.get(key) or self._chains.setdefault(key, self._kueue(request, *key))
+
+    def parts(self) -> dict[Scope | None, list[Task]]:
+        """The tasks by the first scope that they do not share."""
+        depth, parts = len(self.shared), dict[Scope | None, list[Task]]()
+        for task, chain in zip(self._placing, self.chains, strict=True):
+            parts.setdefault(chain[depth] if len(chain) > depth else None, []).append(task)
+        return parts
+
+    def placed(self, depth: int) -> IntArray:
+        """The rows on which one of the shared scopes has tasks already."""
+        job, subgroup = self._job, self._placing[0].subgroup
+        if not job.seated or (depth and subgroup and not job.members_by.get(subgroup)):
+            return rows_of(())
+        return rows_of(self._within(depth, [task for task in job.tasks.values() if task.state.stays]))
+
+    def waiting(self, depth: int) -> int:
+        """How many pending tasks one of the shared scopes has."""
+        return len(self._within(depth, list(self._job.pending)))
+
+    def _within(self, depth: int, tasks: list[Task]) -> list[Task]:
+        scopes = self.shared[: depth + 1]
+        return [task for task in tasks if self.chain(task)[: depth + 1] == scopes] if depth else tasks
+
+    def _volcano(self, task: Task) -> Chain:
+        job = Scope("job", self._tiers(self._job.network))
+        policies = (policy for policy in self._job.subgroups if task.subgroup and policy.name == task.subgroup[0])
+        limit = self._tiers(next((policy.network for policy in policies), None))
+        return (job, Scope(task.subgroup, limit)) if limit else (job,)
+
+    def _tiers(self, network: NetworkLimit | None) -> Limit | None:
+        if network is None or not self._hypernodes.exist:
+            return None
+        widest = self._hypernodes.widest(network)
+        if widest < 0:
+            raise InputError(f"no HyperNode is of tier {network.highest_tier} or lower")
+        return Limit(self._hypernodes.tree(self._nodes), 0, widest)
+
+    def _kueue(self, request: TopologyRequest | None, role: str, part: int | None) -> Chain:
+        if not request:
+            return (_WHOLE_JOB,)
+        tree = label_tree(self._nodes, request.levels)
+        named = request.required or request.preferred
+        first = _level(request, named) if named else 0
+        pod_set = Limit(tree, first, first if request.required else tree.top, fills_gaps=not named)
+        chain = _WHOLE_JOB, Scope(("group", request.group) if request.group else role, pod_set)
+        if part is None:
+            return chain
+        level = _level(request, request.slice_level)
+        return *chain, Scope((role, part), Limit(tree, level, level))
+
+    def _slice(self, task: Task, request: TopologyRequest | None) -> int | None:
+        if not (request and request.slice_level and request.slice_size):
+            return None
+        if task.role not in self._slices:
+            live = (each for each in self._job.tasks.values() if each.state is not TaskState.FAILED)
+            mates = [each for each in live if each.role == task.role]
+            self._slices[task.role] = _by_index(mates, request.slice_size) or self._by_place(task.role, mates, request)
+        return self._slices[task.role].get(task, -1)
+
+    def _by_place(self, role: str, mates: list[Task], request: TopologyRequest) -> dict[Task, int]:
+        """Pods without an index are all alike: new ones fill the slices that have lost a pod, then form new ones."""
+        size = request.slice_size
+        numbers = label_tree(self._nodes, request.levels).levels[_level(request, request.slice_level)].numbers
+        by_domain: dict[int, list[Task]] = {}
+        for task in mates:
+            if task.state.stays and task.node:
+                by_domain.setdefault(int(numbers[task.node.row]), []).append(task)
+        slices = [tasks[at : at + size] for _, tasks in sorted(by_domain.items()) for at in range(0, len(tasks), size)]
+        new = [task for task in self._placing if task.role == role]
+        for members in slices:
+            lacking = size - len(members)
+            members += new[:lacking]
+            del new[:lacking]
+        slices += [new[at : at + size] for at in range(0, len(new), size)]
+        return {task: number for number, members in enumerate(slices) for task in members}
+
+
+def _level(request: TopologyRequest, label: str) -> int:
+    if label not in request.levels:
+        raise InputError(f"the Topology {request.name!r} has no level {label!r}")
+    return request.levels[::-1].index(label)
+
+
+def _by_index(tasks: list[Task], size: int) -> dict[Task, int] | None:
+    """Slices of pods with neighbouring indexes, if every pod has one."""
+    label = next((label for label in _INDEX_LABELS if label in tasks[0].labels), "")
+    texts = [(task.labels.get(_JOB_INDEX, "0"), task.labels.get(label, "")) for task in tasks]
+    if not all(outer.isdecimal() and inner.isdecimal() for outer, inner in texts):
+        return None
+    stride = 1 + max(int(inner) for _, inner in texts)
+    return {task: (int(outer) * stride + int(inner)) // size for task, (outer, inner) in zip(tasks, texts, strict=True)}
