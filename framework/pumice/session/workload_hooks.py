@@ -93,7 +93,7 @@ class Workloads(Protocol):
 
     @hookspec
     def assign_flavors(self, session: "Session", attempt: Attempt, rules: Rules) -> Proposal | None:
-        """Called for the first Workload in a ClusterQueue's line: which flavors should it get? The first answer wins."""
+        """Called for the first Workload in a ClusterQueue's line: which flavors does it get? The first answer wins."""
 
     @hookspec
     def order_proposals(

@@ -106,7 +106,7 @@ class Classical:
 
 
 def surplus(node: QuotaQueue, keys: Sequence[str]) -> Iterator[Candidate]:
-    """The lowest priority first, and only from queues that are above their own quota in a pair that the victim holds."""
+    """The lowest priority first, and only from queues above their own quota in a pair that the victim holds."""
     queues = [node] if node.kind == "ClusterQueue" else list(borrowers(node, keys))
     queues = [queue for queue in queues if queue.policy.converges and not queue.problem]
     branches = {queue: queue.path[: queue.path.index(node) + 1] for queue in queues}

@@ -11,7 +11,7 @@ from pumice.model.records import Admitted, Claimed, Evicted
 from pumice.model.resources import Resources
 from pumice.model.timers import Timers
 from pumice.model.workload import Allotment, Ouster, Reservation, Workload
-from pumice.session.workload_hooks import Candidate, Proposal, Rules
+from pumice.session.workload_hooks import Candidate, Cursor, Proposal, Rules
 
 if TYPE_CHECKING:
     from pumice.session.session import Session
@@ -43,6 +43,8 @@ class Desk:
         self.retries: Timers[QuotaQueue] = Timers()
         self.watchful: dict[QuotaQueue, None] = {}
         """The queues whose last answer depended on nodes or on a veto, which the ledger does not see change."""
+        self.cursors: dict[QuotaQueue, dict[Job, Cursor]] = {}
+        """Where the search for flavors goes on, in each tree that has paused."""
         self.blocked: dict[QuotaQueue, None] = {}
         """The trees that wait for all admitted pods to be ready."""
 

@@ -1,19 +1,18 @@
-"""Admission in one tree. Claims are served first. Then each round is one of Kueue's cycles: the first Workload of every
-ClusterQueue gets a proposal on the same books, and the proposals are served in the policy's order.
+"""Admission in one tree. Each round is one of Kueue's cycles: the first Workload of every ClusterQueue gets a
+proposal on the same books, and the proposals are served in the policy's order, after the claims.
 """
 
 from collections.abc import Iterator
 
+from pumice.actions.admission.claims import Claims
 from pumice.actions.admission.desk import POLICY, Desk
 from pumice.actions.admission.nodes import NodeFit
-from pumice.actions.admission.proposals import find_victims, is_viable, propose
+from pumice.actions.admission.proposals import find_victims, propose
 from pumice.model.job import Job
 from pumice.model.line import Lot, place_of
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
-from pumice.model.records import ClaimDropped
 from pumice.model.resources import Resources
-from pumice.model.workload import Workload
 from pumice.session.workload_hooks import Cursor, Proposal
 
 _UNREADY = Reason("waiting for all admitted workloads to be in PodsReady condition", "WaitingForPodsReady")
@@ -24,7 +23,10 @@ class Rounds:
         self._desk = desk
         self._root = nodes[0]
         self._queues = [node for node in nodes if node.kind == "ClusterQueue"]
-        self._cursors: dict[Job, Cursor] = {}
+        self._claims = Claims(desk, self._queues)
+        self._cursors = desk.cursors.pop(self._root, {})
+        self._recent = set(self._cursors)
+        """The Workloads of the last round. Only their cursors outlast a release of quota."""
         self._failures: set[tuple[Job, Cursor]] = set()
         """The attempts that have failed since the books last changed."""
         self._held: list[tuple[QuotaQueue, Resources]] = []
@@ -35,9 +37,10 @@ class Rounds:
     def run(self, *, wake: bool) -> None:
         for queue in self._queues if wake else ():
             queue.line.wake()
-        self._serve_claims()
-        while not self._paused() and self._round():
+        while not (paused := self._paused()) and self._round():
             pass
+        if paused:
+            self._desk.cursors[self._root] = {job: self._cursors[job] for job in self._cursors if job in self._recent}
         for queue, first in self._blockers.items():
             waits = f"it waits in ClusterQueue {queue.name} behind {first.key}, which goes first"
             self._tell_line(queue, Reason(waits, "PendingEvaluation", POLICY, queue=queue.name), first)
@@ -62,50 +65,6 @@ class Rounds:
         self._desk.blocked[self._root] = None
         return True
 
-    def _claims(self) -> list[tuple[Job, Workload]]:
-        claims = [item for queue in self._queues for item in queue.claimants.items()]
-        return sorted(claims, key=lambda item: item[1].claim.serial if item[1].claim else 0)
-
-    def _serve_claims(self) -> None:
-        desk, behind = self._desk, False
-        self._drop_void_claims()
-        for job, workload in self._claims():
-            if not (claim := workload.claim):
-                continue
-            victims = list(desk.ledger.victims_of(job))
-            if job.verdict.reason is None:
-                desk.explain_claim(job, claim.queue, victims)
-            # While its own victims remain, any free quota may have been freed for an earlier claim.
-            if (behind and victims) or not desk.fits(claim.queue, claim.usage, "present") or self._blocked():
-                behind = True
-                continue
-            claim.queue.charge(claim.usage, -1)
-            fresh = propose(desk, job, workload, claim.queue, evicting=False)
-            better = is_viable(fresh) and not victims and desk.fits(claim.queue, fresh.usage, "present")
-            claim.queue.charge(claim.usage, 1)
-            if not claim.recorded:
-                desk.drop_claim(job, workload)
-            desk.reserve(job, workload, claim.queue, fresh.allotments if better else claim.allotments)
-            if victims:
-                self._drop_void_claims()
-
-    def _drop_void_claims(self) -> None:
-        """After an edit, a restart or an overdue eviction, a claim may no longer fit. The latest gives way first."""
-        while void := next((item for item in reversed(self._claims()) if not self._still_fits(item[1])), None):
-            job, workload = void
-            workload.first_in_line = True
-            self._desk.drop_claim(job, workload)
-            self._desk.session._records.append(ClaimDropped(job.key, "taken"))
-
-    def _still_fits(self, workload: Workload) -> bool:
-        claim = workload.claim
-        if claim is None or claim.queue.inactive or not claim.usage.keys() <= claim.queue.deserved.keys():
-            return False
-        claim.queue.charge(claim.usage, -1)
-        fits = self._desk.fits(claim.queue, claim.usage)
-        claim.queue.charge(claim.usage, 1)
-        return fits
-
     def _heads(self) -> Iterator[tuple[QuotaQueue, Lot]]:
         ledger = self._desk.ledger
         self._blockers.clear()
@@ -127,22 +86,39 @@ class Rounds:
 
     def _round(self) -> bool:
         """Returns whether another round could go differently."""
-        desk, lots = self._desk, dict(self._heads())
-        if lots and self._blocked():
+        desk = self._desk
+        self._claims.drop_void()
+        ripe, lots = self._claims.ripe(), dict(self._heads())
+        if (lots or ripe) and self._blocked():
             for queue in lots:
                 self._tell_line(queue, _UNREADY)
             return False
-        proposals = []
-        for queue, lot in lots.items():
-            _, job, workload = lot.members[0]
-            proposals.append(propose(desk, job, workload, queue, self._cursors.get(job, ())))
+        # As in Kueue, a preemptor is its queue's head and the other heads see its quota as free. But it goes first.
+        for _, _, claim in ripe:
+            claim.queue.charge(claim.usage, -1)
+            lots.pop(claim.queue, None)
+        try:
+            proposals = [self._propose(queue, lot) for queue, lot in lots.items()]
+        finally:
+            for _, _, claim in ripe:
+                claim.queue.charge(claim.usage, 1)
+        self._recent = {proposal.job for proposal in proposals}
+        self._held, self._changed, moved = [], False, bool(ripe)
+        for job, workload, claim in ripe:
+            if workload.claim is claim and desk.fits(claim.queue, claim.usage, "present") and not self._blocked():
+                self._claims.redeem(job, workload, claim)
+                self._claims.drop_void()
+                self._changed = True
         order = desk.hooks.first("order_proposals", proposals, desk.rules) if len(proposals) > 1 else None
-        self._held, self._changed, moved = [], False, False
         for proposal in order or proposals:
             moved |= self._serve(proposal, lots[proposal.queue])
         if self._changed:
             self._failures.clear()
         return moved
+
+    def _propose(self, queue: QuotaQueue, lot: Lot) -> Proposal:
+        _, job, workload = lot.members[0]
+        return propose(self._desk, job, workload, queue, self._cursors.get(job, ()))
 
     def _serve(self, proposal: Proposal, lot: Lot) -> bool:
         desk, job, queue = self._desk, proposal.job, proposal.queue
@@ -174,7 +150,7 @@ class Rounds:
             nodes = NodeFit.needed_for(desk, proposal) if self._changed else None
             return nodes is None or nodes.objection(()) is None
         short = tuple(key for key, amount in proposal.usage.items() if not desk.fits(queue, {key: amount}))
-        proposal.contested, proposal.victims = short, ()
+        proposal.contested, proposal.victims, proposal.cursor = short, (), ()
         find_victims(desk, proposal)
         return (bool(proposal.victims) or not proposal.contested) and self._fits_beside_held(proposal)
 

@@ -97,7 +97,7 @@ class KueueIntake:
 
     def job_of(self, pod: Object, task: Task) -> Job | None:
         """None if Kueue's quota has no say over the pod."""
-        if (seat := self._scope and self._scope.seat_of(pod)) is None:
+        if self._scope is None or (seat := self._scope.seat_of(pod)) is None:
             return None
         task.role = seat.pod_set
         task.node_rules = narrowed(task.node_rules, seat.node_labels)
