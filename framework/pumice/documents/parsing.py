@@ -82,7 +82,7 @@ def _skip_space(text: str, start: int) -> int:
 
 
 def _check_depth(value: Any) -> None:
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(MAX_DEPTH + 1):
         level = [
             child

@@ -38,6 +38,8 @@ def read_yaml(text: str, source: str) -> list[Any]:
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputError:
     number = error.problem_mark.line if error.problem_mark else 0
+    if "nesting depth" in str(error.problem):  # libyaml reads ahead, so it may meet its own limit first
+        return too_deep(f"{source}:{number + 1}")
     line = "".join(text.split("\n", number + 1)[number : number + 1])
     if "\t" in line[: len(line) - len(line.lstrip(" \t-"))]:
         return InputError(f"{source}:{number + 1}: this line is indented with a tab; use spaces")

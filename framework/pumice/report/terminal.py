@@ -84,7 +84,7 @@ class Tables:
         if len(keys) > _MOST_JOBS and not self._every_job:
             keys = [key for key in keys if jobs[key].state not in ("Finished", "Gone")]
         keys = self._shown(keys, lambda key: jobs[key].pending or jobs[key].evicted)
-        columns = {
+        columns: dict[str, list[str]] = {
             "JOB": [key.removeprefix("default/") for key in keys],
             "KIND": [jobs[key].kind for key in keys],
             "QUEUE": [jobs[key].queue for key in keys],
@@ -120,7 +120,9 @@ class Tables:
             table = self._table("JOB", *(replay.name for replay in replays))
             for key in shown:
                 table.add_row(*map(self._text, (key.removeprefix("default/"), *cells[key])))
-            yield from ("", table, *_rest(len(differing) - len(shown), "more job"))
+            yield ""
+            yield table
+            yield from _rest(len(differing) - len(shown), "more job")
         yield ""
 
 

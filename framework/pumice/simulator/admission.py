@@ -1,6 +1,7 @@
 """What the API server adds to an object, as far as scheduling can tell."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from pumice.errors import InputError, did_you_mean
@@ -14,7 +15,10 @@ if TYPE_CHECKING:
 
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _DEFAULT_STORAGE = "storageclass.kubernetes.io/is-default-class"
-_SYSTEM_PRIORITIES = {"system-cluster-critical": {"value": 2000000000}, "system-node-critical": {"value": 2000001000}}
+_SYSTEM_PRIORITIES: dict[str, Object] = {
+    "system-cluster-critical": {"value": 2000000000},
+    "system-node-critical": {"value": 2000001000},
+}
 _POD_SPEC = {"schedulerName": "default-scheduler", "restartPolicy": "Always", "terminationGracePeriodSeconds": 30}
 _PENDING = {"phase": "Pending"}
 _READY = [{"type": "Ready", "status": "True"}]
@@ -154,7 +158,7 @@ def _priority(api: "MemoryApi", spec: Object) -> Object:
             raise InputError(f"spec.priorityClassName: there is no PriorityClass {name!r}{hint}")
     else:
         defaults = (held for held in classes.values() if held.get("globalDefault"))
-        found = min(defaults, key=lambda held: held["value"], default=None)
+        found = min(defaults, key=itemgetter("value"), default=None)
     found = found or {"value": 0}
     fields = {"priority": found["value"], "preemptionPolicy": found.get("preemptionPolicy", "PreemptLowerPriority")}
     return fields | {"priorityClassName": found["metadata"]["name"]} if "metadata" in found else fields

@@ -176,7 +176,7 @@ def _is_running(pod: Object) -> bool:
 
 
 def _amounts(kind: Kind, obj: Object) -> Resources:
-    sets = [{"count": 1, "template": obj}] if kind is POD else spec_of(obj)["podSets"]
+    sets: list[Object] = [{"count": 1, "template": obj}] if kind is POD else spec_of(obj)["podSets"]
     amounts = {PODS: max(1, sum(pod_set["count"] for pod_set in sets))}
     try:
         for pod_set in sets:

@@ -67,6 +67,7 @@ def replay(
         result = simulation.settle(None if span is None else simulation.now + span)
         simulation.on_rest.remove(tell)
         stages.append(Stage(each.source, len(simulation.api.all(NODE)), result))
+    simulation.close()
     if history:
         if span is not None:
             history.advance()

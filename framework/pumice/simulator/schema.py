@@ -19,7 +19,7 @@ FILE = Path(__file__).with_name("schema.json")
 MAX_REPLICAS = 200_000
 
 _NEAR = 0.82
-_WORDS = {dict: "a mapping", list: "a list"}
+_WORDS: dict[type, str] = {dict: "a mapping", list: "a list"}
 
 
 class Mismatch(Exception):

@@ -44,9 +44,10 @@ class Simulation:
         self._watched: dict[Kind, list[Kind]] = {}
         self._complaints: dict[str, str] = {}
         self._stepped = False
-        self._wake_at: float | None = None
+        self._last_step = Step()
         self.api.watchers.append(self._tell_engine)
-        self.restart()
+        self.engine = Engine(conf, options, time.perf_counter)
+        self._watch()
         self._cast = assemble(self.api, options, played)
         self._watchdog = Watchdog(self.api, self.census)
         self._result = StepResult(True, {})
@@ -69,13 +70,18 @@ class Simulation:
 
     def restart(self) -> None:
         """Put a new engine on the same API, as after a crash."""
+        self.engine.close()
         self.engine = Engine(self.conf, self.options, time.perf_counter)
         self._watched = {}
         self._watch()
 
+    def close(self) -> None:
+        """Let plugins release what they hold."""
+        self.engine.close()
+
     def reconfigure(self, conf: Conf) -> None:
-        self.conf = conf
         self.engine.reconfigure(conf)
+        self.conf = conf
         self._watch()
 
     def model_jobs(self) -> dict[str, list[Job]]:
@@ -141,14 +147,22 @@ class Simulation:
             for listener in self.on_rest:
                 listener()
             idle_wakes, quiet_since = (idle_wakes + 1, quiet_since) if api.resource_version == version else (0, api.now)
-            wake_at = math.inf if self._wake_at is None else self._wake_at
-            if idle_wakes > _PATIENCE and until == math.inf:
-                quiet = api.now - quiet_since
-                wake_at = math.inf if quiet > _HORIZON else max(wake_at, api.now + quiet / 8)
+            wake_at = self._next_wake(idle_wakes if until == math.inf else 0, api.now - quiet_since)
             upcoming = min(wake_at, self._kubectl.next_arrival, self._cast.next_time)
             if upcoming == math.inf or upcoming > until:
                 return True
             api.now = max(api.now, upcoming)
+
+    def _next_wake(self, idle_wakes: int, quiet: float) -> float:
+        """A timer that recurs for ever hides those behind it, so it is neither followed nor simply dropped."""
+        step = self._last_step
+        if step.wake_at is None:
+            return math.inf
+        # Asking a plugin that is down may take real time.
+        patience, stride = (1, 15.0) if step.retry_at is not None else (_PATIENCE, 1 / 8)
+        if idle_wakes <= patience:
+            return step.wake_at
+        return math.inf if quiet > _HORIZON else max(step.wake_at, self.now + quiet * stride)
 
     def _come_to_rest(self) -> bool:
         """Do all that there is to do at this instant."""
@@ -160,7 +174,7 @@ class Simulation:
             self._take_notes(step)
             for write in (*step.writes, *step.reports):
                 self.engine.finished(write, self._carry_out(write), self.now)
-            self._wake_at = step.wake_at
+            self._last_step = step
             if self._watchdog.barks(step):
                 return False
             more = step.reports_left or (step.wake_at is not None and step.wake_at <= self.now)

@@ -42,8 +42,8 @@ class Validator:
             _check_times(checked)
             if not deletes:
                 self._count_pods(checked)
-        except Mismatch as mismatch:
-            raise InputError(_message(manifest, mismatch)) from None
+        except Mismatch as fault:
+            raise InputError(_message(manifest, fault)) from None
         for mismatch in unknown:
             field = (obj["kind"], *(step for step in mismatch.path if isinstance(step, str)))
             if field not in self._warned and field[1] != "status" and len(self._warned) < _MOST_WARNINGS:

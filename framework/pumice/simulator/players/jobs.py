@@ -16,7 +16,7 @@ _INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 def _succeeded(pod: Object | None) -> bool:
-    return dig(pod, "status", "phase") == "Succeeded"
+    return pod is not None and status_of(pod).get("phase") == "Succeeded"
 
 
 def _index(pod: Object) -> int:

@@ -13,6 +13,7 @@ from pumice.simulator.players.base import Player
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BOUND = "pv.kubernetes.io/bind-completed"
 _ZONE = "topology.kubernetes.io/zone"
+_INHERITED = ("accessModes", "storageClassName", "volumeMode")
 _BY_HAND = "kubernetes.io/no-provisioner"
 
 
@@ -86,7 +87,7 @@ class Volumes(Player):
 
     def _provision(self, claim: Object, provisioner: str) -> Object:
         name, wants = f"pvc-{claim['metadata']['uid']}", spec_of(claim)
-        spec = {field: wants[field] for field in ("accessModes", "storageClassName", "volumeMode") if field in wants}
+        spec = {field: value for field, value in wants.items() if field in _INHERITED}
         spec["capacity"] = dig(wants, "resources", "requests") or {}
         spec["csi"] = {"driver": provisioner, "volumeHandle": name}
         node = self.api.get(NODE, annotations_of(claim).get(_SELECTED_NODE, ""))
