@@ -218,7 +218,7 @@ spec:
     served: true
     storage: true
     subresources: {status: {}}
-    selectableFields: [{jsonPath: .status.admission.clusterQueue}]
+    selectableFields: &selectable [{jsonPath: .status.admission.clusterQueue}]
     additionalPrinterColumns: &columns
     - {name: Queue, type: string, jsonPath: .spec.queueName}
     - {name: Reserved in, type: string, jsonPath: .status.admission.clusterQueue}
@@ -290,6 +290,7 @@ spec:
     served: true
     storage: false
     subresources: {status: {}}
+    selectableFields: *selectable
     additionalPrinterColumns: *columns
     schema: *schema
 ---
