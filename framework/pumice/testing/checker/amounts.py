@@ -1,0 +1,66 @@
+"""The checker's own arithmetic, in thousandths of a CPU and whole units of everything else."""
+
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+Amounts = Mapping[str, int]
+Json = Mapping[str, Any]
+
+_DECIMAL = dict(zip("numkMGTPE", (-9, -6, -3, 3, 6, 9, 12, 15, 18), strict=True))
+
+
+@cache
+def _whole(text: str, thousandths: bool) -> int:
+    if text.endswith("i"):
+        number = Decimal(text[:-2]) * 1024 ** ("KMGTPE".index(text[-2]) + 1)
+    elif text[-1] in _DECIMAL:
+        number = Decimal(text[:-1]).scaleb(_DECIMAL[text[-1]])
+    else:
+        number = Decimal(text)
+    return math.ceil(number * 1000 if thousandths else number)
+
+
+def amount(resource: str, written: object) -> int:
+    return _whole(str(written).strip(), resource == "cpu")
+
+
+def amounts(written: Json | None) -> dict[str, int]:
+    return {resource: amount(resource, value) for resource, value in (written or {}).items()}
+
+
+def summed(parts: Iterable[Amounts]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for part in parts:
+        for resource, more in part.items():
+            total[resource] = total.get(resource, 0) + more
+    return total
+
+
+def dig(obj: Json | None, *path: str) -> Any:
+    """The value at a path; an empty dict if it is absent or null."""
+    value: Any = obj
+    for name in path:
+        value = value.get(name) if value else None
+    return {} if value is None else value
+
+
+def request_of(spec: Json) -> dict[str, int]:
+    """The most that a pod needs at any moment of its life, plus its overhead."""
+    sidecars: list[Amounts] = []
+    moments = []
+    for container in dig(spec, "initContainers"):
+        if container.get("restartPolicy") == "Always":
+            sidecars.append(_asked(container))
+        else:
+            moments.append(summed([*sidecars, _asked(container)]))
+    moments.append(summed([*sidecars, *map(_asked, dig(spec, "containers"))]))
+    peak = {resource: max(moment.get(resource, 0) for moment in moments) for resource in summed(moments)}
+    peak = amounts(dig(spec, "resources", "limits")) | peak | amounts(dig(spec, "resources", "requests"))
+    return {resource: n for resource, n in summed([peak, amounts(spec.get("overhead"))]).items() if n}
+
+
+def _asked(container: Json) -> dict[str, int]:
+    return amounts(dig(container, "resources", "limits")) | amounts(dig(container, "resources", "requests"))

@@ -1,0 +1,165 @@
+"""Replays one cycle's decisions about pods on the world as it was before them."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pumice.manifests.writes import Write
+from pumice.model.records import ClaimDropped, Claimed, Evicted, Placed, Record
+from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.evictions import Decision, check_decision
+from pumice.testing.checker.intentions import Intentions, recorded_claim
+from pumice.testing.checker.moment import Moment, asked
+from pumice.testing.checker.policy import Policy
+from pumice.testing.checker.world import Pod, Seats, World, seconds
+
+
+class Replay:
+    def __init__(self, world: World, policy: Policy, now: float, intentions: Intentions, seen: Counter[str]) -> None:
+        intentions.apply(world)
+        self._world = world
+        self._policy = policy
+        self._moment = Moment(world, policy, now)
+        self._intentions = intentions
+        self._seen = seen
+        self._gained: Seats = {}
+        """The pods that were given a node in this cycle and had none before, nor a claim."""
+
+    def run(self, records: Sequence[Record], sends: Sequence[Write], *, restarted: bool) -> None:
+        resumed = self._recorded_claims() if restarted else {}
+        claimed = {key for record in records if isinstance(record, Claimed) for key in record.nodes}
+        placed = {key: node for record in records if isinstance(record, Placed) for key, node in record.nodes.items()}
+        # Placements are reported at the end of the cycle, but were made before its evictions.
+        early = {key: node for key, node in placed.items() if key not in claimed}
+        evictions: list[Evicted] = []
+        for record in records:
+            if isinstance(record, ClaimDropped):
+                self._drop(record.job)
+            elif isinstance(record, Evicted) and record.claimant and not record.workload:
+                evictions.append(record)
+            elif isinstance(record, Evicted):
+                self._doom(record)
+            elif isinstance(record, Claimed):
+                if restarted and recorded_claim(self._world.jobs[record.job]):
+                    for eviction in evictions:  # These were checked when they were first decided.
+                        self._doom(eviction)
+                elif evictions:
+                    self._place(early)
+                    self._decide(evictions, record)
+                    early = {}
+                evictions = []
+                self._intentions.claims |= {pod.uid: node for pod, node in self._seat(record.nodes).items()}
+        if evictions:
+            raise BrokenPromise(6, "the freed room is not claimed", f"{evictions}")
+        if lost := [pod for pod in resumed if pod.key not in claimed | placed.keys()]:
+            raise BrokenPromise(6, "a restart loses a claim", f"{lost}")
+        self._place(placed)
+        self._check_gains(placed)
+        self._check_sends(sends, placed)
+
+    def _recorded_claims(self) -> Seats:
+        """The seats of the claims in the API, if their victims are on their way out and all of them still fit."""
+        world, moment = self._world, self._moment
+        seats: Seats = {}
+        staying = {pod.uid for pod in world.seats}
+        for job in world.jobs.values() if moment.is_searchable else ():
+            claim, waiting = recorded_claim(job), {pod.obj["metadata"]["name"]: pod for pod in world.waiting(job)}
+            own = {waiting[n]: node for node, names in dig(claim, "nodes").items() for n in names if n in waiting}
+            if own and (seconds(claim["expires"]) <= moment.now or staying.intersection(dig(claim, "victims"))):
+                return {}
+            seats |= own
+        everyone = world.seats | seats
+        jobs = [world.jobs[pod.job] for pod in seats]
+        fits = not any(moment.room.objection(pod, node, everyone) for pod, node in seats.items())
+        allowed = all(moment.shares.surely_allows(job.queue, asked(job.among(seats)), everyone) for job in jobs)
+        return seats if fits and allowed and all(job.is_whole(job.among(everyone)) for job in jobs) else {}
+
+    def _seat(self, nodes: dict[str, str]) -> Seats:
+        world = self._world
+        seats = {world.pods[key]: node for key, node in nodes.items()}
+        self._gained |= {pod: node for pod, node in seats.items() if world.seats.get(pod) != node}
+        world.seats |= seats
+        return seats
+
+    def _place(self, nodes: dict[str, str]) -> None:
+        for pod in self._seat(nodes):
+            self._intentions.claims.pop(pod.uid, None)
+
+    def _doom(self, record: Evicted) -> None:
+        world = self._world
+        for pod in (world.pods[key] for key in record.pods):
+            self._intentions.doomed[pod.uid] = record.claimant
+            if pod in world.seats:
+                world.leaving[pod] = world.seats.pop(pod)
+
+    def _drop(self, claimant: str) -> None:
+        world, intentions = self._world, self._intentions
+        intentions.set_back = True
+        for pod in world.jobs[claimant].pods if claimant in world.jobs else ():
+            if intentions.claims.pop(pod.uid, None):
+                del world.seats[pod]
+                self._gained.pop(pod, None)
+        for pod in [pod for pod in world.leaving if intentions.doomed.get(pod.uid) == claimant]:
+            intentions.doomed[pod.uid] = None
+            if pod.uid not in intentions.sent and not any(mate.deleting for mate in world.jobs[pod.job].pods):
+                del intentions.doomed[pod.uid]
+                world.seats[pod] = world.leaving.pop(pod)
+
+    def _decide(self, evictions: list[Evicted], claim: Claimed) -> None:
+        world = self._world
+        units = [[world.pods[key] for key in record.pods] for record in evictions]
+        if strangers := [pod for unit in units for pod in unit if not pod.job]:
+            raise BrokenPromise(2, "a Workload's pod or another scheduler's is a victim", f"{strangers}")
+        self._intentions.wins[claim.job] += 1
+        if claim.action in ("preempt", "reclaim") and claim.job in world.jobs:
+            victims = [(world.jobs[unit[0].job], unit) for unit in units]
+            won = {world.pods[key]: node for key, node in claim.nodes.items()}
+            self._seen[f"{claim.action} decisions"] += 1
+            check_decision(self._moment, Decision(claim.action, world.jobs[claim.job], victims, won))
+        for record in evictions:
+            self._doom(record)
+
+    def _check_gains(self, placed: dict[str, str]) -> None:
+        world, moment, intentions = self._world, self._moment, self._intentions
+        for pod, node in self._gained.items():
+            if objection := moment.room.objection(pod, node, world.seats):
+                raise self._overcommitted(f"{pod} on {node}: {objection}", pod, node)
+        for job in (world.jobs[key] for key in dict.fromkeys(pod.job for pod in self._gained if pod.job)):
+            request = asked(pod for pod in self._gained if pod.job == job.key)
+            if self._policy.limits_queues and (over := moment.shares.over_capability(job.queue, request, world.seats)):
+                raise BrokenPromise(0, "a queue is above its capability", f"{over}, with {job.key}")
+            if not moment.room.is_together(job, world.seats):
+                raise BrokenPromise(2, "a gang is not within one domain", job.key)
+        for job in (world.jobs[key] for key in dict.fromkeys(world.pods[key].job for key in placed) if key):
+            bound = [pod for pod in job.among(world.seats) if pod.uid not in intentions.claims]
+            if self._policy.gangs and not job.is_whole(bound):
+                raise BrokenPromise(1, "part of a gang is bound", f"{bound}")
+        self._seen["placements"] += len(placed)
+        intentions.binding |= {world.pods[key].uid: node for key, node in placed.items()}
+
+    def _overcommitted(self, details: str, pod: Pod, node: str) -> BrokenPromise:
+        claims = self._intentions.claims
+        unclaimed = {other: where for other, where in self._world.seats.items() if other.uid not in claims}
+        if self._moment.room.objection(pod, node, unclaimed):
+            return BrokenPromise(2 if pod.uid in claims else 0, "a pod does not fit its node", details)
+        return BrokenPromise(2 if pod.uid in claims else 6, "claimed room is given away", details)
+
+    def _check_sends(self, sends: Sequence[Write], placed: dict[str, str]) -> None:
+        world, intentions = self._world, self._intentions
+        pods = [(world.pods.get(f"{write.namespace}/{write.name}"), write) for write in sends]
+        binds = {pod: write.body["target"]["name"] for pod, write in pods if pod and write.verb == "bind"}
+        present = {pod: node for pod, node in (world.seats | world.leaving).items() if pod.node} | binds
+        for pod, node in binds.items():
+            if pod.node:  # The answer to an earlier try was lost.
+                continue
+            if intentions.binding.get(pod.uid) != node:
+                raise BrokenPromise(9, "a pod is bound without a decision", f"{pod} to {node}")
+            if pod.key in placed and (objection := self._moment.room.objection(pod, node, present)):
+                raise BrokenPromise(0, "a pod is bound before its room is free", f"{pod} on {node}: {objection}")
+        for pod, write in pods:
+            if pod and write.verb != "bind" and pod.uid in intentions.doomed:
+                claimant = world.jobs.get(intentions.doomed[pod.uid] or "")
+                unrecorded = claimant and claimant.group and not recorded_claim(claimant)
+                if unrecorded and pod.uid not in intentions.sent:
+                    raise BrokenPromise(6, "a pod is evicted before the claim is recorded", f"{pod}")
+                intentions.sent.add(pod.uid)

@@ -1,0 +1,147 @@
+"""What Volcano Queues may hold and are owed, and promises 4 and 5 as predicates."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from pumice.testing.checker.amounts import Amounts, summed
+from pumice.testing.checker.policy import Policy
+from pumice.testing.checker.world import Pod, Seats, World
+
+Limits = Mapping[str, float]
+_NOISE = 1e-3
+
+
+class Shares:
+    """A share by weight is rarely a whole number, and the scheduler may round it either way.
+
+    So each question takes `surely`: True asks whether it holds however that goes, and False whether it might.
+    """
+
+    def __init__(self, world: World, policy: Policy) -> None:
+        self._world = world
+        self._policy = policy
+        self._nested = policy.is_hierarchical("capacity")
+        self._demand = {
+            name: summed(
+                pod.request
+                for job in world.jobs.values()
+                if job.queue == name
+                for pod in (*job.among(world.seats), *world.waiting(job))
+            )
+            for name in (dict.fromkeys(job.queue for job in world.jobs.values()) if policy.has("proportion") else ())
+            if name in world.queues
+        }
+
+    def lineage(self, queue: str) -> list[str]:
+        """The queue and those above it whose limits bind it."""
+        return self._world.ancestry(queue)[: None if self._nested else 1]
+
+    def sides(self, claimant: str, victim: str) -> tuple[list[str], list[str]]:
+        """Both lineages, up to but without their lowest common ancestor."""
+        ours, theirs = self.lineage(claimant), self.lineage(victim)
+        return [name for name in ours if name not in theirs], [name for name in theirs if name not in ours]
+
+    def usage(self, queue: str, seats: Seats) -> Amounts:
+        jobs = (job for job in self._world.jobs.values() if queue in self.lineage(job.queue))
+        return summed(pod.request for job in jobs for pod in job.among(seats))
+
+    def share(self, name: str) -> Limits:
+        """It has a key for each resource that the share names."""
+        if self._policy.has("proportion"):
+            return self._by_weight.get(name, {})
+        queue = self._world.queues[name]
+        ceiling = {} if self._nested else self.ceiling(name)
+        return {
+            resource: max(
+                min(queue.deserved.get(resource, 0), ceiling.get(resource, math.inf)), queue.guarantee.get(resource, 0)
+            )
+            for resource in {**queue.deserved, **queue.guarantee}
+        }
+
+    def ceiling(self, name: str) -> Limits:
+        """Its capability, less what is guaranteed to others."""
+        world = self._world
+        queue = world.queues[name]
+        above: Limits = world.total
+        rivals = list(world.queues.values())
+        if self._nested:
+            if not queue.parent:
+                return {**world.total, **queue.capability}
+            above, rivals = self.ceiling(queue.parent), [other for other in rivals if other.parent == queue.parent]
+        promised = summed(other.guarantee for other in rivals)
+        room = {r: max(n - promised.get(r, 0), 0) + queue.guarantee.get(r, 0) for r, n in above.items()}
+        return {r: min(room.get(r, math.inf), queue.capability.get(r, math.inf)) for r in {**room, **queue.capability}}
+
+    def over_capability(self, queue: str, request: Amounts, seats: Seats) -> str | None:
+        """`seats` includes the pods that ask for `request`, here and below."""
+        for name in self.lineage(queue):
+            usage, capability = self.usage(name, seats), self._world.queues[name].capability
+            if any(usage.get(resource, 0) > capability.get(resource, math.inf) for resource in request):
+                return f"queue {name} holds {usage} with a capability of {capability}"
+        return None
+
+    def surely_allows(self, queue: str, request: Amounts, seats: Seats) -> bool:
+        if self._policy.has("proportion"):
+            return not request or self.is_within(queue, request, seats, surely=True)
+        return not self._policy.has("capacity") or all(
+            self.usage(name, seats).get(resource, 0) <= self.ceiling(name).get(resource, 0)
+            for name in self.lineage(queue)
+            for resource in request
+        )
+
+    def names_any(self, queue: str, request: Amounts) -> bool:
+        return not self.share(queue).keys().isdisjoint(request)
+
+    def is_within(self, queue: str, request: Amounts, seats: Seats, *, surely: bool) -> bool:
+        usage, share = self.usage(queue, seats), self.share(queue)
+        return all(usage.get(name, 0) <= _rounded(share[name], up=not surely) for name in request if name in share)
+
+    def is_above(self, queue: str, held: Amounts, seats: Seats, *, surely: bool) -> bool:
+        usage, share = self.usage(queue, seats), self.share(queue)
+        named = [name for name in held if name in share]
+        return not named or any(usage.get(name, 0) > _rounded(share[name], up=surely) for name in named)
+
+    def shield(
+        self, claimant: str, victim: str, unit: Sequence[Pod], seats: Seats, *, surely: bool
+    ) -> tuple[int, str] | None:
+        """The promise, and the rule of it, that keeps these seated pods from being reclaimed."""
+        held = summed(pod.request for pod in unit)
+        for name in self.sides(claimant, victim)[1]:
+            if not self.is_above(name, held, seats, surely=surely):
+                promise = 4 if name == victim else 5
+                return promise, f"the victim's {'queue' if name == victim else 'ancestor'} is not above its share"
+            usage, guarantee = self.usage(name, seats), self._world.queues[name].guarantee
+            if any(usage[resource] - amount < guarantee.get(resource, 0) for resource, amount in held.items()):
+                return 4, "the victim's queue ends below its guarantee"
+        return None
+
+    def side_is_within(self, claimant: str, victim: str, request: Amounts, seats: Seats, *, surely: bool) -> bool:
+        return all(self.is_within(name, request, seats, surely=surely) for name in self.sides(claimant, victim)[0][-1:])
+
+    @cached_property
+    def _by_weight(self) -> dict[str, dict[str, float]]:
+        """Pour what is left over the queues that want more, by weight, until nothing moves."""
+        world = self._world
+        shares = {name: dict.fromkeys(world.total, 0.0) for name in self._demand}
+        most = {name: self.ceiling(name) for name in shares}
+        thirsty = list(shares)
+        while thirsty:
+            left = {r: max(n - sum(share[r] for share in shares.values()), 0) for r, n in world.total.items()}
+            weights = sum(world.queues[name].weight for name in thirsty)
+            for name in list(thirsty):
+                queue, old, demand = world.queues[name], shares[name], self._demand[name]
+                shares[name] = new = {
+                    r: max(
+                        min(old[r] + n * queue.weight / weights, most[name][r], demand.get(r, 0)),
+                        queue.guarantee.get(r, 0),
+                    )
+                    for r, n in left.items()
+                }
+                if all(new.get(r, 0) >= n for r, n in demand.items()) or all(new[r] - old[r] < 1e-6 for r in new):
+                    thirsty.remove(name)
+        return shares
+
+
+def _rounded(share: float, *, up: bool) -> int:
+    return math.ceil(share - _NOISE) if up else math.floor(share + _NOISE)

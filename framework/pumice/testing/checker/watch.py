@@ -1,0 +1,96 @@
+"""Follows a simulation from cycle to cycle."""
+
+from collections import Counter
+from typing import Self
+
+from pumice.engine import Step
+from pumice.manifests import kinds
+from pumice.manifests.writes import Write
+from pumice.model.records import Admitted, ClaimDropped, Claimed, Evicted, LoopStopped, Placed
+from pumice.simulator import Simulation
+from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.intentions import Intentions
+from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.policy import Policy
+from pumice.testing.checker.replay import Replay
+from pumice.testing.checker.rest import check_no_gang_is_partial, check_nothing_is_owed, check_reasons
+from pumice.testing.checker.workloads import WorkloadChecker
+from pumice.testing.checker.world import Pod, World
+
+_DECISIONS = (Admitted, Placed, Evicted, Claimed, ClaimDropped)
+
+
+class Checker:
+    def __init__(self, simulation: Simulation) -> None:
+        self.seen: Counter[str] = Counter()
+        """How many things of each sort it has checked."""
+        self._simulation = simulation
+        self._engine = simulation.engine
+        self._policy = Policy(simulation.conf)
+        self._pods: dict[str, Pod] = {}
+        self._intentions = Intentions()
+        self._workloads = WorkloadChecker(simulation.api.all, self.seen)
+        self._disturbed = False
+
+    @classmethod
+    def watching(cls, simulation: Simulation) -> Self:
+        checker = cls(simulation)
+        simulation.on_step.append(checker.cycle)
+        return checker
+
+    def disturbed(self) -> None:
+        """A write has failed, so until the next rest the API may lag behind what the scheduler counts on."""
+        self._disturbed = True
+
+    def cycle(self, step: Step) -> None:
+        """Check one step of the engine, before its writes are carried out."""
+        simulation = self._simulation
+        if self._policy.conf is not simulation.conf:
+            self._policy = Policy(simulation.conf)
+        if restarted := self._engine is not simulation.engine:
+            self._engine, self._intentions = simulation.engine, Intentions()
+            self._workloads.restarted()
+        for record in step.records:
+            if isinstance(record, LoopStopped):
+                raise BrokenPromise(6, "the last defence against loops has tripped", record.job)
+            if isinstance(record, Evicted) and not (record.message and record.action):
+                raise BrokenPromise(9, "an eviction has no reason", record.job)
+        sends = [write for write in step.writes if write.kind is kinds.POD and _binds_or_evicts(write)]
+        if sends or restarted or any(isinstance(record, _DECISIONS) for record in step.records):
+            replay = Replay(self._world(), self._policy, simulation.now, self._intentions, self.seen)
+            replay.run(step.records, sends, restarted=restarted)
+        self._intentions.hear(step.events)
+        if simulation.api.all(kinds.CLUSTER_QUEUE):
+            self._workloads.cycle(self._policy, simulation.now, step, exactly=not self._disturbed)
+
+    def at_rest(self, *, for_good: bool = False) -> None:
+        """Check that nothing is left undone. `for_good` says that every back-off and grace period has run out."""
+        world, intentions = self._world(), self._intentions
+        intentions.apply(world)
+        moment = Moment(world, self._policy, self._simulation.now)
+        self._disturbed &= not for_good
+        if self._simulation.api.all(kinds.CLUSTER_QUEUE):
+            self._workloads.at_rest(self._policy, exactly=not self._disturbed, for_good=for_good)
+        if for_good:
+            if intentions.claims or intentions.doomed:
+                raise BrokenPromise(6, "a claim never ends", f"{intentions}")
+            if not intentions.stubborn:
+                check_no_gang_is_partial(moment)
+            check_reasons(moment)
+        quiet = not (self._disturbed or intentions.claims or intentions.set_back or world.leaving)
+        if moment.is_searchable and (quiet or for_good):
+            self.seen["waiting jobs"] += check_nothing_is_owed(moment, intentions.wins)
+
+    def _world(self) -> World:
+        api, names, old = self._simulation.api, self._simulation.options.scheduler_names, self._pods
+        self._pods = {
+            key: old[key] if key in old and old[key].obj is obj else Pod(obj, names)
+            for key, obj in api.all(kinds.POD).items()
+        }
+        return World(api.all, self._pods.values())
+
+
+def _binds_or_evicts(write: Write) -> bool:
+    marks = any(each["type"] == "DisruptionTarget" for each in dig(write.body, "status", "conditions"))
+    return marks or write.verb in ("bind", "delete")

@@ -1,0 +1,156 @@
+"""Random nodes, Volcano queues and gangs, and what users do to them."""
+
+import itertools
+from random import Random
+
+from pumice.testing import objects
+
+PRIORITIES = (0, 10, 20)
+HOSTNAME = "kubernetes.io/hostname"
+
+
+class VolcanoSide:
+    def __init__(self, random: Random, shares: str, *, racks: bool) -> None:
+        self.random = random
+        self.shares = shares
+        self.racks = racks
+        self.resources = random.choice([["cpu"], ["cpu"], ["cpu", "gpu"], ["cpu", "gpu", "memory"]])
+        self.picky = random.random() < 0.3
+        self.numbers = itertools.count(1)
+        self.sizes = [self._amounts(2, 5 if racks else 8) for _ in range(4 if racks else random.randint(1, 3))]
+        self.parents = self._tree()
+        self.leaves = [name for name in self.parents if name not in self.parents.values()] or ["default"]
+        self.weights = {name: random.randint(1, 3) for name in self.parents}
+        self.submitted: list[list[dict]] = []
+
+    def setup(self):
+        yield from map(objects.priority_class, PRIORITIES)
+        yield objects.priority_class(30) | {"preemptionPolicy": "Never"}
+        yield from map(self._node, range(len(self.sizes)))
+        yield from map(self._queue, self.parents)
+        if self.racks:
+            yield _hyper_node("rack-0", 1, "Node", ["n0", "n1"])
+            yield _hyper_node("rack-1", 1, "Node", ["n2", "n3"])
+            yield _hyper_node("spine", 2, "HyperNode", ["rack-0", "rack-1"])
+
+    def change(self):
+        random, roll = self.random, self.random.random()
+        if roll < 0.12 and self.submitted:
+            return [objects.deletion(obj) for obj in self.submitted.pop(random.randrange(len(self.submitted)))]
+        if roll < 0.20 and self.parents:
+            return [self._queue(random.choice(list(self.parents)))]
+        if roll < 0.23 and not self.racks and len(self.sizes) < 4:
+            self.sizes.append(self._amounts(2, 8))
+            return [self._node(len(self.sizes) - 1)]
+        if roll < 0.28:
+            node = f"n{random.randrange(len(self.sizes))}"
+            self.submitted.append([objects.pod(f"other-{next(self.numbers)}", self._amounts(1, 2), nodeName=node)])
+            return self.submitted[-1]
+        return self.arrival()
+
+    def arrival(self):
+        random, name = self.random, f"j{next(self.numbers)}"
+        roles = {role: random.randint(1, 4 if role == "a" else 2) for role in random.choice(["a", "a", "ab"])}
+        total = sum(roles.values())
+        least = {role: random.randint(0, count) for role, count in roles.items()} if random.random() < 0.3 else {}
+        minimum = max(random.choice([1, total, random.randint(1, total)]), sum(least.values()))
+        priority = objects.priority_class(random.choice([*PRIORITIES * 6, 30]))["metadata"]["name"]
+        common = {"queue": random.choice(self.leaves), "priorityClassName": priority}
+        if self.racks and random.random() < 0.6:
+            common["networkTopology"] = {"mode": "hard", "highestTierAllowed": 1}
+        templates = {role: self._template(name, role) for role in roles}
+        if random.random() < 0.25:
+            tasks = [
+                {"name": role, "replicas": count, "minAvailable": least.get(role, 0), "template": templates[role]}
+                for role, count in roles.items()
+            ]
+            spec = {"schedulerName": "pumice", "minAvailable": minimum, "tasks": tasks, **common}
+            made = [objects.manifest("batch.volcano.sh/v1alpha1", "Job", name, spec=spec)]
+        else:
+            made = [objects.pod_group(name, minMember=minimum, minTaskMember=least, **common)]
+            for role in roles:
+                templates[role]["metadata"]["annotations"] |= {objects.GROUP_NAME: name, "volcano.sh/task-spec": role}
+            made += [
+                obj for role, count in roles.items() for obj in self._pods(f"{name}-{role}", count, templates[role])
+            ]
+        self.submitted.append(made)
+        return made
+
+    def _pods(self, name, count, template):
+        """Bare pods are gone once evicted; a Deployment's come back at once, and a StatefulSet's when the old has gone."""
+        kind = self.random.choice(["Deployment", "Deployment", "StatefulSet", "Pod"])
+        if kind == "Pod":
+            metadata, spec = template["metadata"], template["spec"]
+            return [objects.manifest("v1", kind, f"{name}-{index}", metadata, spec=spec) for index in range(count)]
+        spec = {"replicas": count, "selector": {"matchLabels": template["metadata"]["labels"]}, "template": template}
+        spec |= {"podManagementPolicy": "Parallel", "serviceName": name} if kind == "StatefulSet" else {}
+        return [objects.manifest("apps/v1", kind, name, spec=spec)]
+
+    def _template(self, job, role):
+        random = self.random
+        request = {
+            name: n for name, n in self._amounts(1, random.choice([1, 2, 2, 4])).items() if random.random() < 0.85
+        }
+        team = random.choice("xy")
+        metadata = {"labels": {"app": f"{job}-{role}", "team": team}, "annotations": {}}
+        spec, container = {"schedulerName": "pumice", "terminationGracePeriodSeconds": random.choice([0, 5, 30])}, {}
+        if random.random() < 0.04:
+            metadata["annotations"]["volcano.sh/preemptable"] = "false"
+        elif random.random() < 0.03:
+            spec["priorityClassName"] = "system-cluster-critical"
+        if self.picky and random.random() < 0.3:
+            container["ports"] = [{"containerPort": 80, "hostPort": 8080}]
+        if self.picky and random.random() < 0.25:
+            selector = {"matchLabels": {"team": random.choice("xy")}}
+            terms = [{"topologyKey": random.choice([HOSTNAME, HOSTNAME, "zone"]), "labelSelector": selector}]
+            spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+        if self.picky and random.random() < 0.2:
+            spec["nodeSelector"] = {"zone": random.choice(["z0", "z1"])}
+        return {"metadata": metadata, "spec": objects.pod(job, request, container=container, **spec)["spec"]}
+
+    def _amounts(self, least, most):
+        return {name: _written(name, self.random.randint(least, most)) for name in self.resources}
+
+    def _node(self, index):
+        labels = {HOSTNAME: f"n{index}", "zone": f"z{index % 2}"}
+        return objects.node(
+            f"n{index}", self.sizes[index] | {"pods": self.random.choice([110] * 9 + [3])}, {"labels": labels}
+        )
+
+    def _tree(self):
+        parents = {}
+        count = {"one-queue": 0, "hierarchy": self.random.randint(3, 6), "hdrf": self.random.randint(2, 5)}
+        for number in range(count.get(self.shares, self.random.randint(2, 3))):
+            nested = self.shares in ("hierarchy", "hdrf") and number > 1
+            parents[f"q{number}"] = self.random.choice(["root", *parents, "q0"]) if nested else "root"
+        return parents
+
+    def _queue(self, name):
+        random, line = self.random, [name]
+        while line[0] != "root":
+            line.insert(0, self.parents[line[0]])
+        spec = {"reclaimable": random.random() < 0.95, "weight": random.randint(1, 3)}
+        if self.shares == "hdrf":
+            weights = "/".join(str(self.weights.get(each, 1)) for each in line)
+            annotations = {"volcano.sh/hierarchy": "/".join(line), "volcano.sh/hierarchy-weights": weights}
+            return objects.queue(name, {"annotations": annotations}, **spec)
+        limits = {"guarantee": {}, "deserved": {}, "capability": {}}
+        for resource in self.resources:
+            total = sum(int(size[resource].removesuffix("Gi")) for size in self.sizes)
+            share = random.randint(0, max(2, total * 2 // (len(line) + 1)))
+            if random.random() < 0.85:
+                limits["deserved"][resource] = _written(resource, share)
+                if random.random() < 0.15:
+                    limits["guarantee"][resource] = _written(resource, random.randint(0, share))
+            if random.random() < 0.2:
+                limits["capability"][resource] = _written(resource, share + random.randint(1, 4))
+        return objects.queue(name, parent=self.parents[name], **spec, **limits)
+
+
+def _written(resource, count):
+    return f"{count}Gi" if resource == "memory" else str(count)
+
+
+def _hyper_node(name, tier, kind, members):
+    members = [{"type": kind, "selector": {"exactMatch": {"name": member}}} for member in members]
+    return objects.manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec={"tier": tier, "members": members})
