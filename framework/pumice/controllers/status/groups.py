@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.controllers.status.reporter import Reporter
-from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
-from pumice.manifests.meta import annotations_of, key_of, status_of
+from pumice.manifests.kinds import POD, POD_GROUP, VOLCANO_JOB, Kind, Object
+from pumice.manifests.meta import annotations_of, controller_of, key_of, status_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, patch
@@ -90,11 +90,19 @@ class GroupStatus(Reporter):
             changes["conditions"] = [*others, {**condition, "status": "True", "lastTransitionTime": format_time(now)}]
             message = condition.get("message", "pod group is ready")
             events.append(Event(group, condition["type"], message, warning=condition is not _SCHEDULED))
+            if condition is not _SCHEDULED and (owner := self._volcano_job(group)):
+                events.append(Event(owner, "PodGroupPending", message, warning=True))
         if not changes:
             return None
         # Reports may be overtaken, and a late "Pending" must not undo an admission.
         unchanged = changes.get("phase") == "Pending"
         return patch(POD_GROUP, group, {"status": changes}, unchanged=unchanged, events=events), only_rewords
+
+    def _volcano_job(self, group: Object) -> Object | None:
+        """Its owner, if that is a Job which Pumice controls; only then are Jobs in the store."""
+        reference = controller_of(group) or {}
+        owner = self.store.get(VOLCANO_JOB, f"{group['metadata']['namespace']}/{reference.get('name')}")
+        return owner if owner and owner["metadata"]["uid"] == reference.get("uid") else None
 
 
 def _observe(job: Job) -> tuple[Object, Object | None]:

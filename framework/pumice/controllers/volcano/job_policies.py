@@ -1,0 +1,144 @@
+"""What has happened to a Volcano Job's pods, and what its `policies` say to that.
+
+Nothing here waits for a watch event: every event is read from the stored objects, so none is missed while Pumice is
+down. A pod counts as evicted when the Job's status counts more pods than there are, and a running timeout is a note
+in the status.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated, phase_of
+from pumice.manifests.kinds import Object
+from pumice.manifests.meta import status_of
+from pumice.manifests.volcano_jobs import PART_ACTIONS, JobTask, Policy, VolcanoJob
+from pumice.model.values import format_time, parse_duration, parse_time
+
+SINCE = "pumice.dev/since."
+
+
+@dataclass(frozen=True)
+class Incident:
+    event: str
+    task: JobTask | None = None
+    number: int = 0
+    exit_code: int = 0
+    began: float | None = None
+
+    @property
+    def note(self) -> str:
+        """The key under which the status remembers since when it has lasted."""
+        where = f".{self.task.name}" if self.task else ""
+        return f"{SINCE}{self.event}{where}" + (f".{self.number}" if self.event.startswith("Pod") else "")
+
+    def describe(self, job: VolcanoJob) -> str:
+        if not self.task:
+            return "the gang is broken and cannot be made whole"
+        pod = job.pod_name(self.task, self.number)
+        return {
+            "PodFailed": f"pod {pod} failed" + (f" with exit code {self.exit_code}" if self.exit_code else ""),
+            "PodEvicted": f"pod {pod} was evicted or deleted",
+            "PodPending": f"pod {pod} was pending for too long",
+            "TaskCompleted": f"task {self.task.name} completed",
+            "TaskFailed": f"the containers of task {self.task.name} restarted {self.task.max_retry} times",
+        }[self.event]
+
+    def reach(self, action: str) -> range:
+        """The numbers of the task's pods that one of the partial restarts takes."""
+        if not self.task:
+            return range(0)
+        if action == "RestartTask":
+            return range(self.task.replicas)
+        size = 1
+        if action == "RestartPartition":
+            size = self.task.partition_policy.partition_size if self.task.partition_policy else 0
+        return range(first := self.number - self.number % size, first + size) if size else range(0)
+
+
+@dataclass
+class Findings:
+    due: list[tuple[str, Incident]]
+    """The actions to take now, each with its cause."""
+    notes: dict[str, str]
+    wake_at: float | None = None
+
+
+def apply_policies(job: VolcanoJob, status: Object, pods: JobPods, group: Object | None, now: float) -> Findings:
+    findings = Findings([], {})
+    if not (job.spec.policies or any(task.policies for task in job.tasks)):
+        return findings
+    notes = status.get("controlledResources") or {}
+    for incident in _incidents(job, status, pods, group):
+        policy = _first_match((*(incident.task.policies if incident.task else ()), *job.spec.policies), incident)
+        if not policy or policy.action == "ResumeJob":
+            continue
+        if policy.action in PART_ACTIONS and not incident.reach(policy.action):
+            continue
+        noted = notes.get(incident.note) or format_time(now)
+        deadline = (incident.began or parse_time(noted)) + parse_duration(policy.timeout or "0")
+        if deadline <= now:
+            findings.due.append((policy.action, incident))
+            continue
+        findings.wake_at = min(deadline, findings.wake_at or deadline)
+        if not incident.began:
+            findings.notes[incident.note] = noted
+    return findings
+
+
+def _first_match(policies: Sequence[Policy], incident: Incident) -> Policy | None:
+    for policy in policies:
+        named = incident.event in policy.all_events or "*" in policy.all_events
+        # Every pod starts out pending, so that event needs a timeout.
+        if (named and (policy.timeout or incident.event != "PodPending")) or policy.exit_code == incident.exit_code:
+            return policy
+    return None
+
+
+def _incidents(job: VolcanoJob, status: Object, pods: JobPods, group: Object | None) -> Iterator[Incident]:
+    version = status.get("version", 0)
+    for task in job.tasks:
+        staying = pods.of_task(task.name)
+        counted = sum(((status.get("taskStatusCount") or {}).get(task.name) or {}).get("phase", {}).values())
+        marked = sum(is_marked(pod) for slot, pod in pods.wanted.items() if slot.task == task.name)
+        has_lost = min(counted, task.replicas) > len(staying) + marked
+        for number in range(task.replicas):
+            pod = pods.wanted.get(slot := Slot(task.name, number))
+            if pod and (is_marked(pod) or is_outdated(pod, version)):
+                continue
+            phase = phase_of(pod) if pod else ""
+            if pod and phase == "Failed":
+                yield Incident("PodFailed", task, number, _exit_code(pod))
+            if pod and phase == "Pending" and slot in staying:
+                yield Incident("PodPending", task, number, began=parse_time(pod["metadata"]["creationTimestamp"]))
+            if slot not in staying or phase == "Pending":
+                eviction = Incident("PodEvicted", task, number)
+                lost_now = has_lost and slot not in staying
+                if lost_now or eviction.note in (status.get("controlledResources") or ()):
+                    yield eviction
+        yield from _task_incidents(task, staying, version)
+    if group and status_of(group).get("phase") == "Unknown":
+        yield Incident("Unknown")
+
+
+def _task_incidents(task: JobTask, pods: Mapping[Slot, Object], version: int) -> Iterator[Incident]:
+    current = {slot.number: pod for slot, pod in sorted(pods.items()) if not is_outdated(pod, version)}
+    if current and sum(phase_of(pod) == "Succeeded" for pod in pods.values()) == task.replicas:
+        yield Incident("TaskCompleted", task, max(current))
+    restarts = {
+        number: sum(container.get("restartCount", 0) for container in _containers(pod))
+        for number, pod in current.items()
+        if phase_of(pod) in ("Pending", "Running")
+    }
+    if 0 < task.max_retry <= sum(restarts.values()):
+        yield Incident("TaskFailed", task, max(restarts, key=restarts.__getitem__))
+
+
+def _containers(pod: Object) -> list[Object]:
+    status = status_of(pod)
+    return [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+
+
+def _exit_code(pod: Object) -> int:
+    """That of the first container that failed."""
+    codes = (((each.get("state") or {}).get("terminated") or {}).get("exitCode", 0) for each in _containers(pod))
+    return next(filter(None, codes), 0)

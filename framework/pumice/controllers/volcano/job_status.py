@@ -1,0 +1,175 @@
+"""A Volcano Job's phases, and the next version of its status.
+
+    Pending ⇄ Running → Completed or Failed
+    AbortJob      → Aborting → Aborted     ResumeJob → Restarting
+    TerminateJob  → Terminating → Terminated
+    CompleteJob   → Completing → Completed
+    Restart…      → Restarting → Pending, or Failed at the last retry
+
+A decision is one guarded write of the status, and pods are deleted only on the strength of the stored status. So a
+crash at any point neither loses an action nor takes it twice.
+"""
+
+from pumice.controllers.volcano.job_pods import JobPods, Slot, has_ended, is_outdated, phase_of
+from pumice.controllers.volcano.job_policies import SINCE, Findings
+from pumice.manifests.kinds import Object
+from pumice.manifests.meta import spec_of, status_of
+from pumice.manifests.volcano_jobs import DEFAULT_RETRIES, JOB_ACTIONS, VolcanoJob
+from pumice.manifests.writes import Event
+from pumice.model.values import format_duration, format_time, parse_time
+
+ACTIVE = ("Pending", "Running", "Restarting")
+FINISHED = ("Completed", "Terminated", "Failed")
+LAST_COMMAND = "pumice.dev/command"
+
+_STOPPING = {"AbortJob": "Aborting", "TerminateJob": "Terminating", "CompleteJob": "Completing"}
+_STOPPED = {"Aborting": "Aborted", "Terminating": "Terminated", "Completing": "Completed"}
+_RESTARTING = "pumice.dev/restarting"
+"""A note of what is being restarted: `_WHOLE_JOB`, or ranges of pods such as "worker/0/4 worker/8/12"."""
+_WHOLE_JOB = "*"
+
+
+class JobStatus:
+    """A draft that starts from the stored status."""
+
+    def __init__(self, obj: Object, now: float) -> None:
+        self._obj, self._now = obj, now
+        self.fields: Object = dict(status_of(obj))
+        self.state: Object = dict(self.fields.get("state") or {})
+        self.notes: dict[str, str] = dict(self.fields.get("controlledResources") or {})
+        self.events: list[Event] = []
+        if not self.state.get("phase"):
+            self._enter("Pending")
+
+    @property
+    def phase(self) -> str:
+        return str(self.state["phase"])
+
+    @property
+    def restarts_whole_job(self) -> bool:
+        return self.phase == "Restarting" and self.notes.get(_RESTARTING) == _WHOLE_JOB
+
+    def result(self) -> Object:
+        """The status without its zeros, as Volcano writes it."""
+        fields = {**self.fields, "state": self.state, "controlledResources": self.notes}
+        return {name: value for name, value in fields.items() if value}
+
+    def explain(self, reason: str = "", message: str = "") -> None:
+        """Say what holds the Job back; without arguments, that nothing does."""
+        if message and message != (status_of(self._obj).get("state") or {}).get("message"):
+            self.events.append(Event(self._obj, reason, message, warning=True))
+        self._set_reason(reason, message)
+
+    def act(self, action: str, reason: str, cause: str) -> bool:
+        """Take an action on the whole Job, if its phase allows."""
+        if self.phase not in (("Aborting", "Aborted") if action == "ResumeJob" else ACTIVE):
+            return False
+        self.notes = {key: value for key, value in self.notes.items() if not key.startswith((SINCE, _RESTARTING))}
+        self.fields["version"] = self.fields.get("version", 0) + 1
+        self.events.append(Event(self._obj, "ExecuteAction", f"{action}: {cause}"))
+        if action in _STOPPING:
+            self._enter(_STOPPING[action], reason, cause)
+        else:
+            self._retry(reason, cause, _WHOLE_JOB if action == "RestartJob" else "")
+        return True
+
+    def follow(self, findings: Findings, job: VolcanoJob) -> None:
+        """Carry out the policies. An action on the whole Job goes before those on its parts."""
+        self.notes = {key: value for key, value in self.notes.items() if not key.startswith(SINCE)} | findings.notes
+        restarting = self._restarting_slots()
+        due = [
+            (action, incident)
+            for action, incident in findings.due
+            if not (incident.task and Slot(incident.task.name, incident.number) in restarting)
+        ]
+        for action, incident in due:
+            if action in JOB_ACTIONS and self.act(action, incident.event, incident.describe(job)):
+                return
+        parts = [(incident.task.name, incident.reach(action)) for action, incident in due if incident.task]
+        if parts:
+            action, first = due[0]
+            self.events.append(Event(self._obj, "ExecuteAction", f"{action}: {first.describe(job)}"))
+            ranges = [*self.notes.get(_RESTARTING, "").split(), *(f"{task}/{at.start}/{at.stop}" for task, at in parts)]
+            self._retry(first.event, first.describe(job), " ".join(dict.fromkeys(ranges)))
+
+    def doomed(self, pods: JobPods) -> list[Object]:
+        """The pods that this phase is to delete and that nothing has been done about yet."""
+        if self.phase != "Restarting":
+            return [] if self.phase in ACTIVE else [pod for pod in pods.staying.values() if not has_ended(pod)]
+        if self.restarts_whole_job:
+            return list(pods.staying.values())
+        slots, version = self._restarting_slots(), self.fields.get("version", 0)
+        return [
+            pod
+            for slot, pod in pods.staying.items()
+            if slot in slots or (is_outdated(pod, version) and phase_of(pod) != "Succeeded")
+        ]
+
+    def advance(self, job: VolcanoJob | None, pods: JobPods, group: Object | None) -> None:
+        """Count the pods, and leave the phase if its work is done."""
+        self.fields |= pods.counts()
+        if self.phase in _STOPPED:
+            if all(map(has_ended, pods.all.values())):
+                self._enter(_STOPPED[self.phase], self.state.get("reason", ""), self.state.get("message", ""))
+        elif job and self.phase in ACTIVE:
+            self.fields["minAvailable"] = job.min_available
+            if self.phase == "Restarting":
+                cleared = not self.doomed(pods) and not (group and self.restarts_whole_job)
+                if cleared and job.replicas - self.fields["terminating"] >= job.min_available:
+                    self.notes.pop(_RESTARTING, None)
+                    self._enter("Pending")
+            elif self.phase == "Running":
+                self._advance_running(job)
+            elif max(job.min_available, 1) <= sum(self.fields[phase] for phase in ("running", "succeeded", "failed")):
+                self._enter("Running")
+
+    def _advance_running(self, job: VolcanoJob) -> None:
+        succeeded, enough = self.fields["succeeded"], job.spec.min_success
+        if enough and succeeded >= enough:
+            self._enter("Completed")
+        elif job.replicas and succeeded + self.fields["failed"] == job.replicas:
+            needs = [("the Job", succeeded, max(job.min_available, enough or 0))]
+            if job.min_available >= job.tasks_min_available:
+                counts = self.fields["taskStatusCount"]
+                needs += [
+                    (f"task {task.name}", counts[task.name]["phase"].get("Succeeded", 0), task.min_available)
+                    for task in job.tasks
+                    if task.replicas
+                ]
+            unmet = [f"{have} pods succeeded, and {who} needs {need}" for who, have, need in needs if have < need]
+            if unmet:
+                self._enter("Failed", "TooFewSucceeded", unmet[0])
+            else:
+                self._enter("Completed")
+        elif self.fields["pending"] > job.replicas - max(job.min_available, 1) >= 0:
+            self._enter("Pending")
+
+    def _retry(self, reason: str, cause: str, what: str) -> None:
+        # What goes wrong during a restart joins that restart.
+        retries = self.fields["retryCount"] = self.fields.get("retryCount", 0) + (self.phase != "Restarting")
+        limit = spec_of(self._obj).get("maxRetry") or DEFAULT_RETRIES
+        if retries >= limit:
+            self.notes.pop(_RESTARTING, None)
+            self._enter("Failed", "MaxRetryReached", f"{cause}, and the Job has reached its maxRetry of {limit}")
+            return
+        if what:
+            self.notes[_RESTARTING] = what
+        self._enter("Restarting", reason, cause)
+
+    def _restarting_slots(self) -> set[Slot]:
+        ranges = (part.split("/") for part in self.notes.get(_RESTARTING, "").split() if part != _WHOLE_JOB)
+        return {Slot(task, number) for task, start, stop in ranges for number in range(int(start), int(stop))}
+
+    def _enter(self, phase: str, reason: str = "", message: str = "") -> None:
+        time = format_time(self._now)
+        self.state = {"phase": phase, "lastTransitionTime": time}
+        self._set_reason(reason, message)
+        earlier = [condition for condition in self.fields.get("conditions") or () if condition.get("status") != phase]
+        self.fields["conditions"] = [*earlier, {"status": phase, "lastTransitionTime": time}]
+        if phase not in ACTIVE:
+            created = parse_time(self._obj["metadata"]["creationTimestamp"])
+            self.fields["runningDuration"] = format_duration(max(self._now - created, 0))
+
+    def _set_reason(self, reason: str, message: str) -> None:
+        state = {**self.state, "reason": reason, "message": message}
+        self.state = {name: value for name, value in state.items() if value}

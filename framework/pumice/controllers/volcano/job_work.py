@@ -1,0 +1,145 @@
+"""The writes that bring a Volcano Job's pods and other objects in line with its phase."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from pumice.controllers.base import Context
+from pumice.controllers.volcano.job_plugins import JobObject, JobPlugins
+from pumice.controllers.volcano.job_pods import OUT_OF_SYNC, JobPods, Slot, is_marked, is_outdated, is_ready
+from pumice.controllers.volcano.job_status import ACTIVE, JobStatus
+from pumice.controllers.volcano.job_templates import PodFactory, claim_names, digest, group_spec, new_claims, owned
+from pumice.controllers.volcano.queues import is_closed, parent_of
+from pumice.manifests.kinds import POD, POD_GROUP, QUEUE, VOLCANO_JOB, VOLUME_CLAIM, Kind, Object
+from pumice.manifests.meta import annotations_of, controller_of, is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
+from pumice.manifests.writes import Write, create, delete, difference, patch
+from pumice.model.queue import ROOT
+
+_DIGEST = "pumice.dev/digest"
+_PODS_AT_ONCE = 2_000
+
+
+def job_uid_of(obj: Object) -> tuple[str, ...]:
+    """For an index: the UID of the Volcano Job that controls an object."""
+    owner = controller_of(obj)
+    is_job = owner and owner.get("apiVersion") == "batch.volcano.sh/v1alpha1" and owner["kind"] == VOLCANO_JOB.name
+    return (owner["uid"],) if owner and is_job else ()
+
+
+class JobWork:
+    def __init__(self, context: Context, obj: Object, pods: JobPods, plugin_kinds: tuple[Kind, ...]) -> None:
+        self._store, self._obj, self._pods, self._plugin_kinds = context.store, obj, pods, plugin_kinds
+        self._scheduler = min(context.options.scheduler_names, key=lambda name: (name != "volcano", name))
+        # By owner and not by name, as Volcano before 1.5 named it otherwise.
+        self.group = next(self._owned(POD_GROUP), None)
+
+    def obstacle(self, job: VolcanoJob) -> tuple[str, str] | None:
+        """The reason and message, if the Job cannot start until something else changes."""
+        if self.group:
+            return None
+        name = job.spec.queue or "default"
+        queue = self._store.get(QUEUE, name)
+        if not queue and name != "default":
+            return "QueueNotFound", f"queue {name!r} does not exist"
+        if is_closed(queue):
+            return "QueueClosed", f"queue {name!r} is closed"
+        if name == ROOT or self._store.index(QUEUE, parent_of)[name]:
+            return "QueueNotLeaf", f"queue {name!r} has queues below it; submit the Job to one of those"
+        for volume in job.spec.volumes:
+            if volume.volume_claim is None and not self._get(VOLUME_CLAIM, volume.volume_claim_name):
+                return "ClaimNotFound", f"PersistentVolumeClaim {volume.volume_claim_name!r} does not exist"
+        return None
+
+    def deadlock(self, job: VolcanoJob) -> tuple[str, ...]:
+        """The reason and message, if the gang waits for pods that wait for the gang."""
+        first = sum(task.replicas for task in job.tasks if not (task.depends_on and task.depends_on.name))
+        if first >= job.min_available or any(map(is_ready, self._pods.staying.values())):
+            return ()
+        message = f"minAvailable is {job.min_available}, but only {first} pods do not wait for dependsOn"
+        return "GangAwaitsDependents", f"{message}; set it to at most {first}"
+
+    def note_resources(self, status: JobStatus, job: VolcanoJob | None, plugins: JobPlugins | None) -> None:
+        """Keep Volcano's own notes, so that its controller could take the Job back."""
+        if status.phase not in ACTIVE:
+            status.notes = {key: value for key, value in status.notes.items() if not key.startswith("plugin-")}
+        elif job and plugins and self.group:
+            status.notes |= {f"plugin-{name}": name for name in plugins.names}
+            status.notes |= {f"volume-pvc-{name}": name for name in claim_names(job)}
+
+    def remove(self, status: JobStatus) -> Iterator[Write]:
+        pods, stopped = self._pods, status.phase not in ACTIVE
+        version = status.fields.get("version", 0)
+        for pod in status.doomed(pods):
+            if stopped or is_outdated(pod, version) or status.restarts_whole_job:
+                yield delete(POD, pod)
+            else:
+                yield patch(POD, pod, {"metadata": {"annotations": {OUT_OF_SYNC: "true"}}})
+        for slot, pod in pods.all.items():
+            if not is_deleting(pod) and (is_marked(pod) or slot not in pods.wanted):
+                yield delete(POD, pod)
+        kinds = (POD_GROUP, *self._plugin_kinds) if stopped else (POD_GROUP,) if status.restarts_whole_job else ()
+        for kind in kinds:
+            if kind is not VOLUME_CLAIM:  # a Job's output outlives its pods
+                yield from (delete(kind, obj) for obj in self._owned(kind) if not is_deleting(obj))
+
+    def create(self, job: VolcanoJob, plugins: JobPlugins, cautious: bool) -> Iterator[Write]:
+        """First what the pods need, then their PodGroup, and the pods once that is admitted."""
+        needs = [write for wanted in (*new_claims(job), *plugins.objects) for write in self._keep(wanted)]
+        yield from needs
+        if any(write.verb == "create" for write in needs):
+            return
+        spec = group_spec(job, self._store)
+        if not self.group:
+            annotations = {key: text for key, text in annotations_of(self._obj).items() if "kubectl." not in key}
+            fields = {"metadata": {"labels": dict(labels_of(self._obj)), "annotations": annotations}, "spec": spec}
+            yield create(POD_GROUP, owned(self._obj, POD_GROUP, f"{job.name}-{job.uid}", fields), may_exist=True)
+            return
+        admitted = status_of(self.group).get("phase", "Pending") != "Pending"
+        old = {name: value for name, value in spec_of(self.group).items() if value}
+        if admitted and "queue" in old:
+            spec["queue"] = old["queue"]
+        if changes := difference(old, spec):
+            yield patch(POD_GROUP, self.group, {"spec": changes})
+        elif admitted:
+            factory = PodFactory(self._obj, job, plugins, self.group["metadata"]["name"], self._scheduler)
+            # After a refusal, one pod finds out whether the others would be refused too.
+            for task, number in islice(self._missing(job), 1 if cautious else _PODS_AT_ONCE):
+                yield create(POD, factory.make(task, number))
+
+    def _missing(self, job: VolcanoJob) -> Iterator[tuple[JobTask, int]]:
+        for task in job.tasks:
+            missing = [number for number in range(task.replicas) if Slot(task.name, number) not in self._pods.all]
+            if missing and self._may_start(job, task):
+                yield from ((task, number) for number in missing)
+
+    def _may_start(self, job: VolcanoJob, task: JobTask) -> bool:
+        if not (task.depends_on and task.depends_on.name):
+            return True
+        awaited = (other for other in job.tasks if other.name in task.depends_on.name)
+        ready = (
+            sum(map(is_ready, self._pods.of_task(other.name).values())) >= other.min_available for other in awaited
+        )
+        return any(ready) if task.depends_on.iteration == "any" else all(ready)
+
+    def _keep(self, wanted: JobObject) -> Iterator[Write]:
+        """Only the digest of the content is compared, so the store need not hold the data of Secrets."""
+        existing = self._get(wanted.kind, wanted.name)
+        stamp = digest(wanted.fields)
+        fields = _merged(wanted.fields, {"metadata": {"annotations": {_DIGEST: stamp}}})
+        owners = job_uid_of(existing) if existing else ()
+        if not existing or owners not in ((), (self._obj["metadata"]["uid"],)):
+            # The object of an earlier Job of this name is about to go; until then this is refused, and retried.
+            yield create(wanted.kind, owned(self._obj, wanted.kind, wanted.name, _merged(wanted.initial(), fields)))
+        elif owners and wanted.fields and annotations_of(existing).get(_DIGEST) != stamp:
+            yield patch(wanted.kind, existing, fields)
+
+    def _get(self, kind: Kind, name: str) -> Object | None:
+        return self._store.get(kind, f"{self._obj['metadata']['namespace']}/{name}")
+
+    def _owned(self, kind: Kind) -> Iterator[Object]:
+        return iter(self._store.index(kind, job_uid_of)[self._obj["metadata"]["uid"]].values())
+
+
+def _merged(base: Object, more: Object) -> Object:
+    both = {name: _merged(base[name], value) for name, value in more.items() if isinstance(base.get(name), dict)}
+    return base | more | both

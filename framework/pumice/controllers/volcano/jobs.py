@@ -1,0 +1,194 @@
+"""The Volcano Job controller.
+
+Each reconcile first drafts the status. If that changed it writes nothing else; only a stored status is acted on.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pumice.controllers.base import Context, Controller, Effect, WakeAt
+from pumice.controllers.volcano.commands import next_command, target_key
+from pumice.controllers.volcano.job_plugins import JobPlugins
+from pumice.controllers.volcano.job_pods import JobPods
+from pumice.controllers.volcano.job_policies import apply_policies
+from pumice.controllers.volcano.job_status import ACTIVE, FINISHED, LAST_COMMAND, JobStatus
+from pumice.controllers.volcano.job_templates import PodFactory
+from pumice.controllers.volcano.job_work import JobWork, job_uid_of
+from pumice.controllers.volcano.queues import is_closed, parent_of
+from pumice.errors import InputError
+from pumice.manifests.kinds import (
+    COMMAND,
+    POD,
+    POD_GROUP,
+    PRIORITY_CLASS,
+    QUEUE,
+    VOLCANO_JOB,
+    VOLUME_CLAIM,
+    Kind,
+    Object,
+)
+from pumice.manifests.meta import controller_of, is_deleting, key_of, spec_of, status_of
+from pumice.manifests.volcano_jobs import JOB_ACTIONS, VolcanoJob
+from pumice.manifests.writes import Event, Outcome, Write, delete, difference, patch
+from pumice.model.values import parse_time
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Reading:
+    """A Job's spec, read once for as long as it stays the same."""
+
+    source: object
+    job: VolcanoJob | None = None
+    plugins: JobPlugins | None = None
+    problem: str = ""
+    refused: tuple[Kind, str, str] | None = None
+    """The kind and key of an object that the API server would not create, and its answer."""
+
+
+def _depends_on(job: Object) -> list[str]:
+    """For an index: the queue and the claims that a Job may be waiting for."""
+    volumes = spec_of(job).get("volumes")
+    return [f"queue {spec_of(job).get('queue') or 'default'}"] + [f"claims {job['metadata']['namespace']}"] * bool(
+        volumes
+    )
+
+
+class Jobs(Controller[str]):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        classes = context.conf.job_plugins.values()
+        self._plugin_kinds = tuple(dict.fromkeys(kind for cls in classes for kind in getattr(cls, "creates", ())))
+        managed = (POD, POD_GROUP, *self._plugin_kinds)
+        self.kinds = tuple(dict.fromkeys((VOLCANO_JOB, COMMAND, QUEUE, PRIORITY_CLASS, VOLUME_CLAIM, *managed)))
+        self.needs = (
+            *((kind, verb) for kind in managed for verb in ("create", "patch", "delete")),
+            *((VOLCANO_JOB, "patch status"), (VOLCANO_JOB, "delete"), (COMMAND, "delete"), (VOLUME_CLAIM, "create")),
+        )
+        self._readings: dict[str, _Reading] = {}
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        obj = new or old
+        assert obj
+        if kind is VOLCANO_JOB:
+            return (key_of(obj),)
+        if kind is COMMAND:
+            return target_key(obj, VOLCANO_JOB)
+        if kind is QUEUE:
+            if old and new and (is_closed(old), parent_of(old)) == (is_closed(new), parent_of(new)):
+                return ()
+            queues = (key_of(obj), *parent_of(obj), *parent_of(old or obj))
+            return [key for queue in queues for key in self.store.index(VOLCANO_JOB, _depends_on)[f"queue {queue}"]]
+        if job_uid_of(obj) and (owner := controller_of(obj)):
+            return (f"{obj['metadata']['namespace']}/{owner['name']}",)
+        if kind is VOLUME_CLAIM and not (old and new):
+            return list(self.store.index(VOLCANO_JOB, _depends_on)[f"claims {obj['metadata']['namespace']}"])
+        return ()
+
+    def reconcile(self, key: str, now: float) -> Iterator[Effect]:
+        obj = self.store.get(VOLCANO_JOB, key)
+        if not obj or is_deleting(obj):
+            self._readings.pop(key, None)
+            return
+        reading = self._read(key, obj)
+        job, old = reading.job, status_of(obj)
+        pods = JobPods(obj["metadata"]["name"], job, self.store.index(POD, job_uid_of)[obj["metadata"]["uid"]].values())
+        work = JobWork(self.context, obj, pods, self._plugin_kinds)
+        status = JobStatus(obj, now)
+
+        command = next_command(self.store, VOLCANO_JOB, key)
+        if command and status.notes.get(LAST_COMMAND) != command["metadata"]["uid"]:
+            self._obey(obj, command, status)
+        elif job and status.phase in ACTIVE and not status.restarts_whole_job:
+            findings = apply_policies(job, old, pods, work.group, now)
+            status.follow(findings, job)
+            if findings.wake_at is not None:
+                yield WakeAt(findings.wake_at)
+        status.advance(job, pods, work.group)
+        blocked = self._explain(reading, work, status)
+        work.note_resources(status, job, reading.plugins)
+
+        if changes := difference({name: value for name, value in old.items() if value}, status.result()):
+            warnings = [] if old else _warnings(reading)
+            events = [*status.events, *(Event(obj, "Ignored", text, warning=True) for text in warnings)]
+            yield patch(VOLCANO_JOB, obj, {"status": changes}, unchanged=True, events=events)
+            return
+        if command:
+            yield delete(COMMAND, command)
+        yield from work.remove(status)
+        if job and reading.plugins and status.phase in ("Pending", "Running") and not blocked:
+            yield from work.create(job, reading.plugins, cautious=reading.refused is not None)
+        ttl = spec_of(obj).get("ttlSecondsAfterFinished")
+        if status.phase in FINISHED and isinstance(ttl, int):
+            expires = parse_time(status.state.get("lastTransitionTime")) + ttl
+            yield WakeAt(expires) if expires > now else delete(VOLCANO_JOB, obj)
+
+    def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
+        reading = self._readings.get(key)
+        if reading and not reading.refused and write.verb == "create" and outcome.status in (400, 403, 409, 413, 422):
+            message = f"cannot create {write.kind.name} {write.name}: {outcome.message}"
+            reading.refused = write.kind, f"{write.namespace}/{write.name}", message
+        return ()
+
+    def subject(self, key: str) -> Object | None:
+        return self.store.get(VOLCANO_JOB, key)
+
+    def _read(self, key: str, obj: Object) -> _Reading:
+        source = obj["metadata"]["uid"], spec_of(obj)
+        reading = self._readings.get(key)
+        if not reading or reading.source != source:
+            reading = self._readings[key] = _Reading(source)
+            try:
+                job = VolcanoJob(obj)
+                plugins = JobPlugins(job, self.context.conf.job_plugins)
+                rehearsal = PodFactory(obj, job, plugins, group="", scheduler="")
+                for task in job.tasks:
+                    if task.replicas:
+                        rehearsal.make(task, 0)
+                reading.job, reading.plugins = job, plugins
+            except InputError as error:
+                reading.problem = str(error)
+            except Exception as error:
+                _log.exception("a job plugin failed on %s", key)
+                reading.problem = f"spec.plugins: a job plugin failed: {error!r}"
+        return reading
+
+    def _obey(self, obj: Object, command: Object, status: JobStatus) -> None:
+        action, phase = str(command.get("action")), status.phase
+        status.notes[LAST_COMMAND] = command["metadata"]["uid"]
+        cause = str(command.get("message") or f"asked for by Command {command['metadata']['name']}")
+        if action not in JOB_ACTIONS:
+            problem = f"unknown action {action!r}; use one of {', '.join(JOB_ACTIONS)}"
+        elif not status.act(action, "CommandIssued", cause):
+            problem = f"{action} has no effect on a Job that is {phase}"
+        else:
+            return
+        status.events.append(Event(obj, "CommandIssued", problem, warning=True))
+
+    def _explain(self, reading: _Reading, work: JobWork, status: JobStatus) -> bool:
+        """Put what holds the Job back in its status. True if nothing is to be created meanwhile."""
+        if reading.refused and self.store.get(*reading.refused[:2]):
+            reading.refused = None
+        if status.phase in ACTIVE and not reading.job:
+            status.explain("Refused", reading.problem)
+        elif reading.job and status.phase in ("Pending", "Running"):
+            if obstacle := work.obstacle(reading.job):
+                status.explain(*obstacle)
+                return True
+            if reading.refused:
+                status.explain("FailedCreate", reading.refused[2])
+            else:
+                status.explain(*work.deadlock(reading.job))
+        return False
+
+
+def _warnings(reading: _Reading) -> list[str]:
+    """What the spec asks for that has no effect."""
+    tasks = enumerate(reading.job.tasks if reading.job else ())
+    return (reading.plugins.warnings if reading.plugins else []) + [
+        f"spec.tasks[{index}].topologyPolicy has no effect: Pumice does not place by NUMA node"
+        for index, task in tasks
+        if task.topology_policy not in ("", "none")
+    ]

@@ -1,0 +1,219 @@
+"""A Volcano Job, with the defaults and checks that Volcano leaves to its webhook.
+
+Defaults are filled in as the Job is read and never written back, so the stored spec stays the user's own.
+"""
+
+import graphlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from pumice.errors import InputError, did_you_mean
+from pumice.manifests.kinds import Object
+from pumice.manifests.meta import spec_of, status_of, typed
+from pumice.manifests.pods import read_task
+from pumice.model.values import parse_duration
+
+MAX_PODS = 10_000
+MAX_TASKS = 100
+DEFAULT_RETRIES = 3
+EVENTS = ("*", "PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "Unknown", "JobUpdated")
+JOB_ACTIONS = ("AbortJob", "RestartJob", "TerminateJob", "CompleteJob", "ResumeJob")
+PART_ACTIONS = ("RestartTask", "RestartPartition", "RestartPod")
+
+_LONGEST_NAME = 63
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_Count = Annotated[int, Meta(ge=0)]
+_Positive = Annotated[int, Meta(ge=1)]
+
+
+class Policy(Struct, rename="camel"):
+    action: str = ""
+    event: str = ""
+    events: tuple[str, ...] = ()
+    exit_code: int | None = None
+    timeout: str = ""
+
+    @property
+    def all_events(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (*self.events, self.event))))
+
+
+class _Network(Struct, rename="camel", omit_defaults=True):
+    mode: Literal["hard", "soft"] | None = None
+    highest_tier_allowed: _Count | None = None
+    highest_tier_name: str = ""
+
+    def __post_init__(self) -> None:
+        self.mode = self.mode or "hard"
+        if self.highest_tier_allowed is not None and self.highest_tier_name:
+            raise ValueError("give highestTierAllowed or highestTierName, not both")
+
+
+class _Partitions(Struct, rename="camel"):
+    total_partitions: _Positive
+    partition_size: _Positive
+    min_partitions: _Count = 0
+    network_topology: _Network | None = None
+
+
+class _DependsOn(Struct):
+    name: tuple[str, ...] = ()
+    iteration: Literal["", "any", "all"] = "all"
+
+
+class _Volume(Struct, rename="camel"):
+    mount_path: Annotated[str, Meta(min_length=1)]
+    volume_claim_name: str = ""
+    volume_claim: dict[str, Any] | None = None
+
+
+class JobTask(Struct, rename="camel"):
+    """One role of a Volcano Job: `replicas` pods of one template."""
+
+    name: str = ""
+    replicas: _Count = 0
+    min_available: _Count = -1
+    max_retry: int = 0
+    template: dict[str, Any] = {}
+    policies: tuple[Policy, ...] = ()
+    depends_on: _DependsOn | None = None
+    partition_policy: _Partitions | None = None
+    topology_policy: str = ""
+
+
+class _Spec(Struct, rename="camel"):
+    tasks: tuple[JobTask, ...] = ()
+    scheduler_name: str = ""
+    queue: str = ""
+    priority_class_name: str = ""
+    min_available: _Count = 0
+    min_success: _Positive | None = None
+    policies: tuple[Policy, ...] = ()
+    plugins: dict[str, tuple[str, ...] | None] = {}
+    volumes: tuple[_Volume, ...] = ()
+    network_topology: _Network | None = None
+
+
+class VolcanoJob:
+    """A Job that passed the checks. Job plugins read it and never change it."""
+
+    def __init__(self, obj: Object) -> None:
+        meta = obj["metadata"]
+        self.name: str = meta["name"]
+        self.namespace: str = meta["namespace"]
+        self.uid: str = meta["uid"]
+        self.spec = typed(spec_of(obj), _Spec, "spec")
+        self.tasks = self.spec.tasks
+        self.replicas = sum(task.replicas for task in self.tasks)
+        for index, task in enumerate(self.tasks):
+            task.name = task.name or f"default{index}"
+            task.max_retry = task.max_retry or DEFAULT_RETRIES
+            if task.min_available < 0:
+                parts = task.partition_policy
+                task.min_available = (parts.min_partitions * parts.partition_size if parts else 0) or task.replicas
+        self.tasks_min_available = sum(task.min_available for task in self.tasks)
+        # The default is fixed when the Job is first seen, so that scaling up adds surplus and breaks no gang.
+        first_default = status_of(obj).get("minAvailable") or MAX_PODS
+        self.min_available: int = self.spec.min_available or min(self.tasks_min_available, first_default)
+        _check(self)
+
+    def task(self, name: str) -> JobTask | None:
+        return next((task for task in self.tasks if task.name == name), None)
+
+    def pod_name(self, task: JobTask, index: int) -> str:
+        return f"{self.name}-{task.name}-{index}"
+
+    def hosts(self, task: JobTask) -> list[str]:
+        """The DNS name of each of the task's pods under the `svc` plugin; just one if the template fixes it."""
+        spec = spec_of(task.template)
+        names = [spec.get("hostname") or self.pod_name(task, index) for index in range(task.replicas)]
+        return [f"{name}.{spec.get('subdomain') or self.name}" for name in dict.fromkeys(names)]
+
+
+def _require(holds: object, place: str, problem: str) -> None:
+    if not holds:
+        raise InputError(f"{place}: {problem}")
+
+
+def _require_unique(values: Iterable[object], place: str, what: str) -> None:
+    for value, count in Counter(values).items():
+        _require(count == 1, place, f"{what} {value!r} appears {count} times; keep one")
+
+
+def _check(job: VolcanoJob) -> None:
+    _require(job.tasks, "spec.tasks", "a Job needs at least one task")
+    _require(len(job.tasks) <= MAX_TASKS, "spec.tasks", f"{len(job.tasks)} tasks are over the limit of {MAX_TASKS}")
+    _require(job.replicas <= MAX_PODS, "spec.tasks", f"{job.replicas} replicas are over the limit of {MAX_PODS}")
+    _require_unique((task.name for task in job.tasks), "spec.tasks", "the name")
+    for index, task in enumerate(job.tasks):
+        _check_task(job, task, f"spec.tasks[{index}]")
+    too_many = f"{job.min_available} is more than the {job.replicas} replicas of all tasks"
+    _require(job.min_available <= job.replicas, "spec.minAvailable", too_many)
+    _check_policies(job.spec.policies, "spec.policies")
+    _require_unique((volume.mount_path for volume in job.spec.volumes), "spec.volumes", "mountPath")
+    for index, volume in enumerate(job.spec.volumes):
+        named, described = bool(volume.volume_claim_name), volume.volume_claim is not None
+        named_by_volcano = volume.volume_claim_name.startswith(f"{job.name}-pvc-")
+        problem = "give either volumeClaimName, for an existing claim, or volumeClaim, for a new one"
+        _require(named != described or named_by_volcano, f"spec.volumes[{index}]", problem)
+    try:
+        graphlib.TopologicalSorter({task.name: task.depends_on.name for task in job.tasks if task.depends_on}).prepare()
+    except graphlib.CycleError as error:
+        raise InputError(f"spec.tasks: dependsOn forms a cycle: {' -> '.join(reversed(error.args[1]))}") from None
+
+
+def _check_task(job: VolcanoJob, task: JobTask, place: str) -> None:
+    _require(_DNS_LABEL.fullmatch(task.name), f"{place}.name", "use only lower-case letters, digits and '-'")
+    longest = job.pod_name(task, max(task.replicas - 1, 0))
+    too_long = f"the pod name {longest!r} has over {_LONGEST_NAME} characters; shorten the Job's or the task's name"
+    _require(len(longest) <= _LONGEST_NAME, place, too_long)
+    if parts := task.partition_policy:
+        total, least = parts.total_partitions * parts.partition_size, parts.min_partitions * parts.partition_size
+        _require(task.replicas == total, f"{place}.replicas", f"must be totalPartitions × partitionSize, {total}")
+        problem = f"must be minPartitions × partitionSize, {least}"
+        _require(least in (0, task.min_available), f"{place}.minAvailable", problem)
+    too_many = f"{task.min_available} is more than the task's {task.replicas} replicas"
+    _require(task.min_available <= task.replicas, f"{place}.minAvailable", too_many)
+    _check_policies(task.policies, f"{place}.policies")
+    for name in task.depends_on.name if task.depends_on else ():
+        if not job.task(name):
+            hint = did_you_mean(name, (other.name for other in job.tasks))
+            raise InputError(f"{place}.dependsOn: there is no task {name!r}{hint}")
+    template = typed(task.template, _Template, f"{place}.template")
+    _require(template.spec.get("containers"), f"{place}.template.spec.containers", "a pod needs a container")
+    meta = {"name": longest, "namespace": job.namespace, "uid": ""}
+    read_task({"metadata": meta, "spec": template.spec}, f"{place}.template.spec")
+
+
+class _TemplateMeta(Struct):
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class _Template(Struct):
+    metadata: _TemplateMeta | None = None
+    spec: dict[str, Any] = {}
+
+
+def _check_policies(policies: tuple[Policy, ...], place: str) -> None:
+    for index, policy in enumerate(policies):
+        here = f"{place}[{index}]"
+        _require(bool(policy.all_events) != (policy.exit_code is not None), here, "give either an event or an exitCode")
+        _require(policy.exit_code != 0, f"{here}.exitCode", "0 is no failure; use the event TaskCompleted")
+        words = [("event", event, EVENTS) for event in policy.all_events]
+        for what, word, known in (*words, ("action", policy.action, JOB_ACTIONS + PART_ACTIONS)):
+            if word not in known:
+                hint = did_you_mean(word, known) or f"; use one of {', '.join(known)}"
+                raise InputError(f"{here}: unknown {what} {word!r}{hint}")
+        try:
+            parse_duration(policy.timeout or "0")
+        except InputError as error:
+            raise InputError(f"{here}.timeout: {error}") from None
+    events = [event for policy in policies for event in policy.all_events]
+    _require_unique(events, place, "the event")
+    _require_unique((policy.exit_code for policy in policies if policy.exit_code), place, "exitCode")
+    _require("*" not in events or len(events) == 1, place, "'*' covers every event; remove the others")
