@@ -10,9 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from pumice.controllers.volcano.job_plugins import JobHooks
 from pumice.errors import InputError, did_you_mean
 from pumice.loading import folder
 from pumice.loading.field import show
+from pumice.session.hooks import implementations
 
 PLUGINS, ACTIONS = "pumice.plugins", "pumice.actions"
 JOB_PLUGINS, JOB_KINDS = "pumice.job_plugins", "pumice.job_kinds"
@@ -26,16 +28,15 @@ class UnavailableError(InputError):
     """It is not installed, which --ignore-unknown-plugins forgives."""
 
 
-def hooks_of(cls: type[Any]) -> list[str]:
-    """The names of the hooks that a class implements."""
-    marks = ((name, getattr(member, "pumice_impl", None)) for name, member in inspect.getmembers(cls, callable))
-    return list(dict.fromkeys(mark.get("specname") or name for name, mark in marks if isinstance(mark, dict)))
+def hooks_of(extension: object) -> list[str]:
+    """The names of the hooks that a class or module implements."""
+    return list(dict.fromkeys(hook for hook, _, _ in implementations(extension)))
 
 
 def group_of(cls: type[Any]) -> str | None:
     """What sort of extension a class is, if any."""
-    if hooks_of(cls):
-        return PLUGINS
+    if hooks := hooks_of(cls):
+        return JOB_PLUGINS if any(hook in vars(JobHooks) for hook in hooks) else PLUGINS
     return ACTIONS if callable(getattr(cls, "run", None)) else None
 
 
@@ -52,14 +53,14 @@ def load_extensions(group: str, warnings: list[str] | None = None) -> dict[str, 
     loaded = {}
     for name in installed(group):
         try:
-            loaded[name] = _load_installed(group, name)
+            loaded[name] = load_installed(group, name)
         except InputError as error:
             if warnings is not None:
                 warnings.append(f"{error}; it is left out")
     return loaded
 
 
-def _load_installed(group: str, name: str) -> Any:
+def load_installed(group: str, name: str) -> Any:
     point, *rivals = installed(group)[name]
     what = f"{NOUNS.get(group, group)} {name!r}"
     if rivals:
@@ -110,8 +111,10 @@ class Catalog:
     def names(self, group: str) -> list[str]:
         return sorted({*installed(group), *self._extra, *self.in_folder(group)})
 
-    def in_folder(self, group: str) -> dict[str, type[Any]]:
+    def in_folder(self, group: str) -> dict[str, Any]:
         """A file's only class of this sort has the file's name; several are each `file:Class`."""
+        if group == JOB_KINDS:
+            return {name: module for name, module in self.modules.items() if "job_kinds" in hooks_of(module)}
         found = {}
         for name in self.modules:
             classes = self._classes(name, group)
@@ -142,7 +145,7 @@ class Catalog:
         if classes:
             return classes[0]
         if name in installed(group):
-            return _load_installed(group, name)
+            return load_installed(group, name)
         if file in self.modules:
             needs = "a `run(self, session)` method" if group == ACTIONS else "a method marked @hookimpl"
             raise InputError(f"{self.modules[file].__file__} holds no {NOUNS[group]}; give a class there {needs}")

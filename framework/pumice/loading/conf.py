@@ -22,10 +22,12 @@ from pumice.loading.catalog import (
     PLUGINS,
     Catalog,
     UnavailableError,
+    hooks_of,
     load_extensions,
 )
 from pumice.loading.field import Field, show
 from pumice.session.conf import Conf, Entry
+from pumice.session.hooks import check_plugin
 from pumice.session.hookspecs import FLAGS, VICTIM_FLAGS
 
 MAX_CONF_BYTES = 2**20
@@ -117,7 +119,7 @@ def _find_conf(text: str, source: str) -> Field:
     (conf,) = confs
     if not isinstance(conf.value, str):
         return conf  # the `|` was forgotten, which changes nothing about the meaning
-    line = conf.document.place(*conf.path).rpartition(":")[2]
+    line = conf.place.rpartition(":")[2]
     lines = re.split(r"\r\n|\r|\n", text)
     if line.isdigit() and re.search(r":\s+\|[-+0-9]*\s*(#.*)?$", "".join(lines[int(line) - 1 : int(line)])):
         first, *others = _roots("\n" * int(line) + conf.value, source)  # keeps the file's line numbers
@@ -263,6 +265,10 @@ def check_class(group: str, cls: type[Any], name: str) -> None:
         raise InputError(f"{what} {fix}")
     if group == ACTIONS and not _accepts(getattr(cls, "run", None), 2):
         raise InputError(f"{what} needs a method `run(self, session)`")
+    if group == PLUGINS:
+        check_plugin(cls, name)
+        if not hooks_of(cls):
+            raise InputError(f"{what} has no method marked @hookimpl, so it would never be called")
 
 
 def _accepts(function: Any, count: int) -> bool:
@@ -273,3 +279,11 @@ def _accepts(function: Any, count: int) -> bool:
     except ValueError:  # a built-in class without a signature
         return True
     return True
+
+
+def served_entry(cls: type[Any], name: str, arguments: Mapping[str, Any]) -> Entry:
+    """A plugin whose arguments come over the network or the command line. `enableHierarchy` may be among them."""
+    given = {key: value for key, value in arguments.items() if key != HIERARCHY}
+    item = Field({"arguments": given, HIERARCHY: arguments.get(HIERARCHY)}, None, [])
+    _flags(item)
+    return Entry(name, cls, read_arguments(cls, item.get("arguments"), f"plugin {name!r}", item.get(HIERARCHY)))

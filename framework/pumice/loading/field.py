@@ -23,7 +23,8 @@ def show(value: object) -> str:
 @dataclass(frozen=True)
 class Field:
     value: Any
-    document: Document
+    document: Document | None
+    """None for a value that was in no file."""
     warnings: list[str]
     """Shared by all fields of one conf."""
     path: tuple[str | int, ...] = ()
@@ -52,7 +53,14 @@ class Field:
 
     def warn(self, message: str) -> None:
         if len(self.warnings) < MAX_WARNINGS:
-            self.warnings.append(f"{self.document.place(*self.path)}: {message}")
+            self.warnings.append(self._placed(message))
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.document.place(*self.path)}: {message}")
+        return InputError(self._placed(message))
+
+    @property
+    def place(self) -> str:
+        return self.document.place(*self.path) if self.document else ""
+
+    def _placed(self, message: str) -> str:
+        return f"{self.place}: {message}" if self.document else message

@@ -1,0 +1,220 @@
+"""A server's copy of the scheduler's model, in the very classes that a plugin gets in process."""
+
+import copy
+from typing import Any, NoReturn
+
+import msgspec
+import numpy as np
+
+from pumice.api import Job, NetworkLimit, PluginError, Queue, SubGroupPolicy, Taint, Task
+from pumice.manifests.pods import frozen, read_task
+from pumice.model.cluster import Cluster
+from pumice.model.node import IntArray, Node, NodeTable
+from pumice.model.resources import FrozenMap
+from pumice.remote import wire
+from pumice.remote.v1 import plugin_pb2 as pb
+
+_STATES = {number: state for state, number in wire.STATES.items()}
+_TOPOLOGY = msgspec.json.Decoder(tuple[NetworkLimit | None, tuple[SubGroupPolicy, ...]])
+
+
+class _Total:
+    """An attribute that trials change. Reading it is counted like reading a node's usage."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        instance.table.usage_reads += 1
+        return instance.__dict__[self._name]
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        instance.__dict__[self._name] = value
+
+
+def _watched(cls: type, table: NodeTable, *totals: str) -> Any:
+    return type(cls.__name__, (cls,), {"table": table, **{name: _Total() for name in totals}})
+
+
+class _Workload:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise PluginError("over gRPC, job.workload says only whether the job is a Workload")
+
+
+def _plain(mapping: Any) -> dict[str, Any]:
+    """A protobuf map has no order of its own."""
+    return {key: mapping[key] for key in sorted(mapping)}
+
+
+class Mirror:
+    def __init__(self) -> None:
+        self.cluster = cluster = Cluster()
+        self._table = table = cluster.nodes
+        self._job_class = _watched(Job, table, "tasks", "pending", "allocated", "seated", "members", "members_by")
+        self._queue_class = _watched(Queue, table, "allocated", "requested")
+        self.fresh: set[str] = set()
+        self._nodes: dict[int, Node] = {}
+        self._ids: dict[str, int] = {}
+        self._jobs: dict[str, Job] = {}
+        self._queues: dict[str, Queue] = {}
+        self._queue_specs: dict[Queue, pb.Queue] = {}
+        cluster.root = self._queue(wire.queue_id(cluster.root))
+
+    def rows(self, ids: list[int]) -> IntArray:
+        nodes = self._nodes
+        return np.array([nodes[id].row for id in ids], np.int64)
+
+    def node(self, name: str) -> Node:
+        return self._table.node(name)
+
+    def job(self, message: pb.Job) -> Job:
+        return self._put_job(message) if message.name else self._jobs[message.id]
+
+    def task(self, message: pb.Task) -> Task:
+        """One that a request spells out is not part of the cluster."""
+        return self._read_task(message) if message.name else self.cluster.tasks[message.uid]
+
+    def queue(self, message: pb.Queue) -> Queue:
+        queue, parent = self._queue(message.id), self._queue(message.parent) if message.parent else None
+        queue.allocated, queue.requested = _plain(message.allocated), _plain(message.requested)
+        message.ClearField("allocated")
+        message.ClearField("requested")
+        if self._queue_specs.get(queue) != message:
+            self._queue_specs[queue] = copy.copy(message)
+            self.cluster.queue_edits += 1
+            for name in wire.QUEUE_FIELDS:
+                setattr(queue, name, getattr(message, name))
+            for name in wire.QUEUE_MAPS:
+                setattr(queue, name, _plain(getattr(message, name)))
+            queue.affinity = msgspec.json.decode(message.affinity or b"null")
+        if parent is not queue.parent:
+            self._move_queue(queue, parent)
+        return queue
+
+    def apply(self, state: pb.State) -> None:
+        cluster = self.cluster
+        for id in state.removed_nodes:
+            self._remove_node(id)
+        for node in state.nodes:
+            self._put_node(node)
+        for uid in state.removed_tasks:
+            self._remove_task(uid)
+        for name in state.removed_jobs:
+            self._remove_job(name)
+        for job in state.jobs:
+            self._put_job(job)
+        for message in state.tasks:
+            self._put_task(self._read_task(message))
+        for move in state.moves:
+            task = cluster.tasks[move.uid]
+            task.started_at = move.started_at
+            cluster.move(task, _STATES[move.state], self.node(move.node) if move.node else None)
+        for name in state.removed_queues:
+            self._move_queue(queue := self._queues.pop(name), None)
+            self._queue_specs.pop(queue, None)
+            cluster.forget_queue(queue)
+            cluster.queue_edits += 1
+        for described in state.queues:
+            self.queue(described)
+        self.fresh.update(state.fresh_tasks)
+        self.fresh.difference_update(state.stale_tasks)
+        for usage in state.usage:
+            self._set_free(self._nodes[usage.node], usage.free)
+
+    def _put_node(self, message: pb.Node) -> None:
+        if message.id in self._nodes and self._nodes[message.id].name != message.name:
+            self._remove_node(message.id)
+        node = self._nodes[message.id] = self.node(message.name)
+        self._ids[node.name] = message.id
+        node.labels, node.annotations = FrozenMap(_plain(message.labels)), FrozenMap(_plain(message.annotations))
+        node.taints = tuple(Taint(taint.key, taint.effect, taint.value) for taint in message.taints)  # type: ignore[arg-type]
+        node.unschedulable, node.images = message.unschedulable, _plain(message.images)
+        self._table.update(node, _plain(message.allocatable), exists=True)
+
+    def _remove_node(self, id: int) -> None:
+        node = self._nodes.pop(id)
+        if self._ids.get(node.name) == id:  # or else it has already come back under another id
+            del self._ids[node.name]
+            self._table.update(node, {}, exists=False)
+
+    def _set_free(self, node: Node, free: Any) -> None:
+        """Usually the tasks have added up to this already; room that is held for a gang comes only this way."""
+        cells, row = self._table.free.cells, node.row
+        gaps = {name: gap for name in free if (gap := free[name] - (cells[name][row] if name in cells else 0))}
+        if gaps:
+            self._table.free.add(row, gaps, 1, 0)
+            self._table.touch(row)
+
+    def _read_task(self, message: pb.Task) -> Task:
+        if message.pod:
+            task = read_task(msgspec.json.decode(message.pod))
+        else:
+            task = Task(message.uid, message.namespace, message.name, frozen(_plain(message.request)))
+            task.labels, task.annotations = frozen(_plain(message.labels)), frozen(_plain(message.annotations))
+        for name in wire.TASK_FIELDS:
+            setattr(task, name, getattr(message, name))
+        task.subgroup = tuple(message.subgroup) or None
+        task.job, task.state = self._jobs.get(message.job), _STATES[message.state]
+        task.node = self.node(message.node) if message.node else None
+        return task
+
+    def _put_task(self, task: Task) -> None:
+        """A plugin may hold on to a task, so an edit keeps the object."""
+        if old := self.cluster.tasks.get(task.uid):
+            self.cluster.remove_task(old)
+            for name in Task.__slots__:
+                setattr(old, name, getattr(task, name))
+        self.cluster.add_task(old or task)
+
+    def _remove_task(self, uid: str) -> None:
+        task = self.cluster.tasks[uid]
+        self.cluster.remove_task(task)
+        if task.node:
+            self._table.release(task.node)
+
+    def _put_job(self, message: pb.Job) -> Job:
+        queue, job = self._queue(message.queue), self._jobs.get(message.id)
+        if job is None:
+            job = self._jobs[message.id] = self._job_class(message.namespace, message.name, queue)
+            job.priority = message.priority
+            self.cluster.attach(job)
+            if message.is_workload:
+                job.workload = _Workload()
+            else:
+                self.cluster.jobs[job.key] = job
+        if (job.queue, job.priority) != (queue, message.priority):
+            with self.cluster.editing(job):
+                job.queue, job.priority = queue, message.priority
+        for name in wire.JOB_FIELDS:
+            setattr(job, name, getattr(message, name))
+        for name in wire.JOB_MAPS:
+            setattr(job, name, frozen(_plain(getattr(message, name))))
+        job.waiting_since = message.waiting_since
+        job.network, job.subgroups = _TOPOLOGY.decode(message.topology) if message.topology else (None, ())
+        self.cluster.touch(job)
+        return job
+
+    def _remove_job(self, name: str) -> None:
+        job = self._jobs.pop(name)
+        self.cluster.detach(job)
+        if not job.workload:
+            del self.cluster.jobs[job.key]
+
+    def _queue(self, id: str) -> Queue:
+        if id not in self._queues:
+            kind, _, name = id.partition("/")
+            self._queues[id] = self._queue_class(name, kind)
+            if kind == "Queue":
+                self.cluster.queues[name] = self._queues[id]
+        return self._queues[id]
+
+    def _move_queue(self, queue: Queue, parent: Queue | None) -> None:
+        if parent and queue in parent.path:  # Two queues are trading places, and the other's turn is yet to come.
+            self._move_queue(parent, None)
+        if queue.parent:
+            queue.parent.children.remove(queue)
+        queue.parent, queue.parent_name = parent, parent.name if parent else ""
+        if parent:
+            parent.children = sorted([*parent.children, queue], key=lambda child: child.name)
+        for below in queue.walk():
+            below.path = (below, *(below.parent.path if below.parent else ()))

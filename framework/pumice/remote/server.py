@@ -1,0 +1,127 @@
+"""`pumice plugins serve`: an ordinary plugin behind the gRPC protocol."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import grpc
+import msgspec
+from grpc_health.v1 import health, health_pb2_grpc
+
+from pumice.api import InputError
+from pumice.remote import wire
+from pumice.remote.guest import SERVED_HOOKS, Guest
+from pumice.remote.link import read_pem
+from pumice.remote.v1 import plugin_pb2 as pb
+from pumice.remote.v1.plugin_pb2_grpc import PluginServicer, add_PluginServicer_to_server
+from pumice.session.conf import Entry
+from pumice.session.hooks import implementations
+
+_SESSIONS_KEPT = 8
+_log = logging.getLogger(__name__)
+
+EntryMaker = Callable[[Mapping[str, Any]], Entry]
+"""From the arguments that a scheduler sends. It raises InputError for wrong ones."""
+
+
+@dataclass(frozen=True)
+class Tls:
+    cert_file: Path
+    key_file: Path
+    client_ca_file: Path | None = None
+    """If set, clients need a certificate that it signed."""
+
+
+def check_servable(cls: type[Any], name: str) -> None:
+    if others := [hook for hook, _, _ in implementations(cls) if hook not in SERVED_HOOKS]:
+        raise InputError(f"plugin {name!r} has the hook {others[0]}, which gRPC does not carry; run it in process")
+
+
+class _Servicer(PluginServicer):
+    """Each scheduler session has a plugin of its own. Plugins are not thread-safe, so one call runs at a time."""
+
+    def __init__(self, make_entry: EntryMaker) -> None:
+        self._make_entry = make_entry
+        self._guests: dict[str, Guest] = {}
+        self._lock = threading.Lock()
+
+    def Handshake(self, request: pb.HandshakeRequest, context: grpc.ServicerContext) -> pb.HandshakeResponse:
+        with self._lock:
+            self._drop(request.replaces)
+            if not context.is_active():
+                context.abort(grpc.StatusCode.CANCELLED, "the scheduler has given up")
+            try:
+                guest = Guest(self._make_entry(msgspec.json.decode(request.arguments_json or "{}", type=dict)))
+            except (InputError, msgspec.DecodeError) as error:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            self._guests[request.session] = guest
+            if len(self._guests) > _SESSIONS_KEPT:
+                self._drop(next(iter(self._guests)))
+            return guest.offer()
+
+    def Judge(self, request: pb.JudgeRequest, context: grpc.ServicerContext) -> Any:
+        return self._serve(Guest.judge, request, context)
+
+    def Ask(self, request: pb.AskRequest, context: grpc.ServicerContext) -> Any:
+        return self._serve(Guest.ask, request, context)
+
+    def Notify(self, request: pb.NotifyRequest, context: grpc.ServicerContext) -> Any:
+        return self._serve(Guest.notify, request, context)
+
+    def Close(self, request: pb.CloseRequest, context: grpc.ServicerContext) -> pb.CloseResponse:
+        with self._lock:
+            self._drop(request.session)
+        return pb.CloseResponse()
+
+    def close(self) -> None:
+        with self._lock:
+            for session in list(self._guests):
+                self._drop(session)
+
+    def _serve(self, method: Callable[[Guest, Any], Any], request: Any, context: grpc.ServicerContext) -> Any:
+        with self._lock:
+            guest = self._guests.pop(request.state.session, None)
+            if guest is None:
+                context.abort(grpc.StatusCode.FAILED_PRECONDITION, "unknown session; shake hands first")
+            self._guests[request.state.session] = guest  # the most recently used comes last
+            return method(guest, request)
+
+    def _drop(self, session: str) -> None:
+        if guest := self._guests.pop(session, None):
+            try:
+                guest.close()
+            except Exception:
+                _log.exception("the plugin raised in close")
+
+
+class Server:
+    """It listens from the moment it is made. `address` is HOST:PORT, where port 0 takes a free one, or unix:PATH."""
+
+    def __init__(self, make_entry: EntryMaker, address: str, tls: Tls | None = None) -> None:
+        self._servicer = _Servicer(make_entry)
+        self._health = health.HealthServicer()
+        self._server = server = grpc.server(ThreadPoolExecutor(4), options=[*wire.LIMITS, ("grpc.so_reuseport", 0)])
+        add_PluginServicer_to_server(self._servicer, server)  # type: ignore[no-untyped-call]
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        try:
+            port = server.add_secure_port(address, _credentials(tls)) if tls else server.add_insecure_port(address)
+        except RuntimeError:
+            causes = "is it taken or misspelt" + (", or do the certificate and key not match" if tls else "")
+            raise InputError(f"cannot listen on {address!r}: {causes}? Write HOST:PORT or unix:PATH") from None
+        self.address = address if address.startswith("unix") else f"{address.rpartition(':')[0] or address}:{port}"
+        server.start()
+
+    def stop(self, grace: float | None = None) -> None:
+        self._health.enter_graceful_shutdown()
+        self._server.stop(grace).wait()
+        self._servicer.close()
+
+
+def _credentials(tls: Tls) -> grpc.ServerCredentials:
+    pair = read_pem(tls.key_file) or b"", read_pem(tls.cert_file) or b""
+    authority = read_pem(tls.client_ca_file)
+    return grpc.ssl_server_credentials([pair], authority, require_client_auth=authority is not None)

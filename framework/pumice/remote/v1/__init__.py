@@ -1,0 +1,1 @@
+"""Generated from protos/pumice/remote/v1 by protos/generate.sh."""
