@@ -1,0 +1,81 @@
+from pumice.manifests.kinds import POD
+from tests.integrations.objects import K, conditions, flavor, job, pod, pods, queues, replicated, said, workloads
+
+
+def test_pods_wait_for_quota_and_keep_to_their_flavor(team):
+    team.node("spot", labels={"pool": "spot"}, taints=[{"key": "spot", "effect": "NoExecute"}])
+    team.apply(flavor(nodeLabels={"pool": "spot"}, tolerations=[{"key": "spot", "operator": "Exists"}]))
+    run = team.apply(pod("first", 3), pod("second", 3)).settle()
+    assert run.nodes == {"first": {"spot": 1}, "second": {}}
+    assert "nodeSelector" not in team.get("first", "Pod")["spec"], "the API server would refuse that"
+    team.simulation.api.set_status(POD, team.get("first", "Pod"), {"phase": "Succeeded"})
+    assert team.settle().running == {"second"}
+
+
+def test_a_preempted_pod_is_deleted(team):
+    team.apply(pod("low", 4)).settle()
+    run = team.apply(job("urgent", 2, rank="high")).settle()
+    assert (run.running, run.evicted) == ({"urgent"}, {"low"})
+    assert [each["metadata"]["ownerReferences"][0]["name"] for each in workloads(team)] == ["urgent"]
+
+
+def test_a_group_waits_until_it_is_complete_and_fits(team):
+    assert not team.apply(pod("leader", 1, "g", 3), pod("w0", 2, "g", 3)).settle().running and not workloads(team)
+    assert not team.apply(pod("w1", 2, "g", 3)).settle().running
+    (workload,) = workloads(team)
+    assert workload["metadata"]["name"] == "g"
+    assert sorted(each["count"] for each in workload["spec"]["podSets"]) == [1, 2]
+    assert team.apply(*queues(cpu=5)).settle().running == {"leader", "w0", "w1"}
+
+
+def test_a_group_replaces_failed_pods_drops_surplus_and_finishes(team):
+    api = team.simulation.api
+    team.apply(pod("a", 2, "g"), pod("b", 2, "g")).settle()
+    api.set_status(POD, team.get("b", "Pod"), {"phase": "Failed"})
+    run = team.apply(job("next", 2), pod("c", 2, "g"), pod("d", 2, "g")).settle()
+    assert run.running == {"a", "c"} and said(run, "ExcessPodDeleted")
+    for name in "ac":
+        api.set_status(POD, team.get(name, "Pod"), {"phase": "Succeeded"})
+    assert team.settle().running == {"next"}
+    assert conditions(workloads(team)[0])["Finished"] == ("True", "Succeeded")
+
+
+def test_a_group_that_disagrees_on_its_size_gets_an_event(team):
+    run = team.apply(pod("a", 1, "g", 2), pod("b", 1, "g", 3)).settle()
+    assert not run.running and "not '2' and '3'" in said(run, "Invalid")[0]
+
+
+def test_each_pod_of_a_deployment_waits_on_its_own(team):
+    assert team.apply(replicated("Deployment", "web", 6)).settle().pods["web"] == 4
+    run = team.apply(job("urgent", 3, rank="high")).settle()
+    assert (run.pods, run.lost) == ({"web": 1, "urgent": 3}, {"web": 3})
+    team.delete("web", "Deployment").settle()
+    assert len(workloads(team)) == 1
+
+
+def test_a_stateful_set_waits_as_one(team):
+    assert not team.apply(replicated("StatefulSet", "db", 5)).settle().running
+    assert team.apply(replicated("StatefulSet", "db", 3)).settle().pods["db"] == 3
+    assert team.apply(replicated("StatefulSet", "db", 4)).settle().pods["db"] == 4
+    assert team.apply(job("urgent", 1, rank="high")).settle().running == {"urgent"}
+    assert team.delete("urgent", "Job").settle().pods["db"] == 4
+    team.apply(replicated("StatefulSet", "db", 0)).settle()
+    assert not workloads(team)
+
+
+def test_a_pod_of_another_scheduler_is_told_why_it_is_not_held(team):
+    run = team.apply(pod("free", 9, scheduler="default-scheduler")).settle()
+    (message,) = said(run, "NotHeldForQuota")
+    assert run.running == {"free"} and "schedulerName: pumice" in message and not workloads(team)
+
+
+def test_a_pod_that_kueue_gated_is_taken_over(team):
+    team.node("spot", labels={"pool": "spot"}).apply(flavor(nodeLabels={"pool": "spot"}))
+    gated = pod("old", scheduler="default-scheduler", schedulingGates=[{"name": f"{K}admission"}])
+    gated["metadata"] |= {
+        "finalizers": [f"{K}managed"],
+        "labels": gated["metadata"]["labels"] | {f"{K}managed": "true"},
+    }
+    assert team.apply(gated).settle().nodes["old"] == {"spot": 1}
+    team.delete("old", "Pod").settle()
+    assert not pods(team) and not workloads(team)
