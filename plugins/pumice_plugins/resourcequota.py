@@ -25,9 +25,9 @@ class ResourceQuota:
     """Admit a job only if its namespace's ResourceQuotas leave room for its `minResources`."""
 
     watches = (kinds.RESOURCE_QUOTA, kinds.POD_GROUP)
-    treats_alike = True
 
     def __init__(self) -> None:
+        self.treats_alike = True
         self._quotas: dict[str, list[Object]] | None = None
         """By namespace."""
         self._promised: dict[str, Counter[str]] | None = None
@@ -39,6 +39,11 @@ class ResourceQuota:
             self._quotas = None
         if kind is kinds.RESOURCE_QUOTA or (kind is kinds.POD_GROUP and not new and self._quotas):
             session.wake(ADMISSION)
+
+    @hookimpl
+    def session_open(self, session: Session) -> None:
+        # Jobs that look alike to the scheduler may differ in what only a quota counts.
+        self.treats_alike = not self._quotas_by_namespace(session)
 
     @hookimpl
     def session_close(self) -> None:
