@@ -1,0 +1,64 @@
+"""`pumice check`."""
+
+import sys
+
+import click
+
+from pumice.cli import looking
+from pumice.cli.common import output_option, warn
+from pumice.cli.looking import count, text
+from pumice.errors import InputError
+from pumice.inspect.sources import Source
+from pumice.inspect.traps import Finding, check_cluster, check_conf
+from pumice.inspect.world import Present, World
+
+
+@click.command("check")
+@looking.files_option
+@looking.conf_option
+@click.option("--conf-only", is_flag=True, help="Check --scheduler-conf alone, with no cluster.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("-n", "--namespace", help="Of jobs and LocalQueues, report only this namespace's.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Report on every namespace, as is the default.")
+@output_option
+@looking.with_source
+def command(
+    source: Source, conf_only: bool, strict: bool, namespace: str | None, all_namespaces: bool, output: str
+) -> None:
+    """Look for errors and traps in a conf, its queues and the jobs that wait in them.
+
+    The exit status is 1 if an error is found, and 2 if the input cannot be read.
+    """
+    world = _read(source, conf_only)
+    findings = [*check_conf(world.conf), *(Finding("warning", "Input", "input", each) for each in world.warnings)]
+    if world.steps:
+        findings += check_cluster(Present(world))
+    if namespace and not all_namespaces:
+        findings = [each for each in findings if "/" not in each.subject or f" {namespace}/" in each.subject]
+    findings.sort(key=lambda each: each.severity)
+    errors = sum(each.severity == "error" for each in findings)
+    if output == "json":
+        looking.answer_in_json(world, {"findings": findings})
+    else:
+        rows = looking.table("", "", "")
+        for each in findings:
+            severity = text(each.severity, "red" if each.severity == "error" else "yellow")
+            rows.add_row(severity, text(each.subject, "bold"), text(each.message))
+        summary = f"{count(errors, 'error')}, {count(len(findings) - errors, 'warning')}."
+        looking.show([*([rows, "", summary] if findings else ["Nothing is wrong."]), looking.footer(world)])
+    sys.exit(int(bool(errors or (strict and findings))))
+
+
+def _read(source: Source, conf_only: bool) -> World:
+    if not conf_only and (source.files or source.kubeconfig or source.context or not source.scheduler_conf):
+        return source.read()
+    alone = World(
+        [], source.load_conf(source.scheduler_conf), "no cluster", str(source.scheduler_conf or "the default conf")
+    )
+    if conf_only:
+        return alone
+    try:
+        return source.read()
+    except InputError as error:
+        warn(f"only the conf is checked: {error}")
+        return alone

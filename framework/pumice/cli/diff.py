@@ -1,0 +1,85 @@
+"""`pumice diff`."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.console import RenderableType
+
+from pumice.cli import looking
+from pumice.cli.common import output_option, warn
+from pumice.cli.looking import count, text
+from pumice.errors import InputError
+from pumice.inspect.difference import Difference, difference
+from pumice.inspect.sources import Source
+from pumice.inspect.world import Present
+from pumice.simulator import read_manifests
+
+_SIGNS = {"starts": ("+", "green"), "evicted": ("-", "red"), "stops": ("-", "red"), "waits": ("~", "yellow")}
+_CONF = click.Path(path_type=Path)
+
+
+@click.command("diff")
+@click.option("-f", "--filename", "changes", multiple=True, type=looking.PATH, metavar="PATH", help="Manifests to try.")
+@click.option("--scheduler-conf", "new_conf", type=_CONF, metavar="FILE", help="A conf to try.")
+@click.option("--snapshot", "files", multiple=True, type=looking.PATH, metavar="PATH", help="In place of the cluster.")
+@click.option(
+    "--current-conf", "scheduler_conf", type=_CONF, metavar="FILE", help="The conf of today, if it is not found."
+)
+@click.option("-n", "--namespace", help="List only this namespace's jobs, and put manifests without one in it.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="List every job, as is the default.")
+@output_option
+@looking.with_source
+def command(
+    source: Source,
+    changes: Sequence[Path],
+    new_conf: Path | None,
+    namespace: str | None,
+    all_namespaces: bool,
+    output: str,
+) -> None:
+    """Show what new manifests or a new conf would start and evict. Nothing is changed in the cluster.
+
+    The exit status is 0 if no job is affected, 1 if any is, and 2 after an error.
+    """
+    if not (changes or new_conf):
+        raise InputError("there is nothing to try; give manifests with -f, or a conf with --scheduler-conf")
+    steps = [read_manifests(path, warn) for path in changes]
+    conf = source.load_conf(new_conf) if new_conf else None
+    looking.warn_of(conf.warnings if conf else ())
+    world = looking.read(source)
+    for manifest in (manifest for step in steps for manifest in step):
+        manifest.obj["metadata"].setdefault("namespace", namespace or world.namespace or "default")
+    present = Present(world)
+    known = set(present.decided().warnings)
+    found = difference(present, steps, conf)
+    looking.warn_of(warning for warning in present.warnings if warning not in known)
+    if namespace and not all_namespaces:
+        found.jobs = [job for job in found.jobs if job.job.startswith(f"{namespace}/")]
+    if output == "json":
+        looking.answer_in_json(world, found)
+    else:
+        looking.show([*_lines(found), looking.footer(world)])
+    sys.exit(int(bool(found.jobs) or not found.settled))
+
+
+def _lines(found: Difference) -> list[RenderableType]:
+    unsettled = [] if found.settled else [text("After this change the scheduler does not come to rest.", "red")]
+    if not found.jobs:
+        return [*unsettled] or ["No job would start or be evicted."]
+    rows = looking.table("JOB", "QUEUE", "EFFECT", ">RUNNING", "WHY")
+    for job in sorted(found.jobs, key=lambda job: job.effect):
+        sign, style = _SIGNS[job.effect]
+        effect = (
+            f"loses {count(job.after.evicted - job.before.evicted, 'pod')}" if job.effect == "evicted" else job.effect
+        )
+        names = text(f"{sign} {job.kind} {job.job}", style), text(job.queue or "-"), text(effect, style)
+        rows.add_row(*names, f"{job.before.running:,} → {job.after.running:,}", text(job.why))
+    tally = Counter[str](job.effect for job in found.jobs)
+    verbs = {"starts": "start", "evicted": "lose pods to evictions", "stops": "stop", "waits": "wait"}
+    summary = ", ".join(
+        f"{count(tally[effect], 'job')} would {verb}" for effect, verb in verbs.items() if tally[effect]
+    )
+    return [rows, "", f"{summary}.", *unsettled]

@@ -1,0 +1,162 @@
+"""`pumice explain`."""
+
+from collections.abc import Iterator
+
+import click
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from pumice.cli import looking
+from pumice.cli.common import output_option
+from pumice.cli.looking import amount, amount_of, count, some, text
+from pumice.inspect.evictions import Loss
+from pumice.inspect.explanation import Explanation, explain
+from pumice.inspect.lookup import find_job
+from pumice.inspect.sources import Source
+from pumice.inspect.world import Present
+from pumice.model.resources import describe
+from pumice.model.values import format_duration
+
+_MOST_HOLDERS = 5
+_STATES = {
+    "Waiting": "is waiting",
+    "Partial": "is running in part",
+    "Running": "is running",
+    "Admitted": "has its quota",
+    "Finished": "has finished",
+    "Idle": "has nothing to run",
+    "Gone": "is gone",
+}
+
+
+@click.command("explain")
+@click.argument("job")
+@looking.namespace_option
+@looking.all_namespaces_option
+@looking.files_option
+@looking.conf_option
+@click.option("--no-suggestions", is_flag=True, help="Try no changes in the simulator.")
+@output_option
+@looking.with_source
+def command(
+    source: Source, job: str, namespace: str | None, all_namespaces: bool, no_suggestions: bool, output: str
+) -> None:
+    """Say why a job waits or was evicted, and what would let it start.
+
+    JOB is NAME or KIND/NAME. A pod, a PodGroup or a Workload stands for the job that it is part of. Nothing is changed
+    in the cluster.
+    """
+    world = looking.read(source)
+    present = Present(world)
+    key = find_job(present, job, None if all_namespaces else namespace or world.namespace)
+    answer = explain(present, key, suggest=not no_suggestions)
+    if output == "json":
+        looking.answer_in_json(world, answer)
+        return
+    sections = Table.grid(padding=(1, 2))
+    sections.add_column(style="bold", no_wrap=True)
+    sections.add_column(overflow="fold")
+    for title, parts in _sections(answer, world.has_run_times):
+        if parts:
+            sections.add_row(title, Group(*(text(part) if isinstance(part, str) else part for part in parts)))
+    looking.show([_headline(answer), "", *([sections, ""] if sections.rows else ()), looking.footer(world)])
+
+
+def _headline(answer: Explanation) -> Text:
+    state = text(_STATES[answer.state], looking.STATE_STYLES.get(answer.state, ""))
+    facts = [f"queue {answer.queue}"] if answer.queue else []
+    facts += [f"priority {answer.priority}"] if answer.priority is not None else []
+    facts += [f"{count(answer.running, 'pod')} running", f"{answer.pending:,} waiting"]
+    return Text.assemble(text(f"{answer.kind} {answer.job} ", "bold"), state, text(f": {', '.join(facts)}."))
+
+
+def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, list[RenderableType]]]:
+    if answer.imminent:
+        yield (
+            "Next",
+            [f"Pumice would now {answer.imminent}.", "If that does not happen, see that a scheduler is running."],
+        )
+    if cause := answer.cause:
+        why = text(_sentence(cause.message), "bold")
+        why.append_text(text(f" ({cause.plugin})" if cause.plugin else "", "not bold dim"))
+        yield "Why", [why, *["It could not start even if nothing else ran."] * cause.permanent]
+    elif answer.nodes:
+        yield "Nodes", [some((f"{name} ({count(pods, 'pod')})" for name, pods in answer.nodes.items()), 8)]
+    yield "Evicted", [_loss(loss) for loss in answer.evicted]
+    yield "Pods", list(_gang(answer))
+    if answer.ruled_out:
+        nodes = looking.table("", "")
+        for why_not, number in sorted(answer.ruled_out.items(), key=lambda item: -item[1]):
+            nodes.add_row(f"{number:,} of {answer.node_count:,}", text(why_not))
+        yield "Nodes ruled out", [nodes]
+    yield "Quota", list(_quota(answer))
+    yield "Held by", list(_holders(answer))
+    if line := answer.line:
+        place = f"Place {line.place:,} of {line.length:,} in queue {line.queue}"
+        more = f" and {line.place - 1 - len(line.ahead):,} more" if line.place - 1 > len(line.ahead) else ""
+        behind = f", behind {', '.join(line.ahead)}{more}" if line.ahead else ""
+        yield "In line", [f"{place}{behind}.{' The queue is StrictFIFO: nobody passes the first.' * line.strict}"]
+    yield "Cannot evict", [f"{action}: {why.message}" for action, why in answer.cannot_evict.items()]
+    yield "What would help", list(_suggestions(answer))
+    if answer.starts_in_seconds is not None:
+        yield "Should start", [f"In about {format_duration(answer.starts_in_seconds)}, if no other job arrives."]
+    elif has_run_times and answer.tried:
+        yield "Should start", ["Not known: it waits for more than the jobs whose run time is given."]
+
+
+def _loss(loss: Loss) -> str:
+    when = "" if loss.seconds_ago is None else f" ({format_duration(loss.seconds_ago)} ago)"
+    named = loss.claimant is None or loss.claimant in loss.message
+    return _sentence(f"{loss.message}{'' if named else f', for {loss.claimant}'}{when}")
+
+
+def _sentence(message: str) -> str:
+    return f"{message[:1].upper()}{message[1:]}".rstrip(".") + "."
+
+
+def _gang(answer: Explanation) -> Iterator[RenderableType]:
+    if answer.gang and answer.gang[1] > 1:
+        yield f"{answer.gang[0]:,} of the {answer.gang[1]:,} pods that must start together fit."
+    for role in answer.roles:
+        pods = f"{count(role.needed, 'pod')} of {describe(role.request)}" if role.request else count(role.needed, "pod")
+        pods += f" (with an overhead of {describe(role.overhead)})" if role.overhead else ""
+        room = f"; the nodes that it may use have room for {role.room:,}" if role.room < role.needed else ""
+        room += f", and would for only {role.most:,} if empty" if 0 < role.most < role.needed else ""
+        yield f"{f'Role {role.name}' if len(answer.roles) > 1 else 'It'} needs {pods}{room}."
+
+
+def _quota(answer: Explanation) -> Iterator[RenderableType]:
+    if answer.quotas:
+        rows = looking.table("QUEUE", "RESOURCE", ">USED", ">WANTED", ">SHARE", ">LIMIT", "")
+        for quota in answer.quotas:
+            each = quota.amounts
+            figures = (amount(each.resource, value) for value in (each.used, quota.wanted, each.share, each.limit))
+            beyond = each.share is not None and each.used + quota.wanted > each.share
+            note = text("short", "red") if quota.blocks else text("would be above its share" * beyond, "dim")
+            name = f"{each.resource} ({each.flavor})" if each.flavor else each.resource
+            rows.add_row(text(f"{quota.kind} {quota.queue}"), text(name), *figures, note)
+        yield rows
+    for queue, key, idle in answer.kept_back:
+        yield f"{queue} keeps {amount_of(key, idle)} idle, which its lendingLimit does not lend."
+
+
+def _holders(answer: Explanation) -> Iterator[RenderableType]:
+    if answer.holders:
+        rows = looking.table("", "", "")
+        for holder in answer.holders[:_MOST_HOLDERS]:
+            where = f"queue {holder.queue}" if holder.queue else ""
+            name = "itself" if holder.job == answer.job else holder.job or "other schedulers' pods"
+            rows.add_row(text(amount_of(answer.short_of, holder.amount)), text(name), text(where, "dim"))
+        yield rows
+    if len(answer.holders) > _MOST_HOLDERS:
+        yield "and others"
+
+
+def _suggestions(answer: Explanation) -> Iterator[RenderableType]:
+    for suggestion in answer.suggestions:
+        losses = some(f"{count(pods, 'pod')} of {job}" for job, pods in suggestion.evicts.items())
+        outcome = f"starts {count(suggestion.starts, 'pod')}, evicts {losses or 'nothing'}"
+        yield Text.assemble("• ", text(suggestion.change), text(f" ({outcome})", "dim"))
+    if answer.tried and not answer.suggestions:
+        yield f"No single change did, of {answer.tried} tried in the simulator."

@@ -1,0 +1,69 @@
+"""`pumice jobs`."""
+
+from dataclasses import asdict, replace
+
+import click
+
+from pumice.cli import looking
+from pumice.cli.common import output_option
+from pumice.cli.looking import text
+from pumice.errors import did_you_mean
+from pumice.inspect.sources import Source
+from pumice.inspect.world import Present
+from pumice.simulator import JobResult
+
+
+@click.command("jobs")
+@looking.namespace_option
+@looking.all_namespaces_option
+@click.option("-q", "--queue", help="Only the jobs of this queue.")
+@click.option("--waiting", is_flag=True, help="Only the jobs with pods that wait.")
+@looking.files_option
+@looking.conf_option
+@output_option
+@looking.with_source
+def command(
+    source: Source, namespace: str | None, all_namespaces: bool, queue: str | None, waiting: bool, output: str
+) -> None:
+    """List jobs and their states, with the reason of each that waits."""
+    world = looking.read(source)
+    namespace = None if all_namespaces else namespace or world.namespace
+    every = _jobs(Present(world))
+    jobs = {
+        key: job
+        for key, job in sorted(every.items())
+        if namespace in (None, key.partition("/")[0]) and queue in (None, job.queue) and (job.reason or not waiting)
+    }
+    if output == "json":
+        looking.answer_in_json(world, {"jobs": {key: asdict(job) for key, job in jobs.items()}})
+    elif jobs:
+        rows = looking.table(
+            *["NAMESPACE"] * (not namespace), "NAME", "QUEUE", "STATE", ">RUNNING", ">WAITING", "REASON"
+        )
+        for key, job in jobs.items():
+            home, _, name = key.partition("/")
+            names = [*[home] * (not namespace), f"{job.kind.lower()}/{name}", job.queue or "-"]
+            state = text(job.state, looking.STATE_STYLES.get(job.state, ""))
+            rows.add_row(*map(text, names), state, f"{job.running:,}", f"{job.pending:,}", text(job.reason))
+        looking.show([rows, "", looking.footer(world)])
+    else:
+        hint = did_you_mean(queue, {job.queue for job in every.values()} - {queue}) if queue else ""
+        looking.show([text(f"No such jobs{f' in namespace {namespace}' if namespace else ''}{hint or '.'}")])
+
+
+def _jobs(present: Present) -> dict[str, JobResult]:
+    """As found, with the reasons that a cycle of the scheduler gives. Other schedulers' pods are not jobs."""
+    found = {
+        key: job
+        for key, job in present.jobs.items()
+        if job.state != "Gone" and (job.queue or not present.world.is_saved)
+    }
+    decided = present.decided().jobs
+    return {
+        key: replace(
+            job, reason=present.readable(decided[key].reason) or "Pumice would start it now" * bool(job.pending)
+        )
+        if job.pending or job.reason
+        else job
+        for key, job in found.items()
+    }

@@ -1,0 +1,141 @@
+"""`pumice queues`."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+import click
+from rich.text import Text
+
+from pumice.cli import looking
+from pumice.cli.common import console, output_option, warn
+from pumice.cli.looking import amount, text
+from pumice.errors import InputError, did_you_mean
+from pumice.inspect.queues import Amounts, QueueView, queue_tree
+from pumice.inspect.sources import Source
+from pumice.inspect.world import Present, World
+
+_BAR = 20
+_LEGEND = "█ used  ▓ borrowed  ▒ unused guarantee  ░ unused share  · room up to the limit"
+
+
+@click.command("queues")
+@click.argument("name", required=False)
+@click.option("-w", "--watch", is_flag=True, help="Print the tree again whenever it changes.")
+@click.option("--interval", type=click.FloatRange(0.1, 3600), default=2, help="Seconds between looks, with --watch.")
+@looking.namespace_option
+@looking.all_namespaces_option
+@looking.files_option
+@looking.conf_option
+@output_option
+@looking.with_source
+def command(
+    source: Source,
+    name: str | None,
+    watch: bool,
+    interval: float,
+    namespace: str | None,
+    all_namespaces: bool,
+    output: str,
+) -> None:
+    """Show the queue tree, or the part below NAME, with use against guarantee, share and limit.
+
+    Queues belong to no namespace. With -n, only that namespace's waiting jobs are listed.
+    """
+    if watch and any(str(path) == "-" for path in source.files):
+        raise InputError("--watch cannot read standard input again; name a file")
+    only = None if all_namespaces else namespace
+    world = looking.read(source)
+    _print(world, shown := _tree(world, name, only), output)
+    problem = ""
+    with contextlib.suppress(KeyboardInterrupt):
+        while watch:
+            time.sleep(interval)
+            try:
+                tree, problem = _tree(world := source.read(), name, only), ""
+            except InputError as error:
+                if problem != (problem := str(error)):
+                    warn(problem)
+                continue
+            if tree != shown:
+                console().clear() if output == "table" and console().is_terminal else click.echo()
+                _print(world, shown := tree, output)
+
+
+def _tree(world: World, name: str | None, namespace: str | None) -> list[QueueView]:
+    tree = queue_tree(Present(world))
+    every = [view for _, _, view in _walk(tree)]
+    for view in every if namespace else ():
+        view.waiting = [key for key in view.waiting if key.startswith(f"{namespace}/")]
+    if name is None:
+        return tree
+    name = name.rpartition("/")[2]
+    if not (chosen := [view for view in every if view.name == name]):
+        raise InputError(f"there is no queue {name[:80]!r}{did_you_mean(name, [view.name for view in every])}")
+    return chosen
+
+
+def _walk(views: Sequence[QueueView], indent: str | None = None) -> Iterator[tuple[str, str, QueueView]]:
+    """Each queue, with the branches to draw on its first line and on its others."""
+    for view in views:
+        last = view is views[-1]
+        first, rest = (
+            ("", "") if indent is None else (indent + ("└─ " if last else "├─ "), indent + ("   " if last else "│  "))
+        )
+        yield first, rest + "│" * bool(view.children), view
+        yield from _walk(view.children, rest)
+
+
+def _print(world: World, tree: list[QueueView], output: str) -> None:
+    if output == "json":
+        looking.answer_in_json(world, {"queues": tree})
+        return
+    rows = looking.table("QUEUE", "RESOURCE", "", ">USED", ">GUARANTEE", ">SHARE", ">LIMIT", "")
+    for first, rest, view in _walk(tree):
+        title = Text.assemble(
+            (first, "dim"), text(view.name, "bold"), (f" {view.kind}" * (view.kind != "Queue"), "dim")
+        )
+        for index, each in enumerate(view.resources or [None]):
+            notes = [] if index else list(_notes(view))
+            cells: list[Text | str] = [""] * 6
+            if each:
+                figures = (amount(each.resource, n) for n in (each.used, each.guarantee, each.share, each.limit))
+                cells = [
+                    text(f"{each.resource} ({each.flavor})" if each.flavor else each.resource),
+                    _bar(each),
+                    *figures,
+                ]
+                notes[:0] = _loan(each)
+            rows.add_row(Text(rest, "dim") if index else title, *cells, Text("; ").join(notes))
+    looking.show([rows, "", Text(_LEGEND, "dim"), looking.footer(world)])
+
+
+def _notes(view: QueueView) -> Iterator[Text]:
+    if view.state:
+        yield text(view.state, "red")
+    if view.waiting:
+        names = "" if view.children else ": " + looking.some((key.partition("/")[2] for key in view.waiting), 2)
+        yield text(f"{len(view.waiting):,} waiting{names}", "yellow")
+
+
+def _loan(each: Amounts) -> list[Text]:
+    lenders = [f"{amount(each.resource, lent)} from {name}" for name, lent in each.borrowed_from.items()]
+    if rest := each.borrowed - sum(each.borrowed_from.values()):
+        lenders.append(f"{amount(each.resource, rest)}{' more' * bool(lenders)}")
+    return [text(f"borrows {looking.some(lenders)}", "magenta")] if each.borrowed else []
+
+
+def _bar(each: Amounts) -> Text:
+    share = each.used if each.share is None else each.share
+    guarantee, limit = each.guarantee or 0, each.limit or 0
+    whole = max(each.used, share, guarantee, limit, 1)
+    bar = Text()
+    for end, cell, style in (
+        (min(each.used, share), "█", "green"),
+        (each.used, "▓", "magenta"),
+        (guarantee, "▒", "cyan"),
+        (share, "░", "dim"),
+        (limit, "·", "dim"),
+    ):
+        bar.append(cell * (max(round(_BAR * end / whole), end > 0) - len(bar)), style)
+    return bar

@@ -1,0 +1,78 @@
+"""What the commands read from a live cluster. They only get and list."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from pumice.cluster.client import ApiError, Client, path_of
+from pumice.cluster.credentials import Login
+from pumice.cluster.reading import describe, read_objects
+from pumice.inspect.evictions import EVICTION_EVENTS
+from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
+from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, Kind, Object
+
+_Read = TypeVar("_Read")
+_VOLCANOS_USUAL = ConfAddress("volcano-system", "volcano-scheduler-configmap")
+
+
+class Reader:
+    def __init__(self, kubeconfig: str | None, context: str | None, warnings: list[str]) -> None:
+        self._login = Login(kubeconfig, context)
+        self._warnings = warnings
+        self.server = self._login.load().server
+        self._deployments = self._list([DEPLOYMENT])
+
+    def objects(self, kinds: Iterable[Kind]) -> list[Object]:
+        """Every object of these kinds, the oldest first, and the events that tell of evictions."""
+        objects = [*self._deployments, *self._list(kind for kind in kinds if kind is not DEPLOYMENT)]
+        objects.sort(key=lambda obj: obj["metadata"].get("creationTimestamp", ""))
+        return objects + (self._if_allowed("events", _eviction_events) or [])
+
+    def find_scheduler(self, *, with_conf: bool) -> Scheduler:
+        scheduler, address = find_running(self._deployments) or (Scheduler(), _VOLCANOS_USUAL)
+        if not (address and with_conf):
+            return scheduler
+        path = path_of(CONFIG_MAP, "v1", address.namespace, address.name)
+        source = f"configmap/{address.namespace}/{address.name}"
+        data = (self._if_allowed(source, lambda client: client.get(path)) or {}).get("data") or {}
+        key = address.key or next((key for key in data if key.endswith(".conf")), "")
+        return replace(scheduler, conf=data[key], conf_source=source) if key in data else scheduler
+
+    def namespace(self) -> str:
+        """That of the kubeconfig's context."""
+        from kubernetes.config import ConfigException, list_kube_config_contexts
+
+        path = self._login.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        try:
+            contexts, current = list_kube_config_contexts(os.fspath(path))
+        except ConfigException:
+            return "default"
+        chosen = next((each for each in contexts if each["name"] == self._login.context), current)
+        return str(chosen["context"].get("namespace") or "default")
+
+    def _list(self, kinds: Iterable[Kind]) -> list[Object]:
+        lists = read_objects(kinds, self._login.kubeconfig, self._login.context)
+        return [obj for objects in lists.values() for obj in objects]
+
+    def _if_allowed(self, what: str, read: Callable[[Client], Awaitable[_Read]]) -> _Read | None:
+        """For what an answer can do without."""
+
+        async def connected() -> _Read:
+            async with Client(self._login) as client:
+                return await read(client)
+
+        try:
+            return asyncio.run(connected())
+        except ApiError as error:
+            if error.status != 404:
+                self._warnings.append(describe(error, self.server, what))
+            return None
+
+
+async def _eviction_events(client: Client) -> list[Object]:
+    lists = [
+        await client.list_all(path_of(EVENT, "v1"), {"fieldSelector": f"reason={each}"}) for each in EVICTION_EVENTS
+    ]
+    return [{"apiVersion": "v1", "kind": EVENT.name, **event} for events, _ in lists for event in events]

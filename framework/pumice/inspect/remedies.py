@@ -1,0 +1,323 @@
+"""Changes that might let a job start. These are only guesses; `explain` keeps those that work in the simulator."""
+
+import copy
+import difflib
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from pumice.inspect.shortage import Shortage
+from pumice.loading import parse_conf
+from pumice.manifests import kinds
+from pumice.manifests.kinds import Kind, Object
+from pumice.manifests.kueue.names import QUEUE_NAME
+from pumice.manifests.meta import controller_of, controller_reference, key_of, spec_of
+from pumice.model.node import Node
+from pumice.model.queue import Queue, unpair
+from pumice.model.quota import QuotaQueue
+from pumice.model.resources import PODS, describe, quantity
+from pumice.model.task import Task
+from pumice.session.conf import Conf
+from pumice.simulator import Simulation
+
+Change = Callable[[Simulation], object]
+
+_HOSTNAME = "kubernetes.io/hostname"
+_MOST_NEW_NODES = 2000
+_MOST_HOLDERS = 3
+
+
+@dataclass(frozen=True)
+class Remedy:
+    text: str
+    changes: list[Change]
+
+
+def remedies(shortage: Shortage) -> Iterator[list[Remedy]]:
+    """Each list has stronger and stronger forms of one idea."""
+    ideas = _Ideas(shortage)
+    queue = shortage.job.queue
+    kinds_of_idea = (
+        ideas.kueue_queue(queue) if isinstance(queue, QuotaQueue) else ideas.volcano_queue(queue),
+        ideas.pod_rules(),
+        ideas.smaller_gang(),
+        ideas.higher_priority(),
+        ideas.other_queues(),
+    )
+    for remedy in (remedy for kind in kinds_of_idea for remedy in kind):
+        yield [remedy]
+    if isinstance(queue, QuotaQueue) and shortage.for_quota and shortage.keys:
+        line = shortage.line()
+        forms = [list(ideas.more_quota(queue, times)) for times in sorted({1, line.place if line else 1})]
+        yield from map(list, zip(*forms, strict=True))
+    yield list(ideas.more_nodes())
+    yield list(ideas.ending_holders())
+
+
+def _patch(kind: Kind, key: str, changes: Object) -> Change:
+    return lambda simulation: (obj := simulation.api.get(kind, key)) and simulation.api.patch(kind, obj, changes)
+
+
+def _apply(*objects: Object) -> Change:
+    return lambda simulation: simulation.apply(objects)
+
+
+def _new(kind: Kind, name: str, **fields: object) -> Object:
+    return {"apiVersion": kind.api_version(), "kind": kind.name, "metadata": {"name": name}, **fields}
+
+
+class _Ideas:
+    def __init__(self, shortage: Shortage) -> None:
+        self.shortage = shortage
+        self.job = shortage.job
+        self.simulation = shortage.present.simulation
+        self.api = self.simulation.api
+        self.code = shortage.reason.code if shortage.reason else ""
+
+    def volcano_queue(self, queue: Queue) -> Iterator[Remedy]:
+        if not queue.exists:
+            yield Remedy(f"Create the queue {queue.name}", [_apply(_new(kinds.QUEUE, queue.name, spec={"weight": 1}))])
+            return
+        if closed := [each for each in reversed(queue.path) if not each.open]:
+            orders = [
+                _new(kinds.COMMAND, f"open-{each.name}", action="OpenQueue", target=self._target(each))
+                for each in closed
+            ]
+            yield Remedy(f"Open the queue {closed[0].name}", [_apply(*orders)])
+        wanted = self.shortage.wanted
+        for field in ("capability", "deserved"):
+            raised = {}
+            for each in queue.path[:-1] if field == "deserved" else queue.path:
+                stated = getattr(each, field)
+                need = {name: each.allocated.get(name, 0) + amount for name, amount in wanted.items()}
+                short = {name: n for name, n in need.items() if n > stated.get(name, math.inf)}
+                if field == "deserved" and not stated:
+                    short = {name: need[name] for name in self.shortage.keys if name in need}
+                if short:
+                    raised[each] = short
+            if raised:
+                text = " and ".join(f"of queue {each.name} to {describe(short)}" for each, short in raised.items())
+                edits = [
+                    _patch(kinds.QUEUE, each.name, {"spec": {field: _spelt(short)}}) for each, short in raised.items()
+                ]
+                yield Remedy(f"Raise `{field}` {text}", edits)
+        conf = self.simulation.conf
+        if any(entry.name == "proportion" for entry in conf.plugins):
+            weight = {"spec": {"weight": math.ceil(queue.weight * 2)}}
+            text = f"Raise the weight of queue {queue.name} to {weight['spec']['weight']}"
+            yield Remedy(text, [_patch(kinds.QUEUE, queue.name, weight)])
+        for action in ("reclaim", "preempt"):
+            if not any(entry.name.endswith(action) for entry in conf.actions):
+                added = replace(conf, actions=conf.actions + parse_conf(f"actions: {action}").actions)
+                yield Remedy(f"Add the action {action} to the scheduler conf", [_reconfigure(added)])
+
+    def kueue_queue(self, queue: QuotaQueue) -> Iterator[Remedy]:
+        workload, obj = self.job.workload, self.api.get(kinds.CLUSTER_QUEUE, queue.name)
+        if not (workload and obj and self.shortage.for_quota):
+            return
+
+        def setting(text: str, spec: Object) -> Remedy:
+            return Remedy(
+                f"Set {text} on ClusterQueue {queue.name}", [_patch(kinds.CLUSTER_QUEUE, queue.name, {"spec": spec})]
+            )
+
+        if not spec_of(self.api.get(kinds.WORKLOAD, self.job.key) or {}).get("active", True):
+            yield Remedy(
+                "Set `active: true` on its Workload", [_patch(kinds.WORKLOAD, self.job.key, {"spec": {"active": True}})]
+            )
+        if spec_of(self.api.get(kinds.LOCAL_QUEUE, workload.local_queue) or {}).get("stopPolicy", "None") != "None":
+            resume = _patch(kinds.LOCAL_QUEUE, workload.local_queue, {"spec": {"stopPolicy": "None"}})
+            yield Remedy(f"Set `stopPolicy: None` on LocalQueue {workload.local_queue}", [resume])
+        policy = queue.policy
+        if policy.stop != "None":
+            yield setting("`stopPolicy: None`", {"stopPolicy": "None"})
+        if policy.namespaces is None:
+            yield setting("`namespaceSelector: {}`", {"namespaceSelector": {}})
+        if policy.strict:
+            yield setting("`queueingStrategy: BestEffortFIFO`", {"queueingStrategy": "BestEffortFIFO"})
+        if not self.shortage.keys:
+            return
+        if policy.within_cohort != "Any" and queue.parent:
+            yield setting("`reclaimWithinCohort: Any`", {"preemption": {"reclaimWithinCohort": "Any"}})
+        if policy.within_queue == "Never":
+            yield setting(
+                "`withinClusterQueue: LowerPriority`", {"preemption": {"withinClusterQueue": "LowerPriority"}}
+            )
+
+    def more_quota(self, queue: QuotaQueue, times: int) -> Iterator[Remedy]:
+        """Enough for so many jobs like it, since those ahead go first."""
+        shortage = self.shortage
+        numbers = shortage.reason.numbers if shortage.reason else {}
+        flavor = unpair(shortage.keys[0])[0]
+        missing = {}
+        for key in (key for key in shortage.keys if unpair(key)[0] == flavor):
+            held = queue.root.planned.get(key, 0) if f"{key} maximum" in numbers else 0
+            there = numbers.get(f"{key} available", numbers.get(f"{key} maximum", 0) - held)
+            missing[key] = shortage.wanted[key] * times - there
+        edits = [(queue, "nominalQuota", {key: queue.deserved.get(key, 0) + n for key, n in missing.items()})]
+        if isinstance(blocker := shortage.blocker, QuotaQueue) and blocker.parent:
+            limits = blocker.borrowing_limit
+            edits.append(
+                (blocker, "borrowingLimit", {key: limits[key] + n for key, n in missing.items() if key in limits})
+            )
+        for lender, key, idle in shortage.kept_back()[:2]:
+            edits.append((lender, "lendingLimit", {key: lender.lending_limit[key] + min(idle, missing.get(key, idle))}))
+        for node, field, amounts in edits:
+            kind = kinds.COHORT if node.kind == "Cohort" else kinds.CLUSTER_QUEUE
+            groups = copy.deepcopy(spec_of(self.api.get(kind, node.name) or {}).get("resourceGroups") or [])
+            for listed in (listed for group in groups for listed in group["flavors"]):
+                for entry in listed["resources"]:
+                    if (key := f"{listed['name']}:{entry['name']}") in amounts:
+                        entry[field] = quantity(entry["name"], amounts[key])
+            text = ", ".join(
+                f"{describe({unpair(key)[1]: n})} in flavor {unpair(key)[0]}" for key, n in amounts.items()
+            )
+            edit = _patch(kind, node.name, {"spec": {"resourceGroups": groups}})
+            yield Remedy(f"Raise `{field}` of {node.kind} {node.name} to {text}", [edit])
+
+    def pod_rules(self) -> Iterator[Remedy]:
+        if self.code != "NoRoom" or not self.shortage.tasks:
+            return
+        tasks, nodes = self.shortage.tasks, [node for node in self.shortage.cluster.nodes.rows if node.exists]
+        rules = tasks[0].node_rules
+        barriers = (taint for node in nodes for taint in node.taints if taint.effect != "PreferNoSchedule")
+        taints = Counter(taint for taint in barriers if not taint.tolerated_by(rules.tolerations))
+        for taint, _ in taints.most_common(2):
+            if not taint.key.startswith("node.kubernetes.io/"):
+                extra = {"key": taint.key, "operator": "Exists"}
+                edit = self._edit_pods(lambda spec, extra=extra: {"tolerations": [*spec.get("tolerations", ()), extra]})  # type: ignore[misc]
+                yield Remedy(f"Let its pods tolerate the taint {taint.key}", edit)
+        selectors = (spec_of(task.pod).get("nodeSelector") or {} for task in tasks)
+        if text := ", ".join(sorted({f"{key}={value}" for each in selectors for key, value in each.items()})):
+            yield Remedy(
+                f"Remove the nodeSelector of its pods ({text})", self._edit_pods(lambda spec: {"nodeSelector": None})
+            )
+        if cordoned := [node.name for node in nodes if node.unschedulable]:
+            edits = [
+                _patch(kinds.NODE, name, {"spec": {"unschedulable": None, "taints": self._uncordoned(name)}})
+                for name in cordoned
+            ]
+            yield Remedy(
+                f"Uncordon {cordoned[0] if len(cordoned) == 1 else f'the {len(cordoned)} cordoned nodes'}", edits
+            )
+
+    def smaller_gang(self) -> Iterator[Remedy]:
+        job, reason = self.job, self.shortage.reason
+        fit = job.members + (reason.numbers.get("fit") or reason.numbers.get("pods", 0) if reason else 0)
+        if not job.workload and 0 < fit < job.min_member:
+            changes = {"minMember": fit, "minTaskMember": None, "minResources": None}
+            owner = {"minAvailable": fit}
+            if not any(least > fit for least in job.min_roles.values()) and len(job.min_roles) < 2:
+                yield Remedy(f"Lower its minimum from {job.min_member} to {fit} pods", self._edit_group(changes, owner))
+
+    def higher_priority(self) -> Iterator[Remedy]:
+        job = self.job
+        rivals = [
+            other.priority
+            for other in job.queue.all_jobs()
+            if self.shortage.tops.get(other) != self.shortage.tops.get(job)
+        ]
+        if (best := max(rivals, default=job.priority - 1)) < job.priority or not self.code:
+            return
+        text = f"Give it a priority above {best}"
+        if job.workload:
+            yield Remedy(text, [_patch(kinds.WORKLOAD, job.key, {"spec": {"priority": best + 1}})])
+        else:
+            named = {"priorityClassName": "pumice-trial"}
+            new_class = _apply(_new(kinds.PRIORITY_CLASS, "pumice-trial", value=best + 1))
+            yield Remedy(text, [new_class, *self._edit_group(named, named)])
+
+    def other_queues(self) -> Iterator[Remedy]:
+        job = self.job
+        if job.seated or (job.workload and job.admitted):
+            return
+        if job.workload:
+            prefix = f"{job.namespace}/"
+            names = [
+                key
+                for key in self.api.all(kinds.LOCAL_QUEUE)
+                if key.startswith(prefix) and key != job.workload.local_queue
+            ]
+            top = self.api.by_uid(self.simulation.census.uids.get(self.shortage.tops.get(job, ""), ""))
+            for name in (key.removeprefix(prefix) for key in names[:2] if top):
+                relabel = {"metadata": {"labels": {QUEUE_NAME: name}}}
+                edits = [_patch(self.api.kind_of(top), key_of(top), relabel)] if top else []
+                edits.append(_patch(kinds.WORKLOAD, job.key, {"spec": {"queueName": name}}))
+                yield Remedy(f"Submit it to LocalQueue {name}", edits)
+        elif self.code in ("QueueNotFound", "QueueInvalid") or job.queue.children:
+            leaves = [each.name for each in self.shortage.cluster.queues.values() if each.exists and not each.children]
+            for name in difflib.get_close_matches(job.queue.name, leaves, n=1, cutoff=0):
+                yield Remedy(f"Submit it to queue {name}", self._edit_group({"queue": name}, {"queue": name}))
+
+    def more_nodes(self) -> Iterator[Remedy]:
+        shortage = self.shortage
+        if shortage.for_quota or not shortage.tasks or self.code not in ("NoRoom", "NoDomain"):
+            return
+        role = max(shortage.roles(), key=lambda role: role.needed - role.room)
+        task = next(task for task in shortage.tasks if (task.role, task.request) == (role.name, role.request))
+        suitable = shortage.suitable(task)
+        candidates = [node for node in shortage.cluster.nodes.rows if suitable[node.row] and _capacity(node, task)]
+        if not (model := max(candidates, key=lambda node: _capacity(node, task), default=None)):
+            return
+        least = max(1, math.ceil((role.needed - role.room) / _capacity(model, task)))
+        for count in sorted({least, 2 * least, 4 * least, max(least, role.needed)}):
+            if count <= _MOST_NEW_NODES:
+                twins = (self._twin(model, f"pumice-trial-{index}") for index in range(count))
+                yield Remedy(f"Add {count} node{'s' * (count > 1)} like {model.name}", [_apply(*twins)])
+
+    def ending_holders(self) -> Iterator[Remedy]:
+        own, census = self.shortage.tops.get(self.job), self.simulation.census
+        holders = [holder.job for holder in self.shortage.holders if holder.job != own and holder.job in census.uids]
+        deletions: list[Change] = []
+        for count, key in enumerate(holders[:_MOST_HOLDERS] if not self.job.verdict.hopeless else (), 1):
+            deletions.append(lambda simulation, key=key: _delete_job(simulation, key))  # type: ignore[misc]
+            yield Remedy(
+                f"Wait for {' and '.join(holders[:count])} to end, or delete {'it' if count == 1 else 'them'}",
+                [*deletions],
+            )
+
+    def _edit_pods(self, changes: Callable[[Object], Object]) -> list[Change]:
+        return [_patch(kinds.POD, task.key, {"spec": changes(spec_of(task.pod))}) for task in self.job.pending]
+
+    def _edit_group(self, spec: Object, owners_spec: Object) -> list[Change]:
+        """A Volcano Job would undo an edit of its PodGroup alone."""
+        owner = controller_of(self.api.get(kinds.POD_GROUP, self.job.key) or {"metadata": {}})
+        edits = [_patch(kinds.POD_GROUP, self.job.key, {"spec": spec})]
+        if owner and owner["apiVersion"] == kinds.VOLCANO_JOB.api_version():
+            edits.append(_patch(kinds.VOLCANO_JOB, f"{self.job.namespace}/{owner['name']}", {"spec": owners_spec}))
+        return edits
+
+    def _target(self, queue: Queue) -> Object:
+        obj = self.api.get(kinds.QUEUE, queue.name)
+        return controller_reference(obj) if obj else {}
+
+    def _uncordoned(self, name: str) -> list[Object]:
+        taints = spec_of(self.api.get(kinds.NODE, name) or {}).get("taints") or ()
+        return [taint for taint in taints if taint["key"] != "node.kubernetes.io/unschedulable"]
+
+    def _twin(self, model: Node, name: str) -> Object:
+        obj = self.api.get(kinds.NODE, model.name) or {}
+        twin = _new(kinds.NODE, name, spec=spec_of(obj), status={"allocatable": obj["status"]["allocatable"]})
+        twin["metadata"]["labels"] = {**model.labels, _HOSTNAME: name}
+        return twin
+
+
+def _spelt(amounts: dict[str, int]) -> dict[str, str]:
+    return {name: quantity(name, amount) for name, amount in amounts.items()}
+
+
+def _capacity(node: Node, task: Task) -> int:
+    return min(node.allocatable.get(name, 0) // amount for name, amount in (*task.request.items(), (PODS, 1)))
+
+
+def _reconfigure(conf: Conf) -> Change:
+    return lambda simulation: simulation.reconfigure(conf)
+
+
+def _delete_job(simulation: Simulation, key: str) -> None:
+    api, census = simulation.api, simulation.census
+    pods = [pod for pod in api.all(kinds.POD).values() if census.key(pod) == key]
+    for uid in (census.uids[key], *(pod["metadata"]["uid"] for pod in pods)):
+        if obj := api.by_uid(uid):
+            api.delete(api.kind_of(obj), obj)

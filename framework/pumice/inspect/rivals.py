@@ -1,0 +1,97 @@
+"""Why a waiting job may not evict: the engine's refusals, and the facts behind those that say little."""
+
+from collections.abc import Iterator
+
+from pumice.inspect.queues import share_of
+from pumice.inspect.shortage import Shortage
+from pumice.model.job import Job
+from pumice.model.queue import Queue, unpair
+from pumice.model.quota import QuotaQueue
+from pumice.model.reasons import Reason
+from pumice.model.resources import describe, quantity
+
+_MOST_NAMED = 3
+
+
+def eviction_bans(shortage: Shortage) -> dict[str, Reason]:
+    """By action."""
+    job = shortage.job
+    bans = dict(job.verdict.eviction)
+    if not shortage.keys or job.verdict.hopeless or (shortage.reason and shortage.reason.permanent):
+        return bans
+    if isinstance(job.queue, QuotaQueue):
+        return bans or (dict(_policies(shortage, job.queue)) if shortage.for_quota else {})
+    actions = [entry.name for entry in shortage.present.simulation.conf.actions]
+    for kind, facts in (("reclaim", _other_branches), ("preempt", _own_queue)):
+        action = next((action for action in actions if action.endswith(kind)), None)
+        if action is None and any(kind == "preempt" or each.queue != job.queue.name for each in shortage.holders):
+            bans[kind] = Reason("the scheduler conf does not have this action", "NotConfigured")
+        elif action in bans and bans[action].code == "NoVictims" and (told := facts(shortage)):
+            ban = bans[action]
+            bans[action] = Reason(f"{ban.message}: {told}", ban.code, ban.plugin, ban.numbers)
+    return bans
+
+
+def _other_branches(shortage: Shortage) -> str:
+    """On each holder's side, the highest queue that is within its share shields all below it."""
+    own, key = shortage.job.queue, shortage.keys[0]
+    queues = shortage.cluster.queues
+    holders = dict.fromkeys(queues[each.queue] for each in shortage.holders if each.queue in queues)
+    shields: dict[Queue, int] = {}
+    for holder in holders:
+        for queue in reversed(holder.path_below(own)):
+            if queue.allocated.get(key, 0) <= (share := share_of(shortage.present, queue).get(key, -1)):
+                shields[queue] = share
+                break
+    facts = [
+        f"queue {queue.name} is within its share, with {quantity(key, queue.allocated.get(key, 0))} of "
+        + describe({key: share})
+        for queue, share in list(shields.items())[:_MOST_NAMED]
+    ]
+    if any(not each.queue for each in shortage.holders):
+        facts.append("other schedulers' pods are never evicted")
+    return "; ".join(facts)
+
+
+def _own_queue(shortage: Shortage) -> str:
+    job = shortage.job
+    running = (other for other in job.queue.all_jobs() if other is not job and _runs(other))
+    if not (lowest := min(running, key=lambda other: other.priority, default=None)):
+        return f"no other job of queue {job.queue.name} runs"
+    if lowest.priority < job.priority:
+        return ""
+    name = shortage.tops.get(lowest, lowest.key)
+    return f"its priority is {job.priority}, and the lowest that runs in its queue is {lowest.priority} ({name})"
+
+
+def _policies(shortage: Shortage, queue: QuotaQueue) -> Iterator[tuple[str, Reason]]:
+    policy, key = queue.policy, shortage.keys[0]
+    if policy.within_queue == "Never":
+        own = f"ClusterQueue {queue.name} has withinClusterQueue: Never"
+    else:
+        own = _own_queue(shortage) or "evicting its queue's jobs of lower priority would not be enough"
+    yield "preempt", Reason(own, "NoVictims", "capacity")
+    if not queue.parent:
+        return
+    borrowers = [
+        node.name for node in queue.root.walk() if not node.children and node is not queue and _borrows(node, key)
+    ]
+    after = queue.planned.get(key, 0) + shortage.wanted[key]
+    if policy.within_cohort == "Never":
+        theirs = f"ClusterQueue {queue.name} has reclaimWithinCohort: Never"
+    elif not borrowers:
+        theirs = f"no other queue of cohort {queue.root.name} borrows {unpair(key)[1]}"
+    elif after > queue.deserved.get(key, 0) and not policy.preempts_to_borrow:
+        amounts = (describe({unpair(key)[1]: amount}) for amount in (after, queue.deserved.get(key, 0)))
+        theirs = "its queue would itself be borrowing, with {} against a nominalQuota of {}".format(*amounts)
+    else:
+        theirs = f"what its policy lets it take from {', '.join(borrowers[:_MOST_NAMED])} would not be enough"
+    yield "reclaim", Reason(theirs, "NoVictims", "capacity")
+
+
+def _borrows(queue: QuotaQueue, key: str) -> bool:
+    return queue.planned.get(key, 0) > queue.subtree.get(key, 0)
+
+
+def _runs(job: Job) -> bool:
+    return bool(job.workload.reservation if job.workload else job.seated)

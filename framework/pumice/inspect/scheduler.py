@@ -1,0 +1,96 @@
+"""How a cluster's scheduler is set up, as far as its Deployment tells."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from pumice.manifests.job_kinds import field_at
+from pumice.manifests.kinds import Object
+from pumice.options import Options
+from pumice.simulator import DEFAULT
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    names: tuple[str, ...] = ()
+    """Besides those that the simulator always schedules."""
+    default_queue: str = DEFAULT.default_queue
+    node_selector: tuple[tuple[str, str], ...] = ()
+    uses_kueue: bool = True
+    conf: str | None = None
+    conf_source: str = ""
+
+    def options(self) -> Options:
+        return replace(
+            DEFAULT,
+            scheduler_names=DEFAULT.scheduler_names.union(self.names),
+            controllers=DEFAULT.controllers - (set() if self.uses_kueue else {"kueue"}),
+            default_queue=self.default_queue,
+            node_selector=self.node_selector,
+        )
+
+
+@dataclass(frozen=True)
+class ConfAddress:
+    namespace: str
+    name: str
+    key: str = ""
+    """Empty for the one key that ends in ".conf"."""
+
+
+def find_running(deployments: Iterable[Object]) -> tuple[Scheduler, ConfAddress | None] | None:
+    """Pumice's Deployment if there is one, else Volcano's; with the ConfigMap that it takes its conf from."""
+    found = sorted(_schedulers(deployments), key=lambda each: each[0])
+    if not found:
+        return None
+    _, deployment, container = found[0]
+    flags = _flags(container)
+    labels = (re.split("[:=]", pair, maxsplit=1) for text in flags.get("node-selector", ()) for pair in text.split(","))
+    scheduler = Scheduler(
+        names=tuple(flags.get("scheduler-name", ())),
+        default_queue=flags.get("default-queue", [DEFAULT.default_queue])[-1],
+        node_selector=tuple((pair[0], pair[1]) for pair in labels if len(pair) == 2),
+    )
+    if named := flags.get("scheduler-configmap"):
+        namespace, _, name = named[-1].partition("/")
+        return scheduler, ConfAddress(namespace, name)
+    path = flags.get("scheduler-conf", [""])[-1]
+    return scheduler, _mounted(deployment, container, path)
+
+
+def _schedulers(deployments: Iterable[Object]) -> Iterator[tuple[int, Object, Object]]:
+    for deployment in deployments:
+        running = field_at(deployment, ("spec", "replicas")) != 0
+        for container in field_at(deployment, ("spec", "template", "spec", "containers")) or () if running else ():
+            words = _words(container)
+            program = " ".join([container.get("image", "").rpartition("/")[2], *words[:3]])
+            if "pumice" in program and "run" in words:
+                yield 0, deployment, container
+            elif "vc-scheduler" in program:
+                yield 1, deployment, container
+
+
+def _words(container: Object) -> list[str]:
+    return [*(container.get("command") or ()), *(container.get("args") or ())]
+
+
+def _flags(container: Object) -> dict[str, list[str]]:
+    flags: dict[str, list[str]] = {}
+    words = _words(container)
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if word.startswith("-"):
+            name, equals, value = word.lstrip("-").partition("=")
+            flags.setdefault(name, []).append(value if equals else following)
+    return flags
+
+
+def _mounted(deployment: Object, container: Object, path: str) -> ConfAddress | None:
+    volumes = {volume["name"]: volume for volume in deployment["spec"]["template"]["spec"].get("volumes") or ()}
+    for mount in container.get("volumeMounts") or ():
+        config_map = volumes.get(mount["name"], {}).get("configMap")
+        if config_map and mount["mountPath"].rstrip("/") in (path, posixpath.dirname(path)):
+            file = mount.get("subPath") if mount["mountPath"] == path else posixpath.basename(path)
+            key = next((item["key"] for item in config_map.get("items") or () if item["path"] == file), file)
+            return ConfAddress(deployment["metadata"]["namespace"], config_map["name"], key or "")
+    return None

@@ -1,0 +1,214 @@
+"""What a waiting job needs next, what is short, and who has it."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from pumice.inspect.queues import Amounts, amounts_of
+from pumice.inspect.world import Present
+from pumice.manifests.meta import spec_of
+from pumice.model.job import Job
+from pumice.model.node import BoolArray, IntArray
+from pumice.model.queue import Queue, unpair
+from pumice.model.quota import QuotaQueue
+from pumice.model.resources import PODS, FrozenMap, Resources, describe, quantity, total_of
+from pumice.model.task import Task
+from pumice.model.values import parse_resources
+
+
+class Quota(Struct):
+    queue: str
+    kind: str
+    amounts: Amounts
+    wanted: int
+    blocks: bool
+    """This is the queue that the job does not fit."""
+
+
+class Holder(Struct):
+    job: str
+    queue: str
+    """Both are empty for the pods of other schedulers."""
+    amount: int
+
+
+class Role(Struct):
+    name: str
+    request: dict[str, int]
+    needed: int
+    overhead: dict[str, int]
+    """The part of `request` that its RuntimeClass adds."""
+    most: int
+    """How many such pods its nodes would hold if they were empty."""
+    room: int
+    """For how many such pods the nodes have room now, by their requests and if no other role took any."""
+
+
+class Line(Struct):
+    queue: str
+    place: int
+    length: int
+    ahead: list[str]
+    strict: bool
+    """Nobody passes the first in line."""
+
+
+class Shortage:
+    def __init__(self, present: Present, job: Job) -> None:
+        self.present = present
+        self.job = job
+        self.session = present.simulation.engine.session
+        self.cluster = present.simulation.engine.cluster
+        self.reason = job.reason
+        self.for_quota = bool(job.workload and not job.admitted)
+        """It waits for Kueue's quota, so its amounts are by flavor and resource."""
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """The pods that have to start next, together."""
+        pending = list(self.job.pending)
+        return pending[:1] if self.job.is_whole() else self.job.completion(pending)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """What is short."""
+        return tuple(dict.fromkeys(self.reason.resources)) if self.reason else ()
+
+    @cached_property
+    def wanted(self) -> Resources:
+        if self.for_quota and self.reason:
+            return {key: self.reason.numbers.get(f"{key} requested", 0) for key in self.keys}
+        return total_of(task.request for task in self.tasks) or self.job.min_resources
+
+    @cached_property
+    def blocker(self) -> Queue | None:
+        """The queue that is short, if one is."""
+        if not (self.reason and self.reason.queue and self.keys):
+            return None
+        path = self.job.queue.path
+        if isinstance(leaf := path[0], QuotaQueue):
+            return next((node for node in leaf.path if self._overdraws(node)), leaf.root)
+        return next((queue for queue in path if queue.name == self.reason.queue), None)
+
+    @cached_property
+    def tops(self) -> dict[Job, str]:
+        """The key of the top-level job that each of the engine's jobs is part of."""
+        return {job: key for key, jobs in self.present.model_jobs.items() for job in jobs}
+
+    def quotas(self) -> list[Quota]:
+        if self.job.workload and not self.for_quota:
+            return []
+        return [
+            Quota(queue.name, queue.kind, amounts, self.wanted.get(key, 0), queue is self.blocker)
+            for key in self.keys
+            for queue in self.job.queue.path
+            for amounts in amounts_of(self.present, queue, [key], queue.allocated)
+            if queue is self.blocker
+            or (queue is not self.cluster.root and (amounts.share, amounts.limit) != (None, None))
+        ]
+
+    def kept_back(self) -> list[tuple[QuotaQueue, str, int]]:
+        """The idle quota that lending limits keep from the job: whose, of what, and how much."""
+        if not isinstance(leaf := self.job.queue, QuotaQueue):
+            return []
+        others = [node for node in leaf.root.walk() if node not in leaf.path]
+        idle = ((node, key, node.kept.get(key, 0) - node.planned.get(key, 0)) for node in others for key in self.keys)
+        return [each for each in idle if each[2] > 0]
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        """Who has the first resource that is short, in the short queue or on the job's nodes; the largest first."""
+        held: Counter[tuple[str, str]] = Counter()
+        key = self.keys[0] if self.keys else ""
+        if self.blocker:
+            for job in (job for queue in self.blocker.walk() for job in queue.all_jobs()):
+                reservation = job.workload.reservation if job.workload else None
+                amounts = reservation.usage if reservation else job.allocated
+                held[self.tops.get(job, job.key), job.queue.name] += amounts.get(key, 0)
+        elif key and self.tasks:
+            suitable = np.logical_or.reduce([self.suitable(task) for task in self._kinds_of_pod().values()])
+            for task in self.cluster.tasks.values():
+                if task.node and task.state.stays and suitable[task.node.row]:
+                    name = self.tops.get(task.job, task.job.key) if task.job else ""
+                    held[name, task.queue_name] += 1 if key == PODS else task.request.get(key, 0)
+        return [Holder(*names, amount) for names, amount in held.most_common() if amount]
+
+    def roles(self) -> list[Role]:
+        counts = Counter((task.role, task.request) for task in self.tasks)
+        return [
+            Role(
+                task.role,
+                dict(task.request),
+                counts[look],
+                parse_resources(spec_of(task.pod).get("overhead")),
+                self._slots(task, self.session.nodes.allocatable),
+                self._slots(task, self.session.nodes.free),
+            )
+            for look, task in self._kinds_of_pod().items()
+        ]
+
+    def suitable(self, task: Task) -> BoolArray:
+        """The nodes that no lasting rule keeps a pod from."""
+        nodes = self.cluster.nodes.usable.copy()
+        for _, refusal in self.session._ranking.refusals(task) if nodes.any() else ():
+            if refusal.lasting:
+                nodes &= ~refusal.where
+        return nodes
+
+    def in_plain_words(self) -> str:
+        """Kueue's messages name a pod set and a flavor, but not the queue that is short."""
+        blocker, reason = self.blocker, self.reason
+        if not (self.for_quota and blocker and reason):
+            return ""
+        parts = []
+        for key in self.keys:
+            flavor, resource = unpair(key)
+            left, most = (reason.numbers.get(f"{key} {word}") for word in ("available", "maximum"))
+            there = (
+                f"has {quantity(resource, left)} left for it"
+                if left is not None
+                else f"allows it {quantity(resource, most or 0)} at most"
+            )
+            wanted = describe({resource: self.wanted[key]})
+            parts.append(f"{wanted} of flavor {flavor}, and {blocker.kind} {blocker.name} {there}")
+        others = [
+            cause
+            for cause in reason.message.partition(": ")[2].split(", ")
+            if "flavor" in cause.lower() and "quota" not in cause
+        ]
+        return "it needs " + "; ".join(parts + others)
+
+    def _slots(self, task: Task, column: Callable[[str], IntArray]) -> int:
+        slots = column(PODS)
+        for resource, amount in task.request.items():
+            slots = np.minimum(slots, column(resource) // amount)
+        return int(np.maximum(slots, 0)[self.suitable(task)].sum())
+
+    def line(self) -> Line | None:
+        job, queue = self.job, self.job.queue
+        if isinstance(queue, QuotaQueue):
+            waiting = [(place, other) for lot in queue.line.lots.values() for place, other, _ in lot.members]
+            order = [other for _, other in sorted(waiting, key=lambda entry: entry[0])]
+        else:
+            order = [other for other in queue.all_jobs() if not other.problem and (other.pending or not other.admitted)]
+            order.sort(key=lambda other: (self.session._hooks.keys("job_order", other), other.created, other.key))
+        if job not in order:
+            return None
+        keys = list(dict.fromkeys(self.tops.get(other, other.key) for other in order))
+        place = keys.index(self.tops.get(job, job.key))
+        return Line(
+            queue.name, place + 1, len(keys), keys[:place][:5], isinstance(queue, QuotaQueue) and queue.policy.strict
+        )
+
+    def _kinds_of_pod(self) -> dict[tuple[str, FrozenMap[int]], Task]:
+        return {(task.role, task.request): task for task in self.tasks}
+
+    def _overdraws(self, node: QuotaQueue) -> bool:
+        return any(
+            node.planned.get(key, 0) + self.wanted[key] > node.subtree.get(key, 0) + node.borrowing_limit[key]
+            for key in self.keys
+            if key in node.borrowing_limit
+        )

@@ -1,0 +1,162 @@
+"""A cluster as plain Kubernetes objects, without anything that could be a secret.
+
+What stays of a pod is listed, not what goes, so that a field that nobody thought of is left out. The first object is a
+ConfigMap with the format's version and the scheduler's settings.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import yaml
+
+from pumice.documents import parse
+from pumice.errors import InputError
+from pumice.inspect.scheduler import Scheduler
+from pumice.manifests import kinds
+from pumice.manifests.kinds import Object, known_kind
+from pumice.manifests.meta import annotations_of, spec_of
+from pumice.model.values import format_time, parse_time
+from pumice.simulator import Manifest
+
+VERSION_KEY = "pumice.dev/snapshot-version"
+VERSION = "1"
+
+
+def _fields(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_ANNOTATIONS = _fields(
+    "volcano.sh/ kueue.x-k8s.io/ pumice.dev/ scheduling.k8s.io/ sla-waiting-time batch.kubernetes.io/ "
+    "volume.kubernetes.io/ volume.beta.kubernetes.io/ pv.kubernetes.io/ storageclass.kubernetes.io/ "
+    "scheduler.alpha.kubernetes.io/ storage.alpha.kubernetes.io/"
+)
+_POD_SPEC = _fields(
+    "affinity containers hostNetwork initContainers nodeName nodeSelector overhead preemptionPolicy priority "
+    "priorityClassName resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates "
+    "terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes activeDeadlineSeconds"
+)
+_CONTAINER = _fields("name image ports resources restartPolicy")
+_VOLUME = _fields("name persistentVolumeClaim ephemeral")
+_STORED_VOLUME = _fields("accessModes capacity claimRef nodeAffinity storageClassName volumeMode")
+_POD_STATUS = _fields("phase conditions startTime nominatedNodeName qosClass reason")
+_NODE_STATUS = _fields("allocatable capacity conditions images")
+_JOB_WORDS = _fields(
+    "name groupName type status state reason jobStatus jobDeploymentStatus submissionMode startupPolicyOrder "
+    "launcherCreationPolicy priorityClass completionMode restartPolicy lastTransitionTime startTime ray.io/cluster"
+)
+"""The only texts that stay of a job whose kind we do not define, outside its pod templates."""
+
+
+def take(objects: Iterable[Object], scheduler: Scheduler, now: float, keep: Sequence[str] = ()) -> list[Object]:
+    """`keep` has more prefixes of annotations that stay."""
+    scrubber = _Scrubber(keep)
+    # Without its env values, an old revision could not be told from the current one.
+    needed = (obj for obj in objects if obj["kind"] != kinds.REPLICA_SET.name or spec_of(obj).get("replicas") != 0)
+    secret = (kinds.SECRET.name, kinds.CONFIG_MAP.name)
+    return [_header(scheduler, now), *(scrubber.scrub(obj) for obj in needed if obj["kind"] not in secret)]
+
+
+def take_header(steps: list[list[Manifest]]) -> tuple[Scheduler, float] | None:
+    """Remove a snapshot's header from its step. Returns the scheduler's settings, and when it was taken."""
+    for step in steps:
+        for manifest in step:
+            if (version := annotations_of(manifest.obj).get(VERSION_KEY)) is None:
+                continue
+            if version != VERSION:
+                raise InputError(f"{manifest.place()}: this is a snapshot of version {version[:20]}; upgrade Pumice")
+            step.remove(manifest)
+            data = {key: str(value) for key, value in (manifest.obj.get("data") or {}).items()}
+            labels = (pair.partition("=") for pair in data.get("node-selector", "").split())
+            scheduler = Scheduler(
+                names=tuple(data.get("scheduler-names", "").split()),
+                default_queue=data.get("default-queue", Scheduler.default_queue),
+                node_selector=tuple((key, value) for key, _, value in labels),
+                uses_kueue=data.get("uses-kueue") != "false",
+                conf=data.get("scheduler.conf"),
+                conf_source=f"{data.get('conf-source')}, as in the snapshot" if "scheduler.conf" in data else "",
+            )
+            return scheduler, parse_time(data.get("taken-at"))
+    return None
+
+
+def _header(scheduler: Scheduler, now: float) -> Object:
+    data = {
+        "taken-at": format_time(now),
+        "scheduler-names": " ".join(scheduler.names),
+        "default-queue": scheduler.default_queue,
+        "node-selector": " ".join(map("=".join, scheduler.node_selector)),
+        "uses-kueue": str(scheduler.uses_kueue).lower(),
+    }
+    if scheduler.conf is not None:
+        data |= {"conf-source": scheduler.conf_source, "scheduler.conf": _public_conf(scheduler.conf)}
+    meta = {"name": "pumice-snapshot", "namespace": "default", "annotations": {VERSION_KEY: VERSION}}
+    return {"apiVersion": "v1", "kind": kinds.CONFIG_MAP.name, "metadata": meta, "data": data}
+
+
+def _public_conf(text: str) -> str:
+    """Without `metrics` and the remote plugins, whose addresses may hold passwords."""
+    conf = next(document.value for document in parse(text, "the scheduler conf") if document.value)
+    tiers = [
+        {"plugins": [each for each in tier.get("plugins") or () if each["name"] not in ("extender", "grpc")]}
+        for tier in conf.get("tiers") or ()
+    ]
+    public = {"actions": conf["actions"], "configurations": conf.get("configurations") or [], "tiers": tiers}
+    return yaml.safe_dump(public, sort_keys=False)
+
+
+def _only(fields: Object | None, names: frozenset[str]) -> Object:
+    return {name: value for name, value in (fields or {}).items() if name in names}
+
+
+class _Scrubber:
+    def __init__(self, keep: Sequence[str]) -> None:
+        self._keep = tuple(keep)
+
+    def scrub(self, obj: Object) -> Object:
+        kind = known_kind(obj["apiVersion"], obj["kind"])
+        top = {name: obj[name] for name in ("apiVersion", "kind")} | {"metadata": self._copy(obj["metadata"], True)}
+        top["metadata"].pop("managedFields", None)
+        body = self._copy({name: value for name, value in obj.items() if name not in top}, texts=kind is not None)
+        if kind in (kinds.POD, kinds.NODE) and "status" in body:
+            body["status"] = _only(body["status"], _POD_STATUS if kind is kinds.POD else _NODE_STATUS)
+        elif kind is kinds.VOLUME:
+            driver = _only(spec_of(body).get("csi"), _fields("driver volumeHandle"))
+            body["spec"] = _only(body.get("spec"), _STORED_VOLUME) | ({"csi": driver} if driver else {})
+        elif kind is kinds.STORAGE_CLASS:
+            body = {name: value for name, value in body.items() if name not in ("parameters", "mountOptions")}
+        elif kind is kinds.VOLCANO_JOB and spec_of(body).get("plugins"):
+            body["spec"]["plugins"] = {name: [] for name in body["spec"]["plugins"]}
+        elif kind is kinds.WORKLOAD:
+            for condition in (body.get("status") or {}).get("conditions") or ():
+                if condition.get("type") == "Finished":
+                    condition["message"] = ""  # An operator may have put the job's last output here.
+        return {**top, **body}
+
+    def _copy(self, value: Any, texts: bool) -> Any:
+        if isinstance(value, list):
+            return [self._copy(item, texts) for item in value if texts or not isinstance(item, str)]
+        if not isinstance(value, dict):
+            return value
+        if isinstance(value.get("containers"), list):
+            return self._pod_spec(value)
+        copy = {}
+        for name, item in value.items():
+            if name == "annotations" and isinstance(item, dict):
+                copy[name] = {key: text for key, text in item.items() if self._stays(key)}
+            elif texts or name in _JOB_WORDS or not isinstance(item, str):
+                copy[name] = self._copy(item, texts or name == "metadata")
+        return copy
+
+    def _stays(self, annotation: str) -> bool:
+        return annotation.startswith(self._keep) or any(part in annotation for part in _ANNOTATIONS)
+
+    def _pod_spec(self, spec: Object) -> Object:
+        kept = _only(spec, _POD_SPEC)
+        for name in ("containers", "initContainers"):
+            if kept.get(name):
+                kept[name] = [_only(container, _CONTAINER) for container in kept[name]]
+        volumes = [_only(volume, _VOLUME) for volume in kept.pop("volumes", None) or ()]
+        if claims := [volume for volume in volumes if len(volume) > 1]:
+            kept["volumes"] = self._copy(claims, True)
+        return kept
