@@ -42,7 +42,7 @@ class Allocate:
         return job.admitted and any(map(self.takes, job.pending))
 
     def _limit(self, session: Session, job: Job) -> Reason | None:
-        return None if job.workload else session._hooks.first("queue_overused", job.queue)  # type: ignore[no-any-return]
+        return None if job.workload else session._hooks.first("queue_overused", job.queue)
 
     def _turn(self, session: Session, job: Job, surplus: dict[Job, list[list[Task]]]) -> Reason | None:
         placer = session._placer
@@ -60,7 +60,7 @@ class Allocate:
 class Backfill(Allocate):
     """Place the pods that request nothing."""
 
-    class Args(Arguments):  # type: ignore[assignment]
+    class Args(Arguments):
         ignored: ClassVar[tuple[str, ...]] = ("predicateErrorCacheEnable",)
 
     def takes(self, task: Task) -> bool:

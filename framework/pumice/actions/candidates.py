@@ -14,7 +14,7 @@ import numpy as np
 from pumice.model.arrays import Nodes
 from pumice.model.cluster import NEW_PRIORITY
 from pumice.model.job import Job
-from pumice.model.node import IntArray, Node, NodeTable
+from pumice.model.node import BoolArray, IntArray, Node, NodeTable
 from pumice.model.queue import Queue
 from pumice.model.reasons import SHARES, Reason, grew
 from pumice.model.resources import PODS, Resources, add
@@ -119,7 +119,8 @@ class Candidates:
             queues = [bid.job.queue]
         self.topics.append(NEW_PRIORITY)
         classes = [(queue, p) for queue in queues if queue.exists and not queue.problem for p in sorted(queue.jobs)]
-        for self._grants in tiers(self._about["grant_victim"]):
+        for tier in tiers(self._about["grant_victim"]):
+            self._grants = tier
             plugins = [impl.plugin for impl in self._grants]
             self._shortcuts = [impl for impl in self._about["may_grant"] if impl.plugin in plugins]
             open_classes = tuple(group for group in classes if self.may_grant(group) and self._lends(group[0]))
@@ -294,5 +295,5 @@ def coverage(request: Resources, wanted: Resources) -> float:
     return sum([min(request.get(name, name == PODS) / amount, 1.0) for name, amount in wanted.items() if amount > 0])
 
 
-def rows_of(mask: Any) -> list[int]:
-    return np.flatnonzero(mask).tolist()  # type: ignore[no-any-return]
+def rows_of(mask: BoolArray) -> list[int]:
+    return np.flatnonzero(mask).tolist()

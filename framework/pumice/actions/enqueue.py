@@ -50,7 +50,7 @@ class AdmitAll:
 def admit(session: Session, job: Job) -> None:
     job.admitted = True
     session._cluster.touch(job)
-    session._records.append(Admitted(job.key, job.queue.name, session.now - job.created))
+    session._records.append(Admitted(job.key, job.queue.name, job.age(session.now)))
     session._hooks.tell("job_enqueued", job)
 
 

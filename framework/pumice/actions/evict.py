@@ -51,7 +51,7 @@ class Evicting:
     def _turn(self, session: Session, job: Job, pools: Pools) -> None:
         topics: list[str] = []
         reason = None
-        if job.verdict.hopeless or unfit(session, job):
+        if unfit(session, job):
             pass
         elif self.kind == "preempt" and not session._hooks.starving(job):
             reason = _NOT_STARVING

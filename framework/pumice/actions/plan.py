@@ -38,7 +38,8 @@ class Plan:
     def make(self, surplus: list[list[Task]]) -> bool:
         """Seat the tasks, and as many steps of `surplus` as the job may evict for. The statement holds the result."""
         statement, candidates = self._statement, self._candidates
-        if not self._placer.adds_up(self.tasks, None, candidates.pool):
+        limit = candidates.limit()
+        if (limit and limit.permanent) or not self._placer.adds_up(self.tasks, None, candidates.pool):
             return False
         mark = statement.mark()
         seated = self._placer.seat(statement, self._bid.job, self.tasks, None) is None or self._clearing.seat(

@@ -41,8 +41,8 @@ def is_deleting(obj: Object) -> bool:
 
 def controller_of(obj: Object) -> Object | None:
     """The owner reference that is marked as the controller."""
-    owner: Object
-    for owner in obj["metadata"].get("ownerReferences") or ():
+    owners: list[Object] = obj["metadata"].get("ownerReferences") or []
+    for owner in owners:
         if owner.get("controller"):
             return owner
     return None
@@ -61,8 +61,8 @@ def controller_reference(owner: Object) -> Object:
 
 
 def condition_of(obj: Object, condition_type: str) -> Object | None:
-    condition: Object
-    for condition in status_of(obj).get("conditions") or ():
+    conditions: list[Object] = status_of(obj).get("conditions") or []
+    for condition in conditions:
         if condition.get("type") == condition_type:
             return condition
     return None

@@ -74,10 +74,11 @@ class Nodes:
     def free(self, resource: str) -> IntArray:
         """What is left once the leaving pods have gone and the claims are served. It may be negative."""
         self._table.usage_reads += 1
-        free = self.pick(self._table.free[resource])
+        free: IntArray = self.pick(self._table.free[resource])
         if self._trial is None:
             return free
-        return free - self._trial * (1 if resource == PODS else self._trial_request.get(resource, 0))
+        each: int = 1 if resource == PODS else self._trial_request.get(resource, 0)
+        return free - self._trial * each
 
     def used(self, resource: str) -> IntArray:
         return self.allocatable(resource) - self.free(resource)

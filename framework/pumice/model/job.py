@@ -92,6 +92,10 @@ class Job:
         """When the first of its present pods got its node."""
         return min((task.started_at for task in self.tasks.values() if task.state.present), default=None)
 
+    def age(self, now: float) -> float:
+        """Never negative, although the API server's clock may be ahead."""
+        return max(now - self.created, 0.0)
+
     def set_back(self, why: str, now: float) -> None:
         """For the framework: pause the job, for longer each time. Pods that fail together count once."""
         if now >= self.paused_until:

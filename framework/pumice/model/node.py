@@ -94,7 +94,7 @@ class Columns:
         array = np.zeros(self.size, np.int64)
         old = self.arrays.get(resource, array[:0])
         array[: len(old)] = old
-        self.arrays[resource], self.cells[resource] = _read_only(array), memoryview(array)
+        self.arrays[resource], self.cells[resource] = _read_only(array), array.data
         return self.cells[resource]
 
 
@@ -112,6 +112,7 @@ class NodeTable:
         self.leaving, self.claimed = Columns(), Columns()
         self.foreign = Columns()
         """What other schedulers' pods hold, which Pumice can never free."""
+        self.foreign_clock = 0
         self.usable: BoolArray = np.zeros(0, np.bool_)
         self.total: dict[str, int] = {}
         self.leaving_count = 0
@@ -173,6 +174,7 @@ class NodeTable:
                 self.claimed.add(row, request, sign, sign)
             elif task.job is None:
                 self.foreign.add(row, request, sign, sign)
+                self.foreign_clock += 1
         else:
             self.leaving.add(row, request, sign, sign)
             self.leaving_count += sign
@@ -189,12 +191,12 @@ class NodeTable:
         self.touch(row)
 
     @contextmanager
-    def emptied(self) -> Iterator[dict[str, IntArray]]:
-        """Count the room of Pumice's own tasks as free for a while. Yields that room."""
+    def emptied(self) -> Iterator[None]:
+        """Count the room of Pumice's own tasks as free for a while."""
         own = {name: self.allocatable[name] - self.foreign[name] - free for name, free in self.free.arrays.items()}
         self._shift(own, 1)
         try:
-            yield own
+            yield
         finally:
             self._shift(own, -1)
 

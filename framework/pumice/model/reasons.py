@@ -51,11 +51,13 @@ class Reason:
 class Verdict:
     """What the last attempt found. Jobs that wait for the very same thing share one."""
 
-    __slots__ = ("eviction", "hopeless", "reason")
+    __slots__ = ("eviction", "hopeless", "outlook", "reason")
 
     def __init__(self) -> None:
         self.reason: Reason | None = None
         self.eviction: dict[str, Reason] = {}
         """Why each evicting action could not help, by its name."""
+        self.outlook: tuple[object, bool] | None = None
+        """What `hopeless` was last worked out from, and the result."""
         self.hopeless = False
         """The job would not fit even if Pumice ran nothing else."""

@@ -73,7 +73,7 @@ class Claims:
         seats = _seats(job)
         reason = self.hindrance(job, list(seats))
         clear = [] if reason else [task for task, node in seats.items() if table.has_arrived(task.request, node)]
-        could_suffice = job.is_whole(without=[task for task in seats.keys() - clear]) or not job.is_whole()
+        could_suffice = job.is_whole(without=list(seats.keys() - clear)) or not job.is_whole()
         if clear and could_suffice:
             with session.statement() as statement:
                 for task in seats:

@@ -97,7 +97,7 @@ class Decisions:
         """The tasks to bind."""
         session = self._session
         for job, tasks in by_job(self.fresh).items():
-            session._records.append(Placed(job.key, job.queue.name, session.now - job.created, _node_names(tasks)))
+            session._records.append(Placed(job.key, job.queue.name, job.age(session.now), _node_names(tasks)))
             session._hooks.tell("tasks_placed", job, tasks)
         tasks, self.fresh, self.evicted = list(self.fresh), {}, False
         return tasks

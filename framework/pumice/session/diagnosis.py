@@ -23,12 +23,13 @@ def no_room(
     The numbers are `nodes`, `fit`, `needed`, and a count under "ruled out: CAUSE" for each cause.
     """
     task, left = tasks[seated], table.usable.copy()
-    total, counts, plugin, relational = int(left.sum()), {}, "", False
+    total, plugin, relational = int(left.sum()), "", False
+    counts: dict[str, int] = {}
 
     def rule_out(where: BoolArray, why: str) -> int:
         hit = where & left
         if count := int(hit.sum()):
-            counts[why] = counts.get(why, 0) + count  # type: ignore[attr-defined]
+            counts[why] = counts.get(why, 0) + count
             left[hit] = False
         return count
 

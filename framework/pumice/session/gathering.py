@@ -16,13 +16,17 @@ from pumice.model.job import Job
 from pumice.model.node import FloatArray, IntArray
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS, FrozenMap, Resources, add, total_of
-from pumice.model.task import Task
+from pumice.model.task import LEAVING, Task
 from pumice.model.timers import Timers
 
 if TYPE_CHECKING:
     from pumice.session.session import Session
 
 DEFAULT_WAIT = 600.0
+
+
+def is_about_room(reason: Reason) -> bool:
+    return reason.queue is not None or reason.code in ("NoRoom", "NoDomain")
 
 
 @dataclass(eq=False)
@@ -65,33 +69,41 @@ class Gathering:
 
     def consider(self, job: Job, reason: Reason) -> bool:
         """A job that is not ready was refused. Returns whether it could never start."""
-        session = self._session
         own = next((hold for hold in self._holds if hold.job.queue is job.queue), None)
-        about_room = reason.queue is not None or reason.code in ("NoRoom", "NoDomain")
-        hopeless = reason.permanent or (about_room and self._too_large(job))
-        patience = session._hooks.first("job_patience", job)
-        ripe_at = max(job.created, job.waiting_since) + (self._wait if patience is None else patience)
-        if about_room and not hopeless:
-            if session.now < ripe_at:
-                self._ripening.set(job, ripe_at)
-                if not (job.admitted and job.min_resources):
-                    return False
-            elif own and own.job is not job and own.job.priority >= job.priority:
-                return False
-            basis = job.admitted, len(job.pending), self._cluster.nodes.spec_clock, self._cluster.queue_edits
-            if own and own.job is job and own.basis == basis and self._still_possible(own):
-                return False
-            hold = self._plan(job, basis)
-            if hold and session.now >= ripe_at:
-                place = self._holds.index(own) if own else len(self._holds)
-                if own:
-                    self._drop(own)
-                self._holds.insert(place, hold)
-                return False
-            hopeless = hold is None
-        if own and own.job is job and (hopeless or not about_room):
+        hopeless = reason.permanent or (is_about_room(reason) and self._is_hopeless(job))
+        if not hopeless and is_about_room(reason):
+            return self._is_ripe(job) and not self._gather(job, own)
+        if own and own.job is job:
             self._drop(own)
         return hopeless
+
+    def _is_ripe(self, job: Job) -> bool:
+        session = self._session
+        patience = session._hooks.first("job_patience", job)
+        since = min(max(job.created, job.waiting_since), session.now)
+        ripe_at = since + (self._wait if patience is None else patience)
+        if session.now < ripe_at:
+            self._ripening.set(job, ripe_at)
+        return session.now >= ripe_at
+
+    def _gather(self, job: Job, own: _Hold | None) -> bool:
+        """Make or keep the job's hold, unless its queue has one that comes first. False if there are no seats."""
+        basis = self._basis(job)
+        if own and (own.basis == basis if own.job is job else own.job.priority >= job.priority):
+            return True
+        hold = self._plan(job, basis, thorough=True)
+        place = self._holds.index(own) if own else len(self._holds)
+        if own and (hold or own.job is job):
+            self._drop(own)
+        if hold:
+            self._holds.insert(place, hold)
+        else:
+            job.verdict.outlook = basis, True
+        return hold is not None
+
+    def _basis(self, job: Job) -> object:
+        table = self._cluster.nodes
+        return job.admitted, len(job.pending), table.spec_clock, table.foreign_clock, self._cluster.queue_edits
 
     def withhold_from(self, job: Job | None) -> None:
         """Apply the holds that this job must respect, and lift the others; with None, all."""
@@ -111,12 +123,20 @@ class Gathering:
         waiting = self._cluster.is_attached(job) and not job.problem
         return waiting and (not job.admitted or (bool(job.pending) and not (job.seated and job.is_whole())))
 
-    def _too_large(self, job: Job) -> bool:
+    def _is_hopeless(self, job: Job) -> bool:
+        basis, outlook = self._basis(job), job.verdict.outlook
+        if outlook is None or outlook[0] != basis:
+            outlook = job.verdict.outlook = basis, self._is_too_large(job, basis)
+        return outlook[1]
+
+    def _is_too_large(self, job: Job, basis: object) -> bool:
         table, placer = self._cluster.nodes, self._session._placer
         if not job.admitted or not len(table):
             return any(amount > table.total.get(name, 0) for name, amount in job.min_resources.items())
-        empty = _Emptied(table)
-        return not any(placer.adds_up(tasks, None, empty) for tasks in self._needs(job))
+        if not any(placer.adds_up(tasks, None, _Emptied(table)) for tasks in self._needs(job)):
+            return True
+        # Sums settle it for one pod, and a trial is worth its cost only for a job that holds quota meanwhile.
+        return len(job.pending) > 1 and bool(job.min_resources) and self._plan(job, basis, thorough=False) is None
 
     def _needs(self, job: Job) -> list[list[Task]]:
         pending, placer = list(job.pending), self._session._placer
@@ -124,34 +144,43 @@ class Gathering:
             return [placer.in_order(pending)[:1]] if pending else []
         return list(placer.minimums(job, placer.in_order(pending)))
 
-    def _still_possible(self, hold: _Hold) -> bool:
-        """Another scheduler may have settled on a seat."""
-        table = self._cluster.nodes
-        return all(
-            table.allocatable[name][row] - table.foreign[name][row] >= amount * pods
-            for (row, request), pods in hold.seats.items()
-            for name, amount in request.items()
-        )
-
-    def _plan(self, job: Job, basis: object) -> _Hold | None:
+    def _plan(self, job: Job, basis: object, thorough: bool) -> _Hold | None:
+        """Seats on nodes without Pumice's pods. None if there are none for certain, or after a `thorough` look."""
+        unseated = _Hold(job, Counter(), job.min_resources, basis)
         if not job.admitted:
-            return _Hold(job, Counter(), job.min_resources, basis)
+            return unseated
         session, table = self._session, self._cluster.nodes
-        placer = session._placer
-        with table.emptied() as occupied, session.statement() as statement:
+        room_now = {name: array.copy() for name, array in table.free.arrays.items()}
+        with table.emptied():
+            hold = self._seats(job, basis, room_now)
+        if hold or not session._ranking.relational:
+            return hold
+        if not thorough:
+            return unseated
+        # A filter objects to pods that are running now, so they have to go on paper too, which is slow.
+        with session.statement() as statement:
+            for task in list(session.tasks.values()):
+                if task.job and task.job is not job and task.state.stays:
+                    statement._move(task, LEAVING, task.node)
+            return self._seats(job, basis, room_now)
 
-            def nearness(task: Task, scores: FloatArray) -> FloatArray:
-                wanted = (*task.request.items(), (PODS, 1))
-                return np.minimum.reduce([(table.free[name] - occupied.get(name, 0)) / n for name, n in wanted])  # type: ignore[no-any-return]
+    def _seats(self, job: Job, basis: object, room_now: dict[str, IntArray]) -> _Hold | None:
+        placer, free = self._session._placer, self._cluster.nodes.free
+        occupied = {name: free[name] - room for name, room in room_now.items()}
 
-            placer.bias, placer.explains = nearness, False
-            try:
+        def nearness(task: Task, scores: FloatArray) -> FloatArray:
+            wanted = (*task.request.items(), (PODS, 1))
+            return np.min([(free[name] - occupied.get(name, 0)) / amount for name, amount in wanted], axis=0)
+
+        placer.bias, placer.explains = nearness, False
+        try:
+            with self._session.statement() as statement:
                 for tasks in self._needs(job):
                     if placer.seat(statement, job, tasks, None) is None:
                         seats = Counter((task.node.row, task.request) for task in tasks if task.node)
                         return _Hold(job, seats, total_of(task.request for task in tasks), basis)
-            finally:
-                placer.bias, placer.explains = None, True
+        finally:
+            placer.bias, placer.explains = None, True
         return None
 
     def _apply(self, hold: _Hold, applied: bool) -> None:

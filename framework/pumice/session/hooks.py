@@ -158,10 +158,7 @@ class Hooks:
         return None
 
     def ready(self, job: Job) -> bool:
-        for impl in self.of["job_ready"]:
-            if (answer := impl.call(job)) is not None and not answer:
-                return False
-        return True
+        return self.agreed(self.of["job_ready"], job) is not False
 
     def agreed(self, impls: Sequence[Impl], *args: object) -> bool | None:
         """Whether all who answer say yes; None if nobody does."""

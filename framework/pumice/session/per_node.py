@@ -79,7 +79,7 @@ class PerNode:
     def _ask(self, task: Task, rows: list[int], values: FloatArray, whys: dict[int, str]) -> None:
         """The plain loop without the guard's cost per call, which would outweigh most of these functions."""
         table, function, probe = self._table, self.impl.function, self._shape.probe(task)
-        nodes, cells, is_filter = table.rows, memoryview(values), self.is_filter
+        nodes, cells, is_filter = table.rows, values.data, self.is_filter
         started, usage_reads = self._stopwatch(), table.usage_reads
         for row in rows:
             node = nodes[row]

@@ -69,7 +69,8 @@ class Placer:
 
     def place_any(self, statement: "Statement", job: Job, steps: list[list[Task]]) -> Reason | None:
         """Place the first step that can be. It, and those before it, are removed from `steps`."""
-        first, failed = None, set()
+        first = None
+        failed: set[Hashable] = set()
         while steps:
             step = steps.pop(0)
             if failed and (len(step), self._ranking.shape.key(step[0])) in failed:

@@ -166,10 +166,9 @@ class Session:
 
     def refuse(self, job: Job, reason: Reason) -> None:
         """For actions: say why a job, and every job that waits for the same thing, gets nothing more."""
-        if reason.code in ("NoRoom", "NoDomain") or reason.queue:
-            if ahead := self._gathering.in_the_way():
-                message = f"{reason.message}; room is being gathered for {ahead[0].key}, which has waited longer"
-                reason = replace(reason, message=message)
+        if self._gathering and gathering.is_about_room(reason) and (ahead := self._gathering.in_the_way()):
+            message = f"{reason.message}; room is being gathered for {ahead[0].key}, which has waited longer"
+            reason = replace(reason, message=message)
         job.verdict.reason = reason
         self._end_turns(job, reason)
 

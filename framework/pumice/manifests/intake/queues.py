@@ -65,7 +65,7 @@ class QueueIntake:
             amounts = {
                 "capability": parse_resources(spec.capability, "spec.capability"),
                 "deserved": parse_resources(spec.deserved, "spec.deserved"),
-                "guarantee": parse_resources(spec.guarantee and spec.guarantee.resource, "spec.guarantee.resource"),
+                "guarantee": parse_resources((spec.guarantee or _Guarantee()).resource, "spec.guarantee.resource"),
             }
             created = parse_time(obj["metadata"].get("creationTimestamp"))
         except InputError as error:

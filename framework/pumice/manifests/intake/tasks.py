@@ -75,7 +75,8 @@ class TaskIntake:
     def _state(self, pod: Object, task: Task | None, ours: bool) -> tuple[TaskState | None, str]:
         cluster, spec, uid = self._cluster, spec_of(pod), pod["metadata"]["uid"]
         finished, deleting = _FINISHED.get(status_of(pod).get("phase", "")), is_deleting(pod)
-        if (finished or deleting) and cluster.evictions.pop(uid, None):
+        if (finished or deleting) and uid in cluster.evictions:
+            del cluster.evictions[uid]
             cluster.wake(DEPARTURE)
         if finished:
             return finished if ours else None, ""
