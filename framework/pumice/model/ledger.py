@@ -101,7 +101,9 @@ class Ledger:
         for victim, its in spared.items():
             with self.editing(victim, its):
                 its.ouster = None
-            victim.admitted = its.passed_checks
+            victim.admitted, victim.problem = its.passed_checks, None
+            if its.reservation:
+                its.reservation.queue.root.era.retract(its)
         return list(spared)
 
     def victims_of(self, claimant: Job) -> dict[Job, Workload]:

@@ -108,6 +108,11 @@ class Era:
     def note(self, victim: "Workload", preemptor: "Workload") -> None:
         self._preemptors.setdefault(victim.identity, []).append(preemptor.identity)
 
+    def retract(self, victim: "Workload") -> None:
+        """Its last preemption never took place."""
+        victim.replaceable = False
+        del self._preemptors.get(victim.identity, [])[-1:]
+
     def shields(self, victim: "Workload", preemptor: "Workload") -> bool:
         """Never twice by the same Workload, and no more than twice in all."""
         before = self._preemptors.get(victim.identity, ())

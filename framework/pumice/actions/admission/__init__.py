@@ -11,7 +11,6 @@ from pumice.actions.admission.convergence import Convergence
 from pumice.actions.admission.desk import Desk
 from pumice.actions.admission.rounds import Rounds
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.model.cluster import EVERYTHING
 from pumice.model.quota import QuotaQueue
 
 if TYPE_CHECKING:
@@ -52,9 +51,8 @@ class Admission:
         """Mark the trees that time, or a change outside the ledger, gives something to do."""
         ledger, now = desk.ledger, desk.session.now
         due = desk.retries.pop_due(now)
-        if EVERYTHING in desk.cluster.news:
-            due += desk.watchful
-            desk.watchful.clear()
+        for topic in [topic for topic in desk.watchful if topic in desk.cluster.news]:
+            due += desk.watchful.pop(topic)
         if desk.blocked and not ledger.unready:
             ledger.stirred |= desk.blocked
             desk.blocked.clear()

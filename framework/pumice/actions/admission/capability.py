@@ -99,9 +99,13 @@ class _Restoration:
                 gone = {victim.job for victim in bid.victims if victim.whole}
                 return _excess(queue) == least and not any(job.seated for job in emptied if job in gone)
 
-            if spare(list(bid.victims), take, give_back, restored):
-                message = f"queue {queue.name} uses {describe(excess)} above its capability"
-                statement.commit_evictions("converge", message, "capacity")
+            needed = spare(list(bid.victims), take, give_back, restored)
+            statement.rollback()
+            for victim in needed:
+                statement.evict(victim)
+            statement.commit_evictions(
+                "converge", f"queue {queue.name} uses {describe(excess)} above its capability", "capacity"
+            )
         return self._wait if least else None
 
     def _move(self, statement: Statement, victim: Victim, state: TaskState | None) -> None:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.model.cluster import EVERYTHING
 from pumice.model.job import Job
 from pumice.model.line import Lot, look_of
 from pumice.model.quota import Book, QuotaQueue
@@ -41,15 +42,16 @@ class Desk:
             args.gate("FairSharingPrioritizeNonBorrowing"),
         )
         self.retries: Timers[QuotaQueue] = Timers()
-        self.watchful: dict[QuotaQueue, None] = {}
-        """The queues whose last answer depended on nodes or on a veto, which the ledger does not see change."""
+        self.watchful: dict[str, dict[QuotaQueue, None]] = {}
+        """By topic, the queues whose last answer depended on nodes or a veto, which the ledger does not see."""
         self.cursors: dict[QuotaQueue, dict[Job, Cursor]] = {}
         """Where the search for flavors goes on, in each tree that has paused."""
         self.blocked: dict[QuotaQueue, None] = {}
         """The trees that wait for all admitted pods to be ready."""
 
     def watch(self, queue: QuotaQueue, reason: Reason) -> None:
-        self.watchful[queue] = None
+        for topic in (EVERYTHING, reason.until or EVERYTHING):
+            self.watchful.setdefault(topic, {})[queue] = None
         if reason.retry_after is not None:
             self.retries.set(queue, self.session.now + reason.retry_after)
 

@@ -172,6 +172,11 @@ class Rounds:
         self._cursors[job] = proposal.cursor
         if not attempt[1] or lot.verdict.reason is None:
             self._desk.refuse(lot, reason)
+        if may_park and proposal.workload.first_in_line:
+            with self._desk.ledger.editing(job, proposal.workload):
+                proposal.workload.first_in_line = False
+            self._failures.clear()
+            return True
         if may_park and (repeated or not proposal.cursor) and not self._holds_the_line(job, queue, reason):
             queue.line.park(lot)
             return True

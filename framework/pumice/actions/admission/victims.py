@@ -14,6 +14,8 @@ from pumice.model.task import BINDING, LEAVING, RUNNING, TaskState
 from pumice.session.answers import Bid, Victim
 from pumice.session.workload_hooks import Candidate, Demand
 
+_TENURE = Reason("it has already been preempted, and nothing has changed since", "Tenure")
+
 
 class _WholeWorkload(Victim):
     """Its pods may not exist, or may belong to another scheduler."""
@@ -66,7 +68,8 @@ class Trial:
             if (veto := self._objection(found)) is None:
                 yield found
                 continue
-            self._desk.watch(self._queue, veto)
+            if veto is not _TENURE:
+                self._desk.watch(self._queue, veto)
             message = f"{found.job.key} is protected: {veto.message}"
             self.veto = self.veto or Reason(message, veto.code, veto.plugin, veto.numbers)
 
@@ -91,7 +94,7 @@ class Trial:
     def _objection(self, found: Candidate) -> Reason | None:
         demand, unit = self._demand, self._unit(found)
         if demand and self._queue.root.era.shields(found.workload, demand.workload):
-            return Reason("it has already been preempted, and nothing has changed since", "Tenure")
+            return _TENURE
         if not (found.job.preemptable and all(task.preemptable for task in unit.tasks)):
             return Reason("it is marked volcano.sh/preemptable: false", "NotPreemptable")
         action: Literal["preempt", "reclaim"] = "preempt" if demand and found.queue is demand.queue else "reclaim"

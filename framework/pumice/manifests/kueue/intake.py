@@ -169,7 +169,8 @@ class KueueIntake:
             if key not in self._needs or self._needs[key][0] != source:
                 self._needs[key] = source, read_needs(obj, self._store, self._jobs.args, self._schedulers)
             self._jobs.update(job, job.workload, obj, self._needs[key][1], now)
-        except InputError as error:
+        except (InputError, AttributeError, KeyError, TypeError) as error:
+            # The others come from a status of the wrong shape, which only a CRD without a schema lets in.
             job.uid, job.problem = obj["metadata"]["uid"], Reason(str(error), "Misconfigured", permanent=True)
             warn(obj, "Invalid", str(error))
 

@@ -1,0 +1,172 @@
+import pytest
+from pytest import param
+
+from pumice.manifests.kinds import WORKLOAD
+from pumice.manifests.kueue.status import WorkloadStatus
+from pumice.manifests.writes import Outcome
+from tests.kueue.objects import (
+    PREEMPTS,
+    RECLAIMS,
+    cohort,
+    conditions,
+    configured,
+    holding,
+    one_by_one,
+    queue,
+    status,
+    victims,
+    workload,
+)
+
+CLAIM = "pumice.dev/quota-claim"
+
+
+def release(cluster, name):
+    """Play the controller of an evicted Workload's owner."""
+    draft = WorkloadStatus(cluster.get(name, "Workload"), cluster.simulation.now)
+    draft.release()
+    assert cluster.simulation.api.write(*draft.writes()).ok
+    return cluster
+
+
+def borrowing(threshold=None):
+    return RECLAIMS | {"borrowWithinCohort": {"policy": "LowerPriority", "maxPriorityThreshold": threshold}}
+
+
+@pytest.mark.parametrize(
+    ("cpu", "priority", "evicted"),
+    [
+        param(1, 9, ["a3"], id="the lowest priority, and of those the latest"),
+        param(4, 9, ["a1"], id="those that proved unnecessary are spared"),
+        param(6, 9, ["a3", "a2", "a1"], id="all if it must"),
+        param(7, 9, [], id="none if it can never fit"),
+        param(3, 1, [], id="none if its equals hold too much"),
+    ],
+)
+def test_within_a_queue(kueue, cpu, priority, evicted):
+    kueue.apply(*queue("a", 6, preemption=PREEMPTS))
+    run = one_by_one(kueue, workload("a1", 4, 1), workload("a2"), workload("a3"), workload("a4", cpu, priority))
+    assert (victims(run), "a4" in run.admitted) == (evicted, bool(evicted))
+
+
+def test_an_older_one_takes_the_place_of_a_newer_equal(kueue):
+    kueue.apply(*queue("a", 4, preemption={"withinClusterQueue": "LowerOrNewerEqualPriority"}))
+    one_by_one(kueue, workload("a1", 2), workload("a2", 4), workload("a3", 2))
+    run = kueue.delete("a1", "Workload").settle()
+    assert (victims(run), run.admitted) == (["a3"], {"a2"})
+
+
+@pytest.mark.parametrize(
+    ("policy", "cpu", "priority", "reason"),
+    [
+        param({}, 2, 9, None, id="by default a loan is never recalled"),
+        param(RECLAIMS, 2, 0, "InCohortReclamation", id="Any ignores priority"),
+        param({"reclaimWithinCohort": "LowerPriority"}, 2, 5, None, id="LowerPriority is strict"),
+        param(RECLAIMS, 3, 9, None, id="not in order to borrow"),
+        param(borrowing(5), 3, 9, "InCohortReclaimWhileBorrowing", id="unless the policy says so"),
+        param(borrowing(4), 3, 9, None, id="and the victim is within the threshold"),
+    ],
+)
+def test_within_a_cohort(kueue, policy, cpu, priority, reason):
+    kueue.apply(*queue("a", 2, "all", preemption=policy), *queue("b", 2, "all"))
+    one_by_one(kueue, workload("b1", 4, 5), workload("a1", cpu, priority))
+    assert conditions(kueue, "b1").get("Preempted") == (reason and ("True", reason))
+    assert holding(kueue) == {"a1" if reason else "b1"}
+
+
+def test_a_branch_takes_its_quota_back_from_outside_but_not_from_a_sibling(kueue):
+    kueue.apply(cohort("left", "all", cpu=4), *queue("a", 0, "left", preemption=RECLAIMS), *queue("b", 0, "left"))
+    kueue.apply(*queue("c", 0, "all"))
+    assert victims(one_by_one(kueue, workload("c1", 2, 9), workload("b1", 2), workload("a1", 2))) == ["c1"]
+    assert victims(one_by_one(kueue, workload("a2", 2))) == []
+
+
+@pytest.mark.parametrize(("weight", "shares"), [(1, (3, 3)), (2, (4, 2)), (0, (0, 6))])
+def test_fair_sharing_divides_what_is_borrowed_by_weight(kueue, weight, shares):
+    kueue.apply(cohort("all", cpu=6), *queue("a", 0, "all", weight=weight, preemption=RECLAIMS), *queue("b", 0, "all"))
+    kueue.apply(*(workload(f"b{number}") for number in range(6))).settle(actions=configured(fairSharing=True))
+    run = kueue.apply(*(workload(f"a{number}") for number in range(6))).settle()
+    assert tuple(sum(name[0] == each for name in run.admitted) for each in "ab") == shares
+    assert status(kueue, "b", "ClusterQueue")["fairSharing"] == {"weightedShare": -(-1000 * shares[1] // 6)}
+
+
+def test_two_claimants_do_not_spend_the_same_victim(kueue):
+    kueue.apply(*queue("a", 2, "all", preemption=RECLAIMS), *queue("b", 2, "all", preemption=RECLAIMS))
+    one_by_one(kueue.apply(*queue("c", 2, "all")), *(workload(f"c{number}", 2) for number in range(3)))
+    run = kueue.apply(workload("a1", 2), workload("b1", 2)).settle()
+    assert (victims(run), run.admitted) == (["c2", "c1"], {"a1", "b1", "c0"})
+
+
+def test_a_veto_holds_until_it_ends(kueue):
+    kueue.apply(*queue("a", 2, preemption=PREEMPTS, annotations={"pumice.dev/min-runtime": "10m"}))
+    run = one_by_one(kueue, workload("a1", 2), workload("a2", 2, 1))
+    assert "default/a1 is protected: it has not yet run for 10m" in run.reasons["a2"]
+    assert victims(kueue.settle(wait="10m")) == ["a1"]
+
+
+@pytest.fixture
+def claimed(kueue):
+    """a3 waits for a1 and a2 to stop. b1 would fit in what either frees."""
+    kueue.apply(*queue("a", 4, "all", preemption=PREEMPTS), *queue("b", 0, "all"))
+    one_by_one(kueue, workload("a1", 2, owned=True), workload("a2", 2, owned=True), workload("b1", 2, 99))
+    assert victims(one_by_one(kueue, workload("a3", 4, 1))) == ["a2", "a1"]
+    return kueue
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_freed_quota_is_held_for_the_preemptor(claimed, restart):
+    assert conditions(claimed, "a3")["QuotaReserved"] == ("False", "WaitingForPreemptedWorkloads")
+    release(claimed, "a1")
+    assert victims((claimed.restart() if restart else claimed).settle()) == []
+    assert holding(claimed) == {"a2"}
+    release(claimed, "a2").settle()
+    assert holding(claimed) == {"a3"}
+    assert CLAIM not in claimed.get("a3", "Workload")["metadata"].get("annotations", {})
+
+
+def test_a_claim_ends_with_its_claimant(claimed):
+    release(claimed, "a1").delete("a3", "Workload").settle()
+    assert holding(claimed) == {"a1", "a2"}
+
+
+def test_a_claim_ends_when_a_victim_never_stops(claimed):
+    release(claimed, "a1").settle(wait="14m")
+    assert holding(claimed) == {"a2"}
+    assert victims(claimed.settle(wait="2m")) == []
+    assert holding(claimed) == {"b1", "a2"}
+
+
+def test_nobody_is_evicted_for_a_claim_that_cannot_be_stored(kueue):
+    one_by_one(kueue.apply(*queue("a", 2, preemption=PREEMPTS)), workload("a1", 2))
+    kueue.simulation.refuse = lambda write: Outcome(403, message="no") if CLAIM in str(write.body) else None
+    kueue.apply(workload("a2", 2, 1)).settle(wait="1m")
+    assert holding(kueue) == {"a1"} and "Evicted" not in conditions(kueue, "a1")
+    kueue.simulation.refuse = None
+    assert kueue.settle(wait="10m").admitted == {"a2"}
+
+
+def test_an_admission_that_is_refused_for_good_gives_its_quota_back(kueue):
+    def refuse(write):
+        mine = write.kind is WORKLOAD and write.name == "a1" and "admission" in write.body.get("status", ())
+        return Outcome(422, message="a webhook says no") if mine else None
+
+    kueue.simulation.refuse = refuse
+    run = kueue.apply(*queue("a", 2), workload("a1", 2), workload("a2", 2)).settle()
+    assert run.admitted == {"a2"} and "a webhook says no" in run.reasons["a1"]
+
+
+@pytest.mark.parametrize("by_priority", [True, False])
+def test_a_victim_cannot_take_back_what_it_freed(kueue, by_priority):
+    kueue.apply(*queue("a", 0, "all"), *queue("b", 5, "all", preemption=borrowing()), *queue("c", 5, "all"))
+    kueue.settle(actions=configured(featureGates={"PrioritySortingWithinCohort": by_priority}))
+    run = one_by_one(kueue, workload("a1", 4, 2), workload("b1", 4, 3), workload("b2", 4, 3))
+    assert (victims(run), run.admitted) == (["a1"], {"b1", "b2"})
+
+
+def test_a_ring_that_kueues_rules_allow_ends_after_one_lap(kueue):
+    """a1 outbids b1, which borrows. b2 then reclaims from a1; b1 outranks b2; and b borrows again."""
+    kueue.apply(*queue("a", 1, "all", preemption=borrowing()), *queue("b", 3, "all", preemption=PREEMPTS | RECLAIMS))
+    one_by_one(kueue, workload("b1", 4, 5), workload("b2", 3, 1))
+    run = one_by_one(kueue, workload("a1", 2, 9))
+    assert len(victims(run)) == len(set(victims(run))) > 1
+    assert victims(kueue.settle(wait="1h")) == []
