@@ -38,7 +38,22 @@ metadata:
     app.kubernetes.io/instance: "pumice"
     app.kubernetes.io/version: "0.1.0"
 rules:
-- {apiGroups: [""], resources: [pods], verbs: [list]}
+# Scheduling, with every built-in plugin.
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+- {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, patch, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [delete, list, patch, watch]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list, watch]}
+- {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -74,9 +74,54 @@ metadata:
     app.kubernetes.io/instance: "pumice"
     app.kubernetes.io/version: "0.1.0"
 rules:
-- {apiGroups: [""], resources: [pods], verbs: [list]}
-- {apiGroups: [""], resources: [pods], verbs: [list]}
-- {apiGroups: [""], resources: [pods], verbs: [list]}
+# Scheduling, with every built-in plugin.
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+- {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, patch, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [delete, list, patch, watch]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list, watch]}
+- {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+# Standing in for Kueue.
+- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, patch, watch]}
+- {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs, tfjobs], verbs: [list, patch, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks, clusterqueues, resourceflavors, topologies], verbs: [list, patch, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status], verbs: [patch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [cohorts, localqueues, workloadpriorityclasses], verbs: [list, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, delete, list, patch, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch, watch]}
+# Some clusters ask for these of whoever gives an object such an owner.
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+- {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
+- {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}
+- {apiGroups: [kubeflow.org], resources: [mpijobs/finalizers, pytorchjobs/finalizers, tfjobs/finalizers], verbs: [update]}
+- {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers], verbs: [update]}
+# Standing in for Volcano's controllers.
+- {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, delete, list, patch, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [create]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete, list, watch]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
+- {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [delete, list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete, list, patch, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}
+# Some clusters ask for these of whoever gives an object such an owner.
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+- {apiGroups: [apps], resources: [daemonsets/finalizers, replicasets/finalizers, statefulsets/finalizers], verbs: [update]}
+- {apiGroups: [batch, batch.volcano.sh], resources: [jobs/finalizers], verbs: [update]}
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,6 +1,8 @@
 """HTTP to the API server: credentials, discovery, paged lists and watch streams."""
 
 import asyncio
+import base64
+import hashlib
 import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -47,6 +49,10 @@ def _root(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
+def _storage_hash(api_version: str, kind: Kind) -> str:
+    return base64.b64encode(hashlib.sha256(f"{api_version}/{kind.name}".encode()).digest()[:8]).decode()
+
+
 class Client:
     """Use in an `async with`, which raises InputError if there are no credentials."""
 
@@ -55,7 +61,7 @@ class Client:
         self._timeout = timeout
         self._renewing = asyncio.Lock()
         self._renewed_at = 0.0
-        self._discovered: dict[str, tuple[float, asyncio.Task[set[str]]]] = {}
+        self._discovered: dict[str, tuple[float, asyncio.Task[dict[str, Object]]]] = {}
         self.on_answer: Callable[[str, int], None] = lambda method, status: None
 
     async def __aenter__(self) -> Self:
@@ -105,17 +111,17 @@ class Client:
         return decode(await self.send("GET", path, accept=accept))
 
     async def served_version(self, kind: Kind) -> str | None:
-        """The first `apiVersion` in which the kind can be read; None without its CRD."""
-        versions = [each for each in map(kind.api_version, kind.versions) if kind.plural in await self._served(each)]
-        for api_version in versions[:-1]:
-            try:
-                await self.send("GET", f"{path_of(kind, api_version)}?limit=1")
-                return api_version
-            except ApiError as error:
-                # With Kueue stopped, its CRDs have no webhook, and only the version that is stored can be read.
-                if "conversion webhook" not in str(error):
-                    raise
-        return versions[-1] if versions else None
+        """The `apiVersion` in which to use the kind; None without its CRD.
+
+        The stored version goes first. Others may need a conversion webhook, and Kueue's stops when Kueue does.
+        """
+        served = []
+        for api_version in map(kind.api_version, kind.versions):
+            if resource := (await self._served(api_version)).get(kind.plural):
+                if resource.get("storageVersionHash") == _storage_hash(api_version, kind):
+                    return api_version
+                served.append(api_version)
+        return next(iter(served), None)
 
     async def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> AsyncIterator[Object]:
         """One consistent list, a page at a time."""
@@ -152,20 +158,20 @@ class Client:
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 yield [decode(line) for line in lines if line]
 
-    async def _served(self, api_version: str) -> set[str]:
+    async def _served(self, api_version: str) -> dict[str, Object]:
         """The resources of a group version. All who ask within a second share one request."""
-        asked_at, plurals = self._discovered.get(api_version, (0.0, None))
-        if plurals is None or (plurals.done() and time.monotonic() - asked_at > 1):
-            plurals = asyncio.create_task(self._plurals(api_version))
-            self._discovered[api_version] = time.monotonic(), plurals
-        return await asyncio.shield(plurals)
+        asked_at, resources = self._discovered.get(api_version, (0.0, None))
+        if resources is None or (resources.done() and time.monotonic() - asked_at > 1):
+            resources = asyncio.create_task(self._discover(api_version))
+            self._discovered[api_version] = time.monotonic(), resources
+        return await asyncio.shield(resources)
 
-    async def _plurals(self, api_version: str) -> set[str]:
+    async def _discover(self, api_version: str) -> dict[str, Object]:
         try:
-            return {resource["name"] for resource in (await self.get(_root(api_version))).get("resources") or ()}
+            return {each["name"]: each for each in (await self.get(_root(api_version))).get("resources") or ()}
         except ApiError as error:
             if error.status == 404:
-                return set()
+                return {}
             raise
 
     @asynccontextmanager

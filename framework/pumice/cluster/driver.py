@@ -81,7 +81,8 @@ class Driver:
                         await asyncio.sleep(_BUSY_PAUSE)
                     await self._news.wait()
         finally:
-            self._thread.shutdown(wait=False, cancel_futures=True)
+            self._thread.submit(self._engine.close)
+            self._thread.shutdown(wait=False)
 
     async def catch_up(self) -> None:
         """Wait until the engine will have seen all that the last leader wrote."""

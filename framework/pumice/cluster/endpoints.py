@@ -31,7 +31,7 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics) -> AsyncIt
         text = generate_latest(metrics.registry)
         if driver.leading:
             with suppress(TimeoutError):
-                reading = driver.in_engine(lambda engine: Gauges(engine.cluster))
+                reading = driver.in_engine(Gauges)
                 text += await asyncio.to_thread(generate_latest, await asyncio.wait_for(reading, _GAUGE_PATIENCE))
         return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 from prometheus_client.core import GaugeMetricFamily
 
+from pumice.engine import Engine
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import CPU, MEMORY, PODS, Resources
+from pumice.session.session import Session
 
 _JOB_SERIES = 1000
 """At most this many jobs get a series of their own in each family."""
@@ -19,12 +21,13 @@ _PHASES = ("pending", "inqueue", "running", "completed")
 class Gauges:
     """Make it in the engine's thread; it is a snapshot."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, engine: Engine) -> None:
+        cluster = engine.cluster
         self._families: dict[str, GaugeMetricFamily] = {}
         self._jobs(cluster)
         for queue in cluster.queues.values():
             if queue.exists or queue.jobs:
-                self._queue(queue, cluster)
+                self._queue(queue, engine.session)
         for cluster_queue in cluster.ledger.queues.values():
             if cluster_queue.exists:
                 self._cluster_queue(cluster_queue)
@@ -57,13 +60,15 @@ class Gauges:
             self._set("volcano_e2e_job_scheduling_last_time", last, **labels)
             self._set("volcano_e2e_job_scheduling_duration", max(1000 * (last - job.created), 0), **labels)
 
-    def _queue(self, queue: Queue, cluster: Cluster) -> None:
-        name, total = queue.name, cluster.nodes.total
+    def _queue(self, queue: Queue, session: Session) -> None:
+        name, total = queue.name, session.total
+        deserved: Resources = session._hooks.first("queue_share", queue) or queue.deserved
         reachable = {key: min(each.capability.get(key, all_) for each in queue.path) for key, all_ in total.items()}
         figures = {
             "allocated": queue.allocated,
             "request": queue.requested,
-            "deserved": queue.deserved,
+            "deserved": deserved,
+            "inqueue": session.promised(queue),
             "capacity": queue.capability,
             "real_capacity": {key: min(amount, total[key]) for key, amount in reachable.items()},
         }
@@ -74,7 +79,7 @@ class Gauges:
                 if resource not in (CPU, MEMORY):
                     scaled = amount if resource == PODS else 1000 * amount  # Volcano reports these in thousandths
                     self._set(f"volcano_queue_{figure}_scalar_resources", scaled, queue_name=name, resource=resource)
-        share = _share(queue.allocated, queue.deserved)
+        share = _share(queue.allocated, deserved)
         self._set("volcano_queue_share", share, queue_name=name)
         self._set("volcano_queue_overused", share > 1, queue_name=name)
         self._set("volcano_queue_weight", queue.weight, queue_name=name)

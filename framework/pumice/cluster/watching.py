@@ -16,8 +16,6 @@ from pumice.model.timers import backoff
 
 _log = logging.getLogger(__name__)
 Update = Callable[[Store], None]
-_LOST_PLACE = ("Too large resource version", "storage is (re)initializing", "conversion webhook")
-"""Failures that have no status of their own, after which a watch cannot be resumed."""
 _ABSENT_SECONDS = 3.0
 """The pause between looks for a missing CRD."""
 
@@ -59,7 +57,7 @@ class Watcher:
                     await asyncio.sleep(_ABSENT_SECONDS)
             except ApiError as error:
                 expected = error.status in (404, 410)
-                self._must_list |= expected or any(sign in str(error) for sign in _LOST_PLACE)
+                self._must_list |= expected or "Too large resource version" in str(error)
                 self._set_state(False, "" if expected else describe(error, self._client.server, self.kind))
                 self._failures += 1
                 pause = backoff(self._failures, longest=3.0) * random.uniform(0.5, 1)

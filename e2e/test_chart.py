@@ -1,0 +1,174 @@
+"""The chart on the real API server. No container runs, so Pumice is started here with the pod's arguments and token."""
+
+import itertools
+import subprocess
+from importlib.metadata import entry_points, version
+
+import pytest
+import yaml
+
+from e2e.binaries import program
+from e2e.controlplane import ROOT, ControlPlane, free_port
+from e2e.kube import eventually
+from e2e.objects import gang, node, pod_spec, priority_class
+from pumice.engine import Engine
+from pumice.loading import load_conf
+from pumice.manifests.kinds import EVENT, VOLCANO_JOB
+from pumice.options import Options
+
+CHART = ROOT / "deploy/chart"
+NAMESPACE = "pumice-system"
+
+
+@pytest.fixture(scope="module")
+def shared_plane(binaries):
+    """One without CRDs, so that the chart brings them."""
+    with ControlPlane() as plane:
+        plane.start_kubelet()
+        strict = {"pod-security.kubernetes.io/enforce": "restricted"}
+        for name in (NAMESPACE, "volcano-system"):
+            plane.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": strict}})
+        yield plane
+
+
+@pytest.fixture
+def install(plane, kube, pumice):
+    """Installs the chart, and starts what its Deployment would."""
+
+    def start(*helm_flags, flags=()):
+        plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE, *helm_flags)
+        template = kube.get("deployments", "pumice", NAMESPACE)["spec"]["template"]
+        pod = {"metadata": {"name": "admitted"}, "spec": template["spec"]}
+        kube.call("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", pod)
+        token = plane.run("kubectl", "create", "token", template["spec"]["serviceAccountName"], "-n", NAMESPACE).stdout
+        command, *args = template["spec"]["containers"][0]["args"]
+        assert command == "run"
+        loopback = [f"--{flag}-address=127.0.0.1:{free_port()}" for flag in ("healthz", "listen")]
+        started.append(pumice(*args, *loopback, *flags, kubeconfig=plane.write_kubeconfig({"token": token})))
+        return started[-1]
+
+    started = []
+    yield start
+    for process in started:
+        process.end()
+    plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE, "--ignore-not-found")
+    assert not any("forbidden" in process.log() for process in started)
+
+
+def render(*flags):
+    done = subprocess.run([program("helm"), "template", "pumice", CHART, *flags], capture_output=True, check=True)
+    return [obj for obj in yaml.load_all(done.stdout, yaml.CSafeLoader) if obj]
+
+
+def admit_a_job(kube):
+    kueue = "kueue.x-k8s.io/v1beta2"
+    quota = [{"name": "cpu", "nominalQuota": 1}, {"name": "memory", "nominalQuota": "1Gi"}]
+    group = {"coveredResources": ["cpu", "memory"], "flavors": [{"name": "any", "resources": quota}]}
+    for kind, name, spec in [
+        ("ResourceFlavor", "any", {}),
+        ("ClusterQueue", "team", {"namespaceSelector": {}, "resourceGroups": [group]}),
+        ("LocalQueue", "team", {"clusterQueue": "team"}),
+    ]:
+        kube.create({"apiVersion": kueue, "kind": kind, "metadata": {"name": name}, "spec": spec})
+    metadata = {"name": "queued", "labels": {"kueue.x-k8s.io/queue-name": "team"}}
+    spec = {"suspend": True, "template": {"spec": pod_spec(restartPolicy="Never")}}
+    kube.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
+    eventually(lambda: not kube.get("jobs", "queued")["spec"]["suspend"])
+    eventually(lambda: kube.get("clusterqueues", "team")["status"]["admittedWorkloads"] == 1)
+
+
+def preempt_a_gang(kube, **spec):
+    kube.apply(node("n2", gpu=2), priority_class("high", 100), *gang("low", 2, gpu=1, **spec))
+    eventually(lambda: len(kube.bound("low")) == 2)
+    kube.apply(*gang("high", 2, priority_class="high", gpu=1, **spec))
+    eventually(lambda: len(kube.bound("high")) == 2 and kube.events("Evict"))
+
+
+def test_standalone_and_its_uninstall(plane, kube, install):
+    scheduler = install()
+    eventually(lambda: kube.names("queues") == {"default", "root"})
+    task = {"name": "worker", "replicas": 2, "template": {"spec": pod_spec(restartPolicy="Never")}}
+    spec = {"schedulerName": "pumice", "plugins": {"ssh": [], "svc": []}, "tasks": [task]}
+    kube.apply(
+        node("n1"), {"apiVersion": VOLCANO_JOB.api_version(), "kind": "Job", "metadata": {"name": "mpi"}, "spec": spec}
+    )
+    eventually(lambda: kube.get(str(VOLCANO_JOB), "mpi")["status"]["state"]["phase"] == "Running")
+    preempt_a_gang(kube)
+    admit_a_job(kube)
+    kube.patch("configmaps", "pumice", {"data": {"scheduler.conf": "actions: allocate"}}, NAMESPACE)
+    eventually(lambda: kube.events("ConfReloaded", "pumice"))
+    scheduler.terminate()
+    assert scheduler.wait(20) == 0
+
+    crds = kube.names("customresourcedefinitions")
+    plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE)
+    assert kube.names("deployments") == set()
+    assert kube.names("customresourcedefinitions") == crds
+    assert (kube.names(str(VOLCANO_JOB)), kube.names("clusterqueues"), len(kube.bound("mpi"))) == ({"mpi"}, {"team"}, 2)
+
+
+def test_crds_that_are_someone_elses_are_left_alone(plane, kube):
+    plane.run("kubectl", "apply", "--server-side", "--force-conflicts", "-f", ROOT / "deploy/crds")
+    name, theirs = "queues.scheduling.volcano.sh", {"meta.helm.sh/release-name": "volcano"}
+    before = kube.patch("customresourcedefinitions", name, {"metadata": {"annotations": theirs}})
+    plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE)
+    plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE)
+    assert kube.get("customresourcedefinitions", name)["metadata"]["annotations"] == before["metadata"]["annotations"]
+
+
+def test_in_place_of_vc_scheduler_with_a_mounted_plugin(plane, kube, install, tmp_path):
+    plane.run("kubectl", "apply", "--server-side", "--force-conflicts", "-f", ROOT / "deploy/crds")
+    conf = ROOT / "conf/default.conf"
+    name, text = "volcano-scheduler-configmap", f"--from-file=volcano-scheduler.conf={conf}"
+    plane.run("kubectl", "create", "configmap", name, "-n", "volcano-system", text)
+    values = ["-f", CHART / "setups/replace-vc-scheduler.yaml", "--set", r"plugins.files.mine\.py=MINE = True"]
+    install(*values, flags=[f"--plugins-dir={tmp_path}"])
+    preempt_a_gang(kube, schedulerName="volcano")
+    assert kube.get("leases", "volcano", "volcano-system")["spec"]["holderIdentity"]
+
+    spec = kube.get("deployments", "pumice", NAMESPACE)["spec"]["template"]["spec"]
+    [volume], [mount] = spec["volumes"], spec["containers"][0]["volumeMounts"]
+    assert kube.get("configmaps", volume["configMap"]["name"], NAMESPACE)["data"] == {"mine.py": "MINE = True"}
+    assert f"--plugins-dir={mount['mountPath']}" in spec["containers"][0]["args"]
+
+
+def test_in_place_of_kueue(plane, kube, install):
+    plane.run("kubectl", "apply", "--server-side", "--force-conflicts", "-f", ROOT / "deploy/crds")
+    install("-f", CHART / "setups/replace-kueue.yaml")
+    admit_a_job(kube)
+
+
+def needed(controllers):
+    """Each (group, resource, verb) that the engine, its controllers or any built-in plugin uses."""
+    engine = Engine(load_conf(None), Options(controllers=frozenset(controllers)))
+    plugins = [point.load() for point in entry_points(group="pumice.plugins") if point.dist.name == "pumice"]
+    watched = [*engine.kinds, *(kind for plugin in plugins for kind in getattr(plugin, "watches", ()))]
+    needs = [(kind, verb) for kind in watched for verb in ("list", "watch")]
+    needs += [need for user in (*engine.controllers, *plugins) for need in getattr(user, "needs", ())]
+    needs += [(EVENT, "create"), (EVENT, "patch")]
+    rights = set()
+    for kind, need in needs:
+        verb, _, subresource = need.partition(" ")
+        rights.add((kind.group, f"{kind.plural}/{subresource}".rstrip("/"), verb))
+    return rights
+
+
+@pytest.mark.parametrize("controllers", [[], ["volcano"], ["kueue"]], ids=str)
+def test_the_cluster_role_grants_what_is_needed_and_no_more(binaries, controllers):
+    values = ",".join(f"controllers.{name}={str(name in controllers).lower()}" for name in ("volcano", "kueue"))
+    [role] = [obj for obj in render("--set", values) if obj["kind"] == "ClusterRole"]
+    rules = (itertools.product(rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in role["rules"])
+    granted = set(itertools.chain(*rules))
+    # Clusters that enforce it ask for this of whoever makes an object that blocks its owner's deletion.
+    owners = {right for right in granted if right[1].endswith("/finalizers") and right[2] == "update"}
+    assert granted - owners == needed(controllers)
+
+
+def test_the_plain_manifests_are_fresh_and_valid(plane, tmp_path):
+    subprocess.run(
+        [ROOT / "deploy/render.sh", tmp_path], env={"HELM": program("helm"), "PATH": "/usr/bin:/bin"}, check=True
+    )
+    kept = {file.name: file.read_text() for file in (ROOT / "deploy/manifests").iterdir()}
+    assert kept == {file.name: file.read_text() for file in tmp_path.iterdir()}, "run deploy/render.sh"
+    assert f'image: "pumice:{version("pumice")}"' in kept["standalone.yaml"]
+    plane.run("kubectl", "apply", "--dry-run=server", "-f", ROOT / "deploy/manifests")
