@@ -18,11 +18,11 @@ from pumice.controllers.base import Context, Controller, Runner
 from pumice.controllers.binds import Binds
 from pumice.controllers.claims import ClaimRecords, Evictions
 from pumice.manifests.intake.all import Intake
-from pumice.manifests.kinds import Kind
+from pumice.manifests.kinds import POD_GROUP, Kind
 from pumice.manifests.store import Changes, Store
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.cluster import Cluster
-from pumice.model.records import Record
+from pumice.model.records import LoopStopped, Record
 from pumice.options import Options
 from pumice.session.conf import Conf, Entry
 from pumice.session.cycle import Cycles
@@ -124,6 +124,10 @@ class Engine:
         self._reconcile(step, now, max_reports)
         step.records = list(self._history.records)
         self._history.records.clear()
+        for record in step.records:
+            if isinstance(record, LoopStopped) and (group := self.store.get(POD_GROUP, record.job)):
+                message = f"evicted {record.evictions} times with no change of input; it is now left alone"
+                step.events.append(Event(group, "EvictionLoop", message, warning=True))
         urgent = any(runner.has_work for runner in self._runners if not runner.controller.reports)
         times = [self._cycles.next_time(), self._intake.next_time(), *(r.timers.next_time() for r in self._runners)]
         step.wake_at = now if urgent or self._cycles.has_news() else _earliest(times)

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from pumice.manifests.kinds import Kind
+from pumice.manifests.kinds import POD_GROUP, QUEUE, Kind
 from pumice.manifests.store import Changes, Store
 from pumice.model.cluster import Cluster
+from pumice.model.queue import ROOT
 from pumice.model.reasons import DEPARTURE
 from pumice.model.records import SessionRan
 from pumice.model.task import Task
 from pumice.model.timers import backoff
 from pumice.session.conf import Conf
+from pumice.session.guard import PLUGIN_FAILED
 from pumice.session.history import History
 from pumice.session.hooks import create
 from pumice.session.session import Session
@@ -102,6 +104,7 @@ class Cycles:
         lineup.late.clear()
         binds = session._decisions.finish()
         session._hooks.tell("session_close")
+        self._warn_of_faults()
         self._bad_cycles = self._bad_cycles + 1 if session._hooks.faults != faults else 0
         if self._bad_cycles:
             self.retry_at = min(self.retry_at or math.inf, now + backoff(self._bad_cycles, 1.0, 30.0))
@@ -141,6 +144,16 @@ class Cycles:
         session._gathering.review()
         cluster.news, cluster.topics = topics, set()
         session._lineup.wake(topics, now)
+
+    def _warn_of_faults(self) -> None:
+        session = self.session
+        for job, message in session._hooks.to_warn:
+            about = session._store.get(QUEUE, ROOT)
+            if job:
+                about = session._store.get(POD_GROUP, job.key) or next((task.pod for task in job.tasks.values()), about)
+            if about:
+                session.warn(about, PLUGIN_FAILED, message)
+        session._hooks.to_warn.clear()
 
     def _guard(self, name: str, run: Callable[[Session], None]) -> None:
         session = self.session

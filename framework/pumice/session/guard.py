@@ -8,7 +8,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -84,6 +84,12 @@ class Impl:
             self.fail(error)
 
 
+@cache
+def offered_by(spec: Callable[..., Any]) -> list[str]:
+    """A hook's arguments, besides `session`."""
+    return [name for name in inspect.signature(spec).parameters if name not in ("self", "session")]
+
+
 def guarded(
     plugin: str,
     tier: int,
@@ -97,8 +103,10 @@ def guarded(
 ) -> Impl:
     hook = spec.__name__
     types, safe = _CONTRACTS.get(hook, ((object,), None))
-    offered = [name for name in inspect.signature(spec).parameters if name not in ("self", "session")]
+    offered = offered_by(spec)
     direct = _with_arguments(function, list(wanted), offered, session)
+    if hook == "queue_lineage":
+        direct = partial(_hashable, direct)
 
     def fail(error: BaseException) -> Any:
         message = report(plugin, hook, error)
@@ -119,6 +127,12 @@ def guarded(
         return answer
 
     return Impl(plugin, hook, tier, "session" in wanted, direct, call, fail, seconds)
+
+
+def _hashable(function: Callable[..., Any], *args: Any) -> Any:
+    answer = function(*args)
+    hash(tuple(answer or ()))
+    return answer
 
 
 def named(reason: Reason, plugin: str) -> Reason:

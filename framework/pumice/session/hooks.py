@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -15,7 +16,7 @@ from pumice.model.records import PluginFailed, Record
 from pumice.session import hookspecs
 from pumice.session.answers import PERMIT, Bid, Victim
 from pumice.session.conf import Entry
-from pumice.session.guard import Impl, guarded, nonsense
+from pumice.session.guard import Impl, guarded, nonsense, offered_by
 from pumice.session.workload_hooks import Workloads
 
 _log = logging.getLogger(__name__)
@@ -32,20 +33,25 @@ _JOB_HOOKS = frozenset(_SPECS) - {
 }
 
 
-def implementations(plugin: object) -> list[tuple[str, str, tuple[str, ...]]]:
-    """The hook, method name and arguments of each implementation in a plugin or its class."""
+@lru_cache(maxsize=256)
+def _declared(cls: type) -> list[tuple[str, str, tuple[str, ...]]]:
     manager, found = pluggy.PluginManager("pumice"), []
-    for method in dir(plugin):
-        if inspect.isroutine(inspect.getattr_static(plugin, method, None)):
-            options = manager.parse_hookimpl_opts(plugin, method)
+    for method in dir(cls):
+        if inspect.isroutine(inspect.getattr_static(cls, method, None)):
+            options = manager.parse_hookimpl_opts(cls, method)
             if options is not None:
-                arguments = tuple(
-                    name for name in inspect.signature(getattr(plugin, method)).parameters if name != "self"
-                )
+                arguments = tuple(name for name in inspect.signature(getattr(cls, method)).parameters if name != "self")
                 found.append((options.get("specname") or method, method, arguments))
     return found
 
 
+def implementations(plugin: object) -> list[tuple[str, str, tuple[str, ...]]]:
+    """The hook, method and arguments of each implementation in a class or instance. One set to None is hidden."""
+    declared = _declared(plugin if isinstance(plugin, type) else type(plugin))
+    return [entry for entry in declared if getattr(plugin, entry[1]) is not None]
+
+
+@lru_cache(maxsize=256)
 def check_plugin(cls: type, name: str) -> None:
     """Refuse a plugin whose hooks could never be called as it expects."""
     found = implementations(cls)
@@ -53,7 +59,7 @@ def check_plugin(cls: type, name: str) -> None:
         place = f"plugin {name!r}: {cls.__name__}.{method}"
         if hook not in _SPECS:
             raise InputError(f"{place}: unknown hook {hook!r}{did_you_mean(hook, _SPECS)}")
-        offered = ["session", *(p for p in inspect.signature(_SPECS[hook]).parameters if p not in ("self", "session"))]
+        offered = ["session", *offered_by(_SPECS[hook])]
         for argument in arguments:
             if argument not in offered:
                 raise InputError(f"{place}: unknown argument {argument!r}; the hook offers {', '.join(offered)}")
@@ -77,6 +83,8 @@ class Hooks:
         self._judges: list[object] = []
         self.faults = 0
         self.last_fault = Reason("")
+        self.job_in_turn: Job | None = None
+        self.to_warn: list[tuple[Job | None, str]] = []
         self.stopwatch = stopwatch
         self._records = records
         self._seconds: dict[str, list[float]] = {}
@@ -119,6 +127,7 @@ class Hooks:
         if (plugin, hook) not in self._reported:
             self._reported.add((plugin, hook))
             self._records.append(PluginFailed(plugin, hook, what))
+            self.to_warn.append((self.job_in_turn, self.last_fault.message))
         if not expected and (plugin, hook, type(error)) not in self._logged:
             self._logged.add((plugin, hook, type(error)))
             _log.error("plugin %s raised in %s", plugin, hook, exc_info=error)
@@ -159,6 +168,14 @@ class Hooks:
 
     def ready(self, job: Job) -> bool:
         return self.agreed(self.of["job_ready"], job) is not False
+
+    def unready(self, job: Job) -> Reason:
+        faults = self.faults
+        plugin = next((impl.plugin for impl in self.of["job_ready"] if self.agreed([impl], job) is False), "gang")
+        if self.faults != faults:
+            return self.last_fault
+        numbers = {"pods": job.members + len(job.pending), "minimum": job.min_member}
+        return Reason("the pods that could start are not enough for the gang", "GangIncomplete", plugin, numbers)
 
     def agreed(self, impls: Sequence[Impl], *args: object) -> bool | None:
         """Whether all who answer say yes; None if nobody does."""

@@ -80,7 +80,7 @@ class Placer:
                 return None
             failed.add((len(step), self._ranking.shape.key(step[0])))
             first = first or reason
-        return first or self.unready(job)
+        return first or self._hooks.unready(job)
 
     def minimums(self, job: Job, ordered: Sequence[Task]) -> Iterator[list[Task]]:
         """Ways for an unready job to reach its minimum: with its first tasks, or with its smallest."""
@@ -92,10 +92,6 @@ class Placer:
                 easiest = job.completion(sorted(ordered, key=lambda task: (not hardness[task][0], hardness[task][1])))
                 if set(easiest) != set(first):
                     yield easiest
-
-    def unready(self, job: Job) -> Reason:
-        numbers = {"pods": job.members + len(job.pending), "minimum": job.min_member}
-        return Reason("the pods that could start are not enough for the gang", "GangIncomplete", "gang", numbers)
 
     def check(self, job: Job, tasks: Sequence[Task]) -> Reason | None:
         """What stands against these tasks wherever they go."""
@@ -256,7 +252,7 @@ class Placer:
                 surplus = set(self.by_shape(pool).get(shape, ())[seated:])
                 pool = [task for task in pool if task not in surplus]
                 tasks = job.completion(pool) if surplus else []
-        return first or self.unready(job)
+        return first or self._hooks.unready(job)
 
     def _seat_groups(
         self, statement: "Statement", job: Job, tasks: Sequence[Task], within: BoolArray | None, depth: int

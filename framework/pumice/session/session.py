@@ -152,6 +152,7 @@ class Session:
         holds = self._gathering
         try:
             for job in self._lineup.turns(wanted):
+                self._hooks.job_in_turn = job
                 if holds:
                     holds.withhold_from(None if overtake else job)
                 if job.paused_until > self.now:
@@ -162,6 +163,7 @@ class Session:
                 else:
                     yield job
         finally:
+            self._hooks.job_in_turn = None
             holds.withhold_from(None)
 
     def refuse(self, job: Job, reason: Reason) -> None:
@@ -199,7 +201,7 @@ class Session:
 
     def _end_turns(self, job: Job, reason: Reason | None, topics: tuple[str, ...] = ()) -> None:
         lane = self._lineup.lane_of(job)
-        if lane is None:
+        if lane is None or (job in self._lineup.changed and len(lane.jobs) > 1):
             return
         lane.refused = True
         for topic in (*topics, reason.until) if reason else topics:

@@ -118,8 +118,11 @@ class Statement:
         if not placed:
             return Reason("nothing was placed", "NothingPlaced") if evicted else None
         if not hooks.ready(job):
-            return session._placer.unready(job)
+            return hooks.unready(job)
         if session._counting_faults != self._faults:
+            if not job.setbacks:  # The fault may be about this very job, so its look-alikes get their own try.
+                job.setbacks = 1
+                self._cluster.touch(job)
             return hooks.last_fault
         if hooks.of["job_pipelined"] and any(task.state is CLAIMED for task in placed):
             return hooks.vote("job_pipelined", job)
