@@ -64,11 +64,10 @@ def command(
     loaded = loaded or [("default conf", read_conf(None, plugins_dir, ignore_unknown_plugins))]
     mapping = parse_columns(columns)
     inputs = [read_input(path, mapping, warn) for path in paths]
-    keep_history = bool(report) or len(loaded) > 1
     replays = []
     for name, conf in loaded:
         with _progress_bar(f"{name}: " if len(loaded) > 1 else "") as progress:
-            replays.append(replay(name, conf, inputs, span=span, keep_history=keep_history, progress=progress))
+            replays.append(replay(name, conf, inputs, span=span, for_charts=bool(report), progress=progress))
     _warn_of(replays)
     if output == "json":
         print_json(as_data(replays))

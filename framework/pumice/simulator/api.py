@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import KNOWN, NAMESPACE, POD, Kind, Object
-from pumice.manifests.meta import is_deleting, key_of, spec_of, status_of
+from pumice.manifests.meta import condition_of, is_deleting, key_of, spec_of, status_of
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.values import format_time
 from pumice.simulator import admission
@@ -38,6 +38,15 @@ def is_finished(pod: Object) -> bool:
 
 def is_active(pod: Object) -> bool:
     return not (is_deleting(pod) or is_finished(pod))
+
+
+def is_true(obj: Object, condition_type: str) -> bool:
+    found = condition_of(obj, condition_type)
+    return found is not None and found.get("status") == "True"
+
+
+def is_ready(pod: Object) -> bool:
+    return is_true(pod, "Ready") and not is_deleting(pod)
 
 
 def node_of(pod: Object) -> str:

@@ -13,8 +13,7 @@ from pumice.model.queue import ROOT, Queue, unpair
 from pumice.model.records import Admitted, Evicted, Placed
 from pumice.model.resources import EMPTY, PODS, Resources, add
 from pumice.model.values import parse_resources
-from pumice.simulator.api import is_active, node_of
-from pumice.simulator.players.kubelet import is_true
+from pumice.simulator.api import is_active, is_true, node_of
 from pumice.simulator.results import Eviction, JobResult, holds_quota
 from pumice.simulator.simulation import Simulation
 
@@ -59,10 +58,11 @@ class _Holding(NamedTuple):
 class History:
     """Attach it before the first step. A Workload without pods counts as running while it holds quota."""
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, *, follow_queues: bool = False) -> None:
         self.jobs: dict[str, JobHistory] = {}
         self.evictions: list[Eviction] = []
         self.queues: dict[str, list[Use]] = {}
+        """Kept only with `follow_queues`."""
         self.evicted_pods = 0
         self.lost: dict[str, float] = {}
         """For each resource, amount times seconds that evicted pods had run."""
@@ -81,7 +81,9 @@ class History:
         """The jobs that have been evicted from at this instant."""
         simulation.api.watchers.append(self._notice)
         simulation.on_step.append(self._hear)
-        simulation.on_rest.append(self._sample)
+        simulation.on_rest.append(self._victims.clear)
+        if follow_queues:
+            simulation.on_rest.append(self._sample)
 
     def close(self, last: Mapping[str, JobResult]) -> None:
         """Note what still waits after the last step, and drop the jobs that never asked for anything."""
@@ -157,7 +159,6 @@ class History:
                     job.queue = record.queue
 
     def _sample(self) -> None:
-        self._victims.clear()
         cluster, now = self._simulation.engine.cluster, self._simulation.now
         for queue in (*cluster.queues.values(), *cluster.ledger.queues.values()):
             if queue.name != ROOT or queue.kind != "Queue":
@@ -166,7 +167,9 @@ class History:
     def _sample_queue(self, queue: Queue, now: float) -> None:
         clash = queue.kind != "Queue" and queue.name in self._simulation.engine.cluster.queues
         uses = self.queues.setdefault(f"{queue.name} ({queue.kind})" if clash else queue.name, [])
-        use = Use(now, _over_flavors(queue.allocated), _over_flavors(queue.deserved))
+        asks = queue.kind == "Queue" and queue.exists
+        share = self._simulation.engine.session._hooks.first("queue_share", queue) if asks else None
+        use = Use(now, _over_flavors(queue.allocated), _over_flavors(share or queue.deserved))
         if not uses or uses[-1][1:] != use[1:]:
             uses.append(use)
 

@@ -46,13 +46,13 @@ def replay(
     inputs: Sequence[Input],
     *,
     span: float | None = None,
-    keep_history: bool = False,
+    for_charts: bool = False,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> Replay:
     """`span` stops each step after that many seconds. `progress` hears the source, arrivals so far and in all."""
     simulation = Simulation(conf)
     timed = any(is_timed(manifest.obj) for each in inputs for manifest in each.manifests)
-    history = History(simulation) if keep_history or timed else None
+    history = History(simulation, follow_queues=for_charts) if for_charts or timed else None
     stages = []
     for each in inputs:
         simulation.apply(each.manifests)

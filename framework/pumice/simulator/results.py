@@ -9,14 +9,12 @@ from pumice.manifests import kinds
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, is_deleting, key_of, labels_of, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME
-from pumice.manifests.writes import Event
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.records import Evicted
 from pumice.simulator.admission import KUEUE_QUEUE
-from pumice.simulator.api import MemoryApi, is_active, node_of
+from pumice.simulator.api import MemoryApi, is_active, is_true, node_of
 from pumice.simulator.patches import dig
-from pumice.simulator.players.kubelet import is_true
 
 State = Literal["Running", "Partial", "Admitted", "Waiting", "Finished", "Idle", "Gone"]
 
@@ -141,6 +139,7 @@ class Census:
         if kind in self.job_kinds and not obj["metadata"].get("ownerReferences"):
             key, top_kind = self.top(obj)
             self.kinds.setdefault(key, top_kind)
+            # A PodGroup that shares its name with a Job or the like is only a part of that.
             if top_kind == kind.name and (kind is not POD_GROUP or self.kinds[key] == top_kind):
                 self.kinds[key] = top_kind
                 self.uids[key] = obj["metadata"]["uid"]
@@ -204,10 +203,6 @@ class Census:
         for key, found in parts.items():
             found.describe(results[key], jobs.get(key, []), problems.get(key, ""))
         return results
-
-
-def event_text(event: Event) -> str:
-    return f"{event.about.get('kind')} {key_of(event.about)}: {event.message}"
 
 
 class _Parts:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 
 from pumice.controllers.integrations import job_kinds
 from pumice.engine.core import Engine, Step
-from pumice.manifests.kinds import NAMESPACE, POD, QUEUE, Kind, Object
+from pumice.manifests.kinds import COMMAND, NAMESPACE, POD, QUEUE, VOLCANO_JOB, WORKLOAD, Kind, Object
+from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.job import Job
 from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, SessionRan
@@ -15,11 +16,13 @@ from pumice.session.conf import Conf
 from pumice.simulator.api import EPOCH, MemoryApi, holds_node
 from pumice.simulator.kubectl import Kubectl, Manifest
 from pumice.simulator.players import assemble
-from pumice.simulator.results import Census, JobResult, StepResult, event_text
+from pumice.simulator.results import Census, JobResult, StepResult
 from pumice.simulator.watchdog import Watchdog
 
 DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
 
+_ROUTINE = ("FailedScheduling", "Unschedulable", "PodGroupPending", "Evict")
+"""Warning events that only say what the result says."""
 _PATIENCE = 20
 """After this many wake-ups in a row that change nothing, the clock skips ahead in growing strides."""
 _HORIZON = 30 * 86400
@@ -45,6 +48,7 @@ class Simulation:
         self._complaints: dict[str, str] = {}
         self._stepped = False
         self._last_step = Step()
+        self._until = math.inf
         self.api.watchers.append(self._tell_engine)
         self.engine = Engine(conf, options, time.perf_counter)
         self._watch()
@@ -94,7 +98,8 @@ class Simulation:
         self.census.evicted.clear()
         self._watchdog.reset()
         self._stepped = True
-        result.settled = self._run(math.inf if until is None else until)
+        self._until = math.inf if until is None else until
+        result.settled = self._run()
         if until is not None and result.settled:
             self.api.now = max(self.now, until)
         result.jobs = self._jobs()
@@ -135,8 +140,8 @@ class Simulation:
             elif old:
                 self.engine.store.deleted(watched, old)
 
-    def _run(self, until: float) -> bool:
-        api, idle_wakes, quiet_since = self.api, 0, self.now
+    def _run(self) -> bool:
+        api, until, idle_wakes, quiet_since = self.api, self._until, 0, self.now
         while True:
             if self._kubectl.apply_arrivals():
                 self._watchdog.reset()
@@ -168,7 +173,8 @@ class Simulation:
         """Do all that there is to do at this instant."""
         while True:
             self._cast.play()
-            step = self.engine.step(self.now)
+            puts_off = self._puts_off_status()
+            step = self.engine.step(self.now, 0 if puts_off else math.inf)
             for listener in self.on_step:
                 listener(step)
             self._take_notes(step)
@@ -177,9 +183,15 @@ class Simulation:
             self._last_step = step
             if self._watchdog.barks(step):
                 return False
-            more = step.reports_left or (step.wake_at is not None and step.wake_at <= self.now)
+            more = (step.reports_left and not puts_off) or (step.wake_at is not None and step.wake_at <= self.now)
             if not (more or step.writes or step.reports):
                 return True
+
+    def _puts_off_status(self) -> bool:
+        """In the middle of a trace, status would be overwritten unread, unless some controller acts on it."""
+        if self._kubectl.next_arrival > self._until or not self._kubectl.arrivals_left:
+            return False
+        return not any(self.api.all(kind) for kind in (VOLCANO_JOB, WORKLOAD, COMMAND))
 
     def _carry_out(self, write: Write) -> Outcome:
         if self.refuse and (outcome := self.refuse(write)):
@@ -209,8 +221,10 @@ class Simulation:
             self._hear(event)
 
     def _hear(self, event: Event) -> None:
-        if not event.warning or event.reason in ("FailedScheduling", "Unschedulable", "Evict", "Pending"):
+        if not event.warning or event.reason in _ROUTINE or "metadata" not in event.about:
             return
-        self._result.warnings.append(event_text(event))
-        if "metadata" in event.about and "kind" in event.about:
+        if event.about.get("kind") == WORKLOAD.name and event.reason not in ("Invalid", "Misconfigured"):
+            return
+        self._result.warnings.append(f"{event.about.get('kind')} {key_of(event.about)}: {event.message}")
+        if event.reason != "Ignored" and "kind" in event.about:
             self._complaints[self.census.top(event.about)[0]] = event.message

@@ -6,8 +6,7 @@ from pumice.engine.core import Step
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import status_of
 from pumice.model.records import Evicted
-from pumice.simulator.api import MemoryApi
-from pumice.simulator.players.kubelet import is_true
+from pumice.simulator.api import MemoryApi, is_true
 from pumice.simulator.results import Census
 
 _MOST_EVICTIONS = 20

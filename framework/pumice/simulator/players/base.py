@@ -10,9 +10,9 @@ from collections.abc import Iterable
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import POD, Kind, Object
-from pumice.manifests.meta import controller_of, controller_reference, key_of
+from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, key_of
 from pumice.model.timers import Timers
-from pumice.simulator.api import MemoryApi
+from pumice.simulator.api import MemoryApi, is_ready
 from pumice.simulator.patches import merge
 
 
@@ -37,9 +37,10 @@ class Owner(Player):
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         if kind is self.kinds[0]:
-            return (new["metadata"]["uid"],) if new else ()
-        owner = controller_of(new or old or {})
-        return (owner.get("uid", ""),) if owner and owner.get("kind") == self.kinds[0].name else ()
+            return (new["metadata"]["uid"],) if new and (not old or self._matters(old, new)) else ()
+        if kind is POD and old and new and _standing(old) == _standing(new):
+            return ()
+        return (owner.get("uid", ""),) if (owner := controller_of(new or old or {})) else ()
 
     def play(self, key: str) -> None:
         obj = self.api.by_uid(key)
@@ -49,6 +50,9 @@ class Owner(Player):
             and "deletionTimestamp" not in obj["metadata"]
         ):
             self.manage(obj)
+
+    def _matters(self, old: Object, new: Object) -> bool:
+        return old.get("spec") is not new.get("spec") or annotations_of(old) is not annotations_of(new)
 
     def manage(self, obj: Object) -> None:
         raise NotImplementedError
@@ -68,13 +72,15 @@ class Cast:
         self.problems: dict[tuple[Player, str], str] = {}
         """Why a player could not do its work for a key. It tries again when that may have changed."""
         self._api = api
-        self._by_kind: defaultdict[Kind, list[Player]] = defaultdict(list)
+        self._listeners: defaultdict[tuple[Kind, str | None], list[Player]] = defaultdict(list)
+        """By kind and, for those that only hear of what they own, the controller's kind."""
         self._due: deque[tuple[Player, str]] = deque()
         self._queued: set[tuple[Player, str]] = set()
         self._timers: Timers[tuple[Player, str]] = Timers()
         for player in players:
+            owned = player.kinds[1:] if isinstance(player, Owner) else ()
             for kind in player.kinds:
-                self._by_kind[api.serve(kind)].append(player)
+                self._listeners[api.serve(kind), player.kinds[0].name if kind in owned else None].append(player)
         api.watchers.append(self._notice)
 
     @property
@@ -101,7 +107,10 @@ class Cast:
                 self.problems[turn] = str(error)
 
     def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
-        for player in self._by_kind[kind]:
+        players = self._listeners[kind, None]
+        if owner := controller_of(new or old or {}):
+            players = self._listeners[kind, owner.get("kind", "")] + players
+        for player in players:
             for key in player.affected(kind, old, new):
                 self._touch((player, key))
 
@@ -109,6 +118,11 @@ class Cast:
         if turn not in self._queued:
             self._queued.add(turn)
             self._due.append(turn)
+
+
+def _standing(pod: Object) -> tuple[object, ...]:
+    """All that an owner cares about in a pod."""
+    return pod["status"].get("phase"), is_deleting(pod), is_ready(pod), pod["metadata"].get("ownerReferences")
 
 
 def changed_key(old: Object | None, new: Object | None) -> str:

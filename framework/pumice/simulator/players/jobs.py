@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from pumice.manifests.kinds import BATCH_JOB, POD, Kind, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, spec_of, status_of
 from pumice.model.values import format_time
-from pumice.simulator.api import MemoryApi, condition, is_active, is_finished, node_of
+from pumice.simulator.api import MemoryApi, condition, is_active, is_finished, is_ready, node_of
 from pumice.simulator.patches import dig, with_conditions
 from pumice.simulator.players.base import Owner
-from pumice.simulator.players.kubelet import is_ready
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 

@@ -7,22 +7,13 @@ from pumice.manifests.kinds import CLUSTER_QUEUE, NODE, POD, POD_GROUP, WORKLOAD
 from pumice.manifests.meta import annotations_of, condition_of, controller_of, is_deleting, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.values import format_time, parse_time
-from pumice.simulator.api import MemoryApi, condition, is_finished, node_of
+from pumice.simulator.api import MemoryApi, condition, is_finished, is_true, node_of
 from pumice.simulator.kubectl import RUN_TIME, parse_seconds
 from pumice.simulator.patches import dig, with_conditions
 from pumice.simulator.players.base import Player, changed_key
 
 _NEVER_END = ("ReplicaSet", "StatefulSet", "DaemonSet")
 _DEEPEST_OWNER = 8
-
-
-def is_true(obj: Object, condition_type: str) -> bool:
-    found = condition_of(obj, condition_type)
-    return found is not None and found.get("status") == "True"
-
-
-def is_ready(pod: Object) -> bool:
-    return is_true(pod, "Ready") and not is_deleting(pod)
 
 
 def run_time(api: MemoryApi, pod: Object) -> float | None:

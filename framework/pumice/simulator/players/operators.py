@@ -21,6 +21,9 @@ class Operator(Owner):
         self._inherited: set[str] = set()
         """Saved jobs that came with pods of their real operator. Those are left alone while they last."""
 
+    def _matters(self, old: Object, new: Object) -> bool:
+        return True
+
     def manage(self, obj: Object) -> None:
         kept = self._kept_pods(obj)
         if self._job_kind.is_suspended(obj) or self._job_kind.finished(obj):

@@ -5,10 +5,9 @@ import zlib
 
 from pumice.manifests.kinds import DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, VOLUME_CLAIM, Object
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, labels_of, spec_of
-from pumice.simulator.api import MemoryApi, is_active, is_finished, node_of
+from pumice.simulator.api import MemoryApi, is_active, is_finished, is_ready, node_of
 from pumice.simulator.patches import dig, merge
 from pumice.simulator.players.base import Owner
-from pumice.simulator.players.kubelet import is_ready
 
 _HASH = "pod-template-hash"
 
@@ -45,7 +44,8 @@ class Deployments(Owner):
         if spec.get("paused") and not current:
             return
         for held in sets:
-            self.api.patch(REPLICA_SET, held, {"spec": {"replicas": spec["replicas"] if held is current else 0}})
+            follows = {"metadata": {"annotations": dict(annotations_of(obj))}, "spec": {"replicas": spec["replicas"]}}
+            self.api.patch(REPLICA_SET, held, follows if held is current else {"spec": {"replicas": 0}})
         if not current:
             # Its pods are made right away, so that they are older than those of objects listed later.
             self._replica_sets.manage(self._create_set(obj, wanted, None if sets else self._lost_set(obj)))

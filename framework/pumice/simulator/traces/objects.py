@@ -5,16 +5,16 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from pumice.manifests.kinds import PRIORITY_CLASS, QUEUE, Kind, Object
-from pumice.manifests.pods import QUEUE_NAME
-from pumice.model.resources import CPU, GPU, MEMORY, quantity
+from pumice.manifests.kinds import BATCH_JOB, NODE, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind, Object
+from pumice.manifests.pods import GROUP_NAME
+from pumice.model.resources import CPU, GPU, MEMORY, FrozenMap, quantities
 from pumice.simulator.admission import KUEUE_QUEUE
 from pumice.simulator.kubectl import ARRIVAL, MAX_SECONDS, RUN_TIME, Manifest
 from pumice.simulator.schema import MAX_REPLICAS
 from pumice.simulator.traces.table import Row, Table
+from pumice.simulator.validation import MAX_PODS
 
 GPU_MODEL = "nvidia.com/gpu.product"
-_GANG_SIZE = "scheduling.volcano.sh/group-min-member"
 _WHOLE = re.compile(r"[+-]?[0-9]{1,9}(?=([.,]0*)?$)")
 
 
@@ -23,28 +23,29 @@ def nodes_of(table: Table) -> Iterator[Manifest]:
         labels = {"kubernetes.io/hostname": name}
         if model := row.optional("gpu-model"):
             labels[GPU_MODEL] = model
-        meta = {"name": name, "labels": labels}
-        status = {"allocatable": dict(_resources(row))}
-        yield Manifest({"apiVersion": "v1", "kind": "Node", "metadata": meta, "status": status})
+        status = {"allocatable": quantities(_resources(row))}
+        yield Manifest(_object(NODE, {"name": name, "labels": labels}, status=status))
 
 
 def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
-    """A batch Job for each row, after the Queues and PriorityClasses that rows name and the input may lack."""
+    """A job for each row, after the Queues and PriorityClasses that rows name and the input may lack."""
     arrivals = [row.seconds("arrival") for row in table.rows]
     first = min((arrival for arrival in arrivals if arrival is not None), default=0.0)
     needed: dict[tuple[Kind, str], Object] = {}
-    jobs = []
+    jobs: list[Manifest] = []
+    pods = 0
     for (row, name), arrival in zip(_named(table, "name"), arrivals, strict=True):
         if "arrival" in table.fields and (
             arrival is None or row.is_date("arrival") != table.rows[0].is_date("arrival")
         ):
             row.fail("arrival", "every row needs an arrival, and either all are dates or none")
-        jobs.append(Manifest(_job(row, name, (arrival or 0.0) - first, needed)))
+        jobs += map(Manifest, _objects(row, name, (arrival or 0.0) - first, needed))
+        if (pods := pods + _pods(row)) > MAX_PODS:
+            row.fail("pods", f"with this row, the trace has more than the limit of {MAX_PODS:,} pods")
     if shared := sum(_shares_a_gpu(row) for row in table.rows):
         warn(f"{table.source}: {shared:,} rows use a part of a GPU; each is rounded up to a whole one")
     for (kind, name), fields in needed.items():
-        stand_in = {"apiVersion": kind.api_version(), "kind": kind.name, "metadata": {"name": name}, **fields}
-        yield Manifest(stand_in, if_absent=True)
+        yield Manifest(_object(kind, {"name": name}, **fields), if_absent=True)
     yield from jobs
 
 
@@ -63,13 +64,13 @@ def _name(row: Row, field: str) -> str:
     return row.text(field).replace("/", "-")[:253]
 
 
-def _resources(row: Row) -> tuple[tuple[str, str], ...]:
+def _resources(row: Row) -> FrozenMap[int]:
     amounts = {
         CPU: (row.amount("cpu") or 0) * 1000,
         MEMORY: row.amount("memory") or 0,
         GPU: row.amount("gpu" if "gpu" in row.table.fields else "gpu-share") or 0,
     }
-    return tuple((name, quantity(name, math.ceil(amount))) for name, amount in amounts.items() if amount)
+    return FrozenMap({name: math.ceil(amount) for name, amount in amounts.items() if amount})
 
 
 def _shares_a_gpu(row: Row) -> bool:
@@ -93,38 +94,47 @@ def _span(row: Row, field: str, seconds: float) -> float:
     return seconds
 
 
-def _job(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str], Object]) -> Object:
-    pods = row.amount("pods")
-    if pods is not None and (pods % 1 or not 1 <= pods <= MAX_REPLICAS):
-        row.fail("pods", f"{row.text('pods')[:60]!r} is not a whole number from 1 to {MAX_REPLICAS:,}")
-    count = int(pods or 1)
+def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str], Object]) -> Iterator[Object]:
+    """A Job, after its PodGroup unless it goes to a queue of Kueue's."""
+    count, resources, priority = _pods(row), _resources(row), row.optional("priority").lower()
+    if value := _WHOLE.match(priority):
+        priority = f"priority-{int(value[0])}"
+        needed[PRIORITY_CLASS, priority] = {"value": int(value[0])}
     annotations = {ARRIVAL: repr(_span(row, "arrival", arrival))}
     if (seconds := _run_time(row)) is not None:
         annotations[RUN_TIME] = repr(seconds)
     meta: Object = {"name": name, "namespace": _name(row, "namespace").lower() or "default", "annotations": annotations}
+    template = {"spec": _pod_spec(resources, row.optional("gpu-model"), priority)}
     if local_queue := _name(row, "local-queue").lower():
         meta["labels"] = {KUEUE_QUEUE: local_queue}
-    if queue := _name(row, "queue").lower():
+    else:
+        queue = _name(row, "queue").lower() or "default"
         needed[QUEUE, queue] = {"spec": {"reclaimable": True}}
-    priority = row.optional("priority").lower()
-    if value := _WHOLE.match(priority):
-        priority = f"priority-{int(value[0])}"
-        needed[PRIORITY_CLASS, priority] = {"value": int(value[0])}
-    template = _template(_resources(row), row.optional("gpu-model"), queue, priority, count)
-    spec = {"parallelism": count, "completions": count, "template": template}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta, "spec": spec}
+        template["metadata"] = {"annotations": {GROUP_NAME: name}}
+        least = quantities({resource: amount * count for resource, amount in resources.items()})
+        group = {"queue": queue, "minMember": count, "minResources": least, "priorityClassName": priority}
+        yield _object(POD_GROUP, meta, spec=group)
+    yield _object(BATCH_JOB, meta, spec={"parallelism": count, "completions": count, "template": template})
+
+
+def _object(kind: Kind, meta: Object, **fields: object) -> Object:
+    return {"apiVersion": kind.api_version(), "kind": kind.name, "metadata": meta, **fields}
+
+
+def _pods(row: Row) -> int:
+    pods = row.amount("pods")
+    if pods is not None and (pods % 1 or not 1 <= pods <= MAX_REPLICAS):
+        row.fail("pods", f"{row.text('pods')[:60]!r} is not a whole number from 1 to {MAX_REPLICAS:,}")
+    return int(pods or 1)
 
 
 @lru_cache(maxsize=4096)
-def _template(resources: tuple[tuple[str, str], ...], models: str, queue: str, priority: str, count: int) -> Object:
-    container = {"name": "main", "image": "trace", "resources": {"requests": dict(resources)}}
+def _pod_spec(resources: FrozenMap[int], models: str, priority: str) -> Object:
+    container = {"name": "main", "image": "trace", "resources": {"requests": quantities(resources)}}
     spec: Object = {"schedulerName": "pumice", "restartPolicy": "Never", "containers": [container]}
     if models:
         values = [model.strip() for model in models.split("|")]
         terms = [{"matchExpressions": [{"key": GPU_MODEL, "operator": "In", "values": values}]}]
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
         spec["affinity"] = {"nodeAffinity": required}
-    if priority:
-        spec["priorityClassName"] = priority
-    annotations = {QUEUE_NAME: queue, _GANG_SIZE: str(count) if count > 1 else ""}
-    return {"metadata": {"annotations": {key: text for key, text in annotations.items() if text}}, "spec": spec}
+    return spec | {"priorityClassName": priority} if priority else spec
