@@ -96,6 +96,10 @@ class Runner(Generic[Key]):
     def has_work(self) -> bool:
         return bool(self._due)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._due or self.timers)
+
     def touch(self, keys: Iterable[Key]) -> None:
         for key in keys:
             if key in self._in_flight:

@@ -63,6 +63,7 @@ class Engine:
         self._binds, self._claims = Binds(self._context), ClaimRecords(self._context)
         own: list[Controller[Any]] = [self._binds, self._claims, Evictions(self._context)]
         self._own_runners = [Runner(controller) for controller in own]
+        self._own_listeners = _by_kind(self._own_runners)
         self._senders: dict[Write, tuple[Runner[Any], Hashable]] = {}
         self._events: list[Event] = []
         self._replay = False
@@ -99,13 +100,13 @@ class Engine:
         """Bring the model up to date and decide nothing, as a standby does."""
         changes = self.store.take_changes()
         self._intake.apply(changes, now)
-        self._tell(self._own_runners, changes)
+        self._tell(self._own_listeners, changes)
         if self._replay:
             self._replay = False
             for kind in self.kinds:
                 changes[kind] = {**changes.get(kind, {}), **dict.fromkeys(self.store.all(kind))}
         self._cycles.tell(changes, now)
-        self._tell(self._runners[len(self._own_runners) :], changes)
+        self._tell(self._listeners, changes)
         if not self._leads:
             self.cluster.forget_gone_jobs()
             self._intake.events.clear()
@@ -121,16 +122,15 @@ class Engine:
             step.events += source
             source.clear()
         step.writes, session._writes = session._writes, []
-        self._reconcile(step, now, max_reports)
+        controllers_at = self._reconcile(step, now, max_reports)
         step.records = list(self._history.records)
         self._history.records.clear()
         for record in step.records:
             if isinstance(record, LoopStopped) and (group := self.store.get(POD_GROUP, record.job)):
                 message = f"evicted {record.evictions} times with no change of input; it is now left alone"
                 step.events.append(Event(group, "EvictionLoop", message, warning=True))
-        urgent = any(runner.has_work for runner in self._runners if not runner.controller.reports)
-        times = [self._cycles.next_time(), self._intake.next_time(), *(r.timers.next_time() for r in self._runners)]
-        step.wake_at = now if urgent or self._cycles.has_news() else _earliest(times)
+        times = self._cycles.next_time(), self._intake.next_time(), controllers_at
+        step.wake_at = now if self._cycles.has_news() else _earliest(times)
         retry_at = self._cycles.retry_at
         if retry_at is not None and (step.wake_at is None or retry_at < step.wake_at):
             step.wake_at = step.retry_at = retry_at
@@ -166,35 +166,49 @@ class Engine:
             *status.controllers(context),
         ]
         self._runners: list[Runner[Any]] = [*self._own_runners, *map(Runner, controllers)]
+        self._listeners = _by_kind(self._runners[len(self._own_runners) :])
         for job in (*self.cluster.jobs.values(), *self.cluster.ledger.jobs.values()):
             self.cluster.announce(job)
         watched = (kind for controller in controllers for kind in controller.kinds)
         self.kinds = tuple(dict.fromkeys((*self.kinds, *self._intake.kinds, *self._cycles.watches, *watched)))
 
-    def _tell(self, runners: list[Runner[Any]], changes: Changes) -> None:
+    def _tell(self, listeners: dict[Kind, list[Runner[Any]]], changes: Changes) -> None:
         for kind, changed in changes.items():
             objects = self.store.all(kind)
-            for runner in runners:
+            for runner in listeners.get(kind, ()):
                 controller = runner.controller
-                if kind not in controller.kinds:
-                    continue
                 runner.touch(controller.listed(kind))
                 for key, old in changed.items():
                     if (new := objects.get(key)) or old:
                         try:
-                            runner.touch(controller.affected(kind, old, new))
+                            if keys := controller.affected(kind, old, new):
+                                runner.touch(keys)
                         except Exception:
                             _log.exception("%s could not read %s %r", type(controller).__name__, kind.name, key)
 
-    def _reconcile(self, step: Step, now: float, max_reports: float) -> None:
+    def _reconcile(self, step: Step, now: float, max_reports: float) -> float | None:
+        """Returns the time of the controllers' next timer."""
+        wake_at = math.inf
         for runner in self._runners:
-            reports = runner.controller.reports
-            runner.touch(runner.controller.noticed())
-            outbox = step.reports if reports else step.writes
-            for key, write in runner.run(now, step.events, max_reports - len(outbox) if reports else math.inf):
-                self._senders[write] = runner, key
-                outbox.append(write)
-            step.reports_left |= reports and runner.has_work
+            if keys := runner.controller.noticed():
+                runner.touch(keys)
+            if not runner.is_idle:
+                reports = runner.controller.reports
+                outbox = step.reports if reports else step.writes
+                for key, write in runner.run(now, step.events, max_reports - len(outbox) if reports else math.inf):
+                    self._senders[write] = runner, key
+                    outbox.append(write)
+                step.reports_left |= reports and runner.has_work
+                wake_at = min(wake_at, runner.timers.next_time() or math.inf)
+        return wake_at if wake_at < math.inf else None
+
+
+def _by_kind(runners: Iterable[Runner[Any]]) -> dict[Kind, list[Runner[Any]]]:
+    listeners: dict[Kind, list[Runner[Any]]] = {}
+    for runner in runners:
+        for kind in dict.fromkeys(runner.controller.kinds):
+            listeners.setdefault(kind, []).append(runner)
+    return listeners
 
 
 def _earliest(times: Iterable[float | None]) -> float | None:

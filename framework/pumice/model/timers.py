@@ -19,6 +19,9 @@ class Timers(Generic[Key]):
         self._heap: list[tuple[float, int, Key]] = []
         self._serial = itertools.count()
 
+    def __len__(self) -> int:
+        return len(self._times)
+
     def __contains__(self, key: Key) -> bool:
         return key in self._times
 

@@ -101,6 +101,8 @@ class Lineup:
     def turns(self, wanted: Callable[[Job], bool]) -> Iterator[Job]:
         """The best job of the best queue, again and again. A job that changes in its turn lines up anew."""
         self.refile()
+        if not any(wanted(lane.jobs[0][1]) for lane in self.awake):
+            return
         order = _Order(self._hooks)
         offered: set[Lane] = set()
         passed: Counter[Lane] = Counter()

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pumice.session.session import Session
 
 DEFAULT_PATIENCE = 60.0
+_RECHECK = 5.0
 
 
 class PartialGangs:
@@ -33,10 +34,12 @@ class PartialGangs:
                     job.setbacks = job.setbacks if job.pending or unsure else 0
             if self._is_partial(job):
                 self.timers.set(job, session.now + self._patience)
-            else:
+            elif job.was_whole or not job.seated:
                 self.timers.cancel(job)
         for job in self.timers.pop_due(session.now):
-            if self._is_partial(job):
+            if not job.was_whole and any(task.state is BINDING for task in job.tasks.values()):
+                self.timers.set(job, session.now + _RECHECK)  # Another try is on its way.
+            elif self._is_partial(job):
                 with session.statement() as statement:
                     tasks = tuple(task for task in job.tasks.values() if task.state.stays)
                     statement.evict(Victim(job, tasks, whole=True))

@@ -149,9 +149,11 @@ class Session:
         A job that gains something in its turn gets another; `refuse` ends its turns in this action. With `overtake`,
         the room that is being gathered for starving gangs is open to them.
         """
-        holds = self._gathering
+        holds, lineup = self._gathering, self._lineup
+        if not (lineup.awake or lineup.changed):
+            return
         try:
-            for job in self._lineup.turns(wanted):
+            for job in lineup.turns(wanted):
                 self._hooks.job_in_turn = job
                 if holds:
                     holds.withhold_from(None if overtake else job)
