@@ -1,6 +1,7 @@
 """Workload admissions per second of deciding time, at the size of Kueue's own scale test and at a tenth of it."""
 
 import argparse
+import gc
 from collections import Counter
 from collections.abc import Iterator
 
@@ -76,6 +77,7 @@ def main() -> None:
     parser.add_argument("--scenario", choices=SCENARIOS, action="append", help="default: each of them")
     parser.add_argument("--fair-sharing", action="store_true")
     args = parser.parse_args()
+    gc.set_threshold(100_000, 50, 100)  # as `pumice simulate` does
     for scenario in args.scenario or SCENARIOS:
         print(f"{scenario}: {SCENARIOS[scenario]}")
         small, large = (measure(count, scenario, args.fair_sharing) for count in (args.workloads // 10, args.workloads))

@@ -53,7 +53,7 @@ def test_only_best_effort_lets_a_small_one_pass(kueue, strategy, admitted):
     run = one_by_one(kueue, workload("a1", 2), workload("a2", 3), workload("a3", 1))
     assert run.admitted == admitted
     assert "1 more needed" in run.reasons["a2"]
-    assert ("behind default/a2" in run.reasons.get("a3", "")) == (strategy == "StrictFIFO")
+    assert ("behind the first" in run.reasons.get("a3", "")) == (strategy == "StrictFIFO")
 
 
 def test_a_queue_may_opt_in_to_holding_the_line_for_one_that_starves(kueue):

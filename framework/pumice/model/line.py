@@ -40,11 +40,14 @@ class Line:
         self.lots: dict[Hashable, Lot] = {}
         self._heap: list[tuple[Place, int, Lot]] = []
         self._parked: dict[Lot, None] = {}
+        self._newcomers: dict[Lot, None] = {}
         self._tickets = itertools.count()
 
     def add(self, job: "Job", workload: "Workload") -> None:
         look = look_of(job, workload)
-        lot = self.lots.get(look) or self.lots.setdefault(look, Lot())
+        if (lot := self.lots.get(look)) is None:
+            lot = self.lots[look] = Lot()
+            self._newcomers[lot] = None
         insort(lot.members, (place_of(job, workload), job, workload))
         job.verdict = lot.verdict
         if lot.members[0][1] is job:
@@ -57,6 +60,7 @@ class Line:
         job.verdict = Verdict()
         if not lot.members:
             del self.lots[look]
+            self._newcomers.pop(lot, None)
             self._parked.pop(lot, None)
             lot.ticket = -1
         elif index == 0:
@@ -68,6 +72,11 @@ class Line:
         while heap and heap[0][1] != heap[0][2].ticket:
             heapq.heappop(heap)
         return heap[0][2] if heap else None
+
+    def take_newcomers(self) -> dict[Lot, None]:
+        """The lots that were formed since the last call."""
+        lots, self._newcomers = self._newcomers, {}
+        return lots
 
     def park(self, lot: Lot) -> None:
         lot.parked, lot.ticket = True, -1

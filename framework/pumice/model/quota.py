@@ -8,9 +8,9 @@ the parent. Usage is booked twice, as room on nodes is:
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
@@ -180,8 +180,8 @@ class QuotaQueue(Queue):
         self.height = 0
         self.planned: dict[str, int] = {}
         self.present: dict[str, int] = {}
-        self.lendable: dict[str, int] | None = None
-        """A cache for the policy, by resource; dropped when the tree is edited."""
+        self.memo: dict[Hashable, Any] = {}
+        """For the policy to fill with whatever depends only on specs. It is emptied when any is edited."""
         self.share = 0.0
         """Its weighted share, as of the last session."""
         self.excess: dict[str, Excess] = {}
@@ -220,7 +220,7 @@ class QuotaQueue(Queue):
         """Work out the quota and the usage of a node whose children are done."""
         self.subtree = dict(self.deserved)
         self.height = max((child.height + 1 for child in self.children), default=0)
-        self.lendable = None
+        self.memo = {}
         if self.kind == "Cohort":
             self.planned, self.present, self.allocated = {}, {}, {}
         for child in self.children:

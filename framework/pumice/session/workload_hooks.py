@@ -81,7 +81,7 @@ class Attempt:
     job: Job
     workload: Workload
     queue: QuotaQueue
-    pod_sets: Sequence[PodSet]
+    pod_sets: tuple[PodSet, ...]
     """With the counts to try."""
     cursor: Cursor
     what_if: Callable[[Demand, Callable[[], int]], tuple[Sequence[Candidate], int]]

@@ -69,8 +69,10 @@ class Classical:
                 if next(eligible(queue, demand, rules), None):
                     (self.owed if advantage else self.rivals).append(queue)
 
-    def runs(self) -> Iterator[Run]:
-        queue, usage = self.demand.queue, self.demand.usage
+    def runs(self) -> list[Run]:
+        queue, usage, runs = self.demand.queue, self.demand.usage, []
+        if not (self.owed or self.rivals or next(eligible(queue, self.demand, self.rules), None)):
+            return []
         borrows_freely = queue.policy.preempts_to_borrow
         has_unused = all(queue.planned.get(key, 0) < queue.deserved[key] for key in self.demand.contested)
         order: tuple[bool, ...] = (True, False)
@@ -80,13 +82,15 @@ class Classical:
             order = (False, True)
         for borrowing in order:
             if borrowing:
-                yield Run(self._candidates(borrowing), lambda: fits(queue, usage))
+                runs.append(Run(self._candidates(borrowing), lambda: fits(queue, usage)))
             elif all(amount <= queue.deserved[key] for key, amount in usage.items()):
-                yield Run(self._candidates(borrowing), lambda: within_quota(queue, usage) and fits(queue, usage))
+                runs.append(Run(self._candidates(borrowing), lambda: within_quota(queue, usage) and fits(queue, usage)))
+        return runs
 
     def _candidates(self, borrowing: bool) -> Iterator[Candidate]:
         demand, policy = self.demand, self.demand.queue.policy
-        yield from self._foreign(self.owed)
+        if self.owed:
+            yield from self._foreign(self.owed)
         threshold = demand.job.priority - 1
         if policy.max_victim_priority is not None:
             threshold = min(threshold, policy.max_victim_priority)

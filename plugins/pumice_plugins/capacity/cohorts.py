@@ -1,12 +1,13 @@
 """The half of `capacity` that serves Kueue's ClusterQueues and Cohorts."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from pumice.api import Resources, hookimpl
 from pumice.api.kueue import Attempt, Book, Candidate, Demand, Proposal, QuotaQueue, Rules, Run
 from pumice_plugins.capacity import pooling
 from pumice_plugins.capacity.candidates import Classical, surplus
-from pumice_plugins.capacity.fairness import fair_candidates, seniority, tournament
+from pumice_plugins.capacity.fairness import fair_runs, seniority, tournament
 from pumice_plugins.capacity.flavors import Assigner
 
 
@@ -40,16 +41,12 @@ class CohortPolicy:
 
     @hookimpl
     def victim_runs(self, demand: Demand, rules: Rules) -> Iterable[Run]:
-        policy = demand.queue.policy
-        if policy.within_queue == policy.within_cohort == "Never":
-            return ()
-        if rules.strategies:
-            return [Run(fair_candidates(demand, rules), lambda: pooling.fits(demand.queue, demand.usage))]
-        return Classical(demand, rules).runs()
+        return fair_runs(demand, rules) if rules.strategies else Classical(demand, rules).runs()
 
     @hookimpl
     def fair_share(self, queue: QuotaQueue) -> float:
-        return pooling.share(queue, pooling.borrowed(queue)).weighted
+        weightless, share = pooling.share(queue) or pooling.NO_SHARE
+        return math.inf if weightless else share
 
     @hookimpl
     def uncovered_usage(self, queue: QuotaQueue) -> Resources:

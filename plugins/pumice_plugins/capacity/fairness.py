@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pumice.api.kueue import Candidate, Demand, Holder, Proposal, QuotaQueue, Rules
+from pumice.api.kueue import Candidate, Demand, Holder, Proposal, QuotaQueue, Rules, Run
 from pumice_plugins.capacity.candidates import OWN, RECLAIMED, candidate, eligible
-from pumice_plugins.capacity.pooling import Share, along_path, borrowed, is_over, share, within_quota
+from pumice_plugins.capacity.pooling import NO_SHARE, Share, along_path, fits, is_over, share, within_quota
 
 _FAIRLY = "InCohortFairSharing"
 
@@ -18,20 +18,31 @@ def tournament(proposals: Sequence[Proposal], rules: Rules) -> Iterator[Proposal
     """Each Cohort promotes the proposal of the child that would have the lowest share with it."""
     left = {proposal.queue: proposal for proposal in proposals}
 
-    def standing(child: QuotaQueue, proposal: Proposal) -> tuple[bool, Share, tuple[int, float, int]]:
-        loans = borrowed(child, along_path(proposal.queue, proposal.usage)[child])
-        borrows = rules.non_borrowers_first and any(proposal.usage.get(key) for key in loans)
-        return borrows, share(child, loans), seniority(proposal, rules)
+    standings: dict[tuple[QuotaQueue, Proposal], tuple[bool, Share, tuple[int, float, int]]] = {}
+
+    def standing(entrant: tuple[QuotaQueue, Proposal]) -> tuple[bool, Share, tuple[int, float, int]]:
+        if entrant not in standings:
+            child, proposal = entrant
+            change = along_path(proposal.queue, proposal.usage)[child]
+            asked = {key: change[key] for key, amount in proposal.usage.items() if amount}
+            borrows = rules.non_borrowers_first and not within_quota(child, asked)
+            standings[entrant] = borrows, share(child, change) or NO_SHARE, seniority(proposal, rules)
+        return standings[entrant]
 
     def winner(node: QuotaQueue) -> Proposal | None:
-        if node.kind == "ClusterQueue":
-            return left.get(node)
-        entrants = [(child, best) for child in node.children if (best := winner(child))]
-        return min(entrants, key=lambda entrant: standing(*entrant))[1] if entrants else None
+        entrants = [
+            (child, best) for child in node.children if (best := left.get(child) or (child.children and winner(child)))
+        ]
+        return min(entrants, key=standing)[1] if entrants else None
 
     while left and (best := winner(proposals[0].queue.root)):
         del left[best.queue]
         yield best
+        # Serving it changed the usage on its own path, and on its victims'.
+        if best.victims:
+            standings.clear()
+        elif len(best.queue.path) > 2:
+            standings = {entrant: each for entrant, each in standings.items() if entrant[0] not in best.queue.path}
 
 
 class _Targets:
@@ -60,29 +71,34 @@ class _Targets:
         for index, child in enumerate(node.children):
             if child.kind == "ClusterQueue" and child not in self.first:
                 continue
-            if (loans := borrowed(child, incoming.get(child))) or child in incoming:
-                weightless, value = share(child, loans)
+            if standing := (share(child, incoming[child]) or NO_SHARE) if child in incoming else share(child):
+                weightless, value = standing
                 # Of equal shares a Cohort goes first, then other queues before the claimant's, then by candidate.
                 tie = (1 + (child is self.demand.queue), self.first[child][0]) if child in self.first else (0, ())
                 ranked.append((not weightless, -value, tie, index))
         return next((found for *_, index in sorted(ranked) if (found := self._richest(node.children[index]))), None)
 
 
-def fair_candidates(demand: Demand, rules: Rules) -> Iterator[Candidate]:
+def fair_runs(demand: Demand, rules: Rules) -> list[Run]:
     own = demand.queue
-    queues = [
-        queue
-        for queue in own.root.walk()
-        if queue is own or (queue.kind == "ClusterQueue" and is_over(queue, demand.contested))
-    ]
-    owed = rules.reclaim_within_nominal and within_quota(own, {key: demand.usage[key] for key in demand.contested})
+    others = own.root.walk() if own.policy.within_cohort != "Never" else (own,)
+    queues = [queue for queue in others if queue is own or (queue.holders and is_over(queue, demand.contested))]
     targets = _Targets(demand, {queue: eligible(queue, demand, rules) for queue in queues})
+    return [Run(_candidates(demand, rules, targets), lambda: fits(own, demand.usage))] if targets.first else []
+
+
+def _candidates(demand: Demand, rules: Rules, targets: _Targets) -> Iterator[Candidate]:
+    own = demand.queue
+    owed = rules.reclaim_within_nominal and within_quota(own, {key: demand.usage[key] for key in demand.contested})
     passed_over: dict[QuotaQueue, list[Holder]] = {}
     for queue in targets.queues():
         if queue is own or owed:
             yield candidate(targets.pop(queue), OWN if queue is own else RECLAIMED)
             continue
         ours, side = _sides(demand, queue)
+        if ours > (share(side) or NO_SHARE):
+            # No strategy would give up any of its Workloads, at least until more of the claimant's side has gone.
+            passed_over.setdefault(queue, []).append(targets.first.pop(queue))
         while queue in targets.first:
             found = candidate(holder := targets.pop(queue), _FAIRLY)
             if _is_fair(rules.strategies[0], ours, side, found):
@@ -101,11 +117,11 @@ def _sides(demand: Demand, queue: QuotaQueue) -> tuple[Share, QuotaQueue]:
     """Below the lowest common ancestor: the claimant's share with its request, and the victim's node."""
     ours = demand.queue.path[len(demand.queue.path_below(queue)) - 1]
     theirs = queue.path[len(queue.path_below(demand.queue)) - 1]
-    return share(ours, borrowed(ours, along_path(demand.queue, demand.usage)[ours])), theirs
+    return share(ours, along_path(demand.queue, demand.usage)[ours]) or NO_SHARE, theirs
 
 
 def _is_fair(strategy: str, ours: Share, side: QuotaQueue, victim: Candidate) -> bool:
     if strategy == "LessThanInitialShare":
-        return ours < share(side, borrowed(side))
+        return ours < (share(side) or NO_SHARE)
     change = along_path(victim.queue, {key: -amount for key, amount in victim.usage.items()})[side]
-    return ours <= share(side, borrowed(side, change))
+    return ours <= (share(side, change) or NO_SHARE)

@@ -1,11 +1,14 @@
 """Arithmetic on Kueue's quota tree. Nothing here changes it."""
 
-import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from pumice.api import Resources
 from pumice.api.kueue import Book, QuotaQueue, unpair
+
+Share = tuple[bool, float]
+"""Whether it borrows with weight 0, which ranks above all others; then the share."""
+NO_SHARE: Share = False, 0.0
+_NO_CHANGE: Resources = {}
 
 
 def available(node: QuotaQueue, key: str, book: Book = "planned") -> int:
@@ -40,7 +43,10 @@ def within_quota(node: QuotaQueue, usage: Resources) -> bool:
 
 def is_over(node: QuotaQueue, keys: Iterable[str]) -> bool:
     """Whether it borrows any of these pairs."""
-    return any(node.planned.get(key, 0) > node.subtree.get(key, 0) for key in keys)
+    for key in keys:  # noqa: SIM110 (a generator would triple the cost of the hottest test of a search)
+        if node.planned.get(key, 0) > node.subtree.get(key, 0):
+            return True
+    return False
 
 
 def lender(queue: QuotaQueue, key: str, amount: int) -> QuotaQueue:
@@ -84,46 +90,33 @@ def uncovered(node: QuotaQueue) -> dict[str, int]:
     return excess
 
 
-class Share(NamedTuple):
-    """Shares compare as tuples: a borrower of weight 0 ranks above all others."""
-
-    weightless: bool
-    value: float
-
-    @property
-    def weighted(self) -> float:
-        return math.inf if self.weightless else self.value
-
-
-def borrowed(node: QuotaQueue, change: Resources | None = None) -> dict[str, int]:
-    """By pair, after this change of its usage."""
+def share(node: QuotaQueue, change: Resources = _NO_CHANGE) -> Share | None:
+    """The largest part of any resource that it would borrow after this change of its usage, in thousandths of what it
+    could, by its weight. None if it would borrow nothing.
+    """
     if node.parent is None:
-        return {}
-    planned, change = node.planned, change or {}
-    return {
-        key: beyond
-        for key, quota in node.subtree.items()
-        if (beyond := planned.get(key, 0) + change.get(key, 0) - quota) > 0
-    }
+        return None
+    planned, largest = node.planned, None
+    for quotas, could in node.memo.get("shares") or _share_terms(node, node.parent):
+        loan = 0
+        for key, quota in quotas:
+            if (beyond := planned.get(key, 0) + change.get(key, 0) - quota) > 0:
+                loan += beyond
+        if loan:
+            largest = max(largest or 0.0, loan * 1000 / could if could else 0.0)
+    if largest is None:
+        return None
+    return (False, largest / node.weight) if node.weight else (largest > 0, largest)
 
 
-def share(node: QuotaQueue, loans: Resources) -> Share:
-    """The largest part of any resource that it borrows, in thousandths of what it could, by its weight."""
-    if not loans or node.parent is None:
-        return Share(False, 0.0)
-    by_resource: dict[str, int] = {}
-    for key, amount in loans.items():
+def _share_terms(node: QuotaQueue, parent: QuotaQueue) -> list[tuple[list[tuple[str, int]], int]]:
+    """For each resource, its quota in each flavor, and what its parent could have of all flavors."""
+    quotas: dict[str, list[tuple[str, int]]] = {}
+    could: dict[str, int] = {}
+    for key in node.root.subtree:
         resource = unpair(key)[1]
-        by_resource[resource] = by_resource.get(resource, 0) + amount
-    could = _lendable(node.parent)
-    ratio = max((amount * 1000 / could[name] for name, amount in by_resource.items() if could.get(name)), default=0.0)
-    return Share(False, ratio / node.weight) if node.weight else Share(ratio > 0, ratio)
-
-
-def _lendable(cohort: QuotaQueue) -> dict[str, int]:
-    if cohort.lendable is None:
-        cohort.lendable = {}
-        for key in cohort.root.subtree:
-            resource = unpair(key)[1]
-            cohort.lendable[resource] = cohort.lendable.get(resource, 0) + potential(cohort, key)
-    return cohort.lendable
+        could[resource] = could.get(resource, 0) + potential(parent, key)
+        if key in node.subtree:
+            quotas.setdefault(resource, []).append((key, node.subtree[key]))
+    terms = node.memo["shares"] = [(quotas[resource], could[resource]) for resource in quotas]
+    return terms

@@ -62,7 +62,7 @@ class Desk:
         """New numbers are reported for the first of a lot only, or each admission would rewrite every status."""
         old, lot.verdict.reason = lot.verdict.reason, reason
         lot.verdict.hopeless = reason.permanent
-        if old != reason:
+        if old is not reason and old != reason:
             for _, job, _ in lot.members if old is None or old.code != reason.code else lot.members[:1]:
                 job.verdict = lot.verdict
                 self.cluster.announce(job)

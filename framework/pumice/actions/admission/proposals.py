@@ -25,7 +25,7 @@ def is_viable(proposal: Proposal) -> bool:
 def propose(
     desk: Desk, job: Job, workload: Workload, queue: QuotaQueue, cursor: Cursor = (), *, evicting: bool = True
 ) -> Proposal:
-    def attempt(pod_sets: Sequence[PodSet]) -> Proposal:
+    def attempt(pod_sets: tuple[PodSet, ...]) -> Proposal:
         searches: list[tuple[Demand, Sequence[Candidate], Reason | None]] = []
 
         def what_if(demand: Demand, measure: Callable[[], int]) -> tuple[Sequence[Candidate], int]:
@@ -40,7 +40,7 @@ def propose(
             reason = _NO_POLICY if desk.hooks.faults == faults else desk.hooks.last_fault
             desk.watch(queue, reason)
             return Proposal(job, workload, queue, {}, (), reason=reason)
-        if proposal.allotments and (evicting or not proposal.contested):
+        if proposal.allotments and (proposal.contested or queue.checks_nodes) and (evicting or not proposal.contested):
             # A request for one pair has already been searched for, to rank its flavor.
             same = next((each for each in searches if each[0].usage == proposal.usage), None)
             if same and not queue.checks_nodes:
@@ -50,15 +50,15 @@ def propose(
         return proposal
 
     full = attempt(workload.pod_sets)
-    slack = sum(pod_set.count - pod_set.min_count for pod_set in workload.pod_sets)
-    if is_viable(full) or not slack or not desk.args.gate("PartialAdmission"):
+    slack = 0 if is_viable(full) else sum([pod_set.count - pod_set.min_count for pod_set in workload.pod_sets])
+    if not slack or not desk.args.gate("PartialAdmission"):
         return full
     tried: dict[int, Proposal] = {}
 
     def works_without(pods: int) -> bool:
         counts = [each.count - (each.count - each.min_count) * pods // slack for each in workload.pod_sets]
         smaller = [structs.replace(each, count=count) for each, count in zip(workload.pod_sets, counts, strict=True)]
-        tried[pods] = attempt(smaller)
+        tried[pods] = attempt(tuple(smaller))
         return is_viable(tried[pods])
 
     fewest = bisect_left(range(slack + 1), True, lo=1, key=works_without)

@@ -22,7 +22,7 @@ class Rounds:
     def __init__(self, desk: Desk, nodes: list[QuotaQueue]) -> None:
         self._desk = desk
         self._root = nodes[0]
-        self._queues = [node for node in nodes if node.kind == "ClusterQueue"]
+        self._queues = [node for node in nodes if node.line.lots or node.claimants]
         self._claims = Claims(desk, self._queues)
         self._cursors = desk.cursors.pop(self._root, {})
         self._recent = set(self._cursors)
@@ -32,7 +32,7 @@ class Rounds:
         self._held: list[tuple[QuotaQueue, Resources]] = []
         self._changed = False
         """In this round."""
-        self._blockers: dict[QuotaQueue, Job] = {}
+        self._blocked_lines: dict[QuotaQueue, None] = {}
 
     def run(self, *, wake: bool) -> None:
         for queue in self._queues if wake else ():
@@ -41,21 +41,24 @@ class Rounds:
             pass
         if paused:
             self._desk.cursors[self._root] = {job: self._cursors[job] for job in self._cursors if job in self._recent}
-        for queue, first in self._blockers.items():
-            waits = f"it waits in ClusterQueue {queue.name} behind {first.key}, which goes first"
-            self._tell_line(queue, Reason(waits, "PendingEvaluation", POLICY, queue=queue.name), first)
+        for queue in () if paused else self._blocked_lines:
+            waits = f"it waits behind the first Workload of ClusterQueue {queue.name}, which none may pass"
+            self._tell_line(queue, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name))
 
-    def _tell_line(self, queue: QuotaQueue, reason: Reason, but: Job | None = None) -> None:
-        for lot in queue.line.lots.values():
-            if not lot.parked and lot.members[0][1] is not but:
+    def _tell_line(self, queue: QuotaQueue, reason: Reason) -> None:
+        """Give a reason to those that have had no turn."""
+        for lot in queue.line.take_newcomers():
+            if lot.verdict.reason is None:
                 self._desk.refuse(lot, reason)
 
     def _paused(self) -> bool:
         """A victim with nothing to stop is back in line after one write, and should not find the rest taken."""
         return any(
-            not workload.owner_kind and workload.ouster and not workload.ouster.refused
-            for queue in self._queues
-            for workload in queue.leavers.values()
+            not workload.owner_kind
+            and workload.ouster
+            and not workload.ouster.refused
+            and job.queue.path[-1] is self._root
+            for job, workload in self._desk.ledger.leavers.items()
         )
 
     def _blocked(self) -> bool:
@@ -67,7 +70,7 @@ class Rounds:
 
     def _heads(self) -> Iterator[tuple[QuotaQueue, Lot]]:
         ledger = self._desk.ledger
-        self._blockers.clear()
+        self._blocked_lines.clear()
         for queue in self._queues:
             lot = None if queue.inactive else queue.line.first()
             if lot and queue.policy.by_usage and ledger.decay:
@@ -79,8 +82,8 @@ class Rounds:
             if lot is None:
                 continue
             claimants = queue.claimants.items() if queue.policy.strict else ()
-            if ahead := next((job for job, its in claimants if place_of(job, its) < lot.members[0][0]), None):
-                self._blockers[queue] = ahead
+            if claimants and any(place_of(job, its) < lot.members[0][0] for job, its in claimants):
+                self._blocked_lines[queue] = None
             else:
                 yield queue, lot
 
@@ -90,7 +93,8 @@ class Rounds:
         self._claims.drop_void()
         ripe, lots = self._claims.ripe(), dict(self._heads())
         if (lots or ripe) and self._blocked():
-            for queue in lots:
+            for queue, lot in lots.items():
+                desk.refuse(lot, _UNREADY)
                 self._tell_line(queue, _UNREADY)
             return False
         # As in Kueue, a preemptor is its queue's head and the other heads see its quota as free. But it goes first.
@@ -180,7 +184,7 @@ class Rounds:
         if may_park and (repeated or not proposal.cursor) and not self._holds_the_line(job, queue, reason):
             queue.line.park(lot)
             return True
-        self._blockers[queue] = job
+        self._blocked_lines[queue] = None
         return not repeated and (job, proposal.cursor) not in self._failures
 
     def _holds_the_line(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:

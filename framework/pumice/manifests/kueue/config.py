@@ -4,10 +4,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, field
 
+from pumice.arguments import Arguments, Duration
 from pumice.errors import InputError, did_you_mean
 from pumice.manifests.selectors import LabelSelector
 from pumice.model.values import parse_quantity
-from pumice.session.conf import Arguments, Duration
 
 Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 _BOTH: tuple[Strategy, ...] = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
