@@ -103,27 +103,29 @@ def test_node_deleted_mid_bind(kube, pumice, proxy):
     pumice("--kube-api-qps=80", "--kube-api-burst=1", kubeconfig=proxy.kubeconfig)
     lost = next(iter(eventually(kube.bound, every=0.01).values()))
     kube.delete("nodes", lost)
-    kube.apply(node("spare", cpu=CPUS))
 
-    def replace_stranded_pods():
-        """As the pod garbage collector and the pods' owners would, under the same names."""
+    def displaced_pods_fill_what_is_left():
+        """Plays the pod garbage collector, and owners that make the pods again under the same names."""
         for name, where in kube.bound().items():
             if where == lost:
                 kube.delete("pods", name, gracePeriodSeconds=0)
                 kube.create(pod(name, name.split("-")[0]))
-        return list(load.gangs().values()) == [SIZE] * FITTING and lost not in kube.bound().values()
+        bound = kube.bound()
+        return lost not in bound.values() and len(bound) == (NODES - 1) * CPUS
 
-    eventually(replace_stranded_pods, timeout=60, every=0.3)
+    eventually(displaced_pods_fill_what_is_left, every=0.2)
+    kube.apply(node("spare", cpu=CPUS))
     load.ends_well()
 
 
 def test_a_gang_that_cannot_be_completed_is_rolled_back(kube, pumice, proxy):
     kube.apply(node("n1", cpu=3), *gang("train", 3))
-    proxy.rule = lambda request: 500 if request.path.endswith("train-2/binding") else None
-    pumice(kubeconfig=proxy.kubeconfig)
+    proxy.rule = lambda request: 422 if request.path.endswith("train-2/binding") else None
+    patience = "configurations: [{name: allocate, arguments: {rollbackAfter: 1s}}]"
+    pumice(kubeconfig=proxy.kubeconfig, conf=f"actions: allocate\n{patience}\ntiers: [{{plugins: [{{name: gang}}]}}]")
     eventually(lambda: len(kube.bound("train")) == 2)
     kube.apply(pod("intruder", nodeName="n1", schedulerName="default-scheduler"))
-    eventually(lambda: not kube.bound("train"), timeout=60)
+    eventually(lambda: not kube.bound("train"))
 
 
 def test_nothing_is_decided_while_a_watch_is_broken(kube, pumice, proxy):

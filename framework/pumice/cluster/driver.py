@@ -37,7 +37,7 @@ class Driver:
     def __init__(
         self, engine: Engine, client: Client, throttle: Throttle, guard: Callable[[], None], component: str
     ) -> None:
-        self.writer = Writer(client, throttle, guard, self._finished, self._node_exists)
+        self.writer = Writer(client, throttle, guard, self._finished)
         self.events = Events(self.writer, component)
         self.on_record: list[Callable[[Record], None]] = [log_record]
         self.leading = False
@@ -119,10 +119,8 @@ class Driver:
     def _finished(self, write: Write, outcome: Outcome) -> None:
         self._post(lambda _: self._engine.finished(write, outcome, time.time()))
 
-    def _node_exists(self, name: str) -> bool:
-        return name in self._watchers[NODE].node_names
-
     async def _turn(self) -> None:
+        self.writer.withdraw_binds(self._watchers[NODE].node_names)
         self._news.clear()
         updates, self._inbox = self._inbox, []
         self._log_problems()

@@ -57,9 +57,10 @@ class Watcher:
                     await asyncio.sleep(_ABSENT_SECONDS)
             except ApiError as error:
                 expected = error.status in (404, 410)
-                self._must_list |= expected or "Too large resource version" in str(error)
-                self._set_state(False, "" if expected else describe(error, self._client.server, self.kind))
                 self._failures += 1
+                # A watch that is resumed does not say when it has caught up, so only a short gap is bridged that way.
+                self._must_list |= expected or self._failures > 1
+                self._set_state(False, "" if expected else describe(error, self._client.server, self.kind))
                 pause = backoff(self._failures, longest=3.0) * random.uniform(0.5, 1)
                 await asyncio.sleep(max(pause, error.retry_after))
 
@@ -125,6 +126,7 @@ class Watcher:
                     self._take(events)
                     self._set_state(True)
         except TimeoutError:
+            self._must_list = True
             raise ApiError(0, "a watch went silent") from None
         finally:
             self._silence = None

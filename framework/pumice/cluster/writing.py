@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import partial
 
@@ -33,7 +33,6 @@ class Writer:
         throttle: Throttle,
         guard: Callable[[], None],
         finished: Callable[[Write, Outcome], None],
-        node_exists: Callable[[str], bool],
     ) -> None:
         """`guard` raises if this process may no longer write."""
         self.writes = Lane(32)
@@ -45,7 +44,8 @@ class Writer:
         self._throttle = throttle
         self._guard = guard
         self._finished = finished
-        self._node_exists = node_exists
+        self._unsent_binds: dict[str, dict[Write, None]] = {}
+        """By node."""
 
     @property
     def room_for_reports(self) -> int:
@@ -57,10 +57,22 @@ class Writer:
             if isinstance(record, Placed):
                 gangs.update(dict.fromkeys(record.nodes, _Gang()))
         for write in step.writes:
-            gang = gangs.get(f"{write.namespace}/{write.name}") if write.verb == "bind" else None
-            self.writes.add(partial(self._carry_out, write, gang))
+            if write.verb == "bind":
+                unsent = self._unsent_binds.setdefault(write.body["target"]["name"], {})
+                unsent[write] = None
+                self.writes.add(partial(self._bind, write, gangs.get(f"{write.namespace}/{write.name}"), unsent))
+            else:
+                self.writes.add(partial(self._carry_out, write))
         for write in step.reports:
-            self.reports.add(partial(self._carry_out, write, None))
+            self.reports.add(partial(self._carry_out, write))
+
+    def withdraw_binds(self, existing_nodes: Set[str]) -> None:
+        """Fail the waiting binds to nodes that are gone, since the server would accept them."""
+        for node in self._unsent_binds.keys() - existing_nodes:
+            unsent = self._unsent_binds.pop(node)
+            for write in unsent:
+                self._finished(write, Outcome(422, message=f"node {node} was deleted"))
+            unsent.clear()
 
     async def send(self, method: str, path: str, body: Object, content_type: str = JSON) -> bytes:
         """Send within the rate limit. Only a 429 is tried again, since only that says that nothing happened."""
@@ -75,15 +87,17 @@ class Writer:
                 if error.status != 429 or tries == _TRIES_WHILE_BUSY:
                     raise
 
-    async def _carry_out(self, write: Write, gang: _Gang | None) -> None:
+    async def _bind(self, write: Write, gang: _Gang | None, unsent: dict[Write, None]) -> None:
+        if write not in unsent or (self.stopping and gang and not gang.begun):
+            return
+        del unsent[write]
         if gang:
-            if self.stopping and not gang.begun:
-                return
             gang.begun = True
+        await self._carry_out(write)
+
+    async def _carry_out(self, write: Write) -> None:
         while True:
             try:
-                if write.verb == "bind" and not self._node_exists(node := write.body["target"]["name"]):
-                    raise ApiError(422, f"node {node} was deleted")  # the server would bind the pod all the same
                 answer = await self.send(*_request(write))
                 stored = write.verb == "patch" or (write.verb == "create" and not write.subresource)
                 outcome = Outcome(200, decode(answer) if stored else None)
