@@ -4,6 +4,7 @@ The time is that of the sessions alone. Each measurement has a process of its ow
 """
 
 import argparse
+import gc
 import resource
 import statistics
 import sys
@@ -24,6 +25,7 @@ TREE_CONF = workloads.CONF.replace("{name: proportion}", "{name: capacity, enabl
 
 class Bench:
     def __init__(self, objects: Iterable[Object], conf: str = workloads.CONF) -> None:
+        gc.set_threshold(100_000, 50, 100)  # as in `pumice simulate`
         self.simulation = Simulation(parse_conf(conf, "the benchmark's conf"))
         self._records: list[object] = []
         self.simulation.on_step.append(lambda step: self._records.extend(step.records))

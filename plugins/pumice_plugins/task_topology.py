@@ -7,7 +7,20 @@ from itertools import accumulate
 import msgspec
 import numpy as np
 
-from pumice.api import CPU, MEMORY, Arguments, FloatArray, Job, Nodes, Session, SortKey, Task, TaskState, hookimpl
+from pumice.api import (
+    CPU,
+    MEMORY,
+    Arguments,
+    FloatArray,
+    IntArray,
+    Job,
+    Nodes,
+    Session,
+    SortKey,
+    Task,
+    TaskState,
+    hookimpl,
+)
 
 AFFINITY = "volcano.sh/task-topology-affinity"
 ANTI_AFFINITY = "volcano.sh/task-topology-anti-affinity"
@@ -48,6 +61,7 @@ class _Plan:
             for role, _ in self._together | self.apart
         }
         self.bucket_of: dict[Task, _Bucket] = {}
+        self.by_role: dict[str, list[Task]] = {}
         self._buckets: list[_Bucket] = []
         tasks = [task for task in job.tasks.values() if task.role in self.ranks]
         by_row: dict[int, _Bucket] = {}
@@ -76,6 +90,7 @@ class _Plan:
             self._buckets.append(bucket := _Bucket(len(self._buckets)))
         bucket.add(task)
         self.bucket_of[task] = bucket
+        self.by_role.setdefault(task.role, []).append(task)
         return bucket
 
 
@@ -115,9 +130,10 @@ class TaskTopology:
         scores = _how_many_fit(
             [task, *(mate for mate in bucket.tasks if mate.uid != task.uid and not mate.node)], nodes
         )
-        for other, its_bucket in plan.bucket_of.items():
-            if other.node and other.state.stays:
-                scores[other.node.row] += (its_bucket is bucket) - ((task.role, other.role) in plan.apart)
+        scores += _count_by_row(bucket.tasks, nodes)
+        for role, tasks in plan.by_role.items():
+            if (task.role, role) in plan.apart:
+                scores -= _count_by_row(tasks, nodes)
         return scores * (100 * self._weight / plan.largest)
 
     def _plan(self, job: Job | None) -> _Plan | None:
@@ -136,6 +152,11 @@ def _pairs(text: str) -> _Pairs:
     """The text `a,b;c` relates a and b to each other, and c to itself."""
     groups = [_roles(group) for group in text.split(";")]
     return {(one, other) for roles in groups for one in roles for other in roles if one != other or len(roles) == 1}
+
+
+def _count_by_row(tasks: list[Task], nodes: Nodes) -> IntArray:
+    rows = [task.node.row for task in tasks if task.node and task.state.stays]
+    return np.bincount(np.array(rows, np.int64), minlength=len(nodes))
 
 
 def _how_many_fit(tasks: list[Task], nodes: Nodes) -> FloatArray:

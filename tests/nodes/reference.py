@@ -133,7 +133,7 @@ class Reference:
     def fits(self, pod, node):
         cordon = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
         return (
-            self.used(node) + request_of(pod) <= amounts(node["status"]["allocatable"])
+            request_of(pod) <= amounts(node["status"]["allocatable"]) - self.used(node)
             and not (dig(node, "spec", "unschedulable") and untolerated(pod, [cordon], "NoSchedule"))
             and not is_repelled(pod, node)
             and is_selected(pod, node)
@@ -217,7 +217,7 @@ class Reference:
 
     def fullness(self, pod, node):
         size, used, request = amounts(node["status"]["allocatable"]), self.used(node), request_of(pod)
-        fills = {r: (used[r] + request[r]) / size[r] for r in ("cpu", "memory", GPU) if size[r]}
+        fills = {r: min(1, (used[r] + request[r]) / size[r]) for r in ("cpu", "memory", GPU) if size[r]}
         assumed = [
             fills[r] if request[r] else min(1, (max(used[r], used["pods"] * each) + each) / size[r])
             for r, each in ASSUMED.items()
