@@ -122,9 +122,10 @@ def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
         answer.roles = shortage.roles()
 
 
-def _gain(before: JobResult, after: JobResult) -> int:
-    """In a cluster without nodes, being admitted is all that can happen."""
-    admitted = after.state == "Admitted" and not before.admitted and not after.reason
+def _gain(present: Present, before: JobResult, after: JobResult) -> int:
+    """For a bare Workload, or in a cluster without nodes, being admitted is all that can happen."""
+    stuck = after.reason and present.simulation.engine.cluster.nodes.total
+    admitted = after.state == "Admitted" and not before.admitted and not stuck
     return before.pending if admitted else after.running - before.running
 
 
@@ -135,7 +136,7 @@ def _lost(present: Present, but: str) -> dict[str, int]:
 def _imminent(present: Present, key: str, before: JobResult, after: JobResult) -> str:
     if loss := next((each for each in present.evictions if each.victim == key), None):
         return f"evict it: {present.readable(loss.message)}"
-    if (gain := _gain(before, after)) <= 0:
+    if (gain := _gain(present, before, after)) <= 0:
         return ""
     victims = Counter(each.victim for each in present.evictions if each.claimant == key)
     return f"start {gain} of its pods" + (f", after evicting pods of {', '.join(victims)}" if victims else "")
@@ -146,7 +147,7 @@ def _try(remedy: Remedy, key: str, present: Present) -> Suggestion | None:
     for change in remedy.changes:
         change(present.simulation)
     present.settle()
-    gain = _gain(before, present.jobs[key])
+    gain = _gain(present, before, present.jobs[key])
     return Suggestion(remedy.text, gain, _lost(present, key)) if gain > 0 and present.settled else None
 
 

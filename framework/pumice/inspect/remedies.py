@@ -261,7 +261,9 @@ class _Ideas:
         if not (model := max(candidates, key=lambda node: _capacity(node, task), default=None)):
             return
         least = max(1, math.ceil((role.needed - role.room) / _capacity(model, task)))
-        for count in sorted({least, 2 * least, 4 * least, max(least, role.needed)}):
+        # Other jobs may get the first of them.
+        waiting = sum(len(job.pending) for job in shortage.tops if not job.verdict.hopeless or job is self.job)
+        for count in sorted({least, 2 * least, max(least, role.needed, math.ceil(waiting / _capacity(model, task)))}):
             if count <= _MOST_NEW_NODES:
                 twins = (self._twin(model, f"pumice-trial-{index}") for index in range(count))
                 yield Remedy(f"Add {count} node{'s' * (count > 1)} like {model.name}", [_apply(*twins)])

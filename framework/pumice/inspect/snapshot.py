@@ -90,7 +90,7 @@ def _header(scheduler: Scheduler, now: float) -> Object:
     }
     if scheduler.conf is not None:
         data |= {"conf-source": scheduler.conf_source, "scheduler.conf": _public_conf(scheduler.conf)}
-    meta = {"name": "pumice-snapshot", "namespace": "default", "annotations": {VERSION_KEY: VERSION}}
+    meta = {"name": "pumice-snapshot", "namespace": "default", "uid": "snapshot", "annotations": {VERSION_KEY: VERSION}}
     return {"apiVersion": "v1", "kind": kinds.CONFIG_MAP.name, "metadata": meta, "data": data}
 
 

@@ -1,0 +1,63 @@
+"""The commands that look at a cluster, while no scheduler of ours runs in it."""
+
+import json
+
+import yaml
+
+from e2e.kube import eventually
+from e2e.objects import gang, node, queue
+
+CONF = """
+actions: "enqueue, allocate"
+tiers: [{plugins: [{name: gang}, {name: predicates}, {name: capacity}]}]
+"""
+
+
+def test_the_commands_answer_and_change_nothing(kube, plane, tmp_path):
+    def ask(*arguments, status=0):
+        done = plane.run("pumice", *arguments, "-o", "json", check=False)
+        assert done.returncode == status, done.stderr
+        return json.loads(done.stdout)
+
+    def versions():
+        return [each["metadata"]["resourceVersion"] for kind in ("podgroups", "queues") for each in kube.list(kind)]
+
+    running = gang("first", 3, "team", nodeName="n1")
+    running[1]["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": "hunter2"}]
+    where = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
+    kube.apply(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "volcano-system"}},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": where, "data": {"volcano-scheduler.conf": CONF}},
+        node("n1"),
+        queue("team", capability={"cpu": "4"}),
+        *running,
+        *gang("second", 2, "team"),
+    )
+    eventually(lambda: kube.get("pods", "first-2")["status"]["phase"] == "Running")
+    before = versions()
+
+    answer = ask("explain", "podgroup/second")
+    assert answer["conf"] == "configmap/volcano-system/volcano-scheduler-configmap"
+    assert answer["holders"] == [{"job": "default/first", "queue": "team", "amount": 3000}]
+    assert answer["suggestions"][0]["change"] == "Raise `capability` of queue team to 5 cpu"
+    assert ask("queues", "team")["queues"][0]["waiting"] == ["default/second"]
+    assert ask("check")["findings"] == []
+
+    (change := tmp_path / "change.yaml").write_text(yaml.safe_dump(queue("team", capability={"cpu": "5"})))
+    assert [(each["job"], each["effect"]) for each in ask("diff", "-f", change, status=1)["jobs"]] == [
+        ("default/second", "starts")
+    ]
+
+    (saved := tmp_path / "snapshot.yaml").write_text(plane.run("pumice", "snapshot").stdout)
+    assert "hunter2" not in saved.read_text()
+    assert ask("jobs", "-f", saved)["jobs"] == ask("jobs", "-A")["jobs"]
+    assert versions() == before and not kube.bound("second")
+
+
+def test_a_missing_permission_is_one_line(kube, plane):
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "nobody"}}
+    kube.apply(account)
+    token = plane.run("kubectl", "create", "token", "nobody").stdout.strip()
+    done = plane.run("pumice", "jobs", "--kubeconfig", plane.write_kubeconfig({"token": token}), check=False)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and "no permission to read deployments.apps" in line

@@ -1,0 +1,143 @@
+import threading
+
+import pytest
+from pytest import param
+
+from tests.integrations.objects import K, flavor, job, priority, queues
+
+RUN_TIME = "pumice.dev/run-time"
+
+
+def changes(answer):
+    return {each["change"]: each["evicts"] for each in answer["suggestions"]}
+
+
+@pytest.fixture
+def capped(cluster):
+    """`second` fits its own queue, but not the parent, in which `first` holds 3 of 4 CPUs."""
+    cluster.node("n1").queue("dept", capability={"cpu": 4}).queue("a", parent="dept").queue("b", parent="dept")
+    cluster.submit("first", pods=3, queue="a", annotations={RUN_TIME: "1h"}).settle(wait="10m")
+    cluster.submit("second", pods=2, queue="b").submit("third", pods=2, queue="b").settle()
+    return cluster
+
+
+def test_it_names_the_short_ancestor_its_holders_the_line_and_the_start(shell, capped):
+    answer = shell.json("explain", "third", "-f", shell.save(capped))
+    assert [
+        (each["queue"], each["amounts"]["used"], each["wanted"]) for each in answer["quotas"] if each["blocks"]
+    ] == [("dept", 3000, 2000)]
+    assert answer["holders"] == [{"job": "default/first", "queue": "a", "amount": 3000}]
+    assert (answer["line"]["place"], answer["line"]["ahead"]) == (2, ["default/second"])
+    assert answer["starts_in_seconds"] == pytest.approx(3000, abs=10)
+
+
+def test_only_suggestions_that_work_are_given(shell, capped):
+    saved = shell.save(capped)
+    assert "Raise `capability` of queue dept to 5 cpu" in changes(shell.json("explain", "second", "-f", saved))
+    third = shell.json("explain", "third", "-f", saved)
+    assert "Raise `capability` of queue dept to 5 cpu" not in changes(third), "second would take that"
+    assert third["tried"] > len(third["suggestions"])
+
+
+def test_trials_give_the_same_where_forking_is_unsafe(shell, capped, monkeypatch):
+    saved = shell.save(capped)
+    forked = shell.json("explain", "second", "-f", saved)
+    monkeypatch.setattr(threading, "active_count", lambda: 2)
+    assert shell.json("explain", "second", "-f", saved) == forked
+
+
+def test_it_counts_nodes_by_filter_and_says_how_much_of_the_gang_fits(shell, cluster):
+    cluster.node("open", cpu=2).node("fenced", cpu=8, taints=[{"key": "fence", "effect": "NoSchedule"}])
+    cluster.submit("wide", pods=4).settle()
+    answer = shell.json("explain", "podgroup/wide", "-f", shell.save(cluster))
+    assert (answer["gang"], answer["cause"]["permanent"]) == ([2, 4], True)
+    assert sorted(answer["ruled_out"].values()) == [1, 1] and "Insufficient cpu" in answer["ruled_out"]
+    assert changes(answer).keys() == {
+        "Let its pods tolerate the taint fence",
+        "Lower its minimum from 4 to 2 pods",
+        "Add 1 node like open",
+    }
+
+
+def test_it_says_why_a_job_may_not_evict(shell, cluster):
+    cluster.node("n1", cpu=4).queue("a", deserved={"cpu": 2}).queue("b", deserved={"cpu": 4})
+    cluster.running("theirs", pods=2, queue="a").running("boss", pods=2, queue="b", priority=100)
+    cluster.submit("mine", queue="b", priority=10).settle()
+    text = shell.text("explain", "mine", "-f", shell.save(cluster))
+    assert "queue a is within its share, with 2 of 2 cpu" in text
+    assert "its priority is 10, and the lowest that runs in its queue is 100 (default/boss)" in text
+    assert "Give it a priority above 100 (starts 1 pod, evicts 2 pods of default/boss)" in text
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["from manifests", "from a cluster's conditions"])
+def test_it_says_who_evicted_a_workload(shell, cluster, saved):
+    first, second = [flavor(), *queues(), priority("high", 100), job("low", 4)], [job("urgent", 2, rank="high")]
+    cluster.node("n1").apply(*first).settle()
+    cluster.apply(*second).settle()
+    files = ["-f", shell.save(cluster)] if saved else ["-f", shell.file(*first), "-f", shell.file(*second)]
+    answer = shell.json("explain", "job/low", *files)
+    assert [each["claimant"] for each in answer["evicted"]] == ["default/urgent"]
+    assert answer["cause"]["message"] == "it needs 4 cpu of flavor plain, and ClusterQueue team has 2 left for it"
+    assert changes(answer)["Raise `nominalQuota` of ClusterQueue team to 6 cpu in flavor plain"] == {}
+
+
+def test_an_event_tells_of_a_pod_that_is_gone(shell, cluster):
+    cluster.node("n1", cpu=1).running("boss").submit("low").submit("low-2").settle()
+    about = {"kind": "Pod", "namespace": "default", "name": "low-2-x7k2p", "uid": "gone"}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "involvedObject": about}
+    saved = shell.save(cluster, event | {"reason": "Evict", "message": "preempted by default/boss (priority 9)"})
+    assert shell.json("explain", "low-2", "-f", saved)["evicted"][0]["claimant"] == "default/boss"
+    assert not shell.json("explain", "low", "-f", saved, "--no-suggestions")["evicted"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "change"),
+    [
+        param({"stopPolicy": "Hold"}, "Set `stopPolicy: None` on ClusterQueue team"),
+        param({"namespaceSelector": None}, "Set `namespaceSelector: {}` on ClusterQueue team"),
+        param({"queueingStrategy": "StrictFIFO"}, "Set `queueingStrategy: BestEffortFIFO` on ClusterQueue team"),
+    ],
+)
+def test_it_finds_the_setting_in_the_way(shell, spec, change):
+    file = shell.file(flavor(), *queues(**spec), job("huge", 9), job("small"))
+    assert change in changes(shell.json("explain", "small", "-f", file))
+
+
+def test_a_mistyped_queue(shell):
+    answer = shell.json("explain", "train", "-f", shell.file(flavor(), *queues(), job("train", queue="taem")))
+    assert "taem" in answer["cause"]["message"] and "Submit it to LocalQueue team" in changes(answer)
+
+
+def test_a_job_that_a_controller_holds_back(shell):
+    file = shell.file(flavor(), *queues(), job("train", labels={f"{K}priority-class": "none"}))
+    assert "WorkloadPriorityClass 'none' does not exist" in shell.text("explain", "train", "-f", file)
+
+
+def test_a_job_that_only_lacks_a_scheduler(shell, cluster):
+    cluster.node("n1").submit("new", pods=2)
+    assert "Pumice would now start 2 of its pods" in shell.text("explain", "new", "-f", shell.save(cluster))
+
+
+@pytest.mark.parametrize(
+    "name", ["second", "pg/second", "podgroups.scheduling.volcano.sh/second", "default/second", "po/second-1"]
+)
+def test_names_as_kubectl_takes_them(shell, capped, name):
+    assert shell.json("explain", name, "-f", shell.save(capped), "--no-suggestions")["job"] == "default/second"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["secnod"], "did you mean podgroup/second?"),
+        (["second", "-n", "other"], "not in namespace other; choose with -n: default"),
+        (["deploymnet/second"], "did you mean 'deployment'?"),
+        (["\x1b[2J"], r"no job '\x1b[2J'"),
+    ],
+)
+def test_an_unknown_job(shell, capped, arguments, message):
+    assert message in shell.text("explain", *arguments, "-f", shell.save(capped), status=2)
+
+
+def test_without_a_cluster_there_is_one_line(shell):
+    (line,) = shell.run("explain", "train", status=2).output.splitlines()
+    assert "no-kubeconfig" in line
