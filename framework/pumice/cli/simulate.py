@@ -4,13 +4,18 @@ import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import click
 
 from pumice.cli.common import console, output_option, plugin_options, print_json, printable, read_conf, warn
 from pumice.errors import InputError
+from pumice.inspect.scheduler import Scheduler
+from pumice.inspect.snapshot import take_header
+from pumice.inspect.sources import Source
 from pumice.report.data import as_data
+from pumice.simulator.api import EPOCH
 from pumice.simulator.kubectl import parse_seconds
 from pumice.simulator.replay import Replay, read_input, replay
 from pumice.simulator.traces import FIELDS, parse_columns
@@ -61,13 +66,21 @@ def command(
     if report:
         _check_report_path(report)
     loaded = [(str(path), read_conf(path, plugins_dir, ignore_unknown_plugins)) for path in confs]
-    loaded = loaded or [("default conf", read_conf(None, plugins_dir, ignore_unknown_plugins))]
     mapping = parse_columns(columns)
     inputs = [read_input(path, mapping, warn) for path in paths]
+    scheduler, now = take_header([each.manifests for each in inputs]) or (Scheduler(), EPOCH)
+    if not loaded and scheduler.conf is not None:
+        warnings: list[str] = []
+        saved = Source(plugins_dir=plugins_dir)._conf(scheduler, warnings)
+        for warning in (*saved.warnings, *warnings):
+            warn(warning)
+        loaded = [(scheduler.conf_source, saved)]
+    loaded = loaded or [("the default conf", read_conf(None, plugins_dir, ignore_unknown_plugins))]
+    run = partial(replay, inputs=inputs, options=scheduler.options(), now=now, span=span, for_charts=bool(report))
     replays = []
     for name, conf in loaded:
         with _progress_bar(f"{name}: " if len(loaded) > 1 else "") as progress:
-            replays.append(replay(name, conf, inputs, span=span, for_charts=bool(report), progress=progress))
+            replays.append(run(name, conf, progress=progress))
     _warn_of(replays)
     if output == "json":
         print_json(as_data(replays))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pumice.model.resources import CPU, GPU, MEMORY, PODS
-from pumice.report.figures import span
+from pumice.report.figures import counted, span
 from pumice.simulator.history import History, JobHistory, Use
 from pumice.simulator.summary import NO_QUEUE, in_units, size_classes, wait_of
 
@@ -92,7 +92,8 @@ class Charts:
         return {"data": [line | {"visible": resource == resources[0]} for resource, line in lines], "layout": layout}
 
     def _queue_lines(self, queue: str, uses: list[Use], resource: str) -> Iterable[Figure]:
-        for part, dash, width in (("used", "solid", 2), ("share", "dash", 1.2)):
+        dashes = f"6px,{5 + 2 * (list(self._colours).index(queue) % 4)}px"  # so that equal shares both show
+        for part, dash, width in (("used", "solid", 2), ("share", dashes, 1.5)):
             amounts = [(use.time, in_units(resource, getattr(use, part).get(resource, 0))) for use in uses]
             steps = [step for index, step in enumerate(amounts) if not index or step[1] != amounts[index - 1][1]]
             if any(amount for _, amount in steps):
@@ -140,9 +141,9 @@ class Charts:
 
     def _arrows(self, rows: dict[str, int]) -> Figure:
         arrows = _Strokes()
-        for time, victim, claimant, _, message in self._history.evictions:
+        for time, victim, claimant, _, message, pods in self._history.evictions:
             if victim in rows:
-                lines = [f"{victim} evicted" + (f" for {claimant}" if claimant else ""), *textwrap.wrap(message, 70)]
+                lines = [f"{victim} lost {counted(pods, 'pod')}", *textwrap.wrap(message, 70)]
                 tail = rows.get(claimant or "", rows[victim] + 0.5)
                 arrows.add((self._x(time), tail), (self._x(time), rows[victim]), "<br>".join(map(_plain, lines)))
         heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 10, 0] * (len(arrows.x) // 3), "color": _ARROW}

@@ -49,7 +49,7 @@ def page(replays: Sequence[Replay]) -> str:
 </head>
 <body>
 <h1>Pumice simulation</h1>
-<p>{escape(sources)} with {escape(" and ".join(names))}</p>
+<p>{escape(sources)} with {escape(" and ".join(names))}. Drag in a chart to zoom; double-click to go back.</p>
 <main>
 <aside><h3>Summary</h3>{_table(["", *names] if len(names) > 1 else [], rows)}</aside>
 <section>{"".join(sections)}</section>
@@ -83,10 +83,14 @@ def _section(replay: Replay, number: int, titled: bool) -> Iterator[str]:
         ("Jobs", "When each job waited and ran. An arrow goes from a claimant to its victim.", charts.timeline()),
         ("Waits", "From a job's arrival to its first start.", charts.waits()),
     ):
-        config = {"displaylogo": False, "responsive": True, "modeBarButtonsToRemove": ["sendChartToCloud"]}
+        config = {"displayModeBar": False, "responsive": True}
         name = f"{title.lower()}-{number}"
         drawn = to_html(figure, config, full_html=False, include_plotlyjs=False, validate=False, div_id=name)
         yield f"<h3>{title}</h3><p>{escape(caption)}</p>{drawn}"
-    if waiting := [[key, job.queue, job.reason] for key, job in replay.stages[-1].result.jobs.items() if job.pending]:
+    if waiting := [
+        [key, job.queue, job.reason]
+        for key, job in replay.stages[-1].result.jobs.items()
+        if job.state in ("Waiting", "Partial")
+    ]:
         yield f"<h3>Still waiting at the end: {counted(len(waiting), 'job')}</h3>"
         yield _table(["Job", "Queue", "Why"], waiting[:_MOST_WAITING])

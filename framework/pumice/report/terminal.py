@@ -8,9 +8,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pumice.report.figures import counted, figure_rows
+from pumice.report.figures import counted, figure_rows, span
+from pumice.simulator.history import History, JobHistory
 from pumice.simulator.replay import Replay, Stage
 from pumice.simulator.results import JobResult
+from pumice.simulator.summary import wait_of
 
 _MOST_JOBS = 50
 _MOST_EVICTIONS = 10
@@ -27,7 +29,7 @@ class Tables:
         if len(replays) == 1:
             before: dict[str, JobResult] = {}
             for stage in replays[0].stages:
-                yield from self._stage(stage, before)
+                yield from self._stage(stage, before, replays[0].history)
                 before = stage.result.jobs
         else:
             yield from self._differences(replays)
@@ -49,7 +51,7 @@ class Tables:
             table.add_column(self._text(header), overflow="fold")
         return table
 
-    def _stage(self, stage: Stage, before: dict[str, JobResult]) -> Iterator[RenderableType]:
+    def _stage(self, stage: Stage, before: dict[str, JobResult], history: History | None) -> Iterator[RenderableType]:
         result = stage.result
         jobs = {
             key: job
@@ -64,13 +66,13 @@ class Tables:
             yield Text("This step never came to rest. It was stopped as shown.", "red")
         if jobs:
             yield ""
-            yield from self._jobs(jobs)
+            yield from self._jobs(jobs, history.jobs if history else {})
         if result.evictions:
             yield ""
         shown = result.evictions if self._every_job else result.evictions[:_MOST_EVICTIONS]
         for eviction in shown:
-            claimant = f" for {eviction.claimant}" if eviction.claimant else ""
-            yield self._text(f"Evicted from {eviction.victim}{claimant}: {eviction.message}")
+            victim = eviction.victim.removeprefix("default/")
+            yield self._text(f"{victim} lost {counted(eviction.pods, 'pod')}: {eviction.message}")
         yield from _rest(len(result.evictions) - len(shown), "more eviction")
         yield ""
 
@@ -79,7 +81,7 @@ class Tables:
         chosen = set(keys if self._every_job else sorted(keys, key=lambda key: not interest(key))[:_MOST_JOBS])
         return [key for key in keys if key in chosen]
 
-    def _jobs(self, jobs: dict[str, JobResult]) -> Iterator[RenderableType]:
+    def _jobs(self, jobs: dict[str, JobResult], past: dict[str, JobHistory]) -> Iterator[RenderableType]:
         keys = list(jobs)
         if len(keys) > _MOST_JOBS and not self._every_job:
             keys = [key for key in keys if jobs[key].state not in ("Finished", "Gone")]
@@ -90,6 +92,7 @@ class Tables:
             "QUEUE": [jobs[key].queue for key in keys],
             "STATE": [jobs[key].state for key in keys],
             "PODS": [_pods(jobs[key]) for key in keys],
+            "WAITED": [_waited(past.get(key)) if jobs[key].state != "Waiting" else "" for key in keys],
             "EVICTED": [str(jobs[key].evicted or "") for key in keys],
             "WHERE": [_where(jobs[key]) for key in keys],
             "WHY IT WAITS": [jobs[key].reason for key in keys],
@@ -129,6 +132,10 @@ class Tables:
 def _rest(number: int, noun: str) -> Iterator[Text]:
     if number:
         yield Text(f"{counted(number, noun)} not shown; --all lists them.", "dim")
+
+
+def _waited(job: JobHistory | None) -> str:
+    return span(wait_of(job)) if job and job.runs else ""
 
 
 def _pods(job: JobResult) -> str:

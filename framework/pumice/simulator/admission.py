@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 from pumice.errors import InputError, did_you_mean
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind, Object
-from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of
+from pumice.manifests.meta import annotations_of, spec_of, status_of
 from pumice.simulator.patches import defaulted, dig, merge
 
 if TYPE_CHECKING:
     from pumice.simulator.api import MemoryApi
 
-KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 _DEFAULT_STORAGE = "storageclass.kubernetes.io/is-default-class"
 _SYSTEM_PRIORITIES: dict[str, Object] = {
     "system-cluster-critical": {"value": 2000000000},
@@ -164,11 +163,6 @@ def _priority(api: "MemoryApi", spec: Object) -> Object:
     return fields | {"priorityClassName": found["metadata"]["name"]} if "metadata" in found else fields
 
 
-def _admit_job(api: "MemoryApi", job: Object) -> Object:
-    """A Job that names a Kueue queue starts suspended."""
-    return merge(job, {"spec": {"suspend": True}}) if labels_of(job).get(KUEUE_QUEUE) else job
-
-
 def _admit_claim(api: "MemoryApi", claim: Object) -> Object:
     for name, storage in reversed(list(api.all(kinds.STORAGE_CLASS).items())):
         if annotations_of(storage).get(_DEFAULT_STORAGE) == "true":
@@ -185,6 +179,5 @@ _DEFAULTERS: dict[Kind, Callable[[Object], Object]] = {
 }
 _ADMITTERS: dict[Kind, Callable[["MemoryApi", Object], Object]] = {
     kinds.POD: _admit_pod,
-    kinds.BATCH_JOB: _admit_job,
     kinds.VOLUME_CLAIM: _admit_claim,
 }

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pumice.manifests.kinds import NODE
+from pumice.options import Options
 from pumice.session.conf import Conf
+from pumice.simulator.api import EPOCH
 from pumice.simulator.history import History
 from pumice.simulator.inputs import read_manifests, source_name
 from pumice.simulator.kubectl import Manifest, is_timed
 from pumice.simulator.results import StepResult
-from pumice.simulator.simulation import Simulation
+from pumice.simulator.simulation import DEFAULT, Simulation
 from pumice.simulator.summary import Summary, summarise
 from pumice.simulator.traces import Columns, is_trace, read_trace
 
@@ -45,12 +47,14 @@ def replay(
     conf: Conf,
     inputs: Sequence[Input],
     *,
+    options: Options = DEFAULT,
+    now: float = EPOCH,
     span: float | None = None,
     for_charts: bool = False,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> Replay:
     """`span` stops each step after that many seconds. `progress` hears the source, arrivals so far and in all."""
-    simulation = Simulation(conf)
+    simulation = Simulation(conf, options, now=now)
     timed = any(is_timed(manifest.obj) for each in inputs for manifest in each.manifests)
     history = History(simulation, follow_queues=for_charts) if for_charts or timed else None
     stages = []

@@ -1,18 +1,18 @@
 """The cluster summed up by job, where a job is the top-level object that the user wrote."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pumice.manifests import kinds
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.meta import annotations_of, controller_of, is_deleting, key_of, labels_of, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.records import Evicted
-from pumice.simulator.admission import KUEUE_QUEUE
 from pumice.simulator.api import MemoryApi, is_active, is_true, node_of
 from pumice.simulator.patches import dig
 
@@ -49,6 +49,7 @@ class Eviction(NamedTuple):
     claimant: str | None
     action: str
     message: str
+    pods: int
 
 
 @dataclass
@@ -59,6 +60,13 @@ class StepResult:
     deciding_seconds: float = 0.0
     evictions: list[Eviction] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+
+def note(evictions: list[Eviction], new: Eviction) -> None:
+    """Add an eviction; pods that a job loses in a row for one reason are one."""
+    if evictions and evictions[-1]._replace(pods=new.pods) == new:
+        new = new._replace(pods=evictions.pop().pods + new.pods)
+    evictions.append(new)
 
 
 def holds_quota(workload: Object | None) -> bool:
@@ -72,8 +80,8 @@ def pods_in(workload: Object) -> int:
 class Census:
     """Knows to which top-level object everything belongs, and counts evictions."""
 
-    def __init__(self, api: MemoryApi, more_kinds: Iterable[Kind]) -> None:
-        self.job_kinds = frozenset((*_JOB_KINDS, kinds.VOLCANO_JOB, *more_kinds))
+    def __init__(self, api: MemoryApi) -> None:
+        self.job_kinds = {*_JOB_KINDS, kinds.VOLCANO_JOB}
         self.kinds: dict[str, str] = {}
         """The kind of each job that there has been, by key."""
         self.uids: dict[str, str] = {}
@@ -124,7 +132,9 @@ class Census:
 
     def eviction(self, cluster: Cluster, record: Evicted) -> Eviction:
         claimant = record.claimant and self.of_model_job(cluster, record.claimant)
-        return Eviction(self._api.now, self.victim(record), claimant, record.action, record.message)
+        message = record.message.replace(record.claimant, claimant) if record.claimant and claimant else record.message
+        pods = len(record.pods) or pods_in(self._api.get(WORKLOAD, record.job) or {})
+        return Eviction(self._api.now, self.victim(record), claimant, record.action, message, pods)
 
     def of_model_job(self, cluster: Cluster, key: str) -> str:
         """The key of the job that one of the engine's jobs is part of."""

@@ -16,7 +16,8 @@ from pumice.session.conf import Conf
 from pumice.simulator.api import EPOCH, MemoryApi, holds_node
 from pumice.simulator.kubectl import Kubectl, Manifest
 from pumice.simulator.players import assemble
-from pumice.simulator.results import Census, JobResult, StepResult
+from pumice.simulator.players.operators import Operator
+from pumice.simulator.results import Census, JobResult, StepResult, note
 from pumice.simulator.watchdog import Watchdog
 
 DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
@@ -34,8 +35,7 @@ class Simulation:
         self.conf = conf
         self.options = options
         self.api = MemoryApi(now)
-        played = job_kinds(conf)
-        self.census = Census(self.api, (self.api.serve(each.kind) for each in played))
+        self.census = Census(self.api)
         self.records: list[Record] = []
         self.on_step: list[Callable[[Step], None]] = []
         """Called with each step of the engine, before its writes are carried out."""
@@ -51,8 +51,8 @@ class Simulation:
         self._until = math.inf
         self.api.watchers.append(self._tell_engine)
         self.engine = Engine(conf, options, time.perf_counter)
+        self._cast = assemble(self.api, options)
         self._watch()
-        self._cast = assemble(self.api, options, played)
         self._watchdog = Watchdog(self.api, self.census)
         self._result = StepResult(True, {})
         self._furnish()
@@ -126,6 +126,10 @@ class Simulation:
             self.api.create(QUEUE, queue | {"spec": {"reclaimable": True} | spec, "status": {"state": "Open"}})
 
     def _watch(self) -> None:
+        for job_kind in job_kinds(self.conf):
+            if (served := self.api.serve(job_kind.kind)) not in self.census.job_kinds:
+                self.census.job_kinds.add(served)
+                self._cast.add(Operator(self.api, job_kind))
         for kind in self.engine.kinds:
             watchers = self._watched.setdefault(self.api.serve(kind), [])
             if kind not in watchers:
@@ -212,7 +216,7 @@ class Simulation:
             if isinstance(record, SessionRan):
                 result.deciding_seconds += record.seconds
             elif isinstance(record, Evicted):
-                result.evictions.append(self.census.eviction(self.engine.cluster, record))
+                note(result.evictions, self.census.eviction(self.engine.cluster, record))
             elif isinstance(record, PluginFailed):
                 result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
             elif isinstance(record, LoopStopped):

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import POD, Kind, Object
-from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, key_of
+from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
+from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, key_of, labels_of
 from pumice.model.timers import Timers
 from pumice.simulator.api import MemoryApi, is_ready
 from pumice.simulator.patches import merge
@@ -35,6 +36,12 @@ class Player:
 class Owner(Player):
     """The controller of `kinds[0]`, which makes objects of the other kinds. Its keys are uids."""
 
+    suspendable = False
+
+    def __init__(self, api: MemoryApi) -> None:
+        super().__init__(api)
+        self._seen: set[str] = set()
+
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         if kind is self.kinds[0]:
             return (new["metadata"]["uid"],) if new and (not old or self._matters(old, new)) else ()
@@ -42,14 +49,16 @@ class Owner(Player):
             return ()
         return (owner.get("uid", ""),) if (owner := controller_of(new or old or {})) else ()
 
-    def play(self, key: str) -> None:
+    def play(self, key: str) -> float | None:
         obj = self.api.by_uid(key)
-        if (
-            obj
-            and self.api.kind_of(obj) is self.api.serve(self.kinds[0])
-            and "deletionTimestamp" not in obj["metadata"]
-        ):
-            self.manage(obj)
+        if not obj or self.api.kind_of(obj) is not self.kinds[0] or is_deleting(obj):
+            return None
+        if self.suspendable and KUEUE_QUEUE in labels_of(obj) and key not in self._seen:
+            # The engine wins the race to suspend it, so no pod is made only to be deleted.
+            self._seen.add(key)
+            return self.api.now
+        self.manage(obj)
+        return None
 
     def _matters(self, old: Object, new: Object) -> bool:
         return old.get("spec") is not new.get("spec") or annotations_of(old) is not annotations_of(new)
@@ -78,10 +87,16 @@ class Cast:
         self._queued: set[tuple[Player, str]] = set()
         self._timers: Timers[tuple[Player, str]] = Timers()
         for player in players:
-            owned = player.kinds[1:] if isinstance(player, Owner) else ()
-            for kind in player.kinds:
-                self._listeners[api.serve(kind), player.kinds[0].name if kind in owned else None].append(player)
+            self.add(player)
         api.watchers.append(self._notice)
+
+    def add(self, player: Player) -> None:
+        owned = player.kinds[1:] if isinstance(player, Owner) else ()
+        for kind in player.kinds:
+            self._listeners[kind, player.kinds[0].name if kind in owned else None].append(player)
+        for obj in self._api.all(player.kinds[0]).values():
+            for key in player.affected(player.kinds[0], None, obj):
+                self._touch((player, key))
 
     @property
     def next_time(self) -> float:

@@ -31,6 +31,7 @@ def _read_indexes(text: str, limit: int) -> set[int]:
 
 class Jobs(Owner):
     kinds = (BATCH_JOB, POD)
+    suspendable = True
 
     def __init__(self, api: MemoryApi) -> None:
         super().__init__(api)

@@ -13,11 +13,13 @@ _POD_SET = "pumice.dev/simulated-pod-set"
 
 
 class Operator(Owner):
+    suspendable = True
+
     def __init__(self, api: MemoryApi, job_kind: JobKind) -> None:
         super().__init__(api)
         self.kinds = (api.serve(job_kind.kind), POD)
         self._job_kind = job_kind
-        self._seen: set[str] = set()
+        self._met: set[str] = set()
         self._inherited: set[str] = set()
         """Saved jobs that came with pods of their real operator. Those are left alone while they last."""
 
@@ -38,9 +40,9 @@ class Operator(Owner):
         pods = self.api.owned(job, POD)
         for middle in self.api.owned(job):  # such as a JobSet's Jobs, or a RayJob's cluster
             pods += self.api.owned(middle, POD)
-        if uid not in self._seen and pods:
+        if uid not in self._met and pods:
             self._inherited.add(uid)
-        self._seen.add(uid)
+        self._met.add(uid)
         return [pod for pod in pods if is_active(pod) or status_of(pod)["phase"] == "Succeeded"]
 
     def _run(self, job: Object, kept: list[Object]) -> None:

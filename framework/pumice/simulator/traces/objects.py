@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from pumice.manifests.kinds import BATCH_JOB, NODE, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind, Object
+from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.resources import CPU, GPU, MEMORY, FrozenMap, quantities
-from pumice.simulator.admission import KUEUE_QUEUE
 from pumice.simulator.kubectl import ARRIVAL, MAX_SECONDS, RUN_TIME, Manifest
 from pumice.simulator.schema import MAX_REPLICAS
 from pumice.simulator.traces.table import Row, Table
@@ -43,7 +43,7 @@ def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
         if (pods := pods + _pods(row)) > MAX_PODS:
             row.fail("pods", f"with this row, the trace has more than the limit of {MAX_PODS:,} pods")
     if shared := sum(_shares_a_gpu(row) for row in table.rows):
-        warn(f"{table.source}: {shared:,} rows use a part of a GPU; each is rounded up to a whole one")
+        warn(f"{table.source}: a part of a GPU ({shared:,} of {len(table.rows):,} rows) is rounded up to a whole one")
     for (kind, name), fields in needed.items():
         yield Manifest(_object(kind, {"name": name}, **fields), if_absent=True)
     yield from jobs

@@ -88,7 +88,7 @@ class Row:
         if not (text := self._spelt(field)):
             return None
         if clock := _CLOCK.fullmatch(text):
-            return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
+            return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
         try:
             if self.is_date(field) and field != "run-time":
                 return parse_time(text)

@@ -1,0 +1,100 @@
+"""CSV traces, as spreadsheets save them too."""
+
+import pytest
+from pytest import param
+
+from pumice.errors import InputError
+from pumice.simulator.traces import parse_columns, read_trace
+
+CLEAN = "name,queue,arrival,run-time,cpu,gpu\na,lab,100,90,1.5,1\nb,lab,160,3600,2,0\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *columns, warnings=None):
+        (path := tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        warn = pytest.fail if warnings is None else warnings.append
+        return [manifest.obj for manifest in read_trace(path, parse_columns(columns), warn)]
+
+    return read
+
+
+def jobs(objects):
+    return [
+        (
+            obj["metadata"]["name"],
+            *map(float, obj["metadata"]["annotations"].values()),
+            obj["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"],
+        )
+        for obj in objects
+        if obj["kind"] == "Job"
+    ]
+
+
+def test_each_row_is_a_job_and_the_first_arrives_at_once(read):
+    objects = read(CLEAN)
+    assert jobs(objects) == [("a", 0, 90, {"cpu": "1500m", "nvidia.com/gpu": "1"}), ("b", 60, 3600, {"cpu": "2"})]
+    assert [obj["spec"]["queue"] for obj in objects if obj["kind"] == "PodGroup"] == ["lab", "lab"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        param(CLEAN.replace(",", ";").replace("1.5", "1,5"), id="semicolons and a decimal comma"),
+        param(CLEAN.replace(",", "\t").encode("utf-16"), id="tabs in UTF-16"),
+        param("\ufeffsep=,\nJobs in March,,\n,,\n" + CLEAN.replace("\n", ",,\r\n") + ",,,\n", id="title and blanks"),
+        param(CLEAN.replace("run-time", '"Run Time"').replace("cpu", " CPU "), id="headers in another style"),
+        param(CLEAN.replace(",90,", ",1m30s,").replace("3600", "1:00:00"), id="durations"),
+        param(CLEAN.replace("100", "2026-03-01 12:00:00").replace("160", "2026-03-01T13:01:00+01:00"), id="dates"),
+    ],
+)
+def test_a_trace_reads_the_same_however_it_was_saved(read, text):
+    assert read(text) == read(CLEAN)
+
+
+def test_columns_are_mapped_with_their_units(read):
+    text = "id,at,until,ram\nx,0,2,512\ny,1,3,1Gi\n"
+    objects = read(text, "name=id", "arrival=at:m", "end=until:m", "memory=ram:Mi")
+    assert jobs(objects) == [("x", 0, 120, {"memory": "512Mi"}), ("y", 60, 120, {"memory": "1Gi"})]
+
+
+def test_alibabas_columns_need_no_mapping_and_shared_gpus_are_rounded_up_aloud(read):
+    header = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,creation_time,deletion_time,scheduled_time\n"
+    objects = read(header + "a,500,64,1,460,T4|G2,10,100,40\nb,1000,64,0,0,,20,50,\n", warnings=(warnings := []))
+    assert [(name, seconds, wants.get("nvidia.com/gpu")) for name, _, seconds, wants in jobs(objects)] == [
+        ("a", 60, "1"),
+        ("b", 30, None),
+    ]
+    assert "['T4', 'G2']" in str(objects)
+    assert "a part of a GPU (1 of 2 rows) is rounded up" in warnings[0]
+    [node] = read("sn,cpu_milli,memory_mib,gpu,model\nn1,32000,1024,8,T4\n", "queue=qos")
+    assert node["status"]["allocatable"] == {"cpu": "32", "memory": "1Gi", "nvidia.com/gpu": "8"}
+    assert node["metadata"]["labels"]["nvidia.com/gpu.product"] == "T4"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("1.5", "lots", "t.csv:2: column 'cpu': 'lots' is not an amount"),
+        ("3600", "-1", "t.csv:3: column 'run-time': the job ends before it starts"),
+        ("3600", '"3,600"', "t.csv:3: column 'run-time': '3,600' may be thousands or a fraction"),
+        ("160", "01/02/2026", "t.csv:3: column 'arrival': '01/02/2026' is not a time"),
+        ("160", "", "t.csv:3: column 'arrival': every row needs an arrival"),
+        ("b,lab", "a,lab", "t.csv:3: column 'name': 'a' is on line 2 too"),
+        (",2,0", "", "t.csv:3: this row has 4 cells, and the header 6"),
+        ("b,lab", '"b,lab', "t.csv:3: .*check the quotes"),
+        ("cpu,gpu", "cores,cards", "t.csv:1: no column gives cpu, memory or gpu"),
+    ],
+)
+def test_a_bad_row_is_named(read, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read(CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [("arival=x", "did you mean 'arrival'"), ("cpu=cpus", "no column 'cpus'"), ("cpu=cpu:cores", "unknown unit")],
+)
+def test_a_bad_mapping_is_named(read, column, message):
+    with pytest.raises(InputError, match=message):
+        read(CLEAN, column)
