@@ -31,7 +31,7 @@ def test_queues_shows_both_trees_with_loans(shell, both):
     ]
     assert one["resources"][0]["borrowed_from"] == {"two": 2000}
     assert (a["waiting"], pool["waiting"]) == (["default/wide"], ["default/late"])
-    assert f"a cpu {'█' * 10}{'▓' * 10} 4 1 2 4 borrows 2 from b; 1 waiting: wide" in shell.text(
+    assert f"a cpu {'█' * 8}{'▓' * 8} 4 1 2 4 borrows 2 from b; 1 waiting: wide" in shell.text(
         "queues", "a", "-f", saved
     )
     assert "did you mean 'pool'" in shell.text("queues", "pol", "-f", saved, status=2)

@@ -133,7 +133,7 @@ def _quota(answer: Explanation) -> Iterator[RenderableType]:
             each = quota.amounts
             figures = (amount(each.resource, value) for value in (each.used, quota.wanted, each.share, each.limit))
             beyond = each.share is not None and each.used + quota.wanted > each.share
-            note = text("short", "red") if quota.blocks else text("would be above its share" * beyond, "dim")
+            note = text("short", "red") if quota.blocks else text("over its share" * beyond, "dim")
             name = f"{each.resource} ({each.flavor})" if each.flavor else each.resource
             rows.add_row(text(f"{quota.kind} {quota.queue}"), text(name), *figures, note)
         yield rows

@@ -81,11 +81,11 @@ def text(words: object, style: str = "") -> Text:
 
 
 def table(*headers: str) -> Table:
-    """As kubectl prints one. A header that starts with ">" is of a column of numbers; the last column may wrap."""
+    """As kubectl prints one. A header that starts with ">" is of a column of numbers."""
     made = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
-    for index, header in enumerate(headers, 1):
+    for header in headers:
         justify: Any = "right" if header.startswith(">") else "left"
-        made.add_column(header.lstrip(">"), justify=justify, overflow="fold", no_wrap=index < len(headers))
+        made.add_column(header.lstrip(">"), justify=justify, overflow="fold", no_wrap=justify == "right")
     return made
 
 

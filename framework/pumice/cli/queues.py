@@ -15,7 +15,7 @@ from pumice.inspect.queues import Amounts, QueueView, queue_tree
 from pumice.inspect.sources import Source
 from pumice.inspect.world import Present, World
 
-_BAR = 20
+_BAR = 16
 _LEGEND = "█ used  ▓ borrowed  ▒ unused guarantee  ░ unused share  · room up to the limit"
 
 
@@ -90,24 +90,36 @@ def _print(world: World, tree: list[QueueView], output: str) -> None:
     if output == "json":
         looking.answer_in_json(world, {"queues": tree})
         return
-    rows = looking.table("QUEUE", "RESOURCE", "", ">USED", ">GUARANTEE", ">SHARE", ">LIMIT", "")
+    looking.show([*_lines(tree, console().width), "", Text(_LEGEND, "dim"), looking.footer(world)])
+
+
+def _lines(tree: list[QueueView], width: int) -> Iterator[Text]:
+    """Notes go beside their row where the terminal is wide enough, and else below it."""
+    header = [Text(title, "bold") for title in ("QUEUE", "RESOURCE", "", "USED", "GUARANTEE", "SHARE", "LIMIT")]
+    rows = [(header, "", Text()), *_rows(tree)]
+    widths = [max(cells[column].cell_len for cells, _, _ in rows) for column in range(len(header))]
+    shown = [column for column in range(len(header)) if any(cells[column].plain != "-" for cells, _, _ in rows[1:])]
+    beside = sum(widths[column] + 2 for column in shown) + max(notes.cell_len for _, _, notes in rows) <= width
+    for cells, branches, notes in rows:
+        for column, cell in enumerate(cells):
+            cell.align("left" if column < 3 else "right", widths[column])
+        yield Text("  ").join([*(cells[column] for column in shown), *[notes] * beside])
+        if notes and not beside:
+            yield Text.assemble((branches.ljust(widths[0] + 2), "dim"), notes)
+
+
+def _rows(tree: list[QueueView]) -> Iterator[tuple[list[Text], str, Text]]:
+    """The cells of each row, the branches that pass below it, and its notes."""
     for first, rest, view in _walk(tree):
-        title = Text.assemble(
-            (first, "dim"), text(view.name, "bold"), (f" {view.kind}" * (view.kind != "Queue"), "dim")
-        )
-        for index, each in enumerate(view.resources or [None]):
-            notes = [] if index else list(_notes(view))
-            cells: list[Text | str] = [""] * 6
-            if each:
-                figures = (amount(each.resource, n) for n in (each.used, each.guarantee, each.share, each.limit))
-                cells = [
-                    text(f"{each.resource} ({each.flavor})" if each.flavor else each.resource),
-                    _bar(each),
-                    *figures,
-                ]
-                notes[:0] = _loan(each)
-            rows.add_row(Text(rest, "dim") if index else title, *cells, Text("; ").join(notes))
-    looking.show([rows, "", Text(_LEGEND, "dim"), looking.footer(world)])
+        kind = f" ({view.kind})" * (view.kind != "Queue")
+        title, notes = Text.assemble((first, "dim"), text(view.name, "bold"), (kind, "dim")), list(_notes(view))
+        if not view.resources:
+            yield [title, Text(), Text(), *(Text("-") for _ in range(4))], rest, Text("; ").join(notes)
+        for each in view.resources:
+            name = text(f"{each.resource} ({each.flavor})" if each.flavor else each.resource)
+            figures = (text(amount(each.resource, n)) for n in (each.used, each.guarantee, each.share, each.limit))
+            yield [title, name, _bar(each), *figures], rest, Text("; ").join([*_loan(each), *notes])
+            title, notes = Text(rest, "dim"), []
 
 
 def _notes(view: QueueView) -> Iterator[Text]:

@@ -44,7 +44,7 @@ class Source:
         first, *others = map(source_name, self.files)
         names = f"{first} and {len(others)} more" if len(others) > 1 else " and ".join((first, *others))
         scheduler, taken_at = snapshot.take_header(steps) or (Scheduler(), EPOCH)
-        world = self._world(steps, names, scheduler, self._conf(scheduler, warnings))
+        world = self._world(steps, names, scheduler, self.conf_of(scheduler, warnings))
         return replace(world, now=taken_at, warnings=warnings)
 
     def _read_cluster(self) -> World:
@@ -53,7 +53,7 @@ class Source:
         warnings: list[str] = []
         cluster = live.Reader(self.kubeconfig, self.context, warnings)
         scheduler = cluster.find_scheduler(with_conf=not self.scheduler_conf)
-        conf = self._conf(scheduler, warnings)
+        conf = self.conf_of(scheduler, warnings)
         wanted: list[Kind] = [*Engine(conf, scheduler.options()).kinds, *_OWNERS]
         objects = cluster.objects([kind for kind in wanted if kind not in _NEVER_READ])
         if not any(obj["kind"] in (kinds.CLUSTER_QUEUE.name, kinds.WORKLOAD.name) for obj in objects):
@@ -65,7 +65,7 @@ class Source:
         conf_source = str(self.scheduler_conf or scheduler.conf_source or "the default conf")
         return World(steps, conf, source, conf_source, scheduler=scheduler)
 
-    def _conf(self, scheduler: Scheduler, warnings: list[str]) -> Conf:
+    def conf_of(self, scheduler: Scheduler, warnings: list[str]) -> Conf:
         if self.scheduler_conf or scheduler.conf is None:
             return self.load_conf(self.scheduler_conf)
         conf = parse_conf(
@@ -75,3 +75,5 @@ class Source:
         remote = [entry for entry in conf.plugins if entry.cls.__module__.startswith("pumice.remote.")]
         warnings += [f"the plugin {entry.name} is left out, as it would call its server" for entry in remote]
         return replace(conf, plugins=tuple(entry for entry in conf.plugins if entry not in remote))
+
+    _conf = conf_of
