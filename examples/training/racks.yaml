@@ -1,15 +1,23 @@
 # One spine with two racks of two 8-GPU nodes, and a priority class for work that cannot wait.
 apiVersion: v1
-kind: List
-items:
-- &node
-  apiVersion: v1
-  kind: Node
-  metadata: {name: a1, labels: {example.com/rack: a}}
-  status: {allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}}
-- {<<: *node, metadata: {name: a2, labels: {example.com/rack: a}}}
-- {<<: *node, metadata: {name: b1, labels: {example.com/rack: b}}}
-- {<<: *node, metadata: {name: b2, labels: {example.com/rack: b}}}
+kind: Node
+metadata: {name: a1, labels: {example.com/rack: a}}
+status: {allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: a2, labels: {example.com/rack: a}}
+status: {allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: b1, labels: {example.com/rack: b}}
+status: {allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: b2, labels: {example.com/rack: b}}
+status: {allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}}
 ---
 apiVersion: topology.volcano.sh/v1alpha1
 kind: HyperNode

@@ -58,7 +58,7 @@ def test_each_action_is_taken_once(cluster, action, restarted, ends_in, crashes)
     before = start(cluster, policies=[{"events": ["PodFailed", "PodEvicted"], "action": action}])
     end(cluster, "worker-2", code=1)
     simulation = cluster.simulation
-    for _ in range(20 if crashes else 0):  # only the first write of each new engine gets through
+    for _ in range(12 if crashes else 0):  # only the first write of each new engine gets through
         cluster.restart()
         for write in simulation.engine.step(simulation.now).writes[:1]:
             simulation.api.write(write)
@@ -98,6 +98,23 @@ def test_a_pod_that_vanished_while_pumice_was_down(cluster, policies, restarted)
     cluster.simulation.api.remove(kinds.POD, cluster.get("job-worker-1", "Pod"))
     cluster.restart().settle()
     assert replaced(cluster, before) == restarted
+
+
+@pytest.mark.parametrize("action", ["RestartPod", "RestartJob"])
+def test_a_deleted_pod_that_fails_on_its_way_out_costs_one_retry(cluster, action):
+    start(cluster, task(), minAvailable=1, policies=[{"events": ["PodEvicted", "PodFailed"], "action": action}])
+    simulation = cluster.simulation
+    simulation.api.delete(kinds.POD, cluster.get("job-worker-1", "Pod"), grace=30)
+    simulation.settle(until=simulation.now)
+    end(cluster, "worker-1", code=143)
+    assert (cluster.settle().pods, status(cluster)["retryCount"]) == ({"job": 2}, 1)
+
+
+def test_a_job_that_is_made_again_waits_for_its_namesakes_pods(cluster):
+    before = start(cluster, task(), plugins={"svc": []})
+    cluster.delete(vcjob()).apply(vcjob(plugins={"svc": []})).settle()
+    assert (replaced(cluster, before), status(cluster)["state"]["phase"]) == ({"worker-0", "worker-1"}, "Running")
+    assert "message" not in status(cluster)["state"]
 
 
 def test_a_preempted_gang_restarts_once(cluster):

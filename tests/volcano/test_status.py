@@ -6,12 +6,13 @@ from pumice.manifests import kinds
 from pumice.manifests.meta import condition_of
 from tests.volcano.vcjobs import command, end, names, vcjob
 
-DEPLOYMENT = """
+OWNER = """
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata: {name: web, annotations: {scheduling.volcano.sh/group-min-member: "%d"}}
 spec:
   replicas: %d
+  podManagementPolicy: Parallel
   selector: {matchLabels: {app: web}}
   template:
     metadata: {labels: {app: web}}
@@ -50,8 +51,9 @@ def test_a_gang_says_why_it_waits_and_then_that_it_runs(cluster):
 
 
 def test_nothing_is_written_again_after_a_restart(cluster):
-    cluster.node("n1", cpu=6).submit("runs", pods=2).submit("waits", pods=9)
-    cluster.apply(vcjob(plugins={"svc": []}), DEPLOYMENT % (2, 2, "pumice")).settle()
+    cluster.node("n1", cpu=6).submit("runs", pods=2)
+    cluster.apply(vcjob(plugins={"svc": []}), OWNER % (2, 2, "pumice")).settle()
+    cluster.submit("waits", pods=9).settle()
     writes = record_writes(cluster)
     cluster.restart().settle(wait="30s")
     assert writes == []
@@ -127,18 +129,18 @@ def test_a_command_that_cannot_be_obeyed_says_why(cluster, action, queue, refusa
 
 
 def test_an_owners_pods_share_a_group_that_follows_the_owner(cluster):
-    assert not cluster.node("n1", cpu=2).apply(DEPLOYMENT % (3, 3, "pumice")).settle().running
-    assert cluster.apply(DEPLOYMENT % (2, 3, "pumice")).settle().pods == {"web": 2}
+    assert not cluster.node("n1", cpu=2).apply(OWNER % (3, 3, "pumice")).settle().running
+    assert cluster.apply(OWNER % (2, 3, "pumice")).settle().pods == {"web": 2}
     [group] = cluster.simulation.api.all(kinds.POD_GROUP).values()
     pods = cluster.simulation.api.all(kinds.POD).values()
     assert group["spec"]["minMember"] == 2
     assert {pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"] for pod in pods} == {
         group["metadata"]["name"]
     }
-    cluster.apply(DEPLOYMENT % (2, 0, "pumice")).settle()
+    cluster.apply(OWNER % (2, 0, "pumice")).settle()
     assert names(cluster, kinds.POD_GROUP) == []
 
 
 def test_another_schedulers_pods_get_no_group(cluster):
-    assert cluster.node("n1").apply(DEPLOYMENT % (1, 1, "default-scheduler")).settle().running == {"web"}
+    assert cluster.node("n1").apply(OWNER % (1, 1, "default-scheduler")).settle().running == {"web"}
     assert names(cluster, kinds.POD_GROUP) == []

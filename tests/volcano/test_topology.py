@@ -11,6 +11,7 @@ from tests.volcano.vcjobs import task, vcjob
 
 SPINES = {"left": "ab", "right": "cd"}
 NODES = [f"{rack}{index}" for rack in "abcd" for index in (0, 1)]
+URGENT = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 10}"
 KUEUE = """
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: hall},
  spec: {levels: [{nodeLabel: spine}, {nodeLabel: rack}, {nodeLabel: kubernetes.io/hostname}]}}
@@ -44,6 +45,10 @@ def within(tier, mode="hard"):
     return {"networkTopology": {"mode": mode, **limit}}
 
 
+def asking(gpus):
+    return {"containers": [{"name": "main", "image": "trainer", "resources": {"limits": {"nvidia.com/gpu": gpus}}}]}
+
+
 def racks(run, job="job"):
     return dict(Counter(node[0] for node, pods in run.nodes[job].items() for _ in range(pods)))
 
@@ -74,17 +79,13 @@ def hall(cluster):
     param(9, within(1), {}, id="nowhere if no rack holds it"),
     param(9, within(2), {"a": 2, "b": 7}, id="the fullest spine"),
     param(14, within(2), {}, id="nowhere if no spine holds it"),
-    param(14, within(3), {"d": 8, "b": 6}, id="the cluster is a tier above all"),
+    param(15, within(3), {"a": 2, "c": 5, "d": 8}, id="the cluster is a tier above all"),
     param(6, within(1, "soft"), {"b": 6}, id="soft stays in a rack if it can"),
-    param(12, within(1, "soft"), {"c": 4, "d": 8}, id="and widens if it must"),
+    param(13, within(1, "soft"), {"c": 5, "d": 8}, id="and widens if it must"),
 ])  # fmt: skip
 def test_a_gang_gets_the_tightest_domain(cluster, pods, limit, expected):
     occupy(cluster, a0=4, a1=2, b0=1, c0=3)
-    placed = racks(cluster.submit("job", pods=pods, gpu=1, group=limit).settle())
-    if pods in (12, 14) and expected:  # how pods are spread over the chosen racks is up to the node scores
-        assert (sum(placed.values()), len(placed) <= 3, "d" in placed) == (pods, True, True)
-    else:
-        assert placed == expected
+    assert racks(cluster.submit("job", pods=pods, gpu=1, group=limit).settle()) == expected
 
 
 def test_a_gang_that_no_rack_holds_says_so_and_starts_when_one_grows(cluster):
@@ -95,14 +96,7 @@ def test_a_gang_that_no_rack_holds_says_so_and_starts_when_one_grows(cluster):
 
 def test_a_domain_that_only_adds_up_is_passed_over(cluster):
     occupy(cluster, a0=1, a1=1)
-    big, small = (
-        task(
-            name,
-            1,
-            pod={"containers": [{"name": "m", "image": "m", "resources": {"limits": {"nvidia.com/gpu": gpus}}}]},
-        )
-        for name, gpus in (("big", 4), ("small", 1))
-    )
+    big, small = task("big", 1, pod=asking(4)), task("small", 1, pod=asking(1))
     assert racks(cluster.apply(vcjob(big, small, **within(1))).settle()) == {"b": 2}
 
 
@@ -123,9 +117,10 @@ def test_an_elastic_job_starts_where_it_can_grow_and_stops_at_the_limit(cluster)
 @pytest.mark.parametrize("minimum", [3, 6])
 def test_partitions_get_a_rack_each_within_one_spine(cluster, minimum):
     occupy(cluster, a0=4)
-    pod = {"containers": [{"name": "main", "image": "trainer", "resources": {"limits": {"nvidia.com/gpu": 2}}}]}
     parts = {"totalPartitions": 2, "partitionSize": 3, **within(1)}
-    cluster.apply(vcjob(task(replicas=6, pod=pod, partitionPolicy=parts), minAvailable=minimum, **within(2))).settle()
+    cluster.apply(
+        vcjob(task(replicas=6, pod=asking(2), partitionPolicy=parts), minAvailable=minimum, **within(2))
+    ).settle()
     assert "".join(cluster.get(f"job-worker-{index}", "Pod")["spec"]["nodeName"][0] for index in range(6)) == "cccddd"
 
 
@@ -208,10 +203,9 @@ def test_without_hypernodes_a_job_runs_and_is_warned(cluster):
     assert (run.running, [event.reason for event in run.events if event.warning]) == ({"job"}, ["NoTopology"])
 
 
-def queued(pods, gpus=1, indexed=True, **asks):
+def queued(pods, indexed=True, **asks):
     annotations = {f"kueue.x-k8s.io/podset-{name.replace('_', '-')}": str(value) for name, value in asks.items()}
-    container = {"name": "main", "image": "trainer", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
-    pod = {"schedulerName": "pumice", "restartPolicy": "Never", "containers": [container]}
+    pod = {"schedulerName": "pumice", "restartPolicy": "Never", **asking(1)}
     spec = {
         "parallelism": pods,
         "completions": pods,
@@ -259,3 +253,51 @@ def test_a_node_without_a_level_label_is_left_out_and_named(cluster):
     run = cluster.apply(KUEUE, queued(5, required_topology="spine")).submit("plain", pods=8, gpu=1).settle()
     assert run.running == {"plain"}
     assert "7 nodes lack the label rack" in run.reasons["job"]
+
+
+def test_a_large_gang_gathers_a_rack_while_small_jobs_keep_coming(cluster):
+    for node in NODES:
+        cluster.running(f"on-{node}", on=node, gpu=4)
+    cluster.submit("job", pods=2, gpu=4, group=within(1)).settle(wait="1h")
+    for node in sorted(NODES, key=lambda name: name[::-1]):
+        run = cluster.delete(f"on-{node}").submit(f"after-{node}", gpu=4).settle(wait="1m")
+    assert list(racks(run).values()) == [2]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_subgroups_start_if_and_only_if_some_spine_has_a_rack_for_each(cluster, seed):
+    chance = random.Random(seed)
+    room = Counter()
+    for node in NODES:
+        taken, fixed = chance.choice([0, 0, 1, 2, 3]), chance.random() < 0.7
+        room[node[0]] += 4 - taken * fixed
+        if taken:
+            cluster.running(f"on-{node}", on=node, pods=taken, min_member=1, gpu=1, priority=100 if fixed else 0)
+    count, size = chance.randint(2, 4), chance.randint(3, 5)
+    parts = {"totalPartitions": count, "partitionSize": size, **within(1)}
+    worker = task(replicas=count * size, pod=asking(1), partitionPolicy=parts)
+    run = cluster.apply(URGENT, vcjob(worker, priorityClassName="urgent", **within(2))).settle()
+    if any(sum(room[rack] // size for rack in below) >= count for below in SPINES.values()):
+        places = [cluster.get(f"job-worker-{index}", "Pod")["spec"]["nodeName"][0] for index in range(count * size)]
+        assert all(len(set(places[at : at + size])) == 1 for at in range(0, len(places), size))
+        assert any(set(places) <= set(below) for below in SPINES.values())
+    else:
+        assert (run.pods["job"], run.evicted) == (0, set())
+
+
+@pytest.mark.parametrize(("group", "expected"), [("together", {"b": 7}), ("", {"a": 1, "b": 6})])
+def test_the_pod_sets_of_a_group_share_a_domain(cluster, group, expected):
+    occupy(cluster, a0=4, a1=3, b0=1)
+    asks = {"required_topology": "rack", **({"group_name": group} if group else {})}
+    cluster.apply(KUEUE)
+    for role, count in (("leader", 1), ("worker", 6)):
+        template = queued(1, **asks)["spec"]["template"]
+        template["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-total-count"] = "7"
+        template["spec"]["tolerations"] = [{"key": role, "operator": "Exists"}]
+        labels = {"kueue.x-k8s.io/queue-name": "all", "kueue.x-k8s.io/pod-group-name": "job"}
+        for index in range(count):
+            metadata = template["metadata"] | {"name": f"{role}-{index}", "labels": labels}
+            cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]})
+    run = cluster.settle()
+    placed = Counter(node[0] for job, nodes in run.nodes.items() if not job.startswith("on-") for node in nodes)
+    assert placed == expected

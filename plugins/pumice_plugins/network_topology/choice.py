@@ -1,6 +1,7 @@
 """Which domains hold some tasks, the tightest first: sums over the node arrays, with no trial placement."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,13 @@ from pumice_plugins.network_topology.scopes import Limit, Scopes
 from pumice_plugins.network_topology.tree import Level
 
 _FAULTS_SHOWN = 3
+
+
+class _Grain(NamedTuple):
+    """Tasks come in parts of this size, each of which must stay within one domain of this level."""
+
+    level: int
+    size: int
 
 
 class Choice:
@@ -85,12 +93,12 @@ class Choice:
             if numbers:
                 yield [Domain(level.names[number], level.numbers == number) for number in numbers]
 
-    def _room(self, index: int) -> IntArray:
+    def _room(self, index: int, grain: _Grain | None = None) -> IntArray:
         """How many of the tasks each domain of a level could take."""
-        level = self._levels[index]
-        if self._grain is None or self._grain[0] > index:
+        level, grain = self._levels[index], grain or self._grain
+        if grain is None or grain.level > index:
             return level.sums(self._slots)
-        inner, size = self._levels[self._grain[0]], self._grain[1]
+        inner, size = self._levels[grain.level], grain.size
         usable = inner.sums(self._slots) // size * size
         return np.bincount(level.numbers[inner.sample], usable, len(level.names)).astype(np.int64)
 
@@ -105,11 +113,14 @@ class Choice:
         for depth, limit in self._limits.items():
             placed = self._placed[depth]
             waiting = self._scopes.waiting(depth) if self._grows else 0
-            for wider in self._levels[index : limit.last + 1][::-1]:
+            # The rest of an outer scope is taken to come in parts like this one.
+            grain = _Grain(self._last, self._count) if depth < max(self._limits) else None
+            for above in range(limit.last, index - 1, -1):
+                wider = self._levels[above]
                 if len(placed):
                     keys.append(~wider.around(placed)[rows])
                 if waiting > self._count:
-                    keys.append(-np.minimum(wider.sums(self._slots), waiting)[wider.numbers[rows]])
+                    keys.append(-np.minimum(self._room(above, grain), waiting)[wider.numbers[rows]])
         keys.append(room[numbers])
         if (room[numbers] == room[numbers].min()).sum() > 1:
             keys.append(-self._fullness(level)[numbers])
@@ -118,7 +129,7 @@ class Choice:
     def _fewest(self, index: int, number: int, count: int) -> BoolArray:
         """As few of a domain's parts as hold `count` tasks: the roomiest ones whole, and the tightest for the rest."""
         nodes: BoolArray = self._levels[index].numbers == number
-        lowest = self._grain[0] if self._grain else 0
+        lowest = self._grain.level if self._grain else 0
         if index <= lowest:
             return nodes
         below = lowest if self._limit.fills_gaps else index - 1
@@ -136,8 +147,7 @@ class Choice:
         return chosen[level.numbers] | self._fewest(below, last, rest)
 
 
-def _grain(scopes: Scopes, count: int) -> tuple[int, int] | None:
-    """If the tasks come in equal parts that must each stay within one level: that level, and the size of a part."""
+def _grain(scopes: Scopes, count: int) -> _Grain | None:
     kinds = {(scope and scope.limit and scope.limit.last, len(tasks)) for scope, tasks in scopes.parts().items()}
     level, size = kinds.pop()
-    return (level, size) if not kinds and isinstance(level, int) and size < count else None
+    return _Grain(level, size) if not kinds and isinstance(level, int) and size < count else None

@@ -88,16 +88,16 @@ class HyperNodes:
     def _build(self, nodes: Nodes) -> Tree:
         leaves = nodes.column((self, "leaves"), self._leaf, np.int64)
         titles = {tier: name for name, tier in self.tier_names.items()}
-        levels = []
+        parent_of = np.array([self._numbers[self._parent.get(name, "")] for name in self._names])
+        tier_of = np.array([np.inf, *(spec.tier for spec in self._specs.values())])
+        levels, reached = [], np.arange(len(self._names))
         for tier in self.tiers:
             # A branch that skips this tier is represented by its highest HyperNode below it.
-            highest = [0] * len(self._names)
-            for name in self._specs:
-                for ancestor in self._lineage(name):
-                    if self._specs[ancestor].tier <= tier:
-                        highest[self._numbers[name]] = self._numbers[ancestor]
+            while (climbs := tier_of[parent_of[reached]] <= tier).any():
+                reached = np.where(climbs, parent_of[reached], reached)
+            highest = np.where(tier_of[reached] <= tier, reached, 0)
             title = f"HyperNode up to tier {tier}" + (f" ({titles[tier]})" if tier in titles else "")
-            levels.append(Level(title, self._names, np.array(highest, np.int64)[np.maximum(leaves, 0)]))
+            levels.append(Level(title, self._names, highest[np.maximum(leaves, 0)]))
         disputed = (
             f"node {node.name} has two parents, {' and '.join(self._direct_parents(node)[:2])}"
             for node, leaf in zip(nodes, leaves.tolist(), strict=True)

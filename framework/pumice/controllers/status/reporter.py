@@ -31,7 +31,7 @@ class Reporter(Controller[str]):
 
     def reconcile(self, key: str, now: float) -> Iterable[Effect]:
         """The numbers in every waiting job's message change whenever room is freed, so such writes take turns."""
-        turn = self._turns.pop(key, None)
+        turn = self._turns.pop(key, 0.0)
         due = self.report(key, now)
         if not due:
             return ()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated, phase_of
 from pumice.manifests.kinds import Object
-from pumice.manifests.meta import status_of
+from pumice.manifests.meta import is_deleting, status_of
 from pumice.manifests.volcano_jobs import PART_ACTIONS, JobTask, Policy, VolcanoJob
 from pumice.model.values import format_time, parse_duration, parse_time
 
@@ -99,7 +99,8 @@ def _incidents(job: VolcanoJob, status: Object, pods: JobPods, group: Object | N
     for task in job.tasks:
         staying = pods.of_task(task.name)
         counted = sum(((status.get("taskStatusCount") or {}).get(task.name) or {}).get("phase", {}).values())
-        marked = sum(is_marked(pod) for slot, pod in pods.wanted.items() if slot.task == task.name)
+        # The status counts a pod that we marked until just before we delete it.
+        marked = sum(is_marked(pod) and not is_deleting(pod) for at, pod in pods.wanted.items() if at.task == task.name)
         has_lost = min(counted, task.replicas) > len(staying) + marked
         for number in range(task.replicas):
             pod = pods.wanted.get(slot := Slot(task.name, number))

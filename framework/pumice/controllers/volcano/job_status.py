@@ -10,7 +10,7 @@ A decision is one guarded write of the status, and pods are deleted only on the 
 crash at any point neither loses an action nor takes it twice.
 """
 
-from pumice.controllers.volcano.job_pods import JobPods, Slot, has_ended, is_outdated, phase_of
+from pumice.controllers.volcano.job_pods import JobPods, Slot, has_ended, is_marked, is_outdated, phase_of
 from pumice.controllers.volcano.job_policies import SINCE, Findings
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of, status_of
@@ -99,11 +99,15 @@ class JobStatus:
         if self.restarts_whole_job:
             return list(pods.staying.values())
         slots, version = self._restarting_slots(), self.fields.get("version", 0)
-        return [
-            pod
-            for slot, pod in pods.staying.items()
-            if slot in slots or (is_outdated(pod, version) and phase_of(pod) != "Succeeded")
-        ]
+        doomed = []
+        for slot, pod in pods.wanted.items():
+            if is_outdated(pod, version):
+                goes = slot in pods.staying and (slot in slots or phase_of(pod) != "Succeeded")
+            else:  # Even one that is going already needs the mark, as it may turn Failed on its way out.
+                goes = slot in slots and not is_marked(pod)
+            if goes:
+                doomed.append(pod)
+        return doomed
 
     def advance(self, job: VolcanoJob | None, pods: JobPods, group: Object | None) -> None:
         """Count the pods, and leave the phase if its work is done."""

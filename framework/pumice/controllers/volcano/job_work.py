@@ -33,6 +33,9 @@ class JobWork:
         # By owner and not by name, as Volcano before 1.5 named it otherwise.
         self.group = next(self._owned(POD_GROUP), None)
 
+    def owns(self, obj: Object | None) -> bool:
+        return obj is not None and job_uid_of(obj) == (self._obj["metadata"]["uid"],)
+
     def obstacle(self, job: VolcanoJob) -> tuple[str, str] | None:
         """The reason and message, if the Job cannot start until something else changes."""
         if self.group:
@@ -126,11 +129,10 @@ class JobWork:
         existing = self._get(wanted.kind, wanted.name)
         stamp = digest(wanted.fields)
         fields = _merged(wanted.fields, {"metadata": {"annotations": {_DIGEST: stamp}}})
-        owners = job_uid_of(existing) if existing else ()
-        if not existing or owners not in ((), (self._obj["metadata"]["uid"],)):
+        if not existing or (job_uid_of(existing) and not self.owns(existing)):
             # The object of an earlier Job of this name is about to go; until then this is refused, and retried.
             yield create(wanted.kind, owned(self._obj, wanted.kind, wanted.name, _merged(wanted.initial(), fields)))
-        elif owners and wanted.fields and annotations_of(existing).get(_DIGEST) != stamp:
+        elif self.owns(existing) and wanted.fields and annotations_of(existing).get(_DIGEST) != stamp:
             yield patch(wanted.kind, existing, fields)
 
     def _get(self, kind: Kind, name: str) -> Object | None:

@@ -169,7 +169,7 @@ class Jobs(Controller[str]):
 
     def _explain(self, reading: _Reading, work: JobWork, status: JobStatus) -> bool:
         """Put what holds the Job back in its status. True if nothing is to be created meanwhile."""
-        if reading.refused and self.store.get(*reading.refused[:2]):
+        if reading.refused and work.owns(self.store.get(*reading.refused[:2])):
             reading.refused = None
         if status.phase in ACTIVE and not reading.job:
             status.explain("Refused", reading.problem)
