@@ -50,6 +50,7 @@ CHAIN = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range
         param("a: 1\nb: 2\na: 3", "f.yaml:3: duplicate key 'a'", id="duplicate key"),
         param('{"a": 1,\n"a": 2}', "f.yaml:2: duplicate key 'a'", id="duplicate key in JSON"),
         param("a: 1\nb: [1, 2\nc: 3", "f.yaml:3: .* from line 2", id="open bracket"),
+        param("a:\xa01\nb: 2", "f.yaml:1: this line has a no-break space", id="copied from a page"),
         param("a: 1\nb: \x07", "f.yaml:2: there is a control character", id="control character"),
         param("a: &x [*x]", r"f.yaml:1: \*x needs a complete &x", id="alias of itself"),
         param("a: {{ name }}", "f.yaml:1: .*template", id="template"),

@@ -44,12 +44,18 @@ def test_each_row_is_a_job_and_the_first_arrives_at_once(read):
         param(CLEAN.replace(",", "\t").encode("utf-16"), id="tabs in UTF-16"),
         param("\ufeffsep=,\nJobs in March,,\n,,\n" + CLEAN.replace("\n", ",,\r\n") + ",,,\n", id="title and blanks"),
         param(CLEAN.replace("run-time", '"Run Time"').replace("cpu", " CPU "), id="headers in another style"),
+        param(CLEAN.replace("3600", '"3,600.0"').replace("100", "1\xa0000").replace("160", "1 060"), id="thousands"),
         param(CLEAN.replace(",90,", ",1m30s,").replace("3600", "1:00:00"), id="durations"),
         param(CLEAN.replace("100", "2026-03-01 12:00:00").replace("160", "2026-03-01T13:01:00+01:00"), id="dates"),
     ],
 )
 def test_a_trace_reads_the_same_however_it_was_saved(read, text):
     assert read(text) == read(CLEAN)
+
+
+def test_a_row_of_totals_is_left_out_aloud(read):
+    assert read(CLEAN + "Total,,260,3690,3.5,1\n", warnings=(warnings := [])) == read(CLEAN)
+    assert "t.csv:4: this row is taken to be the totals" in warnings[0]
 
 
 def test_columns_are_mapped_with_their_units(read):

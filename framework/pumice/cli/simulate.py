@@ -71,7 +71,7 @@ def command(
     scheduler, now = take_header([each.manifests for each in inputs]) or (Scheduler(), EPOCH)
     if not loaded and scheduler.conf is not None:
         warnings: list[str] = []
-        saved = Source(plugins_dir=plugins_dir)._conf(scheduler, warnings)
+        saved = Source(plugins_dir=plugins_dir).conf_of(scheduler, warnings)
         for warning in (*saved.warnings, *warnings):
             warn(warning)
         loaded = [(scheduler.conf_source, saved)]

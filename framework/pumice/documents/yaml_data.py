@@ -43,6 +43,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
     line = "".join(text.split("\n", number + 1)[number : number + 1])
     if "\t" in line[: len(line) - len(line.lstrip(" \t-"))]:
         return InputError(f"{source}:{number + 1}: this line is indented with a tab; use spaces")
+    if line.startswith("```"):
+        return InputError(f"{source}:{number + 1}: this is a Markdown code fence; remove it")
+    if (found := text.find("\xa0")) >= 0 and (before := text.count("\n", 0, found)) <= number:
+        return InputError(f"{source}:{before + 1}: this line has a no-break space; use a plain one")
     began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
     return InputError(f"{source}:{number + 1}: {error.problem}{began}; check the indentation, quotes and brackets")
 

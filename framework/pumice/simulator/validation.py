@@ -1,5 +1,6 @@
 """What the API server would refuse or warn of, with the place in the user's file."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ MAX_PODS = 500_000
 _MOST_WARNINGS = 10
 _ANY_KIND = {"metadata": "V1ObjectMeta", "*": "any"}
 _HEAD = ("apiVersion", "kind", "metadata")
+_WORD = re.compile(r"[A-Za-z0-9./-]{1,320}")
 _GROUPS = {group for group, _ in KNOWN}
 
 
@@ -73,8 +75,9 @@ def _schema_of(obj: Object) -> Any:
                 raise Mismatch(f"unknown field; did you mean {field!r}?", stray)
             hint = "; a scheduler conf goes after --scheduler-conf" if "tiers" in obj or "actions" in obj else ""
             raise Mismatch(f"{field!r} is missing{hint or '; every object needs apiVersion, kind and metadata'}")
-    conform(obj["apiVersion"], "string", [])
-    conform(obj["kind"], "string", [])
+    for field in ("apiVersion", "kind"):
+        if not isinstance(obj[field], str) or not _WORD.fullmatch(obj[field]):
+            raise Mismatch(f"{str(obj[field])[:60]!r} is not valid here; write it like apps/v1 and Deployment", field)
     name = f"{obj['apiVersion']} {obj['kind']}"
     if name in types():
         return name

@@ -17,7 +17,7 @@ def is_trace(path: Path) -> bool:
 
 
 def read_trace(path: Path, columns: Columns, warn: Callable[[str], None]) -> list[Manifest]:
-    table = read_table(read_text(path), str(path), columns)
+    table = read_table(read_text(path), str(path), columns, warn)
     if table.unread and not {"arrival", "run-time", "end", "node"} & table.fields.keys():
         warn(f"{path}: no column gives times, so all jobs come at once and never end; name one with --column")
     return list(nodes_of(table) if table.lists_nodes else jobs_of(table, warn))

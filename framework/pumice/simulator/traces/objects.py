@@ -15,6 +15,8 @@ from pumice.simulator.traces.table import Row, Table
 from pumice.simulator.validation import MAX_PODS
 
 GPU_MODEL = "nvidia.com/gpu.product"
+_SERIAL_DATES = 36_500, 55_000
+"""The years 2000 to 2050 as a spreadsheet counts days."""
 _WHOLE = re.compile(r"[+-]?[0-9]{1,9}(?=([.,]0*)?$)")
 
 
@@ -31,6 +33,8 @@ def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
     """A job for each row, after the Queues and PriorityClasses that rows name and the input may lack."""
     arrivals = [row.seconds("arrival") for row in table.rows]
     first = min((arrival for arrival in arrivals if arrival is not None), default=0.0)
+    if _SERIAL_DATES[0] < first <= max(filter(None, arrivals), default=0) < _SERIAL_DATES[1] and first % 1:
+        warn(f"{table.source}: arrivals are read as seconds; if they are dates, save them like 2026-01-31 12:00:00")
     needed: dict[tuple[Kind, str], Object] = {}
     jobs: list[Manifest] = []
     pods = 0

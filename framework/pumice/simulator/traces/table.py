@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NoReturn
@@ -21,8 +21,10 @@ _NOTHING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "none", "null"))
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([\s,.'])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?")
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_DATE = re.compile(r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}")
 
 
 @dataclass
@@ -66,6 +68,8 @@ class Row:
         text = self.optional(field)
         if _GROUPED.fullmatch(text) and ("," in text or self.table.delimiter == ";"):
             self.fail(field, f"{text!r} may be thousands or a fraction; save numbers without thousands separators")
+        if not _NUMBER.fullmatch(text) and (grouped := _THOUSANDS.fullmatch(text)):
+            text = text.replace(grouped[1], "")
         if _DECIMAL_COMMA.fullmatch(text):
             text = text.replace(",", ".")
         if _NUMBER.fullmatch(text) and (unit := self.table.fields[field][1]):
@@ -91,14 +95,14 @@ class Row:
             return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
         try:
             if self.is_date(field) and field != "run-time":
-                return parse_time(text)
+                return parse_time(text.replace("/", "-"))
             return float(text) if _NUMBER.fullmatch(text) else parse_duration(text)
         except InputError:
             problem = "is not a time; write it like 90, 1h30m, 1:30:00 or, for a moment, 2026-01-31 12:00:00"
             self.fail(field, f"{self.text(field)[:60]!r} {problem}")
 
 
-def read_table(text: str, source: str, given: Columns) -> Table:
+def read_table(text: str, source: str, given: Columns, warn: Callable[[str], None]) -> Table:
     """The header is the row near the top that, with one of the usual delimiters, names the most fields."""
     tried = [
         (_fields(cells, given), line, cells, delimiter)
@@ -119,6 +123,8 @@ def read_table(text: str, source: str, given: Columns) -> Table:
         if len(table.rows) == MAX_ROWS:
             raise InputError(f"{source}:{line}: the trace has more than the limit of {MAX_ROWS:,} rows")
         table.rows.append(Row(table, line, cells))
+    if table.rows and plain(table.rows[-1].cells[0]) in _TOTALS:
+        warn(f"{source}:{table.rows.pop().line}: this row is taken to be the totals, and is left out")
     return table
 
 
