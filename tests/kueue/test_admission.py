@@ -10,6 +10,7 @@ from tests.kueue.objects import (
     conditions,
     configured,
     flavor,
+    groups,
     holding,
     message,
     obj,
@@ -148,6 +149,13 @@ def test_a_namespace_is_let_in_when_it_gets_the_label(kueue):
     assert "doesn't match ClusterQueue selector" in kueue.settle().reasons["a1"]
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": {"team": "a"}}}
     assert kueue.apply(namespace).settle().admitted == {"a1"}
+
+
+def test_a_queue_without_a_namespace_selector_admits_nobody_until_it_gets_one(kueue):
+    closed = obj("ClusterQueue", "a", resourceGroups=groups(4))
+    run = kueue.apply(closed, obj("LocalQueue", "a", clusterQueue="a"), workload("a1")).settle()
+    assert "has no namespaceSelector" in run.reasons["a1"]
+    assert kueue.apply(cluster_queue("a", 4)).settle().admitted == {"a1"}
 
 
 def test_requests_get_limit_range_defaults_and_overhead(kueue):

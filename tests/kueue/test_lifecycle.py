@@ -56,7 +56,13 @@ def test_status_and_events_of_an_admission_and_a_preemption(kueue):
     assert status(kueue, "a1")["schedulingStats"]["evictions"] == [
         {"reason": "Preempted", "underlyingCause": "", "count": 1}
     ]
-    assert {event.reason for event in run.events} >= {"Preempted", "EvictedDueToPreempted", "QuotaReserved", "Admitted"}
+    assert {event.reason for event in run.events} >= {
+        "Preempted",
+        "PreemptedWorkload",
+        "EvictedDueToPreempted",
+        "QuotaReserved",
+        "Admitted",
+    }
     counts = {"pendingWorkloads": 1, "reservingWorkloads": 1, "admittedWorkloads": 1}
     for kind, loan in ("ClusterQueue", {"borrowed": "1"}), ("LocalQueue", {}):
         usage = [{"name": "plain", "resources": [{"name": "cpu", "total": "3", **loan}]}]

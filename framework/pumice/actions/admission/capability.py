@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pumice.actions.search import spare
 from pumice.manifests.kinds import QUEUE
 from pumice.manifests.kueue.names import CONVERGE
-from pumice.model.cluster import EVERYTHING
+from pumice.model.cluster import EVERYTHING, FREED
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.resources import EMPTY, Resources, describe
@@ -53,7 +53,7 @@ class CapabilityConvergence:
             if any(amount > was.get(name, 0) for name, amount in excess.items()):
                 due = now + self._grace
                 self._warn(session, queue, excess)
-            if due <= now and (due > -1 or EVERYTHING in cluster.news):
+            if due <= now and (due > -1 or cluster.news & {EVERYTHING, FREED}):
                 # What is protected for now is tried again when its veto says so, or when anything else changes.
                 wait = _Restoration(session, queue).run()
                 due = -1 if wait is None else now + wait

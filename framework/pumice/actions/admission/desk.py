@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.model.cluster import EVERYTHING
+from pumice.model.cluster import EVERYTHING, FREED
 from pumice.model.job import Job
 from pumice.model.line import Lot, look_of
 from pumice.model.quota import Book, QuotaQueue
@@ -50,7 +50,7 @@ class Desk:
         """The trees that wait for all admitted pods to be ready."""
 
     def watch(self, queue: QuotaQueue, reason: Reason) -> None:
-        for topic in (EVERYTHING, reason.until or EVERYTHING):
+        for topic in (EVERYTHING, FREED, reason.until or EVERYTHING):
             self.watchful.setdefault(topic, {})[queue] = None
         if reason.retry_after is not None:
             self.retries.set(queue, self.session.now + reason.retry_after)

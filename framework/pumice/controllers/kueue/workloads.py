@@ -66,10 +66,19 @@ class Workloads(Controller[str]):
             self._priorities.pop(key, None)
             return ()
         effects = Lifecycle(obj, job, job.workload, self._cluster.ledger, self._args, now).effects()
-        if any(isinstance(effect, Write) for effect in effects):
+        if effects and isinstance(write := effects[0], Write):
+            write.events += self._tell_preemptor(job, job.workload)
             return effects
         changes = self._outside_status(key, obj, job.workload)
         return [*effects, patch(WORKLOAD, obj, changes, unchanged=True)] if changes else effects
+
+    def _tell_preemptor(self, job: Job, workload: Workload) -> tuple[Event, ...]:
+        ouster, held = workload.ouster, workload.reservation
+        if not (ouster and ouster.claimant and not ouster.recorded and held and held.recorded):
+            return ()
+        message = f"Preempted workload {job.key} (UID: {job.uid}) in ClusterQueue {held.queue.name}"
+        preemptor = self.store.get(WORKLOAD, ouster.claimant.key)
+        return (Event(preemptor, "PreemptedWorkload", message),) if preemptor else ()
 
     def _outside_status(self, key: str, obj: Object, workload: Workload) -> Object:
         meta: Object = {}

@@ -44,7 +44,7 @@ class Tree:
     def apply(self, changes: Changes, warn: Warn) -> list[QuotaQueue]:
         """Returns the ClusterQueues whose Workloads need another look."""
         ledger, store = self._ledger, self._store
-        edited: list[QuotaQueue] = []
+        edited: dict[QuotaQueue, None] = {}
         for kind, node_of in (kinds.CLUSTER_QUEUE, ledger.queue), (kinds.COHORT, ledger.cohort):
             for name, old in changes.get(kind, {}).items():
                 new, node = store.get(kind, name), node_of(name)
@@ -52,7 +52,7 @@ class Tree:
                 node.known_covered = covered is not None and covered.get("reason") != INHERITED
                 if _gist(old) != _gist(new) or node.exists != bool(new):
                     self._read(node, new, warn)
-                    edited.append(node)
+                    edited[node] = None
         others = (kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.ADMISSION_CHECK)
         if not (edited or any(changes.get(kind) for kind in others)):
             return []
@@ -63,7 +63,7 @@ class Tree:
         misplaced = self._link()
         for node in (*ledger.queues.values(), *ledger.cohorts.values()):
             self._judge(node, misplaced)
-        changed = [queue for queue, face in before.items() if face != self._face(queue)]
+        changed = [queue for queue, face in before.items() if queue in edited or face != self._face(queue)]
         for root in dict.fromkeys(node.root for node in (*neighbours, *changed)):
             ledger.input_changed(root, frees=True)
             ledger.edited[root] = None
@@ -73,7 +73,8 @@ class Tree:
 
     @staticmethod
     def _face(queue: QuotaQueue) -> Hashable:
-        return queue.exists, queue.inactive, queue.policy, tuple(queue.flavors.values())
+        """What other objects decide about it."""
+        return queue.inactive, tuple(queue.flavors.values())
 
     def _flavor(self, obj: Object) -> Flavor | str:
         try:
