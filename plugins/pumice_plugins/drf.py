@@ -41,6 +41,8 @@ class Drf:
     @hookimpl
     def session_open(self, session: Session) -> None:
         self._total = session.total
+        if self._hierarchy and session.demand_changed:
+            session.wake(SHARES)
         if self._hierarchy and self._queue_edits != session.queue_edits:
             self._queue_edits = session.queue_edits
             root = _Group(1)

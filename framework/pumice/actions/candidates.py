@@ -239,7 +239,9 @@ class Candidates:
 
     def splits_a_gang(self) -> bool:
         """Whether a pod was given back to a job that loses its minimum."""
-        self._split = {job for job in self._split if job in self._emptied and job.seated}
+        self._split = {
+            job for job in self._split if job in self._emptied and job.seated and self.can_spare(job, ()) is not True
+        }
         return bool(self._split)
 
     def row_of(self, task: Task) -> int:

@@ -5,6 +5,7 @@ Every node gets a quick estimate in plain integers; only the best is then cleare
 """
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -53,6 +54,7 @@ class Clearing:
         self._job = candidates.bid.job
         self._refused: set[Task] = set()
         self._heaps: dict[Hashable, list[tuple[Cost, int, bool]]] = {}
+        self._surpluses: dict[Hashable, int] = {}
         self._open = self._table.usable
 
     def seat(self, tasks: Sequence[Task], within: BoolArray | None = None, depth: int = 0) -> bool:
@@ -227,8 +229,11 @@ class Clearing:
             request = entry[-1].request
             if any(amount > 0 and (name in request or name == PODS) for name, amount in left.items()):
                 chosen.append(entry)
-                left = {name: amount - request.get(name, name == PODS) for name, amount in left.items()}
-        if max(left.values()) > 0:
+                for name in left:
+                    left[name] -= request.get(name, name == PODS)
+                if max(left.values()) <= 0:
+                    break
+        else:
             return None
         for entry in chosen[-2::-1]:
             request = entry[-1].request
@@ -244,7 +249,7 @@ class Clearing:
         seconds = sum([now - other.started_at for other in lost])
         seconds += sum((now - entry[-1].started_at) * entry[-1].job.seated for entry in _one_per_job(chosen))
         cost = Cost(chosen[-1][0], pods / seats, max(entry[3] for entry in chosen), seconds / seats)
-        return _Estimate(cost, needed, [entry[-1] for entry in ranked if entry[-1] not in needed])
+        return _Estimate(cost, needed, [entry[-1] for entry in ranked])
 
     def _ranked(self, row: int, short: Resources) -> list[tuple[Any, ...]]:
         """The node's candidates, cheapest first. Those beyond their job's surplus rank as the whole job."""
@@ -261,15 +266,22 @@ class Clearing:
         for job, entries in by_job.items():
             entries.sort()
             tasks, distance = [entry[-1] for entry in entries], candidates.distance(job.queue)
-            surplus = len(tasks)
-            while surplus and candidates.can_spare(job, tasks[:surplus]) is not True:
-                surplus = surplus - 1 if surplus < len(tasks) or candidates.can_spare(job, tasks[:1]) is True else 0
+            surplus = self._surplus(job, tasks)
             for index, (covers, _, youth, place, uid, task) in enumerate(entries):
                 whole = index >= surplus
                 rank = candidates.rank(job, task, whole)
                 ranked.append((rank, covers, job.seated if whole else 1, distance, youth, place, uid, whole, task))
         ranked.sort()
         return ranked
+
+    def _surplus(self, job: Job, tasks: list[Task]) -> int:
+        """How many of these the job can spare. For an estimate, pods of one role are alike."""
+        key = job, job.seated, len(tasks), tasks[0].role
+        if key not in self._surpluses:
+            counts = range(1, len(tasks) + 1)
+            can_spare = self._candidates.can_spare
+            self._surpluses[key] = bisect_left(counts, True, key=lambda n: can_spare(job, tasks[:n]) is not True)
+        return self._surpluses[key]
 
 
 def _one_per_job(chosen: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import POD
 from pumice.manifests.writes import Event, Outcome, Write, bind
-from pumice.model.task import BINDING, PENDING, Task
+from pumice.model.task import BINDING, PENDING, RUNNING, Task
 
 _TRIES_IF_REFUSED = 3
 _TRIES_IF_UNCLEAR = 7  # Long enough for the watch to show a bind that did go through.
@@ -32,12 +32,12 @@ class Binds(Controller[str]):
     def reconcile(self, key: str, now: float) -> Iterable[Effect]:
         task = self.context.cluster.tasks.get(key)
         if not (task and task.state is BINDING and task.node):
-            self._failures.pop(key, None)
-            return ()
+            unanswered = self._failures.pop(key, None)
+            return (_scheduled(task),) if unanswered and task and task.state is RUNNING else ()
         if why := self._lost_cause(key, task):
             return self._undo(task, why, now)
         write = bind(task.pod, task.node.name)
-        write.events = (Event(task.pod, "Scheduled", f"Successfully assigned {task.key} to {task.node.name}"),)
+        write.events = (_scheduled(task),)
         return (write,)
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
@@ -63,6 +63,12 @@ class Binds(Controller[str]):
             cluster.nodes.release(node)
         if task.job:
             task.job.set_back(f"a bind was refused ({why})", now)
+            if node and not node.exists:
+                task.job.paused_until = now
             cluster.touch(task.job)
         cluster.wake()
         return (Event(task.pod, "FailedScheduling", f"Binding was refused: {why}", warning=True),)
+
+
+def _scheduled(task: Task) -> Event:
+    return Event(task.pod, "Scheduled", f"Successfully assigned {task.key} to {task.node.name if task.node else ''}")

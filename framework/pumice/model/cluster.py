@@ -16,6 +16,8 @@ from pumice.model.resources import EMPTY, Resources, add
 from pumice.model.task import GATED, PENDING, SUCCEEDED, Task, TaskState
 
 EVERYTHING = "everything"
+FREED = "freed"
+"""The topic of a pod giving up its room."""
 NEW_PRIORITY = "new priority"
 """The topic of a queue getting its first job of some priority."""
 
@@ -47,6 +49,7 @@ class Cluster:
         """By pod UID."""
         self.topics: set[str] = set()
         """What has happened that may help a waiting job; see `wake`."""
+        self.freed_rows: set[int] = set()
         self.news: set[str] = set()
         """The `topics` that the running cycle began with."""
         self.queue_edits = 0
@@ -103,6 +106,12 @@ class Cluster:
     def wake(self, topic: str = EVERYTHING) -> None:
         """Have the jobs that wait for this topic, or all of them, tried again."""
         self.topics.add(topic)
+
+    def note_freed(self, node: Node | None) -> None:
+        """A pod has given up its room there for good."""
+        self.topics.add(FREED)
+        if node:
+            self.freed_rows.add(node.row)
 
     def add_task(self, task: Task) -> None:
         self.tasks[task.uid] = task

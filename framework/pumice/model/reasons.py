@@ -30,6 +30,7 @@ class Reason:
     plugin: str = ""
     """Filled in by the framework."""
     numbers: Mapping[str, int] = field(default_factory=dict)
+    """Amounts are in the model's units. A limit is told as `requested`, `used` and `limit`."""
     queue: str | None = None
     """The queue whose limit is in the way. Evicting work below it that holds `resources` could help."""
     resources: tuple[str, ...] = ()

@@ -41,6 +41,15 @@ class Evicted:
 
 
 @dataclass(frozen=True, slots=True)
+class Withdrawn:
+    """Pods that were given nodes earlier in the same cycle gave way before their binds were sent."""
+
+    job: str
+    nodes: dict[str, str]
+    claimant: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Claimed:
     """Room is held for more pods of a job. It follows the `Evicted` records of its decision, if there are any."""
 
@@ -83,4 +92,4 @@ class SessionRan:
     plugin_seconds: dict[str, float] = field(default_factory=dict)
 
 
-Record = Admitted | Placed | Evicted | Claimed | ClaimDropped | PluginFailed | LoopStopped | SessionRan
+Record = Admitted | Placed | Evicted | Withdrawn | Claimed | ClaimDropped | PluginFailed | LoopStopped | SessionRan

@@ -6,11 +6,15 @@ Each session starts the claims that it can and drops those that can no longer be
 
 from typing import TYPE_CHECKING
 
-from pumice.model.cluster import EVERYTHING
+import numpy as np
+
+from pumice.model.arrays import Nodes
+from pumice.model.cluster import EVERYTHING, FREED
 from pumice.model.job import Claim, Job
-from pumice.model.node import Node
+from pumice.model.node import IntArray, Node, NodeTable
 from pumice.model.reasons import DEPARTURE, INTRUSION, Reason
 from pumice.model.records import ClaimDropped
+from pumice.model.resources import PODS
 from pumice.model.task import BINDING, CLAIMED, LEAVING, PENDING, RUNNING, Task
 
 if TYPE_CHECKING:
@@ -34,7 +38,7 @@ class Claims:
             claim.action = action
             claim.victims.update({task.uid: task.job.key for task in leaving if task.job})
             claim.expires = max(claim.expires, now + self._timeout + max(task.grace_period for task in leaving))
-        claim.recorded = False
+        claim.recorded, claim.basis = False, None
         self.holders[job] = None
         return claim
 
@@ -62,13 +66,28 @@ class Claims:
                 self.drop(job, "its claim expired")
             elif job.problem or not self._cluster.is_attached(job) or not job.admitted:
                 self.drop(job, None)
-            elif job in touched or EVERYTHING in topics or INTRUSION in topics:
-                self._verify(job)
-            elif DEPARTURE in topics:
-                self.try_to_start(job)
+            elif job in touched or not topics.isdisjoint((EVERYTHING, FREED, INTRUSION, DEPARTURE)):
+                if self._needs_a_look(job, claim) or not self.try_to_start(job):
+                    self._verify(job)
 
-    def try_to_start(self, job: Job) -> None:
-        """Bind the claimed tasks whose room is free by now, if they are enough for the gang."""
+    def _needs_a_look(self, job: Job, claim: Claim) -> bool:
+        """Trying a large gang's seats is slow, so first ask the sums whether they were lost, or could be bettered."""
+        table, seats = self._cluster.nodes, _seats(job)
+        basis = len(seats), job.members, job.min_member, table.spec_clock, self._cluster.queue_edits
+        changed, claim.basis = claim.basis not in (None, basis), basis
+        if changed or not seats:
+            return True
+        rows = [node.row for node in seats.values()]
+        if any((table.free[name][rows] < 0).any() for name in {PODS}.union(*(task.request for task in seats))):
+            return True
+        arrived = all(table.has_arrived(task.request, node) for task, node in seats.items())
+        return not arrived and self._session._placer.adds_up(list(seats), None, _OpenNow(table, seats))
+
+    def try_to_start(self, job: Job) -> bool:
+        """Bind the claimed tasks whose room is free by now, if they are enough for the gang.
+
+        Returns False if all of the room is there and it still could not start.
+        """
         session, table = self._session, self._cluster.nodes
         seats = _seats(job)
         reason = self.hindrance(job, list(seats))
@@ -89,6 +108,7 @@ class Claims:
         if job.claim:
             waiting = Reason("its room is held while terminating pods leave", "WaitingForVictims")
             session._refuse_claimant(job, reason or waiting)
+        return not job.claim or len(clear) < len(seats)
 
     def drop(self, job: Job, why: str | None) -> None:
         """Give the room up. With `why` it is a setback, and the job pauses before it plans again."""
@@ -152,8 +172,21 @@ class Claims:
         if all_of_them:
             job.claim = None
             del self.holders[job]
-            self._cluster.wake()  # It was no one's victim while it held a claim.
         self._session._decisions.start(job, tasks)
+
+
+class _OpenNow(Nodes):
+    """The room that a claimant could bind to at this moment, if it gave up its seats."""
+
+    def __init__(self, table: NodeTable, seats: dict[Task, Node]) -> None:
+        super().__init__(table)
+        self._seats = seats
+
+    def free(self, resource: str) -> IntArray:
+        free = self._table.free[resource].copy()
+        for task, node in self._seats.items():
+            free[node.row] += 1 if resource == PODS else task.request.get(resource, 0)
+        return np.minimum(free, self._table.idle(resource))
 
 
 def _seats(job: Job) -> dict[Task, Node]:

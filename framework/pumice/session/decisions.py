@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pumice.model.cluster import Eviction
 from pumice.model.job import Claim, Job
 from pumice.model.reasons import ADMISSION, PLACEMENT, grew
-from pumice.model.records import Claimed, Evicted, Placed
+from pumice.model.records import Claimed, Evicted, Placed, Withdrawn
 from pumice.model.task import BINDING, CLAIMED, LEAVING, Task
 from pumice.session.answers import Victim
 
@@ -30,8 +30,8 @@ class Decisions:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._cluster = session._cluster
-        self.fresh: dict[Task, None] = {}
-        """Tasks to bind when the session ends. Until then a later action may take their place at no cost."""
+        self.fresh: dict[Task, str] = {}
+        """Tasks to bind, with their nodes, when the session ends. Until then a later action may take their place at no cost."""
         self.evicted = False
         self.commits = 0
 
@@ -61,7 +61,7 @@ class Decisions:
         self._session._history.gained(job)
         for task in tasks:
             task.started_at = now
-            self.fresh[task] = None
+            self.fresh[task] = task.node.name if task.node else ""
         self._announce(job)
 
     def evict(
@@ -79,9 +79,11 @@ class Decisions:
             self.evicted = True
             self.commits += 1
             cluster.touch(job)
-            cluster.wake()
-            for task in lost:
-                self.fresh.pop(task, None)
+            winner = claimant.key if claimant else None
+            if withdrawn := {task.key: self.fresh.pop(task) for task in lost if task in self.fresh}:
+                session._records.append(Withdrawn(job.key, withdrawn, winner))
+            for name in (*withdrawn.values(), *(task.node.name for task in lost if task.node)):
+                cluster.note_freed(cluster.nodes.by_name[name])
             if not job.seated:
                 job.waiting_since, job.was_whole = session.now, False
             leaving = [task for task in lost if task.state is LEAVING]
@@ -89,7 +91,7 @@ class Decisions:
             for task in leaving:
                 cluster.evictions[task.uid] = Eviction(task, action, message, claimant, claim)
             if leaving:
-                pods, winner = tuple(task.key for task in leaving), claimant.key if claimant else None
+                pods = tuple(task.key for task in leaving)
                 session._records.append(Evicted(job.key, job.queue.name, pods, action, winner, plugin, message))
                 session._hooks.tell("tasks_evicted", job, leaving)
 

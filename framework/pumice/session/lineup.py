@@ -11,25 +11,30 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from pumice.model.cluster import EVERYTHING, Cluster
+from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.reasons import Verdict
 from pumice.model.timers import Timers
 from pumice.session.hooks import Hooks
+from pumice.session.needs import Freed, Need
 from pumice.session.shapes import Shape
 
 _Age = tuple[float, str]
 
 
 class Lane:
-    __slots__ = ("announced", "jobs", "refused", "signature", "topics", "verdict")
+    __slots__ = ("announced", "doubtful", "jobs", "needs", "refused", "signature", "topics", "verdict")
 
     def __init__(self, signature: Hashable) -> None:
         self.signature = signature
         self.jobs: list[tuple[_Age, Job]] = []
         self.verdict = Verdict()
         self.topics: set[str] = set()
+        self.needs: list[Need] | None = []
+        """See `needs_of`; for all of its refusals together."""
+        self.doubtful = False
+        """It was woken only because its needs were met, which the jobs before it may undo."""
         self.refused = False
         self.announced: tuple[Hashable, float] = (None, 0.0)
 
@@ -44,6 +49,7 @@ class Lineup:
         """Lanes that were formed since this list was last emptied."""
         self._cluster = cluster
         self._hooks = hooks
+        self._freed = Freed(cluster.nodes, ())
         self._shape = shape
         self._basis = shape.version, hooks.treat_alike()
         self._lanes: dict[Hashable, Lane] = {}
@@ -65,18 +71,26 @@ class Lineup:
     def wake(self, topics: set[str], now: float) -> None:
         if self._basis[1] != self._hooks.treat_alike():
             self._basis = -1, not self._basis[1]
-        woken = self.timers.pop_due(now)
+        # Lanes that are still awake may have been promised room by an earlier event than the latest.
+        woken = [*self.awake, *self.timers.pop_due(now)]
         if EVERYTHING in topics:
             woken = list(self._lanes.values())
         else:
             woken += [lane for topic in sorted(topics) for lane in self._listeners.get(topic, ())]
         for lane in woken:
             self.wake_lane(lane)
+        self._freed = Freed(self._cluster.nodes, self._cluster.freed_rows)
+        self._cluster.freed_rows.clear()
+        for lane in self._lanes.values() if FREED in topics else ():
+            if lane not in self.awake and (lane.needs is None or not self._basis[1]):
+                self.wake_lane(lane)
+            elif lane not in self.awake and lane.needs and self._freed.meets(lane.needs):
+                lane.doubtful, self.awake[lane] = True, None
 
     def wake_lane(self, lane: Lane) -> None:
         if lane.jobs:
             self._unlisten(lane)
-            self.awake[lane] = None
+            lane.needs, lane.doubtful, self.awake[lane] = [], False, None
 
     def listen(self, lane: Lane, topic: str) -> None:
         lane.topics.add(topic)
@@ -120,6 +134,12 @@ class Lineup:
         while turn := order.pop():
             job, lane = turn
             offered.remove(lane)
+            if lane.doubtful and not self._freed.meets(lane.needs or []):
+                lane.doubtful = False
+                self.awake.pop(lane, None)
+                continue
+            if lane.doubtful:
+                self.wake_lane(lane)
             if self.lane_of(job) is lane:
                 yield job
                 if job not in self.changed and not lane.refused:

@@ -23,6 +23,7 @@ from pumice.session.decisions import Decisions
 from pumice.session.history import History
 from pumice.session.hooks import Hooks
 from pumice.session.lineup import Lineup
+from pumice.session.needs import needs_of
 from pumice.session.placer import Placer
 from pumice.session.ranking import Ranking
 from pumice.session.statement import Statement
@@ -157,7 +158,8 @@ class Session:
                 self._hooks.job_in_turn = job
                 if holds:
                     holds.withhold_from(None if overtake else job)
-                if job.paused_until > self.now:
+                # A gang that is half bound must not lose the rest of its room by pausing.
+                if job.paused_until > self.now and (job.was_whole or not job.seated or job.is_whole()):
                     self.refuse(
                         job,
                         Reason(f"{job.setback}; it will try again", "BackOff", retry_after=job.paused_until - self.now),
@@ -206,6 +208,8 @@ class Session:
         if lane is None or (job in self._lineup.changed and len(lane.jobs) > 1):
             return
         lane.refused = True
+        needs = needs_of(job, reason) if reason else None
+        lane.needs = None if needs is None or lane.needs is None else lane.needs + needs
         for topic in (*topics, reason.until) if reason else topics:
             if topic:
                 self._lineup.listen(lane, topic)

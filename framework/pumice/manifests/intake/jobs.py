@@ -128,7 +128,7 @@ class JobIntake:
         if phase != "Pending" and not job.admitted:
             job.admitted = True
             self._cluster.touch(job)
-        job.was_whole = job.was_whole or phase in ("Running", "Unknown") or bool(condition_of(group, "Scheduled"))
+        job.was_whole = job.was_whole or phase == "Running" or bool(condition_of(group, "Scheduled"))
 
     def _note_change(self, job: Job) -> None:
         self._cluster.input_changes.add(job)

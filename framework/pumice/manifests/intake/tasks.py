@@ -10,7 +10,7 @@ from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME, read_task
 from pumice.manifests.store import Store
-from pumice.model.cluster import EVERYTHING, Cluster
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.reasons import ADMISSION, DEPARTURE, INTRUSION, PLACEMENT, grew
@@ -149,7 +149,7 @@ class TaskIntake:
         cluster, job, state = self._cluster, task.job, task.state
         expected = before is not None and before.stays and node is task.node
         if before and before.stays and not (state.stays and expected):
-            cluster.wake()
+            cluster.note_freed(node)
         elif before is LEAVING and state is not LEAVING:
             cluster.wake(DEPARTURE)
         if state.present and not (expected and before is not CLAIMED):
@@ -166,7 +166,7 @@ class TaskIntake:
                 job.admitted = True
             if not (before is BINDING and state is RUNNING):
                 cluster.input_changes.add(job)
-            if job.min_resources and (before is GATED or state is GATED):
+            if job.min_resources and before is not state and (before is GATED or state in (GATED, SUCCEEDED, FAILED)):
                 cluster.wake(ADMISSION)
             cluster.touch(job)
 
@@ -178,7 +178,9 @@ class TaskIntake:
         cluster.remove_task(task)
         if task.node:
             cluster.nodes.release(task.node)
-            cluster.wake(DEPARTURE if task.state is LEAVING else EVERYTHING)
+            cluster.wake(DEPARTURE)
+            if task.state.stays:
+                cluster.note_freed(task.node)
         if task.job:
             self._left(task.job)
 
