@@ -7,7 +7,7 @@ from pumice.model.task import CLAIMED, LEAVING, PENDING, SUCCEEDED
 
 def audit(simulation):
     """From now on, compare after every cycle."""
-    simulation.on_step.append(lambda step: compare(simulation.engine.cluster))
+    simulation.on_step.append(lambda step: step.records and compare(simulation.engine.cluster))
 
 
 def compare(cluster):

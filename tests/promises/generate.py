@@ -26,7 +26,7 @@ def scenario(random: Random, family: str) -> Scenario:
         sides.append(KueueSide(random, with_pods=family == "mixed"))
     fair = family == "fair" or (family == "mixed" and random.random() < 0.3)
     troubled = random.random() < 0.4
-    steps = [Step([obj for side in sides for obj in (*side.setup(), *side.arrival(), *side.arrival())], 5)]
+    steps = [Step([obj for side in sides for obj in (*side.setup(), *side.occupants())], 5)]
     for _ in range(random.randint(2, 6)):
         objects = [obj for _ in range(random.choice([1, 1, 2])) for obj in random.choice(sides).change()]
         steps.append(Step(objects, random.choice([100, 100, 0, 0, 10, 45])))

@@ -39,16 +39,22 @@ class KueueSide:
             return [self._cohort(random.choice(list(self.cohorts)))]
         return self.arrival()
 
-    def arrival(self):
+    def occupants(self):
         queue = self.random.choice(list(self.queues))
+        return [obj for _ in range(len(self.flavors) + 1) for obj in self.arrival(queue)]
+
+    def arrival(self, queue=None):
+        queue = queue or self.random.choice(list(self.queues))
         made = [self._work(queue) for _ in range(self.random.randint(1, 2 if self.with_pods else 3))]
         self.submitted += made
         return made
 
     def _work(self, queue):
         random, name = self.random, f"w{next(self.numbers)}"
-        request = {each: random.randint(1, 3) for each in self.resources if each == "cpu" or random.random() < 0.6}
-        count, priority = random.choice([1, 1, 2]), random.randint(0, 2)
+        request = {
+            each: random.choice([1, 1, 2, 3]) for each in self.resources if each == "cpu" or random.random() < 0.6
+        }
+        count, priority = random.choice([1, 1, 1, 2]), random.randint(0, 2)
         scheduler = "pumice" if self.with_pods else None
         grace = random.choice([0, 30])
         pod = objects.pod(
@@ -67,7 +73,7 @@ class KueueSide:
     def _cohort(self, name):
         parent = self.cohorts[name]
         spec = {"parentName": parent} if parent else {}
-        spec["resourceGroups"] = self._groups(3, bool(parent)) if self.random.random() < 0.4 else []
+        spec["resourceGroups"] = self._groups(2, bool(parent)) if self.random.random() < 0.4 else []
         return objects.manifest(API, "Cohort", name, spec=spec)
 
     def _queue(self, name):
@@ -83,13 +89,13 @@ class KueueSide:
             "queueingStrategy": random.choice(["BestEffortFIFO"] * 4 + ["StrictFIFO"]),
             "preemption": preemption,
             "fairSharing": {"weight": random.choice(["1", "1", "2", "0"])},
-            "resourceGroups": self._groups(5, bool(cohort)),
+            "resourceGroups": self._groups(4, bool(cohort)),
         }
         return objects.manifest(API, "ClusterQueue", name, spec=spec | ({"cohortName": cohort} if cohort else {}))
 
     def _groups(self, most, has_parent):
         def quota(resource):
-            nominal = self.random.randint(0, most)
+            nominal = self.random.choice([0, *range(1, most + 1), 2, 2])
             limits = {"borrowingLimit": self.random.randint(0, 4), "lendingLimit": self.random.randint(0, nominal)}
             chosen = {limit: n for limit, n in limits.items() if has_parent and self.random.random() < 0.2}
             return {"name": resource, "nominalQuota": nominal, **chosen}

@@ -29,7 +29,7 @@ def play(scenario: Scenario, prepare: Callable[[Simulation], None] | None = None
         prepare(simulation)
     checker = Checker.watching(simulation)
     for step in [*scenario.steps, Step(seconds=LONG_ENOUGH)]:
-        simulation.refuse = _mishaps(simulation, step, checker)
+        simulation.refuse = _mishaps(simulation, step) if step.faults else None
         if step.restart:
             simulation.restart()
         simulation.apply(step.objects)
@@ -53,7 +53,7 @@ def _sort(write: Write) -> str:
     return "claim" if write.kind in (POD_GROUP, WORKLOAD) else "other"
 
 
-def _mishaps(simulation: Simulation, step: Step, checker: Checker) -> Callable[[Write], Outcome | None]:
+def _mishaps(simulation: Simulation, step: Step) -> Callable[[Write], Outcome | None]:
     seen = Counter()
 
     def refuse(write):
@@ -62,7 +62,6 @@ def _mishaps(simulation: Simulation, step: Step, checker: Checker) -> Callable[[
         fault = next((f for f in step.faults if f.sort in sorts and f.nth < seen[f.sort] <= f.nth + f.times), None)
         if fault is None:
             return None
-        checker.disturbed()
         if fault.mishap == "crash":
             raise _Crash
         if fault.mishap == "lost-answer":

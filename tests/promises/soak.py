@@ -1,6 +1,7 @@
 """Run many random scenarios: python -m tests.promises.soak [--scenarios N] [--seed S] [--jobs J]"""
 
 import argparse
+import hashlib
 import re
 import sys
 import tempfile
@@ -36,6 +37,19 @@ def _numbered(seed: int, families: list[str]) -> Scenario:
 
 def _run(seed: int, families: list[str]) -> tuple[str, str, Counter]:
     return attempt(_numbered(seed, families))
+
+
+def fingerprint(seeds: range) -> str:
+    """A digest of every decision and write in these scenarios."""
+    digest = hashlib.sha256()
+
+    def listen(step):
+        records = [record for record in step.records if not isinstance(record, SessionRan)]
+        digest.update(repr((records, [(write.name, write.body) for write in (*step.writes, *step.reports)])).encode())
+
+    for seed in seeds:
+        play(_numbered(seed, list(generate.FAMILIES)), lambda simulation: simulation.on_step.append(listen))
+    return digest.hexdigest()
 
 
 def _report(seed: int, scenario: Scenario, sort: str, folder: Path) -> None:

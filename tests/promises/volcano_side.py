@@ -14,12 +14,17 @@ class VolcanoSide:
         self.random = random
         self.shares = shares
         self.racks = racks
-        self.resources = random.choice([["cpu"], ["cpu"], ["cpu", "gpu"], ["cpu", "gpu", "memory"]])
+        self.resources = random.choice(
+            [["cpu"], ["cpu"], ["cpu"], ["cpu", "gpu"], ["cpu", "gpu"], ["cpu", "gpu", "memory"]]
+        )
         self.picky = random.random() < 0.3
         self.numbers = itertools.count(1)
-        self.sizes = [self._amounts(2, 5 if racks else 8) for _ in range(4 if racks else random.randint(1, 3))]
+        self.sizes = [
+            self._amounts(2, 4) if racks else self._amounts(3, 6) for _ in range(4 if racks else random.randint(1, 3))
+        ]
         self.parents = self._tree()
         self.leaves = [name for name in self.parents if name not in self.parents.values()] or ["default"]
+        random.shuffle(self.leaves)
         self.weights = {name: random.randint(1, 3) for name in self.parents}
         self.submitted: list[list[dict]] = []
 
@@ -40,22 +45,31 @@ class VolcanoSide:
         if roll < 0.20 and self.parents:
             return [self._queue(random.choice(list(self.parents)))]
         if roll < 0.23 and not self.racks and len(self.sizes) < 4:
-            self.sizes.append(self._amounts(2, 8))
+            self.sizes.append(self._amounts(2, 6))
             return [self._node(len(self.sizes) - 1)]
-        if roll < 0.28:
+        if roll < 0.25 and not self.racks and len(self.sizes) > 1:
+            gone = objects.deletion(self._node(len(self.sizes) - 1))
+            self.sizes.pop()
+            return [gone]
+        if roll < 0.30:
             node = f"n{random.randrange(len(self.sizes))}"
             self.submitted.append([objects.pod(f"other-{next(self.numbers)}", self._amounts(1, 2), nodeName=node)])
             return self.submitted[-1]
         return self.arrival()
 
-    def arrival(self):
+    def occupants(self):
+        """The first queue fills the cluster, so that whoever comes later has to fight."""
+        jobs = (self.arrival(self.leaves[0], (0, 0, 10), 3) for _ in range(self._total("cpu") // 4 + 1))
+        return [obj for job in jobs for obj in job]
+
+    def arrival(self, queue=None, priorities=(0, *(10, 20, 20) * 5, 30), most=None):
         random, name = self.random, f"j{next(self.numbers)}"
-        roles = {role: random.randint(1, 4 if role == "a" else 2) for role in random.choice(["a", "a", "ab"])}
+        roles = {role: random.randint(1, most or random.choice([1, 3])) for role in random.choice(["a", "a", "ab"])}
         total = sum(roles.values())
         least = {role: random.randint(0, count) for role, count in roles.items()} if random.random() < 0.3 else {}
         minimum = max(random.choice([1, total, random.randint(1, total)]), sum(least.values()))
-        priority = objects.priority_class(random.choice([*PRIORITIES * 6, 30]))["metadata"]["name"]
-        common = {"queue": random.choice(self.leaves), "priorityClassName": priority}
+        priority = objects.priority_class(random.choice(priorities))["metadata"]["name"]
+        common = {"queue": queue or random.choice(self.leaves + self.leaves[1:] * 2), "priorityClassName": priority}
         if self.racks and random.random() < 0.6:
             common["networkTopology"] = {"mode": "hard", "highestTierAllowed": 1}
         templates = {role: self._template(name, role) for role in roles}
@@ -80,6 +94,8 @@ class VolcanoSide:
         """Bare pods are gone once evicted; a Deployment's come back at once, and a StatefulSet's when the old has gone."""
         kind = self.random.choice(["Deployment", "Deployment", "StatefulSet", "Pod"])
         if kind == "Pod":
+            if self.random.random() < 0.3:
+                template["metadata"]["annotations"]["pumice.dev/run-time"] = self.random.choice(["20s", "150s"])
             metadata, spec = template["metadata"], template["spec"]
             return [objects.manifest("v1", kind, f"{name}-{index}", metadata, spec=spec) for index in range(count)]
         spec = {"replicas": count, "selector": {"matchLabels": template["metadata"]["labels"]}, "template": template}
@@ -89,7 +105,7 @@ class VolcanoSide:
     def _template(self, job, role):
         random = self.random
         request = {
-            name: n for name, n in self._amounts(1, random.choice([1, 2, 2, 4])).items() if random.random() < 0.85
+            name: n for name, n in self._amounts(1, random.choice([1, 2, 2, 3])).items() if random.random() < 0.85
         }
         team = random.choice("xy")
         metadata = {"labels": {"app": f"{job}-{role}", "team": team}, "annotations": {}}
@@ -108,6 +124,9 @@ class VolcanoSide:
             spec["nodeSelector"] = {"zone": random.choice(["z0", "z1"])}
         return {"metadata": metadata, "spec": objects.pod(job, request, container=container, **spec)["spec"]}
 
+    def _total(self, resource):
+        return sum(int(size[resource].removesuffix("Gi")) for size in self.sizes)
+
     def _amounts(self, least, most):
         return {name: _written(name, self.random.randint(least, most)) for name in self.resources}
 
@@ -125,10 +144,11 @@ class VolcanoSide:
             parents[f"q{number}"] = self.random.choice(["root", *parents, "q0"]) if nested else "root"
         return parents
 
+    def _line(self, name):
+        return ["root"] if name == "root" else [*self._line(self.parents[name]), name]
+
     def _queue(self, name):
-        random, line = self.random, [name]
-        while line[0] != "root":
-            line.insert(0, self.parents[line[0]])
+        random, line = self.random, self._line(name)
         spec = {"reclaimable": random.random() < 0.95, "weight": random.randint(1, 3)}
         if self.shares == "hdrf":
             weights = "/".join(str(self.weights.get(each, 1)) for each in line)
@@ -136,13 +156,14 @@ class VolcanoSide:
             return objects.queue(name, {"annotations": annotations}, **spec)
         limits = {"guarantee": {}, "deserved": {}, "capability": {}}
         for resource in self.resources:
-            total = sum(int(size[resource].removesuffix("Gi")) for size in self.sizes)
-            share = random.randint(0, max(2, total * 2 // (len(line) + 1)))
+            total = self._total(resource)
+            borrows = name in self._line(self.leaves[0]) and random.random() < 0.8
+            share = random.randint(0, total // 2) if borrows else random.randint(total // 4, total)
             if random.random() < 0.85:
                 limits["deserved"][resource] = _written(resource, share)
                 if random.random() < 0.15:
-                    limits["guarantee"][resource] = _written(resource, random.randint(0, share))
-            if random.random() < 0.2:
+                    limits["guarantee"][resource] = _written(resource, min(share, random.randint(1, 3)))
+            if random.random() < 0.15:
                 limits["capability"][resource] = _written(resource, share + random.randint(1, 4))
         return objects.queue(name, parent=self.parents[name], **spec, **limits)
 

@@ -46,6 +46,14 @@ class Pool:
     def borrows(self, pair: Pair, charges: "Charges") -> bool:
         return self.usage(pair, charges) > self.quota(pair)
 
+    def left(self, pair: Pair, charges: "Charges") -> float:
+        """What it could still take. As in Kueue, a debt higher up counts against what it keeps to itself."""
+        usage = self.usage(pair, charges)
+        if self.parent is None:
+            return self.quota(pair) - usage
+        limit = self.quota(pair) + self.quotas.get(pair, {}).get("borrowingLimit", math.inf)
+        return min(limit - usage, max(0, self.kept(pair) - usage) + self.parent.left(pair, charges))
+
     def excess(self, pair: Pair, charges: "Charges") -> float:
         """How far its usage is beyond its quota and all that it may borrow."""
         may_borrow = self.parent and (self.children or pair in self.quotas)
@@ -60,14 +68,8 @@ class Charge:
     priority: int
 
     def is_covered(self, charges: "Charges") -> bool:
-        """Whether it fits, as one of `charges`. What a pool keeps to itself is there even if those above overdraw."""
-        for pair in self.usage:
-            for pool in self.queue.path():
-                if pool.excess(pair, charges):
-                    return False
-                if pool.usage(pair, charges) <= pool.kept(pair):
-                    break
-        return True
+        """Whether it fits, as one of `charges`."""
+        return all(self.queue.left(pair, charges) >= 0 for pair in self.usage)
 
 
 Charges = dict[str, Charge]

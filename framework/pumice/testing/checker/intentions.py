@@ -10,9 +10,11 @@ from pumice.testing.checker.amounts import Json, dig
 from pumice.testing.checker.world import Job, World
 
 
-def recorded_claim(job: Job) -> Json:
+def recorded_claim(job: Job | None) -> Json:
     try:
-        return dict(json.loads(dig(job.group, "metadata", "annotations").get("pumice.dev/claim") or "{}"))
+        return dict(
+            json.loads(dig(job.group if job else None, "metadata", "annotations").get("pumice.dev/claim") or "{}")
+        )
     except (ValueError, TypeError):
         return {}
 

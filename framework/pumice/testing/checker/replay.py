@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from pumice.manifests.writes import Write
-from pumice.model.records import ClaimDropped, Claimed, Evicted, Placed, Record
+from pumice.model.records import ClaimDropped, Claimed, Evicted, Placed, Record, Withdrawn
 from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.evictions import Decision, check_decision
@@ -29,28 +30,29 @@ class Replay:
         resumed = self._recorded_claims() if restarted else {}
         claimed = {key for record in records if isinstance(record, Claimed) for key in record.nodes}
         placed = {key: node for record in records if isinstance(record, Placed) for key, node in record.nodes.items()}
+        taken_back = {key: node for r in records if isinstance(r, Withdrawn) for key, node in r.nodes.items()}
         # Placements are reported at the end of the cycle, but were made before its evictions.
-        early = {key: node for key, node in placed.items() if key not in claimed}
-        evictions: list[Evicted] = []
+        early = {key: node for key, node in (placed | taken_back).items() if key not in claimed}
+        losses: list[Evicted | Withdrawn] = []
         for record in records:
             if isinstance(record, ClaimDropped):
                 self._drop(record.job)
-            elif isinstance(record, Evicted) and record.claimant and not record.workload:
-                evictions.append(record)
-            elif isinstance(record, Evicted):
-                self._doom(record)
-            elif isinstance(record, Claimed):
-                if restarted and recorded_claim(self._world.jobs[record.job]):
-                    for eviction in evictions:  # These were checked when they were first decided.
-                        self._doom(eviction)
-                elif evictions:
+            elif isinstance(record, Withdrawn) or (isinstance(record, Evicted) and not record.workload):
+                if record.claimant:
+                    losses.append(record)
+                else:
+                    self._lose(record)
+            elif isinstance(record, Claimed) and record.nodes:
+                # A claim that is taken up after a restart was checked when it was made.
+                if losses and not (restarted and recorded_claim(self._world.jobs.get(record.job))):
                     self._place(early)
-                    self._decide(evictions, record)
+                    self._decide(losses, record)
                     early = {}
-                evictions = []
+                while losses:
+                    self._lose(losses.pop())
                 self._intentions.claims |= {pod.uid: node for pod, node in self._seat(record.nodes).items()}
-        if evictions:
-            raise BrokenPromise(6, "the freed room is not claimed", f"{evictions}")
+        if losses:
+            raise BrokenPromise(6, "the freed room is not claimed", f"{losses}")
         if lost := [pod for pod in resumed if pod.key not in claimed | placed.keys()]:
             raise BrokenPromise(6, "a restart loses a claim", f"{lost}")
         self._place(placed)
@@ -85,12 +87,17 @@ class Replay:
         for pod in self._seat(nodes):
             self._intentions.claims.pop(pod.uid, None)
 
-    def _doom(self, record: Evicted) -> None:
-        world = self._world
-        for pod in (world.pods[key] for key in record.pods):
-            self._intentions.doomed[pod.uid] = record.claimant
-            if pod in world.seats:
-                world.leaving[pod] = world.seats.pop(pod)
+    def _pods_of(self, loss: Evicted | Withdrawn) -> list[Pod]:
+        return [self._world.pods[key] for key in (loss.pods if isinstance(loss, Evicted) else loss.nodes)]
+
+    def _lose(self, loss: Evicted | Withdrawn) -> None:
+        for pod in self._pods_of(loss):
+            node = self._world.seats.pop(pod, None)
+            self._gained.pop(pod, None)
+            self._intentions.claims.pop(pod.uid, None)
+            if node and isinstance(loss, Evicted):
+                self._world.leaving[pod] = node
+                self._intentions.doomed[pod.uid] = loss.claimant
 
     def _drop(self, claimant: str) -> None:
         world, intentions = self._world, self._intentions
@@ -105,9 +112,12 @@ class Replay:
                 del intentions.doomed[pod.uid]
                 world.seats[pod] = world.leaving.pop(pod)
 
-    def _decide(self, evictions: list[Evicted], claim: Claimed) -> None:
+    def _decide(self, losses: list[Evicted | Withdrawn], claim: Claimed) -> None:
         world = self._world
-        units = [[world.pods[key] for key in record.pods] for record in evictions]
+        units: list[list[Pod]] = []
+        for before, loss in pairwise([None, *losses]):
+            same_unit = isinstance(before, Withdrawn) and isinstance(loss, Evicted) and before.job == loss.job
+            units.append((units.pop() if same_unit else []) + self._pods_of(loss))  # type: ignore[arg-type]
         if strangers := [pod for unit in units for pod in unit if not pod.job]:
             raise BrokenPromise(2, "a Workload's pod or another scheduler's is a victim", f"{strangers}")
         self._intentions.wins[claim.job] += 1
@@ -116,8 +126,6 @@ class Replay:
             won = {world.pods[key]: node for key, node in claim.nodes.items()}
             self._seen[f"{claim.action} decisions"] += 1
             check_decision(self._moment, Decision(claim.action, world.jobs[claim.job], victims, won))
-        for record in evictions:
-            self._doom(record)
 
     def _check_gains(self, placed: dict[str, str]) -> None:
         world, moment, intentions = self._world, self._moment, self._intentions

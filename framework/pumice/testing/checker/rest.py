@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.amounts import Amounts, amounts, dig
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.moment import Moment, asked, without
 from pumice.testing.checker.world import Job, Pod, Seats
@@ -28,17 +28,26 @@ def check_reasons(moment: Moment) -> None:
 def check_nothing_is_owed(moment: Moment, wins: Mapping[str, int]) -> int:
     """Returns how many waiting jobs it looked at. `wins` says how often each job has won room by eviction."""
     world = moment.world
+    for job in world.jobs.values():
+        # proportion's shares would depend on which of the jobs without pods were admitted.
+        if not (job.admitted or job.pods or moment.policy.has("proportion")):
+            unborn = world.unborn(job)
+            job.pods = unborn if all(pod.understood for pod in unborn) else []
     waiting = [job for job in world.jobs.values() if world.waiting(job) and moment.can_start(job)]
+    pledged = [job for job in waiting if job.admitted and _needs(job) and not job.is_whole(job.among(world.seats))]
     gatherers = moment.gatherers()
     # A job that has won its room back more than once may have tenure, which is a veto.
     exposed = [job for job in world.jobs.values() if wins.get(job.key, 0) < 2]
     for job in waiting:
-        held_back = any(other is not job for other in gatherers) or not _passes_enqueue(moment, job)
+        held_back = any(other is not job for other in gatherers)
         for lot in moment.lots(job):
+            # `enqueue` judges by `minResources`, and counts what it has promised to the jobs that it has admitted.
+            if not job.admitted and (pledged or held_back or _needs(job) not in ({}, asked(lot))):
+                continue
             if not held_back and _has_turn(moment, lot) and (seats := moment.fits(job, lot, world.seats)):
                 where = {pod: seats[pod] for pod in lot}
                 raise BrokenPromise(8, "a gang that fits is left waiting", f"{where}")
-            if job.patient or any(pod.patient for pod in lot) or not _passes_enqueue(moment, job):
+            if job.patient or any(pod.patient for pod in lot):
                 continue
             if victims := _owed(moment, job, lot, exposed):
                 raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(lot)} could reclaim {victims}")
@@ -51,8 +60,11 @@ def _has_turn(moment: Moment, lot: Sequence[Pod]) -> bool:
     return moment.policy.runs("allocate" if asked(lot) else "backfill")
 
 
-def _passes_enqueue(moment: Moment, job: Job) -> bool:
-    return job.admitted or not dig(job.group, "spec", "minResources")
+def _needs(job: Job) -> Amounts:
+    written = amounts(dig(job.group, "spec", "minResources"))
+    return {
+        name: n for name, n in written.items() if n and not name.startswith(("requests.", "limits.", "count/", "pods"))
+    }
 
 
 def _owed(moment: Moment, job: Job, lot: Sequence[Pod], exposed: list[Job]) -> list[Pod] | None:

@@ -29,9 +29,12 @@ class Checker:
         self._engine = simulation.engine
         self._policy = Policy(simulation.conf)
         self._pods: dict[str, Pod] = {}
+        self._nodes: set[str] = set()
+        """All that there have been. One that goes takes parts of gangs with it."""
         self._intentions = Intentions()
         self._workloads = WorkloadChecker(simulation.api.all, self.seen)
         self._disturbed = False
+        """Writes may have failed, so the API may lag behind what the scheduler counts on."""
 
     @classmethod
     def watching(cls, simulation: Simulation) -> Self:
@@ -39,13 +42,10 @@ class Checker:
         simulation.on_step.append(checker.cycle)
         return checker
 
-    def disturbed(self) -> None:
-        """A write has failed, so until the next rest the API may lag behind what the scheduler counts on."""
-        self._disturbed = True
-
     def cycle(self, step: Step) -> None:
         """Check one step of the engine, before its writes are carried out."""
         simulation = self._simulation
+        self._disturbed |= simulation.refuse is not None
         if self._policy.conf is not simulation.conf:
             self._policy = Policy(simulation.conf)
         if restarted := self._engine is not simulation.engine:
@@ -75,7 +75,7 @@ class Checker:
         if for_good:
             if intentions.claims or intentions.doomed:
                 raise BrokenPromise(6, "a claim never ends", f"{intentions}")
-            if not intentions.stubborn:
+            if not intentions.stubborn and self._nodes <= world.nodes.keys():
                 check_no_gang_is_partial(moment)
             check_reasons(moment)
         quiet = not (self._disturbed or intentions.claims or intentions.set_back or world.leaving)
@@ -88,6 +88,7 @@ class Checker:
             key: old[key] if key in old and old[key].obj is obj else Pod(obj, names)
             for key, obj in api.all(kinds.POD).items()
         }
+        self._nodes.update(api.all(kinds.NODE))
         return World(api.all, self._pods.values())
 
 

@@ -34,7 +34,8 @@ class WorkloadChecker:
         self._chosen: set[str] = set()
         """Victims whose eviction the API does not show yet."""
         self._uncovered_since: dict[tuple[str, Pair], float] = {}
-        self._warned_at = -1.0
+        self._warned = False
+        """Since usage was last covered."""
 
     def restarted(self) -> None:
         self._chosen.clear()
@@ -52,7 +53,8 @@ class WorkloadChecker:
             event.warning and event.about.get("kind") in ("ClusterQueue", "Cohort")
             for event in (*step.events, *(event for write in writes for event in write.events))
         ):
-            self._warned_at = now
+            self._warned = True
+        self._warned &= bool(places)
 
         patches = [
             (f"{w.namespace}/{w.name}", w.body) for w in writes if w.kind is kinds.WORKLOAD and w.verb == "patch"
@@ -84,7 +86,7 @@ class WorkloadChecker:
         forest = Forest(self._listed)
         if not (exactly and policy.understood and policy.kueue_is_plain and forest.is_plain()):
             return
-        if self._uncovered_since and self._warned_at < min(self._uncovered_since.values()):
+        if self._uncovered_since and not self._warned:
             raise BrokenPromise(7, "uncovered usage brings no warning", f"{list(self._uncovered_since)}")
         held = forest.charges((key, dig(obj, "status", "admission")) for key, obj in forest.workloads.items())
         waiting = [key for key in forest.workloads if key not in held]

@@ -162,6 +162,18 @@ class World:
         pods = (pod for pod in job.pods if pod.phase == "Pending" and not (pod.node or pod.deleting or pod.gated))
         return [pod for pod in pods if pod not in self.seats]
 
+    def unborn(self, job: Job) -> list[Pod]:
+        """The pods that a Volcano Job will get once it is admitted."""
+        namespace = job.key.partition("/")[0]
+        owners = (f"{namespace}/{owner['name']}" for owner in dig(job.group, "metadata", "ownerReferences"))
+        pods = []
+        for task in dig(self.listed(kinds.VOLCANO_JOB).get(next(owners, "")), "spec", "tasks"):
+            for name in (f"{task.get('name')}-{index}" for index in range(min(task.get("replicas", 0), 16))):
+                metadata = {**dig(task, "template", "metadata"), "name": name, "uid": name, "namespace": namespace}
+                pods.append(pod := Pod({"metadata": metadata, "spec": task["template"]["spec"]}, frozenset()))
+                pod.job, pod.role, pod.shape = job.key, task.get("name", ""), f"unborn {task.get('name')}"
+        return pods
+
     def ancestry(self, queue: str) -> list[str]:
         """The queue, then each one above it, up to the root."""
         names: list[str] = []

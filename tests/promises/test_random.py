@@ -1,0 +1,47 @@
+"""The promises hold in random scenarios. `python -m tests.promises.soak` runs many more."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, note, settings
+from hypothesis import strategies as st
+
+from tests.promises import books, generate
+from tests.promises.play import play
+from tests.promises.soak import fingerprint
+
+QUICK = settings(
+    max_examples=20,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.generate],  # The soak's shrinker knows the shape of a scenario, and is far quicker.
+)
+
+
+@pytest.mark.parametrize("family", generate.FAMILIES)
+@QUICK
+@given(random=st.randoms(use_true_random=True))
+def test_every_promise_holds_after_every_cycle(family, random):
+    scenario = generate.scenario(random, family)
+    try:
+        play(scenario, books.audit)
+    except Exception:
+        note(scenario.save(Path(tempfile.mkdtemp(prefix="pumice-promises-"))))
+        raise
+
+
+def test_the_same_input_gives_the_same_decisions_in_another_process():
+    """There, strings hash differently and objects lie at other addresses."""
+    seeds = range(len(generate.FAMILIES))
+    program = f"from tests.promises.soak import fingerprint; print(fingerprint({seeds!r}))"
+    environment = os.environ | {"PYTHONHASHSEED": "12345"}
+    other = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=Path(__file__).parents[2], env=environment, text=True
+    )
+    assert other.strip() == fingerprint(seeds)
