@@ -9,10 +9,11 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pumice.actions.candidates import Candidates, Rank, coverage, rows_of
+from pumice.actions.candidates import Candidates, Pool, Rank, coverage, rows_of
 from pumice.actions.search import spare
+from pumice.model.arrays import Nodes
 from pumice.model.job import Job
-from pumice.model.node import BoolArray
+from pumice.model.node import BoolArray, IntArray
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS, Resources
 from pumice.model.task import Task
@@ -21,7 +22,7 @@ from pumice.session.ranking import NOWHERE
 from pumice.session.session import Session
 from pumice.session.statement import Statement
 
-_SEATS_FOR_COMPARING = 1500  # How much work may go into trying further domains once one has worked.
+_SEATS_FOR_COMPARING = 2000  # How much work may go into trying further domains once one has worked.
 _DOMAINS_TRIED = 64
 
 
@@ -41,6 +42,24 @@ class _Estimate(NamedTuple):
     others: list[Task]
 
 
+class _Unspent(Nodes):
+    """The nodes without any of the candidates, but with the tasks that the claimant has seated so far."""
+
+    def __init__(self, pool: Pool, job: Job, seated_before: set[Task]) -> None:
+        super().__init__(pool._table)
+        self._pool = pool
+        self._job = job
+        self._seated_before = seated_before
+
+    def free(self, resource: str) -> IntArray:
+        free = self._pool.free(resource).copy()
+        cells = free.data
+        for task in self._job.tasks.values() if self._job.seated > len(self._seated_before) else ():
+            if task.node and task.state.stays and task not in self._seated_before:
+                cells[task.node.row] -= task.request.get(resource, resource == PODS)
+        return free
+
+
 class Clearing:
     def __init__(self, session: Session, statement: Statement, candidates: Candidates) -> None:
         self.was_hindered = False
@@ -55,12 +74,15 @@ class Clearing:
         self._refused: set[Task] = set()
         self._heaps: dict[Hashable, list[tuple[Cost, int, bool]]] = {}
         self._surpluses: dict[Hashable, int] = {}
+        self._seated_before = {task for task in self._job.tasks.values() if task.state.stays}
+        self._hoped: dict[Hashable, Cost] = {}
+        self._effort = 0
         self._open = self._table.usable
 
     def seat(self, tasks: Sequence[Task], within: BoolArray | None = None, depth: int = 0) -> bool:
         """Seat the tasks, evicting as needed. After a failure the caller rolls back."""
-        pool = self._candidates.pool
-        levels = self._placer.domains(self._job, tasks, depth, lambda: self._placer.slots(tasks, within, pool))
+        room = _Unspent(self._candidates.pool, self._job, self._seated_before)
+        levels = self._placer.domains(self._job, tasks, depth, lambda: self._placer.slots(tasks, within, room))
         if levels is None:
             return self._seat_groups(tasks, within, depth)
         if isinstance(levels, Reason):
@@ -92,17 +114,24 @@ class Clearing:
     ) -> bool:
         statement, victims = self._statement, self._candidates.bid.victims
         masks = [domain.nodes if within is None else domain.nodes & within for domain in level]
-        hopes = self._hopes(tasks, masks) if len(masks) > 1 else [FREE] * len(masks)
-        mark, before, effort = statement.mark(), len(victims), 0
+        keys = [(domain.name, depth, len(tasks)) for domain in level]
+        unknown = [
+            index for index, key in enumerate(keys) if key not in self._hoped or self._effort <= _SEATS_FOR_COMPARING
+        ]
+        if len(masks) > 1 and unknown:
+            fresh = self._hopes(tasks, [masks[index] for index in unknown])
+            self._hoped.update(zip([keys[index] for index in unknown], fresh, strict=True))
+        hopes = [self._hoped.get(key, FREE) for key in keys]
+        mark, before = statement.mark(), len(victims)
         best: tuple[Cost, int] | None = None
         order = sorted(range(len(masks)), key=hopes.__getitem__)[:_DOMAINS_TRIED]
         for index, following in zip(order, [*order[1:], None], strict=False):
             self.forget()
             worked = self._seat_groups(tasks, masks[index], depth)
-            effort += len(tasks)
+            self._effort += len(tasks) if best or worked else 0
             if worked and (cost := self.cost(victims[before:]), index) < (best or (cost, len(masks))):
                 best = cost, index
-            done = best and (following is None or best[0] <= hopes[following] or effort > _SEATS_FOR_COMPARING)
+            done = best and (following is None or best[0] <= hopes[following] or self._effort > _SEATS_FOR_COMPARING)
             if done and best and best[1] == index:
                 return True
             statement.rollback(mark)
@@ -120,6 +149,7 @@ class Clearing:
         for mask in masks:
             missing, hope = len(tasks) - int(have[mask].sum()), FREE
             rows = rows_of(mask & (extra > 0)) if missing > 0 else []
+            self._effort += len(rows) // 8
             estimates = [(self._estimate(row, task, missing, int(have[row])), row) for row in rows]
             for cost, row in sorted((estimate.cost, row) for estimate, row in estimates if estimate):
                 seats = min(missing, int(extra[row]))

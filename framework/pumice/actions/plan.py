@@ -17,7 +17,7 @@ from pumice.session.answers import Bid, Victim
 from pumice.session.session import Session
 from pumice.session.statement import Statement
 
-_TRIAL_SEATS = 20_000  # Bounds the trial placements of each stage.
+_TRIAL_SEATS = 8000  # Bounds the trial placements of each stage.
 _EXHAUSTIVE_AMONG = 32
 _EXHAUSTIVE_SETS = 1000
 

@@ -58,6 +58,7 @@ class Claims:
         return None
 
     def review(self, topics: set[str], touched: set[Job]) -> None:
+        news = not topics.isdisjoint((EVERYTHING, FREED, INTRUSION, DEPARTURE))
         for job in list(self.holders):
             claim = job.claim
             if claim is None:
@@ -66,9 +67,8 @@ class Claims:
                 self.drop(job, "its claim expired")
             elif job.problem or not self._cluster.is_attached(job) or not job.admitted:
                 self.drop(job, None)
-            elif job in touched or not topics.isdisjoint((EVERYTHING, FREED, INTRUSION, DEPARTURE)):
-                if self._needs_a_look(job, claim) or not self.try_to_start(job):
-                    self._verify(job)
+            elif (news or job in touched) and (self._needs_a_look(job, claim) or not self.try_to_start(job)):
+                self._verify(job)
 
     def _needs_a_look(self, job: Job, claim: Claim) -> bool:
         """Trying a large gang's seats is slow, so first ask the sums whether they were lost, or could be bettered."""

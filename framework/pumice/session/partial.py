@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from pumice.session.session import Session
 
 DEFAULT_PATIENCE = 60.0
-_RECHECK = 5.0
 
 
 class PartialGangs:
     def __init__(self, session: "Session", patience: float) -> None:
         self.timers: Timers[Job] = Timers()
+        self._deadlines: dict[Job, float] = {}
         self._session = session
         self._patience = patience
 
@@ -33,17 +33,16 @@ class PartialGangs:
                     job.was_whole = True
                     job.setbacks = job.setbacks if job.pending or unsure else 0
             if self._is_partial(job):
-                self.timers.set(job, session.now + self._patience)
+                self.timers.set(job, self._deadlines.setdefault(job, session.now + self._patience))
             elif job.was_whole or not job.seated:
                 self.timers.cancel(job)
-        for job in self.timers.pop_due(session.now):
-            if not job.was_whole and any(task.state is BINDING for task in job.tasks.values()):
-                self.timers.set(job, session.now + _RECHECK)  # Another try is on its way.
-            elif self._is_partial(job):
-                with session.statement() as statement:
-                    tasks = tuple(task for task in job.tasks.values() if task.state.stays)
-                    statement.evict(Victim(job, tasks, whole=True))
-                    statement.commit_evictions("rollback", "the rest of its gang could not be started")
+                self._deadlines.pop(job, None)
+        # A gang with another bind on its way is not partial; if that one fails too, its deadline is still past.
+        for job in filter(self._is_partial, self.timers.pop_due(session.now)):
+            del self._deadlines[job]
+            with session.statement() as statement:
+                statement.evict(Victim(job, tuple(task for task in job.tasks.values() if task.state.stays), whole=True))
+                statement.commit_evictions("rollback", "the rest of its gang could not be started")
 
     def _is_partial(self, job: Job) -> bool:
         if job.was_whole or not job.seated or job.claim or job.problem or not job.pending:

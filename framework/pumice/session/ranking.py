@@ -67,7 +67,7 @@ class Ranking:
 
     def scores(self, task: Task, within: BoolArray | None = None, upcoming: int = 1) -> FloatArray:
         """Read-only, and valid until the next change. `upcoming` is about how many such tasks will follow."""
-        scores = self._row_scores(task, upcoming)
+        scores = self._row_scores(task, upcoming, within)
         for hook in self._per_node:
             scores = scores + hook.values(task)
         if within is not None:
@@ -133,13 +133,13 @@ class Ranking:
                 allowed = allowed & ~refusal.where
         return allowed
 
-    def _row_scores(self, task: Task, upcoming: int) -> FloatArray:
+    def _row_scores(self, task: Task, upcoming: int, within: BoolArray | None) -> FloatArray:
         table, shape = self._table, self._row_shape
         key = shape.key(task)
         scores = self._cache.get(key)
         if scores is None or scores.clock != table.clock or (upcoming > 2 and not scores.ahead):
             version = shape.version
-            scores = self._updated(scores, task, upcoming)
+            scores = self._updated(scores, task, upcoming, within)
             if shape.version != version:
                 self._cache.clear()
                 key = shape.key(task)
@@ -150,7 +150,7 @@ class Ranking:
         self._last = scores
         return scores.values
 
-    def _updated(self, scores: _Scores | None, task: Task, upcoming: int) -> _Scores:
+    def _updated(self, scores: _Scores | None, task: Task, upcoming: int, within: BoolArray | None) -> _Scores:
         table = self._table
         rows = table.changed_since(scores.clock) if scores and len(scores.values) == len(table) else None
         if scores is None or rows is None or len(rows) > len(table) // 4:
@@ -158,29 +158,36 @@ class Ranking:
         elif len(rows) == 1 and upcoming > 2 and self._may_look_ahead:
             # The gang has left the rows that were scored ahead; one call serves this row and the next best.
             scores.clock = table.clock
-            self._look_ahead(scores, task, upcoming, int(rows[0]))
+            self._look_ahead(scores, task, upcoming, within, [int(rows[0])])
             return scores
         elif len(rows):
             scores.values[rows] = self._evaluate(task, Nodes(table, rows))
             scores.clock = table.clock
         scores.ahead = {}
         if upcoming > 2 and self._may_look_ahead and not self._row_shape.volatile:
-            self._look_ahead(scores, task, upcoming, int(scores.values.argmax()))
+            self._look_ahead(scores, task, upcoming, within, [])
         return scores
 
-    def _look_ahead(self, scores: _Scores, task: Task, upcoming: int, first: int) -> None:
+    def _look_ahead(
+        self, scores: _Scores, task: Task, upcoming: int, within: BoolArray | None, best: list[int]
+    ) -> None:
+        """`best` starts with the row whose own score is out of date, if there is one."""
         depth = min(upcoming, _AHEAD) + 1
-        values, best = scores.values.copy(), [first]
+        values = scores.values.copy() if within is None else np.where(within, scores.values, NOWHERE)
+        if best:
+            values[best[0]] = NOWHERE
         while len(best) < depth - 1:
-            values[best[-1]] = NOWHERE
             row = int(values.argmax())
             if values[row] == NOWHERE:
                 break
             best.append(row)
+            values[row] = NOWHERE
+        if not best:
+            return
         rows: IntArray = np.array(best).repeat(depth)
         nodes = Nodes(self._table, rows, task.request, (depth - 1) - np.arange(len(rows)) % depth)
         ladders = self._evaluate(task, nodes).reshape(-1, depth).tolist()
-        scores.values[first] = ladders[0][-1]
+        scores.values[best[0]] = ladders[0][-1]
         scores.ahead = {row: ladder[:-1] for row, ladder in zip(best, ladders, strict=True)}
         if nodes.iterated:  # Node objects know nothing of pods on trial.
             self._may_look_ahead, scores.ahead = False, {}
