@@ -101,7 +101,8 @@ def test_dropped_answers_and_refusals(kube, pumice, proxy):
 def test_node_deleted_mid_bind(kube, pumice, proxy):
     load = Load(kube).create()
     pumice("--kube-api-qps=80", "--kube-api-burst=1", kubeconfig=proxy.kubeconfig)
-    lost = next(iter(eventually(kube.bound, every=0.01).values()))
+    eventually(lambda: binds(proxy), every=0.01)
+    lost = next(iter(eventually(kube.bound).values()))
     kube.delete("nodes", lost)
 
     def displaced_pods_fill_what_is_left():

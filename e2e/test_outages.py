@@ -32,7 +32,7 @@ def test_api_server_restarted(plane, kube, pumice):
         plane.install_crds(load_crds())
     load = Load(kube).create()
     scheduler = pumice("--kube-api-qps=60", "--kube-api-burst=1")
-    bound = eventually(kube.bound, every=0.01)
+    bound = eventually(kube.bound, every=0.2)
     plane.api_server.end()
     assert len(bound) < FITTING * SIZE
     plane.start_api_server()

@@ -62,6 +62,9 @@ class Driver:
     def problems(self) -> list[str]:
         return list(dict.fromkeys(watcher.problem for watcher in self._watchers.values() if watcher.problem))
 
+    def lagging(self) -> tuple[str, ...]:
+        return tuple(str(kind) for kind, watcher in self._watchers.items() if not watcher.current)
+
     async def in_engine(self, work: Callable[[Engine], _T]) -> _T:
         """The only way to the engine. It runs between turns."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._engine)
@@ -76,10 +79,10 @@ class Driver:
                         if kind not in self._watchers:
                             self._watchers[kind] = Watcher(self._client, kind, self._post)
                             tasks.create_task(self._watchers[kind].run())
+                    await self._news.wait()
                     await self._turn()
                     if self.writer.writes.backed_up:
                         await asyncio.sleep(_BUSY_PAUSE)
-                    await self._news.wait()
         finally:
             self._thread.submit(self._engine.close)
             self._thread.shutdown(wait=False)

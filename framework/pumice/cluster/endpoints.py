@@ -25,7 +25,8 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics) -> AsyncIt
         return _verdict([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
 
     async def readyz(_: web.Request) -> web.Response:
-        return _verdict(driver.problems() or ([] if driver.synced.is_set() else ["the caches are not synced yet"]))
+        unsynced = [] if driver.synced.is_set() else [f"still listing {', '.join(driver.lagging())}"]
+        return _verdict(driver.problems() or unsynced)
 
     async def scrape(_: web.Request) -> web.Response:
         text = generate_latest(metrics.registry)

@@ -96,7 +96,11 @@ class _Service:
         self._spawn(self._follow_conf(driver))
         if not self._lease:
             driver.lead()
+        slow = asyncio.get_running_loop().call_later(
+            10, lambda: _log.info("still listing", extra={"fields": {"kinds": driver.lagging()}})
+        )
         await self._until(driver.synced.is_set, lambda: next(iter(driver.problems()), ""))
+        slow.cancel()
         if self._lease:
             _log.info("standing by")
             await self._lease.acquire()
