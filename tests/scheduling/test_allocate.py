@@ -154,3 +154,9 @@ def test_sla_admits_a_job_when_its_time_is_up(cluster):
     plugins = [[("sla", {"sla-waiting-time": "1h"})], ["gang", "overcommit"]]
     assert "late" not in cluster.settle(plugins=plugins, actions="enqueue, allocate", wait="50m").admitted
     assert "late" in cluster.settle(wait="11m").admitted
+
+
+def test_min_resources_as_volcanos_controller_writes_them(cluster):
+    written = {"cpu": "2", "requests.cpu": "2", "limits.cpu": "8", "count/pods": "1", "requests.nvidia.com/gpu": "1"}
+    cluster.node("n1").apply(group(1, minResources=written)).settle()
+    assert cluster.job("mixed").min_resources == {"cpu": 2000, "nvidia.com/gpu": 1}

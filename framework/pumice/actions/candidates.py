@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from pumice.model.arrays import Nodes
+from pumice.actions.pools import Class, Pools
 from pumice.model.cluster import NEW_PRIORITY
 from pumice.model.job import Job
-from pumice.model.node import BoolArray, IntArray, Node, NodeTable
+from pumice.model.node import BoolArray, Node
 from pumice.model.queue import Queue
 from pumice.model.reasons import SHARES, Reason, grew
-from pumice.model.resources import PODS, Resources, add
+from pumice.model.resources import PODS, Resources
 from pumice.model.task import Task, TaskState
 from pumice.session.answers import Bid, Victim
 from pumice.session.guard import Impl
@@ -25,60 +25,11 @@ from pumice.session.hooks import tiers
 from pumice.session.session import Session
 from pumice.session.statement import Statement
 
-Class = tuple[Queue, int]
 Rank = tuple[Any, ...]
 
 _NOT_GRANTED = Reason("no plugin grants it", "NotGranted")
 _WHOLE_GANG = Reason("it would break a gang, and allowWholeBundle is off", "WholeGang", "gang")
 _UNPREEMPTABLE = Reason('it is marked volcano.sh/preemptable: "false"', "NotPreemptable")
-
-
-class Pool(Nodes):
-    """The running tasks of some classes, and the nodes as they would be without them."""
-
-    def __init__(self, table: NodeTable, classes: Iterable[Class]) -> None:
-        super().__init__(table)
-        self.tasks = [
-            task
-            for queue, priority in classes
-            for job in queue.jobs.get(priority, ())
-            if job.seated and not (job.claim or job.problem)
-            for task in job.tasks.values()
-            if task.state.stays and task.node and task.node.exists
-        ]
-        self.by_row: dict[int, list[Task]] = {}
-        self.total: dict[str, int] = {}
-        self._freed: dict[str, IntArray] = {}
-        self._free_at_first = {name: array.copy() for name, array in table.free.arrays.items()}
-        for task in self.tasks:
-            self.by_row.setdefault(task.node.row, []).append(task)  # type: ignore[union-attr]
-        for request, count in Counter([task.request for task in self.tasks]).items():
-            add(self.total, request, count)
-
-    def free(self, resource: str) -> IntArray:
-        if resource not in self._freed:
-            free = self._freed[resource] = self._free_at_first.get(resource, self._table.free[resource]).copy()
-            for row, tasks in self.by_row.items():
-                free[row] += len(tasks) if resource == PODS else sum([task.request.get(resource, 0) for task in tasks])
-        return self._freed[resource]
-
-
-class Pools:
-    """Many waiting jobs look at the same victims. Valid until something is committed."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._pools: dict[tuple[Class, ...], Pool] = {}
-        self._basis: object = None
-
-    def of(self, classes: tuple[Class, ...]) -> Pool:
-        session = self._session
-        basis = session._decisions.commits, session._gathering.in_the_way()
-        if basis != self._basis:
-            self._basis, self._pools = basis, {}
-        if classes not in self._pools:
-            self._pools[classes] = Pool(session._cluster.nodes, classes)
-        return self._pools[classes]
 
 
 class Candidates:

@@ -9,11 +9,11 @@ from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pumice.actions.candidates import Candidates, Pool, Rank, coverage, rows_of
+from pumice.actions.candidates import Candidates, Rank, coverage, rows_of
+from pumice.actions.pools import Unspent
 from pumice.actions.search import spare
-from pumice.model.arrays import Nodes
 from pumice.model.job import Job
-from pumice.model.node import BoolArray, IntArray
+from pumice.model.node import BoolArray
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS, Resources
 from pumice.model.task import Task
@@ -42,24 +42,6 @@ class _Estimate(NamedTuple):
     others: list[Task]
 
 
-class _Unspent(Nodes):
-    """The nodes without any of the candidates, but with the tasks that the claimant has seated so far."""
-
-    def __init__(self, pool: Pool, job: Job, seated_before: set[Task]) -> None:
-        super().__init__(pool._table)
-        self._pool = pool
-        self._job = job
-        self._seated_before = seated_before
-
-    def free(self, resource: str) -> IntArray:
-        free = self._pool.free(resource).copy()
-        cells = free.data
-        for task in self._job.tasks.values() if self._job.seated > len(self._seated_before) else ():
-            if task.node and task.state.stays and task not in self._seated_before:
-                cells[task.node.row] -= task.request.get(resource, resource == PODS)
-        return free
-
-
 class Clearing:
     def __init__(self, session: Session, statement: Statement, candidates: Candidates) -> None:
         self.was_hindered = False
@@ -81,7 +63,7 @@ class Clearing:
 
     def seat(self, tasks: Sequence[Task], within: BoolArray | None = None, depth: int = 0) -> bool:
         """Seat the tasks, evicting as needed. After a failure the caller rolls back."""
-        room = _Unspent(self._candidates.pool, self._job, self._seated_before)
+        room = Unspent(self._candidates.pool, self._job, self._seated_before)
         levels = self._placer.domains(self._job, tasks, depth, lambda: self._placer.slots(tasks, within, room))
         if levels is None:
             return self._seat_groups(tasks, within, depth)

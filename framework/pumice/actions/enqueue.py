@@ -2,8 +2,9 @@
 
 from pumice.actions.admission import Admission, AdmissionArgs
 from pumice.actions.allocate import closed
-from pumice.actions.candidates import Candidates, Pools
+from pumice.actions.candidates import Candidates
 from pumice.actions.evict import Evicting
+from pumice.actions.pools import Pools
 from pumice.model.job import Job
 from pumice.model.reasons import ADMISSION, SHARES
 from pumice.model.records import Admitted

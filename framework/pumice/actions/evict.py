@@ -6,8 +6,9 @@ from typing import ClassVar, Literal
 from msgspec import field
 
 from pumice.actions.allocate import unfit
-from pumice.actions.candidates import Candidates, Pools
+from pumice.actions.candidates import Candidates
 from pumice.actions.plan import Plan
+from pumice.actions.pools import Pools
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.resources import total_of

@@ -1,6 +1,7 @@
 """Takes up the claims and evictions that an earlier process left in the API server."""
 
-from pumice.actions.candidates import Candidates, Pools
+from pumice.actions.candidates import Candidates
+from pumice.actions.pools import Pools
 from pumice.errors import InputError
 from pumice.manifests import claims
 from pumice.manifests.intake.groups import CLAIM

@@ -145,6 +145,7 @@ class _Spec(Struct, rename="camel"):
 
 class _Needs(NamedTuple):
     request: FrozenMap[int]
+    limits: FrozenMap[int]
     node_rules: NodeRules
     host_ports: tuple[HostPort, ...]
     images: tuple[str, ...]
@@ -157,6 +158,11 @@ def pod_request(spec: Object, place: str = "spec") -> FrozenMap[int]:
     return _needs(spec, place).request
 
 
+def pod_limits(spec: Object, place: str = "spec") -> FrozenMap[int]:
+    """Its limits, added up as requests are."""
+    return _needs(spec, place).limits
+
+
 def node_rules(spec: Object, place: str = "spec") -> NodeRules:
     return _needs(spec, place).node_rules
 
@@ -166,7 +172,7 @@ def read_task(pod: Object, place: str = "spec") -> Task:
     meta, spec = pod["metadata"], pod.get("spec") or EMPTY
     needs = _needs(spec, place)
     task = Task(meta["uid"], meta["namespace"], meta["name"], needs.request)
-    _, task.node_rules, task.host_ports, task.images, task.resource_claims, neighbourly = needs
+    _, _, task.node_rules, task.host_ports, task.images, task.resource_claims, neighbourly = needs
     task.pod = pod
     task.labels = labels = frozen(meta.get("labels"))
     task.annotations = annotations = frozen(meta.get("annotations"))
@@ -236,7 +242,13 @@ def _read_needs(packed: bytes, place: str) -> _Needs:
         for port in container.ports or ()
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     )
+    request = frozen(_request(spec, place))
+    for holder in (spec, *containers, *init):
+        if holder.resources:
+            holder.resources.requests = None  # What is left are the limits.
+    spec.overhead = None
     return _Needs(
+        request,
         frozen(_request(spec, place)),
         _shared_rules(rules),
         ports,

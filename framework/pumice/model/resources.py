@@ -5,6 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 Resources = Mapping[str, int]
 CPU, MEMORY, PODS, GPU = "cpu", "memory", "pods", "nvidia.com/gpu"
+IN_THOUSANDTHS = (CPU, "requests.cpu", "limits.cpu")
 
 _V = TypeVar("_V")
 _BINARY_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
@@ -50,7 +51,7 @@ def total_of(parts: Iterable[Resources]) -> dict[str, int]:
 
 def quantity(resource: str, amount: int) -> str:
     """An amount in Kubernetes' canonical spelling: "1500m", "4Gi", "8"."""
-    if resource == CPU:
+    if resource in IN_THOUSANDTHS:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and (resource.endswith((MEMORY, "storage")) or "hugepages-" in resource):
         for suffix, size in _BINARY_UNITS:

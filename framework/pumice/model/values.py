@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from pumice.errors import InputError
-from pumice.model.resources import CPU
+from pumice.model.resources import IN_THOUSANDTHS
 
 MAX_AMOUNT = 2**63 - 1
 
@@ -40,7 +40,7 @@ def _amount(is_cpu: bool, text: str) -> int:
 
 def parse_amount(resource: str, value: object) -> int:
     """A quantity in the model's units, rounded up and capped as Kubernetes does."""
-    return _amount(resource == CPU, str(value))
+    return _amount(resource in IN_THOUSANDTHS, str(value))
 
 
 def parse_resources(values: Mapping[str, object] | None, place: str = "") -> dict[str, int]:
@@ -48,7 +48,7 @@ def parse_resources(values: Mapping[str, object] | None, place: str = "") -> dic
     amounts = {}
     for name, value in (values or {}).items():
         try:
-            amounts[name] = _amount(name == CPU, str(value))
+            amounts[name] = _amount(name in IN_THOUSANDTHS, str(value))
         except InputError as error:
             raise InputError(f"{place}{'.' if place else ''}{name}: {error}") from None
     return amounts

@@ -8,7 +8,7 @@ from msgspec import Struct
 from pumice.errors import InputError
 from pumice.manifests.kinds import BATCH_JOB, DAEMON_SET, REPLICA_SET, STATEFUL_SET, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, labels_of, spec_of, typed
-from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, QUEUE_NAME, frozen, is_false, pod_request
+from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, QUEUE_NAME, frozen, is_false, pod_limits, pod_request
 from pumice.manifests.selectors import LabelSelector
 from pumice.manifests.store import Store
 from pumice.model.resources import CPU, MEMORY, PODS, quantities
@@ -20,6 +20,7 @@ OWNER_KINDS = (REPLICA_SET, STATEFUL_SET, DAEMON_SET, BATCH_JOB)
 CLAIM = "pumice.dev/claim"
 
 _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+_LIMITED = (CPU, MEMORY, "ephemeral-storage")
 _FROM_POD = tuple(
     f"volcano.sh/{key}"
     for key in ("preemptable", "cooldown-time", "revocable-zone", "jdb-min-available", "jdb-max-unavailable")
@@ -84,8 +85,9 @@ def owner_address(pod: Object) -> tuple[Kind, str] | None:
 
 
 def quota_usage(pod_spec: Object) -> dict[str, int]:
-    """One pod's part of a `minResources`."""
-    return {**pod_request(pod_spec), PODS: 1}
+    """One pod's part of a `minResources`. The limits are there for ResourceQuotas."""
+    limits = {f"limits.{name}": amount for name, amount in pod_limits(pod_spec).items() if name in _LIMITED}
+    return {**pod_request(pod_spec), **limits, PODS: 1}
 
 
 def implicit_group(pod: Object, store: Store) -> Object:
@@ -146,7 +148,7 @@ def _requests(amounts: Mapping[str, int]) -> dict[str, int]:
     requests = {}
     for name, amount in sorted(amounts.items()):
         name = name.removeprefix("requests.")
-        native = name in (CPU, MEMORY, "ephemeral-storage") or name.startswith("hugepages-")
+        native = name in _LIMITED or name.startswith("hugepages-")
         if amount and (native or ("/" in name and not name.startswith(("limits.", "count/")))):
             requests[name] = amount
     return requests
