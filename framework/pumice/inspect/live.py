@@ -22,6 +22,7 @@ class Reader:
         self._login = Login(kubeconfig, context)
         self._warnings = warnings
         self.server = self._login.load().server
+        self.served: set[Kind] = set()
         self._deployments = self._list([DEPLOYMENT])
 
     def objects(self, kinds: Iterable[Kind]) -> list[Object]:
@@ -54,6 +55,7 @@ class Reader:
 
     def _list(self, kinds: Iterable[Kind]) -> list[Object]:
         lists = read_objects(kinds, self._login.kubeconfig, self._login.context)
+        self.served.update(lists)
         return [obj for objects in lists.values() for obj in objects]
 
     def _if_allowed(self, what: str, read: Callable[[Client], Awaitable[_Read]]) -> _Read | None:

@@ -72,7 +72,7 @@ def take_header(steps: list[list[Manifest]]) -> tuple[Scheduler, float] | None:
                 names=tuple(data.get("scheduler-names", "").split()),
                 default_queue=data.get("default-queue", Scheduler.default_queue),
                 node_selector=tuple((key, value) for key, _, value in labels),
-                uses_kueue=data.get("uses-kueue") != "false",
+                uses_kueue=data.get("uses-kueue", "").lower() != "false",
                 conf=data.get("scheduler.conf"),
                 conf_source=f"{data.get('conf-source')}, as in the snapshot" if "scheduler.conf" in data else "",
             )

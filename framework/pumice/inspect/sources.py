@@ -56,8 +56,7 @@ class Source:
         conf = self.conf_of(scheduler, warnings)
         wanted: list[Kind] = [*Engine(conf, scheduler.options()).kinds, *_OWNERS]
         objects = cluster.objects([kind for kind in wanted if kind not in _NEVER_READ])
-        if not any(obj["kind"] in (kinds.CLUSTER_QUEUE.name, kinds.WORKLOAD.name) for obj in objects):
-            scheduler = replace(scheduler, uses_kueue=False)
+        scheduler = replace(scheduler, uses_kueue=kinds.WORKLOAD in cluster.served)
         world = self._world([list(map(Manifest, objects))], f"the cluster at {cluster.server}", scheduler, conf)
         return replace(world, now=time.time(), namespace=cluster.namespace(), warnings=warnings)
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from pumice.controllers.integrations.workloads import MAX_SECONDS
 from pumice.inspect.scheduler import Scheduler
 from pumice.manifests.kinds import EVENT, POD, POD_GROUP, WORKLOAD, Object
-from pumice.manifests.meta import annotations_of, is_deleting
+from pumice.manifests.meta import annotations_of, is_deleting, labels_of
 from pumice.model.job import Job
 from pumice.model.values import parse_time
 from pumice.session.conf import Conf
@@ -50,7 +51,7 @@ class World:
 
 def _has_run_time(obj: Object) -> bool:
     spec = obj.get("spec")
-    limited = isinstance(spec, dict) and "maximumExecutionTimeSeconds" in spec
+    limited = (isinstance(spec, dict) and "maximumExecutionTimeSeconds" in spec) or MAX_SECONDS in labels_of(obj)
     return limited or RUN_TIME in annotations_of(obj) or (obj["kind"] != POD.name and RUN_TIME in str(spec))
 
 

@@ -11,7 +11,7 @@ from pumice.manifests.pods import node_rules, pod_request
 from pumice.manifests.store import Store
 
 PRIORITY_CLASS_LABEL = f"{PREFIX}priority-class"
-_MAX_SECONDS = f"{PREFIX}max-exec-time-seconds"
+MAX_SECONDS = f"{PREFIX}max-exec-time-seconds"
 _MOST_POD_SETS = 18
 _TOPOLOGY_REQUEST = {
     f"{PREFIX}podset-required-topology": "required",
@@ -84,9 +84,9 @@ def outgrown(workload: Object, pod_sets: Sequence[Object], needed: Mapping[str, 
 
 
 def time_limit(labels: Mapping[str, str]) -> int | None:
-    text = labels.get(_MAX_SECONDS)
+    text = labels.get(MAX_SECONDS)
     if text is not None and not (text.isdecimal() and len(text) < 11 and 0 < int(text) < 2**31):
-        raise InputError(f"label {_MAX_SECONDS}: {text!r} is not a number of seconds above 0")
+        raise InputError(f"label {MAX_SECONDS}: {text!r} is not a number of seconds above 0")
     return int(text) if text else None
 
 
