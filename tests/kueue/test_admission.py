@@ -57,6 +57,12 @@ def test_only_best_effort_lets_a_small_one_pass(kueue, strategy, admitted):
     assert ("behind the first" in run.reasons.get("a3", "")) == (strategy == "StrictFIFO")
 
 
+def test_in_a_long_line_the_first_that_fits_is_still_found(kueue):
+    one_by_one(kueue.apply(*queue("a", 40)), workload("a-large", 38), workload("a-small", 2))
+    kueue.apply(*(workload(f"a{cpu}", cpu, priority=cpu % 7) for cpu in range(2, 40))).settle()
+    assert admissions(kueue.delete("a-small", "Workload").settle()) == ["a2"]
+
+
 def test_a_queue_may_opt_in_to_holding_the_line_for_one_that_starves(kueue):
     kueue.apply(*queue("a", 4, annotations={"pumice.dev/gather-after": "10m"}))
     assert one_by_one(kueue, workload("a1", 2), workload("a2", 4), workload("a3")).admitted == {"a1", "a3"}

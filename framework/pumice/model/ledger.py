@@ -38,7 +38,7 @@ class Ledger:
         self.freed: dict[QuotaQueue, None] = {}
         """The queues in whose trees parked Workloads deserve another try."""
         self.edited: dict[QuotaQueue, None] = {}
-        """The queues in whose trees usage may no longer be covered."""
+        """The queues in whose trees usage may no longer be covered, or a claim no longer fit."""
         self.adopted: dict[QuotaQueue, None] = {}
         """The queues in which reservations that someone else made have just been found."""
         self.news: dict[QuotaQueue | LocalQueue, None] = {}
@@ -46,6 +46,8 @@ class Ledger:
         self.records: list[Record] = []
         """What happened outside sessions, for the next one to report."""
         self.leavers: dict[Job, Workload] = {}
+        self.vanishing: dict[Job, Workload] = {}
+        """The leavers that have nothing to stop."""
         self.deadlines: Timers[Job] = Timers()
         """When to look at a Workload again: its pause ends, or its eviction may be overdue."""
         self.unready: dict[Job, None] = {}
@@ -97,17 +99,15 @@ class Ledger:
             self.freed[claim.queue] = None
             with self.editing(job, workload):
                 workload.claim = None
-        spared = self.victims_of(job) if claim and not claim.recorded else {}
+        spared = dict(workload.victims) if claim and not claim.recorded else {}
         for victim, its in spared.items():
             with self.editing(victim, its):
                 its.ouster = None
             victim.admitted, victim.problem = its.passed_checks, None
             if its.reservation:
                 its.reservation.queue.root.era.retract(its)
+                self.edited[its.reservation.queue] = None
         return list(spared)
-
-    def victims_of(self, claimant: Job) -> dict[Job, Workload]:
-        return {job: each for job, each in self.leavers.items() if each.ouster and each.ouster.claimant is claimant}
 
     def oust(self, job: Job, workload: Workload, ouster: Ouster) -> None:
         with self.editing(job, workload):
@@ -152,8 +152,11 @@ class Ledger:
         if not workload.pods_ready:
             _keep(self.unready, job, None, sign)
         if workload.leaving:
-            _keep(queue.leavers, job, workload, sign)
             _keep(self.leavers, job, workload, sign)
+            if sign < 0 or not workload.owner_kind:
+                _keep(self.vanishing, job, workload, sign)
+            if workload.ouster and workload.ouster.claimant and (claimant := workload.ouster.claimant.workload):
+                _keep(claimant.victims, job, workload, sign)
             return
         self._plan(job, held, sign)
         if workload.ouster:

@@ -190,7 +190,6 @@ class QuotaQueue(Queue):
         self.holders: list[Holder] = []
         """In order. Those that are being evicted are not among them."""
         self.claimants: dict[Job, Workload] = {}
-        self.leavers: dict[Job, Workload] = {}
         self.overdue: dict[Job, Workload] = {}
         self.tally = Tally()
         self.era = Era()

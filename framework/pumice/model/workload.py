@@ -156,6 +156,8 @@ class Workload:
         self.reservation: Reservation | None = None
         self.claim: Reservation | None = None
         self.ouster: Ouster | None = None
+        self.victims: dict[Job, Workload] = {}
+        """Those that are leaving for it."""
         self.first_in_line = False
         """It has lost a claim, so it is tried before the rest of its queue."""
         self.identity = serial
@@ -167,6 +169,17 @@ class Workload:
     @property
     def leaving(self) -> bool:
         return self.ouster is not None and not self.ouster.overdue
+
+    def asks_as_much_as(self, other: "Workload") -> bool:
+        """Whether, even at its smallest, it needs at least the same amounts on the same nodes."""
+        if self.pod_sets == other.pod_sets:
+            return True
+        return len(self.pod_sets) == len(other.pod_sets) and all(
+            (ours.rules, ours.topology) == (theirs.rules, theirs.topology)
+            and ours.min_count >= theirs.min_count
+            and all(ours.request.get(name, 0) >= amount for name, amount in theirs.request.items())
+            for ours, theirs in zip(self.pod_sets, other.pod_sets, strict=True)
+        )
 
     def topology(self, pod_set: str) -> TopologyRequest | None:
         """What to keep this pod set's pods within; None unless it holds a flavor that has a topology."""

@@ -68,6 +68,7 @@ class Admission:
                     continue
                 with ledger.editing(job, workload):
                     ouster.overdue = True
+                ledger.edited[job.queue] = None
             elif workload.paused_until > now:
                 ledger.deadlines.set(job, workload.paused_until)
             elif workload.paused_until:
@@ -76,9 +77,9 @@ class Admission:
 
     def _attend(self, desk: Desk, root: QuotaQueue) -> None:
         ledger, nodes = desk.ledger, list(root.walk())
-        if _take(ledger.edited, nodes) or any(node.excess for node in nodes):
+        if (edited := _take(ledger.edited, nodes)) or any(node.excess for node in nodes):
             Convergence(desk, root).run()
-        Rounds(desk, nodes).run(wake=_take(ledger.freed, nodes))
+        Rounds(desk, nodes).run(wake=_take(ledger.freed, nodes), edited=edited)
         _take(ledger.stirred, nodes)
         for node in nodes if desk.rules.strategies else ():
             share = desk.hooks.first("fair_share", node) or 0.0

@@ -23,11 +23,12 @@ class Claims:
 
     def drop_void(self) -> None:
         """After an edit, a restart or an overdue eviction, a claim may no longer fit. The latest gives way first."""
-        while void := next((each for each in reversed(self._all()) if not self._stands(each[2])), None):
-            job, workload, _ = void
-            workload.first_in_line = True
-            self._desk.drop_claim(job, workload)
-            self._desk.session._records.append(ClaimDropped(job.key, "taken"))
+        for job, workload, claim in reversed(self._all()):
+            if not self._stands(claim):
+                self._desk.drop_claim(job, workload)
+                with self._desk.ledger.editing(job, workload):
+                    workload.first_in_line = True
+                self._desk.session._records.append(ClaimDropped(job.key, "taken"))
 
     def _stands(self, claim: Reservation) -> bool:
         if claim.queue.inactive or not claim.usage.keys() <= claim.queue.deserved.keys():
@@ -41,9 +42,9 @@ class Claims:
         """Those whose quota is free now, all at once."""
         desk, ripe, behind = self._desk, [], False
         for job, workload, claim in self._all():
-            victims = list(desk.ledger.victims_of(job))
+            victims = workload.victims
             if job.verdict.reason is None:
-                desk.explain_claim(job, claim.queue, victims)
+                desk.explain_claim(job, claim.queue, list(victims))
             # While its own victims remain, any free quota may have been freed for an earlier claim.
             if (behind and victims) or not desk.fits(claim.queue, claim.usage, "present"):
                 behind = True
@@ -57,7 +58,7 @@ class Claims:
     def redeem(self, job: Job, workload: Workload, claim: Reservation) -> None:
         """Its victims may have freed a flavor that it prefers, or room for more of its pods."""
         desk, queue, allotments = self._desk, claim.queue, claim.allotments
-        if not desk.ledger.victims_of(job):
+        if not workload.victims:
             queue.charge(claim.usage, -1)
             fresh = propose(desk, job, workload, queue, evicting=False)
             queue.charge(claim.usage, 1)

@@ -4,7 +4,7 @@ proposal on the same books, and the proposals are served in the policy's order, 
 
 from collections.abc import Iterator
 
-from pumice.actions.admission.claims import Claims
+from pumice.actions.admission.claims import Claimant, Claims
 from pumice.actions.admission.desk import POLICY, Desk
 from pumice.actions.admission.nodes import NodeFit
 from pumice.actions.admission.proposals import find_victims, propose
@@ -13,8 +13,10 @@ from pumice.model.line import Lot, place_of
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
+from pumice.model.workload import Workload
 from pumice.session.workload_hooks import Cursor, Proposal
 
+_LONG_LINE = 16
 _UNREADY = Reason("waiting for all admitted workloads to be in PodsReady condition", "WaitingForPodsReady")
 
 
@@ -29,16 +31,21 @@ class Rounds:
         """The Workloads of the last round. Only their cursors outlast a release of quota."""
         self._failures: set[tuple[Job, Cursor]] = set()
         """The attempts that have failed since the books last changed."""
+        self._smallest: dict[QuotaQueue, list[Workload]] = {}
+        """Of those that were parked."""
         self._held: list[tuple[QuotaQueue, Resources]] = []
         self._changed = False
         """In this round."""
         self._blocked_lines: dict[QuotaQueue, None] = {}
 
-    def run(self, *, wake: bool) -> None:
+    def run(self, *, wake: bool, edited: bool) -> None:
+        if edited:
+            self._claims.drop_void()
         for queue in self._queues if wake else ():
             queue.line.wake()
-        while not (paused := self._paused()) and self._round():
-            pass
+        ripe = self._claims.ripe()
+        while not (paused := self._paused()) and self._round(ripe):
+            ripe = []
         if paused:
             self._desk.cursors[self._root] = {job: self._cursors[job] for job in self._cursors if job in self._recent}
         for queue in () if paused else self._blocked_lines:
@@ -54,11 +61,8 @@ class Rounds:
     def _paused(self) -> bool:
         """A victim with nothing to stop is back in line after one write, and should not find the rest taken."""
         return any(
-            not workload.owner_kind
-            and workload.ouster
-            and not workload.ouster.refused
-            and job.queue.path[-1] is self._root
-            for job, workload in self._desk.ledger.leavers.items()
+            workload.ouster and not workload.ouster.refused and job.queue.path[-1] is self._root
+            for job, workload in self._desk.ledger.vanishing.items()
         )
 
     def _blocked(self) -> bool:
@@ -87,11 +91,10 @@ class Rounds:
             else:
                 yield queue, lot
 
-    def _round(self) -> bool:
+    def _round(self, ripe: list[Claimant]) -> bool:
         """Returns whether another round could go differently."""
         desk = self._desk
-        self._claims.drop_void()
-        ripe, lots = self._claims.ripe(), dict(self._heads())
+        lots = dict(self._heads())
         if (lots or ripe) and self._blocked():
             for queue, lot in lots.items():
                 desk.refuse(lot, _UNREADY)
@@ -111,7 +114,6 @@ class Rounds:
         for job, workload, claim in ripe:
             if workload.claim is claim and desk.fits(claim.queue, claim.usage, "present") and not self._blocked():
                 self._claims.redeem(job, workload, claim)
-                self._claims.drop_void()
                 self._changed = True
         order = desk.hooks.first("order_proposals", proposals, desk.rules) if len(proposals) > 1 else None
         for proposal in order or proposals:
@@ -138,6 +140,7 @@ class Rounds:
         leaving = bool(desk.ledger.leavers)
         if proposal.victims or (leaving and not desk.fits(queue, proposal.usage, "present")):
             desk.claim(proposal)
+            self._smallest.clear()
         else:
             desk.reserve(job, proposal.workload, queue, proposal.allotments)
         self._cursors.pop(job, None)
@@ -183,9 +186,23 @@ class Rounds:
             return True
         if may_park and (repeated or not proposal.cursor) and not self._holds_the_line(job, queue, reason):
             queue.line.park(lot)
+            if not reason.permanent:
+                self._park_larger(queue, proposal.workload)
             return True
         self._blocked_lines[queue] = None
         return not repeated and (job, proposal.cursor) not in self._failures
+
+    def _park_larger(self, queue: QuotaQueue, failed: Workload) -> None:
+        """In a long line, spare those a turn that have failed before and ask for no less than one that just did."""
+        line = queue.line
+        if len(line.lots) < _LONG_LINE or queue.policy.by_usage or queue.policy.gather_after is not None:
+            return
+        smallest = self._smallest.setdefault(queue, [])
+        smallest[:] = [*(each for each in smallest if not each.asks_as_much_as(failed)), failed][-_LONG_LINE:]
+        while (lot := line.first()) and lot.verdict.reason:
+            if not any(map(lot.members[0][2].asks_as_much_as, smallest)):
+                break
+            line.park(lot)
 
     def _holds_the_line(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:
         if queue.policy.strict or queue.policy.gather_after is None or reason.permanent:

@@ -89,7 +89,7 @@ class Workloads(Controller[str]):
         elif workload.claim and not workload.claim.recorded:
             # The very same claim was made before, so no change of the object will say that it is stored.
             workload.claim.recorded = True
-            for victim in self._cluster.ledger.victims_of(self._cluster.ledger.jobs[key]):
+            for victim in workload.victims:
                 self._cluster.touch(victim)
         finalizers = obj["metadata"].get("finalizers") or []
         if IN_USE in finalizers and not workload.owner_kind and (is_deleting(obj) or is_true(obj, "Finished")):

@@ -161,6 +161,7 @@ class Jobs:
             ledger.adopted[queue] = ledger.edited[queue] = None
         elif held.allotments != allotments:
             held = Reservation(queue, allotments, held.since, held.serial)
+            ledger.edited[queue] = None
         held.recorded, workload.setbacks = True, 0
         return held
 
@@ -217,7 +218,8 @@ class Jobs:
             if waits and (allotments := read_claim(obj, queue, workload.pod_sets)):
                 with ledger.editing(job, workload):
                     workload.claim = Reservation(queue, allotments, ledger.now, next(ledger.serials))
+                ledger.edited[queue] = None
         if (claim := workload.claim) and not claim.recorded and written == write_claim(claim):
             claim.recorded = True
-            for victim in ledger.victims_of(job):
+            for victim in workload.victims:
                 self._cluster.touch(victim)
