@@ -17,7 +17,7 @@ CRDS = Path(__file__).parents[2] / "deploy" / "crds"
 SCALARS = {"str": "string", "int": "integer", "bool": "boolean", "float": "number", "datetime": "time"}
 AMOUNTS = {"requests", "limits", "allocatable", "capacity", "overhead", "podFixed", "hard", "used"}
 LIMITS = {"default", "defaultRequest", "max", "min"}
-COUNTS = {"replicas", "parallelism", "count", "minMember"}
+COUNTS = {"replicas", "parallelism"}
 OVERRIDES = {
     "V1NodeSelectorRequirement": {"operator": "In|NotIn|Exists|DoesNotExist|Gt|Lt"},
     "V1LabelSelectorRequirement": {"operator": "In|NotIn|Exists|DoesNotExist"},
@@ -31,6 +31,13 @@ OVERRIDES = {
     "V1StorageClass": {"volumeBindingMode": "Immediate|WaitForFirstConsumer"},
     "V1PodDisruptionBudgetSpec": {"minAvailable": "portion", "maxUnavailable": "portion"},
     "V1ObjectMeta": {"managedFields": "any"},
+}
+# The CRDs leave most of each status open; these are the parts that the simulator reads.
+STATUS = {"conditions": [{"type": "string", "status": "string", "*": "any"}]}
+ASSIGNMENT = {"name": "string", "flavors": {"*": "string"}, "*": "any"}
+STATUSES = {
+    "Workload": {"admission": {"clusterQueue": "string", "podSetAssignments": [ASSIGNMENT], "*": "any"}},
+    "Job": {"state": {"*": "any"}},
 }
 UNCHECKED = (kinds.EVENT, kinds.SERVICE, kinds.CONFIG_MAP, kinds.SECRET, kinds.NETWORK_POLICY, kinds.LEASE)
 
@@ -91,6 +98,8 @@ def custom_types():
             for version in crd["spec"]["versions"]:
                 name = f"{crd['spec']['group']}/{version['name']} {crd['spec']['names']['kind']}"
                 fields = from_openapi(version["schema"]["openAPIV3Schema"])
+                if "status" in fields:
+                    fields["status"] = fields["status"] | STATUS | STATUSES.get(crd["spec"]["names"]["kind"], {})
                 types[name] = fields | {"apiVersion": "string", "kind": "string", "metadata": "V1ObjectMeta"}
     return types
 

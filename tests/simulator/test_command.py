@@ -12,7 +12,7 @@ import yaml
 from click.testing import CliRunner
 
 from pumice.cli import main
-from tests.simulator.builders import job, kueue, node, pod, thing, timed, workload
+from tests.simulator.builders import job, kueue, node, pod, template, thing, timed, workload
 
 DEMO = Path(__file__).parents[2] / "examples" / "demo"
 DAY = DEMO / "1-cluster.yaml", DEMO / "day.csv"
@@ -75,6 +75,14 @@ def test_bad_input_is_one_line_and_overwrites_nothing(tmp_path):
     (precious := tmp_path / "jobs.yaml").write_text("kept")
     assert "must end in .html" in simulate("--report", precious, *DAY, status=2).stderr
     assert precious.read_text() == "kept"
+
+
+def test_the_templates_of_other_job_kinds_are_checked_too():
+    part = {"name": "work", "template": {"spec": {"template": template(tolerattions=[])}}}
+    result = simulate("-", objects=[thing("JobSet", "set", {"replicatedJobs": [part]})], status=2)
+    assert "spec.replicatedJobs[0].template.spec.template.spec.tolerattions: unknown field" in result.stderr
+    result = simulate("-", objects=[thing("JobSet", "set", {"replicatedJobs": 3})], status=2)
+    assert "JobSet set: spec" in result.stderr
 
 
 def test_help_imports_no_command():

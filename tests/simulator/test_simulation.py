@@ -103,6 +103,12 @@ def test_a_job_runs_its_completions_in_waves(simulation, mode):
     assert (done.state, done.succeeded, simulation.now - start) == ("Finished", 5, 60 + 3 * 3600)
 
 
+def test_a_pod_group_whose_pods_have_an_owner_is_not_said_to_wait(simulation):
+    member = {"spec": {"template": {"metadata": {"annotations": {"scheduling.k8s.io/group-name": "gang"}}}}}
+    jobs = step(simulation, node(), thing("PodGroup", "gang", {"minMember": 2}), merge(deployment(), member))
+    assert (jobs["gang"].state, jobs["gang"].admitted, jobs["web"].running) == ("Idle", True, 2)
+
+
 def test_a_disruption_budget_has_its_status(simulation):
     budget = thing("PodDisruptionBudget", "b", {"maxUnavailable": "30%", "selector": {"matchLabels": {"app": "x"}}})
     step(simulation, node(), deployment(replicas=5), budget)

@@ -57,6 +57,12 @@ def holds_node(pod: Object) -> bool:
     return bool(node_of(pod)) and is_active(pod)
 
 
+def exact_time(seconds: float) -> str:
+    """A timestamp to the microsecond. A real server's stop at the second."""
+    whole, micros = divmod(round(seconds * 1e6), 10**6)
+    return f"{format_time(whole)[:-1]}.{micros:06}Z" if micros else format_time(whole)
+
+
 def condition(condition_type: str, status: bool, now: float, **fields: str) -> Object:
     return {"type": condition_type, "status": str(status), "lastTransitionTime": format_time(now), **fields}
 
@@ -256,8 +262,7 @@ class MemoryApi:
     def _birth(self) -> str:
         """No two objects are equally old, so the order of creation is visible as age."""
         self._last_created = max(int(self.now * 1e6), self._last_created + 1)
-        seconds, micros = divmod(self._last_created, 10**6)
-        return f"{format_time(seconds)[:-1]}.{micros:06}Z"
+        return exact_time(self._last_created / 1e6)
 
 
 def _owners(obj: Object) -> list[str]:

@@ -235,6 +235,9 @@ class _Parts:
         else:
             result.admitted = any(job.admitted for job in jobs)
             unmade = sum(job.min_member for job in jobs if not job.tasks and not job.admitted)
+        if result.kind == POD_GROUP.name and not self.pods and any(job.tasks for job in jobs):
+            result.state, result.reason = "Idle", "its pods are listed under their owner"
+            return
         finished = not active and self._finished()
         result.pending = 0 if finished else max(len(active) - result.running, unmade)
         if finished:

@@ -126,7 +126,7 @@ def conform(value: Any, schema: Any, unknown: list[Mismatch]) -> Any:
     if type(value) is not type(schema):
         raise _unexpected(_WORDS[type(schema)], value)
     if type(value) is list:
-        items = [_conform_part(item, schema[0], index, unknown) for index, item in enumerate(value)]
+        items = [conform_part(item, schema[0], index, unknown) for index, item in enumerate(value)]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
     return _conform_fields(value, schema, unknown)
 
@@ -137,7 +137,7 @@ def _conform_fields(value: dict[str, Any], fields: dict[str, Any], unknown: list
         schema = fields.get(key) or _unknown_field(key, fields, value, unknown)
         if schema == "string" and type(item) is str:
             continue
-        checked = None if item is None else _conform_part(item, schema, key, unknown)
+        checked = None if item is None else conform_part(item, schema, key, unknown)
         if checked is not item or item is None:
             result = dict(value) if result is value else result
             result[key] = checked
@@ -148,7 +148,7 @@ def _conform_fields(value: dict[str, Any], fields: dict[str, Any], unknown: list
     return result
 
 
-def _conform_part(value: Any, schema: Any, step: str | int, unknown: list[Mismatch]) -> Any:
+def conform_part(value: Any, schema: Any, step: str | int, unknown: list[Mismatch]) -> Any:
     before = len(unknown)
     try:
         return conform(value, schema, unknown)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from pumice.controllers.integrations import job_kinds
 from pumice.engine.core import Engine, Step
+from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import COMMAND, NAMESPACE, POD, QUEUE, VOLCANO_JOB, WORKLOAD, Kind, Object
 from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
@@ -18,6 +19,7 @@ from pumice.simulator.kubectl import Kubectl, Manifest
 from pumice.simulator.players import assemble
 from pumice.simulator.players.operators import Operator
 from pumice.simulator.results import Census, JobResult, StepResult, note
+from pumice.simulator.validation import check_job
 from pumice.simulator.watchdog import Watchdog
 
 DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
@@ -45,6 +47,7 @@ class Simulation:
         """A write for which this gives an outcome is not carried out."""
         self._kubectl = Kubectl(self.api, self.census.applied)
         self._watched: dict[Kind, list[Kind]] = {}
+        self._job_kinds: dict[Kind, JobKind] = {}
         self._complaints: dict[str, str] = {}
         self._stepped = False
         self._last_step = Step()
@@ -69,7 +72,12 @@ class Simulation:
         """Apply objects as `kubectl apply` would, a second after the last step. Saved objects load as they are."""
         if self._stepped:
             self.api.now, self._stepped = math.ceil(self.now) + 1.0, False
-        self._kubectl.submit(each if isinstance(each, Manifest) else Manifest(each) for each in objects)
+        manifests = [each if isinstance(each, Manifest) else Manifest(each) for each in objects]
+        for manifest in manifests:
+            job_kind = self._job_kinds.get(self.api.kind_of(manifest.obj))
+            if job_kind and manifest.document and "$patch" not in manifest.obj:
+                check_job(job_kind, manifest)
+        self._kubectl.submit(manifests)
         self._cast.retry()
 
     def restart(self) -> None:
@@ -129,6 +137,7 @@ class Simulation:
         for job_kind in job_kinds(self.conf):
             if (served := self.api.serve(job_kind.kind)) not in self.census.job_kinds:
                 self.census.job_kinds.add(served)
+                self._job_kinds[served] = job_kind
                 self._cast.add(Operator(self.api, job_kind))
         for kind in self.engine.kinds:
             watchers = self._watched.setdefault(self.api.serve(kind), [])

@@ -7,16 +7,19 @@ from typing import Any
 
 from pumice.errors import InputError
 from pumice.manifests import kinds
+from pumice.manifests.job_kinds import JobKind, field_at, spell
 from pumice.manifests.kinds import KNOWN, Object, known_kind
 from pumice.manifests.meta import spec_of
-from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, Manifest, annotations_in, parse_seconds
-from pumice.simulator.schema import Mismatch, conform, likely_meant, types
+from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, Manifest, annotations_in, is_timed, parse_seconds
+from pumice.simulator.schema import Mismatch, conform, conform_part, likely_meant, types
 
 MAX_PODS = 500_000
 """How many pods the objects of one step may ask for, all told."""
 
 _MOST_WARNINGS = 10
 _ANY_KIND = {"metadata": "V1ObjectMeta", "*": "any"}
+_CONDITIONS = {"conditions": [{"*": "any"}], "*": "any"}
+_ANY_JOB = {"spec": {"*": "any"}, "status": _CONDITIONS, "*": "any"}
 _HEAD = ("apiVersion", "kind", "metadata")
 _WORD = re.compile(r"[A-Za-z0-9./-]{1,320}")
 _GROUPS = {group for group, _ in KNOWN}
@@ -59,13 +62,32 @@ class Validator:
             self._pods += sum(task.get("replicas", 1) for task in spec_of(obj).get("tasks", ()))
         elif kind in (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.REPLICA_SET, kinds.BATCH_JOB):
             self._pods += spec_of(obj).get("replicas") or spec_of(obj).get("parallelism", 1)
+            self._pods += spec_of(obj).get("completions", 0) if is_timed(obj) else 0
         if self._pods > MAX_PODS:
             raise Mismatch(f"with this, the step asks for more than the limit of {MAX_PODS:,} pods", "spec")
 
 
+def check_job(job_kind: JobKind, manifest: Manifest) -> None:
+    """Check a job whose kind has no schema here, by way of its pod sets."""
+    try:
+        conform(manifest.obj, _ANY_JOB, [])
+        for pod_set in job_kind.pod_sets(manifest.obj):
+            conform_part(pod_set.count, "count", "spec", [])
+            if template := field_at(manifest.obj, pod_set.template):
+                try:
+                    conform(template, "V1PodTemplateSpec", [])
+                except Mismatch as inner:
+                    raise Mismatch(str(inner), *pod_set.template, *inner.path) from None
+    except Mismatch as fault:
+        raise InputError(_message(manifest, fault)) from None
+    except InputError:
+        pass  # such a job waits, with this as its reason
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise InputError(f"{manifest.place('spec')}: spec: its pods cannot be read; check it against its CRD") from None
+
+
 def _message(manifest: Manifest, mismatch: Mismatch) -> str:
-    field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in mismatch.path)
-    return ": ".join(filter(None, (manifest.place(*mismatch.path), field.lstrip("."), str(mismatch))))
+    return ": ".join(filter(None, (manifest.place(*mismatch.path), spell(mismatch.path)[:300], str(mismatch))))
 
 
 def _schema_of(obj: Object) -> Any:
@@ -106,6 +128,9 @@ def _check_identity(obj: Object, deletes: bool) -> None:
         raise Mismatch("only 'delete' is known", "$patch")
     if not meta.get("name") and (deletes or not meta.get("generateName")):
         raise Mismatch("it needs a name" if deletes else "it needs a name or a generateName", "metadata")
+    for index, owner in enumerate(meta.get("ownerReferences", ())):
+        if missing := next((field for field in ("apiVersion", "kind", "name", "uid") if not owner.get(field)), None):
+            raise Mismatch(f"{missing!r} is missing", "metadata", "ownerReferences", index)
     for field in ("name", "generateName", "namespace"):
         if "/" in (text := meta.get(field, "")) or len(text) > 253:
             raise Mismatch("a name has no '/' and at most 253 characters", "metadata", field)

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pumice.manifests.kinds import CLUSTER_QUEUE, NODE, POD, POD_GROUP, WORKLOAD, Kind, Object
 from pumice.manifests.meta import annotations_of, condition_of, controller_of, is_deleting, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME
-from pumice.model.values import format_time, parse_time
-from pumice.simulator.api import MemoryApi, condition, is_finished, is_true, node_of
+from pumice.model.values import parse_time
+from pumice.simulator.api import MemoryApi, condition, exact_time, is_finished, is_true, node_of
 from pumice.simulator.kubectl import RUN_TIME, parse_seconds
 from pumice.simulator.patches import dig, with_conditions
 from pumice.simulator.players.base import Player, changed_key
@@ -71,7 +71,7 @@ class Kubelets(Player):
         conditions = _conditions(True, now)
         if status.get("conditions") != conditions[:1]:
             conditions = with_conditions(status.get("conditions"), conditions[1])
-        started = status.get("startTime") or format_time(now)
+        started = status.get("startTime") or exact_time(now)
         self.api.set_status(POD, pod, {"phase": phase, "startTime": started, "conditions": conditions})
 
     def _end(self, pod: Object, phase: str) -> Object:

@@ -1,13 +1,11 @@
 """A stand-in for the operator of any job kind: it keeps the pods of each pod set while the job is not suspended."""
 
-from pumice.errors import InputError
-from pumice.manifests.job_kinds import JobKind, PodSet, spell
+from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import labels_of, status_of
 from pumice.simulator.api import MemoryApi, condition, is_active
 from pumice.simulator.patches import with_conditions
 from pumice.simulator.players.base import Owner
-from pumice.simulator.schema import MAX_REPLICAS, Mismatch, conform
 
 _POD_SET = "pumice.dev/simulated-pod-set"
 
@@ -50,7 +48,7 @@ class Operator(Owner):
         for pod_set in self._job_kind.pod_sets(job):
             missing = pod_set.count - sum(labels_of(pod).get(_POD_SET) == pod_set.name for pod in kept)
             if missing > 0:
-                made, template = True, _checked_template(job, pod_set)
+                made, template = True, pod_set.template_in(job)
                 name = f"{job['metadata']['name']}-{pod_set.name}-".lower()
                 for _ in range(missing):
                     meta = {"generateName": name, "labels": {_POD_SET: pod_set.name}}
@@ -58,13 +56,3 @@ class Operator(Owner):
         if kept and not made and not any(map(is_active, kept)):
             conditions = with_conditions(status_of(job).get("conditions"), condition("Succeeded", True, self.api.now))
             self.api.set_status(self.kinds[0], job, {"conditions": conditions})
-
-
-def _checked_template(job: Object, pod_set: PodSet) -> Object:
-    if pod_set.count > MAX_REPLICAS:
-        raise InputError(f"{pod_set.name}: {pod_set.count} pods are more than the limit of {MAX_REPLICAS:,}")
-    try:
-        template: Object = conform(pod_set.template_in(job), "V1PodTemplateSpec", [])
-    except Mismatch as mismatch:
-        raise InputError(f"{spell((*pod_set.template, *mismatch.path))}: {mismatch}") from None
-    return template
