@@ -30,7 +30,11 @@ class UnavailableError(InputError):
 
 def hooks_of(extension: object) -> list[str]:
     """The names of the hooks that a class or module implements."""
-    return list(dict.fromkeys(hook for hook, _, _ in implementations(extension)))
+    if inspect.ismodule(extension):
+        return [
+            name for name, member in inspect.getmembers(extension, inspect.isfunction) if hasattr(member, "pumice_impl")
+        ]
+    return sorted({hook for hook, _, _ in implementations(extension)})
 
 
 def group_of(cls: type[Any]) -> str | None:

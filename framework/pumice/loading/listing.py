@@ -11,6 +11,7 @@ from pumice.errors import InputError
 from pumice.loading.arguments import expected
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, Catalog, hooks_of, load_installed
 from pumice.loading.conf import check_class
+from pumice.model.values import format_duration
 from pumice.session.conf import Duration
 
 
@@ -76,4 +77,6 @@ def _default(member: msgspec.inspect.Field) -> object:
 
 
 def _plain(value: Any) -> str:
-    return f"{value:g}s" if isinstance(value, float | int) else str(value)
+    if not isinstance(value, float | int):
+        return str(value)
+    return f"{value:g}s" if value % 1 else format_duration(value)

@@ -14,12 +14,13 @@ _IDLE_FACTOR = 4
 class Breaker:
     """After a failure, calls fail at once until a later cycle.
 
-    The pause is at least a second of the scheduler's time, and long enough in real time that waiting for the
-    server takes a fifth of it at most.
+    The pause is a second of the scheduler's time. After a missed deadline it is also long enough in real time that
+    waiting for the server takes a fifth of it at most.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, deadline: float) -> None:
         self.failure = ""
+        self._deadline = deadline
         self._now = self._retry_at = self._real_retry_at = 0.0
 
     def begin_cycle(self, now: float) -> None:
@@ -36,5 +37,7 @@ class Breaker:
         except PluginError as error:
             ended = time.monotonic()
             self.failure = str(error)
-            self._retry_at, self._real_retry_at = self._now + _PAUSE, ended + _IDLE_FACTOR * (ended - began)
+            self._retry_at = self._now + _PAUSE
+            if ended - began >= 0.9 * self._deadline:
+                self._real_retry_at = ended + _IDLE_FACTOR * self._deadline
             raise

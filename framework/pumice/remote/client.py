@@ -132,6 +132,7 @@ class GrpcPlugin:
     @hookimpl
     def score_nodes(self, session: Session, task: Task, nodes: Nodes) -> FloatArray | None:
         verdicts = self._judge("score", task, nodes)
+        self._nodes.chosen_by(nodes.feasible_of)
         return verdicts.scores if verdicts else None
 
     @hookimpl

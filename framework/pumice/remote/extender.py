@@ -100,7 +100,7 @@ class Extender:
     def __init__(self, args: Args) -> None:
         self._args = args
         self._poster = Poster(args.url_prefix, args.http_timeout)
-        self._breaker = Breaker()
+        self._breaker = Breaker(args.http_timeout)
         self._in_cycle = False
         self._unallocated: dict[Task, str] = {}
         """Tasks on trial that `allocateFunc` refused, and why."""

@@ -112,7 +112,7 @@ class Guest:
         self._plugin = self._hooks.plugins[entry.name]
         self._watches: tuple[Kind, ...] = tuple(getattr(self._plugin, "watches", ()))
         session.watched = {kind: {} for kind in self._watches}
-        self._nodes = NodeJudge(self._hooks, mirror.cluster.nodes)
+        self._nodes = NodeJudge(self._hooks, mirror)
         self._bid: tuple[int, _MirrorBid] | None = None
         if self._hooks.of["task_counted"]:
             mirror.cluster.on_count.append(session._count)
@@ -132,9 +132,7 @@ class Guest:
 
     def judge(self, request: pb.JudgeRequest) -> pb.JudgeResponse:
         self._apply(request.state)
-        mirror = self._mirror
-        rows, infeasible = mirror.rows(request.nodes[:]), mirror.rows(request.infeasible[:])
-        response = self._nodes.judge(mirror.task(request.task), rows, infeasible, request)
+        response = self._nodes.judge(request)
         self._add_effects(response)
         return response
 

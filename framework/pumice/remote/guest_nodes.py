@@ -1,28 +1,33 @@
 """A served plugin's filters and scores. The scheduler does the caching; this side finds out what answers depend on."""
 
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from pumice.api import FloatArray, IntArray, Nodes, Reason, Task
-from pumice.model.node import NodeTable
+from pumice.remote.mirror import Mirror
 from pumice.remote.v1 import plugin_pb2 as pb
-from pumice.session.guard import PLUGIN_FAILED, nonsense
+from pumice.session.guard import PLUGIN_FAILED, Impl, nonsense
 from pumice.session.hooks import Hooks
 from pumice.session.ranking import Ranking
 from pumice.session.shapes import Shape
 
+_PLAIN_VERDICTS = frozenset({NoneType, bool, str, Reason})
+_PLAIN_SCORES = frozenset({NoneType, int, float})
 _Why = tuple[str, bool, float | None, bool]
 """The message, whether it lasts, when to ask again, and whether the plugin failed."""
 
 
 class NodeJudge:
-    def __init__(self, hooks: Hooks, table: NodeTable) -> None:
-        self._hooks, self._table = hooks, table
+    def __init__(self, hooks: Hooks, mirror: Mirror) -> None:
+        self._hooks, self._mirror, self._table = hooks, mirror, mirror.cluster.nodes
         self._shape = Shape()
-        self._checks = Ranking(table, hooks, lambda seconds: None)
+        self._checks = Ranking(self._table, hooks, lambda seconds: None)
 
-    def judge(self, task: Task, rows: IntArray, infeasible: IntArray, request: pb.JudgeRequest) -> pb.JudgeResponse:
+    def judge(self, request: pb.JudgeRequest) -> pb.JudgeResponse:
+        task, rows = self._mirror.task(request.task), self._mirror.rows(request.nodes[:])
         of, table, response = self._hooks.of, self._table, pb.JudgeResponse()
         probe, usage_reads = self._shape.probe(task), table.usage_reads
         asked = []
@@ -33,26 +38,61 @@ class NodeJudge:
                 response.refusals.add(nodes=nodes, why=why, lasting=lasting, retry_after=wait, failed=failed)
         if request.score and (scorers := of["score_node"] + of["score_nodes"]):
             asked += scorers
-            response.scores.extend(self._scores(probe, rows, infeasible).tolist())
+            response.scores.extend(self._scores(probe, rows, self._mirror.rows(request.infeasible[:])).tolist())
         response.reads.task.extend(self._shape.reads)
         if not any(impl.wants_session for impl in asked):
-            response.reads.scope = pb.SCOPE_NODE_SPEC if table.usage_reads == usage_reads else pb.SCOPE_NODE
+            only_room = not (self._mirror.task_reads or of["task_counted"] or self._shape.volatile)
+            usage = pb.SCOPE_NODE_ROOM if only_room else pb.SCOPE_NODE
+            response.reads.scope = pb.SCOPE_NODE_SPEC if table.usage_reads == usage_reads else usage
+        if response.reads.scope == pb.SCOPE_NODE_ROOM and request.likely:
+            faults, version = self._hooks.faults, self._shape.version
+            outlooks = self._look_ahead(task, dict(request.likely))
+            if (self._hooks.faults, self._shape.version, self._mirror.task_reads) == (faults, version, 0):
+                response.outlooks.extend(outlooks)
         return response
+
+    def _look_ahead(self, task: Task, likely: dict[int, int]) -> list[pb.Outlook]:
+        """Add one pod after another to the likely nodes, and judge them each time."""
+        table, probe = self._table, self._shape.probe(task)
+        rows = dict(zip(likely, self._mirror.rows(list(likely)).tolist(), strict=True))
+        scores: dict[int, list[float]] = {id: [] for id in likely}
+        held = dict.fromkeys(likely, 0)
+        while ids := [id for id, most in likely.items() if len(scores[id]) == held[id] < most]:
+            for id in ids:
+                table.hold(rows[id], task.request, 1)
+                held[id] += 1
+            fuller = np.array([rows[id] for id in ids])
+            refused = {place for places in self._refusals(probe, fuller, False).values() for place in places}
+            for place, score in enumerate(self._scores(probe, fuller, fuller[:0]).tolist()):
+                if place not in refused:
+                    scores[ids[place]].append(score)
+        for id, pods in held.items():
+            table.hold(rows[id], task.request, -pods)
+        return [pb.Outlook(node=id, scores=ladder) for id, ladder in scores.items()]
+
+    def _each(self, impl: Impl, task: Task, rows: IntArray, plain: frozenset[type]) -> list[Any]:
+        """The guard costs more than most of these functions, so it is used only where an answer is in doubt."""
+        nodes, function = [self._table.rows[row] for row in rows.tolist()], impl.function
+        with suppress(Exception, SystemExit):
+            answers = [function(task, node) for node in nodes]
+            if plain.issuperset(map(type, answers)):
+                return answers
+        return [impl.call(task, node) for node in nodes]
 
     def _refusals(self, task: Task, rows: IntArray, with_leavers: bool) -> dict[_Why, list[int]]:
         """Places in `rows`."""
         hooks, table = self._hooks, self._table
         refusals: dict[_Why, list[int]] = {}
         for impl in hooks.of["filter_node"]:
-            usage_reads, found = table.usage_reads, []
-            for place, row in enumerate(rows.tolist()):
-                answer = impl.call(task, table.rows[row])
-                if answer is not None and answer is not True and answer is not np.True_:
-                    found.append((place, answer if isinstance(answer, Reason) else Reason(answer or "")))
+            usage_reads = table.usage_reads
+            answers = self._each(impl, task, rows, _PLAIN_VERDICTS)
             lasting = table.usage_reads == usage_reads and not (impl.wants_session or self._shape.volatile)
-            for place, reason in found:
-                why = reason.message, lasting, reason.retry_after, reason.code == PLUGIN_FAILED
-                refusals.setdefault(why, []).append(place)
+            for place, answer in enumerate(answers):
+                if isinstance(answer, Reason):
+                    why = answer.message, lasting, answer.retry_after, answer.code == PLUGIN_FAILED
+                    refusals.setdefault(why, []).append(place)
+                elif answer is not None and answer is not True and answer is not np.True_:
+                    refusals.setdefault((answer or "", lasting, None, False), []).append(place)
         for impl in hooks.of["filter_nodes"]:
             nodes, faults, usage_reads = (
                 Nodes(table, None if impl.wants_session else rows),
@@ -70,7 +110,7 @@ class NodeJudge:
     def _scores(self, task: Task, rows: IntArray, infeasible: IntArray) -> FloatArray:
         table, total = self._table, np.zeros(len(rows))
         for impl in self._hooks.of["score_node"]:
-            scores: Any = np.array([impl.call(task, table.rows[row]) or 0.0 for row in rows.tolist()], float)
+            scores: Any = np.array([score or 0.0 for score in self._each(impl, task, rows, _PLAIN_SCORES)], float)
             if not (finite := np.isfinite(scores)).all():
                 impl.fail(nonsense(float(scores[~finite][0]), "a finite number"))
                 scores[~finite] = 0.0

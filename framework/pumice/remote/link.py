@@ -61,7 +61,7 @@ def read_pem(path: str | Path | None) -> bytes | None:
 
 class Link:
     def __init__(self, args: LinkArgs) -> None:
-        self.breaker = Breaker()
+        self.breaker = Breaker(args.timeout)
         self.offer: pb.HandshakeResponse | None = None
         """The last handshake, kept through an outage."""
         self.hooks: frozenset[str] = frozenset(wire.HOOKS)

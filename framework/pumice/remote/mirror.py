@@ -1,6 +1,7 @@
 """A server's copy of the scheduler's model, in the very classes that a plugin gets in process."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import msgspec
@@ -15,6 +16,7 @@ from pumice.remote import wire
 from pumice.remote.v1 import plugin_pb2 as pb
 
 _STATES = {number: state for state, number in wire.STATES.items()}
+_MOST_NODES = 2**20
 _TOPOLOGY = msgspec.json.Decoder(tuple[NetworkLimit | None, tuple[SubGroupPolicy, ...]])
 
 
@@ -52,8 +54,12 @@ class Mirror:
         self._table = table = cluster.nodes
         self._job_class = _watched(Job, table, "tasks", "pending", "allocated", "seated", "members", "members_by")
         self._queue_class = _watched(Queue, table, "allocated", "requested")
+        self.task_reads = 0
+        """How often the plugin has looked at the tasks of a node."""
+        self._node_class = type("Node", (Node,), {"tasks": property(self._tasks_of)})
         self.fresh: set[str] = set()
         self._nodes: dict[int, Node] = {}
+        self._rows: IntArray = np.zeros(0, np.int64)
         self._ids: dict[str, int] = {}
         self._jobs: dict[str, Job] = {}
         self._queues: dict[str, Queue] = {}
@@ -61,8 +67,7 @@ class Mirror:
         cluster.root = self._queue(wire.queue_id(cluster.root))
 
     def rows(self, ids: list[int]) -> IntArray:
-        nodes = self._nodes
-        return np.array([nodes[id].row for id in ids], np.int64)
+        return self._rows[np.array(ids, np.int64)]
 
     def node(self, name: str) -> Node:
         return self._table.node(name)
@@ -108,6 +113,8 @@ class Mirror:
         for move in state.moves:
             task = cluster.tasks[move.uid]
             task.started_at = move.started_at
+            if move.pod:
+                task.pod = msgspec.json.decode(move.pod)
             cluster.move(task, _STATES[move.state], self.node(move.node) if move.node else None)
         for name in state.removed_queues:
             self._move_queue(queue := self._queues.pop(name), None)
@@ -121,11 +128,21 @@ class Mirror:
         for usage in state.usage:
             self._set_free(self._nodes[usage.node], usage.free)
 
+    def _tasks_of(self, node: Node) -> Mapping[Task, None]:
+        self.task_reads += 1
+        self._table.usage_reads += 1
+        return node._tasks
+
     def _put_node(self, message: pb.Node) -> None:
+        if message.id > _MOST_NODES:
+            raise ValueError(f"the node id {message.id} is too large")
         if message.id in self._nodes and self._nodes[message.id].name != message.name:
             self._remove_node(message.id)
         node = self._nodes[message.id] = self.node(message.name)
-        self._ids[node.name] = message.id
+        node.__class__ = self._node_class
+        if message.id >= len(self._rows):
+            self._rows = np.resize(self._rows, 2 * message.id + 1)
+        self._ids[node.name], self._rows[message.id] = message.id, node.row
         node.labels, node.annotations = FrozenMap(_plain(message.labels)), FrozenMap(_plain(message.annotations))
         node.taints = tuple(Taint(taint.key, taint.effect, taint.value) for taint in message.taints)  # type: ignore[arg-type]
         node.unschedulable, node.images = message.unschedulable, _plain(message.images)

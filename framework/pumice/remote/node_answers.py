@@ -1,32 +1,62 @@
 """A server's filter and score answers, kept by shape, so that it is asked only about nodes that changed."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from pumice.api import BoolArray, FloatArray, IntArray, Nodes, PluginError, RuledOut, Session, Task
+from pumice.api import PODS, BoolArray, FloatArray, IntArray, Nodes, PluginError, RuledOut, Session, Task
+from pumice.model.node import NodeTable
 from pumice.remote.outbox import Outbox
 from pumice.remote.v1 import plugin_pb2 as pb
 from pumice.session.shapes import Shape
 
 _SHAPES_KEPT = 256
 _MESSAGES_KEPT = 32
+_USAGES_KEPT = 1024
+_FEW_ROWS = 24
+_LEAST_AHEAD = 8
+_BY_USAGE = (pb.SCOPE_NODE, pb.SCOPE_NODE_ROOM)
+_NO_ROWS: IntArray = np.zeros(0, np.int64)
 _ATTRIBUTES = frozenset(name for name in dir(Task) if not name.startswith("_"))
+
+
+_Why = tuple[str, bool]
+"""A refusal's message, and whether it lasts."""
 
 
 class Verdicts:
     """The answers for one shape."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, table: NodeTable) -> None:
         self.clock = -1
         self.scope: int = pb.SCOPE_NODE_SPEC
-        self.scores: FloatArray = np.zeros(size)
-        self.ruled_out: list[RuledOut] = []
-        self._masks: dict[tuple[str, bool], BoolArray] = {}
+        self.scores: FloatArray = np.zeros(len(table))
+        self._table = table
+        self._masks: dict[_Why, BoolArray] = {}
+        self._by_usage: dict[Hashable, tuple[float, tuple[_Why, ...]]] = {}
+        """Answers by `_key`: those from before trials that may be undone, and outlooks."""
+        self._spec_clock = table.spec_clock
 
-    def update(self, rows: IntArray, response: pb.JudgeResponse, ignorable: bool) -> None:
+    @property
+    def ruled_out(self) -> list[RuledOut]:
+        return [RuledOut(mask, *why) for why, mask in self._masks.items()]
+
+    def stale_rows(self) -> IntArray:
+        """The rows that the server must be asked about."""
+        table, spec_only = self._table, self.scope == pb.SCOPE_NODE_SPEC
+        if self.clock >= (table.spec_clock if spec_only else table.clock):
+            return _NO_ROWS
+        if self._spec_clock != table.spec_clock or len(self._by_usage) > _USAGES_KEPT:
+            self._spec_clock, self._by_usage = table.spec_clock, {}
+        rows = table.changed_since(self.clock, spec_only=spec_only)
+        if self.scope in _BY_USAGE and len(rows) <= _FEW_ROWS:
+            rows = np.array([row for row in rows.tolist() if not self._recall(row)], np.int64)
+        return rows[table.usable[rows]]
+
+    def update(self, task: Task, rows: IntArray, response: pb.JudgeResponse, ignorable: bool) -> None:
         scores = np.array(response.scores[:] or [0.0] * len(rows))
         if len(scores) != len(rows) or not math.isfinite(scores.sum()):
             raise PluginError(f"the server's scores are not one finite number for each of {len(rows)} nodes")
@@ -34,14 +64,46 @@ class Verdicts:
         self.scope = min(self.scope, response.reads.scope)
         for mask in self._masks.values():
             mask[rows] = False
+        asked = set(rows.tolist())
         for refusal in response.refusals:
-            refused = refusal.nodes[:]
-            if not set(refused).issubset(rows.tolist()):
+            if not asked.issuperset(refused := refusal.nodes[:]):
                 raise PluginError("the server refused a node that it was not asked about")
             if not (refusal.failed and ignorable):
                 self._mask(refusal.why, refusal.lasting or response.reads.scope == pb.SCOPE_NODE_SPEC)[refused] = True
         self._masks = {why: mask for why, mask in self._masks.items() if mask.any()}
-        self.ruled_out = [RuledOut(mask, *why) for why, mask in self._masks.items()]
+        if self.scope in _BY_USAGE:
+            for row in asked if len(asked) <= _FEW_ROWS else ():
+                whys = tuple(why for why, mask in self._masks.items() if mask[row])
+                self._by_usage[self._key(row)] = self.scores[row], whys
+            for outlook in response.outlooks if self.scope == pb.SCOPE_NODE_ROOM else ():
+                self._foresee(task, outlook)
+
+    def _foresee(self, task: Task, outlook: pb.Outlook) -> None:
+        if outlook.node >= len(self.scores) or not math.isfinite(sum(outlook.scores)):
+            raise PluginError("the server's outlook names no node, or has a score that is not finite")
+        room = self._room(outlook.node)
+        step = 0, *(task.request.get(name, name == PODS) for name in self._table.free.cells)
+        for score in outlook.scores:
+            room = tuple(map(operator.sub, room, step))
+            self._by_usage[room] = score, ()
+
+    def _room(self, row: int) -> tuple[int, ...]:
+        return row, *[cells[row] for cells in self._table.free.cells.values()]
+
+    def _key(self, row: int) -> Hashable:
+        if self.scope == pb.SCOPE_NODE_ROOM:
+            return self._room(row)
+        return self._room(row), frozenset((task.version, task.state) for task in self._table.rows[row]._tasks)
+
+    def _recall(self, row: int) -> bool:
+        known = self._by_usage.get(self._key(row))
+        if known:
+            self.scores[row], whys = known
+            for mask in self._masks.values():
+                mask[row] = False
+            for why in whys:
+                self._mask(*why)[row] = True
+        return bool(known)
 
     def _mask(self, why: str, lasting: bool) -> BoolArray:
         if not why or ((why, lasting) not in self._masks and len(self._masks) >= _MESSAGES_KEPT):
@@ -55,6 +117,7 @@ class NodeAnswers:
     def __init__(self, session: Session, judge: Callable[[Any], pb.JudgeResponse], ignorable: bool) -> None:
         self.expires = math.inf
         """When a refusal wants to be asked again."""
+        self._last_choice: tuple[FloatArray, FloatArray] = np.zeros(0), np.zeros(0)
         self._session, self._table = session, session._cluster.nodes
         self._judge, self._ignorable = judge, ignorable
         self._shape = Shape(session._ranking.shape)
@@ -65,6 +128,11 @@ class NodeAnswers:
     def clear(self) -> None:
         self._kept.clear()
         self._last, self.expires = None, math.inf
+
+    def chosen_by(self, others: FloatArray | None) -> None:
+        """Take note of what the other plugins made of the last task."""
+        if others is not None and self._last:
+            self._last_choice = others, self._last[1].scores
 
     def begin_cycle(self) -> None:
         self._last = None
@@ -77,12 +145,9 @@ class NodeAnswers:
         key, version = shape.key(task), shape.version
         verdicts = self._kept.pop(key, None) if filter else None
         if verdicts is None or len(verdicts.scores) != len(table):
-            verdicts = Verdicts(len(table))
-        spec_only = verdicts.scope == pb.SCOPE_NODE_SPEC
-        if verdicts.clock < (table.spec_clock if spec_only else table.clock):
-            rows = table.changed_since(verdicts.clock, spec_only=spec_only)
-            if len(rows := rows[table.usable[rows]]):
-                self._ask(verdicts, task, nodes, rows, filter, score)
+            verdicts = Verdicts(table)
+        if len(rows := verdicts.stale_rows()):
+            self._ask(verdicts, task, nodes, rows, filter, score)
         verdicts.clock = table.clock
         if filter:
             self._last = moment, verdicts
@@ -94,6 +159,18 @@ class NodeAnswers:
                     del self._kept[next(iter(self._kept))]
         return verdicts
 
+    def _likely(self, verdicts: Verdicts, task: Task) -> dict[int, int]:
+        """The winner and the runners-up of the last choice."""
+        others, own = self._last_choice
+        if verdicts.scope != pb.SCOPE_NODE_ROOM or not len(others) == len(own) == len(self._table):
+            return {}
+        ahead = min(max(len(task.job.pending) if task.job else 0, _LEAST_AHEAD), _FEW_ROWS)
+        totals = np.where(self._table.usable, others + own, -np.inf)
+        likely = {}
+        while len(likely) <= ahead and totals[row := int(totals.argmax())] > -np.inf:
+            likely[row], totals[row] = max(ahead >> max(0, len(likely) - 1), 2), -np.inf
+        return likely
+
     def _ask(self, verdicts: Verdicts, task: Task, nodes: Nodes, rows: IntArray, filter: bool, score: bool) -> None:
         def request(state: pb.State, outbox: Outbox) -> pb.JudgeRequest:
             return pb.JudgeRequest(
@@ -104,15 +181,16 @@ class NodeAnswers:
                 score=score,
                 infeasible=() if filter else rows[~nodes.feasible[rows]].tolist(),
                 with_leavers=nodes.with_leavers,
+                likely=self._likely(verdicts, task),
             )
 
         response = self._judge(request)
         for read in response.reads.task if response.HasField("reads") else ("uid",):
-            is_key = read.startswith(("labels[", "annotations[")) and read.endswith("]")
+            is_key = read.startswith(("labels[", "annotations[", "request[")) and read.endswith("]")
             if not (is_key or read in _ATTRIBUTES):
                 raise PluginError(f"the server reads {read[:60]!r}, which is no field of a task")
             self._shape.note(read)
-        verdicts.update(rows, response, self._ignorable)
+        verdicts.update(task, rows, response, self._ignorable)
         for refusal in response.refusals:
             if refusal.HasField("retry_after") and math.isfinite(refusal.retry_after):
                 self.expires = min(self.expires, self._session.now + refusal.retry_after)

@@ -1,11 +1,12 @@
 """What one session of a server has not been told yet."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from pumice.api import Job, Kind, Node, Object, Queue, Session, Task, TaskState
+from pumice.api import Job, Kind, Object, Queue, Session, Task
 from pumice.remote import wire
 from pumice.remote.v1 import plugin_pb2 as pb
 
@@ -13,6 +14,7 @@ _PART = 500
 """Items in one State, so that a large cluster arrives in calls that each meet the deadline."""
 _Item = tuple[str, Any]
 """A repeated field of State, and what to add to it."""
+_content = attrgetter(*(set(Task.__slots__) - {"pod", "state", "node", "started_at"}), "queue_name")
 
 
 class Outbox:
@@ -30,7 +32,7 @@ class Outbox:
         self._fresh: set[str] = set()
         self._jobs: dict[Job, dict[str, Task]] = {}
         """The jobs that were sent, each with the tasks that it had."""
-        self._tasks: dict[str, tuple[Task, tuple[object, ...], tuple[TaskState, Node | None, float]]] = {}
+        self._tasks: dict[str, tuple[Task, tuple[object, ...], tuple[object, ...]]] = {}
 
         self._changed_jobs = dict.fromkeys((*self._cluster.jobs.values(), *self._cluster.ledger.jobs.values()))
         self._changed_tasks = dict.fromkeys(self._cluster.tasks.values() if whole_cluster else ())
@@ -120,14 +122,15 @@ class Outbox:
                 if sent:
                     yield "removed_tasks", uid
                 continue
-            content = task.version, task.job, task.role, task.subgroup, task.preemptable, task.queue_name
-            place = task.state, task.node, task.started_at
+            content, place = _content(task), (task.version, task.state, task.node, task.started_at)
             self._tasks[uid] = task, content, place
             if sent is None or sent[1] != content:
                 yield "tasks", wire.task(task)
             elif sent[2] != place:
                 node = task.node.name if task.node else ""
-                yield "moves", pb.Move(uid=uid, state=wire.STATES[task.state], node=node, started_at=task.started_at)
+                pod = b"" if sent[2][0] == place[0] else msgspec.json.encode(task.pod)
+                state = wire.STATES[task.state]
+                yield "moves", pb.Move(uid=uid, state=state, node=node, started_at=task.started_at, pod=pod)
             if self._session.is_fresh(task) != (uid in self._fresh):
                 self._fresh ^= {uid}
                 yield "fresh_tasks" if uid in self._fresh else "stale_tasks", uid

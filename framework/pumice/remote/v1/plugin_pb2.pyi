@@ -55,6 +55,7 @@ class Scope(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     SCOPE_UNSPECIFIED: _ClassVar[Scope]
     SCOPE_NODE: _ClassVar[Scope]
+    SCOPE_NODE_ROOM: _ClassVar[Scope]
     SCOPE_NODE_SPEC: _ClassVar[Scope]
 HOOK_UNSPECIFIED: Hook
 HOOK_FILTER: Hook
@@ -96,6 +97,7 @@ TASK_STATE_SUCCEEDED: TaskState
 TASK_STATE_FAILED: TaskState
 SCOPE_UNSPECIFIED: Scope
 SCOPE_NODE: Scope
+SCOPE_NODE_ROOM: Scope
 SCOPE_NODE_SPEC: Scope
 
 class HandshakeRequest(_message.Message):
@@ -317,16 +319,18 @@ class Task(_message.Message):
     def __init__(self, uid: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., request: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., role: _Optional[str] = ..., subgroup: _Optional[_Iterable[str]] = ..., priority: _Optional[int] = ..., priority_class: _Optional[str] = ..., preemptable: _Optional[bool] = ..., may_preempt: _Optional[bool] = ..., created: _Optional[float] = ..., started_at: _Optional[float] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., job: _Optional[str] = ..., queue_name: _Optional[str] = ..., pod: _Optional[bytes] = ...) -> None: ...
 
 class Move(_message.Message):
-    __slots__ = ("uid", "state", "node", "started_at")
+    __slots__ = ("uid", "state", "node", "started_at", "pod")
     UID_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    POD_FIELD_NUMBER: _ClassVar[int]
     uid: str
     state: TaskState
     node: str
     started_at: float
-    def __init__(self, uid: _Optional[str] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., started_at: _Optional[float] = ...) -> None: ...
+    pod: bytes
+    def __init__(self, uid: _Optional[str] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., started_at: _Optional[float] = ..., pod: _Optional[bytes] = ...) -> None: ...
 
 class Job(_message.Message):
     __slots__ = ("id", "namespace", "name", "uid", "queue", "priority", "created", "labels", "annotations", "min_member", "min_roles", "min_resources", "preemptable", "may_preempt", "admitted", "was_whole", "waiting_since", "is_workload", "topology", "allocated", "members", "pending", "started_at")
@@ -566,7 +570,14 @@ class Fault(_message.Message):
     def __init__(self, hook: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
 
 class JudgeRequest(_message.Message):
-    __slots__ = ("state", "task", "nodes", "filter", "score", "infeasible", "with_leavers")
+    __slots__ = ("state", "task", "nodes", "filter", "score", "infeasible", "with_leavers", "likely")
+    class LikelyEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: int
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
     STATE_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
@@ -574,6 +585,7 @@ class JudgeRequest(_message.Message):
     SCORE_FIELD_NUMBER: _ClassVar[int]
     INFEASIBLE_FIELD_NUMBER: _ClassVar[int]
     WITH_LEAVERS_FIELD_NUMBER: _ClassVar[int]
+    LIKELY_FIELD_NUMBER: _ClassVar[int]
     state: State
     task: Task
     nodes: _containers.RepeatedScalarFieldContainer[int]
@@ -581,19 +593,30 @@ class JudgeRequest(_message.Message):
     score: bool
     infeasible: _containers.RepeatedScalarFieldContainer[int]
     with_leavers: bool
-    def __init__(self, state: _Optional[_Union[State, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., nodes: _Optional[_Iterable[int]] = ..., filter: _Optional[bool] = ..., score: _Optional[bool] = ..., infeasible: _Optional[_Iterable[int]] = ..., with_leavers: _Optional[bool] = ...) -> None: ...
+    likely: _containers.ScalarMap[int, int]
+    def __init__(self, state: _Optional[_Union[State, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., nodes: _Optional[_Iterable[int]] = ..., filter: _Optional[bool] = ..., score: _Optional[bool] = ..., infeasible: _Optional[_Iterable[int]] = ..., with_leavers: _Optional[bool] = ..., likely: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class JudgeResponse(_message.Message):
-    __slots__ = ("refusals", "scores", "reads", "effects")
+    __slots__ = ("refusals", "scores", "reads", "effects", "outlooks")
     REFUSALS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     READS_FIELD_NUMBER: _ClassVar[int]
     EFFECTS_FIELD_NUMBER: _ClassVar[int]
+    OUTLOOKS_FIELD_NUMBER: _ClassVar[int]
     refusals: _containers.RepeatedCompositeFieldContainer[Refusal]
     scores: _containers.RepeatedScalarFieldContainer[float]
     reads: Reads
     effects: Effects
-    def __init__(self, refusals: _Optional[_Iterable[_Union[Refusal, _Mapping]]] = ..., scores: _Optional[_Iterable[float]] = ..., reads: _Optional[_Union[Reads, _Mapping]] = ..., effects: _Optional[_Union[Effects, _Mapping]] = ...) -> None: ...
+    outlooks: _containers.RepeatedCompositeFieldContainer[Outlook]
+    def __init__(self, refusals: _Optional[_Iterable[_Union[Refusal, _Mapping]]] = ..., scores: _Optional[_Iterable[float]] = ..., reads: _Optional[_Union[Reads, _Mapping]] = ..., effects: _Optional[_Union[Effects, _Mapping]] = ..., outlooks: _Optional[_Iterable[_Union[Outlook, _Mapping]]] = ...) -> None: ...
+
+class Outlook(_message.Message):
+    __slots__ = ("node", "scores")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    node: int
+    scores: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, node: _Optional[int] = ..., scores: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("nodes", "why", "lasting", "retry_after", "failed")

@@ -1,0 +1,225 @@
+import datetime
+import re
+import subprocess
+import sys
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from grpc_health.v1.health_pb2 import HealthCheckResponse
+
+from pumice.api import Arguments, InputError, Reason, hookimpl
+from pumice.remote import server as servers
+from pumice.remote.server import Tls, check_servable
+
+ROOT = Path(__file__).parents[2]
+
+
+class Only:
+    class Args(Arguments):
+        node: str = "b"
+
+    def __init__(self, args):
+        self.node = args.node
+
+    @hookimpl
+    def filter_node(self, node):
+        return None if node.name == self.node else "not the one"
+
+
+def grpc(server, **arguments):
+    return "grpc", {"address": getattr(server, "address", server), **arguments}
+
+
+@pytest.fixture
+def cluster(cluster):
+    return cluster.node("a").node("b").node("c")
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Each request that a server got, with the name of its method."""
+    seen, serve = [], servers._Servicer._serve
+
+    def spy(self, method, request, context):
+        seen.append((method.__name__, request))
+        return serve(self, method, request, context)
+
+    monkeypatch.setattr(servers._Servicer, "_serve", spy)
+    return seen
+
+
+def test_two_servers_in_one_conf_each_with_its_arguments(cluster, serve):
+    server = serve(Only)
+    run = cluster.submit("job").settle(plugins=[grpc(server), grpc(server, arguments={"node": "c"})])
+    assert not run.running
+    assert "not the one" in run.reasons["job"]
+    assert cluster.settle(plugins=[grpc(server, arguments={"node": "c"})]).nodes["job"] == {"c": 1}
+
+
+def test_wrong_arguments_fail_when_the_conf_loads(cluster, serve):
+    with pytest.raises(InputError, match="did you mean 'node'"):
+        cluster.settle(plugins=[grpc(serve(Only), arguments={"nod": "c"})])
+
+
+def test_one_call_serves_a_shape_and_a_node_is_sent_once(cluster, serve, calls):
+    for index in range(10):
+        cluster.submit(f"job{index}", pods=5)
+    assert len(cluster.settle(plugins=["gang", grpc(serve(Only))]).running) == 10
+    cluster.node("d").submit("late").settle()
+    assert [len(request.nodes) for method, request in calls if method == "judge"] == [3, 1]
+    assert Counter(node.name for _, request in calls for node in request.state.nodes) == Counter("abcd")
+
+
+def test_victims_are_asked_about_in_batches(cluster, serve, calls):
+    class Shield:
+        @hookimpl
+        def protect_victim(self, session, victim):
+            return Reason("shielded") if victim.tasks[0].node.name != "c" else None
+
+    cluster.running("low", pods=192, min_member=1, on=["a", "b", "c"]).submit("high", cpu=64, priority=9)
+    run = cluster.settle(plugins=["priority", grpc(serve(Shield))])
+    assert (run.nodes["high"], run.lost["low"]) == ({"c": 1}, 64)
+    assert sum(method == "ask" for method, _ in calls) < 20
+
+
+def test_a_large_cluster_arrives_in_parts(cluster, serve, calls):
+    for index in range(300):
+        cluster.node(f"n{index}")
+    run = cluster.submit("job").settle(plugins=[grpc(serve(Only), arguments={"node": "n299"})])
+    assert run.nodes["job"] == {"n299": 1}
+    assert max(len(request.state.nodes) + len(request.state.usage) for _, request in calls) <= 500
+
+
+@pytest.mark.parametrize("ignorable", [False, True])
+def test_a_server_that_is_down_at_first(cluster, serve, tmp_path, ignorable):
+    address = f"unix:{tmp_path}/s"
+    run = cluster.submit("early").settle(plugins=[grpc(address, ignorable=ignorable)], allow_failures=True)
+    assert run.running == ({"early"} if ignorable else set())
+    assert "cannot be reached" in run.failures[0].message
+    serve(Only, address)
+    cluster.settle(wait="1m", allow_failures=True)
+    run = cluster.submit("late").settle()
+    assert run.nodes == {"early": {"a" if ignorable else "b": 1}, "late": {"b": 1}}
+
+
+def test_remembered_answers_do_not_outlive_the_server(cluster, serve):
+    server = serve(Only)
+    cluster.submit("first").settle(plugins=[grpc(server)])
+    server.stop()
+    run = cluster.submit("second").settle(allow_failures=True)
+    assert run.running == {"first"}
+    assert "cannot be reached" in run.reasons["second"]
+
+
+def test_a_server_that_restarts_with_other_hooks(cluster, serve):
+    class Last:
+        @hookimpl
+        def score_node(self, node):
+            return ord(node.name)
+
+    server = serve(Only, "127.0.0.1:0")
+    cluster.submit("first").settle(plugins=[grpc(server)])
+    server.stop()
+    serve(Last, server.address)
+    assert cluster.submit("second").settle().nodes == {"first": {"b": 1}, "second": {"c": 1}}
+
+
+def test_a_server_that_says_it_is_unhealthy_is_not_asked(cluster, serve):
+    server = serve(Only)
+    cluster.settle(plugins=[grpc(server)])
+    server._health.set("", HealthCheckResponse.NOT_SERVING)
+    assert "not serving" in cluster.submit("job").settle(allow_failures=True).reasons["job"]
+
+
+def test_a_slow_server_costs_one_deadline_for_all_jobs(cluster, serve, calls):
+    release = threading.Event()
+
+    class Slow:
+        @hookimpl
+        def filter_node(self):
+            release.wait()
+
+    for index in range(20):
+        cluster.submit(f"job{index}", cpu=index + 1)
+    try:
+        run = cluster.settle(plugins=[grpc(serve(Slow), timeout="1s")], allow_failures=True)
+    finally:
+        release.set()
+    assert (run.running, sum(method == "judge" for method, _ in calls)) == (set(), 1)
+    assert "did not answer within 1s" in run.reasons["job19"]
+
+
+def test_an_outage_vetoes_evictions(cluster, serve):
+    class Agrees:
+        @hookimpl
+        def protect_victim(self):
+            return None
+
+    server = serve(Agrees)
+    cluster.running("low", pods=3, cpu=64).settle(plugins=["priority", grpc(server)])
+    server.stop()
+    assert not cluster.submit("high", priority=9).settle(allow_failures=True).evicted
+    serve(Agrees, server.address)
+    assert cluster.settle(wait="1m", allow_failures=True).evicted == {"low"}
+
+
+def test_a_fault_on_one_node_rules_out_only_that_node(cluster, serve):
+    class Picky:
+        @hookimpl
+        def filter_node(self, node):
+            return {"b": True, "c": True}[node.name]
+
+    run = cluster.submit("job").settle(plugins=[grpc(serve(Picky))], allow_failures=True)
+    assert run.nodes["job"] == {"b": 1}
+    assert (run.failures[0].plugin, run.failures[0].message) == ("grpc", "KeyError: 'a'")
+
+
+def test_a_hook_that_is_not_carried_is_refused():
+    with pytest.raises(InputError, match="best_node"):
+        check_servable(type("Best", (), {"best_node": hookimpl(lambda self: None)}), "best")
+
+
+def certificate(folder, name):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    day = datetime.timedelta(days=1)
+    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
+    signed = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), False).sign(key, hashes.SHA256())
+    pem, paths = serialization.Encoding.PEM, (folder / f"{name}.crt", folder / f"{name}.key")
+    paths[0].write_bytes(signed.public_bytes(pem))
+    paths[1].write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    return paths
+
+
+@pytest.mark.parametrize(
+    ("mutual", "trusts", "shows", "works"),
+    [
+        (False, "plugin", None, True),
+        (False, "stranger", None, False),
+        (True, "plugin", "scheduler", True),
+        (True, "plugin", "stranger", False),
+        (True, "plugin", None, False),
+    ],
+)
+def test_tls(cluster, serve, tmp_path, mutual, trusts, shows, works):
+    files = {name: certificate(tmp_path, name) for name in ("plugin", "scheduler", "stranger")}
+    server = serve(Only, "127.0.0.1:0", Tls(*files["plugin"], files["scheduler"][0] if mutual else None))
+    own = dict(zip(("certFile", "keyFile"), map(str, files[shows]), strict=True)) if shows else {}
+    plugin = grpc(server, caFile=str(files[trusts][0]), serverName="plugin", **own)
+    assert cluster.submit("job").settle(plugins=[plugin], allow_failures=not works).pods["job"] == works
+
+
+def test_the_stubs_are_not_stale(tmp_path):
+    """Only what the .proto decides is compared, so that a newer generator does not fail this."""
+    subprocess.run(["env", f"PYTHON={sys.executable}", "sh", ROOT / "protos/generate.sh", tmp_path], check=True)
+    patterns = {"_pb2.py": r"AddSerializedFile.*", "_pb2.pyi": r"\w+_FIELD_NUMBER", "_pb2_grpc.py": r"'/pumice\..*'"}
+    for ending, pattern in patterns.items():
+        fresh, kept = (root / f"pumice/remote/v1/plugin{ending}" for root in (tmp_path, ROOT / "framework"))
+        found = re.findall(pattern, fresh.read_text())
+        assert found
+        assert found == re.findall(pattern, kept.read_text()), "run protos/generate.sh"
