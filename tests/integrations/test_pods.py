@@ -1,5 +1,19 @@
 from pumice.manifests.kinds import POD
-from tests.integrations.objects import K, conditions, flavor, job, pod, pods, queues, replicated, said, workloads
+from tests.integrations.objects import (
+    V2,
+    K,
+    conditions,
+    flavor,
+    job,
+    obj,
+    pod,
+    pods,
+    queues,
+    replicated,
+    said,
+    template,
+    workloads,
+)
 
 
 def test_pods_wait_for_quota_and_keep_to_their_flavor(team):
@@ -79,3 +93,17 @@ def test_a_pod_that_kueue_gated_is_taken_over(team):
     assert team.apply(gated).settle().nodes["old"] == {"spot": 1}
     team.delete("old", "Pod").settle()
     assert not pods(team) and not workloads(team)
+
+
+def test_a_default_queue_takes_our_pods_unless_they_are_meant_for_volcano(team):
+    plain, volcanos = (obj("v1", "Pod", name, **template(9)["spec"]) for name in ("plain", "volcanos"))
+    volcanos["metadata"]["annotations"]["scheduling.volcano.sh/queue-name"] = "default"
+    run = team.apply(obj(V2, "LocalQueue", "default", clusterQueue="team"), plain, volcanos).settle()
+    assert run.running == {"volcanos"} and len(workloads(team)) == 1
+    assert "scheduling.k8s.io/group-name" not in team.get("plain", "Pod")["metadata"].get("annotations", {})
+
+
+def test_a_pod_cannot_ride_on_another_jobs_admission(team):
+    team.apply(job("train", 2)).settle()
+    marks = {f"{K}workload": workloads(team)[0]["metadata"]["name"]}
+    assert team.apply(obj("v1", "Pod", "extra", annotations=marks, **template()["spec"])).settle().running == {"train"}

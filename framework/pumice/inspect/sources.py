@@ -74,5 +74,3 @@ class Source:
         remote = [entry for entry in conf.plugins if entry.cls.__module__.startswith("pumice.remote.")]
         warnings += [f"the plugin {entry.name} is left out, as it would call its server" for entry in remote]
         return replace(conf, plugins=tuple(entry for entry in conf.plugins if entry not in remote))
-
-    _conf = conf_of

@@ -19,6 +19,7 @@ from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
 from pumice.manifests.store import Store
 from pumice.model.resources import EMPTY
 from pumice.model.selectors import Requirement, Selector
+from pumice.model.values import parse_time
 
 MANAGED = f"{PREFIX}managed"
 """The label and finalizer that Kueue's webhook gave a pod."""
@@ -79,6 +80,10 @@ def _owner_address(obj: Object) -> tuple[str, str, str] | None:
     if kind == "ReplicaSet" and (revision := labels_of(obj).get("pod-template-hash")):
         kind, name = DEPLOYMENT.name, name.removesuffix(f"-{revision}")
     return owner.get("apiVersion", "").rpartition("/")[0], kind, f"{obj['metadata'].get('namespace')}/{name}"
+
+
+def _born(obj: Object) -> float:
+    return parse_time(obj["metadata"].get("creationTimestamp"))
 
 
 def _by_owner(obj: Object) -> tuple[str, ...]:
@@ -154,7 +159,7 @@ class Scope:
             meta = obj["metadata"]
             default = self.store.get(LOCAL_QUEUE, f"{meta['namespace']}/default")
             # Kueue's webhook fills the label in at creation, so a new default queue stops nothing that is older.
-            if default and meta.get("creationTimestamp", "") >= default["metadata"].get("creationTimestamp", ""):
+            if default and _born(obj) >= _born(default):
                 queue = "default"
             elif not self.args.manage_jobs_without_queue_name:
                 return None

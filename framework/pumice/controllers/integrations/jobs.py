@@ -100,7 +100,6 @@ class JobController(Integration):
         queue = self.scope.queue_of(self.kind, job) or ""
         if queue and QUEUE_NAME not in labels_of(job) and not is_deleting(job):
             yield patch(self.kind, job, {"metadata": {"labels": {QUEUE_NAME: queue}}})
-            return
         name = own["metadata"]["name"] if own else marked(job, PREBUILT) or workload_name(self.kind, job)
         workload_key = f"{job['metadata']['namespace']}/{name}"
         if not own and (own := self.store.get(WORKLOAD, workload_key)) and controller_of(own):
