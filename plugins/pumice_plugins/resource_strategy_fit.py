@@ -13,7 +13,6 @@ SCORING_TYPE = "volcano.sh/resource-strategy-scoring-type"
 WEIGHTS = "volcano.sh/resource-strategy-weight"
 
 _Amount = Annotated[float, Meta(ge=0)]
-_NameOrPrefix = Annotated[str, Meta(pattern=r"^[^*]+\*?$")]
 
 
 class _Strategy(Arguments):
@@ -43,9 +42,14 @@ class ResourceStrategyFit:
 
     class Args(Arguments):
         weight: _Amount = field(name="resourceStrategyFitWeight", default=10)
-        resources: dict[_NameOrPrefix, _Strategy] = {}
+        resources: dict[str, _Strategy] = {}
         sra: _ScarceResources = field(default_factory=_ScarceResources)
         proportional: _Proportions = field(default_factory=_Proportions)
+
+        def __post_init__(self) -> None:
+            for name in self.resources:
+                if name == "*" or "*" in name[:-1]:
+                    raise ValueError(f"resources: {name!r} must be a name, or a prefix such as 'nvidia.com/*'")
 
     treats_alike = True
 

@@ -131,6 +131,13 @@ def test_no_pod_binds_until_every_claim_is_bound(cluster, restart):
     assert (cluster.restart() if restart else cluster).settle(wait=10).pods["job"] == 2
 
 
+def test_a_gang_looks_elsewhere_when_its_volume_is_taken_first(cluster):
+    cluster.simulation.refuse = lambda write: Outcome(409) if write.name == "v1" else None
+    assert not cluster.apply(volume("v1", "a1"), volume("v2", "b1"), claim("x"), *gang("x")).settle(PLUGINS).running
+    cluster.apply(volume("v1", "a1", claimRef={"namespace": "default", "name": "other"}))
+    assert (cluster.settle(wait=5).nodes["job"], volume_of(cluster, "x")) == ({"b1": 1}, "v2")
+
+
 def test_each_pod_gets_its_ephemeral_volume(cluster):
     scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("")["spec"]}}}
     cluster.apply(volume("v1", "a2"), volume("v2", "b1")).submit("job", pods=2, spec={"volumes": [scratch]})

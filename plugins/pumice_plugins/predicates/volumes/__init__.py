@@ -67,10 +67,7 @@ class Volumes:
             users = self.usage.users.get(claim.key, ()) if claim.one_pod else ()
             if any(other.state.stays or nodes.with_leavers for other in users):
                 yield RuledOut(nodes.usable, f"ReadWriteOncePod claim {claim.key} is in use")
-            if volume := self._catalog.volume_of(claim):
-                yield from self._out_of_reach(claim, volume)
-            elif self._binding and self._catalog.waits_for_pod(claim):
-                yield from self._against_the_choice(claim, nodes)
+            yield from self._elsewhere(claim, nodes)
         if self._binding:
             yield from self._without_volumes(self.usage.undecided(claims))
         if self._limits:
@@ -81,18 +78,21 @@ class Volumes:
         if problem := self.problem(task) or self._foreign_claim(task):
             return problem
         self.usage.settle()
-        waiting, wrote = [], False
-        for claim in self._claims(task) if self._binding else ():
-            volume = self._catalog.volume_of(claim)
-            if not (claim.bound and volume and self._catalog.reach(volume.affinity)[node.row]):
-                waiting.append(claim.key)
-            if choice := self.usage.choices.get(claim.key):
-                self._send(claim, choice)
-                wrote = True
+        claims, choices, nodes = self._claims(task), self.usage.choices, self._session.nodes
+        for claim in claims:
+            lacks_a_volume = self._binding and self._catalog.is_open(claim) and claim.key not in choices
+            if lacks_a_volume or any(refusal.where[node.row] for refusal in self._elsewhere(claim, nodes)):
+                message = f"PersistentVolumeClaim {claim.key} can no longer be served on node {node.name}"
+                return Reason(message, "VolumeBinding", permanent=True)
+        waiting = [claim for claim in claims if self._binding and not claim.bound]
         if not waiting:
             return None
-        message = f"waiting for a volume on node {node.name} for PersistentVolumeClaim {', '.join(waiting)}"
-        return Reason(message, "VolumeBinding", retry_after=_RESEND_SECONDS if wrote else None)
+        chosen = [claim for claim in waiting if claim.key in choices]
+        for claim in chosen:
+            self._send(claim, choices[claim.key])
+        keys = ", ".join(claim.key for claim in waiting)
+        message = f"waiting for a volume on node {node.name} for PersistentVolumeClaim {keys}"
+        return Reason(message, "VolumeBinding", retry_after=_RESEND_SECONDS if chosen else None)
 
     def _foreign_claim(self, task: Task) -> Reason | None:
         """An ephemeral volume's claim may be left over from an earlier pod of the same name."""
@@ -104,6 +104,12 @@ class Volumes:
 
     def _claims(self, task: Task) -> list[Claim]:
         return list(filter(None, map(self._catalog.claims.get, claim_keys(task))))
+
+    def _elsewhere(self, claim: Claim, nodes: Nodes) -> Iterator[RuledOut]:
+        if volume := self._catalog.volume_of(claim):
+            yield from self._out_of_reach(claim, volume)
+        elif self._binding and self._catalog.waits_for_pod(claim):
+            yield from self._against_the_choice(claim, nodes)
 
     def _out_of_reach(self, claim: Claim, volume: Volume) -> Iterator[RuledOut]:
         if self._binding and volume.affinity is not None:
