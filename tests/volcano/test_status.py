@@ -144,3 +144,15 @@ def test_an_owners_pods_share_a_group_that_follows_the_owner(cluster):
 def test_another_schedulers_pods_get_no_group(cluster):
     assert cluster.node("n1").apply(OWNER % (1, 1, "default-scheduler")).settle().running == {"web"}
     assert names(cluster, kinds.POD_GROUP) == []
+
+
+def test_new_wording_for_many_pods_is_spread_over_time(cluster):
+    def messages():
+        pods = cluster.simulation.api.all(kinds.POD).values()
+        return {condition_of(pod, "PodScheduled")["message"] for pod in pods}
+
+    cluster.node("n1", cpu=1).submit("job", pods=1100, cpu=2).settle()
+    old = messages()
+    cluster.node("n2", cpu=1).settle()
+    assert old < messages()
+    assert {cluster.settle(wait="1m").reasons["job"]} == messages() != old

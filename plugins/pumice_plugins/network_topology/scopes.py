@@ -58,6 +58,8 @@ class Scopes:
     def __init__(self, job: Job, tasks: Sequence[Task], nodes: Nodes, hypernodes: HyperNodes) -> None:
         self._job, self._placing, self._nodes, self._hypernodes = job, tasks, nodes, hypernodes
         self._chains: dict[Hashable, Chain] = {}
+        pod_sets = job.workload.pod_sets if job.workload else ()
+        self._requests = {each.name: job.workload.topology(each.name) for each in pod_sets if job.workload}
         self._slices: dict[str, dict[Task, int]] = {}
         self.chains = [self.chain(task) for task in tasks]
         distinct = list({id(chain): chain for chain in self.chains}.values())
@@ -70,7 +72,7 @@ class Scopes:
     def chain(self, task: Task) -> Chain:
         if not self._job.workload:
             return self._chains.get(task.subgroup) or self._chains.setdefault(task.subgroup, self._volcano(task))
-        request = self._job.workload.topology(task.role)
+        request = self._requests.get(task.role)
         key = task.role, self._slice(task, request)
         return self._chains.get(key) or self._chains.setdefault(key, self._kueue(request, *key))
 
