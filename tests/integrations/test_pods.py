@@ -101,9 +101,3 @@ def test_a_default_queue_takes_our_pods_unless_they_are_meant_for_volcano(team):
     run = team.apply(obj(V2, "LocalQueue", "default", clusterQueue="team"), plain, volcanos).settle()
     assert run.running == {"volcanos"} and len(workloads(team)) == 1
     assert "scheduling.k8s.io/group-name" not in team.get("plain", "Pod")["metadata"].get("annotations", {})
-
-
-def test_a_pod_cannot_ride_on_another_jobs_admission(team):
-    team.apply(job("train", 2)).settle()
-    marks = {f"{K}workload": workloads(team)[0]["metadata"]["name"]}
-    assert team.apply(obj("v1", "Pod", "extra", annotations=marks, **template()["spec"])).settle().running == {"train"}

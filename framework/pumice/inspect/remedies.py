@@ -193,6 +193,10 @@ class _Ideas:
             yield Remedy(
                 f"Remove the nodeSelector of its pods ({text})", self._edit_pods(lambda spec: {"nodeSelector": None})
             )
+        for field in ("affinity", "topologySpreadConstraints"):
+            if any(spec_of(task.pod).get(field) for task in tasks):
+                edits = [_patch(kinds.POD, task.key, {"spec": {field: None}}) for task in self.job.pending]
+                yield Remedy(f"Remove `{field}` from its pods", edits)
         if cordoned := [node.name for node in nodes if node.unschedulable]:
             edits = [
                 _patch(kinds.NODE, name, {"spec": {"unschedulable": None, "taints": self._uncordoned(name)}})
@@ -275,7 +279,7 @@ class _Ideas:
         for count, key in enumerate(holders[:_MOST_HOLDERS] if not self.job.verdict.hopeless else (), 1):
             deletions.append(lambda simulation, key=key: _delete_job(simulation, key))  # type: ignore[misc]
             yield Remedy(
-                f"Wait for {' and '.join(holders[:count])} to end, or delete {'it' if count == 1 else 'them'}",
+                f"Wait for {', '.join(holders[:count])} to end, or delete {'it' if count == 1 else 'them'}",
                 [*deletions],
             )
 

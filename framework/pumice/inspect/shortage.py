@@ -83,14 +83,17 @@ class Shortage:
             return {key: self.reason.numbers.get(f"{key} requested", 0) for key in self.keys}
         return total_of(task.request for task in self.tasks) or self.job.min_resources
 
-    @cached_property
+    @property
     def blocker(self) -> Queue | None:
-        """The queue that is short, if one is."""
-        if not (self.reason and self.reason.queue and self.keys):
+        return self.blocker_of(self.keys[0]) if self.keys else None
+
+    def blocker_of(self, key: str) -> Queue | None:
+        """The queue that is short of it, if one is."""
+        if not (self.reason and self.reason.queue):
             return None
         path = self.job.queue.path
         if isinstance(leaf := path[0], QuotaQueue):
-            return next((node for node in leaf.path if self._overdraws(node)), leaf.root)
+            return next((node for node in leaf.path if self._overdraws(node, key)), leaf.root)
         return next((queue for queue in path if queue.name == self.reason.queue), None)
 
     @cached_property
@@ -102,11 +105,11 @@ class Shortage:
         if self.job.workload and not self.for_quota:
             return []
         return [
-            Quota(queue.name, queue.kind, amounts, self.wanted.get(key, 0), queue is self.blocker)
+            Quota(queue.name, queue.kind, amounts, self.wanted.get(key, 0), queue is self.blocker_of(key))
             for key in self.keys
             for queue in self.job.queue.path
             for amounts in amounts_of(self.present, queue, [key], queue.allocated)
-            if queue is self.blocker
+            if queue is self.blocker_of(key)
             or (queue is not self.cluster.root and (amounts.share, amounts.limit) != (None, None))
         ]
 
@@ -160,26 +163,24 @@ class Shortage:
 
     def in_plain_words(self) -> str:
         """Kueue's messages name a pod set and a flavor, but not the queue that is short."""
-        blocker, reason = self.blocker, self.reason
-        if not (self.for_quota and blocker and reason):
+        if not (self.for_quota and self.blocker and (reason := self.reason)):
             return ""
-        parts = []
+        by_flavor: dict[str, list[str]] = {}
         for key in self.keys:
             flavor, resource = unpair(key)
-            left, most = (reason.numbers.get(f"{key} {word}") for word in ("available", "maximum"))
-            there = (
-                f"has {quantity(resource, left)} left for it"
-                if left is not None
-                else f"allows it {quantity(resource, most or 0)} at most"
+            if (left := reason.numbers.get(f"{key} available")) is not None:
+                there = f"has {quantity(resource, left)} left for it"
+            else:
+                there = f"allows it {quantity(resource, reason.numbers.get(f'{key} maximum', 0))} at most"
+            wanted, short = describe({resource: self.wanted[key]}), self.blocker_of(key) or self.blocker
+            by_flavor.setdefault(flavor, []).append(
+                f"{wanted} of flavor {flavor}, and {short.kind} {short.name} {there}"
             )
-            wanted = describe({resource: self.wanted[key]})
-            parts.append(f"{wanted} of flavor {flavor}, and {blocker.kind} {blocker.name} {there}")
-        others = [
-            cause
-            for cause in reason.message.partition(": ")[2].split(", ")
-            if "flavor" in cause.lower() and "quota" not in cause
-        ]
-        return "it needs " + "; ".join(parts + others)
+        causes = reason.message.partition(": ")[2].split(", ")
+        mismatches = [cause for cause in causes if "flavor" in cause.lower() and "quota" not in cause]
+        return "; ".join(
+            ["it needs " + "; or ".join("; also ".join(parts) for parts in by_flavor.values()), *mismatches]
+        )
 
     def _slots(self, task: Task, column: Callable[[str], IntArray]) -> int:
         slots = column(PODS)
@@ -206,9 +207,8 @@ class Shortage:
     def _kinds_of_pod(self) -> dict[tuple[str, FrozenMap[int]], Task]:
         return {(task.role, task.request): task for task in self.tasks}
 
-    def _overdraws(self, node: QuotaQueue) -> bool:
-        return any(
-            node.planned.get(key, 0) + self.wanted[key] > node.subtree.get(key, 0) + node.borrowing_limit[key]
-            for key in self.keys
-            if key in node.borrowing_limit
+    def _overdraws(self, node: QuotaQueue, key: str) -> bool:
+        limit = node.borrowing_limit.get(key)
+        return (
+            limit is not None and node.planned.get(key, 0) + self.wanted.get(key, 0) > node.subtree.get(key, 0) + limit
         )
