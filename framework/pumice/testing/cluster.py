@@ -15,6 +15,7 @@ from pumice.model.values import format_time, parse_duration, parse_resources, pa
 from pumice.session.conf import Conf
 from pumice.simulator import Simulation
 from pumice.testing import objects
+from pumice.testing.checker import Checker
 from pumice.testing.confs import Part, Plugins, make_conf
 from pumice.testing.objects import GROUP_NAME, Amounts
 from pumice.testing.run import Run
@@ -59,6 +60,7 @@ class Cluster:
     def __init__(self) -> None:
         self.simulation = Simulation(Conf(actions=(), plugins=()))
         self.simulation.on_step.append(self._observe)
+        self.checker = Checker.watching(self.simulation)
         self._conf: Conf | None = None
         self._run = Run()
         self._pods: dict[str, dict[str, Object]] = {}
@@ -151,7 +153,7 @@ class Cluster:
         """Run cycles until nothing moves. The clock goes on only by `wait`, and for pods that take time to go.
 
         Without `plugins`, `actions` or `conf`, the last conf stays, with its plugins' state; the first is the default
-        one. The test fails if the cluster keeps moving, or a plugin fails without `allow_failures`.
+        one. The test fails if a promise is broken, the cluster keeps moving, or a plugin fails without `allow_failures`.
         """
         __tracebackhide__ = True
         if self._conf is None or (plugins, actions, conf) != (None, None, None):
@@ -165,6 +167,7 @@ class Cluster:
         if run.failures and not allow_failures:
             failure = run.failures[0]
             raise AssertionError(f"plugin {failure.plugin} failed in {failure.hook}: {failure.message}")
+        self.checker.at_rest()
         return run
 
     def close(self) -> None:

@@ -21,6 +21,10 @@ def _claim_in(obj: Json) -> Json:
     return json.loads(dig(obj, "metadata", "annotations").get(_CLAIM) or "{}")  # type: ignore[no-any-return]
 
 
+def _is_leaving(obj: Json) -> bool:
+    return is_true(obj, "Evicted") or not obj["spec"].get("active", True) or "deletionTimestamp" in obj["metadata"]
+
+
 def _less(charges: Charges, keys: Sequence[str]) -> Charges:
     return {key: charge for key, charge in charges.items() if key not in keys}
 
@@ -43,7 +47,7 @@ class WorkloadChecker:
     def cycle(self, policy: Policy, now: float, step: Step, *, exactly: bool) -> None:
         forest, records, writes = Forest(self._listed), step.records, (*step.writes, *step.reports)
         held = forest.charges((key, dig(obj, "status", "admission")) for key, obj in forest.workloads.items())
-        leaving = [key for key in held if is_true(forest.workloads[key], "Evicted")]
+        leaving = [key for key in held if _is_leaving(forest.workloads[key])]
         self._chosen = {key for key in self._chosen if key in held and key not in leaving}
         staying = _less(held, leaving)
         since = self._uncovered_since

@@ -217,5 +217,8 @@ def _selects(member: Json, name: str, labels: Json) -> bool:
     if "exactMatch" in selector:
         return bool(selector["exactMatch"]["name"] == name)
     if "regexMatch" in selector:
-        return bool(re.search(selector["regexMatch"]["pattern"], name))
+        try:
+            return bool(re.search(selector["regexMatch"]["pattern"], name))
+        except re.error:
+            return False
     return bool(dig(selector, "labelMatch", "matchLabels").items() <= labels.items())

@@ -1,0 +1,160 @@
+"""Each promise is broken on purpose, by a sabotaged plugin or engine, and the checker must name it."""
+
+from dataclasses import replace
+
+import pytest
+from pytest import param
+
+from pumice.api import Reason, hookimpl
+from pumice.loading import load_conf
+from pumice.model.records import Evicted, LoopStopped, Placed
+from pumice.testing import Cluster, objects
+from pumice.testing.checker import BrokenPromise
+from tests.promises.kueue_side import API
+
+
+def _always(answer):
+    return hookimpl(lambda self: answer)
+
+
+def sabotaged(plugin, **answers):
+    """The default conf, in which these hooks of one plugin always give these answers."""
+    conf = load_conf(None)
+    hooks = {hook: _always(answer) for hook, answer in answers.items()}
+    plugins = [replace(e, cls=type("Sabotaged", (e.cls,), hooks)) if e.name == plugin else e for e in conf.plugins]
+    return replace(conf, plugins=tuple(plugins))
+
+
+def gang_too_large(cluster):
+    cluster.node("n1", cpu=4).running("old", cpu=2).submit("gang", pods=3)
+
+
+def urgent_beside_a_gang(cluster):
+    cluster.node("n1", cpu=4).running("gang", pods=4).submit("urgent", priority=9)
+
+
+def urgent_beside_surplus(cluster):
+    cluster.node("n1", cpu=4).running("elastic", pods=4, min_member=1).submit("urgent", priority=9)
+
+
+def humble_beside_urgent(cluster):
+    cluster.node("n1", cpu=4).running("urgent", pods=4, min_member=1, priority=9).submit("humble")
+
+
+def two_queues(borrower):
+    def build(cluster):
+        cluster.node("n1", cpu=4).queue("a", deserved={"cpu": borrower}).queue("b", deserved={"cpu": 2})
+        cluster.running("first", pods=4, min_member=1, queue="a").submit("second", queue="b")
+
+    return build
+
+
+def siblings_loan(cluster):
+    cluster.node("n1", cpu=4).queue("a", deserved={"cpu": 4}).queue("b", deserved={"cpu": 2})
+    cluster.queue("a1", parent="a", deserved={"cpu": 1})
+    cluster.running("borrower", pods=4, min_member=1, queue="a1").submit("outsider", queue="b")
+
+
+def capped_queue(cluster):
+    cluster.node("n1", cpu=4).queue("a", capability={"cpu": 1}).submit("job", cpu=2, queue="a")
+
+
+def room_to_spare(cluster):
+    cluster.node("n1", cpu=4).node("small", cpu=1).submit("job", cpu=2)
+
+
+GRANT, NO = {"may_grant": True, "grant_victim": True}, Reason("sabotage")
+
+
+@pytest.mark.parametrize(
+    ("build", "plugin", "answers", "broken"),
+    [
+        param(capped_queue, "capacity", {"allocatable": None}, "overcommitted: a queue", id="capability"),
+        param(gang_too_large, "gang", {"job_ready": True}, "promise 1 .* part of a gang is bound", id="1, to start"),
+        param(urgent_beside_a_gang, "gang", {"can_spare": True}, "promise 1 .* part of its minimum", id="1, to go"),
+        param(urgent_beside_surplus, "gang", {"can_spare": False}, "promise 2 .* could have been spared", id="2"),
+        param(humble_beside_urgent, "priority", GRANT | {"protect_victim": None}, "promise 3 .* higher", id="3"),
+        param(two_queues(2), "capacity", {"may_reclaim": NO}, "promise 4 .* left unclaimed", id="4, too little"),
+        param(two_queues(4), "capacity", GRANT, "promise 4 .* not above its share", id="4, too much"),
+        param(siblings_loan, "capacity", GRANT, "promise 5 .* ancestor is not above", id="5"),
+        param(room_to_spare, "capacity", {"allocatable": NO}, "promise 8 .* left waiting", id="8"),
+    ],
+)
+def test_a_sabotaged_plugin_is_caught(cluster, build, plugin, answers, broken):
+    build(cluster)
+    cluster.settle()
+    with Cluster() as other, pytest.raises(BrokenPromise, match=broken):
+        build(other)
+        other.settle(conf=sabotaged(plugin, **answers))
+
+
+def _on_the_small_node(record):
+    return replace(record, nodes=dict.fromkeys(record.nodes, "small")) if isinstance(record, Placed) else record
+
+
+def _silent(record):
+    return replace(record, message="") if isinstance(record, Evicted) else record
+
+
+@pytest.mark.parametrize(
+    ("build", "change", "broken"),
+    [
+        param(room_to_spare, _on_the_small_node, "overcommitted: a pod does not fit", id="node"),
+        param(room_to_spare, lambda record: LoopStopped("default/job", 12), "promise 6 .* last defence", id="6"),
+        param(urgent_beside_surplus, _silent, "promise 9 .* no reason", id="9"),
+    ],
+)
+def test_a_wrong_decision_is_caught(cluster, build, change, broken):
+    build(cluster)
+    cluster.simulation.on_step.insert(0, lambda step: setattr(step, "records", list(map(change, step.records))))
+    with pytest.raises(BrokenPromise, match=broken):
+        cluster.settle()
+
+
+def _claim_room(cluster):
+    cluster.node("n1", cpu=2).running("slow", cpu=2, spec={"terminationGracePeriodSeconds": 30})
+    cluster.settle()
+    cluster.submit("urgent", cpu=2, priority=9).simulation.settle(cluster.simulation.now)
+    assert cluster.job("urgent").claim
+
+
+def test_a_claim_that_a_restart_forgets_is_caught(cluster, monkeypatch):
+    _claim_room(cluster)
+    monkeypatch.setattr("pumice.engine.core.resume", lambda session: None)
+    with pytest.raises(BrokenPromise, match=r"promise 6 .* a restart loses a claim"):
+        cluster.restart().settle(conf=sabotaged("gang", job_valid=NO))
+
+
+def test_claimed_room_that_goes_to_another_is_caught(cluster):
+    _claim_room(cluster)
+    cluster.submit("thief")
+    cluster.simulation.on_step.insert(0, lambda step: step.records.append(Placed("", "", 0, {"default/thief-0": "n1"})))
+    with pytest.raises(BrokenPromise, match=r"promise 6 .* claimed room is given away"):
+        cluster.settle()
+
+
+def _cluster_queue(cpus):
+    flavors = [{"name": "plain", "resources": [{"name": "cpu", "nominalQuota": cpus}]}]
+    spec = {"namespaceSelector": {}, "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}]}
+    return objects.manifest(API, "ClusterQueue", "team", spec=spec)
+
+
+@pytest.mark.parametrize(
+    ("answers", "broken"),
+    [
+        param({"uncovered_usage": {}}, "promise 7 .* no warning", id="unnoticed"),
+        param({"surplus_workloads": ()}, "promise 7 .* stays uncovered", id="unmended"),
+    ],
+)
+def test_quota_that_does_not_converge_is_caught(cluster, answers, broken):
+    pod_sets = [{"name": "main", "count": 1, "template": {"spec": objects.pod("any", {"cpu": 2})["spec"]}}]
+    cluster.apply(
+        objects.manifest(API, "ResourceFlavor", "plain"),
+        _cluster_queue(2),
+        objects.manifest(API, "LocalQueue", "team", spec={"clusterQueue": "team"}),
+        objects.manifest(API, "Workload", "work", spec={"queueName": "team", "podSets": pod_sets}),
+    )
+    assert cluster.settle(conf=sabotaged("capacity", **answers)).admitted == {"work"}
+    with pytest.raises(BrokenPromise, match=broken):
+        cluster.apply(_cluster_queue(1)).settle(wait="10m")
+        cluster.checker.at_rest(for_good=True)
