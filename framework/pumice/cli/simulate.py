@@ -136,7 +136,7 @@ def _print_tables(replays: Sequence[Replay], every_job: bool) -> None:
 
     terminal = console()
     with terminal.capture() as capture:
-        for part in Tables(printable, every_job=every_job).render(replays):
+        for part in Tables(printable, width=terminal.width, every_job=every_job).render(replays):
             terminal.print(part)
     click.echo("\n".join(line.rstrip() for line in capture.get().rstrip().split("\n")))
 

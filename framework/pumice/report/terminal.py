@@ -17,11 +17,14 @@ from pumice.simulator.summary import wait_of
 _MOST_JOBS = 50
 _MOST_EVICTIONS = 10
 _MOST_NODES = 3
+_WHY = "WHY IT WAITS"
+_ROOM_FOR_REASONS = 50
 _STYLES = {"Running": "green", "Admitted": "green", "Partial": "yellow", "Waiting": "yellow"}
 
 
 class Tables:
-    def __init__(self, printable: Callable[[str], str], *, every_job: bool) -> None:
+    def __init__(self, printable: Callable[[str], str], *, width: int, every_job: bool) -> None:
+        self._width = width
         self._printable = printable
         self._every_job = every_job
 
@@ -95,19 +98,28 @@ class Tables:
             "WAITED": [_waited(past.get(key)) if jobs[key].state != "Waiting" else "" for key in keys],
             "EVICTED": [str(jobs[key].evicted or "") for key in keys],
             "WHERE": [_where(jobs[key]) for key in keys],
-            "WHY IT WAITS": [jobs[key].reason for key in keys],
+            _WHY: [jobs[key].reason for key in keys],
         }
-        if columns := {header: cells for header, cells in columns.items() if any(cells)}:
-            table = self._table(*columns)
-            for column, (header, cells) in zip(table.columns, columns.items(), strict=True):
-                column.no_wrap = header not in ("WHERE", "WHY IT WAITS") and max(map(len, cells)) <= 30
-            for row in zip(*columns.values(), strict=True):
-                styles = (
-                    _STYLES.get(cell, "") * (header == "STATE") for header, cell in zip(columns, row, strict=True)
-                )
-                table.add_row(*map(self._text, row, styles))
-            yield table
+        if keys:
+            yield from self._job_table({header: cells for header, cells in columns.items() if any(cells)})
         yield from _rest(len(jobs) - len(keys), "more job" if keys else "job")
+
+    def _job_table(self, columns: dict[str, list[str]]) -> Iterator[RenderableType]:
+        """Reasons go below the table where it leaves them too little room."""
+        widths = {header: max(map(len, (header, *cells))) + 2 for header, cells in columns.items()}
+        room = self._width - sum(width for header, width in widths.items() if header != _WHY)
+        below = columns.pop(_WHY) if _WHY in columns and room < min(widths[_WHY], _ROOM_FOR_REASONS) else []
+        table = self._table(*columns)
+        for column, header in zip(table.columns, columns, strict=True):
+            column.no_wrap = header not in ("JOB", "WHERE", _WHY) and widths[header] <= 24
+        for row in zip(*columns.values(), strict=True):
+            cells = zip(columns, row, strict=True)
+            table.add_row(*(self._text(cell, _STYLES.get(cell, "") if name == "STATE" else "") for name, cell in cells))
+        yield table
+        if below:
+            yield ""
+            waiting = zip(columns["JOB"], below, strict=True)
+            yield from (self._text(f"{name} waits: {reason}") for name, reason in waiting if reason)
 
     def _differences(self, replays: Sequence[Replay]) -> Iterator[RenderableType]:
         for replay in replays:
