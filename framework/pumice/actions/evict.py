@@ -91,7 +91,9 @@ class Evicting:
             candidates = Candidates(session, statement, bid, pools, self.whole_gangs)
             statement.on_rollback(lambda: topics.extend(candidates.topics))
             # A queue that is owed room may have what is being gathered for a starving gang.
-            overtakes = candidates.is_owed and bool(session._gathering)
+            overtakes = (
+                bool(session._gathering) and self.kind == "reclaim" and (candidates.is_owed or not candidates.refusal)
+            )
             if candidates.refusal and not overtakes:
                 return False, candidates.refusal
             plan = Plan(session, statement, candidates, tasks)

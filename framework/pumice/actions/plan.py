@@ -55,7 +55,9 @@ class Plan:
                 return False
         if self._bid.victims:
             self._extend(surplus)
-            return self._spare()
+            self._effort = 0
+            self._spare()
+            self._keep_minimums()
         return True
 
     def _relieve(self) -> bool:
@@ -102,21 +104,38 @@ class Plan:
             self._relief.clear()
             failed.add(shape)
 
-    def _spare(self) -> bool:
+    def _spare(self) -> None:
         statement, candidates = self._statement, self._candidates
         order, mark = list(self._bid.victims), statement.mark()
-        self._seats = {task: task.node for task in self.tasks if task.node}
-        for task in self.tasks:
-            statement._move(task, PENDING, None)
+        self._unseat()
         doubtful = self._doubtful(order)
-        self._effort = 0
         spared = set(doubtful) - set(spare(doubtful, candidates.take, candidates.give_back, self._fits))
         if not (spared and self._seat()):
             statement.rollback(mark)
             spared.clear()
         self._bid.victims[:] = [victim for victim in order if victim not in spared]
         statement._units = dict.fromkeys(self._bid.victims)
-        return True
+
+    def _keep_minimums(self) -> None:
+        """A gang that was taken whole for the sake of one role's pod may have surplus pods that would do."""
+        statement, candidates, victims = self._statement, self._candidates, self._bid.victims
+        for gang in [each for each in victims if each.whole and len(each.tasks) > max(each.job.min_member, 1)]:
+            if self._effort > _TRIAL_SEATS:
+                return
+            order, mark = list(victims), statement.mark()
+            self._unseat()
+            self._effort += len(self.tasks)
+            candidates.give_back(gang)
+            surplus = candidates.units(task for task in gang.tasks if candidates.can_spare(gang.job, (task,)) is True)
+            if not (take_until(surplus, candidates.take, candidates.give_back, self._fits) and self._seat()):
+                statement.rollback(mark)
+                victims[:] = order
+            statement._units = dict.fromkeys(victims)
+
+    def _unseat(self) -> None:
+        self._seats = {task: task.node for task in self.tasks if task.node}
+        for task in self.tasks:
+            self._statement._move(task, PENDING, None)
 
     def _doubtful(self, victims: list[Victim]) -> list[Victim]:
         """Those that are not plainly needed, going by how many seats would be left with each of them back."""

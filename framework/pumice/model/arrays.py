@@ -21,7 +21,17 @@ class Nodes:
     are ignored.
     """
 
-    __slots__ = ("_fills", "_rows", "_table", "_trial", "_trial_request", "feasible_of", "iterated", "with_leavers")
+    __slots__ = (
+        "_fills",
+        "_frees",
+        "_rows",
+        "_table",
+        "_trial",
+        "_trial_request",
+        "feasible_of",
+        "iterated",
+        "with_leavers",
+    )
 
     def __init__(
         self,
@@ -35,6 +45,7 @@ class Nodes:
         self._trial = trial
         self._trial_request = trial_request
         self._fills: dict[tuple[str, int], FloatArray] = {}
+        self._frees: dict[str, IntArray] = {}
         self.iterated = False
         self.feasible_of: FloatArray | None = None
         self.with_leavers = False
@@ -74,11 +85,15 @@ class Nodes:
     def free(self, resource: str) -> IntArray:
         """What is left once the leaving pods have gone and the claims are served. It may be negative."""
         self._table.usage_reads += 1
-        free: IntArray = self.pick(self._table.free[resource])
-        if self._trial is None:
-            return free
-        each: int = 1 if resource == PODS else self._trial_request.get(resource, 0)
-        return free - self._trial * each
+        if self._rows is None and self._trial is None:
+            return self._table.free[resource]
+        free = self._frees.get(resource)
+        if free is None:
+            free = self.pick(self._table.free[resource])
+            if self._trial is not None:
+                free = free - self._trial * (1 if resource == PODS else self._trial_request.get(resource, 0))
+            self._frees[resource] = free
+        return free
 
     def used(self, resource: str) -> IntArray:
         return self.allocatable(resource) - self.free(resource)
@@ -90,7 +105,9 @@ class Nodes:
         if fill is None:
             table = self._table
             size = self.derived(("size", resource), lambda _: np.maximum(table.allocatable[resource], 1.0))
-            fill = np.maximum(self.free(resource) - adding, 0) / self.pick(size)
+            fill = (self.free(resource) - adding).astype(float)
+            np.maximum(fill, np.zeros(len(fill)), out=fill)  # NumPy is twice as fast with an array as with a scalar.
+            fill /= self.pick(size)
             self._fills[resource, adding] = np.subtract(1.0, fill, out=fill)
         return fill
 

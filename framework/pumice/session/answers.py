@@ -32,6 +32,8 @@ class RuledOut:
     """It follows a count, as in "3 nodes: untolerated taint"."""
     lasting: bool = False
     """No eviction could change it. The framework works this out for hooks that do not take `session`."""
+    local: bool = False
+    """Each node was judged by itself and its own pods alone, so the order of a gang's pods makes no difference."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -54,7 +54,7 @@ class Claims:
                     return Reason("waiting for evictions to be confirmed", "WaitingForVictims")
         if hooks.of["before_bind"]:
             answers = [hooks.first("before_bind", task, task.node) for task in tasks]
-            return next(filter(None, answers), None)
+            return min(filter(None, answers), key=lambda answer: not answer.permanent, default=None)
         return None
 
     def review(self, topics: set[str], touched: set[Job]) -> None:
@@ -108,7 +108,7 @@ class Claims:
         if job.claim:
             waiting = Reason("its room is held while terminating pods leave", "WaitingForVictims")
             session._refuse_claimant(job, reason or waiting)
-        return not job.claim or len(clear) < len(seats)
+        return not job.claim or (len(clear) < len(seats) and not (reason and reason.permanent))
 
     def drop(self, job: Job, why: str | None) -> None:
         """Give the room up. With `why` it is a setback, and the job pauses before it plans again."""

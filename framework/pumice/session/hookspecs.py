@@ -203,7 +203,8 @@ class Placement(Protocol):
     def before_bind(self, session: "Session", task: Task, node: Node) -> Reason | None:
         """Called when a job could start, and on each later try: is everything prepared for this pod?
 
-        Any Reason makes the job claim its nodes and wait. This is the place for `session.write`.
+        Any Reason makes the job claim its nodes and wait. A `permanent` one has its nodes checked and chosen
+        again. This is the place for `session.write`.
         """
 
 

@@ -48,6 +48,7 @@ class Ranking:
         self._row_shape = Shape(self.shape, reads=("request",))
         self._cache: dict[Hashable, _Scores] = {}
         self._last: _Scores | None = None
+        self._last_total: FloatArray = np.zeros(0)
         self._may_look_ahead = True
         self._usage_readers: set[Impl] = set()
         filters, scorers = hooks.of["filter_nodes"], hooks.of["score_nodes"]
@@ -74,15 +75,19 @@ class Ranking:
             scores = np.where(within, scores, NOWHERE)
         if self._live_filters or self._live_scorers:
             probe, nodes = self.shape.probe(task), Nodes(self._table)
+            out: BoolArray | None = None
             for impl in self._live_filters:
                 if (answer := impl.call(probe, nodes)) is not None:
                     for refusal in self._refusals(impl, answer, nodes):
-                        self.relational |= not refusal.lasting
-                        scores = np.where(refusal.where, NOWHERE, scores)
+                        self.relational |= not (refusal.lasting or refusal.local)
+                        out = refusal.where if out is None else out | refusal.where
+            if out is not None:
+                scores = np.where(out, NOWHERE, scores)
             nodes.feasible_of = scores
             for impl in self._live_scorers:
                 if (answer := impl.call(probe, nodes)) is not None and self._is_score(impl, answer, nodes):
                     scores = scores + answer
+        self._last_total = scores
         return scores
 
     def placed(self, row: int) -> None:
@@ -173,7 +178,11 @@ class Ranking:
     ) -> None:
         """`best` starts with the row whose own score is out of date, if there is one."""
         depth = min(upcoming, _AHEAD) + 1
-        values = scores.values.copy() if within is None else np.where(within, scores.values, NOWHERE)
+        # The other hooks' scores also decide which rows come next.
+        values = self._last_total if best and len(self._last_total) == len(scores.values) else scores.values
+        if not best:
+            values = sum((hook.values(task) for hook in self._per_node), values)
+        values = values.copy() if within is None else np.where(within, values, NOWHERE)
         if best:
             values[best[0]] = NOWHERE
         while len(best) < depth - 1:
@@ -196,7 +205,7 @@ class Ranking:
         fits = (nodes.free(PODS) >= 1) & nodes.usable
         for resource, amount in task.request.items():
             fits &= nodes.free(resource) >= amount
-        if not fits.any():
+        if not np.count_nonzero(fits):
             return np.full(len(fits), NOWHERE)
         probe = self._row_shape.probe(task)
         for impl in self._row_filters:
@@ -207,7 +216,7 @@ class Ranking:
         for impl in self._row_scorers:
             if (answer := impl.call(probe, nodes)) is not None and self._is_score(impl, answer, nodes):
                 total += answer
-        total[~fits] = NOWHERE
+        np.putmask(total, ~fits, NOWHERE)
         return total
 
     def _refusals(self, impl: Impl, answer: Any, nodes: Nodes) -> list[RuledOut]:
@@ -227,7 +236,7 @@ class Ranking:
     @staticmethod
     def _is_score(impl: Impl, answer: Any, nodes: Nodes) -> bool:
         if answer.shape == (len(nodes),) and answer.dtype.kind in "fiub":
-            if math.isfinite(answer.sum()):
+            if np.count_nonzero(np.isfinite(answer)) == len(answer):
                 return True
             if answer.flags.writeable and np.isfinite(answer[nodes.usable]).all():
                 answer[~nodes.usable] = 0  # such as 0 / 0 in a row without a node

@@ -1,6 +1,6 @@
 """A task's shape is whatever hooks have been seen to read of tasks.
 
-Hooks get a stand-in that notes each attribute, and each key of labels and annotations, the first time it is read.
+Hooks get a stand-in that notes each attribute, and each key of its three maps, the first time it is read.
 Tasks that agree in all that was noted must get the same answers, so they share cached ones; a hook that reads a name
 makes names part of the shape.
 """
@@ -13,7 +13,7 @@ from pumice.model.task import Task
 
 # These change while a session runs, so no answer that depends on them can be kept.
 _VOLATILE = frozenset({"job", "node", "state"})
-_MAPS = ("labels", "annotations")
+_MAPS = ("labels", "annotations", "request")
 _KEYS_NOTED = 32
 
 
@@ -21,12 +21,12 @@ def _nothing(task: Task) -> Hashable:
     return ()
 
 
-class _Keys(Mapping[str, str]):
-    """Labels or annotations. Looking up one key makes only that key part of the shape."""
+class _Keys(Mapping[str, Any]):
+    """Labels, annotations or a request. Looking up one key makes only that key part of the shape."""
 
     __slots__ = ("_map", "_name", "_noted", "_shape")
 
-    def __init__(self, shape: "Shape", name: str, mapping: dict[str, str]) -> None:
+    def __init__(self, shape: "Shape", name: str, mapping: dict[str, Any]) -> None:
         self._shape, self._name, self._map, self._noted = shape, name, mapping, shape._keys[name]
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -34,14 +34,15 @@ class _Keys(Mapping[str, str]):
             self._shape.note(f"{self._name}[{key}]")
         return self._map.get(key, default)
 
-    def __getitem__(self, key: str) -> str:
-        self.get(key)
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._noted:
+            self.get(key)
         return self._map[key]
 
     def __contains__(self, key: Any) -> bool:
         return self.get(key) is not None
 
-    def _whole(self) -> dict[str, str]:
+    def _whole(self) -> dict[str, Any]:
         self._shape.note(self._name)
         return self._map
 
@@ -57,7 +58,7 @@ class _Keys(Mapping[str, str]):
     def __eq__(self, other: object) -> bool:
         return self._whole() == (other._whole() if isinstance(other, _Keys) else other)
 
-    def __or__(self, other: Mapping[str, str]) -> dict[str, str]:
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._whole(), **other}
 
     def __repr__(self) -> str:
@@ -83,11 +84,13 @@ class Shape:
 
             def __init__(self, task: Task) -> None:
                 self._task = task
+                if "request" in shape.reads:
+                    self.request = task.request
 
             def __getattr__(self, name: str) -> Any:
                 value = getattr(self._task, name)
                 if name in _MAPS:
-                    setattr(self, name, value := _Keys(shape, name, value))
+                    setattr(self, name, value := value if name in shape.reads else _Keys(shape, name, value))
                 else:
                     shape.note(name)
                     setattr(Probe, name, property(attrgetter(f"_task.{name}")))
@@ -125,7 +128,7 @@ class Shape:
     def _key_function(self) -> Callable[[Task], Hashable]:
         names = ["version" if read == "pod" else read for read in self.reads if "[" not in read]
         attributes: Callable[[Task], Hashable] = attrgetter(*names) if names else _nothing
-        labels, annotations = (tuple(self._keys[name]) for name in _MAPS)
-        if not (labels or annotations):
+        keys = [(name, key) for name in _MAPS if name not in self.reads for key in self._keys[name]]
+        if not keys:
             return attributes
-        return lambda task: (attributes(task), *map(task.labels.get, labels), *map(task.annotations.get, annotations))
+        return lambda task: (attributes(task), *[getattr(task, name).get(key) for name, key in keys])
