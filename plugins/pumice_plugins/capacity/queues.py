@@ -33,7 +33,7 @@ class QueuePolicy(ShareKeeper):
             return
         self._basis, total = basis, session.total
         queues = [queue for queue in session.queues.values() if queue.exists]
-        self.limits = self._tree_limits(session.root, total) if self.hierarchy else guarded_limits(total, queues)
+        self.limits = self._tree_limits(session.root) if self.hierarchy else guarded_limits(total, queues)
         self._shares = {queue: self._share(queue) for queue in queues}
         tight = {
             queue: {name: n for name, n in limits.items() if n < total.get(name, 0) or name in queue.capability}
@@ -41,13 +41,12 @@ class QueuePolicy(ShareKeeper):
         }
         self._binding = {queue: [(link, tight[link]) for link in self.chain(queue) if tight[link]] for queue in queues}
 
-    def _tree_limits(self, root: Queue, total: Resources) -> dict[Queue, dict[str, int]]:
+    @staticmethod
+    def _tree_limits(root: Queue) -> dict[Queue, dict[str, int]]:
+        """As in Volcano the root is unlimited unless it has a capability, so only then are guarantees kept idle."""
         limits = {root: dict(root.capability)}
         for parent in root.walk():
-            if parent.children:
-                # The root has no limit unless it is given one, but a guarantee is kept free all the same.
-                guaranteed = {name: total.get(name, 0) for child in parent.children for name in child.guarantee}
-                limits |= guarded_limits(guaranteed | limits[parent], parent.children)
+            limits |= guarded_limits(limits[parent], parent.children)
         return limits
 
     def _share(self, queue: Queue) -> Resources:
