@@ -91,7 +91,7 @@ class VolcanoSide:
         return made
 
     def _pods(self, name, count, template):
-        """Bare pods are gone once evicted; a Deployment's come back at once, and a StatefulSet's when the old has gone."""
+        """Bare pods are gone once evicted; a Deployment's come back at once, a StatefulSet's later."""
         kind = self.random.choice(["Deployment", "Deployment", "StatefulSet", "Pod"])
         if kind == "Pod":
             if self.random.random() < 0.3:

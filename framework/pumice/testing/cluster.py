@@ -153,7 +153,7 @@ class Cluster:
         """Run cycles until nothing moves. The clock goes on only by `wait`, and for pods that take time to go.
 
         Without `plugins`, `actions` or `conf`, the last conf stays, with its plugins' state; the first is the default
-        one. The test fails if a promise is broken, the cluster keeps moving, or a plugin fails without `allow_failures`.
+        one. The test fails on a broken promise, endless moves, or a plugin's failure without `allow_failures`.
         """
         __tracebackhide__ = True
         if self._conf is None or (plugins, actions, conf) != (None, None, None):
@@ -191,7 +191,6 @@ class Cluster:
             result = simulation.settle(until=max(until, simulation.now))
             jobs = {key.removeprefix("default/"): job for key, job in result.jobs.items()}
             run.lost |= {name: run.lost.get(name, 0) + job.evicted for name, job in jobs.items() if job.evicted}
-            run.reasons |= {name: job.reason for name, job in jobs.items() if job.reason}
             if not result.settled:
                 break
             pods = simulation.api.all(POD)
@@ -205,6 +204,7 @@ class Cluster:
                 run.nodes = {name: dict(job.nodes) for name, job in jobs.items()}
                 run.flavors = {name: job.flavors for name, job in jobs.items() if job.flavors}
                 run.admitted = {name for name, job in jobs.items() if job.admitted}
+                run.waiting = {name for name, job in jobs.items() if job.pending or job.state == "Waiting"}
                 run.reasons = {name: job.reason for name, job in jobs.items() if job.reason}
                 return
         raise AssertionError(f"the cluster does not come to rest; pods evicted so far: {run.lost}")

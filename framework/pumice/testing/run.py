@@ -18,6 +18,8 @@ class Run:
     """How many pods each job lost to evictions during this run; jobs that lost none are left out."""
     nodes: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each job, its number of pods by node."""
+    waiting: set[str] = field(default_factory=set)
+    """The jobs that have a pod without a node, or that are not admitted."""
     admitted: set[str] = field(default_factory=set)
     """The jobs whose PodGroup has passed `enqueue`, or whose Workload holds quota."""
     flavors: dict[str, dict[str, dict[str, str]]] = field(default_factory=dict)
@@ -31,11 +33,6 @@ class Run:
     def running(self) -> set[str]:
         """The jobs with a pod on a node."""
         return {job for job, count in self.pods.items() if count}
-
-    @property
-    def waiting(self) -> set[str]:
-        """The jobs that have a pod without a node, or that are not admitted."""
-        return {job for job, count in self.pending.items() if count or job not in self.admitted | self.running}
 
     @property
     def evicted(self) -> set[str]:

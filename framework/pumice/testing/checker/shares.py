@@ -67,7 +67,7 @@ class Shares:
         rivals = list(world.queues.values())
         if self._nested:
             if not queue.parent:
-                return {**world.total, **queue.capability}
+                return queue.capability
             above, rivals = self.ceiling(queue.parent), [other for other in rivals if other.parent == queue.parent]
         promised = summed(other.guarantee for other in rivals)
         room = {r: max(n - promised.get(r, 0), 0) + queue.guarantee.get(r, 0) for r, n in above.items()}
@@ -85,7 +85,7 @@ class Shares:
         if self._policy.has("proportion"):
             return not request or self.is_within(queue, request, seats, surely=True)
         return not self._policy.has("capacity") or all(
-            self.usage(name, seats).get(resource, 0) <= self.ceiling(name).get(resource, 0)
+            self.usage(name, seats).get(resource, 0) <= self.ceiling(name).get(resource, math.inf)
             for name in self.lineage(queue)
             for resource in request
         )

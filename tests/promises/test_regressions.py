@@ -1,0 +1,42 @@
+"""Faults that the random scenarios have found, each in its smallest form."""
+
+import pytest
+
+from pumice.testing import objects
+
+PORT = {"ports": [{"containerPort": 80, "hostPort": 8080}]}
+
+
+def test_a_job_that_is_kept_out_by_a_host_port_is_not_hopeless(cluster):
+    cluster.node("n1").running("holder", container=PORT)
+    cluster.submit("urgent", container=PORT, priority=9, age="1h")
+    assert cluster.settle().running == {"urgent"}
+
+
+def test_a_surplus_pod_is_given_back_when_the_rest_of_its_job_is_enough(cluster):
+    cluster.node("n1", cpu=3, memory="6Gi").node("n2", cpu=2, memory="5Gi")
+    cluster.running("elastic", pods=2, min_member=1, on=["n2", "n1"], cpu=2, memory="1Gi")
+    cluster.running("fixed", on="n1", cpu=1, memory="5Gi", priority=99)
+    cluster.apply(objects.priority_class(9), objects.pod_group("urgent", minMember=2, priorityClassName="priority-9"))
+    for name, request in (("wide", {"cpu": 2}), ("deep", {"memory": "5Gi"})):
+        member = {"annotations": {objects.GROUP_NAME: "urgent"}}
+        cluster.apply(objects.pod(name, request, member, schedulerName="pumice"))
+    assert cluster.settle().lost == {"elastic": 1}
+
+
+@pytest.mark.parametrize("roles", ["aab", "aba", "baa"])
+def test_a_gang_keeps_its_minimum_when_pods_of_a_spare_role_would_do(cluster, roles):
+    cluster.node("n1", cpu=3).apply(objects.pod_group("gang", minMember=1, minTaskMember={"b": 1}))
+    for index, role in enumerate(roles):
+        member = {"annotations": {objects.GROUP_NAME: "gang", "volcano.sh/task-spec": role}}
+        cluster.apply(objects.pod(f"gang-{index}", {"cpu": 1}, member, schedulerName="pumice"))
+    cluster.settle()
+    assert cluster.submit("urgent", cpu=2, priority=9).settle().lost == {"gang": 2}
+
+
+def test_a_queue_that_drf_owes_room_may_have_what_is_being_gathered(cluster):
+    cluster.node("n1", cpu=4).queue("a").queue("b")
+    cluster.running("hog", pods=3, min_member=1, queue="a").submit("large", cpu=4, queue="a", age="1h")
+    cluster.settle(plugins=["gang", {"name": "drf", "enableHierarchy": True}], actions="enqueue, allocate, reclaim")
+    run = cluster.submit("owed", queue="b").settle()
+    assert (run.running, run.evicted) == ({"hog", "owed"}, set())
