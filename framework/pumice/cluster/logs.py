@@ -5,7 +5,7 @@ import logging
 import re
 import time
 
-from pumice.model.records import Admitted, ClaimDropped, Evicted, LoopStopped, Placed, PluginFailed, Record
+from pumice.model.records import Admitted, ClaimDropped, Evicted, LoopStopped, Placed, PluginFailed, Record, Withdrawn
 
 _log = logging.getLogger("pumice")
 _BARE = re.compile(r"[\w./:@-]+", re.ASCII)
@@ -63,6 +63,8 @@ def log_record(record: Record) -> None:
                 plugin=record.plugin,
                 why=record.message,
             )
+        case Withdrawn():
+            _say(logging.INFO, "withdrawn", job=record.job, pods=len(record.nodes), claimant=record.claimant or "")
         case ClaimDropped():
             _say(logging.INFO, "dropped a claim", job=record.job, why=record.why)
         case PluginFailed():
