@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hashlib
 import logging
+import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -21,6 +22,8 @@ from pumice.manifests.kinds import Kind, Object
 _log = logging.getLogger(__name__)
 JSON = "application/json"
 _METADATA_ONLY = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
+_STRANGER = "the answer is not from a Kubernetes API server"
+_SERVER_DEPTH, _USEFUL_DEPTH = 10_010, 100
 _PAGE = 2000
 _LONGEST_RETRY_AFTER = 60
 
@@ -94,7 +97,10 @@ class Client:
         guard: Callable[[], None] = lambda: None,
     ) -> bytes:
         """One request. `guard` is called at the last moment before it leaves, and may raise."""
-        data = None if body is None else msgspec.json.encode(body)
+        try:
+            data = None if body is None else msgspec.json.encode(body)
+        except (TypeError, ValueError, RecursionError) as error:  # a body may come from a plugin or a user's template
+            raise ApiError(400, f"the request cannot be written as JSON: {error}") from None
         headers = {"Content-Type": content_type, "Accept": accept}
         async with self._open(method, path, data, headers, self._timeout, guard) as response:
             return await response.read()
@@ -170,9 +176,11 @@ class Client:
         try:
             return {each["name"]: each for each in (await self.get(_root(api_version))).get("resources") or ()}
         except ApiError as error:
-            if error.status == 404:
-                return {}
-            raise
+            if error.status != 404:
+                raise
+            if api_version == "v1":
+                raise ApiError(0, _STRANGER) from None
+            return {}
 
     @asynccontextmanager
     async def _open(
@@ -231,7 +239,24 @@ def decode(data: bytes) -> Object:
     try:
         return _decode_object(data)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise ApiError(0, "the answer is not from a Kubernetes API server") from None
+        raise ApiError(0, _STRANGER) from None
+    except RecursionError:
+        # The server stores objects that nest far deeper than Python follows. One of them must not end a watch.
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _SERVER_DEPTH)
+        try:
+            deep: Object = _cut(_decode_object(data), _USEFUL_DEPTH)
+            return deep
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def _cut(value: Any, depth: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _cut(item, depth - 1) for key, item in value.items()} if depth else {}
+    if isinstance(value, list):
+        return [_cut(item, depth - 1) for item in value] if depth else []
+    return value
 
 
 def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
