@@ -37,7 +37,9 @@ def cycles(simulation: Simulation, objects: list[Object]) -> tuple[list[float], 
 
 def plan(nodes: int, action: str) -> None:
     size = GANG * nodes // 1000
-    group, *pods = workloads.gang("large", size, "busy" if action == "preempt" else "idle", {"cpu": "8", "memory": "16Gi"})
+    group, *pods = workloads.gang(
+        "large", size, "busy" if action == "preempt" else "idle", {"cpu": "8", "memory": "16Gi"}
+    )
     group["spec"]["priorityClassName"] = "urgent"
     seconds, evicted = cycles(full_cluster(nodes), [group, *pods])
     if not evicted:
@@ -54,16 +56,21 @@ def _arrival(number: int) -> list[Object]:
 
 
 def _departure(number: int) -> list[Object]:
-    """It frees too little for anyone, but every waiting job has to be considered again."""
+    """It frees too little for any of the waiting jobs."""
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"job-{number}-0"}}
     return [pod | {"$patch": "delete"}]
+
+
+def _edit(number: int) -> list[Object]:
+    """The worst case: every waiting job has to be considered again."""
+    return [workloads.queue("spare", weight=number + 1)]
 
 
 def wait(nodes: int, sorts: int) -> None:
     def request_of(job: int) -> dict[str, str]:
         return {"cpu": "4", "memory": f"{1024 + job % sorts}Mi"}
 
-    events = {"a job arrives": _arrival, "a pod ends": _departure}
+    events = {"a job arrives": _arrival, "a pod ends": _departure, "a queue is edited": _edit}
     simulation, count = full_cluster(nodes), WAITING * nodes // 1000
     before = {name: typical_cycle(simulation, event, range(3)) for name, event in events.items()}
     waiting = workloads.gangs(count, 1, queue_names=["busy"], request_of=request_of, prefix="waiting")
