@@ -60,6 +60,16 @@ def test_confs_side_by_side(tmp_path):
     assert re.search(rf"Evicted pods +0 +{with_reclaim['evicted_pods']}\n", simulate(*confs, *DAY).stdout)
 
 
+@pytest.mark.parametrize("column", ["queue", "local-queue"])
+def test_an_evicted_gang_of_a_trace_starts_again(tmp_path, column):
+    rows = "low,local,0,0,2h,2,2\nhigh,local,9,1h,1h,1,4\n"
+    (trace := tmp_path / "t.csv").write_text(f"name,{column},priority,arrival,run-time,pods,cpu\n{rows}")
+    cluster = [node(), *kueue(preemption={"withinClusterQueue": "LowerPriority"})]
+    data = json.loads(simulate("-o", "json", "-", trace, objects=cluster).stdout)
+    assert data["timeline"]["default/low"]["runs"] == [[0, 3600], [7230, 14430]]
+    assert (data["summary"]["evicted_pods"], data["summary"]["lost_hours"]["cpu"]) == (2, 4)
+
+
 def test_the_same_input_gives_the_same_output():
     assert simulate("--all", *DAY).stdout == simulate("--all", *DAY).stdout
 

@@ -21,13 +21,9 @@ def read(tmp_path):
 
 def jobs(objects):
     return [
-        (
-            obj["metadata"]["name"],
-            *map(float, obj["metadata"]["annotations"].values()),
-            obj["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"],
-        )
+        (obj["metadata"]["name"], *map(float, obj["metadata"]["annotations"].values()), obj["spec"]["minResources"])
         for obj in objects
-        if obj["kind"] == "Job"
+        if obj["kind"] == "PodGroup"
     ]
 
 

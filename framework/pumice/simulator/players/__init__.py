@@ -7,6 +7,7 @@ from pumice.simulator.players.budgets import DisruptionBudgets
 from pumice.simulator.players.jobs import Jobs
 from pumice.simulator.players.kubelet import BareWorkloads, Kubelets, LostPods
 from pumice.simulator.players.replicas import Deployments, ReplicaSets, StatefulSets
+from pumice.simulator.players.resubmits import Resubmits
 from pumice.simulator.players.scheduler import OtherScheduler
 from pumice.simulator.players.volumes import EphemeralClaims, Volumes
 
@@ -18,6 +19,7 @@ def assemble(api: MemoryApi, options: Options) -> Cast:
         replica_sets,
         StatefulSets(api),
         Jobs(api),
+        Resubmits(api),
         EphemeralClaims(api),
         Volumes(api),
         LostPods(api),

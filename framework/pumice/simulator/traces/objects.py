@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from pumice.manifests.kinds import BATCH_JOB, NODE, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind, Object
+from pumice.manifests.kinds import BATCH_JOB, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.resources import CPU, GPU, MEMORY, FrozenMap, quantities
 from pumice.simulator.kubectl import ARRIVAL, MAX_SECONDS, RUN_TIME, Manifest
+from pumice.simulator.players.resubmits import RESUBMIT
 from pumice.simulator.schema import MAX_REPLICAS
 from pumice.simulator.traces.table import Row, Table
 from pumice.simulator.validation import MAX_PODS
@@ -98,8 +99,8 @@ def _span(row: Row, field: str, seconds: float) -> float:
     return seconds
 
 
-def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str], Object]) -> Iterator[Object]:
-    """A Job, after its PodGroup unless it goes to a queue of Kueue's."""
+def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str], Object]) -> list[Object]:
+    """A PodGroup and its pods, or a Job for a queue of Kueue's."""
     count, resources, priority = _pods(row), _resources(row), row.optional("priority").lower()
     if value := _WHOLE.match(priority):
         priority = f"priority-{int(value[0])}"
@@ -108,17 +109,18 @@ def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str],
     if (seconds := _run_time(row)) is not None:
         annotations[RUN_TIME] = repr(seconds)
     meta: Object = {"name": name, "namespace": _name(row, "namespace").lower() or "default", "annotations": annotations}
-    template = {"spec": _pod_spec(resources, row.optional("gpu-model"), priority)}
+    spec = _pod_spec(resources, row.optional("gpu-model"), priority)
     if local_queue := _name(row, "local-queue").lower():
         meta["labels"] = {KUEUE_QUEUE: local_queue}
-    else:
-        queue = _name(row, "queue").lower() or "default"
-        needed[QUEUE, queue] = {"spec": {"reclaimable": True}}
-        template["metadata"] = {"annotations": {GROUP_NAME: name}}
-        least = quantities({resource: amount * count for resource, amount in resources.items()})
-        group = {"queue": queue, "minMember": count, "minResources": least, "priorityClassName": priority}
-        yield _object(POD_GROUP, meta, spec=group)
-    yield _object(BATCH_JOB, meta, spec={"parallelism": count, "completions": count, "template": template})
+        job = {"suspend": True, "parallelism": count, "completions": count, "template": {"spec": spec}}
+        return [_object(BATCH_JOB, meta, spec=job)]
+    queue = _name(row, "queue").lower() or "default"
+    needed[QUEUE, queue] = {"spec": {"reclaimable": True}}
+    least = quantities({resource: amount * count for resource, amount in resources.items()})
+    group = {"queue": queue, "minMember": count, "minResources": least, "priorityClassName": priority}
+    marks = annotations | {GROUP_NAME: name, RESUBMIT: "true"}
+    pod = _object(POD, {"generateName": f"{name}-", "namespace": meta["namespace"], "annotations": marks}, spec=spec)
+    return [_object(POD_GROUP, meta, spec=group), *[pod] * count]
 
 
 def _object(kind: Kind, meta: Object, **fields: object) -> Object:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import NoReturn
 
 from pumice.errors import InputError, did_you_mean
@@ -25,6 +26,7 @@ _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([\s,.'])[0-9]{3}(\1[0-9]{3})*((?!\1)[.
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])")
 _DATE = re.compile(r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}")
+_parse_quantity = lru_cache(maxsize=4096)(parse_quantity)
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Row:
         if not (text := self._spelt(field)):
             return None
         try:
-            amount = parse_quantity(text)
+            amount = _parse_quantity(text)
         except InputError:
             self.fail(field, f"{self.text(field)[:60]!r} is not an amount; write it like 2, 0.5, 500m or 4Gi")
         return amount if amount >= 0 else self.fail(field, f"{text!r} is negative")

@@ -1,0 +1,35 @@
+"""The user of a trace, who submits a pod again when it is lost. This costs far less than a Job for each row."""
+
+from collections.abc import Iterable
+
+from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
+from pumice.manifests.meta import annotations_of, is_deleting
+from pumice.manifests.pods import GROUP_NAME
+from pumice.simulator.api import MemoryApi, is_active
+from pumice.simulator.patches import merge
+from pumice.simulator.players.base import Player
+
+RESUBMIT = "pumice.dev/simulated-resubmit"
+"""Marks a bare pod that is replaced for as long as its PodGroup exists."""
+
+
+class Resubmits(Player):
+    kinds = (POD,)
+
+    def __init__(self, api: MemoryApi) -> None:
+        super().__init__(api)
+        self._lost: dict[str, Object] = {}
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        if not old or (new and not is_deleting(new)) or RESUBMIT not in annotations_of(old) or not is_active(old):
+            return ()
+        self._lost[old["metadata"]["uid"]] = old
+        return (old["metadata"]["uid"],)
+
+    def play(self, key: str) -> None:
+        lost = self._lost.pop(key)
+        namespace, group = lost["metadata"]["namespace"], annotations_of(lost).get(GROUP_NAME)
+        if self.api.get(POD_GROUP, f"{namespace}/{group}"):
+            meta = {"generateName": f"{group}-", "namespace": namespace, "annotations": annotations_of(lost)}
+            spec = merge(lost["spec"], {"nodeName": None})
+            self.api.create(POD, {"apiVersion": "v1", "kind": POD.name, "metadata": meta, "spec": spec})
