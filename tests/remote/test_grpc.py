@@ -1,4 +1,5 @@
 import datetime
+import math
 import re
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse
 from pumice.api import Arguments, InputError, Reason, hookimpl
 from pumice.remote import server as servers
 from pumice.remote.server import Tls, check_servable
+from pumice.remote.v1 import plugin_pb2 as pb
 
 ROOT = Path(__file__).parents[2]
 
@@ -177,6 +179,40 @@ def test_a_fault_on_one_node_rules_out_only_that_node(cluster, serve):
     run = cluster.submit("job").settle(plugins=[grpc(serve(Picky))], allow_failures=True)
     assert run.nodes["job"] == {"b": 1}
     assert (run.failures[0].plugin, run.failures[0].message) == ("grpc", "KeyError: 'a'")
+
+
+def test_a_filter_that_reads_free_room_is_not_asked_after_each_pod(cluster, serve, calls):
+    class Emptiest:
+        @hookimpl
+        def score_node(self, node):
+            return node.free("cpu")
+
+    run = cluster.submit("job", pods=30).settle(plugins=["gang", grpc(serve(Emptiest))])
+    assert run.nodes["job"] == {"a": 10, "b": 10, "c": 10}
+    assert sum(method == "judge" for method, _ in calls) <= 3
+
+
+@pytest.mark.parametrize("ignorable", [False, True])
+@pytest.mark.parametrize(
+    ("method", "response"),
+    [
+        ("judge", pb.JudgeResponse(scores=[1])),
+        ("judge", pb.JudgeResponse(scores=[1, 2, math.nan])),
+        ("judge", pb.JudgeResponse(refusals=[pb.Refusal(nodes=[99])])),
+        ("judge", pb.JudgeResponse(reads=pb.Reads(task=["__class__"]))),
+        ("ask", pb.AskResponse()),
+        ("ask", pb.AskResponse(answers=[pb.Answer(error="no database")])),
+    ],
+)
+def test_nonsense_from_a_server_refuses_unless_ignorable(cluster, serve, monkeypatch, method, response, ignorable):
+    class Both(Only):
+        @hookimpl
+        def job_valid(self):
+            return None
+
+    monkeypatch.setattr(servers.Guest, method, lambda self, request: response)
+    run = cluster.submit("job").settle(plugins=[grpc(serve(Both), ignorable=ignorable)], allow_failures=True)
+    assert (run.pods["job"], run.failures[0].plugin) == (ignorable, "grpc")
 
 
 def test_a_hook_that_is_not_carried_is_refused():

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,16 @@ from pumice.session.shapes import Shape
 
 _PLAIN_VERDICTS = frozenset({NoneType, bool, str, Reason})
 _PLAIN_SCORES = frozenset({NoneType, int, float})
-_Why = tuple[str, bool, float | None, bool]
-"""The message, whether it lasts, when to ask again, and whether the plugin failed."""
+
+
+class _Why(NamedTuple):
+    """The fields of a Refusal besides its nodes."""
+
+    why: str
+    lasting: bool
+    local: bool = True
+    failed: bool = False
+    retry_after: float | None = None
 
 
 class NodeJudge:
@@ -33,9 +41,8 @@ class NodeJudge:
         asked = []
         if request.filter:
             asked += of["filter_node"] + of["filter_nodes"]
-            for (why, lasting, wait, failed), places in self._refusals(probe, rows, request.with_leavers).items():
-                nodes = [request.nodes[place] for place in places]
-                response.refusals.add(nodes=nodes, why=why, lasting=lasting, retry_after=wait, failed=failed)
+            for why, places in self._refusals(probe, rows, request.with_leavers).items():
+                response.refusals.add(nodes=[request.nodes[place] for place in places], **why._asdict())
         if request.score and (scorers := of["score_node"] + of["score_nodes"]):
             asked += scorers
             response.scores.extend(self._scores(probe, rows, self._mirror.rows(request.infeasible[:])).tolist())
@@ -45,16 +52,19 @@ class NodeJudge:
             usage = pb.SCOPE_NODE_ROOM if only_room else pb.SCOPE_NODE
             response.reads.scope = pb.SCOPE_NODE_SPEC if table.usage_reads == usage_reads else usage
         if response.reads.scope == pb.SCOPE_NODE_ROOM and request.likely:
-            faults, version = self._hooks.faults, self._shape.version
+            faults, version, records = self._hooks.faults, self._shape.version, len(self._hooks._records)
             outlooks = self._look_ahead(task, dict(request.likely))
             if (self._hooks.faults, self._shape.version, self._mirror.task_reads) == (faults, version, 0):
                 response.outlooks.extend(outlooks)
+            del self._hooks._records[records:]  # A fault over a node that never gets this full is none.
         return response
 
     def _look_ahead(self, task: Task, likely: dict[int, int]) -> list[pb.Outlook]:
         """Add one pod after another to the likely nodes, and judge them each time."""
         table, probe = self._table, self._shape.probe(task)
         rows = dict(zip(likely, self._mirror.rows(list(likely)).tolist(), strict=True))
+        slots = Nodes(table, np.array(list(rows.values()))).slots(task.request).tolist()
+        likely = {id: min(most, room) for (id, most), room in zip(likely.items(), slots, strict=True)}
         scores: dict[int, list[float]] = {id: [] for id in likely}
         held = dict.fromkeys(likely, 0)
         while ids := [id for id, most in likely.items() if len(scores[id]) == held[id] < most]:
@@ -89,21 +99,19 @@ class NodeJudge:
             lasting = table.usage_reads == usage_reads and not (impl.wants_session or self._shape.volatile)
             for place, answer in enumerate(answers):
                 if isinstance(answer, Reason):
-                    why = answer.message, lasting, answer.retry_after, answer.code == PLUGIN_FAILED
+                    why = _Why(answer.message, lasting, True, answer.code == PLUGIN_FAILED, answer.retry_after)
                     refusals.setdefault(why, []).append(place)
                 elif answer is not None and answer is not True and answer is not np.True_:
-                    refusals.setdefault((answer or "", lasting, None, False), []).append(place)
+                    refusals.setdefault(_Why(answer or "", lasting), []).append(place)
         for impl in hooks.of["filter_nodes"]:
-            nodes, faults, usage_reads = (
-                Nodes(table, None if impl.wants_session else rows),
-                hooks.faults,
-                table.usage_reads,
-            )
+            faults, usage_reads = hooks.faults, table.usage_reads
+            nodes = Nodes(table, None if impl.wants_session else rows)
             nodes.with_leavers = with_leavers
             for refusal in self._checks._refusals(impl, impl.call(task, nodes), nodes):
                 fixed = table.usage_reads == usage_reads and not (impl.wants_session or self._shape.volatile)
                 where = refusal.where[rows] if impl.wants_session else refusal.where
-                why = refusal.why, refusal.lasting or fixed, None, hooks.faults != faults
+                local = refusal.local or not impl.wants_session
+                why = _Why(refusal.why, refusal.lasting or fixed, local, hooks.faults != faults)
                 refusals.setdefault(why, []).extend(where.nonzero()[0].tolist())
         return refusals
 

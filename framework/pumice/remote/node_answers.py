@@ -23,8 +23,8 @@ _NO_ROWS: IntArray = np.zeros(0, np.int64)
 _ATTRIBUTES = frozenset(name for name in dir(Task) if not name.startswith("_"))
 
 
-_Why = tuple[str, bool]
-"""A refusal's message, and whether it lasts."""
+_Why = tuple[str, bool, bool]
+"""The fields of RuledOut after `where`."""
 
 
 class Verdicts:
@@ -61,7 +61,8 @@ class Verdicts:
         if len(scores) != len(rows) or not math.isfinite(scores.sum()):
             raise PluginError(f"the server's scores are not one finite number for each of {len(rows)} nodes")
         self.scores[rows] = scores
-        self.scope = min(self.scope, response.reads.scope)
+        scope = response.reads.scope
+        self.scope = min(self.scope, scope)
         for mask in self._masks.values():
             mask[rows] = False
         asked = set(rows.tolist())
@@ -69,7 +70,8 @@ class Verdicts:
             if not asked.issuperset(refused := refusal.nodes[:]):
                 raise PluginError("the server refused a node that it was not asked about")
             if not (refusal.failed and ignorable):
-                self._mask(refusal.why, refusal.lasting or response.reads.scope == pb.SCOPE_NODE_SPEC)[refused] = True
+                lasting, local = refusal.lasting or scope == pb.SCOPE_NODE_SPEC, refusal.local or bool(scope)
+                self._mask((refusal.why, lasting, local))[refused] = True
         self._masks = {why: mask for why, mask in self._masks.items() if mask.any()}
         if self.scope in _BY_USAGE:
             for row in asked if len(asked) <= _FEW_ROWS else ():
@@ -102,15 +104,15 @@ class Verdicts:
             for mask in self._masks.values():
                 mask[row] = False
             for why in whys:
-                self._mask(*why)[row] = True
+                self._mask(why)[row] = True
         return bool(known)
 
-    def _mask(self, why: str, lasting: bool) -> BoolArray:
-        if not why or ((why, lasting) not in self._masks and len(self._masks) >= _MESSAGES_KEPT):
-            why = "ruled out by the plugin's server"
-        if (why, lasting) not in self._masks:
-            self._masks[why, lasting] = np.zeros(len(self.scores), np.bool_)
-        return self._masks[why, lasting]
+    def _mask(self, why: _Why) -> BoolArray:
+        if not why[0] or (why not in self._masks and len(self._masks) >= _MESSAGES_KEPT):
+            why = "ruled out by the plugin's server", *why[1:]
+        if why not in self._masks:
+            self._masks[why] = np.zeros(len(self.scores), np.bool_)
+        return self._masks[why]
 
 
 class NodeAnswers:
@@ -126,8 +128,7 @@ class NodeAnswers:
         """An answer that cannot be kept still serves both the filter and the score of one placement."""
 
     def clear(self) -> None:
-        self._kept.clear()
-        self._last, self.expires = None, math.inf
+        self._kept, self._last, self.expires = {}, None, math.inf
 
     def chosen_by(self, others: FloatArray | None) -> None:
         """Take note of what the other plugins made of the last task."""
@@ -143,7 +144,8 @@ class NodeAnswers:
         if self._last and self._last[0] == moment and filter:
             return self._last[1]
         key, version = shape.key(task), shape.version
-        verdicts = self._kept.pop(key, None) if filter else None
+        kept = self._kept  # The call may replace it, and then this answer is dropped with the others.
+        verdicts = kept.pop(key, None) if filter else None
         if verdicts is None or len(verdicts.scores) != len(table):
             verdicts = Verdicts(table)
         if len(rows := verdicts.stale_rows()):
@@ -152,11 +154,11 @@ class NodeAnswers:
         if filter:
             self._last = moment, verdicts
             if shape.version != version:
-                self._kept.clear()
+                kept.clear()
             if verdicts.scope != pb.SCOPE_UNSPECIFIED and not shape.volatile:
-                self._kept[key if shape.version == version else shape.key(task)] = verdicts
-                if len(self._kept) > _SHAPES_KEPT:
-                    del self._kept[next(iter(self._kept))]
+                kept[key if shape.version == version else shape.key(task)] = verdicts
+                if len(kept) > _SHAPES_KEPT:
+                    del kept[next(iter(kept))]
         return verdicts
 
     def _likely(self, verdicts: Verdicts, task: Task) -> dict[int, int]:

@@ -619,18 +619,20 @@ class Outlook(_message.Message):
     def __init__(self, node: _Optional[int] = ..., scores: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Refusal(_message.Message):
-    __slots__ = ("nodes", "why", "lasting", "retry_after", "failed")
+    __slots__ = ("nodes", "why", "lasting", "retry_after", "failed", "local")
     NODES_FIELD_NUMBER: _ClassVar[int]
     WHY_FIELD_NUMBER: _ClassVar[int]
     LASTING_FIELD_NUMBER: _ClassVar[int]
     RETRY_AFTER_FIELD_NUMBER: _ClassVar[int]
     FAILED_FIELD_NUMBER: _ClassVar[int]
+    LOCAL_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedScalarFieldContainer[int]
     why: str
     lasting: bool
     retry_after: float
     failed: bool
-    def __init__(self, nodes: _Optional[_Iterable[int]] = ..., why: _Optional[str] = ..., lasting: _Optional[bool] = ..., retry_after: _Optional[float] = ..., failed: _Optional[bool] = ...) -> None: ...
+    local: bool
+    def __init__(self, nodes: _Optional[_Iterable[int]] = ..., why: _Optional[str] = ..., lasting: _Optional[bool] = ..., retry_after: _Optional[float] = ..., failed: _Optional[bool] = ..., local: _Optional[bool] = ...) -> None: ...
 
 class Reads(_message.Message):
     __slots__ = ("task", "scope")
