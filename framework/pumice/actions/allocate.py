@@ -53,7 +53,7 @@ class Allocate:
                 reason = placer.place_any(statement, job, surplus[job])
             else:
                 # The minimum starts together, so it includes best-effort pods.
-                reason = placer.place_next(statement, job, list(job.pending))
+                reason = placer.make_ready(statement, job, list(job.pending))
             return reason or statement.commit(job)
 
 

@@ -23,6 +23,11 @@ class Enqueue:
 
     def run(self, session: Session) -> None:
         self._workloads.run(session)
+        # No plugin is asked about a job without `minResources`, so a new one need not stand in line.
+        for job in list(session._lineup.changed):
+            exempt = not (job.admitted or job.min_resources or job.workload or job.problem or closed(job))
+            if exempt and session._cluster.is_attached(job):
+                admit(session, job)
         pools = Pools(session)
         for job in session.waiting(lambda job: not job.admitted):
             reason = closed(job)

@@ -1,6 +1,7 @@
 """Nodes as arrays, for filters and scores that judge many nodes at once."""
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,11 @@ from pumice.model.resources import EMPTY, PODS, Resources
 
 _T = TypeVar("_T")
 _CACHED_VALUES = 512
+
+
+@lru_cache(maxsize=64)
+def _zeros(length: int) -> FloatArray:
+    return np.zeros(length)
 
 
 class Nodes:
@@ -106,7 +112,7 @@ class Nodes:
             table = self._table
             size = self.derived(("size", resource), lambda _: np.maximum(table.allocatable[resource], 1.0))
             fill = (self.free(resource) - adding).astype(float)
-            np.maximum(fill, np.zeros(len(fill)), out=fill)  # NumPy is twice as fast with an array as with a scalar.
+            np.maximum(fill, _zeros(len(fill)), out=fill)  # NumPy is twice as fast with an array as with a scalar.
             fill /= self.pick(size)
             self._fills[resource, adding] = np.subtract(1.0, fill, out=fill)
         return fill

@@ -127,7 +127,10 @@ class Cluster:
 
     def move(self, task: Task, state: TaskState, node: Node | None) -> None:
         demand = task.state.wanted != state.wanted
-        self._count(task, -1, demand)
+        if task.state is PENDING and task.job and not demand:
+            del task.job.pending[task]  # The commonest move by far, and a pending task counts nowhere else.
+        else:
+            self._count(task, -1, demand)
         task.state, task.node = state, node
         self._count(task, 1, demand)
 

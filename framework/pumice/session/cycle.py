@@ -140,7 +140,6 @@ class Cycles:
         session._action = "allocate"
         topics = cluster.topics
         self._guard("claims", lambda _: session._claims.review(set(topics), touched))
-        session._lineup.refile()
         session._gathering.review()
         cluster.news, cluster.topics = topics, set()
         session._lineup.wake(topics, now)

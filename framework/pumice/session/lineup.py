@@ -7,8 +7,8 @@ sleeps until something happens that could change the answer, so waiting jobs cos
 import bisect
 import heapq
 import itertools
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from operator import itemgetter
 from typing import Any
 
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
@@ -21,6 +21,7 @@ from pumice.session.needs import Freed, Need
 from pumice.session.shapes import Shape
 
 _Age = tuple[float, str]
+_age = itemgetter(0)
 
 
 class Lane:
@@ -29,6 +30,7 @@ class Lane:
     def __init__(self, signature: Hashable) -> None:
         self.signature = signature
         self.jobs: list[tuple[_Age, Job]] = []
+        """The oldest first."""
         self.verdict = Verdict()
         self.topics: set[str] = set()
         self.needs: list[Need] | None = []
@@ -98,6 +100,8 @@ class Lineup:
 
     def refile(self) -> list[Lane]:
         """Put the jobs that changed where they now belong. Returns the lanes that they joined."""
+        if not self.changed and self._basis[0] == self._shape.version:
+            return []
         if self._basis[0] != self._shape.version:
             self._basis = self._shape.version, self._basis[1]
             self.changed.update(dict.fromkeys(self._places))
@@ -115,15 +119,14 @@ class Lineup:
     def turns(self, wanted: Callable[[Job], bool]) -> Iterator[Job]:
         """The best job of the best queue, again and again. A job that changes in its turn lines up anew."""
         self.refile()
-        if not any(wanted(lane.jobs[0][1]) for lane in self.awake):
-            return
         order = _Order(self._hooks)
         offered: set[Lane] = set()
-        passed: Counter[Lane] = Counter()
+        passed: dict[Lane, int] = {}
 
         def offer(lane: Lane) -> None:
-            if lane in self.awake and lane not in offered and not lane.refused and passed[lane] < len(lane.jobs):
-                job = lane.jobs[passed[lane]][1]
+            place = passed.get(lane, 0)
+            if place < len(lane.jobs) and lane in self.awake and lane not in offered and not lane.refused:
+                job = lane.jobs[place][1]
                 if wanted(job):
                     offered.add(lane)
                     order.push(job, lane)
@@ -143,7 +146,7 @@ class Lineup:
             if self.lane_of(job) is lane:
                 yield job
                 if job not in self.changed and not lane.refused:
-                    passed[lane] += 1
+                    passed[lane] = passed.get(lane, 0) + 1
             for joined in self.refile():
                 offer(joined)
             offer(lane)
@@ -152,8 +155,11 @@ class Lineup:
         if job.seated or job.members or job.setbacks or job.workload or not self._basis[1]:
             return job
         shape = self._shape.key
-        tasks = Counter([(shape(t), t.role, t.subgroup, t.priority, t.may_preempt) for t in job.pending])
-        notes = tuple(item for item in job.annotations.items() if "volcano.sh/" in item[0] or "sla-" in item[0])
+        tasks: dict[Hashable, int] = {}
+        for task in job.pending:
+            kind = shape(task), task.role, task.subgroup, task.priority, task.may_preempt
+            tasks[kind] = tasks.get(kind, 0) + 1
+        notes = tuple([item for item in job.annotations.items() if "volcano.sh/" in item[0] or "sla-" in item[0]])
         limits = job.min_member, job.min_roles, job.min_resources, job.network, job.subgroups, job.may_preempt
         return job.queue, job.namespace, job.priority, job.admitted, limits, notes, len(job.tasks), *tasks.items()
 
@@ -164,14 +170,14 @@ class Lineup:
             self.awake[lane] = None
             self.late.append(lane)
         age = job.created, job.key
-        bisect.insort(lane.jobs, (age, job), key=lambda entry: entry[0])
+        bisect.insort(lane.jobs, (age, job), key=_age)
         self._places[job] = lane, age
         job.verdict = lane.verdict
         return lane
 
     def _leave(self, job: Job) -> None:
         lane, age = self._places.pop(job)
-        index = bisect.bisect_left(lane.jobs, age, key=lambda entry: entry[0])
+        index = bisect.bisect_left(lane.jobs, age, key=_age)
         while lane.jobs[index][1] is not job:
             index += 1
         del lane.jobs[index]
@@ -193,11 +199,12 @@ class Lineup:
 class _Branch:
     """A group of queues, or at the bottom one queue's jobs."""
 
-    __slots__ = ("below", "depth", "heap", "parent", "queue", "serial")
+    __slots__ = ("below", "depth", "heap", "is_group", "parent", "queue", "serial")
 
     def __init__(self, parent: "_Branch | None", queue: Queue | None = None) -> None:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
+        self.is_group = queue is None
         self.queue = queue
         """The queue whose turn it is here."""
         self.heap: list[Any] = []
@@ -240,21 +247,28 @@ class _Order:
 
     def _rekey(self) -> None:
         """Deepest first, since a group is judged by its best queue."""
-        while self._stale:
-            depth = max(branch.depth for branch in self._stale)
-            for branch in [branch for branch in self._stale if branch.depth == depth]:
-                del self._stale[branch]
-                parent = branch.parent
-                if parent is None:
-                    continue
-                if branch.below or not branch.queue or self._leaves[branch.queue] is not branch:
-                    branch.queue = self._best(branch)
-                branch.serial = next(self._serials)
-                if (queue := branch.queue) and branch.heap:
-                    key = self._hooks.keys("queue_order", queue, parent.depth)
-                    heapq.heappush(parent.heap, (key, queue.created, queue.name, branch.serial, branch))
-                if parent.parent:
-                    self._stale[parent] = None
+        stale = self._stale
+        while stale:
+            if len(stale) == 1:
+                self._enter(stale.popitem()[0])
+                continue
+            depth = max(branch.depth for branch in stale)
+            for branch in [branch for branch in stale if branch.depth == depth]:
+                del stale[branch]
+                self._enter(branch)
+
+    def _enter(self, branch: _Branch) -> None:
+        parent = branch.parent
+        if parent is None:
+            return
+        if branch.is_group:
+            branch.queue = self._best(branch)
+        branch.serial = next(self._serials)
+        if (queue := branch.queue) and branch.heap:
+            key = self._hooks.keys("queue_order", queue, parent.depth)
+            heapq.heappush(parent.heap, (key, queue.created, queue.name, branch.serial, branch))
+        if parent.parent:
+            self._stale[parent] = None
 
     @staticmethod
     def _best(group: _Branch) -> Queue | None:

@@ -46,6 +46,8 @@ class Placer:
         self._stuck: tuple[Hashable, int] | None = None
 
     def in_order(self, tasks: Sequence[Task]) -> list[Task]:
+        if len(tasks) == 1:
+            return list(tasks)
         keys = self._hooks.keys
         return sorted(tasks, key=lambda task: (keys("task_order", task), task.rank, task.created, task.name))
 
@@ -54,12 +56,16 @@ class Placer:
         return max((amount / (total.get(resource) or 1) for resource, amount in request.items()), default=0.0)
 
     def place_next(self, statement: "Statement", job: Job, pending: Sequence[Task]) -> Reason | None:
-        """Place what the job needs to be ready; if it is, one more step. Tasks that cannot go make way for others."""
+        """Place what the job needs to be ready; if it is, one more step."""
         if self._hooks.ready(job):
             return self.place_any(statement, job, job.steps(self.in_order(pending)))
+        return self.make_ready(statement, job, pending)
+
+    def make_ready(self, statement: "Statement", job: Job, pending: Sequence[Task]) -> Reason | None:
+        """Place the minimum, and more while a plugin says that it is not enough."""
         ordered, mark = self.in_order(pending), statement.mark()
         reason = None if job.is_whole() else self._place_minimum(statement, job, ordered)
-        if reason is None and not self._hooks.ready(job):
+        if reason is None and job.pending and not self._hooks.ready(job):
             steps = job.steps(task for task in ordered if task in job.pending)
             while reason is None and not self._hooks.ready(job):
                 reason = self.place_any(statement, job, steps)
@@ -236,6 +242,8 @@ class Placer:
         return domains  # type: ignore[no-any-return]
 
     def _place_minimum(self, statement: "Statement", job: Job, ordered: list[Task]) -> Reason | None:
+        if job.members + len(ordered) == job.min_member and job.is_whole(adding=ordered):
+            return self.place(statement, job, ordered)
         first = None
         for tasks in self.minimums(job, ordered):
             pool = ordered
