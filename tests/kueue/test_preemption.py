@@ -1,9 +1,12 @@
+from collections import Counter
+
 import pytest
 from pytest import param
 
 from pumice.manifests.kinds import WORKLOAD
 from pumice.manifests.kueue.status import WorkloadStatus
 from pumice.manifests.writes import Outcome
+from pumice.model.workload import Era
 from tests.kueue.objects import (
     PREEMPTS,
     RECLAIMS,
@@ -163,10 +166,23 @@ def test_a_victim_cannot_take_back_what_it_freed(kueue, by_priority):
     assert (victims(run), run.admitted) == (["a1"], {"b1", "b2"})
 
 
-def test_a_ring_that_kueues_rules_allow_ends_after_one_lap(kueue):
-    """a1 outbids b1, which borrows. b2 then reclaims from a1; b1 outranks b2; and b borrows again."""
-    kueue.apply(*queue("a", 1, "all", preemption=borrowing()), *queue("b", 3, "all", preemption=PREEMPTS | RECLAIMS))
-    one_by_one(kueue, workload("b1", 4, 5), workload("b2", 3, 1))
-    run = one_by_one(kueue, workload("a1", 2, 9))
-    assert len(victims(run)) == len(set(victims(run))) > 1
-    assert victims(kueue.settle(wait="1h")) == []
+def test_a_ring_that_kueues_rules_allow_comes_to_an_end(kueue):
+    """In each queue a large one outranks a small one and has to borrow, so the other queue's small one reclaims."""
+    policy = PREEMPTS | RECLAIMS
+    kueue.apply(*queue("a", 10, "all", preemption=policy), *queue("b", 10, "all", preemption=policy))
+    ring = [("b1", 6, 5), ("a1", 8, 3), ("b2", 4, 0), ("a2", 2, 1), ("a3", 5, 2), ("b3", 5, 1)]
+    run = kueue.apply(*(workload(*each) for each in ring)).settle(wait="1h")
+    assert max(Counter(victims(run)).values()) == 2
+    assert "it has already been preempted, and nothing has changed since" in run.reasons["b3"]
+
+
+@pytest.mark.parametrize(("reversals", "cpu", "evicted"), [(1, 4, ["a1"]), (2, 4, []), (2, 3, ["a1"])])
+def test_one_that_keeps_losing_what_it_preempted_for_stops_preempting_to_borrow(kueue, reversals, cpu, evicted):
+    kueue.apply(*queue("a", 4, "all", preemption=PREEMPTS), *queue("b", 1, "all"))
+    one_by_one(kueue, workload("a0", 1, 9), workload("a1", 3), workload("a2", cpu, 5, spec={"active": False}))
+    jobs = kueue.simulation.engine.cluster.ledger.jobs
+    loser, other = jobs["default/a2"].workload, jobs["default/a0"].workload
+    for era in (Era() for _ in range(reversals)):
+        era.note(other, loser, kueue.simulation.now)
+        era.note(loser, other, kueue.simulation.now)
+    assert victims(kueue.apply(workload("a2", cpu, 5)).settle()) == evicted

@@ -15,6 +15,7 @@ from pumice.model.queue import pair
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, FrozenMap
 from pumice.model.rules import NodeRules
+from pumice.model.timers import backoff
 
 if TYPE_CHECKING:
     from pumice.model.job import Job
@@ -103,9 +104,15 @@ class Era:
 
     def __init__(self) -> None:
         self._preemptors: dict[int, list[int]] = {}
+        self._winners: set[int] = set()
         self._heirlooms: dict[Hashable, list[int]] = {}
 
-    def note(self, victim: "Workload", preemptor: "Workload") -> None:
+    def note(self, victim: "Workload", preemptor: "Workload", now: float) -> None:
+        if victim.identity in self._winners:
+            victim.reversals += 1
+            if victim.reversals > 1:
+                victim.modest_until = now + backoff(victim.reversals - 1, 600.0, 3600.0)
+        self._winners.add(preemptor.identity)
         self._preemptors.setdefault(victim.identity, []).append(preemptor.identity)
 
     def retract(self, victim: "Workload") -> None:
@@ -163,6 +170,10 @@ class Workload:
         self.identity = serial
         """Shared with the Workloads that it replaces."""
         self.replaceable = False
+        self.reversals = 0
+        """How often it lost quota in the very era in which it had preempted for it."""
+        self.modest_until = 0.0
+        """After two reversals it does not preempt in order to borrow, or each new era would replay the same ring."""
         self.paused_until = 0.0
         self.setbacks = 0
 

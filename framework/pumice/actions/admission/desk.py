@@ -89,7 +89,7 @@ class Desk:
                 f"preemptee path: {_path(victim.queue)}; preemptor: {job.key}"
             )
             self.evict(victim, message, job)
-            proposal.queue.root.era.note(victim.workload, workload)
+            proposal.queue.root.era.note(victim.workload, workload, self.session.now)
         with ledger.editing(job, workload):
             workload.claim = Reservation(proposal.queue, proposal.allotments, self.session.now, next(ledger.serials))
         self.explain_claim(job, proposal.queue, [victim.job for victim in proposal.victims])

@@ -15,6 +15,7 @@ from pumice.model.reasons import Reason
 from pumice.model.workload import PodSet, Workload
 from pumice.session.workload_hooks import Attempt, Candidate, Cursor, Demand, Proposal
 
+_MODEST = Reason("it recently lost what it had preempted for, so it does not preempt in order to borrow")
 _NO_POLICY = Reason("the scheduler conf lacks the plugin capacity, which admits Workloads", "Misconfigured")
 
 
@@ -47,6 +48,8 @@ def propose(
                 _settle(proposal, *same[1:])
             else:
                 find_victims(desk, proposal)
+        if proposal.victims and proposal.height and workload.modest_until > desk.session.now:
+            _settle(proposal, (), _MODEST)
         return proposal
 
     full = attempt(workload.pod_sets)

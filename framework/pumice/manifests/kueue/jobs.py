@@ -113,6 +113,8 @@ class Jobs:
             self._note_input(state.queue, workload, frees=not new)
         if state.ouster and state.ouster is not before.ouster:
             ledger.deadlines.set(job, now)
+        elif before.ouster and not state.ouster:
+            ledger.deadlines.cancel(job)
         self._read_claim(job, workload, obj, state.queue)
         job.admitted = bool(state.reservation and state.passed_checks and not state.ouster)
         job.problem = over or (obstacles.not_started(obj, workload) if state.reservation else state.obstacle)
