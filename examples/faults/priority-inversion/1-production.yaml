@@ -3,13 +3,13 @@ apiVersion: v1
 kind: Node
 metadata: {name: gpu-1}
 status:
-  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}
+  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8", pods: "110"}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: gpu-2}
 status:
-  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}
+  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8", pods: "110"}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

@@ -4,25 +4,25 @@ apiVersion: v1
 kind: Node
 metadata: {name: gpu-1}
 status:
-  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}
+  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8", pods: "110"}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: gpu-2}
 status:
-  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}
+  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8", pods: "110"}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: gpu-3}
 status:
-  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}
+  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8", pods: "110"}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: gpu-4}
 status:
-  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8"}
+  allocatable: {cpu: "96", memory: 768Gi, nvidia.com/gpu: "8", pods: "110"}
 ---
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue

@@ -15,7 +15,7 @@ _DECIMAL = dict(zip("numkMGTPE", (-9, -6, -3, 3, 6, 9, 12, 15, 18), strict=True)
 @cache
 def _whole(text: str, thousandths: bool) -> int:
     if text.endswith("i"):
-        number = Decimal(text[:-2]) * 1024 ** ("KMGTPE".index(text[-2]) + 1)
+        number = Decimal(text[:-2]) * Decimal(1024) ** ("KMGTPE".index(text[-2]) + 1)
     elif text[-1] in _DECIMAL:
         number = Decimal(text[:-1]).scaleb(_DECIMAL[text[-1]])
     else:

@@ -142,7 +142,7 @@ class Forest:
         spec = self.workloads[key]["spec"]
         local = self.listed(kinds.LOCAL_QUEUE).get(f"{key.partition('/')[0]}/{spec.get('queueName')}")
         queue = self.queues.get(dig(local, "spec", "clusterQueue") or "")
-        groups = dig(queue.obj, "spec", "resourceGroups") if queue else ()
+        groups = dig(queue.obj if queue else None, "spec", "resourceGroups")
         request = request_of(spec["podSets"][0]["template"]["spec"])
         if queue and len(groups) == 1 and request and request.keys() <= set(groups[0]["coveredResources"]):
             for flavor in groups[0]["flavors"]:

@@ -92,7 +92,7 @@ def _smallest_reprieves(moment: Moment, decision: Decision, after: Seats) -> Ite
         if job.among(after) or not moment.policy.votes("gang", decision.action):
             yield from ([pod] for pod in lost)
         else:
-            yield from list(least_sets(job, (), lost)) or [lost]
+            yield from list(least_sets(job, (), lost)) or [tuple(lost)]
 
 
 def _works_without(moment: Moment, decision: Decision, spared: Sequence[Pod]) -> bool:

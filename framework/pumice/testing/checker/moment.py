@@ -43,7 +43,8 @@ class Moment:
             and not (self.policy.has("capacity") and self.policy.has("proportion"))
             and len(world.nodes) <= _MOST_NODES
             and len(world.pods) <= _MOST_PODS
-            and all(thing.understood for thing in (*world.pods.values(), *world.nodes.values()))  # type: ignore[attr-defined]
+            and all(pod.understood for pod in world.pods.values())
+            and all(node.understood for node in world.nodes.values())
             and all(len(job.pods) <= _LARGEST_JOB and job.understood for job in world.jobs.values())
             and not any(key.startswith("pumice.dev/") for queue in world.queues.values() for key in queue.annotations)
             and not any(world.listed(kind) for kind in _RULES_ELSEWHERE)
@@ -90,7 +91,7 @@ class Moment:
         """What the job can lose next: each pod that it can spare; and all that is left, if it cannot spare some pod."""
         seated = job.among(seats)
         spare = [pod for pod in seated if self.can_spare(job, [pod], seats, action)]
-        units = list({(pod.shape, seats[pod]): (pod,) for pod in spare}.values())
+        units: list[tuple[Pod, ...]] = list({(pod.shape, seats[pod]): (pod,) for pod in spare}.values())
         whole = len(spare) < len(seated) and self.policy.argument(action, "allowWholeBundle")
         return [*units, tuple(seated)] if whole else units
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 
 from pumice.manifests.writes import Write
 from pumice.model.records import ClaimDropped, Claimed, Evicted, Placed, Record, Withdrawn
@@ -115,9 +114,9 @@ class Replay:
     def _decide(self, losses: list[Evicted | Withdrawn], claim: Claimed) -> None:
         world = self._world
         units: list[list[Pod]] = []
-        for before, loss in pairwise([None, *losses]):
+        for before, loss in zip([None, *losses], losses, strict=False):
             same_unit = isinstance(before, Withdrawn) and isinstance(loss, Evicted) and before.job == loss.job
-            units.append((units.pop() if same_unit else []) + self._pods_of(loss))  # type: ignore[arg-type]
+            units.append((units.pop() if same_unit else []) + self._pods_of(loss))
         if strangers := [pod for unit in units for pod in unit if not pod.job]:
             raise BrokenPromise(2, "a Workload's pod or another scheduler's is a victim", f"{strangers}")
         self._intentions.wins[claim.job] += 1
@@ -154,8 +153,8 @@ class Replay:
 
     def _check_sends(self, sends: Sequence[Write], placed: dict[str, str]) -> None:
         world, intentions = self._world, self._intentions
-        pods = [(world.pods.get(f"{write.namespace}/{write.name}"), write) for write in sends]
-        binds = {pod: write.body["target"]["name"] for pod, write in pods if pod and write.verb == "bind"}
+        pods = [(world.pods[key], write) for write in sends if (key := f"{write.namespace}/{write.name}") in world.pods]
+        binds = {pod: write.body["target"]["name"] for pod, write in pods if write.verb == "bind"}
         present = {pod: node for pod, node in (world.seats | world.leaving).items() if pod.node} | binds
         for pod, node in binds.items():
             if pod.node:  # The answer to an earlier try was lost.
@@ -165,7 +164,7 @@ class Replay:
             if pod.key in placed and (objection := self._moment.room.objection(pod, node, present)):
                 raise BrokenPromise(0, "a pod is bound before its room is free", f"{pod} on {node}: {objection}")
         for pod, write in pods:
-            if pod and write.verb != "bind" and pod.uid in intentions.doomed:
+            if write.verb != "bind" and pod.uid in intentions.doomed:
                 claimant = world.jobs.get(intentions.doomed[pod.uid] or "")
                 unrecorded = claimant and claimant.group and not recorded_claim(claimant)
                 if unrecorded and pod.uid not in intentions.sent:

@@ -94,7 +94,7 @@ class Job:
 
     @property
     def admitted(self) -> bool:
-        return dig(self.group, "status").get("phase", "Pending") != "Pending"
+        return bool(dig(self.group, "status").get("phase", "Pending") != "Pending")
 
     @property
     def protected(self) -> bool:
