@@ -71,7 +71,7 @@ class Classical:
 
     def runs(self) -> list[Run]:
         queue, usage, runs = self.demand.queue, self.demand.usage, []
-        if not (self.owed or self.rivals or next(eligible(queue, self.demand, self.rules), None)):
+        if not (self.owed or self.rivals) and next(eligible(queue, self.demand, self.rules), None) is None:
             return []
         borrows_freely = queue.policy.preempts_to_borrow
         has_unused = all(queue.planned.get(key, 0) < queue.deserved[key] for key in self.demand.contested)

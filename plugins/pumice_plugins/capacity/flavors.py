@@ -135,7 +135,7 @@ class Assigner:
 @lru_cache(maxsize=4096)
 def _reason(queue: str, pod_set: str, shortfalls: tuple[_Shortfall, ...], no_flavor: bool) -> Reason:
     """Its code is that of the flavor that came nearest."""
-    texts, numbers, codes = [], {}, dict[str, str]()
+    texts, numbers, codes = [], dict[str, int](), dict[str, str]()
     for code, key, wanted, there in shortfalls:
         flavor, resource = (key, "") if code == _MISMATCH else unpair(key)
         codes[flavor] = max(code, codes.get(flavor, code), key=_CODES.index)
