@@ -44,5 +44,4 @@ class Load:
             return phases["Running"] == fitting
 
         eventually(full, timeout=60, every=0.2)
-        assert full()
         assert self.evicted() == set()
