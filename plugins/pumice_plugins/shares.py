@@ -28,8 +28,9 @@ def over_limit(
 ) -> Reason:
     has, most = quantity(resource, used), quantity(resource, limit)
     asks = f"it needs {quantity(resource, wanted)} {resource}, and " if wanted else ""
+    taken = "in use or admitted" if used > queue.allocated.get(resource, 0) else "in use"
     return Reason(
-        f"{asks}queue {queue.name} has {has}{'' if wanted else ' ' + resource} in use of {limit_name} of {most}",
+        f"{asks}queue {queue.name} has {has}{'' if wanted else ' ' + resource} {taken} of {limit_name} of {most}",
         code,
         numbers={"requested": wanted, "used": used, "limit": limit},
         queue=queue.name,

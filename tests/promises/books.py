@@ -77,9 +77,8 @@ def _queues(cluster):
         _same(f"allocated of {queue}", queue.allocated, *(task.request for task in tasks if task.state.stays))
         _same(f"requested of {queue}", queue.requested, *(task.request for task in tasks if task.state.wanted))
         _same(f"held of {queue}", queue.held)
-        sized = [job for job in jobs if job.min_resources]
-        _same(f"promised of {queue}", cluster.promised(queue), *map(cluster.unmet, sized))
-        beyond = ({r: max(0, n - job.min_resources.get(r, 0)) for r, n in job.allocated.items()} for job in sized)
+        _same(f"promised of {queue}", cluster.promised(queue), *map(cluster.unmet, jobs))
+        beyond = ({r: max(0, n - job.min_resources.get(r, 0)) for r, n in job.allocated.items()} for job in jobs)
         _same(f"elastic of {queue}", cluster.elastic(queue), *beyond)
 
 

@@ -214,7 +214,7 @@ class Candidates:
                 self._ranks[unit] = tuple(self._hooks.keys("victim_order", Victim(job, lot or (task,), whole=whole)))
             keys = self._ranks[unit]
         if self.bid.action == "reclaim":
-            return breaks_gang, job.priority, keys, task.priority
+            return breaks_gang, job.queue.priority, job.priority, keys, task.priority
         return job.priority, breaks_gang, keys, task.priority
 
     def rank_of(self, taken: Victim) -> Rank:

@@ -12,8 +12,9 @@ from pumice.model.job import Claim, Job
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeTable
 from pumice.model.queue import ROOT, Queue
+from pumice.model.reasons import PLACEMENT
 from pumice.model.resources import EMPTY, Resources, add
-from pumice.model.task import GATED, PENDING, SUCCEEDED, Task, TaskState
+from pumice.model.task import FAILED, GATED, PENDING, SUCCEEDED, Task, TaskState
 
 EVERYTHING = "everything"
 FREED = "freed"
@@ -199,12 +200,16 @@ class Cluster:
 
     def unmet(self, job: Job) -> Resources:
         """The job's part of `promised`."""
-        if not job.admitted or job.verdict.hopeless or job.problem or job.is_whole():
+        # As in Volcano, where it would be Pending again, a job that has run has used up its admission.
+        if not job.admitted or job.problem or job.was_whole or job.waiting_since or job.is_whole():
+            return EMPTY
+        # Nor does quota help a job that other pods' rules keep out, which may be for ever.
+        if job.verdict.hopeless or ((reason := job.verdict.reason) and reason.until == PLACEMENT):
             return EMPTY
         unmet = dict(job.min_resources)
         add(unmet, job.allocated, -1)
         for task in job.tasks.values():
-            if task.state is GATED or task.state is SUCCEEDED:
+            if task.state in (GATED, SUCCEEDED, FAILED):
                 add(unmet, task.request, -1)
         return {resource: amount for resource, amount in unmet.items() if amount > 0}
 
@@ -223,7 +228,7 @@ class Cluster:
         if job in self._pledges:
             self._promised_to.get(self._pledges[job][0][0], {}).pop(job, None)
             self._pledge(*self._pledges.pop(job), -1)
-        if job.min_resources and not (job.workload or gone):
+        if (job.min_resources or job.seated) and not (job.workload or gone):
             least = job.min_resources
             beyond = {name: max(0, held - least.get(name, 0)) for name, held in job.allocated.items()}
             self._pledges[job] = pledge = job.queue.path, self.unmet(job), beyond

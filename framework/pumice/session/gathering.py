@@ -36,6 +36,8 @@ class _Hold:
     quota: Resources
     basis: object
     """What the plan was made from; it is made again when that changes."""
+    on_nodes: bool = True
+    """False while it is quota that the job waits for: idle nodes would bring it no nearer."""
     applied: bool = False
 
 
@@ -72,7 +74,11 @@ class Gathering:
         own = next((hold for hold in self._holds if hold.job.queue is job.queue), None)
         hopeless = reason.permanent or (is_about_room(reason) and self._is_hopeless(job))
         if not hopeless and is_about_room(reason):
-            return self._is_ripe(job) and not self._gather(job, own)
+            hopeless = self._is_ripe(job) and not self._gather(job, own)
+            for hold in self._holds:
+                if hold.job is job and not hold.applied:
+                    hold.on_nodes = reason.queue is None
+            return hopeless
         if own and own.job is job:
             self._drop(own)
         return hopeless
@@ -186,7 +192,7 @@ class Gathering:
     def _apply(self, hold: _Hold, applied: bool) -> None:
         if hold.applied != applied:
             hold.applied, sign = applied, 1 if applied else -1
-            for (row, request), pods in hold.seats.items():
+            for (row, request), pods in hold.seats.items() if hold.on_nodes else ():
                 self._cluster.nodes.hold(row, request, sign * pods)
             for queue in hold.job.queue.path:
                 add(queue.held, hold.quota, sign)

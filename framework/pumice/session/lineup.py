@@ -14,7 +14,7 @@ from typing import Any
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
-from pumice.model.reasons import Verdict
+from pumice.model.reasons import ADMISSION, Verdict
 from pumice.model.timers import Timers
 from pumice.session.hooks import Hooks
 from pumice.session.needs import Freed, Need
@@ -173,6 +173,10 @@ class Lineup:
         bisect.insort(lane.jobs, (age, job), key=_age)
         self._places[job] = lane, age
         job.verdict = lane.verdict
+        if lane.verdict.reason and job.admitted and job.min_resources:
+            # It is stuck without having had a turn, so the quota that was promised to it may be free.
+            self._cluster.announce(job)
+            self._cluster.wake(ADMISSION)
         return lane
 
     def _leave(self, job: Job) -> None:

@@ -114,6 +114,7 @@ class JobIntake:
 
     def _edit(self, job: Job, fields: dict[str, Any]) -> None:
         moved = fields.get("queue", job.queue) is not job.queue or fields.get("priority", job.priority) != job.priority
+        self._note_change(job)  # As it was, too: the edit may end its admission.
         with self._cluster.editing(job):
             vars(job).update(fields)
             for task in job.tasks.values():
@@ -128,7 +129,7 @@ class JobIntake:
         if phase != "Pending" and not job.admitted:
             job.admitted = True
             self._cluster.touch(job)
-        job.was_whole = job.was_whole or phase == "Running" or bool(condition_of(group, "Scheduled"))
+        job.was_whole = job.was_whole or phase in ("Running", "Completed") or bool(condition_of(group, "Scheduled"))
 
     def _note_change(self, job: Job) -> None:
         self._cluster.input_changes.add(job)
