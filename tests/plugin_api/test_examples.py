@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -51,8 +52,9 @@ def test_cheapest_node_behind_grpc(cluster):
 def test_cheapest_node_in_javascript(cluster, tmp_path):
     for name in ("package.json", "cheapest_node.js"):
         shutil.copy(EXAMPLES / name, tmp_path)
-    install = ["npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund"]
-    subprocess.run(install, cwd=tmp_path, check=True, timeout=120)
+    install = ["npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=0"]
+    if subprocess.run(install, cwd=tmp_path, timeout=300).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("npm could not install the example's packages")
     proto = ROOT / "protos/pumice/remote/v1/plugin.proto"
     with serving("node", tmp_path / "cheapest_node.js", "127.0.0.1:0", proto) as plugin:
         check_cheapest_node(cluster, plugin)

@@ -61,6 +61,7 @@ def test_only_pods_with_a_managed_resource_are_sent(cluster, extender):
 @pytest.mark.parametrize(
     ("verb", "no", "yes"),
     [
+        ("predicate", {"status": "not yet"}, {}),
         ("jobEnqueueable", {"status": -1}, {"status": 0}),
         ("jobReady", {"status": False}, {"status": True}),
         ("queueOverused", {"overused": True}, {}),
@@ -70,7 +71,8 @@ def test_only_pods_with_a_managed_resource_are_sent(cluster, extender):
 def test_votes(cluster, extender, verb, no, yes):
     cluster.node("n").submit("job", group={"minResources": {"cpu": 1}})
     assert not cluster.settle(plugins=[extender(**{verb: lambda _: no})], allow_failures=True).running
-    assert cluster.settle(plugins=[extender(**{verb: lambda _: yes})]).running == {"job"}
+    extender.verbs[verb] = lambda _: yes
+    assert cluster.settle(wait="11s").running == {"job"}
 
 
 def test_notifications(cluster, extender):

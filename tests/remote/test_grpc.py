@@ -170,6 +170,17 @@ def test_an_outage_vetoes_evictions(cluster, serve):
     assert cluster.settle(wait="1m", allow_failures=True).evicted == {"low"}
 
 
+def test_a_veto_holds_when_there_is_no_claimant(cluster, serve):
+    class Shield:
+        @hookimpl
+        def protect_victim(self, bid, victim):
+            return Reason("shielded") if victim.job.name == "low" and not bid.job.name else None
+
+    cluster.queue("q", capability={"cpu": 1}, annotations={"pumice.dev/converge": "true"})
+    cluster.running("low", queue="q", priority=1).running("high", queue="q", priority=2)
+    assert cluster.settle(plugins=["capacity", grpc(serve(Shield))], wait="2m").evicted == {"high"}
+
+
 def test_a_fault_on_one_node_rules_out_only_that_node(cluster, serve):
     class Picky:
         @hookimpl

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pumice.cli.common import console, output_option, print_json, printable
+from pumice.cli.common import console, output_option, print_json, printable, warn
 from pumice.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -129,11 +129,16 @@ def serve(
         make_entry({})
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    signals = signal.SIGINT, signal.SIGTERM
+    for number in signals:
         signal.signal(number, lambda *_: stop.set())
     server = Server(make_entry, listen, Tls(cert_file, key_file, client_ca_file) if cert_file and key_file else None)
     click.echo(printable(f"Serving {plugin} on {server.address}"))
+    if not (cert_file or listen.startswith(("unix", "127.", "localhost:", "[::1]:"))):
+        warn("without TLS, whole Pods cross the network in the clear; see --cert-file")
     stop.wait()
+    for number in signals:  # A second one ends even a plugin that is stuck.
+        signal.signal(number, signal.SIG_DFL)
     server.stop(grace=1)
 
 

@@ -139,9 +139,16 @@ def _respell(info: inspect.Type, field: Field, owner: str, name: str) -> Any:
         return BOOLEANS.get(str(value).lower(), value)
     if isinstance(info, inspect.StrType) and type(value) is int:
         return str(value)
-    if isinstance(info, inspect.FloatType) and re.fullmatch(r"[-+]?(nan|inf|infinity)", str(value), re.IGNORECASE):
+    if isinstance(info, inspect.FloatType) and _is_unbounded(value):
         raise field.error(f"{owner}: {show(name)} must be a finite number, not {show(value)}")
     return value
+
+
+def _is_unbounded(value: object) -> bool:
+    try:
+        return not math.isfinite(float(str(value)))
+    except ValueError:
+        return False
 
 
 def _nests(value: object) -> bool:

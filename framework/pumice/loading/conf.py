@@ -140,7 +140,9 @@ def _roots(text: str, source: str) -> list[Field]:
 def _action_names(root: Field) -> list[str]:
     field = root.get("actions")
     if not field.value:
-        stray = next((key for key in root.value if str(key).lower() in ("action", "actions") and key != "actions"), "")
+        stray = next(
+            (key for key in root.value or {} if str(key).lower() in ("action", "actions") and key != "actions"), ""
+        )
         fix = f"rename {stray!r}" if stray else f"add `{_ACTIONS_EXAMPLE}`"
         raise (root.get(stray) if stray else field).error(f"the conf has no `actions`; {fix}")
     if not isinstance(field.value, str):
@@ -165,7 +167,8 @@ def _unique(name: str, entries: list[Entry]) -> str:
 
 
 def _name_of(item: Field, what: str) -> str:
-    example = f"- name: {item.value if isinstance(item.value, str) and item.value.isidentifier() else 'NAME'}"
+    is_name = isinstance(item.value, str) and re.fullmatch(r"[\w-]{1,63}", item.value)
+    example = f"- name: {item.value if is_name else 'NAME'}"
     item.mapping(what, example)
     name = item.get("name")
     if not isinstance(name.value, str) or not name.value.strip():
@@ -256,7 +259,7 @@ class _Reader:
         return cls
 
 
-def check_class(group: str, cls: type[Any], name: str) -> None:
+def check_class(group: str, cls: type, name: str) -> None:
     """Refuse a class that could not be made or called."""
     what = f"{NOUNS[group]} {name!r}"
     takes_args = hasattr(cls, "Args")

@@ -21,7 +21,8 @@ class _FreshLoader(SourceFileLoader):
 
 def python_files(folder: Path) -> list[Path]:
     try:
-        return sorted(path for path in folder.iterdir() if path.suffix == ".py" and not path.name.startswith("."))
+        paths = sorted(folder.iterdir())
+        return [path for path in paths if path.suffix == ".py" and not path.name.startswith(".") and path.is_file()]
     except OSError as error:
         raise InputError(f"--plugins-dir {folder}: {error.strerror}; name a folder of .py files") from None
 

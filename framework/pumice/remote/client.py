@@ -34,7 +34,7 @@ from pumice.model.resources import FrozenMap
 from pumice.remote import wire
 from pumice.remote.link import Link, LinkArgs
 from pumice.remote.node_answers import NodeAnswers, Verdicts
-from pumice.remote.questions import Questions, Subject
+from pumice.remote.questions import Questions, Subject, victim_fields
 from pumice.remote.v1 import plugin_pb2 as pb
 
 _VOTES = ("job_enqueueable", "job_pipelined")
@@ -206,11 +206,11 @@ class GrpcPlugin:
 
     @hookimpl
     def grant_victim(self, bid: Bid, victim: Victim) -> Any:
-        return self._ask("grant_victim", bid, job=victim.job, tasks=victim.tasks, whole=victim.whole)
+        return self._ask("grant_victim", bid, **victim_fields(victim))
 
     @hookimpl
     def protect_victim(self, bid: Bid, victim: Victim) -> Any:
-        return self._ask("protect_victim", bid, job=victim.job, tasks=victim.tasks, whole=victim.whole)
+        return self._ask("protect_victim", bid, **victim_fields(victim))
 
     @hookimpl
     def can_spare(self, bid: Bid, job: Job, tasks: Sequence[Task]) -> Any:
@@ -218,7 +218,7 @@ class GrpcPlugin:
 
     @hookimpl
     def victim_order(self, victim: Victim) -> Any:
-        return self._ask("victim_order", job=victim.job, tasks=victim.tasks, whole=victim.whole)
+        return self._ask("victim_order", **victim_fields(victim))
 
     @hookimpl
     def victim_queue_order(self, bid: Bid, queue: Queue) -> Any:

@@ -1,5 +1,6 @@
 """Volcano's `extender` plugin."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -104,6 +105,9 @@ class Extender:
         self._in_cycle = False
         self._unallocated: dict[Task, str] = {}
         """Tasks on trial that `allocateFunc` refused, and why."""
+        self._judged: dict[Job | None, None] = {}
+        """The jobs that it has had a say in during this cycle."""
+        self._ask_again_at = math.inf
         self._bid: Bid | None = None
         self._evictees: dict[Node | None, set[str] | None] = {}
         """For `_bid`, the UIDs that may go from each node; None where the extender abstains."""
@@ -126,11 +130,18 @@ class Extender:
     def session_open(self, session: Session) -> None:
         self._breaker.begin_cycle(session.now)
         self._in_cycle = True
+        if session.now >= self._ask_again_at:
+            self._ask_again_at = math.inf
+            session.wake()
         if self._args.on_session_open_verb:
             self._tell(self._args.on_session_open_verb, wire.session_info(session))
 
     @hookimpl
-    def session_close(self) -> None:
+    def session_close(self, session: Session) -> None:
+        if any(job and job.pending for job in self._judged):
+            self._ask_again_at = min(self._ask_again_at, session.now + _ASK_AGAIN)
+            session.wake_at(self._ask_again_at)
+        self._judged.clear()
         self._in_cycle, self._bid = False, None
         self._unallocated.clear()
         if self._args.on_session_close_verb:
@@ -166,6 +177,7 @@ class Extender:
         refusals: dict[tuple[str, bool], list[int]] = {}
         for node, answer in zip(asked, self._ask(self._args.predicate_verb, bodies, _Predicate), strict=False):
             if answer.status:
+                self._judged[task.job] = None
                 refusals.setdefault((answer.status, answer.code == _UNRESOLVABLE), []).append(node.row)
         return [RuledOut(np.isin(np.arange(len(nodes)), rows), *why) for why, rows in refusals.items()]
 
@@ -195,6 +207,7 @@ class Extender:
                 raise PluginError(f"allocating {task.key}: {problem}")
         if not self._args.job_ready_verb:
             return None
+        self._judged[job] = None
         answers = self._ask(self._args.job_ready_verb, [{"job": wire.job_info(session, job)}], _Flags)
         return all(answer.status for answer in answers)
 
@@ -211,6 +224,7 @@ class Extender:
         evictor = next(iter(bid.job.pending or bid.job.tasks.values()), None)
         if not verb or evictor is None or not self._manages(evictor):
             return None
+        self._judged[bid.job] = None
         if bid is not self._bid:
             self._bid, self._evictees = bid, {}
         nodes = [node for node in dict.fromkeys(task.node for task in victim.tasks) if node not in self._evictees]

@@ -2,6 +2,7 @@
 
 import inspect
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -99,7 +100,7 @@ class _MirrorBid(Bid):
     reads = 0
 
     def __getattribute__(self, name: str) -> Any:
-        if name in ("victims", "request"):
+        if name in ("victims", "victim_queues", "request"):
             self.reads += 1
         return super().__getattribute__(name)
 
@@ -185,19 +186,22 @@ class Guest:
             session.effects.Clear()
 
     def _read_bid(self, message: pb.Bid) -> _MirrorBid:
-        tasks = self._mirror.cluster.tasks
         if self._bid is None or self._bid[0] != message.id:
             self._bid = message.id, _MirrorBid.__new__(_MirrorBid)
         bid = self._bid[1]
         action: Any = message.action
         Bid.__init__(bid, action, self._mirror.job(message.job), dict(sorted(message.request.items())))
-        bid.victims = [
-            Victim(
-                self._mirror.job(pb.Job(id=victim.job)), tuple(tasks[uid] for uid in victim.tasks), whole=victim.whole
-            )
-            for victim in message.victims
+        bid.victims = victims = [
+            self._read_victim(self._mirror.job(pb.Job(id=gone.job)), gone) for gone in message.victims
         ]
+        bid.victim_queues = dict(Counter(victim.job.queue for victim in victims))
         return bid
+
+    def _read_victim(self, job: Job, message: pb.Victim | pb.Question) -> Victim:
+        victim = Victim(job, tuple(map(self._mirror.task, message.tasks)), whole=message.whole)
+        if job.workload:
+            victim.request, victim.started_at = dict(sorted(message.request.items())), message.started_at
+        return victim
 
     def _arguments(self, hook: str, question: pb.Question, bid: Bid | None) -> list[object]:
         mirror = self._mirror
@@ -212,7 +216,7 @@ class Guest:
             "bid": lambda: bid,
             "job": job,
             "tasks": tasks,
-            "victim": lambda: Victim(job(), tasks(), whole=question.whole),
+            "victim": lambda: self._read_victim(job(), question),
             "task": lambda: mirror.task(question.task),
             "queue": lambda: mirror.queue(question.queue),
             "node": lambda: mirror.node(question.node),

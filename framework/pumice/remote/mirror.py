@@ -73,11 +73,13 @@ class Mirror:
         return self._table.node(name)
 
     def job(self, message: pb.Job) -> Job:
-        return self._put_job(message) if message.name else self._jobs[message.id]
+        """One that a request spells out is not part of the cluster."""
+        if not message.queue:
+            return self._jobs[message.id]
+        return self._fill_job(Job(message.namespace, message.name, self._queue(message.queue)), message)
 
     def task(self, message: pb.Task) -> Task:
-        """One that a request spells out is not part of the cluster."""
-        return self._read_task(message) if message.name else self.cluster.tasks[message.uid]
+        return self._read_task(message) if message.state else self.cluster.tasks[message.uid]
 
     def queue(self, message: pb.Queue) -> Queue:
         queue, parent = self._queue(message.id), self._queue(message.parent) if message.parent else None
@@ -189,7 +191,7 @@ class Mirror:
         if task.node:
             self._table.release(task.node)
 
-    def _put_job(self, message: pb.Job) -> Job:
+    def _put_job(self, message: pb.Job) -> None:
         queue, job = self._queue(message.queue), self._jobs.get(message.id)
         if job is None:
             job = self._jobs[message.id] = self._job_class(message.namespace, message.name, queue)
@@ -202,13 +204,16 @@ class Mirror:
         if (job.queue, job.priority) != (queue, message.priority):
             with self.cluster.editing(job):
                 job.queue, job.priority = queue, message.priority
+        self.cluster.touch(self._fill_job(job, message))
+
+    @staticmethod
+    def _fill_job(job: Job, message: pb.Job) -> Job:
         for name in wire.JOB_FIELDS:
             setattr(job, name, getattr(message, name))
         for name in wire.JOB_MAPS:
             setattr(job, name, frozen(_plain(getattr(message, name))))
-        job.waiting_since = message.waiting_since
+        job.priority, job.waiting_since = message.priority, message.waiting_since
         job.network, job.subgroups = _TOPOLOGY.decode(message.topology) if message.topology else (None, ())
-        self.cluster.touch(job)
         return job
 
     def _remove_job(self, name: str) -> None:

@@ -168,7 +168,7 @@ class NodeAnswers:
             return {}
         ahead = min(max(len(task.job.pending) if task.job else 0, _LEAST_AHEAD), _FEW_ROWS)
         totals = np.where(self._table.usable, others + own, -np.inf)
-        likely = {}
+        likely: dict[int, int] = {}
         while len(likely) <= ahead and totals[row := int(totals.argmax())] > -np.inf:
             likely[row], totals[row] = max(ahead >> max(0, len(likely) - 1), 2), -np.inf
         return likely

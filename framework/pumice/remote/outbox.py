@@ -68,6 +68,9 @@ class Outbox:
         sent = self._tasks.get(task.uid)
         return pb.Task(uid=task.uid) if sent and sent[0] is task else wire.task(task)
 
+    def mention(self, task: Task) -> pb.Task:
+        return self.task(task) if self._whole_cluster else pb.Task(uid=task.uid)
+
     def take(self, send_part: Callable[[pb.State], object]) -> pb.State:
         """All changes. If they are many, the first of them go through `send_part`."""
         state = pb.State(session=self.name, now=self._session.now)

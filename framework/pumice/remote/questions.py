@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pumice.api import Bid, Job, PluginError, Queue, Session, Task
+from pumice.api import Bid, Job, PluginError, Queue, Session, Task, Victim
 from pumice.model.resources import EMPTY, FrozenMap
 from pumice.remote import wire
 from pumice.remote.outbox import Outbox
@@ -30,6 +30,7 @@ class Subject(NamedTuple):
     priority: int = 0
     node: str = ""
     whole: bool = False
+    started_at: float = 0.0
 
     def message(self, outbox: Outbox) -> pb.Question:
         return pb.Question(
@@ -42,7 +43,15 @@ class Subject(NamedTuple):
             priority=self.priority,
             node=self.node,
             whole=self.whole,
+            started_at=self.started_at,
         )
+
+
+def victim_fields(victim: Victim) -> dict[str, Any]:
+    fields = {"job": victim.job, "tasks": victim.tasks, "whole": victim.whole}
+    if victim.job.workload:
+        fields |= {"request": FrozenMap(victim.request), "started_at": victim.started_at}
+    return fields
 
 
 @dataclass
@@ -101,7 +110,7 @@ class Questions:
         if bid is not self._bid:
             self._bid, self._bids = bid, self._bids + 1
         victims = [
-            pb.Victim(job=wire.job_id(gone.job), tasks=[task.uid for task in gone.tasks], whole=gone.whole)
+            victim_fields(gone) | {"job": wire.job_id(gone.job), "tasks": map(outbox.mention, gone.tasks)}
             for gone in bid.victims
         ]
         return pb.Bid(id=self._bids, action=bid.action, job=outbox.job(bid.job), request=bid.request, victims=victims)
@@ -120,7 +129,11 @@ class Questions:
         elif hook == "may_grant":
             for queue in self._session.queues.values():
                 yield from (Subject(queue=queue, priority=priority) for priority in queue.jobs)
-        elif hook in ("grant_victim", "protect_victim", "can_spare", "victim_order") and subject.job:
+        elif (
+            hook in ("grant_victim", "protect_victim", "can_spare", "victim_order")
+            and subject.job
+            and not subject.job.workload
+        ):
             for job in (subject.job, *jobs):
                 if job.seated and (bid is None or (job.queue is bid.job.queue) == (bid.action == "preempt")):
                     running = tuple(task for task in job.tasks.values() if task.state.stays)

@@ -17,7 +17,7 @@ LIMITS = [("grpc.max_receive_message_length", 64 * 2**20), ("grpc.max_send_messa
 
 # Fields that the model and the protocol spell alike.
 TASK_FIELDS = ("role", "priority", "priority_class", "preemptable", "may_preempt", "created", "started_at")
-JOB_FIELDS = ("uid", "priority", "created", "min_member", "preemptable", "may_preempt", "admitted", "was_whole")
+JOB_FIELDS = ("uid", "created", "min_member", "preemptable", "may_preempt", "admitted", "was_whole")
 JOB_MAPS = ("labels", "annotations", "min_roles", "min_resources")
 QUEUE_FIELDS = ("exists", "open", "created", "weight", "priority", "reclaimable", "problem", "misplaced")
 QUEUE_MAPS = ("labels", "annotations", "deserved", "guarantee", "capability")
@@ -77,6 +77,7 @@ def job(job: Job) -> pb.Job:
         members=job.members,
         pending=len(job.pending),
         started_at=job.started_at,
+        priority=min(job.priority, _MOST),
         **{name: getattr(job, name) for name in JOB_FIELDS},
         **{name: _capped(getattr(job, name)) for name in JOB_MAPS},
     )

@@ -676,17 +676,28 @@ class Bid(_message.Message):
     def __init__(self, id: _Optional[int] = ..., action: _Optional[str] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., request: _Optional[_Mapping[str, int]] = ..., victims: _Optional[_Iterable[_Union[Victim, _Mapping]]] = ...) -> None: ...
 
 class Victim(_message.Message):
-    __slots__ = ("job", "tasks", "whole")
+    __slots__ = ("job", "tasks", "whole", "request", "started_at")
+    class RequestEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     JOB_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     WHOLE_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     job: str
-    tasks: _containers.RepeatedScalarFieldContainer[str]
+    tasks: _containers.RepeatedCompositeFieldContainer[Task]
     whole: bool
-    def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[str]] = ..., whole: _Optional[bool] = ...) -> None: ...
+    request: _containers.ScalarMap[str, int]
+    started_at: float
+    def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., whole: _Optional[bool] = ..., request: _Optional[_Mapping[str, int]] = ..., started_at: _Optional[float] = ...) -> None: ...
 
 class Question(_message.Message):
-    __slots__ = ("job", "queue", "task", "tasks", "request", "depth", "priority", "node", "whole")
+    __slots__ = ("job", "queue", "task", "tasks", "request", "depth", "priority", "node", "whole", "started_at")
     class RequestEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -703,6 +714,7 @@ class Question(_message.Message):
     PRIORITY_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     WHOLE_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     job: Job
     queue: Queue
     task: Task
@@ -712,7 +724,8 @@ class Question(_message.Message):
     priority: int
     node: str
     whole: bool
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., request: _Optional[_Mapping[str, int]] = ..., depth: _Optional[int] = ..., priority: _Optional[int] = ..., node: _Optional[str] = ..., whole: _Optional[bool] = ...) -> None: ...
+    started_at: float
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., request: _Optional[_Mapping[str, int]] = ..., depth: _Optional[int] = ..., priority: _Optional[int] = ..., node: _Optional[str] = ..., whole: _Optional[bool] = ..., started_at: _Optional[float] = ...) -> None: ...
 
 class AskResponse(_message.Message):
     __slots__ = ("answers", "effects")
