@@ -25,6 +25,8 @@ class Intentions:
 
     claims: dict[str, str] = field(default_factory=dict)
     """The node that each pod has claimed."""
+    claimants: dict[str, str] = field(default_factory=dict)
+    """The job, or the Workload, that each pod has claimed its node for."""
     binding: dict[str, str] = field(default_factory=dict)
     doomed: dict[str, str | None] = field(default_factory=dict)
     """The claimant that each pod is to go for."""
@@ -36,6 +38,7 @@ class Intentions:
     """A claim was lost, so a job may be pausing."""
     wins: Counter[str] = field(default_factory=Counter)
     """How often each job has won room by eviction."""
+    losers: set[str] = field(default_factory=set)
 
     def apply(self, world: World) -> None:
         """Forget what has come true or lost its pod, and enter the rest in the world."""

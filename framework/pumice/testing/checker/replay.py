@@ -49,7 +49,8 @@ class Replay:
                     early = {}
                 while losses:
                     self._lose(losses.pop())
-                self._intentions.claims |= {pod.uid: node for pod, node in self._seat(record.nodes).items()}
+                for pod, node in self._seat(record.nodes).items():
+                    self._intentions.claims[pod.uid], self._intentions.claimants[pod.uid] = node, record.job
         if losses:
             raise BrokenPromise(6, "the freed room is not claimed", f"{losses}")
         if lost := [pod for pod in resumed if pod.key not in claimed | placed.keys()]:
@@ -90,6 +91,7 @@ class Replay:
         return [self._world.pods[key] for key in (loss.pods if isinstance(loss, Evicted) else loss.nodes)]
 
     def _lose(self, loss: Evicted | Withdrawn) -> None:
+        self._intentions.losers.add(loss.job)
         for pod in self._pods_of(loss):
             node = self._world.seats.pop(pod, None)
             self._gained.pop(pod, None)
@@ -101,8 +103,8 @@ class Replay:
     def _drop(self, claimant: str) -> None:
         world, intentions = self._world, self._intentions
         intentions.set_back = True
-        for pod in world.jobs[claimant].pods if claimant in world.jobs else ():
-            if intentions.claims.pop(pod.uid, None):
+        for pod in list(world.seats):
+            if intentions.claimants.get(pod.uid) == claimant and intentions.claims.pop(pod.uid, None):
                 del world.seats[pod]
                 self._gained.pop(pod, None)
         for pod in [pod for pod in world.leaving if intentions.doomed.get(pod.uid) == claimant]:

@@ -25,8 +25,8 @@ def check_reasons(moment: Moment) -> None:
             raise BrokenPromise(9, "a job waits without a reason", job.key)
 
 
-def check_nothing_is_owed(moment: Moment, wins: Mapping[str, int]) -> int:
-    """Returns how many waiting jobs it looked at. `wins` says how often each job has won room by eviction."""
+def check_nothing_is_owed(moment: Moment, wins: Mapping[str, int], losers: set[str]) -> int:
+    """Returns how many waiting jobs it looked at. `wins` and `losers` tell of the evictions so far."""
     world = moment.world
     for job in world.jobs.values():
         # proportion's shares would depend on which of the jobs without pods were admitted.
@@ -36,9 +36,9 @@ def check_nothing_is_owed(moment: Moment, wins: Mapping[str, int]) -> int:
     waiting = [job for job in world.jobs.values() if world.waiting(job) and moment.can_start(job)]
     pledged = [job for job in waiting if job.admitted and _needs(job) and not job.is_whole(job.among(world.seats))]
     gatherers = moment.gatherers()
-    # A job that has won its room back more than once may have tenure, which is a veto.
-    exposed = [job for job in world.jobs.values() if wins.get(job.key, 0) < 2]
     for job in waiting:
+        # A job that has won its room back more than once may have tenure against those that have lost pods too.
+        exposed = [other for other in world.jobs.values() if job.key not in losers or wins.get(other.key, 0) < 2]
         held_back = any(other is not job for other in gatherers)
         for lot in moment.lots(job):
             # `enqueue` judges by `minResources`, and counts what it has promised to the jobs that it has admitted.
@@ -93,7 +93,8 @@ def _owed(moment: Moment, job: Job, lot: Sequence[Pod], exposed: list[Job]) -> l
 
 def _outranked(moment: Moment, job: Job, lot: Sequence[Pod]) -> list[Pod] | None:
     policy = moment.policy
-    if not policy.runs("preempt") or policy.granting("preempt") != ["priority"] or job.among(moment.world.seats):
+    has_minimum = job.is_whole(job.among(moment.world.seats))
+    if has_minimum or not policy.runs("preempt") or policy.granting("preempt") != ["priority"]:
         return None
     lower = [
         other for other in moment.world.jobs.values() if other.queue == job.queue and other.priority < job.priority

@@ -80,7 +80,7 @@ class Checker:
             check_reasons(moment)
         quiet = not (self._disturbed or intentions.claims or intentions.set_back or world.leaving)
         if moment.is_searchable and (quiet or for_good):
-            self.seen["waiting jobs"] += check_nothing_is_owed(moment, intentions.wins)
+            self.seen["waiting jobs"] += check_nothing_is_owed(moment, intentions.wins, intentions.losers)
 
     def _world(self) -> World:
         api, names, old = self._simulation.api, self._simulation.options.scheduler_names, self._pods
