@@ -67,8 +67,11 @@ class Backfill(Allocate):
         return not task.request
 
     def _wants(self, job: Job) -> bool:
-        # An unready gang with requests has had its turn in `allocate`.
-        return super()._wants(job) and (job.is_whole() or not any(task.request for task in job.pending))
+        # A gang whose minimum needs pods with requests has had its turn in `allocate`.
+        if not super()._wants(job):
+            return False
+        free = [task for task in job.pending if not task.request]
+        return len(free) == len(job.pending) or job.is_whole(adding=free)
 
     def _limit(self, session: Session, job: Job) -> Reason | None:
         return None
