@@ -1,6 +1,7 @@
 """`pumice plugins`: list what is installed, start a new plugin, or serve one over gRPC."""
 
 import dataclasses
+import gc
 import json
 import logging
 import signal
@@ -127,6 +128,7 @@ def serve(
 
     if defaults:
         make_entry({})
+    gc.set_threshold(20_000, 5, 5)  # The mirror's objects live as long as their pods.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     stop = threading.Event()
     signals = signal.SIGINT, signal.SIGTERM

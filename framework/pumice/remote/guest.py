@@ -139,6 +139,7 @@ class Guest:
 
     def ask(self, request: pb.AskRequest) -> pb.AskResponse:
         self._apply(request.state)
+        self._mirror.watch_totals()
         hook, response = _NAMES[request.hook], pb.AskResponse()
         bid = self._read_bid(request.bid) if request.HasField("bid") else None
         self._add_effects(response)

@@ -23,19 +23,15 @@ _TOPOLOGY = msgspec.json.Decoder(tuple[NetworkLimit | None, tuple[SubGroupPolicy
 class _Total:
     """An attribute that trials change. Reading it is counted like reading a node's usage."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, table: NodeTable) -> None:
+        self._name, self._table = name, table
 
     def __get__(self, instance: Any, owner: type) -> Any:
-        instance.table.usage_reads += 1
+        self._table.usage_reads += 1
         return instance.__dict__[self._name]
 
     def __set__(self, instance: Any, value: Any) -> None:
         instance.__dict__[self._name] = value
-
-
-def _watched(cls: type, table: NodeTable, *totals: str) -> Any:
-    return type(cls.__name__, (cls,), {"table": table, **{name: _Total() for name in totals}})
 
 
 class _Workload:
@@ -51,9 +47,9 @@ def _plain(mapping: Any) -> dict[str, Any]:
 class Mirror:
     def __init__(self) -> None:
         self.cluster = cluster = Cluster()
-        self._table = table = cluster.nodes
-        self._job_class = _watched(Job, table, "tasks", "pending", "allocated", "seated", "members", "members_by")
-        self._queue_class = _watched(Queue, table, "allocated", "requested")
+        self._table = cluster.nodes
+        self._job_class: type[Job] = type("Job", (Job,), {})
+        self._queue_class: Any = type("Queue", (Queue,), {})
         self.task_reads = 0
         """How often the plugin has looked at the tasks of a node."""
         self._node_class = type("Node", (Node,), {"tasks": property(self._tasks_of)})
@@ -65,6 +61,14 @@ class Mirror:
         self._queues: dict[str, Queue] = {}
         self._queue_specs: dict[Queue, pb.Queue] = {}
         cluster.root = self._queue(wire.queue_id(cluster.root))
+
+    def watch_totals(self) -> None:
+        """Count reads of jobs' and queues' totals from now on. It slows every change, so it waits until needed."""
+        of_jobs = "tasks", "pending", "allocated", "seated", "members", "members_by"
+        for cls, names in ((self._job_class, of_jobs), (self._queue_class, ("allocated", "requested"))):
+            for name in names:
+                if name not in vars(cls):
+                    setattr(cls, name, _Total(name, self._table))
 
     def rows(self, ids: list[int]) -> IntArray:
         return self._rows[np.array(ids, np.int64)]
@@ -198,7 +202,7 @@ class Mirror:
             job.priority = message.priority
             self.cluster.attach(job)
             if message.is_workload:
-                job.workload = _Workload()
+                job.workload = _Workload()  # type: ignore[assignment]
             else:
                 self.cluster.jobs[job.key] = job
         if (job.queue, job.priority) != (queue, message.priority):
