@@ -7,6 +7,7 @@ names types, and each "apiVersion kind". A type is the name of another, the name
 
 import difflib
 import json
+import operator
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -117,18 +118,25 @@ def conform(value: Any, schema: Any, unknown: list[Mismatch]) -> Any:
                 return scalar(value)
             except InputError as error:
                 raise Mismatch(str(error)) from None
-        if "|" not in schema:
-            return conform(value, types()[schema], unknown)
-        if value not in (choices := list(dict.fromkeys(schema.split("|")))):
-            wanted = f"one of {', '.join(filter(None, choices))}"
-            raise Mismatch(f"{_unexpected(wanted, value)}{did_you_mean(str(value), choices)}")
-        return value
+        if "|" in schema:
+            return _choice(value, schema)
+        schema = types()[schema]
+        if type(schema) is str:
+            return conform(value, schema, unknown)
     if type(value) is not type(schema):
         raise _unexpected(_WORDS[type(schema)], value)
     if type(value) is list:
         items = [conform_part(item, schema[0], index, unknown) for index, item in enumerate(value)]
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        return value if all(map(operator.is_, items, value)) else items
     return _conform_fields(value, schema, unknown)
+
+
+def _choice(value: Any, schema: str) -> Any:
+    if value not in (choices := schema.split("|")):
+        choices = list(dict.fromkeys(choices))
+        wanted = f"one of {', '.join(filter(None, choices))}"
+        raise Mismatch(f"{_unexpected(wanted, value)}{did_you_mean(str(value), choices)}")
+    return value
 
 
 def _conform_fields(value: dict[str, Any], fields: dict[str, Any], unknown: list[Mismatch]) -> dict[str, Any]:
@@ -156,8 +164,9 @@ def conform_part(value: Any, schema: Any, step: str | int, unknown: list[Mismatc
         mismatch.path = (step, *mismatch.path)
         raise
     finally:
-        for stray in unknown[before:]:
-            stray.path = (step, *stray.path)
+        if len(unknown) > before:
+            for stray in unknown[before:]:
+                stray.path = (step, *stray.path)
 
 
 def _unknown_field(key: str, fields: dict[str, Any], siblings: dict[str, Any], unknown: list[Mismatch]) -> Any:

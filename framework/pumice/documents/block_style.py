@@ -1,0 +1,83 @@
+"""A shortcut for the YAML that programs write: block style, with each scalar on one line.
+
+libyaml's binding makes three objects for every value, which is most of the time it takes to load a large cluster. Such
+a file repeats a few lines very often, so here each distinct line is read once. At anything else, a mistake included,
+the shortcut gives up and libyaml reads the whole text.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+_LINE = re.compile(r"( *)(- )?(?:([A-Za-z_][\w./-]{0,400}):(?: +|$))?([^ ].*)?")
+_BELOW = object()
+"""In place of the value of a key whose line ends after the colon."""
+
+
+class UnusualError(Exception):
+    """The text needs a full YAML parser."""
+
+
+class _Line(NamedTuple):
+    indent: int
+    is_item: bool
+    key: str | None
+    value: Any
+
+
+def read_block_style(text: str, read_scalar: Callable[[str], Any], max_depth: int) -> list[Any]:
+    """The value of each document. `read_scalar` gets the rest of a line, and may raise UnusualError."""
+    known: dict[str, _Line] = {}
+    documents: list[list[_Line]] = [[]]
+    for written in text.split("\n"):
+        if line := known.get(written):
+            documents[-1].append(line)
+        elif written == "---":
+            documents.append([])
+        elif not written.isprintable():
+            raise UnusualError
+        elif written.lstrip()[:1] not in ("", "#"):
+            documents[-1].append(known.setdefault(written, _read_line(written, read_scalar)))
+    return [_assemble(lines, max_depth) if lines else None for lines in documents[not documents[0] :]]
+
+
+def _read_line(written: str, read_scalar: Callable[[str], Any]) -> _Line:
+    match = _LINE.fullmatch(written)
+    if not match or not (match[3] or (match[2] and match[4])):
+        raise UnusualError
+    spaces, dash, key, rest = match.groups()
+    return _Line(len(spaces), bool(dash), key, read_scalar(rest) if rest else _BELOW)
+
+
+def _assemble(lines: list[_Line], max_depth: int) -> Any:
+    root: dict[str, Any] = {"": None}
+    outer: list[tuple[int, Any]] = []
+    column, inner = -1, root
+    opened: str | None = ""
+    for indent, is_item, key, value in lines:
+        if opened is not None and (indent > column or (is_item and indent == column)):
+            outer.append((column, inner))
+            if len(outer) + 2 > max_depth:
+                raise UnusualError
+            inner[opened] = [] if is_item else {}
+            column, inner = indent, inner[opened]
+        # A list may stand in the same column as the keys around it.
+        while indent < column or (not is_item and type(inner) is list):
+            column, inner = outer.pop()
+        if indent != column or is_item is not (type(inner) is list):
+            raise UnusualError
+        opened = None
+        if is_item:
+            items: Any = inner
+            if key is None:
+                items.append(value)
+                continue
+            outer.append((column, items))
+            column, inner = indent + 2, {}
+            items.append(inner)
+        if key is None or key in inner:
+            raise UnusualError
+        if value is _BELOW:
+            opened, value = key, None
+        inner[key] = value
+    return root[""]
