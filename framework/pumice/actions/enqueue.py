@@ -6,7 +6,7 @@ from pumice.actions.candidates import Candidates
 from pumice.actions.evict import Evicting
 from pumice.actions.pools import Pools
 from pumice.model.job import Job
-from pumice.model.reasons import ADMISSION, SHARES
+from pumice.model.reasons import Reason, admission_in
 from pumice.model.records import Admitted
 from pumice.model.resources import Resources, add, total_of
 from pumice.session.answers import Bid
@@ -33,12 +33,8 @@ class Enqueue:
             reason = closed(job)
             if not reason and job.min_resources:
                 reason = session._hooks.vote("job_enqueueable", job)
-            if reason and reason.queue and not reason.permanent:
-                topics = [ADMISSION, SHARES]
-                if _could_start_by_evicting(session, job, pools, topics):
-                    reason = None
-                else:
-                    session._end_turns(job, None, tuple(topics))
+            if reason and reason.queue and not reason.permanent and _could_start_by_evicting(session, job, pools):
+                reason = None
             if reason:
                 session._refuse_room(job, reason)
             else:
@@ -60,8 +56,8 @@ def admit(session: Session, job: Job) -> None:
     session._hooks.tell("job_enqueued", job)
 
 
-def _could_start_by_evicting(session: Session, job: Job, pools: Pools, topics: list[str]) -> bool:
-    """Judge by totals alone, since the job may have no pods yet. Adds what could change the answer to `topics`."""
+def _could_start_by_evicting(session: Session, job: Job, pools: Pools) -> bool:
+    """Judge by totals alone, since the job may have no pods yet. If not, it waits for what could change that."""
     actions = [action for action in session._actions if isinstance(action, Evicting)]
     if not (actions and job.may_preempt):
         return False
@@ -71,15 +67,22 @@ def _could_start_by_evicting(session: Session, job: Job, pools: Pools, topics: l
     ahead = [other for other in holders if not other.verdict.reason and other.priority >= job.priority]
     request = total_of([job.min_resources, *map(cluster.unmet, ahead)])
     outranks_holders = any(other.priority < job.priority for other in holders)
+    obstacles: list[Reason | None] = []
+    topics = [admission_in(job.queue.name)]
     for action in actions:
         with session.statement() as statement:
             candidates = Candidates(session, statement, Bid(action.kind, job, request), pools, action.whole_gangs)
             victims = _victims_for(session, candidates, request)
-            topics += candidates.topics
-            if candidates.retry_after is not None:
-                session._end_turns(job, candidates.failure(""))
-            if victims or (victims == 0 and (outranks_holders or (action.kind == "reclaim" and candidates.is_owed))):
+            entitled = outranks_holders or candidates.is_owed
+            if victims or (victims == 0 and entitled):
                 return True
+            topics += candidates.topics
+            # With None, any freed room is worth another look.
+            obstacles.append(None if entitled else candidates.refusal)
+            if candidates.retry_after is not None:
+                obstacles.append(candidates.failure(""))
+    for obstacle in obstacles:
+        session._end_turns(job, obstacle, tuple(topics))
     return False
 
 

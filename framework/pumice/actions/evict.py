@@ -10,7 +10,7 @@ from pumice.actions.candidates import Candidates
 from pumice.actions.plan import Plan
 from pumice.actions.pools import Pools
 from pumice.model.job import Job
-from pumice.model.reasons import Reason
+from pumice.model.reasons import PLACEMENT, Reason
 from pumice.model.resources import total_of
 from pumice.model.task import Task
 from pumice.session.answers import Bid
@@ -100,7 +100,9 @@ class Evicting:
             if not plan.make(surplus):
                 return False, candidates.failure("evicting what it may would not make enough room")
             if not (bid.victims or overtakes):
-                return False, None  # It fits as things are, which is for `allocate` to act on.
+                # It fits as things are, which is for `allocate` to act on. That may give the room to another job.
+                topics.append(PLACEMENT)
+                return False, None
             refusal = statement.commit(job, self.kind, self._message(job), candidates.granted_by)
             if bid.victims and not refusal:
                 session._history.won(bid, plan.tasks)

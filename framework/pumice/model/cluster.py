@@ -12,7 +12,7 @@ from pumice.model.job import Claim, Job
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeTable
 from pumice.model.queue import ROOT, Queue
-from pumice.model.reasons import PLACEMENT
+from pumice.model.reasons import PLACEMENT, admission_in
 from pumice.model.resources import EMPTY, Resources, add
 from pumice.model.task import FAILED, GATED, PENDING, SUCCEEDED, Task, TaskState
 
@@ -107,6 +107,10 @@ class Cluster:
     def wake(self, topic: str = EVERYTHING) -> None:
         """Have the jobs that wait for this topic, or all of them, tried again."""
         self.topics.add(topic)
+
+    def note_admission(self, job: Job) -> None:
+        """What is promised to the job may have changed. Only limits on its own path are concerned."""
+        self.topics.update(map(admission_in, (ROOT, *(queue.name for queue in job.queue.path))))
 
     def note_freed(self, node: Node | None) -> None:
         """A pod has given up its room there for good."""

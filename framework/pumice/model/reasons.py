@@ -20,6 +20,11 @@ def grew(queue: str, priority: int) -> str:
     return f"grew {queue} {priority}"
 
 
+def admission_in(queue: str) -> str:
+    """The part of `ADMISSION` that concerns the jobs in and below one queue."""
+    return f"{ADMISSION} in {queue}"
+
+
 @dataclass(frozen=True, slots=True)
 class Reason:
     """A refusal. The job is tried again when it changes, room is freed, or a node, queue or watched object changes."""

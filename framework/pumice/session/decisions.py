@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pumice.model.cluster import Eviction
 from pumice.model.job import Claim, Job
-from pumice.model.reasons import ADMISSION, PLACEMENT, grew
+from pumice.model.reasons import PLACEMENT, grew
 from pumice.model.records import Claimed, Evicted, Placed, Withdrawn
 from pumice.model.task import BINDING, CLAIMED, LEAVING, Task
 from pumice.session.answers import Victim
@@ -109,4 +109,4 @@ class Decisions:
         self._cluster.touch(job)
         self._cluster.topics.update((PLACEMENT, grew(job.queue.name, job.priority)))
         if job.min_resources:
-            self._cluster.wake(ADMISSION)
+            self._cluster.note_admission(job)

@@ -14,7 +14,7 @@ from typing import Any
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
-from pumice.model.reasons import ADMISSION, Verdict
+from pumice.model.reasons import Verdict
 from pumice.model.timers import Timers
 from pumice.session.hooks import Hooks
 from pumice.session.needs import Freed, Need
@@ -176,7 +176,7 @@ class Lineup:
         if lane.verdict.reason and job.admitted and job.min_resources:
             # It is stuck without having had a turn, so the quota that was promised to it may be free.
             self._cluster.announce(job)
-            self._cluster.wake(ADMISSION)
+            self._cluster.note_admission(job)
         return lane
 
     def _leave(self, job: Job) -> None:

@@ -90,9 +90,9 @@ class Placer(Packer):
     def check(self, job: Job, tasks: Sequence[Task]) -> Reason | None:
         """What stands against these tasks wherever they go."""
         reason = self.barred(tasks)
-        if not (reason or job.workload):
-            reason = self._hooks.first("allocatable", job, total_of([task.request for task in tasks]))
-        return reason
+        if job.workload:
+            return reason or job.workload.overrun(job, tasks)
+        return reason or self._hooks.first("allocatable", job, total_of([task.request for task in tasks]))
 
     def barred(self, tasks: Sequence[Task]) -> Reason | None:
         shape = self._ranking.shape

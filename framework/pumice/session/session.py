@@ -11,8 +11,8 @@ from pumice.model.arrays import Nodes
 from pumice.model.cluster import EVERYTHING, Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
-from pumice.model.queue import Queue
-from pumice.model.reasons import ADMISSION, DEPARTURE, Reason
+from pumice.model.queue import ROOT, Queue
+from pumice.model.reasons import ADMISSION, DEPARTURE, Reason, admission_in
 from pumice.model.records import Record
 from pumice.model.resources import Resources
 from pumice.model.task import Task
@@ -187,7 +187,7 @@ class Session:
             job.verdict.hopeless = hopeless
             for _, member in lane.jobs:
                 self._cluster.announce(member)
-            self.wake(ADMISSION)
+            self._cluster.note_admission(job)
 
     def _refuse_eviction(self, job: Job, reason: Reason | None, topics: tuple[str, ...] = ()) -> None:
         if reason:
@@ -213,6 +213,8 @@ class Session:
         for topic in (*topics, reason.until) if reason else topics:
             if topic:
                 self._lineup.listen(lane, topic)
+        if reason and reason.until == ADMISSION:
+            self._lineup.listen(lane, admission_in(reason.queue or ROOT))
         if reason and reason.retry_after is not None:
             self._lineup.timers.set(lane, self.now + max(reason.retry_after, _SOONEST_RETRY))
 
@@ -230,7 +232,7 @@ class Session:
                 for _, job in lane.jobs:
                     self._cluster.announce(job)
                 if cause != said and lane.jobs[0][1].min_resources and lane.jobs[0][1].admitted:
-                    self.wake(ADMISSION)
+                    self._cluster.note_admission(lane.jobs[0][1])
 
     def _refresh_after(self, seconds: float) -> None:
         if math.isfinite(seconds):

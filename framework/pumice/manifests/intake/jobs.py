@@ -12,7 +12,7 @@ from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.reasons import ADMISSION, Reason
+from pumice.model.reasons import Reason
 from pumice.model.task import Task
 from pumice.model.timers import Timers
 from pumice.model.values import parse_time
@@ -134,7 +134,7 @@ class JobIntake:
     def _note_change(self, job: Job) -> None:
         self._cluster.input_changes.add(job)
         if job.admitted and job.min_resources:
-            self._cluster.wake(ADMISSION)
+            self._cluster.note_admission(job)
 
 
 def subgroup_of(job: Job, task: Task) -> tuple[str, ...] | None:

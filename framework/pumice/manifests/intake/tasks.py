@@ -13,7 +13,7 @@ from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
-from pumice.model.reasons import ADMISSION, DEPARTURE, INTRUSION, PLACEMENT, grew
+from pumice.model.reasons import DEPARTURE, INTRUSION, PLACEMENT, grew
 from pumice.model.task import BINDING, CLAIMED, FAILED, GATED, LEAVING, PENDING, RUNNING, SUCCEEDED, Task, TaskState
 from pumice.model.timers import Timers
 from pumice.model.values import parse_time
@@ -167,7 +167,7 @@ class TaskIntake:
             if not (before is BINDING and state is RUNNING):
                 cluster.input_changes.add(job)
             if job.min_resources and before is not state and (before is GATED or state in (GATED, SUCCEEDED, FAILED)):
-                cluster.wake(ADMISSION)
+                cluster.note_admission(job)
             cluster.touch(job)
 
     def _remove(self, key: str, task: Task) -> None:
