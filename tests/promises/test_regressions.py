@@ -40,3 +40,20 @@ def test_a_queue_that_drf_owes_room_may_have_what_is_being_gathered(cluster):
     cluster.settle(plugins=["gang", {"name": "drf", "enableHierarchy": True}], actions="enqueue, allocate, reclaim")
     run = cluster.submit("owed", queue="b").settle()
     assert (run.running, run.evicted) == ({"hog", "owed"}, set())
+
+
+def test_a_gang_reclaims_with_whichever_of_its_pods_can(cluster):
+    cluster.node("n1", cpu=4, gpu=2).queue("lender", deserved={"gpu": 2}).queue("borrower", deserved={"gpu": 0})
+    cluster.running("fixed", cpu=2, queue="lender").running("loan", gpu=2, queue="borrower")
+    cluster.apply(objects.pod_group("owed", minMember=1, queue="lender"))
+    for index, cpus in enumerate((3, 2)):
+        member = {"annotations": {objects.GROUP_NAME: "owed"}}
+        cluster.apply(objects.pod(f"owed-{index}", {"cpu": cpus, "gpu": 2}, member, schedulerName="pumice"))
+    assert cluster.settle().running == {"fixed", "owed"}
+
+
+def test_a_gang_whose_minimum_requests_nothing_starts_in_a_full_queue(cluster):
+    cluster.node("n1", cpu=2).queue("other").running("full").running("rival", queue="other")
+    cluster.submit("mixed", min_member=1)
+    cluster.apply(objects.pod("probe", {}, {"annotations": {objects.GROUP_NAME: "mixed"}}, schedulerName="pumice"))
+    assert cluster.settle(["gang", "proportion"]).pods["mixed"] == 1
