@@ -3,6 +3,7 @@
 import pytest
 from pytest import param
 
+from pumice.api import hookimpl
 from pumice.manifests import kinds
 
 ALLOCATE = "enqueue, allocate, backfill"
@@ -97,3 +98,29 @@ def test_the_queue_of_lowest_priority_repays_first(cluster, ages):
         cluster.queue(name, deserved={"cpu": 2}, priority=priority)
         cluster.running(name, queue=name, pods=4, min_member=1, age=age)
     assert cluster.submit("claimant", pods=2, queue="owner").settle().lost == {"low": 2}
+
+
+@pytest.mark.parametrize("actions", ["enqueue, reclaim, preempt, allocate", "enqueue, allocate, reclaim, preempt"])
+def test_a_job_whose_free_room_went_to_another_queue_preempts(cluster, actions):
+    cluster.node("n1", cpu=4).queue("first", priority=9).submit("low", pods=3, min_member=1, priority=1)
+    cluster.settle(CAPACITY, actions=actions)
+    run = cluster.submit("urgent", priority=5).submit("rival", queue="first").settle()
+    assert (run.running, run.lost) == ({"low", "urgent", "rival"}, {"low": 1})
+
+
+def test_jobs_held_at_enqueue_sleep_through_other_queues_work(capped):
+    asked = []
+
+    class Witness:
+        treats_alike = True
+
+        @hookimpl
+        def job_enqueueable(self, job):
+            asked.append(job.name)
+
+    capped.submit("service", age="1h", **needs(4)).submit("old", queue="other")
+    capped.submit("held", **needs(2)).settle([Witness, *CAPACITY], actions=f"{ALLOCATE}, reclaim, preempt")
+    asked.clear()
+    capped.submit("new", **needs(1) | {"queue": "other"}).settle()
+    assert asked == ["new"]
+    assert "held" in capped.delete("service").settle().running
