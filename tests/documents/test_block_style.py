@@ -15,6 +15,8 @@ metadata:
   annotations:
     a.b/c: "two\\nlines"
     empty:
+    why: 'no nodes are
+      available: none'
     when: '2026-01-31T12:00:00Z'
 spec:
   containers:
@@ -24,7 +26,8 @@ spec:
     image: pause:3.10
     ports:
       - containerPort: 80
-  - name: it's 50% # said
+  - name: it's 50%
+      and more # said
   hostNetwork: yes
 ---
 ---

@@ -141,3 +141,37 @@ def test_an_unknown_job(shell, capped, arguments, message):
 def test_without_a_cluster_there_is_one_line(shell):
     (line,) = shell.run("explain", "train", status=2).output.splitlines()
     assert "no-kubeconfig" in line
+
+
+@pytest.mark.parametrize(
+    ("objects", "change"),
+    [
+        param([*queues()], "Create the ResourceFlavor plain"),
+        param([flavor(), *queues(namespaceSelector={"matchLabels": {"a": "b"}})], "Label namespace default with a=b"),
+        param(
+            [flavor(nodeTaints=[{"key": "spot", "effect": "NoSchedule"}]), *queues()],
+            "Let its pods tolerate the taint spot",
+        ),
+        param([flavor(nodeLabels={"zone": "west"}), *queues()], "Remove the nodeSelector of its pods (zone=east)"),
+    ],
+)
+def test_it_finds_what_keeps_a_workload_from_any_quota(shell, objects, change):
+    file = shell.file(*objects, job("train", pod={"nodeSelector": {"zone": "east"}}))
+    assert change in changes(shell.json("explain", "job", "train", "-f", file))
+
+
+def test_a_resource_that_the_queue_does_not_cover(shell):
+    train = job("train", 2)
+    train["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": 4}
+    answer = shell.json("explain", "train", "-f", shell.file(flavor(), *queues(), train))
+    assert "Give ClusterQueue team a quota of 8 nvidia.com/gpu" in changes(answer)
+
+
+def test_under_fair_sharing_borrowing_alone_forbids_no_eviction(shell):
+    pooled = {"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}}
+    tree = [each for name, cpu in (("pool", 4), ("a", 0), ("b", 0)) for each in queues(name, cpu, **pooled)]
+    conf = "actions: enqueue\nconfigurations: [{name: enqueue, arguments: {fairSharing: true}}]\n"
+    conf = shell.file(conf + "tiers: [{plugins: [{name: capacity}]}]")
+    first, second = shell.file(flavor(), *tree, job("old", 2, queue="a")), shell.file(job("new", 3, queue="b"))
+    answer = shell.json("explain", "new", "-f", first, "-f", second, "--scheduler-conf", conf)
+    assert "what fair sharing lets it take from a is not enough" in answer["cannot_evict"]["reclaim"]["message"]

@@ -96,3 +96,16 @@ PUMICE = ("pumice:1", "run", "--scheduler-configmap", "sys/pumice", "--scheduler
 )
 def test_finding_the_running_scheduler(deployments, name, address):
     assert find_running(deployments) == (Scheduler(names=(name,)), address)
+
+
+def test_cleaning_a_dump_leaves_out_what_no_scheduler_reads(shell):
+    ray = ray_job("ray", metadata={"token": SECRET})
+    ray["metadata"]["annotations"] = {"notvolcano.sh/token": SECRET, "scheduling.volcano.sh/queue-name": "kept"}
+    probe = obj("v1", "Event", "probe") | {"reason": "Unhealthy", "message": SECRET}
+    del probe["spec"]
+    text = shell.run("snapshot", "-f", shell.file(ray, probe, obj("example.org/v1", "Vault", "v", type=SECRET))).stdout
+    assert SECRET not in text and "queue-name: kept" in text
+
+
+def test_an_empty_snapshot_is_not_taken_for_an_idle_cluster(shell):
+    assert "holds no objects" in shell.text("jobs", "-f", shell.file(""))

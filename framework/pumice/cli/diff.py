@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -49,7 +50,7 @@ def command(
     steps = [read_manifests(path, warn) for path in changes]
     conf = source.load_conf(new_conf) if new_conf else None
     looking.warn_of(conf.warnings if conf else ())
-    world = looking.read(source)
+    world = looking.read(replace(source, for_any_conf=bool(conf)))
     for manifest in (manifest for step in steps for manifest in step):
         manifest.obj["metadata"].setdefault("namespace", namespace or world.namespace or "default")
     present = Present(world)

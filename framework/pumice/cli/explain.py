@@ -32,6 +32,7 @@ _STATES = {
 
 @click.command("explain")
 @click.argument("job")
+@click.argument("name", required=False)
 @looking.namespace_option
 @looking.all_namespaces_option
 @looking.files_option
@@ -40,16 +41,22 @@ _STATES = {
 @output_option
 @looking.with_source
 def command(
-    source: Source, job: str, namespace: str | None, all_namespaces: bool, no_suggestions: bool, output: str
+    source: Source,
+    job: str,
+    name: str | None,
+    namespace: str | None,
+    all_namespaces: bool,
+    no_suggestions: bool,
+    output: str,
 ) -> None:
     """Say why a job waits or was evicted, and what would let it start.
 
-    JOB is NAME or KIND/NAME. A pod, a PodGroup or a Workload stands for the job that it is part of. Nothing is changed
-    in the cluster.
+    JOB is NAME, KIND/NAME or KIND NAME. A pod, a PodGroup or a Workload stands for the job that it is part of. Nothing
+    is changed in the cluster.
     """
     world = looking.read(source)
     present = Present(world)
-    key = find_job(present, job, None if all_namespaces else namespace or world.namespace)
+    key = find_job(present, f"{job}/{name}" if name else job, None if all_namespaces else namespace or world.namespace)
     answer = explain(present, key, suggest=not no_suggestions)
     if output == "json":
         looking.answer_in_json(world, answer)
@@ -67,7 +74,7 @@ def _headline(answer: Explanation) -> Text:
     state = text(_STATES[answer.state], looking.STATE_STYLES.get(answer.state, ""))
     facts = [f"queue {answer.queue}"] if answer.queue else []
     facts += [f"priority {answer.priority}"] if answer.priority is not None else []
-    facts += [f"{count(answer.running, 'pod')} running", f"{answer.pending:,} waiting"]
+    facts += [f"{count(answer.running, 'pod')} running", *[f"{answer.pending:,} waiting"] * bool(answer.pending)]
     return Text.assemble(text(f"{answer.kind} {answer.job} ", "bold"), state, text(f": {', '.join(facts)}."))
 
 
@@ -112,7 +119,9 @@ def _loss(loss: Loss) -> str:
 
 
 def _sentence(message: str) -> str:
-    return f"{message[:1].upper()}{message[1:]}".rstrip(".") + "."
+    """A field's name, such as spec.podSets, keeps its case."""
+    is_word = message.partition(" ")[0].replace("'", "").isalpha()
+    return (f"{message[:1].upper()}{message[1:]}" if is_word else message).rstrip(".") + "."
 
 
 def _gang(answer: Explanation) -> Iterator[RenderableType]:
@@ -133,12 +142,12 @@ def _quota(answer: Explanation) -> Iterator[RenderableType]:
             each = quota.amounts
             figures = (amount(each.resource, value) for value in (each.used, quota.wanted, each.share, each.limit))
             beyond = each.share is not None and each.used + quota.wanted > each.share
-            note = text("short", "red") if quota.blocks else text("over its share" * beyond, "dim")
+            note = text("short", "red") if quota.blocks else text("would be over its share" * beyond, "dim")
             name = f"{each.resource} ({each.flavor})" if each.flavor else each.resource
             rows.add_row(text(f"{quota.kind} {quota.queue}"), text(name), *figures, note)
         yield rows
     for queue, key, idle in answer.kept_back:
-        yield f"{queue} keeps {amount_of(key, idle)} idle, which its lendingLimit does not lend."
+        yield f"Queue {queue} keeps {amount_of(key, idle)} idle, which its lendingLimit does not lend."
 
 
 def _holders(answer: Explanation) -> Iterator[RenderableType]:

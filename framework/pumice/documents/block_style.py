@@ -1,4 +1,4 @@
-"""A shortcut for the YAML that programs write: block style, with each scalar on one line.
+"""A shortcut for the YAML that programs write: block style, without anchors or `|` scalars.
 
 libyaml's binding makes three objects for every value, which is most of the time it takes to load a large cluster. Such
 a file repeats a few lines very often, so here each distinct line is read once. At anything else, a mistake included,
@@ -9,7 +9,11 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-_LINE = re.compile(r"( *)(- )?(?:([A-Za-z_][\w./-]{0,400}):(?: +|$))?([^ ].*)?")
+_KEY = r"[A-Za-z_][\w./-]{0,400}"
+_LINE = re.compile(rf"( *)(- )?(?:({_KEY}):(?: +|$))?([^ ].*)?", re.DOTALL)
+_FOLDED = re.compile(rf"^( *)(- )?{_KEY}: +[^ \n].*(?:\n\1(?(2)  ) .*)+", re.MULTILINE)
+"""A value that goes on in lines which are indented further than its key."""
+_FOLD = "\0"
 _BELOW = object()
 """In place of the value of a key whose line ends after the colon."""
 
@@ -27,6 +31,9 @@ class _Line(NamedTuple):
 
 def read_block_style(text: str, read_scalar: Callable[[str], Any], max_depth: int) -> list[Any]:
     """The value of each document. `read_scalar` gets the rest of a line, and may raise UnusualError."""
+    if _FOLD in text:
+        raise UnusualError
+    text = _FOLDED.sub(lambda match: match[0].replace("\n", _FOLD), text)
     known: dict[str, _Line] = {}
     documents: list[list[_Line]] = [[]]
     for written in text.split("\n"):
@@ -34,7 +41,7 @@ def read_block_style(text: str, read_scalar: Callable[[str], Any], max_depth: in
             documents[-1].append(line)
         elif written == "---":
             documents.append([])
-        elif not written.isprintable():
+        elif not written.replace(_FOLD, "").isprintable():
             raise UnusualError
         elif written.lstrip()[:1] not in ("", "#"):
             documents[-1].append(known.setdefault(written, _read_line(written, read_scalar)))
@@ -46,7 +53,7 @@ def _read_line(written: str, read_scalar: Callable[[str], Any]) -> _Line:
     if not match or not (match[3] or (match[2] and match[4])):
         raise UnusualError
     spaces, dash, key, rest = match.groups()
-    return _Line(len(spaces), bool(dash), key, read_scalar(rest) if rest else _BELOW)
+    return _Line(len(spaces), bool(dash), key, read_scalar(rest.replace(_FOLD, "\n")) if rest else _BELOW)
 
 
 def _assemble(lines: list[_Line], max_depth: int) -> Any:

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.credentials import Login
 from pumice.cluster.reading import describe, read_objects
+from pumice.errors import InputError
 from pumice.inspect.evictions import EVICTION_EVENTS
 from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
 from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, Kind, Object
@@ -25,9 +26,14 @@ class Reader:
         self.served: set[Kind] = set()
         self._deployments = self._list([DEPLOYMENT])
 
-    def objects(self, kinds: Iterable[Kind]) -> list[Object]:
+    def objects(self, kinds: Sequence[Kind], if_allowed: Iterable[Kind] = ()) -> list[Object]:
         """Every object of these kinds, the oldest first, and the events that tell of evictions."""
         objects = [*self._deployments, *self._list(kind for kind in kinds if kind is not DEPLOYMENT)]
+        for kind in (kind for kind in if_allowed if kind not in kinds):
+            try:
+                objects += self._list([kind])
+            except InputError as error:
+                self._warnings.append(str(error))
         objects.sort(key=lambda obj: obj["metadata"].get("creationTimestamp", ""))
         return objects + (self._if_allowed("events", _eviction_events) or [])
 

@@ -1,70 +1,44 @@
 """Changes that might let a job start. These are only guesses; `explain` keeps those that work in the simulator."""
 
-import copy
 import difflib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from pumice.inspect.changes import Change, Remedy, applying, manifest, patching
+from pumice.inspect.kueue_remedies import KueueIdeas
 from pumice.inspect.shortage import Shortage
 from pumice.loading import parse_conf
 from pumice.manifests import kinds
-from pumice.manifests.kinds import Kind, Object
+from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import QUEUE_NAME
 from pumice.manifests.meta import controller_of, controller_reference, key_of, spec_of
 from pumice.model.node import Node
-from pumice.model.queue import Queue, unpair
+from pumice.model.queue import Queue
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import PODS, describe, quantity
 from pumice.model.task import Task
 from pumice.session.conf import Conf
 from pumice.simulator import Simulation
 
-Change = Callable[[Simulation], object]
-
 _HOSTNAME = "kubernetes.io/hostname"
 _MOST_NEW_NODES = 2000
 _MOST_HOLDERS = 3
 
 
-@dataclass(frozen=True)
-class Remedy:
-    text: str
-    changes: list[Change]
-
-
 def remedies(shortage: Shortage) -> Iterator[list[Remedy]]:
     """Each list has stronger and stronger forms of one idea."""
     ideas = _Ideas(shortage)
-    queue = shortage.job.queue
-    kinds_of_idea = (
-        ideas.kueue_queue(queue) if isinstance(queue, QuotaQueue) else ideas.volcano_queue(queue),
-        ideas.pod_rules(),
-        ideas.smaller_gang(),
-        ideas.higher_priority(),
-        ideas.other_queues(),
-    )
-    for remedy in (remedy for kind in kinds_of_idea for remedy in kind):
-        yield [remedy]
-    if isinstance(queue, QuotaQueue) and shortage.for_quota and shortage.keys:
-        line = shortage.line()
-        forms = [list(ideas.more_quota(queue, times)) for times in sorted({1, line.place if line else 1})]
-        yield from map(list, zip(*forms, strict=True))
+    queue, workload = shortage.job.queue, shortage.job.workload
+    if not isinstance(queue, QuotaQueue):
+        yield from ([remedy] for remedy in ideas.volcano_queue(queue))
+    elif workload and queue.exists and shortage.for_quota:
+        yield from KueueIdeas(shortage, queue, workload).remedies()
+    for kind in (ideas.pod_rules(), ideas.smaller_gang(), ideas.higher_priority(), ideas.other_queues()):
+        yield from ([remedy] for remedy in kind)
     yield list(ideas.more_nodes())
     yield list(ideas.ending_holders())
-
-
-def _patch(kind: Kind, key: str, changes: Object) -> Change:
-    return lambda simulation: (obj := simulation.api.get(kind, key)) and simulation.api.patch(kind, obj, changes)
-
-
-def _apply(*objects: Object) -> Change:
-    return lambda simulation: simulation.apply(objects)
-
-
-def _new(kind: Kind, name: str, **fields: object) -> Object:
-    return {"apiVersion": kind.api_version(), "kind": kind.name, "metadata": {"name": name}, **fields}
 
 
 class _Ideas:
@@ -77,14 +51,16 @@ class _Ideas:
 
     def volcano_queue(self, queue: Queue) -> Iterator[Remedy]:
         if not queue.exists:
-            yield Remedy(f"Create the queue {queue.name}", [_apply(_new(kinds.QUEUE, queue.name, spec={"weight": 1}))])
+            yield Remedy(
+                f"Create the queue {queue.name}", [applying(manifest(kinds.QUEUE, queue.name, spec={"weight": 1}))]
+            )
             return
         if closed := [each for each in reversed(queue.path) if not each.open]:
             orders = [
-                _new(kinds.COMMAND, f"open-{each.name}", action="OpenQueue", target=self._target(each))
+                manifest(kinds.COMMAND, f"open-{each.name}", action="OpenQueue", target=self._target(each))
                 for each in closed
             ]
-            yield Remedy(f"Open the queue {closed[0].name}", [_apply(*orders)])
+            yield Remedy(f"Open the queue {closed[0].name}", [applying(*orders)])
         wanted = self.shortage.wanted
         for field in ("capability", "deserved"):
             raised = {}
@@ -99,82 +75,18 @@ class _Ideas:
             if raised:
                 text = " and ".join(f"of queue {each.name} to {describe(short)}" for each, short in raised.items())
                 edits = [
-                    _patch(kinds.QUEUE, each.name, {"spec": {field: _spelt(short)}}) for each, short in raised.items()
+                    patching(kinds.QUEUE, each.name, {"spec": {field: _spelt(short)}}) for each, short in raised.items()
                 ]
                 yield Remedy(f"Raise `{field}` {text}", edits)
         conf = self.simulation.conf
         if any(entry.name == "proportion" for entry in conf.plugins):
             weight = {"spec": {"weight": math.ceil(queue.weight * 2)}}
             text = f"Raise the weight of queue {queue.name} to {weight['spec']['weight']}"
-            yield Remedy(text, [_patch(kinds.QUEUE, queue.name, weight)])
+            yield Remedy(text, [patching(kinds.QUEUE, queue.name, weight)])
         for action in ("reclaim", "preempt"):
             if not any(entry.name.endswith(action) for entry in conf.actions):
                 added = replace(conf, actions=conf.actions + parse_conf(f"actions: {action}").actions)
                 yield Remedy(f"Add the action {action} to the scheduler conf", [_reconfigure(added)])
-
-    def kueue_queue(self, queue: QuotaQueue) -> Iterator[Remedy]:
-        workload, obj = self.job.workload, self.api.get(kinds.CLUSTER_QUEUE, queue.name)
-        if not (workload and obj and self.shortage.for_quota):
-            return
-
-        def setting(text: str, spec: Object) -> Remedy:
-            return Remedy(
-                f"Set {text} on ClusterQueue {queue.name}", [_patch(kinds.CLUSTER_QUEUE, queue.name, {"spec": spec})]
-            )
-
-        if not spec_of(self.api.get(kinds.WORKLOAD, self.job.key) or {}).get("active", True):
-            yield Remedy(
-                "Set `active: true` on its Workload", [_patch(kinds.WORKLOAD, self.job.key, {"spec": {"active": True}})]
-            )
-        if spec_of(self.api.get(kinds.LOCAL_QUEUE, workload.local_queue) or {}).get("stopPolicy", "None") != "None":
-            resume = _patch(kinds.LOCAL_QUEUE, workload.local_queue, {"spec": {"stopPolicy": "None"}})
-            yield Remedy(f"Set `stopPolicy: None` on LocalQueue {workload.local_queue}", [resume])
-        policy = queue.policy
-        if policy.stop != "None":
-            yield setting("`stopPolicy: None`", {"stopPolicy": "None"})
-        if policy.namespaces is None:
-            yield setting("`namespaceSelector: {}`", {"namespaceSelector": {}})
-        if policy.strict:
-            yield setting("`queueingStrategy: BestEffortFIFO`", {"queueingStrategy": "BestEffortFIFO"})
-        if not self.shortage.keys:
-            return
-        if policy.within_cohort != "Any" and queue.parent:
-            yield setting("`reclaimWithinCohort: Any`", {"preemption": {"reclaimWithinCohort": "Any"}})
-        if policy.within_queue == "Never":
-            yield setting(
-                "`withinClusterQueue: LowerPriority`", {"preemption": {"withinClusterQueue": "LowerPriority"}}
-            )
-
-    def more_quota(self, queue: QuotaQueue, times: int) -> Iterator[Remedy]:
-        """Enough for so many jobs like it, since those ahead go first."""
-        shortage = self.shortage
-        numbers = shortage.reason.numbers if shortage.reason else {}
-        flavor = unpair(shortage.keys[0])[0]
-        missing = {}
-        for key in (key for key in shortage.keys if unpair(key)[0] == flavor):
-            held = queue.root.planned.get(key, 0) if f"{key} maximum" in numbers else 0
-            there = numbers.get(f"{key} available", numbers.get(f"{key} maximum", 0) - held)
-            missing[key] = shortage.wanted[key] * times - there
-        edits = [(queue, "nominalQuota", {key: queue.deserved.get(key, 0) + n for key, n in missing.items()})]
-        if isinstance(blocker := shortage.blocker, QuotaQueue) and blocker.parent:
-            limits = blocker.borrowing_limit
-            edits.append(
-                (blocker, "borrowingLimit", {key: limits[key] + n for key, n in missing.items() if key in limits})
-            )
-        for lender, key, idle in shortage.kept_back()[:2]:
-            edits.append((lender, "lendingLimit", {key: lender.lending_limit[key] + min(idle, missing.get(key, idle))}))
-        for node, field, amounts in edits:
-            kind = kinds.COHORT if node.kind == "Cohort" else kinds.CLUSTER_QUEUE
-            groups = copy.deepcopy(spec_of(self.api.get(kind, node.name) or {}).get("resourceGroups") or [])
-            for listed in (listed for group in groups for listed in group["flavors"]):
-                for entry in listed["resources"]:
-                    if (key := f"{listed['name']}:{entry['name']}") in amounts:
-                        entry[field] = quantity(entry["name"], amounts[key])
-            text = ", ".join(
-                f"{describe({unpair(key)[1]: n})} in flavor {unpair(key)[0]}" for key, n in amounts.items()
-            )
-            edit = _patch(kind, node.name, {"spec": {"resourceGroups": groups}})
-            yield Remedy(f"Raise `{field}` of {node.kind} {node.name} to {text}", [edit])
 
     def pod_rules(self) -> Iterator[Remedy]:
         if self.code != "NoRoom" or not self.shortage.tasks:
@@ -195,11 +107,11 @@ class _Ideas:
             )
         for field in ("affinity", "topologySpreadConstraints"):
             if any(spec_of(task.pod).get(field) for task in tasks):
-                edits = [_patch(kinds.POD, task.key, {"spec": {field: None}}) for task in self.job.pending]
+                edits = [patching(kinds.POD, task.key, {"spec": {field: None}}) for task in self.job.pending]
                 yield Remedy(f"Remove `{field}` from its pods", edits)
         if cordoned := [node.name for node in nodes if node.unschedulable]:
             edits = [
-                _patch(kinds.NODE, name, {"spec": {"unschedulable": None, "taints": self._uncordoned(name)}})
+                patching(kinds.NODE, name, {"spec": {"unschedulable": None, "taints": self._uncordoned(name)}})
                 for name in cordoned
             ]
             yield Remedy(
@@ -226,10 +138,10 @@ class _Ideas:
             return
         text = f"Give it a priority above {best}"
         if job.workload:
-            yield Remedy(text, [_patch(kinds.WORKLOAD, job.key, {"spec": {"priority": best + 1}})])
+            yield Remedy(text, [patching(kinds.WORKLOAD, job.key, {"spec": {"priority": best + 1}})])
         else:
             named = {"priorityClassName": "pumice-trial"}
-            new_class = _apply(_new(kinds.PRIORITY_CLASS, "pumice-trial", value=best + 1))
+            new_class = applying(manifest(kinds.PRIORITY_CLASS, "pumice-trial", value=best + 1))
             yield Remedy(text, [new_class, *self._edit_group(named, named)])
 
     def other_queues(self) -> Iterator[Remedy]:
@@ -243,11 +155,11 @@ class _Ideas:
                 for key in self.api.all(kinds.LOCAL_QUEUE)
                 if key.startswith(prefix) and key != job.workload.local_queue
             ]
-            top = self.api.by_uid(self.simulation.census.uids.get(self.shortage.tops.get(job, ""), ""))
+            top = self.shortage.top
             for name in (key.removeprefix(prefix) for key in names[:2] if top):
                 relabel = {"metadata": {"labels": {QUEUE_NAME: name}}}
-                edits = [_patch(self.api.kind_of(top), key_of(top), relabel)] if top else []
-                edits.append(_patch(kinds.WORKLOAD, job.key, {"spec": {"queueName": name}}))
+                edits = [patching(self.api.kind_of(top), key_of(top), relabel)] if top else []
+                edits.append(patching(kinds.WORKLOAD, job.key, {"spec": {"queueName": name}}))
                 yield Remedy(f"Submit it to LocalQueue {name}", edits)
         elif self.code in ("QueueNotFound", "QueueInvalid") or job.queue.children:
             leaves = [each.name for each in self.shortage.cluster.queues.values() if each.exists and not each.children]
@@ -270,7 +182,7 @@ class _Ideas:
         for count in sorted({least, 2 * least, max(least, role.needed, math.ceil(waiting / _capacity(model, task)))}):
             if count <= _MOST_NEW_NODES:
                 twins = (self._twin(model, f"pumice-trial-{index}") for index in range(count))
-                yield Remedy(f"Add {count} node{'s' * (count > 1)} like {model.name}", [_apply(*twins)])
+                yield Remedy(f"Add {count} node{'s' * (count > 1)} like {model.name}", [applying(*twins)])
 
     def ending_holders(self) -> Iterator[Remedy]:
         own, census = self.shortage.tops.get(self.job), self.simulation.census
@@ -284,14 +196,14 @@ class _Ideas:
             )
 
     def _edit_pods(self, changes: Callable[[Object], Object]) -> list[Change]:
-        return [_patch(kinds.POD, task.key, {"spec": changes(spec_of(task.pod))}) for task in self.job.pending]
+        return [patching(kinds.POD, task.key, {"spec": changes(spec_of(task.pod))}) for task in self.job.pending]
 
     def _edit_group(self, spec: Object, owners_spec: Object) -> list[Change]:
         """A Volcano Job would undo an edit of its PodGroup alone."""
         owner = controller_of(self.api.get(kinds.POD_GROUP, self.job.key) or {"metadata": {}})
-        edits = [_patch(kinds.POD_GROUP, self.job.key, {"spec": spec})]
+        edits = [patching(kinds.POD_GROUP, self.job.key, {"spec": spec})]
         if owner and owner["apiVersion"] == kinds.VOLCANO_JOB.api_version():
-            edits.append(_patch(kinds.VOLCANO_JOB, f"{self.job.namespace}/{owner['name']}", {"spec": owners_spec}))
+            edits.append(patching(kinds.VOLCANO_JOB, f"{self.job.namespace}/{owner['name']}", {"spec": owners_spec}))
         return edits
 
     def _target(self, queue: Queue) -> Object:
@@ -304,7 +216,7 @@ class _Ideas:
 
     def _twin(self, model: Node, name: str) -> Object:
         obj = self.api.get(kinds.NODE, model.name) or {}
-        twin = _new(kinds.NODE, name, spec=spec_of(obj), status={"allocatable": obj["status"]["allocatable"]})
+        twin = manifest(kinds.NODE, name, spec=spec_of(obj), status={"allocatable": obj["status"]["allocatable"]})
         twin["metadata"]["labels"] = {**model.labels, _HOSTNAME: name}
         return twin
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pumice.inspect.queues import share_of
 from pumice.inspect.shortage import Shortage
+from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
@@ -81,12 +82,20 @@ def _policies(shortage: Shortage, queue: QuotaQueue) -> Iterator[tuple[str, Reas
         theirs = f"ClusterQueue {queue.name} has reclaimWithinCohort: Never"
     elif not borrowers:
         theirs = f"no other queue of cohort {queue.root.name} borrows {unpair(key)[1]}"
+    elif after > queue.deserved.get(key, 0) and _shares_fairly(shortage):
+        names = ", ".join(borrowers[:_MOST_NAMED])
+        theirs = f"its queue would be borrowing too, and what fair sharing lets it take from {names} is not enough"
     elif after > queue.deserved.get(key, 0) and not policy.preempts_to_borrow:
         amounts = (describe({unpair(key)[1]: amount}) for amount in (after, queue.deserved.get(key, 0)))
         theirs = "its queue would itself be borrowing, with {} against a nominalQuota of {}".format(*amounts)
     else:
         theirs = f"what its policy lets it take from {', '.join(borrowers[:_MOST_NAMED])} would not be enough"
     yield "reclaim", Reason(theirs, "NoVictims", "capacity")
+
+
+def _shares_fairly(shortage: Shortage) -> bool:
+    args = shortage.present.simulation.conf.action_args("enqueue")
+    return isinstance(args, AdmissionArgs) and bool(args.strategies)
 
 
 def _borrows(queue: QuotaQueue, key: str) -> bool:

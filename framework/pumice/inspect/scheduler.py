@@ -3,12 +3,21 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 
+from pumice.engine import Engine
+from pumice.manifests import kinds
 from pumice.manifests.job_kinds import field_at
-from pumice.manifests.kinds import Object
+from pumice.manifests.kinds import Kind, Object
 from pumice.options import Options
+from pumice.session.conf import Conf
 from pumice.simulator import DEFAULT
+
+_OWNERS = (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.BATCH_JOB, kinds.VOLCANO_JOB)
+_NEVER_READ = (kinds.SECRET, kinds.CONFIG_MAP, kinds.SERVICE, kinds.NETWORK_POLICY, kinds.COMMAND, kinds.EVENT)
+FOR_ANY_CONF = tuple(kind for kind in kinds.KNOWN.values() if kind not in (*_NEVER_READ, kinds.LEASE))
+"""What the built-in plugins can read, whether or not the present conf has them."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,11 @@ class Scheduler:
             default_queue=self.default_queue,
             node_selector=self.node_selector,
         )
+
+    def kinds(self, conf: Conf) -> list[Kind]:
+        """Those that its decisions depend on, and the owners of pods."""
+        with closing(Engine(conf, self.options())) as engine:
+            return [kind for kind in dict.fromkeys((*engine.kinds, *_OWNERS)) if kind not in _NEVER_READ]
 
 
 @dataclass(frozen=True)

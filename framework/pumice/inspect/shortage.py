@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from pumice.inspect.queues import Amounts, amounts_of
 from pumice.inspect.world import Present
+from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, IntArray
@@ -100,6 +101,12 @@ class Shortage:
     def tops(self) -> dict[Job, str]:
         """The key of the top-level job that each of the engine's jobs is part of."""
         return {job: key for key, jobs in self.present.model_jobs.items() for job in jobs}
+
+    @property
+    def top(self) -> Object | None:
+        """The job as the user wrote it."""
+        simulation = self.present.simulation
+        return simulation.api.by_uid(simulation.census.uids.get(self.tops.get(self.job, ""), ""))
 
     def quotas(self) -> list[Quota]:
         if self.job.workload and not self.for_quota:

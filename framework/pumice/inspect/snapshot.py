@@ -4,6 +4,7 @@ What stays of a pod is listed, not what goes, so that a field that nobody though
 ConfigMap with the format's version and the scheduler's settings.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,11 +12,14 @@ import yaml
 
 from pumice.documents import parse
 from pumice.errors import InputError
-from pumice.inspect.scheduler import Scheduler
+from pumice.inspect.evictions import EVICTION_EVENTS
+from pumice.inspect.scheduler import FOR_ANY_CONF, Scheduler
+from pumice.loading import load_conf
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Object, known_kind
 from pumice.manifests.meta import annotations_of, spec_of
 from pumice.model.values import format_time, parse_time
+from pumice.session.conf import Conf
 from pumice.simulator import Manifest
 
 VERSION_KEY = "pumice.dev/snapshot-version"
@@ -26,10 +30,9 @@ def _fields(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-_ANNOTATIONS = _fields(
-    "volcano.sh/ kueue.x-k8s.io/ pumice.dev/ scheduling.k8s.io/ sla-waiting-time batch.kubernetes.io/ "
-    "volume.kubernetes.io/ volume.beta.kubernetes.io/ pv.kubernetes.io/ storageclass.kubernetes.io/ "
-    "scheduler.alpha.kubernetes.io/ storage.alpha.kubernetes.io/"
+_ANNOTATIONS = re.compile(
+    r"sla-waiting-time$|([a-z0-9.-]+\.)?(volcano\.sh|kueue\.x-k8s\.io|pumice\.dev|scheduling\.k8s\.io"
+    r"|(batch|volume|volume\.beta|pv|storageclass|scheduler\.alpha|storage\.alpha)\.kubernetes\.io)/"
 )
 _POD_SPEC = _fields(
     "affinity containers hostNetwork initContainers nodeName nodeSelector overhead preemptionPolicy priority "
@@ -48,13 +51,20 @@ _JOB_WORDS = _fields(
 """The only texts that stay of a job whose kind we do not define, outside its pod templates."""
 
 
-def take(objects: Iterable[Object], scheduler: Scheduler, now: float, keep: Sequence[str] = ()) -> list[Object]:
-    """`keep` has more prefixes of annotations that stay."""
+def take(
+    objects: Iterable[Object], scheduler: Scheduler, now: float, keep: Sequence[str] = (), conf: Conf | None = None
+) -> list[Object]:
+    """Only kinds that `conf` or a built-in plugin reads stay. `keep` has more prefixes of annotations that stay."""
     scrubber = _Scrubber(keep)
+    wanted = {
+        (kind.group, kind.name) for kind in (*scheduler.kinds(conf or load_conf(None)), *FOR_ANY_CONF, kinds.EVENT)
+    }
+    read = (obj for obj in objects if (obj["apiVersion"].rpartition("/")[0], obj["kind"]) in wanted)
     # Without its env values, an old revision could not be told from the current one.
-    needed = (obj for obj in objects if obj["kind"] != kinds.REPLICA_SET.name or spec_of(obj).get("replicas") != 0)
-    secret = (kinds.SECRET.name, kinds.CONFIG_MAP.name)
-    return [_header(scheduler, now), *(scrubber.scrub(obj) for obj in needed if obj["kind"] not in secret)]
+    needed = (obj for obj in read if obj["kind"] != kinds.REPLICA_SET.name or spec_of(obj).get("replicas") != 0)
+    # Other events may quote a probe's output.
+    needed = (obj for obj in needed if obj["kind"] != kinds.EVENT.name or obj.get("reason") in EVICTION_EVENTS)
+    return [_header(scheduler, now), *map(scrubber.scrub, needed)]
 
 
 def take_header(steps: list[list[Manifest]]) -> tuple[Scheduler, float] | None:
@@ -145,11 +155,11 @@ class _Scrubber:
             if name == "annotations" and isinstance(item, dict):
                 copy[name] = {key: text for key, text in item.items() if self._stays(key)}
             elif texts or name in _JOB_WORDS or not isinstance(item, str):
-                copy[name] = self._copy(item, texts or name == "metadata")
+                copy[name] = self._copy(item, texts or (name == "labels" and isinstance(item, dict)))
         return copy
 
     def _stays(self, annotation: str) -> bool:
-        return annotation.startswith(self._keep) or any(part in annotation for part in _ANNOTATIONS)
+        return annotation.startswith(self._keep) or bool(_ANNOTATIONS.match(annotation))
 
     def _pod_spec(self, spec: Object) -> Object:
         kept = _only(spec, _POD_SPEC)

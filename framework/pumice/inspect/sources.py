@@ -5,20 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pumice.engine import Engine
 from pumice.inspect import snapshot
-from pumice.inspect.scheduler import Scheduler
+from pumice.inspect.scheduler import FOR_ANY_CONF, Scheduler
 from pumice.inspect.world import World
 from pumice.loading import load_conf, parse_conf
 from pumice.manifests import kinds
-from pumice.manifests.kinds import Kind
 from pumice.session.conf import Conf
 from pumice.simulator import Manifest, read_manifests
 from pumice.simulator.api import EPOCH
 from pumice.simulator.inputs import source_name
-
-_OWNERS = (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.BATCH_JOB, kinds.VOLCANO_JOB)
-_NEVER_READ = (kinds.SECRET, kinds.CONFIG_MAP, kinds.SERVICE, kinds.NETWORK_POLICY, kinds.COMMAND, kinds.EVENT)
 
 
 @dataclass(frozen=True)
@@ -31,6 +26,8 @@ class Source:
     """Goes before the conf that a cluster or a snapshot has."""
     plugins_dir: Path | None = None
     ignore_unknown_plugins: bool = False
+    for_any_conf: bool = False
+    """Also list what only another conf would read, such as PodDisruptionBudgets."""
 
     def read(self) -> World:
         return self._read_files() if self.files else self._read_cluster()
@@ -41,6 +38,8 @@ class Source:
     def _read_files(self) -> World:
         warnings: list[str] = []
         steps = [read_manifests(path, warnings.append) for path in self.files]
+        if not any(steps):
+            warnings.append(f"{source_name(self.files[0])} holds no objects; did saving it fail?")
         first, *others = map(source_name, self.files)
         names = f"{first} and {len(others)} more" if len(others) > 1 else " and ".join((first, *others))
         scheduler, taken_at = snapshot.take_header(steps) or (Scheduler(), EPOCH)
@@ -54,8 +53,7 @@ class Source:
         cluster = live.Reader(self.kubeconfig, self.context, warnings)
         scheduler = cluster.find_scheduler(with_conf=not self.scheduler_conf)
         conf = self.conf_of(scheduler, warnings)
-        wanted: list[Kind] = [*Engine(conf, scheduler.options()).kinds, *_OWNERS]
-        objects = cluster.objects([kind for kind in wanted if kind not in _NEVER_READ])
+        objects = cluster.objects(scheduler.kinds(conf), FOR_ANY_CONF if self.for_any_conf else ())
         scheduler = replace(scheduler, uses_kueue=kinds.WORKLOAD in cluster.served)
         world = self._world([list(map(Manifest, objects))], f"the cluster at {cluster.server}", scheduler, conf)
         return replace(world, now=time.time(), namespace=cluster.namespace(), warnings=warnings)

@@ -5,7 +5,8 @@
 A decision enters here at once, and is `recorded` when the API server shows it.
 """
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from pumice.model.queue import pair
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, FrozenMap
 from pumice.model.rules import NodeRules
+from pumice.model.task import Task
 from pumice.model.timers import backoff
 
 if TYPE_CHECKING:
@@ -191,6 +193,25 @@ class Workload:
             and all(ours.request.get(name, 0) >= amount for name, amount in theirs.request.items())
             for ours, theirs in zip(self.pod_sets, other.pod_sets, strict=True)
         )
+
+    def overrun(self, job: "Job", tasks: Sequence[Task]) -> Reason | None:
+        """Why no quota covers these pods beside those that have nodes. Any pod can name a Workload."""
+        if not (held := self.reservation):
+            return None
+        admitted, which = sum(allotment.count for allotment in held.allotments), ""
+        if job.seated + len(tasks) <= admitted:
+            for role, more in Counter(task.role for task in tasks).items():
+                allotment = held.allotment(role)
+                # Members include those that have succeeded, so they are only a quick first test.
+                if allotment and job.members_by.get(role, 0) + more > allotment.count:
+                    seated = sum(task.state.stays and task.role == role for task in job.tasks.values())
+                    if seated + more > allotment.count:
+                        admitted, which = allotment.count, f" of pod set {role}"
+                        break
+            else:
+                return None
+        message = f"Workload {job.name} was admitted for {admitted} pod(s){which}, and no more may run"
+        return Reason(message, "BeyondAdmission", numbers={"admitted": admitted})
 
     def topology(self, pod_set: str) -> TopologyRequest | None:
         """What to keep this pod set's pods within; None unless it holds a flavor that has a topology."""

@@ -18,6 +18,8 @@ def source_name(path: Path) -> str:
 
 def read_manifests(path: Path, warn: Callable[[str], None]) -> list[Manifest]:
     """The checked objects of a file, of the files in a folder by name, or of standard input for "-"."""
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise InputError(f"{path}: only `pumice simulate` reads traces; give YAML or JSON here")
     files = [path]
     if str(path) != "-" and path.is_dir():
         files = sorted(file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES and file.is_file())

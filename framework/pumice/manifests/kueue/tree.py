@@ -129,7 +129,9 @@ class Tree:
         return misplaced
 
     def _judge(self, node: QuotaQueue, misplaced: dict[QuotaQueue, Fault]) -> None:
-        faults = [fault for each in node.path if (fault := self._faults.get(each) or misplaced.get(each))]
+        faults = list(
+            dict.fromkeys(filter(None, (self._faults.get(each) or misplaced.get(each) for each in node.path)))
+        )
         node.doubtful = any(reason != "NotServed" for reason, _ in faults)
         if node.kind == "ClusterQueue":
             node.doubtful |= not node.exists
