@@ -2,6 +2,7 @@
 
 import pytest
 
+from pumice.model.records import Evicted
 from pumice.testing import objects
 
 PORT = {"ports": [{"containerPort": 80, "hostPort": 8080}]}
@@ -57,3 +58,12 @@ def test_a_gang_whose_minimum_requests_nothing_starts_in_a_full_queue(cluster):
     cluster.submit("mixed", min_member=1)
     cluster.apply(objects.pod("probe", {}, {"annotations": {objects.GROUP_NAME: "mixed"}}, schedulerName="pumice"))
     assert cluster.settle(["gang", "proportion"]).pods["mixed"] == 1
+
+
+def test_victims_are_recorded_in_the_order_in_which_their_grants_hold(cluster):
+    """After the large gang, the queue is no longer above its share, so the small job has to go first."""
+    cluster.node("n1", cpu=5).queue("lender", deserved={"cpu": 5}).queue("borrower", deserved={"cpu": 2})
+    cluster.running("small", queue="borrower", container=PORT).running("large", pods=3, queue="borrower")
+    cluster.running("other", queue="borrower", priority=1).submit("owed", cpu=3, queue="lender", container=PORT)
+    evictions = [record.job for record in cluster.settle().records if isinstance(record, Evicted)]
+    assert evictions == ["default/small", "default/large"]
