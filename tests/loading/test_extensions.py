@@ -69,6 +69,8 @@ def test_a_broken_file_stops_only_a_conf_that_names_it(tmp_path):
         ("job_order", "job_ordre", "did you mean 'job_order'?"),
         ("self, job", "self, jobb", "unknown argument 'jobb'"),
         ("def", "async def", "async"),
+        ("self, job", "job", "Mine.job_order must take `self`"),
+        ("class Mine:", "class Mine:\n    watches = ('ConfigMap',)", "a tuple of Kinds"),
         ("    @hookimpl\n", "", "@hookimpl"),
         ("return 1", "return (", "mine.py:7: SyntaxError"),
         ("class Mine:", "raise SystemExit(3)\nclass Mine:", "mine.py:4: SystemExit"),
@@ -82,6 +84,16 @@ def test_an_authors_mistake_fails_at_load(tmp_path, old, new, words):
     with pytest.raises(InputError, match=r"^conf:2: ") as caught:
         load(tmp_path, "mine")
     assert words in str(caught.value)
+
+
+def test_a_forgotten_plugins_dir_is_suggested():
+    with pytest.raises(InputError, match="install its package or pass --plugins-dir"):
+        load(None, "mine")
+
+
+def test_an_argument_beside_the_name_is_told_where_to_go():
+    conf = parse_conf("actions: allocate\ntiers: [{plugins: [{name: binpack, binpack.weight: 5}]}]")
+    assert conf.warnings == ("conf:2: 'binpack.weight' has no effect here, as in Volcano; put it below `arguments:`",)
 
 
 @pytest.fixture

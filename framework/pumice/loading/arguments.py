@@ -57,6 +57,11 @@ def read_arguments(cls: type[Any], field: Field, owner: str, hierarchy: Field | 
     return None if spec is Arguments else msgspec.convert(values, spec, strict=False, dec_hook=_custom)
 
 
+def argument_names(cls: type[Any] | None) -> tuple[str, ...]:
+    """As a conf spells them."""
+    return getattr(getattr(cls, "Args", None), "__struct_encode_fields__", ())
+
+
 def expected(info: inspect.Type) -> str:
     """What a type accepts, in words."""
     if isinstance(info, inspect.Metadata):

@@ -159,7 +159,8 @@ class Catalog:
                 "remove it, or pass --ignore-unknown-plugins to go on without it"
             )
         known = self.names(group)
-        message = f"unknown {what}{did_you_mean(name, known) or '; there are ' + ', '.join(known)}"
+        own = f"; for one of your own, install its package or pass --plugins-dir. There are {', '.join(known)}"
+        message = f"unknown {what}{did_you_mean(name, known) or own}"
         raise UnavailableError(message) if group == PLUGINS else InputError(message)  # as in Volcano
 
     @staticmethod

@@ -12,7 +12,7 @@ from typing import Any
 from pumice import documents
 from pumice.errors import InputError
 from pumice.loading import folder
-from pumice.loading.arguments import BOOLEANS, HIERARCHY, read_arguments
+from pumice.loading.arguments import BOOLEANS, HIERARCHY, argument_names, read_arguments
 from pumice.loading.catalog import (
     ACTIONS,
     JOB_KINDS,
@@ -26,8 +26,9 @@ from pumice.loading.catalog import (
     load_extensions,
 )
 from pumice.loading.field import Field, show
+from pumice.manifests.kinds import Kind
 from pumice.session.conf import Conf, Entry
-from pumice.session.hooks import check_plugin
+from pumice.session.hooks import check_plugin, implementations
 from pumice.session.hookspecs import FLAGS, VICTIM_FLAGS
 
 MAX_CONF_BYTES = 2**20
@@ -43,6 +44,7 @@ FLAGS_WITHOUT_HOOKS = (
     "enabledSubJobOrder",
 )
 ALL_FLAGS = (*FLAGS, *VICTIM_FLAGS.values(), HIERARCHY, *FLAGS_WITHOUT_HOOKS)
+_ENTRY_KEYS = ("name", "alias", "arguments", *ALL_FLAGS)
 _ACTIONS_EXAMPLE = 'actions: "enqueue, allocate, backfill"'
 
 
@@ -205,8 +207,12 @@ class _Reader:
                     rivals.add(name)
                 if len(rivals) == 2:
                     raise item.error(f"proportion conflicts with drf's {HIERARCHY} in one tier; remove one of them")
-                item.warn_of_other_keys(("name", "alias", "arguments", *ALL_FLAGS))
-                if cls := self._find(PLUGINS, name, item.get("name")):
+                cls = self._find(PLUGINS, name, item.get("name"))
+                misplaced = [key for key in argument_names(cls) if key in item.value and key not in _ENTRY_KEYS]
+                for key in misplaced:
+                    item.get(key).warn(f"{key!r} has no effect here, as in Volcano; put it below `arguments:`")
+                item.warn_of_other_keys((*_ENTRY_KEYS, *misplaced))
+                if cls:
                     args = read_arguments(cls, item.get("arguments"), f"plugin {name!r}", item.get(HIERARCHY))
                     disabled = frozenset(flag for flag, enabled in flags.items() if not enabled)
                     entries.append(Entry(self._entry_name(item, name, cls, entries), cls, args, number, disabled))
@@ -272,6 +278,16 @@ def check_class(group: str, cls: type, name: str) -> None:
         check_plugin(cls, name)
         if not hooks_of(cls):
             raise InputError(f"{what} has no method marked @hookimpl, so it would never be called")
+        for _, method, arguments in implementations(cls):
+            if inspect.isfunction(function := inspect.getattr_static(cls, method)) and not (
+                _accepts(function, 1 + len(arguments))
+            ):
+                raise InputError(f"{what}: {cls.__name__}.{method} must take `self`, and then the hook's arguments")
+        watches = getattr(cls, "watches", ())
+        if not inspect.isdatadescriptor(watches) and not (
+            isinstance(watches, tuple | list) and all(isinstance(kind, Kind) for kind in watches)
+        ):
+            raise InputError(f"{what}: `watches` must be a tuple of Kinds, such as (pumice.api.kinds.CONFIG_MAP,)")
 
 
 def _accepts(function: Any, count: int) -> bool:
