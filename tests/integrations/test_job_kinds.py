@@ -88,7 +88,7 @@ def test_quota_is_held_until_the_operator_has_stopped_the_job(team):
 
 def test_only_the_topmost_owner_gets_a_workload(team):
     team.apply(parent := ray_job("x")).settle()
-    child = obj("ray.io/v1", "RayCluster", "x-cluster", queued(), **ray_cluster_spec())
+    child = obj("ray.io/v1", "RayCluster", "x-cluster", queued(), **stored(team, parent)["spec"]["rayClusterSpec"])
     owner = {"apiVersion": "ray.io/v1", "kind": "RayJob", "name": "x", "controller": True}
     child["metadata"]["ownerReferences"] = [owner | {"uid": stored(team, parent)["metadata"]["uid"]}]
     team.apply(child).settle()

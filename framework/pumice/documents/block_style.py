@@ -59,7 +59,8 @@ def _read_line(written: str, read_scalar: Callable[[str], Any]) -> _Line:
 def _assemble(lines: list[_Line], max_depth: int) -> Any:
     root: dict[str, Any] = {"": None}
     outer: list[tuple[int, Any]] = []
-    column, inner = -1, root
+    column = -1
+    inner: Any = root
     opened: str | None = ""
     for indent, is_item, key, value in lines:
         if opened is not None and (indent > column or (is_item and indent == column)):
@@ -75,7 +76,7 @@ def _assemble(lines: list[_Line], max_depth: int) -> Any:
             raise UnusualError
         opened = None
         if is_item:
-            items: Any = inner
+            items = inner
             if key is None:
                 items.append(value)
                 continue

@@ -7,8 +7,9 @@ from functools import partial
 from msgspec import Struct, field
 
 from pumice.engine import Step
+from pumice.inspect.changes import Remedy
 from pumice.inspect.evictions import Loss, losses
-from pumice.inspect.remedies import Remedy, remedies
+from pumice.inspect.remedies import remedies
 from pumice.inspect.rivals import eviction_bans
 from pumice.inspect.shortage import Holder, Line, Quota, Role, Shortage
 from pumice.inspect.world import Present

@@ -7,7 +7,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pumice.api.kueue import Candidate, Demand, Holder, QuotaQueue, Rules, Run
-from pumice_plugins.capacity.pooling import fits, is_over, passed_up, within_quota
+from pumice_plugins.capacity.pooling import available, fits, is_over, passed_up, within_quota
 
 OWN, RECLAIMED, WHILE_BORROWING = "InClusterQueue", "InCohortReclamation", "InCohortReclaimWhileBorrowing"
 
@@ -82,10 +82,23 @@ class Classical:
             order = (False, True)
         for borrowing in order:
             if borrowing:
-                runs.append(Run(self._candidates(borrowing), lambda: fits(queue, usage)))
-            elif all(amount <= queue.deserved[key] for key, amount in usage.items()):
+                alone = not (self.owed or (self.rivals and borrows_freely))
+                if not alone or self._own_hold(
+                    {key: usage[key] - available(queue, key) for key in self.demand.contested}
+                ):
+                    runs.append(Run(self._candidates(borrowing), lambda: fits(queue, usage)))
+            elif self._own_hold({key: queue.planned.get(key, 0) + n - queue.deserved[key] for key, n in usage.items()}):
                 runs.append(Run(self._candidates(borrowing), lambda: within_quota(queue, usage) and fits(queue, usage)))
         return runs
+
+    def _own_hold(self, amounts: dict[str, int]) -> bool:
+        """Whether the candidates in the claimant's queue hold this much. It spares a run that is bound to fail."""
+        missing = {key: amount for key, amount in amounts.items() if amount > 0}
+        for holder in eligible(self.demand.queue, self.demand, self.rules) if missing else ():
+            held = candidate(holder, OWN).usage
+            if not (missing := {key: n - held.get(key, 0) for key, n in missing.items() if n > held.get(key, 0)}):
+                break
+        return not missing
 
     def _candidates(self, borrowing: bool) -> Iterator[Candidate]:
         demand, policy = self.demand, self.demand.queue.policy
