@@ -5,6 +5,7 @@ from pytest import param
 
 from pumice.api import hookimpl
 from pumice.manifests import kinds
+from pumice.manifests.writes import Outcome
 
 ALLOCATE = "enqueue, allocate, backfill"
 CAPACITY = ["priority", "gang", "predicates", "capacity"]
@@ -124,3 +125,13 @@ def test_jobs_held_at_enqueue_sleep_through_other_queues_work(capped):
     capped.submit("new", **needs(1) | {"queue": "other"}).settle()
     assert asked == ["new"]
     assert "held" in capped.delete("service").settle().running
+
+
+def test_a_half_bound_gang_is_rolled_back_although_it_ran_before_its_eviction(cluster):
+    cluster.node("n1", cpu=2).submit("gang", pods=2, priority=1).settle()
+    cluster.submit("urgent", pods=2, priority=9).settle()
+    simulation = cluster.simulation
+    simulation.refuse = lambda write: Outcome(403) if (write.verb, write.name) == ("bind", "gang-1") else None
+    cluster.delete("urgent")
+    gang = simulation.settle(until=simulation.now + 200).jobs["default/gang"]
+    assert (gang.running, gang.evicted) == (0, 1)

@@ -217,6 +217,11 @@ class Candidates:
             return breaks_gang, job.queue.priority, job.priority, keys, task.priority
         return job.priority, breaks_gang, keys, task.priority
 
+    def in_order(self) -> list[Victim]:
+        """The victims in the order of their grants, which giving back and taking again does not change."""
+        taken = set(self.bid.victims)
+        return [victim for victim in self._taken_ranks if victim in taken]
+
     def rank_of(self, taken: Victim) -> Rank:
         return self._taken_ranks[taken]
 

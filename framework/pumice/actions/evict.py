@@ -71,7 +71,7 @@ class Evicting:
         if session._hooks.ready(job):
             steps, seen = job.steps(ordered), set()
             for index, step in enumerate(steps):
-                if (shape := (len(step), step[0].may_preempt, session._ranking.shape.key(step[0]))) not in seen:
+                if (shape := placer.look_of(step)) not in seen:
                     seen.add(shape)
                     yield step, steps[index + 1 :]
             return

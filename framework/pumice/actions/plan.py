@@ -87,7 +87,7 @@ class Plan:
         """One plan for all of a job's pods, so that a large victim for a later pod can spare an earlier victim."""
         bid, hooks, failed = self._bid, self._session._hooks, set()
         for step in surplus:
-            shape = len(step), self._session._ranking.shape.key(step[0])
+            shape = self._placer.look_of(step)
             if bid.action == "preempt" and not hooks.starving(bid.job):
                 return
             if shape in failed or not all(task.may_preempt for task in step):
@@ -106,7 +106,7 @@ class Plan:
 
     def _spare(self) -> None:
         statement, candidates = self._statement, self._candidates
-        order, mark = list(self._bid.victims), statement.mark()
+        order, mark = candidates.in_order(), statement.mark()
         self._unseat()
         doubtful = self._doubtful(order)
         spared = set(doubtful) - set(spare(doubtful, candidates.take, candidates.give_back, self._fits))
@@ -122,14 +122,14 @@ class Plan:
         for gang in [each for each in victims if each.whole and len(each.tasks) > max(each.job.min_member, 1)]:
             if self._effort > _TRIAL_SEATS:
                 return
-            order, mark = list(victims), statement.mark()
+            mark = statement.mark()
             self._unseat()
             self._effort += len(self.tasks)
             candidates.give_back(gang)
             surplus = candidates.units(task for task in gang.tasks if candidates.can_spare(gang.job, (task,)) is True)
             if not (take_until(surplus, candidates.take, candidates.give_back, self._fits) and self._seat()):
                 statement.rollback(mark)
-                victims[:] = order
+            victims[:] = candidates.in_order()
             statement._units = dict.fromkeys(victims)
 
     def _unseat(self) -> None:

@@ -54,14 +54,18 @@ class Placer(Packer):
         failed: set[Hashable] = set()
         while steps:
             step = steps.pop(0)
-            if failed and (len(step), self._ranking.shape.key(step[0])) in failed:
+            if failed and self.look_of(step) in failed:
                 continue
             reason = self.place(statement, job, step)
             if reason is None:
                 return None
-            failed.add((len(step), self._ranking.shape.key(step[0])))
+            failed.add(self.look_of(step))
             first = first or reason
         return first or self._hooks.unready(job)
+
+    def look_of(self, step: Sequence[Task]) -> Hashable:
+        """Steps that look alike succeed and fail alike."""
+        return len(step), step[0].role, step[0].may_preempt, self._ranking.shape.key(step[0])
 
     def minimums(self, job: Job, ordered: Sequence[Task]) -> Iterator[list[Task]]:
         """Ways for an unready job to reach its minimum: with its first tasks, its smallest, or a few other mixes."""

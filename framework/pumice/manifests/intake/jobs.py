@@ -129,7 +129,8 @@ class JobIntake:
         if phase != "Pending" and not job.admitted:
             job.admitted = True
             self._cluster.touch(job)
-        job.was_whole = job.was_whole or phase in ("Running", "Completed") or bool(condition_of(group, "Scheduled"))
+        if not job.waiting_since:  # The status still tells of a run that an eviction has ended since.
+            job.was_whole |= phase in ("Running", "Completed") or bool(condition_of(group, "Scheduled"))
 
     def _note_change(self, job: Job) -> None:
         self._cluster.input_changes.add(job)
