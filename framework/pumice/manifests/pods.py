@@ -243,9 +243,8 @@ def _read_needs(packed: bytes, place: str) -> _Needs:
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     )
     request = frozen(_request(spec, place))
-    for holder in (spec, *containers, *init):
-        if holder.resources:
-            holder.resources.requests = None  # What is left are the limits.
+    for resources in filter(None, (spec.resources, *(container.resources for container in containers + init))):
+        resources.requests = None  # What is left are the limits.
     spec.overhead = None
     return _Needs(
         request,

@@ -31,7 +31,7 @@ class Decisions:
         self._session = session
         self._cluster = session._cluster
         self.fresh: dict[Task, str] = {}
-        """Tasks to bind, with their nodes, when the session ends. Until then a later action may take their place at no cost."""
+        """Tasks to bind when the cycle ends, with their nodes. Until then another can take their place at no cost."""
         self.evicted = False
         self.commits = 0
 

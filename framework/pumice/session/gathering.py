@@ -7,6 +7,7 @@ nothing is stored: the holds exist only during those jobs' turns.
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -176,7 +177,7 @@ class Gathering:
 
         def nearness(task: Task, scores: FloatArray) -> FloatArray:
             wanted = (*task.request.items(), (PODS, 1))
-            return np.min([(free[name] - occupied.get(name, 0)) / amount for name, amount in wanted], axis=0)
+            return reduce(np.minimum, [(free[name] - occupied.get(name, 0)) / amount for name, amount in wanted])
 
         placer.bias, placer.explains = nearness, False
         try:

@@ -264,7 +264,7 @@ class Eviction(Protocol):
 
     @hookspec
     def victim_queue_order(self, session: "Session", bid: Bid, queue: Queue) -> float:
-        """Called by `reclaim` to choose between plans that cost equally many pods; lower goes first. Keys are summed."""
+        """Called by `reclaim` to choose between plans of equally many pods; lower goes first. Keys are summed."""
 
 
 SPECS: tuple[type, ...] = (Lifecycle, Ordering, Admission, Placement, Eviction)
