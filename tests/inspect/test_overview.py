@@ -1,12 +1,14 @@
 """`queues`, `jobs`, `diff` and `check`."""
 
+import json
 import time
 
 import pytest
 from pytest import param
 
+from pumice.manifests.meta import controller_reference
 from pumice.testing import objects
-from tests.integrations.objects import V2, flavor, job, obj, queues
+from tests.integrations.objects import V2, flavor, job, obj, priority, queued, queues, template
 
 FULL = "[{plugins: [{name: priority}, {name: gang}, {name: predicates}, {name: capacity, enableHierarchy: true}]}]"
 
@@ -151,3 +153,19 @@ def test_check_of_a_conf_needs_no_cluster(shell, conf, message):
     assert message in shell.text(*arguments) and "only the conf is checked" in shell.text(
         *arguments, "--strict", status=1
     )
+
+
+def test_a_saved_job_set_gives_way_although_its_pods_belong_to_its_jobs(shell, cluster):
+    replica = {"name": "work", "replicas": 1, "template": {"spec": {"parallelism": 4, "template": template()}}}
+    made = obj("jobset.x-k8s.io/v1alpha2", "JobSet", "set", queued(), suspend=True, replicatedJobs=[replica])
+    cluster.node("n1").apply(flavor(), *queues(), priority("high", 100), made).settle()
+    saved = json.loads(json.dumps(list(cluster.simulation.api.objects())))
+    parent = next(each for each in saved if each["kind"] == "JobSet")
+    child = obj("batch/v1", "Job", "set-work-0", **parent["spec"]["replicatedJobs"][0]["template"]["spec"])
+    child["metadata"] |= {"uid": "child", "namespace": "default", "ownerReferences": [controller_reference(parent)]}
+    for pod in (each for each in saved if each["kind"] == "Pod"):
+        pod["metadata"]["ownerReferences"] = [controller_reference(child)]
+    files = shell.file(*saved, child), shell.file(job("urgent", 4, rank="high"))
+    answer = shell.json("diff", "--snapshot", files[0], "-f", files[1], status=1)
+    after = {each["job"]: (each["after"]["running"], each["after"]["pending"]) for each in answer["jobs"]}
+    assert after == {"default/set": (0, 4), "default/urgent": (4, 0)}

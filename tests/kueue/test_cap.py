@@ -18,8 +18,12 @@ def admitted(cluster):
 def test_a_pod_beyond_its_pod_set_waits_for_a_seat(admitted):
     run = admitted.apply(member("copy", "main")).settle()
     assert run.running == {"first"} and "admitted for 1 pod(s) of pod set main" in run.reasons["copy"]
-    assert admitted.delete("first").settle().running == {"copy"}
+    assert admitted.delete("first", "Pod").settle().running == {"copy"}
 
 
 def test_pods_of_no_pod_set_count_against_the_total(admitted):
     assert admitted.apply(member("a", "other"), member("b", "other")).settle().running == {"first", "a"}
+
+
+def test_a_copy_does_not_block_another_pod_set(admitted):
+    assert admitted.apply(member("copy", "main"), member("late", "submitter")).settle().running == {"first", "late"}

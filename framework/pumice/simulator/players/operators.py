@@ -1,7 +1,7 @@
 """A stand-in for the operator of any job kind: it keeps the pods of each pod set while the job is not suspended."""
 
 from pumice.manifests.job_kinds import JobKind
-from pumice.manifests.kinds import POD, Object
+from pumice.manifests.kinds import BATCH_JOB, POD, Object
 from pumice.manifests.meta import labels_of, status_of
 from pumice.simulator.api import MemoryApi, condition, is_active
 from pumice.simulator.patches import with_conditions
@@ -30,6 +30,10 @@ class Operator(Owner):
             self._inherited.discard(obj["metadata"]["uid"])
             for pod in filter(is_active, kept):
                 self.api.delete(POD, pod)
+            # A saved JobSet's Jobs would replace them.
+            for middle in self.api.owned(obj):
+                if middle["kind"] == BATCH_JOB.name and self._job_kind.is_suspended(obj):
+                    self.api.delete(BATCH_JOB, middle)
         elif obj["metadata"]["uid"] not in self._inherited:
             self._run(obj, kept)
 
