@@ -13,6 +13,7 @@ from e2e.proxy import SILENCE
 from pumice.cluster import client as client_module
 from pumice.cluster.client import Client
 from pumice.cluster.credentials import Login
+from pumice.cluster.lease import Deposed
 from pumice.cluster.reading import read_objects
 from pumice.cluster.watching import Watcher
 from pumice.errors import InputError
@@ -87,6 +88,29 @@ def test_an_exec_plugin_runs_again_only_when_its_token_expires(plane, tmp_path, 
     plugin = {"apiVersion": version, "command": sys.executable, "args": ["-c", script, str(tmp_path / "runs"), answer]}
     assert NODE in read_objects([NODE], plane.write_kubeconfig({"exec": plugin}))
     assert min(len((tmp_path / "runs").read_text()), 2) == runs
+
+
+def test_a_write_stays_here_if_the_deadline_passes_while_connecting(proxy):
+    connected = []
+
+    def guard():
+        if connected:
+            raise Deposed
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        connect = loop.sock_connect
+
+        async def connect_too_late(*args):
+            connected.append(await connect(*args))
+
+        loop.sock_connect = connect_too_late
+        async with Client(Login(proxy.kubeconfig)) as client:
+            await client.send("POST", "/api/v1/nodes", node("n1"), guard=guard)
+
+    with pytest.raises(Deposed):
+        asyncio.run(main())
+    assert proxy.requests == []
 
 
 def test_a_watch_resumes_without_listing_again(kube, proxy):

@@ -13,6 +13,16 @@ from e2e.objects import gang, node, pod, priority_class, queue
 HOLDING = 'actions: "enqueue"\n'
 PLACING = 'actions: "enqueue, allocate"\ntiers: [{plugins: [{name: gang}, {name: predicates}, {name: pdb}]}]\n'
 MISSPELT = PLACING.replace("gang", "gnag")
+WATCHFUL = """
+from pumice.api import Kind, hookimpl
+
+class Watchful:
+    watches = (Kind("", "LimitRange", "limitranges", ("v1",), True),)
+
+    @hookimpl
+    def job_order(self):
+        return 0
+"""
 
 
 class Endpoints:
@@ -76,6 +86,19 @@ def test_the_conf_reloads_and_a_bad_one_changes_nothing(kube, pumice, endpoints,
     eventually(lambda: kube.bound("second"))
     write(PLACING)
     eventually(lambda: endpoints.metric("pumice_conf_valid") == 1)
+
+
+def test_undoing_an_edit_that_needs_a_forbidden_kind_resumes_scheduling(kube, pumice, proxy, endpoints, tmp_path):
+    (tmp_path / "watchful.py").write_text(WATCHFUL)
+    (conf := tmp_path / "scheduler.conf").write_text(PLACING)
+    proxy.rule = lambda request: 403 if "/limitranges" in request.path else None
+    pumice(f"--scheduler-conf={conf}", f"--plugins-dir={tmp_path}", *endpoints.flags, kubeconfig=proxy.kubeconfig)
+    eventually(lambda: endpoints.get("/readyz").status == 200)
+    conf.write_text(PLACING.replace("pdb", "watchful"))
+    eventually(lambda: b"no permission to read limitranges" in endpoints.get("/readyz").data)
+    kube.apply(node("n1"), pod("late"))
+    conf.write_text(PLACING)
+    eventually(lambda: kube.bound("late") and endpoints.get("/readyz").status == 200)
 
 
 def test_ready_only_once_synced(pumice, proxy, endpoints):

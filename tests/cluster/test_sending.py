@@ -41,6 +41,13 @@ def test_repeated_events_become_one_with_a_count():
     assert outbox.sent == [("POST", "FailedScheduling", 3), ("PATCH", None, 5)]
 
 
+def test_an_event_about_no_object_is_logged_instead(caplog):
+    events = Events(outbox := Outbox(), "pumice")
+    for about in ({}, {**pod("a"), "metadata": {}}, "default/a"):
+        events.add(Event(about, "Odd", "from a plugin"))
+    assert (outbox.events.load, caplog.messages) == (0, ["event about no object"] * 3)
+
+
 def test_a_full_backlog_keeps_room_for_warnings(monkeypatch):
     monkeypatch.setattr(events_module, "_BACKLOG", 10)
     events = Events(outbox := Outbox(), "pumice")

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
@@ -26,6 +27,7 @@ _STRANGER = "the answer is not from a Kubernetes API server"
 _SERVER_DEPTH, _USEFUL_DEPTH = 10_010, 100
 _PAGE = 2000
 _LONGEST_RETRY_AFTER = 60
+_guard: ContextVar[Callable[[], None]] = ContextVar("guard")
 
 
 class ApiError(Exception):
@@ -56,6 +58,19 @@ def _storage_hash(api_version: str, kind: Kind) -> str:
     return base64.b64encode(hashlib.sha256(f"{api_version}/{kind.name}".encode()).digest()[:8]).decode()
 
 
+class _GuardedConnector(aiohttp.TCPConnector):
+    """Connecting can take seconds, and aiohttp repeats some requests by itself, so the guard is asked after both."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        try:
+            _guard.get()()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
 class Client:
     """Use in an `async with`, which raises InputError if there are no credentials."""
 
@@ -70,7 +85,7 @@ class Client:
     async def __aenter__(self) -> Self:
         self._credentials = await asyncio.to_thread(self._login.load)
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=_GuardedConnector(limit=0, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "pumice", "Accept-Encoding": "identity"},
             read_bufsize=2**20,
@@ -194,9 +209,9 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if time.time() > self._credentials.stale_at:
             await self._renew()
+        _guard.set(guard)
         try:
             for last_try in (False, True):
-                guard()
                 credentials = self._credentials
                 async with self._http.request(
                     method,

@@ -13,6 +13,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from pumice.cluster.client import ApiError, Client
@@ -23,6 +24,7 @@ from pumice.cluster.watching import Update, Watcher
 from pumice.cluster.writing import Writer
 from pumice.engine.core import Engine, Step
 from pumice.manifests.kinds import NODE, Kind
+from pumice.manifests.store import Store
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.records import Record
 from pumice.session.conf import Conf
@@ -48,6 +50,7 @@ class Driver:
         self._thread = ThreadPoolExecutor(1, "engine")
         self._kinds = engine.kinds
         self._watchers: dict[Kind, Watcher] = {}
+        self._tasks_of: dict[Kind, list[asyncio.Task[None]]] = {}
         self._inbox: list[Update] = []
         self._news = asyncio.Event()
         self._alarm: asyncio.TimerHandle | None = None
@@ -75,10 +78,7 @@ class Driver:
                 for lane in (self.writer.writes, self.writer.reports, self.writer.events):
                     tasks.create_task(lane.run())
                 while True:
-                    for kind in self._kinds:
-                        if kind not in self._watchers:
-                            self._watchers[kind] = Watcher(self._client, kind, self._post)
-                            tasks.create_task(self._watchers[kind].run())
+                    self._follow_kinds(tasks)
                     await self._news.wait()
                     await self._turn()
                     if self.writer.writes.backed_up:
@@ -99,7 +99,9 @@ class Driver:
                     await asyncio.sleep(0.5)
 
         await self.synced.wait()
-        await asyncio.gather(*map(one, self._watchers.values()))
+        async with asyncio.TaskGroup() as tasks:
+            for kind, watcher in self._watchers.items():
+                self._tasks_of[kind].append(tasks.create_task(one(watcher)))
 
     def lead(self) -> None:
         self.leading = True
@@ -114,6 +116,18 @@ class Driver:
         self.leading, self.writer.stopping = False, True
         for lane, seconds in ((self.writer.writes, patience), (self.writer.reports, 1), (self.writer.events, 1)):
             await asyncio.wait([asyncio.create_task(lane.idle.wait())], timeout=seconds)
+
+    def _follow_kinds(self, tasks: asyncio.TaskGroup) -> None:
+        """A kind that the conf no longer needs is let go, so that undoing an edit also ends its faults."""
+        for kind in [kind for kind in self._watchers if kind not in self._kinds]:
+            del self._watchers[kind]
+            for task in self._tasks_of.pop(kind):
+                task.cancel()
+            self._post(partial(Store.listed, kind=kind, api_version=None, objects=(), resource_version=0))
+        for kind in self._kinds:
+            if kind not in self._watchers:
+                self._watchers[kind] = Watcher(self._client, kind, self._post)
+                self._tasks_of[kind] = [tasks.create_task(self._watchers[kind].run())]
 
     def _post(self, update: Update) -> None:
         self._inbox.append(update)

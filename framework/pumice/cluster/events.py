@@ -35,6 +35,12 @@ class _Topic(NamedTuple):
     warning: bool
 
 
+def _topic_of(event: Event) -> _Topic:
+    about, meta = event.about, event.about["metadata"]
+    subject = about["apiVersion"], about["kind"], meta.get("namespace", ""), meta["name"], meta.get("uid", "")
+    return _Topic._make((*map(str, (*subject, event.reason)), str(event.message)[:_MESSAGE_LENGTH], event.warning))
+
+
 @dataclass(slots=True)
 class _Series:
     first: float
@@ -54,9 +60,11 @@ class Events:
         self._serial = itertools.count(time.time_ns())
 
     def add(self, event: Event) -> None:
-        about, meta, now = event.about, event.about["metadata"], time.time()
-        subject = about["apiVersion"], about["kind"], meta.get("namespace", ""), meta["name"], meta.get("uid", "")
-        topic = _Topic._make((*subject, event.reason, event.message[:_MESSAGE_LENGTH], event.warning))
+        try:
+            topic, now = _topic_of(event), time.time()
+        except (AttributeError, KeyError, TypeError):  # it may come from a plugin
+            _log.warning("event about no object", extra={"fields": {"reason": event.reason, "why": event.message}})
+            return
         if not (series := self._waiting.get(topic)):
             # The last tenth of the backlog is kept for warnings.
             if len(self._waiting) >= (_BACKLOG if event.warning else _BACKLOG * 0.9):
