@@ -69,7 +69,7 @@ class NodeJudge:
         held = dict.fromkeys(likely, 0)
         while ids := [id for id, most in likely.items() if len(scores[id]) == held[id] < most]:
             for id in ids:
-                table.hold(rows[id], task.request, 1)
+                self._take_room(rows[id], task, 1)
                 held[id] += 1
             fuller = np.array([rows[id] for id in ids])
             refused = {place for places in self._refusals(probe, fuller, False).values() for place in places}
@@ -77,8 +77,12 @@ class NodeJudge:
                 if place not in refused:
                     scores[ids[place]].append(score)
         for id, pods in held.items():
-            table.hold(rows[id], task.request, -pods)
+            self._take_room(rows[id], task, -pods)
         return [pb.Outlook(node=id, scores=ladder) for id, ladder in scores.items()]
+
+    def _take_room(self, row: int, task: Task, pods: int) -> None:
+        self._table.free.add(row, task.request, -pods, -pods)
+        self._table.touch(row)
 
     def _each(self, impl: Impl, task: Task, rows: IntArray, plain: frozenset[type]) -> list[Any]:
         """The guard costs more than most of these functions, so it is used only where an answer is in doubt."""

@@ -41,7 +41,7 @@ class _Workload:
 
 def _plain(mapping: Any) -> dict[str, Any]:
     """A protobuf map has no order of its own."""
-    return {key: mapping[key] for key in sorted(mapping)}
+    return {key: mapping[key] for key in sorted(mapping)} if mapping else {}
 
 
 class Mirror:

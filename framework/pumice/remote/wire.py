@@ -38,11 +38,11 @@ def node(node: Node) -> pb.Node:
         id=node.row,
         name=node.name,
         labels=node.labels,
-        annotations=node.annotations,
+        annotations=node.annotations or None,
         taints=[pb.Taint(key=taint.key, value=taint.value, effect=taint.effect) for taint in node.taints],
         unschedulable=node.unschedulable,
         allocatable=node.allocatable,
-        images=node.images,
+        images=node.images or None,
     )
 
 
@@ -52,8 +52,8 @@ def task(task: Task) -> pb.Task:
         namespace=task.namespace,
         name=task.name,
         request=task.request,
-        labels=task.labels,
-        annotations=task.annotations,
+        labels=task.labels or None,  # protobuf is slow to copy even an empty map
+        annotations=task.annotations or None,
         subgroup=task.subgroup,
         state=STATES[task.state],
         node=task.node.name if task.node else "",
@@ -99,7 +99,7 @@ def queue(queue: Queue) -> pb.Queue:
 
 def _capped(values: Any) -> Any:
     """Sums of amounts can outgrow 64 bits."""
-    return {key: value if isinstance(value, str) else min(value, _MOST) for key, value in values.items()}
+    return {key: value if isinstance(value, str) else min(value, _MOST) for key, value in values.items()} or None
 
 
 def kind(kind: Kind) -> pb.Kind:
