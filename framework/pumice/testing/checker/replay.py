@@ -104,7 +104,8 @@ class Replay:
         world, intentions = self._world, self._intentions
         intentions.set_back = True
         for pod in list(world.seats):
-            if intentions.claimants.get(pod.uid) == claimant and intentions.claims.pop(pod.uid, None):
+            if intentions.claimants.get(pod.uid) == claimant and pod.uid in intentions.claims:
+                del intentions.claims[pod.uid]
                 del world.seats[pod]
                 self._gained.pop(pod, None)
         for pod in [pod for pod in world.leaving if intentions.doomed.get(pod.uid) == claimant]:
