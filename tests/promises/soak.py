@@ -97,6 +97,7 @@ def main() -> int:
             seen += counts
             if sort:
                 failures.setdefault(sort, []).append(seed)
+                print(f"seed {seed} failed with {sort}", flush=True)
             if sort and len(failures[sort]) == 1 and not options.no_shrink:
                 options.out = options.out or Path(tempfile.mkdtemp(prefix="pumice-soak-"))
                 _report(seed, _numbered(seed, families), sort, options.out)

@@ -55,7 +55,7 @@ class Engine:
         self.cluster = Cluster()
         self.options = options
         self.kinds: tuple[Kind, ...] = ()
-        """What to watch. It may grow when the conf reloads."""
+        """What to watch. It may change when the conf reloads."""
         self._stopwatch = stopwatch
         self._history = History([])
         self._intake = Intake(self.store, self.cluster, options)
@@ -170,7 +170,7 @@ class Engine:
         for job in (*self.cluster.jobs.values(), *self.cluster.ledger.jobs.values()):
             self.cluster.announce(job)
         watched = (kind for controller in controllers for kind in controller.kinds)
-        self.kinds = tuple(dict.fromkeys((*self.kinds, *self._intake.kinds, *self._cycles.watches, *watched)))
+        self.kinds = tuple(dict.fromkeys((*self._intake.kinds, *self._cycles.watches, *watched)))
 
     def _tell(self, listeners: dict[Kind, list[Runner[Any]]], changes: Changes) -> None:
         for kind, changed in changes.items():

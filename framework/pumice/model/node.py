@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pumice.model.resources import EMPTY, PODS, Resources
+from pumice.model.resources import EMPTY, PODS, FrozenMap, Resources
 from pumice.model.selectors import Taint
 from pumice.model.task import Task
 
@@ -153,7 +153,7 @@ class NodeTable:
             self.free.add(node.row, amounts, times, 0)
             for resource, amount in amounts.items():
                 self.total[resource] = self.total.get(resource, 0) + amount * times
-        node.allocatable = allocatable
+        node.allocatable = FrozenMap(allocatable)
         self.usable[node.row] = node.exists = exists
         self.touch(node.row)
         self._spec_changed_at[node.row] = self.spec_clock = self.clock

@@ -6,6 +6,7 @@ never seen to read their usage, about every touched node if it was.
 
 import math
 from collections.abc import Callable, Hashable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from pumice.session.answers import RuledOut
 from pumice.session.guard import Impl, nonsense
 from pumice.session.shapes import Shape
 
+_SCORE: tuple[type[Any], ...] = (float, int, Real, np.bool_)
 _SHAPES_KEPT = 256
 _MESSAGES_KEPT = 32
 
@@ -89,7 +91,7 @@ class PerNode:
                     value = 0.0
                 elif is_filter:
                     value = self._refusal(answer, row, whys)
-                elif -1e18 < answer < 1e18:
+                elif isinstance(answer, _SCORE) and -1e18 < answer < 1e18:
                     value = answer
                 else:
                     raise nonsense(answer, "a finite number")

@@ -30,7 +30,9 @@ from pumice.session.statement import Statement
 
 _SOONEST_RETRY = 0.001
 _REPEAT_REASONS_AFTER = 30.0
-_NO_ACTION = Reason("no action in the conf places it; pods that request nothing need `backfill`", "NoAction")
+_NO_ACTION = Reason(
+    "no action in the conf places it; that takes `allocate`, or `backfill` if it requests nothing", "NoAction"
+)
 
 
 class Session:
@@ -133,10 +135,14 @@ class Session:
 
     def write(self, write: Write) -> None:
         """Send a write when the cycle ends. It is not retried: check `objects`, and write again if need be."""
+        if not isinstance(write, Write):
+            raise TypeError(f"session.write takes a Write, not {write!r:.80}")
         self._writes.append(write)
 
     def warn(self, about: Object, reason: str, message: str) -> None:
         """Put a warning event on an object."""
+        if not isinstance(about, dict):
+            raise TypeError(f"session.warn takes an object of the API, such as task.pod, not {about!r:.80}")
         self._events.append(Event(about, reason, message, warning=True))
 
     def statement(self) -> Statement:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of, typed
 from pumice.model.cluster import Cluster
-from pumice.model.resources import EMPTY
+from pumice.model.resources import EMPTY, FrozenMap
 from pumice.model.selectors import Taint
 from pumice.model.values import parse_resources
 from pumice.options import Options
@@ -35,8 +35,8 @@ def read_node(cluster: Cluster, name: str, obj: Object | None) -> None:
         allocatable = parse_resources(status.get("allocatable") or status.get("capacity"), "status.allocatable")
         images = typed(status["images"], list[_Image], "status.images") if status.get("images") else ()
         fields = {
-            "labels": labels_of(obj),
-            "annotations": annotations_of(obj),
+            "labels": FrozenMap(labels_of(obj)),
+            "annotations": FrozenMap(annotations_of(obj)),
             "taints": typed(spec["taints"], tuple[Taint, ...], "spec.taints") if spec.get("taints") else (),
             "unschedulable": bool(spec.get("unschedulable")),
             "images": {alias: image.size_bytes for image in images for alias in image.names or ()} or EMPTY,

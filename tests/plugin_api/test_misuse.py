@@ -1,0 +1,29 @@
+"""A slip of a plugin's author is that plugin's failure, and says what was wrong."""
+
+import pytest
+from pytest import param
+
+from pumice.api import hookimpl
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        param(lambda session, task, node: session.warn(task, "Odd", "hm"), "such as task.pod", id="warns of a task"),
+        param(lambda session, task, node: session.write({"kind": "Pod"}), "takes a Write", id="writes an object"),
+        param(lambda session, task, node: node.labels.clear(), "read-only", id="edits labels"),
+        param(lambda session, task, node: node.allocatable.clear(), "read-only", id="edits allocatable"),
+        param(
+            lambda session, task, node: "high", "returned 'high', which is not a finite number", id="scores in words"
+        ),
+    ],
+)
+def test_the_scheduler_goes_on(cluster, slip, words):
+    class Careless:
+        @hookimpl
+        def score_node(self, session, task, node):
+            return slip(session, task, node)
+
+    run = cluster.node("n1", labels={"zone": "a"}).submit("job").settle(plugins=[Careless], allow_failures=True)
+    assert run.nodes == {"job": {"n1": 1}}
+    assert words in run.failures[0].message
