@@ -25,8 +25,9 @@ class Overcommit:
         promised = session.promised(root)
         for resource, wanted in job.min_resources.items():
             limit = int(session.total.get(resource, 0) * self._factor)
-            used = int(nodes.used(resource).sum(where=nodes.usable)) + promised.get(resource, 0)
-            used += root.held.get(resource, 0)
+            # A node that is overfull takes nothing away from the others.
+            used = session.total.get(resource, 0) - int(nodes.free(resource).clip(0).sum(where=nodes.usable))
+            used += promised.get(resource, 0) + root.held.get(resource, 0)
             if used + wanted > limit:
                 amounts = [quantity(resource, amount) for amount in (wanted, used, limit)]
                 message = "it needs {1} {0}; the cluster has {2} in use or admitted, and takes {3}".format(

@@ -67,3 +67,16 @@ def test_victims_are_recorded_in_the_order_in_which_their_grants_hold(cluster):
     cluster.running("other", queue="borrower", priority=1).submit("owed", cpu=3, queue="lender", container=PORT)
     evictions = [record.job for record in cluster.settle().records if isinstance(record, Evicted)]
     assert evictions == ["default/small", "default/large"]
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(282, id="another pod of a gang would do as surplus"),
+        pytest.param(690, id="a Workload that is being deleted frees its quota"),
+        pytest.param(858, id="an overfull node does not count against the others"),
+    ],
+)
+def test_scenarios_that_once_failed(seed):
+    families = list(generate.FAMILIES)
+    assert play(generate.scenario(Random(seed), families[seed % len(families)])).seen

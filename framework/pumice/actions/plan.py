@@ -50,7 +50,7 @@ class Plan:
             statement.rollback(mark)
             self._clearing.forget()
             self._relief.clear()
-            if not (hindered and (self._sweep() or self._search()) and self._seat()):
+            if not (hindered and self._look_further() and self._seat()):
                 statement.rollback(mark)
                 return False
         if self._bid.victims:
@@ -117,17 +117,21 @@ class Plan:
         statement._units = dict.fromkeys(self._bid.victims)
 
     def _keep_minimums(self) -> None:
-        """A gang that was taken whole for the sake of one role's pod may have surplus pods that would do."""
+        """A gang that was taken whole may have other pods that it can spare and that would do."""
         statement, candidates, victims = self._statement, self._candidates, self._bid.victims
-        for gang in [each for each in victims if each.whole and len(each.tasks) > max(each.job.min_member, 1)]:
-            if self._effort > _TRIAL_SEATS:
-                return
+        for job in [victim.job for victim in victims if victim.whole]:
+            units = [victim for victim in victims if victim.job is job]
+            tasks = [task for victim in units for task in victim.tasks]
+            if len(tasks) <= max(job.min_member, 1) or self._effort > _TRIAL_SEATS:
+                continue
             mark = statement.mark()
             self._unseat()
             self._effort += len(self.tasks)
-            candidates.give_back(gang)
-            surplus = candidates.units(task for task in gang.tasks if candidates.can_spare(gang.job, (task,)) is True)
-            if not (take_until(surplus, candidates.take, candidates.give_back, self._fits) and self._seat()):
+            for victim in reversed(units):
+                candidates.give_back(victim)
+            if self._search(tasks, only_surplus=True):
+                spare(candidates.in_order(), candidates.take, candidates.give_back, self._fits)
+            if not (self._fits() and self._seat()):
                 statement.rollback(mark)
             victims[:] = candidates.in_order()
             statement._units = dict.fromkeys(victims)
@@ -183,28 +187,27 @@ class Plan:
         self._seats = {task: task.node for task in self.tasks if task.node}
         return self._session._hooks.ready(job)
 
-    def _ordered(self) -> list[Task]:
-        wanted = {**total_of(task.request for task in self.tasks), PODS: len(self.tasks)}
-        return self._candidates.cheapest_first(self._candidates.pool.tasks, wanted)
-
-    def _sweep(self) -> bool:
+    def _look_further(self) -> bool:
         candidates = self._candidates
-        return (
-            take_until(candidates.units(self._ordered()), candidates.take, candidates.give_back, self._fits) is not None
-        )
+        wanted = {**total_of(task.request for task in self.tasks), PODS: len(self.tasks)}
+        tasks = candidates.cheapest_first(candidates.pool.tasks, wanted)
+        if take_until(candidates.units(tasks), candidates.take, candidates.give_back, self._fits):
+            return True
+        self._effort = 0
+        return self._search(tasks)
 
-    def _search(self) -> bool:
+    def _search(self, tasks: list[Task], only_surplus: bool = False) -> bool:
         """Depth first over sets of victims. Pods of one job and size on one node are interchangeable."""
         candidates, statement = self._candidates, self._statement
-        tasks = self._ordered()
         if len(tasks) > _EXHAUSTIVE_AMONG:
             return False
         kinds = {task: (task.job, task.node, task.request, task.role, task.labels, task.host_ports) for task in tasks}
         seen: set[Hashable] = set()
-        self._effort = 0
 
         def descend() -> bool:
             for victim in candidates.units(tasks):
+                if only_surplus and victim.whole:
+                    continue
                 gone = Counter(kinds.get(task) for unit in (*self._bid.victims, victim) for task in unit.tasks)
                 if (key := frozenset(gone.items())) in seen:
                     continue

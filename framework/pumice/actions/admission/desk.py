@@ -77,7 +77,7 @@ class Desk:
         if ledger.decay and queue.policy.by_usage:
             ledger.decay.surcharge(ledger.local_queue(workload.local_queue), reservation.usage)
         self.cluster.touch(job)
-        self.session._records.append(Admitted(job.key, queue.name, now - job.waiting_since, workload=True))
+        self.session._records.append(Admitted(job.key, queue.name, max(now - job.waiting_since, 0.0), workload=True))
 
     def claim(self, proposal: Proposal) -> None:
         """Evict the proposal's victims, and hold its quota until they, and whoever else is leaving, have gone."""

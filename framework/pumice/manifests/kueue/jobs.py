@@ -9,7 +9,7 @@ from pumice.manifests.kueue.names import JOB_UID, QUOTA_CLAIM, STARTS_LATER
 from pumice.manifests.kueue.obstacles import Conditions, holds
 from pumice.manifests.kueue.status import changed_at
 from pumice.manifests.kueue.workloads import Needs, queued_at, read_admission, read_claim, write_claim
-from pumice.manifests.meta import annotations_of, labels_of, spec_of
+from pumice.manifests.meta import annotations_of, is_deleting, labels_of, spec_of
 from pumice.manifests.pods import PREEMPTABLE, frozen, is_false
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
@@ -144,6 +144,11 @@ class Jobs:
             ouster = workload.ouster or Ouster(
                 evicted.get("reason", ""), evicted.get("message", ""), changed_at(evicted)
             )
+            ouster.recorded = True
+        elif stored and is_deleting(obj):
+            # Its quota is about to be free, so nobody is to be preempted for it.
+            since = parse_time(obj["metadata"]["deletionTimestamp"])
+            ouster = workload.ouster or Ouster("Deleted", "its Workload is being deleted", since)
             ouster.recorded = True
         elif stored and workload.ouster and not workload.ouster.recorded:
             ouster = workload.ouster
