@@ -1,9 +1,13 @@
 """Faults that the random scenarios have found, each in its smallest form."""
 
+from random import Random
+
 import pytest
 
 from pumice.model.records import Evicted
 from pumice.testing import objects
+from tests.promises import generate
+from tests.promises.play import play
 
 PORT = {"ports": [{"containerPort": 80, "hostPort": 8080}]}
 

@@ -1,5 +1,6 @@
 """The `pumice` command. A subcommand is imported only when it runs, so that `--help` is quick."""
 
+import gc
 import importlib
 from typing import Any
 
@@ -31,7 +32,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"pumice.cli.{cmd_name}").command
+        gc.disable()  # Importing makes no garbage, and looking for it takes a tenth of the start.
+        try:
+            command: click.Command = importlib.import_module(f"pumice.cli.{cmd_name}").command
+        finally:
+            gc.enable()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

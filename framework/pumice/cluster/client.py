@@ -131,6 +131,10 @@ class Client:
                 await asyncio.sleep(error.retry_after)
         return decode(await self.send("GET", path, accept=accept))
 
+    async def connect(self, connections: int) -> None:
+        """Have this many connections open in the pool."""
+        await asyncio.gather(*(self.send("GET", "/version") for _ in range(connections)), return_exceptions=True)
+
     async def served_version(self, kind: Kind) -> str | None:
         """The `apiVersion` in which to use the kind; None without its CRD.
 

@@ -54,6 +54,7 @@ class Driver:
         self._inbox: list[Update] = []
         self._news = asyncio.Event()
         self._alarm: asyncio.TimerHandle | None = None
+        self._warming: asyncio.Task[None] | None = None
         self._turn_began: float | None = None
         self._logged_problems: list[str] = []
 
@@ -155,6 +156,9 @@ class Driver:
             return None, engine.kinds
 
         self._turn_began = time.monotonic()
+        if deciding and not self.synced.is_set() and current.issuperset(self._kinds):
+            # The first turn is a long one, and its binds need not wait for TLS handshakes too.
+            self._warming = asyncio.create_task(self._client.connect(self.writer.writes.width))
         step, self._kinds = await self.in_engine(turn)
         self._turn_began = None
         if not self.synced.is_set() and current.issuperset(self._kinds):

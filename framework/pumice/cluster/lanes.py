@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-_TRICKLE_SECONDS = 0.25
+_TRICKLE_SECONDS = 1.0
 
 
 class Lane:

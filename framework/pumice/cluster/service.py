@@ -10,6 +10,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
+import uvloop
+
 from pumice.cluster.client import Client
 from pumice.cluster.confs import ConfSource
 from pumice.cluster.driver import Driver
@@ -29,10 +31,10 @@ _STOP_PATIENCE = 20.0
 def run(settings: Settings) -> int:
     """Schedule until a signal comes, and return the exit status. Raises InputError if it cannot start."""
     sys.setswitchinterval(0.001)  # how long the event loop may wait for the engine's thread to let go
-    gc.set_threshold(20_000, 5, 5)  # most objects live as long as their pods, and looking them over frees nothing
+    gc.set_threshold(2_000_000)  # the first lists are all kept
     status = 0
     try:
-        asyncio.run(_Service(settings).run())
+        uvloop.run(_Service(settings).run())
     except* InputError as errors:
         raise _first(errors) from None
     except* Deposed as errors:
@@ -101,6 +103,7 @@ class _Service:
         )
         await self._until(driver.synced.is_set, lambda: next(iter(driver.problems()), ""))
         slow.cancel()
+        gc.set_threshold(50_000, 5, 5)  # most objects live as long as their pods, and looking them over frees nothing
         if self._lease:
             _log.info("standing by")
             await self._lease.acquire()
