@@ -5,7 +5,7 @@ is only a first cut, by queue and priority.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,8 @@ from pumice.session.statement import Statement
 
 Rank = tuple[Any, ...]
 
+_EXHAUSTIVE_AMONG = 32
+_EXHAUSTIVE_SETS = 1000
 _NOT_GRANTED = Reason("no plugin grants it", "NotGranted")
 _WHOLE_GANG = Reason("it would break a gang, and allowWholeBundle is off", "WholeGang", "gang")
 _UNPREEMPTABLE = Reason('it is marked volcano.sh/preemptable: "false"', "NotPreemptable")
@@ -137,6 +139,30 @@ class Candidates:
                 self.topics.append(objection.until)
             if objection.retry_after is not None:
                 self.retry_after = min(objection.retry_after, self.retry_after or objection.retry_after)
+
+    def take_any(self, tasks: list[Task], fits: Callable[[], bool], *, only_surplus: bool = False) -> bool:
+        """Take some set of these that `fits`, depth first. Pods of one job and size on one node are interchangeable."""
+        if len(tasks) > _EXHAUSTIVE_AMONG:
+            return False
+        kinds = {task: (task.job, task.node, task.request, task.role, task.labels, task.host_ports) for task in tasks}
+        seen: set[Hashable] = set()
+
+        def descend() -> bool:
+            for victim in self.units(tasks):
+                gone = Counter(kinds.get(task) for unit in (*self.bid.victims, victim) for task in unit.tasks)
+                if (key := frozenset(gone.items())) in seen or (only_surplus and victim.whole):
+                    continue
+                if len(seen) >= _EXHAUSTIVE_SETS:
+                    return False
+                seen.add(key)
+                mark = self._statement.mark()
+                self.take(victim)
+                if fits() or descend():
+                    return True
+                self._statement.rollback(mark)
+            return False
+
+        return descend()
 
     def _objection(self, victim: Victim) -> Reason | None:
         bid, granted = self.bid, False

@@ -11,6 +11,7 @@ from pumice.model.records import Admitted
 from pumice.model.resources import Resources, add, total_of
 from pumice.session.answers import Bid
 from pumice.session.session import Session
+from pumice.session.statement import Statement
 
 
 class Enqueue:
@@ -72,7 +73,7 @@ def _could_start_by_evicting(session: Session, job: Job, pools: Pools) -> bool:
     for action in actions:
         with session.statement() as statement:
             candidates = Candidates(session, statement, Bid(action.kind, job, request), pools, action.whole_gangs)
-            victims = _victims_for(session, candidates, request)
+            victims = _victims_for(session, statement, candidates, request)
             entitled = outranks_holders or candidates.is_owed
             if victims or (victims == 0 and entitled):
                 return True
@@ -86,17 +87,27 @@ def _could_start_by_evicting(session: Session, job: Job, pools: Pools) -> bool:
     return False
 
 
-def _victims_for(session: Session, candidates: Candidates, request: Resources) -> int | None:
+def _victims_for(session: Session, statement: Statement, candidates: Candidates, request: Resources) -> int | None:
     """How many victims it takes until the free room and the quota suffice; None if they never do."""
     nodes = session.nodes
     short = {name: amount - int(nodes.free(name)[nodes.usable].clip(0).sum()) for name, amount in request.items()}
     if candidates.refusal or any(amount > candidates.pool.total.get(name, 0) for name, amount in short.items()):
         return 0 if max(short.values()) <= 0 and not candidates.limit() else None
-    units = candidates.units(candidates.cheapest_first(candidates.pool.tasks, request))
-    while max(short.values()) > 0 or candidates.limit():
-        victim = next(units, None)
-        if victim is None:
-            return None
+    victims = candidates.bid.victims
+
+    def fits() -> bool:
+        enough = all(sum(victim.request.get(name, 0) for victim in victims) >= n for name, n in short.items() if n > 0)
+        return enough and not candidates.limit()
+
+    if fits():
+        return 0
+    tasks = candidates.cheapest_first(candidates.pool.tasks, request)
+    left = dict(short)
+    for victim in candidates.units(tasks):
         candidates.take(victim)
-        add(short, {name: amount for name, amount in victim.request.items() if name in short}, -1)
-    return len(candidates.bid.victims)
+        add(left, {name: amount for name, amount in victim.request.items() if name in left}, -1)
+        if max(left.values()) <= 0 and fits():
+            return len(victims)
+    # The first victims may have used up what their queue owes, where others would have freed more.
+    statement.rollback()
+    return len(victims) if candidates.take_any(tasks, fits) else None

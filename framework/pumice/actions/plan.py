@@ -4,7 +4,6 @@ Seat by seat finds nearly every plan. Where filters look across nodes, or a budg
 sweep over all candidates and then a bounded exhaustive search take over. All three end in the same sparing.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from pumice.actions.candidates import Candidates
@@ -18,8 +17,6 @@ from pumice.session.session import Session
 from pumice.session.statement import Statement
 
 _TRIAL_SEATS = 8000  # Bounds the trial placements of each stage.
-_EXHAUSTIVE_AMONG = 32
-_EXHAUSTIVE_SETS = 1000
 
 
 class Plan:
@@ -129,7 +126,7 @@ class Plan:
             self._effort += len(self.tasks)
             for victim in reversed(units):
                 candidates.give_back(victim)
-            if self._search(tasks, only_surplus=True):
+            if candidates.take_any(tasks, self._fits, only_surplus=True):
                 spare(candidates.in_order(), candidates.take, candidates.give_back, self._fits)
             if not (self._fits() and self._seat()):
                 statement.rollback(mark)
@@ -194,31 +191,4 @@ class Plan:
         if take_until(candidates.units(tasks), candidates.take, candidates.give_back, self._fits):
             return True
         self._effort = 0
-        return self._search(tasks)
-
-    def _search(self, tasks: list[Task], only_surplus: bool = False) -> bool:
-        """Depth first over sets of victims. Pods of one job and size on one node are interchangeable."""
-        candidates, statement = self._candidates, self._statement
-        if len(tasks) > _EXHAUSTIVE_AMONG:
-            return False
-        kinds = {task: (task.job, task.node, task.request, task.role, task.labels, task.host_ports) for task in tasks}
-        seen: set[Hashable] = set()
-
-        def descend() -> bool:
-            for victim in candidates.units(tasks):
-                if only_surplus and victim.whole:
-                    continue
-                gone = Counter(kinds.get(task) for unit in (*self._bid.victims, victim) for task in unit.tasks)
-                if (key := frozenset(gone.items())) in seen:
-                    continue
-                if len(seen) >= _EXHAUSTIVE_SETS:
-                    return False
-                seen.add(key)
-                mark = statement.mark()
-                candidates.take(victim)
-                if self._fits() or descend():
-                    return True
-                statement.rollback(mark)
-            return False
-
-        return descend()
+        return candidates.take_any(tasks, self._fits)

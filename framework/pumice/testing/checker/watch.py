@@ -30,7 +30,7 @@ class Checker:
         self._policy = Policy(simulation.conf)
         self._pods: dict[str, Pod] = {}
         self._nodes: set[str] = set()
-        """All that there have been. One that goes takes parts of gangs with it."""
+        """The UIDs of all that there have been. One that goes takes parts of gangs with it."""
         self._intentions = Intentions()
         self._workloads = WorkloadChecker(simulation.api.all, self.seen)
         self._disturbed = False
@@ -75,12 +75,15 @@ class Checker:
         if for_good:
             if intentions.claims or intentions.doomed:
                 raise BrokenPromise(6, "a claim never ends", f"{intentions}")
-            if not intentions.stubborn and self._nodes <= world.nodes.keys():
+            if not intentions.stubborn and self._nodes <= self._node_uids():
                 check_no_gang_is_partial(moment)
             check_reasons(moment)
         quiet = not (self._disturbed or intentions.claims or intentions.set_back or world.leaving)
         if moment.is_searchable and (quiet or for_good):
             self.seen["waiting jobs"] += check_nothing_is_owed(moment, intentions.wins, intentions.losers)
+
+    def _node_uids(self) -> set[str]:
+        return {node["metadata"]["uid"] for node in self._simulation.api.all(kinds.NODE).values()}
 
     def _world(self) -> World:
         api, names, old = self._simulation.api, self._simulation.options.scheduler_names, self._pods
@@ -88,7 +91,7 @@ class Checker:
             key: old[key] if key in old and old[key].obj is obj else Pod(obj, names)
             for key, obj in api.all(kinds.POD).items()
         }
-        self._nodes.update(api.all(kinds.NODE))
+        self._nodes |= self._node_uids()
         return World(api.all, self._pods.values())
 
 
