@@ -5,7 +5,7 @@ from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.status import WorkloadStatus, changed_at, past_seconds
 from pumice.manifests.kueue.workloads import checks_in, write_admission
-from pumice.manifests.meta import spec_of
+from pumice.manifests.meta import is_deleting, spec_of
 from pumice.manifests.writes import Event
 from pumice.model.job import Job
 from pumice.model.ledger import Ledger
@@ -96,7 +96,8 @@ class Lifecycle:
     def _supervise(self, held: Reservation) -> None:
         status, ouster = self._status, self._workload.ouster
         if ouster:
-            self._preempt(ouster)
+            if not is_deleting(status.obj):
+                self._preempt(ouster)
             return
         if status.true("DeactivationTarget"):
             return
