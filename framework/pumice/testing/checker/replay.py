@@ -53,7 +53,7 @@ class Replay:
                     self._intentions.claims[pod.uid], self._intentions.claimants[pod.uid] = node, record.job
         if losses:
             raise BrokenPromise(6, "the freed room is not claimed", f"{losses}")
-        if lost := [pod for pod in resumed if pod.key not in claimed | placed.keys()]:
+        if lost := [pod for pod in resumed if pod.key not in {*claimed, *placed, *taken_back}]:
             raise BrokenPromise(6, "a restart loses a claim", f"{lost}")
         self._place(placed)
         self._check_gains(placed)
