@@ -79,6 +79,7 @@ def test_victims_are_recorded_in_the_order_in_which_their_grants_hold(cluster):
         pytest.param(282, id="another pod of a gang would do as surplus"),
         pytest.param(690, id="a Workload that is being deleted frees its quota"),
         pytest.param(1367, id="enqueue looks past the victims that use up a debt"),
+        pytest.param(11240, id="room that is freed wakes a job that may pass a gathering gang"),
         pytest.param(858, id="an overfull node does not count against the others"),
     ],
 )

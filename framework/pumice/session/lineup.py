@@ -116,7 +116,7 @@ class Lineup:
         self.changed.clear()
         return joined
 
-    def turns(self, wanted: Callable[[Job], bool]) -> Iterator[Job]:
+    def turns(self, wanted: Callable[[Job], bool], room_is_held: Callable[[], bool]) -> Iterator[Job]:
         """The best job of the best queue, again and again. A job that changes in its turn lines up anew."""
         self.refile()
         order = _Order(self._hooks)
@@ -137,7 +137,8 @@ class Lineup:
         while turn := order.pop():
             job, lane = turn
             offered.remove(lane)
-            if lane.doubtful and not self._freed.meets(lane.needs or []):
+            # Held room does not show as free, although this lane may be one that can have it.
+            if lane.doubtful and not room_is_held() and not self._freed.meets(lane.needs or []):
                 lane.doubtful = False
                 self.awake.pop(lane, None)
                 continue

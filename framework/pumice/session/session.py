@@ -160,7 +160,7 @@ class Session:
         if not (lineup.awake or lineup.changed):
             return
         try:
-            for job in lineup.turns(wanted):
+            for job in lineup.turns(wanted, holds.__bool__):
                 self._hooks.job_in_turn = job
                 if holds:
                     holds.withhold_from(None if overtake else job)
