@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import live, workloads
 from e2e.controlplane import PUMICE, ControlPlane, Process, load_crds
@@ -14,10 +15,18 @@ def _churn(plane: ControlPlane, scheduler: Process, number: int) -> None:
     """Names and requests never repeat, so that whatever is kept by either shows."""
     kube, pods = plane.kube, plane.kube.resource("pods").path("default")
     first = number * _ROUND
-    kube.create_all(workloads.gangs(_ROUND, prefix=f"r{number}", request_of=lambda job: _request(first + job)))
+    objects = kube.create_all(
+        workloads.gangs(_ROUND, prefix=f"r{number}", request_of=lambda job: _request(first + job))
+    )
     live.wait(lambda: not kube.call("GET", f"{pods}?fieldSelector=spec.nodeName=")["items"], scheduler, every=0.2)
-    kube.call("DELETE", pods, {"gracePeriodSeconds": 0})
-    kube.call("DELETE", kube.resource("podgroups").path("default"))
+    # The server deletes a collection one object at a time, which can outlast its own request timeout.
+    with ThreadPoolExecutor(8) as threads:
+        list(
+            threads.map(
+                lambda obj: kube.delete(f"{obj['kind'].lower()}s", obj["metadata"]["name"], gracePeriodSeconds=0),
+                objects,
+            )
+        )
 
 
 def _request(job: int) -> dict[str, str]:
