@@ -5,7 +5,33 @@ from random import Random
 
 from pumice.testing import objects
 
-API = "kueue.x-k8s.io/v1beta2"
+KUEUE = "kueue.x-k8s.io"
+API = f"{KUEUE}/v1beta2"
+ONE_CPU = {"spec": objects.pod("any", {"cpu": 1}, restartPolicy="Never")["spec"]}
+
+
+def one_queue(cpus):
+    """For tests that are written out: a ClusterQueue that preempts lower priorities, its flavor and its LocalQueue."""
+    flavors = [{"name": "plain", "resources": [{"name": "cpu", "nominalQuota": cpus}]}]
+    spec = {
+        "namespaceSelector": {},
+        "preemption": {"withinClusterQueue": "LowerPriority"},
+        "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}],
+    }
+    yield objects.manifest(API, "ResourceFlavor", "plain")
+    yield objects.manifest(API, "ClusterQueue", "team", spec=spec)
+    yield objects.manifest(API, "LocalQueue", "team", spec={"clusterQueue": "team"})
+
+
+def job(name, priority=None, queue="team", count=1, template=ONE_CPU, **spec):
+    labels = {f"{KUEUE}/queue-name": queue} | ({} if priority is None else {f"{KUEUE}/priority-class": f"p{priority}"})
+    spec |= {"suspend": True, "parallelism": count, "completions": count, "template": template}
+    return objects.manifest("batch/v1", "Job", name, {"labels": labels}, spec=spec)
+
+
+def workload(name, priority=0, queue="team", count=1, template=ONE_CPU):
+    pod_sets = [{"name": "main", "count": count, "template": template}]
+    return objects.manifest(API, "Workload", name, spec={"queueName": queue, "priority": priority, "podSets": pod_sets})
 
 
 class KueueSide:
@@ -62,13 +88,8 @@ class KueueSide:
         )
         template = {"spec": pod["spec"]}
         if random.random() < (0.8 if self.with_pods else 0.25):
-            labels = {"kueue.x-k8s.io/queue-name": queue, "kueue.x-k8s.io/priority-class": f"p{priority}"}
-            spec = {"suspend": True, "parallelism": count, "completions": count, "template": template}
-            return objects.manifest("batch/v1", "Job", name, {"labels": labels}, spec=spec)
-        pod_sets = [{"name": "main", "count": count, "template": template}]
-        return objects.manifest(
-            API, "Workload", name, spec={"queueName": queue, "priority": priority, "podSets": pod_sets}
-        )
+            return job(name, priority, queue, count, template)
+        return workload(name, priority, queue, count, template)
 
     def _cohort(self, name):
         parent = self.cohorts[name]

@@ -39,25 +39,33 @@ class Scenario:
     def save(self, folder: Path) -> str:
         """Write it out, and return the commands that run it again."""
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "scenario.json").write_text(self.to_json())
-        (folder / "scheduler.conf").write_text(yaml.safe_dump(self.conf, sort_keys=False))
+        (folder / "scenario.yaml").write_text(_as_yaml([self._plain()]))
+        (folder / "scheduler.conf").write_text(_as_yaml([self.conf]))
         for stale in folder.glob("step-*.yaml"):
             stale.unlink()
-        for number, step in enumerate(self.steps, 1):
-            note = f"# runs for {step.seconds:g} s; restart first: {step.restart}; faults: {step.faults or 'none'}\n"
-            plain = json.loads(json.dumps(step.objects))  # Shared parts would become YAML anchors.
-            text = yaml.safe_dump_all(plain, sort_keys=False, default_flow_style=None, width=120)
-            (folder / f"step-{number:02}.yaml").write_text(note + text)
+        for number, step in enumerate(self.copy().steps, 1):
+            (folder / f"step-{number:02}.yaml").write_text(_as_yaml(step.objects))
         return (
             f"pumice simulate --scheduler-conf {folder}/scheduler.conf {folder}/step-*.yaml\n"
-            f"python -m tests.promises.soak --replay {folder}/scenario.json  # with its timing and faults"
+            f"python -m tests.promises.soak --replay {folder}/scenario.yaml  # with its timing and faults"
         )
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
+    @classmethod
+    def load(cls, path: Path) -> "Scenario":
+        return cls._of(yaml.safe_load(path.read_text()))
+
+    def copy(self) -> "Scenario":
+        return self._of(self._plain())
+
+    def _plain(self) -> dict:
+        """With no shared parts, which would be edited together, and would become YAML anchors."""
+        return json.loads(json.dumps(asdict(self)))
 
     @classmethod
-    def from_json(cls, text: str) -> "Scenario":
-        data = json.loads(text)
+    def _of(cls, data: dict) -> "Scenario":
         steps = [Step(**step | {"faults": [Fault(**fault) for fault in step["faults"]]}) for step in data["steps"]]
         return cls(data["conf"], steps)
+
+
+def _as_yaml(documents: list[dict]) -> str:
+    return yaml.safe_dump_all(documents, sort_keys=False, default_flow_style=None, width=120)

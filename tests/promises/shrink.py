@@ -35,7 +35,7 @@ def shrink(scenario: Scenario, still_fails: Callable[[Scenario], bool]) -> Scena
 
 
 def _with_cut(scenario: Scenario, index: int) -> Scenario | None:
-    copy = Scenario.from_json(scenario.to_json())
+    copy = scenario.copy()
     cuts = list(_cuts(copy))
     if index >= len(cuts):
         return None

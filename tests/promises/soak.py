@@ -70,7 +70,7 @@ def _replay(path: Path) -> None:
         simulation.on_step.append(tell)
         audit(simulation)
 
-    play(Scenario.from_json(path.read_text()), narrate)
+    play(Scenario.load(path), narrate)
 
 
 def main() -> int:
@@ -82,7 +82,7 @@ def main() -> int:
     parser.add_argument("--out", type=Path, help="where failing scenarios go; by default a temporary folder")
     parser.add_argument("--no-shrink", action="store_true", help="only list the seeds that fail")
     parser.add_argument(
-        "--replay", type=Path, metavar="SCENARIO.json", help="run one saved scenario, and tell its story"
+        "--replay", type=Path, metavar="SCENARIO.yaml", help="run one saved scenario, and tell its story"
     )
     options = parser.parse_args()
     if options.replay:

@@ -1,15 +1,21 @@
 """Faults that the random scenarios have found, each in its smallest form."""
 
-from random import Random
+from pathlib import Path
 
 import pytest
 
 from pumice.model.records import Evicted
 from pumice.testing import objects
-from tests.promises import generate
+from tests.promises import books, kueue_side
 from tests.promises.play import play
+from tests.promises.scenario import Scenario
 
 PORT = {"ports": [{"containerPort": 80, "hostPort": 8080}]}
+
+
+def member(group, name, request, container=None, role="", **spec):
+    metadata = {"annotations": {objects.GROUP_NAME: group, "volcano.sh/task-spec": role}}
+    return objects.pod(name, request, metadata, container, schedulerName="pumice", **spec)
 
 
 def test_a_job_that_is_kept_out_by_a_host_port_is_not_hopeless(cluster):
@@ -23,9 +29,7 @@ def test_a_surplus_pod_is_given_back_when_the_rest_of_its_job_is_enough(cluster)
     cluster.running("elastic", pods=2, min_member=1, on=["n2", "n1"], cpu=2, memory="1Gi")
     cluster.running("fixed", on="n1", cpu=1, memory="5Gi", priority=99)
     cluster.apply(objects.priority_class(9), objects.pod_group("urgent", minMember=2, priorityClassName="priority-9"))
-    for name, request in (("wide", {"cpu": 2}), ("deep", {"memory": "5Gi"})):
-        member = {"annotations": {objects.GROUP_NAME: "urgent"}}
-        cluster.apply(objects.pod(name, request, member, schedulerName="pumice"))
+    cluster.apply(member("urgent", "wide", {"cpu": 2}), member("urgent", "deep", {"memory": "5Gi"}))
     assert cluster.settle().lost == {"elastic": 1}
 
 
@@ -33,8 +37,7 @@ def test_a_surplus_pod_is_given_back_when_the_rest_of_its_job_is_enough(cluster)
 def test_a_gang_keeps_its_minimum_when_pods_of_a_spare_role_would_do(cluster, roles):
     cluster.node("n1", cpu=3).apply(objects.pod_group("gang", minMember=1, minTaskMember={"b": 1}))
     for index, role in enumerate(roles):
-        member = {"annotations": {objects.GROUP_NAME: "gang", "volcano.sh/task-spec": role}}
-        cluster.apply(objects.pod(f"gang-{index}", {"cpu": 1}, member, schedulerName="pumice"))
+        cluster.apply(member("gang", f"gang-{index}", {"cpu": 1}, role=role))
     cluster.settle()
     assert cluster.submit("urgent", cpu=2, priority=9).settle().lost == {"gang": 2}
 
@@ -52,15 +55,14 @@ def test_a_gang_reclaims_with_whichever_of_its_pods_can(cluster):
     cluster.running("fixed", cpu=2, queue="lender").running("loan", gpu=2, queue="borrower")
     cluster.apply(objects.pod_group("owed", minMember=1, queue="lender"))
     for index, cpus in enumerate((3, 2)):
-        member = {"annotations": {objects.GROUP_NAME: "owed"}}
-        cluster.apply(objects.pod(f"owed-{index}", {"cpu": cpus, "gpu": 2}, member, schedulerName="pumice"))
+        cluster.apply(member("owed", f"owed-{index}", {"cpu": cpus, "gpu": 2}))
     assert cluster.settle().running == {"fixed", "owed"}
 
 
 def test_a_gang_whose_minimum_requests_nothing_starts_in_a_full_queue(cluster):
     cluster.node("n1", cpu=2).queue("other").running("full").running("rival", queue="other")
     cluster.submit("mixed", min_member=1)
-    cluster.apply(objects.pod("probe", {}, {"annotations": {objects.GROUP_NAME: "mixed"}}, schedulerName="pumice"))
+    cluster.apply(member("mixed", "probe", {}))
     assert cluster.settle(["gang", "proportion"]).pods["mixed"] == 1
 
 
@@ -73,16 +75,38 @@ def test_victims_are_recorded_in_the_order_in_which_their_grants_hold(cluster):
     assert evictions == ["default/small", "default/large"]
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        pytest.param(282, id="another pod of a gang would do as surplus"),
-        pytest.param(690, id="a Workload that is being deleted frees its quota"),
-        pytest.param(1367, id="enqueue looks past the victims that use up a debt"),
-        pytest.param(11240, id="room that is freed wakes a job that may pass a gathering gang"),
-        pytest.param(858, id="an overfull node does not count against the others"),
-    ],
-)
-def test_scenarios_that_once_failed(seed):
-    families = list(generate.FAMILIES)
-    assert play(generate.scenario(Random(seed), families[seed % len(families)])).seen
+def test_nobody_is_preempted_for_quota_that_a_deleted_workload_is_about_to_free(cluster):
+    cluster.apply(*kueue_side.one_queue(cpus=2))
+    cluster.apply(job := kueue_side.job("deleted"), kueue_side.workload("low", priority=-1)).settle()
+    run = cluster.delete(job).apply(kueue_side.workload("urgent", priority=1)).settle()
+    assert (run.admitted, run.evicted) == ({"low", "urgent"}, set())
+
+
+def test_enqueue_looks_past_the_victims_that_use_up_what_their_queue_owes(cluster):
+    """Without `greedy`, the borrower is within its share, and three CPUs are still missing."""
+    cluster.node("n1", cpu=5, gpu=4).queue("lender", deserved={"cpu": 4})
+    cluster.queue("borrower", deserved={"cpu": 5, "gpu": 2})
+    cluster.running("greedy", cpu=1, gpu=2, queue="borrower")
+    cluster.running("elastic", pods=2, min_member=1, cpu=2, gpu=1, queue="borrower", priority=1)
+    cluster.submit("owed", cpu=4, queue="lender", group={"minResources": {"cpu": "4"}})
+    assert cluster.settle(["gang", "overcommit", "capacity"]).running == {"greedy", "owed"}
+
+
+def test_freed_room_wakes_the_job_that_gathers_it_after_another_has_had_a_turn(cluster):
+    cluster.node("n1", cpu=4).queue("a").queue("b").running("stays", cpu=2)
+    cluster.apply(ends := objects.pod("ends", {"cpu": 2}, schedulerName="pumice", nodeName="n1"))
+    cluster.submit("hopeless", pods=5, queue="a", age="2h").submit("gatherer", cpu=2, queue="b", age="1h")
+    cluster.settle(["gang"])
+    assert cluster.delete(ends).settle().running == {"stays", "gatherer"}
+
+
+def test_an_overfull_node_does_not_count_against_the_others(cluster):
+    cluster.node("full", cpu=2).node("free", cpu=2).apply(objects.pod("intruder", {"cpu": 4}, nodeName="full"))
+    cluster.submit("job", cpu=2, group={"minResources": {"cpu": "2"}})
+    assert "job" in cluster.settle(["gang", "overcommit"]).running
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("saved").glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_saved_scenario_keeps_every_promise(path):
+    """These are the soak's own files, for faults that need more than a few lines."""
+    assert play(Scenario.load(path), books.audit).seen
