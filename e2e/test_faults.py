@@ -10,12 +10,12 @@ from e2e.load import CPUS, FITTING, NODES, SIZE, Load
 from e2e.objects import gang, node, pod, priority_class
 from e2e.proxy import DROP_ANSWER, FAIL_LATE, after
 
-LEASE_SECONDS = 4
-ELECTION = (
-    "--leader-elect",
-    "--leader-elect-resource-namespace=default",
+LEASE_SECONDS = 6
+ELECTION = ("--leader-elect", "--leader-elect-resource-namespace=default")
+SHORT_LEASE = (
+    *ELECTION,
     f"--leader-elect-lease-duration={LEASE_SECONDS}s",
-    "--leader-elect-renew-deadline=3s",
+    "--leader-elect-renew-deadline=5s",
     "--leader-elect-retry-period=500ms",
 )
 SLOWLY = ("--kube-api-qps=40", "--kube-api-burst=1")
@@ -52,7 +52,7 @@ def test_killed_during_a_preemption(kube, pumice, proxy):
 
 
 def test_leader_frozen_past_its_lease(kube, pumice, proxy):
-    leader = pumice(*ELECTION, *SLOWLY, kubeconfig=proxy.kubeconfig)
+    leader = pumice(*SHORT_LEASE, *SLOWLY, kubeconfig=proxy.kubeconfig)
     eventually(lambda: "msg=leading" in leader.log())
     standby = pumice(*ELECTION)
     eventually(lambda: "standing by" in standby.log())
@@ -72,7 +72,7 @@ def test_leader_frozen_past_its_lease(kube, pumice, proxy):
 
 def test_sigterm_finishes_gangs_and_hands_over(kube, pumice, proxy):
     load = Load(kube).create()
-    leader = pumice("--leader-elect", "--leader-elect-resource-namespace=default", *SLOWLY, kubeconfig=proxy.kubeconfig)
+    leader = pumice(*ELECTION, *SLOWLY, kubeconfig=proxy.kubeconfig)
     eventually(lambda: binds(proxy) > 3, every=0.01)
     leader.terminate()
     assert leader.wait(20) == 0
@@ -81,6 +81,17 @@ def test_sigterm_finishes_gangs_and_hands_over(kube, pumice, proxy):
     assert not kube.get("leases", "pumice")["spec"]["holderIdentity"]
     pumice(*ELECTION)
     load.ends_well()
+
+
+def test_sigterm_repeats_a_bind_that_waits_for_its_next_try(kube, pumice, proxy):
+    kube.apply(node("n1", cpu=3), *gang("train", 3))
+    proxy.rule = lambda request: 500 if request.path.endswith("train-2/binding") else None
+    scheduler = pumice(kubeconfig=proxy.kubeconfig)
+    eventually(lambda: scheduler.log().count("write failed") >= 5)  # the pause has grown to over a second
+    proxy.rule = lambda request: None
+    scheduler.terminate()
+    assert scheduler.wait(20) == 0
+    assert len(kube.bound("train")) == 3
 
 
 def test_dropped_answers_and_refusals(kube, pumice, proxy):

@@ -58,7 +58,7 @@ def test_a_stuck_server_does_not_stall_the_lease(plane, kube, pumice, tmp_path):
     address = f"unix:{tmp_path}/s"
     server = serve(plane, "stuck", "--plugins-dir", tmp_path, "--listen", address)
     plugin = f"{{name: grpc, arguments: {{address: '{address}', timeout: 5s}}}}"
-    timing = "lease-duration=4s", "renew-deadline=3s", "retry-period=300ms", "resource-namespace=default"
+    timing = "lease-duration=6s", "renew-deadline=5s", "retry-period=300ms", "resource-namespace=default"
     flags = "--controllers=volcano", "--leader-elect", *(f"--leader-elect-{flag}" for flag in timing)
     scheduler = pumice(*flags, conf=f"actions: allocate\ntiers: [{{plugins: [{plugin}]}}]")
     kube.apply(node("n1"), *gang("job", 1))

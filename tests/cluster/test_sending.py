@@ -3,11 +3,15 @@
 import asyncio
 import json
 import logging
+from contextlib import closing
+
+import pytest
 
 from pumice.cluster import events as events_module
 from pumice.cluster.events import Events
 from pumice.cluster.lanes import Lane, Throttle
 from pumice.cluster.logs import Lines
+from pumice.cluster.service import _on_loop_error
 from pumice.manifests.writes import Event
 
 
@@ -104,3 +108,10 @@ def test_users_text_cannot_forge_a_log_line():
     record = logging.makeLogRecord({"msg": "evicted", "levelname": "INFO", "fields": {"why": 'a\nlevel="x"\x1b[2J'}})
     assert Lines(as_json=False).format(record).endswith(r'msg=evicted why="a\nlevel=\"x\"\u001b[2J"')
     assert json.loads(Lines(as_json=True).format(record))["why"] == record.fields["why"]
+
+
+@pytest.mark.parametrize(("context", "errors"), [({"transport": None}, 0), ({}, 1)])
+def test_only_a_broken_connection_is_no_error_of_the_loop(caplog, context, errors):
+    with closing(asyncio.new_event_loop()) as loop:
+        _on_loop_error(loop, {"message": "Fatal error", "exception": RuntimeError("the handler is closed"), **context})
+    assert sum(record.levelno >= logging.ERROR for record in caplog.records) == errors

@@ -115,8 +115,18 @@ class Driver:
     async def stop(self, patience: float) -> None:
         """Decide no more, finish the gangs that are being bound, and spend a last moment on status and events."""
         self.leading, self.writer.stopping = False, True
+        self.writer.writes.add(self._repeat_binds)
         for lane, seconds in ((self.writer.writes, patience), (self.writer.reports, 1), (self.writer.events, 1)):
             await asyncio.wait([asyncio.create_task(lane.idle.wait())], timeout=seconds)
+
+    async def _repeat_binds(self) -> None:
+        apply_news = self._take_news()
+
+        def last_turn(engine: Engine) -> Step:
+            apply_news(engine.store)
+            return engine.last_step(time.time())
+
+        self.writer.add(await self.in_engine(last_turn))
 
     def _follow_kinds(self, tasks: asyncio.TaskGroup) -> None:
         """A kind that the conf no longer needs is let go, so that undoing an edit also ends its faults."""
@@ -137,18 +147,27 @@ class Driver:
     def _finished(self, write: Write, outcome: Outcome) -> None:
         self._post(lambda _: self._engine.finished(write, outcome, time.time()))
 
-    async def _turn(self) -> None:
+    def _take_news(self) -> Update:
+        """All that has been posted, as one update."""
         self.writer.withdraw_binds(self._watchers[NODE].node_names)
         self._news.clear()
         updates, self._inbox = self._inbox, []
+
+        def apply(store: Store) -> None:
+            for update in updates:
+                update(store)
+            updates.clear()
+
+        return apply
+
+    async def _turn(self) -> None:
+        apply_news = self._take_news()
         self._log_problems()
         current = {kind for kind, watcher in self._watchers.items() if watcher.current}
         deciding, max_reports = self.leading, self.writer.room_for_reports
 
         def turn(engine: Engine) -> tuple[Step | None, tuple[Kind, ...]]:
-            for update in updates:
-                update(engine.store)
-            updates.clear()
+            apply_news(engine.store)
             if current.issuperset(engine.kinds):
                 if deciding:
                     return engine.step(time.time(), max_reports), engine.kinds

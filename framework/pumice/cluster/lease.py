@@ -65,7 +65,8 @@ class Lease:
             pause = self._terms.retry_period / (1 if renewed else 4)
             await asyncio.sleep(min(pause, self._deadline - time.monotonic()))
             self.check()
-            renewed = await self._attempt(min(self._terms.renew_deadline / 3, self._deadline - time.monotonic()))
+            timeout = min(self._terms.renew_deadline / 3, self._deadline - time.monotonic())
+            renewed = await self._attempt(timeout, just_renewed=renewed)
             if self._holder() not in (self._identity, None):
                 self._deadline = -math.inf
                 raise Deposed(f"the Lease is now held by {self._holder() or 'nobody'}")
@@ -80,11 +81,13 @@ class Lease:
                     await self._store({"holderIdentity": "", "leaseDurationSeconds": 1})
                     _log.info("released the lease")
 
-    async def _attempt(self, timeout: float) -> bool:
+    async def _attempt(self, timeout: float, just_renewed: bool = False) -> bool:
+        """After a renewal the Lease need not be read again: a write over an old version fails."""
         try:
             async with asyncio.timeout(timeout):
-                await self._look()
-                self._problem = ""
+                if not just_renewed:
+                    await self._look()
+                    self._problem = ""
                 leading = time.monotonic() < self._deadline
                 if leading and self._holder() not in (self._identity, None):
                     return False

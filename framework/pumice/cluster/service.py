@@ -47,6 +47,14 @@ def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
+def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A connection that breaks is no fault of ours, and the request that was using it hears of it by itself."""
+    if "transport" in context:
+        _log.debug("a connection broke", extra={"fields": {"why": str(context.get("exception", context["message"]))}})
+    else:
+        loop.default_exception_handler(context)
+
+
 class _Service:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -58,9 +66,10 @@ class _Service:
         self._running: list[asyncio.Task[None]] = []
 
     async def run(self) -> None:
-        signalled = asyncio.Event()
+        loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+        loop.set_exception_handler(_on_loop_error)
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+            loop.add_signal_handler(number, signalled.set)
         # A bad file is reported before the cluster is asked anything.
         conf = None if self._confs.watcher else await self._confs.load()
         async with self._client, AsyncExitStack() as self._resources:

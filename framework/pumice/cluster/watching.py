@@ -60,7 +60,8 @@ class Watcher:
                 self._failures += 1
                 # A watch that is resumed does not say when it has caught up, so only a short gap is bridged that way.
                 self._must_list |= expected or self._failures > 1
-                self._set_state(False, "" if expected else describe(error, self._client.server, self.kind))
+                starting = error.status == 429 and self._failures <= 3  # as the server's cache of a new CRD is
+                self._set_state(False, "" if expected or starting else describe(error, self._client.server, self.kind))
                 pause = backoff(self._failures, longest=3.0) * random.uniform(0.5, 1)
                 await asyncio.sleep(max(pause, error.retry_after))
 

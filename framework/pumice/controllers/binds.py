@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import POD
 from pumice.manifests.writes import Event, Outcome, Write, bind
+from pumice.model.node import Node
 from pumice.model.task import BINDING, PENDING, RUNNING, Task
 
 _TRIES_IF_REFUSED = 3
@@ -36,13 +37,16 @@ class Binds(Controller[str]):
             return (_scheduled(task),) if unanswered and task and task.state is RUNNING else ()
         if why := self._lost_cause(key, task):
             return self._undo(task, why, now)
-        write = bind(task.pod, task.node.name)
-        write.events = (_scheduled(task),)
-        return (write,)
+        return (_bind(task, task.node),)
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
         self._failures[key] = [*self._failures.get(key, ())[-_TRIES_IF_UNCLEAR:], outcome]
         return ()
+
+    def retries(self) -> list[Write]:
+        """The binds that failed and have not been given up."""
+        tasks = [task for uid in self._failures if (task := self.context.cluster.tasks.get(uid))]
+        return [_bind(task, task.node) for task in tasks if task.state is BINDING and task.node and task.node.exists]
 
     def _lost_cause(self, key: str, task: Task) -> str | None:
         failures = self._failures.get(key)
@@ -68,6 +72,12 @@ class Binds(Controller[str]):
             cluster.touch(task.job)
         cluster.wake()
         return (Event(task.pod, "FailedScheduling", f"Binding was refused: {why}", warning=True),)
+
+
+def _bind(task: Task, node: Node) -> Write:
+    write = bind(task.pod, node.name)
+    write.events = (_scheduled(task),)
+    return write
 
 
 def _scheduled(task: Task) -> Event:

@@ -23,6 +23,7 @@ from pumice.manifests.store import Changes, Store
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.cluster import Cluster
 from pumice.model.records import LoopStopped, Record
+from pumice.model.timers import earliest
 from pumice.options import Options
 from pumice.session.conf import Conf, Entry
 from pumice.session.cycle import Cycles
@@ -129,12 +130,17 @@ class Engine:
             if isinstance(record, LoopStopped) and (group := self.store.get(POD_GROUP, record.job)):
                 message = f"evicted {record.evictions} times with no change of input; it is now left alone"
                 step.events.append(Event(group, "EvictionLoop", message, warning=True))
-        times = self._cycles.next_time(), self._intake.next_time(), controllers_at
-        step.wake_at = now if self._cycles.has_news() else _earliest(times)
+        timers_at = earliest(self._cycles.next_time(), self._intake.next_time(), controllers_at)
+        step.wake_at = now if self._cycles.has_news() else timers_at
         retry_at = self._cycles.retry_at
         if retry_at is not None and (step.wake_at is None or retry_at < step.wake_at):
             step.wake_at = step.retry_at = retry_at
         return step
+
+    def last_step(self, now: float) -> Step:
+        """Decide nothing more, but send the binds that were waiting for another try, so that their gangs end whole."""
+        self.sync(now)
+        return Step(writes=self._binds.retries())
 
     def finished(self, write: Write, outcome: Outcome, now: float) -> None:
         """Hear how a write ended."""
@@ -188,7 +194,7 @@ class Engine:
 
     def _reconcile(self, step: Step, now: float, max_reports: float) -> float | None:
         """Returns the time of the controllers' next timer."""
-        wake_at = math.inf
+        wake_at = None
         for runner in self._runners:
             if keys := runner.controller.noticed():
                 runner.touch(keys)
@@ -199,8 +205,8 @@ class Engine:
                     self._senders[write] = runner, key
                     outbox.append(write)
                 step.reports_left |= reports and runner.has_work
-                wake_at = min(wake_at, runner.timers.next_time() or math.inf)
-        return wake_at if wake_at < math.inf else None
+                wake_at = earliest(wake_at, runner.timers.next_time())
+        return wake_at
 
 
 def _by_kind(runners: Iterable[Runner[Any]]) -> dict[Kind, list[Runner[Any]]]:
@@ -209,7 +215,3 @@ def _by_kind(runners: Iterable[Runner[Any]]) -> dict[Kind, list[Runner[Any]]]:
         for kind in dict.fromkeys(runner.controller.kinds):
             listeners.setdefault(kind, []).append(runner)
     return listeners
-
-
-def _earliest(times: Iterable[float | None]) -> float | None:
-    return min((time for time in times if time is not None), default=None)

@@ -13,6 +13,11 @@ def backoff(failures: int, first: float = 0.1, longest: float = 60.0) -> float:
     return min(first * 2.0 ** min(failures - 1, 30), longest)
 
 
+def earliest(*times: float | None) -> float | None:
+    """None stands for never."""
+    return min((time for time in times if time is not None), default=None)
+
+
 class Timers(Generic[Key]):
     def __init__(self) -> None:
         self._times: dict[Key, float] = {}

@@ -1,6 +1,5 @@
 """Runs a conf's actions over a session, whenever that could change anything."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from pumice.model.queue import ROOT
 from pumice.model.reasons import DEPARTURE
 from pumice.model.records import SessionRan
 from pumice.model.task import Task
-from pumice.model.timers import backoff
+from pumice.model.timers import backoff, earliest
 from pumice.session.conf import Conf
 from pumice.session.guard import PLUGIN_FAILED
 from pumice.session.history import History
@@ -67,9 +66,9 @@ class Cycles:
 
     def next_time(self) -> float | None:
         session = self.session
-        times = [session._alarms.next_time(), session._lineup.timers.next_time(), session._partial.timers.next_time()]
-        times += [job.claim.expires for job in session._claims.holders if job.claim]
-        return min((time for time in times if time is not None), default=None)
+        timers = session._alarms, session._lineup.timers, session._partial.timers
+        expiries = [job.claim.expires for job in session._claims.holders if job.claim]
+        return earliest(*(each.next_time() for each in timers), *expiries)
 
     def has_news(self) -> bool:
         lineup, cluster = self.session._lineup, self._cluster
@@ -107,7 +106,7 @@ class Cycles:
         self._warn_of_faults()
         self._bad_cycles = self._bad_cycles + 1 if session._hooks.faults != faults else 0
         if self._bad_cycles:
-            self.retry_at = min(self.retry_at or math.inf, now + backoff(self._bad_cycles, 1.0, 30.0))
+            self.retry_at = earliest(self.retry_at, now + backoff(self._bad_cycles, 1.0, 30.0))
         session._records.append(SessionRan(self._stopwatch() - started, seconds, session._hooks.end_cycle()))
         return binds
 

@@ -69,7 +69,10 @@ class Placer(Packer):
 
     def minimums(self, job: Job, ordered: Sequence[Task]) -> Iterator[list[Task]]:
         """Ways for an unready job to reach its minimum: with its first tasks, its smallest, or a few other mixes."""
-        first = job.completion(ordered)
+        if job.members + len(ordered) == job.min_member and not job.subgroups:
+            first = list(ordered)
+        else:
+            first = job.completion(ordered)
         if not (first and job.is_whole(adding=first)):
             return
         yield first
@@ -167,8 +170,6 @@ class Placer(Packer):
         return domains  # type: ignore[no-any-return]
 
     def _place_minimum(self, statement: "Statement", job: Job, ordered: list[Task]) -> Reason | None:
-        if job.members + len(ordered) == job.min_member and job.is_whole(adding=ordered):
-            return self.place(statement, job, ordered)
         first = None
         for tasks in self.minimums(job, ordered):
             pool = ordered

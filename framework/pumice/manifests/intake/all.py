@@ -16,6 +16,7 @@ from pumice.manifests.meta import annotations_of
 from pumice.manifests.store import Changes, Store
 from pumice.manifests.writes import Event
 from pumice.model.cluster import Cluster
+from pumice.model.timers import earliest
 from pumice.options import Options
 
 _log = logging.getLogger(__name__)
@@ -39,8 +40,7 @@ class Intake:
         return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, *OWNER_KINDS, *(self.kueue.kinds if self.kueue else ())
 
     def next_time(self) -> float | None:
-        times = (self._jobs.timers.next_time(), self._tasks.timers.next_time())
-        return min((time for time in times if time is not None), default=None)
+        return earliest(self._jobs.timers.next_time(), self._tasks.timers.next_time())
 
     def apply(self, changes: Changes, now: float) -> None:
         store, jobs, tasks = self._store, self._jobs, self._tasks
