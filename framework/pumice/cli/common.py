@@ -1,5 +1,7 @@
 """Options and terminal helpers that commands share."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -49,6 +51,12 @@ def read_conf(scheduler_conf: Path | None, plugins_dir: Path | None, ignore_unkn
     for warning in conf.warnings:
         warn(warning)
     return conf
+
+
+def spare_the_collector() -> None:
+    """For a command that loads a cluster. Nearly all that it makes stays to the end, and need not be freed then."""
+    gc.set_threshold(500_000, 50, 100)
+    atexit.register(gc.freeze)
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,6 @@
 """What the commands that look at a cluster or at files have in common."""
 
 import functools
-import gc
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pumice.cli.common import console, plugin_options, print_json, printable, warn
+from pumice.cli.common import console, plugin_options, print_json, printable, spare_the_collector, warn
 from pumice.inspect.sources import Source
 from pumice.inspect.world import World
 from pumice.model.queue import unpair
@@ -51,7 +50,7 @@ def with_source(command: _Command) -> _Command:
     @plugin_options
     @functools.wraps(command)
     def folded(**options: Any) -> Any:
-        gc.set_threshold(200_000, 50, 100)  # Nearly all that is made stays, so frequent collections find nothing.
+        spare_the_collector()
         source = Source(**{name: options.pop(name) for name in Source.__dataclass_fields__ if name in options})
         return command(source=source, **options)
 

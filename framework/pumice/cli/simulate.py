@@ -1,6 +1,5 @@
 """`pumice simulate`."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +8,16 @@ from pathlib import Path
 
 import click
 
-from pumice.cli.common import console, output_option, plugin_options, print_json, printable, read_conf, warn
+from pumice.cli.common import (
+    console,
+    output_option,
+    plugin_options,
+    print_json,
+    printable,
+    read_conf,
+    spare_the_collector,
+    warn,
+)
 from pumice.errors import InputError
 from pumice.inspect.scheduler import Scheduler
 from pumice.inspect.snapshot import take_header
@@ -61,7 +69,7 @@ def command(
     Each PATH is one step: a YAML or JSON file, a folder of them, - for standard input, or a CSV file of nodes or
     jobs. Its objects are applied, and the clock runs until nothing more would change.
     """
-    gc.set_threshold(100_000, 50, 100)  # nearly all that is made here stays, so frequent collections find nothing
+    spare_the_collector()
     span = None if until is None else _parse_span(until)
     if report:
         _check_report_path(report)

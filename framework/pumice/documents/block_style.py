@@ -7,53 +7,48 @@ the shortcut gives up and libyaml reads the whole text.
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
-_KEY = r"[A-Za-z_][\w./-]{0,400}"
+_KEY = r"[A-Za-z_][\w./-]{0,400}+"
 _LINE = re.compile(rf"( *)(- )?(?:({_KEY}):(?: +|$))?([^ ].*)?", re.DOTALL)
-_FOLDED = re.compile(rf"^( *)(- )?{_KEY}: +[^ \n].*(?:\n\1(?(2)  ) .*)+", re.MULTILINE)
+_FOLDED = re.compile(rf"\n( *+)(- )?+{_KEY}: ++[^\n]++(?:\n\1(?(2)  ) .*)+")
 """A value that goes on in lines which are indented further than its key."""
+_DOCUMENT_START = re.compile(r"\n---(?![^\n])")
 _FOLD = "\0"
 _BELOW = object()
 """In place of the value of a key whose line ends after the colon."""
+
+_Line = tuple[int, bool, str | None, Any]
+"""Its indent, whether it begins an item of a list, its key and its value."""
 
 
 class UnusualError(Exception):
     """The text needs a full YAML parser."""
 
 
-class _Line(NamedTuple):
-    indent: int
-    is_item: bool
-    key: str | None
-    value: Any
-
-
 def read_block_style(text: str, read_scalar: Callable[[str], Any], max_depth: int) -> list[Any]:
     """The value of each document. `read_scalar` gets the rest of a line, and may raise UnusualError."""
     if _FOLD in text:
         raise UnusualError
-    text = _FOLDED.sub(lambda match: match[0].replace("\n", _FOLD), text)
-    known: dict[str, _Line] = {}
-    documents: list[list[_Line]] = [[]]
-    for written in text.split("\n"):
-        if line := known.get(written):
-            documents[-1].append(line)
-        elif written == "---":
-            documents.append([])
-        elif not written.replace(_FOLD, "").isprintable():
-            raise UnusualError
-        elif written.lstrip()[:1] not in ("", "#"):
-            documents[-1].append(known.setdefault(written, _read_line(written, read_scalar)))
+    text = _FOLDED.sub(lambda match: "\n" + match[0][1:].replace("\n", _FOLD), "\n" + text)
+    parts = [part.split("\n") for part in _DOCUMENT_START.split(text)]
+    known = {written: _read_line(written, read_scalar) for written in dict.fromkeys(chain.from_iterable(parts))}
+    documents = [list(filter(None, map(known.get, part))) for part in parts]
     return [_assemble(lines, max_depth) if lines else None for lines in documents[not documents[0] :]]
 
 
-def _read_line(written: str, read_scalar: Callable[[str], Any]) -> _Line:
+def _read_line(written: str, read_scalar: Callable[[str], Any]) -> _Line | None:
+    """None for a blank line or a comment."""
+    if not written.replace(_FOLD, "").isprintable():
+        raise UnusualError
+    if written.lstrip()[:1] in ("", "#"):
+        return None
     match = _LINE.fullmatch(written)
     if not match or not (match[3] or (match[2] and match[4])):
         raise UnusualError
     spaces, dash, key, rest = match.groups()
-    return _Line(len(spaces), bool(dash), key, read_scalar(rest.replace(_FOLD, "\n")) if rest else _BELOW)
+    return len(spaces), bool(dash), key, read_scalar(rest.replace(_FOLD, "\n")) if rest else _BELOW
 
 
 def _assemble(lines: list[_Line], max_depth: int) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from pumice.inspect.world import Present
-from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Object
+from pumice.manifests.kinds import POD_GROUP, WORKLOAD, Object
 from pumice.manifests.meta import condition_of, is_deleting
 from pumice.model.values import parse_time
 
@@ -39,14 +39,14 @@ def losses(present: Present, key: str) -> list[Loss]:
 
 
 def _traces(present: Present, key: str) -> Iterator[Loss]:
-    api, census = present.simulation.api, present.simulation.census
+    parts = present.simulation.census.parts(key)
     told: list[tuple[str | None, str, str]] = []
-    for workload in api.all(WORKLOAD).values():
-        if (evicted := condition_of(workload, "Evicted")) and census.key(workload) == key:
+    for workload, _ in parts.workloads:
+        if evicted := condition_of(workload, "Evicted"):
             message = evicted.get("message", "").removeprefix("Previously: ")
             told.append((evicted.get("lastTransitionTime"), evicted.get("reason", ""), message))
-    for pod in filter(is_deleting, api.all(POD).values()):
-        if (target := condition_of(pod, "DisruptionTarget")) and census.key(pod) == key:
+    for pod in filter(is_deleting, parts.pods):
+        if target := condition_of(pod, "DisruptionTarget"):
             told.append((target.get("lastTransitionTime"), target.get("reason", ""), target.get("message", "")))
     for event in present.world.events:
         if event.get("reason") in EVICTION_EVENTS and _job_of(present, event.get("involvedObject") or {}) == key:

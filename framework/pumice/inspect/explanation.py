@@ -147,7 +147,7 @@ def _try(remedy: Remedy, key: str, present: Present) -> Suggestion | None:
     before = present.jobs[key]
     for change in remedy.changes:
         change(present.simulation)
-    present.settle()
+    present.settle(only=key)
     gain = _gain(present, before, present.jobs[key])
     return Suggestion(remedy.text, gain, _lost(present, key)) if gain > 0 and present.settled else None
 

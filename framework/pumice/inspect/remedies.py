@@ -235,7 +235,6 @@ def _reconfigure(conf: Conf) -> Change:
 
 def _delete_job(simulation: Simulation, key: str) -> None:
     api, census = simulation.api, simulation.census
-    pods = [pod for pod in api.all(kinds.POD).values() if census.key(pod) == key]
-    for uid in (census.uids[key], *(pod["metadata"]["uid"] for pod in pods)):
+    for uid in (census.uids[key], *(pod["metadata"]["uid"] for pod in census.parts(key).pods)):
         if obj := api.by_uid(uid):
             api.delete(api.kind_of(obj), obj)

@@ -105,8 +105,7 @@ class Shortage:
     @property
     def top(self) -> Object | None:
         """The job as the user wrote it."""
-        simulation = self.present.simulation
-        return simulation.api.by_uid(simulation.census.uids.get(self.tops.get(self.job, ""), ""))
+        return self.present.simulation.census.parts(self.tops.get(self.job, "")).top
 
     def quotas(self) -> list[Quota]:
         if self.job.workload and not self.for_quota:

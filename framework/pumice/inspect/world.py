@@ -10,15 +10,15 @@ from typing import TypeVar
 
 from pumice.controllers.integrations.workloads import MAX_SECONDS
 from pumice.inspect.scheduler import Scheduler
-from pumice.manifests.kinds import EVENT, POD, POD_GROUP, WORKLOAD, Object
+from pumice.manifests.kinds import EVENT, POD, POD_GROUP, WORKLOAD, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting, labels_of
 from pumice.model.job import Job
 from pumice.model.values import parse_time
 from pumice.session.conf import Conf
 from pumice.simulator import JobResult, Manifest, Simulation
 from pumice.simulator.api import EPOCH
+from pumice.simulator.evictions import Eviction
 from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, parse_seconds
-from pumice.simulator.results import Eviction
 
 _Answer = TypeVar("_Answer")
 
@@ -69,6 +69,9 @@ class Present:
         self._model_jobs: dict[str, list[Job]] | None = None
         self._undecided = world.is_saved
         self.warnings: list[str] = []
+        self._leaving: dict[str, float] = {}
+        """By uid, when each deleted pod will be gone."""
+        self.simulation.api.watchers.append(self._notice)
         for step in world.steps:
             self.simulation.apply(step)
             if step is world.steps[-1] and world.is_saved:
@@ -80,7 +83,7 @@ class Present:
             self.jobs = self.simulation.describe()
         self.now = self.simulation.now
 
-    def settle(self, after: float = 0.0) -> None:
+    def settle(self, after: float = 0.0, *, only: str | None = None) -> None:
         """Let all happen that is about to, but let no more time pass than that takes, so that running jobs stay."""
         simulation, world = self.simulation, self.world
         until: float | None = simulation.now + after
@@ -88,25 +91,30 @@ class Present:
             until = simulation.now + max(after, self.grace()) if world.is_saved else None
         latest = simulation.now + after + _LONGEST_GRACE
         self._model_jobs = None
-        self.evictions, lost = [], dict[str, int]()
+        self.jobs, self.evictions, lost = {}, [], dict[str, int]()
         while True:
-            result = simulation.settle(until)
+            result = simulation.settle(until, only=only)
             self.evictions += result.evictions
             self.warnings += result.warnings
             for key, job in result.jobs.items():
                 job.evicted = lost[key] = lost.get(key, 0) + job.evicted
-            self.jobs, self.settled = result.jobs, result.settled
-            leaving = (pod["metadata"] for pod in simulation.api.all(POD).values() if is_deleting(pod))
-            gone_at = (parse_time(meta["deletionTimestamp"]) for meta in leaving)
-            until = max((time for time in gone_at if simulation.now < time <= latest), default=None)
+            self.jobs |= result.jobs
+            self.settled = result.settled
+            until = max((time for time in self._leaving.values() if simulation.now < time <= latest), default=None)
             if until is None or not result.settled:
                 return
+
+    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if kind is POD and new and is_deleting(new):
+            self._leaving[new["metadata"]["uid"]] = parse_time(new["metadata"]["deletionTimestamp"])
+        elif kind is POD and old:
+            self._leaving.pop(old["metadata"]["uid"], None)
 
     @property
     def model_jobs(self) -> dict[str, list[Job]]:
         """The engine's jobs that make up each of `jobs`."""
         if self._model_jobs is None:
-            self._model_jobs = self.simulation.model_jobs()
+            self._model_jobs = {key: jobs for key in self.jobs if (jobs := self.simulation.model_jobs(key))}
         return self._model_jobs
 
     def readable(self, message: str) -> str:

@@ -20,6 +20,8 @@ Watcher = Callable[[Kind, Object | None, Object | None], None]
 """Hears of each change, with the object before and after. It must not write."""
 
 EPOCH = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
+DEEPEST_OWNER = 8
+"""How far a chain of owners is followed. A saved one may be a ring."""
 _LETTERS = "bcdfghjklmnpqrstvwxz"
 _SUFFIXES = len(_LETTERS) ** 5
 
@@ -55,6 +57,10 @@ def node_of(pod: Object) -> str:
 
 def holds_node(pod: Object) -> bool:
     return bool(node_of(pod)) and is_active(pod)
+
+
+def holds_quota(workload: Object | None) -> bool:
+    return bool(workload and status_of(workload).get("admission") and not is_true(workload, "Finished"))
 
 
 def exact_time(seconds: float) -> str:
@@ -105,7 +111,9 @@ class MemoryApi:
         return self._by_uid.values()
 
     def owned(self, owner: Object, kind: Kind | None = None) -> list[Object]:
-        dependents = (self._by_uid[uid] for uid in self._dependents.get(owner["metadata"]["uid"], ()))
+        if not (uids := self._dependents.get(owner["metadata"]["uid"])):
+            return []
+        dependents = map(self._by_uid.__getitem__, uids)
         return [obj for obj in dependents if kind is None or obj["kind"] == kind.name]
 
     def write(self, write: Write) -> Outcome:

@@ -13,8 +13,9 @@ from pumice.model.queue import ROOT, Queue, unpair
 from pumice.model.records import Admitted, Evicted, Placed
 from pumice.model.resources import EMPTY, PODS, Resources, add
 from pumice.model.values import parse_resources
-from pumice.simulator.api import is_active, is_true, node_of
-from pumice.simulator.results import Eviction, JobResult, holds_quota, note
+from pumice.simulator.api import holds_quota, is_active, is_true, node_of
+from pumice.simulator.evictions import Eviction, note
+from pumice.simulator.results import JobResult
 from pumice.simulator.simulation import Simulation
 
 
@@ -151,7 +152,7 @@ class History:
         census, cluster = self._simulation.census, self._simulation.engine.cluster
         for record in step.records:
             if isinstance(record, Evicted):
-                note(self.evictions, census.eviction(cluster, record))
+                note(self.evictions, self._simulation.tally.eviction(cluster, record))
                 self._victims.add(self.evictions[-1].victim)
             elif isinstance(record, Admitted | Placed):
                 job = self._job(census.of_model_job(cluster, record.job))

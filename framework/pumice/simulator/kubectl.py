@@ -12,7 +12,7 @@ from typing import Any
 from pumice.documents import Document
 from pumice.errors import InputError
 from pumice.manifests.kinds import NAMESPACE, POD, PRIORITY_CLASS, RUNTIME_CLASS, Kind, Object
-from pumice.manifests.meta import annotations_of, spec_of, status_of
+from pumice.manifests.meta import annotations_of, spec_of
 from pumice.model.values import parse_duration, parse_time
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import apply_patch, dig
@@ -89,8 +89,7 @@ class Kubectl:
         """Apply one step's objects, or keep them for later. The clock first moves past the times that they record."""
         api = self._api
         manifests = sorted(manifests, key=lambda manifest: api.kind_of(manifest.obj) not in _NEEDED_BY_OTHERS)
-        latest = max((time for manifest in manifests for time in _recorded_times(manifest.obj)), default=0.0)
-        if latest >= api.now:
+        if (latest := _latest_time(manifest.obj for manifest in manifests)) >= api.now:
             api.now = math.floor(latest) + 1.0
         for manifest in manifests:
             arrival = annotations_of(manifest.obj).get(ARRIVAL)
@@ -153,14 +152,20 @@ def _as_last_applied(kind: Kind, obj: Object) -> Object:
     return {} if kind is POD else {"spec": spec_of(obj)}
 
 
-def _recorded_times(obj: Object) -> Iterator[float]:
-    times = [obj["metadata"].get("creationTimestamp")]
-    if isinstance(status := status_of(obj), dict) and status:
-        conditions = status.get("conditions")
-        times.append(status.get("startTime"))
-        if isinstance(conditions, list):
-            times += [held.get("lastTransitionTime") for held in conditions if isinstance(held, dict)]
-    for text in times:
-        if text and isinstance(text, str):
-            with contextlib.suppress(InputError):
-                yield parse_time(text)
+def _latest_time(objects: Iterable[Object]) -> float:
+    """Of those that saved objects record."""
+    times = []
+    for obj in objects:
+        times.append(obj["metadata"].get("creationTimestamp"))
+        if isinstance(status := obj.get("status"), dict):
+            times.append(status.get("startTime"))
+            if isinstance(conditions := status.get("conditions"), list):
+                times += [held.get("lastTransitionTime") for held in conditions if isinstance(held, dict)]
+    return max(map(_time_or_zero, {time for time in times if isinstance(time, str)}), default=0.0)
+
+
+def _time_or_zero(text: str) -> float:
+    try:
+        return parse_time(text)
+    except InputError:
+        return 0.0

@@ -15,10 +15,12 @@ from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, Ses
 from pumice.options import Options
 from pumice.session.conf import Conf
 from pumice.simulator.api import EPOCH, MemoryApi, holds_node
+from pumice.simulator.census import Census
+from pumice.simulator.evictions import Tally, note
 from pumice.simulator.kubectl import Kubectl, Manifest
 from pumice.simulator.players import assemble
 from pumice.simulator.players.operators import Operator
-from pumice.simulator.results import Census, JobResult, StepResult, note
+from pumice.simulator.results import JobResult, StepResult, describe
 from pumice.simulator.validation import check_job
 from pumice.simulator.watchdog import Watchdog
 
@@ -38,6 +40,7 @@ class Simulation:
         self.options = options
         self.api = MemoryApi(now)
         self.census = Census(self.api)
+        self.tally = Tally(self.api, self.census)
         self.records: list[Record] = []
         self.on_step: list[Callable[[Step], None]] = []
         """Called with each step of the engine, before its writes are carried out."""
@@ -56,7 +59,7 @@ class Simulation:
         self.engine = Engine(conf, options, time.perf_counter)
         self._cast = assemble(self.api, options)
         self._watch()
-        self._watchdog = Watchdog(self.api, self.census)
+        self._watchdog = Watchdog(self.api, self.census, self.tally)
         self._result = StepResult(True, {})
         self._furnish()
 
@@ -96,35 +99,42 @@ class Simulation:
         self.conf = conf
         self._watch()
 
-    def model_jobs(self) -> dict[str, list[Job]]:
-        """The engine's jobs that make up each key of `StepResult.jobs`."""
-        return self.census.model_jobs(self.engine.cluster)
+    def model_jobs(self, key: str) -> list[Job]:
+        """The engine's jobs that make up a key of `StepResult.jobs`."""
+        return self.census.parts(key).model_jobs(self.engine.cluster)
 
-    def settle(self, until: float | None = None) -> StepResult:
-        """Run until nothing more would change, or else until the clock shows `until`."""
+    def settle(self, until: float | None = None, *, only: str | None = None) -> StepResult:
+        """Run until nothing more would change, or else until the clock shows `until`.
+
+        With `only`, the result has just that job and those that lost pods, which is quicker in a large cluster.
+        """
         self._result = result = StepResult(True, {})
-        self.census.evicted.clear()
+        self.tally.lost.clear()
         self._watchdog.reset()
         self._stepped = True
         self._until = math.inf if until is None else until
         result.settled = self._run()
         if until is not None and result.settled:
             self.api.now = max(self.now, until)
-        result.jobs = self._jobs()
+        result.jobs = self._jobs(self.census.kinds if only is None else (only, *self.tally.lost))
         result.warnings = list(dict.fromkeys(result.warnings))
         return result
 
     def describe(self) -> dict[str, JobResult]:
         """The jobs as they are, without deciding anything."""
         self.engine.sync(self.now)
-        return self._jobs()
+        return self._jobs(self.census.kinds)
 
-    def _jobs(self) -> dict[str, JobResult]:
+    def _jobs(self, keys: Iterable[str]) -> dict[str, JobResult]:
         problems = dict(self._complaints)
         for (_, uid), problem in self._cast.problems.items():
             if obj := self.api.by_uid(uid):
                 problems[self.census.top(obj)[0]] = problem
-        return self.census.results(self.engine.cluster, problems)
+        results = {key: JobResult(self.census.kinds[key], evicted=self.tally.lost[key]) for key in keys}
+        for key, result in results.items():
+            parts = self.census.parts(key)
+            describe(parts, result, parts.model_jobs(self.engine.cluster), problems.get(key, ""))
+        return results
 
     def _furnish(self) -> None:
         """Create what every cluster has."""
@@ -212,7 +222,7 @@ class Simulation:
         if write.verb == "delete" and write.kind is POD:
             pod = self.api.get(POD, f"{write.namespace}/{write.name}")
             if pod and holds_node(pod):
-                self.census.pod_taken(pod, chosen=pod["metadata"]["uid"] in self.engine.cluster.evictions)
+                self.tally.pod_taken(pod, chosen=pod["metadata"]["uid"] in self.engine.cluster.evictions)
         outcome = self.api.write(write)
         if outcome.status == 403:
             self._complaints[self.census.top(write.body)[0]] = outcome.message
@@ -225,7 +235,7 @@ class Simulation:
             if isinstance(record, SessionRan):
                 result.deciding_seconds += record.seconds
             elif isinstance(record, Evicted):
-                note(result.evictions, self.census.eviction(self.engine.cluster, record))
+                note(result.evictions, self.tally.eviction(self.engine.cluster, record))
             elif isinstance(record, PluginFailed):
                 result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
             elif isinstance(record, LoopStopped):

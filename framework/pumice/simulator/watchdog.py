@@ -7,7 +7,8 @@ from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import status_of
 from pumice.model.records import Evicted
 from pumice.simulator.api import MemoryApi, is_true
-from pumice.simulator.results import Census
+from pumice.simulator.census import Census
+from pumice.simulator.evictions import Tally
 
 _MOST_EVICTIONS = 20
 """How many times over a job may lose each of its parts while the input stands still."""
@@ -15,7 +16,7 @@ _MOST_ROUNDS = 2000
 """Of engine steps while the input stands still, beside ten for each object."""
 
 
-def has_succeeded(kind: Kind, obj: Object) -> bool:
+def _has_succeeded(kind: Kind, obj: Object) -> bool:
     if kind is POD:
         return status_of(obj).get("phase") == "Succeeded"
     return kind is WORKLOAD and not obj["metadata"].get("ownerReferences") and is_true(obj, "Finished")
@@ -24,9 +25,10 @@ def has_succeeded(kind: Kind, obj: Object) -> bool:
 class Watchdog:
     """Work that finishes counts as new input, and so does an arrival."""
 
-    def __init__(self, api: MemoryApi, census: Census) -> None:
+    def __init__(self, api: MemoryApi, census: Census, tally: Tally) -> None:
         self._api = api
         self._census = census
+        self._tally = tally
         self._rounds = 0
         self._last_round = (0.0, 0)
         self._losses: Counter[str] = Counter()
@@ -45,7 +47,7 @@ class Watchdog:
         self._last_round = now, version
         for record in step.records:
             if isinstance(record, Evicted):
-                self._losses[key := self._census.victim(record)] += 1
+                self._losses[key := self._tally.victim(record)] += 1
                 if self._losses[key] > _MOST_EVICTIONS and self._losses[key] > _MOST_EVICTIONS * self._size(key):
                     return True
         return self._rounds > _MOST_ROUNDS + 10 * len(self._api.objects())
@@ -53,10 +55,10 @@ class Watchdog:
     def _size(self, key: str) -> int:
         """How many parts of a job could be evicted one by one."""
         if key not in self._sizes:
-            workloads = sum(self._census.top(obj)[0] == key for obj in self._api.all(WORKLOAD).values())
-            self._sizes[key] = workloads or sum(self._census.top(pod)[0] == key for pod in self._api.all(POD).values())
+            parts = self._census.parts(key)
+            self._sizes[key] = len(parts.workloads or parts.pods)
         return self._sizes[key]
 
     def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
-        if old and new and self._rounds and has_succeeded(kind, new) and not has_succeeded(kind, old):
+        if old and new and self._rounds and _has_succeeded(kind, new) and not _has_succeeded(kind, old):
             self.reset()

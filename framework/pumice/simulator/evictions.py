@@ -1,0 +1,76 @@
+"""Evictions, by top-level job."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
+from pumice.manifests.meta import status_of
+from pumice.model.cluster import Cluster
+from pumice.model.records import Evicted
+from pumice.simulator.api import MemoryApi, holds_quota, is_true
+from pumice.simulator.census import Census, pods_in
+
+
+class Eviction(NamedTuple):
+    """Its keys are those of top-level jobs."""
+
+    time: float
+    victim: str
+    claimant: str | None
+    action: str
+    message: str
+    pods: int
+
+
+def note(evictions: list[Eviction], new: Eviction) -> None:
+    """Add an eviction; pods that a job loses in a row for one reason are one."""
+    if evictions and evictions[-1]._replace(pods=new.pods) == new:
+        new = new._replace(pods=evictions.pop().pods + new.pods)
+    evictions.append(new)
+
+
+class Tally:
+    """Counts the pods that each job loses."""
+
+    def __init__(self, api: MemoryApi, census: Census) -> None:
+        self.lost: Counter[str] = Counter()
+        self._api = api
+        self._census = census
+        self._counted: set[str] = set()
+        """The Workloads whose present eviction is in `lost`."""
+        self._queued: set[str] = set()
+        """The jobs that have had a Workload."""
+        api.watchers.append(self._notice)
+
+    def victim(self, record: Evicted) -> str:
+        """The key of the job that an eviction hits."""
+        obj = self._api.get(POD, record.pods[0]) if record.pods else self._api.get(WORKLOAD, record.job)
+        return self._census.key(obj) if obj else record.job
+
+    def eviction(self, cluster: Cluster, record: Evicted) -> Eviction:
+        claimant = record.claimant and self._census.of_model_job(cluster, record.claimant)
+        message = record.message.replace(record.claimant, claimant) if record.claimant and claimant else record.message
+        pods = len(record.pods) or pods_in(self._api.get(WORKLOAD, record.job) or {})
+        return Eviction(self._api.now, self.victim(record), claimant, record.action, message, pods)
+
+    def pod_taken(self, pod: Object, chosen: bool) -> None:
+        """The engine deleted a running pod: as a victim if `chosen`, else perhaps to restart a victim's job."""
+        key = self._census.key(pod)
+        if key not in self._queued and (chosen or key in self.lost):
+            self.lost[key] += 1
+
+    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if kind is not WORKLOAD or not new:
+            return
+        uid = new["metadata"]["uid"]
+        stays = status_of(new).get("admission") and not is_true(new, "Evicted")
+        if stays:
+            self._counted.discard(uid)
+            if not holds_quota(old):
+                self._queued.update(key for key, _ in self._census.shares(new))
+        elif (
+            holds_quota(old) and uid not in self._counted and (is_true(new, "Evicted") or not is_true(new, "Finished"))
+        ):
+            self._counted.add(uid)
+            for key, count in self._census.shares(new):
+                self.lost[key] += count
