@@ -1,11 +1,11 @@
 # From the project's root: docker build -f deploy/Dockerfile -t pumice:0.1.0 .
 FROM python:3.11-slim AS build
 WORKDIR /src
-COPY pyproject.toml README.md ./
+COPY pyproject.toml constraints.txt README.md ./
 COPY conf conf
 COPY framework framework
 COPY plugins plugins
-RUN python -m venv /opt/pumice && /opt/pumice/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/pumice && /opt/pumice/bin/pip install --no-cache-dir -c constraints.txt .
 
 FROM python:3.11-slim
 COPY --from=build /opt/pumice /opt/pumice

@@ -2,7 +2,7 @@
 
 image:
   repository: pumice  # build it with deploy/Dockerfile
-  tag: ""             # by default, the chart's appVersion
+  tag: ""             # by default, the chart's appVersion; for digits only, use --set-string
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -39,7 +39,7 @@ plugins:
   files: {}
   # Or any volume that holds them, such as {persistentVolumeClaim: {claimName: plugins}}.
   volume: {}
-  # Containers that serve gRPC plugins on localhost.
+  # Containers that serve gRPC plugins on localhost. They may mount `tmp`, `plugins` and extraVolumes.
   sidecars: []
   # RBAC rules for what plugins watch or write.
   rules: []
@@ -47,13 +47,29 @@ plugins:
 metrics:
   enabled: true
   port: 8080
+  # For the Prometheus operator, which ignores the Service's prometheus.io annotations.
+  serviceMonitor:
+    enabled: false
+    labels: {}
 healthPort: 11251
-logFormat: json
+logFormat: json  # or text
+
+# Added to Pumice's container, for example for a gRPC plugin's certificates.
 extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 resources:
   requests: {cpu: 500m, memory: 512Mi}
 priorityClassName: system-cluster-critical
+# Where the cluster assigns user IDs, as OpenShift does, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

@@ -17,7 +17,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "pumice.labels" . | nindent 8 }}
+        {{- merge (include "pumice.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -25,10 +25,7 @@ spec:
     spec:
       serviceAccountName: {{ include "pumice.name" . }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
@@ -43,7 +40,7 @@ spec:
       {{- end }}
       containers:
       - name: pumice
-        image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
         - run
@@ -75,6 +72,10 @@ spec:
         {{- range .Values.extraArgs }}
         - {{ quote . }}
         {{- end }}
+        {{- with .Values.extraEnv }}
+        env:
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
         ports:
         - {name: health, containerPort: {{ .Values.healthPort }}}
         {{- if .Values.metrics.enabled }}
@@ -94,17 +95,25 @@ spec:
           readOnlyRootFilesystem: true
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}
-        {{- if $plugins }}
         volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+        {{- if $plugins }}
         - {name: plugins, mountPath: /plugins, readOnly: true}
+        {{- end }}
+        {{- with .Values.extraVolumeMounts }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- with .Values.plugins.sidecars }}
       {{- toYaml . | nindent 6 }}
       {{- end }}
-      {{- if $plugins }}
       volumes:
+      - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
+      {{- if $plugins }}
       - name: plugins
         {{- toYaml $plugins | nindent 8 }}
+      {{- end }}
+      {{- with .Values.extraVolumes }}
+      {{- toYaml . | nindent 6 }}
       {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
