@@ -1,4 +1,4 @@
-"""The chart on the real API server. No container runs, so Pumice is started here with the pod's arguments and token."""
+"""The chart on the real API server. No kubelet runs its pod, so the tests do, with its arguments and its token."""
 
 import itertools
 import subprocess
@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from e2e.binaries import program
+from e2e.container import Container, confinement_refused
 from e2e.controlplane import ROOT, ControlPlane, free_port
 from e2e.kube import eventually
 from e2e.objects import gang, node, pod_spec, priority_class
@@ -32,7 +33,7 @@ def shared_plane(binaries):
 
 
 @pytest.fixture
-def install(plane, kube, pumice):
+def install(plane, kube, tmp_path):
     """Installs the chart, and starts what its Deployment would."""
 
     def start(*helm_flags, flags=()):
@@ -41,23 +42,32 @@ def install(plane, kube, pumice):
         pod = {"metadata": {"name": "admitted"}, "spec": template["spec"]}
         kube.call("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", pod)
         token = plane.run("kubectl", "create", "token", template["spec"]["serviceAccountName"], "-n", NAMESPACE).stdout
-        command, *args = template["spec"]["containers"][0]["args"]
-        assert command == "run"
+        container = Container(plane, tmp_path / "account", NAMESPACE)
+        container.mount_token(token)
+        args = template["spec"]["containers"][0]["args"]
         loopback = [f"--{flag}-address=127.0.0.1:{free_port()}" for flag in ("healthz", "listen")]
-        started.append(pumice(*args, *loopback, *flags, kubeconfig=plane.write_kubeconfig({"token": token})))
+        started.append(container.start(*args, *loopback, *flags, confined=not confinement_refused()))
         return started[-1]
 
     started = []
     yield start
     for process in started:
         process.end()
+        print(process.log()[-6000:])
     plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE, "--ignore-not-found")
-    assert not any("forbidden" in process.log() for process in started)
+    assert not any(word in process.log() for process in started for word in ("forbidden", "Traceback"))
+
+
+def helm_template(*flags):
+    command = [program("helm"), "template", "pumice", CHART, "--set", "crds.volcano=false,crds.kueue=false", *flags]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def render(*flags):
-    done = subprocess.run([program("helm"), "template", "pumice", CHART, *flags], capture_output=True, check=True)
-    return [obj for obj in yaml.load_all(done.stdout, yaml.CSafeLoader) if obj]
+    """The chart's objects by kind."""
+    done = helm_template(*flags)
+    assert done.returncode == 0, done.stderr
+    return {obj["kind"]: obj for obj in yaml.load_all(done.stdout, yaml.CSafeLoader) if obj}
 
 
 def admit_a_job(kube):
@@ -127,7 +137,7 @@ def test_in_place_of_vc_scheduler_with_a_mounted_plugin(plane, kube, install, tm
     assert kube.get("leases", "volcano", "volcano-system")["spec"]["holderIdentity"]
 
     spec = kube.get("deployments", "pumice", NAMESPACE)["spec"]["template"]["spec"]
-    [volume], [mount] = spec["volumes"], spec["containers"][0]["volumeMounts"]
+    [_, volume], [_, mount] = spec["volumes"], spec["containers"][0]["volumeMounts"]
     assert kube.get("configmaps", volume["configMap"]["name"], NAMESPACE)["data"] == {"mine.py": "MINE = True"}
     assert f"--plugins-dir={mount['mountPath']}" in spec["containers"][0]["args"]
 
@@ -156,12 +166,63 @@ def needed(controllers):
 @pytest.mark.parametrize("controllers", [[], ["volcano"], ["kueue"]], ids=str)
 def test_the_cluster_role_grants_what_is_needed_and_no_more(binaries, controllers):
     values = ",".join(f"controllers.{name}={str(name in controllers).lower()}" for name in ("volcano", "kueue"))
-    [role] = [obj for obj in render("--set", values) if obj["kind"] == "ClusterRole"]
+    role = render("--set", values)["ClusterRole"]
     rules = (itertools.product(rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in role["rules"])
     granted = set(itertools.chain(*rules))
     # Clusters that enforce it ask for this of whoever makes an object that blocks its owner's deletion.
     owners = {right for right in granted if right[1].endswith("/finalizers") and right[2] == "update"}
     assert granted - owners == needed(controllers)
+
+
+def test_a_sidecar_with_certificates_makes_a_valid_pod(kube, tmp_path):
+    mount = {"name": "tls", "mountPath": "/tls"}
+    values = {
+        "plugins": {"sidecars": [{"name": "plugin", "image": "plugin", "volumeMounts": [mount]}]},
+        "extraVolumes": [{"name": "tls", "secret": {"secretName": "plugin"}}],
+        "extraVolumeMounts": [mount],
+        "extraEnv": [{"name": "REGION", "value": "north"}],
+        "podSecurityContext": {"runAsUser": None},
+        "podLabels": {"team": "platform"},
+        "metrics": {"serviceMonitor": {"enabled": True}},
+    }
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
+    objects = render("-f", tmp_path / "values.yaml")
+    deployment = kube.call("POST", "/apis/apps/v1/namespaces/default/deployments?dryRun=All", objects["Deployment"])
+    template = deployment["spec"]["template"]
+    main, sidecar = template["spec"]["containers"]
+    assert (main["volumeMounts"][-1], main["env"], sidecar["name"]) == (mount, values["extraEnv"], "plugin")
+    assert "runAsUser" not in template["spec"]["securityContext"]
+    assert template["metadata"]["labels"]["team"] == "platform"
+    monitor, service = objects["ServiceMonitor"]["spec"], objects["Service"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+def test_a_conf_from_windows_stays_editable(binaries, tmp_path):
+    text = "  actions: allocate\n  tiers: []\n"
+    (tmp_path / "conf").write_text(text, "utf-8-sig", newline="\r\n")
+    assert render("--set-file", f"conf={tmp_path}/conf")["ConfigMap"]["data"] == {"scheduler.conf": text}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ("controllers.vulcano=false", "'vulcano' not allowed"),
+        ("conf=x,existingConfigMap=a/b", "conf or existingConfigMap, not both"),
+        ("existingConfigMap=b", "NAMESPACE/NAME"),
+    ],
+)
+def test_values_that_cannot_work_are_refused(binaries, values, message):
+    done = helm_template("--set", values)
+    assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+
+
+def test_the_image_is_built_from_files_that_docker_is_given():
+    lines = (ROOT / "deploy/Dockerfile").read_text().splitlines()
+    copied = {name for line in lines if line.startswith("COPY") and "--from" not in line for name in line.split()[1:-1]}
+    rules = (ROOT / "deploy/Dockerfile.dockerignore").read_text().splitlines()
+    assert copied == {rule[1:] for rule in rules if rule.startswith("!")}
+    assert [name for name in copied if not (ROOT / name).exists()] == []
 
 
 def test_the_plain_manifests_are_fresh_and_valid(plane, tmp_path):

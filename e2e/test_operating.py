@@ -1,4 +1,4 @@
-"""Reloads, probes, metrics and logs."""
+"""Running in a pod: its credentials, reloads, probes, metrics and logs."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from e2e.container import Container, confinement_refused, project
 from e2e.controlplane import free_port
 from e2e.kube import eventually
 from e2e.objects import gang, node, pod, priority_class, queue
@@ -56,16 +57,31 @@ def conf(request, kube, tmp_path):
         metadata = {"name": "conf"}
         kube.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"scheduler.conf": text}})
 
-    def as_the_kubelet_does(text):
-        (version := tmp_path / f"..{len(list(tmp_path.iterdir()))}").mkdir()
-        (version / "scheduler.conf").write_text(text)
-        (tmp_path / "..new").symlink_to(version)
-        (tmp_path / "..new").replace(tmp_path / "..data")
-
     if request.param == "ConfigMap":
         return "--scheduler-configmap=default/conf", in_config_map
-    (tmp_path / "scheduler.conf").symlink_to("..data/scheduler.conf")
-    return f"--scheduler-conf={tmp_path}/scheduler.conf", as_the_kubelet_does
+    return f"--scheduler-conf={tmp_path}/scheduler.conf", lambda text: project(tmp_path, {"scheduler.conf": text})
+
+
+@pytest.mark.parametrize("confined", [True, False], ids=["confined", "imitated"])
+def test_in_a_pod_whose_token_is_replaced(plane, kube, endpoints, tmp_path, confined):
+    if confined and confinement_refused():
+        pytest.skip(f"no user namespaces: {confinement_refused()}")
+    container = Container(plane, tmp_path, namespace="kube-public")
+    container.mount_token("expired")
+    lease = f"lease-{confined}".lower()
+    flags = "--leader-elect", f"--leader-elect-resource-name={lease}", "--resource-sync-timeout=0"
+    scheduler = container.start("run", *flags, *endpoints.flags, confined=confined)
+    try:
+        eventually(lambda: endpoints.metric("pumice_api_requests_total", code="401"))
+        container.mount_token(plane.token)
+        kube.apply(node("n1"), pod("train"))
+        eventually(lambda: kube.bound("train"))
+        assert kube.get("leases", lease, "kube-public")["spec"]["holderIdentity"]
+        scheduler.terminate()
+        assert scheduler.wait(30) == 0
+    finally:
+        scheduler.end()
+        print(scheduler.log())
 
 
 def test_the_conf_reloads_and_a_bad_one_changes_nothing(kube, pumice, endpoints, conf):

@@ -1,8 +1,8 @@
-"""Volumes that wait for their first pod, with the real PersistentVolume controller."""
+"""Volumes, with the real PersistentVolume controller."""
 
 from e2e.kube import eventually
-from e2e.objects import node
-from tests.nodes.storage import DRIVER, SELECTED_NODE, claim, gang, storage_class, volume
+from e2e.objects import node, pod
+from tests.nodes.storage import DRIVER, SELECTED_NODE, ZONE, bound, claim, gang, storage_class, using, volume
 
 
 def test_a_gang_starts_once_all_of_its_claims_are_bound(kube, pumice):
@@ -25,3 +25,26 @@ def test_a_gang_starts_once_all_of_its_claims_are_bound(kube, pumice):
     kube.apply(volume("new", on="n1", storage="cloud", claimRef=holder))
     pumice("--controllers=volcano")
     eventually(lambda: kube.bound("job") == {"job-0": "n2", "job-1": "n1"})
+
+
+def test_bound_claims_decide_where_and_when_pods_start(kube, pumice):
+    def waits(name, why):
+        conditions = kube.get("pods", name)["status"]["conditions"]
+        return any(why in condition.get("message", "") for condition in conditions) and not kube.bound(name)
+
+    # Without its volume, each pod would take the roomy node.
+    kube.apply(node("roomy", cpu=64, labels={ZONE: "a"}), node("small", labels={ZONE: "b"}))
+    limit = {"drivers": [{"name": DRIVER, "nodeID": "small", "allocatable": {"count": 2}}]}
+    kube.apply({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": "small"}, "spec": limit})
+    kube.apply(*bound("local", "ReadWriteOncePod", on="small"), *bound("zonal", labels={ZONE: "b"}))
+    kube.apply(*bound("third", on="small"), pod("by-affinity", **using("local")), pod("by-zone", **using("zonal")))
+    pumice()
+    eventually(lambda: kube.bound() == {"by-affinity": "small", "by-zone": "small"})
+
+    kube.apply(pod("second-user", **using("local")), pod("over-the-limit", **using("third")))
+    eventually(lambda: waits("second-user", "ReadWriteOncePod claim default/local is in use"))
+    eventually(lambda: waits("over-the-limit", f"no room to attach more volumes of {DRIVER}"))
+    kube.delete("pods", "by-zone")
+    eventually(lambda: kube.bound() == {"by-affinity": "small", "over-the-limit": "small"})
+    kube.delete("pods", "by-affinity")
+    eventually(lambda: kube.bound() == {"second-user": "small", "over-the-limit": "small"})
