@@ -23,7 +23,7 @@ def conf(plugin, actions="enqueue, allocate, gangpreempt"):
 def serving(*command):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield f"{{name: grpc, arguments: {{timeout: 10s, address: '{process.stdout.readline().split()[-1]}'}}}}"
+            yield f"{{name: grpc, arguments: {{timeout: 5m, address: '{process.stdout.readline().split()[-1]}'}}}}"
         finally:
             process.terminate()
 

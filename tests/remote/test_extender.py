@@ -4,10 +4,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+SILENCE = object()
+
 
 @pytest.fixture
 def extender():
     """Starts an extender with a function for each verb. Returns its entry for a conf; `.calls` has its requests."""
+
+    over = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -15,6 +19,9 @@ def extender():
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             start.calls.append((verb, request))
             answer = start.verbs[verb](request)
+            if answer is SILENCE:
+                over.wait()
+                return
             self.send_response(answer if isinstance(answer, int) else 200)
             self.end_headers()
             self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
@@ -24,7 +31,7 @@ def extender():
 
     def start(settings=None, **verbs):
         start.calls, start.verbs = [], verbs
-        arguments = {"urlPrefix": f"http://127.0.0.1:{server.server_port}/v1/", "httpTimeout": "10s"}
+        arguments = {"urlPrefix": f"http://127.0.0.1:{server.server_port}/v1/", "httpTimeout": "5m"}
         arguments |= {f"{verb}Verb": verb for verb in verbs} | (settings or {})
         return "extender", {f"extender.{name}": value for name, value in arguments.items()}
 
@@ -32,6 +39,7 @@ def extender():
         server.handle_error = lambda *_: None  # the scheduler hangs up on slow and long answers
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield start
+        over.set()
         server.shutdown()
 
 
@@ -102,12 +110,12 @@ def test_victims(cluster, extender, status, evicted):
         (lambda _: b"<html>", "malformed"),
         (lambda _: {"status": 3}, "malformed"),
         (lambda _: b" " * (10 * 2**20 + 1), "10 MiB"),
-        (lambda _: threading.Event().wait(0.2), "within 0.05s"),
+        (lambda _: SILENCE, "within 0.05s"),
     ],
     ids=["status", "html", "type", "long", "slow"],
 )
 def test_a_failure_refuses_unless_ignorable_and_costs_one_call(cluster, extender, answer, words, ignorable):
-    plugin = extender({"ignorable": ignorable, "httpTimeout": "50ms" if "within" in words else "10s"}, predicate=answer)
+    plugin = extender({"ignorable": ignorable, "httpTimeout": "50ms" if "within" in words else "5m"}, predicate=answer)
     run = cluster.node("n").submit("a").submit("b", cpu=2).settle(plugins=[plugin], allow_failures=True)
     assert run.running == ({"a", "b"} if ignorable else set())
     assert len(extender.calls) <= 1

@@ -11,6 +11,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from grpc import UnaryUnaryClientInterceptor, insecure_channel, intercept_channel
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from pumice.api import Arguments, InputError, Reason, hookimpl
@@ -34,7 +35,8 @@ class Only:
 
 
 def grpc(server, **arguments):
-    return "grpc", {"address": getattr(server, "address", server), **arguments}
+    """With a deadline that no busy machine misses."""
+    return "grpc", {"address": getattr(server, "address", server), "timeout": "5m", **arguments}
 
 
 @pytest.fixture
@@ -124,7 +126,7 @@ def test_a_server_that_restarts_with_other_hooks(cluster, serve):
         def score_node(self, node):
             return ord(node.name)
 
-    server = serve(Only, "127.0.0.1:0")
+    server = serve(Only)
     cluster.submit("first").settle(plugins=[grpc(server)])
     server.stop()
     serve(Last, server.address)
@@ -138,8 +140,21 @@ def test_a_server_that_says_it_is_unhealthy_is_not_asked(cluster, serve):
     assert "not serving" in cluster.submit("job").settle(allow_failures=True).reasons["job"]
 
 
-def test_a_slow_server_costs_one_deadline_for_all_jobs(cluster, serve, calls):
-    release = threading.Event()
+class OnlyJudgeCanBeLate(UnaryUnaryClientInterceptor):
+    """Notes the deadline of each call, and lifts those that a busy machine could make a healthy server miss."""
+
+    def __init__(self):
+        self.deadlines = []
+
+    def intercept_unary_unary(self, send, call, request):
+        method = call.method.rpartition("/")[2]
+        self.deadlines.append((method, call.timeout))
+        return send(call if method == "Judge" else call._replace(timeout=None), request)
+
+
+def test_a_slow_server_costs_one_deadline_for_all_jobs(cluster, serve, monkeypatch):
+    release, spy = threading.Event(), OnlyJudgeCanBeLate()
+    monkeypatch.setattr("grpc.insecure_channel", lambda *how: intercept_channel(insecure_channel(*how), spy))
 
     class Slow:
         @hookimpl
@@ -149,11 +164,12 @@ def test_a_slow_server_costs_one_deadline_for_all_jobs(cluster, serve, calls):
     for index in range(20):
         cluster.submit(f"job{index}", cpu=index + 1)
     try:
-        run = cluster.settle(plugins=[grpc(serve(Slow), timeout="1s")], allow_failures=True)
+        run = cluster.settle(plugins=[grpc(serve(Slow), timeout="100ms")], allow_failures=True)
     finally:
         release.set()
-    assert (run.running, sum(method == "judge" for method, _ in calls)) == (set(), 1)
-    assert "did not answer within 1s" in run.reasons["job19"]
+    methods, deadlines = zip(*spy.deadlines, strict=True)
+    assert (run.running, methods.count("Judge"), set(deadlines)) == (set(), 1, {0.1})
+    assert "did not answer within 0.1s" in run.reasons["job19"]
 
 
 def test_an_outage_vetoes_evictions(cluster, serve):

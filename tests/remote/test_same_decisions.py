@@ -181,4 +181,4 @@ def without_a_plugin():
 def test_same_decisions(serve, without_a_plugin, cls):
     in_process = play(1, [cls])
     assert in_process != without_a_plugin
-    assert play(1, [("grpc", {"address": serve(cls).address})]) == in_process
+    assert play(1, [("grpc", {"address": serve(cls).address, "timeout": "5m"})]) == in_process
