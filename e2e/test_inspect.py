@@ -4,6 +4,7 @@ import json
 
 import yaml
 
+from e2e.controlplane import PUMICE
 from e2e.kube import eventually
 from e2e.objects import gang, node, queue
 
@@ -38,20 +39,30 @@ def test_the_commands_answer_and_change_nothing(kube, plane, tmp_path):
 
     answer = ask("explain", "podgroup/second")
     assert answer["conf"] == "configmap/volcano-system/volcano-scheduler-configmap"
-    assert answer["holders"] == [{"job": "default/first", "queue": "team", "amount": 3000}]
+    assert [(each["job"], each["amount"]) for each in answer["holders"]] == [("default/first", 3000)]
     assert answer["suggestions"][0]["change"] == "Raise `capability` of queue team to 5 cpu"
     assert ask("queues", "team")["queues"][0]["waiting"] == ["default/second"]
     assert ask("check")["findings"] == []
 
     (change := tmp_path / "change.yaml").write_text(yaml.safe_dump(queue("team", capability={"cpu": "5"})))
-    assert [(each["job"], each["effect"]) for each in ask("diff", "-f", change, status=1)["jobs"]] == [
-        ("default/second", "starts")
-    ]
+    effects = ask("diff", "-f", change, status=1)["jobs"]
+    assert {key: each["effect"] for key, each in effects.items()} == {"default/second": "starts"}
 
     (saved := tmp_path / "snapshot.yaml").write_text(plane.run("pumice", "snapshot").stdout)
     assert "hunter2" not in saved.read_text()
     assert ask("jobs", "-f", saved)["jobs"] == ask("jobs", "-A")["jobs"]
     assert versions() == before and not kube.bound("second")
+
+
+def test_watch_prints_the_queues_again_when_they_change(kube, plane):
+    kube.apply(node("n1"), queue("team", capability={"cpu": "4"}))
+    watch = plane.spawn("watch", [*PUMICE, "queues", "team", "--watch", f"--kubeconfig={plane.kubeconfig}"])
+    try:
+        eventually(lambda: "QUEUE" in watch.log())
+        kube.apply(*gang("wide", 5, "team"))
+        eventually(lambda: "1 waiting: wide" in watch.log())
+    finally:
+        watch.end()
 
 
 def test_a_missing_permission_is_one_line(kube, plane):

@@ -1,3 +1,4 @@
+import json
 import threading
 
 import pytest
@@ -23,10 +24,12 @@ def capped(cluster):
 
 def test_it_names_the_short_ancestor_its_holders_the_line_and_the_start(shell, capped):
     answer = shell.json("explain", "third", "-f", shell.save(capped))
-    assert [
-        (each["queue"], each["amounts"]["used"], each["wanted"]) for each in answer["quotas"] if each["blocks"]
-    ] == [("dept", 3000, 2000)]
-    assert answer["holders"] == [{"job": "default/first", "queue": "a", "amount": 3000}]
+    assert [(each["queue"], each["amounts"]["used"], each["wanted"]) for each in answer["quotas"] if each["short"]] == [
+        ("dept", 3000, 2000)
+    ]
+    assert answer["holders"] == [
+        {"job": "default/first", "queue": "a", "flavor": "", "resource": "cpu", "amount": 3000}
+    ]
     assert (answer["line"]["place"], answer["line"]["ahead"]) == (2, ["default/second"])
     assert answer["starts_in_seconds"] == pytest.approx(3000, abs=10)
 
@@ -50,7 +53,7 @@ def test_it_counts_nodes_by_filter_and_says_how_much_of_the_gang_fits(shell, clu
     cluster.node("open", cpu=2).node("fenced", cpu=8, taints=[{"key": "fence", "effect": "NoSchedule"}])
     cluster.submit("wide", pods=4).settle()
     answer = shell.json("explain", "podgroup/wide", "-f", shell.save(cluster))
-    assert (answer["gang"], answer["cause"]["permanent"]) == ([2, 4], True)
+    assert (answer["gang"], answer["cause"]["permanent"]) == ({"needed": 4, "fit": 2}, True)
     assert sorted(answer["ruled_out"].values()) == [1, 1] and "Insufficient cpu" in answer["ruled_out"]
     assert changes(answer).keys() == {
         "Let its pods tolerate the taint fence",
@@ -76,8 +79,10 @@ def test_it_says_who_evicted_a_workload(shell, cluster, saved):
     cluster.apply(*second).settle()
     files = ["-f", shell.save(cluster)] if saved else ["-f", shell.file(*first), "-f", shell.file(*second)]
     answer = shell.json("explain", "job/low", *files)
-    assert [each["claimant"] for each in answer["evicted"]] == ["default/urgent"]
-    assert answer["cause"]["message"] == "it needs 4 cpu of flavor plain, and ClusterQueue team has 2 left for it"
+    assert [each["claimant"] for each in answer["evictions"]] == ["default/urgent"]
+    assert answer["cause"]["message"] == (
+        "it needs 4 cpu of flavor plain, and ClusterQueue team has 2 left for it, and no cohort to borrow from"
+    )
     assert changes(answer)["Raise `nominalQuota` of ClusterQueue team to 6 cpu in flavor plain"] == {}
 
 
@@ -86,8 +91,8 @@ def test_an_event_tells_of_a_pod_that_is_gone(shell, cluster):
     about = {"kind": "Pod", "namespace": "default", "name": "low-2-x7k2p", "uid": "gone"}
     event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "involvedObject": about}
     saved = shell.save(cluster, event | {"reason": "Evict", "message": "preempted by default/boss (priority 9)"})
-    assert shell.json("explain", "low-2", "-f", saved)["evicted"][0]["claimant"] == "default/boss"
-    assert not shell.json("explain", "low", "-f", saved, "--no-suggestions")["evicted"]
+    assert shell.json("explain", "low-2", "-f", saved)["evictions"][0]["claimant"] == "default/boss"
+    assert not shell.json("explain", "low", "-f", saved, "--no-suggestions")["evictions"]
 
 
 @pytest.mark.parametrize(
@@ -101,6 +106,35 @@ def test_an_event_tells_of_a_pod_that_is_gone(shell, cluster):
 def test_it_finds_the_setting_in_the_way(shell, spec, change):
     file = shell.file(flavor(), *queues(**spec), job("huge", 9), job("small"))
     assert change in changes(shell.json("explain", "small", "-f", file))
+
+
+def test_the_numbers_are_those_of_now_not_of_when_the_job_was_refused(shell):
+    steps = [flavor(), *queues(), job("first", 2), job("wide", 3)], [job("small", 1)]
+    answer = shell.json("explain", "wide", *(word for step in steps for word in ("-f", shell.file(*step))))
+    assert "has 1 left for it" in answer["cause"]["message"]
+
+
+def test_it_names_the_borrowing_limit(shell):
+    limited = queues("team", 2, cohortName="pool")
+    limited[0]["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["borrowingLimit"] = 1
+    file = shell.file(flavor(), *limited, *queues("rich", 9, cohortName="pool"), job("first", 2), job("next", 2))
+    assert "ClusterQueue team has 1 left for it under its borrowingLimit" in shell.text("explain", "next", "-f", file)
+
+
+def test_overhead_is_named_where_a_queue_is_short(shell, cluster):
+    cluster.node("n1").queue("capped", capability={"cpu": 1}).submit("heavy", queue="capped").settle()
+    saved = json.loads(json.dumps(list(cluster.simulation.api.objects())))
+    pod = next(each for each in saved if each["kind"] == "Pod")
+    pod["spec"] |= {"overhead": {"cpu": "500m"}, "nodeName": None}
+    pod["status"] = {}
+    assert "(with an overhead of 500m cpu)" in shell.text("explain", "heavy", "-f", shell.file(*saved))
+
+
+def test_the_smallest_change_that_works_is_given(shell, cluster):
+    cluster.node("n1", cpu=2).running("boss", priority=100).running("peer", priority=10)
+    cluster.submit("mine", priority=10).settle()
+    found = changes(shell.json("explain", "mine", "-f", shell.save(cluster)))
+    assert found["Give it a priority above 10"] == {"default/peer": 1}
 
 
 def test_a_mistyped_queue(shell):

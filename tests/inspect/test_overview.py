@@ -28,7 +28,7 @@ def test_queues_shows_both_trees_with_loans(shell, both):
     root, pool = shell.json("queues", "-f", saved)["queues"]
     a, one = root["children"][0], pool["children"][0]
     assert a["resources"] == [
-        {"resource": "cpu", "used": 4000, "guarantee": 1000, "share": 2000, "limit": 4000}
+        {"resource": "cpu", "flavor": "", "used": 4000, "guarantee": 1000, "share": 2000, "limit": 4000}
         | {"borrowed": 2000, "borrowed_from": {"b": 2000}}
     ]
     assert one["resources"][0]["borrowed_from"] == {"two": 2000}
@@ -84,7 +84,7 @@ def test_users_text_stays_text(shell):
 )
 def test_diff(shell, both, change, effects):
     answer = shell.json("diff", "--snapshot", shell.save(both), "-f", shell.file(*change), status=int(bool(effects)))
-    assert {each["job"].removeprefix("default/"): each["effect"] for each in answer["jobs"]} == effects
+    assert {key.removeprefix("default/"): each["effect"] for key, each in answer["jobs"].items()} == effects
 
 
 def test_diff_of_a_conf_and_of_a_node_pool(shell, cluster):
@@ -167,5 +167,5 @@ def test_a_saved_job_set_gives_way_although_its_pods_belong_to_its_jobs(shell, c
         pod["metadata"]["ownerReferences"] = [controller_reference(child)]
     files = shell.file(*saved, child), shell.file(job("urgent", 4, rank="high"))
     answer = shell.json("diff", "--snapshot", files[0], "-f", files[1], status=1)
-    after = {each["job"]: (each["after"]["running"], each["after"]["pending"]) for each in answer["jobs"]}
+    after = {key: (each["after"]["running"], each["after"]["pending"]) for key, each in answer["jobs"].items()}
     assert after == {"default/set": (0, 4), "default/urgent": (4, 0)}

@@ -6,11 +6,12 @@ import click
 
 from pumice.cli import looking
 from pumice.cli.common import output_option, warn
-from pumice.cli.looking import count, text
+from pumice.cli.display import show, table, text
 from pumice.errors import InputError
 from pumice.inspect.sources import Source
 from pumice.inspect.traps import Finding, check_cluster, check_conf
 from pumice.inspect.world import Present, World
+from pumice.report.figures import counted
 
 
 @click.command("check")
@@ -40,12 +41,12 @@ def command(
     if output == "json":
         looking.answer_in_json(world, {"findings": findings})
     else:
-        rows = looking.table("", "", "")
+        rows = table("", "", "")
         for each in findings:
             severity = text(each.severity, "red" if each.severity == "error" else "yellow")
             rows.add_row(severity, text(each.subject, "bold"), text(each.message))
-        summary = f"{count(errors, 'error')}, {count(len(findings) - errors, 'warning')}."
-        looking.show([*([rows, "", summary] if findings else ["Nothing is wrong."]), looking.footer(world)])
+        summary = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}."
+        show([*([rows, "", summary] if findings else ["Nothing is wrong."]), looking.footer(world)])
     sys.exit(int(bool(errors or (strict and findings))))
 
 

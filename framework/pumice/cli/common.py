@@ -4,7 +4,7 @@ import atexit
 import gc
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,10 +13,9 @@ import click
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from pumice.session.conf import Conf
-
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _PIPED_WIDTH = 200
+_MOST_WARNINGS = 20
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="How to print the answer."
@@ -34,23 +33,13 @@ def plugin_options(command: _Command) -> _Command:
 
 
 def conf_options(command: _Command) -> _Command:
-    """Adds the parameters `scheduler_conf`, `plugins_dir` and `ignore_unknown_plugins`; see `read_conf`."""
+    """Adds the parameters `scheduler_conf`, `plugins_dir` and `ignore_unknown_plugins`."""
     return click.option(
         "--scheduler-conf",
         type=click.Path(path_type=Path),
         metavar="FILE",
         help="A Volcano scheduler conf, or a ConfigMap that holds one. Without it, the default conf.",
     )(plugin_options(command))
-
-
-def read_conf(scheduler_conf: Path | None, plugins_dir: Path | None, ignore_unknown_plugins: bool) -> "Conf":
-    """Load the conf that the options name, and print its warnings."""
-    from pumice.loading import load_conf
-
-    conf = load_conf(scheduler_conf, plugins_dir=plugins_dir, ignore_unknown_plugins=ignore_unknown_plugins)
-    for warning in conf.warnings:
-        warn(warning)
-    return conf
 
 
 def spare_the_collector() -> None:
@@ -68,6 +57,14 @@ def printable(text: str) -> str:
 
 def warn(message: str) -> None:
     click.echo(f"Warning: {printable(message)}", err=True)
+
+
+def warn_of(warnings: Iterable[str]) -> None:
+    distinct = list(dict.fromkeys(warnings))
+    for warning in distinct[:_MOST_WARNINGS]:
+        warn(warning)
+    if len(distinct) > _MOST_WARNINGS:
+        warn(f"there are {len(distinct) - _MOST_WARNINGS:,} more warnings")
 
 
 def print_json(value: object) -> None:

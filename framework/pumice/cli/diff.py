@@ -10,12 +10,13 @@ import click
 from rich.console import RenderableType
 
 from pumice.cli import looking
-from pumice.cli.common import output_option, warn
-from pumice.cli.looking import count, text
+from pumice.cli.common import output_option, warn, warn_of
+from pumice.cli.display import show, table, text
 from pumice.errors import InputError
 from pumice.inspect.difference import Difference, difference
 from pumice.inspect.sources import Source
 from pumice.inspect.world import Present
+from pumice.report.figures import counted
 from pumice.simulator import read_manifests
 
 _SIGNS = {"starts": ("+", "green"), "evicted": ("-", "red"), "stops": ("-", "red"), "waits": ("~", "yellow")}
@@ -49,20 +50,20 @@ def command(
         raise InputError("there is nothing to try; give manifests with -f, or a conf with --scheduler-conf")
     steps = [read_manifests(path, warn) for path in changes]
     conf = source.load_conf(new_conf) if new_conf else None
-    looking.warn_of(conf.warnings if conf else ())
+    warn_of(conf.warnings if conf else ())
     world = looking.read(replace(source, for_any_conf=bool(conf)))
     for manifest in (manifest for step in steps for manifest in step):
         manifest.obj["metadata"].setdefault("namespace", namespace or world.namespace or "default")
     present = Present(world)
     known = set(present.decided().warnings)
     found = difference(present, steps, conf)
-    looking.warn_of(warning for warning in present.warnings if warning not in known)
+    warn_of(warning for warning in present.warnings if warning not in known)
     if namespace and not all_namespaces:
-        found.jobs = [job for job in found.jobs if job.job.startswith(f"{namespace}/")]
+        found.jobs = {key: job for key, job in found.jobs.items() if key.startswith(f"{namespace}/")}
     if output == "json":
         looking.answer_in_json(world, found)
     else:
-        looking.show([*_lines(found), looking.footer(world)])
+        show([*_lines(found), looking.footer(world)])
     sys.exit(int(bool(found.jobs) or not found.settled))
 
 
@@ -70,17 +71,17 @@ def _lines(found: Difference) -> list[RenderableType]:
     unsettled = [] if found.settled else [text("After this change the scheduler does not come to rest.", "red")]
     if not found.jobs:
         return [*unsettled] or ["No job would start or be evicted."]
-    rows = looking.table("JOB", "QUEUE", "EFFECT", ">RUNNING", "WHY")
-    for job in sorted(found.jobs, key=lambda job: job.effect):
+    rows = table("JOB", "QUEUE", "EFFECT", ">RUNNING", "WHY")
+    for key, job in sorted(found.jobs.items(), key=lambda item: item[1].effect):
         sign, style = _SIGNS[job.effect]
         effect = (
-            f"loses {count(job.after.evicted - job.before.evicted, 'pod')}" if job.effect == "evicted" else job.effect
+            f"loses {counted(job.after.evicted - job.before.evicted, 'pod')}" if job.effect == "evicted" else job.effect
         )
-        names = text(f"{sign} {job.kind} {job.job}", style), text(job.queue or "-"), text(effect, style)
-        rows.add_row(*names, f"{job.before.running:,} → {job.after.running:,}", text(job.why))
-    tally = Counter[str](job.effect for job in found.jobs)
+        names = text(f"{sign} {job.kind} {key}", style), text(job.queue or "-"), text(effect, style)
+        rows.add_row(*names, f"{job.before.running:,} → {job.after.running:,}", text(job.reason))
+    tally = Counter[str](job.effect for job in found.jobs.values())
     verbs = {"starts": "start", "evicted": "lose pods to evictions", "stops": "stop", "waits": "wait"}
     summary = ", ".join(
-        f"{count(tally[effect], 'job')} would {verb}" for effect, verb in verbs.items() if tally[effect]
+        f"{counted(tally[effect], 'job')} would {verb}" for effect, verb in verbs.items() if tally[effect]
     )
     return [rows, "", f"{summary}.", *unsettled]

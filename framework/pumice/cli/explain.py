@@ -9,14 +9,16 @@ from rich.text import Text
 
 from pumice.cli import looking
 from pumice.cli.common import output_option
-from pumice.cli.looking import amount, amount_of, count, some, text
+from pumice.cli.display import STATE_STYLES, amount, show, some, table, text
 from pumice.inspect.evictions import Loss
-from pumice.inspect.explanation import Explanation, explain
+from pumice.inspect.explanation import Explanation, Idle, explain
 from pumice.inspect.lookup import find_job
+from pumice.inspect.shortage import Holder
 from pumice.inspect.sources import Source
 from pumice.inspect.world import Present
 from pumice.model.resources import describe
 from pumice.model.values import format_duration
+from pumice.report.figures import counted
 
 _MOST_HOLDERS = 5
 _STATES = {
@@ -67,14 +69,14 @@ def command(
     for title, parts in _sections(answer, world.has_run_times):
         if parts:
             sections.add_row(title, Group(*(text(part) if isinstance(part, str) else part for part in parts)))
-    looking.show([_headline(answer), "", *([sections, ""] if sections.rows else ()), looking.footer(world)])
+    show([_headline(answer), "", *([sections, ""] if sections.rows else ()), looking.footer(world)])
 
 
 def _headline(answer: Explanation) -> Text:
-    state = text(_STATES[answer.state], looking.STATE_STYLES.get(answer.state, ""))
+    state = text(_STATES[answer.state], STATE_STYLES.get(answer.state, ""))
     facts = [f"queue {answer.queue}"] if answer.queue else []
     facts += [f"priority {answer.priority}"] if answer.priority is not None else []
-    facts += [f"{count(answer.running, 'pod')} running", *[f"{answer.pending:,} waiting"] * bool(answer.pending)]
+    facts += [f"{counted(answer.running, 'pod')} running", *[f"{answer.pending:,} waiting"] * bool(answer.pending)]
     return Text.assemble(text(f"{answer.kind} {answer.job} ", "bold"), state, text(f": {', '.join(facts)}."))
 
 
@@ -89,11 +91,12 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
         why.append_text(text(f" ({cause.plugin})" if cause.plugin else "", "not bold dim"))
         yield "Why", [why, *["It could not start even if nothing else ran."] * cause.permanent]
     elif answer.nodes:
-        yield "Nodes", [some((f"{name} ({count(pods, 'pod')})" for name, pods in answer.nodes.items()), 8)]
-    yield "Evicted", [_loss(loss) for loss in answer.evicted]
+        yield "Nodes", [some((f"{name} ({counted(pods, 'pod')})" for name, pods in answer.nodes.items()), 8)]
+    yield "Cannot evict", [f"{action}: {why.message}" for action, why in answer.cannot_evict.items()]
+    yield "Evicted", [_loss(loss) for loss in answer.evictions]
     yield "Pods", list(_gang(answer))
     if answer.ruled_out:
-        nodes = looking.table("", "")
+        nodes = table("", "")
         for why_not, number in sorted(answer.ruled_out.items(), key=lambda item: -item[1]):
             nodes.add_row(f"{number:,} of {answer.node_count:,}", text(why_not))
         yield "Nodes ruled out", [nodes]
@@ -104,7 +107,6 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
         more = f" and {line.place - 1 - len(line.ahead):,} more" if line.place - 1 > len(line.ahead) else ""
         behind = f", behind {', '.join(line.ahead)}{more}" if line.ahead else ""
         yield "In line", [f"{place}{behind}.{' The queue is StrictFIFO: nobody passes the first.' * line.strict}"]
-    yield "Cannot evict", [f"{action}: {why.message}" for action, why in answer.cannot_evict.items()]
     yield "What would help", list(_suggestions(answer))
     if answer.starts_in_seconds is not None:
         yield "Should start", [f"In about {format_duration(answer.starts_in_seconds)}, if no other job arrives."]
@@ -114,8 +116,8 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
 
 def _loss(loss: Loss) -> str:
     when = "" if loss.seconds_ago is None else f" ({format_duration(loss.seconds_ago)} ago)"
-    named = loss.claimant is None or loss.claimant in loss.message
-    return _sentence(f"{loss.message}{'' if named else f', for {loss.claimant}'}{when}")
+    named = loss.claimant is None or loss.claimant in loss.reason
+    return _sentence(f"{loss.reason}{'' if named else f', for {loss.claimant}'}{when}")
 
 
 def _sentence(message: str) -> str:
@@ -125,38 +127,46 @@ def _sentence(message: str) -> str:
 
 
 def _gang(answer: Explanation) -> Iterator[RenderableType]:
-    if answer.gang and answer.gang[1] > 1:
-        yield f"{answer.gang[0]:,} of the {answer.gang[1]:,} pods that must start together fit."
+    if answer.gang and answer.gang.needed > 1:
+        yield f"{answer.gang.fit:,} of the {answer.gang.needed:,} pods that must start together fit."
     for role in answer.roles:
-        pods = f"{count(role.needed, 'pod')} of {describe(role.request)}" if role.request else count(role.needed, "pod")
+        pods = (
+            f"{counted(role.needed, 'pod')} of {describe(role.request)}"
+            if role.request
+            else counted(role.needed, "pod")
+        )
         pods += f" (with an overhead of {describe(role.overhead)})" if role.overhead else ""
         room = f"; the nodes that it may use have room for {role.room:,}" if role.room < role.needed else ""
-        room += f", and would for only {role.most:,} if empty" if 0 < role.most < role.needed else ""
+        room += f", and would for only {role.room_if_empty:,} if empty" if 0 < role.room_if_empty < role.needed else ""
         yield f"{f'Role {role.name}' if len(answer.roles) > 1 else 'It'} needs {pods}{room}."
 
 
 def _quota(answer: Explanation) -> Iterator[RenderableType]:
     if answer.quotas:
-        rows = looking.table("QUEUE", "RESOURCE", ">USED", ">WANTED", ">SHARE", ">LIMIT", "")
+        rows = table("QUEUE", "RESOURCE", ">USED", ">WANTED", ">SHARE", ">LIMIT", "")
         for quota in answer.quotas:
             each = quota.amounts
             figures = (amount(each.resource, value) for value in (each.used, quota.wanted, each.share, each.limit))
             beyond = each.share is not None and each.used + quota.wanted > each.share
-            note = text("short", "red") if quota.blocks else text("would be over its share" * beyond, "dim")
+            note = text("short", "red") if quota.short else text("would be over its share" * beyond, "dim")
             name = f"{each.resource} ({each.flavor})" if each.flavor else each.resource
             rows.add_row(text(f"{quota.kind} {quota.queue}"), text(name), *figures, note)
         yield rows
-    for queue, key, idle in answer.kept_back:
-        yield f"Queue {queue} keeps {amount_of(key, idle)} idle, which its lendingLimit does not lend."
+    for idle in answer.kept_back:
+        yield f"Queue {idle.queue} keeps {_amount_of(idle)} idle, which its lendingLimit does not lend."
+
+
+def _amount_of(held: Holder | Idle) -> str:
+    return f"{amount(held.resource, held.amount)} {held.resource}"
 
 
 def _holders(answer: Explanation) -> Iterator[RenderableType]:
     if answer.holders:
-        rows = looking.table("", "", "")
+        rows = table("", "", "")
         for holder in answer.holders[:_MOST_HOLDERS]:
             where = f"queue {holder.queue}" if holder.queue else ""
             name = "itself" if holder.job == answer.job else holder.job or "other schedulers' pods"
-            rows.add_row(text(amount_of(answer.short_of, holder.amount)), text(name), text(where, "dim"))
+            rows.add_row(text(_amount_of(holder)), text(name), text(where, "dim"))
         yield rows
     if len(answer.holders) > _MOST_HOLDERS:
         yield "and others"
@@ -164,8 +174,8 @@ def _holders(answer: Explanation) -> Iterator[RenderableType]:
 
 def _suggestions(answer: Explanation) -> Iterator[RenderableType]:
     for suggestion in answer.suggestions:
-        losses = some(f"{count(pods, 'pod')} of {job}" for job, pods in suggestion.evicts.items())
-        outcome = f"starts {count(suggestion.starts, 'pod')}, evicts {losses or 'nothing'}"
+        losses = some(f"{counted(pods, 'pod')} of {job}" for job, pods in suggestion.evicts.items())
+        outcome = f"starts {counted(suggestion.starts, 'pod')}, evicts {losses or 'nothing'}"
         yield Text.assemble("• ", text(suggestion.change), text(f" ({outcome})", "dim"))
     if answer.tried and not answer.suggestions:
         yield f"No single change did, of {answer.tried} tried in the simulator."

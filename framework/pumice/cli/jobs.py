@@ -6,7 +6,7 @@ import click
 
 from pumice.cli import looking
 from pumice.cli.common import output_option
-from pumice.cli.looking import text
+from pumice.cli.display import STATE_STYLES, show, table, text
 from pumice.errors import did_you_mean
 from pumice.inspect.sources import Source
 from pumice.inspect.world import Present
@@ -37,18 +37,16 @@ def command(
     if output == "json":
         looking.answer_in_json(world, {"jobs": {key: asdict(job) for key, job in jobs.items()}})
     elif jobs:
-        rows = looking.table(
-            *["NAMESPACE"] * (not namespace), "NAME", "QUEUE", "STATE", ">RUNNING", ">WAITING", "REASON"
-        )
+        rows = table(*["NAMESPACE"] * (not namespace), "NAME", "QUEUE", "STATE", ">RUNNING", ">WAITING", "REASON")
         for key, job in jobs.items():
             home, _, name = key.partition("/")
             names = [*[home] * (not namespace), f"{job.kind.lower()}/{name}", job.queue or "-"]
-            state = text(job.state, looking.STATE_STYLES.get(job.state, ""))
+            state = text(job.state, STATE_STYLES.get(job.state, ""))
             rows.add_row(*map(text, names), state, f"{job.running:,}", f"{job.pending:,}", text(job.reason))
-        looking.show([rows, "", looking.footer(world)])
+        show([rows, "", looking.footer(world)])
     else:
         hint = did_you_mean(queue, {job.queue for job in every.values()} - {queue}) if queue else ""
-        looking.show([text(f"No such jobs{f' in namespace {namespace}' if namespace else ''}{hint or '.'}")])
+        show([text(f"No such jobs{f' in namespace {namespace}' if namespace else ''}{hint or '.'}")])
 
 
 def _jobs(present: Present) -> dict[str, JobResult]:

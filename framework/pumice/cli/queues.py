@@ -1,15 +1,16 @@
 """`pumice queues`."""
 
 import contextlib
-import time
+import gc
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import click
 from rich.text import Text
 
 from pumice.cli import looking
 from pumice.cli.common import console, output_option, warn
-from pumice.cli.looking import amount, text
+from pumice.cli.display import amount, show, some, text
 from pumice.errors import InputError, did_you_mean
 from pumice.inspect.queues import Amounts, QueueView, queue_tree
 from pumice.inspect.sources import Source
@@ -22,7 +23,6 @@ _LEGEND = "█ used  ▓ borrowed  ▒ unused guarantee  ░ unused share  · ro
 @click.command("queues")
 @click.argument("name", required=False)
 @click.option("-w", "--watch", is_flag=True, help="Print the tree again whenever it changes.")
-@click.option("--interval", type=click.FloatRange(0.1, 3600), default=2, help="Seconds between looks, with --watch.")
 @looking.namespace_option
 @looking.all_namespaces_option
 @looking.files_option
@@ -30,43 +30,64 @@ _LEGEND = "█ used  ▓ borrowed  ▒ unused guarantee  ░ unused share  · ro
 @output_option
 @looking.with_source
 def command(
-    source: Source,
-    name: str | None,
-    watch: bool,
-    interval: float,
-    namespace: str | None,
-    all_namespaces: bool,
-    output: str,
+    source: Source, name: str | None, watch: bool, namespace: str | None, all_namespaces: bool, output: str
 ) -> None:
     """Show the queue tree, or the part below NAME, with use against guarantee, share and limit.
 
-    Queues belong to no namespace. With -n, only that namespace's waiting jobs are listed.
+    Queues belong to no namespace. With -n, only that namespace's jobs are listed.
     """
     if watch and any(str(path) == "-" for path in source.files):
         raise InputError("--watch cannot read standard input again; name a file")
-    only = None if all_namespaces else namespace
-    world = looking.read(source)
-    _print(world, shown := _tree(world, name, only), output)
-    problem = ""
+    screen = _Screen(name, None if all_namespaces else namespace, output)
+    if not watch:
+        screen.update(source.read())
+        return
     with contextlib.suppress(KeyboardInterrupt):
-        while watch:
-            time.sleep(interval)
-            try:
-                tree, problem = _tree(world := source.read(), name, only), ""
-            except InputError as error:
-                if problem != (problem := str(error)):
-                    warn(problem)
-                continue
-            if tree != shown:
-                console().clear() if output == "table" and console().is_terminal else click.echo()
-                _print(world, shown := tree, output)
+        source.follow(screen.update, screen.complain)
+
+
+@dataclass
+class _Screen:
+    """Prints neither a tree nor a problem twice in a row."""
+
+    name: str | None
+    namespace: str | None
+    output: str
+    shown: list[QueueView] | None = None
+    problem: str = ""
+
+    def update(self, world: World) -> None:
+        if self.shown is None:
+            looking.warn_about(world)
+        else:
+            gc.collect()  # the last simulation; `spare_the_collector` would let them pile up
+        try:
+            tree = _tree(world, self.name, self.namespace)
+        except InputError as error:
+            if self.shown is None:
+                raise
+            self.complain(str(error))
+            return
+        if tree != self.shown or self.problem:
+            if self.shown is not None:
+                console().clear() if self.output == "table" and console().is_terminal else click.echo()
+            _print(world, tree, self.output)
+        self.shown, self.problem = tree, ""
+
+    def complain(self, problem: str) -> None:
+        if problem != self.problem:
+            warn(problem)
+        self.problem = problem
 
 
 def _tree(world: World, name: str | None, namespace: str | None) -> list[QueueView]:
-    tree = queue_tree(Present(world))
+    present = Present(world)
+    with contextlib.closing(present.simulation):
+        tree = queue_tree(present)
     every = [view for _, _, view in _walk(tree)]
     for view in every if namespace else ():
-        view.waiting = [key for key in view.waiting if key.startswith(f"{namespace}/")]
+        for keys in (view.running, view.waiting):
+            keys[:] = [key for key in keys if key.startswith(f"{namespace}/")]
     if name is None:
         return tree
     name = name.rpartition("/")[2]
@@ -90,7 +111,7 @@ def _print(world: World, tree: list[QueueView], output: str) -> None:
     if output == "json":
         looking.answer_in_json(world, {"queues": tree})
         return
-    looking.show([*_lines(tree, console().width), "", Text(_LEGEND, "dim"), looking.footer(world)])
+    show([*_lines(tree, console().width), "", Text(_LEGEND, "dim"), looking.footer(world)])
 
 
 def _lines(tree: list[QueueView], width: int) -> Iterator[Text]:
@@ -123,10 +144,10 @@ def _rows(tree: list[QueueView]) -> Iterator[tuple[list[Text], str, Text]]:
 
 
 def _notes(view: QueueView) -> Iterator[Text]:
-    if view.state:
-        yield text(view.state, "red")
+    if view.problem:
+        yield text(view.problem, "red")
     if view.waiting:
-        names = "" if view.children else ": " + looking.some((key.partition("/")[2] for key in view.waiting), 2)
+        names = "" if view.children else ": " + some((key.partition("/")[2] for key in view.waiting), 2)
         yield text(f"{len(view.waiting):,} waiting{names}", "yellow")
 
 
@@ -134,7 +155,7 @@ def _loan(each: Amounts) -> list[Text]:
     lenders = [f"{amount(each.resource, lent)} from {name}" for name, lent in each.borrowed_from.items()]
     if rest := each.borrowed - sum(each.borrowed_from.values()):
         lenders.append(f"{amount(each.resource, rest)}{' more' * bool(lenders)}")
-    return [text(f"borrows {looking.some(lenders)}", "magenta")] if each.borrowed else []
+    return [text(f"borrows {some(lenders)}", "magenta")] if each.borrowed else []
 
 
 def _bar(each: Amounts) -> Text:

@@ -14,21 +14,17 @@ from pumice.cli.common import (
     plugin_options,
     print_json,
     printable,
-    read_conf,
     spare_the_collector,
     warn,
+    warn_of,
 )
 from pumice.errors import InputError
-from pumice.inspect.scheduler import Scheduler
-from pumice.inspect.snapshot import take_header
-from pumice.inspect.sources import Source
+from pumice.inspect.snapshot import pop_header
+from pumice.loading import load_conf
 from pumice.report.data import as_data
-from pumice.simulator.api import EPOCH
 from pumice.simulator.kubectl import parse_seconds
 from pumice.simulator.replay import Replay, read_input, replay
 from pumice.simulator.traces import FIELDS, parse_columns
-
-_MOST_WARNINGS = 20
 
 
 @click.command("simulate")
@@ -73,23 +69,19 @@ def command(
     span = None if until is None else _parse_span(until)
     if report:
         _check_report_path(report)
-    loaded = [(str(path), read_conf(path, plugins_dir, ignore_unknown_plugins)) for path in confs]
+    load = partial(load_conf, plugins_dir=plugins_dir, ignore_unknown_plugins=ignore_unknown_plugins)
+    loaded = [(str(path), load(path)) for path in confs]
     mapping = parse_columns(columns)
     inputs = [read_input(path, mapping, warn) for path in paths]
-    scheduler, now = take_header([each.manifests for each in inputs]) or (Scheduler(), EPOCH)
-    if not loaded and scheduler.conf is not None:
-        warnings: list[str] = []
-        saved = Source(plugins_dir=plugins_dir).conf_of(scheduler, warnings)
-        for warning in (*saved.warnings, *warnings):
-            warn(warning)
-        loaded = [(scheduler.conf_source, saved)]
-    loaded = loaded or [("the default conf", read_conf(None, plugins_dir, ignore_unknown_plugins))]
+    scheduler, now = pop_header([each.manifests for each in inputs])
+    loaded = loaded or [(scheduler.conf_source, scheduler.load_conf(plugins_dir))]
+    warn_of(warning for _, conf in loaded for warning in conf.warnings)
     run = partial(replay, inputs=inputs, options=scheduler.options(), now=now, span=span, for_charts=bool(report))
     replays = []
     for name, conf in loaded:
         with _progress_bar(f"{name}: " if len(loaded) > 1 else "") as progress:
             replays.append(run(name, conf, progress=progress))
-    _warn_of(replays)
+    _warn_of_replays(replays)
     if output == "json":
         print_json(as_data(replays))
     else:
@@ -128,25 +120,18 @@ def _progress_bar(prefix: str) -> Iterator[Callable[[str, int, int], None] | Non
         )
 
 
-def _warn_of(replays: Sequence[Replay]) -> None:
+def _warn_of_replays(replays: Sequence[Replay]) -> None:
     stages = [stage for each in replays for stage in each.stages]
     if not any(stage.nodes for stage in stages):
         warn("the input has no Nodes, so no pod can be placed; Kueue's admission works all the same")
-    warnings = list(dict.fromkeys(warning for stage in stages for warning in stage.result.warnings))
-    for warning in warnings[:_MOST_WARNINGS]:
-        warn(warning)
-    if len(warnings) > _MOST_WARNINGS:
-        warn(f"there are {len(warnings) - _MOST_WARNINGS:,} more; -o json has them all")
+    warn_of(warning for stage in stages for warning in stage.result.warnings)
 
 
 def _print_tables(replays: Sequence[Replay], every_job: bool) -> None:
-    from pumice.report.terminal import Tables
+    from pumice.cli.display import show
+    from pumice.cli.replay_tables import ReplayTables
 
-    terminal = console()
-    with terminal.capture() as capture:
-        for part in Tables(printable, width=terminal.width, every_job=every_job).render(replays):
-            terminal.print(part)
-    click.echo("\n".join(line.rstrip() for line in capture.get().rstrip().split("\n")))
+    show(ReplayTables(width=console().width, every_job=every_job).render(replays))
 
 
 def _write_report(replays: Sequence[Replay], path: Path) -> None:

@@ -9,6 +9,7 @@ from pumice.inspect.world import Present
 from pumice.session.conf import Conf
 from pumice.simulator import JobResult, Manifest
 
+_Kind = Literal["starts", "evicted", "stops", "waits"]
 _NOT_THERE = JobResult("")
 
 
@@ -21,18 +22,17 @@ class Standing(Struct):
 
 
 class Effect(Struct):
-    job: str
     kind: str
     queue: str
-    effect: Literal["starts", "evicted", "stops", "waits"]
+    effect: _Kind
     before: Standing
     """Without the change."""
     after: Standing
-    why: str
+    reason: str
 
 
 class Difference(Struct):
-    jobs: list[Effect]
+    jobs: dict[str, Effect]
     settled: bool
     """False if evictions would not stop after the change."""
 
@@ -42,15 +42,13 @@ def difference(present: Present, steps: Sequence[Sequence[Manifest]], conf: Conf
     present.decided()
     before = present.on_a_copy(lambda copy: _future(copy, (), None))
     after = _future(present, steps, conf)
-    whys = {each.victim: present.readable(each.message) for each in present.evictions}
-    effects = []
+    evictions = {each.victim: each.message for each in present.evictions}
+    effects = {}
     for key, new in sorted(after.items()):
         old = before.get(key, _NOT_THERE)
         if effect := _effect(old, new):
-            why = (
-                whys.get(key, "") if effect == "evicted" else "" if effect == "starts" else present.readable(new.reason)
-            )
-            effects.append(Effect(key, new.kind, new.queue or old.queue, effect, _standing(old), _standing(new), why))
+            reason = present.readable({"evicted": evictions.get(key, ""), "starts": ""}.get(effect, new.reason))
+            effects[key] = Effect(new.kind, new.queue or old.queue, effect, _standing(old), _standing(new), reason)
     return Difference(effects, present.settled)
 
 
@@ -62,7 +60,7 @@ def _future(present: Present, steps: Sequence[Sequence[Manifest]], conf: Conf | 
     return present.jobs
 
 
-def _effect(old: JobResult, new: JobResult) -> Literal["starts", "evicted", "stops", "waits"] | None:
+def _effect(old: JobResult, new: JobResult) -> _Kind | None:
     if new.evicted > old.evicted:
         return "evicted"
     if new.running + new.succeeded > old.running + old.succeeded or (new.state == "Admitted" and not old.admitted):

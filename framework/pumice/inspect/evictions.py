@@ -18,7 +18,7 @@ class Loss(Struct):
     """None where manifests were played without run times, so that the clock means nothing."""
     action: str
     claimant: str | None
-    message: str
+    reason: str
 
 
 def losses(present: Present, key: str) -> list[Loss]:
@@ -33,7 +33,7 @@ def losses(present: Present, key: str) -> list[Loss]:
     timed = present.world.is_saved or present.world.has_run_times
     latest: dict[str, Loss] = {}
     for loss in sorted(found, key=lambda loss: loss.seconds_ago or 0):
-        message = present.readable(loss.message)
+        message = present.readable(loss.reason)
         latest.setdefault(message, Loss(loss.seconds_ago if timed else None, loss.action, loss.claimant, message))
     return list(latest.values())[:_MOST]
 

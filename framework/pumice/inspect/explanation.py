@@ -14,6 +14,7 @@ from pumice.inspect.rivals import eviction_bans
 from pumice.inspect.shortage import Holder, Line, Quota, Role, Shortage
 from pumice.inspect.world import Present
 from pumice.model.job import Job
+from pumice.model.queue import unpair
 from pumice.model.reasons import Reason
 from pumice.model.records import Admitted, Placed
 from pumice.simulator import JobResult
@@ -40,6 +41,21 @@ class Suggestion(Struct):
     """The pods that other jobs then lose."""
 
 
+class Gang(Struct):
+    needed: int
+    """The pods that must start together."""
+    fit: int
+
+
+class Idle(Struct):
+    """Quota that a lending limit keeps."""
+
+    queue: str
+    flavor: str
+    resource: str
+    amount: int
+
+
 class Explanation(Struct):
     job: str
     kind: str
@@ -48,21 +64,17 @@ class Explanation(Struct):
     running: int
     pending: int
     nodes: dict[str, int]
-    evicted: list[Loss]
+    evictions: list[Loss]
     priority: int | None = None
     cause: Cause | None = None
     imminent: str = ""
     """What the scheduler would do about it at once, if a real cluster has not caught up."""
     quotas: list[Quota] = field(default_factory=list)
-    kept_back: list[tuple[str, str, int]] = field(default_factory=list)
-    """A queue, a resource, and its idle amount that a lending limit keeps."""
-    short_of: str = ""
+    kept_back: list[Idle] = field(default_factory=list)
     holders: list[Holder] = field(default_factory=list)
-    """Of `short_of`."""
     node_count: int = 0
     ruled_out: dict[str, int] = field(default_factory=dict)
-    gang: tuple[int, int] | None = None
-    """How many pods fit, of how many that must start together."""
+    gang: Gang | None = None
     roles: list[Role] = field(default_factory=list)
     line: Line | None = None
     cannot_evict: dict[str, Cause] = field(default_factory=dict)
@@ -111,15 +123,15 @@ def _cause(present: Present, reason: Reason) -> Cause:
 def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
     numbers = reason.numbers
     answer.quotas = shortage.quotas()
-    answer.kept_back = [(queue.name, key, amount) for queue, key, amount in shortage.kept_back()]
-    answer.short_of = shortage.keys[0] if shortage.keys else ""
+    answer.kept_back = [Idle(queue.name, *unpair(key), amount) for queue, key, amount in shortage.kept_back()]
     answer.holders = shortage.holders[:_MOST_HOLDERS]
     answer.line = shortage.line()
     answer.cannot_evict = {action: _cause(shortage.present, why) for action, why in eviction_bans(shortage).items()}
     if "fit" in numbers:
         answer.node_count = numbers.get("nodes", 0)
         answer.ruled_out = {name.removeprefix(_RULED_OUT): n for name, n in numbers.items() if _RULED_OUT in name}
-        answer.gang = numbers["fit"], numbers["needed"]
+        answer.gang = Gang(numbers["needed"], numbers["fit"])
+    if "fit" in numbers or (shortage.keys and not shortage.for_quota):
         answer.roles = shortage.roles()
 
 

@@ -1,4 +1,4 @@
-"""What the commands read from a live cluster. They only get and list."""
+"""What the commands read from a live cluster. They only get, list and watch."""
 
 import asyncio
 import os
@@ -9,10 +9,12 @@ from typing import TypeVar
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.credentials import Login
 from pumice.cluster.reading import describe, read_objects
+from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
 from pumice.inspect.evictions import EVICTION_EVENTS
 from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
 from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, Kind, Object
+from pumice.manifests.store import Store
 
 _Read = TypeVar("_Read")
 _VOLCANOS_USUAL = ConfAddress("volcano-system", "volcano-scheduler-configmap")
@@ -23,7 +25,7 @@ class Reader:
         self._login = Login(kubeconfig, context)
         self._warnings = warnings
         self.server = self._login.load().server
-        self.served: set[Kind] = set()
+        self.served: list[Kind] = []
         self._deployments = self._list([DEPLOYMENT])
 
     def objects(self, kinds: Sequence[Kind], if_allowed: Iterable[Kind] = ()) -> list[Object]:
@@ -34,8 +36,31 @@ class Reader:
                 objects += self._list([kind])
             except InputError as error:
                 self._warnings.append(str(error))
-        objects.sort(key=lambda obj: obj["metadata"].get("creationTimestamp", ""))
-        return objects + (self._if_allowed("events", _eviction_events) or [])
+        return _by_age(objects) + (self._if_allowed("events", _eviction_events) or [])
+
+    def follow(self, show: Callable[[list[Object]], None], complain: Callable[[str], None], pause: float) -> None:
+        """Watch the kinds that have been listed, and show all their objects after each change."""
+        store, news = Store(), asyncio.Event()
+
+        def post(update: Update) -> None:
+            update(store)
+            news.set()
+
+        async def look(watchers: list[Watcher]) -> None:
+            while await news.wait():
+                news.clear()
+                if problem := next((each.problem for each in watchers if each.problem), ""):
+                    complain(problem)
+                elif all(each.current for each in watchers) and store.take_changes():
+                    show(_by_age(obj for kind in self.served for obj in store.all(kind).values()))
+                    await asyncio.sleep(pause)
+
+        async def watch() -> None:
+            async with Client(self._login) as client:
+                watchers = [Watcher(client, kind, post) for kind in self.served]
+                await asyncio.gather(look(watchers), *(each.run() for each in watchers))
+
+        asyncio.run(watch())
 
     def find_scheduler(self, *, with_conf: bool) -> Scheduler:
         scheduler, address = find_running(self._deployments) or (Scheduler(), _VOLCANOS_USUAL)
@@ -61,7 +86,7 @@ class Reader:
 
     def _list(self, kinds: Iterable[Kind]) -> list[Object]:
         lists = read_objects(kinds, self._login.kubeconfig, self._login.context)
-        self.served.update(lists)
+        self.served += lists
         return [obj for objects in lists.values() for obj in objects]
 
     def _if_allowed(self, what: str, read: Callable[[Client], Awaitable[_Read]]) -> _Read | None:
@@ -77,6 +102,10 @@ class Reader:
             if error.status != 404:
                 self._warnings.append(describe(error, self.server, what))
             return None
+
+
+def _by_age(objects: Iterable[Object]) -> list[Object]:
+    return sorted(objects, key=lambda obj: obj["metadata"].get("creationTimestamp", ""))
 
 
 async def _eviction_events(client: Client) -> list[Object]:

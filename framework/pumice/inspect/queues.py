@@ -1,6 +1,5 @@
 """Volcano's and Kueue's queues as one tree: what each uses, is owed, borrows and has waiting."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, field
@@ -8,10 +7,10 @@ from msgspec import Struct, field
 from pumice.inspect.world import Present
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
-from pumice.model.resources import CPU, MEMORY, Resources, total_of
+from pumice.model.resources import CPU, MEMORY, Resources
 
 
-class Amounts(Struct, omit_defaults=True):
+class Amounts(Struct):
     """One resource of one queue. CPU is in thousandths."""
 
     resource: str
@@ -28,12 +27,12 @@ class Amounts(Struct, omit_defaults=True):
 class QueueView(Struct):
     name: str
     kind: str
-    state: str
+    problem: str
     """ "" if it admits jobs."""
     resources: list[Amounts]
-    running: int
+    running: list[str]
+    """Keys of jobs, in it and below it. One that runs in part is in both lists."""
     waiting: list[str]
-    """Keys of jobs, in it and below it."""
     children: list["QueueView"]
 
 
@@ -46,19 +45,8 @@ def roots(present: Present) -> list[Queue]:
     ]
 
 
-def share_of(present: Present, queue: Queue) -> Resources:
-    """What the queue may take back from others. A Cohort's includes those of its members."""
-    if isinstance(queue, QuotaQueue):
-        return total_of(each.deserved for each in queue.walk())
-    session = present.simulation.engine.session
-    if queue is session.root:
-        return session.total
-    computed: Resources | None = session._hooks.first("queue_share", queue)
-    return queue.deserved if computed is None else computed
-
-
 def amounts_of(present: Present, queue: Queue, keys: Iterable[str], used: Resources) -> list[Amounts]:
-    share, guarantee, limit = share_of(present, queue), queue.guarantee, queue.capability
+    share, guarantee, limit = present.simulation.share_of(queue), queue.guarantee, queue.capability
     if isinstance(queue, QuotaQueue):
         guarantee = queue.kept
         limit = (
@@ -76,16 +64,17 @@ def queue_tree(present: Present) -> list[QueueView]:
     """Use is as found; only the shares need a cycle of the scheduler."""
     tops = roots(present)
     used = {queue: dict(queue.allocated) for top in tops for queue in top.walk()}
-    running: Counter[Queue] = Counter()
-    waiting: dict[Queue, list[str]] = {}
+    running: dict[Queue, list[str]] = {queue: [] for queue in used}
+    waiting: dict[Queue, list[str]] = {queue: [] for queue in used}
     for key, jobs in present.model_jobs.items():
-        job = present.jobs.get(key)
-        for queue in jobs[0].queue.path if job else ():
-            running[queue] += bool(job and (job.running or job.state == "Admitted"))
-            if job and job.state in ("Waiting", "Partial"):
-                waiting.setdefault(queue, []).append(key)
+        job = present.jobs[key]
+        for queue in (queue for queue in jobs[0].queue.path if queue in used):
+            if job.running or job.state == "Admitted":
+                running[queue].append(key)
+            if job.state in ("Waiting", "Partial"):
+                waiting[queue].append(key)
     present.decided()
-    shares = {queue: share_of(present, queue) for queue in used}
+    shares = {queue: present.simulation.share_of(queue) for queue in used}
     loans = {queue: loan for top in tops for queue, loan in _loans(top, used, shares).items()}
 
     def view(queue: Queue, shown: set[str]) -> QueueView:
@@ -99,9 +88,7 @@ def queue_tree(present: Present) -> list[QueueView]:
                 amounts.borrowed = max(0, amounts.used - amounts.share)
             amounts.borrowed_from = loans.get(queue, {}).get(key, {})
         children = [view(child, shown) for child in queue.children if child in used]
-        return QueueView(
-            queue.name, queue.kind, _state(queue), resources, running[queue], waiting.get(queue, []), children
-        )
+        return QueueView(queue.name, queue.kind, _problem(queue), resources, running[queue], waiting[queue], children)
 
     views = [view(top, _worth_showing(top, used)) for top in tops]
     # The two queues that every cluster has are noise to someone who uses only Kueue.
@@ -120,7 +107,7 @@ def _rank(key: str) -> tuple[str, int, str]:
     return flavor, {CPU: 0, MEMORY: 1}.get(resource, 2), resource
 
 
-def _state(queue: Queue) -> str:
+def _problem(queue: Queue) -> str:
     if isinstance(queue, QuotaQueue) and queue.inactive:
         return queue.inactive[1]
     if not queue.exists and queue.kind != "Cohort":

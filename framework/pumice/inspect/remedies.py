@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from pumice.inspect.changes import Change, Remedy, applying, manifest, patching
 from pumice.inspect.kueue_remedies import KueueIdeas
@@ -35,8 +36,9 @@ def remedies(shortage: Shortage) -> Iterator[list[Remedy]]:
         yield from ([remedy] for remedy in ideas.volcano_queue(queue))
     elif workload and queue.exists and shortage.for_quota:
         yield from KueueIdeas(shortage, queue, workload).remedies()
-    for kind in (ideas.pod_rules(), ideas.smaller_gang(), ideas.higher_priority(), ideas.other_queues()):
+    for kind in (ideas.pod_rules(), ideas.smaller_gang(), ideas.other_queues()):
         yield from ([remedy] for remedy in kind)
+    yield list(ideas.higher_priority())
     yield list(ideas.more_nodes())
     yield list(ideas.ending_holders())
 
@@ -128,21 +130,18 @@ class _Ideas:
                 yield Remedy(f"Lower its minimum from {job.min_member} to {fit} pods", self._edit_group(changes, owner))
 
     def higher_priority(self) -> Iterator[Remedy]:
-        job = self.job
-        rivals = [
-            other.priority
-            for other in job.queue.all_jobs()
-            if self.shortage.tops.get(other) != self.shortage.tops.get(job)
-        ]
-        if (best := max(rivals, default=job.priority - 1)) < job.priority or not self.code:
+        job, tops = self.job, self.shortage.tops
+        rivals = {other.priority for other in job.queue.all_jobs() if tops.get(other) != tops.get(job)}
+        if not (self.code and (above := {priority for priority in rivals if priority >= job.priority})):
             return
-        text = f"Give it a priority above {best}"
-        if job.workload:
-            yield Remedy(text, [patching(kinds.WORKLOAD, job.key, {"spec": {"priority": best + 1}})])
-        else:
-            named = {"priorityClassName": "pumice-trial"}
-            new_class = applying(manifest(kinds.PRIORITY_CLASS, "pumice-trial", value=best + 1))
-            yield Remedy(text, [new_class, *self._edit_group(named, named)])
+        for rival in sorted({min(above), max(above)}):
+            text = f"Give it a priority above {rival}"
+            if job.workload:
+                yield Remedy(text, [patching(kinds.WORKLOAD, job.key, {"spec": {"priority": rival + 1}})])
+            else:
+                named = {"priorityClassName": "pumice-trial"}
+                new_class = applying(manifest(kinds.PRIORITY_CLASS, "pumice-trial", value=rival + 1))
+                yield Remedy(text, [new_class, *self._edit_group(named, named)])
 
     def other_queues(self) -> Iterator[Remedy]:
         job = self.job
@@ -168,7 +167,8 @@ class _Ideas:
 
     def more_nodes(self) -> Iterator[Remedy]:
         shortage = self.shortage
-        if shortage.for_quota or not shortage.tasks or self.code not in ("NoRoom", "NoDomain"):
+        shares_grow = bool(shortage.reason and shortage.reason.plugin == "proportion")
+        if shortage.for_quota or not shortage.tasks or not (shares_grow or self.code in ("NoRoom", "NoDomain")):
             return
         role = max(shortage.roles(), key=lambda role: role.needed - role.room)
         task = next(task for task in shortage.tasks if (task.role, task.request) == (role.name, role.request))
@@ -187,13 +187,10 @@ class _Ideas:
     def ending_holders(self) -> Iterator[Remedy]:
         own, census = self.shortage.tops.get(self.job), self.simulation.census
         holders = [holder.job for holder in self.shortage.holders if holder.job != own and holder.job in census.uids]
-        deletions: list[Change] = []
-        for count, key in enumerate(holders[:_MOST_HOLDERS] if not self.job.verdict.hopeless else (), 1):
-            deletions.append(lambda simulation, key=key: _delete_job(simulation, key))  # type: ignore[misc]
-            yield Remedy(
-                f"Wait for {', '.join(holders[:count])} to end, or delete {'it' if count == 1 else 'them'}",
-                [*deletions],
-            )
+        largest = [] if self.job.verdict.hopeless else holders[:_MOST_HOLDERS]
+        for keys in [[key] for key in largest] + [largest[:count] for count in range(2, len(largest) + 1)]:
+            text = f"Wait for {', '.join(keys)} to end, or delete {'it' if len(keys) == 1 else 'them'}"
+            yield Remedy(text, [partial(_delete_job, key=key) for key in keys])
 
     def _edit_pods(self, changes: Callable[[Object], Object]) -> list[Change]:
         return [patching(kinds.POD, task.key, {"spec": changes(spec_of(task.pod))}) for task in self.job.pending]

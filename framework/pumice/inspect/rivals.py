@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from pumice.inspect.queues import share_of
 from pumice.inspect.shortage import Shortage
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.model.job import Job
@@ -41,7 +40,7 @@ def _other_branches(shortage: Shortage) -> str:
     shields: dict[Queue, int] = {}
     for holder in holders:
         for queue in reversed(holder.path_below(own)):
-            if queue.allocated.get(key, 0) <= (share := share_of(shortage.present, queue).get(key, -1)):
+            if queue.allocated.get(key, 0) <= (share := shortage.present.simulation.share_of(queue).get(key, -1)):
                 shields[queue] = share
                 break
     facts = [

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pumice.engine import Engine
+from pumice.loading import load_conf, parse_conf
 from pumice.manifests import kinds
 from pumice.manifests.job_kinds import field_at
 from pumice.manifests.kinds import Kind, Object
@@ -28,7 +30,17 @@ class Scheduler:
     node_selector: tuple[tuple[str, str], ...] = ()
     uses_kueue: bool = True
     conf: str | None = None
-    conf_source: str = ""
+    conf_source: str = "the default conf"
+
+    def load_conf(self, plugins_dir: Path | None) -> Conf:
+        """Without remote plugins: a conf that the user did not name must not make a read-only command call anyone."""
+        if self.conf is None:
+            return load_conf(None, plugins_dir=plugins_dir)
+        conf = parse_conf(self.conf, self.conf_source, plugins_dir=plugins_dir, ignore_unknown_plugins=True)
+        remote = [entry for entry in conf.plugins if entry.cls.__module__.startswith("pumice.remote.")]
+        left_out = (f"the plugin {entry.name} is left out, as it would call its server" for entry in remote)
+        plugins = tuple(entry for entry in conf.plugins if entry not in remote)
+        return replace(conf, plugins=plugins, warnings=(*conf.warnings, *left_out))
 
     def options(self) -> Options:
         return replace(

@@ -25,7 +25,7 @@ class Quota(Struct):
     kind: str
     amounts: Amounts
     wanted: int
-    blocks: bool
+    short: bool
     """This is the queue that the job does not fit."""
 
 
@@ -33,6 +33,8 @@ class Holder(Struct):
     job: str
     queue: str
     """Both are empty for the pods of other schedulers."""
+    flavor: str
+    resource: str
     amount: int
 
 
@@ -42,7 +44,7 @@ class Role(Struct):
     needed: int
     overhead: dict[str, int]
     """The part of `request` that its RuntimeClass adds."""
-    most: int
+    room_if_empty: int
     """How many such pods its nodes would hold if they were empty."""
     room: int
     """For how many such pods the nodes have room now, by their requests and if no other role took any."""
@@ -143,7 +145,7 @@ class Shortage:
                 if task.node and task.state.stays and suitable[task.node.row]:
                     name = self.tops.get(task.job, task.job.key) if task.job else ""
                     held[name, task.queue_name] += 1 if key == PODS else task.request.get(key, 0)
-        return [Holder(*names, amount) for names, amount in held.most_common() if amount]
+        return [Holder(*names, *unpair(key), amount) for names, amount in held.most_common() if amount]
 
     def roles(self) -> list[Role]:
         counts = Counter((task.role, task.request) for task in self.tasks)
@@ -179,6 +181,7 @@ class Shortage:
             else:
                 there = f"allows it {quantity(resource, reason.numbers.get(f'{key} maximum', 0))} at most"
             wanted, short = describe({resource: self.wanted[key]}), self.blocker_of(key) or self.blocker
+            there += _why_no_loan(short)
             by_flavor.setdefault(flavor, []).append(
                 f"{wanted} of flavor {flavor}, and {short.kind} {short.name} {there}"
             )
@@ -218,3 +221,9 @@ class Shortage:
         return (
             limit is not None and node.planned.get(key, 0) + self.wanted.get(key, 0) > node.subtree.get(key, 0) + limit
         )
+
+
+def _why_no_loan(short: Queue) -> str:
+    if short.parent:
+        return " under its borrowingLimit"
+    return "" if short.kind == "Cohort" else ", and no cohort to borrow from"

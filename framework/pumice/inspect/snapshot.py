@@ -6,6 +6,7 @@ ConfigMap with the format's version and the scheduler's settings.
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -21,6 +22,7 @@ from pumice.manifests.meta import annotations_of, spec_of
 from pumice.model.values import format_time, parse_time
 from pumice.session.conf import Conf
 from pumice.simulator import Manifest
+from pumice.simulator.api import EPOCH
 
 VERSION_KEY = "pumice.dev/snapshot-version"
 VERSION = "1"
@@ -67,8 +69,8 @@ def take(
     return [_header(scheduler, now), *map(scrubber.scrub, needed)]
 
 
-def take_header(steps: list[list[Manifest]]) -> tuple[Scheduler, float] | None:
-    """Remove a snapshot's header from its step. Returns the scheduler's settings, and when it was taken."""
+def pop_header(steps: list[list[Manifest]]) -> tuple[Scheduler, float]:
+    """Remove a snapshot's header from its step. Returns the scheduler's settings, and the time of the objects."""
     for step in steps:
         for manifest in step:
             if (version := annotations_of(manifest.obj).get(VERSION_KEY)) is None:
@@ -83,11 +85,11 @@ def take_header(steps: list[list[Manifest]]) -> tuple[Scheduler, float] | None:
                 default_queue=data.get("default-queue", Scheduler.default_queue),
                 node_selector=tuple((key, value) for key, _, value in labels),
                 uses_kueue=data.get("uses-kueue", "").lower() != "false",
-                conf=data.get("scheduler.conf"),
-                conf_source=f"{data.get('conf-source')}, as in the snapshot" if "scheduler.conf" in data else "",
             )
+            if conf := data.get("scheduler.conf"):
+                scheduler = replace(scheduler, conf=conf, conf_source=f"{data.get('conf-source')}, as in the snapshot")
             return scheduler, parse_time(data.get("taken-at"))
-    return None
+    return Scheduler(), EPOCH
 
 
 def _header(scheduler: Scheduler, now: float) -> Object:

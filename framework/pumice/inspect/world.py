@@ -81,6 +81,11 @@ class Present:
             self.past_evictions += self.evictions
         if world.is_saved or not world.steps:
             self.jobs = self.simulation.describe()
+        else:
+            # A job that waits is not tried again until it could start, so the numbers in its reason may be old.
+            self.simulation.reconfigure(world.conf)
+            self.settle()
+            self.past_evictions += self.evictions
         self.now = self.simulation.now
 
     def settle(self, after: float = 0.0, *, only: str | None = None) -> None:

@@ -37,8 +37,8 @@ def _step(stage: Stage) -> dict[str, Any]:
         "deciding_seconds": round(result.deciding_seconds, 6),
         "jobs": msgspec.to_builtins(result.jobs),
         "evictions": [
-            {"job": each.victim, "for": each.claimant, "pods": each.pods, "action": each.action, "reason": each.message}
-            for each in result.evictions
+            {"job": victim, "claimant": claimant, "pods": pods, "action": action, "reason": message}
+            for _, victim, claimant, action, message, pods in result.evictions
         ],
         "warnings": result.warnings,
     }

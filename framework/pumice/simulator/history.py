@@ -168,9 +168,7 @@ class History:
     def _sample_queue(self, queue: Queue, now: float) -> None:
         clash = queue.kind != "Queue" and queue.name in self._simulation.engine.cluster.queues
         uses = self.queues.setdefault(f"{queue.name} ({queue.kind})" if clash else queue.name, [])
-        asks = queue.kind == "Queue" and queue.exists
-        share = self._simulation.engine.session._hooks.first("queue_share", queue) if asks else None
-        use = Use(now, _over_flavors(queue.allocated), _over_flavors(share or queue.deserved))
+        use = Use(now, _over_flavors(queue.allocated), _over_flavors(self._simulation.share_of(queue)))
         if not uses or uses[-1][1:] != use[1:]:
             uses.append(use)
 

@@ -11,7 +11,10 @@ from pumice.manifests.kinds import COMMAND, NAMESPACE, POD, QUEUE, VOLCANO_JOB, 
 from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.job import Job
+from pumice.model.queue import Queue
+from pumice.model.quota import QuotaQueue
 from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, SessionRan
+from pumice.model.resources import Resources, total_of
 from pumice.options import Options
 from pumice.session.conf import Conf
 from pumice.simulator.api import EPOCH, MemoryApi, holds_node
@@ -102,6 +105,16 @@ class Simulation:
     def model_jobs(self, key: str) -> list[Job]:
         """The engine's jobs that make up a key of `StepResult.jobs`."""
         return self.census.parts(key).model_jobs(self.engine.cluster)
+
+    def share_of(self, queue: Queue) -> Resources:
+        """What a queue may take back from others. A Cohort's includes those of its members."""
+        if isinstance(queue, QuotaQueue):
+            return total_of(each.deserved for each in queue.walk())
+        session = self.engine.session
+        if queue is session.root:
+            return session.total
+        computed: Resources | None = session._hooks.first("queue_share", queue) if queue.exists else None
+        return queue.deserved if computed is None else computed
 
     def settle(self, until: float | None = None, *, only: str | None = None) -> StepResult:
         """Run until nothing more would change, or else until the clock shows `until`.

@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from rich import box
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
+from pumice.cli.display import STATE_STYLES, table, text
 from pumice.report.figures import counted, figure_rows, span
 from pumice.simulator.history import History, JobHistory
 from pumice.simulator.replay import Replay, Stage
@@ -19,13 +18,11 @@ _MOST_EVICTIONS = 10
 _MOST_NODES = 3
 _WHY = "WHY IT WAITS"
 _ROOM_FOR_REASONS = 50
-_STYLES = {"Running": "green", "Admitted": "green", "Partial": "yellow", "Waiting": "yellow"}
 
 
-class Tables:
-    def __init__(self, printable: Callable[[str], str], *, width: int, every_job: bool) -> None:
+class ReplayTables:
+    def __init__(self, *, width: int, every_job: bool) -> None:
         self._width = width
-        self._printable = printable
         self._every_job = every_job
 
     def render(self, replays: Sequence[Replay]) -> Iterator[RenderableType]:
@@ -37,22 +34,11 @@ class Tables:
         else:
             yield from self._differences(replays)
         if summaries := [replay.summary for replay in replays if replay.summary and replay.summary.seconds]:
-            table = self._table("SUMMARY", *(replay.name if len(replays) > 1 else "" for replay in replays))
-            for column in table.columns[1:]:
-                column.justify = "right"
+            rows = table("SUMMARY", *(f">{replay.name * (len(replays) > 1)}" for replay in replays))
             if len(summaries) == len(replays):
                 for row in figure_rows(summaries):
-                    table.add_row(*map(self._text, row))
-                yield table
-
-    def _text(self, text: str, style: str = "") -> Text:
-        return Text(self._printable(text.replace("\n", "\\n")), style)
-
-    def _table(self, *headers: str) -> Table:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for header in headers:
-            table.add_column(self._text(header), overflow="fold")
-        return table
+                    rows.add_row(*map(text, row))
+                yield rows
 
     def _stage(self, stage: Stage, before: dict[str, JobResult], history: History | None) -> Iterator[RenderableType]:
         result = stage.result
@@ -64,7 +50,7 @@ class Tables:
         states = Counter(job.state.lower() for job in jobs.values())
         tally = ", ".join(f"{count:,} {state}" for state, count in states.items())
         about = f"{counted(stage.nodes, 'node')}, {counted(len(jobs), 'job')}{f' ({tally})' if jobs else ''}"
-        yield self._text(stage.source, "bold") + Text(f": {about}")
+        yield text(stage.source, "bold") + Text(f": {about}")
         if not result.settled:
             yield Text("This step never came to rest. It was stopped as shown.", "red")
         if jobs:
@@ -75,7 +61,7 @@ class Tables:
         shown = result.evictions if self._every_job else result.evictions[:_MOST_EVICTIONS]
         for eviction in shown:
             victim = eviction.victim.removeprefix("default/")
-            yield self._text(f"{victim} lost {counted(eviction.pods, 'pod')}: {eviction.message}")
+            yield text(f"{victim} lost {counted(eviction.pods, 'pod')}: {eviction.message}")
         yield from _rest(len(result.evictions) - len(shown), "more eviction")
         yield ""
 
@@ -109,34 +95,34 @@ class Tables:
         widths = {header: max(map(len, (header, *cells))) + 2 for header, cells in columns.items()}
         room = self._width - sum(width for header, width in widths.items() if header != _WHY)
         below = columns.pop(_WHY) if _WHY in columns and room < min(widths[_WHY], _ROOM_FOR_REASONS) else []
-        table = self._table(*columns)
-        for column, header in zip(table.columns, columns, strict=True):
+        rows = table(*columns)
+        for column, header in zip(rows.columns, columns, strict=True):
             column.no_wrap = header not in ("JOB", "WHERE", _WHY) and widths[header] <= 24
         for row in zip(*columns.values(), strict=True):
             cells = zip(columns, row, strict=True)
-            table.add_row(*(self._text(cell, _STYLES.get(cell, "") if name == "STATE" else "") for name, cell in cells))
-        yield table
+            rows.add_row(*(text(cell, STATE_STYLES.get(cell, "") if name == "STATE" else "") for name, cell in cells))
+        yield rows
         if below:
             yield ""
             waiting = zip(columns["JOB"], below, strict=True)
-            yield from (self._text(f"{name} waits: {reason}") for name, reason in waiting if reason)
+            yield from (text(f"{name} waits: {reason}") for name, reason in waiting if reason)
 
     def _differences(self, replays: Sequence[Replay]) -> Iterator[RenderableType]:
         for replay in replays:
             for stage in replay.stages:
                 if not stage.result.settled:
-                    yield self._text(f"{stage.source} never came to rest with {replay.name}.", "red")
+                    yield text(f"{stage.source} never came to rest with {replay.name}.", "red")
         ends = [replay.stages[-1].result.jobs for replay in replays]
         keys = dict.fromkeys(key for jobs in ends for key in jobs)
         cells = {key: [_outcome(jobs.get(key)) for jobs in ends] for key in keys}
         differing = [key for key, row in cells.items() if len(set(row)) > 1]
         yield f"{len(differing):,} of {counted(len(keys), 'job')} end differently."
         if shown := self._shown(differing, bool):
-            table = self._table("JOB", *(replay.name for replay in replays))
+            rows = table("JOB", *(replay.name for replay in replays))
             for key in shown:
-                table.add_row(*map(self._text, (key.removeprefix("default/"), *cells[key])))
+                rows.add_row(*map(text, (key.removeprefix("default/"), *cells[key])))
             yield ""
-            yield table
+            yield rows
             yield from _rest(len(differing) - len(shown), "more job")
         yield ""
 
