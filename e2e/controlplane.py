@@ -122,7 +122,9 @@ class ControlPlane(contextlib.ExitStack):
 
     def start_controllers(self):
         """Install CRDs first: the garbage collector looks for new kinds only every 30 s."""
-        return self._component("kube-controller-manager", f"--controllers={_CONTROLLERS}")
+        return self._component(
+            "kube-controller-manager", f"--controllers={_CONTROLLERS}", "--pvclaimbinder-sync-period=1s"
+        )
 
     def start_default_scheduler(self):
         return self._component("kube-scheduler")

@@ -38,11 +38,12 @@ def test_other_schedulers_pods_take_room_and_are_left_alone(kube, pumice):
 
 
 def test_a_pod_recreated_under_its_name_is_another_pod(kube, pumice):
-    kube.apply(node("small", cpu=1), node("large", cpu=4), pod("p", nodeSelector={"kubernetes.io/hostname": "small"}))
+    on_small = {"nodeSelector": {"kubernetes.io/hostname": "small"}}
+    kube.apply(node("small", cpu=1), node("large", cpu=4), pod("p", **on_small))
     pumice()
     eventually(lambda: kube.bound() == {"p": "small"})
     kube.delete("pods", "p", gracePeriodSeconds=0)
-    kube.apply(pod("p", cpu=4), pod("q"))
+    kube.apply(pod("p", cpu=4), pod("q", **on_small))
     eventually(lambda: kube.bound() == {"p": "large", "q": "small"})
 
 

@@ -26,7 +26,7 @@ _VOLCANOS_TUNING = (
     "maxDomains",
 )
 _NEVER = Reason("its preemptionPolicy is Never", "NeverPreempts")
-_NOT_STARVING = Reason("it has its minimum, and only that may preempt", "NotStarving")
+_NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
 
 
 class Evicting:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 
 from pumice.model.arrays import Nodes
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.node import IntArray, NodeTable
+from pumice.model.node import IntArray
 from pumice.model.queue import Queue
 from pumice.model.resources import PODS, add
 from pumice.model.task import Task
@@ -18,13 +20,13 @@ Class = tuple[Queue, int]
 class Pool(Nodes):
     """The running tasks of some classes, and the nodes as they would be without them."""
 
-    def __init__(self, table: NodeTable, classes: Iterable[Class]) -> None:
-        super().__init__(table)
+    def __init__(self, cluster: Cluster, classes: Iterable[Class]) -> None:
+        super().__init__(table := cluster.nodes)
         self.tasks = [
             task
-            for queue, priority in classes
-            for job in queue.jobs.get(priority, ())
-            if job.seated and not (job.claim or job.problem)
+            for group in classes
+            for job in sorted(cluster.seated_jobs.get(group, ()), key=attrgetter("created", "key"))
+            if not (job.claim or job.problem)
             for task in job.tasks.values()
             if task.state.stays and task.node and task.node.exists
         ]
@@ -59,7 +61,7 @@ class Pools:
         if basis != self._basis:
             self._basis, self._pools = basis, {}
         if classes not in self._pools:
-            self._pools[classes] = Pool(session._cluster.nodes, classes)
+            self._pools[classes] = Pool(session._cluster, classes)
         return self._pools[classes]
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 from typing import Any
 
 import click
@@ -32,10 +33,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start spinning threads that nothing uses.
         gc.disable()  # Importing makes no garbage, and looking for it takes a tenth of the start.
         try:
             command: click.Command = importlib.import_module(f"pumice.cli.{cmd_name}").command
         finally:
+            gc.freeze()
             gc.enable()
         return command
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hashlib
 import logging
+import re
 import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -24,6 +25,7 @@ _log = logging.getLogger(__name__)
 JSON = "application/json"
 _METADATA_ONLY = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
 _STRANGER = "the answer is not from a Kubernetes API server"
+_PLAIN = re.compile(r"[a-z0-9.-]+")
 _SERVER_DEPTH, _USEFUL_DEPTH = 10_010, 100
 _PAGE = 2000
 _LONGEST_RETRY_AFTER = 60
@@ -45,9 +47,13 @@ class ApiError(Exception):
 
 
 def path_of(kind: Kind, api_version: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
-    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and kind.namespaced else ""
-    rest = "".join(f"/{quote(part, safe='')}" for part in (name, subresource) if part)
+    scope = f"/namespaces/{_segment(namespace)}" if namespace and kind.namespaced else ""
+    rest = "".join([f"/{_segment(part)}" for part in (name, subresource) if part])
     return f"{_root(api_version)}{scope}/{kind.plural}{rest}"
+
+
+def _segment(text: str) -> str:
+    return text if _PLAIN.fullmatch(text) else quote(text, safe="")
 
 
 def _root(api_version: str) -> str:

@@ -6,14 +6,16 @@ import os
 import socket
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pumice.cluster.client import Client
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
-from pumice.loading import fingerprint, load_conf, parse_conf
 from pumice.manifests.kinds import CONFIG_MAP, Object
 from pumice.manifests.store import Store
-from pumice.session.conf import Conf
+
+if TYPE_CHECKING:
+    from pumice.session.conf import Conf
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _LOOK_SECONDS = 1.0
@@ -58,16 +60,18 @@ class ConfSource:
         seen = self._loaded
         while True:
             await asyncio.sleep(_LOOK_SECONDS if seen == self._loaded else 0.1)
-            before, seen = seen, self._version()
+            before, seen = seen, self._version(self._config_map())
             if before == seen != self._loaded:
                 return
 
-    async def load(self) -> Conf:
-        """Raises InputError. Plugins' files are run in a thread, since they may be slow."""
-        self._loaded = self._version()
+    async def load(self) -> "Conf":
+        """Raises InputError. Plugins, and the session core with them, are imported in a thread, since that is slow."""
         return await asyncio.to_thread(self._parse, self._config_map())
 
-    def _parse(self, config_map: Object | None) -> Conf:
+    def _parse(self, config_map: Object | None) -> "Conf":
+        from pumice.loading import load_conf, parse_conf
+
+        self._loaded = self._version(config_map)
         place = self._place
         folder, lenient = place.plugins_dir, place.ignore_unknown_plugins
         if not place.config_map:
@@ -78,8 +82,9 @@ class ConfSource:
         text = json.dumps({"kind": "ConfigMap", "data": config_map.get("data", {})}, ensure_ascii=False)
         return parse_conf(text, source, plugins_dir=folder, ignore_unknown_plugins=lenient)
 
-    def _version(self) -> object:
-        config_map = self._config_map()
+    def _version(self, config_map: Object | None) -> object:
+        from pumice.loading import fingerprint
+
         return fingerprint(self._place.file, self._place.plugins_dir), config_map and config_map.get("data", {})
 
     def _config_map(self) -> Object | None:

@@ -13,32 +13,38 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TypeVar
 
-from pumice.cluster.client import ApiError, Client
+from pumice.cluster.client import Client
 from pumice.cluster.events import Events
+from pumice.cluster.inbox import Inbox
 from pumice.cluster.lanes import Throttle
 from pumice.cluster.logs import log_record
-from pumice.cluster.watching import Update, Watcher
+from pumice.cluster.watching import Update
 from pumice.cluster.writing import Writer
 from pumice.engine.core import Engine, Step
-from pumice.manifests.kinds import NODE, Kind
-from pumice.manifests.store import Store
+from pumice.manifests.kinds import Kind
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.records import Record
 from pumice.session.conf import Conf
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
-_BUSY_PAUSE = 0.05
+_PAUSE_PER_WRITE, _LONGEST_PAUSE = 0.0005, 0.25
 """While writes queue up, a new one would wait anyway, and fewer turns leave more CPU to send them."""
 
 
 class Driver:
     def __init__(
-        self, engine: Engine, client: Client, throttle: Throttle, guard: Callable[[], None], component: str
+        self,
+        engine: Engine,
+        client: Client,
+        inbox: Inbox,
+        throttle: Throttle,
+        guard: Callable[[], None],
+        component: str,
     ) -> None:
+        self.inbox = inbox
         self.writer = Writer(client, throttle, guard, self._finished)
         self.events = Events(self.writer, component)
         self.on_record: list[Callable[[Record], None]] = [log_record]
@@ -49,68 +55,42 @@ class Driver:
         self._client = client
         self._thread = ThreadPoolExecutor(1, "engine")
         self._kinds = engine.kinds
-        self._watchers: dict[Kind, Watcher] = {}
-        self._tasks_of: dict[Kind, list[asyncio.Task[None]]] = {}
-        self._inbox: list[Update] = []
-        self._news = asyncio.Event()
         self._alarm: asyncio.TimerHandle | None = None
         self._warming: asyncio.Task[None] | None = None
         self._turn_began: float | None = None
-        self._logged_problems: list[str] = []
 
     @property
     def busy_for(self) -> float:
         """How long the engine has been at its present turn."""
         return time.monotonic() - self._turn_began if self._turn_began else 0.0
 
-    def problems(self) -> list[str]:
-        return list(dict.fromkeys(watcher.problem for watcher in self._watchers.values() if watcher.problem))
-
-    def lagging(self) -> tuple[str, ...]:
-        return tuple(str(kind) for kind, watcher in self._watchers.items() if not watcher.current)
-
     async def in_engine(self, work: Callable[[Engine], _T]) -> _T:
         """The only way to the engine. It runs between turns."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._engine)
 
     async def run(self) -> None:
+        writes = self.writer.writes
         try:
             async with asyncio.TaskGroup() as tasks:
-                for lane in (self.writer.writes, self.writer.reports, self.writer.events):
+                for lane in (writes, self.writer.reports, self.writer.events):
                     tasks.create_task(lane.run())
                 while True:
-                    self._follow_kinds(tasks)
-                    await self._news.wait()
+                    self.inbox.follow(self._kinds)
+                    await self.inbox.news.wait()
                     await self._turn()
-                    if self.writer.writes.backed_up:
-                        await asyncio.sleep(_BUSY_PAUSE)
+                    if writes.backed_up:
+                        await asyncio.sleep(min(writes.load * _PAUSE_PER_WRITE, _LONGEST_PAUSE))
         finally:
             self._thread.submit(self._engine.close)
             self._thread.shutdown(wait=False)
 
-    async def catch_up(self) -> None:
-        """Wait until the engine will have seen all that the last leader wrote."""
-
-        async def one(watcher: Watcher) -> None:
-            while True:
-                try:
-                    return await watcher.catch_up()
-                except ApiError as error:
-                    _log.warning("cannot catch up", extra={"fields": {"kind": str(watcher.kind), "why": str(error)}})
-                    await asyncio.sleep(0.5)
-
-        await self.synced.wait()
-        async with asyncio.TaskGroup() as tasks:
-            for kind, watcher in self._watchers.items():
-                self._tasks_of[kind].append(tasks.create_task(one(watcher)))
-
     def lead(self) -> None:
         self.leading = True
-        self._news.set()
+        self.inbox.news.set()
 
     async def reconfigure(self, conf: Conf) -> None:
         await self.in_engine(lambda engine: engine.reconfigure(conf))
-        self._news.set()
+        self.inbox.news.set()
 
     async def stop(self, patience: float) -> None:
         """Decide no more, finish the gangs that are being bound, and spend a last moment on status and events."""
@@ -128,42 +108,15 @@ class Driver:
 
         self.writer.add(await self.in_engine(last_turn))
 
-    def _follow_kinds(self, tasks: asyncio.TaskGroup) -> None:
-        """A kind that the conf no longer needs is let go, so that undoing an edit also ends its faults."""
-        for kind in [kind for kind in self._watchers if kind not in self._kinds]:
-            del self._watchers[kind]
-            for task in self._tasks_of.pop(kind):
-                task.cancel()
-            self._post(partial(Store.listed, kind=kind, api_version=None, objects=(), resource_version=0))
-        for kind in self._kinds:
-            if kind not in self._watchers:
-                self._watchers[kind] = Watcher(self._client, kind, self._post)
-                self._tasks_of[kind] = [tasks.create_task(self._watchers[kind].run())]
-
-    def _post(self, update: Update) -> None:
-        self._inbox.append(update)
-        self._news.set()
-
     def _finished(self, write: Write, outcome: Outcome) -> None:
-        self._post(lambda _: self._engine.finished(write, outcome, time.time()))
+        self.inbox.post(lambda _: self._engine.finished(write, outcome, time.time()))
 
     def _take_news(self) -> Update:
-        """All that has been posted, as one update."""
-        self.writer.withdraw_binds(self._watchers[NODE].node_names)
-        self._news.clear()
-        updates, self._inbox = self._inbox, []
-
-        def apply(store: Store) -> None:
-            for update in updates:
-                update(store)
-            updates.clear()
-
-        return apply
+        self.writer.withdraw_binds(self.inbox.node_names)
+        return self.inbox.take()
 
     async def _turn(self) -> None:
-        apply_news = self._take_news()
-        self._log_problems()
-        current = {kind for kind, watcher in self._watchers.items() if watcher.current}
+        apply_news, current = self._take_news(), self.inbox.current()
         deciding, max_reports = self.leading, self.writer.room_for_reports
 
         def turn(engine: Engine) -> tuple[Step | None, tuple[Kind, ...]]:
@@ -196,16 +149,6 @@ class Driver:
         if self._alarm:
             self._alarm.cancel()
         if step.reports_left and max_reports and not step.reports:
-            self._news.set()  # otherwise, the end of a report that is under way brings the next turn
+            self.inbox.news.set()  # otherwise, the end of a report that is under way brings the next turn
         if step.wake_at is not None:
-            self._alarm = asyncio.get_running_loop().call_later(step.wake_at - time.time(), self._news.set)
-
-    def _log_problems(self) -> None:
-        problems = self.problems()
-        for problem in problems:
-            if problem not in self._logged_problems:
-                _log.error("not scheduling", extra={"fields": {"why": problem}})
-                self._logged_problems.append(problem)
-        if self._logged_problems and not problems:
-            _log.info("the cluster can be read again")
-            self._logged_problems.clear()
+            self._alarm = asyncio.get_running_loop().call_later(step.wake_at - time.time(), self.inbox.news.set)

@@ -15,7 +15,25 @@ from pumice.cluster.settings import Address, Settings
 from pumice.errors import InputError
 
 _STUCK_SECONDS = 300
-_GAUGE_PATIENCE = 3
+
+
+class GaugeText:
+    """A busy engine must neither fail a scrape nor leave a hole in the graphs, so its last reading stands in."""
+
+    def __init__(self, driver: Driver, patience: float = 3.0) -> None:
+        self._driver, self._patience = driver, patience
+        self._text = b""
+        self._reading: asyncio.Task[None] | None = None
+
+    async def latest(self) -> bytes:
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.shield(self._reading), self._patience)
+        return self._text
+
+    async def _read(self) -> None:
+        self._text = await asyncio.to_thread(generate_latest, await self._driver.in_engine(Gauges))
 
 
 @asynccontextmanager
@@ -25,17 +43,16 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics) -> AsyncIt
         return _verdict([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
 
     async def readyz(_: web.Request) -> web.Response:
-        unsynced = [] if driver.synced.is_set() else [f"still listing {', '.join(driver.lagging())}"]
-        return _verdict(driver.problems() or unsynced)
+        unsynced = [] if driver.synced.is_set() else [f"still listing {', '.join(driver.inbox.lagging())}"]
+        return _verdict(driver.inbox.problems() or unsynced)
 
     async def scrape(_: web.Request) -> web.Response:
         text = generate_latest(metrics.registry)
         if driver.leading:
-            with suppress(TimeoutError):
-                reading = driver.in_engine(Gauges)
-                text += await asyncio.to_thread(generate_latest, await asyncio.wait_for(reading, _GAUGE_PATIENCE))
+            text += await gauges.latest()
         return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
+    gauges = GaugeText(driver)
     _follow(driver, metrics)
     routes: dict[Address, list[web.RouteDef]] = {}
     if settings.health_address:

@@ -8,20 +8,23 @@ import sys
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import uvloop
 
 from pumice.cluster.client import Client
 from pumice.cluster.confs import ConfSource
-from pumice.cluster.driver import Driver
+from pumice.cluster.inbox import Inbox
 from pumice.cluster.lanes import Throttle
 from pumice.cluster.lease import Deposed, Lease
 from pumice.cluster.settings import Settings
-from pumice.engine.core import Engine
 from pumice.errors import InputError
+from pumice.manifests.kinds import NODE, POD
 from pumice.manifests.writes import Event
-from pumice.session.conf import Conf
+
+if TYPE_CHECKING:
+    from pumice.cluster.driver import Driver
+    from pumice.session.conf import Conf
 
 _log = logging.getLogger(__name__)
 _STOP_PATIENCE = 20.0
@@ -63,18 +66,17 @@ class _Service:
         self._lease = Lease(self._client, settings.lease) if settings.lease else None
         self._driver: Driver | None = None
         self._count_reload: Callable[[bool], None] = lambda valid: None
-        self._running: list[asyncio.Task[None]] = []
+        self._running: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
         loop, signalled = asyncio.get_running_loop(), asyncio.Event()
         loop.set_exception_handler(_on_loop_error)
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, signalled.set)
-        # A bad file is reported before the cluster is asked anything.
-        conf = None if self._confs.watcher else await self._confs.load()
-        async with self._client, AsyncExitStack() as self._resources:
+        async with AsyncExitStack() as self._resources:
+            await self._log_in()
             async with asyncio.TaskGroup() as self._tasks:
-                starting = self._spawn(self._start(conf))
+                starting = self._spawn(self._start())
                 await signalled.wait()
                 _log.info("stopping")
                 starting.cancel()
@@ -85,21 +87,34 @@ class _Service:
             if self._lease:
                 await self._lease.release()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._running.append(self._tasks.create_task(work))
-        return self._running[-1]
+    async def _log_in(self) -> None:
+        try:
+            await self._resources.enter_async_context(self._client)
+        except InputError:
+            if not self._confs.watcher:
+                await self._confs.load()  # a bad conf is reported first, with or without a cluster
+            raise
 
-    async def _start(self, conf: Conf | None) -> None:
-        settings = self._settings
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._running.add(task := self._tasks.create_task(work))
+        task.add_done_callback(self._running.remove)
+        return task
+
+    async def _start(self) -> None:
+        settings, inbox = self._settings, Inbox(self._client, self._spawn)
+        inbox.follow((NODE, POD))  # the server works on the longest lists while the engine and its plugins are imported
         if watcher := self._confs.watcher:
             self._spawn(watcher.run())
             await self._until(lambda: watcher.current, lambda: watcher.problem)
-        conf = conf or await self._confs.load()
+        conf = await self._confs.load()
+        from pumice.cluster.driver import Driver
+        from pumice.engine.core import Engine
+
         _announce(conf)
         engine = Engine(conf, settings.options, time.perf_counter)
         guard = self._lease.check if self._lease else lambda: None
         throttle = Throttle(settings.qps, settings.burst)
-        driver = self._driver = Driver(engine, self._client, throttle, guard, settings.component)
+        driver = self._driver = Driver(engine, self._client, inbox, throttle, guard, settings.component)
         if settings.health_address or settings.metrics_address:
             await self._listen(driver)
         gc.freeze()
@@ -108,16 +123,16 @@ class _Service:
         if not self._lease:
             driver.lead()
         slow = asyncio.get_running_loop().call_later(
-            10, lambda: _log.info("still listing", extra={"fields": {"kinds": driver.lagging()}})
+            10, lambda: _log.info("still listing", extra={"fields": {"kinds": inbox.lagging()}})
         )
-        await self._until(driver.synced.is_set, lambda: next(iter(driver.problems()), ""))
+        await self._until(driver.synced.is_set, lambda: next(iter(inbox.problems()), ""))
         slow.cancel()
         gc.set_threshold(50_000, 5, 5)  # most objects live as long as their pods, and looking them over frees nothing
         if self._lease:
             _log.info("standing by")
             await self._lease.acquire()
             self._spawn(self._lease.hold())
-            await driver.catch_up()
+            await inbox.catch_up()
             _log.info("leading")
             driver.lead()
 
@@ -130,7 +145,7 @@ class _Service:
                 raise InputError(problem())
             await asyncio.sleep(0.05)
 
-    async def _listen(self, driver: Driver) -> None:
+    async def _listen(self, driver: "Driver") -> None:
         from pumice.cluster.endpoints import serve  # slow to import, and off by default
         from pumice.cluster.metrics import Metrics
 
@@ -138,7 +153,7 @@ class _Service:
         self._client.on_answer, self._count_reload = metrics.count_request, metrics.count_reload
         await self._resources.enter_async_context(serve(self._settings, driver, metrics))
 
-    async def _follow_conf(self, driver: Driver) -> None:
+    async def _follow_conf(self, driver: "Driver") -> None:
         while True:
             await self._confs.changed()
             try:
@@ -155,7 +170,7 @@ class _Service:
                 driver.events.add(event)
 
 
-def _announce(conf: Conf) -> None:
+def _announce(conf: "Conf") -> None:
     for warning in conf.warnings:
         _log.warning("%s", warning)
     actions, plugins = (tuple(entry.name for entry in entries) for entries in (conf.actions, conf.plugins))

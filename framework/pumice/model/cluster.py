@@ -14,7 +14,7 @@ from pumice.model.node import Node, NodeTable
 from pumice.model.queue import ROOT, Queue
 from pumice.model.reasons import PLACEMENT, admission_in
 from pumice.model.resources import EMPTY, Resources, add
-from pumice.model.task import FAILED, GATED, PENDING, SUCCEEDED, Task, TaskState
+from pumice.model.task import BINDING, FAILED, GATED, PENDING, RUNNING, SUCCEEDED, Task, TaskState
 
 EVERYTHING = "everything"
 FREED = "freed"
@@ -42,6 +42,8 @@ class Cluster:
         """By UID; other schedulers' too, once they have a node."""
         self.jobs: dict[str, Job] = {}
         """By key. Workloads are in `ledger`."""
+        self.seated_jobs: dict[tuple[Queue, int], set[Job]] = {}
+        """Those that hold or have claimed a node, by queue and priority. Clusters keep many that are finished."""
         self.root = Queue(ROOT)
         self.queues: dict[str, Queue] = {ROOT: self.root}
         """Volcano's, by name. Kueue's are in `ledger`."""
@@ -131,6 +133,9 @@ class Cluster:
             del task.job.tasks[task.uid]
 
     def move(self, task: Task, state: TaskState, node: Node | None) -> None:
+        if task.state is BINDING and state is RUNNING and node and node is task.node:
+            self._confirm(task, node)
+            return
         demand = task.state.wanted != state.wanted
         if task.state is PENDING and task.job and not demand:
             del task.job.pending[task]  # The commonest move by far, and a pending task counts nowhere else.
@@ -138,6 +143,14 @@ class Cluster:
             self._count(task, -1, demand)
         task.state, task.node = state, node
         self._count(task, 1, demand)
+
+    def _confirm(self, task: Task, node: Node) -> None:
+        """A bind has shown. That changes no total."""
+        for sign, state in ((-1, BINDING), (1, RUNNING)):
+            task.state = state
+            for listener in self.on_count:
+                listener(task, node, sign)
+        self.nodes.touch(node.row)
 
     def attach(self, job: Job) -> None:
         """Enter a job in its queue."""
@@ -252,6 +265,16 @@ class Cluster:
             add(self._promised.setdefault(queue, {}), unmet, sign)
             add(self._elastic.setdefault(queue, {}), beyond, sign)
 
+    def _note_seated(self, job: Job) -> None:
+        """It has got its first node, or lost its last."""
+        key = job.queue, job.priority
+        if job.seated:
+            self.seated_jobs.setdefault(key, set()).add(job)
+        elif len(jobs := self.seated_jobs[key]) > 1:
+            jobs.remove(job)
+        else:
+            del self.seated_jobs[key]
+
     def _count(self, task: Task, sign: int, demand: bool) -> None:
         if task.job:
             self._count_in_job(task, task.job, sign, demand)
@@ -283,6 +306,8 @@ class Cluster:
                 counts[task.subgroup] = counts.get(task.subgroup, 0) + sign
             if state.stays:
                 job.seated += sign
+                if queues and job.seated == (sign > 0):
+                    self._note_seated(job)
                 add(job.allocated, task.request, sign)
                 for queue in queues:
                     add(queue.allocated, task.request, sign)
