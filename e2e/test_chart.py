@@ -27,7 +27,7 @@ def shared_plane(binaries):
     with ControlPlane() as plane:
         plane.start_kubelet()
         strict = {"pod-security.kubernetes.io/enforce": "restricted"}
-        for name in (NAMESPACE, "volcano-system"):
+        for name in (NAMESPACE, "volcano-system", "kueue-system"):
             plane.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": strict}})
         yield plane
 
@@ -144,7 +144,12 @@ def test_in_place_of_vc_scheduler_with_a_mounted_plugin(plane, kube, install, tm
 
 def test_in_place_of_kueue(plane, kube, install):
     plane.run("kubectl", "apply", "--server-side", "--force-conflicts", "-f", ROOT / "deploy/crds")
-    install("-f", CHART / "setups/replace-kueue.yaml")
+    values, kueue = ("-f", CHART / "setups/replace-kueue.yaml"), ("-n", "kueue-system", "kueue-controller-manager")
+    plane.run("kubectl", "create", "deployment", *kueue, "--image=kueue")
+    too_early = plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE, *values, check=False)
+    assert "kueue-controller-manager is running" in too_early.stderr
+    plane.run("kubectl", "scale", "deployment", *kueue, "--replicas=0")
+    install(*values)
     admit_a_job(kube)
 
 

@@ -16,6 +16,8 @@ schedulerNames: [pumice]
 controllers:
   volcano: true
   kueue: true
+# Fail to install while the real ones run under their default names.
+refuseRivals: true
 
 # Which of Pumice's own CRDs to install. One that exists already is left alone, and none is ever uninstalled.
 crds:
