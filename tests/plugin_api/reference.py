@@ -8,24 +8,41 @@ from functools import cache
 from pathlib import Path
 
 from pumice import api
-from pumice.api import job_kinds, jobs
+from pumice.api import job_kinds, job_plugins, kinds, kueue
 from pumice.controllers import integrations
 from pumice.session import hookspecs
 from pumice.session.workload_hooks import Workloads
 
 DOCS = Path(__file__).parents[2] / "docs"
 NOTICE = "<!-- Written from the docstrings by `python -m tests.plugin_api.reference`. -->"
+MODULES = api, job_plugins, job_kinds, kueue
 GROUPS = {
     **{group.__name__: group for group in hookspecs.SPECS},
     "Kueue Workloads": Workloads,
-    "Job plugins": jobs.JobHooks,
+    "Job plugins": job_plugins.JobHooks,
     "Job kinds": integrations._Hooks,
 }
+FRAMEWORK_ONLY = {
+    "Job": "claim verdict setbacks setback paused_until set_back",
+    "Nodes": "iterated feasible_of",
+    "Reason": "by",
+    "Session": "settings",
+    "Victim": "alone",
+    "Write": "events",
+    "JobTask": "policies depends_on partition_policy",
+    "VolcanoJob": "meta spec tasks_min_available first_default",
+    "LocalQueue": "sampled_at",
+    "QuotaQueue": "checks_nodes known_covered doubtful excess line claimants overdue era charge",
+    "Reservation": "recorded",
+    "Workload": """claim ouster first_in_line identity replaceable reversals modest_until paused_until setbacks leaving
+        asks_as_much_as overrun""",
+}
+"""Members that other parts of the framework need, but that plugins are not promised."""
 
 API_INTRODUCTION = """\
-Plugins and actions import from `pumice.api` and its submodules, and tests from `pumice.testing`. Nothing else is
-public. The built-in plugins keep to this too. [plugins.md](plugins.md) is the tutorial, and [hooks.md](hooks.md)
-lists the hooks.
+Plugins and actions import from `pumice.api` and its submodules, and tests from `pumice.testing`. Only the names and
+members on this page are public; anything else may change in any release. The built-in plugins keep to this too.
+[plugins.md](plugins.md) is the tutorial, and [hooks.md](hooks.md) lists the hooks.
 
 Amounts (`Resources`) map resource names to integers: CPU in thousandths of a core, all else in whole units.
 Times are seconds since 1970.
@@ -115,11 +132,27 @@ def origins(module):
     return {alias.name: __import__(node.module, fromlist=["_"]) for node in imports for alias in node.names}
 
 
-def api_page():
-    from pumice.api import kueue
+def public_members(cls):
+    """The spelling and docstring of each, by name."""
+    withheld = FRAMEWORK_ONLY.get(cls.__name__, "").split()
+    found = members(definition(cls).body)
+    return {name: rest for name, *rest in found if name and not name.startswith("_") and name not in withheld}
 
+
+def value_entry(module, name):
+    thing = getattr(module, name)
+    if thing is kinds:
+        return name, f"{inspect.getdoc(kinds)} " + ", ".join(
+            f"`{key}`" for key, value in vars(kinds).items() if isinstance(value, kinds.Kind)
+        ) + "."
+    found = (each[1:] for each in members(tree(origins(module)[name]).body) if each[0] == name)
+    spelling, doc = next(found, (name, inspect.getdoc(thing)))
+    return f"{name} = {thing!r}" if isinstance(thing, str) and not doc else spelling, doc
+
+
+def api_page():
     parts, seen = ["# The plugin API", NOTICE, API_INTRODUCTION], set()
-    for module in (api, jobs, job_kinds, kueue):
+    for module in MODULES:
         parts += [f"## `{module.__name__}`", inspect.getdoc(module) if module is not api else ""]
         classes, others = [], []
         for name in module.__all__:
@@ -128,17 +161,10 @@ def api_page():
                 continue
             seen.add((name, id(thing)))
             if inspect.isclass(thing) and thing.__module__.startswith("pumice."):
-                node = definition(thing)
-                found = {each[0]: each[1:] for each in members(node.body) if each[0] and not each[0].startswith("_")}
-                found = {name: each for name, each in found.items() if each[1] or module is not kueue}
-                classes += [
-                    f"### `{name}`",
-                    ast.get_docstring(node),
-                    "\n".join(bullet(*each) for each in found.values()),
-                ]
+                bullets = "\n".join(bullet(*each) for each in public_members(thing).values())
+                classes += [f"### `{name}`", ast.get_docstring(definition(thing)), bullets]
             else:
-                found = (each[1:] for each in members(tree(origins(module)[name]).body) if each[0] == name)
-                others.append(bullet(*next(found, (name, inspect.getdoc(thing)))))
+                others.append(bullet(*value_entry(module, name)))
         parts += ["\n".join(others), *classes]
     return "\n\n".join(filter(None, parts)) + "\n"
 

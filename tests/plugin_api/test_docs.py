@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import re
@@ -19,6 +20,20 @@ TUTORIAL = (reference.DOCS / "plugins.md").read_text("utf-8")
 def test_the_reference_is_in_step_with_the_code(name):
     page = (reference.DOCS / name).read_text("utf-8")
     assert page == reference.PAGES[name](), "run: python -m tests.plugin_api.reference"
+
+
+def test_the_built_in_plugins_use_no_member_that_the_reference_leaves_out():
+    """It goes by names alone, so it passes one that is also public elsewhere, or a plugin's own."""
+    things = [getattr(module, name) for module in reference.MODULES for name in module.__all__]
+    classes = [thing for thing in things if isinstance(thing, type) and thing.__module__.startswith("pumice.")]
+    public = {name for cls in classes for name in reference.public_members(cls)}
+    withheld = set(" ".join(reference.FRAMEWORK_ONLY.values()).split()) - public
+    files = (reference.DOCS.parent / "plugins").rglob("*.py")
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    own = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+    own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    assert {node.attr for node in attributes} & (withheld - own) == set()
 
 
 def test_every_hook_says_when_it_is_called():
