@@ -3,7 +3,7 @@
 import pytest
 from pytest import param
 
-from pumice.api import hookimpl
+from pumice.api import hookimpl, kinds
 
 
 @pytest.mark.parametrize(
@@ -11,6 +11,7 @@ from pumice.api import hookimpl
     [
         param(lambda session, task, node: session.warn(task, "Odd", "hm"), "such as task.pod", id="warns of a task"),
         param(lambda session, task, node: session.write({"kind": "Pod"}), "takes a Write", id="writes an object"),
+        param(lambda session, task, node: session.objects(kinds.CONFIG_MAP), "`watches`", id="reads an unwatched kind"),
         param(lambda session, task, node: node.labels.clear(), "read-only", id="edits labels"),
         param(lambda session, task, node: node.allocatable.clear(), "read-only", id="edits allocatable"),
         param(

@@ -177,6 +177,7 @@ class Engine:
             self.cluster.announce(job)
         watched = (kind for controller in controllers for kind in controller.kinds)
         self.kinds = tuple(dict.fromkeys((*self._intake.kinds, *self._cycles.watches, *watched)))
+        self.session._watched = self.kinds
 
     def _tell(self, listeners: dict[Kind, list[Runner[Any]]], changes: Changes) -> None:
         for kind, changed in changes.items():

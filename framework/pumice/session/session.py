@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from pumice.errors import PluginError
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write
@@ -46,6 +47,7 @@ class Session:
         self._conf = conf
         self._cluster = cluster
         self._store = store
+        self._watched: tuple[Kind, ...] = ()
         self._history = history
         self._records: list[Record] = history.records
         self._writes: list[Write] = []
@@ -106,6 +108,8 @@ class Session:
 
     def objects(self, kind: Kind) -> Mapping[str, Object]:
         """The objects of a watched kind, by "namespace/name", or by name if it has no namespace. Never change them."""
+        if kind not in self._watched:
+            raise PluginError(f"{kind!r:.80} is not watched; name its kind in the plugin's `watches`")
         return self._store.all(kind)
 
     def promised(self, queue: Queue) -> Resources:
