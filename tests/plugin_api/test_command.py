@@ -26,6 +26,11 @@ def test_a_broken_file_is_listed_with_its_error_as_plain_text(tmp_path):
     assert "gang" not in result.stdout
 
 
+def test_a_file_from_powershell_is_told_what_is_wrong(tmp_path):
+    (tmp_path / "wide.py").write_text("WIDE = True", "utf-16")
+    assert "save the file as UTF-8" in pumice("--plugins-dir", tmp_path, "-o", "json", "list", "wide").stdout
+
+
 def test_new_leaves_an_existing_folder_alone(tmp_path):
     (tmp_path / "mine").mkdir()
     result = pumice("new", "mine", "--directory", tmp_path)

@@ -104,7 +104,7 @@ def test_a_server_that_is_down_at_first(cluster, serve, tmp_path, ignorable):
     address = f"unix:{tmp_path}/s"
     run = cluster.submit("early").settle(plugins=[grpc(address, ignorable=ignorable)], allow_failures=True)
     assert run.running == ({"early"} if ignorable else set())
-    assert "cannot be reached" in run.failures[0].message
+    assert run.failures[0].message.startswith(f"the server at {address} cannot be reached: No such file")
     serve(Only, address)
     cluster.settle(wait="1m", allow_failures=True)
     run = cluster.submit("late").settle()
@@ -274,7 +274,9 @@ def test_tls(cluster, serve, tmp_path, mutual, trusts, shows, works):
     server = serve(Only, "127.0.0.1:0", Tls(*files["plugin"], files["scheduler"][0] if mutual else None))
     own = dict(zip(("certFile", "keyFile"), map(str, files[shows]), strict=True)) if shows else {}
     plugin = grpc(server, caFile=str(files[trusts][0]), serverName="plugin", **own)
-    assert cluster.submit("job").settle(plugins=[plugin], allow_failures=not works).pods["job"] == works
+    run = cluster.submit("job").settle(plugins=[plugin], allow_failures=not works)
+    assert run.pods["job"] == works
+    assert trusts == "plugin" or "CERTIFICATE_VERIFY_FAILED" in run.failures[0].message
 
 
 def test_the_stubs_are_not_stale(tmp_path):

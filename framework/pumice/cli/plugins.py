@@ -111,7 +111,8 @@ def serve(
 ) -> None:
     """Serve PLUGIN, a name or module:Class, to the `grpc` plugin of a scheduler."""
     from pumice.loading.catalog import PLUGINS, Catalog
-    from pumice.loading.conf import check_class, served_entry
+    from pumice.loading.checks import check_class
+    from pumice.loading.conf import served_entry
     from pumice.remote.server import Server, Tls, check_servable
 
     if bool(cert_file) != bool(key_file) or (client_ca_file and not cert_file):

@@ -40,21 +40,31 @@ def read_arguments(cls: type[Any], field: Field, owner: str, hierarchy: Field | 
     given = field.mapping(f"the arguments of {owner}", "key: value")
     if HIERARCHY in given:
         raise given[HIERARCHY].error(f"{HIERARCHY} is a flag, not an argument; put it beside `name`")
-    spec = getattr(cls, "Args", Arguments)
-    if not (isinstance(spec, type) and issubclass(spec, Arguments)):
-        raise field.error(f"{owner}: its class Args must inherit from pumice.api.Arguments")
     try:
-        info = inspect.type_info(spec)
-    except (TypeError, NameError) as error:
-        raise field.error(f"{owner}: its class Args has a type that a conf cannot hold: {error}") from None
-    assert isinstance(info, inspect.StructType)
+        info = arguments_type(cls)
+    except InputError as error:
+        raise field.error(f"{owner}: {error}") from None
     if hierarchy is not None and hierarchy.value is not None:
         if any(member.encode_name == HIERARCHY for member in info.fields):
             given[HIERARCHY] = hierarchy
         elif BOOLEANS[str(hierarchy.value).lower()]:
             hierarchy.warn(f"{HIERARCHY} has no effect on {owner}")
     values = _read_struct(info, field, given, owner, "")
-    return None if spec is Arguments else msgspec.convert(values, spec, strict=False, dec_hook=_custom)
+    arguments: Arguments = msgspec.convert(values, info.cls, strict=False, dec_hook=_custom)  # type: ignore[assignment]
+    return None if info.cls is Arguments else arguments
+
+
+def arguments_type(cls: object) -> inspect.StructType:
+    """That of its `Args`, which has no fields if there is none."""
+    spec = getattr(cls, "Args", Arguments)
+    if not (isinstance(spec, type) and issubclass(spec, Arguments)):
+        raise InputError("its class Args must inherit from pumice.api.Arguments")
+    try:
+        info = inspect.type_info(spec)
+    except (TypeError, NameError) as error:
+        raise InputError(f"its class Args has a type that a conf cannot hold: {error}") from None
+    assert isinstance(info, inspect.StructType)
+    return info
 
 
 def argument_names(cls: type[Any] | None) -> tuple[str, ...]:

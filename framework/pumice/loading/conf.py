@@ -1,17 +1,12 @@
-"""Volcano's scheduler conf."""
+"""Volcano's scheduler conf, read into its actions and plugins."""
 
-import hashlib
-import inspect
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from pumice import documents
 from pumice.errors import InputError
-from pumice.loading import folder
 from pumice.loading.arguments import BOOLEANS, HIERARCHY, argument_names, read_arguments
 from pumice.loading.catalog import (
     ACTIONS,
@@ -22,17 +17,14 @@ from pumice.loading.catalog import (
     PLUGINS,
     Catalog,
     UnavailableError,
-    hooks_of,
     load_extensions,
 )
+from pumice.loading.checks import check_class
 from pumice.loading.field import Field, show
-from pumice.manifests.kinds import Kind
+from pumice.loading.source import ACTIONS_EXAMPLE, find_conf, read_file
 from pumice.session.conf import Conf, Entry
-from pumice.session.hooks import check_plugin, implementations
 from pumice.session.hookspecs import FLAGS, VICTIM_FLAGS
 
-MAX_CONF_BYTES = 2**20
-"""What a ConfigMap can hold."""
 FLAGS_WITHOUT_HOOKS = (
     "enableTargetJob",
     "enableReservedNodes",
@@ -45,13 +37,12 @@ FLAGS_WITHOUT_HOOKS = (
 )
 ALL_FLAGS = (*FLAGS, *VICTIM_FLAGS.values(), HIERARCHY, *FLAGS_WITHOUT_HOOKS)
 _ENTRY_KEYS = ("name", "alias", "arguments", *ALL_FLAGS)
-_ACTIONS_EXAMPLE = 'actions: "enqueue, allocate, backfill"'
 
 
 def load_conf(path: Path | None, *, plugins_dir: Path | None = None, ignore_unknown_plugins: bool = False) -> Conf:
     """The conf in a file, or the default one."""
     source = "default.conf" if path is None else str(path)
-    text = documents.decode(_read(path), source)
+    text = documents.decode(read_file(path), source)
     return parse_conf(text, source, plugins_dir=plugins_dir, ignore_unknown_plugins=ignore_unknown_plugins)
 
 
@@ -64,8 +55,8 @@ def parse_conf(
     extra: Mapping[str, type] | None = None,
 ) -> Conf:
     """`extra` has plugins and actions by name, which go before all others."""
-    root = _find_conf(text, source)
-    root.mapping("a scheduler conf", _ACTIONS_EXAMPLE)
+    root = find_conf(text, source)
+    root.mapping("a scheduler conf", ACTIONS_EXAMPLE)
     catalog = Catalog(plugins_dir, extra)
     reader = _Reader(catalog, ignore_unknown_plugins)
     names = _action_names(root)
@@ -79,76 +70,16 @@ def parse_conf(
     return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds)
 
 
-def fingerprint(path: Path | None, plugins_dir: Path | None = None) -> str:
-    """Changes when the conf or a file of --plugins-dir does. It never raises."""
-    paths = [path] if path else []
-    with suppress(InputError):
-        paths += folder.python_files(plugins_dir) if plugins_dir else []
-    digest = hashlib.sha256()
-    for file in paths:
-        with suppress(OSError), file.open("rb") as stream:
-            digest.update(repr((file.name, stream.read(MAX_CONF_BYTES + 1))).encode())
-    return digest.hexdigest()
-
-
-def _read(path: Path | None) -> bytes:
-    if path is None:
-        packaged = files("pumice") / "default.conf"
-        return (packaged if packaged.is_file() else Path(__file__).parents[3] / "conf/default.conf").read_bytes()
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(MAX_CONF_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; --scheduler-conf takes a conf file or a ConfigMap") from None
-    if len(data) > MAX_CONF_BYTES:
-        raise InputError(f"{path}: a scheduler conf can be at most 1 MiB; is this the right file?")
-    return data
-
-
-def _find_conf(text: str, source: str) -> Field:
-    """The conf itself, be it the whole text or inside a ConfigMap."""
-    roots = _roots(text, source)
-    if len(roots) == 1 and not roots[0].get("data").value and roots[0].get("kind").value not in ("ConfigMap", "List"):
-        return roots[0]
-    objects = [item for root in roots for item in (root, *root.get("items").items("items", "- kind: ConfigMap"))]
-    data = [obj.get("data") for obj in objects if isinstance(obj.get("data").value, dict)]
-    confs = [field.get(key) for field in data for key in field.value if str(key).endswith(".conf")]
-    if len(confs) > 1:
-        raise confs[1].error(f"{show(confs[1].path[-1])} is a second *.conf key; keep only the scheduler's")
-    if not confs:
-        place = data[0] if data else roots[-1]
-        raise place.error("expected one scheduler conf, or a ConfigMap whose data has one *.conf key")
-    (conf,) = confs
-    if not isinstance(conf.value, str):
-        return conf  # the `|` was forgotten, which changes nothing about the meaning
-    line = conf.place.rpartition(":")[2]
-    lines = re.split(r"\r\n|\r|\n", text)
-    if line.isdigit() and re.search(r":\s+\|[-+0-9]*\s*(#.*)?$", "".join(lines[int(line) - 1 : int(line)])):
-        first, *others = _roots("\n" * int(line) + conf.value, source)  # keeps the file's line numbers
-    else:
-        first, *others = _roots(conf.value, f"{source}[{conf.path[-1]}]")
-    if others:
-        raise others[0].error("a scheduler conf is one YAML document; remove the `---`")
-    return first
-
-
-def _roots(text: str, source: str) -> list[Field]:
-    roots = [Field(document.value, document, []) for document in documents.parse(text, source) if document.value]
-    if not roots:
-        raise InputError(f"{source}: the scheduler conf is empty; it needs at least `{_ACTIONS_EXAMPLE}`")
-    return roots
-
-
 def _action_names(root: Field) -> list[str]:
     field = root.get("actions")
     if not field.value:
         stray = next(
             (key for key in root.value or {} if str(key).lower() in ("action", "actions") and key != "actions"), ""
         )
-        fix = f"rename {stray!r}" if stray else f"add `{_ACTIONS_EXAMPLE}`"
+        fix = f"rename {stray!r}" if stray else f"add `{ACTIONS_EXAMPLE}`"
         raise (root.get(stray) if stray else field).error(f"the conf has no `actions`; {fix}")
     if not isinstance(field.value, str):
-        raise field.error(f"actions must be one string, not {show(field.value)}; write `{_ACTIONS_EXAMPLE}`")
+        raise field.error(f"actions must be one string, not {show(field.value)}; write `{ACTIONS_EXAMPLE}`")
     names = [name.strip() for name in field.value.split(",")]
     if not all(names):
         raise field.error("actions has an empty name; remove the extra comma")
@@ -263,41 +194,6 @@ class _Reader:
         if self._catalog.hides_installed(group, name):
             field.warn(f"{name!r} comes from --plugins-dir, in place of the installed {NOUNS[group]}")
         return cls
-
-
-def check_class(group: str, cls: type, name: str) -> None:
-    """Refuse a class that could not be made or called."""
-    what = f"{NOUNS[group]} {name!r}"
-    takes_args = hasattr(cls, "Args")
-    if not _accepts(cls, int(takes_args)):
-        fix = "has `Args`, so it needs `__init__(self, args)`" if takes_args else "has no `Args` for its `__init__`"
-        raise InputError(f"{what} {fix}")
-    if group == ACTIONS and not _accepts(getattr(cls, "run", None), 2):
-        raise InputError(f"{what} needs a method `run(self, session)`")
-    if group == PLUGINS:
-        check_plugin(cls, name)
-        if not hooks_of(cls):
-            raise InputError(f"{what} has no method marked @hookimpl, so it would never be called")
-        for _, method, arguments in implementations(cls):
-            if inspect.isfunction(function := inspect.getattr_static(cls, method)) and not (
-                _accepts(function, 1 + len(arguments))
-            ):
-                raise InputError(f"{what}: {cls.__name__}.{method} must take `self`, and then the hook's arguments")
-        watches = getattr(cls, "watches", ())
-        if not inspect.isdatadescriptor(watches) and not (
-            isinstance(watches, tuple | list) and all(isinstance(kind, Kind) for kind in watches)
-        ):
-            raise InputError(f"{what}: `watches` must be a tuple of Kinds, such as (pumice.api.kinds.CONFIG_MAP,)")
-
-
-def _accepts(function: Any, count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*[None] * count)
-    except TypeError:
-        return False
-    except ValueError:  # a built-in class without a signature
-        return True
-    return True
 
 
 def served_entry(cls: type[Any], name: str, arguments: Mapping[str, Any]) -> Entry:

@@ -1,5 +1,6 @@
 """Plain .py files from --plugins-dir. They are read anew with every conf, so that an edit takes effect."""
 
+import codecs
 import sys
 from importlib.machinery import FileFinder, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -16,7 +17,10 @@ class _FreshLoader(SourceFileLoader):
     """Python's bytecode cache misses an edit that keeps a file's size within one second."""
 
     def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+        source = self.get_data(self.path)
+        if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise SyntaxError("Python cannot read UTF-16; save the file as UTF-8", (self.path, 1, 0, ""))
+        return self.source_to_code(source, self.path)
 
 
 def python_files(folder: Path) -> list[Path]:

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from pumice.errors import InputError
-from pumice.loading.arguments import expected
+from pumice.loading.arguments import arguments_type, expected
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, Catalog, hooks_of, load_installed
-from pumice.loading.conf import check_class
+from pumice.loading.checks import check_class
 from pumice.model.values import format_duration
 from pumice.session.conf import Duration
 
@@ -56,15 +56,9 @@ def _describe(catalog: Catalog, group: str, name: str) -> Extension:
     else:
         source = found.__name__ if inspect.ismodule(found) else f"{found.__module__}:{found.__qualname__}"
     summary = " ".join((inspect.getdoc(found) or "").partition("\n\n")[0].split())
-    return Extension(name, NOUNS[group], source, summary, hooks_of(found), _arguments(found, name))
-
-
-def _arguments(cls: Any, name: str) -> list[Argument]:
-    try:
-        members = getattr(msgspec.inspect.type_info(getattr(cls, "Args", None)), "fields", ())
-    except (TypeError, NameError) as error:
-        raise InputError(f"{name!r}: its class Args has a type that a conf cannot hold: {error}") from None
-    return [Argument(each.encode_name, expected(each.type), each.required, _default(each)) for each in members]
+    members = arguments_type(found).fields
+    arguments = [Argument(each.encode_name, expected(each.type), each.required, _default(each)) for each in members]
+    return Extension(name, NOUNS[group], source, summary, hooks_of(found), arguments)
 
 
 def _default(member: msgspec.inspect.Field) -> object:

@@ -173,6 +173,7 @@ class Link:
         if code is grpc.StatusCode.DEADLINE_EXCEEDED:
             return PluginError(f"{server} did not answer within {self._args.timeout:g}s")
         if code is grpc.StatusCode.UNAVAILABLE:
-            return PluginError(f"{server} cannot be reached: {(error.details() or '').rpartition('last error: ')[2]}")
+            cause = (error.details() or "").rpartition("error: ")[2]  # gRPC wraps it several times
+            return PluginError(f"{server} cannot be reached: {cause}")
         kind = RejectedError if code is grpc.StatusCode.INVALID_ARGUMENT else PluginError
         return kind(f"{server} answered {code.name}: {error.details()}")

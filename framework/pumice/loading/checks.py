@@ -1,0 +1,44 @@
+"""What the class of a plugin or action must look like."""
+
+import inspect
+from typing import Any
+
+from pumice.errors import InputError
+from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, hooks_of
+from pumice.manifests.kinds import Kind
+from pumice.session.hooks import check_plugin, implementations
+
+
+def check_class(group: str, cls: type, name: str) -> None:
+    """Refuse a class that could not be made or called."""
+    what = f"{NOUNS[group]} {name!r}"
+    takes_args = hasattr(cls, "Args")
+    if not _accepts(cls, int(takes_args)):
+        fix = "has `Args`, so it needs `__init__(self, args)`" if takes_args else "has no `Args` for its `__init__`"
+        raise InputError(f"{what} {fix}")
+    if group == ACTIONS and not _accepts(getattr(cls, "run", None), 2):
+        raise InputError(f"{what} needs a method `run(self, session)`")
+    if group == PLUGINS:
+        check_plugin(cls, name)
+        if not hooks_of(cls):
+            raise InputError(f"{what} has no method marked @hookimpl, so it would never be called")
+        for _, method, arguments in implementations(cls):
+            if inspect.isfunction(function := inspect.getattr_static(cls, method)) and not (
+                _accepts(function, 1 + len(arguments))
+            ):
+                raise InputError(f"{what}: {cls.__name__}.{method} must take `self`, and then the hook's arguments")
+        watches = getattr(cls, "watches", ())
+        if not inspect.isdatadescriptor(watches) and not (
+            isinstance(watches, tuple | list) and all(isinstance(kind, Kind) for kind in watches)
+        ):
+            raise InputError(f"{what}: `watches` must be a tuple of Kinds, such as (pumice.api.kinds.CONFIG_MAP,)")
+
+
+def _accepts(function: Any, count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in class without a signature
+        return True
+    return True
