@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from pumice.api import Bid, Kind, Node, Object, Reason, Selector, Session, Task, Victim, hookimpl, kinds, read_selector
 
+_TOPIC = "disruption budgets"
+
 
 @dataclass(eq=False)
 class _Budget:
@@ -78,14 +80,10 @@ class DisruptionBudgets:
                 budget.healthy.add(task.uid)
 
 
-_TOPIC = "disruption budgets"
-
-
 def _must_stay(budget: Object) -> float:
     status = budget.get("status") or {}
-    if "disruptionsAllowed" not in status or status.get("observedGeneration", 0) < budget["metadata"].get(
-        "generation", 0
-    ):
+    outdated = status.get("observedGeneration", 0) < budget["metadata"].get("generation", 0)
+    if outdated or "disruptionsAllowed" not in status:
         return float("inf")
     return float(max(status.get("desiredHealthy", 0), status.get("currentHealthy", 0) - status["disruptionsAllowed"]))
 

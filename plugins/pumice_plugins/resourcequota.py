@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from pumice.api import (
     ADMISSION,
-    CPU,
     PERMIT,
     InputError,
     Job,
@@ -61,7 +60,7 @@ class ResourceQuota:
             for key, wanted in _minimum(session, job).items():
                 if key in hard and used[key] + wanted > hard[key]:
                     numbers = {"requested": wanted, "used": used[key], "hard": hard[key]}
-                    asked, taken, limit = (quantity(_unit(key), amount) for amount in numbers.values())
+                    asked, taken, limit = (quantity(key, amount) for amount in numbers.values())
                     message = f"ResourceQuota {name} allows {limit} {key}, of which {taken} is used; it needs {asked}"
                     return Reason(message, "ResourceQuota", numbers=numbers, until=ADMISSION)
         return PERMIT
@@ -101,8 +100,4 @@ def _minimum(session: Session, job: Job) -> Mapping[str, int]:
 
 
 def _amounts(quantities: Mapping[str, object] | None) -> Counter[str]:
-    return Counter({key: parse_resources({_unit(key): text})[_unit(key)] for key, text in (quantities or {}).items()})
-
-
-def _unit(key: str) -> str:
-    return CPU if key in ("requests.cpu", "limits.cpu") else key
+    return Counter(parse_resources(quantities))

@@ -20,6 +20,7 @@ from pumice.api import (
     Victim,
     hookimpl,
     quantity,
+    total_of,
 )
 
 
@@ -49,10 +50,7 @@ def dominant_share(used: Resources, share: Resources) -> float:
 
 def guarded_limits(total: Resources, queues: Collection[Queue]) -> dict[Queue, dict[str, int]]:
     """What each of these siblings may hold of `total`: its capability, and not what the others are guaranteed."""
-    guaranteed: dict[str, int] = {}
-    for queue in queues:
-        for name, amount in queue.guarantee.items():
-            guaranteed[name] = guaranteed.get(name, 0) + amount
+    guaranteed = total_of(queue.guarantee for queue in queues)
     limits = {}
     for queue in queues:
         limit = {

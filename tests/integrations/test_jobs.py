@@ -185,3 +185,8 @@ def test_a_job_whose_pods_never_start_gives_its_quota_back(team):
 )
 def test_reclaimable_pods(spec, status, spare):
     assert BatchJob().reclaimable({"spec": spec, "status": status}).get("main") == spare
+
+
+def test_a_framework_that_is_not_known_is_named(team, caplog):
+    team.apply(job("train", 9, suspend=False)).settle(**conf(integrations={"frameworks": ["batch/jobs", "pod"]}))
+    assert "'batch/jobs'" in caplog.text and "'pod'" not in caplog.text

@@ -3,10 +3,12 @@ from pytest import param
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import ADMISSION_CHECK
+from pumice.manifests.kueue.names import ELASTIC
 from pumice.model.values import format_time
 from tests.kueue.objects import (
     PREEMPTS,
     V2,
+    admissions,
     cluster_queue,
     conditions,
     configured,
@@ -227,3 +229,15 @@ def test_what_is_in_use_outlasts_its_deletion(kueue):
 def test_configuration_that_is_not_served_is_refused(cluster, arguments, words):
     with pytest.raises(InputError, match=words):
         cluster.settle(actions=configured(**arguments))
+
+
+def test_a_workload_that_is_slow_to_be_deleted_holds_up_no_other(kueue):
+    slow = workload("a-slow")
+    slow["metadata"]["finalizers"] = ["example.com/slow"]
+    kueue.apply(*queue("a", 2), slow).settle()
+    assert admissions(kueue.delete(slow).apply(workload("a-next")).settle()) == ["a-next"]
+
+
+def test_a_workload_that_is_no_longer_elastic_is_admitted(kueue):
+    assert not admissions(kueue.apply(*queue("a", 2), workload("a1", annotations={ELASTIC: "true"})).settle())
+    assert admissions(kueue.apply(workload("a1")).settle()) == ["a1"]

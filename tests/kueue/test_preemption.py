@@ -139,6 +139,11 @@ def test_a_claim_ends_when_a_victim_never_stops(claimed):
     assert holding(claimed) == {"b1", "a2"}
 
 
+def test_a_second_claim_that_fails_does_not_bring_back_the_victims_of_the_first(claimed):
+    claimed.simulation.refuse = lambda write: Outcome(403, message="no") if CLAIM in str(write.body) else None
+    assert victims(claimed.apply(workload("a3", 4, 100)).settle(wait="1m")) == []
+
+
 def test_nobody_is_evicted_for_a_claim_that_cannot_be_stored(kueue):
     one_by_one(kueue.apply(*queue("a", 2, preemption=PREEMPTS)), workload("a1", 2))
     kueue.simulation.refuse = lambda write: Outcome(403, message="no") if CLAIM in str(write.body) else None

@@ -64,8 +64,18 @@ def marked(obj: Object, key: str) -> str:
     return annotations_of(obj).get(key) or labels_of(obj).get(key) or ""
 
 
-def is_gated(pod: Object) -> bool:
-    return any(gate.get("name") == ADMISSION_GATE for gate in spec_of(pod).get("schedulingGates") or ())
+def by_workload(pod: Object) -> tuple[str, ...]:
+    """For an index: the key of the Workload that a pod names."""
+    name = annotations_of(pod).get(WORKLOAD_NAME)
+    return (f"{pod['metadata']['namespace']}/{name}",) if name else ()
+
+
+def is_gated(pod: Object, name: str = ADMISSION_GATE) -> bool:
+    return any(gate.get("name") == name for gate in spec_of(pod).get("schedulingGates") or ())
+
+
+def gates_without(pod: Object, name: str) -> list[Object] | None:
+    return [gate for gate in spec_of(pod).get("schedulingGates") or () if gate.get("name") != name] or None
 
 
 def is_released(pod: Object) -> bool:
@@ -80,6 +90,16 @@ def _owner_address(obj: Object) -> tuple[str, str, str] | None:
     if kind == "ReplicaSet" and (revision := labels_of(obj).get("pod-template-hash")):
         kind, name = DEPLOYMENT.name, name.removesuffix(f"-{revision}")
     return owner.get("apiVersion", "").rpartition("/")[0], kind, f"{obj['metadata'].get('namespace')}/{name}"
+
+
+def _framework_names(kind: Kind) -> tuple[str, str]:
+    """Kueue names its integrations "batch/job", "ray.io/rayjob", "pod", "deployment" and so on."""
+    return kind.name.lower(), f"{kind.group}/{kind.name.lower()}"
+
+
+def namespace_labels(store: Store, name: str) -> dict[str, str]:
+    obj = store.get(NAMESPACE, name)
+    return {**(labels_of(obj) if obj else EMPTY), _NAMESPACE_NAME: name}
 
 
 def _born(obj: Object) -> float:
@@ -103,6 +123,9 @@ class Scope:
     def __post_init__(self) -> None:
         selector = self.args.managed_jobs_namespace_selector
         self._namespaces = selector.selector() if selector else _USUAL_NAMESPACES
+        known = (POD, DEPLOYMENT, STATEFUL_SET, *(each.kind for each in self.job_kinds))
+        spellings = {name for kind in known for name in _framework_names(kind)}
+        self.unknown_frameworks = [name for name in self.args.integrations.frameworks or () if name not in spellings]
         self.job_kinds = [each for each in self.job_kinds if self._integrates(each.kind)]
         self._owners = (DEPLOYMENT, STATEFUL_SET, *(each.kind for each in self.job_kinds)) if self.enabled else ()
         self._owner_kinds = {(kind.group, kind.name): kind for kind in self._owners}
@@ -193,13 +216,11 @@ class Scope:
         return [key for key in self.store.all(kind) if key.startswith(f"{namespace}/")]
 
     def _integrates(self, kind: Kind) -> bool:
-        """Kueue names its integrations "batch/job", "ray.io/rayjob", "pod", "deployment" and so on."""
-        names, name = self.args.integrations.frameworks, kind.name.lower()
-        return names is None or name in names or f"{kind.group}/{name}" in names
+        names = self.args.integrations.frameworks
+        return names is None or any(name in names for name in _framework_names(kind))
 
     def _covers(self, namespace: str) -> bool:
-        obj = self.store.get(NAMESPACE, namespace)
-        return self._namespaces.matches({**(labels_of(obj) if obj else EMPTY), _NAMESPACE_NAME: namespace})
+        return self._namespaces.matches(namespace_labels(self.store, namespace))
 
     def _open_to_defaults(self, kind: Kind, obj: Object) -> bool:
         """Without a label of their own, pods wait only if they are ours to place and not meant for a Volcano queue."""

@@ -99,7 +99,8 @@ class Ledger:
             self.freed[claim.queue] = None
             with self.editing(job, workload):
                 workload.claim = None
-        spared = dict(workload.victims) if claim and not claim.recorded else {}
+        victims = workload.victims if claim and not claim.recorded else {}
+        spared = {victim: its for victim, its in victims.items() if its.ouster and not its.ouster.recorded}
         for victim, its in spared.items():
             with self.editing(victim, its):
                 its.ouster = None

@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 
 from pumice.model.queue import pair
 from pumice.model.reasons import Reason
-from pumice.model.resources import EMPTY, FrozenMap
+from pumice.model.resources import EMPTY, FrozenMap, Resources, quantity, total_of
 from pumice.model.rules import NodeRules
 from pumice.model.task import Task
 from pumice.model.timers import backoff
@@ -97,8 +97,8 @@ class Ouster:
     recorded: bool = False
     overdue: bool = False
     """It has taken so long that nobody counts on this quota any more."""
-    refused: bool = False
-    """The API server has refused to record it."""
+    stalled: bool = False
+    """No write is about to put the Workload back in line: one was refused, or the Workload is being deleted."""
 
 
 class Era:
@@ -154,6 +154,8 @@ class Workload:
         self.job_uid = ""
         self.templates: dict[str, dict[str, Any]] = {}
         """The pod template of each pod set."""
+        self.requests: dict[str, Resources] = {}
+        """What one pod of each pod set requests, before any of it is excluded or transformed."""
         self.live = False
         """It exists, and is neither finished nor deactivated."""
         self.obstacle: Reason | None = None
@@ -183,35 +185,37 @@ class Workload:
     def leaving(self) -> bool:
         return self.ouster is not None and not self.ouster.overdue
 
-    def asks_as_much_as(self, other: "Workload") -> bool:
-        """Whether, even at its smallest, it needs at least the same amounts on the same nodes."""
-        if self.pod_sets == other.pod_sets:
-            return True
-        return len(self.pod_sets) == len(other.pod_sets) and all(
-            (ours.rules, ours.topology) == (theirs.rules, theirs.topology)
-            and ours.min_count >= theirs.min_count
-            and all(ours.request.get(name, 0) >= amount for name, amount in theirs.request.items())
-            for ours, theirs in zip(self.pod_sets, other.pod_sets, strict=True)
-        )
-
     def overrun(self, job: "Job", tasks: Sequence[Task]) -> Reason | None:
         """Why no quota covers these pods beside those that have nodes. Any pod can name a Workload."""
-        if not (held := self.reservation):
-            return None
-        admitted, which = sum(allotment.count for allotment in held.allotments), ""
-        if job.seated + len(tasks) <= admitted:
-            for role, more in Counter(task.role for task in tasks).items():
-                allotment = held.allotment(role)
-                # Members include those that have succeeded, so they are only a quick first test.
-                if allotment and job.members_by.get(role, 0) + more > allotment.count:
-                    seated = sum(task.state.stays and task.role == role for task in job.tasks.values())
-                    if seated + more > allotment.count:
-                        admitted, which = allotment.count, f" of pod set {role}"
-                        break
-            else:
-                return None
-        message = f"Workload {job.name} was admitted for {admitted} pod(s){which}, and no more may run"
-        return Reason(message, "BeyondAdmission", numbers={"admitted": admitted})
+        held = self.reservation
+        return (self._too_many_pods(held, job, tasks) or self._too_many_devices(held, job, tasks)) if held else None
+
+    @staticmethod
+    def _too_many_pods(held: Reservation, job: "Job", tasks: Sequence[Task]) -> Reason | None:
+        admitted = sum(allotment.count for allotment in held.allotments)
+        if job.seated + len(tasks) > admitted:
+            return _beyond(job, admitted, f"{admitted} pod(s)")
+        for role, more in Counter(task.role for task in tasks).items():
+            allotment = held.allotment(role)
+            # Members include those that have succeeded, so they are only a quick first test.
+            if allotment and job.members_by.get(role, 0) + more > allotment.count:
+                seated = sum(task.state.stays and task.role == role for task in job.tasks.values())
+                if seated + more > allotment.count:
+                    return _beyond(job, allotment.count, f"{allotment.count} pod(s) of pod set {role}")
+        return None
+
+    def _too_many_devices(self, held: Reservation, job: "Job", tasks: Sequence[Task]) -> Reason | None:
+        """Webhooks add sidecars and network cards to honest pods, so only devices that quota accounts for count."""
+        for name, wanted in total_of(task.request for task in tasks).items():
+            if "/" in name:
+                admitted = sum(
+                    max(each.usage.get(name, 0), each.count * self.requests.get(each.name, EMPTY).get(name, 0))
+                    for each in held.allotments
+                )
+                accounted = admitted or any(name in group.resources for group in held.queue.policy.groups)
+                if accounted and job.allocated.get(name, 0) + wanted > admitted:
+                    return _beyond(job, admitted, f"{quantity(name, admitted)} {name}")
+        return None
 
     def topology(self, pod_set: str) -> TopologyRequest | None:
         """What to keep this pod set's pods within; None unless it holds a flavor that has a topology."""
@@ -223,3 +227,8 @@ class Workload:
             if flavor and flavor.levels:
                 return structs.replace(asked or TopologyRequest(), name=flavor.topology, levels=flavor.levels)
         return None
+
+
+def _beyond(job: "Job", admitted: int, what: str) -> Reason:
+    message = f"Workload {job.name} was admitted for {what}, and no more may run"
+    return Reason(message, "BeyondAdmission", numbers={"admitted": admitted})

@@ -1,5 +1,8 @@
 """Arithmetic on Kueue's quota tree. Nothing here changes it."""
 
+# A generator would triple the cost of these tests, the hottest of a search.
+# ruff: noqa: SIM110
+
 from collections.abc import Iterable
 
 from pumice.api import Resources
@@ -17,7 +20,9 @@ def available(node: QuotaQueue, key: str, book: Book = "planned") -> int:
     quota = node.subtree.get(key, 0)
     if node.parent is None:
         return quota - used
-    room = available(node.parent, key, book) + max(0, node.kept.get(key, 0) - used)
+    room = available(node.parent, key, book)
+    if node.kept:
+        room += max(0, node.kept.get(key, 0) - used)
     limit = node.borrowing_limit.get(key)
     return room if limit is None else min(room, quota + limit - used)
 
@@ -33,17 +38,23 @@ def potential(node: QuotaQueue, key: str) -> int:
 
 
 def fits(queue: QuotaQueue, usage: Resources, book: Book = "planned") -> bool:
-    return all(amount <= max(0, available(queue, key, book)) for key, amount in usage.items())
+    for key, amount in usage.items():
+        if amount > 0 and amount > available(queue, key, book):
+            return False
+    return True
 
 
 def within_quota(node: QuotaQueue, usage: Resources) -> bool:
     """Whether the node could take this without borrowing."""
-    return all(node.planned.get(key, 0) + amount <= node.subtree.get(key, 0) for key, amount in usage.items())
+    for key, amount in usage.items():
+        if node.planned.get(key, 0) + amount > node.subtree.get(key, 0):
+            return False
+    return True
 
 
 def is_over(node: QuotaQueue, keys: Iterable[str]) -> bool:
     """Whether it borrows any of these pairs."""
-    for key in keys:  # noqa: SIM110 (a generator would triple the cost of the hottest test of a search)
+    for key in keys:
         if node.planned.get(key, 0) > node.subtree.get(key, 0):
             return True
     return False
@@ -55,8 +66,9 @@ def lender(queue: QuotaQueue, key: str, amount: int) -> QuotaQueue:
         used = node.planned.get(key, 0)
         if used + amount <= node.subtree.get(key, 0):
             return node
-        amount -= max(0, node.kept.get(key, 0) - used)
-    return queue.root
+        if node.kept:
+            amount -= max(0, node.kept.get(key, 0) - used)
+    return node
 
 
 def passed_up(node: QuotaQueue, change: Resources) -> Resources:
@@ -103,7 +115,9 @@ def share(node: QuotaQueue, change: Resources = _NO_CHANGE) -> Share | None:
             if (beyond := planned.get(key, 0) + change.get(key, 0) - quota) > 0:
                 loan += beyond
         if loan:
-            largest = max(largest or 0.0, loan * 1000 / could if could else 0.0)
+            part = loan * 1000 / could if could else 0.0
+            if largest is None or part > largest:
+                largest = part
     if largest is None:
         return None
     return (False, largest / node.weight) if node.weight else (largest > 0, largest)

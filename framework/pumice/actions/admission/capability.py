@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from pumice.actions.admission.victims import nobody
 from pumice.actions.search import spare
 from pumice.manifests.kinds import QUEUE
 from pumice.manifests.kueue.names import CONVERGE
 from pumice.model.cluster import EVERYTHING, FREED
-from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.resources import EMPTY, Resources, describe
 from pumice.model.task import BINDING, LEAVING, RUNNING, Task, TaskState
@@ -75,7 +75,7 @@ class _Restoration:
     def __init__(self, session: "Session", queue: Queue) -> None:
         self._session = session
         self._queue = queue
-        self._bid = Bid("preempt", Job("", "", queue), EMPTY)
+        self._bid = Bid("preempt", nobody(queue), EMPTY)
         self._bid.job.priority = 2**63
         self._states: dict[Task, TaskState] = {}
         self._wait: float | None = None

@@ -65,6 +65,7 @@ class NodeFit:
         double.admitted, double.min_member = True, len(tasks)
         double.workload = Workload(workload.serial)
         double.workload.pod_sets, double.workload.reservation = workload.pod_sets, held
+        double.workload.requests = workload.requests
         for task in tasks:
             task.job = double
             cluster.add_task(task)
@@ -74,7 +75,8 @@ class NodeFit:
     def _missing(self, job: Job, workload: Workload, held: Reservation) -> Iterator[Task]:
         seated = [task for task in self._pods_of(job) if task.state.stays] if held is workload.reservation else []
         for allotment in held.allotments:
-            name = allotment.name
+            if (name := allotment.name) not in workload.templates:
+                continue  # It was admitted before its spec became unreadable.
             there = sum((task.role if task.job else task.labels.get(POD_SET, name)) == name for task in seated)
             # More pods than the nodes have places for cannot fit, however many more there are.
             most = self._desk.cluster.nodes.total.get("pods", 0) + 1

@@ -1,5 +1,7 @@
 """What one Workload would get: flavors, victims if it needs them, and fewer pods if it allows that."""
 
+from __future__ import annotations  # Or those of inner functions would be evaluated at every call.
+
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -9,7 +9,7 @@ from pumice.actions.admission.desk import POLICY, Desk
 from pumice.actions.admission.nodes import NodeFit
 from pumice.actions.admission.proposals import find_victims, propose
 from pumice.model.job import Job
-from pumice.model.line import Lot, place_of
+from pumice.model.line import Lot, Size, place_of, size_of
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
@@ -31,7 +31,7 @@ class Rounds:
         """The Workloads of the last round. Only their cursors outlast a release of quota."""
         self._failures: set[tuple[Job, Cursor]] = set()
         """The attempts that have failed since the books last changed."""
-        self._smallest: dict[QuotaQueue, list[Workload]] = {}
+        self._smallest: dict[QuotaQueue, list[Size]] = {}
         """Of those that were parked."""
         self._held: list[tuple[QuotaQueue, Resources]] = []
         self._changed = False
@@ -61,7 +61,7 @@ class Rounds:
     def _paused(self) -> bool:
         """A victim with nothing to stop is back in line after one write, and should not find the rest taken."""
         return any(
-            workload.ouster and not workload.ouster.refused and job.queue.path[-1] is self._root
+            workload.ouster and not workload.ouster.stalled and job.queue.path[-1] is self._root
             for job, workload in self._desk.ledger.vanishing.items()
         )
 
@@ -78,7 +78,7 @@ class Rounds:
         for queue in self._queues:
             lot = None if queue.inactive else queue.line.first()
             if lot and queue.policy.by_usage and ledger.decay:
-                awake = [each for each in queue.line.lots.values() if not each.parked]
+                awake = queue.line.awake()
                 locals_ = {each: ledger.local_queue(each.members[0][2].local_queue) for each in awake}
                 for local in locals_.values():
                     ledger.decay.advance(local, ledger.now)
@@ -197,12 +197,10 @@ class Rounds:
         line = queue.line
         if len(line.lots) < _LONG_LINE or queue.policy.by_usage or queue.policy.gather_after is not None:
             return
-        smallest = self._smallest.setdefault(queue, [])
-        smallest[:] = [*(each for each in smallest if not each.asks_as_much_as(failed)), failed][-_LONG_LINE:]
-        while (lot := line.first()) and lot.verdict.reason:
-            if not any(map(lot.members[0][2].asks_as_much_as, smallest)):
-                break
-            line.park(lot)
+        size = size_of(failed)
+        others = [each for each in self._smallest.get(queue, ()) if any(each.get(key, 0) < size[key] for key in size)]
+        self._smallest[queue] = [*others, size][-_LONG_LINE:]
+        line.park_while_as_large(self._smallest[queue])
 
     def _holds_the_line(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:
         if queue.policy.strict or queue.policy.gather_after is None or reason.permanent:

@@ -6,7 +6,7 @@ from typing import Literal
 from pumice.actions.admission.desk import Desk
 from pumice.actions.search import take_until
 from pumice.model.job import Job
-from pumice.model.queue import unpair
+from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, Resources
@@ -105,7 +105,7 @@ class Trial:
         return self._desk.hooks.veto(self._bids[action], unit)
 
 
-def nobody(queue: QuotaQueue) -> Job:
+def nobody(queue: Queue) -> Job:
     """Stands for the claimant where there is none."""
     return Job("", "", queue)
 

@@ -1,5 +1,6 @@
 """Jobs and pods that wait for Kueue's quota: a Workload is made for each, and they run only while it is admitted."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +9,16 @@ import pluggy
 from pumice.controllers.base import Context, Controller
 from pumice.controllers.integrations.jobs import JobController
 from pumice.controllers.integrations.pod_groups import PodController
+from pumice.controllers.integrations.topology_gates import TopologyGates
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import BatchJob, JobKind
-from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue_pods import Scope
 from pumice.manifests.store import Store
 from pumice.options import Options
 from pumice.session.conf import Conf
+
+_log = logging.getLogger(__name__)
 
 
 class _Hooks:
@@ -38,11 +42,13 @@ def job_kinds(conf: Conf) -> list[JobKind]:
 
 
 def scope(store: Store, conf: Conf, options: Options) -> Scope:
-    args = conf.action_args("enqueue")
-    args = args if isinstance(args, AdmissionArgs) else AdmissionArgs()
+    args = admission_args(conf.action_args("enqueue"))
     return Scope(store, options.scheduler_names, job_kinds(conf), args, enabled="kueue" in options.controllers)
 
 
 def controllers(context: Context) -> list[Controller[Any]]:
     managed = scope(context.store, context.conf, context.options)
-    return [*(JobController(context, managed, each) for each in managed.job_kinds), PodController(context, managed)]
+    for name in managed.unknown_frameworks:
+        _log.warning("integrations.frameworks: Pumice has no kind of job named %r; such jobs need no quota", name[:80])
+    jobs = [JobController(context, managed, each) for each in managed.job_kinds]
+    return [*jobs, PodController(context, managed), TopologyGates(context)]

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from pumice.controllers.base import Context, Effect
-from pumice.controllers.integrations.lifecycle import Integration, Tenant
+from pumice.controllers.integrations.lifecycle import Integration
 from pumice.controllers.integrations.pod_tenants import LonePod, PodGroup, StatefulPods, is_live
+from pumice.controllers.integrations.tenant import Tenant
+from pumice.controllers.patches import remove_finalizer
 from pumice.manifests.kinds import DEPLOYMENT, POD, STATEFUL_SET, WORKLOAD, Kind, Object
-from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME, scheduler_to_name
 from pumice.manifests.kueue.status import is_true
 from pumice.manifests.kueue_pods import MANAGED, Owner, Scope, is_gated, marked, workload_name
 from pumice.manifests.meta import annotations_of, is_deleting, key_of, labels_of, spec_of
@@ -100,9 +102,7 @@ class PodController(Integration):
         """What a pod needs whatever its Workload does."""
         meta = pod["metadata"]
         if not is_live(pod):
-            if MANAGED in (finalizers := meta.get("finalizers") or ()):
-                left = [name for name in finalizers if name != MANAGED]
-                yield patch(POD, pod, {"metadata": {"finalizers": left or None}}, unchanged=True)
+            yield from remove_finalizer(POD, pod, MANAGED)
         elif not self.scope.can_hold(pod):
             if self._warned.get(key_of(pod)) != meta["uid"]:
                 self._warned[key_of(pod)] = meta["uid"]
@@ -120,7 +120,7 @@ class PodController(Integration):
 
     def _why_not_held(self, pod: Object) -> str:
         theirs = spec_of(pod).get("schedulerName") or "default-scheduler"
-        ours = min(self.scope.scheduler_names, key=lambda name: (name != "pumice", name))
+        ours = scheduler_to_name(self.scope.scheduler_names)
         return (
             f"This pod names a queue, but it cannot be held for quota and is not charged: {theirs} places it, and "
             f"Pumice has no webhook to gate it. Set schedulerName: {ours}, or run it in a Job"

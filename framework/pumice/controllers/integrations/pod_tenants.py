@@ -10,22 +10,31 @@ from functools import cached_property
 
 from pumice.controllers.base import Effect
 from pumice.controllers.integrations import workloads
-from pumice.controllers.integrations.lifecycle import Tenant
 from pumice.controllers.integrations.templates import Grant
+from pumice.controllers.integrations.tenant import Tenant
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import Ending
 from pumice.manifests.kinds import POD, Object
-from pumice.manifests.kueue.names import POD_SET, PREFIX, ROLE_HASH, STARTS_LATER
-from pumice.manifests.kueue_pods import ADMISSION_GATE, MAIN, NODE_SELECTOR, PREBUILT, is_gated, is_released, marked
+from pumice.manifests.kueue.names import POD_SET, PREFIX, QUEUE_NAME, ROLE_HASH, STARTS_LATER
+from pumice.manifests.kueue.status import is_true
+from pumice.manifests.kueue_pods import (
+    ADMISSION_GATE,
+    MAIN,
+    NODE_SELECTOR,
+    PREBUILT,
+    gates_without,
+    is_gated,
+    is_released,
+    marked,
+)
 from pumice.manifests.meta import annotations_of, controller_reference, is_deleting, labels_of, spec_of, status_of
-from pumice.manifests.meta import condition_of as pod_condition
 from pumice.manifests.writes import Event, delete, difference, patch
 
 _TOTAL = f"{PREFIX}pod-group-total-count"
 _FAST = f"{PREFIX}pod-group-fast-admission"
 _SERVING = f"{PREFIX}pod-group-serving"
 _RETRIABLE = f"{PREFIX}retriable-in-group"
-IS_GROUP = f"{PREFIX}is-group-workload"
+_IS_GROUP = f"{PREFIX}is-group-workload"
 
 
 def has_ended(pod: Object) -> bool:
@@ -41,8 +50,7 @@ def _succeeded(pod: Object) -> bool:
 
 
 def all_ready(pods: Iterable[Object], counts: Mapping[str, int]) -> bool:
-    ready = (pod for pod in pods if is_live(pod) and (pod_condition(pod, "Ready") or {}).get("status") == "True")
-    return sum(1 for _ in ready) >= sum(counts.values())
+    return sum(is_live(pod) and is_true(pod, "Ready") for pod in pods) >= sum(counts.values())
 
 
 class LonePod(Tenant):
@@ -142,13 +150,13 @@ class PodGroup(LonePod):
     def annotations(self) -> dict[str, str]:
         one_by_one = annotations_of(self.pods[0]).get(_FAST) == "true"
         later = {STARTS_LATER: ",".join(each["name"] for each in self.pod_sets or ())} if one_by_one else {}
-        return {IS_GROUP: "true"} | later
+        return {_IS_GROUP: "true"} | later
 
     def read_pod_sets(self) -> list[Object] | None:
         if self.workload:
             return list(spec_of(self.workload)["podSets"])
         members = [pod for pod in self.pods if is_live(pod) or _succeeded(pod)]
-        if len(queues := sorted({labels_of(pod).get(f"{PREFIX}queue-name", self.queue) for pod in members})) > 1:
+        if len(queues := sorted({labels_of(pod).get(QUEUE_NAME, self.queue) for pod in members})) > 1:
             raise InputError(f"the pods of group {self.name!r} name different queues: {', '.join(queues)}")
         if members and annotations_of(members[0]).get(_FAST) == "true":
             return [workloads.pod_set(self.role_of(members[0]), members[0], self.total)]
@@ -194,7 +202,7 @@ class StatefulPods(LonePod):
 
     def annotations(self) -> dict[str, str]:
         in_order = spec_of(self.obj).get("podManagementPolicy") != "Parallel"
-        return {IS_GROUP: "true"} | ({STARTS_LATER: self.role_of(self.obj)} if in_order else {})
+        return {_IS_GROUP: "true"} | ({STARTS_LATER: self.role_of(self.obj)} if in_order else {})
 
     def read_pod_sets(self) -> list[Object] | None:
         spec = spec_of(self.obj)
@@ -210,7 +218,7 @@ def _release(pod: Object, grant: Grant) -> Object:
     new = grant.applied_to(pod)
     spec, selector = new["spec"], spec_of(pod).get("nodeSelector") or {}
     if is_gated(pod):
-        spec["schedulingGates"] = [gate for gate in spec["schedulingGates"] if gate["name"] != ADMISSION_GATE] or None
+        spec["schedulingGates"] = gates_without(pod, ADMISSION_GATE)
     elif added := [f"{key}={value}" for key, value in (spec.get("nodeSelector") or {}).items() if key not in selector]:
         new["metadata"]["annotations"][NODE_SELECTOR] = ",".join(added)
     changes = difference(pod, new)

@@ -5,18 +5,17 @@ from collections.abc import Mapping, Sequence
 from pumice.controllers.integrations.templates import JOB_IDENTITY
 from pumice.errors import InputError, did_you_mean
 from pumice.manifests.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Object
-from pumice.manifests.kueue.names import PREFIX, priority_class_fields
+from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_WISH, PREFIX, priority_class_fields
 from pumice.manifests.meta import labels_of, spec_of, status_of
 from pumice.manifests.pods import node_rules, pod_request
 from pumice.manifests.store import Store
 
 PRIORITY_CLASS_LABEL = f"{PREFIX}priority-class"
 MAX_SECONDS = f"{PREFIX}max-exec-time-seconds"
-_MOST_POD_SETS = 18
 _TOPOLOGY_REQUEST = {
-    f"{PREFIX}podset-required-topology": "required",
-    f"{PREFIX}podset-preferred-topology": "preferred",
-    f"{PREFIX}podset-slice-required-topology": "podSetSliceRequiredTopology",
+    f"{POD_SET_WISH}required-topology": "required",
+    f"{POD_SET_WISH}preferred-topology": "preferred",
+    f"{POD_SET_WISH}slice-required-topology": "podSetSliceRequiredTopology",
 }
 
 
@@ -39,20 +38,26 @@ def pod_set(name: str, template: Object, count: int, min_count: int | None = Non
 
 def check_pod_sets(pod_sets: Sequence[Object]) -> None:
     names = [each["name"] for each in pod_sets]
-    if not 0 < len(names) <= _MOST_POD_SETS:
-        raise InputError(f"it has {len(names)} kinds of pod, and a Workload takes from 1 to {_MOST_POD_SETS}")
+    if not 0 < len(names) <= MOST_POD_SETS:
+        raise InputError(f"it has {len(names)} kinds of pod, and a Workload takes from 1 to {MOST_POD_SETS}")
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two of its sets of pods are named {twice[0]!r}; rename one")
 
 
 def shape_of(template: Object) -> object:
-    """All of a pod template that admission looks at."""
+    """Pods that agree in this can stand in for each other."""
     return pod_request(template["spec"]), node_rules(template["spec"])
 
 
 def same_pod_sets(ours: Sequence[Object], theirs: Sequence[Object]) -> bool:
+    """In all that decides their admission. The rest is not compared, as the API server may store it otherwise."""
+
     def essence(entry: Object) -> object:
-        return entry["name"], entry["count"], entry.get("minCount"), shape_of(entry["template"])
+        template, spec = entry["template"], entry["template"]["spec"]
+        annotations = (template.get("metadata") or {}).get("annotations") or {}
+        wishes = {key: text for key, text in annotations.items() if key.startswith(POD_SET_WISH)}
+        needs = spec.get("schedulerName"), spec.get("runtimeClassName"), bool(spec.get("resourceClaims"))
+        return entry["name"], entry["count"], entry.get("minCount"), shape_of(template), wishes, needs
 
     return list(map(essence, ours)) == list(map(essence, theirs))
 

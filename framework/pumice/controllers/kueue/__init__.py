@@ -5,7 +5,8 @@ from typing import Any
 from pumice.controllers.base import Context, Controller
 from pumice.controllers.kueue.finalizers import Finalizers
 from pumice.controllers.kueue.queues import QueueStatus
-from pumice.controllers.kueue.workloads import WaitingReasons, Workloads
+from pumice.controllers.kueue.waiting import WaitingReasons
+from pumice.controllers.kueue.workloads import Workloads
 
 
 def controllers(context: Context) -> list[Controller[Any]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from pumice.controllers.base import Context, Controller, Effect
+from pumice.controllers.patches import remove_finalizer
 from pumice.manifests.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, RESOURCE_FLAVOR, TOPOLOGY, Kind, Object
 from pumice.manifests.kueue.names import IN_USE
 from pumice.manifests.meta import is_deleting, key_of, spec_of
@@ -32,14 +33,14 @@ class Finalizers(Controller[Key]):
         self._held.pop(key, None)
         if (obj := self.store.get(*key)) is None:
             return ()
-        present = wanted = obj["metadata"].get("finalizers") or []
         if not is_deleting(obj):
-            wanted = present if IN_USE in present else [*present, IN_USE]
-        elif self._in_use(*key):
+            present = obj["metadata"].get("finalizers") or []
+            changes = {"metadata": {"finalizers": [*present, IN_USE]}}
+            return () if IN_USE in present else (patch(key[0], obj, changes, unchanged=True),)
+        if self._in_use(*key):
             self._held[key] = None
-        else:
-            wanted = [name for name in present if name != IN_USE]
-        return () if wanted == present else (patch(key[0], obj, {"metadata": {"finalizers": wanted}}, unchanged=True),)
+            return ()
+        return remove_finalizer(key[0], obj, IN_USE)
 
     def _in_use(self, kind: Kind, name: str) -> bool:
         queues = self._ledger.queues

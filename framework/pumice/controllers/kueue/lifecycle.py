@@ -2,9 +2,9 @@
 
 from pumice.controllers.base import Effect, WakeAt
 from pumice.manifests.kinds import Object
+from pumice.manifests.kueue.admissions import write_admission
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.manifests.kueue.status import WorkloadStatus, changed_at, past_seconds
-from pumice.manifests.kueue.workloads import checks_in, write_admission
+from pumice.manifests.kueue.status import WorkloadStatus, changed_at, checks_in, past_seconds
 from pumice.manifests.meta import is_deleting, spec_of
 from pumice.manifests.writes import Event
 from pumice.model.job import Job

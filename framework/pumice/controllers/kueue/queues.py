@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, Kind, Object
-from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.names import COVERED, INHERITED, is_v1beta1
 from pumice.manifests.kueue.status import Status
 from pumice.manifests.meta import key_of, spec_of
@@ -31,8 +31,7 @@ class QueueStatus(Controller[Key]):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._ledger = context.cluster.ledger
-        args = context.conf.action_args("enqueue")
-        self._args = args if isinstance(args, AdmissionArgs) else AdmissionArgs()
+        self._args = admission_args(context.conf.action_args("enqueue"))
         self._local_queues = self.store.index(LOCAL_QUEUE, _by_cluster_queue)
         self._shown: dict[str, Hashable] = {}
         """What its LocalQueues show of each ClusterQueue."""

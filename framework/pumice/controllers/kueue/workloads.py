@@ -1,25 +1,22 @@
-"""Writes what admission decided about each Workload, and why the others wait."""
+"""Writes what admission decided about each Workload."""
 
 from collections.abc import Iterable
 
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.controllers.kueue.lifecycle import Lifecycle
-from pumice.controllers.status.reporter import Reporter
 from pumice.manifests.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, Kind, Object
-from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue.admissions import write_claim
+from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.names import IN_USE, QUOTA_CLAIM, priority_class_of
-from pumice.manifests.kueue.status import WorkloadStatus, is_true
-from pumice.manifests.kueue.workloads import write_claim
-from pumice.manifests.meta import annotations_of, is_deleting, spec_of, status_of
+from pumice.manifests.kueue.status import is_true
+from pumice.manifests.meta import annotations_of, is_deleting, key_of, spec_of
 from pumice.manifests.writes import Event, Outcome, Write, patch
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
-from pumice.model.resources import quantities
 from pumice.model.timers import backoff
 from pumice.model.workload import Workload
 
 _FOR_GOOD = (400, 403, 422)
-_OWN_REASONS = ("PluginFailed", "WaitingForNodes")
 
 
 def _by_priority_class(workload: Object) -> tuple[str, ...]:
@@ -35,8 +32,7 @@ class Workloads(Controller[str]):
         super().__init__(context)
         self._cluster = context.cluster
         self._feed = context.cluster.job_feed()
-        args = context.conf.action_args("enqueue")
-        self._args = args if isinstance(args, AdmissionArgs) else AdmissionArgs()
+        self._args = admission_args(context.conf.action_args("enqueue"))
         self._by_class = self.store.index(WORKLOAD, _by_priority_class)
         self._priorities: dict[str, int] = {}
         """Edits of a class that have yet to reach its Workloads. At other times a Workload's priority is its own."""
@@ -45,7 +41,7 @@ class Workloads(Controller[str]):
         if new is None:
             return ()
         if kind is WORKLOAD:
-            return (f"{new['metadata']['namespace']}/{new['metadata']['name']}",)
+            return (key_of(new),)
         if not isinstance(value := new.get("value"), int) or (old and old.get("value") == value):
             return ()
         keys = list(self._by_class[new["metadata"]["name"]])
@@ -108,7 +104,7 @@ class Workloads(Controller[str]):
         if not (obj and job and (workload := job.workload)) or outcome.status in (404, 409):
             return ()
         if workload.ouster:
-            workload.ouster.refused = True
+            workload.ouster.stalled = True
         undecided = (held := workload.claim or workload.reservation) and not held.recorded
         if undecided and outcome.status in _FOR_GOOD:
             self._undo(job, workload, outcome)
@@ -130,34 +126,3 @@ class Workloads(Controller[str]):
             workload.paused_until = ledger.now + backoff(workload.setbacks, 1.0, 600.0)
         ledger.deadlines.set(job, workload.paused_until)
         job.verdict.reason = Reason(f"the API server refused its admission: {outcome.message}", "PendingEvaluation")
-
-
-class WaitingReasons(Reporter):
-    kinds = (WORKLOAD,)
-    needs = ((WORKLOAD, "patch status"),)
-
-    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
-        waits = new and not status_of(new).get("admission")
-        return (f"{new['metadata']['namespace']}/{new['metadata']['name']}",) if new and waits else ()
-
-    def noticed(self) -> Iterable[str]:
-        return [job.key for job in self.changed_jobs() if job.workload and not job.workload.reservation]
-
-    def report(self, key: str, now: float) -> tuple[Effect, bool] | None:
-        obj, job = self.store.get(WORKLOAD, key), self.cluster.ledger.jobs.get(key)
-        if not (obj and job and (workload := job.workload) and workload.live and (reason := job.reason)):
-            return None
-        # Nothing may get in the way of the write that records a claim.
-        if workload.reservation or status_of(obj).get("admission") or (workload.claim and not workload.claim.recorded):
-            return None
-        status = WorkloadStatus(obj, now)
-        code = "WaitingForQuota" if reason.code in _OWN_REASONS else reason.code
-        only_rewords = (status.get("QuotaReserved") or {}).get("reason") == code
-        news = status.unreserve(code, reason.message)
-        if workload.pod_sets:
-            status.fields["resourceRequests"] = [
-                {"name": each.name, "resources": quantities({name: n * each.count for name, n in each.request.items()})}
-                for each in workload.pod_sets
-            ]
-        writes = status.writes([Event(obj, code, reason.message, warning=True)] if news and not only_rewords else ())
-        return (writes[0], only_rewords) if writes else None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pumice.controllers.base import Context
+from pumice.controllers.patches import merged
 from pumice.controllers.volcano.job_plugins import JobObject, JobPlugins
 from pumice.controllers.volcano.job_pods import OUT_OF_SYNC, JobPods, Slot, is_marked, is_outdated, is_ready
 from pumice.controllers.volcano.job_status import ACTIVE, JobStatus
@@ -128,10 +129,10 @@ class JobWork:
         """Only the digest of the content is compared, so the store need not hold the data of Secrets."""
         existing = self._get(wanted.kind, wanted.name)
         stamp = digest(wanted.fields)
-        fields = _merged(wanted.fields, {"metadata": {"annotations": {_DIGEST: stamp}}})
+        fields = merged(wanted.fields, {"metadata": {"annotations": {_DIGEST: stamp}}})
         if not existing or (job_uid_of(existing) and not self.owns(existing)):
             # The object of an earlier Job of this name is about to go; until then this is refused, and retried.
-            yield create(wanted.kind, owned(self._obj, wanted.kind, wanted.name, _merged(wanted.initial(), fields)))
+            yield create(wanted.kind, owned(self._obj, wanted.kind, wanted.name, merged(wanted.initial(), fields)))
         elif self.owns(existing) and wanted.fields and annotations_of(existing).get(_DIGEST) != stamp:
             yield patch(wanted.kind, existing, fields)
 
@@ -140,8 +141,3 @@ class JobWork:
 
     def _owned(self, kind: Kind) -> Iterator[Object]:
         return iter(self._store.index(kind, job_uid_of)[self._obj["metadata"]["uid"]].values())
-
-
-def _merged(base: Object, more: Object) -> Object:
-    both = {name: _merged(base[name], value) for name, value in more.items() if isinstance(base.get(name), dict)}
-    return base | more | both

@@ -50,10 +50,8 @@ class _Reading:
 
 def _depends_on(job: Object) -> list[str]:
     """For an index: the queue and the claims that a Job may be waiting for."""
-    volumes = spec_of(job).get("volumes")
-    return [f"queue {spec_of(job).get('queue') or 'default'}"] + [f"claims {job['metadata']['namespace']}"] * bool(
-        volumes
-    )
+    claims = [f"claims {job['metadata']['namespace']}"] if spec_of(job).get("volumes") else []
+    return [f"queue {spec_of(job).get('queue') or 'default'}", *claims]
 
 
 class Jobs(Controller[str]):

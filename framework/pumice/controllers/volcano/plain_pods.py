@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from pumice.controllers.base import Controller, Effect
+from pumice.controllers.volcano.job_pods import has_ended
 from pumice.manifests.intake.groups import OWNER_KINDS, implicit_group, implied_name
 from pumice.manifests.kinds import POD, POD_GROUP, REPLICA_SET, STATEFUL_SET, Kind, Object
-from pumice.manifests.meta import annotations_of, controller_of, is_deleting, key_of, labels_of, spec_of, status_of
+from pumice.manifests.kueue.names import QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.meta import annotations_of, controller_of, is_deleting, key_of, labels_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.writes import create, delete, difference, patch
 
@@ -64,9 +66,8 @@ class PlainPods(Controller[str]):
         options = self.context.options
         if spec_of(pod).get("schedulerName") not in options.scheduler_names or is_deleting(pod):
             return False
-        queued = "kueue.x-k8s.io/queue-name" in labels_of(pod) or "kueue.x-k8s.io/workload" in annotations_of(pod)
-        finished = status_of(pod).get("phase") in ("Succeeded", "Failed")
-        return not finished and not (queued and "kueue" in options.controllers)
+        queued = QUEUE_NAME in labels_of(pod) or WORKLOAD_NAME in annotations_of(pod)
+        return not has_ended(pod) and not (queued and "kueue" in options.controllers)
 
     def _is_scaled_to_zero(self, group: Object) -> bool:
         reference = controller_of(group) or {}

@@ -147,3 +147,8 @@ class AdmissionArgs(Arguments, rename="camel"):
         if isinstance(self.fair_sharing, bool):
             return _BOTH if self.fair_sharing else ()
         return self.fair_sharing.preemption_strategies if self.fair_sharing.enable else ()
+
+
+def admission_args(given: object) -> AdmissionArgs:
+    """`given` are the arguments of the `enqueue` action. A conf that lacks it gets the defaults."""
+    return given if isinstance(given, AdmissionArgs) else AdmissionArgs()

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from pumice.errors import InputError
 from pumice.manifests import kinds
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
-from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue.config import AdmissionArgs, admission_args
 from pumice.manifests.kueue.jobs import Jobs
 from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
 from pumice.manifests.kueue.status import is_true
 from pumice.manifests.kueue.tree import Tree, Warn
-from pumice.manifests.kueue.workloads import Needs, read_needs
+from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
 from pumice.manifests.kueue_pods import Scope
 from pumice.manifests.meta import condition_of, labels_of, spec_of, status_of
 from pumice.manifests.store import Changes, Store
@@ -60,7 +60,7 @@ class KueueIntake:
         """`args` are those of the `enqueue` action; None if the conf lacks it."""
         self._reconfigured, self._scope = self._scope is not None, scope
         self._jobs.enqueues = isinstance(args, AdmissionArgs)
-        self._jobs.args = args if isinstance(args, AdmissionArgs) else AdmissionArgs()
+        self._jobs.args = admission_args(args)
         self._ledger.decay = None
         if usage := self._jobs.args.admission_fair_sharing:
             self._ledger.decay = Decay(
@@ -164,7 +164,7 @@ class KueueIntake:
             return
         job = job or self._jobs.placeholder(key)
         assert job.workload
-        source = spec_of(obj), status_of(obj).get("reclaimablePods"), labels_of(obj)
+        source = source_of_needs(obj)
         try:
             if key not in self._needs or self._needs[key][0] != source:
                 self._needs[key] = source, read_needs(obj, self._store, self._jobs.args, self._schedulers)

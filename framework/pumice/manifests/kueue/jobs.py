@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue import obstacles
+from pumice.manifests.kueue.admissions import read_admission, read_claim, write_claim
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.names import JOB_UID, QUOTA_CLAIM, STARTS_LATER
 from pumice.manifests.kueue.obstacles import Conditions, holds
 from pumice.manifests.kueue.status import changed_at
-from pumice.manifests.kueue.workloads import Needs, queued_at, read_admission, read_claim, write_claim
-from pumice.manifests.meta import annotations_of, is_deleting, labels_of, spec_of
+from pumice.manifests.kueue.workloads import Needs
+from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of
 from pumice.manifests.pods import PREEMPTABLE, frozen, is_false
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
@@ -152,9 +153,11 @@ class Jobs:
             ouster.recorded = True
         elif stored and workload.ouster and not workload.ouster.recorded:
             ouster = workload.ouster
+        if ouster and is_deleting(obj):
+            ouster.stalled = True
         ready, passed = (bool(stored) and holds(conditions, name) for name in ("PodsReady", "Admitted"))
         return _State(
-            stored.queue if stored else queue, queued_at(obj, self.args), obstacle, stored, ouster, ready, passed
+            stored.queue if stored else queue, _queued_at(obj, self.args), obstacle, stored, ouster, ready, passed
         )
 
     def _stored(self, workload: Workload, obj: Object, conditions: Conditions, given: _Input) -> Reservation | None:
@@ -181,7 +184,8 @@ class Jobs:
         job.preemptable = not is_false(job.annotations.get(PREEMPTABLE))
         owners = meta.get("ownerReferences")
         workload.owner_kind = owners[0].get("kind", "?") if owners else ""
-        workload.job_uid, workload.templates = job.labels.get(JOB_UID, ""), needs.templates
+        workload.job_uid = job.labels.get(JOB_UID, "")
+        workload.templates, workload.requests = needs.templates, needs.requests
 
     def _regroup(self, job: Job, workload: Workload, queue: QuotaQueue, priority: int) -> None:
         """The gang is every pod that is ours to place, and that is made without waiting for another."""
@@ -230,3 +234,17 @@ class Jobs:
             claim.recorded = True
             for victim in workload.victims:
                 self._cluster.touch(victim)
+
+
+def _queued_at(obj: Object, args: AdmissionArgs) -> float:
+    """Its age in line. Being preempted does not change it; failing to start does."""
+    if (evicted := condition_of(obj, "Evicted")) and evicted.get("status") == "True":
+        reason, waits = evicted.get("reason"), args.wait_for_pods_ready
+        by_eviction = not waits or waits.requeuing_strategy.timestamp == "Eviction"
+        if reason == "AdmissionCheck" or (reason == "PodsReadyTimeout" and by_eviction):
+            return changed_at(evicted)
+        preempted = condition_of(obj, "Preempted") or EMPTY
+        outbid = (preempted.get("status"), preempted.get("reason")) == ("True", "InCohortReclaimWhileBorrowing")
+        if outbid and not args.gate("PrioritySortingWithinCohort"):
+            return changed_at(preempted) + 0.001
+    return parse_time(obj["metadata"].get("creationTimestamp"))

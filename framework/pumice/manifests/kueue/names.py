@@ -1,5 +1,7 @@
 """Kueue's labels and annotations, Pumice's additions, and the fields that v1beta1 spells differently."""
 
+from collections.abc import Iterable
+
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of
 
@@ -11,7 +13,11 @@ POD_GROUP_NAME = f"{PREFIX}pod-group-name"
 ROLE_HASH = f"{PREFIX}role-hash"
 JOB_UID = f"{PREFIX}job-uid"
 GATED_BY = f"{PREFIX}admission-gated-by"
+ELASTIC = f"{PREFIX}elastic-job"
 IN_USE = f"{PREFIX}resource-in-use"
+POD_SET_WISH = f"{PREFIX}podset-"
+"""How the annotations begin with which a pod template asks for a topology."""
+MOST_POD_SETS = 18
 
 QUOTA_CLAIM = "pumice.dev/quota-claim"
 STARTS_LATER = "pumice.dev/starts-later"
@@ -50,3 +56,8 @@ def priority_class_of(workload: Object) -> tuple[str, str]:
 
 def past_seconds_field(api_version: str) -> str:
     return "accumulatedPastExexcutionTimeSeconds" if is_v1beta1(api_version) else "accumulatedPastExecutionTimeSeconds"
+
+
+def scheduler_to_name(ours: Iterable[str]) -> str:
+    """The name to suggest to someone whose pods must be placed by Pumice."""
+    return min(ours, key=lambda name: (name != "pumice", name))

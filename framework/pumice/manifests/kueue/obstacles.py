@@ -1,9 +1,10 @@
 """Why a Workload is not in its queue's line, or why its pods may not start. The codes are Kueue's reasons."""
 
-from pumice.manifests.kinds import NAMESPACE, Object
+from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import GATED_BY
-from pumice.manifests.kueue.workloads import checks_in
-from pumice.manifests.meta import annotations_of, is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.kueue.status import checks_in
+from pumice.manifests.kueue_pods import namespace_labels
+from pumice.manifests.meta import annotations_of, is_deleting, spec_of, status_of
 from pumice.manifests.store import Store
 from pumice.model.quota import LocalQueue, QuotaQueue
 from pumice.model.reasons import Reason
@@ -71,10 +72,8 @@ def shut_out(local: LocalQueue, queue: QuotaQueue, store: Store) -> Reason | Non
     if queue.inactive:
         code = SUSPENDED if queue.inactive[0] == "Stopped" else MISCONFIGURED
         return Reason(f"ClusterQueue {queue.name} is inactive: {queue.inactive[1]}", code, queue=queue.name)
-    selector, obj = queue.policy.namespaces, store.get(NAMESPACE, namespace)
-    if selector is None or not selector.matches(
-        {**(labels_of(obj) if obj else EMPTY), "kubernetes.io/metadata.name": namespace}
-    ):
+    selector = queue.policy.namespaces
+    if selector is None or not selector.matches(namespace_labels(store, namespace)):
         fix = "" if selector else f"; ClusterQueue {queue.name} has no namespaceSelector, and {{}} would match all"
         message = f"Workload namespace doesn't match ClusterQueue selector{fix}"
         return Reason(message, MISCONFIGURED, queue=queue.name, permanent=True)

@@ -21,6 +21,11 @@ def changed_at(condition: Object) -> float:
     return parse_time(condition.get("lastTransitionTime"))
 
 
+def checks_in(status: Object, *states: str) -> list[Object]:
+    checks: Iterable[Object] = status.get("admissionChecks") or ()
+    return [check for check in checks if check.get("state") in states]
+
+
 def past_seconds(status: Object) -> int:
     """How long a Workload ran before its present admission."""
     return int(status.get(past_seconds_field("/v1beta2")) or status.get(past_seconds_field("/v1beta1")) or 0)

@@ -1,0 +1,134 @@
+"""A job of any kind that can be suspended: starting it, and stopping it again."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from pumice.controllers.base import Effect
+from pumice.controllers.integrations import workloads
+from pumice.controllers.integrations.pod_tenants import all_ready, is_live
+from pumice.controllers.integrations.templates import Grant, is_granted, restored
+from pumice.controllers.integrations.tenant import Tenant
+from pumice.controllers.patches import merged
+from pumice.errors import InputError
+from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at, spell
+from pumice.manifests.kinds import BATCH_JOB, Object
+from pumice.manifests.kueue.names import PREFIX, STARTS_LATER
+from pumice.manifests.kueue_pods import PREBUILT, marked
+from pumice.manifests.meta import (
+    annotations_of,
+    controller_reference,
+    is_deleting,
+    spec_of,
+    status_of,
+)
+from pumice.manifests.writes import Event, difference, patch
+
+_STOPPING = f"{PREFIX}stopping"
+
+
+class SuspendableJob(Tenant):
+    def __init__(self, job_kind: JobKind, job: Object, name: str, queue: str, pods: Mapping[str, Object]) -> None:
+        self.job_kind = job_kind
+        self.obj, self.name, self.queue, self.pods = job, name, queue, pods
+        self.owners = [controller_reference(job)]
+        self.prebuilt = bool(marked(job, PREBUILT))
+
+    @cached_property
+    def parts(self) -> Sequence[PodSet]:
+        try:
+            return self.job_kind.pod_sets(self.obj)
+        except KeyError as missing:
+            raise InputError(f"this {self.job_kind.kind.name} lacks the field {missing}") from None
+
+    def read_pod_sets(self) -> list[Object]:
+        pod_sets = []
+        for part in self.parts:
+            template = part.template_in(self.obj)
+            if part.added_containers:
+                spec = template["spec"]
+                template = {**template, "spec": {**spec, "containers": [*spec["containers"], *part.added_containers]}}
+            place = spell((*part.template, "spec"))
+            pod_sets.append(workloads.pod_set(part.name, template, part.count, part.min_count, place))
+        return pod_sets
+
+    def annotations(self) -> dict[str, str]:
+        later = ",".join(part.name for part in self.parts if part.starts_later)
+        return {STARTS_LATER: later} if later else {}
+
+    def priority_class(self) -> str:
+        return self.job_kind.priority_class(self.obj)
+
+    def ending(self) -> Ending | None:
+        return Ending(False, "The job is being deleted") if is_deleting(self.obj) else self.job_kind.finished(self.obj)
+
+    def is_started(self) -> bool:
+        return not self.job_kind.is_suspended(self.obj)
+
+    def is_active(self) -> bool:
+        return self.job_kind.is_active(self.obj) or any(map(is_live, self.pods.values()))
+
+    def is_ready(self, counts: Mapping[str, int]) -> bool:
+        return self.job_kind.is_ready(self.obj) or all_ready(self.pods.values(), counts)
+
+    def reclaimable(self) -> Mapping[str, int]:
+        return self.job_kind.reclaimable(self.obj)
+
+    def start(self, grants: Callable[[], Mapping[str, Grant]], message: str) -> list[Effect]:
+        if self.is_started():
+            return []
+        granted = grants()
+        edits = {part.template: granted[part.name].applied_to(part.template_in(self.obj)) for part in self.parts}
+        counts = {name: grant.count for name, grant in granted.items()}
+        return self._change(edits, counts, False, Event(self.obj, "Started", message))
+
+    def stop(self, workload: Object | None, message: str) -> list[Effect]:
+        stopped = Event(self.obj, "Stopped", message)
+        if self.is_started() and (self.job_kind.kind is BATCH_JOB or not workload):
+            # A batch Job's template may change only once it is suspended. The annotation says that this is to come.
+            changes = difference(self.obj, _with(self.obj, {self.job_kind.suspend: True}))
+            if workload:
+                changes["metadata"] = {"annotations": {_STOPPING: "true"}}
+            return [patch(self.job_kind.kind, self.obj, changes, events=[stopped])]
+        try:
+            templates = {(part.name, part.template): part.template_in(self.obj) for part in self.parts}
+        except InputError:
+            templates = {}  # It must stop even if it was edited into something unreadable.
+        if not (self.is_started() or _STOPPING in annotations_of(self.obj) or any(map(is_granted, templates.values()))):
+            return []
+        before = {each["name"]: each for each in spec_of(workload)["podSets"]} if workload else {}
+        edits = {
+            path: restored(template, field_at(before, (name, "template")))
+            for (name, path), template in templates.items()
+        }
+        counts = {name: each["count"] for name, each in before.items() if "minCount" in each}
+        return self._change(edits, counts, True, stopped)
+
+    def _change(
+        self, edits: Mapping[FieldPath, Object], counts: Mapping[str, int], suspend: bool, event: Event
+    ) -> list[Effect]:
+        """One write for the templates, the sizes and `suspend`."""
+        job, kind = self.obj, self.job_kind.kind
+        changes = difference(job, _with(job, {**edits, self.job_kind.suspend: suspend}))
+        if kind is BATCH_JOB and status_of(job).get("startTime") and "template" in changes.get("spec", ()):
+            # The API server freezes the template of a Job that has a start time.
+            return [patch(kind, job, {"status": {"startTime": None}}, unchanged=True)]
+        if edits and counts and any(part.min_count and part.name in counts for part in self.parts):
+            changes = merged(changes, self.job_kind.resize(job, counts))
+        if _STOPPING in annotations_of(job):
+            changes = merged(changes, {"metadata": {"annotations": {_STOPPING: None}}})
+        events = [event] if suspend == self.is_started() else []
+        return [patch(kind, job, changes, unchanged=True, events=events)] if changes else []
+
+
+def _with(obj: Object, edits: Mapping[FieldPath, Any]) -> Object:
+    """A copy with new values at these paths, sharing all that is not on the way to one."""
+    result = dict(obj)
+    for (*steps, last), value in edits.items():
+        parent: Any = result
+        for step in steps:
+            parent[step] = copy.copy(field_at(parent, (step,)) or {})
+            parent = parent[step]
+        parent[last] = value
+    return result

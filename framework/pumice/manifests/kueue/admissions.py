@@ -1,0 +1,98 @@
+"""A Workload's admission and its claim as model values, and back."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from pumice.manifests.kinds import Object
+from pumice.manifests.kueue.names import QUOTA_CLAIM
+from pumice.manifests.kueue.workloads import Count
+from pumice.manifests.meta import annotations_of, status_of, typed
+from pumice.manifests.pods import frozen
+from pumice.model.quota import QuotaQueue
+from pumice.model.resources import EMPTY, PODS, FrozenMap, quantities
+from pumice.model.values import parse_resources
+from pumice.model.workload import Allotment, PodSet, Reservation
+
+
+class _Assignment(Struct, rename="camel"):
+    name: str = "main"
+    flavors: dict[str, str] | None = None
+    resource_usage: dict[str, Any] | None = None
+    count: Count | None = None
+
+
+class _Admission(Struct, rename="camel"):
+    cluster_queue: str
+    pod_set_assignments: list[_Assignment]
+
+
+def read_admission(obj: Object, pod_sets: Sequence[PodSet]) -> tuple[str, tuple[Allotment, ...]] | None:
+    """The ClusterQueue and what is charged to it, less what has become reclaimable since."""
+    if not (value := status_of(obj).get("admission")):
+        return None
+    admission = typed(value, _Admission, "status.admission")
+    counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
+    allotments = []
+    for each in admission.pod_set_assignments:
+        usage = parse_resources(each.resource_usage, "status.admission: resourceUsage")
+        count = counts.get(each.name, 1) if each.count is None else each.count
+        if (left := counts.get(each.name, count)) < count:
+            usage, count = {name: amount // count * left for name, amount in usage.items()}, left
+        allotments.append(Allotment(each.name, count, frozen(each.flavors), frozen(usage)))
+    return admission.cluster_queue, tuple(allotments)
+
+
+def read_domains(assignment: Object) -> tuple[list[str], Counter[tuple[str, ...]]]:
+    """The node labels of a `topologyAssignment` that Kueue wrote, and how many pods go to each set of their values."""
+    domains = Counter({tuple(each["values"]): each["count"] for each in assignment.get("domains") or ()})
+    for part in assignment.get("slices") or ():
+        counts = part["podCounts"]
+        for index in range(part["domainCount"]):
+            values = tuple(_level_value(level, index) for level in part["valuesPerLevel"])
+            domains[values] += counts["individual"][index] if counts.get("individual") else counts["universal"]
+    return assignment["levels"], domains
+
+
+def _level_value(level: Object, index: int) -> str:
+    if each := level.get("individual"):
+        return f"{each.get('prefix', '')}{each['roots'][index]}{each.get('suffix', '')}"
+    return str(level["universal"])
+
+
+def write_admission(held: Reservation) -> Object:
+    assignments = [
+        {"name": each.name, "count": each.count}
+        | ({"flavors": dict(each.flavors), "resourceUsage": quantities(each.usage)} if each.flavors else {})
+        for each in held.allotments
+    ]
+    return {"clusterQueue": held.queue.name, "podSetAssignments": assignments}
+
+
+def write_claim(claim: Reservation) -> str:
+    sets = [{"name": each.name, "count": each.count, "flavors": each.flavors} for each in claim.allotments]
+    claimed = {"clusterQueue": claim.queue.name, "podSetAssignments": sets}
+    return json.dumps(claimed, separators=(",", ":"), sort_keys=True)
+
+
+def read_claim(obj: Object, queue: QuotaQueue, pod_sets: Sequence[PodSet]) -> tuple[Allotment, ...] | None:
+    """Amounts are worked out again, so an annotation that is stale or hand-written gets no quota on the cheap."""
+    try:
+        claim = typed(json.loads(annotations_of(obj).get(QUOTA_CLAIM, "null")), _Admission, QUOTA_CLAIM)
+    except (ValueError, RecursionError):
+        return None
+    claimed = claim.pod_set_assignments
+    if claim.cluster_queue != queue.name or [each.name for each in claimed] != [each.name for each in pod_sets]:
+        return None
+    covered = [resource for group in queue.policy.groups for resource in group.resources]
+    allotments = []
+    for each, pod_set in zip(claimed, pod_sets, strict=True):
+        count, request = each.count or 0, {**pod_set.request, PODS: 1}
+        usage = FrozenMap({name: request[name] * count for name in covered if name in request})
+        if not pod_set.min_count <= count <= pod_set.count or usage.keys() != (each.flavors or EMPTY).keys():
+            return None
+        allotments.append(Allotment(each.name, count, frozen(each.flavors), usage))
+    return tuple(allotments)
