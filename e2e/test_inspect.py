@@ -54,6 +54,14 @@ def test_the_commands_answer_and_change_nothing(kube, plane, tmp_path):
     assert versions() == before and not kube.bound("second")
 
 
+def test_a_node_is_given_no_room_that_it_does_not_report(kube, plane):
+    silent = node("n1")
+    for amounts in (silent["status"].get("capacity", {}), silent["status"]["allocatable"]):
+        amounts.pop("pods", None)
+    kube.apply(silent, *gang("train", 1))
+    assert "Too many pods" in plane.run("pumice", "explain", "train", "--no-suggestions").stdout
+
+
 def test_watch_prints_the_queues_again_when_they_change(kube, plane):
     kube.apply(node("n1"), queue("team", capability={"cpu": "4"}))
     watch = plane.spawn("watch", [*PUMICE, "queues", "team", "--watch", f"--kubeconfig={plane.kubeconfig}"])
@@ -66,9 +74,17 @@ def test_watch_prints_the_queues_again_when_they_change(kube, plane):
 
 
 def test_a_missing_permission_is_one_line(kube, plane):
-    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "nobody"}}
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "visitor"}}
     kube.apply(account)
-    token = plane.run("kubectl", "create", "token", "nobody").stdout.strip()
+    token = plane.run("kubectl", "create", "token", "visitor").stdout.strip()
     done = plane.run("pumice", "jobs", "--kubeconfig", plane.write_kubeconfig({"token": token}), check=False)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2 and "no permission to read deployments.apps" in line
+
+    plane.run("kubectl", "create", "clusterrole", "lister", "--verb=get,list", "--resource=*.*")
+    plane.run(
+        "kubectl", "create", "clusterrolebinding", "lister", "--clusterrole=lister", "--serviceaccount=default:visitor"
+    )
+    done = plane.run("pumice", "queues", "-w", "--kubeconfig", plane.write_kubeconfig({"token": token}), check=False)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and "QUEUE" in done.stdout and "cannot watch" in line

@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: List
 items:
-  - {apiVersion: v1, kind: Node, metadata: {name: gpu-1}, status: &node {allocatable: {cpu: 64, memory: 512Gi, nvidia.com/gpu: 8}}}
+  - {apiVersion: v1, kind: Node, metadata: {name: gpu-1}, status: &node {allocatable: {cpu: 64, memory: 512Gi, nvidia.com/gpu: 8, pods: 110}}}
   - {apiVersion: v1, kind: Node, metadata: {name: gpu-2}, status: *node}
   - {apiVersion: v1, kind: Node, metadata: {name: gpu-3}, status: *node}
   - {apiVersion: v1, kind: Node, metadata: {name: gpu-4}, status: *node}

@@ -159,6 +159,8 @@ def _loan(each: Amounts) -> list[Text]:
 
 
 def _bar(each: Amounts) -> Text:
+    if (each.guarantee, each.share, each.limit) == (None, None, None):
+        return Text()  # with nothing to measure against, any use would look full
     share = each.used if each.share is None else each.share
     guarantee, limit = each.guarantee or 0, each.limit or 0
     whole = max(each.used, share, guarantee, limit, 1)

@@ -13,8 +13,11 @@ from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
 from pumice.inspect.evictions import EVICTION_EVENTS
 from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
-from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, Kind, Object
+from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, Kind, Object
+from pumice.manifests.meta import spec_of
 from pumice.manifests.store import Store
+from pumice.simulator.admission import NOT_READY_TAINTS
+from pumice.simulator.patches import defaulted
 
 _Read = TypeVar("_Read")
 _VOLCANOS_USUAL = ConfAddress("volcano-system", "volcano-scheduler-configmap")
@@ -36,10 +39,13 @@ class Reader:
                 objects += self._list([kind])
             except InputError as error:
                 self._warnings.append(str(error))
-        return _by_age(objects) + (self._if_allowed("events", _eviction_events) or [])
+        return _for_the_simulator(objects) + (self._if_allowed("events", _eviction_events) or [])
 
     def follow(self, show: Callable[[list[Object]], None], complain: Callable[[str], None], pause: float) -> None:
-        """Watch the kinds that have been listed, and show all their objects after each change."""
+        """Watch the kinds that have been listed, and show all their objects after each change.
+
+        Watches that cannot begin raise InputError. Later, each outage gets one complaint and is waited out.
+        """
         store, news = Store(), asyncio.Event()
 
         def post(update: Update) -> None:
@@ -47,12 +53,18 @@ class Reader:
             news.set()
 
         async def look(watchers: list[Watcher]) -> None:
+            began = troubled = False
             while await news.wait():
                 news.clear()
                 if problem := next((each.problem for each in watchers if each.problem), ""):
-                    complain(problem)
-                elif all(each.current for each in watchers) and store.take_changes():
-                    show(_by_age(obj for kind in self.served for obj in store.all(kind).values()))
+                    if not began:
+                        raise InputError(problem)
+                    if not troubled:
+                        complain(problem)
+                    troubled = True
+                elif all(each.current for each in watchers) and (store.take_changes() or troubled):
+                    began, troubled = True, False
+                    show(_for_the_simulator(obj for kind in self.served for obj in store.all(kind).values()))
                     await asyncio.sleep(pause)
 
         async def watch() -> None:
@@ -104,8 +116,18 @@ class Reader:
             return None
 
 
-def _by_age(objects: Iterable[Object]) -> list[Object]:
-    return sorted(objects, key=lambda obj: obj["metadata"].get("creationTimestamp", ""))
+def _for_the_simulator(objects: Iterable[Object]) -> list[Object]:
+    """The oldest first, as they came."""
+    return sorted(map(_without_defaults, objects), key=lambda obj: obj["metadata"].get("creationTimestamp", ""))
+
+
+def _without_defaults(obj: Object) -> Object:
+    """The simulator takes a Node that does not say otherwise to be Ready and to hold 110 pods. A real one does not."""
+    if obj["kind"] != NODE.name:
+        return obj
+    tainted = any(taint["key"] == NOT_READY_TAINTS["False"] for taint in spec_of(obj).get("taints") or ())
+    conditions = [{"type": "Ready", "status": str(not tainted)}]
+    return defaulted(obj, {"status": {"allocatable": {"pods": "0"}, "conditions": conditions}})
 
 
 async def _eviction_events(client: Client) -> list[Object]:

@@ -21,7 +21,7 @@ _SYSTEM_PRIORITIES: dict[str, Object] = {
 _POD_SPEC = {"schedulerName": "default-scheduler", "restartPolicy": "Always", "terminationGracePeriodSeconds": 30}
 _PENDING = {"phase": "Pending"}
 _READY = [{"type": "Ready", "status": "True"}]
-_NOT_READY = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kubernetes.io/unreachable"}
+NOT_READY_TAINTS = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kubernetes.io/unreachable"}
 _DEFAULTS: dict[Kind, Object] = {
     kinds.DEPLOYMENT: {"spec": {"replicas": 1}},
     kinds.REPLICA_SET: {"spec": {"replicas": 1}},
@@ -85,9 +85,9 @@ def _default_node(node: Object) -> Object:
     ready = next((held.get("status") for held in status["conditions"] if held.get("type") == "Ready"), "True")
     given = spec_of(node).get("taints") or []
     # The node controller's taints follow the Ready condition.
-    taints = [taint for taint in given if taint.get("key") not in _NOT_READY.values() or ready != "True"]
-    if ready in _NOT_READY and not any(taint.get("key") == _NOT_READY[ready] for taint in taints):
-        taints.append({"key": _NOT_READY[ready], "effect": "NoSchedule"})
+    taints = [taint for taint in given if taint.get("key") not in NOT_READY_TAINTS.values() or ready != "True"]
+    if ready in NOT_READY_TAINTS and not any(taint.get("key") == NOT_READY_TAINTS[ready] for taint in taints):
+        taints.append({"key": NOT_READY_TAINTS[ready], "effect": "NoSchedule"})
     return {**node, "spec": merge(spec_of(node), {"taints": taints or None}), "status": status}
 
 
