@@ -141,7 +141,7 @@ def test_a_claim_ends_when_a_victim_never_stops(claimed):
 
 def test_a_second_claim_that_fails_does_not_bring_back_the_victims_of_the_first(claimed):
     claimed.simulation.refuse = lambda write: Outcome(403, message="no") if CLAIM in str(write.body) else None
-    assert victims(claimed.apply(workload("a3", 4, 100)).settle(wait="1m")) == []
+    assert victims(claimed.apply(workload("a3", 2, 100, count=2)).settle(wait="1m")) == []
 
 
 def test_nobody_is_evicted_for_a_claim_that_cannot_be_stored(kueue):
@@ -191,3 +191,15 @@ def test_one_that_keeps_losing_what_it_preempted_for_stops_preempting_to_borrow(
         era.note(other, loser, kueue.simulation.now)
         era.note(loser, other, kueue.simulation.now)
     assert victims(kueue.apply(workload("a2", cpu, 5)).settle()) == evicted
+
+
+@pytest.mark.parametrize("code", [403, 500])
+@pytest.mark.parametrize("name", ["a1", "a2"], ids=["the victim's", "the preemptor's"])
+def test_refused_writes_are_retried_with_back_off(kueue, name, code):
+    one_by_one(kueue.apply(*queue("a", 2, preemption=PREEMPTS)), workload("a1", 2))
+    tries = []
+    kueue.simulation.refuse = lambda write: (tries.append(write) or Outcome(code)) if write.name == name else None
+    kueue.apply(workload("a2", 2, 1)).settle(wait="1m")
+    assert holding(kueue) == {"a1"} and 2 < len(tries) < 100
+    kueue.simulation.refuse = None
+    assert kueue.settle(wait="10m").admitted == {"a2"}

@@ -32,10 +32,10 @@ FRAMEWORK_ONLY = {
     "JobTask": "policies depends_on partition_policy",
     "VolcanoJob": "meta spec tasks_min_available first_default",
     "LocalQueue": "sampled_at",
-    "QuotaQueue": "checks_nodes known_covered doubtful excess line claimants overdue era charge",
+    "QuotaQueue": "checks_nodes known_covered doubtful excess line claimants overdue era charge pool",
     "Reservation": "recorded",
     "Workload": """claim ouster first_in_line identity replaceable reversals modest_until paused_until setbacks leaving
-        asks_as_much_as overrun""",
+        requests overrun""",
 }
 """Members that other parts of the framework need, but that plugins are not promised."""
 

@@ -5,7 +5,7 @@ import json
 from cryptography.hazmat.primitives import serialization
 
 from pumice.api import Arguments, hookimpl, kinds
-from pumice.api.jobs import JobObject
+from pumice.api.job_plugins import JobObject
 from pumice.loading import load_conf
 from tests.volcano.vcjobs import command, names, status, task, vcjob
 

@@ -170,5 +170,4 @@ class _Sizes:
         absent = bytes(8 * self._rows)
         table = np.frombuffer(b"".join([self._columns.get(key, absent) for key in keys]), np.int64)
         least = np.array([[size.get(key, 0) for key in keys] for size in sizes], np.int64)
-        rows: NDArray[np.bool_] = (table.reshape(len(keys), -1) >= least[:, :, None]).all(axis=1).any(axis=0)
-        return rows
+        return np.asarray((table.reshape(len(keys), -1) >= least[:, :, None]).all(axis=1).any(axis=0))

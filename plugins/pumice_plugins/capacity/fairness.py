@@ -149,7 +149,8 @@ def _sides(demand: Demand, queue: QuotaQueue) -> tuple[Share, QuotaQueue]:
     """Below the lowest common ancestor: the claimant's share with its request, and the victim's node."""
     if queue.parent is demand.queue.parent:
         return share(demand.queue, demand.usage) or NO_SHARE, queue
-    ours, theirs = demand.queue.path_below(queue)[-1], queue.path_below(demand.queue)[-1]
+    ours = demand.queue.path[len(demand.queue.path_below(queue)) - 1]
+    theirs = queue.path[len(queue.path_below(demand.queue)) - 1]
     return share(ours, along_path(demand.queue, demand.usage)[ours]) or NO_SHARE, theirs
 
 

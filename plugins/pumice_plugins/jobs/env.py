@@ -1,7 +1,7 @@
 """The job plugin `env`."""
 
 from pumice.api import hookimpl
-from pumice.api.jobs import JobPod
+from pumice.api.job_plugins import JobPod
 
 
 class Env:

@@ -1,7 +1,7 @@
 """The job plugin `mpi`."""
 
 from pumice.api import Arguments, InputError, hookimpl
-from pumice.api.jobs import JobPod, VolcanoJob
+from pumice.api.job_plugins import JobPod, VolcanoJob
 from pumice_plugins.jobs import Port
 
 

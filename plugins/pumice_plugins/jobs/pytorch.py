@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from pumice.api import Arguments, hookimpl
-from pumice.api.jobs import JobPod, VolcanoJob
+from pumice.api.job_plugins import JobPod, VolcanoJob
 from pumice_plugins.jobs import Port
 
 _AWAIT_MASTER = """\

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator
 
 from pumice.api import Arguments, InputError, Object, hookimpl, kinds
-from pumice.api.jobs import JobObject, JobPod, VolcanoJob
+from pumice.api.job_plugins import JobObject, JobPod, VolcanoJob
 from pumice_plugins.jobs import Port
 
 _ROOTS_FOLDER = "/root/.ssh"

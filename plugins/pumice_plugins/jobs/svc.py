@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pumice.api import Arguments, hookimpl, kinds
-from pumice.api.jobs import JobObject, JobPod, JobTask, VolcanoJob
+from pumice.api.job_plugins import JobObject, JobPod, JobTask, VolcanoJob
 
 
 class Svc:

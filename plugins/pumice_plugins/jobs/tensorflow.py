@@ -3,7 +3,7 @@
 import json
 
 from pumice.api import Arguments, InputError, hookimpl
-from pumice.api.jobs import JobPod, VolcanoJob
+from pumice.api.job_plugins import JobPod, VolcanoJob
 from pumice_plugins.jobs import Port
 
 _LONGEST_VARIABLE = 128_000  # Linux starts no process with a longer one

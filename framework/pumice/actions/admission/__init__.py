@@ -79,7 +79,8 @@ class Admission:
         ledger, nodes = desk.ledger, list(root.walk())
         if (edited := _take(ledger.edited, nodes)) or any(node.excess for node in nodes):
             Convergence(desk, root).run()
-        Rounds(desk, nodes).run(wake=_take(ledger.freed, nodes), edited=edited)
+        with desk.seating:
+            Rounds(desk, nodes).run(wake=_take(ledger.freed, nodes), edited=edited)
         _take(ledger.stirred, nodes)
         for node in nodes if desk.rules.strategies else ():
             share = desk.hooks.first("fair_share", node) or 0.0

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pumice.session.session import Session
 
 _ALARM = "capability", 0.0
+_ON_NEWS = -1.0
+"""In place of a time: only a change could let it evict more."""
 
 
 def _excess(queue: Queue) -> dict[str, int]:
@@ -53,10 +55,10 @@ class CapabilityConvergence:
             if any(amount > was.get(name, 0) for name, amount in excess.items()):
                 due = now + self._grace
                 self._warn(session, queue, excess)
-            if due <= now and (due > -1 or cluster.news & {EVERYTHING, FREED}):
+            if due <= now and (due != _ON_NEWS or cluster.news & {EVERYTHING, FREED}):
                 # What is protected for now is tried again when its veto says so, or when anything else changes.
                 wait = _Restoration(session, queue).run()
-                due = -1 if wait is None else now + wait
+                due = _ON_NEWS if wait is None else now + wait
             self._over[queue] = due, _excess(queue)
             times += [due] if due > now else []
         session._alarms.cancel(_ALARM)

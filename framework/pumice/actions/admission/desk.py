@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from pumice.actions.admission.seating import Seating
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.model.cluster import EVERYTHING, FREED
 from pumice.model.job import Job
@@ -41,6 +42,7 @@ class Desk:
             args.gate("FairSharingPreemptWithinNominal"),
             args.gate("FairSharingPrioritizeNonBorrowing"),
         )
+        self.seating = Seating(session)
         self.retries: Timers[QuotaQueue] = Timers()
         self.watchful: dict[str, dict[QuotaQueue, None]] = {}
         """By topic, the queues whose last answer depended on nodes or a veto, which the ledger does not see."""
@@ -103,6 +105,7 @@ class Desk:
         job.verdict.reason = Reason(f"its quota is held for it, pending {waits}", code, POLICY, numbers, queue.name)
 
     def drop_claim(self, job: Job, workload: Workload) -> None:
+        self.seating.clear()  # The pods of those that are spared must count as running again.
         for each in (job, *self.ledger.drop_claim(job, workload)):
             self.cluster.touch(each)
 

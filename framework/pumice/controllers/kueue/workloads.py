@@ -103,13 +103,16 @@ class Workloads(Controller[str]):
         obj, job = self.store.get(WORKLOAD, key), self._cluster.ledger.jobs.get(key)
         if not (obj and job and (workload := job.workload)) or outcome.status in (404, 409):
             return ()
-        if workload.ouster:
-            workload.ouster.stalled = True
-        undecided = (held := workload.claim or workload.reservation) and not held.recorded
-        if undecided and outcome.status in _FOR_GOOD:
-            self._undo(job, workload, outcome)
-        self._cluster.ledger.stirred |= {held.queue: None} if held else {}
-        self._cluster.touch(job)
+        held = workload.claim or workload.reservation
+        undo = held and not held.recorded and outcome.status in _FOR_GOOD
+        # Touching the job brings its write back at once, so only news may do it: a mere retry has to back off.
+        if held and (undo or (workload.ouster and not workload.ouster.stalled)):
+            if workload.ouster:
+                workload.ouster.stalled = True
+            if undo:
+                self._undo(job, workload, outcome)
+            self._cluster.ledger.stirred[held.queue] = None
+            self._cluster.touch(job)
         message = f"The API server refused an update: {outcome.message or outcome.status}"
         return (Event(obj, "UpdateRefused", message, warning=True),) if outcome.status in _FOR_GOOD else ()
 

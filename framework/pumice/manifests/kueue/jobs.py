@@ -35,6 +35,8 @@ class _Input(NamedTuple):
 
 
 class _State(NamedTuple):
+    """What follows from the object's status, its queues and the decisions that it does not show yet."""
+
     queue: QuotaQueue
     queued_at: float
     obstacle: Reason | None
@@ -102,9 +104,10 @@ class Jobs:
         if given != was or state != before:
             ledger.count(job, workload, -1)
             self._move(job, workload, given.local_queue)
-            workload.live, _, _, workload.pod_sets = given
-            _, workload.queued_at, workload.obstacle, workload.reservation, workload.ouster = state[:5]
-            workload.pods_ready, workload.passed_checks = state[5:]
+            workload.live, workload.pod_sets = given.live, given.pod_sets
+            workload.queued_at, workload.obstacle = state.queued_at, state.obstacle
+            workload.reservation, workload.ouster = state.reservation, state.ouster
+            workload.pods_ready, workload.passed_checks = state.pods_ready, state.passed_checks
             self._regroup(job, workload, state.queue, given.priority)
             ledger.count(job, workload, 1)
         if held and held is not state.reservation:
