@@ -176,8 +176,8 @@ class Engine:
         for job in (*self.cluster.jobs.values(), *self.cluster.ledger.jobs.values()):
             self.cluster.announce(job)
         watched = (kind for controller in controllers for kind in controller.kinds)
-        self.kinds = tuple(dict.fromkeys((*self._intake.kinds, *self._cycles.watches, *watched)))
-        self.session._watched = self.kinds
+        self.session._watched = (*self._intake.kinds, *self._cycles.watches)
+        self.kinds = tuple(dict.fromkeys((*self.session._watched, *watched)))
 
     def _tell(self, listeners: dict[Kind, list[Runner[Any]]], changes: Changes) -> None:
         for kind, changed in changes.items():
