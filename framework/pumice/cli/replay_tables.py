@@ -116,6 +116,8 @@ class ReplayTables:
         keys = dict.fromkeys(key for jobs in ends for key in jobs)
         cells = {key: [_outcome(jobs.get(key)) for jobs in ends] for key in keys}
         differing = [key for key, row in cells.items() if len(set(row)) > 1]
+        if not differing and all(replay.summary and replay.summary.seconds for replay in replays):
+            return  # with run times, jobs end alike, and the summaries tell the confs apart
         yield f"{len(differing):,} of {counted(len(keys), 'job')} end differently."
         if shown := self._shown(differing, bool):
             rows = table("JOB", *(replay.name for replay in replays))

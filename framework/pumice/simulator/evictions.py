@@ -7,8 +7,9 @@ from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import status_of
 from pumice.model.cluster import Cluster
 from pumice.model.records import Evicted
-from pumice.simulator.api import MemoryApi, holds_quota, is_true
+from pumice.simulator.api import MemoryApi
 from pumice.simulator.census import Census, pods_in
+from pumice.simulator.status import holds_quota, is_true
 
 
 class Eviction(NamedTuple):

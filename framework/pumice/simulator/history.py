@@ -13,10 +13,10 @@ from pumice.model.queue import ROOT, Queue, unpair
 from pumice.model.records import Admitted, Evicted, Placed
 from pumice.model.resources import EMPTY, PODS, Resources, add
 from pumice.model.values import parse_resources
-from pumice.simulator.api import holds_quota, is_active, is_true, node_of
 from pumice.simulator.evictions import Eviction, note
 from pumice.simulator.results import JobResult
 from pumice.simulator.simulation import Simulation
+from pumice.simulator.status import holds_quota, is_active, is_true, node_of
 
 
 @dataclass(slots=True)

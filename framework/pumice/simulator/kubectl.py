@@ -5,7 +5,7 @@ import heapq
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,14 +55,18 @@ def parse_seconds(value: object) -> float:
     return seconds
 
 
-def annotations_in(obj: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
+def annotations_in(obj: Object) -> Iterator[tuple[tuple[str | int, ...], Mapping[str, str]]]:
     """Those of the object and of its pod templates, each with the path to its `metadata`."""
-    holders: list[tuple[tuple[str | int, ...], Any]] = [((), obj), (("spec", "template"), dig(obj, "spec", "template"))]
-    if isinstance(tasks := dig(obj, "spec", "tasks"), list):
-        holders += [(("spec", "tasks", index, "template"), dig(task, "template")) for index, task in enumerate(tasks)]
-    for path, holder in holders:
-        if isinstance(annotations := dig(holder, "metadata", "annotations"), dict):
-            yield path, annotations
+    if annotations := annotations_of(obj):
+        yield (), annotations
+    if not isinstance(spec := obj.get("spec"), dict):
+        return
+    templates: dict[tuple[str | int, ...], Any] = {("spec", "template"): spec["template"]} if "template" in spec else {}
+    if isinstance(tasks := spec.get("tasks"), list):
+        templates |= {("spec", "tasks", index, "template"): dig(task, "template") for index, task in enumerate(tasks)}
+    for path, template in templates.items():
+        if isinstance(held := dig(template, "metadata", "annotations"), dict):
+            yield path, held
 
 
 def is_timed(obj: Object) -> bool:

@@ -8,10 +8,10 @@ from pumice.manifests.kinds import POD, POD_GROUP, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.meta import is_deleting, labels_of, spec_of, status_of
 from pumice.model.job import Job
-from pumice.simulator.api import holds_quota, is_active, is_true, node_of
 from pumice.simulator.census import Parts
 from pumice.simulator.evictions import Eviction
 from pumice.simulator.patches import dig
+from pumice.simulator.status import holds_quota, is_active, is_true, node_of
 
 State = Literal["Running", "Partial", "Admitted", "Waiting", "Finished", "Idle", "Gone"]
 

@@ -13,12 +13,15 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pumice.errors import InputError, did_you_mean
 from pumice.model.values import parse_quantity, parse_time
 
 FILE = Path(__file__).with_name("schema.json")
 MAX_REPLICAS = 200_000
 
+_Path = tuple[str | int, ...]
 _NEAR = 0.82
 _WORDS: dict[type, str] = {dict: "a mapping", list: "a list"}
 
@@ -110,27 +113,6 @@ _SCALARS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def conform(value: Any, schema: Any, unknown: list[Mismatch]) -> Any:
-    """The value without its nulls. Raises Mismatch; fields that the server would only drop are added to `unknown`."""
-    if type(schema) is str:
-        if scalar := _SCALARS.get(schema):
-            try:
-                return scalar(value)
-            except InputError as error:
-                raise Mismatch(str(error)) from None
-        if "|" in schema:
-            return _choice(value, schema)
-        schema = types()[schema]
-        if type(schema) is str:
-            return conform(value, schema, unknown)
-    if type(value) is not type(schema):
-        raise _unexpected(_WORDS[type(schema)], value)
-    if type(value) is list:
-        items = [conform_part(item, schema[0], index, unknown) for index, item in enumerate(value)]
-        return value if all(map(operator.is_, items, value)) else items
-    return _conform_fields(value, schema, unknown)
-
-
 def _choice(value: Any, schema: str) -> Any:
     if value not in (choices := schema.split("|")):
         choices = list(dict.fromkeys(choices))
@@ -139,44 +121,62 @@ def _choice(value: Any, schema: str) -> Any:
     return value
 
 
-def _conform_fields(value: dict[str, Any], fields: dict[str, Any], unknown: list[Mismatch]) -> dict[str, Any]:
-    result = value
-    for key, item in value.items():
-        schema = fields.get(key) or _unknown_field(key, fields, value, unknown)
-        if schema == "string" and type(item) is str:
-            continue
-        checked = None if item is None else conform_part(item, schema, key, unknown)
-        if checked is not item or item is None:
-            result = dict(value) if result is value else result
-            result[key] = checked
-            if checked is None and fields.get("*") == "string":
-                result[key] = ""
-            elif checked is None:
-                del result[key]
-    return result
+class Checker:
+    """Checks the objects of one step. The pods of a job repeat most of their lists, so each is walked only once."""
 
+    def __init__(self) -> None:
+        self.unknown: list[Mismatch] = []
+        """Fields that the server would only drop."""
+        self._sound_lists: set[tuple[int, bytes]] = set()
 
-def conform_part(value: Any, schema: Any, step: str | int, unknown: list[Mismatch]) -> Any:
-    before = len(unknown)
-    try:
-        return conform(value, schema, unknown)
-    except Mismatch as mismatch:
-        mismatch.path = (step, *mismatch.path)
-        raise
-    finally:
-        if len(unknown) > before:
-            for stray in unknown[before:]:
-                stray.path = (step, *stray.path)
+    def conform(self, value: Any, schema: Any, path: _Path = ()) -> Any:
+        """The value without its nulls. Raises Mismatch."""
+        while type(schema) is str:
+            if (scalar := _SCALARS.get(schema)) or "|" in schema:
+                try:
+                    return scalar(value) if scalar else _choice(value, schema)
+                except (InputError, Mismatch) as error:
+                    raise Mismatch(str(error), *path) from None
+            schema = types()[schema]
+        if type(value) is not type(schema):
+            raise Mismatch(str(_unexpected(_WORDS[type(schema)], value)), *path)
+        return self._items(value, schema[0], path) if type(value) is list else self._fields(value, schema, path)
 
+    def _items(self, value: list[Any], schema: Any, path: _Path) -> list[Any]:
+        if (look := (id(schema), msgspec.json.encode(value))) in self._sound_lists:
+            return value
+        doubts = len(self.unknown)
+        items = [self.conform(item, schema, (*path, index)) for index, item in enumerate(value)]
+        if not all(map(operator.is_, items, value)):
+            return items
+        if len(self.unknown) == doubts:
+            self._sound_lists.add(look)
+        return value
 
-def _unknown_field(key: str, fields: dict[str, Any], siblings: dict[str, Any], unknown: list[Mismatch]) -> Any:
-    if len(fields) > ("*" in fields):
-        meant = _meant_field(key, tuple(fields))
-        if meant and meant not in siblings:
-            raise Mismatch(f"unknown field; did you mean {meant!r}?", key)
-        if "*" not in fields:
-            unknown.append(Mismatch(f"unknown field, which is ignored{_hint(key, tuple(fields))}", key))
-    return fields.get("*", "any")
+    def _fields(self, value: dict[str, Any], fields: dict[str, Any], path: _Path) -> dict[str, Any]:
+        result = value
+        for key, item in value.items():
+            schema = fields.get(key) or self._unknown_field(key, fields, value, path)
+            if schema == "string" and type(item) is str:
+                continue
+            checked = None if item is None else self.conform(item, schema, (*path, key))
+            if checked is not item or item is None:
+                result = dict(value) if result is value else result
+                result[key] = checked
+                if checked is None and fields.get("*") == "string":
+                    result[key] = ""
+                elif checked is None:
+                    del result[key]
+        return result
+
+    def _unknown_field(self, key: str, fields: dict[str, Any], siblings: dict[str, Any], path: _Path) -> Any:
+        if len(fields) > ("*" in fields):
+            meant = _meant_field(key, tuple(fields))
+            if meant and meant not in siblings:
+                raise Mismatch(f"unknown field; did you mean {meant!r}?", *path, key)
+            if "*" not in fields:
+                self.unknown.append(Mismatch(f"unknown field, which is ignored{_hint(key, tuple(fields))}", *path, key))
+        return fields.get("*", "any")
 
 
 _meant_field = lru_cache(maxsize=256)(likely_meant)

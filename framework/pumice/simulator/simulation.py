@@ -17,13 +17,14 @@ from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, Ses
 from pumice.model.resources import Resources, total_of
 from pumice.options import Options
 from pumice.session.conf import Conf
-from pumice.simulator.api import EPOCH, MemoryApi, holds_node
+from pumice.simulator.api import EPOCH, MemoryApi
 from pumice.simulator.census import Census
 from pumice.simulator.evictions import Tally, note
 from pumice.simulator.kubectl import Kubectl, Manifest
 from pumice.simulator.players import assemble
 from pumice.simulator.players.operators import Operator
 from pumice.simulator.results import JobResult, StepResult, describe
+from pumice.simulator.status import holds_node
 from pumice.simulator.validation import check_job
 from pumice.simulator.watchdog import Watchdog
 

@@ -11,7 +11,7 @@ from pumice.manifests.job_kinds import JobKind, field_at, spell
 from pumice.manifests.kinds import KNOWN, Object, known_kind
 from pumice.manifests.meta import spec_of
 from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, Manifest, annotations_in, is_timed, parse_seconds
-from pumice.simulator.schema import Mismatch, conform, conform_part, likely_meant, types
+from pumice.simulator.schema import Checker, Mismatch, likely_meant, types
 
 MAX_PODS = 500_000
 """How many pods the objects of one step may ask for, all told."""
@@ -32,24 +32,25 @@ class Validator:
         self._warn = warn
         self._warned: set[tuple[str | int, ...]] = set()
         self._pods = 0
+        self._checker = Checker()
 
     def check(self, manifest: Manifest) -> Manifest | None:
         """The manifest without its nulls; None if it is no object of a cluster."""
         obj = manifest.obj
-        unknown: list[Mismatch] = []
+        self._checker.unknown.clear()
         if str(obj.get("apiVersion")).partition("/")[0].endswith("config.k8s.io") or obj.get("kind") == "Kustomization":
             return None
         try:
             deletes = "$patch" in obj
             schema = _schema_of(obj)
-            checked = conform(obj, _ANY_KIND if deletes else schema, unknown)
+            checked = self._checker.conform(obj, _ANY_KIND if deletes else schema)
             _check_identity(checked, deletes)
             _check_times(checked)
             if not deletes:
                 self._count_pods(checked)
         except Mismatch as fault:
             raise InputError(_message(manifest, fault)) from None
-        for mismatch in unknown:
+        for mismatch in self._checker.unknown:
             field = (obj["kind"], *(step for step in mismatch.path if isinstance(step, str)))
             if field not in self._warned and field[1] != "status" and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(field)
@@ -69,15 +70,13 @@ class Validator:
 
 def check_job(job_kind: JobKind, manifest: Manifest) -> None:
     """Check a job whose kind has no schema here, by way of its pod sets."""
+    checker = Checker()
     try:
-        conform(manifest.obj, _ANY_JOB, [])
+        checker.conform(manifest.obj, _ANY_JOB)
         for pod_set in job_kind.pod_sets(manifest.obj):
-            conform_part(pod_set.count, "count", "spec", [])
+            checker.conform(pod_set.count, "count", ("spec",))
             if template := field_at(manifest.obj, pod_set.template):
-                try:
-                    conform(template, "V1PodTemplateSpec", [])
-                except Mismatch as inner:
-                    raise Mismatch(str(inner), *pod_set.template, *inner.path) from None
+                checker.conform(template, "V1PodTemplateSpec", pod_set.template)
     except Mismatch as fault:
         raise InputError(_message(manifest, fault)) from None
     except InputError:

@@ -6,9 +6,10 @@ from pumice.engine.core import Step
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import status_of
 from pumice.model.records import Evicted
-from pumice.simulator.api import MemoryApi, is_true
+from pumice.simulator.api import MemoryApi
 from pumice.simulator.census import Census
 from pumice.simulator.evictions import Tally
+from pumice.simulator.status import is_true
 
 _MOST_EVICTIONS = 20
 """How many times over a job may lose each of its parts while the input stands still."""

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pumice.manifests.kinds import BATCH_JOB, POD, Kind, Object
-from pumice.manifests.meta import annotations_of, condition_of, is_deleting, spec_of, status_of
+from pumice.manifests.meta import annotations_of, is_deleting, spec_of, status_of
 from pumice.model.values import format_time
-from pumice.simulator.api import MemoryApi, condition, is_active, is_finished, is_ready, node_of
-from pumice.simulator.patches import dig, with_conditions
+from pumice.simulator.api import MemoryApi
+from pumice.simulator.patches import with_conditions
 from pumice.simulator.players.base import Owner
+from pumice.simulator.status import condition, is_active, is_finished, is_ready, is_true, node_of
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
@@ -47,7 +48,7 @@ class Jobs(Owner):
     def manage(self, obj: Object) -> None:
         spec, status = spec_of(obj), status_of(obj)
         fresh = self._uncounted.pop(obj["metadata"]["uid"], 0)
-        if any(dig(condition_of(obj, end), "status") == "True" for end in ("Complete", "Failed")):
+        if any(is_true(obj, end) for end in ("Complete", "Failed")):
             return
         pods = self.api.owned(obj, POD)
         succeeded = max(status.get("succeeded", 0) + fresh, sum(map(_succeeded, pods)))
@@ -93,7 +94,7 @@ class Jobs(Owner):
             "startTime": None if suspended else status_of(job).get("startTime") or format_time(now),
         }
         news = []
-        if suspended != (dig(condition_of(job, "Suspended"), "status") == "True"):
+        if suspended != is_true(job, "Suspended"):
             news.append(condition("Suspended", suspended, now, reason="JobSuspended" if suspended else "JobResumed"))
         if complete:
             status["completionTime"] = format_time(now)

@@ -7,10 +7,11 @@ from pumice.manifests.kinds import CLUSTER_QUEUE, NODE, POD, POD_GROUP, WORKLOAD
 from pumice.manifests.meta import annotations_of, condition_of, controller_of, is_deleting, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.values import parse_time
-from pumice.simulator.api import DEEPEST_OWNER, MemoryApi, condition, exact_time, is_finished, is_true, node_of
+from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
 from pumice.simulator.kubectl import RUN_TIME, parse_seconds
 from pumice.simulator.patches import dig, with_conditions
 from pumice.simulator.players.base import Player, changed_key
+from pumice.simulator.status import condition, exact_time, is_finished, is_true, node_of
 
 _NEVER_END = ("ReplicaSet", "StatefulSet", "DaemonSet")
 

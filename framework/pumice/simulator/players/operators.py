@@ -3,9 +3,10 @@
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import BATCH_JOB, POD, Object
 from pumice.manifests.meta import labels_of, status_of
-from pumice.simulator.api import MemoryApi, condition, is_active
+from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import with_conditions
 from pumice.simulator.players.base import Owner
+from pumice.simulator.status import condition, is_active
 
 _POD_SET = "pumice.dev/simulated-pod-set"
 

@@ -5,9 +5,10 @@ import zlib
 
 from pumice.manifests.kinds import DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, VOLUME_CLAIM, Object
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, labels_of, spec_of
-from pumice.simulator.api import MemoryApi, is_active, is_finished, is_ready, node_of
+from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import dig, merge
 from pumice.simulator.players.base import Owner
+from pumice.simulator.status import is_active, is_finished, is_ready, node_of
 
 _HASH = "pod-template-hash"
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting
 from pumice.manifests.pods import GROUP_NAME
-from pumice.simulator.api import MemoryApi, is_active
+from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import merge
 from pumice.simulator.players.base import Player
+from pumice.simulator.status import is_active
 
 RESUBMIT = "pumice.dev/simulated-resubmit"
 """Marks a bare pod that is replaced for as long as its PodGroup exists."""

@@ -12,8 +12,9 @@ from pumice.model.resources import PODS, FrozenMap, add
 from pumice.model.rules import NodeRules
 from pumice.model.selectors import Taint
 from pumice.model.values import parse_resources
-from pumice.simulator.api import MemoryApi, is_active, is_finished, node_of
+from pumice.simulator.api import MemoryApi
 from pumice.simulator.players.base import Player
+from pumice.simulator.status import is_active, is_finished, node_of
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 

@@ -13,8 +13,7 @@ from typing import NoReturn
 from pumice.errors import InputError, did_you_mean
 from pumice.model.values import parse_duration, parse_quantity, parse_time
 from pumice.simulator.traces.columns import AMOUNTS, FIELDS, Columns, candidates, plain
-
-MAX_ROWS = 500_000
+from pumice.simulator.validation import MAX_PODS
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
@@ -122,8 +121,8 @@ def read_table(text: str, source: str, given: Columns, warn: Callable[[str], Non
             continue
         if len(cells) < needed or any(cells[len(headers) :]):
             raise InputError(f"{source}:{line}: this row has {len(cells)} cells, and the header {len(headers)}")
-        if len(table.rows) == MAX_ROWS:
-            raise InputError(f"{source}:{line}: the trace has more than the limit of {MAX_ROWS:,} rows")
+        if len(table.rows) == MAX_PODS:
+            raise InputError(f"{source}:{line}: the trace has more than the limit of {MAX_PODS:,} rows")
         table.rows.append(Row(table, line, cells))
     if table.rows and plain(table.rows[-1].cells[0]) in _TOTALS:
         warn(f"{source}:{table.rows.pop().line}: this row is taken to be the totals, and is left out")
