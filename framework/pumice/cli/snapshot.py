@@ -28,7 +28,7 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 @click.option(
     "--keep-annotation", "keep", multiple=True, metavar="PREFIX", help="Also keep these, for your own plugins."
 )
-@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", help="JSON loads much faster.")
+@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", help="JSON loads faster.")
 @looking.files_option
 @looking.with_source
 def command(source: Source, namespace: str | None, all_namespaces: bool, keep: Sequence[str], output: str) -> None:
