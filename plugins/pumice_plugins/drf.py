@@ -90,7 +90,8 @@ class Drf:
         for ours, theirs in zip(self._paths.get(bid.job.queue, ()), self._paths.get(lender, ()), strict=False):
             if ours is not theirs:
                 gained = total_of((*(queue.own("allocated") for queue in ours.below), bid.request))
-                left = _less(total_of(queue.own("allocated") for queue in theirs.below), lost)
+                running = total_of(_less(queue.own("allocated"), queue.own("claimed")) for queue in theirs.below)
+                left = _less(running, lost)
                 return self._share(gained) / ours.weight <= self._share(left) / theirs.weight + _TOLERANCE
         return False
 

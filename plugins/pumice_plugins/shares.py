@@ -85,6 +85,11 @@ class ShareKeeper:
     def used(self, queue: Queue) -> Resources:
         return queue.allocated if self.hierarchy or not queue.children else queue.own("allocated")
 
+    def running(self, queue: Queue, resource: str) -> int:
+        """Claims are left out, or a job that has run for days would go for one that has not even started."""
+        claimed = queue.claimed if self.hierarchy or not queue.children else queue.own("claimed")
+        return self.used(queue).get(resource, 0) - claimed.get(resource, 0)
+
     def held(self, queue: Queue) -> Resources:
         return queue.held if self.hierarchy or not queue.children else queue.own("held")
 
@@ -165,7 +170,7 @@ class ShareKeeper:
         for queue in self.chain(victim.job.queue, bid.job.queue):
             for resource, floor in queue.guarantee.items():
                 lost = victim.request.get(resource, 0)
-                if lost and self.used(queue).get(resource, 0) - lost < floor:
+                if lost and self.running(queue, resource) - lost < floor:
                     message = (
                         f"queue {queue.name} would fall below its guarantee of {quantity(resource, floor)} {resource}"
                     )
@@ -174,10 +179,10 @@ class ShareKeeper:
 
     def _owes(self, queue: Queue, resources: Collection[str], claimant: Job) -> bool:
         """Whether the queue is above its share in one of these resources, or its share names none of them."""
-        share, used, named = self.share(queue, claimant), self.used(queue), False
+        share, named = self.share(queue, claimant), False
         for resource in resources:
             if resource in share:
-                if used.get(resource, 0) > share[resource]:
+                if self.running(queue, resource) > share[resource]:
                     return True
                 named = True
         if named:

@@ -26,6 +26,18 @@ def test_then_the_least_running_time(cluster):
     assert cluster.submit("urgent", gpu=4, priority=100).settle().evicted == {"young"}
 
 
+@pytest.mark.parametrize("room", ["is free", "is being freed"])
+def test_a_borrower_that_has_not_started_gives_way_before_running_work(cluster, room):
+    cluster.node("n1", gpu=32).queue("product", deserved={"gpu": 16}).queue("research", deserved={"gpu": 16})
+    cluster.running("finetune", queue="product", gpu=12, age="9h").running("notebook", queue="research", gpu=4)
+    if room == "is being freed":
+        cluster.running("pretrain", queue="research", gpu=16).settle()
+        cluster.delete("pretrain")
+    cluster.submit("evaluate", queue="product", pods=2, gpu=4)
+    run = cluster.submit("sweep", queue="research", pods=3, min_member=1, gpu=4).settle()
+    assert (run.evicted, set(run.running), run.nodes["sweep"]) == (set(), {"finetune", "notebook", "sweep"}, {"n1": 3})
+
+
 def test_a_large_victim_spares_an_earlier_small_one(cluster):
     cluster.node("n1", gpu=1).node("n2", gpu=4)
     cluster.running("small", on="n1", gpu=1, priority=1).running("large", on="n2", gpu=4, priority=2)

@@ -20,6 +20,7 @@ from pumice.model.reasons import SHARES, Reason, grew
 from pumice.model.resources import PODS, Resources
 from pumice.model.task import Task, TaskState
 from pumice.session.answers import Bid, Victim
+from pumice.session.decisions import by_job
 from pumice.session.guard import Impl
 from pumice.session.hooks import tiers
 from pumice.session.session import Session
@@ -48,6 +49,7 @@ class Candidates:
         self._session = session
         self._statement = statement
         self._hooks = session._hooks
+        self._fresh = session._decisions.fresh
         self._about = session._hooks.about_victims[bid.action]
         self._whole_gangs = whole_gangs
         self._grants: list[Impl] = []
@@ -231,7 +233,9 @@ class Candidates:
 
     def rank(self, job: Job, task: Task, whole: bool) -> Rank:
         """What a plan is judged by first is the highest rank among its victims."""
-        breaks_gang = whole and job.seated > 1
+        # Pods whose binds have not been sent lose nothing.
+        has_run = task not in self._fresh or (whole and job in self._with_running_pods)
+        breaks_gang = has_run and whole and job.seated > 1
         keys: Rank = ()
         if self._ordered_by_plugins:
             unit = (job if whole else task), whole
@@ -240,8 +244,14 @@ class Candidates:
                 self._ranks[unit] = tuple(self._hooks.keys("victim_order", Victim(job, lot or (task,), whole=whole)))
             keys = self._ranks[unit]
         if self.bid.action == "reclaim":
-            return breaks_gang, job.queue.priority, job.priority, keys, task.priority
-        return job.priority, breaks_gang, keys, task.priority
+            return breaks_gang, job.queue.priority, job.priority, has_run, keys, task.priority
+        return job.priority, breaks_gang, has_run, keys, task.priority
+
+    @cached_property
+    def _with_running_pods(self) -> set[Job]:
+        """Of the jobs that got nodes in this cycle, those that had some before."""
+        fresh = self._fresh
+        return {job for job in by_job(fresh) if any(t.state.present and t not in fresh for t in job.tasks.values())}
 
     def in_order(self) -> list[Victim]:
         """The victims in the order of their grants, which giving back and taking again does not change."""

@@ -7,6 +7,7 @@ books, alter it, put it back. Events and decisions both go through here, and und
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Final
 
 from pumice.model.job import Claim, Job
 from pumice.model.ledger import Ledger
@@ -21,6 +22,7 @@ FREED = "freed"
 """The topic of a pod giving up its room."""
 NEW_PRIORITY = "new priority"
 """The topic of a queue getting its first job of some priority."""
+_TOTALS: Final = ("allocated", "claimed", "requested")
 
 
 @dataclass(eq=False)
@@ -191,9 +193,10 @@ class Cluster:
 
     def relink(self, parents: dict[Queue, Queue | None]) -> None:
         """Rebuild Volcano's tree, and every total in it. `parents` has no cycle."""
-        own = {queue: (dict(queue.own("allocated")), dict(queue.own("requested"))) for queue in self.queues.values()}
+        own = {queue: [dict(queue.own(total)) for total in _TOTALS] for queue in self.queues.values()}
         for queue in own:
-            queue.parent, queue.children, queue.allocated, queue.requested = parents.get(queue), [], {}, {}
+            queue.parent, queue.children = parents.get(queue), []
+            vars(queue).update({total: {} for total in _TOTALS})
         for queue in sorted(own, key=lambda queue: queue.name):
             if queue.parent:
                 queue.parent.children.append(queue)
@@ -201,8 +204,8 @@ class Cluster:
             for queue in top.walk():
                 queue.path = (queue, *(queue.parent.path if queue.parent else ()))
                 for ancestor in queue.path:
-                    add(ancestor.allocated, own[queue][0])
-                    add(ancestor.requested, own[queue][1])
+                    for total, amounts in zip(_TOTALS, own[queue], strict=True):
+                        add(getattr(ancestor, total), amounts)
         self._unsettled.update(dict.fromkeys(self._pledges))
 
     def promised(self, queue: Queue) -> Resources:
@@ -311,3 +314,5 @@ class Cluster:
                 add(job.allocated, task.request, sign)
                 for queue in queues:
                     add(queue.allocated, task.request, sign)
+                    if not state.present:
+                        add(queue.claimed, task.request, sign)

@@ -56,6 +56,8 @@ class Queue:
 
         self.allocated: dict[str, int] = {}
         """What it and the queues below it hold or have claimed."""
+        self.claimed: dict[str, int] = {}
+        """The part of `allocated` whose pods still wait for their room."""
         self.requested: dict[str, int] = {}
         """`allocated`, plus what their pending pods ask for."""
         self.held: dict[str, int] = {}
@@ -63,7 +65,7 @@ class Queue:
         self.jobs: dict[int, dict[Job, None]] = {}
         """Its own jobs, by priority."""
 
-    def own(self, total: Literal["allocated", "requested", "held"]) -> Resources:
+    def own(self, total: Literal["allocated", "claimed", "requested", "held"]) -> Resources:
         """One of the totals without the part of the queues below."""
         amounts: dict[str, int] = getattr(self, total)
         if self.children:
