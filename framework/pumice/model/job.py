@@ -162,6 +162,10 @@ class Job:
         short = {id(lot) for subgroup, lot in forming.items() if len(lot) < self._lacks(subgroup) - coming[subgroup]}
         return [step for step in steps if id(step) not in short]
 
+    def stragglers(self, seated: Iterable[Task]) -> list[Task]:
+        """Those of these tasks whose subgroup is short of its size."""
+        return [task for task in seated if task.subgroup and self._lacks(task.subgroup)]
+
     def _lacks(self, subgroup: tuple[str, ...]) -> int:
         return max(0, self.subgroup_size(subgroup) - self.members_by.get(subgroup, 0))
 

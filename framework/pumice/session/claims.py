@@ -98,6 +98,8 @@ class Claims:
                 for task in seats:
                     statement._move(task, PENDING, None)
                 session._placer.seat_again(statement, {task: seats[task] for task in clear}, only_now=True)
+                for task in job.stragglers(task for task in clear if task.state is BINDING):
+                    statement._move(task, PENDING, None)
                 started = [task for task in clear if task.state is BINDING]
                 if started and session._hooks.ready(job):
                     for task in seats:

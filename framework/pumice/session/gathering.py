@@ -66,6 +66,8 @@ class Gathering:
         for hold in list(self._holds):
             if not self._waits(hold.job):
                 self._drop(hold)
+            elif hold.basis != self._basis(hold.job) and (lane := lineup.lane_of(hold.job)):
+                lineup.wake_lane(lane)  # Another scheduler's pod may have taken its seats for good.
 
     def forget(self, job: Job) -> None:
         self._ripening.cancel(job)

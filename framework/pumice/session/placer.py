@@ -65,7 +65,12 @@ class Placer(Packer):
 
     def look_of(self, step: Sequence[Task]) -> Hashable:
         """Steps that look alike succeed and fail alike."""
-        return len(step), step[0].role, step[0].may_preempt, self._ranking.shape.key(step[0])
+        task, part = step[0], step[0].subgroup
+        if part and task.job and not task.job.members_by.get(part):
+            part = part[
+                :1
+            ]  # Only its running pods tie a subgroup to a place; until then its policy is all that counts.
+        return len(step), task.role, part, task.may_preempt, self._ranking.shape.key(task)
 
     def minimums(self, job: Job, ordered: Sequence[Task]) -> Iterator[list[Task]]:
         """Ways for an unready job to reach its minimum: with its first tasks, its smallest, or a few other mixes."""
@@ -76,16 +81,21 @@ class Placer(Packer):
         if not (first and job.is_whole(adding=first)):
             return
         yield first
-        kinds = list(self.by_shape(ordered).values()) if len(first) < len(ordered) else []
+        by_look: dict[Hashable, list[list[Task]]] = {}
+        for step in job.steps(ordered) if len(first) < len(ordered) else ():
+            by_look.setdefault(self.look_of(step) if job.subgroups else self._ranking.shape.key(step[0]), []).append(
+                step
+            )
+        kinds = list(by_look.values())
         if len(kinds) < 2:
             return
         hardness = self._hardness(ordered, None, ever=True)
         easiest = sorted(ordered, key=lambda task: (not hardness[task][0], hardness[task][1]))
         counts = islice(product(*(range(min(len(alike), len(first)) + 1) for alike in kinds)), _MIXES)
         mixes = (
-            [task for alike, count in zip(kinds, mix, strict=True) for task in alike[:count]]
+            [task for alike, count in zip(kinds, mix, strict=True) for step in alike[:count] for task in step]
             for mix in counts
-            if sum(mix) == len(first)
+            if job.subgroups or sum(mix) == len(first)
         )
         tried = [set(first)]
         for preferred in chain([easiest], mixes):
