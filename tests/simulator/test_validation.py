@@ -105,3 +105,9 @@ def test_the_table_of_fields_follows_the_crds():
     expected = make_schema.custom_types()
     actual = {name: schema.types().get(name) for name in expected}
     assert actual == expected, "run `python -m tests.simulator.make_schema`"
+
+
+def test_a_list_that_only_equals_a_sound_one_is_checked_too(read):
+    pods = [pod(name, tolerations=[{"tolerationSeconds": value}]) for name, value in (("a", 1), ("b", True))]
+    with pytest.raises(InputError, match=r"Pod b: spec.tolerations\[0\].tolerationSeconds: expected a whole number"):
+        read(pods)
