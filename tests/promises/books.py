@@ -69,6 +69,11 @@ def _jobs(cluster):
 
 
 def _queues(cluster):
+    seated = {}
+    for job in cluster.jobs.values():
+        if job.seated:
+            seated.setdefault((job.queue, job.priority), set()).add(job)
+    assert {key: set(jobs) for key, jobs in cluster.seated_jobs.items()} == seated
     for queue in cluster.queues.values():
         jobs = [job for job in cluster.jobs.values() if queue in job.queue.path]
         tasks = [task for job in jobs for task in job.tasks.values()]
@@ -76,6 +81,7 @@ def _queues(cluster):
         assert queue.path == (queue, *(queue.parent.path if queue.parent else ())), queue
         _same(f"allocated of {queue}", queue.allocated, *(task.request for task in tasks if task.state.stays))
         _same(f"requested of {queue}", queue.requested, *(task.request for task in tasks if task.state.wanted))
+        _same(f"claimed of {queue}", queue.claimed, *(task.request for task in tasks if task.state is CLAIMED))
         _same(f"held of {queue}", queue.held)
         _same(f"promised of {queue}", cluster.promised(queue), *map(cluster.unmet, jobs))
         beyond = ({r: max(0, n - job.min_resources.get(r, 0)) for r, n in job.allocated.items()} for job in jobs)

@@ -7,24 +7,35 @@ from itertools import pairwise
 from random import Random
 
 from tests.promises.kueue_side import KueueSide
-from tests.promises.scenario import Fault, Scenario, Step
+from tests.promises.scenario import Family, Fault, Scenario, Step
 from tests.promises.volcano_side import VolcanoSide
 
-FAMILIES = ("capacity", "hierarchy", "proportion", "hdrf", "one-queue", "topology", "kueue", "fair", "mixed")
 LONG_ENOUGH = 2000
 """Seconds for every back-off, grace period and claim to run out."""
 
-_SHARES = {"topology": "capacity", "mixed": "hierarchy", "kueue": "hierarchy", "fair": "hierarchy"}
+FAMILIES = {
+    "capacity": Family("capacity"),
+    "hierarchy": Family("hierarchy"),
+    "proportion": Family("proportion"),
+    "hdrf": Family("hdrf"),
+    "one-queue": Family("one-queue"),
+    "topology": Family("capacity", racks=True),
+    "kueue": Family("hierarchy", volcano=False, kueue=True),
+    "fair": Family("hierarchy", volcano=False, kueue=True, fair=1),
+    "mixed": Family("hierarchy", kueue=True, fair=0.3),
+    "subgroups": Family("capacity", racks=True, subgroups=True),
+    "kueue-topology": Family("capacity", racks=True, kueue=True, fair=0.3),
+    "converge": Family("hierarchy", converges=True),
+}
 
 
-def scenario(random: Random, family: str) -> Scenario:
-    shares = _SHARES.get(family, family)
-    sides = []
-    if family not in ("kueue", "fair"):
-        sides.append(VolcanoSide(random, shares, racks=family == "topology"))
-    if family in ("kueue", "fair", "mixed"):
-        sides.append(KueueSide(random, with_pods=family == "mixed"))
-    fair = family == "fair" or (family == "mixed" and random.random() < 0.3)
+def scenario(random: Random, name: str) -> Scenario:
+    family, sides = FAMILIES[name], []
+    if family.volcano:
+        sides.append(VolcanoSide(random, family))
+    if family.kueue:
+        sides.append(KueueSide(random, family))
+    fair = random.random() < family.fair
     troubled = random.random() < 0.4
     steps = [Step([obj for side in sides for obj in (*side.setup(), *side.occupants())], 5)]
     for _ in range(random.randint(2, 6)):
@@ -33,7 +44,7 @@ def scenario(random: Random, family: str) -> Scenario:
         if troubled:
             steps[-1].restart = random.random() < 0.15
             steps[-1].faults = [_fault(random) for _ in range(random.choice([0, 1, 1, 2]))]
-    return Scenario(_conf(random, shares, racks=family == "topology", fair=fair), steps)
+    return Scenario(_conf(random, family.shares, racks=family.racks, fair=fair), steps)
 
 
 def _fault(random: Random) -> Fault:

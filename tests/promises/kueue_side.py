@@ -4,10 +4,17 @@ import itertools
 from random import Random
 
 from pumice.testing import objects
+from tests.promises.scenario import Family
+from tests.promises.volcano_side import HOSTNAME
 
 KUEUE = "kueue.x-k8s.io"
 API = f"{KUEUE}/v1beta2"
 ONE_CPU = {"spec": objects.pod("any", {"cpu": 1}, restartPolicy="Never")["spec"]}
+_TOPOLOGY_ASKS = [{"required-topology": "rack"}] * 3 + [
+    {"required-topology": HOSTNAME},
+    {"preferred-topology": "rack"},
+    {},
+]
 
 
 def one_queue(cpus):
@@ -23,10 +30,16 @@ def one_queue(cpus):
     yield objects.manifest(API, "LocalQueue", "team", spec={"clusterQueue": "team"})
 
 
+def topology(flavors):
+    yield objects.manifest(API, "Topology", "racks", spec={"levels": [{"nodeLabel": "rack"}, {"nodeLabel": HOSTNAME}]})
+    for name in flavors:
+        labels = {"zone": "z0"} if name == "spot" else {"pool": "main"}
+        yield objects.manifest(API, "ResourceFlavor", name, spec={"topologyName": "racks", "nodeLabels": labels})
+
+
 def job(name, priority=None, queue="team", count=1, template=ONE_CPU, **spec):
-    labels = {f"{KUEUE}/queue-name": queue} | ({} if priority is None else {f"{KUEUE}/priority-class": f"p{priority}"})
     spec |= {"suspend": True, "parallelism": count, "completions": count, "template": template}
-    return objects.manifest("batch/v1", "Job", name, {"labels": labels}, spec=spec)
+    return objects.manifest("batch/v1", "Job", name, _sent_to(queue, priority), spec=spec)
 
 
 def workload(name, priority=0, queue="team", count=1, template=ONE_CPU):
@@ -34,11 +47,19 @@ def workload(name, priority=0, queue="team", count=1, template=ONE_CPU):
     return objects.manifest(API, "Workload", name, spec={"queueName": queue, "priority": priority, "podSets": pod_sets})
 
 
+def _sent_to(queue, priority):
+    labels = {f"{KUEUE}/queue-name": queue} | ({} if priority is None else {f"{KUEUE}/priority-class": f"p{priority}"})
+    return {"labels": labels}
+
+
 class KueueSide:
-    def __init__(self, random: Random, *, with_pods: bool) -> None:
+    def __init__(self, random: Random, family: Family) -> None:
         self.random = random
-        self.with_pods = with_pods
-        self.resources = random.choice([["cpu"], ["cpu"], ["cpu", "nvidia.com/gpu"]])
+        self.with_pods = family.volcano
+        self.racks = family.racks
+        self.with_roles = self.with_pods and random.random() < 0.25
+        """Some jobs have two pod sets. The checker then knows less about quota, so most scenarios have none."""
+        self.resources = ["cpu"] if self.racks else random.choice([["cpu"], ["cpu"], ["cpu", "nvidia.com/gpu"]])
         self.flavors = random.choice([["plain"], ["plain"], ["plain", "spot"]])
         self.cohorts = random.choice([{"top": None}, {"top": None, "left": "top", "right": "top"}])
         self.queues = {f"cq{number}": random.choice(list(self.cohorts)) for number in range(random.randint(2, 4))}
@@ -46,7 +67,10 @@ class KueueSide:
         self.submitted: list[dict] = []
 
     def setup(self):
-        yield from (objects.manifest(API, "ResourceFlavor", name) for name in self.flavors)
+        if self.racks:
+            yield from topology(self.flavors)
+        else:
+            yield from (objects.manifest(API, "ResourceFlavor", name) for name in self.flavors)
         yield from (objects.manifest(API, "WorkloadPriorityClass", f"p{value}", value=value) for value in range(3))
         yield from map(self._cohort, self.cohorts)
         for name in self.queues:
@@ -77,19 +101,36 @@ class KueueSide:
 
     def _work(self, queue):
         random, name = self.random, f"w{next(self.numbers)}"
-        request = {
-            each: random.choice([1, 1, 2, 3]) for each in self.resources if each == "cpu" or random.random() < 0.6
+        count, priority = random.choice([1, 2, 2, 3, 4] if self.racks else [1, 1, 1, 2]), random.randint(0, 2)
+        if self.with_roles and random.random() < 0.5:
+            roles = {"Master": 1, "Worker": count}
+            replicas = {
+                role: {"replicas": n, "template": self._template(n, indexed=False)} for role, n in roles.items()
+            }
+            spec = {"runPolicy": {"suspend": True}, "pytorchReplicaSpecs": replicas}
+            return objects.manifest("kubeflow.org/v1", "PyTorchJob", name, _sent_to(queue, priority), spec=spec)
+        if self.racks and random.random() < 0.7:
+            return job(name, priority, queue, count, self._template(count, indexed=True), completionMode="Indexed")
+        as_job = self.racks or random.random() < (0.8 if self.with_pods else 0.25)
+        return (job if as_job else workload)(name, priority, queue, count, self._template(count, indexed=False))
+
+    def _template(self, count, *, indexed):
+        random = self.random
+        sizes = [1, 1, 1, 2] if self.racks else [1, 1, 2, 3]
+        request = {each: random.choice(sizes) for each in self.resources if each == "cpu" or random.random() < 0.6}
+        spec = {"restartPolicy": "Never", "terminationGracePeriodSeconds": random.choice([0, 30])}
+        template = {
+            "spec": objects.pod("any", request, schedulerName="pumice" if self.with_pods else None, **spec)["spec"]
         }
-        count, priority = random.choice([1, 1, 1, 2]), random.randint(0, 2)
-        scheduler = "pumice" if self.with_pods else None
-        grace = random.choice([0, 30])
-        pod = objects.pod(
-            name, request, restartPolicy="Never", schedulerName=scheduler, terminationGracePeriodSeconds=grace
-        )
-        template = {"spec": pod["spec"]}
-        if random.random() < (0.8 if self.with_pods else 0.25):
-            return job(name, priority, queue, count, template)
-        return workload(name, priority, queue, count, template)
+        if not self.racks:
+            return template
+        asks = random.choice(_TOPOLOGY_ASKS)
+        if indexed and count % 2 == 0 and random.random() < 0.5:
+            asks = asks | {
+                "slice-required-topology": HOSTNAME if asks else random.choice([HOSTNAME, "rack"]),
+                "slice-size": "2",
+            }
+        return template | {"metadata": {"annotations": {f"{KUEUE}/podset-{key}": value for key, value in asks.items()}}}
 
     def _cohort(self, name):
         parent = self.cohorts[name]
@@ -110,7 +151,7 @@ class KueueSide:
             "queueingStrategy": random.choice(["BestEffortFIFO"] * 4 + ["StrictFIFO"]),
             "preemption": preemption,
             "fairSharing": {"weight": random.choice(["1", "1", "2", "0"])},
-            "resourceGroups": self._groups(4, bool(cohort)),
+            "resourceGroups": self._groups(8 if self.racks else 4, bool(cohort)),
         }
         return objects.manifest(API, "ClusterQueue", name, spec=spec | ({"cohortName": cohort} if cohort else {}))
 

@@ -7,6 +7,24 @@ from pathlib import Path
 import yaml
 
 
+@dataclass(frozen=True)
+class Family:
+    """What the scenarios of one kind are made of."""
+
+    shares: str
+    """ "capacity", "hierarchy", "proportion", "hdrf" or "one-queue"."""
+    volcano: bool = True
+    """Nodes, Volcano Queues and their gangs."""
+    kueue: bool = False
+    """With nodes, the Workloads have pods."""
+    fair: float = 0
+    """The chance of Kueue's fair sharing."""
+    racks: bool = False
+    subgroups: bool = False
+    converges: bool = False
+    """A Volcano Queue has its capability restored."""
+
+
 @dataclass
 class Fault:
     """What happens to one write: the `nth` of its sort in the step, counted from 0."""

@@ -12,6 +12,8 @@ _OPTIONAL = [
     "capability",
     "minTaskMember",
     "networkTopology",
+    "subGroupPolicy",
+    "partitionPolicy",
     "borrowWithinCohort",
     "borrowingLimit",
     "lendingLimit",

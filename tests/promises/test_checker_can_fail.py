@@ -8,9 +8,9 @@ from pytest import param
 from pumice.api import Reason, hookimpl
 from pumice.loading import load_conf
 from pumice.model.records import Evicted, LoopStopped, Placed
-from pumice.testing import Cluster, objects
-from pumice.testing.checker import BrokenPromise
-from tests.promises.kueue_side import API
+from pumice.testing import BrokenPromise, Cluster
+from tests.promises import kueue_side
+from tests.promises.volcano_side import ONE_RACK, hyper_node, subgroup_policy
 
 
 def _always(answer):
@@ -63,6 +63,40 @@ def room_to_spare(cluster):
     cluster.node("n1", cpu=4).node("small", cpu=1).submit("job", cpu=2)
 
 
+def subgroup_across_racks(cluster):
+    cluster.node("n1", cpu=1).node("n2", cpu=1).apply(*(hyper_node(f"rack-{n}", 1, "Node", [n]) for n in ("n1", "n2")))
+    _subgroup(cluster, networkTopology=ONE_RACK)
+
+
+def spare_subgroup(cluster):
+    _subgroup(cluster.node("n1"))
+
+
+def _subgroup(cluster, **limit):
+    policy = subgroup_policy("job", "a", {"partitionSize": 2, "minPartitions": 0, **limit})
+    cluster.submit(
+        "job", pods=2, min_member=1, labels={"app": "job-a", "part": "0"}, group={"subGroupPolicy": [policy]}
+    )
+
+
+def workload_of_two(cluster, **asks):
+    template = {
+        "metadata": {
+            "annotations": {f"{kueue_side.KUEUE}/podset-{key}-topology": level for key, level in asks.items()}
+        },
+        "spec": kueue_side.ONE_CPU["spec"] | {"schedulerName": "pumice"},
+    }
+    for name in ("n1", "n2"):
+        cluster.node(name, cpu=1, labels={"rack": name, "pool": "main"})
+    cluster.apply(*kueue_side.one_queue(cpus=2), *kueue_side.topology(["plain"]))
+    cluster.apply(kueue_side.job("job", count=2, template=template))
+
+
+def workload_across_racks(cluster):
+    workload_of_two(cluster, required="rack")
+
+
+TOPOLOGY, ANYWHERE = "network-topology-aware", {"task_domains": None}
 GRANT, NO = {"may_grant": True, "grant_victim": True}, Reason("sabotage")
 
 
@@ -78,6 +112,8 @@ GRANT, NO = {"may_grant": True, "grant_victim": True}, Reason("sabotage")
         param(two_queues(4), "capacity", GRANT, "promise 4 .* not above its share", id="4, too much"),
         param(siblings_loan, "capacity", GRANT, "promise 5 .* ancestor is not above", id="5"),
         param(room_to_spare, "capacity", {"allocatable": NO}, "promise 8 .* left waiting", id="8"),
+        param(subgroup_across_racks, TOPOLOGY, ANYWHERE, "promise 2 .* one domain", id="a subgroup's topology"),
+        param(workload_across_racks, TOPOLOGY, ANYWHERE, "promise 2 .* one domain", id="Kueue's topology"),
     ],
 )
 def test_a_sabotaged_plugin_is_caught(cluster, build, plugin, answers, broken):
@@ -88,8 +124,16 @@ def test_a_sabotaged_plugin_is_caught(cluster, build, plugin, answers, broken):
         other.settle(conf=sabotaged(plugin, **answers))
 
 
+def _falsify(cluster, change):
+    cluster.simulation.on_step.insert(0, lambda step: setattr(step, "records", list(map(change, step.records))))
+
+
 def _on_the_small_node(record):
     return replace(record, nodes=dict.fromkeys(record.nodes, "small")) if isinstance(record, Placed) else record
+
+
+def _one_pod_less(record):
+    return replace(record, nodes=dict(list(record.nodes.items())[1:])) if isinstance(record, Placed) else record
 
 
 def _silent(record):
@@ -102,11 +146,13 @@ def _silent(record):
         param(room_to_spare, _on_the_small_node, "overcommitted: a pod does not fit", id="node"),
         param(room_to_spare, lambda record: LoopStopped("default/job", 12), "promise 6 .* last defence", id="6"),
         param(urgent_beside_surplus, _silent, "promise 9 .* no reason", id="9"),
+        param(spare_subgroup, _one_pod_less, "promise 1 .* part of a subgroup", id="1, for a subgroup"),
+        param(workload_of_two, _one_pod_less, "promise 1 .* part of a gang", id="1, for a Workload"),
     ],
 )
 def test_a_wrong_decision_is_caught(cluster, build, change, broken):
     build(cluster)
-    cluster.simulation.on_step.insert(0, lambda step: setattr(step, "records", list(map(change, step.records))))
+    _falsify(cluster, change)
     with pytest.raises(BrokenPromise, match=broken):
         cluster.settle()
 
@@ -133,12 +179,6 @@ def test_claimed_room_that_goes_to_another_is_caught(cluster):
         cluster.settle()
 
 
-def _cluster_queue(cpus):
-    flavors = [{"name": "plain", "resources": [{"name": "cpu", "nominalQuota": cpus}]}]
-    spec = {"namespaceSelector": {}, "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}]}
-    return objects.manifest(API, "ClusterQueue", "team", spec=spec)
-
-
 @pytest.mark.parametrize(
     ("answers", "broken"),
     [
@@ -147,14 +187,50 @@ def _cluster_queue(cpus):
     ],
 )
 def test_quota_that_does_not_converge_is_caught(cluster, answers, broken):
-    pod_sets = [{"name": "main", "count": 1, "template": {"spec": objects.pod("any", {"cpu": 2})["spec"]}}]
-    cluster.apply(
-        objects.manifest(API, "ResourceFlavor", "plain"),
-        _cluster_queue(2),
-        objects.manifest(API, "LocalQueue", "team", spec={"clusterQueue": "team"}),
-        objects.manifest(API, "Workload", "work", spec={"queueName": "team", "podSets": pod_sets}),
-    )
+    cluster.apply(*kueue_side.one_queue(cpus=1), kueue_side.workload("work"))
     assert cluster.settle(conf=sabotaged("capacity", **answers)).admitted == {"work"}
     with pytest.raises(BrokenPromise, match=broken):
-        cluster.apply(_cluster_queue(1)).settle(wait="10m")
+        cluster.apply(*kueue_side.one_queue(cpus=0)).settle(wait="10m")
+        cluster.checker.at_rest(for_good=True)
+
+
+def test_a_workload_that_a_rack_would_hold_and_that_waits_is_caught(cluster):
+    workload_of_two(cluster, preferred="rack")
+    cluster.settle(conf=sabotaged(TOPOLOGY, task_domains=NO))
+    with pytest.raises(BrokenPromise, match=r"promise 8 .* a Workload that fits is left waiting"):
+        cluster.checker.at_rest(for_good=True)
+
+
+def _lower_a_capability(cluster):
+    cluster.node("n1").queue("a", capability={"cpu": 4}, annotations={"pumice.dev/converge": "true"})
+    cluster.running("low", pods=2, min_member=1, queue="a").running("high", pods=3, min_member=1, queue="a", priority=9)
+
+
+@pytest.mark.parametrize(
+    ("pods", "broken"),
+    [
+        param(("low-0", "low-1"), "more is evicted", id="too many"),
+        param(("high-0",), "lower priority would have done", id="the wrong one"),
+    ],
+)
+def test_a_capability_that_is_restored_wrongly_is_caught(cluster, pods, broken):
+    _lower_a_capability(cluster)
+    keys = tuple(f"default/{pod}" for pod in pods)
+    _falsify(cluster, lambda record: replace(record, pods=keys) if isinstance(record, Evicted) else record)
+    with pytest.raises(BrokenPromise, match=f"promise 7 .* {broken}"):
+        cluster.settle(wait="10m")
+
+
+def test_a_capability_that_is_restored_too_soon_is_caught(cluster):
+    _lower_a_capability(cluster)
+    early = Evicted("default/low", "a", ("default/low-0",), "converge", None, "capacity", "too soon")
+    cluster.simulation.on_step.insert(0, lambda step: step.records.append(early))
+    with pytest.raises(BrokenPromise, match=r"promise 7 .* before the grace period"):
+        cluster.settle()
+
+
+def test_a_capability_that_is_not_restored_is_caught(cluster):
+    _lower_a_capability(cluster)
+    cluster.settle(conf=sabotaged("conformance", protect_victim=NO), wait="10m")
+    with pytest.raises(BrokenPromise, match=r"promise 7 .* stays uncovered"):
         cluster.checker.at_rest(for_good=True)

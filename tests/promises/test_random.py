@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, note, settings
@@ -34,6 +35,22 @@ def test_every_promise_holds_after_every_cycle(family, random):
     except Exception:
         note(scenario.save(Path(tempfile.mkdtemp(prefix="pumice-promises-"))))
         raise
+
+
+@pytest.mark.parametrize("name", generate.FAMILIES)
+def test_the_checker_knows_every_rule_of_a_family(name):
+    """Otherwise it would skip most of its checks, and say nothing."""
+    family = generate.FAMILIES[name]
+    wanted = {"waiting jobs"} if family.volcano else set()
+    wanted |= {"waiting Workloads"} if family.kueue else set()
+    wanted |= {"Workload gangs"} if family.kueue and family.volcano else set()
+    wanted |= {"topology limits"} if family.racks else set()
+    wanted |= {"restored capabilities"} if family.converges else set()
+    for seed in range(20):
+        wanted -= set(+play(generate.scenario(Random(seed), name)).seen)
+        if not wanted:
+            break
+    assert not wanted
 
 
 def test_the_same_input_gives_the_same_decisions_in_another_process():

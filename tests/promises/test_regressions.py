@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from pumice.model.records import Evicted
+from pumice.model.records import Evicted, Placed
 from pumice.testing import objects
 from tests.promises import books, kueue_side
 from tests.promises.play import play
 from tests.promises.scenario import Scenario
+from tests.promises.volcano_side import subgroup_policy
 
 PORT = {"ports": [{"containerPort": 80, "hostPort": 8080}]}
 
@@ -104,6 +105,31 @@ def test_an_overfull_node_does_not_count_against_the_others(cluster):
     cluster.node("full", cpu=2).node("free", cpu=2).apply(objects.pod("intruder", {"cpu": 4}, nodeName="full"))
     cluster.submit("job", cpu=2, group={"minResources": {"cpu": "2"}})
     assert "job" in cluster.settle(["gang", "overcommit"]).running
+
+
+def test_a_gang_gives_up_gathering_when_another_scheduler_takes_its_seats_for_good(cluster):
+    cluster.node("n1", cpu=5).queue("other").running("stays").submit("large", cpu=5, age="1h").settle(["gang"])
+    assert cluster.submit("small", queue="other").settle().waiting == {"large", "small"}
+    cluster.apply(objects.pod("intruder", {"cpu": 1}, nodeName="n1"))
+    assert cluster.settle().waiting == {"large"}
+
+
+def pair(cluster, **options):
+    """The job `pair`, whose minimum is one pod, and whose two pods are one subgroup."""
+    group = {"subGroupPolicy": [subgroup_policy("pair", "a", {"partitionSize": 2, "minPartitions": 0})]}
+    cluster.submit("pair", pods=2, min_member=1, labels={"app": "pair-a", "part": "0"}, group=group, **options)
+
+
+def test_a_subgroup_waits_until_the_room_for_all_of_it_has_arrived(cluster):
+    cluster.node("n1", cpu=1).node("n2", cpu=1).queue("a", deserved={"cpu": 2}).queue("b")
+    cluster.running("slow", queue="b", spec={"terminationGracePeriodSeconds": 30})
+    pair(cluster, queue="a")
+    assert [len(record.nodes) for record in cluster.settle().records if isinstance(record, Placed)] == [2]
+
+
+def test_a_gang_whose_subgroup_does_not_fit_starts_with_another_pod(cluster):
+    pair(cluster.node("n1", cpu=3, gpu=1), gpu=1, age="1m")
+    assert cluster.apply(member("pair", "single-0", {"cpu": 3, "gpu": 1})).settle().pods == {"pair": 1}
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).with_name("saved").glob("*.yaml")), ids=lambda path: path.stem)

@@ -1,19 +1,23 @@
 """Random nodes, Volcano queues and gangs, and what users do to them."""
 
+import copy
 import itertools
 from random import Random
 
 from pumice.testing import objects
+from tests.promises.scenario import Family
 
 PRIORITIES = (0, 10, 20)
 HOSTNAME = "kubernetes.io/hostname"
+ONE_RACK = {"mode": "hard", "highestTierAllowed": 1}
 
 
 class VolcanoSide:
-    def __init__(self, random: Random, shares: str, *, racks: bool) -> None:
+    def __init__(self, random: Random, family: Family) -> None:
         self.random = random
-        self.shares = shares
-        self.racks = racks
+        self.family = family
+        self.shares = family.shares
+        self.racks = racks = family.racks
         self.resources = random.choice(
             [["cpu"], ["cpu"], ["cpu"], ["cpu", "gpu"], ["cpu", "gpu"], ["cpu", "gpu", "memory"]]
         )
@@ -26,6 +30,7 @@ class VolcanoSide:
         self.leaves = [name for name in self.parents if name not in self.parents.values()] or ["default"]
         random.shuffle(self.leaves)
         self.weights = {name: random.randint(1, 3) for name in self.parents}
+        self.converging = random.choice(self._line(self.leaves[0])[1:]) if family.converges else None
         self.submitted: list[list[dict]] = []
 
     def setup(self):
@@ -34,12 +39,14 @@ class VolcanoSide:
         yield from map(self._node, range(len(self.sizes)))
         yield from map(self._queue, self.parents)
         if self.racks:
-            yield _hyper_node("rack-0", 1, "Node", ["n0", "n1"])
-            yield _hyper_node("rack-1", 1, "Node", ["n2", "n3"])
-            yield _hyper_node("spine", 2, "HyperNode", ["rack-0", "rack-1"])
+            yield hyper_node("rack-0", 1, "Node", ["n0", "n1"])
+            yield hyper_node("rack-1", 1, "Node", ["n2", "n3"])
+            yield hyper_node("spine", 2, "HyperNode", ["rack-0", "rack-1"])
 
     def change(self):
         random, roll = self.random, self.random.random()
+        if self.converging and random.random() < 0.4:
+            return [self._queue(self.converging, squeezed=random.random() < 0.8)]
         if roll < 0.12 and self.submitted:
             return [objects.deletion(obj) for obj in self.submitted.pop(random.randrange(len(self.submitted)))]
         if roll < 0.20 and self.parents:
@@ -59,36 +66,50 @@ class VolcanoSide:
 
     def occupants(self):
         """The first queue fills the cluster, so that whoever comes later has to fight."""
-        jobs = (self.arrival(self.leaves[0], (0, 0, 10), 3) for _ in range(self._total("cpu") // 4 + 1))
+        count = self.random.randint(0, 1) if self.family.kueue and self.racks else self._total("cpu") // 4 + 1
+        jobs = (self.arrival(self.leaves[0], (0, 0, 10), 3) for _ in range(count))
         return [obj for job in jobs for obj in job]
 
     def arrival(self, queue=None, priorities=(0, *(10, 20, 20) * 5, 30), most=None):
         random, name = self.random, f"j{next(self.numbers)}"
         roles = {role: random.randint(1, most or random.choice([1, 3])) for role in random.choice(["a", "a", "ab"])}
+        parts = {role: self._partitions() for role in roles if self.family.subgroups and random.random() < 0.6}
+        roles |= {role: each["totalPartitions"] * each["partitionSize"] for role, each in parts.items()}
         total = sum(roles.values())
         least = {role: random.randint(0, count) for role, count in roles.items()} if random.random() < 0.3 else {}
+        least |= {role: each["minPartitions"] * each["partitionSize"] for role, each in parts.items()}
         minimum = max(random.choice([1, total, random.randint(1, total)]), sum(least.values()))
         priority = objects.priority_class(random.choice(priorities))["metadata"]["name"]
         common = {"queue": queue or random.choice(self.leaves + self.leaves[1:] * 2), "priorityClassName": priority}
-        if self.racks and random.random() < 0.6:
-            common["networkTopology"] = {"mode": "hard", "highestTierAllowed": 1}
+        if self.racks and random.random() < (0.2 if parts else 0.6):
+            common["networkTopology"] = ONE_RACK
         templates = {role: self._template(name, role) for role in roles}
         if random.random() < 0.25:
             tasks = [
                 {"name": role, "replicas": count, "minAvailable": least.get(role, 0), "template": templates[role]}
+                | ({"partitionPolicy": parts[role]} if role in parts else {})
                 for role, count in roles.items()
             ]
             spec = {"schedulerName": "pumice", "minAvailable": minimum, "tasks": tasks, **common}
             made = [objects.manifest("batch.volcano.sh/v1alpha1", "Job", name, spec=spec)]
         else:
-            made = [objects.pod_group(name, minMember=minimum, minTaskMember=least, **common)]
-            for role in roles:
+            policies = [subgroup_policy(name, role, each) for role, each in parts.items()]
+            made = [objects.pod_group(name, minMember=minimum, minTaskMember=least, subGroupPolicy=policies, **common)]
+            for role, count in roles.items():
                 templates[role]["metadata"]["annotations"] |= {objects.GROUP_NAME: name, "volcano.sh/task-spec": role}
-            made += [
-                obj for role, count in roles.items() for obj in self._pods(f"{name}-{role}", count, templates[role])
-            ]
+                if role not in parts:
+                    made += self._pods(f"{name}-{role}", count, templates[role])
+                for number in range(parts.get(role, {}).get("totalPartitions", 0)):
+                    template = copy.deepcopy(templates[role])
+                    template["metadata"]["labels"]["part"] = str(number)
+                    made += self._pods(f"{name}-{role}{number}", parts[role]["partitionSize"], template)
         self.submitted.append(made)
         return made
+
+    def _partitions(self):
+        count, size = self.random.choice([(2, 2), (2, 2), (1, 2), (1, 3), (2, 1), (3, 1)])
+        policy = {"totalPartitions": count, "partitionSize": size, "minPartitions": self.random.randint(0, count)}
+        return policy | ({"networkTopology": ONE_RACK} if self.random.random() < 0.75 else {})
 
     def _pods(self, name, count, template):
         """Bare pods are gone once evicted; a Deployment's come back at once, a StatefulSet's later."""
@@ -131,7 +152,7 @@ class VolcanoSide:
         return {name: _written(name, self.random.randint(least, most)) for name in self.resources}
 
     def _node(self, index):
-        labels = {HOSTNAME: f"n{index}", "zone": f"z{index % 2}"}
+        labels = {HOSTNAME: f"n{index}", "zone": f"z{index % 2}", "rack": f"r{index // 2}", "pool": "main"}
         return objects.node(
             f"n{index}", self.sizes[index] | {"pods": self.random.choice([110] * 9 + [3])}, {"labels": labels}
         )
@@ -147,7 +168,7 @@ class VolcanoSide:
     def _line(self, name):
         return ["root"] if name == "root" else [*self._line(self.parents[name]), name]
 
-    def _queue(self, name):
+    def _queue(self, name, squeezed=False):
         random, line = self.random, self._line(name)
         spec = {"reclaimable": random.random() < 0.95, "weight": random.randint(1, 3)}
         if self.shares == "hdrf":
@@ -165,13 +186,30 @@ class VolcanoSide:
                     limits["guarantee"][resource] = _written(resource, min(share, random.randint(1, 3)))
             if random.random() < 0.15:
                 limits["capability"][resource] = _written(resource, share + random.randint(1, 4))
-        return objects.queue(name, parent=self.parents[name], **spec, **limits)
+        if squeezed:
+            named = [each for each in self.resources if random.random() < 0.8]
+            less = {each: _written(each, random.randint(0, self._total(each) // 2)) for each in named}
+            limits = {"capability": less, "deserved": less}
+        opts_out = self.converging and name != self.converging and random.random() < 0.1
+        says = {"pumice.dev/converge": "false" if opts_out else "true"} if opts_out or name == self.converging else {}
+        return objects.queue(name, {"annotations": says}, parent=self.parents[name], **spec, **limits)
+
+
+def subgroup_policy(job, role, partitions):
+    """What a PodGroup says for a Job's `partitionPolicy`."""
+    return {
+        "name": role,
+        "labelSelector": {"matchLabels": {"app": f"{job}-{role}"}},
+        "matchLabelKeys": ["part"],
+        "subGroupSize": partitions["partitionSize"],
+        "minSubGroups": partitions["minPartitions"],
+    } | {key: value for key, value in partitions.items() if key == "networkTopology"}
 
 
 def _written(resource, count):
     return f"{count}Gi" if resource == "memory" else str(count)
 
 
-def _hyper_node(name, tier, kind, members):
+def hyper_node(name, tier, kind, members):
     members = [{"type": kind, "selector": {"exactMatch": {"name": member}}} for member in members]
     return objects.manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec={"tier": tier, "members": members})

@@ -20,8 +20,6 @@ from pumice.testing.confs import Part, Plugins, make_conf
 from pumice.testing.objects import GROUP_NAME, Amounts
 from pumice.testing.run import Run
 
-__all__ = ["Cluster", "Run"]
-
 Quantity = int | float | str
 Time = float | str
 """Seconds, or a duration such as "1h30m"."""
@@ -61,6 +59,7 @@ class Cluster:
         self.simulation = Simulation(Conf(actions=(), plugins=()))
         self.simulation.on_step.append(self._observe)
         self.checker = Checker.watching(self.simulation)
+        """This and `simulation` are for Pumice's own tests, and may change in any release."""
         self._conf: Conf | None = None
         self._run = Run()
         self._pods: dict[str, dict[str, Object]] = {}

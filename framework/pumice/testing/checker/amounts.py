@@ -1,4 +1,4 @@
-"""The checker's own arithmetic, in thousandths of a CPU and whole units of everything else."""
+"""The checker's own reading of fields, and arithmetic: thousandths of a CPU, and whole units of everything else."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -45,6 +45,10 @@ def dig(obj: Json | None, *path: str) -> Any:
     for name in path:
         value = value.get(name) if value else None
     return {} if value is None else value
+
+
+def is_true(obj: Json, condition: str) -> bool:
+    return any(c["type"] == condition and c["status"] == "True" for c in dig(obj, "status", "conditions"))
 
 
 def request_of(spec: Json) -> dict[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from pumice.manifests import kinds
-from pumice.testing.checker.amounts import Json, amount, amounts, dig, request_of
+from pumice.testing.checker.amounts import Json, amount, amounts, dig, is_true, request_of
 from pumice.testing.checker.world import Lister
 
 Pair = tuple[str, str]
@@ -76,10 +76,6 @@ Charges = dict[str, Charge]
 """By the key of the Workload."""
 
 
-def is_true(obj: Json, condition: str) -> bool:
-    return any(c["type"] == condition and c["status"] == "True" for c in dig(obj, "status", "conditions"))
-
-
 class Forest:
     def __init__(self, listed: Lister) -> None:
         self.listed = listed
@@ -102,19 +98,26 @@ class Forest:
         return [*self.queues.values(), *self.cohorts.values()]
 
     def is_plain(self) -> bool:
-        """Whether quota alone decides: no checks, taints, topology, holds, or options of Pumice's own."""
+        """Whether quota and topology alone decide: no checks, taints, holds, or options of Pumice's own."""
         queues = [pool.obj for pool in self.queues.values()]
         specs = [obj["spec"] for obj in self.workloads.values()]
         return (
             all(is_true(obj, "Active") and obj["spec"].keys() <= _PLAIN_QUEUE for obj in queues)
             and all(obj["spec"].get("namespaceSelector") == {} for obj in queues)
             and not any(dig(obj, "metadata", "annotations") for obj in queues)
-            and not any(obj.get("spec") for obj in self.listed(kinds.RESOURCE_FLAVOR).values())
+            and all(not spec or spec.keys() == {"nodeLabels", "topologyName"} for spec in self._flavor_specs())
             and all(is_true(obj, "Active") for obj in self.listed(kinds.LOCAL_QUEUE).values())
             and all(spec.get("active", True) and len(spec["podSets"]) == 1 for spec in specs)
             and not any(dig(obj, "status", "reclaimablePods") for obj in self.workloads.values())
             and not any(self.listed(kind) for kind in (kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS, kinds.DISRUPTION_BUDGET))
         )
+
+    def has_topology(self) -> bool:
+        """Whether a Workload may need room on nodes, besides quota."""
+        return any("topologyName" in spec for spec in self._flavor_specs())
+
+    def _flavor_specs(self) -> list[Json]:
+        return [dig(obj, "spec") for obj in self.listed(kinds.RESOURCE_FLAVOR).values()]
 
     def charge(self, key: str, admission: Json) -> Charge | None:
         """What an admission, or a claim in the same form, takes."""

@@ -1,11 +1,11 @@
 """Promises 1 to 5, checked on one decision to evict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pumice.testing.checker.errors import BrokenPromise
-from pumice.testing.checker.moment import Moment, asked, least_sets, without
-from pumice.testing.checker.world import Job, Pod, Seats
+from pumice.testing.checker.jobs import Job, Pod, Seats
+from pumice.testing.checker.moment import Moment, asked, without
 
 
 @dataclass
@@ -15,6 +15,10 @@ class Decision:
     units: list[tuple[Job, list[Pod]]]
     """The victims, in the order in which they were taken."""
     won: Seats
+    claimed: list[Pod]
+    """Those that only have a claim, and do not count towards what their queue owes."""
+    beside_claims: bool
+    """There are some, or were until some moment of this cycle."""
 
     @property
     def victims(self) -> list[Pod]:
@@ -35,14 +39,16 @@ def check_decision(moment: Moment, decision: Decision) -> None:
         left = job.among(after)
         if moment.policy.votes("gang", decision.action) and left and not job.is_whole(left):
             raise BrokenPromise(1, "a gang loses part of its minimum", f"{left} remain after {decision}")
-    if moment.policy.gangs and not claimant.is_whole(claimant.among(after)):
+    gang = claimant.among(after)
+    if moment.policy.gangs and not (claimant.is_whole(gang) and claimant.completes_subgroups(decision.won, gang)):
         raise BrokenPromise(2, "the claimant's gang is not whole", str(decision))
     if decision.action == "reclaim" and moment.has_fixed_shares:
         _check_shares(moment, decision, after)
     if decision.action == "reclaim" and moment.shares_by_drf:
         _check_fairness(moment, decision)
     if moment.is_searchable and (decision.action == "reclaim" or not moment.gatherers()):
-        for spared in _smallest_reprieves(moment, decision, after):
+        by_gangs = moment.policy.votes("gang", decision.action)
+        for spared in moment.least_reprieves(decision.victims, after, by_gangs=by_gangs):
             if _works_without(moment, decision, spared):
                 raise BrokenPromise(2, "a victim could have been spared", f"{list(spared)} in {decision}")
 
@@ -64,7 +70,7 @@ def _check_rights(moment: Moment, decision: Decision, job: Job, unit: Sequence[P
 
 def _check_shares(moment: Moment, decision: Decision, after: Seats) -> None:
     shares, seats, queue = moment.shares, moment.world.seats, decision.claimant.queue
-    request = asked(decision.won)
+    request, seats = asked(decision.won), without(seats, set(decision.claimed) - set(decision.victims))
     if not shares.names_any(queue, request) or not shares.is_within(queue, request, after, surely=False):
         raise BrokenPromise(4, "the claimant does not end within its share", f"{shares.share(queue)}: {decision}")
     for job, unit in decision.units:
@@ -85,22 +91,15 @@ def _check_fairness(moment: Moment, decision: Decision) -> None:
             raise BrokenPromise(5, "the victim's branch ends with less than the claimant's", f"{unit} in {decision}")
 
 
-def _smallest_reprieves(moment: Moment, decision: Decision, after: Seats) -> Iterator[Sequence[Pod]]:
-    """The least that each victim job could be given back. If none of these works, no larger reprieve does."""
-    for job in dict.fromkeys(job for job, _ in decision.units):
-        lost = [pod for pod in decision.victims if pod.job == job.key]
-        if job.among(after) or not moment.policy.votes("gang", decision.action):
-            yield from ([pod] for pod in lost)
-        else:
-            yield from list(least_sets(job, (), lost)) or [tuple(lost)]
-
-
 def _works_without(moment: Moment, decision: Decision, spared: Sequence[Pod]) -> bool:
     claimant, won = decision.claimant, list(decision.won)
     victims = [pod for pod in decision.victims if pod not in spared]
     seats = moment.fits(claimant, won, without(moment.world.seats, victims))
     if seats is None or decision.action == "preempt":
         return seats is not None
+    splits_a_unit = any(0 < len(set(unit) - set(spared)) < len(unit) for _, unit in decision.units)
+    if splits_a_unit and decision.beside_claims:
+        return False  # Its parts need grants of their own, and those depend on which claims had started.
     if moment.shares_by_drf:
         return all(moment.is_fair(claimant, moment.world.jobs[pod.job], seats) for pod in victims)
     # Fewer victims may leave the claimant's own family above its share, or a surplus pod with no grant of its own.

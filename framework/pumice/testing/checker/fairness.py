@@ -3,7 +3,8 @@
 from fractions import Fraction
 
 from pumice.testing.checker.amounts import summed
-from pumice.testing.checker.world import Seats, World
+from pumice.testing.checker.jobs import Seats
+from pumice.testing.checker.world import World
 
 
 def branch_shares(world: World, claimant: str, victim: str, seats: Seats) -> tuple[Fraction, Fraction]:

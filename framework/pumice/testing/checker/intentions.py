@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from pumice.manifests.writes import Event
 from pumice.testing.checker.amounts import Json, dig
-from pumice.testing.checker.world import Job, World
+from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.world import World
 
 
 def recorded_claim(job: Job | None) -> Json:

@@ -6,10 +6,11 @@ import msgspec
 
 from pumice.session.conf import Conf, Entry
 
-_KNOWN_PLUGINS = frozenset(
-    "binpack capacity cdp conformance drf gang min-runtime network-topology-aware nodeorder overcommit pdb "  # noqa: SIM905
-    "predicates priority proportion sla".split()
-)
+_KNOWN_PLUGINS = {
+    *("binpack", "capacity", "cdp", "conformance", "drf", "gang", "min-runtime", "network-topology-aware"),
+    *("nodeorder", "overcommit", "pdb", "predicates", "priority", "proportion", "sla"),
+}
+_KNOWN_FLAGS = {"enableHierarchy", "enablePreemptable", "enableReclaimable"}
 _KNOWN_ACTIONS = frozenset({"enqueue", "allocate", "backfill", "reclaim", "preempt", "gangreclaim", "gangpreempt"})
 
 
@@ -18,11 +19,17 @@ class Policy:
         self.conf = conf
         self._plugins = {entry.name: entry for entry in conf.plugins}
         self._actions = {entry.name.removeprefix("gang"): entry for entry in conf.actions}
+        self._arguments = {
+            (owner, field.encode_name): getattr(entry.args, field.name)
+            for owner, entry in (self._actions | self._plugins).items()
+            if entry.args is not None
+            for field in msgspec.structs.fields(entry.args)
+        }
         self.understood = (
             self._plugins.keys() <= _KNOWN_PLUGINS
             and all(entry.name in _KNOWN_ACTIONS for entry in conf.actions)
             and len(self._actions) == len(conf.actions)
-            and all(entry.disabled <= {"enablePreemptable", "enableReclaimable"} for entry in conf.plugins)
+            and all(entry.disabled <= _KNOWN_FLAGS for entry in conf.plugins)
             and all(_has_defaults(entry) for entry in conf.plugins if entry.name in ("predicates", "min-runtime"))
         )
         """If not, a plugin may refuse or grant what the checker would not, and only safety can be checked."""
@@ -62,11 +69,7 @@ class Policy:
         return [name for name in names if self.votes(name, action)]
 
     def argument(self, owner: str, key: str) -> Any:
-        entry = self._plugins.get(owner) or self._actions.get(owner)
-        if entry is None or entry.args is None:
-            return None
-        fields = (field for field in msgspec.structs.fields(entry.args) if field.encode_name == key)
-        return next((getattr(entry.args, field.name) for field in fields), None)
+        return self._arguments.get((owner, key))
 
 
 def _has_defaults(entry: Entry) -> bool:

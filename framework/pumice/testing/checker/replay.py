@@ -6,20 +6,23 @@ from collections.abc import Sequence
 from pumice.manifests.writes import Write
 from pumice.model.records import ClaimDropped, Claimed, Evicted, Placed, Record, Withdrawn
 from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.capability import CapabilityChecker
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.evictions import Decision, check_decision
 from pumice.testing.checker.intentions import Intentions, recorded_claim
+from pumice.testing.checker.jobs import Job, Pod, Seats
 from pumice.testing.checker.moment import Moment, asked
-from pumice.testing.checker.policy import Policy
-from pumice.testing.checker.world import Pod, Seats, World, seconds
+from pumice.testing.checker.world import seconds
 
 
 class Replay:
-    def __init__(self, world: World, policy: Policy, now: float, intentions: Intentions, seen: Counter[str]) -> None:
-        intentions.apply(world)
-        self._world = world
-        self._policy = policy
-        self._moment = Moment(world, policy, now)
+    def __init__(
+        self, moment: Moment, intentions: Intentions, capability: CapabilityChecker, seen: Counter[str]
+    ) -> None:
+        self._world = moment.world
+        self._policy = moment.policy
+        self._moment = moment
+        self._capability = capability
         self._intentions = intentions
         self._seen = seen
         self._gained: Seats = {}
@@ -32,6 +35,7 @@ class Replay:
         taken_back = {key: node for r in records if isinstance(r, Withdrawn) for key, node in r.nodes.items()}
         # Placements are reported at the end of the cycle, but were made before its evictions.
         early = {key: node for key, node in (placed | taken_back).items() if key not in claimed}
+        converged = [r for r in records if isinstance(r, Evicted) and r.action == "converge" and not r.workload]
         losses: list[Evicted | Withdrawn] = []
         for record in records:
             if isinstance(record, ClaimDropped):
@@ -40,12 +44,14 @@ class Replay:
                 if record.claimant:
                     losses.append(record)
                 else:
+                    if converged and record is converged[0]:
+                        self._capability.check(self._moment, [pod for loss in converged for pod in self._pods_of(loss)])
                     self._lose(record)
             elif isinstance(record, Claimed) and record.nodes:
                 # A claim that is taken up after a restart was checked when it was made.
                 if losses and not (restarted and recorded_claim(self._world.jobs.get(record.job))):
                     self._place(early)
-                    self._decide(losses, record)
+                    self._decide(losses, record, starting={*placed, *taken_back})
                     early = {}
                 while losses:
                     self._lose(losses.pop())
@@ -56,7 +62,7 @@ class Replay:
         if lost := [pod for pod in resumed if pod.key not in {*claimed, *placed, *taken_back}]:
             raise BrokenPromise(6, "a restart loses a claim", f"{lost}")
         self._place(placed)
-        self._check_gains(placed)
+        self._check_gains(placed, taken_back)
         self._check_sends(sends, placed)
 
     def _recorded_claims(self) -> Seats:
@@ -114,7 +120,7 @@ class Replay:
                 del intentions.doomed[pod.uid]
                 world.seats[pod] = world.leaving.pop(pod)
 
-    def _decide(self, losses: list[Evicted | Withdrawn], claim: Claimed) -> None:
+    def _decide(self, losses: list[Evicted | Withdrawn], claim: Claimed, starting: set[str]) -> None:
         world = self._world
         units: list[list[Pod]] = []
         for before, loss in zip([None, *losses], losses, strict=False):
@@ -127,25 +133,44 @@ class Replay:
             victims = [(world.jobs[unit[0].job], unit) for unit in units]
             won = {world.pods[key]: node for key, node in claim.nodes.items()}
             self._seen[f"{claim.action} decisions"] += 1
-            check_decision(self._moment, Decision(claim.action, world.jobs[claim.job], victims, won))
+            holders = [pod for pod in world.seats if pod.uid in self._intentions.claims]
+            claimed = [pod for pod in holders if pod.key not in starting]
+            decision = Decision(claim.action, world.jobs[claim.job], victims, won, claimed, bool(holders))
+            check_decision(self._moment, decision)
 
-    def _check_gains(self, placed: dict[str, str]) -> None:
+    def _check_gains(self, placed: dict[str, str], taken_back: dict[str, str]) -> None:
         world, moment, intentions = self._world, self._moment, self._intentions
         for pod, node in self._gained.items():
             if objection := moment.room.objection(pod, node, world.seats):
                 raise self._overcommitted(f"{pod} on {node}: {objection}", pod, node)
-        for job in (world.jobs[key] for key in dict.fromkeys(pod.job for pod in self._gained if pod.job)):
-            request = asked(pod for pod in self._gained if pod.job == job.key)
-            if self._policy.limits_queues and (over := moment.shares.over_capability(job.queue, request, world.seats)):
+        for job in world.gangs_of(self._gained):
+            new = job.among(self._gained)
+            if self._policy.limits_queues and (
+                over := moment.shares.over_capability(job.queue, asked(new), world.seats)
+            ):
                 raise BrokenPromise(0, "a queue is above its capability", f"{over}, with {job.key}")
-            if not moment.room.is_together(job, world.seats):
-                raise BrokenPromise(2, "a gang is not within one domain", job.key)
-        for job in (world.jobs[key] for key in dict.fromkeys(world.pods[key].job for key in placed) if key):
-            bound = [pod for pod in job.among(world.seats) if pod.uid not in intentions.claims]
-            if self._policy.gangs and not job.is_whole(bound):
-                raise BrokenPromise(1, "part of a gang is bound", f"{bound}")
+            for limit in moment.room.limits(job, new):
+                self._seen["topology limits"] += 1
+                if not limit.holds(world.seats):
+                    raise BrokenPromise(2, "a gang is not within one domain", f"{limit.pods}")
+        for job in world.gangs_of(world.pods[key] for key in placed):
+            self._check_start(job, [pod for pod in job.pods if pod.key in placed], taken_back)
         self._seen["placements"] += len(placed)
         intentions.binding |= {world.pods[key].uid: node for key, node in placed.items()}
+
+    def _check_start(self, job: Job, new: list[Pod], taken_back: dict[str, str]) -> None:
+        bound = [pod for pod in job.among(self._world.seats) if pod.uid not in self._intentions.claims]
+        if self._policy.gangs and not job.is_whole(bound):
+            raise BrokenPromise(1, "part of a gang is bound", f"{bound}")
+        # As in Volcano, a subgroup that the job can spare may lose single pods, and so it may in its first cycle.
+        lost = [pod for pod in job.pods if pod.key in taken_back]
+        if self._policy.gangs and not job.completes_subgroups(new, [*bound, *lost]):
+            raise BrokenPromise(1, "part of a subgroup is bound", f"{new}")
+        if job.is_workload:
+            self._seen["Workload gangs"] += 1
+            given = dig(job.group, "status", "admission", "podSetAssignments")
+            if not job.admitted or len(bound) > sum(each.get("count", len(bound)) for each in given):
+                raise BrokenPromise(0, "a Workload runs pods that were not admitted", f"{bound}")
 
     def _overcommitted(self, details: str, pod: Pod, node: str) -> BrokenPromise:
         claims = self._intentions.claims

@@ -1,19 +1,22 @@
 """What must not be left undone when the cluster is at rest, found by brute force."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from pumice.testing.checker.amounts import Amounts, amounts, dig
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.jobs import Job, Pod, Seats
 from pumice.testing.checker.moment import Moment, asked, without
-from pumice.testing.checker.world import Job, Pod, Seats
 
 _MOST_SETS = 3000
 
 
 def check_no_gang_is_partial(moment: Moment) -> None:
-    for job in moment.world.jobs.values() if moment.policy.gangs else ():
+    for job in moment.world.gangs() if moment.policy.gangs else ():
         if (seated := job.among(moment.world.seats)) and not job.is_whole(seated):
             raise BrokenPromise(1, "a gang is left with part of its minimum", f"{seated}")
+        if seated and job.is_workload and not job.admitted:
+            raise BrokenPromise(1, "a Workload that lost its quota keeps pods", f"{seated}")
 
 
 def check_reasons(moment: Moment) -> None:
@@ -28,12 +31,12 @@ def check_reasons(moment: Moment) -> None:
 def check_nothing_is_owed(moment: Moment, wins: Mapping[str, int], losers: set[str]) -> int:
     """Returns how many waiting jobs it looked at. `wins` and `losers` tell of the evictions so far."""
     world = moment.world
-    for job in world.jobs.values():
+    for key, job in world.jobs.items():
         # proportion's shares would depend on which of the jobs without pods were admitted.
         if not (job.admitted or job.pods or moment.policy.has("proportion")):
             unborn = world.unborn(job)
-            job.pods = unborn if all(pod.understood for pod in unborn) else []
-    waiting = [job for job in world.jobs.values() if world.waiting(job) and moment.can_start(job)]
+            world.jobs[key] = replace(job, pods=unborn if all(pod.understood for pod in unborn) else [])
+    waiting = [job for job in world.gangs() if world.waiting(job) and moment.can_start(job)]
     pledged = [job for job in waiting if job.admitted and _needs(job) and not job.is_whole(job.among(world.seats))]
     gatherers = moment.gatherers()
     for job in waiting:
@@ -47,7 +50,7 @@ def check_nothing_is_owed(moment: Moment, wins: Mapping[str, int], losers: set[s
             if not held_back and _has_turn(moment, lot) and (seats := moment.fits(job, lot, world.seats)):
                 where = {pod: seats[pod] for pod in lot}
                 raise BrokenPromise(8, "a gang that fits is left waiting", f"{where}")
-            if job.patient or any(pod.patient for pod in lot):
+            if job.is_workload or job.patient or any(pod.patient for pod in lot):
                 continue
             if victims := _owed(moment, job, lot, exposed):
                 raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(lot)} could reclaim {victims}")

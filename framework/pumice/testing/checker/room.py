@@ -1,16 +1,19 @@
 """Whether pods fit on nodes, found by trying every way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pumice.testing.checker.amounts import summed
+from pumice.testing.checker.jobs import Job, Pod, Seats
 from pumice.testing.checker.policy import Policy
-from pumice.testing.checker.world import Job, Pod, Seats, World
+from pumice.testing.checker.topology import Limit, limits_of
+from pumice.testing.checker.world import World
 
 
 class Room:
     def __init__(self, world: World, policy: Policy) -> None:
         self._world = world
         self._policy = policy
+        self._limits: dict[Job, list[Limit]] = {}
 
     def objection(self, pod: Pod, name: str, seats: Seats) -> str | None:
         """Why the pod cannot be on this node beside the others of `seats`."""
@@ -33,34 +36,31 @@ class Room:
                 return f"it must keep away from {other}"
         return None
 
-    def is_together(self, job: Job, seats: Seats) -> bool:
-        domains = self._world.domains(job) if self._policy.topology else None
-        used = {seats[pod] for pod in job.among(seats)}
-        return domains is None or any(used <= domain for domain in domains)
+    def limits(self, job: Job, pods: Iterable[Pod]) -> list[Limit]:
+        """Those that bear on these pods of a job."""
+        if job not in self._limits:
+            self._limits[job] = limits_of(self._world, job) if self._policy.topology else []
+        among = set(pods)
+        return [limit for limit in self._limits[job] if not among.isdisjoint(limit.pods)]
 
-    def arrangement(self, job: Job, pods: Sequence[Pod], seats: Seats) -> Seats | None:
-        """Nodes for all of these pods of a job, if there is any way."""
-        domains = self._world.domains(job) if self._policy.topology else None
-        used = {seats[pod] for pod in job.among(seats)}
-        for domain in [set(self._world.nodes)] if domains is None else domains:
-            if domains is None or used <= domain:
-                trial = dict(seats)
-                if self._arrange(sorted(pods, key=lambda pod: pod.shape), sorted(domain), 0, trial):
-                    return {pod: trial[pod] for pod in pods}
-        return None
+    def arrangement(self, pods: Sequence[Pod], limits: list[Limit], seats: Seats) -> Seats | None:
+        """Nodes for all of these pods, if there is any way."""
+        names, trial = sorted(self._world.nodes), dict(seats)
 
-    def _arrange(self, pods: Sequence[Pod], names: list[str], first: int, seats: Seats) -> bool:
-        if not pods:
-            return True
-        pod, rest = pods[0], pods[1:]
-        twin_follows = bool(rest) and rest[0].shape == pod.shape
-        for index in range(first, len(names)):
-            if self.objection(pod, names[index], seats) is None:
-                seats[pod] = names[index]
-                if self._arrange(rest, names, index if twin_follows else 0, seats):
+        def arrange(left: Sequence[Pod], first: int) -> bool:
+            if not left:
+                return True
+            pod, rest = left[0], left[1:]
+            twin_follows = bool(rest) and rest[0].shape == pod.shape
+            for index in range(first, len(names)):
+                trial[pod] = names[index]
+                allowed = all(limit.holds(trial) for limit in limits) and not self.objection(pod, names[index], trial)
+                if allowed and arrange(rest, index if twin_follows else 0):
                     return True
-                del seats[pod]
-        return False
+                del trial[pod]
+            return False
+
+        return {pod: trial[pod] for pod in pods} if arrange(sorted(pods, key=lambda pod: pod.shape), 0) else None
 
     def _repel(self, one: Pod, here: str, other: Pod, there: str) -> bool:
         nodes = self._world.nodes

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from pumice.testing.checker.amounts import Amounts, summed
+from pumice.testing.checker.jobs import Pod, Seats
 from pumice.testing.checker.policy import Policy
-from pumice.testing.checker.world import Pod, Seats, World
+from pumice.testing.checker.world import World
 
 Limits = Mapping[str, float]
 _NOISE = 1e-3
@@ -82,6 +83,8 @@ class Shares:
         return None
 
     def surely_allows(self, queue: str, request: Amounts, seats: Seats) -> bool:
+        if not queue:
+            return True  # A Workload's quota was settled when it was admitted.
         if self._policy.has("proportion"):
             return not request or self.is_within(queue, request, seats, surely=True)
         return not self._policy.has("capacity") or all(

@@ -8,10 +8,13 @@ from itertools import groupby
 from pumice.engine import Step
 from pumice.manifests import kinds
 from pumice.model.records import Admitted, Evicted, Record
-from pumice.testing.checker.amounts import Json, dig
-from pumice.testing.checker.cohorts import Charge, Charges, Forest, Pair, is_true
+from pumice.testing.checker.amounts import Json, dig, is_true
+from pumice.testing.checker.cohorts import Charge, Charges, Forest, Pair
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.jobs import Pod
+from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.policy import Policy
+from pumice.testing.checker.topology import INDEX, is_understood, kueue_limits
 from pumice.testing.checker.world import Lister
 
 _CLAIM = "pumice.dev/quota-claim"
@@ -37,6 +40,7 @@ class WorkloadChecker:
         """The Workloads that Pumice admitted. An excess among any others only warns."""
         self._chosen: set[str] = set()
         """Victims whose eviction the API does not show yet."""
+        self._leaving_since: dict[str, float] = {}
         self._uncovered_since: dict[tuple[str, Pair], float] = {}
         self._warned = False
         """Since usage was last covered."""
@@ -49,6 +53,7 @@ class WorkloadChecker:
         held = forest.charges((key, dig(obj, "status", "admission")) for key, obj in forest.workloads.items())
         leaving = [key for key in held if _is_leaving(forest.workloads[key])]
         self._chosen = {key for key in self._chosen if key in held and key not in leaving}
+        self._leaving_since = {key: self._leaving_since.get(key, now) for key in leaving}
         staying = _less(held, leaving)
         since = self._uncovered_since
         places = [(pool.name, pair) for pool, pair in forest.excesses(staying)]
@@ -76,6 +81,8 @@ class WorkloadChecker:
         self._chosen.update(record.job for record in evictions if record.action in ("Preempted", "converge"))
         if not (exactly and policy.understood and policy.kueue_is_plain and forest.is_plain()):
             return
+        if any(now >= time + policy.argument("enqueue", "evictionTimeout") for time in self._leaving_since.values()):
+            return  # The scheduler no longer counts on a Workload that does not stop.
         if converged := [record.job for record in evictions if record.action == "converge"]:
             self._check_convergence(
                 forest, staying, converged, now - policy.argument("enqueue", "convergenceGracePeriod")
@@ -84,16 +91,17 @@ class WorkloadChecker:
         claims = forest.charges((key, _claim_in(changed.get(key, obj))) for key, obj in forest.workloads.items())
         claims = _less(claims, [*held, *admitted])
         if len(written) == len(admitted):
-            self._check_preemptions(_less(staying, converged), written, claims, records)
+            self._check_preemptions(forest, _less(staying, converged), written, claims, records)
 
-    def at_rest(self, policy: Policy, *, exactly: bool, for_good: bool) -> None:
-        forest = Forest(self._listed)
+    def at_rest(self, moment: Moment, *, exactly: bool, for_good: bool) -> None:
+        forest, policy = Forest(self._listed), moment.policy
         if not (exactly and policy.understood and policy.kueue_is_plain and forest.is_plain()):
             return
         if self._uncovered_since and not self._warned:
             raise BrokenPromise(7, "uncovered usage brings no warning", f"{list(self._uncovered_since)}")
         held = forest.charges((key, dig(obj, "status", "admission")) for key, obj in forest.workloads.items())
         waiting = [key for key in forest.workloads if key not in held]
+        self._seen["waiting Workloads"] += len(waiting)
         for key in waiting:
             conditions = dig(forest.workloads[key], "status", "conditions")
             if not any(each["type"] == "QuotaReserved" and each["reason"] and each["message"] for each in conditions):
@@ -106,10 +114,14 @@ class WorkloadChecker:
         for key in waiting:
             for charge in forest.options(key):
                 blocked = any(pool.path()[-1] is charge.queue.path()[-1] for pool in strict)
-                if not blocked and charge.is_covered(held | {key: charge}):
+                (flavor,) = {flavor for flavor, _ in charge.usage}
+                has_quota = not blocked and charge.is_covered(held | {key: charge})
+                if has_quota and _surely_fits_nodes(moment, forest.workloads[key], flavor):
                     raise BrokenPromise(8, "a Workload that fits is left waiting", f"{key} could take {charge.usage}")
 
-    def _check_preemptions(self, books: Charges, admitted: Charges, claims: Charges, records: Sequence[Record]) -> None:
+    def _check_preemptions(
+        self, forest: Forest, books: Charges, admitted: Charges, claims: Charges, records: Sequence[Record]
+    ) -> None:
         claimants = [r.claimant for r in records if isinstance(r, Evicted) and r.workload and r.claimant]
         if any(key not in claims for key in claimants):
             return  # The claim was given up again, or is not written yet.
@@ -121,7 +133,7 @@ class WorkloadChecker:
                 books |= {key: admitted[key] for key in keys if key in admitted}
             elif all(key in books for key in keys):
                 self._seen["Workload preemptions"] += 1
-                _check_preemption(books, claimant, claims[claimant], keys)
+                _check_preemption(books, claimant, claims[claimant], keys, for_nodes_too=forest.has_topology())
                 books = _less(books, keys) | {claimant: claims[claimant]}
         for key, charge in admitted.items():
             if key in books and not charge.is_covered(books):
@@ -148,7 +160,9 @@ class WorkloadChecker:
                     raise BrokenPromise(7, "work of lower priority would have done", f"{other} for {key}")
 
 
-def _check_preemption(before: Charges, claimant: str, claim: Charge, victims: list[str]) -> None:
+def _check_preemption(
+    before: Charges, claimant: str, claim: Charge, victims: list[str], *, for_nodes_too: bool
+) -> None:
     story = f"{victims} for {claimant}, which takes {claim.usage}"
     after = _less(before, victims) | {claimant: claim}
     if not claim.is_covered(after):
@@ -168,8 +182,35 @@ def _check_preemption(before: Charges, claimant: str, claim: Charge, victims: li
             raise BrokenPromise(2, "the ClusterQueue's policy does not grant the victim", f"{key} of {story}")
         if not (at_home or any(victim.queue.borrows(pair, before) for pair in claim.usage)):
             raise BrokenPromise(2, "the victim's ClusterQueue does not borrow", f"{key} of {story}")
+        if for_nodes_too:
+            continue
         spared = after | {key: victim}
         # To evict in other queues, it may have to end within its own quota.
         others = any(before[other].queue is not claim.queue for other in victims if other != key)
         if claim.is_covered(spared) and not (others and any(claim.queue.borrows(pair, spared) for pair in claim.usage)):
             raise BrokenPromise(2, "a Workload could have been spared", f"{key} of {story}")
+
+
+def _surely_fits_nodes(moment: Moment, workload: Json, flavor: str) -> bool:
+    """Whether the pods of a waiting Workload with one pod set would find room, in a flavor that has a topology."""
+    world, (pod_set,) = moment.world, workload["spec"]["podSets"]
+    spec = dig(world.listed(kinds.RESOURCE_FLAVOR).get(flavor), "spec")
+    if "topologyName" not in spec:
+        return True
+    admitted = (key for key, obj in world.listed(kinds.WORKLOAD).items() if dig(obj, "status", "admission"))
+    # Room is kept for the pods of those that were admitted earlier.
+    all_run = all((job := world.workloads.get(key)) and job.is_whole(job.among(world.seats)) for key in admitted)
+    if not (moment.is_searchable and moment.policy.topology and all_run and not world.leaving):
+        return False
+    is_indexed = dig(pod_set, "topologyRequest").get("podIndexLabel") == INDEX
+    pods = []
+    for index in range(pod_set.get("count", 1)):
+        labels = {"kueue.x-k8s.io/podset": pod_set["name"]} | ({INDEX: str(index)} if is_indexed else {})
+        pods.append(
+            pod := Pod.from_template(pod_set["template"], f"{workload['metadata']['namespace']}/{index}", labels)
+        )
+        pod.selector = {**pod.selector, **dig(spec, "nodeLabels")}
+    is_ours = pod_set["template"]["spec"].get("schedulerName") in world.scheduler_names
+    if not (is_ours and is_understood(pod_set, pods) and pods[0].understood):
+        return False
+    return bool(moment.room.arrangement(pods, list(kueue_limits(world, pod_set, [flavor], pods)), world.seats))
