@@ -28,3 +28,18 @@ def test_the_scheduler_goes_on(cluster, slip, words):
     run = cluster.node("n1", labels={"zone": "a"}).submit("job").settle(plugins=[Careless], allow_failures=True)
     assert run.nodes == {"job": {"n1": 1}}
     assert words in run.failures[0].message
+
+
+@pytest.mark.parametrize(
+    ("of_the_job", "field", "value"),
+    [(False, "request", {}), (True, "min_member", 1), (True, "min_roles", {}), (True, "subgroups", ())],
+)
+def test_a_gang_cannot_be_made_to_fit(cluster, of_the_job, field, value):
+    class Generous:
+        @hookimpl
+        def task_order(self, task):
+            setattr(task.job if of_the_job else task, field, value)
+            return 0
+
+    run = cluster.node("n1", cpu=1).submit("job", pods=2).settle(plugins=["gang", Generous], allow_failures=True)
+    assert (run.pods["job"], "AttributeError" in run.failures[0].message) == (0, True)

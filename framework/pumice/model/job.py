@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason, Verdict
@@ -32,8 +32,22 @@ class Claim:
     """What it still waits for."""
 
 
+class _Unassignable:
+    """Keeps a plugin's slip from splitting a gang. The framework writes to `vars(job)`, where reads find it."""
+
+    def __set__(self, job: object, value: object) -> None:
+        raise AttributeError("a job's minimums are read-only")
+
+
+_UNASSIGNABLE: Any = _Unassignable()
+
+
 class Job:
     """Plugins read jobs and never change them."""
+
+    min_member: int = _UNASSIGNABLE
+    min_roles: FrozenMap[int] = _UNASSIGNABLE
+    subgroups: tuple[SubGroupPolicy, ...] = _UNASSIGNABLE
 
     def __init__(self, namespace: str, name: str, queue: Queue) -> None:
         self.namespace = namespace
@@ -46,11 +60,9 @@ class Job:
         self.created = 0.0
         self.labels: FrozenMap[str] = EMPTY
         self.annotations: FrozenMap[str] = EMPTY
-        self.min_member = 1
-        self.min_roles: FrozenMap[int] = EMPTY
+        vars(self).update(min_member=1, min_roles=EMPTY, subgroups=())
         self.min_resources: FrozenMap[int] = EMPTY
         self.network: NetworkLimit | None = None
-        self.subgroups: tuple[SubGroupPolicy, ...] = ()
         self.may_preempt = True
         self.preemptable = True
         self.workload: Workload | None = None

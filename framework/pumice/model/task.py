@@ -48,6 +48,7 @@ class Task:
     """One pod. Plugins read tasks and never change them."""
 
     __slots__ = (
+        "_request",
         "annotations",
         "created",
         "grace_period",
@@ -66,7 +67,6 @@ class Task:
         "priority",
         "priority_class",
         "rank",
-        "request",
         "resource_claims",
         "role",
         "started_at",
@@ -80,8 +80,7 @@ class Task:
         self.uid = uid
         self.namespace = namespace
         self.name = name
-        self.request = request
-        """What it takes from a node, besides one of the node's `pods`. Empty for a best-effort pod."""
+        self._request = request
         self.labels: FrozenMap[str] = EMPTY
         self.annotations: FrozenMap[str] = EMPTY
         self.role = ""
@@ -110,6 +109,11 @@ class Task:
         """None for another scheduler's pod."""
         self.state = PENDING
         self.node: Node | None = None
+
+    @property
+    def request(self) -> FrozenMap[int]:
+        """What it takes from a node, besides one of the node's `pods`. Empty for a best-effort pod."""
+        return self._request  # read-only, or a plugin's slip could overcommit a node
 
     @property
     def key(self) -> str:

@@ -212,12 +212,10 @@ class Mirror:
 
     @staticmethod
     def _fill_job(job: Job, message: pb.Job) -> Job:
-        for name in wire.JOB_FIELDS:
-            setattr(job, name, getattr(message, name))
-        for name in wire.JOB_MAPS:
-            setattr(job, name, frozen(_plain(getattr(message, name))))
+        vars(job).update({name: getattr(message, name) for name in wire.JOB_FIELDS})
+        vars(job).update({name: frozen(_plain(getattr(message, name))) for name in wire.JOB_MAPS})
         job.priority, job.waiting_since = message.priority, message.waiting_since
-        job.network, job.subgroups = _TOPOLOGY.decode(message.topology) if message.topology else (None, ())
+        job.network, vars(job)["subgroups"] = _TOPOLOGY.decode(message.topology) if message.topology else (None, ())
         return job
 
     def _remove_job(self, name: str) -> None:

@@ -84,7 +84,7 @@ class Seating:
             return None
         double = Job(job.namespace, job.name, QuotaQueue(held.queue.name, "ClusterQueue"))
         double.priority, double.labels, double.annotations = job.priority, job.labels, job.annotations
-        double.admitted, double.min_member = True, len(tasks)
+        vars(double).update(admitted=True, min_member=len(tasks))
         double.workload = Workload(workload.serial)
         double.workload.pod_sets, double.workload.reservation = workload.pod_sets, held
         double.workload.requests = workload.requests

@@ -196,10 +196,10 @@ class Jobs:
         counts = {each.name: each.count for each in (held.allotments if held else workload.pod_sets)}
         gang = [each.name for each in workload.pod_sets if each.ours and each.name not in later]
         roles = {name: counts.get(name, 0) for name in gang}
-        wanted = queue, priority, max(1, sum(roles.values())), frozen(roles if len(workload.pod_sets) > 1 else None)
-        if wanted != (job.queue, job.priority, job.min_member, job.min_roles):
+        min_member, min_roles = max(1, sum(roles.values())), frozen(roles if len(workload.pod_sets) > 1 else None)
+        if (queue, priority, min_member, min_roles) != (job.queue, job.priority, job.min_member, job.min_roles):
             with self._cluster.editing(job):
-                job.queue, job.priority, job.min_member, job.min_roles = wanted
+                vars(job).update(queue=queue, priority=priority, min_member=min_member, min_roles=min_roles)
 
     def _move(self, job: Job, workload: Workload, local_queue: str) -> None:
         if workload.local_queue != local_queue:
