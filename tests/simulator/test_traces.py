@@ -41,6 +41,7 @@ def test_each_row_is_a_job_and_the_first_arrives_at_once(read):
         param("\ufeffsep=,\nJobs in March,,\n,,\n" + CLEAN.replace("\n", ",,\r\n") + ",,,\n", id="title and blanks"),
         param(CLEAN.replace("run-time", '"Run Time"').replace("cpu", " CPU "), id="headers in another style"),
         param(CLEAN.replace("3600", '"3,600.0"').replace("100", "1\xa0000").replace("160", "1 060"), id="thousands"),
+        param(CLEAN.replace("a,lab,100", "a,\uff2cab,\uff1100"), id="wide letters and digits"),
         param(CLEAN.replace(",90,", ",1m30s,").replace("3600", "1:00:00"), id="durations"),
         param(CLEAN.replace("100", "2026-03-01 12:00:00").replace("160", "2026-03-01T13:01:00+01:00"), id="dates"),
     ],

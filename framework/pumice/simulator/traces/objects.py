@@ -57,16 +57,21 @@ def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
 def _named(table: Table, field: str) -> Iterator[tuple[Row, str]]:
     lines: dict[tuple[str, str], int] = {}
     for number, row in enumerate(table.rows, 1):
-        name = _name(row, field) if field in table.fields else f"job-{number}"
+        name = _name(row.text(field)) if field in table.fields else f"job-{number}"
         if not name:
             row.fail(field, "the name is missing")
-        if (line := lines.setdefault((row.text("namespace"), name), row.line)) != row.line:
+        if (line := lines.setdefault((_group(row, "namespace") or "default", name), row.line)) != row.line:
             row.fail(field, f"{name!r} is on line {line} too; each row needs a name of its own")
         yield row, name
 
 
-def _name(row: Row, field: str) -> str:
-    return row.text(field).replace("/", "-")[:253]
+def _name(text: str) -> str:
+    return text.replace("/", "-")[:253]
+
+
+def _group(row: Row, field: str) -> str:
+    """A name that many rows share, and may spell differently."""
+    return _name(row.folded(field).lower())
 
 
 def _resources(row: Row) -> FrozenMap[int]:
@@ -108,13 +113,13 @@ def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str],
     annotations = {ARRIVAL: repr(_span(row, "arrival", arrival))}
     if (seconds := _run_time(row)) is not None:
         annotations[RUN_TIME] = repr(seconds)
-    meta: Object = {"name": name, "namespace": _name(row, "namespace").lower() or "default", "annotations": annotations}
+    meta: Object = {"name": name, "namespace": _group(row, "namespace") or "default", "annotations": annotations}
     spec = _pod_spec(resources, row.optional("gpu-model"), priority)
-    if local_queue := _name(row, "local-queue").lower():
+    if local_queue := _group(row, "local-queue"):
         meta["labels"] = {KUEUE_QUEUE: local_queue}
         job = {"suspend": True, "parallelism": count, "completions": count, "template": {"spec": spec}}
         return [_object(BATCH_JOB, meta, spec=job)]
-    queue = _name(row, "queue").lower() or "default"
+    queue = _group(row, "queue") or "default"
     needed[QUEUE, queue] = {"spec": {"reclaimable": True}}
     least = quantities({resource: amount * count for resource, amount in resources.items()})
     group = {"queue": queue, "minMember": count, "minResources": least, "priorityClassName": priority}

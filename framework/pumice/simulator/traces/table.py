@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -62,7 +63,11 @@ class Row:
         return self.cells[self.table.fields[field][0]] if field in self.table.fields else ""
 
     def optional(self, field: str) -> str:
-        return "" if (text := self.text(field)).lower() in _NOTHING else text
+        return "" if (text := self.folded(field)).lower() in _NOTHING else text
+
+    def folded(self, field: str) -> str:
+        """With one spelling for what looks the same, such as wide letters and digits."""
+        return unicodedata.normalize("NFKC", self.text(field))
 
     def _spelt(self, field: str) -> str:
         """The cell with a decimal point, and with the column's unit if it is a bare number."""
