@@ -29,6 +29,7 @@ QUICK = settings(
 @QUICK
 @given(random=st.randoms(use_true_random=True))
 def test_every_promise_holds_after_every_cycle(family, random):
+    """Hypothesis gives only seeds. Its own draws lean to the simplest values, which makes half as many evictions."""
     scenario = generate.scenario(random, family)
     try:
         play(scenario, books.audit)
