@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
-from pumice.errors import InputError
+from pumice.errors import InputError, did_you_mean
 
 _REREAD_SECONDS = 60.0
 """Token files and certificates rotate without notice."""
@@ -43,8 +44,8 @@ class Login:
         try:
             if in_pod:
                 _read_service_account(found)
-            elif any(os.path.isfile(os.path.expanduser(path)) for path in paths.split(os.pathsep)):
-                _read_kubeconfig(found, paths, self.context)
+            elif kubeconfigs := list(filter(os.path.isfile, map(os.path.expanduser, paths.split(os.pathsep)))):
+                _read_kubeconfig(found, kubeconfigs, self.context)
             elif self.kubeconfig or not self.server:
                 raise FileNotFoundError("no such file; name a kubeconfig with --kubeconfig or $KUBECONFIG")
             server = (self.server or found.host).rstrip("/")
@@ -69,10 +70,25 @@ def _read_service_account(found: SimpleNamespace) -> None:
     load_incluster_config(found, try_refresh_token=False)
 
 
-def _read_kubeconfig(found: SimpleNamespace, paths: str, context: str | None) -> None:
-    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+def _read_kubeconfig(found: SimpleNamespace, files: list[str], context: str | None) -> None:
+    """Files are merged as kubectl does it, where the first wins. The package's own merger takes the last's context."""
+    import yaml
+    from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
 
-    loader = KubeConfigLoader(KubeConfigMerger(paths).config, active_context=context, config_base_path=None)
+    sections: dict[str, dict[str, Any]] = {"clusters": {}, "contexts": {}, "users": {}}
+    for file in files:
+        with open(file, "rb") as stream:  # PyYAML tells UTF-8 from UTF-16
+            config = yaml.safe_load(stream) or {}
+        context = context or config.get("current-context")
+        for section, entries in sections.items():
+            for entry in config.get(section) or ():
+                entries.setdefault(entry["name"], ConfigNode(f"{section}[{entry['name']}]", entry, file))
+    if not context:
+        raise InputError("no context is current; choose one with --context")
+    if context not in sections["contexts"]:
+        raise InputError(f"there is no context {context!r}{did_you_mean(context, sections['contexts'])}")
+    merged = ConfigNode("kubeconfig", {section: [*entries.values()] for section, entries in sections.items()})
+    loader = KubeConfigLoader(merged, active_context=context, config_base_path=None)
     loader.load_and_set(found)
     found.expiry = getattr(loader, "expiry", None)
 
