@@ -126,6 +126,13 @@ def test_ready_only_once_synced(pumice, proxy, endpoints):
     eventually(lambda: endpoints.get("/readyz").status == 200)
 
 
+def test_not_ready_without_a_way_to_the_lease(kube, pumice, endpoints):
+    pumice("--leader-elect", "--leader-elect-resource-namespace=elections", *endpoints.flags)
+    eventually(lambda: b'namespaces "elections" not found' in endpoints.get("/readyz").data)
+    kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "elections"}})
+    eventually(lambda: endpoints.get("/readyz").status == 200)
+
+
 def test_an_eviction_shows_in_metrics_and_in_one_log_line(kube, pumice, endpoints):
     kube.apply(node("n1", gpu=2), queue("team", deserved={"nvidia.com/gpu": "2"}), priority_class("high", 9))
     kube.apply(*gang("low", 2, "team", gpu=1), *gang("huge", 3, "team", gpu=1))
@@ -161,5 +168,5 @@ def test_kueues_metrics(kube, pumice, endpoints):
         kube.create({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
     pumice("--controllers=kueue", *endpoints.flags)
     eventually(lambda: endpoints.metric("kueue_cluster_queue_resource_usage", flavor="any", resource="cpu") == 1.5)
-    assert endpoints.metric("kueue_admitted_workloads_total", cluster_queue="team") == 1
+    eventually(lambda: endpoints.metric("kueue_admitted_workloads_total", cluster_queue="team") == 1)
     assert endpoints.metric("kueue_pending_workloads", cluster_queue="team", status="inadmissible") == 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -10,9 +11,11 @@ from prometheus_client import generate_latest
 
 from pumice.cluster.driver import Driver
 from pumice.cluster.gauges import Gauges
+from pumice.cluster.lease import Lease
 from pumice.cluster.metrics import Metrics
 from pumice.cluster.settings import Address, Settings
 from pumice.errors import InputError
+from pumice.manifests.kinds import WORKLOAD, Object
 
 _STUCK_SECONDS = 300
 
@@ -20,7 +23,7 @@ _STUCK_SECONDS = 300
 class GaugeText:
     """A busy engine must neither fail a scrape nor leave a hole in the graphs, so its last reading stands in."""
 
-    def __init__(self, driver: Driver, patience: float = 3.0) -> None:
+    def __init__(self, driver: Driver, patience: float | None = 3.0) -> None:
         self._driver, self._patience = driver, patience
         self._text = b""
         self._reading: asyncio.Task[None] | None = None
@@ -37,14 +40,15 @@ class GaugeText:
 
 
 @asynccontextmanager
-async def serve(settings: Settings, driver: Driver, metrics: Metrics) -> AsyncIterator[None]:
+async def serve(settings: Settings, driver: Driver, metrics: Metrics, lease: Lease | None) -> AsyncIterator[None]:
     async def healthz(_: web.Request) -> web.Response:
         stuck = driver.busy_for > _STUCK_SECONDS
         return _verdict([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
 
     async def readyz(_: web.Request) -> web.Response:
         unsynced = [] if driver.synced.is_set() else [f"still listing {', '.join(driver.inbox.lagging())}"]
-        return _verdict(driver.inbox.problems() or unsynced)
+        barred = [lease.obstacle] if lease and lease.obstacle else []
+        return _verdict(driver.inbox.problems() or unsynced or barred)
 
     async def scrape(_: web.Request) -> web.Response:
         text = generate_latest(metrics.registry)
@@ -54,6 +58,8 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics) -> AsyncIt
 
     gauges = GaugeText(driver)
     _follow(driver, metrics)
+    if "kueue" in settings.options.controllers:
+        await _follow_workloads(driver, metrics)
     routes: dict[Address, list[web.RouteDef]] = {}
     if settings.health_address:
         routes[settings.health_address] = [web.get("/healthz", healthz), web.get("/readyz", readyz)]
@@ -84,6 +90,14 @@ def _follow(driver: Driver, metrics: Metrics) -> None:
     metrics.events_dropped.set_function(lambda: driver.events.dropped)
     for lane in ("writes", "reports", "events"):
         metrics.backlog.labels(lane).set_function(load_of(lane))
+
+
+async def _follow_workloads(driver: Driver, metrics: Metrics) -> None:
+    def count(old: Object | None, new: Object | None) -> None:
+        if driver.leading:  # A standby sees the same changes, and sums over both would count them twice.
+            metrics.kueue.count(old, new, time.time())
+
+    await driver.in_engine(lambda engine: engine.store.listeners[WORKLOAD].append(count))
 
 
 def _verdict(problems: list[str]) -> web.Response:

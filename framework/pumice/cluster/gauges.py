@@ -9,7 +9,7 @@ from pumice.engine import Engine
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
-from pumice.model.quota import QuotaQueue
+from pumice.model.quota import LocalQueue, QuotaQueue, Tally
 from pumice.model.resources import CPU, MEMORY, PODS, Resources
 from pumice.session.session import Session
 
@@ -31,13 +31,17 @@ class Gauges:
         for cluster_queue in cluster.ledger.queues.values():
             if cluster_queue.exists:
                 self._cluster_queue(cluster_queue)
+        for local in cluster.ledger.local_queues.values():
+            if local.exists:
+                self._local_queue(local, cluster.ledger.queues.get(local.cluster_queue))
         for cohort in cluster.ledger.cohorts.values():
             self._set("kueue_cohort_weighted_share", cohort.share, cohort=cohort.name)
+            self._quota("kueue_cohort_subtree_quota", cohort.subtree, cohort=cohort.name)
 
     def collect(self) -> Iterable[GaugeMetricFamily]:
         return self._families.values()
 
-    def _set(self, name: str, value: float, **labels: str) -> None:
+    def _set(self, name: str, value: float, /, **labels: str) -> None:
         if name not in self._families:
             self._families[name] = GaugeMetricFamily(name, name.partition("_")[2].replace("_", " "), labels=[*labels])
         self._families[name].add_metric([*labels.values()], value)
@@ -63,10 +67,11 @@ class Gauges:
     def _queue(self, queue: Queue, session: Session) -> None:
         name, total = queue.name, session.total
         deserved: Resources = session._hooks.first("queue_share", queue) or queue.deserved
+        unused = dict.fromkeys(total.keys() - {PODS}, 0)  # so that an idle queue's GPUs read 0, not "no data"
         reachable = {key: min(each.capability.get(key, all_) for each in queue.path) for key, all_ in total.items()}
         figures = {
-            "allocated": queue.allocated,
-            "request": queue.requested,
+            "allocated": {**unused, **queue.allocated},
+            "request": {**unused, **queue.requested},
             "deserved": deserved,
             "inqueue": session.promised(queue),
             "capacity": queue.capability,
@@ -89,11 +94,9 @@ class Gauges:
 
     def _cluster_queue(self, queue: QuotaQueue) -> None:
         name, cohort, tally = queue.name, queue.parent.name if queue.parent else "", queue.tally
-        # Waiting Workloads are tried as soon as they could start, so those that are left could not.
-        self._set("kueue_pending_workloads", 0, cluster_queue=name, status="active")
-        self._set("kueue_pending_workloads", tally.pending, cluster_queue=name, status="inadmissible")
-        self._set("kueue_reserving_active_workloads", tally.reserving, cluster_queue=name)
-        self._set("kueue_admitted_active_workloads", tally.admitted, cluster_queue=name)
+        self._workloads("kueue", tally, queue, cluster_queue=name)
+        root = queue.root.name if cohort else ""
+        self._set("kueue_cluster_queue_info", 1, cluster_queue=name, parent_cohort=cohort, root_cohort=root)
         self._set("kueue_cluster_queue_weighted_share", queue.share, cluster_queue=name, cohort=cohort)
         self._set("kueue_cluster_queue_status", not queue.inactive, cluster_queue=name, status="active")
         self._set("kueue_cluster_queue_status", bool(queue.inactive), cluster_queue=name, status="pending")
@@ -106,10 +109,27 @@ class Gauges:
             "lending_limit": queue.lending_limit,
         }
         for figure, amounts in figures.items():
-            for key, amount in amounts.items():
-                flavor, resource = unpair(key)
-                labels = {"cohort": cohort, "cluster_queue": name, "flavor": flavor, "resource": resource}
-                self._set(f"kueue_cluster_queue_{figure}", amount / 1000 if resource == CPU else amount, **labels)
+            self._quota(f"kueue_cluster_queue_{figure}", amounts, cohort=cohort, cluster_queue=name)
+
+    def _local_queue(self, local: LocalQueue, queue: QuotaQueue | None) -> None:
+        namespace, _, name = local.key.partition("/")
+        self._workloads("kueue_local_queue", local.tally, queue, name=name, namespace=namespace)
+        unused = dict.fromkeys(queue.deserved if queue else (), 0)
+        for figure, amounts in (("usage", local.tally.used), ("reservation", local.tally.reserved)):
+            self._quota(f"kueue_local_queue_resource_{figure}", unused | amounts, name=name, namespace=namespace)
+
+    def _workloads(self, prefix: str, tally: Tally, queue: QuotaQueue | None, /, **labels: str) -> None:
+        # Those that wait have been tried. Kueue sets such Workloads aside, except under StrictFIFO.
+        active = tally.pending if queue and queue.policy.strict and not queue.inactive else 0
+        self._set(f"{prefix}_pending_workloads", active, **labels, status="active")
+        self._set(f"{prefix}_pending_workloads", tally.pending - active, **labels, status="inadmissible")
+        self._set(f"{prefix}_reserving_active_workloads", tally.reserving, **labels)
+        self._set(f"{prefix}_admitted_active_workloads", tally.admitted, **labels)
+
+    def _quota(self, family: str, amounts: Resources, /, **labels: str) -> None:
+        for key, amount in amounts.items():
+            flavor, resource = unpair(key)
+            self._set(family, amount / 1000 if resource == CPU else amount, **labels, flavor=flavor, resource=resource)
 
 
 def _share(amounts: Resources, whole: Resources) -> float:

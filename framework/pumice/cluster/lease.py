@@ -46,6 +46,8 @@ class Lease:
         self._free_at = 0.0
         self._deadline = -math.inf
         self._problem = ""
+        self.obstacle = "has not yet read the Lease"
+        """Why this instance could not lead if its turn came; empty if it could."""
 
     def check(self) -> None:
         """Raise Deposed unless a write may start now."""
@@ -87,21 +89,32 @@ class Lease:
             async with asyncio.timeout(timeout):
                 if not just_renewed:
                     await self._look()
-                    self._problem = ""
-                leading = time.monotonic() < self._deadline
-                if leading and self._holder() not in (self._identity, None):
-                    return False
-                if not leading and self._holder() not in (self._identity, "") and time.monotonic() < self._free_at:
-                    return False
-                sent_at = time.monotonic()
-                await self._store(self._claim())
+                taken = await self._take()
         except (ApiError, TimeoutError) as error:
-            if getattr(error, "status", 0) != 409 and self._problem != (problem := str(error) or "no answer in time"):
-                self._problem = problem
-                _log.warning("cannot take or renew the lease", extra={"fields": {"why": problem}})
+            self._note(error)
             return False
+        self._problem = self.obstacle = ""
+        return taken
+
+    async def _take(self) -> bool:
+        leading = time.monotonic() < self._deadline
+        if leading and self._holder() not in (self._identity, None):
+            return False
+        if not leading and self._holder() not in (self._identity, "") and time.monotonic() < self._free_at:
+            return False
+        sent_at = time.monotonic()
+        await self._store(self._claim())
         self._deadline = sent_at + self._terms.renew_deadline
         return True
+
+    def _note(self, error: ApiError | TimeoutError) -> None:
+        if getattr(error, "status", 0) == 409:  # another instance was quicker
+            return
+        if self._problem != (problem := str(error) or "no answer in time"):
+            self._problem = problem
+            _log.warning("cannot take or renew the lease", extra={"fields": {"why": problem}})
+        if isinstance(error, ApiError) and not error.passing:
+            self.obstacle = f"cannot take the Lease: {problem}"
 
     async def _look(self) -> None:
         try:

@@ -2,10 +2,8 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
-from pumice.model.records import Admitted, Evicted, LoopStopped, Placed, PluginFailed, Record, SessionRan
-
-_KUEUE_WAITS = [1.0, *(2.5 * 2**power for power in range(13))]
-_KUEUE_REASONS = {"preempt": "Preempted", "reclaim": "Preempted"}
+from pumice.cluster.kueue_metrics import KueueMetrics
+from pumice.model.records import Evicted, LoopStopped, Placed, PluginFailed, Record, SessionRan
 
 
 def _spread(low: float, high: float, count: int) -> list[float]:
@@ -17,6 +15,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        self.kueue = KueueMetrics(registry)
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(name, text, labels, registry=registry)
@@ -56,16 +55,6 @@ class Metrics:
         # A counter's name would get "_total" added, and dashboards would miss it.
         self._preemptions = gauge("volcano_total_preemption_attempts", "Preemptions since the start")
 
-        queue = "cluster_queue"
-        self._admissions = [
-            (
-                counter(f"kueue_{done}_workloads", "Workloads that got quota", queue),
-                histogram(f"kueue_{step}_wait_time_seconds", "How long they waited for it", _KUEUE_WAITS, queue),
-            )
-            for done, step in (("quota_reserved", "quota_reserved"), ("admitted", "admission"))
-        ]
-        self._ousted = counter("kueue_evicted_workloads", "Workloads that lost their quota", queue, "reason")
-
     def count_request(self, method: str, status: int) -> None:
         self._requests.labels(method, status).inc()
 
@@ -87,13 +76,7 @@ class Metrics:
                 assumed = self._task.labels("Assumed")
                 for _ in record.nodes:
                     assumed.observe(1000 * record.waited)
-            case Admitted(workload=True):
-                for admissions, waits in self._admissions:
-                    admissions.labels(record.queue).inc()
-                    waits.labels(record.queue).observe(record.waited)
-            case Evicted(workload=True):
-                self._ousted.labels(record.queue, _KUEUE_REASONS.get(record.action, record.action)).inc()
-            case Evicted():
+            case Evicted(workload=False):
                 self._evicted.labels(record.queue, record.action).inc(len(record.pods))
                 self._transactions.labels(record.action).inc()
                 if record.action == "preempt":

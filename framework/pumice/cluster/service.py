@@ -151,7 +151,7 @@ class _Service:
 
         metrics = Metrics()
         self._client.on_answer, self._count_reload = metrics.count_request, metrics.count_reload
-        await self._resources.enter_async_context(serve(self._settings, driver, metrics))
+        await self._resources.enter_async_context(serve(self._settings, driver, metrics, self._lease))
 
     async def _follow_conf(self, driver: "Driver") -> None:
         while True:

@@ -12,6 +12,8 @@ from pumice.manifests.meta import key_of
 
 Changes = dict[Kind, dict[str, Object | None]]
 """For each object that changed, by kind and key, what it was before; None if it is new."""
+Listener = Callable[[Object | None, Object | None], None]
+"""Hears what an object was and what it is, one version at a time. It must not raise."""
 
 
 class Index:
@@ -47,6 +49,7 @@ class Store:
         self._served: dict[Kind, str] = {}
         self._watched_to: dict[Kind, int] = {}
         self._changes: Changes = {}
+        self.listeners: defaultdict[Kind, list[Listener]] = defaultdict(list)
 
     def get(self, kind: Kind, key: str) -> Object | None:
         return self._objects[kind].get(key)
@@ -124,4 +127,6 @@ class Store:
             objects[key] = new
         for index in self._indexes[kind].values():
             index.update(key, old, new)
+        for listener in self.listeners[kind]:
+            listener(old, new)
         self._changes.setdefault(kind, {}).setdefault(key, old)
