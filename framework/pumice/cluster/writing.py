@@ -36,8 +36,8 @@ class Writer:
     ) -> None:
         """`guard` raises if this process may no longer write."""
         self.writes = Lane(32)
-        self.reports = Lane(4, self.writes)
-        self.events = Lane(3, self.writes, self.reports)
+        self.reports = Lane(8, self.writes)
+        self.events = Lane(8, self.writes, self.reports)
         self.stopping = False
         """From now on, gangs that have no bind under way are left to the next leader, and the others are finished."""
         self._client = client
