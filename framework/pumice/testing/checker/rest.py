@@ -11,9 +11,11 @@ from pumice.testing.checker.moment import Moment, asked, without
 _MOST_SETS = 3000
 
 
-def check_no_gang_is_partial(moment: Moment) -> None:
+def check_no_gang_is_partial(moment: Moment, *, restarted: bool) -> None:
     for job in moment.world.gangs() if moment.policy.gangs else ():
-        if (seated := job.among(moment.world.seats)) and not job.is_whole(seated):
+        # Nothing tells a new scheduler whether a Workload's gang had been whole, and then it is left alone.
+        seated = job.among(moment.world.seats)
+        if seated and not job.is_whole(seated) and not (restarted and job.is_workload):
             raise BrokenPromise(1, "a gang is left with part of its minimum", f"{seated}")
         if seated and job.is_workload and not job.admitted:
             raise BrokenPromise(1, "a Workload that lost its quota keeps pods", f"{seated}")

@@ -36,6 +36,7 @@ class Checker:
         self._intentions = Intentions()
         self._workloads = WorkloadChecker(simulation.api.all, self.seen)
         self._capability = CapabilityChecker(self.seen)
+        self._ever_restarted = False
         self._disturbed = False
         """Writes may have failed, so the API may lag behind what the scheduler counts on."""
 
@@ -54,6 +55,7 @@ class Checker:
         if restarted := self._engine is not simulation.engine:
             self._engine, self._intentions = simulation.engine, Intentions()
             self._workloads.restarted()
+            self._ever_restarted = True
         for record in step.records:
             if isinstance(record, LoopStopped):
                 raise BrokenPromise(6, "the last defence against loops has tripped", record.job)
@@ -80,7 +82,7 @@ class Checker:
             if intentions.claims or intentions.doomed:
                 raise BrokenPromise(6, "a claim never ends", f"{intentions}")
             if not intentions.stubborn and self._nodes <= self._node_uids():
-                check_no_gang_is_partial(moment)
+                check_no_gang_is_partial(moment, restarted=self._ever_restarted)
             check_reasons(moment)
         quiet = not (self._disturbed or intentions.claims or intentions.set_back or moment.world.leaving)
         if moment.is_searchable and (quiet or for_good):
