@@ -114,10 +114,10 @@ def test_a_gang_gives_up_gathering_when_another_scheduler_takes_its_seats_for_go
     assert cluster.settle().waiting == {"large"}
 
 
-def pair(cluster, **options):
-    """The job `pair`, whose minimum is one pod, and whose two pods are one subgroup."""
+def pair(cluster, min_member=1, **options):
+    """The job `pair`, whose two pods are one subgroup."""
     group = {"subGroupPolicy": [subgroup_policy("pair", "a", {"partitionSize": 2, "minPartitions": 0})]}
-    cluster.submit("pair", pods=2, min_member=1, labels={"app": "pair-a", "part": "0"}, group=group, **options)
+    cluster.submit("pair", pods=2, min_member=min_member, labels={"app": "pair-a", "part": "0"}, group=group, **options)
 
 
 def test_a_subgroup_waits_until_the_room_for_all_of_it_has_arrived(cluster):
@@ -130,6 +130,12 @@ def test_a_subgroup_waits_until_the_room_for_all_of_it_has_arrived(cluster):
 def test_a_gang_whose_subgroup_does_not_fit_starts_with_another_pod(cluster):
     pair(cluster.node("n1", cpu=3, gpu=1), gpu=1, age="1m")
     assert cluster.apply(member("pair", "single-0", {"cpu": 3, "gpu": 1})).settle().pods == {"pair": 1}
+
+
+def test_a_gang_starts_without_its_first_pod_when_a_subgroup_is_its_whole_minimum(cluster):
+    cluster.node("n1", cpu=2).apply(member("pair", "first-0", {"cpu": 1})).settle(wait="1m")
+    pair(cluster, min_member=2)
+    assert cluster.settle().pods == {"pair": 2}
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).with_name("saved").glob("*.yaml")), ids=lambda path: path.stem)

@@ -82,7 +82,7 @@ class Placer(Packer):
             return
         yield first
         by_look: dict[Hashable, list[list[Task]]] = {}
-        for step in job.steps(ordered) if len(first) < len(ordered) else ():
+        for step in job.steps(ordered) if job.subgroups or len(first) < len(ordered) else ():
             by_look.setdefault(self.look_of(step) if job.subgroups else self._ranking.shape.key(step[0]), []).append(
                 step
             )
