@@ -27,6 +27,7 @@ class Replay:
         self._seen = seen
         self._gained: Seats = {}
         """The pods that were given a node in this cycle and had none before, nor a claim."""
+        self._lost: list[Pod] = []
 
     def run(self, records: Sequence[Record], sends: Sequence[Write], *, restarted: bool) -> None:
         resumed = self._recorded_claims() if restarted else {}
@@ -62,7 +63,7 @@ class Replay:
         if lost := [pod for pod in resumed if pod.key not in {*claimed, *placed, *taken_back}]:
             raise BrokenPromise(6, "a restart loses a claim", f"{lost}")
         self._place(placed)
-        self._check_gains(placed, taken_back)
+        self._check_gains(placed)
         self._check_sends(sends, placed)
 
     def _recorded_claims(self) -> Seats:
@@ -100,6 +101,7 @@ class Replay:
         self._intentions.losers.add(loss.job)
         for pod in self._pods_of(loss):
             node = self._world.seats.pop(pod, None)
+            self._lost.append(pod)
             self._gained.pop(pod, None)
             self._intentions.claims.pop(pod.uid, None)
             if node and isinstance(loss, Evicted):
@@ -138,7 +140,7 @@ class Replay:
             decision = Decision(claim.action, world.jobs[claim.job], victims, won, claimed, bool(holders))
             check_decision(self._moment, decision)
 
-    def _check_gains(self, placed: dict[str, str], taken_back: dict[str, str]) -> None:
+    def _check_gains(self, placed: dict[str, str]) -> None:
         world, moment, intentions = self._world, self._moment, self._intentions
         for pod, node in self._gained.items():
             if objection := moment.room.objection(pod, node, world.seats):
@@ -154,17 +156,16 @@ class Replay:
                 if not limit.holds(world.seats):
                     raise BrokenPromise(2, "a gang is not within one domain", f"{limit.pods}")
         for job in world.gangs_of(world.pods[key] for key in placed):
-            self._check_start(job, [pod for pod in job.pods if pod.key in placed], taken_back)
+            self._check_start(job, [pod for pod in job.pods if pod.key in placed])
         self._seen["placements"] += len(placed)
         intentions.binding |= {world.pods[key].uid: node for key, node in placed.items()}
 
-    def _check_start(self, job: Job, new: list[Pod], taken_back: dict[str, str]) -> None:
+    def _check_start(self, job: Job, new: list[Pod]) -> None:
         bound = [pod for pod in job.among(self._world.seats) if pod.uid not in self._intentions.claims]
         if self._policy.gangs and not job.is_whole(bound):
             raise BrokenPromise(1, "part of a gang is bound", f"{bound}")
-        # As in Volcano, a subgroup that the job can spare may lose single pods, and so it may in its first cycle.
-        lost = [pod for pod in job.pods if pod.key in taken_back]
-        if self._policy.gangs and not job.completes_subgroups(new, [*bound, *lost]):
+        # As in Volcano, a subgroup that the job can spare may lose single pods, even in the cycle that fills it.
+        if self._policy.gangs and not job.completes_subgroups(new, [*bound, *self._lost]):
             raise BrokenPromise(1, "part of a subgroup is bound", f"{new}")
         if job.is_workload:
             self._seen["Workload gangs"] += 1
