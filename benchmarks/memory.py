@@ -18,7 +18,7 @@ def _churn(plane: ControlPlane, scheduler: Process, number: int) -> None:
     objects = kube.create_all(
         workloads.gangs(_ROUND, prefix=f"r{number}", request_of=lambda job: _request(first + job))
     )
-    live.wait(lambda: not kube.call("GET", f"{pods}?fieldSelector=spec.nodeName=")["items"], scheduler, every=0.2)
+    live.wait(lambda: not kube.call("GET", f"{pods}?fieldSelector=spec.nodeName=&limit=1")["items"], scheduler, 0.2)
     # The server deletes a collection one object at a time, which can outlast its own request timeout.
     with ThreadPoolExecutor(8) as threads:
         list(

@@ -26,12 +26,15 @@ from pumice.engine.core import Engine, Step
 from pumice.manifests.kinds import Kind
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.records import Record
+from pumice.model.timers import earliest
 from pumice.session.conf import Conf
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 _PAUSE_PER_WRITE, _LONGEST_PAUSE = 0.0005, 0.25
 """While writes queue up, a new one would wait anyway, and fewer turns leave more CPU to send them."""
+_GATHER_REPORTS = 0.5
+"""Status waits this long, so that a gang that arrives pod by pod costs one write to its queue and not one for each."""
 
 
 class Driver:
@@ -57,6 +60,8 @@ class Driver:
         self._kinds = engine.kinds
         self._alarm: asyncio.TimerHandle | None = None
         self._warming: asyncio.Task[None] | None = None
+        self._reports_from: float | None = None
+        """When the status that is out of date may be sent."""
         self._turn_began: float | None = None
 
     @property
@@ -117,7 +122,9 @@ class Driver:
 
     async def _turn(self) -> None:
         apply_news, current = self._take_news(), self.inbox.current()
-        deciding, max_reports = self.leading, self.writer.room_for_reports
+        deciding = self.leading
+        reporting = self._reports_from is not None and self._reports_from <= time.time()
+        max_reports = self.writer.room_for_reports if reporting else 0
 
         def turn(engine: Engine) -> tuple[Step | None, tuple[Kind, ...]]:
             apply_news(engine.store)
@@ -137,18 +144,22 @@ class Driver:
             _log.info("caches are synced")
             self.synced.set()
         if step and self.leading:
-            self._dispatch(step, max_reports)
+            self._dispatch(step)
+            if step.reports_left and max_reports and not step.reports:
+                self.inbox.news.set()  # otherwise, the end of a report that is under way brings the next turn
+            self._reports_from = (self._reports_from or time.time() + _GATHER_REPORTS) if step.reports_left else None
+            self._wake_at(earliest(step.wake_at, None if reporting else self._reports_from))
 
-    def _dispatch(self, step: Step, max_reports: int) -> None:
+    def _dispatch(self, step: Step) -> None:
         self.writer.add(step)
         for event in step.events:
             self.events.add(event)
         for record in step.records:
             for listener in self.on_record:
                 listener(record)
+
+    def _wake_at(self, when: float | None) -> None:
         if self._alarm:
             self._alarm.cancel()
-        if step.reports_left and max_reports and not step.reports:
-            self.inbox.news.set()  # otherwise, the end of a report that is under way brings the next turn
-        if step.wake_at is not None:
-            self._alarm = asyncio.get_running_loop().call_later(step.wake_at - time.time(), self.inbox.news.set)
+        if when is not None:
+            self._alarm = asyncio.get_running_loop().call_later(when - time.time(), self.inbox.news.set)
