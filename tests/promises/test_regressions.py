@@ -114,6 +114,15 @@ def test_a_gang_gives_up_gathering_when_another_scheduler_takes_its_seats_for_go
     assert cluster.settle().waiting == {"large"}
 
 
+def test_a_victim_is_found_on_another_node_of_the_zone_that_it_keeps_the_claimant_out_of(cluster):
+    terms = [{"topologyKey": "zone", "labelSelector": {"matchLabels": {"team": "x"}}}]
+    shy = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+    cluster.node("full", cpu=3, labels={"zone": "z"}).node("empty", cpu=2, labels={"zone": "z"})
+    cluster.running("fixed", cpu=2, on="full", priority=9).running("shy", on="full", spec=shy)
+    run = cluster.submit("urgent", cpu=2, priority=9, labels={"team": "x"}).settle()
+    assert (run.evicted, run.nodes["urgent"]) == ({"shy"}, {"empty": 1})
+
+
 def pair(cluster, min_member=1, **options):
     """The job `pair`, whose two pods are one subgroup."""
     group = {"subGroupPolicy": [subgroup_policy("pair", "a", {"partitionSize": 2, "minPartitions": 0})]}

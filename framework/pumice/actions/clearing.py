@@ -235,6 +235,7 @@ class Clearing:
         short = self._shortfall(row, task.request, beside + 1)
         ranked = self._ranked(row, short)
         if not short:  # A filter is in the way, and at best the cheapest victim is the one.
+            self.was_hindered = True  # Or it objects to a pod on another node.
             return _Estimate(Cost(ranked[0][0], 0.0, 0.0, 0.0), [], [entry[-1] for entry in ranked]) if ranked else None
         chosen, left = [], dict(short)
         for entry in ranked:
