@@ -123,6 +123,14 @@ def test_a_victim_is_found_on_another_node_of_the_zone_that_it_keeps_the_claiman
     assert (run.evicted, run.nodes["urgent"]) == ({"shy"}, {"empty": 1})
 
 
+@pytest.mark.parametrize("sizes", [(1, 3), (3, 1)])
+def test_a_lowered_capability_leaves_a_gang_its_minimum_if_another_pod_would_do(cluster, sizes):
+    cluster.node("n1").queue("a", capability={"cpu": 1}, annotations={"pumice.dev/converge": "true"})
+    cluster.apply(objects.pod_group("gang", minMember=1, queue="a"))
+    cluster.apply(*(member("gang", f"gang-{n}", {"cpu": cpus}, nodeName="n1") for n, cpus in enumerate(sizes)))
+    assert cluster.settle(wait="10m").lost == {"gang": 1}
+
+
 def pair(cluster, min_member=1, **options):
     """The job `pair`, whose two pods are one subgroup."""
     group = {"subGroupPolicy": [subgroup_policy("pair", "a", {"partitionSize": 2, "minPartitions": 0})]}

@@ -1,6 +1,7 @@
 """Convergence for the Volcano Queues that opt in: a lowered `capability` is restored after the grace period."""
 
 from collections.abc import Iterator
+from itertools import combinations, islice
 from typing import TYPE_CHECKING
 
 from pumice.actions.admission.victims import nobody
@@ -8,6 +9,7 @@ from pumice.actions.search import spare
 from pumice.manifests.kinds import QUEUE
 from pumice.manifests.kueue.names import CONVERGE
 from pumice.model.cluster import EVERYTHING, FREED
+from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.resources import EMPTY, Resources, describe
 from pumice.model.task import BINDING, LEAVING, RUNNING, Task, TaskState
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from pumice.session.session import Session
 
 _ALARM = "capability", 0.0
+_MINIMUMS_TRIED = 500
 _ON_NEWS = -1.0
 """In place of a time: only a change could let it evict more."""
 
@@ -102,6 +105,13 @@ class _Restoration:
                 return _excess(queue) == least and not any(job.seated for job in emptied if job in gone)
 
             needed = spare(list(bid.victims), take, give_back, restored)
+            for job in [victim.job for victim in needed if victim.whole]:
+                if others := self._around_a_minimum(job, least):
+                    for victim in [victim for victim in bid.victims if victim.job is job]:
+                        give_back(victim)
+                    for task in others:
+                        take(Victim(job, (task,)))
+                    needed = spare(list(bid.victims), take, give_back, restored)
             statement.rollback()
             for victim in needed:
                 statement.evict(victim)
@@ -109,6 +119,20 @@ class _Restoration:
                 "converge", f"queue {queue.name} uses {describe(excess)} above its capability", "capacity"
             )
         return self._wait if least else None
+
+    def _around_a_minimum(self, job: Job, least: Resources) -> list[Task]:
+        """Of a job that is taken whole, all but some minimum that could stay; nothing if there is none."""
+        lost = [task for victim in self._bid.victims if victim.job is job for task in victim.tasks]
+        queue = self._queue
+        room = {
+            name: most + least.get(name, 0) - queue.allocated.get(name, 0) for name, most in queue.capability.items()
+        }
+        lost.sort(key=lambda task: [task.request.get(name, 0) for name in sorted(room, key=room.__getitem__)])
+        for kept in islice(combinations(lost, max(job.min_member - job.members, 1)), _MINIMUMS_TRIED):
+            fits = all(sum(task.request.get(name, 0) for task in kept) <= left for name, left in room.items())
+            if fits and job.is_whole(adding=kept):
+                return [task for task in lost if task not in kept]
+        return []
 
     def _move(self, statement: Statement, victim: Victim, state: TaskState | None) -> None:
         (self._bid.victims.append if state else self._bid.victims.remove)(victim)

@@ -31,6 +31,7 @@ class Rounds:
         """The Workloads of the last round. Only their cursors outlast a release of quota."""
         self._failures: set[tuple[Job, Cursor]] = set()
         """The attempts that have failed since the books last changed."""
+        self._passed_over: set[Job] = set()
         self._smallest: dict[QuotaQueue, list[Size]] = {}
         """Of those that were parked."""
         self._held: list[tuple[QuotaQueue, Resources]] = []
@@ -179,6 +180,10 @@ class Rounds:
         self._cursors[job] = proposal.cursor
         if not attempt[1] or lot.verdict.reason is None:
             self._desk.refuse(lot, reason)
+        if not may_park:
+            self._passed_over.add(job)
+        elif job in self._passed_over and attempt[1] and not (proposal.cursor or repeated):
+            return True  # The flavor in which it was passed over may be free after all, so it starts from the first.
         if may_park and proposal.workload.first_in_line:
             with self._desk.ledger.editing(job, proposal.workload):
                 proposal.workload.first_in_line = False
