@@ -131,6 +131,27 @@ def test_a_lowered_capability_leaves_a_gang_its_minimum_if_another_pod_would_do(
     assert cluster.settle(wait="10m").lost == {"gang": 1}
 
 
+def test_a_lowered_capability_takes_lower_priorities_before_it_breaks_a_gang(cluster):
+    cluster.node("n1").queue("a", capability={"cpu": 1}, annotations={"pumice.dev/converge": "true"})
+    cluster.running("low", queue="a", priority=-1).apply(objects.pod_group("gang", minMember=1, queue="a"))
+    cluster.apply(*(member("gang", f"gang-{n}", {"cpu": cpus}, nodeName="n1") for n, cpus in enumerate((2, 1))))
+    assert cluster.settle(wait="10m").lost == {"low": 1, "gang": 1}
+
+
+def test_a_victim_is_not_spared_if_the_grant_of_another_depends_on_it(cluster):
+    """With all of its sibling's pods, the claimant's branch would end with more than `outside`."""
+    cluster.node("n1", cpu=5).node("n2", cpu=3).queue("outside")
+    for name in ("ours", "sibling"):
+        cluster.queue(
+            name, annotations={"volcano.sh/hierarchy": f"root/family/{name}", "volcano.sh/hierarchy-weights": "1/2/1"}
+        )
+    cluster.running("fixed", on="n1", cpu=2, queue="outside", annotations={"volcano.sh/preemptable": "false"})
+    cluster.running("gang", on="n1", pods=3, queue="outside")
+    cluster.running("elastic", on="n2", pods=3, min_member=1, queue="sibling").submit("owed", cpu=2, queue="ours")
+    run = cluster.settle(["gang", {"name": "drf", "enableHierarchy": True}], actions="enqueue, allocate, reclaim")
+    assert run.lost == {"gang": 3, "elastic": 1}
+
+
 def pair(cluster, min_member=1, **options):
     """The job `pair`, whose two pods are one subgroup."""
     group = {"subGroupPolicy": [subgroup_policy("pair", "a", {"partitionSize": 2, "minPartitions": 0})]}

@@ -57,6 +57,8 @@ class Candidates:
         self._origins: dict[Task, tuple[TaskState, Node | None]] = {}
         self._emptied: set[Job] = set()
         self._split: set[Job] = set()
+        self._granted: list[Class] | None = None
+        """The victims' classes that were open to grants when giving back began."""
         self._ranks: dict[tuple[Task | Job, bool], Rank] = {}
         self._taken_ranks: dict[Victim, Rank] = {}
         self._distances: dict[Queue, float] = {}
@@ -185,6 +187,7 @@ class Candidates:
         for task in victim.tasks:
             self._origins[task] = task.state, task.node
         if victim not in self._taken_ranks:
+            self._granted = None
             self._taken_ranks[victim] = self.rank(
                 victim.job, min(victim.tasks, key=lambda task: task.priority), victim.whole
             )
@@ -192,6 +195,9 @@ class Candidates:
         self._note(victim, True)
 
     def give_back(self, victim: Victim) -> None:
+        if self._granted is None and len(self.bid.victim_queues) > 1:
+            classes = dict.fromkeys((other.job.queue, other.job.priority) for other in self.bid.victims)
+            self._granted = list(filter(self.may_grant, classes))
         for task in victim.tasks:
             self._statement._move(task, *self._origins[task])
         self._note(victim, False)
@@ -216,8 +222,13 @@ class Candidates:
         if undoable:
             self._statement.on_rollback(lambda: self._note(victim, not taken, undoable=False))
 
-    def splits_a_gang(self) -> bool:
-        """Whether a pod was given back to a job that loses its minimum."""
+    def gave_back_too_much(self) -> bool:
+        """Whether a job that loses its minimum got a pod back, or a grant rested on a victim that is back.
+
+        The second happens when that victim is in the claimant's own branch, which it made look smaller.
+        """
+        if any(group[0] in self.bid.victim_queues and not self.may_grant(group) for group in self._granted or ()):
+            return True
         self._split = {
             job for job in self._split if job in self._emptied and job.seated and self.can_spare(job, ()) is not True
         }

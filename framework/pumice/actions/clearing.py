@@ -194,7 +194,7 @@ class Clearing:
 
         def fits() -> bool:
             short = self._shortfall(row, task.request)
-            return not short and not candidates.splits_a_gang() and self._ranking.scores(task)[row] > NOWHERE
+            return not short and not candidates.gave_back_too_much() and self._ranking.scores(task)[row] > NOWHERE
 
         def helpful() -> Iterator[Task]:
             yield from estimate.needed

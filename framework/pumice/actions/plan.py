@@ -163,7 +163,7 @@ class Plan:
     def _fits(self) -> bool:
         """Whether the whole claimant could start now. It stays unseated."""
         candidates = self._candidates
-        if candidates.splits_a_gang() or candidates.limit() or self._effort > _TRIAL_SEATS:
+        if candidates.gave_back_too_much() or candidates.limit() or self._effort > _TRIAL_SEATS:
             return False
         self._effort += 1
         if not self._placer.adds_up(self.tasks, None):

@@ -104,14 +104,20 @@ class _Restoration:
                 gone = {victim.job for victim in bid.victims if victim.whole}
                 return _excess(queue) == least and not any(job.seated for job in emptied if job in gone)
 
-            needed = spare(list(bid.victims), take, give_back, restored)
-            for job in [victim.job for victim in needed if victim.whole]:
-                if others := self._around_a_minimum(job, least):
-                    for victim in [victim for victim in bid.victims if victim.job is job]:
-                        give_back(victim)
-                    for task in others:
-                        take(Victim(job, (task,)))
-                    needed = spare(list(bid.victims), take, give_back, restored)
+            by_job: dict[Job, list[Victim]] = {}
+            for victim in bid.victims:
+                by_job.setdefault(victim.job, []).append(victim)
+            needed: list[Victim] = []
+            # The highest priority gets back all that it can while the lower ones are still gone.
+            for job, units in reversed(by_job.items()):
+                units = spare(units, take, give_back, restored)
+                if any(unit.whole for unit in units) and (singles := self._around_a_minimum(job, least)):
+                    for unit in units:
+                        give_back(unit)
+                    for unit in singles:
+                        take(unit)
+                    units = spare(singles, take, give_back, restored)
+                needed[:0] = units
             statement.rollback()
             for victim in needed:
                 statement.evict(victim)
@@ -120,7 +126,7 @@ class _Restoration:
             )
         return self._wait if least else None
 
-    def _around_a_minimum(self, job: Job, least: Resources) -> list[Task]:
+    def _around_a_minimum(self, job: Job, least: Resources) -> list[Victim]:
         """Of a job that is taken whole, all but some minimum that could stay; nothing if there is none."""
         lost = [task for victim in self._bid.victims if victim.job is job for task in victim.tasks]
         queue = self._queue
@@ -131,7 +137,7 @@ class _Restoration:
         for kept in islice(combinations(lost, max(job.min_member - job.members, 1)), _MINIMUMS_TRIED):
             fits = all(sum(task.request.get(name, 0) for task in kept) <= left for name, left in room.items())
             if fits and job.is_whole(adding=kept):
-                return [task for task in lost if task not in kept]
+                return [Victim(job, (task,)) for task in lost if task not in kept]
         return []
 
     def _move(self, statement: Statement, victim: Victim, state: TaskState | None) -> None:

@@ -98,8 +98,8 @@ def _works_without(moment: Moment, decision: Decision, spared: Sequence[Pod]) ->
     if seats is None or decision.action == "preempt":
         return seats is not None
     splits_a_unit = any(0 < len(set(unit) - set(spared)) < len(unit) for _, unit in decision.units)
-    if splits_a_unit and decision.beside_claims:
-        return False  # Its parts need grants of their own, and those depend on which claims had started.
+    if (splits_a_unit or moment.shares_by_drf) and decision.beside_claims:
+        return False  # The grants are then asked for again, and they depend on which claims had started.
     if moment.shares_by_drf:
         return all(moment.is_fair(claimant, moment.world.jobs[pod.job], seats) for pod in victims)
     # Fewer victims may leave the claimant's own family above its share, or a surplus pod with no grant of its own.

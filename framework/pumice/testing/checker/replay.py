@@ -26,7 +26,9 @@ class Replay:
         self._intentions = intentions
         self._seen = seen
         self._gained: Seats = {}
-        """The pods that were given a node in this cycle and had none before, nor a claim."""
+        """The pods that were given a node in this cycle and had another or none before."""
+        self._charged: set[Pod] = set()
+        """Those of them that are new to their queue; a claim that only moves was allowed when it was made."""
         self._lost: list[Pod] = []
 
     def run(self, records: Sequence[Record], sends: Sequence[Write], *, restarted: bool) -> None:
@@ -87,6 +89,7 @@ class Replay:
         world = self._world
         seats = {world.pods[key]: node for key, node in nodes.items()}
         self._gained |= {pod: node for pod, node in seats.items() if world.seats.get(pod) != node}
+        self._charged |= seats.keys() - world.seats.keys()
         world.seats |= seats
         return seats
 
@@ -147,9 +150,8 @@ class Replay:
                 raise self._overcommitted(f"{pod} on {node}: {objection}", pod, node)
         for job in world.gangs_of(self._gained):
             new = job.among(self._gained)
-            if self._policy.limits_queues and (
-                over := moment.shares.over_capability(job.queue, asked(new), world.seats)
-            ):
+            request = asked(self._charged.intersection(new))
+            if self._policy.limits_queues and (over := moment.shares.over_capability(job.queue, request, world.seats)):
                 raise BrokenPromise(0, "a queue is above its capability", f"{over}, with {job.key}")
             for limit in moment.room.limits(job, new):
                 self._seen["topology limits"] += 1
