@@ -1,6 +1,7 @@
 """A pod, as the scheduler sees it."""
 
 from enum import Enum
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from pumice.model.resources import EMPTY, FrozenMap
@@ -114,6 +115,9 @@ class Task:
     def request(self) -> FrozenMap[int]:
         """What it takes from a node, besides one of the node's `pods`. Empty for a best-effort pod."""
         return self._request  # read-only, or a plugin's slip could overcommit a node
+
+    if not TYPE_CHECKING:  # The same without a Python frame, which would be 4% of placing a pod.
+        request = property(attrgetter("_request"), doc=request.__doc__)
 
     @property
     def key(self) -> str:
