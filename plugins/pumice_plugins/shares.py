@@ -72,6 +72,7 @@ class ShareKeeper:
         self.limits: dict[Queue, dict[str, int]] = {}
         self._kinds: dict[Queue, set[frozenset[str]]] = {}
         self._found_within: set[Queue] = set()
+        self._found_at_floor: set[Queue] = set()
 
     def share(self, queue: Queue, claimant: Job | None = None) -> Resources:
         raise NotImplementedError
@@ -120,7 +121,10 @@ class ShareKeeper:
 
     @hookimpl
     def tasks_placed(self, session: Session, job: Job) -> None:
-        """A queue that rises above its share gives others something to reclaim."""
+        """A queue that rises above its share, or further above its guarantee, gives others something to reclaim."""
+        if not self._found_at_floor.isdisjoint(job.queue.path):
+            self._found_at_floor.difference_update(job.queue.path)
+            session.wake(SHARES)
         for queue in self._found_within.intersection(job.queue.path):
             used = self.used(queue)
             if any(used.get(name, 0) > amount for name, amount in self.share(queue).items()):
@@ -171,6 +175,7 @@ class ShareKeeper:
             for resource, floor in queue.guarantee.items():
                 lost = victim.request.get(resource, 0)
                 if lost and self.running(queue, resource) - lost < floor:
+                    self._found_at_floor.add(queue)
                     message = (
                         f"queue {queue.name} would fall below its guarantee of {quantity(resource, floor)} {resource}"
                     )
