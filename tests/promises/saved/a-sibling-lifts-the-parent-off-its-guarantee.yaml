@@ -1,3 +1,4 @@
+# j6 may not go while q0 would fall below its guarantee, until j7 starts in another child of q0.
 conf:
   actions: enqueue, allocate, backfill, gangreclaim, gangpreempt
   configurations:
