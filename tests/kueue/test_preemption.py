@@ -6,7 +6,7 @@ from pytest import param
 from pumice.manifests.kinds import WORKLOAD
 from pumice.manifests.kueue.status import WorkloadStatus
 from pumice.manifests.writes import Outcome
-from pumice.model.workload import Era
+from pumice.model.preemption_history import PreemptionHistory
 from tests.kueue.objects import (
     PREEMPTS,
     RECLAIMS,
@@ -187,9 +187,9 @@ def test_one_that_keeps_losing_what_it_preempted_for_stops_preempting_to_borrow(
     one_by_one(kueue, workload("a0", 1, 9), workload("a1", 3), workload("a2", cpu, 5, spec={"active": False}))
     jobs = kueue.simulation.engine.cluster.ledger.jobs
     loser, other = jobs["default/a2"].workload, jobs["default/a0"].workload
-    for era in (Era() for _ in range(reversals)):
-        era.note(other, loser, kueue.simulation.now)
-        era.note(loser, other, kueue.simulation.now)
+    for history in (PreemptionHistory() for _ in range(reversals)):
+        history.record(other, loser, kueue.simulation.now)
+        history.record(loser, other, kueue.simulation.now)
     assert victims(kueue.apply(workload("a2", cpu, 5)).settle()) == evicted
 
 

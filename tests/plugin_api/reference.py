@@ -10,8 +10,8 @@ from pathlib import Path
 from pumice import api
 from pumice.api import job_kinds, job_plugins, kinds, kueue
 from pumice.controllers import integrations
-from pumice.session import hookspecs
-from pumice.session.workload_hooks import Workloads
+from pumice.hooks import specs as hookspecs
+from pumice.hooks.workload_specs import Workloads
 
 DOCS = Path(__file__).parents[2] / "docs"
 NOTICE = "<!-- Written from the docstrings by `python -m tests.plugin_api.reference`. -->"
@@ -23,19 +23,21 @@ GROUPS = {
     "Job kinds": integrations._Hooks,
 }
 FRAMEWORK_ONLY = {
-    "Job": "claim verdict setbacks setback paused_until set_back",
-    "Nodes": "iterated feasible_of",
+    "Task": "placement reserved_copy",
+    "Node": "tasks_on_node",
+    "Job": "share_verdict note_whole try_alone claim verdict setbacks setback paused_until set_back",
+    "Nodes": "iterated feasible_of set_feasible",
     "Reason": "by",
     "Session": "settings",
-    "Victim": "alone",
+    "Victim": "alone pods quota",
     "Write": "events",
     "JobTask": "policies depends_on partition_policy",
     "VolcanoJob": "meta spec tasks_min_available first_default",
     "LocalQueue": "sampled_at",
-    "QuotaQueue": "checks_nodes known_covered doubtful excess line claimants overdue era charge pool",
+    "QuotaQueue": "checks_nodes known_covered unreadable excess pending claimants overdue history charge pool",
     "Reservation": "recorded",
-    "Workload": """claim ouster first_in_line identity replaceable reversals modest_until paused_until setbacks leaving
-        requests overrun""",
+    "Workload": """claim eviction first_in_line identity replaceable reversals borrow_backoff_until
+        paused_until setbacks leaving requests overrun""",
 }
 """Members that other parts of the framework need, but that plugins are not promised."""
 

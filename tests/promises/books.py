@@ -34,7 +34,7 @@ def _nodes(cluster):
     table = cluster.nodes
     for node in table.by_name.values():
         tasks = [task for task in cluster.tasks.values() if task.node is node]
-        assert set(node._tasks) == set(tasks), node
+        assert set(node.tasks_on_node) == set(tasks), node
         assert table.usable[node.row] == node.exists, node
         wanted = {
             "allocatable": [node.allocatable],

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 from msgspec import field
 
+from pumice.hooks.conf import Arguments, Duration
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.task import Task
-from pumice.session import claims, gathering, partial
-from pumice.session.conf import Arguments, Duration
+from pumice.session import partial, pod_claims, reservations
 from pumice.session.session import Session
 
 
@@ -17,9 +17,9 @@ class Allocate:
 
     class Args(Arguments):
         ignored: ClassVar[tuple[str, ...]] = ("predicateErrorCacheEnable",)
-        gather_after: Duration = field(name="gatherAfter", default=Duration(gathering.DEFAULT_WAIT))
+        gather_after: Duration = field(name="gatherAfter", default=Duration(reservations.DEFAULT_WAIT))
         """How long a gang that is first in its queue waits before it gathers room."""
-        claim_timeout: Duration = field(name="claimTimeout", default=Duration(claims.DEFAULT_TIMEOUT))
+        claim_timeout: Duration = field(name="claimTimeout", default=Duration(pod_claims.DEFAULT_TIMEOUT))
         """How long freed room is held for its claimant, beyond the victims' grace period."""
         rollback_after: Duration = field(name="rollbackAfter", default=Duration(partial.DEFAULT_PATIENCE))
         """How long a gang of which only some binds went through may try to finish, before those pods are deleted."""

@@ -1,15 +1,15 @@
 """`enqueue`: admit PodGroups to their queues, and Workloads to quota."""
 
-from pumice.actions.admission import Admission, AdmissionArgs
 from pumice.actions.allocate import closed
-from pumice.actions.candidates import Candidates
 from pumice.actions.evict import Evicting
-from pumice.actions.pools import Pools
+from pumice.admission import Admission, AdmissionArgs
+from pumice.eviction.candidates import Candidates
+from pumice.eviction.pools import Pools
+from pumice.hooks.answers import Bid
 from pumice.model.job import Job
 from pumice.model.reasons import Reason, admission_in
 from pumice.model.records import Admitted
 from pumice.model.resources import Resources, add, total_of
-from pumice.session.answers import Bid
 from pumice.session.session import Session
 from pumice.session.statement import Statement
 

@@ -6,15 +6,15 @@ from typing import ClassVar, Literal
 from msgspec import field
 
 from pumice.actions.allocate import unfit
-from pumice.actions.candidates import Candidates
-from pumice.actions.plan import Plan
-from pumice.actions.pools import Pools
+from pumice.eviction.candidates import Candidates
+from pumice.eviction.plan import Plan
+from pumice.eviction.pools import Pools
+from pumice.hooks.answers import Bid
+from pumice.hooks.conf import Arguments
 from pumice.model.job import Job
 from pumice.model.reasons import PLACEMENT, Reason
 from pumice.model.resources import total_of
 from pumice.model.task import Task
-from pumice.session.answers import Bid
-from pumice.session.conf import Arguments
 from pumice.session.session import Session
 
 _VOLCANOS_TUNING = (

@@ -1,9 +1,10 @@
 """Takes up the claims and evictions that an earlier process left in the API server."""
 
-from pumice.actions.candidates import Candidates
-from pumice.actions.pools import Pools
 from pumice.errors import InputError
-from pumice.manifests import claims
+from pumice.eviction.candidates import Candidates
+from pumice.eviction.pools import Pools
+from pumice.hooks.answers import Bid, Victim
+from pumice.manifests import claim_annotation
 from pumice.manifests.intake.groups import CLAIM
 from pumice.manifests.kinds import POD, POD_GROUP, Object
 from pumice.manifests.meta import annotations_of, condition_of
@@ -11,7 +12,6 @@ from pumice.model.job import Job
 from pumice.model.resources import total_of
 from pumice.model.task import RUNNING
 from pumice.model.values import parse_time
-from pumice.session.answers import Bid, Victim
 from pumice.session.decisions import by_job
 from pumice.session.session import Session
 
@@ -25,7 +25,7 @@ def resume(session: Session) -> None:
     for pod in session.objects(POD).values():
         if CLAIM in annotations_of(pod) and (task := session.tasks.get(pod["metadata"]["uid"])):
             found.append((task.job, pod))
-    stored = [(job, claim) for job, holder in found if job and (claim := claims.decode(holder))]
+    stored = [(job, claim) for job, holder in found if job and (claim := claim_annotation.decode(holder))]
     _finish_marked(session)
     for job, claim in stored:
         if not (job.claim or job.problem):
@@ -35,7 +35,9 @@ def resume(session: Session) -> None:
 def _finish_marked(session: Session) -> None:
     """A mark is in the pod's status, which only the system writes, so it can be trusted. Its gang may be half gone."""
     marked = [
-        task for task in session.tasks.values() if task.job and task.state is RUNNING and claims.is_marked(task.pod)
+        task
+        for task in session.tasks.values()
+        if task.job and task.state is RUNNING and claim_annotation.is_marked(task.pod)
     ]
     for job, tasks in by_job(marked).items():
         whole = session._hooks.of["can_spare"] and not job.is_whole(without=tasks) and _cuts_gangs(session)
@@ -51,7 +53,7 @@ def _cuts_gangs(session: Session) -> bool:
     return all(hooks["can_spare"] for hooks in session._hooks.about_victims.values())
 
 
-def _restore(session: Session, job: Job, stored: claims.StoredClaim) -> None:
+def _restore(session: Session, job: Job, stored: claim_annotation.StoredClaim) -> None:
     try:
         expires = parse_time(stored.expires)
     except InputError:

@@ -17,8 +17,8 @@ from pumice.cli.common import console, output_option, print_json, printable, war
 from pumice.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
+    from pumice.hooks.conf import Entry
     from pumice.loading.listing import Argument, Extension
-    from pumice.session.conf import Entry
 
 _PATH = click.Path(path_type=Path)
 _dir_option = click.option("--plugins-dir", type=_PATH, metavar="DIR", help="A folder of Python plugins.")

@@ -15,7 +15,7 @@ from pumice.manifests.kinds import CONFIG_MAP, Object
 from pumice.manifests.store import Store
 
 if TYPE_CHECKING:
-    from pumice.session.conf import Conf
+    from pumice.hooks.conf import Conf
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _LOOK_SECONDS = 1.0

@@ -23,11 +23,11 @@ from pumice.cluster.logs import log_record
 from pumice.cluster.watching import Update
 from pumice.cluster.writing import Writer
 from pumice.engine.core import Engine, Step
+from pumice.hooks.conf import Conf
 from pumice.manifests.kinds import Kind
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.records import Record
 from pumice.model.timers import earliest
-from pumice.session.conf import Conf
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")

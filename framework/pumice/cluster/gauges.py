@@ -11,7 +11,6 @@ from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import LocalQueue, QuotaQueue, Tally
 from pumice.model.resources import CPU, MEMORY, PODS, Resources
-from pumice.session.session import Session
 
 _JOB_SERIES = 1000
 """At most this many jobs get a series of their own in each family."""
@@ -27,7 +26,7 @@ class Gauges:
         self._jobs(cluster)
         for queue in cluster.queues.values():
             if queue.exists or queue.jobs:
-                self._queue(queue, engine.session)
+                self._queue(queue, engine)
         for cluster_queue in cluster.ledger.queues.values():
             if cluster_queue.exists:
                 self._cluster_queue(cluster_queue)
@@ -64,9 +63,10 @@ class Gauges:
             self._set("volcano_e2e_job_scheduling_last_time", last, **labels)
             self._set("volcano_e2e_job_scheduling_duration", max(1000 * (last - job.created), 0), **labels)
 
-    def _queue(self, queue: Queue, session: Session) -> None:
+    def _queue(self, queue: Queue, engine: Engine) -> None:
+        session = engine.session
         name, total = queue.name, session.total
-        deserved: Resources = session._hooks.first("queue_share", queue) or queue.deserved
+        deserved: Resources = engine.view.share(queue) or queue.deserved
         unused = dict.fromkeys(total.keys() - {PODS}, 0)  # so that an idle queue's GPUs read 0, not "no data"
         reachable = {key: min(each.capability.get(key, all_) for each in queue.path) for key, all_ in total.items()}
         figures = {

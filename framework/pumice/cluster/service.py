@@ -24,7 +24,7 @@ from pumice.manifests.writes import Event
 
 if TYPE_CHECKING:
     from pumice.cluster.driver import Driver
-    from pumice.session.conf import Conf
+    from pumice.hooks.conf import Conf
 
 _log = logging.getLogger(__name__)
 _STOP_PATIENCE = 20.0

@@ -19,8 +19,8 @@ from pumice.model.timers import Timers, backoff
 from pumice.options import Options
 
 if TYPE_CHECKING:
+    from pumice.hooks.conf import Conf
     from pumice.model.cluster import Cluster
-    from pumice.session.conf import Conf
 
 _log = logging.getLogger(__name__)
 Key = TypeVar("Key", bound=Hashable)

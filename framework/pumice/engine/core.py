@@ -16,7 +16,9 @@ from pumice.actions.resume import resume
 from pumice.controllers import integrations, kueue, status, volcano
 from pumice.controllers.base import Context, Controller, Runner
 from pumice.controllers.binds import Binds
-from pumice.controllers.claims import ClaimRecords, Evictions
+from pumice.controllers.evictions import ClaimRecords, Evictions
+from pumice.engine.view import EngineView
+from pumice.hooks.conf import Conf, Entry
 from pumice.manifests.intake.all import Intake
 from pumice.manifests.kinds import POD_GROUP, Kind
 from pumice.manifests.store import Changes, Store
@@ -25,7 +27,6 @@ from pumice.model.cluster import Cluster
 from pumice.model.records import LoopStopped, Record
 from pumice.model.timers import earliest
 from pumice.options import Options
-from pumice.session.conf import Conf, Entry
 from pumice.session.cycle import Cycles
 from pumice.session.history import History
 from pumice.session.session import Session
@@ -80,6 +81,10 @@ class Engine:
     @property
     def session(self) -> Session:
         return self._cycles.session
+
+    @property
+    def view(self) -> EngineView:
+        return EngineView(self.cluster, self.session._hooks, self.session._ranking)
 
     @property
     def controllers(self) -> list[Controller[Any]]:

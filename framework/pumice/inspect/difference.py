@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from pumice.hooks.conf import Conf
 from pumice.inspect.world import Present
-from pumice.session.conf import Conf
 from pumice.simulator import JobResult, Manifest
 
 _Kind = Literal["starts", "evicted", "stops", "waits"]

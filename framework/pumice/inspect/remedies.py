@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from pumice.hooks.conf import Conf
 from pumice.inspect.changes import Change, Remedy, applying, manifest, patching
 from pumice.inspect.kueue_remedies import KueueIdeas
 from pumice.inspect.shortage import Shortage
@@ -20,7 +21,6 @@ from pumice.model.queue import Queue
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import PODS, describe, quantity
 from pumice.model.task import Task
-from pumice.session.conf import Conf
 from pumice.simulator import Simulation
 
 _HOSTNAME = "kubernetes.io/hostname"

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pumice.engine import Engine
+from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
 from pumice.manifests import kinds
 from pumice.manifests.job_kinds import field_at
 from pumice.manifests.kinds import Kind, Object
 from pumice.options import Options
-from pumice.session.conf import Conf
 from pumice.simulator import DEFAULT
 
 _OWNERS = (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.BATCH_JOB, kinds.VOLCANO_JOB)

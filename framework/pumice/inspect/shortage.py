@@ -163,11 +163,7 @@ class Shortage:
 
     def suitable(self, task: Task) -> BoolArray:
         """The nodes that no lasting rule keeps a pod from."""
-        nodes = self.cluster.nodes.usable.copy()
-        for _, refusal in self.session._ranking.refusals(task) if nodes.any() else ():
-            if refusal.lasting:
-                nodes &= ~refusal.where
-        return nodes
+        return self.present.simulation.engine.view.suitable_nodes(task)
 
     def in_plain_words(self) -> str:
         """Kueue's messages name a pod set and a flavor, but not the queue that is short."""
@@ -200,11 +196,10 @@ class Shortage:
     def line(self) -> Line | None:
         job, queue = self.job, self.job.queue
         if isinstance(queue, QuotaQueue):
-            waiting = [(place, other) for lot in queue.line.lots.values() for place, other, _ in lot.members]
-            order = [other for _, other in sorted(waiting, key=lambda entry: entry[0])]
+            order = [member.job for member in queue.pending.in_order()]
         else:
             order = [other for other in queue.all_jobs() if not other.problem and (other.pending or not other.admitted)]
-            order.sort(key=lambda other: (self.session._hooks.keys("job_order", other), other.created, other.key))
+            order.sort(key=self.present.simulation.engine.view.job_order)
         if job not in order:
             return None
         keys = list(dict.fromkeys(self.tops.get(other, other.key) for other in order))

@@ -13,6 +13,7 @@ import yaml
 
 from pumice.documents import parse
 from pumice.errors import InputError
+from pumice.hooks.conf import Conf
 from pumice.inspect.evictions import EVICTION_EVENTS
 from pumice.inspect.scheduler import FOR_ANY_CONF, Scheduler
 from pumice.loading import load_conf
@@ -20,7 +21,6 @@ from pumice.manifests import kinds
 from pumice.manifests.kinds import Object, known_kind
 from pumice.manifests.meta import annotations_of, spec_of
 from pumice.model.values import format_time, parse_time
-from pumice.session.conf import Conf
 from pumice.simulator import Manifest
 from pumice.simulator.api import EPOCH
 

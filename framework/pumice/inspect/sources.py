@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pumice.errors import InputError
+from pumice.hooks.conf import Conf
 from pumice.inspect import snapshot
 from pumice.inspect.scheduler import FOR_ANY_CONF, Scheduler
 from pumice.inspect.world import World
 from pumice.loading import load_conf
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Object
-from pumice.session.conf import Conf
 from pumice.simulator import Manifest, read_manifests
 from pumice.simulator.inputs import source_name
 

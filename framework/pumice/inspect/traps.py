@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, to_builtins
 
 from pumice.errors import did_you_mean
+from pumice.hooks.conf import Conf, Entry
 from pumice.inspect.world import Present
 from pumice.manifests.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE
 from pumice.manifests.meta import spec_of
@@ -13,7 +14,6 @@ from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import Resources, describe, total_of
-from pumice.session.conf import Conf, Entry
 
 
 class Finding(Struct, frozen=True):

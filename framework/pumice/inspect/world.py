@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pumice.controllers.integrations.workloads import MAX_SECONDS
+from pumice.hooks.conf import Conf
 from pumice.inspect.scheduler import Scheduler
 from pumice.manifests.kinds import EVENT, POD, POD_GROUP, WORKLOAD, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting, labels_of
 from pumice.model.job import Job
 from pumice.model.values import parse_time
-from pumice.session.conf import Conf
 from pumice.simulator import JobResult, Manifest, Simulation
 from pumice.simulator.api import EPOCH
 from pumice.simulator.evictions import Eviction

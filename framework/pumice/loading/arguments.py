@@ -13,9 +13,9 @@ import msgspec
 from msgspec import inspect
 
 from pumice.errors import InputError, did_you_mean
+from pumice.hooks.conf import Arguments, Duration
 from pumice.loading.field import Field, show
 from pumice.model.values import parse_duration
-from pumice.session.conf import Arguments, Duration
 
 HIERARCHY = "enableHierarchy"
 BOOLEANS = {

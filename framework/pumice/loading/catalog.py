@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 from pumice.controllers.volcano.job_plugins import JobHooks
 from pumice.errors import InputError, did_you_mean
+from pumice.hooks.dispatch import implementations
 from pumice.loading import folder
 from pumice.loading.field import show
-from pumice.session.hooks import implementations
 
 PLUGINS, ACTIONS = "pumice.plugins", "pumice.actions"
 JOB_PLUGINS, JOB_KINDS = "pumice.job_plugins", "pumice.job_kinds"

@@ -4,9 +4,9 @@ import inspect
 from typing import Any
 
 from pumice.errors import InputError
+from pumice.hooks.dispatch import check_plugin, implementations
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, hooks_of
 from pumice.manifests.kinds import Kind
-from pumice.session.hooks import check_plugin, implementations
 
 
 def check_class(group: str, cls: type, name: str) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 from pumice import documents
 from pumice.errors import InputError
+from pumice.hooks.conf import Conf, Entry
+from pumice.hooks.specs import FLAGS, VICTIM_FLAGS
 from pumice.loading.arguments import BOOLEANS, HIERARCHY, argument_names, read_arguments
 from pumice.loading.catalog import (
     ACTIONS,
@@ -22,8 +24,6 @@ from pumice.loading.catalog import (
 from pumice.loading.checks import check_class
 from pumice.loading.field import Field, show
 from pumice.loading.source import ACTIONS_EXAMPLE, find_conf, read_file
-from pumice.session.conf import Conf, Entry
-from pumice.session.hookspecs import FLAGS, VICTIM_FLAGS
 
 FLAGS_WITHOUT_HOOKS = (
     "enableTargetJob",

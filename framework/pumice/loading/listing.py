@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from pumice.errors import InputError
+from pumice.hooks.conf import Duration
 from pumice.loading.arguments import arguments_type, expected
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, Catalog, hooks_of, load_installed
 from pumice.loading.checks import check_class
 from pumice.model.values import format_duration
-from pumice.session.conf import Duration
 
 
 @dataclass(frozen=True)

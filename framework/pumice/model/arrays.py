@@ -8,10 +8,21 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pumice.model.node import BoolArray, FloatArray, IntArray, Node, NodeTable
+from pumice.model.plugin_cache import Cached
 from pumice.model.resources import EMPTY, PODS, Resources
 
 _T = TypeVar("_T")
-_CACHED_VALUES = 512
+
+FreeRoom = Callable[[str], IntArray]
+"""How much of a resource each node has free: `Nodes.free`, or what would be free if some pods were gone."""
+
+
+def slots_in(free: FreeRoom, request: Resources) -> IntArray:
+    """How many pods of this request each node has room for, filters aside."""
+    slots = free(PODS)
+    for resource, amount in request.items():
+        slots = np.minimum(slots, free(resource) // amount)
+    return np.maximum(slots, 0)
 
 
 @lru_cache(maxsize=64)
@@ -45,6 +56,8 @@ class Nodes:
         rows: IntArray | None = None,
         trial_request: Resources = EMPTY,
         trial: IntArray | None = None,
+        *,
+        with_leavers: bool = False,
     ) -> None:
         self._table = table
         self._rows = rows
@@ -54,7 +67,7 @@ class Nodes:
         self._frees: dict[str, IntArray] = {}
         self.iterated = False
         self.feasible_of: FloatArray | None = None
-        self.with_leavers = False
+        self.with_leavers: bool = with_leavers
         """True when the question is whether a pod can bind at once, so that terminating pods still count."""
 
     def __len__(self) -> int:
@@ -64,6 +77,10 @@ class Nodes:
         self.iterated = True
         nodes = self._table.rows
         return iter(nodes) if self._rows is None else (nodes[row] for row in self._rows.tolist())
+
+    def set_feasible(self, scores: FloatArray) -> None:
+        """For the framework: the nodes with a finite score passed every filter."""
+        self.feasible_of = scores
 
     def get(self, name: str) -> Node | None:
         self.iterated = True
@@ -119,10 +136,7 @@ class Nodes:
 
     def slots(self, request: Resources) -> IntArray:
         """How many pods of this request each node has room for, filters aside."""
-        slots = self.free(PODS)
-        for resource, amount in request.items():
-            slots = np.minimum(slots, self.free(resource) // amount)
-        return np.maximum(slots, 0)
+        return slots_in(self.free, request)
 
     def column(self, key: Hashable, value_of: Callable[[Node], object], dtype: DTypeLike = float) -> NDArray[Any]:
         """`value_of` each node, remembered under `key` and asked again only for nodes that were edited.
@@ -130,22 +144,23 @@ class Nodes:
         It must not depend on the node's pods. Rows without a node are zero.
         """
         table = self._table
-        clock, column = table.static.get(key) or (-1, np.zeros(0, dtype))
+        column, clock = table.plugin_cache.get(key) or (np.zeros(0, dtype), -1)
         if clock != table.spec_clock:
             column = np.concatenate([column, np.zeros(len(table) - len(column), dtype)])
             for row in table.changed_since(clock, spec_only=True).tolist():
                 column[row] = value_of(table.rows[row]) if table.rows[row].exists else 0
             column.flags.writeable = False
-            self._remember(key, column)
+            table.plugin_cache.put(key, Cached(column, table.spec_clock))
         return self.pick(column)
 
     def derived(self, key: Hashable, compute: Callable[["Nodes"], _T]) -> _T:
         """`compute` over all nodes, remembered under `key` until a node is edited. See `pick`."""
-        remembered = self._table.static.get(key)
-        if remembered and remembered[0] == self._table.spec_clock:
-            return remembered[1]  # type: ignore[no-any-return]
-        value = compute(Nodes(self._table))
-        self._remember(key, value)
+        table = self._table
+        cached = table.plugin_cache.get(key)
+        if cached and cached.spec_clock == table.spec_clock:
+            return cached.value  # type: ignore[no-any-return]
+        value = compute(Nodes(table))
+        table.plugin_cache.put(key, Cached(value, table.spec_clock))
         return value
 
     def domains(self, label: str) -> IntArray:
@@ -160,9 +175,3 @@ class Nodes:
     def pick(self, over_all_nodes: NDArray[Any]) -> NDArray[Any]:
         """These rows' part of an array over all nodes."""
         return over_all_nodes if self._rows is None else over_all_nodes[self._rows]
-
-    def _remember(self, key: Hashable, value: object) -> None:
-        static = self._table.static
-        if key not in static and len(static) >= _CACHED_VALUES:
-            del static[next(iter(static))]
-        static[key] = self._table.spec_clock, value

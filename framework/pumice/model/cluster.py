@@ -12,10 +12,23 @@ from typing import Final
 from pumice.model.job import Claim, Job
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeTable
+from pumice.model.plugin_cache import Caller
 from pumice.model.queue import ROOT, Queue
 from pumice.model.reasons import PLACEMENT, admission_in
 from pumice.model.resources import EMPTY, Resources, add
-from pumice.model.task import BINDING, FAILED, GATED, PENDING, RUNNING, SUCCEEDED, Task, TaskState
+from pumice.model.task import (
+    BINDING,
+    CLAIMED,
+    FAILED,
+    GATED,
+    LEAVING,
+    PENDING,
+    RUNNING,
+    SUCCEEDED,
+    Placement,
+    Task,
+    TaskState,
+)
 
 EVERYTHING = "everything"
 FREED = "freed"
@@ -39,7 +52,8 @@ class Eviction:
 
 class Cluster:
     def __init__(self) -> None:
-        self.nodes = NodeTable()
+        self.caller = Caller()
+        self.nodes = NodeTable(self.caller)
         self.tasks: dict[str, Task] = {}
         """By UID; other schedulers' too, once they have a node."""
         self.jobs: dict[str, Job] = {}
@@ -52,10 +66,13 @@ class Cluster:
         self.ledger = Ledger()
         self.evictions: dict[str, Eviction] = {}
         """By pod UID."""
+        self.fresh: dict[Task, str] = {}
+        """The tasks that got a node in the running cycle, with its name. Their binds are sent when the cycle ends, and
+        until then another task can take their place at no cost."""
         self.topics: set[str] = set()
         """What has happened that may help a waiting job; see `wake`."""
         self.freed_rows: set[int] = set()
-        self.news: set[str] = set()
+        self.cycle_topics: set[str] = set()
         """The `topics` that the running cycle began with."""
         self.queue_edits = 0
         self.demand_changed: dict[Queue, None] = {}
@@ -124,14 +141,14 @@ class Cluster:
 
     def add_task(self, task: Task) -> None:
         self.tasks[task.uid] = task
-        if task.job:
+        if task.job and not task.reserved:
             task.job.tasks[task.uid] = task
         self._count(task, 1, demand=True)
 
     def remove_task(self, task: Task) -> None:
         self._count(task, -1, demand=True)
         del self.tasks[task.uid]
-        if task.job:
+        if task.job and not task.reserved:
             del task.job.tasks[task.uid]
 
     def move(self, task: Task, state: TaskState, node: Node | None) -> None:
@@ -145,6 +162,67 @@ class Cluster:
             self._count(task, -1, demand)
         task.state, task.node = state, node
         self._count(task, 1, demand)
+
+    def restore(self, task: Task, placement: Placement) -> None:
+        self.move(task, placement.state, placement.node)
+
+    def begin_cycle(self) -> set[str]:
+        """Return the topics that have come up since the last cycle, and start collecting anew."""
+        self.cycle_topics, self.topics = self.topics, set()
+        return self.cycle_topics
+
+    def admit(self, job: Job) -> None:
+        """Let a PodGroup past `Pending`."""
+        job.admitted = True
+        self.touch(job)
+
+    def start(self, tasks: list[Task], now: float) -> None:
+        """Make the placement of these tasks final."""
+        for task in tasks:
+            task.started_at = now
+            self.fresh[task] = task.node.name if task.node else ""
+
+    def take_fresh(self) -> list[Task]:
+        """The tasks to bind, at the end of a cycle."""
+        tasks = list(self.fresh)
+        self.fresh.clear()
+        return tasks
+
+    def evict(self, job: Job, evictions: list[Eviction], now: float) -> None:
+        """Make it final that a job loses pods. They are already out of the totals."""
+        self.evictions.update({eviction.task.uid: eviction for eviction in evictions})
+        if not job.seated:
+            job.waiting_since, job.was_whole = now, False
+        self.touch(job)
+
+    def open_claim(self, job: Job, action: str, expires: float) -> Claim:
+        """The job's claim, made if it has none. It has to be written to the API server again."""
+        claim = job.claim = job.claim or Claim(action, expires)
+        claim.recorded = False
+        return claim
+
+    def end_claim(self, job: Job) -> None:
+        """All of the job's claimed tasks have started."""
+        job.claim = None
+
+    def drop_claim(self, job: Job) -> None:
+        """Give up a claim's room, and let off the victims whose eviction has not begun."""
+        for task in job.tasks.values():
+            if task.state is CLAIMED:
+                self.move(task, PENDING, None)
+        for eviction in [each for each in self.evictions.values() if each.claim is job.claim]:
+            # A gang that has begun to lose its pods must lose the rest.
+            victim = eviction.task.job
+            begun = victim and any(t.state is LEAVING and t.uid not in self.evictions for t in victim.tasks.values())
+            eviction.claim = None
+            if not (begun or eviction.sent):
+                del self.evictions[eviction.task.uid]
+                self.move(eviction.task, RUNNING, eviction.task.node)
+                if victim:
+                    self.touch(victim)
+        job.claim = None
+        self.touch(job)
+        self.wake()
 
     def _confirm(self, task: Task, node: Node) -> None:
         """A bind has shown. That changes no total."""
@@ -279,7 +357,7 @@ class Cluster:
             del self.seated_jobs[key]
 
     def _count(self, task: Task, sign: int, demand: bool) -> None:
-        if task.job:
+        if task.job and not task.reserved:
             self._count_in_job(task, task.job, sign, demand)
         if node := task.node:
             self.nodes.count(task, node, sign)

@@ -31,6 +31,20 @@ class Claim:
     reason: Reason | None = None
     """What it still waits for."""
 
+    def extend(self, action: str, expires: float, victims: dict[str, str]) -> None:
+        """Add pods that are evicted for it."""
+        self.action, self.expires = action, max(self.expires, expires)
+        self.victims.update(victims)
+
+    def expire_by(self, time: float) -> None:
+        self.expires = min(self.expires, time)
+
+    def set_recorded(self, recorded: bool) -> None:
+        self.recorded = recorded
+
+    def set_reason(self, reason: Reason) -> None:
+        self.reason = reason
+
 
 class _Unassignable:
     """Keeps a plugin's slip from splitting a gang. The framework writes to `vars(job)`, where reads find it."""
@@ -116,6 +130,20 @@ class Job:
             self.setbacks += 1
             self.setback, self.paused_until = why, now + backoff(self.setbacks, 1.0, 300.0)
 
+    def share_verdict(self, verdict: Verdict) -> None:
+        """For the framework: take the verdict of the job's equivalence class, or a new one on leaving it."""
+        self.verdict = verdict
+
+    def note_whole(self, *, settled: bool) -> None:
+        """For the framework: its minimum is seen to run. If none of its pods waits either, it is `settled`."""
+        self.was_whole = True
+        if settled:
+            self.setbacks = 0
+
+    def try_alone(self) -> None:
+        """For the framework: count a setback without a pause. A job with setbacks is equivalent to no other."""
+        self.setbacks = max(self.setbacks, 1)
+
     def is_whole(self, *, adding: Sequence[Task] = (), without: Sequence[Task] = ()) -> bool:
         """Whether it has its minimum, each role's and each subgroup policy's, or would with these changes."""
         if self.members + len(adding) - len(without) < self.min_member:
@@ -190,3 +218,19 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"
+
+
+def by_job(tasks: Iterable[Task]) -> dict[Job, list[Task]]:
+    """Tasks grouped by their job, without those of other schedulers."""
+    groups: dict[Job, list[Task]] = {}
+    for task in tasks:
+        if task.job:
+            groups.setdefault(task.job, []).append(task)
+    return groups
+
+
+def no_claimant(queue: Queue) -> Job:
+    """The job in a `Bid` for evictions that serve nobody. It has no name, and outranks every real job."""
+    job = Job("", "", queue)
+    job.priority = 2**63
+    return job

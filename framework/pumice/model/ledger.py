@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from pumice.model.excess import Excess
 from pumice.model.job import Job
-from pumice.model.quota import Decay, LocalQueue, QuotaQueue
+from pumice.model.preemption_history import PreemptionHistory
+from pumice.model.quota import Decay, Holder, LocalQueue, QuotaQueue
 from pumice.model.records import Record
 from pumice.model.resources import add
 from pumice.model.timers import Timers
-from pumice.model.workload import Era, Ouster, Reservation, Workload
+from pumice.model.workload import Allotment, Reservation, Workload, WorkloadEviction
 
 _Value = TypeVar("_Value")
 
@@ -30,10 +32,10 @@ class Ledger:
         self.serials = itertools.count()
         self.decay: Decay | None = None
         self.now = 0.0
-        self.in_charge = False
+        self.has_taken_over = False
         """A session has run. Before that, what the API server shows is taken as it is."""
 
-        self.stirred: dict[QuotaQueue, None] = {}
+        self.dirty: dict[QuotaQueue, None] = {}
         """The queues that admission has to look at."""
         self.freed: dict[QuotaQueue, None] = {}
         """The queues in whose trees parked Workloads deserve another try."""
@@ -41,18 +43,18 @@ class Ledger:
         """The queues in whose trees usage may no longer be covered, or a claim no longer fit."""
         self.adopted: dict[QuotaQueue, None] = {}
         """The queues in which reservations that someone else made have just been found."""
-        self.news: dict[QuotaQueue | LocalQueue, None] = {}
+        self.status_changed: dict[QuotaQueue | LocalQueue, None] = {}
         """The queues whose status may have changed. Its reader clears it."""
         self.records: list[Record] = []
         """What happened outside sessions, for the next one to report."""
-        self.leavers: dict[Job, Workload] = {}
-        self.vanishing: dict[Job, Workload] = {}
+        self.leaving: dict[Job, Workload] = {}
+        self.leaving_at_once: dict[Job, Workload] = {}
         """The leavers that have nothing to stop."""
         self.deadlines: Timers[Job] = Timers()
         """When to look at a Workload again: its pause ends, or its eviction may be overdue."""
         self.unready: dict[Job, None] = {}
         """The Workloads that hold quota and whose pods are not ready."""
-        self.unseated: dict[Job, None] = {}
+        self.unplaced: dict[Job, None] = {}
         """The Workloads with quota or a claim in queues that check nodes, until their pods are on nodes."""
 
     def queue(self, name: str) -> QuotaQueue:
@@ -93,6 +95,53 @@ class Ledger:
         finally:
             self.count(job, workload, 1)
 
+    def take_over(self) -> None:
+        """Begin to decide. An excess in a queue that Pumice has not run before counts as inherited."""
+        if not self.has_taken_over:
+            self.has_taken_over = True
+            self.adopted = {queue: None for queue in self.adopted if not queue.known_covered}
+
+    def set_time(self, now: float) -> None:
+        self.now = now
+
+    def reserve(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
+        """Give a waiting Workload quota."""
+        reservation = Reservation(queue, allotments, self.now, next(self.serials))
+        self.count(job, workload, -1)
+        workload.reservation, workload.claim = reservation, None
+        workload.first_in_line = workload.pods_ready = workload.replaceable = False
+        self.count(job, workload, 1)
+        job.verdict.reason = None
+        if self.decay and queue.policy.by_usage:
+            self.decay.surcharge(self.local_queue(workload.local_queue), reservation.usage)
+
+    def claim(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
+        """Hold quota for a waiting Workload until those that are leaving have given it up."""
+        with self.editing(job, workload):
+            workload.claim = Reservation(queue, allotments, self.now, next(self.serials))
+
+    def set_first_in_line(self, job: Job, workload: Workload, first: bool) -> None:
+        with self.editing(job, workload):
+            workload.first_in_line = first
+
+    def end_pause(self, job: Job, workload: Workload) -> None:
+        with self.editing(job, workload):
+            workload.paused_until = 0.0
+
+    def mark_overdue(self, job: Job, workload: Workload, eviction: WorkloadEviction) -> None:
+        """Stop counting on the quota of an evicted Workload that does not give it up."""
+        with self.editing(job, workload):
+            eviction.overdue = True
+
+    def set_share(self, queue: QuotaQueue, share: float) -> None:
+        if share != queue.share:
+            queue.share, self.status_changed[queue] = share, None
+
+    def set_excess(self, queue: QuotaQueue, excess: dict[str, Excess]) -> None:
+        if queue.excess or excess:
+            self.status_changed |= dict.fromkeys(queue.walk())
+        queue.excess = excess
+
     def drop_claim(self, job: Job, workload: Workload) -> list[Job]:
         """Give up a claim. Returns the victims that are spared because nothing had been written for them."""
         if claim := workload.claim:
@@ -100,25 +149,25 @@ class Ledger:
             with self.editing(job, workload):
                 workload.claim = None
         victims = workload.victims if claim and not claim.recorded else {}
-        spared = {victim: its for victim, its in victims.items() if its.ouster and not its.ouster.recorded}
+        spared = {victim: its for victim, its in victims.items() if its.eviction and not its.eviction.recorded}
         for victim, its in spared.items():
             with self.editing(victim, its):
-                its.ouster = None
+                its.eviction = None
             victim.admitted, victim.problem = its.passed_checks, None
             if its.reservation:
-                its.reservation.queue.root.era.retract(its)
+                its.reservation.queue.root.history.retract(its)
                 self.edited[its.reservation.queue] = None
         return list(spared)
 
-    def oust(self, job: Job, workload: Workload, ouster: Ouster) -> None:
+    def evict(self, job: Job, workload: Workload, eviction: WorkloadEviction) -> None:
         with self.editing(job, workload):
-            workload.ouster = ouster
+            workload.eviction = eviction
         job.admitted = False
-        self.deadlines.set(job, ouster.since)
+        self.deadlines.set(job, eviction.since)
 
     def input_changed(self, queue: QuotaQueue, *, frees: bool) -> None:
         """Something happened in a tree that was no consequence of its own preemptions."""
-        queue.root.era = Era()
+        queue.root.history = PreemptionHistory()
         if frees:
             self.freed[queue] = None
 
@@ -127,7 +176,7 @@ class Ledger:
         if not workload.live or not isinstance(queue, QuotaQueue):
             return
         local = self.local_queue(workload.local_queue)
-        self.stirred[queue] = self.news[queue] = self.news[local] = None
+        self.dirty[queue] = self.status_changed[queue] = self.status_changed[local] = None
         if reservation := workload.reservation:
             self._count_reservation(job, workload, reservation, local, sign)
             return
@@ -137,7 +186,7 @@ class Ledger:
             self._plan(job, workload.claim, sign)
             _keep(queue.claimants, job, workload, sign)
         elif workload.obstacle is None and not workload.paused_until:
-            (queue.line.add if sign > 0 else queue.line.remove)(job, workload)
+            (queue.pending.add if sign > 0 else queue.pending.remove)(job, workload)
 
     def _count_reservation(self, job: Job, workload: Workload, held: Reservation, local: LocalQueue, sign: int) -> None:
         queue = held.queue
@@ -153,19 +202,19 @@ class Ledger:
         if not workload.pods_ready:
             _keep(self.unready, job, None, sign)
         if workload.leaving:
-            _keep(self.leavers, job, workload, sign)
+            _keep(self.leaving, job, workload, sign)
             if sign < 0 or not workload.owner_kind:
-                _keep(self.vanishing, job, workload, sign)
-            if workload.ouster and workload.ouster.claimant and (claimant := workload.ouster.claimant.workload):
+                _keep(self.leaving_at_once, job, workload, sign)
+            if workload.eviction and workload.eviction.claimant and (claimant := workload.eviction.claimant.workload):
                 _keep(claimant.victims, job, workload, sign)
             return
         self._plan(job, held, sign)
-        if workload.ouster:
+        if workload.eviction:
             _keep(queue.overdue, job, workload, sign)
         else:
             rank = job.priority, -held.since, -held.serial
             if sign > 0:
-                insort(queue.holders, (rank, job, workload))
+                insort(queue.holders, Holder(rank, job, workload))
             else:
                 del queue.holders[bisect_left(queue.holders, (rank,))]
 
@@ -174,7 +223,7 @@ class Ledger:
         for node in held.queue.path:
             add(node.allocated, held.usage, sign)
         if sign < 0 or held.queue.checks_nodes:
-            _keep(self.unseated, job, None, sign)
+            _keep(self.unplaced, job, None, sign)
 
 
 def _keep(members: dict[Job, _Value], job: Job, value: _Value, sign: int) -> None:

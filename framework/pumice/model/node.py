@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pumice.model.plugin_cache import Caller, PluginCache
 from pumice.model.resources import EMPTY, PODS, FrozenMap, Resources
 from pumice.model.selectors import Taint
 from pumice.model.task import Task
@@ -32,7 +33,8 @@ class Node:
 
     def __init__(self, table: "NodeTable", row: int, name: str = "") -> None:
         self._table = table
-        self._tasks: dict[Task, None] = {}
+        self.tasks_on_node: dict[Task, None] = {}
+        """For the framework: `tasks`, without telling the caches that usage was read."""
         self.row = row
         """Its place in arrays over all nodes."""
         self.name = name
@@ -59,7 +61,7 @@ class Node:
     def tasks(self) -> Mapping[Task, None]:
         """The tasks that hold or have claimed room here."""
         self._table.usage_reads += 1
-        return self._tasks
+        return self.tasks_on_node
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
@@ -105,7 +107,9 @@ def _read_only(array: IntArray) -> IntArray:
 
 
 class NodeTable:
-    def __init__(self) -> None:
+    """All nodes, with their room as arrays."""
+
+    def __init__(self, caller: Caller | None = None) -> None:
         self.rows: list[Node] = []
         self.by_name: dict[str, Node] = {}
         self.allocatable, self.free = Columns(), Columns()
@@ -122,8 +126,7 @@ class NodeTable:
         """Moves with every change of any row."""
         self.spec_clock = 0
         """`clock` at the last change of a node itself, as opposed to its pods."""
-        self.static: dict[object, tuple[int, Any]] = {}
-        """What was derived from the nodes themselves, with the `spec_clock` at the time."""
+        self.plugin_cache = PluginCache(caller or Caller())
         self._changed_at: IntArray = np.zeros(0, np.int64)
         self._spec_changed_at: IntArray = np.zeros(0, np.int64)
         self._last_row = 0
@@ -161,7 +164,7 @@ class NodeTable:
 
     def release(self, node: Node) -> None:
         """Free the row of a node that is gone and that no task refers to."""
-        if not node.exists and not node._tasks and self.by_name.get(node.name) is node:
+        if not node.exists and not node.tasks_on_node and self.by_name.get(node.name) is node:
             del self.by_name[node.name]
             self._holes.append(node.row)
 
@@ -179,9 +182,9 @@ class NodeTable:
             self.leaving.add(row, request, sign, sign)
             self.leaving_count += sign
         if sign > 0:
-            node._tasks[task] = None
+            node.tasks_on_node[task] = None
         else:
-            del node._tasks[task]
+            del node.tasks_on_node[task]
         self.touch(row)
 
     def hold(self, row: int, request: Resources, pods: int) -> None:

@@ -22,6 +22,15 @@ def unpair(key: str) -> tuple[str, str]:
     return flavor, resource
 
 
+def by_resource(usage: Resources) -> Resources:
+    """Amounts by `pair`, summed over the flavors."""
+    amounts: dict[str, int] = {}
+    for key, amount in usage.items():
+        _, resource = unpair(key)
+        amounts[resource] = amounts.get(resource, 0) + amount
+    return amounts
+
+
 class Queue:
     """Plugins read queues and never change them. Amounts are keyed by `pair`."""
 

@@ -10,15 +10,17 @@ the parent. Usage is booked twice, as room on nodes is:
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from pumice.model.line import Line
+from pumice.model.excess import Excess
+from pumice.model.pending_workloads import PendingWorkloads
+from pumice.model.preemption_history import PreemptionHistory
 from pumice.model.queue import Queue, QueueKind, unpair
 from pumice.model.resources import CPU, EMPTY, FrozenMap, Resources, quantity
 from pumice.model.selectors import Selector, Taint, Toleration
-from pumice.model.workload import Era, Workload
+from pumice.model.workload import Workload
 
 if TYPE_CHECKING:
     from pumice.model.job import Job
@@ -135,20 +137,13 @@ class Decay:
         local.usage = total / local.weight if local.weight else math.inf
 
 
-@dataclass(eq=False, slots=True)
-class Excess:
-    """Usage of one pair that a node's quota does not cover."""
+class Holder(NamedTuple):
+    """A Workload that holds quota. Holders sort in Kueue's order of victims."""
 
-    amount: int
-    since: float
-    inherited: int = 0
-    """The part that was there when Pumice took over. It is only warned of."""
-    stuck: bool = False
-    """Its grace period is over, and nothing that would reduce it may be evicted."""
-
-
-Holder = tuple[tuple[int, float, int], "Job", Workload]
-"""A reservation under its rank as a victim: the lowest priority first, then the latest."""
+    rank: tuple[int, float, int]
+    """The lowest priority comes first, then the latest reservation."""
+    job: "Job"
+    workload: Workload
 
 
 class QuotaQueue(Queue):
@@ -171,7 +166,7 @@ class QuotaQueue(Queue):
         """It admits only what would fit on the nodes."""
         self.known_covered = False
         """Its status shows that Pumice has run it before, with no inherited excess."""
-        self.doubtful = False
+        self.unreadable = False
         """Its quota or its place in the tree could not be read."""
 
         self.subtree: dict[str, int] = {}
@@ -186,13 +181,13 @@ class QuotaQueue(Queue):
         """Its weighted share, as of the last session."""
         self.excess: dict[str, Excess] = {}
 
-        self.line = Line()
+        self.pending = PendingWorkloads()
         self.holders: list[Holder] = []
         """In order. Those that are being evicted are not among them."""
         self.claimants: dict[Job, Workload] = {}
         self.overdue: dict[Job, Workload] = {}
         self.tally = Tally()
-        self.era = Era()
+        self.history = PreemptionHistory()
         """Of a root: replaced whenever the tree's input changes."""
 
     @property

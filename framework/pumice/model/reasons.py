@@ -20,6 +20,11 @@ def grew(queue: str, priority: int) -> str:
     return f"grew {queue} {priority}"
 
 
+def watched_by(plugin: str) -> str:
+    """The topic of a change to an object that this plugin watches."""
+    return f"watched by {plugin}"
+
+
 def admission_in(queue: str) -> str:
     """The part of `ADMISSION` that concerns the jobs in and below one queue."""
     return f"{ADMISSION} in {queue}"
@@ -55,15 +60,27 @@ class Reason:
 
 
 class Verdict:
-    """What the last attempt found. Jobs that wait for the very same thing share one."""
+    """Why a job waits, as its last turn found. Jobs that wait for the very same thing share one."""
 
     __slots__ = ("eviction", "hopeless", "outlook", "reason")
 
     def __init__(self) -> None:
         self.reason: Reason | None = None
         self.eviction: dict[str, Reason] = {}
-        """Why each evicting action could not help, by its name."""
+        """Why each evicting action could not help, by the action's name."""
         self.outlook: tuple[object, bool] | None = None
-        """What `hopeless` was last worked out from, and the result."""
         self.hopeless = False
         """The job would not fit even if Pumice ran nothing else."""
+
+    def set_reason(self, reason: Reason | None) -> None:
+        self.reason = reason
+
+    def set_hopeless(self, hopeless: bool) -> None:
+        self.hopeless = hopeless
+
+    def set_eviction_reason(self, action: str, reason: Reason | None) -> None:
+        """Say why an action evicts nobody for the job; None if it has nothing to add to `reason`."""
+        if reason:
+            self.eviction[action] = reason
+        else:
+            self.eviction.pop(action, None)

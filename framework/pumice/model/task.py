@@ -1,8 +1,11 @@
 """A pod, as the scheduler sees it."""
 
+from copy import copy
 from enum import Enum
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from pumice.model.resources import EMPTY, FrozenMap
 from pumice.model.rules import HostPort, NodeRules, PodRules
@@ -45,6 +48,13 @@ class TaskState(Enum):
 GATED, PENDING, CLAIMED, BINDING, RUNNING, LEAVING, SUCCEEDED, FAILED = TaskState
 
 
+class Placement(Struct, frozen=True):
+    """Everything that scheduling decides about a task, as one value, so that undoing a decision restores all of it."""
+
+    state: TaskState
+    node: "Node | None"
+
+
 class Task:
     """One pod. Plugins read tasks and never change them."""
 
@@ -68,6 +78,7 @@ class Task:
         "priority",
         "priority_class",
         "rank",
+        "reserved",
         "resource_claims",
         "role",
         "started_at",
@@ -110,6 +121,19 @@ class Task:
         """None for another scheduler's pod."""
         self.state = PENDING
         self.node: Node | None = None
+        self.reserved: bool = False
+        """True for a copy of a waiting pod that marks room reserved for its gang. It counts on its node, where its
+        state is CLAIMED, but not in its job or queue, and the pod may never run there."""
+
+    def placement(self) -> Placement:
+        """For the framework: its state and its node, for `Cluster.restore`."""
+        return Placement(self.state, self.node)
+
+    def reserved_copy(self, node: "Node") -> "Task":
+        """For the framework: a task that holds this one's room on a node; see `reserved`."""
+        twin = copy(self)
+        twin.uid, twin.reserved, twin.state, twin.node = f"{self.uid}/reserved", True, CLAIMED, node
+        return twin
 
     @property
     def request(self) -> FrozenMap[int]:

@@ -1,12 +1,12 @@
 """What a Kueue Workload adds to a job.
 
-    waiting → (claim →) reservation → (ouster →) waiting
+    waiting → (claim →) reservation → (eviction →) waiting
 
 A decision enters here at once, and is `recorded` when the API server shows it.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,6 @@ from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, FrozenMap, Resources, quantity, total_of
 from pumice.model.rules import NodeRules
 from pumice.model.task import Task
-from pumice.model.timers import backoff
 
 if TYPE_CHECKING:
     from pumice.model.job import Job
@@ -87,7 +86,7 @@ class Reservation:
 
 
 @dataclass(eq=False, slots=True)
-class Ouster:
+class WorkloadEviction:
     """An eviction, from the decision until the Workload has given up its quota."""
 
     reason: str
@@ -99,44 +98,6 @@ class Ouster:
     """It has taken so long that nobody counts on this quota any more."""
     stalled: bool = False
     """No write is about to put the Workload back in line: one was refused, or the Workload is being deleted."""
-
-
-class Era:
-    """A stretch of time in which a tree's input stands still. What it remembers is what makes preemptions end."""
-
-    def __init__(self) -> None:
-        self._preemptors: dict[int, list[int]] = {}
-        self._winners: set[int] = set()
-        self._heirlooms: dict[Hashable, list[int]] = {}
-
-    def note(self, victim: "Workload", preemptor: "Workload", now: float) -> None:
-        if victim.identity in self._winners:
-            victim.reversals += 1
-            if victim.reversals > 1:
-                victim.modest_until = now + backoff(victim.reversals - 1, 600.0, 3600.0)
-        self._winners.add(preemptor.identity)
-        self._preemptors.setdefault(victim.identity, []).append(preemptor.identity)
-
-    def retract(self, victim: "Workload") -> None:
-        """Its last preemption never took place."""
-        victim.replaceable = False
-        del self._preemptors.get(victim.identity, [])[-1:]
-
-    def shields(self, victim: "Workload", preemptor: "Workload") -> bool:
-        """Never twice by the same Workload, and no more than twice in all."""
-        before = self._preemptors.get(victim.identity, ())
-        return preemptor.identity in before or len(before) >= 2
-
-    def bequeath(self, workload: "Workload", look: Hashable) -> None:
-        """An evicted pod takes its Workload with it. The one that replaces it is no new input."""
-        workload.replaceable = True
-        self._heirlooms.setdefault(look, []).append(workload.identity)
-
-    def inherit(self, workload: "Workload", look: Hashable) -> bool:
-        if identities := self._heirlooms.get(look):
-            workload.identity = identities.pop()
-            return True
-        return False
 
 
 class Workload:
@@ -166,7 +127,7 @@ class Workload:
 
         self.reservation: Reservation | None = None
         self.claim: Reservation | None = None
-        self.ouster: Ouster | None = None
+        self.eviction: WorkloadEviction | None = None
         self.victims: dict[Job, Workload] = {}
         """Those that are leaving for it."""
         self.first_in_line = False
@@ -175,15 +136,16 @@ class Workload:
         """Shared with the Workloads that it replaces."""
         self.replaceable = False
         self.reversals = 0
-        """How often it lost quota in the very era in which it had preempted for it."""
-        self.modest_until = 0.0
-        """After two reversals it does not preempt in order to borrow, or each new era would replay the same ring."""
+        """How often it lost quota that it had won by preempting, with no change of input in between."""
+        self.borrow_backoff_until = 0.0
+        """Until this time the Workload may not preempt in order to borrow. Set when it has twice lost quota that it
+        won by preempting; otherwise unrelated changes would restart the loop."""
         self.paused_until = 0.0
         self.setbacks = 0
 
     @property
     def leaving(self) -> bool:
-        return self.ouster is not None and not self.ouster.overdue
+        return self.eviction is not None and not self.eviction.overdue
 
     def overrun(self, job: "Job", tasks: Sequence[Task]) -> Reason | None:
         """Why no quota covers these pods beside those that have nodes. Any pod can name a Workload."""

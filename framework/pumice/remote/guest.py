@@ -22,6 +22,8 @@ from pumice.api import (
     Task,
     Victim,
 )
+from pumice.hooks.conf import Conf, Entry
+from pumice.hooks.specs import SPECS
 from pumice.manifests.store import Store
 from pumice.model.cluster import EVERYTHING
 from pumice.model.records import PluginFailed
@@ -29,9 +31,7 @@ from pumice.remote import wire
 from pumice.remote.guest_nodes import NodeJudge
 from pumice.remote.mirror import Mirror
 from pumice.remote.v1 import plugin_pb2 as pb
-from pumice.session.conf import Conf, Entry
 from pumice.session.history import History
-from pumice.session.hookspecs import SPECS
 
 NODE_HOOKS = {"filter_node": "filter", "filter_nodes": "filter", "score_node": "score", "score_nodes": "score"}
 SERVED_HOOKS = frozenset({*wire.HOOKS, *NODE_HOOKS, "task_counted", "object_changed"})

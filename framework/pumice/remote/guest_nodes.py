@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pumice.api import FloatArray, IntArray, Nodes, Reason, Task
+from pumice.hooks.dispatch import Hooks
+from pumice.hooks.guard import PLUGIN_FAILED, Impl, nonsense
+from pumice.placement.ranking import Ranking
+from pumice.placement.shapes import Shape
 from pumice.remote.mirror import Mirror
 from pumice.remote.v1 import plugin_pb2 as pb
-from pumice.session.guard import PLUGIN_FAILED, Impl, nonsense
-from pumice.session.hooks import Hooks
-from pumice.session.ranking import Ranking
-from pumice.session.shapes import Shape
 
 _PLAIN_VERDICTS = frozenset({NoneType, bool, str, Reason})
 _PLAIN_SCORES = frozenset({NoneType, int, float})

@@ -137,7 +137,7 @@ class Mirror:
     def _tasks_of(self, node: Node) -> Mapping[Task, None]:
         self.task_reads += 1
         self._table.usage_reads += 1
-        return node._tasks
+        return node.tasks_on_node
 
     def _put_node(self, message: pb.Node) -> None:
         if message.id > _MOST_NODES:

@@ -9,9 +9,9 @@ import numpy as np
 
 from pumice.api import PODS, BoolArray, FloatArray, IntArray, Nodes, PluginError, RuledOut, Session, Task
 from pumice.model.node import NodeTable
+from pumice.placement.shapes import Shape
 from pumice.remote.outbox import Outbox
 from pumice.remote.v1 import plugin_pb2 as pb
-from pumice.session.shapes import Shape
 
 _SHAPES_KEPT = 256
 _MESSAGES_KEPT = 32
@@ -95,7 +95,7 @@ class Verdicts:
     def _key(self, row: int) -> Hashable:
         if self.scope == pb.SCOPE_NODE_ROOM:
             return self._room(row)
-        return self._room(row), frozenset((task.version, task.state) for task in self._table.rows[row]._tasks)
+        return self._room(row), frozenset((task.version, task.state) for task in self._table.rows[row].tasks_on_node)
 
     def _recall(self, row: int) -> bool:
         known = self._by_usage.get(self._key(row))

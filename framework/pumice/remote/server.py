@@ -13,13 +13,13 @@ import msgspec
 from grpc_health.v1 import health, health_pb2_grpc
 
 from pumice.api import InputError
+from pumice.hooks.conf import Entry
+from pumice.hooks.dispatch import implementations
 from pumice.remote import wire
 from pumice.remote.guest import SERVED_HOOKS, Guest
 from pumice.remote.link import read_pem
 from pumice.remote.v1 import plugin_pb2 as pb
 from pumice.remote.v1.plugin_pb2_grpc import PluginServicer, add_PluginServicer_to_server
-from pumice.session.conf import Entry
-from pumice.session.hooks import implementations
 
 _SESSIONS_KEPT = 8
 _log = logging.getLogger(__name__)

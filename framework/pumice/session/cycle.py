@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from pumice.hooks.conf import Conf
+from pumice.hooks.dispatch import create
+from pumice.hooks.guard import PLUGIN_FAILED
 from pumice.manifests.kinds import POD_GROUP, QUEUE, Kind
 from pumice.manifests.store import Changes, Store
 from pumice.model.cluster import Cluster
@@ -11,10 +14,7 @@ from pumice.model.reasons import DEPARTURE
 from pumice.model.records import SessionRan
 from pumice.model.task import Task
 from pumice.model.timers import backoff, earliest
-from pumice.session.conf import Conf
-from pumice.session.guard import PLUGIN_FAILED
 from pumice.session.history import History
-from pumice.session.hooks import create
 from pumice.session.session import Session
 
 
@@ -140,7 +140,7 @@ class Cycles:
         topics = cluster.topics
         self._guard("claims", lambda _: session._claims.review(set(topics), touched))
         session._gathering.review()
-        cluster.news, cluster.topics = topics, set()
+        cluster.cycle_topics, cluster.topics = topics, set()
         session._lineup.wake(topics, now)
 
     def _warn_of_faults(self) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from pumice.hooks.answers import Victim
 from pumice.model.cluster import Eviction
 from pumice.model.job import Claim, Job
 from pumice.model.reasons import PLACEMENT, grew
 from pumice.model.records import Claimed, Evicted, Placed, Withdrawn
 from pumice.model.task import BINDING, CLAIMED, LEAVING, Task
-from pumice.session.answers import Victim
 
 if TYPE_CHECKING:
     from pumice.session.session import Session

@@ -8,11 +8,11 @@ why that ends every ring.
 from collections import Counter
 from dataclasses import dataclass, field
 
+from pumice.hooks.answers import Bid, Victim
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.records import LoopStopped, Record
 from pumice.model.task import Task
-from pumice.session.answers import Bid, Victim
 
 _COMEBACKS_FOR_TENURE = 2
 _LOSSES_FOR_ALARM = 12

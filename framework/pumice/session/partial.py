@@ -6,10 +6,10 @@ A gang that once ran whole and then lost a pod is left alone: whether it can go 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from pumice.hooks.answers import Victim
 from pumice.model.job import Job
 from pumice.model.task import BINDING, CLAIMED
 from pumice.model.timers import Timers
-from pumice.session.answers import Victim
 
 if TYPE_CHECKING:
     from pumice.session.session import Session

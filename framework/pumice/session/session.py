@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from pumice.errors import PluginError
+from pumice.hooks.conf import Conf
+from pumice.hooks.dispatch import Hooks
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write
@@ -18,15 +20,13 @@ from pumice.model.records import Record
 from pumice.model.resources import Resources
 from pumice.model.task import Task
 from pumice.model.timers import Timers
-from pumice.session import claims, gathering, partial
-from pumice.session.conf import Conf
+from pumice.placement.placer import Placer
+from pumice.placement.ranking import Ranking
+from pumice.session import partial, pod_claims, reservations
 from pumice.session.decisions import Decisions
 from pumice.session.history import History
-from pumice.session.hooks import Hooks
-from pumice.session.lineup import Lineup
 from pumice.session.needs import needs_of
-from pumice.session.placer import Placer
-from pumice.session.ranking import Ranking
+from pumice.session.pending_jobs import PendingJobs
 from pumice.session.statement import Statement
 
 _SOONEST_RETRY = 0.001
@@ -60,11 +60,11 @@ class Session:
         self._hooks = Hooks(conf.plugins, self, stopwatch, self._records)
         self._ranking = Ranking(cluster.nodes, self._hooks, self._refresh_after)
         self._placer = Placer(self)
-        self._lineup = Lineup(cluster, self._hooks, self._ranking.shape)
+        self._lineup = PendingJobs(cluster, self._hooks, self._ranking.shape)
         self._decisions = Decisions(self)
         settings = conf.action_args("allocate")
-        self._claims = claims.Claims(self, getattr(settings, "claim_timeout", claims.DEFAULT_TIMEOUT))
-        self._gathering = gathering.Gathering(self, getattr(settings, "gather_after", gathering.DEFAULT_WAIT))
+        self._claims = pod_claims.Claims(self, getattr(settings, "claim_timeout", pod_claims.DEFAULT_TIMEOUT))
+        self._gathering = reservations.Reservations(self, getattr(settings, "gather_after", reservations.DEFAULT_WAIT))
         self._partial = partial.PartialGangs(self, getattr(settings, "rollback_after", partial.DEFAULT_PATIENCE))
 
     @property
@@ -182,7 +182,7 @@ class Session:
 
     def refuse(self, job: Job, reason: Reason) -> None:
         """For actions: say why a job, and every job that waits for the same thing, gets nothing more."""
-        if self._gathering and gathering.is_about_room(reason) and (ahead := self._gathering.in_the_way()):
+        if self._gathering and reservations.is_about_room(reason) and (ahead := self._gathering.in_the_way()):
             message = f"{reason.message}; room is being gathered for {ahead[0].key}, which has waited longer"
             reason = replace(reason, message=message)
         job.verdict.reason = reason

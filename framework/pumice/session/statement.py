@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Self
 
 from pumice.errors import PluginError
+from pumice.hooks.answers import Victim
 from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.reasons import Reason
 from pumice.model.task import BINDING, CLAIMED, LEAVING, PENDING, RUNNING, Task, TaskState
-from pumice.session.answers import Victim
 
 if TYPE_CHECKING:
     from pumice.session.session import Session

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pumice.hooks.conf import Conf
 from pumice.manifests.kinds import NODE
 from pumice.options import Options
-from pumice.session.conf import Conf
 from pumice.simulator.api import EPOCH
 from pumice.simulator.history import History
 from pumice.simulator.inputs import read_manifests, source_name

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from pumice.controllers.integrations import job_kinds
 from pumice.engine.core import Engine, Step
+from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import COMMAND, NAMESPACE, POD, QUEUE, VOLCANO_JOB, WORKLOAD, Kind, Object
 from pumice.manifests.meta import key_of
@@ -16,7 +17,6 @@ from pumice.model.quota import QuotaQueue
 from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, SessionRan
 from pumice.model.resources import Resources, total_of
 from pumice.options import Options
-from pumice.session.conf import Conf
 from pumice.simulator.api import EPOCH, MemoryApi
 from pumice.simulator.census import Census
 from pumice.simulator.evictions import Tally, note
@@ -114,7 +114,7 @@ class Simulation:
         session = self.engine.session
         if queue is session.root:
             return session.total
-        computed: Resources | None = session._hooks.first("queue_share", queue) if queue.exists else None
+        computed: Resources | None = self.engine.view.share(queue) if queue.exists else None
         return queue.deserved if computed is None else computed
 
     def settle(self, until: float | None = None, *, only: str | None = None) -> StepResult:

@@ -6,13 +6,13 @@ from typing import Any, Self, TypedDict, Unpack
 from pumice.documents import parse
 from pumice.engine import Step
 from pumice.errors import did_you_mean
+from pumice.hooks.conf import Conf
 from pumice.manifests.kinds import KNOWN, NODE, POD, Object
 from pumice.manifests.meta import key_of
 from pumice.manifests.pods import pod_request
 from pumice.model.job import Job
 from pumice.model.resources import total_of
 from pumice.model.values import format_time, parse_duration, parse_resources, parse_time
-from pumice.session.conf import Conf
 from pumice.simulator import Simulation
 from pumice.testing import objects
 from pumice.testing.checker import Checker

@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
-from pumice.session.conf import Conf
 
 Part = str | type | tuple[str | type, Mapping[str, Any]] | Mapping[str, Any]
 """A plugin or action: its name, its class, either of these with its arguments, or its entry as in a conf."""

@@ -11,12 +11,12 @@ from pumice.controllers.integrations.jobs import JobController
 from pumice.controllers.integrations.pod_groups import PodController
 from pumice.controllers.integrations.topology_gates import TopologyGates
 from pumice.errors import InputError
+from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import BatchJob, JobKind
 from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue_pods import Scope
 from pumice.manifests.store import Store
 from pumice.options import Options
-from pumice.session.conf import Conf
 
 _log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from pumice.model.quota import QuotaQueue
 from pumice.model.resources import EMPTY
 from pumice.model.timers import backoff
 from pumice.model.values import format_time, parse_time
-from pumice.model.workload import Ouster, Reservation, Workload
+from pumice.model.workload import Reservation, Workload, WorkloadEviction
 
 
 class Lifecycle:
@@ -80,7 +80,7 @@ class Lifecycle:
         """Before it has flavors, only the checks that hold for all of them."""
         queue, fields = self._queue, self._status.fields
         present = {check.get("name"): check for check in fields.get("admissionChecks") or ()}
-        if queue.doubtful or not (present or queue.policy.checks):
+        if queue.unreadable or not (present or queue.policy.checks):
             return
         given = {flavor for each in held.allotments for flavor in each.flavors.values()} if held else None
         listed = {flavor for group in queue.policy.groups for flavor in group.flavors}
@@ -94,10 +94,10 @@ class Lifecycle:
             fields["admissionChecks"] = checks or None
 
     def _supervise(self, held: Reservation) -> None:
-        status, ouster = self._status, self._workload.ouster
-        if ouster:
+        status, eviction = self._status, self._workload.eviction
+        if eviction:
             if not is_deleting(status.obj):
-                self._preempt(ouster)
+                self._preempt(eviction)
             return
         if status.true("DeactivationTarget"):
             return
@@ -171,14 +171,14 @@ class Lifecycle:
         state |= {} if until is None else {"requeueAt": format_time(until)}
         self._status.fields["requeueState"] = state or None
 
-    def _preempt(self, ouster: Ouster) -> None:
+    def _preempt(self, eviction: WorkloadEviction) -> None:
         """Not before the claimant's claim is stored, so that a restart finds it."""
-        claimant = ouster.claimant
+        claimant = eviction.claimant
         if claimant and claimant.workload and claimant.workload.claim and not claimant.workload.claim.recorded:
             return
-        self._status.set("Preempted", True, ouster.reason, ouster.message)
-        self._event("Preempted", ouster.message)
-        self._evict("Preempted", ouster.message)
+        self._status.set("Preempted", True, eviction.reason, eviction.message)
+        self._event("Preempted", eviction.message)
+        self._evict("Preempted", eviction.message)
 
     def _deactivated(self) -> None:
         status = self._status

@@ -40,7 +40,7 @@ class QueueStatus(Controller[Key]):
         return ((kind, key_of(new)),) if new else ()
 
     def noticed(self) -> Iterator[Key]:
-        news, self._ledger.news = self._ledger.news, {}
+        news, self._ledger.status_changed = self._ledger.status_changed, {}
         for queue in news:
             if isinstance(queue, LocalQueue):
                 yield LOCAL_QUEUE, queue.key

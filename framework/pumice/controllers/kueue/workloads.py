@@ -69,11 +69,11 @@ class Workloads(Controller[str]):
         return [*effects, patch(WORKLOAD, obj, changes, unchanged=True)] if changes else effects
 
     def _tell_preemptor(self, job: Job, workload: Workload) -> tuple[Event, ...]:
-        ouster, held = workload.ouster, workload.reservation
-        if not (ouster and ouster.claimant and not ouster.recorded and held and held.recorded):
+        eviction, held = workload.eviction, workload.reservation
+        if not (eviction and eviction.claimant and not eviction.recorded and held and held.recorded):
             return ()
         message = f"Preempted workload {job.key} (UID: {job.uid}) in ClusterQueue {held.queue.name}"
-        preemptor = self.store.get(WORKLOAD, ouster.claimant.key)
+        preemptor = self.store.get(WORKLOAD, eviction.claimant.key)
         return (Event(preemptor, "PreemptedWorkload", message),) if preemptor else ()
 
     def _outside_status(self, key: str, obj: Object, workload: Workload) -> Object:
@@ -106,12 +106,12 @@ class Workloads(Controller[str]):
         held = workload.claim or workload.reservation
         undo = held and not held.recorded and outcome.status in _FOR_GOOD
         # Touching the job brings its write back at once, so only news may do it: a mere retry has to back off.
-        if held and (undo or (workload.ouster and not workload.ouster.stalled)):
-            if workload.ouster:
-                workload.ouster.stalled = True
+        if held and (undo or (workload.eviction and not workload.eviction.stalled)):
+            if workload.eviction:
+                workload.eviction.stalled = True
             if undo:
                 self._undo(job, workload, outcome)
-            self._cluster.ledger.stirred[held.queue] = None
+            self._cluster.ledger.dirty[held.queue] = None
             self._cluster.touch(job)
         message = f"The API server refused an update: {outcome.message or outcome.status}"
         return (Event(obj, "UpdateRefused", message, warning=True),) if outcome.status in _FOR_GOOD else ()
@@ -124,7 +124,7 @@ class Workloads(Controller[str]):
         if workload.reservation:
             ledger.freed[workload.reservation.queue] = None
         with ledger.editing(job, workload):
-            workload.reservation = workload.ouster = None
+            workload.reservation = workload.eviction = None
             workload.setbacks += 1
             workload.paused_until = ledger.now + backoff(workload.setbacks, 1.0, 600.0)
         ledger.deadlines.set(job, workload.paused_until)

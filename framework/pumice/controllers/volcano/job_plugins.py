@@ -13,9 +13,9 @@ import msgspec
 import pluggy
 
 from pumice.errors import InputError, did_you_mean
+from pumice.hooks.specs import hookspec
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
-from pumice.session.hookspecs import hookspec
 
 _TRUTH = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 

@@ -91,7 +91,7 @@ class KueueIntake:
             self._reconfigured = False
             ledger.edited |= dict.fromkeys(ledger.queues.values())
             ledger.freed |= dict.fromkeys(ledger.queues.values())
-        if (changes or stale) and (ledger.stirred or ledger.freed or ledger.edited):
+        if (changes or stale) and (ledger.dirty or ledger.freed or ledger.edited):
             self._cluster.wake(_QUOTA)
         return pods
 
@@ -136,7 +136,7 @@ class KueueIntake:
         obj = self._store.get(kinds.LOCAL_QUEUE, local.key)
         if old and obj and spec_of(old) == spec_of(obj):
             return False
-        local.exists, local.problem, self._ledger.news[local] = obj is not None, "", None
+        local.exists, local.problem, self._ledger.status_changed[local] = obj is not None, "", None
         if obj is None:
             local.cluster_queue, local.stop = "", "None"
             if not local.jobs:
@@ -177,7 +177,13 @@ class KueueIntake:
     def _record_eviction(self, key: str, old: Object, new: Object) -> None:
         """Those that no session decided: timeouts, checks, stopped queues and deactivation."""
         admission, evicted = status_of(old).get("admission"), condition_of(new, "Evicted")
-        if admission and evicted and is_true(new, "Evicted") and not is_true(old, "Evicted") and self._ledger.in_charge:
+        if (
+            admission
+            and evicted
+            and is_true(new, "Evicted")
+            and not is_true(old, "Evicted")
+            and self._ledger.has_taken_over
+        ):
             reason, message = evicted.get("reason", ""), evicted.get("message", "")
             if reason != "Preempted":
                 queue = admission.get("clusterQueue", "")

@@ -15,12 +15,12 @@ from pumice.manifests.pods import PREEMPTABLE, frozen, is_false
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.line import look_of
+from pumice.model.pending_workloads import equivalence_key
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY
 from pumice.model.values import parse_time
-from pumice.model.workload import Ouster, PodSet, Reservation, Workload
+from pumice.model.workload import PodSet, Reservation, Workload, WorkloadEviction
 
 _NO_ENQUEUE = Reason("the scheduler conf lacks the action enqueue, which admits Workloads", obstacles.MISCONFIGURED)
 
@@ -41,7 +41,7 @@ class _State(NamedTuple):
     queued_at: float
     obstacle: Reason | None
     reservation: Reservation | None
-    ouster: Ouster | None
+    eviction: WorkloadEviction | None
     pods_ready: bool
     passed_checks: bool
 
@@ -93,7 +93,7 @@ class Jobs:
             workload.queued_at,
             workload.obstacle,
             held,
-            workload.ouster,
+            workload.eviction,
             workload.pods_ready,
             workload.passed_checks,
         )
@@ -106,21 +106,23 @@ class Jobs:
             self._move(job, workload, given.local_queue)
             workload.live, workload.pod_sets = given.live, given.pod_sets
             workload.queued_at, workload.obstacle = state.queued_at, state.obstacle
-            workload.reservation, workload.ouster = state.reservation, state.ouster
+            workload.reservation, workload.eviction = state.reservation, state.eviction
             workload.pods_ready, workload.passed_checks = state.pods_ready, state.passed_checks
             self._regroup(job, workload, state.queue, given.priority)
             ledger.count(job, workload, 1)
         if held and held is not state.reservation:
             ledger.freed[held.queue] = None
             job.waiting_since = job.waiting_since if state.reservation else now
-        if given != was and not (new and state.queue.root.era.inherit(workload, look_of(job, workload))):
+        if given != was and not (
+            new and state.queue.root.history.adopt_replacement(workload, equivalence_key(job, workload))
+        ):
             self._note_input(state.queue, workload, frees=not new)
-        if state.ouster and state.ouster is not before.ouster:
+        if state.eviction and state.eviction is not before.eviction:
             ledger.deadlines.set(job, now)
-        elif before.ouster and not state.ouster:
+        elif before.eviction and not state.eviction:
             ledger.deadlines.cancel(job)
         self._read_claim(job, workload, obj, state.queue)
-        job.admitted = bool(state.reservation and state.passed_checks and not state.ouster)
+        job.admitted = bool(state.reservation and state.passed_checks and not state.eviction)
         job.problem = over or (obstacles.not_started(obj, workload) if state.reservation else state.obstacle)
         self._cluster.touch(job)
 
@@ -141,26 +143,26 @@ class Jobs:
             )
             assumed = workload.reservation
             if assumed and not assumed.recorded and same and not obstacle and assumed.queue is queue:
-                return _State(queue, workload.queued_at, None, assumed, workload.ouster, False, False)
-        ouster = None
+                return _State(queue, workload.queued_at, None, assumed, workload.eviction, False, False)
+        eviction = None
         if stored and holds(conditions, "Evicted"):
             evicted = conditions["Evicted"]
-            ouster = workload.ouster or Ouster(
+            eviction = workload.eviction or WorkloadEviction(
                 evicted.get("reason", ""), evicted.get("message", ""), changed_at(evicted)
             )
-            ouster.recorded = True
+            eviction.recorded = True
         elif stored and is_deleting(obj):
             # Its quota is about to be free, so nobody is to be preempted for it.
             since = parse_time(obj["metadata"]["deletionTimestamp"])
-            ouster = workload.ouster or Ouster("Deleted", "its Workload is being deleted", since)
-            ouster.recorded = True
-        elif stored and workload.ouster and not workload.ouster.recorded:
-            ouster = workload.ouster
-        if ouster and is_deleting(obj):
-            ouster.stalled = True
+            eviction = workload.eviction or WorkloadEviction("Deleted", "its Workload is being deleted", since)
+            eviction.recorded = True
+        elif stored and workload.eviction and not workload.eviction.recorded:
+            eviction = workload.eviction
+        if eviction and is_deleting(obj):
+            eviction.stalled = True
         ready, passed = (bool(stored) and holds(conditions, name) for name in ("PodsReady", "Admitted"))
         return _State(
-            stored.queue if stored else queue, _queued_at(obj, self.args), obstacle, stored, ouster, ready, passed
+            stored.queue if stored else queue, _queued_at(obj, self.args), obstacle, stored, eviction, ready, passed
         )
 
     def _stored(self, workload: Workload, obj: Object, conditions: Conditions, given: _Input) -> Reservation | None:
@@ -226,7 +228,7 @@ class Jobs:
 
     def _read_claim(self, job: Job, workload: Workload, obj: Object, queue: QuotaQueue) -> None:
         ledger, written = self._ledger, annotations_of(obj).get(QUOTA_CLAIM)
-        if not ledger.in_charge and (written or workload.claim):
+        if not ledger.has_taken_over and (written or workload.claim):
             self._drop_claim(job, workload)
             waits = workload.live and not (workload.reservation or workload.obstacle)
             if waits and (allotments := read_claim(obj, queue, workload.pod_sets)):

@@ -82,8 +82,8 @@ def shut_out(local: LocalQueue, queue: QuotaQueue, store: Store) -> Reason | Non
 
 def not_started(obj: Object, workload: Workload) -> Reason | None:
     """For one that holds quota."""
-    if workload.ouster:
-        return Reason(f"it is being evicted: {workload.ouster.message}", "Evicted")
+    if workload.eviction:
+        return Reason(f"it is being evicted: {workload.eviction.message}", "Evicted")
     if not workload.passed_checks and (checks := checks_in(status_of(obj), "Pending", "Retry", "Rejected")):
         names = ", ".join(str(check.get("name")) for check in checks)
         return Reason(f"it has quota, and waits for the admission check(s) {names}", "UnsatisfiedAdmissionChecks")

@@ -67,7 +67,7 @@ class Tree:
         for root in dict.fromkeys(node.root for node in (*neighbours, *changed)):
             ledger.input_changed(root, frees=True)
             ledger.edited[root] = None
-            ledger.news |= dict.fromkeys(root.walk())
+            ledger.status_changed |= dict.fromkeys(root.walk())
         self._prune()
         return changed
 
@@ -132,9 +132,9 @@ class Tree:
         faults = list(
             dict.fromkeys(filter(None, (self._faults.get(each) or misplaced.get(each) for each in node.path)))
         )
-        node.doubtful = any(reason != "NotServed" for reason, _ in faults)
+        node.unreadable = any(reason != "NotServed" for reason, _ in faults)
         if node.kind == "ClusterQueue":
-            node.doubtful |= not node.exists
+            node.unreadable |= not node.exists
             faults += self._references(node) if node.exists else [("NotFound", "it does not exist")]
         node.problem = "; ".join(message for _, message in faults)
         if node.policy.stop != "None":

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from pumice.session.conf import Conf, Entry
+from pumice.hooks.conf import Conf, Entry
 
 _KNOWN_PLUGINS = {
     *("binpack", "capacity", "cdp", "conformance", "drf", "gang", "min-runtime", "network-topology-aware"),

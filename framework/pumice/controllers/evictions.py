@@ -1,0 +1,147 @@
+"""Carries out eviction decisions in an order that a crash cannot spoil.
+
+First the claim is recorded, then all of a job's victims are marked, and only then is any of them deleted.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from pumice.controllers.base import Context, Controller, Effect
+from pumice.manifests import claim_annotation
+from pumice.manifests.intake.groups import CLAIM
+from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
+from pumice.manifests.meta import annotations_of, key_of
+from pumice.manifests.writes import Event, Outcome, Write, delete, patch
+from pumice.model.cluster import Eviction
+from pumice.model.job import Job
+from pumice.model.task import CLAIMED, PENDING, RUNNING
+from pumice.model.values import format_time
+
+Holder = tuple[Kind, str]
+
+_TRIES_TO_MARK = 3
+_TRIES_TO_DELETE = 10
+
+
+class ClaimRecords(Controller[Holder]):
+    """Keeps the annotation on the claimant's PodGroup or, if it has none, on one of its pods."""
+
+    kinds = (POD_GROUP, POD)
+    needs = ((POD_GROUP, "patch"), (POD, "patch"))
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.feed = context.cluster.job_feed()
+        self._jobs: dict[Holder, Job] = {}
+        self._holders: dict[Job, Holder] = {}
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[Holder]:
+        if new and (CLAIM in annotations_of(new) or (old and CLAIM in annotations_of(old))):
+            return ((kind, key_of(new)),)
+        return ()
+
+    def noticed(self) -> Iterable[Holder]:
+        keys = []
+        for job in self.feed:
+            if job in self._holders:
+                keys.append(self._holders.pop(job))
+                self._jobs.pop(keys[-1], None)
+            if job.claim and (holder := _holder(job)):
+                self._holders[job], self._jobs[holder] = holder, job
+                keys.append(holder)
+        self.feed.clear()
+        return keys
+
+    def reconcile(self, key: Holder, now: float) -> Iterable[Effect]:
+        obj, job = self.store.get(*key), self._jobs.get(key)
+        claim = job.claim if job else None
+        wanted = claim_annotation.encode(job, claim) if job and claim else None
+        if obj and annotations_of(obj).get(CLAIM) != wanted:
+            yield patch(key[0], obj, {"metadata": {"annotations": {CLAIM: wanted}}})
+        elif obj and claim:
+            claim.recorded = True
+
+
+def _holder(job: Job) -> Holder | None:
+    if job.uid and not job.workload:
+        return POD_GROUP, job.key
+    first = min((task.key for task in job.tasks.values() if task.state is CLAIMED), default=None)
+    return (POD, first) if first else None
+
+
+class Evictions(Controller[str]):
+    """Keys are those of the victims' jobs."""
+
+    kinds = (POD,)
+    needs = ((POD, "patch status"), (POD, "delete"))
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._open = context.cluster.evictions
+        self._by_job: dict[str, dict[str, Eviction]] = {}
+        self._refusals: Counter[tuple[str, str]] = Counter()
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        eviction = self._open.get(new["metadata"]["uid"]) if new else None
+        return (eviction.task.job.key,) if eviction and eviction.sent and eviction.task.job else ()
+
+    def noticed(self) -> Iterable[str]:
+        keys = []
+        for uid, eviction in self._open.items():
+            if not eviction.sent and (eviction.claim is None or eviction.claim.recorded):
+                eviction.sent = True
+                keys.append(eviction.task.job.key if eviction.task.job else uid)
+                self._by_job.setdefault(keys[-1], {})[uid] = eviction
+        if not self._open:
+            self._by_job.clear()
+            self._refusals.clear()
+        return keys
+
+    def reconcile(self, key: str, now: float) -> Iterable[Effect]:
+        lot = {uid: each for uid, each in self._by_job.pop(key, {}).items() if self._open.get(uid) is each}
+        for uid in [uid for uid in lot if self._refusals["delete", uid] >= _TRIES_TO_DELETE]:
+            yield self._give_up(lot.pop(uid), now)
+        if lot:
+            self._by_job[key] = lot
+        unmarked = [
+            eviction
+            for uid, eviction in lot.items()
+            if not claim_annotation.is_marked(eviction.task.pod) and self._refusals["patch", uid] < _TRIES_TO_MARK
+        ]
+        yield from (_mark(eviction, now) for eviction in unmarked)
+        for eviction in () if unmarked else lot.values():
+            yield delete(POD, eviction.task.pod, events=self._events(eviction))
+
+    def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
+        if outcome.status not in (0, 429):
+            self._refusals[write.verb, (write.body.get("preconditions") or write.body["metadata"])["uid"]] += 1
+        return ()
+
+    def _events(self, eviction: Eviction) -> Iterable[Event]:
+        job = eviction.task.job
+        yield Event(eviction.task.pod, "Evict", eviction.message, warning=True)
+        if job and (group := self.store.get(POD_GROUP, job.key)):
+            yield Event(group, "Evict", eviction.message)
+
+    def _give_up(self, eviction: Eviction, now: float) -> Event:
+        """The pod stays, and is not chosen again."""
+        cluster, task = self.context.cluster, eviction.task
+        del self._open[task.uid]
+        bound = bool(task.pod["spec"].get("nodeName"))
+        cluster.move(task, RUNNING if bound else PENDING, task.node if bound else None)
+        task.preemptable = False
+        if task.job:
+            cluster.touch(task.job)
+        if eviction.claim:
+            eviction.claim.expires = now
+        cluster.wake()
+        return Event(task.pod, "EvictionFailed", "the API server keeps refusing to delete this pod", warning=True)
+
+
+def _mark(eviction: Eviction, now: float) -> Write:
+    said = {"message": eviction.message, "lastTransitionTime": format_time(now)}
+    conditions = [
+        {"type": "DisruptionTarget", "status": "True", "reason": claim_annotation.PREEMPTED, **said},
+        {"type": "Ready", "status": "False", "reason": "Evict", **said},
+    ]
+    return patch(POD, eviction.task.pod, {"status": {"conditions": conditions}}, strategic=True)

@@ -1,0 +1,42 @@
+"""The units in which work is evicted."""
+
+from collections.abc import Iterable
+
+from pumice.model.job import Job
+from pumice.model.queue import by_resource
+from pumice.model.resources import Resources, total_of
+from pumice.model.task import BINDING, RUNNING, Task
+from pumice.model.workload import Reservation
+
+
+class Victim:
+    """Pods of one job that are evicted together or not at all: a surplus pod, or all that is left of a gang."""
+
+    __slots__ = ("job", "quota", "request", "started_at", "tasks", "whole")
+
+    def __init__(self, job: Job, tasks: Iterable[Task], *, whole: bool = False) -> None:
+        self.job: Job = job
+        self.whole: bool = whole
+        """True if the job cannot go on without these pods."""
+        self.tasks: tuple[Task, ...] = tuple(tasks)
+        """For a Workload, only the pods that Pumice placed, so there may be none."""
+        pods = self.tasks
+        alone = len(pods) == 1
+        self.request: Resources = pods[0].request if alone else total_of(task.request for task in pods)
+        """What evicting it frees."""
+        self.started_at: float = pods[0].started_at if alone else min((task.started_at for task in pods), default=0.0)
+        """When the first of these pods got its node."""
+        self.quota: Reservation | None = None
+        """For the framework: the Kueue quota that evicting it frees."""
+
+    def __repr__(self) -> str:
+        return f"<Victim {self.job.key} {[task.name for task in self.tasks]}>"
+
+
+def whole_workload(job: Job, quota: Reservation) -> Victim:
+    """A Workload as a victim. It frees its quota, whether or not it has pods, and whoever placed them."""
+    victim = Victim(job, [task for task in job.tasks.values() if task.state in (BINDING, RUNNING)], whole=True)
+    victim.quota, victim.request = quota, by_resource(quota.usage)
+    if not victim.tasks:
+        victim.started_at = quota.since
+    return victim

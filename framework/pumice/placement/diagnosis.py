@@ -1,0 +1,56 @@
+"""Says why a task found no node, counting each node under the first thing that rules it out."""
+
+from collections.abc import Sequence
+
+from pumice.model.arrays import Nodes
+from pumice.model.node import BoolArray, IntArray, NodeTable
+from pumice.model.reasons import PLACEMENT, Reason
+from pumice.model.resources import PODS
+from pumice.model.task import Task
+from pumice.placement.ranking import Ranking
+
+
+def no_room(
+    table: NodeTable,
+    ranking: Ranking,
+    tasks: Sequence[Task],
+    seated: int,
+    within: BoolArray | None,
+    filled_with: IntArray | None = None,
+) -> Reason:
+    """`seated` of `tasks` are on nodes, or would be if each node were `filled_with` so many; the next one fails.
+
+    The numbers are `nodes`, `fit`, `needed`, and a count under "ruled out: CAUSE" for each cause.
+    """
+    task, left = tasks[seated], table.usable.copy()
+    total, plugin, relational = int(left.sum()), "", False
+    counts: dict[str, int] = {}
+
+    def rule_out(where: BoolArray, why: str) -> int:
+        hit = where & left
+        if count := int(hit.sum()):
+            counts[why] = counts.get(why, 0) + count
+            left[hit] = False
+        return count
+
+    if within is not None:
+        rule_out(~within, "outside the topology domain")
+    refusals = list(ranking.refusals(task)) if total else []
+    for name, refusal in refusals:
+        if refusal.lasting and rule_out(refusal.where, refusal.why):
+            plugin = name
+    nodes, short = Nodes(table, None, task.request, filled_with), []
+    for resource, amount in (*sorted(task.request.items(), reverse=True), (PODS, 1)):
+        if rule_out(nodes.free(resource) < amount, "Too many pods" if resource == PODS else f"Insufficient {resource}"):
+            short.append(resource)
+    for name, refusal in refusals:
+        if not refusal.lasting and rule_out(refusal.where, refusal.why):
+            plugin, relational = name, True
+
+    causes = ", ".join(f"{count} {why}" for why, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+    message = f"0/{total} nodes are available: {causes}" if total else "there are no nodes"
+    if seated:
+        message = f"only {seated} of the {len(tasks)} pods that must start together fit; then {message}"
+    numbers = {"nodes": total, "fit": seated, "needed": len(tasks)}
+    numbers |= {f"ruled out: {why}": count for why, count in counts.items()}
+    return Reason(message, "NoRoom", plugin, numbers, resources=tuple(short), until=PLACEMENT if relational else None)

@@ -1,0 +1,245 @@
+"""Every node's score for a task, -inf where it cannot go: the one placement path.
+
+Hooks that judge each row by itself run once per shape over all nodes, and afterwards only over rows that changed.
+NumPy costs as much for one row as for a few hundred, so while a gang is placed the best rows are scored ahead with
+one, two, … more of its pods on trial. That saves calls and changes no score.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pumice.hooks.answers import RuledOut
+from pumice.hooks.dispatch import Hooks
+from pumice.hooks.guard import Impl, nonsense
+from pumice.model.arrays import Nodes
+from pumice.model.node import BoolArray, FloatArray, IntArray, NodeTable
+from pumice.model.reasons import Reason
+from pumice.model.resources import PODS
+from pumice.model.task import Task
+from pumice.placement.per_node import PerNode
+from pumice.placement.shapes import Shape
+
+NOWHERE = -math.inf
+_SHAPES_KEPT = 128
+_AHEAD = 16
+
+
+class _Scores:
+    __slots__ = ("ahead", "clock", "values")
+
+    def __init__(self, values: FloatArray, clock: int) -> None:
+        self.values = values
+        self.clock = clock
+        self.ahead: dict[int, list[float]] = {}
+        """For some rows, the scores after each further pod of this shape, the next one last."""
+
+
+class Ranking:
+    def __init__(self, table: NodeTable, hooks: Hooks, expire: Callable[[float], None]) -> None:
+        self.shape = Shape(reads=("request",))
+        """What any placement hook reads."""
+        self.relational = False
+        """A filter that looks beyond each node has ruled something out since this was last reset."""
+        self._table = table
+        self._hooks = hooks
+        self._row_shape = Shape(self.shape, reads=("request",))
+        self._cache: dict[Hashable, _Scores] = {}
+        self._last: _Scores | None = None
+        self._last_total: FloatArray = np.zeros(0)
+        self._may_look_ahead = True
+        self._usage_readers: set[Impl] = set()
+        filters, scorers = hooks.of["filter_nodes"], hooks.of["score_nodes"]
+        self._row_filters = [impl for impl in filters if not impl.wants_session]
+        self._row_scorers = [impl for impl in scorers if not impl.wants_session]
+        self._live_filters = [impl for impl in filters if impl.wants_session]
+        self._live_scorers = [impl for impl in scorers if impl.wants_session]
+        self._per_node = [
+            PerNode(impl, table, self.shape, hooks.stopwatch, expire)
+            for impl in (*hooks.of["filter_node"], *hooks.of["score_node"])
+        ]
+
+    def clear(self) -> None:
+        self._cache.clear()
+        for hook in self._per_node:
+            hook.clear()
+
+    def scores(self, task: Task, within: BoolArray | None = None, upcoming: int = 1) -> FloatArray:
+        """Read-only, and valid until the next change. `upcoming` is about how many such tasks will follow."""
+        scores = self._row_scores(task, upcoming, within)
+        for hook in self._per_node:
+            scores = scores + hook.values(task)
+        if within is not None:
+            scores = np.where(within, scores, NOWHERE)
+        if self._live_filters or self._live_scorers:
+            probe, nodes = self.shape.probe(task), Nodes(self._table)
+            out: BoolArray | None = None
+            for impl in self._live_filters:
+                if (answer := impl.call(probe, nodes)) is not None:
+                    for refusal in self._refusals(impl, answer, nodes):
+                        self.relational |= not (refusal.lasting or refusal.local)
+                        out = refusal.where if out is None else out | refusal.where
+            if out is not None:
+                scores = np.where(out, NOWHERE, scores)
+            nodes.feasible_of = scores
+            for impl in self._live_scorers:
+                if (answer := impl.call(probe, nodes)) is not None and self._is_score(impl, answer, nodes):
+                    scores = scores + answer
+        self._last_total = scores
+        return scores
+
+    def placed(self, row: int) -> None:
+        """The task that was last scored has just been put on this row."""
+        last = self._last
+        if last and last.clock == self._table.clock - 1 and (ahead := last.ahead.get(row)):
+            last.values[row] = ahead.pop()
+            last.clock += 1
+
+    def open_now(self, task: Task) -> BoolArray:
+        """The nodes on which no terminating pod is in the task's way."""
+        table = self._table
+        open_now = table.idle(PODS) >= 1
+        for resource, amount in task.request.items():
+            open_now &= table.idle(resource) >= amount
+        nodes = Nodes(table)
+        nodes.with_leavers = True
+        for impl in self._live_filters:
+            for refusal in self._refusals(impl, impl.call(self.shape.probe(task), nodes), nodes):
+                open_now &= ~refusal.where
+        return open_now
+
+    def refusals(self, task: Task) -> Iterator[tuple[str, RuledOut]]:
+        """What each filter rules out at present, with its plugin."""
+        nodes = Nodes(self._table)
+        for impl in self._row_filters:
+            usage_reads = self._table.usage_reads
+            refusals = self._refusals(impl, impl.call(self._row_shape.probe(task), nodes), nodes)
+            if self._table.usage_reads != usage_reads or self._row_shape.volatile:
+                self._usage_readers.add(impl)
+            for refusal in refusals:
+                yield (
+                    impl.plugin,
+                    refusal if impl in self._usage_readers else RuledOut(refusal.where, refusal.why, True),
+                )
+        for hook in self._per_node:
+            if hook.is_filter:
+                yield from ((hook.impl.plugin, refusal) for refusal in hook.ruled_out(task))
+        for impl in self._live_filters:
+            answer = impl.call(self.shape.probe(task), nodes)
+            yield from ((impl.plugin, refusal) for refusal in self._refusals(impl, answer, nodes))
+
+    def allowed(self, task: Task, *, ever: bool = False) -> BoolArray:
+        """The nodes that pass the filters, resources aside; with `ever`, those that evictions could make pass."""
+        allowed = self._table.usable
+        for _, refusal in self.refusals(task):
+            if refusal.lasting or not ever:
+                allowed = allowed & ~refusal.where
+        return allowed
+
+    def _row_scores(self, task: Task, upcoming: int, within: BoolArray | None) -> FloatArray:
+        table, shape = self._table, self._row_shape
+        key = shape.key(task)
+        scores = self._cache.get(key)
+        if scores is None or scores.clock != table.clock or (upcoming > 2 and not scores.ahead):
+            version = shape.version
+            scores = self._updated(scores, task, upcoming, within)
+            if shape.version != version:
+                self._cache.clear()
+                key = shape.key(task)
+            if not shape.volatile:
+                if key not in self._cache and len(self._cache) >= _SHAPES_KEPT:
+                    del self._cache[next(iter(self._cache))]
+                self._cache[key] = scores
+        self._last = scores
+        return scores.values
+
+    def _updated(self, scores: _Scores | None, task: Task, upcoming: int, within: BoolArray | None) -> _Scores:
+        table = self._table
+        rows = table.changed_since(scores.clock) if scores and len(scores.values) == len(table) else None
+        if scores is None or rows is None or len(rows) > len(table) // 4:
+            scores = _Scores(self._evaluate(task, Nodes(table)), table.clock)
+        elif len(rows) == 1 and upcoming > 2 and self._may_look_ahead:
+            # The gang has left the rows that were scored ahead; one call serves this row and the next best.
+            scores.clock = table.clock
+            self._look_ahead(scores, task, upcoming, within, [int(rows[0])])
+            return scores
+        elif len(rows):
+            scores.values[rows] = self._evaluate(task, Nodes(table, rows))
+            scores.clock = table.clock
+        scores.ahead = {}
+        if upcoming > 2 and self._may_look_ahead and not self._row_shape.volatile:
+            self._look_ahead(scores, task, upcoming, within, [])
+        return scores
+
+    def _look_ahead(
+        self, scores: _Scores, task: Task, upcoming: int, within: BoolArray | None, best: list[int]
+    ) -> None:
+        """`best` starts with the row whose own score is out of date, if there is one."""
+        depth = min(upcoming, _AHEAD) + 1
+        # The other hooks' scores also decide which rows come next.
+        values = self._last_total if best and len(self._last_total) == len(scores.values) else scores.values
+        if not best:
+            values = sum((hook.values(task) for hook in self._per_node), values)
+        values = values.copy() if within is None else np.where(within, values, NOWHERE)
+        if best:
+            values[best[0]] = NOWHERE
+        while len(best) < depth - 1:
+            row = int(values.argmax())
+            if values[row] == NOWHERE:
+                break
+            best.append(row)
+            values[row] = NOWHERE
+        if not best:
+            return
+        rows: IntArray = np.array(best).repeat(depth)
+        nodes = Nodes(self._table, rows, task.request, (depth - 1) - np.arange(len(rows)) % depth)
+        ladders = self._evaluate(task, nodes).reshape(-1, depth).tolist()
+        scores.values[best[0]] = ladders[0][-1]
+        scores.ahead = {row: ladder[:-1] for row, ladder in zip(best, ladders, strict=True)}
+        if nodes.iterated:  # Node objects know nothing of pods on trial.
+            self._may_look_ahead, scores.ahead = False, {}
+
+    def _evaluate(self, task: Task, nodes: Nodes) -> FloatArray:
+        fits = (nodes.free(PODS) >= 1) & nodes.usable
+        for resource, amount in task.request.items():
+            fits &= nodes.free(resource) >= amount
+        if not np.count_nonzero(fits):
+            return np.full(len(fits), NOWHERE)
+        probe = self._row_shape.probe(task)
+        for impl in self._row_filters:
+            if (answer := impl.call(probe, nodes)) is not None:
+                for refusal in self._refusals(impl, answer, nodes):
+                    fits &= ~refusal.where
+        total = np.zeros(len(fits))
+        for impl in self._row_scorers:
+            if (answer := impl.call(probe, nodes)) is not None and self._is_score(impl, answer, nodes):
+                total += answer
+        np.putmask(total, ~fits, NOWHERE)
+        return total
+
+    def _refusals(self, impl: Impl, answer: Any, nodes: Nodes) -> list[RuledOut]:
+        if answer is None:
+            return []
+        if isinstance(answer, np.ndarray) and answer.dtype == np.bool_:
+            answer = RuledOut(~answer, f"ruled out by {impl.plugin}")
+        refusals = answer if isinstance(answer, list) else [answer]
+        for refusal in refusals:
+            where = getattr(refusal, "where", None)
+            if not (isinstance(where, np.ndarray) and where.dtype == np.bool_ and where.shape == (len(nodes),)):
+                if not isinstance(answer, Reason):
+                    answer = impl.fail(nonsense(refusal, f"one True or False for each of {len(nodes)} nodes"))
+                return [RuledOut(np.ones(len(nodes), np.bool_), answer.message)]
+        return refusals
+
+    @staticmethod
+    def _is_score(impl: Impl, answer: Any, nodes: Nodes) -> bool:
+        if answer.shape == (len(nodes),) and answer.dtype.kind in "fiub":
+            if np.count_nonzero(np.isfinite(answer)) == len(answer):
+                return True
+            if answer.flags.writeable and np.isfinite(answer[nodes.usable]).all():
+                answer[~nodes.usable] = 0  # such as 0 / 0 in a row without a node
+                return True
+        impl.fail(nonsense(answer, f"one finite number for each of {len(nodes)} nodes"))
+        return False
