@@ -35,10 +35,13 @@ class PodSet:
     """Pods of a job that come from one template."""
 
     name: str
+    """A name that is unique in the job."""
     template: FieldPath
+    """Where the pod template is in the job."""
     count: int = 1
+    """How many pods run at once."""
     min_count: int | None = None
-    """It may start with this few, if quota is short. The kind must then implement `resize`."""
+    """The job may start with this few of the pods, if quota is short. The kind must then implement `resize`."""
     starts_later: bool = False
     """Its pods appear only once others of the job run, so the gang does not wait for them."""
     default_template: Object | None = None
@@ -47,6 +50,7 @@ class PodSet:
     """What the operator adds to each pod."""
 
     def template_in(self, job: Object) -> Object:
+        """The set's pod template in this job. Raises InputError if there is none."""
         template = field_at(job, self.template) or self.default_template
         if not isinstance(template, dict) or not isinstance(field_at(template, ("spec", "containers")), list):
             raise InputError(f"{spell(self.template)}: expected a pod template with spec.containers")
@@ -55,45 +59,59 @@ class PodSet:
 
 @dataclass(frozen=True)
 class Ending:
+    """How a job has finished."""
+
     succeeded: bool
     message: str = ""
+    """What the Workload's condition Finished is to say."""
 
 
 class JobKind:
-    """Set `kind` and write `pod_sets`; the rest has defaults. Methods read the job and never change it."""
+    """Tells Pumice how to read and suspend one kind of job, so that such jobs can wait for quota.
+
+    In a subclass, set `kind` and write `pod_sets`; the rest has defaults. Methods read the job and never change it.
+    """
 
     kind: Kind
+    """The kind of the job objects."""
     suspend: FieldPath = ("spec", "suspend")
     """The field that tells the job's operator to run no pods."""
 
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
-        """Raise InputError for a job that cannot be served; it stays suspended, with an event."""
+        """The pods that the job will run.
+
+        Raise InputError for a job that cannot be served; it stays suspended, with an event.
+        """
         raise NotImplementedError
 
     def finished(self, job: Object) -> Ending | None:
+        """How the job has ended; None if it has not.
+
+        The default reads the usual conditions, such as Complete and Failed.
+        """
         for condition in status_of(job).get("conditions") or ():
             if condition.get("status") == "True" and condition.get("type") in _ENDINGS:
                 return Ending(_ENDINGS[condition["type"]], condition.get("message", ""))
         return None
 
     def is_active(self, job: Object) -> bool:
-        """Whether its status says that it still runs. It also counts as active while it has pods."""
+        """Whether the job's status says that it still runs. It also counts as active while it has pods."""
         return False
 
     def is_ready(self, job: Object) -> bool:
-        """Whether its status says that all its pods are ready. It also counts as ready if the pods say so."""
+        """Whether the job's status says that all its pods are ready. It also counts as ready if the pods say so."""
         return False
 
     def reclaimable(self, job: Object) -> Mapping[str, int]:
-        """How many pods of each set it will never need again."""
+        """How many pods of each set the job will never need again, by the set's name."""
         return {}
 
     def priority_class(self, job: Object) -> str:
-        """A PriorityClass that goes before those of the pod templates."""
+        """The name of a PriorityClass that the job itself gives, which goes before those of the pod templates."""
         return ""
 
     def ignores(self, job: Object) -> bool:
-        """Whether it needs no quota although it names a queue."""
+        """Whether the job needs no quota although it names a queue."""
         return False
 
     def resize(self, job: Object, counts: Mapping[str, int]) -> Object:
@@ -101,6 +119,7 @@ class JobKind:
         return {}
 
     def is_suspended(self, job: Object) -> bool:
+        """Whether the job's operator is told to run no pods."""
         return bool(field_at(job, self.suspend))
 
 

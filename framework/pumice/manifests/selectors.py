@@ -21,7 +21,7 @@ class NodeSelector(Struct, rename="camel"):
 
 
 def read_selector(value: Any, place: str = "selector") -> Selector | None:
-    """A LabelSelector; None if it is absent. `place` is its path in the object, for the error."""
+    """A LabelSelector from an object as a `Selector`; None if it is absent. `place` is its path, for the error."""
     return None if value is None else typed(value, LabelSelector, place).selector()
 
 

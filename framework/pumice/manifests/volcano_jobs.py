@@ -76,13 +76,21 @@ class JobTask(Struct, rename="camel"):
 
     name: str = ""
     replicas: _Count = 0
+    """How many pods it has."""
     min_available: _Count = -1
+    """How many of those the gang needs."""
     max_retry: int = 0
+    """How often a pod's containers may restart before the task counts as failed."""
     template: dict[str, Any] = {}
+    """The pod template."""
     policies: tuple[Policy, ...] = ()
+    """For the framework: what to do when something happens to its pods."""
     depends_on: _DependsOn | None = None
+    """For the framework: the tasks that must be ready before its pods are made."""
     partition_policy: _Partitions | None = None
+    """For the framework: how its pods are divided into subgroups."""
     topology_policy: str = ""
+    """The NUMA policy that its pods are annotated with."""
 
 
 class _Spec(Struct, rename="camel"):
@@ -99,32 +107,39 @@ class _Spec(Struct, rename="camel"):
 
 
 class VolcanoJob:
-    """A Job that passed the checks. Job plugins read it and never change it."""
+    """A Volcano Job that passed the checks, with its defaults filled in. Job plugins read it and never change it."""
 
     def __init__(self, obj: Object) -> None:
         meta = obj["metadata"]
         self.name: str = meta["name"]
         self.namespace: str = meta["namespace"]
         self.uid: str = meta["uid"]
-        self.spec = typed(spec_of(obj), _Spec, "spec")
-        self.tasks = self.spec.tasks
-        self.replicas = sum(task.replicas for task in self.tasks)
+        self.spec: _Spec = typed(spec_of(obj), _Spec, "spec")
+        """For the framework: the Job's whole spec."""
+        self.tasks: tuple[JobTask, ...] = self.spec.tasks
+        """Its roles, in the order of `spec.tasks`."""
+        self.replicas: int = sum(task.replicas for task in self.tasks)
+        """How many pods all its tasks have together."""
         for index, task in enumerate(self.tasks):
             task.name = task.name or f"default{index}"
             task.max_retry = task.max_retry or DEFAULT_RETRIES
             if task.min_available < 0:
                 parts = task.partition_policy
                 task.min_available = (parts.min_partitions * parts.partition_size if parts else 0) or task.replicas
-        self.tasks_min_available = sum(task.min_available for task in self.tasks)
+        self.tasks_min_available: int = sum(task.min_available for task in self.tasks)
+        """For the framework: the sum of the tasks' `min_available`."""
         # The default is fixed when the Job is first seen, so that scaling up adds surplus and breaks no gang.
         first_default = status_of(obj).get("minAvailable") or MAX_PODS
         self.min_available: int = self.spec.min_available or min(self.tasks_min_available, first_default)
+        """How many of its pods must start together."""
         _check(self)
 
     def task(self, name: str) -> JobTask | None:
+        """The task of this name, if there is one."""
         return next((task for task in self.tasks if task.name == name), None)
 
     def pod_name(self, task: JobTask, index: int) -> str:
+        """The name of a task's pod with this index."""
         return f"{self.name}-{task.name}-{index}"
 
     def hosts(self, task: JobTask) -> list[str]:

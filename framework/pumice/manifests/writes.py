@@ -19,21 +19,29 @@ class Event:
 
 @dataclass(slots=True, eq=False)
 class Write:
-    """One API call. `body` is sent as it is: the object, the patch, the DeleteOptions or the Binding."""
+    """One call to the API server, for the driver to make. `patch` builds the commonest one."""
 
     verb: Literal["create", "patch", "delete", "bind"]
+    """What to do."""
     kind: Kind
+    """The kind of the object."""
     api_version: str
+    """The object's `apiVersion`."""
     namespace: str
+    """The object's namespace; empty for a cluster-scoped kind."""
     name: str
+    """The object's name."""
     body: Object
+    """What is sent, as it is: the object, the patch, the DeleteOptions or the Binding."""
     subresource: str = ""
+    """Such as "status"; empty for the object itself."""
     strategic: bool = False
-    """A strategic merge patch, used only to merge a pod's conditions by type. Other patches are JSON merge patches."""
+    """The body is a strategic merge patch, which merges a pod's conditions by type. Otherwise it is a JSON merge
+    patch."""
     may_exist: bool = False
     """For a create: finding the name taken counts as success."""
     events: tuple[Event, ...] = ()
-    """The engine emits these once the write has succeeded."""
+    """For the framework: the events to emit once the write has succeeded."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +74,11 @@ def patch(
     strategic: bool = False,
     events: Iterable[Event] = (),
 ) -> Write:
-    """Patch this very object, not a namesake; with `unchanged`, only if nobody has written it since.
+    """The write that merges `changes` into an object.
 
-    Changes to `status` go to the status subresource where the kind has one, so they need a patch of their own.
+    It applies to this very object and not to a later one of the same name; with `unchanged`, only if nobody has written
+    the object since. Changes to `status` go to the status subresource where the kind has one, so they need a patch of
+    their own.
     """
     guards = {field: obj["metadata"][field] for field in (("uid", "resourceVersion") if unchanged else ("uid",))}
     body = {**changes, "metadata": {**changes.get("metadata", {}), **guards}}

@@ -31,11 +31,14 @@ def _zeros(length: int) -> FloatArray:
 
 
 class Nodes:
-    """Some rows of the node table. Every array has one element per row; treat it as read-only.
+    """Some nodes as NumPy arrays, for a filter or a score that judges many nodes at once.
+
+    Each node is a row of the node table. Every array has one element per row; treat it as read-only. Iterating gives
+    the `Node` of each row.
 
     Hooks that take `session` get all rows, so that `node.row` indexes their arrays. Other hooks may get any rows,
-    repeated or with pods added on trial, and must judge each by itself. Some rows hold no node; their answers
-    are ignored.
+    repeated or with pods added on trial, and must judge each row by itself. Some rows hold no node; their answers are
+    ignored.
     """
 
     __slots__ = (
@@ -65,8 +68,10 @@ class Nodes:
         self._trial_request = trial_request
         self._fills: dict[tuple[str, int], FloatArray] = {}
         self._frees: dict[str, IntArray] = {}
-        self.iterated = False
+        self.iterated: bool = False
+        """For the framework: a plugin has looked at single `Node` objects, which know nothing of pods on trial."""
         self.feasible_of: FloatArray | None = None
+        """For the framework: the scores behind `feasible`."""
         self.with_leavers: bool = with_leavers
         """True when the question is whether a pod can bind at once, so that terminating pods still count."""
 
@@ -83,6 +88,7 @@ class Nodes:
         self.feasible_of = scores
 
     def get(self, name: str) -> Node | None:
+        """The node of this name, among all nodes; None if there is none."""
         self.iterated = True
         node = self._table.by_name.get(name)
         return node if node and node.exists else None
@@ -99,14 +105,18 @@ class Nodes:
 
     @property
     def version(self) -> int:
-        """Changes when a node comes, goes or is edited; pods do not change it."""
+        """A number that changes when a node comes, goes or is edited. Pods do not change it."""
         return self._table.spec_clock
 
     def allocatable(self, resource: str) -> IntArray:
+        """How much of a resource each node offers to pods."""
         return self.pick(self._table.allocatable[resource])
 
     def free(self, resource: str) -> IntArray:
-        """What is left once the leaving pods have gone and the claims are served. It may be negative."""
+        """How much of a resource is left on each node once the leaving pods have gone and the claims are served.
+
+        The amount may be negative.
+        """
         self._table.usage_reads += 1
         if self._rows is None and self._trial is None:
             return self._table.free[resource]
@@ -119,10 +129,11 @@ class Nodes:
         return free
 
     def used(self, resource: str) -> IntArray:
+        """How much of a resource is taken on each node: `allocatable` less `free`."""
         return self.allocatable(resource) - self.free(resource)
 
     def fill(self, resource: str, adding: int = 0) -> FloatArray:
-        """The used fraction with `adding` on top, at most 1; 1 where the node has none of the resource."""
+        """The fraction of a resource that each node uses with `adding` on top, at most 1; 1 where the node has none."""
         self._table.usage_reads += 1
         fill = self._fills.get((resource, adding))
         if fill is None:
@@ -139,9 +150,10 @@ class Nodes:
         return slots_in(self.free, request)
 
     def column(self, key: Hashable, value_of: Callable[[Node], object], dtype: DTypeLike = float) -> NDArray[Any]:
-        """`value_of` each node, remembered under `key` and asked again only for nodes that were edited.
+        """An array of `value_of` each node, which is remembered under `key` and asked again only for edited nodes.
 
-        It must not depend on the node's pods. Rows without a node are zero.
+        `value_of` must not depend on the node's pods. Rows without a node are zero. Keys belong to the calling plugin,
+        so two plugins may use the same one. Values last until `session.refresh()` or a conf reload.
         """
         table = self._table
         column, clock = table.plugin_cache.get(key) or (np.zeros(0, dtype), -1)
@@ -154,7 +166,11 @@ class Nodes:
         return self.pick(column)
 
     def derived(self, key: Hashable, compute: Callable[["Nodes"], _T]) -> _T:
-        """`compute` over all nodes, remembered under `key` until a node is edited. See `pick`."""
+        """The result of `compute` over all nodes, which is remembered under `key` until any node is edited.
+
+        Use `pick` to get these rows' part of a resulting array. Keys belong to the calling plugin, so two plugins may
+        use the same one. Values last until `session.refresh()` or a conf reload.
+        """
         table = self._table
         cached = table.plugin_cache.get(key)
         if cached and cached.spec_clock == table.spec_clock:

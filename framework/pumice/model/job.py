@@ -57,59 +57,85 @@ _UNASSIGNABLE: Any = _Unassignable()
 
 
 class Job:
-    """Plugins read jobs and never change them."""
+    """A gang of pods that is scheduled as one: a PodGroup, the pods of one owner, or a Kueue Workload.
+
+    Plugins read jobs and never change them.
+    """
 
     min_member: int = _UNASSIGNABLE
+    """How many of its pods must have nodes before any of them starts."""
     min_roles: FrozenMap[int] = _UNASSIGNABLE
+    """How many pods of each role must have nodes, by `Task.role`. Volcano's `minTaskMember`."""
     subgroups: tuple[SubGroupPolicy, ...] = _UNASSIGNABLE
+    """The rules that divide its pods into smaller gangs. Volcano's `subGroupPolicy`."""
 
     def __init__(self, namespace: str, name: str, queue: Queue) -> None:
-        self.namespace = namespace
-        self.name = name
-        self.key = f"{namespace}/{name}"
-        self.uid = ""
-        """That of its PodGroup or Workload; empty if it has neither."""
-        self.queue = queue
-        self.priority = 0
-        self.created = 0.0
+        self.namespace: str = namespace
+        self.name: str = name
+        """The name of its PodGroup or Workload."""
+        self.key: str = f"{namespace}/{name}"
+        """"namespace/name"."""
+        self.uid: str = ""
+        """The UID of its PodGroup or Workload; empty if it has neither."""
+        self.queue: Queue = queue
+        """Its Volcano Queue, or for a Workload its ClusterQueue."""
+        self.priority: int = 0
+        """The value of its priority class. Higher is more urgent."""
+        self.created: float = 0.0
+        """When it was created."""
         self.labels: FrozenMap[str] = EMPTY
+        """The labels of its PodGroup or Workload."""
         self.annotations: FrozenMap[str] = EMPTY
+        """The annotations of its PodGroup or Workload."""
         vars(self).update(min_member=1, min_roles=EMPTY, subgroups=())
         self.min_resources: FrozenMap[int] = EMPTY
+        """What its queue must have left before `enqueue` admits it: the PodGroup's `minResources`."""
         self.network: NetworkLimit | None = None
-        self.may_preempt = True
-        self.preemptable = True
+        """How far apart its pods may be in the network; None if anywhere will do."""
+        self.may_preempt: bool = True
+        """False if its priority class has `preemptionPolicy: Never`."""
+        self.preemptable: bool = True
+        """False if it is marked `volcano.sh/preemptable: "false"`."""
         self.workload: Workload | None = None
+        """Its Kueue side; None for a job in a Volcano Queue."""
         self.problem: Reason | None = None
-        """Why it cannot be considered at all. Such a job starts nothing and loses nothing."""
+        """Why the job cannot be considered at all. Such a job starts nothing and loses nothing."""
 
-        self.admitted = False
-        self.was_whole = False
+        self.admitted: bool = False
+        """Its pods may be placed: the PodGroup is past `Pending`, or the Workload has quota and passed its checks."""
+        self.was_whole: bool = False
         """Its minimum has been on nodes at some time."""
-        self.waiting_since = 0.0
+        self.waiting_since: float = 0.0
+        """When an eviction took its last pod or its quota. Before that it is 0, or a Workload's creation time."""
         self.claim: Claim | None = None
-        self.verdict = Verdict()
-        self.setbacks = 0
-        """Refused binds and lost claims since it last started a pod."""
-        self.setback = ""
-        self.paused_until = 0.0
+        """For the framework: the room that is held for the job while its victims stop."""
+        self.verdict: Verdict = Verdict()
+        """For the framework: why the job waits, as its last turn found."""
+        self.setbacks: int = 0
+        """For the framework: how many binds were refused and claims lost since the job last started a pod."""
+        self.setback: str = ""
+        """For the framework: what the last setback was, for messages."""
+        self.paused_until: float = 0.0
+        """For the framework: the job is not tried before this time, because of its setbacks."""
 
         self.tasks: dict[str, Task] = {}
-        """By UID."""
+        """All of its tasks, by UID."""
         self.pending: dict[Task, None] = {}
+        """The tasks that wait for a node, as an ordered set."""
         self.allocated: dict[str, int] = {}
-        """What its tasks hold or have claimed."""
-        self.seated = 0
-        """Its tasks that hold or have claimed a node."""
-        self.gated = 0
-        self.members = 0
-        """`seated`, plus the tasks that have succeeded: what counts towards the minimum."""
+        """The resources that its tasks hold or have claimed."""
+        self.seated: int = 0
+        """How many of its tasks hold or have claimed a node."""
+        self.gated: int = 0
+        """How many of its tasks are held back by scheduling gates."""
+        self.members: int = 0
+        """How many tasks count towards its minimum: those in `seated`, and those that have succeeded."""
         self.members_by: dict[str | tuple[str, ...], int] = {}
-        """`members` by role, and by subgroup."""
+        """`members` by role, and by `Task.subgroup`."""
 
     @property
     def reason(self) -> Reason | None:
-        """Why it, or some of its pods, wait."""
+        """Why the job, or some of its pods, wait; None if nothing waits or the job has not been tried yet."""
         reason = self.problem or (self.claim.reason if self.claim else None) or self.verdict.reason
         if reason is None and self.gated:
             return Reason(f"{self.gated} of its pods have scheduling gates", "Gated", numbers={"gated": self.gated})
@@ -117,11 +143,11 @@ class Job:
 
     @property
     def started_at(self) -> float | None:
-        """When the first of its present pods got its node."""
+        """When the first of its present pods got its node; None if it has no pod on a node."""
         return min((task.started_at for task in self.tasks.values() if task.state.present), default=None)
 
     def age(self, now: float) -> float:
-        """Never negative, although the API server's clock may be ahead."""
+        """Seconds since it was created. Never negative, although the API server's clock may be ahead."""
         return max(now - self.created, 0.0)
 
     def set_back(self, why: str, now: float) -> None:
@@ -145,7 +171,7 @@ class Job:
         self.setbacks = max(self.setbacks, 1)
 
     def is_whole(self, *, adding: Sequence[Task] = (), without: Sequence[Task] = ()) -> bool:
-        """Whether it has its minimum, each role's and each subgroup policy's, or would with these changes."""
+        """Whether the job has its minimum, each role's and each subgroup policy's, or would with these changes."""
         if self.members + len(adding) - len(without) < self.min_member:
             return False
         if not (self.min_roles or self.subgroups):
@@ -163,10 +189,11 @@ class Job:
         )
 
     def subgroup_size(self, subgroup: tuple[str, ...]) -> int:
+        """How many pods a subgroup needs. `subgroup` is a value of `Task.subgroup`."""
         return next(policy.size for policy in self.subgroups if policy.name == subgroup[0])
 
     def completion(self, tasks: Iterable[Task]) -> list[Task]:
-        """The earliest of `tasks` that bring it to its minimum, or as near as they can. Subgroups come whole."""
+        """The earliest of `tasks` that bring the job to its minimum, or as near as they can. Subgroups come whole."""
         steps = self.steps(tasks)
         roles = Counter({role: least - self.members_by.get(role, 0) for role, least in self.min_roles.items()})
         groups = Counter({p.name: p.min_groups - self._whole_subgroups(p, self.members_by) for p in self.subgroups})
@@ -186,7 +213,11 @@ class Job:
         return [task for index in sorted(chosen) for task in steps[index]]
 
     def steps(self, tasks: Iterable[Task], beside: Iterable[Task] = ()) -> list[list[Task]]:
-        """`tasks` in the smallest lots that may start: each alone, but a subgroup's minimum together or not at all."""
+        """`tasks`, cut into the smallest groups that may start.
+
+        Each task is a group by itself, but the minimum of a subgroup starts together or not at all. `beside` are tasks
+        that are about to start as well.
+        """
         if not self.subgroups:
             return [[task] for task in tasks]
         steps: list[list[Task]] = []
@@ -203,7 +234,7 @@ class Job:
         return [step for step in steps if id(step) not in short]
 
     def stragglers(self, seated: Iterable[Task]) -> list[Task]:
-        """Those of these tasks whose subgroup is short of its size."""
+        """Those of these tasks whose subgroup has fewer members than it needs."""
         return [task for task in seated if task.subgroup and self._lacks(task.subgroup)]
 
     def _lacks(self, subgroup: tuple[str, ...]) -> int:

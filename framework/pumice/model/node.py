@@ -22,44 +22,51 @@ from pumice.model.selectors import Taint
 from pumice.model.task import Task
 
 BoolArray = NDArray[np.bool_]
+"""A NumPy array of booleans, usually with one element per node."""
 IntArray = NDArray[np.int64]
+"""A NumPy array of 64-bit integers, usually with one element per node."""
 FloatArray = NDArray[np.float64]
+"""A NumPy array of 64-bit floats, usually with one element per node."""
 
 _MOST = 2**60  # leaves headroom for sums in 64 bits
 
 
 class Node:
-    """Plugins read nodes and never change them."""
+    """One Kubernetes node, with the tasks on it. Plugins read nodes and never change them."""
 
     def __init__(self, table: "NodeTable", row: int, name: str = "") -> None:
         self._table = table
         self.tasks_on_node: dict[Task, None] = {}
         """For the framework: `tasks`, without telling the caches that usage was read."""
-        self.row = row
-        """Its place in arrays over all nodes."""
-        self.name = name
-        self.exists = False
+        self.row: int = row
+        """Its index in arrays over all nodes."""
+        self.name: str = name
+        self.exists: bool = False
+        """False for a node that is deleted or not seen yet, but that some pod names."""
         self.labels: Mapping[str, str] = EMPTY
         self.annotations: Mapping[str, str] = EMPTY
         self.taints: tuple[Taint, ...] = ()
-        self.unschedulable = False
+        self.unschedulable: bool = False
+        """The node is cordoned."""
         self.allocatable: Resources = EMPTY
+        """What the node offers to pods."""
         self.images: Mapping[str, int] = EMPTY
-        """Sizes in bytes, by each name of each image."""
+        """The size in bytes of each container image that the node has, under each of the image's names."""
 
     def free(self, resource: str) -> int:
-        """What is left once the leaving pods have gone and the claims are served."""
+        """How much of a resource is left once the leaving pods have gone and the claims are served."""
         table = self._table
         table.usage_reads += 1
         cells = table.free.cells.get(resource)
         return cells[self.row] if cells else 0
 
     def used(self, resource: str) -> int:
+        """How much of a resource is taken: `allocatable` less `free`."""
         return self.allocatable.get(resource, 0) - self.free(resource)
 
     @property
     def tasks(self) -> Mapping[Task, None]:
-        """The tasks that hold or have claimed room here."""
+        """The tasks that hold or have claimed room here, as an ordered set."""
         self._table.usage_reads += 1
         return self.tasks_on_node
 

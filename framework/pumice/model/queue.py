@@ -13,11 +13,15 @@ QueueKind = Literal["Queue", "ClusterQueue", "Cohort"]
 
 
 def pair(flavor: str, resource: str) -> str:
-    """The key of an amount in the quota tree. Volcano's one flavor has no name, so its keys are plain resources."""
+    """The key for a resource of a flavor in a queue's amounts, such as "spot:cpu".
+
+    Volcano's queues have one flavor without a name, so their keys are plain resource names.
+    """
     return f"{flavor}:{resource}" if flavor else resource
 
 
 def unpair(key: str) -> tuple[str, str]:
+    """The flavor and the resource of a key that `pair` made."""
     flavor, _, resource = key.rpartition(":")
     return flavor, resource
 
@@ -32,50 +36,65 @@ def by_resource(usage: Resources) -> Resources:
 
 
 class Queue:
-    """Plugins read queues and never change them. Amounts are keyed by `pair`."""
+    """One node of a quota tree: a Volcano Queue, or a Kueue Cohort or ClusterQueue.
+
+    Amounts are keyed by `pair`, which for a Volcano Queue is the resource's name. Plugins read queues and never change
+    them.
+    """
 
     def __init__(self, name: str, kind: QueueKind = "Queue") -> None:
-        self.name = name
-        self.kind = kind
-        self.exists = False
-        """False while it is only named by a job or by another queue."""
-        self.problem = ""
-        """What is wrong with it. Such a queue starts nothing and loses nothing."""
-        self.misplaced = ""
-        """What is wrong with its ancestors. It then hangs below the root, which matters only to a hierarchy."""
-        self.open = True
+        self.name: str = name
+        self.kind: QueueKind = kind
+        """"Queue", "ClusterQueue" or "Cohort"."""
+        self.exists: bool = False
+        """False while the queue is only named by a job or by another queue."""
+        self.problem: str = ""
+        """What is wrong with the queue, if anything. Such a queue starts nothing and loses nothing."""
+        self.misplaced: str = ""
+        """What is wrong with its ancestors, if anything. The queue then hangs directly below the root."""
+        self.open: bool = True
+        """False once the queue is closed or being deleted."""
         self.affinity: dict[str, Any] | None = None
-        """A Volcano queue's `spec.affinity`."""
-        self.created = 0.0
+        """A Volcano Queue's `spec.affinity`."""
+        self.created: float = 0.0
+        """When it was created."""
         self.labels: Mapping[str, str] = EMPTY
         self.annotations: Mapping[str, str] = EMPTY
-        self.parent_name = ""
+        self.parent_name: str = ""
+        """The parent that its spec names."""
         self.parent: Queue | None = None
+        """The queue above it; None for a root."""
         self.children: list[Queue] = []
+        """The queues directly below it, by name."""
         self.path: tuple[Queue, ...] = (self,)
-        """Itself, then each ancestor up to the root."""
+        """The queue itself, then each ancestor up to the root."""
 
         self.weight: float = 1
-        self.priority = 0
-        self.reclaimable = True
+        """Its weight when spare resources are shared out."""
+        self.priority: int = 0
+        """A Volcano Queue's `spec.priority`."""
+        self.reclaimable: bool = True
+        """Other queues may take back what this one uses beyond its share."""
         self.deserved: Resources = EMPTY
         """Its share as written: Volcano's `deserved`, Kueue's `nominalQuota`."""
         self.guarantee: Resources = EMPTY
+        """What is kept for it even while it does not use it: Volcano's `guarantee.resource`."""
         self.capability: Resources = EMPTY
+        """The most that it may use: Volcano's `capability`. A resource that is not named has no limit."""
 
         self.allocated: dict[str, int] = {}
-        """What it and the queues below it hold or have claimed."""
+        """What the jobs in and below the queue hold or have claimed."""
         self.claimed: dict[str, int] = {}
         """The part of `allocated` whose pods still wait for their room."""
         self.requested: dict[str, int] = {}
-        """`allocated`, plus what their pending pods ask for."""
+        """`allocated`, plus what the pending pods of those jobs ask for."""
         self.held: dict[str, int] = {}
-        """Quota that is being gathered for a starving job here or below."""
+        """Quota that is reserved for a starving job in or below the queue."""
         self.jobs: dict[int, dict[Job, None]] = {}
-        """Its own jobs, by priority."""
+        """The jobs directly in the queue, as an ordered set for each priority."""
 
     def own(self, total: Literal["allocated", "claimed", "requested", "held"]) -> Resources:
-        """One of the totals without the part of the queues below."""
+        """One of the queue's totals, without the part of the queues below it."""
         amounts: dict[str, int] = getattr(self, total)
         if self.children:
             amounts = dict(amounts)
@@ -84,11 +103,12 @@ class Queue:
         return amounts
 
     def all_jobs(self) -> Iterator["Job"]:
+        """The jobs directly in the queue, of every priority."""
         for jobs in self.jobs.values():
             yield from jobs
 
     def walk(self) -> Iterator["Queue"]:
-        """Itself and every queue below, parents first."""
+        """The queue itself and every queue below it, parents first."""
         stack = [self]
         while stack:
             queue = stack.pop()
@@ -96,7 +116,7 @@ class Queue:
             stack.extend(reversed(queue.children))
 
     def path_below(self, other: "Queue") -> tuple["Queue", ...]:
-        """Its path up to, but without, the lowest ancestor that it shares with `other`."""
+        """The queue's `path` up to, but without, the lowest ancestor that it shares with `other`."""
         for depth, queue in enumerate(self.path):
             if queue in other.path:
                 return self.path[:depth]

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pumice.model.job import Job
 
 Book = Literal["planned", "present"]
+"""Which of a queue's two usage totals is meant: `QuotaQueue.planned` or `QuotaQueue.present`."""
 StopPolicy = Literal["None", "Hold", "HoldAndDrain"]
 VictimPolicy = Literal["Never", "LowerPriority", "LowerOrNewerEqualPriority", "Any"]
 
@@ -37,68 +38,106 @@ def describe_pairs(amounts: Resources) -> str:
 
 
 class Flavor(Struct, frozen=True):
+    """A Kueue ResourceFlavor: a kind of node that has quota of its own."""
+
     name: str
     labels: FrozenMap[str] = EMPTY
+    """The labels that its nodes have."""
     taints: tuple[Taint, ...] = ()
+    """The taints of its nodes, which a pod set must tolerate to get the flavor."""
     tolerations: tuple[Toleration, ...] = ()
+    """What is added to the pods that get the flavor."""
     topology: str = ""
+    """The name of its Topology; empty if it has none."""
     levels: tuple[str, ...] = ()
+    """The node labels of that Topology, the widest first."""
 
 
 class ResourceGroup(Struct, frozen=True):
+    """Resources that a pod set gets from one flavor, and the flavors that may provide them."""
+
     resources: tuple[str, ...]
     flavors: tuple[str, ...]
+    """Flavor names, in the order in which they are tried."""
 
 
 class Policy(Struct, frozen=True):
-    """What a ClusterQueue says besides its quota."""
+    """What a ClusterQueue's spec says besides its quota."""
 
     groups: tuple[ResourceGroup, ...] = ()
+    """Its `resourceGroups`, without the amounts."""
     namespaces: Selector | None = None
-    """None admits from no namespace."""
+    """Its `namespaceSelector`. None admits from no namespace."""
     strict: bool = False
+    """Its `queueingStrategy` is StrictFIFO, so no Workload passes one that does not fit."""
     stop: StopPolicy = "None"
+    """Its `stopPolicy`."""
     within_queue: VictimPolicy = "Never"
+    """Whom a Workload may preempt in the same queue: `preemption.withinClusterQueue`."""
     within_cohort: VictimPolicy = "Never"
+    """Whom a Workload may preempt in other queues: `preemption.reclaimWithinCohort`."""
     preempts_to_borrow: bool = False
+    """A Workload may preempt although it then borrows: `preemption.borrowWithinCohort`."""
     max_victim_priority: int | None = None
-    """The highest priority that it preempts in order to borrow."""
+    """The highest priority that a Workload may preempt in order to borrow; None for no limit."""
     next_flavor_if_borrowing: bool = False
+    """`flavorFungibility.whenCanBorrow` is TryNextFlavor."""
     next_flavor_if_preempting: bool = True
+    """`flavorFungibility.whenCanPreempt` is TryNextFlavor."""
     prefers_preemption: bool = False
+    """`flavorFungibility.preference` is PreemptionOverBorrowing."""
     checks: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """Each AdmissionCheck with its flavors; none means all."""
+    """The name of each AdmissionCheck, with the flavors that it applies to; no flavors means all."""
     by_usage: bool = False
-    """The LocalQueue that has used least goes first."""
+    """The LocalQueue that has used least goes first: admission fair sharing."""
     converges: bool = True
+    """Work is evicted when quota no longer covers it: the annotation `pumice.dev/converge`."""
     fits_nodes: bool = False
+    """A Workload is admitted only if its pods would fit on the nodes: the annotation `pumice.dev/fit-nodes`."""
     gather_after: float | None = None
+    """After how many seconds quota is reserved for a Workload that others pass: `pumice.dev/gather-after`."""
 
 
 @dataclass(eq=False, slots=True)
 class Tally:
-    """What the status of a ClusterQueue or a LocalQueue reports. Amounts are by `pair`."""
+    """The counts and amounts that the status of a ClusterQueue or a LocalQueue reports. Amounts are by `pair`."""
 
     pending: int = 0
+    """How many Workloads wait for quota."""
     reserving: int = 0
+    """How many Workloads hold quota."""
     admitted: int = 0
+    """How many of those have also passed their admission checks."""
     reserved: dict[str, int] = field(default_factory=dict)
+    """The quota of the reserving Workloads."""
     used: dict[str, int] = field(default_factory=dict)
+    """The quota of the admitted Workloads."""
 
 
 @dataclass(eq=False, slots=True)
 class LocalQueue:
+    """A Kueue LocalQueue: the name under which a namespace reaches a ClusterQueue. Plugins never change it."""
+
     key: str
+    """"namespace/name"."""
     exists: bool = False
+    """False while the LocalQueue is only named by a Workload."""
     cluster_queue: str = ""
+    """The name of its ClusterQueue."""
     stop: StopPolicy = "None"
+    """Its `stopPolicy`."""
     weight: float = 1
+    """Its weight in admission fair sharing."""
     problem: str = ""
+    """What is wrong with its spec, if anything."""
     tally: Tally = field(default_factory=Tally)
+    """How many of its Workloads are `pending`, `reserving` and `admitted`, and the quota `reserved` and `used`."""
     jobs: dict["Job", None] = field(default_factory=dict)
+    """The jobs of its Workloads, as an ordered set."""
     consumed: dict[str, float] = field(default_factory=dict)
-    """Its past usage by resource, decayed."""
+    """Its past usage by resource, in which older usage counts for less."""
     sampled_at: float = 0.0
+    """For the framework: the time up to which `consumed` is worked out."""
     usage: float = 0.0
     """`consumed` as one weighted number."""
 
@@ -141,64 +180,85 @@ class Holder(NamedTuple):
     """A Workload that holds quota. Holders sort in Kueue's order of victims."""
 
     rank: tuple[int, float, int]
-    """The lowest priority comes first, then the latest reservation."""
+    """The sort key. The lowest priority comes first, then the latest reservation."""
     job: "Job"
+    """The Workload's job."""
     workload: Workload
 
 
 class QuotaQueue(Queue):
-    """Plugins read these and never change them."""
+    """A Kueue ClusterQueue or Cohort. Amounts are keyed by `pair`. Plugins read these and never change them."""
 
     parent: "QuotaQueue | None"
+    """The Cohort above it; None for a root."""
     children: list["QuotaQueue"]  # type: ignore[assignment]
+    """The Cohorts and ClusterQueues directly below it, by name."""
     path: tuple["QuotaQueue", ...]
+    """The queue itself, then each Cohort above it up to the root."""
 
     def __init__(self, name: str, kind: QueueKind) -> None:
         super().__init__(name, kind)
         self.borrowing_limit: Resources = EMPTY
+        """The most that it may use beyond its own quota. An amount that is not named has no limit."""
         self.lending_limit: Resources = EMPTY
-        self.policy = Policy()
+        """The most of its quota that others may borrow. An amount that is not named has no limit."""
+        self.policy: Policy = Policy()
+        """What a ClusterQueue's spec says besides its quota."""
         self.flavors: Mapping[str, Flavor] = EMPTY
-        """Those that it lists and that exist."""
+        """The flavors that its spec lists and that exist, by name."""
         self.inactive: tuple[str, str] | None = None
-        """Why it admits nothing: a reason in CamelCase, and a message."""
-        self.checks_nodes = False
-        """It admits only what would fit on the nodes."""
-        self.known_covered = False
-        """Its status shows that Pumice has run it before, with no inherited excess."""
-        self.unreadable = False
-        """Its quota or its place in the tree could not be read."""
+        """Why the queue admits nothing: a reason in CamelCase, and a message. None if it is active."""
+        self.checks_nodes: bool = False
+        """For the framework: the queue admits only what would fit on the nodes."""
+        self.known_covered: bool = False
+        """For the framework: its status shows that Pumice has run the queue before, with no inherited excess."""
+        self.unreadable: bool = False
+        """For the framework: its quota or its place in the tree could not be read."""
 
         self.subtree: dict[str, int] = {}
-        """Its own quota, plus what its children pool with it."""
+        """Its own quota, plus what its children lend to it."""
         self.kept: dict[str, int] = {}
-        self.height = 0
+        """The part of `subtree` that a lending limit keeps from the rest of the tree."""
+        self.height: int = 0
+        """How many levels of queues are below it; 0 for a ClusterQueue."""
         self.planned: dict[str, int] = {}
-        self.present: dict[str, int] = {}
-        self.memo: dict[Hashable, Any] = {}
-        """For the policy to fill with whatever depends only on specs. It is emptied when any is edited."""
-        self.share = 0.0
-        """Its weighted share, as of the last session."""
-        self.excess: dict[str, Excess] = {}
+        """The usage that decisions are made with: reservations that stay, plus claims.
 
-        self.pending = PendingWorkloads()
+        A Cohort counts only what its children use beyond their `kept`.
+        """
+        self.present: dict[str, int] = {}
+        """The usage at this moment: all reservations, also those of Workloads that are being evicted."""
+        self.memo: dict[Hashable, Any] = {}
+        """A cache for plugins, for whatever depends only on the specs of queues. It is emptied when any is edited."""
+        self.share: float = 0.0
+        """Its weighted share under fair sharing, as of the last session."""
+        self.excess: dict[str, Excess] = {}
+        """For the framework: the usage that quota no longer covers, by `pair`."""
+
+        self.pending: PendingWorkloads = PendingWorkloads()
+        """For the framework: the Workloads that wait for its quota, in order."""
         self.holders: list[Holder] = []
-        """In order. Those that are being evicted are not among them."""
+        """The Workloads that hold its quota, in Kueue's order of victims. Those that are being evicted are left out."""
         self.claimants: dict[Job, Workload] = {}
+        """For the framework: the Workloads that have claimed its quota and wait for their victims to stop."""
         self.overdue: dict[Job, Workload] = {}
-        self.tally = Tally()
-        self.history = PreemptionHistory()
-        """Of a root: replaced whenever the tree's input changes."""
+        """For the framework: the evicted Workloads that have held on to its quota for longer than `evictionTimeout`."""
+        self.tally: Tally = Tally()
+        """How many of its Workloads are `pending`, `reserving` and `admitted`, and the quota `reserved` and `used`."""
+        self.history: PreemptionHistory = PreemptionHistory()
+        """For the framework: who has preempted whom in the tree. Only a root's is used."""
 
     @property
     def root(self) -> "QuotaQueue":
+        """The top of its tree, which is the queue itself if it has no Cohort."""
         return self.path[-1]
 
     def walk(self) -> Iterator["QuotaQueue"]:
+        """The queue itself and every queue below it, parents first."""
         return super().walk()  # type: ignore[return-value]
 
     def charge(self, amounts: Resources, sign: int, book: Book = "planned") -> None:
-        """Add usage here, and what exceeds `kept` at each ancestor."""
+        """For the framework: add usage here, and what exceeds `kept` at each ancestor. A `sign` of -1 takes it off."""
         for key, amount in amounts.items():
             change = amount * sign
             for node in self.path:
@@ -211,7 +271,7 @@ class QuotaQueue(Queue):
                         break
 
     def pool(self) -> None:
-        """Work out the quota and the usage of a node whose children are done."""
+        """For the framework: work out the quota and the usage of a queue from those of its children."""
         self.subtree = dict(self.deserved)
         self.height = max((child.height + 1 for child in self.children), default=0)
         self.memo = {}

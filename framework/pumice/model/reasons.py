@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-PLACEMENT = "placement"
+PLACEMENT: str = "placement"
 """A topic for `Reason.until`: any pod was put on a node."""
-SHARES = "shares"
+SHARES: str = "shares"
 """A topic for `Reason.until`: a queue's share changed, or a queue that is above its share grew."""
-ADMISSION = "admission"
+ADMISSION: str = "admission"
 """A topic for `Reason.until`: an admitted job started, or turned out unable to."""
 DEPARTURE = "departure"
 """A topic for `Reason.until`: a terminating pod has gone, or an eviction was confirmed."""
@@ -32,26 +32,33 @@ def admission_in(queue: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    """A refusal. The job is tried again when it changes, room is freed, or a node, queue or watched object changes."""
+    """Why a job may not go on, or why a victim may not be evicted.
+
+    A job that is refused is tried again when it changes, when room is freed, or when a node, a queue or a watched
+    object changes.
+    """
 
     message: str
+    """What users read in events and in `pumice explain`."""
     code: str = "Refused"
     """A stable name in CamelCase, for programs."""
     plugin: str = ""
-    """Filled in by the framework."""
+    """The name of the plugin that refused. The framework fills it in."""
     numbers: Mapping[str, int] = field(default_factory=dict)
-    """Amounts are in the model's units. A limit is told as `requested`, `used` and `limit`."""
+    """The figures behind the message, in the model's units. A limit is told as `requested`, `used` and `limit`."""
     queue: str | None = None
     """The queue whose limit is in the way. Evicting work below it that holds `resources` could help."""
     resources: tuple[str, ...] = ()
+    """The resources in which the limit of `queue` is reached."""
     permanent: bool = False
-    """It would hold even if nothing else ran, so the job is to hold no room while it waits."""
+    """The refusal would hold even if nothing else ran, so the job is to hold no room while it waits."""
     retry_after: float | None = None
     """Also try again after this many seconds."""
     until: str | None = None
     """Also try again when someone calls `session.wake` with this topic."""
 
     def by(self, plugin: str) -> "Reason":
+        """For the framework: the same reason, with the name of the plugin that gave it."""
         rest = self.numbers, self.queue, self.resources, self.permanent, self.retry_after, self.until
         return Reason(self.message, self.code, plugin, *rest)
 

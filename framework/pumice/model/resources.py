@@ -4,7 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 Resources = Mapping[str, int]
-CPU, MEMORY, PODS, GPU = "cpu", "memory", "pods", "nvidia.com/gpu"
+"""Amounts by resource name: CPU in thousandths of a core, all else in whole units."""
+CPU: str = "cpu"
+"""The resource "cpu", counted in thousandths of a core."""
+MEMORY: str = "memory"
+"""The resource "memory", counted in bytes."""
+PODS: str = "pods"
+"""The resource "pods": how many pods a node takes."""
+GPU: str = "nvidia.com/gpu"
+"""The resource "nvidia.com/gpu"."""
 IN_THOUSANDTHS = (CPU, "requests.cpu", "limits.cpu")
 
 _V = TypeVar("_V")
@@ -43,6 +51,7 @@ def add(total: dict[str, int], amounts: Resources, times: int = 1) -> None:
 
 
 def total_of(parts: Iterable[Resources]) -> dict[str, int]:
+    """The sum of these amounts, by resource."""
     total: dict[str, int] = {}
     for part in parts:
         add(total, part)

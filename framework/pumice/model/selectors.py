@@ -10,11 +10,15 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 class Requirement(Struct, frozen=True):
+    """One condition on a label: an entry of `matchExpressions`."""
+
     key: str
+    """The label's name."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Whether these labels meet the condition."""
         value = labels.get(self.key)
         match self.operator:
             case "In":
@@ -31,15 +35,17 @@ class Requirement(Struct, frozen=True):
 
 
 class Selector(Struct, frozen=True, cache_hash=True):
-    """Matches labels that meet every requirement. With none, it matches everything."""
+    """A label selector. It matches labels that meet every requirement; with no requirements, it matches everything."""
 
     requirements: tuple[Requirement, ...] = ()
 
     @classmethod
     def of(cls, labels: Mapping[str, str]) -> "Selector":
+        """The selector that asks for exactly these values, as `matchLabels` does."""
         return cls(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Whether these labels meet every requirement."""
         return all(requirement.matches(labels) for requirement in self.requirements)
 
 
@@ -47,9 +53,12 @@ class NodeTerm(Struct, frozen=True, rename="camel"):
     """One term of a node affinity. An empty one matches no node."""
 
     match_expressions: tuple[Requirement, ...] = ()
+    """Conditions on the node's labels."""
     match_fields: tuple[Requirement, ...] = ()
+    """Conditions on the node's `metadata.name`."""
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        """Whether the node with this name and these labels meets every condition."""
         return (
             bool(self.match_expressions or self.match_fields)
             and all(requirement.matches(labels) for requirement in self.match_expressions)
@@ -58,11 +67,14 @@ class NodeTerm(Struct, frozen=True, rename="camel"):
 
 
 class Taint(Struct, frozen=True):
+    """A mark on a node that keeps off the pods which do not tolerate it."""
+
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str = ""
 
     def tolerated_by(self, tolerations: Iterable["Toleration"]) -> bool:
+        """Whether any of these tolerations matches the taint."""
         return any(
             toleration.effect in ("", self.effect)
             and toleration.key in ("", self.key)
@@ -72,6 +84,8 @@ class Taint(Struct, frozen=True):
 
 
 class Toleration(Struct, frozen=True):
+    """A pod's leave to run on nodes with a matching taint. An empty `key` or `effect` matches any."""
+
     key: str = ""
     operator: Literal["", "Equal", "Exists"] = "Equal"
     value: str = ""

@@ -18,7 +18,7 @@ _ANY_NODE = NodeRules()
 
 
 class TaskState(Enum):
-    """The life of a task.
+    """Where a task is in its life.
 
     GATED → PENDING → (CLAIMED →) BINDING → RUNNING → LEAVING, SUCCEEDED or FAILED
 
@@ -27,22 +27,31 @@ class TaskState(Enum):
 
     # name, stays, present, wanted
     GATED = "Gated", False, False, False
+    """The pod has scheduling gates, or its Workload has not released it, so it may not be placed yet."""
     PENDING = "Pending", False, False, True
+    """The pod waits for a node."""
     CLAIMED = "Claimed", True, False, True
+    """Room is held for the pod on a node, and it waits for evicted pods to leave that room."""
     BINDING = "Binding", True, True, True
+    """The pod was given a node, and the API server does not show that yet."""
     RUNNING = "Running", True, True, True
+    """The pod is bound to a node. Its containers need not have started."""
     LEAVING = "Leaving", False, True, False
+    """The pod is being evicted or deleted, and still holds its room."""
     SUCCEEDED = "Succeeded", False, False, False
+    """The pod has ended well. It holds no room, but still counts towards its job's minimum."""
     FAILED = "Failed", False, False, False
+    """The pod has ended badly."""
 
     def __init__(self, label: str, stays: bool, present: bool, wanted: bool) -> None:
-        self.label = label
-        self.stays = stays
-        """It will hold its room once the pods that are leaving have gone, and it counts against its queue."""
-        self.present = present
-        """It holds its room at this moment."""
-        self.wanted = wanted
-        """It is part of its queue's demand."""
+        self.label: str = label
+        """The state's name for messages, such as "Pending"."""
+        self.stays: bool = stays
+        """A task in this state will hold its room once the leaving pods have gone, and counts against its queue."""
+        self.present: bool = present
+        """A task in this state holds its room at this moment."""
+        self.wanted: bool = wanted
+        """A task in this state is part of its queue's demand."""
 
 
 GATED, PENDING, CLAIMED, BINDING, RUNNING, LEAVING, SUCCEEDED, FAILED = TaskState
@@ -56,7 +65,7 @@ class Placement(Struct, frozen=True):
 
 
 class Task:
-    """One pod. Plugins read tasks and never change them."""
+    """One pod, as the scheduler sees it. Plugins read tasks and never change them."""
 
     __slots__ = (
         "_request",
@@ -89,38 +98,50 @@ class Task:
     )
 
     def __init__(self, uid: str, namespace: str, name: str, request: FrozenMap[int]) -> None:
-        self.uid = uid
-        self.namespace = namespace
-        self.name = name
+        self.uid: str = uid
+        self.namespace: str = namespace
+        self.name: str = name
         self._request = request
         self.labels: FrozenMap[str] = EMPTY
         self.annotations: FrozenMap[str] = EMPTY
-        self.role = ""
-        """Its `volcano.sh/task-spec`, or its pod set."""
+        self.role: str = ""
+        """Its part in its job: the annotation `volcano.sh/task-spec`, or the name of its Workload's pod set."""
         self.subgroup: tuple[str, ...] | None = None
         """The name of its job's subgroup policy that selects it, then its values of the policy's label keys."""
-        self.rank = -1
-        """The number that its name ends in."""
-        self.priority = 0
-        self.priority_class = ""
-        self.may_preempt = True
-        self.preemptable = True
-        self.created = 0.0
-        self.started_at = 0.0
-        self.grace_period = 30
-        self.node_rules = _ANY_NODE
+        self.rank: int = -1
+        """The number that its name ends in; -1 if there is none."""
+        self.priority: int = 0
+        """The pod's own priority, or its annotation `volcano.sh/task-priority`. See also `Job.priority`."""
+        self.priority_class: str = ""
+        """The pod's `priorityClassName`."""
+        self.may_preempt: bool = True
+        """False if the pod has `preemptionPolicy: Never`."""
+        self.preemptable: bool = True
+        """False if the pod is marked `volcano.sh/preemptable: "false"`."""
+        self.created: float = 0.0
+        """When the pod was created."""
+        self.started_at: float = 0.0
+        """When the pod got its node; 0 before that."""
+        self.grace_period: int = 30
+        """How many seconds the pod may take to stop."""
+        self.node_rules: NodeRules = _ANY_NODE
+        """What it asks of a node."""
         self.pod_rules: PodRules | None = None
+        """What it asks of its neighbours; None if nothing."""
         self.host_ports: tuple[HostPort, ...] = ()
         self.images: tuple[str, ...] = ()
+        """The image of each of its containers, init containers included."""
         self.volume_claims: tuple[str, ...] = ()
         """The names of its PersistentVolumeClaims, those of ephemeral volumes included."""
         self.resource_claims: tuple[str, ...] = ()
+        """The names of the entries in its `spec.resourceClaims`."""
         self.pod: dict[str, Any] = EMPTY
-        """The Pod itself. Empty for a task that stands for a pod which does not exist yet."""
+        """The Pod object itself. Empty for a task that stands for a pod which does not exist yet."""
         self.job: Job | None = None
-        """None for another scheduler's pod."""
-        self.state = PENDING
+        """The job that it belongs to; None for another scheduler's pod."""
+        self.state: TaskState = PENDING
         self.node: Node | None = None
+        """The node on which it holds or has claimed room."""
         self.reserved: bool = False
         """True for a copy of a waiting pod that marks room reserved for its gang. It counts on its node, where its
         state is CLAIMED, but not in its job or queue, and the pod may never run there."""
@@ -145,15 +166,17 @@ class Task:
 
     @property
     def key(self) -> str:
+        """ "namespace/name"."""
         return f"{self.namespace}/{self.name}"
 
     @property
     def version(self) -> tuple[str, str]:
-        """Changes whenever `pod` does."""
+        """A value that changes whenever `pod` does."""
         return self.uid, self.pod.get("metadata", EMPTY).get("resourceVersion", "")
 
     @property
     def queue_name(self) -> str:
+        """The name of its job's queue; empty for another scheduler's pod."""
         return self.job.queue.name if self.job else ""
 
     def __repr__(self) -> str:

@@ -44,7 +44,10 @@ def parse_amount(resource: str, value: object) -> int:
 
 
 def parse_resources(values: Mapping[str, object] | None, place: str = "") -> dict[str, int]:
-    """A map of quantities. `place` is its path in the object, for the error."""
+    """A map of quantities, such as `{"cpu": "500m"}`, in the model's units.
+
+    `place` is the map's path in its object, for the InputError that a bad quantity raises.
+    """
     amounts = {}
     for name, value in (values or {}).items():
         try:
@@ -67,6 +70,7 @@ def parse_duration(value: object) -> float:
 
 
 def format_duration(seconds: float) -> str:
+    """Seconds as a Go duration such as "1h30m", to the nearest second."""
     minutes, rest = divmod(round(seconds), 60)
     parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
     return "".join(f"{count}{unit}" for count, unit in parts if count) or "0s"

@@ -27,39 +27,50 @@ class TopologyRequest(Struct, frozen=True):
     """How close a pod set's pods are to be. With neither `required` nor `preferred` it is unconstrained."""
 
     required: str = ""
+    """The node label within one value of which all the pods must be."""
     preferred: str = ""
+    """The node label within one value of which the pods should be, if they fit."""
     slice_level: str = ""
+    """The node label within one value of which each slice of the pods must be."""
     slice_size: int = 0
+    """How many pods make a slice."""
     group: str = ""
-    """Pod sets of one group are placed together."""
+    """A name shared by the pod sets that are placed together."""
     name: str = ""
-    """The Topology of the assigned flavor."""
+    """The name of the assigned flavor's Topology."""
     levels: tuple[str, ...] = ()
     """That Topology's node labels, the widest first."""
 
 
 class PodSet(Struct, frozen=True, cache_hash=True):
+    """The pods of a Workload that come from one template."""
+
     name: str
     count: int
-    """Without the pods that are reclaimable."""
+    """How many pods it needs, not counting those that its job has declared reclaimable."""
     min_count: int
+    """The fewest pods that it may be admitted with."""
     request: FrozenMap[int]
-    """What quota one pod takes."""
+    """The quota that one pod takes."""
     rules: NodeRules
+    """What its pods ask of a node."""
     ours: bool = False
     """Its pods name Pumice as their scheduler."""
     topology: TopologyRequest | None = None
+    """How close its pods are to be; None if it does not ask."""
 
 
 class Allotment(Struct, frozen=True):
-    """What one pod set was given."""
+    """The quota that one pod set was given: an entry of a Workload's `podSetAssignments`."""
 
     name: str
+    """The pod set's name."""
     count: int
+    """How many of its pods may run."""
     flavors: FrozenMap[str]
-    """By resource."""
+    """The name of the flavor that provides each resource."""
     usage: FrozenMap[int]
-    """For the whole set, by resource."""
+    """The quota for the whole set, by resource."""
 
 
 class Reservation:
@@ -68,20 +79,25 @@ class Reservation:
     __slots__ = ("allotments", "queue", "recorded", "serial", "since", "usage")
 
     def __init__(self, queue: "QuotaQueue", allotments: tuple[Allotment, ...], since: float, serial: int) -> None:
-        self.queue = queue
-        self.allotments = allotments
-        self.since = since
-        self.serial = serial
-        """Orders the reservations of one instant."""
-        self.recorded = False
+        self.queue: QuotaQueue = queue
+        """The ClusterQueue that is charged."""
+        self.allotments: tuple[Allotment, ...] = allotments
+        """What each pod set was given."""
+        self.since: float = since
+        """When the quota was given."""
+        self.serial: int = serial
+        """A number that orders the reservations of one instant."""
+        self.recorded: bool = False
+        """For the framework: the API server shows the reservation."""
         self.usage: dict[str, int] = {}
-        """By `pair`."""
+        """The quota of all pod sets together, by `pair`."""
         for allotment in allotments:
             for resource, flavor in allotment.flavors.items():
                 key = pair(flavor, resource)
                 self.usage[key] = self.usage.get(key, 0) + allotment.usage.get(resource, 0)
 
     def allotment(self, pod_set: str) -> Allotment | None:
+        """What the pod set of this name was given."""
         return next((allotment for allotment in self.allotments if allotment.name == pod_set), None)
 
 
@@ -101,54 +117,73 @@ class WorkloadEviction:
 
 
 class Workload:
-    """Plugins read Workloads and never change them."""
+    """The Kueue side of a job: what its Workload asks for, and the quota that it has.
+
+    The name, priority and pods are on the `Job`. Plugins read Workloads and never change them.
+    """
 
     def __init__(self, serial: int) -> None:
-        self.serial = serial
-        """Orders the Workloads of one instant."""
-        self.local_queue = ""
-        """The key of its LocalQueue."""
+        self.serial: int = serial
+        """A number that orders the Workloads of one instant."""
+        self.local_queue: str = ""
+        """The "namespace/name" of its LocalQueue."""
         self.pod_sets: tuple[PodSet, ...] = ()
-        self.queued_at = 0.0
-        self.owner_kind = ""
-        """Empty if it has no owner, and so nothing to stop."""
-        self.job_uid = ""
+        self.queued_at: float = 0.0
+        """The time that decides its place in line: its creation, or its last failure to start."""
+        self.owner_kind: str = ""
+        """The kind of the object that owns it; empty if it has no owner, and so nothing to stop."""
+        self.job_uid: str = ""
+        """The UID of the job that it was made for, from the label `kueue.x-k8s.io/job-uid`."""
         self.templates: dict[str, dict[str, Any]] = {}
-        """The pod template of each pod set."""
+        """The pod template of each pod set, by name."""
         self.requests: dict[str, Resources] = {}
-        """What one pod of each pod set requests, before any of it is excluded or transformed."""
-        self.live = False
-        """It exists, and is neither finished nor deactivated."""
+        """For the framework: what one pod of each pod set requests, before any of it is excluded or transformed."""
+        self.live: bool = False
+        """The Workload exists, and is neither finished nor deactivated."""
         self.obstacle: Reason | None = None
-        """What keeps it out of its queue's line, quota aside."""
-        self.pods_ready = False
-        self.passed_checks = False
+        """What keeps the Workload from even waiting for quota, such as a stopped queue."""
+        self.pods_ready: bool = False
+        """Its condition PodsReady is True."""
+        self.passed_checks: bool = False
         """Its condition Admitted is True."""
 
         self.reservation: Reservation | None = None
+        """The quota that it holds."""
         self.claim: Reservation | None = None
+        """For the framework: the quota that is held for the Workload while its victims stop."""
         self.eviction: WorkloadEviction | None = None
+        """For the framework: its eviction, until it has given up its quota."""
         self.victims: dict[Job, Workload] = {}
-        """Those that are leaving for it."""
-        self.first_in_line = False
-        """It has lost a claim, so it is tried before the rest of its queue."""
-        self.identity = serial
-        """Shared with the Workloads that it replaces."""
-        self.replaceable = False
-        self.reversals = 0
-        """How often it lost quota that it had won by preempting, with no change of input in between."""
-        self.borrow_backoff_until = 0.0
-        """Until this time the Workload may not preempt in order to borrow. Set when it has twice lost quota that it
-        won by preempting; otherwise unrelated changes would restart the loop."""
-        self.paused_until = 0.0
-        self.setbacks = 0
+        """The Workloads that are being evicted for this one, by their jobs."""
+        self.first_in_line: bool = False
+        """For the framework: the Workload has lost a claim, so it is tried before the rest of its queue."""
+        self.identity: int = serial
+        """For the framework: a number that it shares with the Workloads that it replaces; see `PreemptionHistory`."""
+        self.replaceable: bool = False
+        """For the framework: it is the Workload of an evicted plain pod, so an equivalent one is expected in its
+        place."""
+        self.reversals: int = 0
+        """For the framework: how often it lost quota that it had won by preempting, with no change of input in
+        between."""
+        self.borrow_backoff_until: float = 0.0
+        """For the framework: until this time the Workload may not preempt in order to borrow. Set when it has twice
+        lost quota that it won by preempting; otherwise unrelated changes would restart the loop."""
+        self.paused_until: float = 0.0
+        """For the framework: the Workload is not tried before this time, because of its setbacks; 0 if it is not
+        paused."""
+        self.setbacks: int = 0
+        """For the framework: how many writes of its admission or claim were refused in a row."""
 
     @property
     def leaving(self) -> bool:
+        """For the framework: the Workload is being evicted, and others may count on its quota."""
         return self.eviction is not None and not self.eviction.overdue
 
     def overrun(self, job: "Job", tasks: Sequence[Task]) -> Reason | None:
-        """Why no quota covers these pods beside those that have nodes. Any pod can name a Workload."""
+        """For the framework: why no quota covers these pods beside those that have nodes.
+
+        Any pod can name a Workload.
+        """
         held = self.reservation
         return (self._too_many_pods(held, job, tasks) or self._too_many_devices(held, job, tasks)) if held else None
 
@@ -180,7 +215,7 @@ class Workload:
         return None
 
     def topology(self, pod_set: str) -> TopologyRequest | None:
-        """What to keep this pod set's pods within; None unless it holds a flavor that has a topology."""
+        """What to keep this pod set's pods within; None unless the set was given a flavor that has a topology."""
         held = self.reservation or self.claim
         allotment = held.allotment(pod_set) if held else None
         asked = next((each.topology for each in self.pod_sets if each.name == pod_set), None)

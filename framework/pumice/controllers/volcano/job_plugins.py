@@ -25,6 +25,7 @@ class JobObject:
     """An object in the Job's namespace that exists before the first pod does and until the Job has stopped."""
 
     kind: Kind
+    """One of the kinds that the plugin lists in `creates`."""
     name: str
     fields: Object
     """Its top-level fields, such as `spec` or `data`. They are merged into the object whenever they change."""
@@ -37,11 +38,14 @@ class JobPod:
     """A pod that is about to be created. Change it through these methods, or change `obj` in place."""
 
     task: JobTask
+    """The task that the pod belongs to."""
     index: int
+    """Its number within the task, from 0."""
     obj: Object
+    """The Pod object."""
 
     def containers(self, *, init: bool = False) -> list[Object]:
-        """Its containers; with `init`, its init containers as well."""
+        """The pod's containers; with `init`, its init containers as well."""
         spec = self.obj["spec"]
         return [*((spec.get("initContainers") or ()) if init else ()), *spec["containers"]]
 
@@ -58,7 +62,7 @@ class JobPod:
             _extend(container, "volumeMounts", [{"name": name, **mount} for mount in mounts])
 
     def add_init_container(self, container: Object) -> None:
-        """Add it after the others, unless there is one of this name."""
+        """Add an init container after the others, unless the pod has a container of this name."""
         if all(other.get("name") != container["name"] for other in self.containers(init=True)):
             _extend(self.obj["spec"], "initContainers", [container])
 
