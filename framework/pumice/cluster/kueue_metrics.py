@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
-from pumice.manifests.kueue.status import changed_at, is_true
-from pumice.manifests.meta import condition_of, spec_of, status_of
+from pumice.manifests.kueue.status import changed_at
+from pumice.manifests.meta import condition_of, is_true, spec_of, status_of
 from pumice.model.values import parse_time
 
 _BUCKETS = [1.0, *(2.5 * 2**power for power in range(13))]

@@ -13,11 +13,11 @@ from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
 from pumice.inspect.evictions import EVICTION_EVENTS
 from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
+from pumice.manifests.fields import merged
 from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, Kind, Object
 from pumice.manifests.meta import spec_of
 from pumice.manifests.store import Store
 from pumice.simulator.admission import NOT_READY_TAINTS
-from pumice.simulator.patches import defaulted
 
 _Read = TypeVar("_Read")
 _VOLCANOS_USUAL = ConfAddress("volcano-system", "volcano-scheduler-configmap")
@@ -127,7 +127,7 @@ def _without_defaults(obj: Object) -> Object:
         return obj
     tainted = any(taint["key"] == NOT_READY_TAINTS["False"] for taint in spec_of(obj).get("taints") or ())
     conditions = [{"type": "Ready", "status": str(not tainted)}]
-    return defaulted(obj, {"status": {"allocatable": {"pods": "0"}, "conditions": conditions}})
+    return merged({"status": {"allocatable": {"pods": "0"}, "conditions": conditions}}, obj)
 
 
 async def _eviction_events(client: Client) -> list[Object]:

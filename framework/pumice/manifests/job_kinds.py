@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pumice.errors import InputError
+from pumice.manifests.fields import dig
 from pumice.manifests.kinds import BATCH_JOB, Kind, Object
 from pumice.manifests.meta import annotations_of, spec_of, status_of
 
@@ -16,14 +17,8 @@ _COMPLETIONS_FOLLOW = "kueue.x-k8s.io/job-completions-equal-parallelism"
 
 
 def field_at(obj: Object, path: FieldPath) -> Any:
-    """The value at a path; None if there is none."""
-    value: Any = obj
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
+    """The value at a path in an object; None if there is none."""
+    return dig(obj, *path)
 
 
 def spell(path: FieldPath) -> str:

@@ -68,6 +68,11 @@ def condition_of(obj: Object, condition_type: str) -> Object | None:
     return None
 
 
+def is_true(obj: Object, condition_type: str) -> bool:
+    condition = condition_of(obj, condition_type)
+    return condition is not None and condition.get("status") == "True"
+
+
 def typed(value: object, schema: type[_T], place: str) -> _T:
     """Part of an object as a msgspec type. `place` is its path in the object, for the error."""
     try:

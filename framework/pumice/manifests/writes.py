@@ -91,6 +91,15 @@ def delete(kind: Kind, obj: Object, *, events: Iterable[Event] = ()) -> Write:
     return Write("delete", kind, *_address(obj), options, events=tuple(events))
 
 
+def remove_finalizer(kind: Kind, obj: Object, finalizer: str) -> list[Write]:
+    """The patch that takes a finalizer off an object; no write if the object does not have it."""
+    present = obj["metadata"].get("finalizers") or ()
+    if finalizer not in present:
+        return []
+    left = [name for name in present if name != finalizer]
+    return [patch(kind, obj, {"metadata": {"finalizers": left or None}}, unchanged=True)]
+
+
 def bind(pod: Object, node: str) -> Write:
     meta = pod["metadata"]
     binding = {"metadata": {"name": meta["name"], "uid": meta["uid"]}, "target": {"kind": "Node", "name": node}}

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from pumice.errors import InputError, did_you_mean
 from pumice.manifests import kinds
+from pumice.manifests.fields import dig, merged
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import annotations_of, spec_of, status_of
-from pumice.simulator.patches import defaulted, dig, merge
+from pumice.simulator.patches import merge
 
 if TYPE_CHECKING:
     from pumice.simulator.api import MemoryApi
@@ -52,7 +53,7 @@ _DEFAULTS: dict[Kind, Object] = {
 def with_defaults(kind: Kind, obj: Object) -> Object:
     """The object with its defaults, which hold after every update too."""
     if kind in _DEFAULTS:
-        return defaulted(obj, _DEFAULTS[kind])
+        return merged(_DEFAULTS[kind], obj)
     return _DEFAULTERS[kind](obj) if kind in _DEFAULTERS else obj
 
 
@@ -70,12 +71,12 @@ def _each_container(spec: Object, change: Callable[[Object], Object]) -> Object:
 
 def _requests_from_limits(container: Object) -> Object:
     limits = dig(container, "resources", "limits")
-    return defaulted(container, {"resources": {"requests": limits}}) if limits else container
+    return merged({"resources": {"requests": limits}}, container) if limits else container
 
 
 def _default_pod(pod: Object) -> Object:
     spec = _each_container(_POD_SPEC | spec_of(pod), _requests_from_limits)
-    return {**pod, "spec": spec, "status": defaulted(status_of(pod), _PENDING)}
+    return {**pod, "spec": spec, "status": merged(_PENDING, status_of(pod))}
 
 
 def _default_node(node: Object) -> Object:
@@ -93,7 +94,7 @@ def _default_node(node: Object) -> Object:
 
 def _default_namespace(namespace: Object) -> Object:
     labels = {"kubernetes.io/metadata.name": namespace["metadata"]["name"]}
-    return defaulted(merge(namespace, {"metadata": {"labels": labels}}), {"status": {"phase": "Active"}})
+    return merged({"status": {"phase": "Active"}}, merge(namespace, {"metadata": {"labels": labels}}))
 
 
 def _default_job(job: Object) -> Object:
@@ -107,7 +108,7 @@ def _default_job(job: Object) -> Object:
         labels |= {f"batch.kubernetes.io/{name}": value for name, value in labels.items()}
         defaults["template"] = {"metadata": {"labels": labels}}
         defaults["selector"] = {"matchLabels": {"batch.kubernetes.io/controller-uid": meta["uid"]}}
-    return {**job, "spec": defaulted(spec, defaults)}
+    return {**job, "spec": merged(defaults, spec)}
 
 
 def _default_workload(workload: Object) -> Object:
@@ -135,14 +136,14 @@ def _with_limit_range(spec: Object, limit_range: Object) -> Object:
 
 
 def _with_resources(spec: Object, defaults: Object) -> Object:
-    return _each_container(spec, lambda container: defaulted(_requests_from_limits(container), {"resources": defaults}))
+    return _each_container(spec, lambda container: merged({"resources": defaults}, _requests_from_limits(container)))
 
 
 def _with_runtime_class(spec: Object, runtime: Object) -> Object:
     if overhead := dig(runtime, "overhead", "podFixed"):
         spec = {"overhead": overhead} | spec
     if selector := dig(runtime, "scheduling", "nodeSelector"):
-        spec = defaulted(spec, {"nodeSelector": selector})
+        spec = merged({"nodeSelector": selector}, spec)
     if tolerations := dig(runtime, "scheduling", "tolerations"):
         spec = {**spec, "tolerations": [*spec.get("tolerations", ()), *tolerations]}
     return spec
@@ -166,7 +167,7 @@ def _priority(api: "MemoryApi", spec: Object) -> Object:
 def _admit_claim(api: "MemoryApi", claim: Object) -> Object:
     for name, storage in reversed(list(api.all(kinds.STORAGE_CLASS).items())):
         if annotations_of(storage).get(_DEFAULT_STORAGE) == "true":
-            return defaulted(claim, {"spec": {"storageClassName": name}})
+            return merged({"spec": {"storageClassName": name}}, claim)
     return claim
 
 

@@ -11,16 +11,12 @@ from datetime import UTC, datetime
 from pumice.errors import InputError
 from pumice.manifests.kinds import KNOWN, NAMESPACE, POD, Kind, Object
 from pumice.manifests.meta import is_deleting, key_of, spec_of, status_of
+from pumice.manifests.pod_status import has_ended
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.values import format_time
 from pumice.simulator import admission
 from pumice.simulator.patches import merge, with_conditions
-from pumice.simulator.status import (
-    condition,
-    exact_time,
-    is_finished,
-    node_of,
-)
+from pumice.simulator.status import condition, exact_time, node_of
 
 Watcher = Callable[[Kind, Object | None, Object | None], None]
 """Hears of each change, with the object before and after. It must not write."""
@@ -172,7 +168,7 @@ class MemoryApi:
 
     def delete(self, kind: Kind, held: Object, grace: int | None = None) -> None:
         """Delete an object and then what it owns, once its finalizers and its kubelet allow."""
-        if kind is not POD or not node_of(held) or is_finished(held):
+        if kind is not POD or not node_of(held) or has_ended(held):
             grace = 0
         elif grace is None:
             grace = spec_of(held).get("terminationGracePeriodSeconds", 30)

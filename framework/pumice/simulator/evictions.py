@@ -4,12 +4,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
-from pumice.manifests.meta import status_of
+from pumice.manifests.meta import is_true, status_of
 from pumice.model.cluster import Cluster
 from pumice.model.records import Evicted
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.census import Census, pods_in
-from pumice.simulator.status import holds_quota, is_true
+from pumice.simulator.status import holds_quota
 
 
 class Eviction(NamedTuple):

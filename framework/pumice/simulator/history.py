@@ -7,7 +7,8 @@ from typing import NamedTuple
 from pumice.engine.core import Step
 from pumice.errors import InputError
 from pumice.manifests.kinds import NODE, POD, WORKLOAD, Kind, Object
-from pumice.manifests.meta import spec_of, status_of
+from pumice.manifests.meta import is_true, spec_of, status_of
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.pods import pod_request
 from pumice.model.queue import ROOT, Queue, unpair
 from pumice.model.records import Admitted, Evicted, Placed
@@ -16,7 +17,7 @@ from pumice.model.values import parse_resources
 from pumice.simulator.evictions import Eviction, note
 from pumice.simulator.results import JobResult
 from pumice.simulator.simulation import Simulation
-from pumice.simulator.status import holds_quota, is_active, is_true, node_of
+from pumice.simulator.status import holds_quota, node_of
 
 
 @dataclass(slots=True)
@@ -174,7 +175,7 @@ class History:
 
 
 def _is_running(pod: Object) -> bool:
-    return is_active(pod) and bool(node_of(pod) or is_true(pod, "Ready"))
+    return is_live(pod) and bool(node_of(pod) or is_true(pod, "Ready"))
 
 
 def _amounts(kind: Kind, obj: Object) -> Resources:

@@ -11,11 +11,12 @@ from typing import Any
 
 from pumice.documents import Document
 from pumice.errors import InputError
+from pumice.manifests.fields import dig
 from pumice.manifests.kinds import NAMESPACE, POD, PRIORITY_CLASS, RUNTIME_CLASS, Kind, Object
 from pumice.manifests.meta import annotations_of, spec_of
 from pumice.model.values import parse_duration, parse_time
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.patches import apply_patch, dig
+from pumice.simulator.patches import apply_patch
 
 ARRIVAL = "pumice.dev/arrival"
 RUN_TIME = "pumice.dev/run-time"

@@ -34,23 +34,3 @@ def apply_patch(last: Any, new: Any) -> Any:
     if not (isinstance(last, dict) and isinstance(new, dict)):
         return new
     return dict.fromkeys(last) | {key: apply_patch(last.get(key), value) for key, value in new.items()}
-
-
-def defaulted(value: Object | None, defaults: Object) -> Object:
-    """`value` with whatever it lacks taken from `defaults`, at every depth."""
-    if not value:
-        return defaults
-    filled = defaults | value
-    for key, default in defaults.items():
-        if isinstance(default, dict) and isinstance(value.get(key), dict):
-            filled[key] = defaulted(value[key], default)
-    return filled
-
-
-def dig(value: Any, *path: str) -> Any:
-    """The value at this path of keys, or None."""
-    for key in path:
-        if not isinstance(value, dict):
-            return None
-        value = value.get(key)
-    return value

@@ -4,14 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pumice.manifests.fields import dig
 from pumice.manifests.kinds import POD, POD_GROUP, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
-from pumice.manifests.meta import is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.meta import is_deleting, is_true, labels_of, spec_of, status_of
+from pumice.manifests.pod_status import is_live
 from pumice.model.job import Job
 from pumice.simulator.census import Parts
 from pumice.simulator.evictions import Eviction
-from pumice.simulator.patches import dig
-from pumice.simulator.status import holds_quota, is_active, is_true, node_of
+from pumice.simulator.status import holds_quota, node_of
 
 State = Literal["Running", "Partial", "Admitted", "Waiting", "Finished", "Idle", "Gone"]
 
@@ -49,7 +50,7 @@ def describe(parts: Parts, result: JobResult, jobs: list[Job], problem: str) -> 
     """Fill in `result`. `problem` is what a controller found wrong."""
     if not (parts.top or parts.pods or parts.groups or parts.workloads):
         return
-    active = list(filter(is_active, parts.pods))
+    active = list(filter(is_live, parts.pods))
     result.nodes = dict(Counter(filter(None, map(node_of, active))))
     result.running = sum(result.nodes.values())
     result.succeeded = sum(status_of(pod).get("phase") == "Succeeded" for pod in parts.pods)

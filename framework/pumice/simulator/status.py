@@ -1,25 +1,9 @@
 """What an object's status says, and the conditions and times that go into one."""
 
 from pumice.manifests.kinds import Object
-from pumice.manifests.meta import condition_of, is_deleting, spec_of, status_of
+from pumice.manifests.meta import is_true, spec_of, status_of
+from pumice.manifests.pod_status import is_live
 from pumice.model.values import format_time
-
-
-def is_finished(pod: Object) -> bool:
-    return status_of(pod).get("phase") in ("Succeeded", "Failed")
-
-
-def is_active(pod: Object) -> bool:
-    return not (is_deleting(pod) or is_finished(pod))
-
-
-def is_true(obj: Object, condition_type: str) -> bool:
-    found = condition_of(obj, condition_type)
-    return found is not None and found.get("status") == "True"
-
-
-def is_ready(pod: Object) -> bool:
-    return is_true(pod, "Ready") and not is_deleting(pod)
 
 
 def node_of(pod: Object) -> str:
@@ -27,7 +11,7 @@ def node_of(pod: Object) -> str:
 
 
 def holds_node(pod: Object) -> bool:
-    return bool(node_of(pod)) and is_active(pod)
+    return bool(node_of(pod)) and is_live(pod)
 
 
 def holds_quota(workload: Object | None) -> bool:

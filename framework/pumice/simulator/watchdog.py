@@ -4,12 +4,11 @@ from collections import Counter
 
 from pumice.engine.core import Step
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
-from pumice.manifests.meta import status_of
+from pumice.manifests.meta import is_true, status_of
 from pumice.model.records import Evicted
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.census import Census
 from pumice.simulator.evictions import Tally
-from pumice.simulator.status import is_true
 
 _MOST_EVICTIONS = 20
 """How many times over a job may lose each of its parts while the input stands still."""

@@ -7,11 +7,11 @@ from typing import Any
 
 from pumice.controllers.base import Effect
 from pumice.controllers.integrations import workloads
-from pumice.controllers.integrations.pod_tenants import all_ready, is_live
+from pumice.controllers.integrations.pod_tenants import all_ready
 from pumice.controllers.integrations.templates import Grant, is_granted, restored
 from pumice.controllers.integrations.tenant import Tenant
-from pumice.controllers.patches import merged
 from pumice.errors import InputError
+from pumice.manifests.fields import merged
 from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at, spell
 from pumice.manifests.kinds import BATCH_JOB, Object
 from pumice.manifests.kueue.names import PREFIX, STARTS_LATER
@@ -23,6 +23,7 @@ from pumice.manifests.meta import (
     spec_of,
     status_of,
 )
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Event, difference, patch
 
 _STOPPING = f"{PREFIX}stopping"

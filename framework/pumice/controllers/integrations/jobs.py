@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from pumice.controllers.base import Context, Effect
 from pumice.controllers.integrations.job_tenants import SuspendableJob
 from pumice.controllers.integrations.lifecycle import Integration
-from pumice.controllers.integrations.pod_tenants import is_live
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import BATCH_JOB, POD, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME
-from pumice.manifests.kueue.status import is_true
 from pumice.manifests.kueue_pods import PREBUILT, Scope, by_workload, marked, workload_name
 from pumice.manifests.meta import (
     controller_of,
     is_deleting,
+    is_true,
     key_of,
     labels_of,
 )
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import patch
 
 

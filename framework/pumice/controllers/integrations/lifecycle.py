@@ -10,14 +10,13 @@ from pumice.controllers.base import Context, Controller, Effect
 from pumice.controllers.integrations import drafts, workloads
 from pumice.controllers.integrations.templates import ConflictError, grants_of
 from pumice.controllers.integrations.tenant import Tenant
-from pumice.controllers.patches import remove_finalizer
 from pumice.errors import InputError
 from pumice.manifests.kinds import PRIORITY_CLASS, RESOURCE_FLAVOR, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Kind, Object
 from pumice.manifests.kueue.names import IN_USE
-from pumice.manifests.kueue.status import WorkloadStatus, is_true
+from pumice.manifests.kueue.status import WorkloadStatus
 from pumice.manifests.kueue_pods import Scope
-from pumice.manifests.meta import condition_of, is_deleting, key_of, spec_of, status_of
-from pumice.manifests.writes import Event, Outcome, Write, delete
+from pumice.manifests.meta import condition_of, is_deleting, is_true, key_of, spec_of, status_of
+from pumice.manifests.writes import Event, Outcome, Write, delete, remove_finalizer
 
 _REFERENCED = (WORKLOAD, PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, RESOURCE_FLAVOR)
 

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Iterator
 
 from pumice.controllers.base import Context, Effect
 from pumice.controllers.integrations.lifecycle import Integration
-from pumice.controllers.integrations.pod_tenants import LonePod, PodGroup, StatefulPods, is_live
+from pumice.controllers.integrations.pod_tenants import LonePod, PodGroup, StatefulPods
 from pumice.controllers.integrations.tenant import Tenant
-from pumice.controllers.patches import remove_finalizer
 from pumice.manifests.kinds import DEPLOYMENT, POD, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME, scheduler_to_name
-from pumice.manifests.kueue.status import is_true
 from pumice.manifests.kueue_pods import MANAGED, Owner, Scope, is_gated, marked, workload_name
-from pumice.manifests.meta import annotations_of, is_deleting, key_of, labels_of, spec_of
-from pumice.manifests.writes import Event, delete, patch
+from pumice.manifests.meta import annotations_of, is_deleting, is_true, key_of, labels_of, spec_of
+from pumice.manifests.pod_status import is_live
+from pumice.manifests.writes import Event, delete, patch, remove_finalizer
 
 _OF_PODS = (POD, DEPLOYMENT, STATEFUL_SET)
 

@@ -16,7 +16,6 @@ from pumice.errors import InputError
 from pumice.manifests.job_kinds import Ending
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.kueue.names import POD_SET, PREFIX, QUEUE_NAME, ROLE_HASH, STARTS_LATER
-from pumice.manifests.kueue.status import is_true
 from pumice.manifests.kueue_pods import (
     ADMISSION_GATE,
     MAIN,
@@ -27,7 +26,15 @@ from pumice.manifests.kueue_pods import (
     is_released,
     marked,
 )
-from pumice.manifests.meta import annotations_of, controller_reference, is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.meta import (
+    annotations_of,
+    controller_reference,
+    is_deleting,
+    labels_of,
+    spec_of,
+    status_of,
+)
+from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.manifests.writes import Event, delete, difference, patch
 
 _TOTAL = f"{PREFIX}pod-group-total-count"
@@ -37,20 +44,12 @@ _RETRIABLE = f"{PREFIX}retriable-in-group"
 _IS_GROUP = f"{PREFIX}is-group-workload"
 
 
-def has_ended(pod: Object) -> bool:
-    return status_of(pod).get("phase") in ("Succeeded", "Failed")
-
-
-def is_live(pod: Object | None) -> bool:
-    return pod is not None and not is_deleting(pod) and not has_ended(pod)
-
-
 def _succeeded(pod: Object) -> bool:
     return bool(status_of(pod).get("phase") == "Succeeded")
 
 
 def all_ready(pods: Iterable[Object], counts: Mapping[str, int]) -> bool:
-    return sum(is_live(pod) and is_true(pod, "Ready") for pod in pods) >= sum(counts.values())
+    return sum(is_ready(pod) and not has_ended(pod) for pod in pods) >= sum(counts.values())
 
 
 class LonePod(Tenant):

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from pumice.controllers.base import Context, Controller, Effect
-from pumice.controllers.patches import remove_finalizer
 from pumice.manifests.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, RESOURCE_FLAVOR, TOPOLOGY, Kind, Object
 from pumice.manifests.kueue.names import IN_USE
 from pumice.manifests.meta import is_deleting, key_of, spec_of
-from pumice.manifests.writes import patch
+from pumice.manifests.writes import patch, remove_finalizer
 
 Key = tuple[Kind, str]
 

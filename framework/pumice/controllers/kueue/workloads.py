@@ -8,8 +8,7 @@ from pumice.manifests.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, Kind, Obje
 from pumice.manifests.kueue.admissions import write_claim
 from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.names import IN_USE, QUOTA_CLAIM, priority_class_of
-from pumice.manifests.kueue.status import is_true
-from pumice.manifests.meta import annotations_of, is_deleting, key_of, spec_of
+from pumice.manifests.meta import annotations_of, is_deleting, is_true, key_of, spec_of
 from pumice.manifests.writes import Event, Outcome, Write, patch
 from pumice.model.job import Job
 from pumice.model.reasons import Reason

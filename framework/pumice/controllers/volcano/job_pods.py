@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import annotations_of, is_deleting, status_of
+from pumice.manifests.pod_status import phase_of
 from pumice.manifests.volcano_jobs import VolcanoJob
 
 VERSION = "volcano.sh/job-version"
@@ -26,14 +27,6 @@ def slot_of(pod: Object, job_name: str) -> Slot:
     return Slot(task, int(number) if number.isdecimal() else -1)
 
 
-def phase_of(pod: Object) -> str:
-    return str(status_of(pod).get("phase") or "Pending")
-
-
-def has_ended(pod: Object) -> bool:
-    return phase_of(pod) in ("Succeeded", "Failed")
-
-
 def is_marked(pod: Object) -> bool:
     return OUT_OF_SYNC in annotations_of(pod)
 
@@ -44,7 +37,8 @@ def is_outdated(pod: Object, version: int) -> bool:
     return text.isdecimal() and int(text) < version
 
 
-def is_ready(pod: Object) -> bool:
+def satisfies_dependents(pod: Object) -> bool:
+    """Whether tasks that depend on the pod's task may count it: it has succeeded, or its containers are ready."""
     ready = all(container.get("ready") for container in status_of(pod).get("containerStatuses") or ())
     return phase_of(pod) == "Succeeded" or (phase_of(pod) == "Running" and ready)
 

@@ -8,9 +8,10 @@ in the status.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated, phase_of
+from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import is_deleting, status_of
+from pumice.manifests.pod_status import phase_of
 from pumice.manifests.volcano_jobs import PART_ACTIONS, JobTask, Policy, VolcanoJob
 from pumice.model.values import format_time, parse_duration, parse_time
 

@@ -10,10 +10,11 @@ A decision is one guarded write of the status, and pods are deleted only on the 
 crash at any point neither loses an action nor takes it twice.
 """
 
-from pumice.controllers.volcano.job_pods import JobPods, Slot, has_ended, is_marked, is_outdated, phase_of
+from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated
 from pumice.controllers.volcano.job_policies import SINCE, Findings
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of, status_of
+from pumice.manifests.pod_status import has_ended, phase_of
 from pumice.manifests.volcano_jobs import DEFAULT_RETRIES, JOB_ACTIONS, VolcanoJob
 from pumice.manifests.writes import Event
 from pumice.model.values import format_duration, format_time, parse_time

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pumice.controllers.base import Context
-from pumice.controllers.patches import merged
 from pumice.controllers.volcano.job_plugins import JobObject, JobPlugins
-from pumice.controllers.volcano.job_pods import OUT_OF_SYNC, JobPods, Slot, is_marked, is_outdated, is_ready
+from pumice.controllers.volcano.job_pods import OUT_OF_SYNC, JobPods, Slot, is_marked, is_outdated, satisfies_dependents
 from pumice.controllers.volcano.job_status import ACTIVE, JobStatus
 from pumice.controllers.volcano.job_templates import PodFactory, claim_names, digest, group_spec, new_claims, owned
 from pumice.controllers.volcano.queues import is_closed, parent_of
+from pumice.manifests.fields import merged
 from pumice.manifests.kinds import POD, POD_GROUP, QUEUE, VOLCANO_JOB, VOLUME_CLAIM, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
@@ -57,7 +57,7 @@ class JobWork:
     def deadlock(self, job: VolcanoJob) -> tuple[str, ...]:
         """The reason and message, if the gang waits for pods that wait for the gang."""
         first = sum(task.replicas for task in job.tasks if not (task.depends_on and task.depends_on.name))
-        if first >= job.min_available or any(map(is_ready, self._pods.staying.values())):
+        if first >= job.min_available or any(map(satisfies_dependents, self._pods.staying.values())):
             return ()
         message = f"minAvailable is {job.min_available}, but only {first} pods do not wait for dependsOn"
         return "GangAwaitsDependents", f"{message}; set it to at most {first}"
@@ -121,7 +121,8 @@ class JobWork:
             return True
         awaited = (other for other in job.tasks if other.name in task.depends_on.name)
         ready = (
-            sum(map(is_ready, self._pods.of_task(other.name).values())) >= other.min_available for other in awaited
+            sum(map(satisfies_dependents, self._pods.of_task(other.name).values())) >= other.min_available
+            for other in awaited
         )
         return any(ready) if task.depends_on.iteration == "any" else all(ready)
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from pumice.controllers.base import Controller, Effect
-from pumice.controllers.volcano.job_pods import has_ended
 from pumice.manifests.intake.groups import OWNER_KINDS, implicit_group, implied_name
 from pumice.manifests.kinds import POD, POD_GROUP, REPLICA_SET, STATEFUL_SET, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME, WORKLOAD_NAME
 from pumice.manifests.meta import annotations_of, controller_of, is_deleting, key_of, labels_of, spec_of
+from pumice.manifests.pod_status import has_ended
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.writes import create, delete, difference, patch
 

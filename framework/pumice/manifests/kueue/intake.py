@@ -10,11 +10,10 @@ from pumice.manifests.kueue.jobs import Jobs
 from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
-from pumice.manifests.kueue.status import is_true
 from pumice.manifests.kueue.tree import Tree, Warn
 from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
 from pumice.manifests.kueue_pods import Scope
-from pumice.manifests.meta import condition_of, labels_of, spec_of, status_of
+from pumice.manifests.meta import condition_of, is_true, labels_of, spec_of, status_of
 from pumice.manifests.store import Changes, Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job

@@ -12,11 +12,6 @@ _LONGEST_MESSAGE = 32768
 _REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 
 
-def is_true(obj: Object, condition_type: str) -> bool:
-    condition = condition_of(obj, condition_type)
-    return condition is not None and condition.get("status") == "True"
-
-
 def changed_at(condition: Object) -> float:
     return parse_time(condition.get("lastTransitionTime"))
 

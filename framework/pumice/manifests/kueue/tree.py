@@ -11,8 +11,7 @@ from pumice.manifests import kinds
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import COVERED, INHERITED
 from pumice.manifests.kueue.queues import parent_named, read_cluster_queue, read_cohort, read_flavor
-from pumice.manifests.kueue.status import is_true
-from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of
+from pumice.manifests.meta import annotations_of, condition_of, is_deleting, is_true, labels_of, spec_of
 from pumice.manifests.store import Changes, Store
 from pumice.model.ledger import Ledger
 from pumice.model.quota import Flavor, Policy, QuotaQueue

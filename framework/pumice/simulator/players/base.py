@@ -12,10 +12,10 @@ from pumice.errors import InputError
 from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, key_of, labels_of
+from pumice.manifests.pod_status import is_ready
 from pumice.model.timers import Timers
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import merge
-from pumice.simulator.status import is_ready
 
 
 class Player:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pumice.errors import InputError
 from pumice.manifests.kinds import DEPLOYMENT, DISRUPTION_BUDGET, POD, REPLICA_SET, STATEFUL_SET, Kind, Object
 from pumice.manifests.meta import controller_of, labels_of, spec_of
+from pumice.manifests.pod_status import is_ready
 from pumice.manifests.selectors import read_selector
 from pumice.simulator.players.base import Player, changed_key
-from pumice.simulator.status import is_ready
 
 
 def _scaled(amount: int | str, total: int) -> int:

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pumice.manifests.kinds import BATCH_JOB, POD, Kind, Object
-from pumice.manifests.meta import annotations_of, is_deleting, spec_of, status_of
+from pumice.manifests.meta import annotations_of, is_deleting, is_true, spec_of, status_of
+from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.model.values import format_time
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import with_conditions
 from pumice.simulator.players.base import Owner
-from pumice.simulator.status import condition, is_active, is_finished, is_ready, is_true, node_of
+from pumice.simulator.status import condition, node_of
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
@@ -52,7 +53,7 @@ class Jobs(Owner):
             return
         pods = self.api.owned(obj, POD)
         succeeded = max(status.get("succeeded", 0) + fresh, sum(map(_succeeded, pods)))
-        active = sorted(filter(is_active, pods), key=lambda pod: not node_of(pod))
+        active = sorted(filter(is_live, pods), key=lambda pod: not node_of(pod))
         # Without `completions` it is a work queue: once a pod has succeeded, no new one starts.
         left = spec["completions"] - succeeded if "completions" in spec else len(active) if succeeded else None
         wanted = (
@@ -68,7 +69,7 @@ class Jobs(Owner):
     def _add_pods(self, job: Object, pods: list[Object], wanted: int) -> None:
         spec, name = spec_of(job), job["metadata"]["name"]
         waits_for_the_old = spec["podReplacementPolicy"] == "Failed"
-        counted = [pod for pod in pods if not is_finished(pod) and (waits_for_the_old or not is_deleting(pod))]
+        counted = [pod for pod in pods if not has_ended(pod) and (waits_for_the_old or not is_deleting(pod))]
         missing = max(0, wanted - len(counted))
         if spec["completionMode"] != "Indexed":
             for _ in range(missing):
@@ -84,12 +85,12 @@ class Jobs(Owner):
 
     def _report(self, job: Object, succeeded: int, complete: bool) -> None:
         pods, now = self.api.owned(job, POD), self.api.now
-        active = list(filter(is_active, pods))
+        active = list(filter(is_live, pods))
         suspended = spec_of(job)["suspend"]
         status = {
             "active": len(active) or None,
             "ready": sum(map(is_ready, active)),
-            "terminating": sum(is_deleting(pod) and not is_finished(pod) for pod in pods),
+            "terminating": sum(is_deleting(pod) and not has_ended(pod) for pod in pods),
             "succeeded": succeeded or None,
             "startTime": None if suspended else status_of(job).get("startTime") or format_time(now),
         }

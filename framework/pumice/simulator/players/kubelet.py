@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+from pumice.manifests.fields import dig
 from pumice.manifests.kinds import CLUSTER_QUEUE, NODE, POD, POD_GROUP, WORKLOAD, Kind, Object
-from pumice.manifests.meta import annotations_of, condition_of, controller_of, is_deleting, spec_of, status_of
+from pumice.manifests.meta import annotations_of, condition_of, controller_of, is_deleting, is_true, spec_of, status_of
+from pumice.manifests.pod_status import has_ended
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.values import parse_time
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
 from pumice.simulator.kubectl import RUN_TIME, parse_seconds
-from pumice.simulator.patches import dig, with_conditions
+from pumice.simulator.patches import with_conditions
 from pumice.simulator.players.base import Player, changed_key
-from pumice.simulator.status import condition, exact_time, is_finished, is_true, node_of
+from pumice.simulator.status import condition, exact_time, node_of
 
 _NEVER_END = ("ReplicaSet", "StatefulSet", "DaemonSet")
 
@@ -52,7 +54,7 @@ class Kubelets(Player):
             return None
         if is_deleting(pod):
             return self._stop(pod)
-        if is_finished(pod) or spec_of(pod).get("schedulingGates"):
+        if has_ended(pod) or spec_of(pod).get("schedulingGates"):
             return None
         status, now = status_of(pod), self.api.now
         if node_of(pod) and (status["phase"] != "Running" or not condition_of(pod, "Ready")):
@@ -82,9 +84,9 @@ class Kubelets(Player):
         if not node_of(pod):
             return None
         deadline = parse_time(pod["metadata"]["deletionTimestamp"])
-        if not is_finished(pod) and deadline > self.api.now:
+        if not has_ended(pod) and deadline > self.api.now:
             return deadline
-        if pod["metadata"].get("finalizers") and not is_finished(pod):
+        if pod["metadata"].get("finalizers") and not has_ended(pod):
             pod = self._end(pod, "Failed")
         if self.api.by_uid(pod["metadata"]["uid"]):
             self.api.delete(POD, pod, grace=0)

@@ -3,10 +3,11 @@
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import BATCH_JOB, POD, Object
 from pumice.manifests.meta import labels_of, status_of
+from pumice.manifests.pod_status import is_live
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import with_conditions
 from pumice.simulator.players.base import Owner
-from pumice.simulator.status import condition, is_active
+from pumice.simulator.status import condition
 
 _POD_SET = "pumice.dev/simulated-pod-set"
 
@@ -29,7 +30,7 @@ class Operator(Owner):
         kept = self._kept_pods(obj)
         if self._job_kind.is_suspended(obj) or self._job_kind.finished(obj):
             self._inherited.discard(obj["metadata"]["uid"])
-            for pod in filter(is_active, kept):
+            for pod in filter(is_live, kept):
                 self.api.delete(POD, pod)
             # A saved JobSet's Jobs would replace them.
             for middle in self.api.owned(obj):
@@ -46,7 +47,7 @@ class Operator(Owner):
         if uid not in self._met and pods:
             self._inherited.add(uid)
         self._met.add(uid)
-        return [pod for pod in pods if is_active(pod) or status_of(pod)["phase"] == "Succeeded"]
+        return [pod for pod in pods if is_live(pod) or status_of(pod)["phase"] == "Succeeded"]
 
     def _run(self, job: Object, kept: list[Object]) -> None:
         made = False
@@ -58,6 +59,6 @@ class Operator(Owner):
                 for _ in range(missing):
                     meta = {"generateName": name, "labels": {_POD_SET: pod_set.name}}
                     self.create_pod(job, template, {"metadata": meta})
-        if kept and not made and not any(map(is_active, kept)):
+        if kept and not made and not any(map(is_live, kept)):
             conditions = with_conditions(status_of(job).get("conditions"), condition("Succeeded", True, self.api.now))
             self.api.set_status(self.kinds[0], job, {"conditions": conditions})

@@ -3,12 +3,14 @@
 import json
 import zlib
 
+from pumice.manifests.fields import dig
 from pumice.manifests.kinds import DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, VOLUME_CLAIM, Object
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, labels_of, spec_of
+from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.patches import dig, merge
+from pumice.simulator.patches import merge
 from pumice.simulator.players.base import Owner
-from pumice.simulator.status import is_active, is_finished, is_ready, node_of
+from pumice.simulator.status import node_of
 
 _HASH = "pod-template-hash"
 
@@ -22,7 +24,7 @@ class ReplicaSets(Owner):
 
     def manage(self, obj: Object) -> None:
         spec = spec_of(obj)
-        pods = [pod for pod in self.api.owned(obj, POD) if is_active(pod)]
+        pods = [pod for pod in self.api.owned(obj, POD) if is_live(pod)]
         pods.sort(key=lambda pod: not node_of(pod))
         for pod in pods[spec["replicas"] :]:
             self.api.delete(POD, pod)
@@ -103,7 +105,7 @@ class StatefulSets(Owner):
         self._templates[meta["uid"]] = spec.get("template")
         rolls = outdated and dig(spec, "updateStrategy", "type") != "OnDelete"
         for pod in self.api.owned(obj, POD):
-            if not is_deleting(pod) and (rolls or is_finished(pod) or pod["metadata"]["name"] not in ordinals):
+            if not is_deleting(pod) and (rolls or has_ended(pod) or pod["metadata"]["name"] not in ordinals):
                 self.api.delete(POD, pod)
         for name, number in ordinals.items():
             pod = self.api.get(POD, f"{meta['namespace']}/{name}") or self._create_member(obj, name, number)

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.pods import GROUP_NAME
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import merge
 from pumice.simulator.players.base import Player
-from pumice.simulator.status import is_active
 
 RESUBMIT = "pumice.dev/simulated-resubmit"
 """Marks a bare pod that is replaced for as long as its PodGroup exists."""
@@ -22,7 +22,7 @@ class Resubmits(Player):
         self._lost: dict[str, Object] = {}
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
-        if not old or (new and not is_deleting(new)) or RESUBMIT not in annotations_of(old) or not is_active(old):
+        if not old or (new and not is_deleting(new)) or RESUBMIT not in annotations_of(old) or not is_live(old):
             return ()
         self._lost[old["metadata"]["uid"]] = old
         return (old["metadata"]["uid"],)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pumice.errors import InputError
 from pumice.manifests.kinds import NODE, POD, Kind, Object
 from pumice.manifests.meta import labels_of, spec_of, status_of, typed
+from pumice.manifests.pod_status import has_ended, is_live
 from pumice.manifests.pods import node_rules, pod_request
 from pumice.model.resources import PODS, FrozenMap, add
 from pumice.model.rules import NodeRules
@@ -14,13 +15,13 @@ from pumice.model.selectors import Taint
 from pumice.model.values import parse_resources
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.players.base import Player
-from pumice.simulator.status import is_active, is_finished, node_of
+from pumice.simulator.status import node_of
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 def _occupied_node(pod: Object | None) -> str:
-    return node_of(pod) if pod and not is_finished(pod) else ""
+    return node_of(pod) if pod and not has_ended(pod) else ""
 
 
 class _Node:
@@ -70,7 +71,7 @@ class OtherScheduler(Player):
     def _is_mine(self, pod: Object) -> bool:
         spec = pod["spec"]
         other = spec["schedulerName"] not in self._our_names
-        return other and not node_of(pod) and not spec.get("schedulingGates") and is_active(pod)
+        return other and not node_of(pod) and not spec.get("schedulingGates") and is_live(pod)
 
     def play(self, key: str) -> None:
         unplaceable: set[tuple[FrozenMap[int], NodeRules]] = set()

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from fractions import Fraction
 
+from pumice.manifests.fields import dig
 from pumice.manifests.kinds import NODE, POD, STORAGE_CLASS, VOLUME, VOLUME_CLAIM, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_reference, key_of, labels_of, spec_of, status_of
 from pumice.manifests.selectors import read_selector
 from pumice.model.values import parse_quantity
-from pumice.simulator.patches import dig
 from pumice.simulator.players.base import Player
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
