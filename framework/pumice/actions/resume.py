@@ -5,7 +5,7 @@ from pumice.eviction.candidates import Candidates
 from pumice.eviction.pools import Pools
 from pumice.hooks.answers import Bid, Victim
 from pumice.manifests import claim_annotation
-from pumice.manifests.intake.groups import CLAIM
+from pumice.manifests.claim_annotation import CLAIM
 from pumice.manifests.kinds import POD, POD_GROUP, Object
 from pumice.manifests.meta import annotations_of, condition_of
 from pumice.model.job import Job

@@ -16,7 +16,8 @@ from pumice.actions.resume import resume
 from pumice.controllers import integrations, kueue, status, volcano
 from pumice.controllers.base import Context, Controller, Runner
 from pumice.controllers.binds import Binds
-from pumice.controllers.evictions import ClaimRecords, Evictions
+from pumice.controllers.claim_records import ClaimRecords
+from pumice.controllers.evictions import Evictions
 from pumice.engine.view import EngineView
 from pumice.hooks.conf import Conf, Entry
 from pumice.manifests.intake.all import Intake

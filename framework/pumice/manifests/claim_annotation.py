@@ -3,13 +3,13 @@
 import msgspec
 from msgspec import Struct
 
-from pumice.manifests.intake.groups import CLAIM
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import annotations_of, condition_of
 from pumice.model.job import Claim, Job
 from pumice.model.task import CLAIMED
 from pumice.model.values import format_time
 
+CLAIM = "pumice.dev/claim"
 PREEMPTED = "PreemptionByScheduler"
 
 _LARGEST = 200_000  # An object's annotations may hold 256 KiB in all.

@@ -14,7 +14,7 @@ from pumice.errors import InputError
 from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import BatchJob, JobKind
 from pumice.manifests.kueue.config import admission_args
-from pumice.manifests.kueue_pods import Scope
+from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.store import Store
 from pumice.options import Options
 

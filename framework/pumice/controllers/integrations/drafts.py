@@ -5,7 +5,7 @@ from pumice.controllers.integrations import workloads
 from pumice.controllers.integrations.tenant import Tenant
 from pumice.manifests.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, Object
 from pumice.manifests.kueue.names import ELASTIC, GATED_BY, IN_USE, JOB_UID, STARTS_LATER, priority_class_of
-from pumice.manifests.kueue_pods import Scope
+from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.meta import annotations_of, key_of, labels_of, spec_of
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write, create, difference, patch

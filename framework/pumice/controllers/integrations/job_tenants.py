@@ -15,7 +15,7 @@ from pumice.manifests.fields import merged
 from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at, spell
 from pumice.manifests.kinds import BATCH_JOB, Object
 from pumice.manifests.kueue.names import PREFIX, STARTS_LATER
-from pumice.manifests.kueue_pods import PREBUILT, marked
+from pumice.manifests.kueue.pod_marks import PREBUILT, annotation_or_label
 from pumice.manifests.meta import (
     annotations_of,
     controller_reference,
@@ -34,7 +34,7 @@ class SuspendableJob(Tenant):
         self.job_kind = job_kind
         self.obj, self.name, self.queue, self.pods = job, name, queue, pods
         self.owners = [controller_reference(job)]
-        self.prebuilt = bool(marked(job, PREBUILT))
+        self.prebuilt = bool(annotation_or_label(job, PREBUILT))
 
     @cached_property
     def parts(self) -> Sequence[PodSet]:

@@ -9,7 +9,8 @@ from pumice.errors import InputError
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import BATCH_JOB, POD, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME
-from pumice.manifests.kueue_pods import PREBUILT, Scope, by_workload, marked, workload_name
+from pumice.manifests.kueue.pod_marks import PREBUILT, annotation_or_label, by_workload
+from pumice.manifests.kueue.scope import Scope, workload_name
 from pumice.manifests.meta import (
     controller_of,
     is_deleting,
@@ -30,7 +31,7 @@ def _by_job(workload: Object) -> tuple[str, ...]:
 
 
 def _by_prebuilt(job: Object) -> tuple[str, ...]:
-    name = marked(job, PREBUILT)
+    name = annotation_or_label(job, PREBUILT)
     return (f"{job['metadata']['namespace']}/{name}",) if name else ()
 
 
@@ -85,7 +86,7 @@ class JobController(Integration):
         queue = self.scope.queue_of(self.kind, job) or ""
         if queue and QUEUE_NAME not in labels_of(job) and not is_deleting(job):
             yield patch(self.kind, job, {"metadata": {"labels": {QUEUE_NAME: queue}}})
-        name = own["metadata"]["name"] if own else marked(job, PREBUILT) or workload_name(self.kind, job)
+        name = own["metadata"]["name"] if own else annotation_or_label(job, PREBUILT) or workload_name(self.kind, job)
         workload_key = f"{job['metadata']['namespace']}/{name}"
         if not own and (own := self.store.get(WORKLOAD, workload_key)) and controller_of(own):
             raise InputError(f"Workload {name!r} belongs to another job")

@@ -13,8 +13,8 @@ from pumice.controllers.integrations.tenant import Tenant
 from pumice.errors import InputError
 from pumice.manifests.kinds import PRIORITY_CLASS, RESOURCE_FLAVOR, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Kind, Object
 from pumice.manifests.kueue.names import IN_USE
+from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.kueue.status import WorkloadStatus
-from pumice.manifests.kueue_pods import Scope
 from pumice.manifests.meta import condition_of, is_deleting, is_true, key_of, spec_of, status_of
 from pumice.manifests.writes import Event, Outcome, Write, delete, remove_finalizer
 

@@ -8,7 +8,8 @@ from pumice.controllers.integrations.pod_tenants import LonePod, PodGroup, State
 from pumice.controllers.integrations.tenant import Tenant
 from pumice.manifests.kinds import DEPLOYMENT, POD, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME, scheduler_to_name
-from pumice.manifests.kueue_pods import MANAGED, Owner, Scope, is_gated, marked, workload_name
+from pumice.manifests.kueue.pod_marks import MANAGED, annotation_or_label, is_gated
+from pumice.manifests.kueue.scope import Owner, Scope, workload_name
 from pumice.manifests.meta import annotations_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Event, delete, patch, remove_finalizer
@@ -112,7 +113,7 @@ class PodController(Integration):
             queue = self.scope.queue_of(*top)
             if queue and QUEUE_NAME not in labels_of(pod):
                 marks["labels"] = {QUEUE_NAME: queue}
-            if top.kind is STATEFUL_SET and not marked(pod, POD_GROUP_NAME):
+            if top.kind is STATEFUL_SET and not annotation_or_label(pod, POD_GROUP_NAME):
                 marks["annotations"] = {POD_GROUP_NAME: key.partition("/")[2]}
             if marks:
                 yield patch(POD, pod, {"metadata": marks})
@@ -137,7 +138,7 @@ class PodController(Integration):
         if not pods:
             return None
         top = top or Owner(POD, pods[0])
-        grouped = marked(pods[0], POD_GROUP_NAME)
+        grouped = annotation_or_label(pods[0], POD_GROUP_NAME)
         if grouped and not any(map(is_live, pods)) and not workload:
             return None
         return (PodGroup if grouped else LonePod)(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)

@@ -16,15 +16,15 @@ from pumice.errors import InputError
 from pumice.manifests.job_kinds import Ending
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.kueue.names import POD_SET, PREFIX, QUEUE_NAME, ROLE_HASH, STARTS_LATER
-from pumice.manifests.kueue_pods import (
+from pumice.manifests.kueue.pod_marks import (
     ADMISSION_GATE,
     MAIN,
     NODE_SELECTOR,
     PREBUILT,
+    annotation_or_label,
     gates_without,
     is_gated,
     is_released,
-    marked,
 )
 from pumice.manifests.meta import (
     annotations_of,
@@ -57,7 +57,7 @@ class LonePod(Tenant):
         """`obj` has the labels: the first pod, or its Deployment or StatefulSet."""
         self.name, self.queue, self.obj, self.pods, self.workload = name, queue, obj, pods, workload
         self.live = list(filter(is_live, pods))
-        self.prebuilt = bool(marked(obj, PREBUILT))
+        self.prebuilt = bool(annotation_or_label(obj, PREBUILT))
         self.owners = self.read_owners()
 
     def read_owners(self) -> list[Object]:

@@ -11,7 +11,7 @@ from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.admissions import read_domains
 from pumice.manifests.kueue.names import POD_SET, PREFIX
-from pumice.manifests.kueue_pods import MAIN, by_workload, gates_without, is_gated
+from pumice.manifests.kueue.pod_marks import MAIN, by_workload, gates_without, is_gated
 from pumice.manifests.meta import is_true, key_of, labels_of, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Write, patch

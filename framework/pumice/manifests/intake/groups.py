@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from pumice.errors import InputError
+from pumice.manifests.claim_annotation import CLAIM
 from pumice.manifests.kinds import BATCH_JOB, DAEMON_SET, REPLICA_SET, STATEFUL_SET, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, labels_of, spec_of, typed
 from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, QUEUE_NAME, frozen, is_false, pod_limits, pod_request
@@ -17,7 +18,6 @@ from pumice.model.selectors import Selector
 from pumice.model.values import parse_resources, parse_time
 
 OWNER_KINDS = (REPLICA_SET, STATEFUL_SET, DAEMON_SET, BATCH_JOB)
-CLAIM = "pumice.dev/claim"
 
 _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 _LIMITED = (CPU, MEMORY, "ephemeral-storage")

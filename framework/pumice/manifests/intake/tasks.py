@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from pumice.errors import InputError
-from pumice.manifests.intake.groups import CLAIM, group_name
+from pumice.manifests.claim_annotation import CLAIM
+from pumice.manifests.intake.groups import group_name
 from pumice.manifests.intake.jobs import JobIntake, subgroup_of
 from pumice.manifests.intake.queues import Warn
 from pumice.manifests.kinds import POD, Object

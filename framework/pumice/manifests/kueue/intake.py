@@ -10,9 +10,9 @@ from pumice.manifests.kueue.jobs import Jobs
 from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
+from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.kueue.tree import Tree, Warn
 from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
-from pumice.manifests.kueue_pods import Scope
 from pumice.manifests.meta import condition_of, is_true, labels_of, spec_of, status_of
 from pumice.manifests.store import Changes, Store
 from pumice.model.cluster import Cluster
@@ -96,13 +96,13 @@ class KueueIntake:
 
     def job_of(self, pod: Object, task: Task) -> Job | None:
         """None if Kueue's quota has no say over the pod."""
-        if self._scope is None or (seat := self._scope.seat_of(pod)) is None:
+        if self._scope is None or (member := self._scope.membership_of(pod)) is None:
             return None
-        task.role = seat.pod_set
-        task.node_rules = narrowed(task.node_rules, seat.node_labels)
-        if not seat.released and task.state is PENDING and not spec_of(pod).get("nodeName"):
+        task.role = member.pod_set
+        task.node_rules = narrowed(task.node_rules, member.node_labels)
+        if not member.released and task.state is PENDING and not spec_of(pod).get("nodeName"):
             task.state = GATED
-        return self._ledger.jobs.get(seat.workload) or self._jobs.placeholder(seat.workload)
+        return self._ledger.jobs.get(member.workload) or self._jobs.placeholder(member.workload)
 
     def job_emptied(self, job: Job) -> None:
         if not (job.uid or job.tasks) and self._ledger.jobs.get(job.key) is job:

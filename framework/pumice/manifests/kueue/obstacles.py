@@ -2,8 +2,8 @@
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import GATED_BY
+from pumice.manifests.kueue.scope import namespace_labels
 from pumice.manifests.kueue.status import checks_in
-from pumice.manifests.kueue_pods import namespace_labels
 from pumice.manifests.meta import annotations_of, is_deleting, spec_of, status_of
 from pumice.manifests.store import Store
 from pumice.model.quota import LocalQueue, QuotaQueue

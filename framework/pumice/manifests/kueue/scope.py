@@ -12,7 +12,16 @@ from typing import NamedTuple
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import DEPLOYMENT, LOCAL_QUEUE, NAMESPACE, POD, STATEFUL_SET, Kind, Object
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, PREFIX, QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.pod_marks import (
+    MAIN,
+    MANAGED,
+    NODE_SELECTOR,
+    PREBUILT,
+    annotation_or_label,
+    is_gated,
+    is_released,
+)
 from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
@@ -21,20 +30,12 @@ from pumice.model.resources import EMPTY
 from pumice.model.selectors import Requirement, Selector
 from pumice.model.values import parse_time
 
-MANAGED = f"{PREFIX}managed"
-"""The label and finalizer that Kueue's webhook gave a pod."""
-ADMISSION_GATE = f"{PREFIX}admission"
-PREBUILT = f"{PREFIX}prebuilt-workload-name"
-NODE_SELECTOR = "pumice.dev/node-selector"
-"""On a pod, whose own nodeSelector cannot change: "key=value,…" for the nodes of the flavors that it was given."""
-MAIN = "main"
-
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _USUAL_NAMESPACES = Selector((Requirement(_NAMESPACE_NAME, "NotIn", ("kube-system", "kueue-system")),))
 _DEEPEST_OWNER = 10
 
 
-class Seat(NamedTuple):
+class Membership(NamedTuple):
     """A pod's place in a Workload."""
 
     workload: str
@@ -59,29 +60,6 @@ def workload_name(kind: Kind, owner: Object) -> str:
     return f"{kind.name.lower()}-{meta['name']}"[:247] + f"-{digest[:5]}"
 
 
-def marked(obj: Object, key: str) -> str:
-    """A value that Kueue takes from an annotation or a label."""
-    return annotations_of(obj).get(key) or labels_of(obj).get(key) or ""
-
-
-def by_workload(pod: Object) -> tuple[str, ...]:
-    """For an index: the key of the Workload that a pod names."""
-    name = annotations_of(pod).get(WORKLOAD_NAME)
-    return (f"{pod['metadata']['namespace']}/{name}",) if name else ()
-
-
-def is_gated(pod: Object, name: str = ADMISSION_GATE) -> bool:
-    return any(gate.get("name") == name for gate in spec_of(pod).get("schedulingGates") or ())
-
-
-def gates_without(pod: Object, name: str) -> list[Object] | None:
-    return [gate for gate in spec_of(pod).get("schedulingGates") or () if gate.get("name") != name] or None
-
-
-def is_released(pod: Object) -> bool:
-    return not is_gated(pod) and (WORKLOAD_NAME in annotations_of(pod) or MANAGED in labels_of(pod))
-
-
 def _owner_address(obj: Object) -> tuple[str, str, str] | None:
     """The group, kind and key of an object's controller. A Deployment's ReplicaSet is skipped by its name."""
     if not (owner := controller_of(obj)):
@@ -102,7 +80,7 @@ def namespace_labels(store: Store, name: str) -> dict[str, str]:
     return {**(labels_of(obj) if obj else EMPTY), _NAMESPACE_NAME: name}
 
 
-def _born(obj: Object) -> float:
+def _created_at(obj: Object) -> float:
     return parse_time(obj["metadata"].get("creationTimestamp"))
 
 
@@ -133,26 +111,26 @@ class Scope:
         self.kinds: tuple[Kind, ...] = (NAMESPACE, LOCAL_QUEUE, *self._owners) if self.enabled else ()
         """The kinds, besides pods, that its answers depend on."""
 
-    def seat_of(self, pod: Object) -> Seat | None:
+    def membership_of(self, pod: Object) -> Membership | None:
         """None for a pod that Kueue's quota has no say over."""
         annotations, namespace = annotations_of(pod), pod["metadata"]["namespace"]
         pod_set = labels_of(pod).get(POD_SET, MAIN)
         if name := annotations.get(WORKLOAD_NAME):
             pairs = (pair.partition("=") for pair in annotations.get(NODE_SELECTOR, "").split(","))
-            return Seat(f"{namespace}/{name}", pod_set, True, {key: value for key, _, value in pairs if key})
+            return Membership(f"{namespace}/{name}", pod_set, True, {key: value for key, _, value in pairs if key})
         if not self.enabled:
             return None
         top = self.top_of(POD, pod)
         if top and top.kind in self._job_kinds:
             # It was made before its job could be suspended.
-            return Seat(f"{namespace}/{marked(top.obj, PREBUILT) or workload_name(*top)}", pod_set)
+            return Membership(f"{namespace}/{annotation_or_label(top.obj, PREBUILT) or workload_name(*top)}", pod_set)
         if top and self.can_hold(pod):
-            return Seat(f"{namespace}/{self.own_workload_name(pod, top)}", pod_set, is_released(pod))
+            return Membership(f"{namespace}/{self.own_workload_name(pod, top)}", pod_set, is_released(pod))
         return None
 
     def own_workload_name(self, pod: Object, top: Owner) -> str:
         """For a pod that is part of no job."""
-        if name := marked(pod, POD_GROUP_NAME) or marked(pod, PREBUILT):
+        if name := annotation_or_label(pod, POD_GROUP_NAME) or annotation_or_label(pod, PREBUILT):
             return name
         return workload_name(*top) if top.kind is STATEFUL_SET else workload_name(POD, pod)
 
@@ -182,7 +160,7 @@ class Scope:
             meta = obj["metadata"]
             default = self.store.get(LOCAL_QUEUE, f"{meta['namespace']}/default")
             # Kueue's webhook fills the label in at creation, so a new default queue stops nothing that is older.
-            if default and _born(obj) >= _born(default):
+            if default and _created_at(obj) >= _created_at(default):
                 queue = "default"
             elif not self.args.manage_jobs_without_queue_name:
                 return None
@@ -192,7 +170,7 @@ class Scope:
         return None if exempt else queue or ""
 
     def pods_moved(self, kind: Kind, old: Object | None, new: Object | None) -> Iterator[str]:
-        """The keys of the pods whose seat may have changed with an object of `kinds`."""
+        """The keys of the pods whose Workload may have changed with an object of `kinds`."""
         if not (obj := new or old) or (old and new and labels_of(old) == labels_of(new)):
             return
         if namespace := self.namespace_moved(kind, old, new):

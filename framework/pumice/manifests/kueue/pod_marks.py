@@ -1,0 +1,36 @@
+"""The labels, annotations and scheduling gates that tie a pod to its Workload."""
+
+from pumice.manifests.kinds import Object
+from pumice.manifests.kueue.names import PREFIX, WORKLOAD_NAME
+from pumice.manifests.meta import annotations_of, labels_of, spec_of
+
+MANAGED = f"{PREFIX}managed"
+"""The label and finalizer that Kueue's webhook gave a pod."""
+ADMISSION_GATE = f"{PREFIX}admission"
+PREBUILT = f"{PREFIX}prebuilt-workload-name"
+NODE_SELECTOR = "pumice.dev/node-selector"
+"""On a pod, whose own nodeSelector cannot change: "key=value,…" for the nodes of the flavors that it was given."""
+MAIN = "main"
+
+
+def annotation_or_label(obj: Object, key: str) -> str:
+    """A value that Kueue takes from an annotation or a label."""
+    return annotations_of(obj).get(key) or labels_of(obj).get(key) or ""
+
+
+def by_workload(pod: Object) -> tuple[str, ...]:
+    """For an index: the key of the Workload that a pod names."""
+    name = annotations_of(pod).get(WORKLOAD_NAME)
+    return (f"{pod['metadata']['namespace']}/{name}",) if name else ()
+
+
+def is_gated(pod: Object, name: str = ADMISSION_GATE) -> bool:
+    return any(gate.get("name") == name for gate in spec_of(pod).get("schedulingGates") or ())
+
+
+def gates_without(pod: Object, name: str) -> list[Object] | None:
+    return [gate for gate in spec_of(pod).get("schedulingGates") or () if gate.get("name") != name] or None
+
+
+def is_released(pod: Object) -> bool:
+    return not is_gated(pod) and (WORKLOAD_NAME in annotations_of(pod) or MANAGED in labels_of(pod))
