@@ -6,14 +6,12 @@ keys, and recurses in C without a limit.
 
 import contextlib
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import yaml
 from yaml import AliasEvent, CollectionEndEvent, CollectionStartEvent, MappingStartEvent, ScalarEvent
 
-from pumice.documents.block_style import UnusualError, read_block_style
 from pumice.errors import InputError
 
 MAX_DEPTH = 100
@@ -21,8 +19,6 @@ MAX_ALIASED = 5_000_000
 """How many values a file's aliases may stand for, all told."""
 
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
-_WORD = re.compile(r"\w([\w./:@=+-]*\w)?")
-_QUOTED_WORD = re.compile(r"""(['"])([\w./:@=+ -]*)\1""")
 
 
 def too_deep(place: str) -> InputError:
@@ -31,8 +27,6 @@ def too_deep(place: str) -> InputError:
 
 def read_yaml(text: str, source: str) -> list[Any]:
     """The value of each document."""
-    with contextlib.suppress(UnusualError):
-        return read_block_style(text, _Builder("", source).rest_of_line, MAX_DEPTH)
     try:
         return _Builder(text, source).documents()
     except yaml.MarkedYAMLError as error:
@@ -74,19 +68,6 @@ class _Builder:
             if type(event) is yaml.DocumentStartEvent:
                 values.append(self._value(self._next(), 0))
         return values
-
-    def rest_of_line(self, text: str) -> Any:
-        """The scalar, or empty collection, that is all of this text."""
-        if _WORD.fullmatch(text):
-            return self._scalar(text)
-        if quoted := _QUOTED_WORD.fullmatch(text):
-            return quoted[2]
-        if text[0] in "|>&*!#[{" and text not in ("{}", "[]"):
-            raise UnusualError
-        try:
-            return _Builder(f"key: {text}", self._source).documents()[0]["key"]
-        except yaml.YAMLError:
-            raise UnusualError from None
 
     def _place(self, event: Any) -> str:
         return f"{self._source}:{event.start_mark.line + 1}"
