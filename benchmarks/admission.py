@@ -9,7 +9,7 @@ from benchmarks.workloads import Object
 from pumice.loading import load_conf, parse_conf
 from pumice.model.records import Admitted, Evicted
 from pumice.simulator import Simulation
-from pumice.simulator.kubectl import ARRIVAL, RUN_TIME
+from pumice.simulator.timing import ARRIVAL, RUN_TIME
 
 COHORTS, QUEUES = 5, 30
 SIZES = [(1, 50, 2)] * 7 + [(5, 100, 5)] * 2 + [(20, 200, 10)]

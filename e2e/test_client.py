@@ -13,7 +13,7 @@ from e2e.proxy import SILENCE
 from pumice.cluster import client as client_module
 from pumice.cluster.client import Client
 from pumice.cluster.credentials import Login
-from pumice.cluster.lease import Deposed
+from pumice.cluster.lease import LeadershipLost
 from pumice.cluster.reading import read_objects
 from pumice.cluster.watching import Watcher
 from pumice.errors import InputError
@@ -95,7 +95,7 @@ def test_a_write_stays_here_if_the_deadline_passes_while_connecting(proxy):
 
     def guard():
         if connected:
-            raise Deposed
+            raise LeadershipLost
 
     async def main():
         loop = asyncio.get_running_loop()
@@ -108,7 +108,7 @@ def test_a_write_stays_here_if_the_deadline_passes_while_connecting(proxy):
         async with Client(Login(proxy.kubeconfig)) as client:
             await client.send("POST", "/api/v1/nodes", node("n1"), guard=guard)
 
-    with pytest.raises(Deposed):
+    with pytest.raises(LeadershipLost):
         asyncio.run(main())
     assert proxy.requests == []
 

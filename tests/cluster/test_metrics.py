@@ -81,15 +81,15 @@ def test_the_last_gauges_stand_in_while_the_engine_is_busy(cluster):
             return work(cluster.simulation.engine)
 
     async def scrape():
-        gauges = GaugeText(Driver(), patience=None)
+        gauges = GaugeText(Driver(), timeout=None)
         Driver.idle.set()
         before = await gauges.latest()
         Driver.idle.clear()
         cluster.queue("late").settle()
-        gauges._patience = 0
+        gauges._timeout = 0
         during = await gauges.latest()
         Driver.idle.set()
-        gauges._patience = None
+        gauges._timeout = None
         return before, during, await gauges.latest()
 
     cluster.queue("early").settle()

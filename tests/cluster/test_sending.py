@@ -9,9 +9,10 @@ import pytest
 
 from pumice.cluster import events as events_module
 from pumice.cluster.events import Events
-from pumice.cluster.lanes import Lane, Throttle
-from pumice.cluster.logs import Lines
+from pumice.cluster.logs import LineFormatter
+from pumice.cluster.request_queue import RequestQueue
 from pumice.cluster.service import _on_loop_error
+from pumice.cluster.throttle import Throttle
 from pumice.manifests.writes import Event
 
 
@@ -21,7 +22,7 @@ def pod(name):
 
 class Outbox:
     def __init__(self):
-        self.events = Lane(1)
+        self.events = RequestQueue(1)
         self.sent = []
 
     async def send(self, method, path, body, content_type=""):
@@ -75,12 +76,12 @@ def test_a_lane_waits_for_those_ahead_but_not_for_ever():
             await asyncio.sleep(0)
             order.append("write")
 
-        writes = Lane(1)
-        reports = Lane(1, writes)
+        writes = RequestQueue(1)
+        reports = RequestQueue(1, writes)
         reports.add(report)
         for request in (write, write, reported.wait, write):
             writes.add(request)
-        workers = [asyncio.create_task(lane.run()) for lane in (reports, writes)]
+        workers = [asyncio.create_task(queue.run()) for queue in (reports, writes)]
         await asyncio.wait_for(writes.idle.wait(), 10)
         for worker in workers:
             worker.cancel()
@@ -106,8 +107,8 @@ def test_the_throttle_allows_a_burst_and_then_its_rate(monkeypatch):
 
 def test_users_text_cannot_forge_a_log_line():
     record = logging.makeLogRecord({"msg": "evicted", "levelname": "INFO", "fields": {"why": 'a\nlevel="x"\x1b[2J'}})
-    assert Lines(as_json=False).format(record).endswith(r'msg=evicted why="a\nlevel=\"x\"\u001b[2J"')
-    assert json.loads(Lines(as_json=True).format(record))["why"] == record.fields["why"]
+    assert LineFormatter(as_json=False).format(record).endswith(r'msg=evicted why="a\nlevel=\"x\"\u001b[2J"')
+    assert json.loads(LineFormatter(as_json=True).format(record))["why"] == record.fields["why"]
 
 
 @pytest.mark.parametrize(("context", "errors"), [({"transport": None}, 0), ({}, 1)])

@@ -11,7 +11,8 @@ from pumice.manifests.kinds import DEPLOYMENT, NAMESPACE, NODE, POD, POD_GROUP, 
 from pumice.manifests.meta import controller_reference
 from pumice.model.values import parse_time
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.kubectl import Kubectl, Manifest
+from pumice.simulator.kubectl import Kubectl
+from pumice.simulator.manifest import Manifest
 from pumice.simulator.patches import merge
 from tests.simulator.builders import deleted, deployment, node, pod, thing
 

@@ -1,4 +1,4 @@
-"""The engine, the API and the other players together."""
+"""The engine, the API and the simulated controllers together."""
 
 import pytest
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from pumice.cli.display import STATE_STYLES, table, text
 from pumice.report.figures import counted, figure_rows, span
 from pumice.simulator.history import History, JobHistory
-from pumice.simulator.replay import Replay, Stage
+from pumice.simulator.replay import Replay, ReplayStep
 from pumice.simulator.results import JobResult
 from pumice.simulator.summary import wait_of
 
@@ -28,9 +28,9 @@ class ReplayTables:
     def render(self, replays: Sequence[Replay]) -> Iterator[RenderableType]:
         if len(replays) == 1:
             before: dict[str, JobResult] = {}
-            for stage in replays[0].stages:
-                yield from self._stage(stage, before, replays[0].history)
-                before = stage.result.jobs
+            for step in replays[0].steps:
+                yield from self._step(step, before, replays[0].history)
+                before = step.result.jobs
         else:
             yield from self._differences(replays)
         if summaries := [replay.summary for replay in replays if replay.summary and replay.summary.seconds]:
@@ -40,8 +40,10 @@ class ReplayTables:
                     rows.add_row(*map(text, row))
                 yield rows
 
-    def _stage(self, stage: Stage, before: dict[str, JobResult], history: History | None) -> Iterator[RenderableType]:
-        result = stage.result
+    def _step(
+        self, step: ReplayStep, before: dict[str, JobResult], history: History | None
+    ) -> Iterator[RenderableType]:
+        result = step.result
         jobs = {
             key: job
             for key, job in result.jobs.items()
@@ -49,8 +51,8 @@ class ReplayTables:
         }
         states = Counter(job.state.lower() for job in jobs.values())
         tally = ", ".join(f"{count:,} {state}" for state, count in states.items())
-        about = f"{counted(stage.nodes, 'node')}, {counted(len(jobs), 'job')}{f' ({tally})' if jobs else ''}"
-        yield text(stage.source, "bold") + Text(f": {about}")
+        about = f"{counted(step.nodes, 'node')}, {counted(len(jobs), 'job')}{f' ({tally})' if jobs else ''}"
+        yield text(step.source, "bold") + Text(f": {about}")
         if not result.settled:
             yield Text("This step never came to rest. It was stopped as shown.", "red")
         if jobs:
@@ -109,10 +111,10 @@ class ReplayTables:
 
     def _differences(self, replays: Sequence[Replay]) -> Iterator[RenderableType]:
         for replay in replays:
-            for stage in replay.stages:
-                if not stage.result.settled:
-                    yield text(f"{stage.source} never came to rest with {replay.name}.", "red")
-        ends = [replay.stages[-1].result.jobs for replay in replays]
+            for step in replay.steps:
+                if not step.result.settled:
+                    yield text(f"{step.source} never came to rest with {replay.name}.", "red")
+        ends = [replay.steps[-1].result.jobs for replay in replays]
         keys = dict.fromkeys(key for jobs in ends for key in jobs)
         cells = {key: [_outcome(jobs.get(key)) for jobs in ends] for key in keys}
         differing = [key for key, row in cells.items() if len(set(row)) > 1]

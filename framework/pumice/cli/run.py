@@ -11,7 +11,7 @@ import click
 from pumice.cli.common import conf_options
 from pumice.cli.go_flags import GoCommand, switch
 from pumice.cluster import logs
-from pumice.cluster.confs import ConfPlace, own_namespace
+from pumice.cluster.confs import ConfLocation, own_namespace
 from pumice.cluster.credentials import Login
 from pumice.cluster.lease import LeaseTerms
 from pumice.cluster.settings import Address, Settings
@@ -74,7 +74,7 @@ def settings_of(flags: dict[str, Any]) -> Settings:
         raise InputError("--tls-cert-file and --tls-private-key-file go together; give both")
     return Settings(
         login=Login(flags["kubeconfig"], flags["context"], flags["master"]),
-        conf=ConfPlace(
+        conf=ConfLocation(
             flags["scheduler_conf"], _config_map(flags), flags["plugins_dir"], flags["ignore_unknown_plugins"]
         ),
         options=Options(

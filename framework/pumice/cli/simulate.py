@@ -22,8 +22,8 @@ from pumice.errors import InputError
 from pumice.inspect.snapshot import pop_header
 from pumice.loading import load_conf
 from pumice.report.data import as_data
-from pumice.simulator.kubectl import parse_seconds
 from pumice.simulator.replay import Replay, read_input, replay
+from pumice.simulator.timing import parse_seconds
 from pumice.simulator.traces import FIELDS, parse_columns
 
 
@@ -121,10 +121,10 @@ def _progress_bar(prefix: str) -> Iterator[Callable[[str, int, int], None] | Non
 
 
 def _warn_of_replays(replays: Sequence[Replay]) -> None:
-    stages = [stage for each in replays for stage in each.stages]
-    if not any(stage.nodes for stage in stages):
+    steps = [step for each in replays for step in each.steps]
+    if not any(step.nodes for step in steps):
         warn("the input has no Nodes, so no pod can be placed; Kueue's admission works all the same")
-    warn_of(warning for stage in stages for warning in stage.result.warnings)
+    warn_of(warning for step in steps for warning in step.result.warnings)
 
 
 def _print_tables(replays: Sequence[Replay], every_job: bool) -> None:

@@ -24,7 +24,7 @@ from pumice.manifests.kinds import Kind, Object
 _log = logging.getLogger(__name__)
 JSON = "application/json"
 _METADATA_ONLY = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
-_STRANGER = "the answer is not from a Kubernetes API server"
+_NOT_AN_API_SERVER = "the answer is not from a Kubernetes API server"
 _PLAIN = re.compile(r"[a-z0-9.-]+")
 _SERVER_DEPTH, _USEFUL_DEPTH = 10_010, 100
 _PAGE = 2000
@@ -33,7 +33,7 @@ _guard: ContextVar[Callable[[], None]] = ContextVar("guard")
 
 
 class ApiError(Exception):
-    """The server refused. `status` is 0 if no answer came, so that a write may or may not have happened."""
+    """A request that failed. `status` is 0 if no answer came, so that a write may or may not have happened."""
 
     def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
@@ -41,8 +41,8 @@ class ApiError(Exception):
         self.retry_after = retry_after
 
     @property
-    def passing(self) -> bool:
-        """The same request may well succeed later."""
+    def is_transient(self) -> bool:
+        """Whether the same request may well succeed later."""
         return self.status in (0, 429) or self.status >= 500
 
 
@@ -65,7 +65,10 @@ def _storage_hash(api_version: str, kind: Kind) -> str:
 
 
 class _GuardedConnector(aiohttp.TCPConnector):
-    """Connecting can take seconds, and aiohttp repeats some requests by itself, so the guard is asked after both."""
+    """A connector that calls the request's guard once it has a connection.
+
+    Connecting can take seconds, and aiohttp repeats some requests by itself, so an earlier check could be stale.
+    """
 
     async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
         connection = await super().connect(*args, **kwargs)
@@ -78,7 +81,7 @@ class _GuardedConnector(aiohttp.TCPConnector):
 
 
 class Client:
-    """Use in an `async with`, which raises InputError if there are no credentials."""
+    """A connection to the API server. Use it in an `async with`, which raises InputError without credentials."""
 
     def __init__(self, login: Login, timeout: float = 60.0) -> None:
         self._login = login
@@ -204,7 +207,7 @@ class Client:
             if error.status != 404:
                 raise
             if api_version == "v1":
-                raise ApiError(0, _STRANGER) from None
+                raise ApiError(0, _NOT_AN_API_SERVER) from None
             return {}
 
     @asynccontextmanager
@@ -244,7 +247,7 @@ class Client:
                 await self._renew()
         except (aiohttp.ClientError, OSError) as error:
             self.on_answer(method, 0)
-            raise ApiError(0, _plainly(error)) from None
+            raise ApiError(0, _describe_failure(error)) from None
 
     async def _renew(self) -> None:
         """Load the credentials again, at most once a second however many requests ask."""
@@ -264,23 +267,23 @@ def decode(data: bytes) -> Object:
     try:
         return _decode_object(data)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise ApiError(0, _STRANGER) from None
+        raise ApiError(0, _NOT_AN_API_SERVER) from None
     except RecursionError:
         # The server stores objects that nest far deeper than Python follows. One of them must not end a watch.
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _SERVER_DEPTH)
         try:
-            deep: Object = _cut(_decode_object(data), _USEFUL_DEPTH)
+            deep: Object = _truncate(_decode_object(data), _USEFUL_DEPTH)
             return deep
         finally:
             sys.setrecursionlimit(limit)
 
 
-def _cut(value: Any, depth: int) -> Any:
+def _truncate(value: Any, depth: int) -> Any:
     if isinstance(value, dict):
-        return {key: _cut(item, depth - 1) for key, item in value.items()} if depth else {}
+        return {key: _truncate(item, depth - 1) for key, item in value.items()} if depth else {}
     if isinstance(value, list):
-        return [_cut(item, depth - 1) for item in value] if depth else []
+        return [_truncate(item, depth - 1) for item in value] if depth else []
     return value
 
 
@@ -294,7 +297,7 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     return ApiError(response.status, message, min(seconds, _LONGEST_RETRY_AFTER))
 
 
-def _plainly(error: Exception) -> str:
+def _describe_failure(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return str(error.certificate_error)
     if isinstance(error, aiohttp.ClientConnectorError):

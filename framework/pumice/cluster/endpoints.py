@@ -21,10 +21,13 @@ _STUCK_SECONDS = 300
 
 
 class GaugeText:
-    """A busy engine must neither fail a scrape nor leave a hole in the graphs, so its last reading stands in."""
+    """The gauges as Prometheus text.
 
-    def __init__(self, driver: Driver, patience: float | None = 3.0) -> None:
-        self._driver, self._patience = driver, patience
+    If the engine is busy for longer than `timeout`, the last reading is given, so that the scrape does not fail.
+    """
+
+    def __init__(self, driver: Driver, timeout: float | None = 3.0) -> None:
+        self._driver, self._timeout = driver, timeout
         self._text = b""
         self._reading: asyncio.Task[None] | None = None
 
@@ -32,7 +35,7 @@ class GaugeText:
         if self._reading is None or self._reading.done():
             self._reading = asyncio.create_task(self._read())
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.shield(self._reading), self._patience)
+            await asyncio.wait_for(asyncio.shield(self._reading), self._timeout)
         return self._text
 
     async def _read(self) -> None:
@@ -43,12 +46,12 @@ class GaugeText:
 async def serve(settings: Settings, driver: Driver, metrics: Metrics, lease: Lease | None) -> AsyncIterator[None]:
     async def healthz(_: web.Request) -> web.Response:
         stuck = driver.busy_for > _STUCK_SECONDS
-        return _verdict([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
+        return _health_response([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
 
     async def readyz(_: web.Request) -> web.Response:
         unsynced = [] if driver.synced.is_set() else [f"still listing {', '.join(driver.inbox.lagging())}"]
         barred = [lease.obstacle] if lease and lease.obstacle else []
-        return _verdict(driver.inbox.problems() or unsynced or barred)
+        return _health_response(driver.inbox.problems() or unsynced or barred)
 
     async def scrape(_: web.Request) -> web.Response:
         text = generate_latest(metrics.registry)
@@ -82,14 +85,14 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics, lease: Lea
 
 
 def _follow(driver: Driver, metrics: Metrics) -> None:
-    def load_of(lane: str) -> Callable[[], float]:
-        return lambda: getattr(driver.writer, lane).load
+    def load_of(queue: str) -> Callable[[], float]:
+        return lambda: getattr(driver.writer, queue).load
 
     driver.on_record.append(metrics.count)
     metrics.leading.set_function(lambda: driver.leading)
     metrics.events_dropped.set_function(lambda: driver.events.dropped)
-    for lane in ("writes", "reports", "events"):
-        metrics.backlog.labels(lane).set_function(load_of(lane))
+    for queue in ("writes", "reports", "events"):
+        metrics.backlog.labels(queue).set_function(load_of(queue))
 
 
 async def _follow_workloads(driver: Driver, metrics: Metrics) -> None:
@@ -100,7 +103,7 @@ async def _follow_workloads(driver: Driver, metrics: Metrics) -> None:
     await driver.in_engine(lambda engine: engine.store.listeners[WORKLOAD].append(count))
 
 
-def _verdict(problems: list[str]) -> web.Response:
+def _health_response(problems: list[str]) -> web.Response:
     return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]))
 
 

@@ -18,7 +18,7 @@ _PHASES = ("pending", "inqueue", "running", "completed")
 
 
 class Gauges:
-    """Make it in the engine's thread; it is a snapshot."""
+    """A Prometheus collector with the gauges of one moment. Create it in the engine's thread."""
 
     def __init__(self, engine: Engine) -> None:
         cluster = engine.cluster

@@ -16,8 +16,10 @@ Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 
 class Inbox:
+    """Runs a watcher for each kind, and keeps their updates for the engine's next turn."""
+
     def __init__(self, client: Client, spawn: Spawn) -> None:
-        self.news = asyncio.Event()
+        self.has_updates = asyncio.Event()
         self._client = client
         self._spawn = spawn
         self._watchers: dict[Kind, Watcher] = {}
@@ -39,7 +41,7 @@ class Inbox:
         return list(dict.fromkeys(watcher.problem for watcher in self._watchers.values() if watcher.problem))
 
     def follow(self, kinds: Collection[Kind]) -> None:
-        """A kind that the conf no longer needs is let go, so that undoing an edit also ends its faults."""
+        """Watch exactly these kinds. Dropping the others lets an undone edit of the conf end its watches' faults."""
         for kind in [kind for kind in self._watchers if kind not in kinds]:
             del self._watchers[kind]
             for task in self._tasks_of.pop(kind):
@@ -52,11 +54,11 @@ class Inbox:
 
     def post(self, update: Update) -> None:
         self._updates.append(update)
-        self.news.set()
+        self.has_updates.set()
 
     def take(self) -> Update:
         """All that has been posted, as one update."""
-        self.news.clear()
+        self.has_updates.clear()
         self._log_problems()
         updates, self._updates = self._updates, []
 

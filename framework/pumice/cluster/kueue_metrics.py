@@ -18,6 +18,8 @@ _QUEUE_AND_CLASS = _QUEUE, "priority_class"
 
 
 class KueueMetrics:
+    """Counts the changes of Workloads under Kueue's metric names."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         def counter(what: str, text: str, *labels: str) -> Counter:
             return Counter(f"kueue_{what}_workloads", text, labels or _QUEUE_AND_CLASS, registry=registry)

@@ -19,15 +19,17 @@ from pumice.manifests.kinds import LEASE, Object
 from pumice.manifests.meta import spec_of
 
 _log = logging.getLogger(__name__)
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
-class Deposed(Exception):
+class LeadershipLost(Exception):
     """This process is no longer the leader."""
 
 
 @dataclass(frozen=True)
 class LeaseTerms:
+    """The Lease to elect on, and the periods of the election in seconds."""
+
     namespace: str
     name: str
     duration: float = 15.0
@@ -36,6 +38,8 @@ class LeaseTerms:
 
 
 class Lease:
+    """This process's side of the election: `acquire` the Lease, `hold` it, and `release` it."""
+
     def __init__(self, client: Client, terms: LeaseTerms) -> None:
         self._client = client
         self._terms = terms
@@ -52,11 +56,11 @@ class Lease:
     def check(self) -> None:
         """Raise Deposed unless a write may start now."""
         if time.monotonic() > self._deadline:
-            raise Deposed(f"the Lease {self._terms.namespace}/{self._terms.name} was not renewed in time")
+            raise LeadershipLost(f"the Lease {self._terms.namespace}/{self._terms.name} was not renewed in time")
 
     async def acquire(self) -> None:
         while not await self._attempt(self._terms.renew_deadline / 2):
-            pause = self._terms.retry_period if self._problem else min(self._terms.retry_period, _LOOK_SECONDS)
+            pause = self._terms.retry_period if self._problem else min(self._terms.retry_period, _POLL_SECONDS)
             until_free = self._free_at - time.monotonic()
             await asyncio.sleep(until_free if 0 < until_free < pause else pause)
 
@@ -71,24 +75,24 @@ class Lease:
             renewed = await self._attempt(timeout, just_renewed=renewed)
             if self._holder() not in (self._identity, None):
                 self._deadline = -math.inf
-                raise Deposed(f"the Lease is now held by {self._holder() or 'nobody'}")
+                raise LeadershipLost(f"the Lease is now held by {self._holder() or 'nobody'}")
 
     async def release(self) -> None:
         """Let a standby take over at once."""
         self._deadline = -math.inf
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(2):
-                await self._look()
+                await self._read()
                 if self._holder() == self._identity:
                     await self._store({"holderIdentity": "", "leaseDurationSeconds": 1})
                     _log.info("released the lease")
 
     async def _attempt(self, timeout: float, just_renewed: bool = False) -> bool:
-        """After a renewal the Lease need not be read again: a write over an old version fails."""
+        """Try once to take or renew the Lease. After a renewal it is not read first: a stale write would fail."""
         try:
             async with asyncio.timeout(timeout):
                 if not just_renewed:
-                    await self._look()
+                    await self._read()
                 taken = await self._take()
         except (ApiError, TimeoutError) as error:
             self._note(error)
@@ -103,7 +107,7 @@ class Lease:
         if not leading and self._holder() not in (self._identity, "") and time.monotonic() < self._free_at:
             return False
         sent_at = time.monotonic()
-        await self._store(self._claim())
+        await self._store(self._as_holder())
         self._deadline = sent_at + self._terms.renew_deadline
         return True
 
@@ -113,10 +117,10 @@ class Lease:
         if self._problem != (problem := str(error) or "no answer in time"):
             self._problem = problem
             _log.warning("cannot take or renew the lease", extra={"fields": {"why": problem}})
-        if isinstance(error, ApiError) and not error.passing:
+        if isinstance(error, ApiError) and not error.is_transient:
             self.obstacle = f"cannot take the Lease: {problem}"
 
-    async def _look(self) -> None:
+    async def _read(self) -> None:
         try:
             lease = decode(await self._client.send("GET", self._path))
         except ApiError as error:
@@ -131,17 +135,17 @@ class Lease:
     def _holder(self) -> str | None:
         return str(spec_of(self._seen).get("holderIdentity", "")) if self._seen else None
 
-    def _claim(self) -> Object:
+    def _as_holder(self) -> Object:
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
-        claim: Object = {
+        spec: Object = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": math.ceil(self._terms.duration),
             "renewTime": now,
         }
         if self._holder() != self._identity:
             transitions = spec_of(self._seen).get("leaseTransitions", 0) + 1 if self._seen else 0
-            claim |= {"acquireTime": now, "leaseTransitions": transitions}
-        return claim
+            spec |= {"acquireTime": now, "leaseTransitions": transitions}
+        return spec
 
     async def _store(self, changes: Object) -> None:
         """Write over the very version that was last seen."""

@@ -11,7 +11,9 @@ _log = logging.getLogger("pumice")
 _BARE = re.compile(r"[\w./:@-]+", re.ASCII)
 
 
-class Lines(logging.Formatter):
+class LineFormatter(logging.Formatter):
+    """Formats a log record and its `fields` as one line."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -38,7 +40,7 @@ def _quoted(value: object) -> str:
 
 def configure(*, as_json: bool, verbose: bool) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Lines(as_json))
+    handler.setFormatter(LineFormatter(as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     for package in ("pumice", "pumice_plugins"):
@@ -48,11 +50,11 @@ def configure(*, as_json: bool, verbose: bool) -> None:
 def log_record(record: Record) -> None:
     match record:
         case Admitted():
-            _say(logging.DEBUG, "admitted", job=record.job, queue=record.queue)
+            _log_fields(logging.DEBUG, "admitted", job=record.job, queue=record.queue)
         case Placed():
-            _say(logging.INFO, "placed", job=record.job, queue=record.queue, pods=len(record.nodes))
+            _log_fields(logging.INFO, "placed", job=record.job, queue=record.queue, pods=len(record.nodes))
         case Evicted():
-            _say(
+            _log_fields(
                 logging.INFO,
                 "evicted",
                 job=record.job,
@@ -64,14 +66,16 @@ def log_record(record: Record) -> None:
                 why=record.message,
             )
         case Withdrawn():
-            _say(logging.INFO, "withdrawn", job=record.job, pods=len(record.nodes), claimant=record.claimant or "")
+            _log_fields(
+                logging.INFO, "withdrawn", job=record.job, pods=len(record.nodes), claimant=record.claimant or ""
+            )
         case ClaimDropped():
-            _say(logging.INFO, "dropped a claim", job=record.job, why=record.why)
+            _log_fields(logging.INFO, "dropped a claim", job=record.job, why=record.why)
         case PluginFailed():
-            _say(logging.ERROR, "plugin failed", plugin=record.plugin, hook=record.hook, why=record.message)
+            _log_fields(logging.ERROR, "plugin failed", plugin=record.plugin, hook=record.hook, why=record.message)
         case LoopStopped():
-            _say(logging.ERROR, "stopped an eviction loop", job=record.job, evictions=record.evictions)
+            _log_fields(logging.ERROR, "stopped an eviction loop", job=record.job, evictions=record.evictions)
 
 
-def _say(level: int, message: str, **fields: object) -> None:
+def _log_fields(level: int, message: str, **fields: object) -> None:
     _log.log(level, message, extra={"fields": fields})

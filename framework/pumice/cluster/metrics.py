@@ -11,6 +11,8 @@ def _spread(low: float, high: float, count: int) -> list[float]:
 
 
 class Metrics:
+    """The counters and histograms of /metrics, which are fed with the engine's records."""
+
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()

@@ -15,9 +15,9 @@ import uvloop
 from pumice.cluster.client import Client
 from pumice.cluster.confs import ConfSource
 from pumice.cluster.inbox import Inbox
-from pumice.cluster.lanes import Throttle
-from pumice.cluster.lease import Deposed, Lease
+from pumice.cluster.lease import LeadershipLost, Lease
 from pumice.cluster.settings import Settings
+from pumice.cluster.throttle import Throttle
 from pumice.errors import InputError
 from pumice.manifests.kinds import NODE, POD
 from pumice.manifests.writes import Event
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pumice.hooks.conf import Conf
 
 _log = logging.getLogger(__name__)
-_STOP_PATIENCE = 20.0
+_STOP_TIMEOUT = 20.0
 """Under the 30 s that a pod has between SIGTERM and SIGKILL."""
 
 
@@ -40,7 +40,7 @@ def run(settings: Settings) -> int:
         uvloop.run(_Service(settings).run())
     except* InputError as errors:
         raise _first(errors) from None
-    except* Deposed as errors:
+    except* LeadershipLost as errors:
         _log.error("no longer the leader; exiting", extra={"fields": {"why": str(_first(errors))}})
         status = 1
     return status
@@ -51,7 +51,7 @@ def _first(error: BaseException) -> BaseException:
 
 
 def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """A connection that breaks is no fault of ours, and the request that was using it hears of it by itself."""
+    """Log a broken connection only for debugging, since the request that was using it gets an error itself."""
     if "transport" in context:
         _log.debug("a connection broke", extra={"fields": {"why": str(context.get("exception", context["message"]))}})
     else:
@@ -59,6 +59,8 @@ def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> 
 
 
 class _Service:
+    """One `pumice run`: it owns the client, the conf, the lease and the driver, and their tasks."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._client = Client(settings.login)
@@ -81,7 +83,7 @@ class _Service:
                 _log.info("stopping")
                 starting.cancel()
                 if self._driver and self._driver.leading:
-                    await self._driver.stop(_STOP_PATIENCE)
+                    await self._driver.stop(_STOP_TIMEOUT)
                 for task in self._running:
                     task.cancel()
             if self._lease:
@@ -110,7 +112,7 @@ class _Service:
         from pumice.cluster.driver import Driver
         from pumice.engine.core import Engine
 
-        _announce(conf)
+        _log_conf(conf)
         engine = Engine(conf, settings.options, time.perf_counter)
         guard = self._lease.check if self._lease else lambda: None
         throttle = Throttle(settings.qps, settings.burst)
@@ -137,11 +139,11 @@ class _Service:
             driver.lead()
 
     async def _until(self, done: Callable[[], bool], problem: Callable[[], str]) -> None:
-        """A list that is merely slow may take any time; one that keeps failing ends the start."""
-        patience = self._settings.sync_timeout
-        give_up = time.monotonic() + patience
+        """Wait until `done`. A slow list may take any time; a `problem` that outlasts the sync timeout is raised."""
+        timeout = self._settings.sync_timeout
+        give_up = time.monotonic() + timeout
         while not done():
-            if patience and time.monotonic() > give_up and problem():
+            if timeout and time.monotonic() > give_up and problem():
                 raise InputError(problem())
             await asyncio.sleep(0.05)
 
@@ -163,14 +165,14 @@ class _Service:
                 _log.error("bad conf; keeping the last good one", extra={"fields": {"why": str(error)}})
                 event = Event(self._confs.subject, "InvalidConf", f"{error}; the last good conf stays", warning=True)
             else:
-                _announce(conf)
+                _log_conf(conf)
                 event = Event(self._confs.subject, "ConfReloaded", f"Now using {conf.source}")
             self._count_reload(not event.warning)
             if driver.leading:
                 driver.events.add(event)
 
 
-def _announce(conf: "Conf") -> None:
+def _log_conf(conf: "Conf") -> None:
     for warning in conf.warnings:
         _log.warning("%s", warning)
     actions, plugins = (tuple(entry.name for entry in entries) for entries in (conf.actions, conf.plugins))

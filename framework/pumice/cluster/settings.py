@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pumice.cluster.confs import ConfPlace
+from pumice.cluster.confs import ConfLocation
 from pumice.cluster.credentials import Login
 from pumice.cluster.lease import LeaseTerms
 from pumice.options import Options
@@ -20,8 +20,10 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The flags of `pumice run`, parsed and checked."""
+
     login: Login
-    conf: ConfPlace
+    conf: ConfLocation
     options: Options
     component: str
     """The source of events."""

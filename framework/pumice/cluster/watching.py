@@ -21,6 +21,8 @@ _ABSENT_SECONDS = 3.0
 
 
 class Watcher:
+    """Lists and watches one kind, or one named object, and posts each change as an update for a store."""
+
     watch_seconds = 50
     """The server is asked to end each watch after this long. One that outlasts it by a fifth has gone silent."""
 
@@ -44,7 +46,7 @@ class Watcher:
         self._position = 0
         self._must_list = True
         self._failures = 0
-        self._silence: asyncio.Timeout | None = None
+        self._watch_timeout: asyncio.Timeout | None = None
 
     async def run(self) -> None:
         while True:
@@ -81,8 +83,8 @@ class Watcher:
         waiting_since = time.monotonic()
         while self._position < newest:
             await asyncio.sleep(0.02)
-            if self._silence and not self._silence.expired() and time.monotonic() - waiting_since > 1:
-                self._silence.reschedule(0)  # the stream may be dead, and there is no time to find out
+            if self._watch_timeout and not self._watch_timeout.expired() and time.monotonic() - waiting_since > 1:
+                self._watch_timeout.reschedule(0)  # the stream may be dead, and there is no time to find out
                 waiting_since = time.monotonic()
 
     async def _list(self) -> None:
@@ -120,7 +122,7 @@ class Watcher:
         started = time.monotonic()
         try:
             async with (
-                asyncio.timeout(self.watch_seconds * 1.2 + 1) as self._silence,
+                asyncio.timeout(self.watch_seconds * 1.2 + 1) as self._watch_timeout,
                 aclosing(self._client.watch(self._path(self._api_version), query, self._metadata_only)) as batches,
             ):
                 async for events in batches:
@@ -130,7 +132,7 @@ class Watcher:
             self._must_list = True
             raise ApiError(0, "a watch went silent") from None
         finally:
-            self._silence = None
+            self._watch_timeout = None
             if time.monotonic() - started > 1:
                 self._failures = 0
         await asyncio.sleep(started + 0.2 - time.monotonic())  # do not spin on a server that hangs up at once

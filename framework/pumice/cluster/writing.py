@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from pumice.cluster.client import JSON, ApiError, Client, decode, path_of
-from pumice.cluster.lanes import Lane, Throttle
+from pumice.cluster.request_queue import RequestQueue
+from pumice.cluster.throttle import Throttle
 from pumice.engine.core import Step
 from pumice.manifests.kinds import Object
 from pumice.manifests.writes import Outcome, Write
@@ -27,6 +28,8 @@ class _Gang:
 
 
 class Writer:
+    """Sends the engine's writes through three request queues, and reports each outcome to `finished`."""
+
     def __init__(
         self,
         client: Client,
@@ -35,9 +38,9 @@ class Writer:
         finished: Callable[[Write, Outcome], None],
     ) -> None:
         """`guard` raises if this process may no longer write."""
-        self.writes = Lane(32)
-        self.reports = Lane(8, self.writes)
-        self.events = Lane(8, self.writes, self.reports)
+        self.writes = RequestQueue(32)
+        self.reports = RequestQueue(8, self.writes)
+        self.events = RequestQueue(8, self.writes, self.reports)
         self.stopping = False
         """From now on, gangs that have no bind under way are left to the next leader, and the others are finished."""
         self._client = client
@@ -102,7 +105,7 @@ class Writer:
                 stored = write.verb == "patch" or (write.verb == "create" and not write.subresource)
                 outcome = Outcome(200, decode(answer) if stored else None)
             except ApiError as error:
-                if self.stopping and write.verb == "bind" and error.passing:
+                if self.stopping and write.verb == "bind" and error.is_transient:
                     await asyncio.sleep(0.1)  # the engine has stopped, so it will not try again
                     continue
                 outcome = Outcome(error.status, message=str(error))

@@ -39,7 +39,7 @@ def losses(present: Present, key: str) -> list[Loss]:
 
 
 def _traces(present: Present, key: str) -> Iterator[Loss]:
-    parts = present.simulation.census.parts(key)
+    parts = present.simulation.job_index.parts(key)
     told: list[tuple[str | None, str, str]] = []
     for workload, _ in parts.workloads:
         if evicted := condition_of(workload, "Evicted"):
@@ -58,7 +58,7 @@ def _traces(present: Present, key: str) -> Iterator[Loss]:
 
 def _job_of(present: Present, reference: Object) -> str | None:
     if obj := present.simulation.api.by_uid(reference.get("uid", "")):
-        return present.simulation.census.key(obj)
+        return present.simulation.job_index.key(obj)
     # An evicted pod is gone, but its name began with that of its job.
     name = f"{reference.get('namespace')}/{reference.get('name', '')}"
     while name not in present.jobs and "-" in name:
@@ -68,9 +68,9 @@ def _job_of(present: Present, reference: Object) -> str | None:
 
 def _claimant_in(present: Present, message: str) -> str | None:
     """Kueue names the preemptor by its UID, and Pumice by its key."""
-    api, census = present.simulation.api, present.simulation.census
+    api, job_index = present.simulation.api, present.simulation.job_index
     for word in (word.strip("(),:;.'") for word in message.split()):
         kinds = (WORKLOAD, POD_GROUP)
         if obj := api.by_uid(word) or next(filter(None, (api.get(kind, word) for kind in kinds)), None):
-            return census.key(obj)
+            return job_index.key(obj)
     return None

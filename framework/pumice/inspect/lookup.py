@@ -22,9 +22,9 @@ def find_job(present: Present, text: str, namespace: str | None) -> str:
     for part in _PARTS:
         objects = simulation.api.all(part).items()
         named += [
-            (part.name.lower(), key, simulation.census.key(obj)) for key, obj in objects if key.endswith(f"/{name}")
+            (part.name.lower(), key, simulation.job_index.key(obj)) for key, obj in objects if key.endswith(f"/{name}")
         ]
-    kinds = {kind for kind, _, _ in named} | {each.name.lower() for each in simulation.census.job_kinds}
+    kinds = {kind for kind, _, _ in named} | {each.name.lower() for each in simulation.job_index.job_kinds}
     word = prefix.lower().partition(".")[0]
     word = _SHORT_NAMES.get(word) or _SHORT_NAMES.get(word.removesuffix("s")) or word
     kind = next((each for each in (word, word.removesuffix("s")) if each in kinds), None)

@@ -185,8 +185,8 @@ class _Ideas:
                 yield Remedy(f"Add {count} node{'s' * (count > 1)} like {model.name}", [applying(*twins)])
 
     def ending_holders(self) -> Iterator[Remedy]:
-        own, census = self.shortage.tops.get(self.job), self.simulation.census
-        holders = [holder.job for holder in self.shortage.holders if holder.job != own and holder.job in census.uids]
+        own, job_index = self.shortage.tops.get(self.job), self.simulation.job_index
+        holders = [holder.job for holder in self.shortage.holders if holder.job != own and holder.job in job_index.uids]
         largest = [] if self.job.verdict.hopeless else holders[:_MOST_HOLDERS]
         for keys in [[key] for key in largest] + [largest[:count] for count in range(2, len(largest) + 1)]:
             text = f"Wait for {', '.join(keys)} to end, or delete {'it' if len(keys) == 1 else 'them'}"
@@ -231,7 +231,7 @@ def _reconfigure(conf: Conf) -> Change:
 
 
 def _delete_job(simulation: Simulation, key: str) -> None:
-    api, census = simulation.api, simulation.census
-    for uid in (census.uids[key], *(pod["metadata"]["uid"] for pod in census.parts(key).pods)):
+    api, job_index = simulation.api, simulation.job_index
+    for uid in (job_index.uids[key], *(pod["metadata"]["uid"] for pod in job_index.parts(key).pods)):
         if obj := api.by_uid(uid):
             api.delete(api.kind_of(obj), obj)

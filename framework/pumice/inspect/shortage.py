@@ -107,7 +107,7 @@ class Shortage:
     @property
     def top(self) -> Object | None:
         """The job as the user wrote it."""
-        return self.present.simulation.census.parts(self.tops.get(self.job, "")).top
+        return self.present.simulation.job_index.parts(self.tops.get(self.job, "")).top
 
     def quotas(self) -> list[Quota]:
         if self.job.workload and not self.for_quota:

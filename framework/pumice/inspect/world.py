@@ -18,7 +18,7 @@ from pumice.model.values import parse_time
 from pumice.simulator import JobResult, Manifest, Simulation
 from pumice.simulator.api import EPOCH
 from pumice.simulator.evictions import Eviction
-from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, parse_seconds
+from pumice.simulator.timing import ARRIVAL, RUN_TIME, parse_seconds
 
 _Answer = TypeVar("_Answer")
 
@@ -130,7 +130,7 @@ class Present:
     def _top_of(self, key: str) -> str:
         simulation = self.simulation
         if obj := simulation.api.get(WORKLOAD, key) or simulation.api.get(POD_GROUP, key):
-            return simulation.census.top(obj)[0]
+            return simulation.job_index.top(obj).key
         return key
 
     def grace(self) -> float:

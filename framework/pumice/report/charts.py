@@ -1,14 +1,15 @@
 """A history as Plotly figures. Plotly reads tags in its texts, so every name and reason is escaped."""
 
 import html
+import itertools
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pumice.model.resources import CPU, GPU, MEMORY, PODS
 from pumice.report.figures import counted, span
-from pumice.simulator.history import History, JobHistory, Use
+from pumice.simulator.history import History, JobHistory, QueueUsage
 from pumice.simulator.summary import NO_QUEUE, in_units, size_classes, wait_of
 
 Figure = dict[str, Any]
@@ -25,7 +26,7 @@ def _plain(text: str) -> str:
 
 
 def _unit(longest: float) -> tuple[str, int]:
-    return next((unit for unit in _UNITS if longest >= 3 * unit[1]), _UNITS[-1])
+    return next(((name, seconds) for name, seconds in _UNITS if longest >= 3 * seconds), _UNITS[-1])
 
 
 def _layout(height: int, **more: Any) -> Figure:
@@ -42,18 +43,26 @@ def _layout(height: int, **more: Any) -> Figure:
     }
 
 
+class _Sample(NamedTuple):
+    time: float
+    amount: float
+
+
 class Charts:
+    """The three charts of one simulation, on a common time axis and with one colour for each queue."""
+
     def __init__(self, history: History) -> None:
         self._history = history
         self._start = history.start or 0.0
         self._end = max(history.end, self._start + 1)
         self._end += (self._end - self._start) / 50  # so that what starts last is seen
         self._unit_name, self._unit = _unit(self._end - self._start)
-        names = sorted({*history.queues, *(job.queue or NO_QUEUE for job in history.jobs.values())}, key=self._rank)
+        queues = {*history.queues, *(job.queue or NO_QUEUE for job in history.jobs.values())}
+        names = sorted(queues, key=lambda queue: (self._is_unused(queue), queue))
         self._colours = {name: _COLOURS[index % len(_COLOURS)] for index, name in enumerate(names)}
 
-    def _rank(self, queue: str) -> tuple[bool, str]:
-        return not any(any(use.used.values()) for use in self._history.queues.get(queue, ())), queue
+    def _is_unused(self, queue: str) -> bool:
+        return not any(any(use.used.values()) for use in self._history.queues.get(queue, ()))
 
     def _x(self, time: float) -> float:
         return round(max(0.0, time - self._start) / self._unit, 6)
@@ -62,7 +71,7 @@ class Charts:
         return {"title": {"text": self._unit_name}, "range": [0, self._x(self._end)]}
 
     def queues(self) -> Figure:
-        """One resource at a time, with a button for each."""
+        """Each queue's use against its share, one resource at a time, with a button for each resource."""
         queues = self._history.queues
         used = {name for uses in queues.values() for use in uses for name, amount in use.used.items() if amount}
         resources = sorted(used - {PODS}, key=lambda name: (name != GPU, name != CPU, name)) or [CPU]
@@ -91,20 +100,20 @@ class Charts:
         )
         return {"data": [line | {"visible": resource == resources[0]} for resource, line in lines], "layout": layout}
 
-    def _queue_lines(self, queue: str, uses: list[Use], resource: str) -> Iterable[Figure]:
+    def _queue_lines(self, queue: str, uses: list[QueueUsage], resource: str) -> Iterable[Figure]:
         dashes = f"6px,{5 + 2 * (list(self._colours).index(queue) % 4)}px"  # so that equal shares both show
         for part, dash, width in (("used", "solid", 2), ("share", dashes, 1.5)):
-            amounts = [(use.time, in_units(resource, getattr(use, part).get(resource, 0))) for use in uses]
-            steps = [step for index, step in enumerate(amounts) if not index or step[1] != amounts[index - 1][1]]
-            if any(amount for _, amount in steps):
-                steps.append((self._end, steps[-1][1]))
+            samples = [_Sample(use.time, in_units(resource, getattr(use, part).get(resource, 0))) for use in uses]
+            steps = [next(equal) for _, equal in itertools.groupby(samples, key=lambda sample: sample.amount)]
+            if any(step.amount for step in steps):
+                steps.append(_Sample(self._end, steps[-1].amount))
                 yield {
                     "x": [self._x(time) for time, _ in steps],
                     "y": [round(amount, 3) for _, amount in steps],
                     "mode": "lines",
                     "name": _plain(queue if part == "used" else f"{queue}: share"),
                     "legendgroup": queue,
-                    "showlegend": part == "used" or self._rank(queue)[0],
+                    "showlegend": part == "used" or self._is_unused(queue),
                     "line": {"shape": "hv", "dash": dash, "width": width, "color": self._colours[queue]},
                 }
 
@@ -129,7 +138,7 @@ class Charts:
         return {"data": data, "layout": _layout(height, xaxis=self._time_axis(), yaxis=axis)}
 
     def _periods(self, job: JobHistory) -> Iterable[tuple[float, float, bool]]:
-        """Each time of waiting or running."""
+        """The start and end of each time in which the job waited or ran, and whether it ran."""
         since = job.submitted
         for run in job.runs:
             if run.start > since:
@@ -141,20 +150,20 @@ class Charts:
 
     def _arrows(self, rows: dict[str, int]) -> Figure:
         arrows = _Strokes()
-        for time, victim, claimant, _, message, pods in self._history.evictions:
-            if victim in rows:
-                lines = [f"{victim} lost {counted(pods, 'pod')}", *textwrap.wrap(message, 70)]
-                tail = rows.get(claimant or "", rows[victim] + 0.5)
-                arrows.add((self._x(time), tail), (self._x(time), rows[victim]), "<br>".join(map(_plain, lines)))
+        for eviction in self._history.evictions:
+            if (victim := eviction.victim) in rows:
+                lines = [f"{victim} lost {counted(eviction.pods, 'pod')}", *textwrap.wrap(eviction.message, 70)]
+                x, tail = self._x(eviction.time), rows.get(eviction.claimant or "", rows[victim] + 0.5)
+                arrows.add((x, tail), (x, rows[victim]), "<br>".join(map(_plain, lines)))
         heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 10, 0] * (len(arrows.x) // 3), "color": _ARROW}
         marks = {"mode": "lines+markers", "marker": heads | {"opacity": 1, "line": {"width": 0}}}
         return arrows.trace("evicts", _ARROW, 1.3) | marks
 
     def waits(self) -> Figure:
-        started = [(job, wait) for job in self._history.jobs.values() if (wait := wait_of(job)) is not None]
-        name, unit = _unit(max((wait for _, wait in started), default=0))
+        started = [job for job in self._history.jobs.values() if job.runs]
+        name, unit = _unit(max((wait_of(job) or 0 for job in started), default=0))
         by_queue = defaultdict(list)
-        for job, _ in sorted(started, key=lambda each: each[0].queue):
+        for job in sorted(started, key=lambda job: job.queue):
             by_queue[job.queue or NO_QUEUE].append(job)
         boxes = [
             {
@@ -187,8 +196,9 @@ class _Strokes:
         self.texts: list[str] = []
 
     def add(self, start: tuple[float, float], end: tuple[float, float], text: str) -> None:
-        self.x += start[0], end[0], None
-        self.y += start[1], end[1], None
+        (start_x, start_y), (end_x, end_y) = start, end
+        self.x += start_x, end_x, None
+        self.y += start_y, end_y, None
         self.texts += text, text, ""
 
     def trace(self, name: str, colour: str, width: float) -> Figure:

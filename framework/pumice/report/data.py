@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from pumice.simulator.replay import Replay, Stage
+from pumice.simulator.replay import Replay, ReplayStep
 
 
 def as_data(replays: Sequence[Replay]) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def as_data(replays: Sequence[Replay]) -> dict[str, Any]:
 
 
 def _replay(replay: Replay) -> dict[str, Any]:
-    data: dict[str, Any] = {"steps": [_step(stage) for stage in replay.stages]}
+    data: dict[str, Any] = {"steps": [_step(step) for step in replay.steps]}
     if history := replay.history:
         start = history.start or 0.0
         data["summary"] = msgspec.to_builtins(replay.summary)
@@ -29,16 +29,22 @@ def _replay(replay: Replay) -> dict[str, Any]:
     return data
 
 
-def _step(stage: Stage) -> dict[str, Any]:
-    result = stage.result
+def _step(step: ReplayStep) -> dict[str, Any]:
+    result = step.result
     return {
-        "source": stage.source,
+        "source": step.source,
         "settled": result.settled,
         "deciding_seconds": round(result.deciding_seconds, 6),
         "jobs": msgspec.to_builtins(result.jobs),
         "evictions": [
-            {"job": victim, "claimant": claimant, "pods": pods, "action": action, "reason": message}
-            for _, victim, claimant, action, message, pods in result.evictions
+            {
+                "job": each.victim,
+                "claimant": each.claimant,
+                "pods": each.pods,
+                "action": each.action,
+                "reason": each.message,
+            }
+            for each in result.evictions
         ],
         "warnings": result.warnings,
     }

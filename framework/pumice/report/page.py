@@ -33,7 +33,7 @@ aside tbody th { white-space: pre-wrap; }
 
 
 def page(replays: Sequence[Replay]) -> str:
-    sources = ", ".join(stage.source for stage in replays[0].stages)
+    sources = ", ".join(step.source for step in replays[0].steps)
     names = [replay.name for replay in replays]
     rows = figure_rows([replay.summary for replay in replays if replay.summary])
     sections = (part for number, replay in enumerate(replays) for part in _section(replay, number, len(replays) > 1))
@@ -71,9 +71,9 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def _section(replay: Replay, number: int, titled: bool) -> Iterator[str]:
     if titled:
         yield f"<h2>{escape(replay.name)}</h2>"
-    for stage in replay.stages:
-        if not stage.result.settled:
-            yield f'<p class="alarm">{escape(stage.source)} never came to rest, and was stopped.</p>'
+    for step in replay.steps:
+        if not step.result.settled:
+            yield f'<p class="alarm">{escape(step.source)} never came to rest, and was stopped.</p>'
     if not replay.history or not replay.history.jobs:
         yield "<h3>No jobs</h3><p>The input has no job, so there is nothing to draw.</p>"
         return
@@ -89,7 +89,7 @@ def _section(replay: Replay, number: int, titled: bool) -> Iterator[str]:
         yield f"<h3>{title}</h3><p>{escape(caption)}</p>{drawn}"
     if waiting := [
         [key, job.queue, job.reason]
-        for key, job in replay.stages[-1].result.jobs.items()
+        for key, job in replay.steps[-1].result.jobs.items()
         if job.state in ("Waiting", "Partial")
     ]:
         yield f"<h3>Still waiting at the end: {counted(len(waiting), 'job')}</h3>"

@@ -1,7 +1,7 @@
 """The real engine on an in-memory API and a virtual clock."""
 
 from pumice.simulator.inputs import read_manifests
-from pumice.simulator.kubectl import Manifest
+from pumice.simulator.manifest import Manifest
 from pumice.simulator.results import JobResult, StepResult
 from pumice.simulator.simulation import DEFAULT, Simulation
 

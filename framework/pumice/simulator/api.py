@@ -14,22 +14,23 @@ from pumice.manifests.meta import is_deleting, key_of, spec_of, status_of
 from pumice.manifests.pod_status import has_ended
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.values import format_time
-from pumice.simulator import admission
+from pumice.simulator.admission import admit
+from pumice.simulator.defaults import with_defaults
 from pumice.simulator.patches import merge, with_conditions
 from pumice.simulator.status import condition, exact_time, node_of
 
 Watcher = Callable[[Kind, Object | None, Object | None], None]
-"""Hears of each change, with the object before and after. It must not write."""
+"""A function that is called for each change, with the object before and after. It must not write to the API."""
 
 EPOCH = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
 DEEPEST_OWNER = 8
-"""How far a chain of owners is followed. A saved one may be a ring."""
+"""How far a chain of owner references is followed. The limit matters because saved objects may own each other."""
 _LETTERS = "bcdfghjklmnpqrstvwxz"
 _SUFFIXES = len(_LETTERS) ** 5
 
 
 class Refused(InputError):
-    """The API server would not accept this."""
+    """A request that the API server would refuse, with the HTTP status that it would answer."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -37,6 +38,8 @@ class Refused(InputError):
 
 
 class MemoryApi:
+    """Stores objects as an API server does, with defaults, finalizers and garbage collection. `now` is the clock."""
+
     def __init__(self, now: float = EPOCH) -> None:
         self.now = now
         self.resource_version = 0
@@ -128,10 +131,10 @@ class MemoryApi:
         while not meta.get("uid") or meta["uid"] in self._by_uid:
             meta["uid"] = f"00000000-0000-4000-8000-{next(self._serial):012x}"
         if not meta.get("creationTimestamp"):
-            meta["creationTimestamp"] = self._birth()
+            meta["creationTimestamp"] = self._next_creation_time()
         meta.setdefault("generation", 1)
         try:
-            obj = admission.with_defaults(kind, obj if saved else admission.admit(self, kind, obj))
+            obj = with_defaults(kind, obj if saved else admit(self.all, kind, obj))
         except InputError as error:
             raise Refused(403, str(error)) from None
         return self._store(kind, None, obj)
@@ -139,7 +142,7 @@ class MemoryApi:
     def patch(self, kind: Kind, held: Object, changes: Object) -> Object:
         new = merge(held, changes)
         only_metadata = changes.keys() == {"metadata"} and kind is not NAMESPACE
-        return self.replace(kind, held, new if only_metadata else admission.with_defaults(kind, new))
+        return self.replace(kind, held, new if only_metadata else with_defaults(kind, new))
 
     def set_status(self, kind: Kind, held: Object, status: Object) -> Object:
         """Set these fields of the status; None removes one."""
@@ -191,15 +194,15 @@ class MemoryApi:
             watcher(kind, last, None)
         if not cascade:
             return
-        doomed = list(self._dependents.get(uid, ()))
+        dependents = list(self._dependents.get(uid, ()))
         if kind is NAMESPACE:
-            doomed = [uid for uid, obj in self._by_uid.items() if obj["metadata"].get("namespace") == key_of(held)]
-        for obj in filter(None, map(self._by_uid.get, doomed)):
+            dependents = [uid for uid, obj in self._by_uid.items() if obj["metadata"].get("namespace") == key_of(held)]
+        for obj in filter(None, map(self._by_uid.get, dependents)):
             if kind is NAMESPACE or not any(owner in self._by_uid for owner in _owners(obj)):
                 self.delete(self.kind_of(obj), obj)
 
     def _store(self, kind: Kind, old: Object | None, new: Object) -> Object:
-        """`new` has a `metadata` of its own, which nobody has seen yet."""
+        """Store `new` and tell the watchers. Its `metadata` is changed in place, so must not be shared."""
         self.resource_version += 1
         meta = new["metadata"]
         meta["resourceVersion"] = str(self.resource_version)
@@ -211,6 +214,7 @@ class MemoryApi:
         return new
 
     def _link(self, old: Object | None, new: Object | None) -> None:
+        """Update the index of objects by owner."""
         if old:
             for owner in dict.fromkeys(_owners(old)):
                 del self._dependents[owner][old["metadata"]["uid"]]
@@ -230,8 +234,8 @@ class MemoryApi:
                 suffix = _LETTERS[digit] + suffix
             meta["name"] = meta.get("generateName", "")[:58] + suffix
 
-    def _birth(self) -> str:
-        """No two objects are equally old, so the order of creation is visible as age."""
+    def _next_creation_time(self) -> str:
+        """A creation time that is later than all earlier ones, so that the order of creation shows as age."""
         self._last_created = max(int(self.now * 1e6), self._last_created + 1)
         return exact_time(self._last_created / 1e6)
 

@@ -1,4 +1,4 @@
-"""Evictions, by top-level job."""
+"""Evictions as the user sees them: by top-level job, not by PodGroup or Workload."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from pumice.manifests.meta import is_true, status_of
 from pumice.model.cluster import Cluster
 from pumice.model.records import Evicted
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.census import Census, pods_in
+from pumice.simulator.job_index import JobIndex, pods_in
 from pumice.simulator.status import holds_quota
 
 
 class Eviction(NamedTuple):
-    """Its keys are those of top-level jobs."""
+    """Pods that one job lost at one time. `victim` and `claimant` are the keys of top-level jobs."""
 
     time: float
     victim: str
@@ -23,44 +23,44 @@ class Eviction(NamedTuple):
     pods: int
 
 
-def note(evictions: list[Eviction], new: Eviction) -> None:
-    """Add an eviction; pods that a job loses in a row for one reason are one."""
+def append_eviction(evictions: list[Eviction], new: Eviction) -> None:
+    """Append an eviction, or merge it into the last one if the two differ only in their number of pods."""
     if evictions and evictions[-1]._replace(pods=new.pods) == new:
         new = new._replace(pods=evictions.pop().pods + new.pods)
     evictions.append(new)
 
 
-class Tally:
-    """Counts the pods that each job loses."""
+class EvictionCounter:
+    """Counts in `lost` the pods that each top-level job loses to evictions."""
 
-    def __init__(self, api: MemoryApi, census: Census) -> None:
+    def __init__(self, api: MemoryApi, job_index: JobIndex) -> None:
         self.lost: Counter[str] = Counter()
         self._api = api
-        self._census = census
+        self._job_index = job_index
         self._counted: set[str] = set()
         """The Workloads whose present eviction is in `lost`."""
         self._queued: set[str] = set()
         """The jobs that have had a Workload."""
-        api.watchers.append(self._notice)
+        api.watchers.append(self._on_change)
 
     def victim(self, record: Evicted) -> str:
         """The key of the job that an eviction hits."""
         obj = self._api.get(POD, record.pods[0]) if record.pods else self._api.get(WORKLOAD, record.job)
-        return self._census.key(obj) if obj else record.job
+        return self._job_index.key(obj) if obj else record.job
 
     def eviction(self, cluster: Cluster, record: Evicted) -> Eviction:
-        claimant = record.claimant and self._census.of_model_job(cluster, record.claimant)
+        claimant = record.claimant and self._job_index.of_model_job(cluster, record.claimant)
         message = record.message.replace(record.claimant, claimant) if record.claimant and claimant else record.message
         pods = len(record.pods) or pods_in(self._api.get(WORKLOAD, record.job) or {})
         return Eviction(self._api.now, self.victim(record), claimant, record.action, message, pods)
 
-    def pod_taken(self, pod: Object, chosen: bool) -> None:
-        """The engine deleted a running pod: as a victim if `chosen`, else perhaps to restart a victim's job."""
-        key = self._census.key(pod)
+    def pod_deleted(self, pod: Object, chosen: bool) -> None:
+        """Count a running pod that the engine deleted, if it was `chosen` as a victim or its job lost others."""
+        key = self._job_index.key(pod)
         if key not in self._queued and (chosen or key in self.lost):
             self.lost[key] += 1
 
-    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+    def _on_change(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is not WORKLOAD or not new:
             return
         uid = new["metadata"]["uid"]
@@ -68,10 +68,10 @@ class Tally:
         if stays:
             self._counted.discard(uid)
             if not holds_quota(old):
-                self._queued.update(key for key, _ in self._census.shares(new))
+                self._queued.update(key for key, _ in self._job_index.pods_by_job(new))
         elif (
             holds_quota(old) and uid not in self._counted and (is_true(new, "Evicted") or not is_true(new, "Finished"))
         ):
             self._counted.add(uid)
-            for key, count in self._census.shares(new):
+            for key, count in self._job_index.pods_by_job(new):
                 self.lost[key] += count

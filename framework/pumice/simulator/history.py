@@ -14,7 +14,7 @@ from pumice.model.queue import ROOT, Queue, unpair
 from pumice.model.records import Admitted, Evicted, Placed
 from pumice.model.resources import EMPTY, PODS, Resources, add
 from pumice.model.values import parse_resources
-from pumice.simulator.evictions import Eviction, note
+from pumice.simulator.evictions import Eviction, append_eviction
 from pumice.simulator.results import JobResult
 from pumice.simulator.simulation import Simulation
 from pumice.simulator.status import holds_quota, node_of
@@ -30,6 +30,8 @@ class Run:
 
 @dataclass(slots=True)
 class JobHistory:
+    """When one top-level job arrived and ran, and what it held."""
+
     submitted: float
     queue: str = ""
     runs: list[Run] = field(default_factory=list)
@@ -43,8 +45,8 @@ class JobHistory:
         return self.runs[0].start if self.runs else None
 
 
-class Use(NamedTuple):
-    """Of one queue, from this time on."""
+class QueueUsage(NamedTuple):
+    """What one queue uses, and its share, from `time` until the next sample."""
 
     time: float
     used: Resources
@@ -52,18 +54,23 @@ class Use(NamedTuple):
 
 
 class _Holding(NamedTuple):
+    """What one running pod or bare Workload holds."""
+
     job: str
     since: float
     amounts: Resources
 
 
 class History:
-    """Attach it before the first step. A Workload without pods counts as running while it holds quota."""
+    """Records a simulation over time, for its summary and charts. Create it before the simulation's first step.
+
+    A Workload without pods counts as running while it holds quota.
+    """
 
     def __init__(self, simulation: Simulation, *, follow_queues: bool = False) -> None:
         self.jobs: dict[str, JobHistory] = {}
         self.evictions: list[Eviction] = []
-        self.queues: dict[str, list[Use]] = {}
+        self.queues: dict[str, list[QueueUsage]] = {}
         """Kept only with `follow_queues`."""
         self.evicted_pods = 0
         self.lost: dict[str, float] = {}
@@ -81,8 +88,8 @@ class History:
         self._allocatable: dict[str, int] = {}
         self._victims: set[str] = set()
         """The jobs that have been evicted from at this instant."""
-        simulation.api.watchers.append(self._notice)
-        simulation.on_step.append(self._hear)
+        simulation.api.watchers.append(self._on_change)
+        simulation.on_step.append(self._on_step)
         simulation.on_rest.append(self._victims.clear)
         if follow_queues:
             simulation.on_rest.append(self._sample)
@@ -104,15 +111,15 @@ class History:
         self.end = now
         return now
 
-    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+    def _on_change(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is NODE:
             self.advance()
             for node, sign in ((old, -1), (new, 1)):
                 add(self._allocatable, parse_resources(status_of(node)["allocatable"]) if node else EMPTY, sign)
             return
         obj = new or old or {}
-        if not old and kind in self._simulation.census.job_kinds and not obj["metadata"].get("ownerReferences"):
-            self._job(self._simulation.census.key(obj))
+        if not old and kind in self._simulation.job_index.job_kinds and not obj["metadata"].get("ownerReferences"):
+            self._job(self._simulation.job_index.key(obj))
         if kind is POD or (kind is WORKLOAD and not obj["metadata"].get("ownerReferences")):
             running = new is not None and (_is_running(new) if kind is POD else holds_quota(new))
             if running and obj["metadata"]["uid"] not in self._holdings:
@@ -127,7 +134,7 @@ class History:
         return self.jobs[key]
 
     def _begin(self, kind: Kind, obj: Object) -> None:
-        job = self._job(key := self._simulation.census.key(obj))
+        job = self._job(key := self._simulation.job_index.key(obj))
         now, amounts = self.advance(), _amounts(kind, obj)
         self._holdings[obj["metadata"]["uid"]] = _Holding(key, now, amounts)
         if not job.holding.get(PODS):
@@ -149,14 +156,14 @@ class History:
             self.evicted_pods += amounts[PODS]
             _accrue(self.lost, amounts, now - since)
 
-    def _hear(self, step: Step) -> None:
-        census, cluster = self._simulation.census, self._simulation.engine.cluster
+    def _on_step(self, step: Step) -> None:
+        job_index, cluster = self._simulation.job_index, self._simulation.engine.cluster
         for record in step.records:
             if isinstance(record, Evicted):
-                note(self.evictions, self._simulation.tally.eviction(cluster, record))
+                append_eviction(self.evictions, self._simulation.eviction_counter.eviction(cluster, record))
                 self._victims.add(self.evictions[-1].victim)
             elif isinstance(record, Admitted | Placed):
-                job = self._job(census.of_model_job(cluster, record.job))
+                job = self._job(job_index.of_model_job(cluster, record.job))
                 if not job.queue or (isinstance(record, Admitted) and record.workload):
                     job.queue = record.queue
 
@@ -169,8 +176,8 @@ class History:
     def _sample_queue(self, queue: Queue, now: float) -> None:
         clash = queue.kind != "Queue" and queue.name in self._simulation.engine.cluster.queues
         uses = self.queues.setdefault(f"{queue.name} ({queue.kind})" if clash else queue.name, [])
-        use = Use(now, _over_flavors(queue.allocated), _over_flavors(self._simulation.share_of(queue)))
-        if not uses or uses[-1][1:] != use[1:]:
+        use = QueueUsage(now, _over_flavors(queue.allocated), _over_flavors(self._simulation.share_of(queue)))
+        if not uses or (uses[-1].used, uses[-1].share) != (use.used, use.share):
             uses.append(use)
 
 
@@ -197,6 +204,6 @@ def _accrue(integral: dict[str, float], amounts: Resources, seconds: float) -> N
 def _over_flavors(amounts: Mapping[str, int]) -> Resources:
     total: dict[str, int] = {}
     for key, amount in amounts.items():
-        name = unpair(key)[1]
+        _, name = unpair(key)
         total[name] = total.get(name, 0) + amount
     return total

@@ -6,7 +6,7 @@ from typing import Any
 
 from pumice.documents import Document, parse, read_text
 from pumice.errors import InputError
-from pumice.simulator.kubectl import Manifest
+from pumice.simulator.manifest import Manifest
 from pumice.simulator.validation import Validator
 
 _SUFFIXES = (".yaml", ".yml", ".json")

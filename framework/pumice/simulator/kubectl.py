@@ -5,93 +5,54 @@ import heapq
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from pumice.documents import Document
 from pumice.errors import InputError
-from pumice.manifests.fields import dig
 from pumice.manifests.kinds import NAMESPACE, POD, PRIORITY_CLASS, RUNTIME_CLASS, Kind, Object
 from pumice.manifests.meta import annotations_of, spec_of
-from pumice.model.values import parse_duration, parse_time
+from pumice.model.values import parse_time
 from pumice.simulator.api import MemoryApi
+from pumice.simulator.manifest import Manifest
 from pumice.simulator.patches import apply_patch
-
-ARRIVAL = "pumice.dev/arrival"
-RUN_TIME = "pumice.dev/run-time"
-MAX_SECONDS = 100 * 365 * 86400
+from pumice.simulator.timing import ARRIVAL, parse_seconds
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NEEDED_BY_OTHERS = (NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS)
 _EDITABLE = ("labels", "annotations", "ownerReferences", "finalizers")
 
 
-@dataclass(frozen=True, slots=True)
-class Manifest:
-    """An object, and where the user wrote it."""
+class _Arrival(NamedTuple):
+    """An object that is to be applied later. `serial` keeps those of one time in their order."""
 
-    obj: Object
-    document: Document | None = None
-    path: tuple[str | int, ...] = ()
-    if_absent: bool = False
-    """It is only a stand-in, for an object that the user may have given already."""
-
-    def place(self, *path: str | int) -> str:
-        """The start of a message about the value at this path: "jobs.yaml:12: Job train"."""
-        meta = self.obj.get("metadata")
-        name = (meta.get("name") or meta.get("generateName")) if isinstance(meta, dict) else None
-        title = f"{self.obj.get('kind') or 'object'} {name or ''}"[:120].strip()
-        return f"{self.document.place(*self.path, *path)}: {title}" if self.document else title
-
-
-def parse_seconds(value: object) -> float:
-    """A span of simulated time: a Go duration, or a number of seconds."""
-    try:
-        seconds = float(str(value))
-    except ValueError:
-        seconds = parse_duration(value)
-    if not 0 <= seconds <= MAX_SECONDS:
-        raise InputError(f"{str(value)[:60]!r} is not between 0 and the limit of 100 years")
-    return seconds
-
-
-def annotations_in(obj: Object) -> Iterator[tuple[tuple[str | int, ...], Mapping[str, str]]]:
-    """Those of the object and of its pod templates, each with the path to its `metadata`."""
-    if annotations := annotations_of(obj):
-        yield (), annotations
-    if not isinstance(spec := obj.get("spec"), dict):
-        return
-    templates: dict[tuple[str | int, ...], Any] = {("spec", "template"): spec["template"]} if "template" in spec else {}
-    if isinstance(tasks := spec.get("tasks"), list):
-        templates |= {("spec", "tasks", index, "template"): dig(task, "template") for index, task in enumerate(tasks)}
-    for path, template in templates.items():
-        if isinstance(held := dig(template, "metadata", "annotations"), dict):
-            yield path, held
-
-
-def is_timed(obj: Object) -> bool:
-    return any(ARRIVAL in annotations or RUN_TIME in annotations for _, annotations in annotations_in(obj))
+    time: float
+    serial: int
+    manifest: Manifest
 
 
 class Kubectl:
+    """Applies the user's objects to the API, each at its time of arrival."""
+
     def __init__(self, api: MemoryApi, on_apply: Callable[[Kind, Object], None]) -> None:
         self._api = api
         self._on_apply = on_apply
         self._last: dict[tuple[Kind, str], Object] = {}
-        self._arrivals: list[tuple[float, int, Manifest]] = []
+        self._arrivals: list[_Arrival] = []
         self._serial = itertools.count()
 
     @property
     def next_arrival(self) -> float:
-        return self._arrivals[0][0] if self._arrivals else math.inf
+        return self._arrivals[0].time if self._arrivals else math.inf
 
     @property
     def arrivals_left(self) -> int:
         return len(self._arrivals)
 
     def submit(self, manifests: Iterable[Manifest]) -> None:
-        """Apply one step's objects, or keep them for later. The clock first moves past the times that they record."""
+        """Apply one step's objects, or keep them until they arrive.
+
+        The clock first moves past every time that the objects record, so that none of them is from the future.
+        """
         api = self._api
         manifests = sorted(manifests, key=lambda manifest: api.kind_of(manifest.obj) not in _NEEDED_BY_OTHERS)
         if (latest := _latest_time(manifest.obj for manifest in manifests)) >= api.now:
@@ -99,7 +60,7 @@ class Kubectl:
         for manifest in manifests:
             arrival = annotations_of(manifest.obj).get(ARRIVAL)
             if arrival and not manifest.obj["metadata"].get("uid") and (delay := parse_seconds(arrival)):
-                heapq.heappush(self._arrivals, (api.now + delay, next(self._serial), manifest))
+                heapq.heappush(self._arrivals, _Arrival(api.now + delay, next(self._serial), manifest))
             else:
                 self._apply(manifest)
 
@@ -107,7 +68,7 @@ class Kubectl:
         """Apply what is due; say whether there was anything."""
         due = self.next_arrival <= self._api.now
         while self.next_arrival <= self._api.now:
-            self._apply(heapq.heappop(self._arrivals)[2])
+            self._apply(heapq.heappop(self._arrivals).manifest)
         return due
 
     def _apply(self, manifest: Manifest) -> None:
@@ -147,7 +108,7 @@ def _editable(obj: Object) -> Object:
 
 
 def _as_last_applied(kind: Kind, obj: Object) -> Object:
-    """What the user is taken to have written, of an object that may have been saved from a cluster."""
+    """The part of an object that the user wrote. A saved object also has fields that its cluster added."""
     if not obj["metadata"].get("uid"):
         return obj
     with contextlib.suppress(ValueError, RecursionError):
@@ -158,7 +119,7 @@ def _as_last_applied(kind: Kind, obj: Object) -> Object:
 
 
 def _latest_time(objects: Iterable[Object]) -> float:
-    """Of those that saved objects record."""
+    """The latest time of creation, start or change of a condition that the objects record."""
     times = []
     for obj in objects:
         times.append(obj["metadata"].get("creationTimestamp"))

@@ -1,4 +1,4 @@
-"""All the steps of an input under one conf."""
+"""Runs all the steps of an input under one conf, for `pumice simulate`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,21 +10,26 @@ from pumice.options import Options
 from pumice.simulator.api import EPOCH
 from pumice.simulator.history import History
 from pumice.simulator.inputs import read_manifests, source_name
-from pumice.simulator.kubectl import Manifest, is_timed
+from pumice.simulator.manifest import Manifest
 from pumice.simulator.results import StepResult
 from pumice.simulator.simulation import DEFAULT, Simulation
 from pumice.simulator.summary import Summary, summarise
+from pumice.simulator.timing import is_timed
 from pumice.simulator.traces import Columns, is_trace, read_trace
 
 
 @dataclass(frozen=True)
 class Input:
+    """The objects of one step, and the name of the path that they come from."""
+
     source: str
     manifests: list[Manifest]
 
 
 @dataclass(frozen=True)
-class Stage:
+class ReplayStep:
+    """The result of one step, and the number of nodes after it."""
+
     source: str
     nodes: int
     result: StepResult
@@ -32,8 +37,10 @@ class Stage:
 
 @dataclass(frozen=True)
 class Replay:
+    """The results of all steps under the conf `name`. Only a run with times or charts has a history and a summary."""
+
     name: str
-    stages: list[Stage]
+    steps: list[ReplayStep]
     history: History | None
     summary: Summary | None
 
@@ -53,11 +60,15 @@ def replay(
     for_charts: bool = False,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> Replay:
-    """`span` stops each step after that many seconds. `progress` hears the source, arrivals so far and in all."""
+    """Simulate the inputs one after the other.
+
+    `span` stops each step after that many seconds. `progress` is called with a step's source, its arrivals so far and
+    its arrivals in all.
+    """
     simulation = Simulation(conf, options, now=now)
     timed = any(is_timed(manifest.obj) for each in inputs for manifest in each.manifests)
     history = History(simulation, follow_queues=for_charts) if for_charts or timed else None
-    stages = []
+    steps = []
     for each in inputs:
         simulation.apply(each.manifests)
         total = simulation.arrivals_left
@@ -70,10 +81,10 @@ def replay(
         simulation.on_rest.append(tell)
         result = simulation.settle(None if span is None else simulation.now + span)
         simulation.on_rest.remove(tell)
-        stages.append(Stage(each.source, len(simulation.api.all(NODE)), result))
+        steps.append(ReplayStep(each.source, len(simulation.api.all(NODE)), result))
     simulation.close()
     if history:
         if span is not None:
             history.advance()
-        history.close(stages[-1].result.jobs)
-    return Replay(name, stages, history, summarise(history) if history else None)
+        history.close(steps[-1].result.jobs)
+    return Replay(name, steps, history, summarise(history) if history else None)

@@ -10,8 +10,8 @@ from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.meta import is_deleting, is_true, labels_of, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.model.job import Job
-from pumice.simulator.census import Parts
 from pumice.simulator.evictions import Eviction
+from pumice.simulator.job_index import JobParts
 from pumice.simulator.status import holds_quota, node_of
 
 State = Literal["Running", "Partial", "Admitted", "Waiting", "Finished", "Idle", "Gone"]
@@ -19,6 +19,8 @@ State = Literal["Running", "Partial", "Admitted", "Waiting", "Finished", "Idle",
 
 @dataclass(slots=True)
 class JobResult:
+    """The state of one top-level job after a step, as `pumice simulate` prints it."""
+
     kind: str
     state: State = "Gone"
     queue: str = ""
@@ -38,6 +40,8 @@ class JobResult:
 
 @dataclass
 class StepResult:
+    """The state of the jobs after a step, and what happened during it."""
+
     settled: bool
     """False if evictions or writes would not stop."""
     jobs: dict[str, JobResult]
@@ -46,8 +50,8 @@ class StepResult:
     warnings: list[str] = field(default_factory=list)
 
 
-def describe(parts: Parts, result: JobResult, jobs: list[Job], problem: str) -> None:
-    """Fill in `result`. `problem` is what a controller found wrong."""
+def describe(parts: JobParts, result: JobResult, jobs: list[Job], problem: str) -> None:
+    """Fill in `result` from a job's objects and the engine's `jobs`. `problem` is what a controller found wrong."""
     if not (parts.top or parts.pods or parts.groups or parts.workloads):
         return
     active = list(filter(is_live, parts.pods))
@@ -78,7 +82,8 @@ def describe(parts: Parts, result: JobResult, jobs: list[Job], problem: str) -> 
         result.reason = next(reasons, "") or problem or _stated_reason(parts, active)
 
 
-def _read_workloads(parts: Parts, result: JobResult) -> int:
+def _read_workloads(parts: JobParts, result: JobResult) -> int:
+    """Fill in the admission and the flavors. Returns the number of pods that wait for quota."""
     waiting = 0
     for workload, count in parts.workloads:
         if holds_quota(workload):
@@ -90,21 +95,21 @@ def _read_workloads(parts: Parts, result: JobResult) -> int:
     return waiting
 
 
-def _named_queue(parts: Parts) -> str:
+def _named_queue(parts: JobParts) -> str:
     top = parts.top or {"metadata": {}}
     named = labels_of(top).get(KUEUE_QUEUE) or dig(top, "spec", "queue") or dig(top, "spec", "queueName")
     return named if isinstance(named, str) else ""
 
 
-def _finished(parts: Parts) -> bool:
+def _finished(parts: JobParts) -> bool:
     if parts.top and parts.top["kind"] not in (POD.name, POD_GROUP.name):
         ended = any(is_true(parts.top, end) for end in ("Complete", "Failed", "Finished", "Succeeded"))
         return ended or dig(parts.top, "status", "state", "phase") in ("Completed", "Failed", "Terminated")
     return bool(parts.pods) and not any(map(is_deleting, parts.pods))
 
 
-def _stated_reason(parts: Parts, active: list[Object]) -> str:
-    """For a job that waits for something other than the scheduler."""
+def _stated_reason(parts: JobParts, active: list[Object]) -> str:
+    """Why a job waits, as its objects tell, if the engine has no reason of its own."""
     for workload, _ in parts.workloads:
         for held in status_of(workload).get("conditions") or ():
             if held.get("type") == "QuotaReserved" and held.get("status") == "False":

@@ -27,6 +27,8 @@ _WORDS: dict[type, str] = {dict: "a mapping", list: "a list"}
 
 
 class Mismatch(Exception):
+    """A value that does not fit its schema. `path` leads to it from the top of its object."""
+
     def __init__(self, problem: str, *path: str | int) -> None:
         super().__init__(problem)
         self.path = path
@@ -39,7 +41,7 @@ def types() -> dict[str, Any]:
 
 
 def likely_meant(word: str, known: Iterable[str]) -> str | None:
-    """The known word of which this one can only be a misspelling."""
+    """The known word that `word` is almost surely a misspelling of, if there is one."""
     lowered = {name.lower(): name for name in known if abs(len(name) - len(word)) <= 2}
     close = difflib.get_close_matches(word.lower(), lowered, n=1, cutoff=_NEAR)
     swapped = (name for low, name in lowered.items() if sorted(low) == sorted(word.lower()))
@@ -121,13 +123,16 @@ def _choice(value: Any, schema: str) -> Any:
     return value
 
 
-class Checker:
-    """Checks the objects of one step. The pods of a job repeat most of their lists, so each is walked only once."""
+class SchemaChecker:
+    """Checks values against schemas.
+
+    The pods of a job repeat most of their lists, so a list that was found valid is not walked again.
+    """
 
     def __init__(self) -> None:
         self.unknown: list[Mismatch] = []
         """Fields that the server would only drop."""
-        self._sound_lists: set[tuple[int, bytes]] = set()
+        self._valid_lists: set[tuple[int, bytes]] = set()
 
     def conform(self, value: Any, schema: Any, path: _Path = ()) -> Any:
         """The value without its nulls. Raises Mismatch."""
@@ -143,14 +148,14 @@ class Checker:
         return self._items(value, schema[0], path) if type(value) is list else self._fields(value, schema, path)
 
     def _items(self, value: list[Any], schema: Any, path: _Path) -> list[Any]:
-        if (look := (id(schema), msgspec.json.encode(value))) in self._sound_lists:
+        if (cache_key := (id(schema), msgspec.json.encode(value))) in self._valid_lists:
             return value
-        doubts = len(self.unknown)
+        unknown_before = len(self.unknown)
         items = [self.conform(item, schema, (*path, index)) for index, item in enumerate(value)]
         if not all(map(operator.is_, items, value)):
             return items
-        if len(self.unknown) == doubts:
-            self._sound_lists.add(look)
+        if len(self.unknown) == unknown_before:
+            self._valid_lists.add(cache_key)
         return value
 
     def _fields(self, value: dict[str, Any], fields: dict[str, Any], path: _Path) -> dict[str, Any]:

@@ -18,11 +18,12 @@ from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, Ses
 from pumice.model.resources import Resources, total_of
 from pumice.options import Options
 from pumice.simulator.api import EPOCH, MemoryApi
-from pumice.simulator.census import Census
-from pumice.simulator.evictions import Tally, note
-from pumice.simulator.kubectl import Kubectl, Manifest
-from pumice.simulator.players import assemble
-from pumice.simulator.players.operators import Operator
+from pumice.simulator.controllers import start_controllers
+from pumice.simulator.controllers.operators import Operator
+from pumice.simulator.evictions import EvictionCounter, append_eviction
+from pumice.simulator.job_index import JobIndex
+from pumice.simulator.kubectl import Kubectl
+from pumice.simulator.manifest import Manifest
 from pumice.simulator.results import JobResult, StepResult, describe
 from pumice.simulator.status import holds_node
 from pumice.simulator.validation import check_job
@@ -30,21 +31,26 @@ from pumice.simulator.watchdog import Watchdog
 
 DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
 
-_ROUTINE = ("FailedScheduling", "Unschedulable", "PodGroupPending", "Evict")
+_ROUTINE_WARNINGS = ("FailedScheduling", "Unschedulable", "PodGroupPending", "Evict")
 """Warning events that only say what the result says."""
-_PATIENCE = 20
+_MOST_IDLE_WAKES = 20
 """After this many wake-ups in a row that change nothing, the clock skips ahead in growing strides."""
 _HORIZON = 30 * 86400
 """Wake-ups that have changed nothing for this long never will."""
 
 
 class Simulation:
+    """A whole cluster in memory: the API, the real engine and the simulated controllers.
+
+    Call `apply` with objects, then `settle` to let everything happen that follows from them.
+    """
+
     def __init__(self, conf: Conf, options: Options = DEFAULT, *, now: float = EPOCH) -> None:
         self.conf = conf
         self.options = options
         self.api = MemoryApi(now)
-        self.census = Census(self.api)
-        self.tally = Tally(self.api, self.census)
+        self.job_index = JobIndex(self.api)
+        self.eviction_counter = EvictionCounter(self.api, self.job_index)
         self.records: list[Record] = []
         self.on_step: list[Callable[[Step], None]] = []
         """Called with each step of the engine, before its writes are carried out."""
@@ -52,20 +58,20 @@ class Simulation:
         """Called whenever all is done for the present instant."""
         self.refuse: Callable[[Write], Outcome | None] | None = None
         """A write for which this gives an outcome is not carried out."""
-        self._kubectl = Kubectl(self.api, self.census.applied)
+        self._kubectl = Kubectl(self.api, self.job_index.applied)
         self._watched: dict[Kind, list[Kind]] = {}
         self._job_kinds: dict[Kind, JobKind] = {}
-        self._complaints: dict[str, str] = {}
+        self._reported_problems: dict[str, str] = {}
         self._stepped = False
         self._last_step = Step()
         self._until = math.inf
         self.api.watchers.append(self._tell_engine)
         self.engine = Engine(conf, options, time.perf_counter)
-        self._cast = assemble(self.api, options)
+        self._controllers = start_controllers(self.api, options)
         self._watch()
-        self._watchdog = Watchdog(self.api, self.census, self.tally)
+        self._watchdog = Watchdog(self.api, self.job_index, self.eviction_counter)
         self._result = StepResult(True, {})
-        self._furnish()
+        self._create_default_objects()
 
     @property
     def now(self) -> float:
@@ -85,7 +91,7 @@ class Simulation:
             if job_kind and manifest.document and "$patch" not in manifest.obj:
                 check_job(job_kind, manifest)
         self._kubectl.submit(manifests)
-        self._cast.retry()
+        self._controllers.retry()
 
     def restart(self) -> None:
         """Put a new engine on the same API, as after a crash."""
@@ -105,7 +111,7 @@ class Simulation:
 
     def model_jobs(self, key: str) -> list[Job]:
         """The engine's jobs that make up a key of `StepResult.jobs`."""
-        return self.census.parts(key).model_jobs(self.engine.cluster)
+        return self.job_index.parts(key).model_jobs(self.engine.cluster)
 
     def share_of(self, queue: Queue) -> Resources:
         """What a queue may take back from others. A Cohort's includes those of its members."""
@@ -123,34 +129,34 @@ class Simulation:
         With `only`, the result has just that job and those that lost pods, which is quicker in a large cluster.
         """
         self._result = result = StepResult(True, {})
-        self.tally.lost.clear()
+        self.eviction_counter.lost.clear()
         self._watchdog.reset()
         self._stepped = True
         self._until = math.inf if until is None else until
         result.settled = self._run()
         if until is not None and result.settled:
             self.api.now = max(self.now, until)
-        result.jobs = self._jobs(self.census.kinds if only is None else (only, *self.tally.lost))
+        result.jobs = self._jobs(self.job_index.kinds if only is None else (only, *self.eviction_counter.lost))
         result.warnings = list(dict.fromkeys(result.warnings))
         return result
 
     def describe(self) -> dict[str, JobResult]:
         """The jobs as they are, without deciding anything."""
         self.engine.sync(self.now)
-        return self._jobs(self.census.kinds)
+        return self._jobs(self.job_index.kinds)
 
     def _jobs(self, keys: Iterable[str]) -> dict[str, JobResult]:
-        problems = dict(self._complaints)
-        for (_, uid), problem in self._cast.problems.items():
+        problems = dict(self._reported_problems)
+        for (_, uid), problem in self._controllers.problems.items():
             if obj := self.api.by_uid(uid):
-                problems[self.census.top(obj)[0]] = problem
-        results = {key: JobResult(self.census.kinds[key], evicted=self.tally.lost[key]) for key in keys}
+                problems[self.job_index.top(obj).key] = problem
+        results = {key: JobResult(self.job_index.kinds[key], evicted=self.eviction_counter.lost[key]) for key in keys}
         for key, result in results.items():
-            parts = self.census.parts(key)
+            parts = self.job_index.parts(key)
             describe(parts, result, parts.model_jobs(self.engine.cluster), problems.get(key, ""))
         return results
 
-    def _furnish(self) -> None:
+    def _create_default_objects(self) -> None:
         """Create what every cluster has."""
         self.api.create(NAMESPACE, {"apiVersion": "v1", "kind": NAMESPACE.name, "metadata": {"name": "default"}})
         for name, spec in (("root", {"reclaimable": False}), (self.options.default_queue, {"parent": "root"})):
@@ -158,11 +164,12 @@ class Simulation:
             self.api.create(QUEUE, queue | {"spec": {"reclaimable": True} | spec, "status": {"state": "Open"}})
 
     def _watch(self) -> None:
+        """Simulate an operator for each job kind of the conf, and give the engine each kind that it newly watches."""
         for job_kind in job_kinds(self.conf):
-            if (served := self.api.serve(job_kind.kind)) not in self.census.job_kinds:
-                self.census.job_kinds.add(served)
+            if (served := self.api.serve(job_kind.kind)) not in self.job_index.job_kinds:
+                self.job_index.job_kinds.add(served)
                 self._job_kinds[served] = job_kind
-                self._cast.add(Operator(self.api, job_kind))
+                self._controllers.add(Operator(self.api, job_kind))
         for kind in self.engine.kinds:
             watchers = self._watched.setdefault(self.api.serve(kind), [])
             if kind not in watchers:
@@ -178,11 +185,12 @@ class Simulation:
                 self.engine.store.deleted(watched, old)
 
     def _run(self) -> bool:
+        """Move the clock from one event to the next. Returns False if the cluster would never come to rest."""
         api, until, idle_wakes, quiet_since = self.api, self._until, 0, self.now
         while True:
             if self._kubectl.apply_arrivals():
                 self._watchdog.reset()
-                self._cast.retry()
+                self._controllers.retry()
             version = api.resource_version
             if not self._come_to_rest():
                 return False
@@ -190,42 +198,46 @@ class Simulation:
                 listener()
             idle_wakes, quiet_since = (idle_wakes + 1, quiet_since) if api.resource_version == version else (0, api.now)
             wake_at = self._next_wake(idle_wakes if until == math.inf else 0, api.now - quiet_since)
-            upcoming = min(wake_at, self._kubectl.next_arrival, self._cast.next_time)
+            upcoming = min(wake_at, self._kubectl.next_arrival, self._controllers.next_time)
             if upcoming == math.inf or upcoming > until:
                 return True
             api.now = max(api.now, upcoming)
 
     def _next_wake(self, idle_wakes: int, quiet: float) -> float:
-        """A timer that recurs for ever hides those behind it, so it is neither followed nor simply dropped."""
+        """When to step the engine again, after `idle_wakes` steps in `quiet` seconds have changed nothing.
+
+        A timer that recurs for ever would never let the step end, yet a later timer may be behind it. So the clock
+        skips ahead in growing strides, up to `_HORIZON`.
+        """
         step = self._last_step
         if step.wake_at is None:
             return math.inf
         # Asking a plugin that is down may take real time.
-        patience, stride = (1, 15.0) if step.retry_at is not None else (_PATIENCE, 1 / 8)
-        if idle_wakes <= patience:
+        most_idle_wakes, stride = (1, 15.0) if step.retry_at is not None else (_MOST_IDLE_WAKES, 1 / 8)
+        if idle_wakes <= most_idle_wakes:
             return step.wake_at
         return math.inf if quiet > _HORIZON else max(step.wake_at, self.now + quiet * stride)
 
     def _come_to_rest(self) -> bool:
         """Do all that there is to do at this instant."""
         while True:
-            self._cast.play()
-            puts_off = self._puts_off_status()
-            step = self.engine.step(self.now, 0 if puts_off else math.inf)
+            self._controllers.run_due()
+            defers_status = self._defers_status()
+            step = self.engine.step(self.now, 0 if defers_status else math.inf)
             for listener in self.on_step:
                 listener(step)
-            self._take_notes(step)
+            self._add_to_result(step)
             for write in (*step.writes, *step.reports):
                 self.engine.finished(write, self._carry_out(write), self.now)
             self._last_step = step
-            if self._watchdog.barks(step):
+            if self._watchdog.detects_loop(step):
                 return False
-            more = (step.reports_left and not puts_off) or (step.wake_at is not None and step.wake_at <= self.now)
+            more = (step.reports_left and not defers_status) or (step.wake_at is not None and step.wake_at <= self.now)
             if not (more or step.writes or step.reports):
                 return True
 
-    def _puts_off_status(self) -> bool:
-        """In the middle of a trace, status would be overwritten unread, unless some controller acts on it."""
+    def _defers_status(self) -> bool:
+        """Whether to skip status writes for now, since in the middle of a trace nothing may read them."""
         if self._kubectl.next_arrival > self._until or not self._kubectl.arrivals_left:
             return False
         return not any(self.api.all(kind) for kind in (VOLCANO_JOB, WORKLOAD, COMMAND))
@@ -236,32 +248,32 @@ class Simulation:
         if write.verb == "delete" and write.kind is POD:
             pod = self.api.get(POD, f"{write.namespace}/{write.name}")
             if pod and holds_node(pod):
-                self.tally.pod_taken(pod, chosen=pod["metadata"]["uid"] in self.engine.cluster.evictions)
+                self.eviction_counter.pod_deleted(pod, chosen=pod["metadata"]["uid"] in self.engine.cluster.evictions)
         outcome = self.api.write(write)
         if outcome.status == 403:
-            self._complaints[self.census.top(write.body)[0]] = outcome.message
+            self._reported_problems[self.job_index.top(write.body).key] = outcome.message
         return outcome
 
-    def _take_notes(self, step: Step) -> None:
+    def _add_to_result(self, step: Step) -> None:
         result = self._result
         self.records += step.records
         for record in step.records:
             if isinstance(record, SessionRan):
                 result.deciding_seconds += record.seconds
             elif isinstance(record, Evicted):
-                note(result.evictions, self.tally.eviction(self.engine.cluster, record))
+                append_eviction(result.evictions, self.eviction_counter.eviction(self.engine.cluster, record))
             elif isinstance(record, PluginFailed):
                 result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
             elif isinstance(record, LoopStopped):
                 result.warnings.append(f"{record.job} was evicted {record.evictions} times, and is now left alone")
         for event in step.events:
-            self._hear(event)
+            self._add_warning(event)
 
-    def _hear(self, event: Event) -> None:
-        if not event.warning or event.reason in _ROUTINE or "metadata" not in event.about:
+    def _add_warning(self, event: Event) -> None:
+        if not event.warning or event.reason in _ROUTINE_WARNINGS or "metadata" not in event.about:
             return
         if event.about.get("kind") == WORKLOAD.name and event.reason not in ("Invalid", "Misconfigured"):
             return
         self._result.warnings.append(f"{event.about.get('kind')} {key_of(event.about)}: {event.message}")
         if event.reason != "Ignored" and "kind" in event.about:
-            self._complaints[self.census.top(event.about)[0]] = event.message
+            self._reported_problems[self.job_index.top(event.about).key] = event.message

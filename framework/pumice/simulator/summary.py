@@ -26,6 +26,8 @@ class Waits:
 
 @dataclass(frozen=True)
 class Summary:
+    """The utilisation, waits and evictions of a whole simulation."""
+
     seconds: float
     """From the first arrival to the last arrival, start or stop."""
     utilisation: dict[str, float]

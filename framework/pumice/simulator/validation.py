@@ -10,8 +10,9 @@ from pumice.manifests import kinds
 from pumice.manifests.job_kinds import JobKind, field_at, spell
 from pumice.manifests.kinds import KNOWN, Object, known_kind
 from pumice.manifests.meta import spec_of
-from pumice.simulator.kubectl import ARRIVAL, RUN_TIME, Manifest, annotations_in, is_timed, parse_seconds
-from pumice.simulator.schema import Checker, Mismatch, likely_meant, types
+from pumice.simulator.manifest import Manifest
+from pumice.simulator.schema import Mismatch, SchemaChecker, likely_meant, types
+from pumice.simulator.timing import ARRIVAL, RUN_TIME, annotations_in, is_timed, parse_seconds
 
 MAX_PODS = 500_000
 """How many pods the objects of one step may ask for, all told."""
@@ -26,33 +27,33 @@ _GROUPS = {group for group, _ in KNOWN}
 
 
 class Validator:
-    """For the objects of one step."""
+    """Checks the objects of one step, and limits the pods that they ask for and the warnings that they cause."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._warned: set[tuple[str | int, ...]] = set()
         self._pods = 0
-        self._checker = Checker()
+        self._schema_checker = SchemaChecker()
 
     def check(self, manifest: Manifest) -> Manifest | None:
         """The manifest without its nulls; None if it is no object of a cluster."""
         obj = manifest.obj
-        self._checker.unknown.clear()
+        self._schema_checker.unknown.clear()
         if str(obj.get("apiVersion")).partition("/")[0].endswith("config.k8s.io") or obj.get("kind") == "Kustomization":
             return None
         try:
             deletes = "$patch" in obj
             schema = _schema_of(obj)
-            checked = self._checker.conform(obj, _ANY_KIND if deletes else schema)
+            checked = self._schema_checker.conform(obj, _ANY_KIND if deletes else schema)
             _check_identity(checked, deletes)
             _check_times(checked)
             if not deletes:
                 self._count_pods(checked)
         except Mismatch as fault:
             raise InputError(_message(manifest, fault)) from None
-        for mismatch in self._checker.unknown:
+        for mismatch in self._schema_checker.unknown:
             field = (obj["kind"], *(step for step in mismatch.path if isinstance(step, str)))
-            if field not in self._warned and field[1] != "status" and len(self._warned) < _MOST_WARNINGS:
+            if field not in self._warned and mismatch.path[0] != "status" and len(self._warned) < _MOST_WARNINGS:
                 self._warned.add(field)
                 self._warn(_message(manifest, mismatch))
         return manifest if checked is obj else replace(manifest, obj=checked)
@@ -70,7 +71,7 @@ class Validator:
 
 def check_job(job_kind: JobKind, manifest: Manifest) -> None:
     """Check a job whose kind has no schema here, by way of its pod sets."""
-    checker = Checker()
+    checker = SchemaChecker()
     try:
         checker.conform(manifest.obj, _ANY_JOB)
         for pod_set in job_kind.pod_sets(manifest.obj):
@@ -92,8 +93,8 @@ def _message(manifest: Manifest, mismatch: Mismatch) -> str:
 def _schema_of(obj: Object) -> Any:
     for field in _HEAD:
         if not obj.get(field):
-            if stray := next((key for key in obj if key != field and likely_meant(key, [field])), None):
-                raise Mismatch(f"unknown field; did you mean {field!r}?", stray)
+            if misspelt := next((key for key in obj if key != field and likely_meant(key, [field])), None):
+                raise Mismatch(f"unknown field; did you mean {field!r}?", misspelt)
             hint = "; a scheduler conf goes after --scheduler-conf" if "tiers" in obj or "actions" in obj else ""
             raise Mismatch(f"{field!r} is missing{hint or '; every object needs apiVersion, kind and metadata'}")
     for field in ("apiVersion", "kind"):
@@ -114,11 +115,16 @@ def _schema_of(obj: Object) -> Any:
 
 
 def _check_group(group: str, obj: Object) -> None:
-    """A kind of ours under a group that is built in or nearly right is a slip; under any other, a namesake."""
-    homes = [kind for kind in KNOWN.values() if kind.name == obj["kind"]]
-    near = [kind for kind in homes if likely_meant(group, [kind.group])]
-    if homes and (near or group in _GROUPS or "." not in group):
-        raise Mismatch(f"no such kind in this group; did you mean {(near or homes)[0].api_version()!r}?", "apiVersion")
+    """Refuse a known kind's name in the wrong group, if that group is built in or nearly right.
+
+    In any other group it is taken to be another project's kind of the same name.
+    """
+    namesakes = [kind for kind in KNOWN.values() if kind.name == obj["kind"]]
+    near = [kind for kind in namesakes if likely_meant(group, [kind.group])]
+    if namesakes and (near or group in _GROUPS or "." not in group):
+        raise Mismatch(
+            f"no such kind in this group; did you mean {(near or namesakes)[0].api_version()!r}?", "apiVersion"
+        )
 
 
 def _check_identity(obj: Object, deletes: bool) -> None:

@@ -1,4 +1,4 @@
-"""Finds that a step will never come to rest."""
+"""Detects a simulation that would never come to rest."""
 
 from collections import Counter
 
@@ -7,13 +7,13 @@ from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import is_true, status_of
 from pumice.model.records import Evicted
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.census import Census
-from pumice.simulator.evictions import Tally
+from pumice.simulator.evictions import EvictionCounter
+from pumice.simulator.job_index import JobIndex
 
 _MOST_EVICTIONS = 20
 """How many times over a job may lose each of its parts while the input stands still."""
 _MOST_ROUNDS = 2000
-"""Of engine steps while the input stands still, beside ten for each object."""
+"""How many steps the engine may take while the input stands still, besides ten for each object."""
 
 
 def _has_succeeded(kind: Kind, obj: Object) -> bool:
@@ -23,31 +23,33 @@ def _has_succeeded(kind: Kind, obj: Object) -> bool:
 
 
 class Watchdog:
-    """Work that finishes counts as new input, and so does an arrival."""
+    """Counts evictions and engine steps since the input last changed, by an arrival or by work that finished."""
 
-    def __init__(self, api: MemoryApi, census: Census, tally: Tally) -> None:
+    def __init__(self, api: MemoryApi, job_index: JobIndex, eviction_counter: EvictionCounter) -> None:
         self._api = api
-        self._census = census
-        self._tally = tally
+        self._job_index = job_index
+        self._eviction_counter = eviction_counter
         self._rounds = 0
         self._last_round = (0.0, 0)
         self._losses: Counter[str] = Counter()
         self._sizes: Counter[str] = Counter()
-        api.watchers.append(self._notice)
+        api.watchers.append(self._on_change)
 
     def reset(self) -> None:
         self._rounds = 0
         self._losses.clear()
         self._sizes.clear()
 
-    def barks(self, step: Step) -> bool:
+    def detects_loop(self, step: Step) -> bool:
+        """Count a step, and say whether there have now been too many evictions or steps."""
         now, version = self._api.now, self._api.resource_version
-        if now == self._last_round[0] or version != self._last_round[1]:
+        last_time, last_version = self._last_round
+        if now == last_time or version != last_version:
             self._rounds += 1
         self._last_round = now, version
         for record in step.records:
             if isinstance(record, Evicted):
-                self._losses[key := self._tally.victim(record)] += 1
+                self._losses[key := self._eviction_counter.victim(record)] += 1
                 if self._losses[key] > _MOST_EVICTIONS and self._losses[key] > _MOST_EVICTIONS * self._size(key):
                     return True
         return self._rounds > _MOST_ROUNDS + 10 * len(self._api.objects())
@@ -55,10 +57,10 @@ class Watchdog:
     def _size(self, key: str) -> int:
         """How many parts of a job could be evicted one by one."""
         if key not in self._sizes:
-            parts = self._census.parts(key)
+            parts = self._job_index.parts(key)
             self._sizes[key] = len(parts.workloads or parts.pods)
         return self._sizes[key]
 
-    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+    def _on_change(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if old and new and self._rounds and _has_succeeded(kind, new) and not _has_succeeded(kind, old):
             self.reset()

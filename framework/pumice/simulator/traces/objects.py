@@ -9,14 +9,15 @@ from pumice.manifests.kinds import BATCH_JOB, NODE, POD, POD_GROUP, PRIORITY_CLA
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.resources import CPU, GPU, MEMORY, FrozenMap, quantities
-from pumice.simulator.kubectl import ARRIVAL, MAX_SECONDS, RUN_TIME, Manifest
-from pumice.simulator.players.resubmits import RESUBMIT
+from pumice.simulator.controllers.resubmits import RESUBMIT
+from pumice.simulator.manifest import Manifest
 from pumice.simulator.schema import MAX_REPLICAS
+from pumice.simulator.timing import ARRIVAL, MAX_SECONDS, RUN_TIME
 from pumice.simulator.traces.table import Row, Table
 from pumice.simulator.validation import MAX_PODS
 
 GPU_MODEL = "nvidia.com/gpu.product"
-_SERIAL_DATES = 36_500, 55_000
+_FIRST_SERIAL_DATE, _LAST_SERIAL_DATE = 36_500, 55_000
 """The years 2000 to 2050 as a spreadsheet counts days."""
 _WHOLE = re.compile(r"[+-]?[0-9]{1,9}(?=([.,]0*)?$)")
 
@@ -34,7 +35,7 @@ def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
     """A job for each row, after the Queues and PriorityClasses that rows name and the input may lack."""
     arrivals = [row.seconds("arrival") for row in table.rows]
     first = min((arrival for arrival in arrivals if arrival is not None), default=0.0)
-    if _SERIAL_DATES[0] < first <= max(filter(None, arrivals), default=0) < _SERIAL_DATES[1] and first % 1:
+    if _FIRST_SERIAL_DATE < first <= max(filter(None, arrivals), default=0) < _LAST_SERIAL_DATE and first % 1:
         warn(f"{table.source}: arrivals are read as seconds; if they are dates, save them like 2026-01-31 12:00:00")
     needed: dict[tuple[Kind, str], Object] = {}
     jobs: list[Manifest] = []
@@ -60,7 +61,7 @@ def _named(table: Table, field: str) -> Iterator[tuple[Row, str]]:
         name = _name(row.text(field)) if field in table.fields else f"job-{number}"
         if not name:
             row.fail(field, "the name is missing")
-        if (line := lines.setdefault((_group(row, "namespace") or "default", name), row.line)) != row.line:
+        if (line := lines.setdefault((_shared_name(row, "namespace") or "default", name), row.line)) != row.line:
             row.fail(field, f"{name!r} is on line {line} too; each row needs a name of its own")
         yield row, name
 
@@ -69,7 +70,7 @@ def _name(text: str) -> str:
     return text.replace("/", "-")[:253]
 
 
-def _group(row: Row, field: str) -> str:
+def _shared_name(row: Row, field: str) -> str:
     """A name that many rows share, and may spell differently."""
     return _name(row.folded(field).lower())
 
@@ -113,13 +114,13 @@ def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str],
     annotations = {ARRIVAL: repr(_span(row, "arrival", arrival))}
     if (seconds := _run_time(row)) is not None:
         annotations[RUN_TIME] = repr(seconds)
-    meta: Object = {"name": name, "namespace": _group(row, "namespace") or "default", "annotations": annotations}
+    meta: Object = {"name": name, "namespace": _shared_name(row, "namespace") or "default", "annotations": annotations}
     spec = _pod_spec(resources, row.optional("gpu-model"), priority)
-    if local_queue := _group(row, "local-queue"):
+    if local_queue := _shared_name(row, "local-queue"):
         meta["labels"] = {KUEUE_QUEUE: local_queue}
         job = {"suspend": True, "parallelism": count, "completions": count, "template": {"spec": spec}}
         return [_object(BATCH_JOB, meta, spec=job)]
-    queue = _group(row, "queue") or "default"
+    queue = _shared_name(row, "queue") or "default"
     needed[QUEUE, queue] = {"spec": {"reclaimable": True}}
     least = quantities({resource: amount * count for resource, amount in resources.items()})
     group = {"queue": queue, "minMember": count, "minResources": least, "priorityClassName": priority}

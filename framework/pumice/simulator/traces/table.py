@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from pumice.errors import InputError, did_you_mean
 from pumice.model.values import parse_duration, parse_quantity, parse_time
@@ -29,13 +29,30 @@ _DATE = re.compile(r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}")
 _parse_quantity = lru_cache(maxsize=4096)(parse_quantity)
 
 
+class _FoundColumn(NamedTuple):
+    """Where a field is in each row, and the unit of its bare numbers."""
+
+    position: int
+    unit: str
+
+
+class _Header(NamedTuple):
+    """A row that may be the header, as split by one delimiter."""
+
+    fields: dict[str, _FoundColumn]
+    line: int
+    cells: list[str]
+    delimiter: str
+
+
 @dataclass
 class Table:
+    """A CSV file: its header, the column of each field that it has, and its rows."""
+
     source: str
     delimiter: str
     headers: list[str]
-    fields: dict[str, tuple[int, str]]
-    """The index and the unit of each field's column."""
+    fields: dict[str, _FoundColumn]
     rows: list["Row"]
 
     @property
@@ -43,33 +60,34 @@ class Table:
         return "node" in self.fields and not {"name", "arrival", "run-time"} & self.fields.keys()
 
     @property
-    def unread(self) -> bool:
+    def has_unknown_columns(self) -> bool:
         return len(self.fields) < len(self.headers)
 
 
 @dataclass(slots=True)
 class Row:
-    """Each reader gives None, or "", for an empty cell and for a field that has no column."""
+    """One row of a `Table`. Each method gives None, or "", for an empty cell and for a field that has no column."""
 
     table: Table
     line: int
     cells: list[str]
 
     def fail(self, field: str, problem: str) -> NoReturn:
-        column = f" column {self.table.headers[self.table.fields[field][0]]!r}:" if field in self.table.fields else ""
+        found = self.table.fields.get(field)
+        column = f" column {self.table.headers[found.position]!r}:" if found else ""
         raise InputError(f"{self.table.source}:{self.line}:{column} {problem}")
 
     def text(self, field: str) -> str:
-        return self.cells[self.table.fields[field][0]] if field in self.table.fields else ""
+        return self.cells[self.table.fields[field].position] if field in self.table.fields else ""
 
     def optional(self, field: str) -> str:
         return "" if (text := self.folded(field)).lower() in _NOTHING else text
 
     def folded(self, field: str) -> str:
-        """With one spelling for what looks the same, such as wide letters and digits."""
+        """The cell with one spelling for characters that look the same, such as wide letters and digits."""
         return unicodedata.normalize("NFKC", self.text(field))
 
-    def _spelt(self, field: str) -> str:
+    def _normalized(self, field: str) -> str:
         """The cell with a decimal point, and with the column's unit if it is a bare number."""
         text = self.optional(field)
         if _GROUPED.fullmatch(text) and ("," in text or self.table.delimiter == ";"):
@@ -78,12 +96,12 @@ class Row:
             text = text.replace(grouped[1], "")
         if _DECIMAL_COMMA.fullmatch(text):
             text = text.replace(",", ".")
-        if _NUMBER.fullmatch(text) and (unit := self.table.fields[field][1]):
+        if _NUMBER.fullmatch(text) and (unit := self.table.fields[field].unit):
             return f"{float(text):f}{unit}" if "e" in text.lower() else text + unit
         return text
 
     def amount(self, field: str) -> Fraction | None:
-        if not (text := self._spelt(field)):
+        if not (text := self._normalized(field)):
             return None
         try:
             amount = _parse_quantity(text)
@@ -95,7 +113,7 @@ class Row:
         return bool(_DATE.match(self.text(field)))
 
     def seconds(self, field: str) -> float | None:
-        if not (text := self._spelt(field)):
+        if not (text := self._normalized(field)):
             return None
         if clock := _CLOCK.fullmatch(text):
             return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
@@ -109,15 +127,15 @@ class Row:
 
 
 def read_table(text: str, source: str, given: Columns, warn: Callable[[str], None]) -> Table:
-    """The header is the row near the top that, with one of the usual delimiters, names the most fields."""
+    """Parse a CSV file. Its header is the row near the top that, with a usual delimiter, names the most fields."""
     tried = [
-        (_fields(cells, given), line, cells, delimiter)
+        _Header(_fields(cells, given), line, cells, delimiter)
         for delimiter in _DELIMITERS
         for line, cells in itertools.islice(_records(text, source, delimiter, strict=False), _ROWS_ABOVE_HEADER)
     ]
     if not tried:
         raise InputError(f"{source}: the file is empty")
-    fields, header_line, headers, delimiter = max(tried, key=lambda each: (len(each[0]), len(each[2])))
+    fields, header_line, headers, delimiter = max(tried, key=lambda each: (len(each.fields), len(each.cells)))
     table = Table(source, delimiter, headers, fields, [])
     _check_header(table, header_line, given)
     needed = max(index for index, _ in fields.values()) + 1
@@ -147,13 +165,13 @@ def _records(text: str, source: str, delimiter: str, strict: bool) -> Iterator[t
             raise InputError(f"{source}:{line}: {error}; check the quotes in this row") from None
 
 
-def _fields(headers: list[str], given: Columns) -> dict[str, tuple[int, str]]:
+def _fields(headers: list[str], given: Columns) -> dict[str, _FoundColumn]:
     indexes = {plain(header): index for index, header in enumerate(headers)}
     found = {}
     for field in FIELDS:
         for column in reversed(candidates(field, given)):
             if plain(column.header) in indexes:
-                found[field] = indexes[plain(column.header)], column.unit
+                found[field] = _FoundColumn(indexes[plain(column.header)], column.unit)
     return found
 
 

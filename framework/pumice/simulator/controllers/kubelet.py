@@ -10,10 +10,10 @@ from pumice.manifests.pod_status import has_ended
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.values import parse_time
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
-from pumice.simulator.kubectl import RUN_TIME, parse_seconds
+from pumice.simulator.controllers.base import SimulatedController, changed_key
 from pumice.simulator.patches import with_conditions
-from pumice.simulator.players.base import Player, changed_key
 from pumice.simulator.status import condition, exact_time, node_of
+from pumice.simulator.timing import RUN_TIME, parse_seconds
 
 _NEVER_END = ("ReplicaSet", "StatefulSet", "DaemonSet")
 
@@ -36,20 +36,23 @@ def run_time(api: MemoryApi, pod: Object) -> float | None:
 
 @lru_cache(maxsize=4)
 def _conditions(ready: bool, now: float) -> list[Object]:
+    """A pod's PodScheduled and Ready conditions. The pods that start or end at one time share the list."""
     return [condition("PodScheduled", True, now), condition("Ready", ready, now)]
 
 
-class Kubelets(Player):
+class Kubelets(SimulatedController):
+    """Starts, finishes and removes the pods of all nodes. Its keys are the uids of pods."""
+
     kinds = (POD,)
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
-        return (new["metadata"]["uid"],) if new and (node_of(new) or self._pretends()) else ()
+        return (new["metadata"]["uid"],) if new and (node_of(new) or self._is_admission_only()) else ()
 
-    def _pretends(self) -> bool:
-        """With no Nodes, Kueue's admission is tried alone, and pods count as ready."""
+    def _is_admission_only(self) -> bool:
+        """Whether the input has ClusterQueues but no Nodes. Pods then count as ready without a node."""
         return not self.api.all(NODE) and bool(self.api.all(CLUSTER_QUEUE))
 
-    def play(self, key: str) -> float | None:
+    def reconcile(self, key: str) -> float | None:
         if not (pod := self.api.by_uid(key)):
             return None
         if is_deleting(pod):
@@ -70,14 +73,15 @@ class Kubelets(Player):
 
     def _start(self, pod: Object, phase: str) -> None:
         status, now = status_of(pod), self.api.now
-        conditions = _conditions(True, now)
-        if status.get("conditions") != conditions[:1]:
-            conditions = with_conditions(status.get("conditions"), conditions[1])
+        scheduled, ready = conditions = _conditions(True, now)
+        if status.get("conditions") != [scheduled]:
+            conditions = with_conditions(status.get("conditions"), ready)
         started = status.get("startTime") or exact_time(now)
         self.api.set_status(POD, pod, {"phase": phase, "startTime": started, "conditions": conditions})
 
     def _end(self, pod: Object, phase: str) -> Object:
-        conditions = with_conditions(status_of(pod).get("conditions"), _conditions(False, self.api.now)[1])
+        _, not_ready = _conditions(False, self.api.now)
+        conditions = with_conditions(status_of(pod).get("conditions"), not_ready)
         return self.api.set_status(POD, pod, {"phase": phase, "conditions": conditions})
 
     def _stop(self, pod: Object) -> float | None:
@@ -93,8 +97,8 @@ class Kubelets(Player):
         return None
 
 
-class LostPods(Player):
-    """The pods of a deleted node go with it."""
+class LostPods(SimulatedController):
+    """Deletes the pods of a node that was deleted, as Kubernetes' pod garbage collector does."""
 
     kinds = (NODE,)
 
@@ -108,22 +112,22 @@ class LostPods(Player):
         self._lost.add(changed_key(old, new))
         return ("",)
 
-    def play(self, key: str) -> None:
+    def reconcile(self, key: str) -> None:
         lost, self._lost = {name for name in self._lost if name not in self.api.all(NODE)}, set()
         for uid in [pod["metadata"]["uid"] for pod in self.api.all(POD).values() if node_of(pod) in lost]:
             if pod := self.api.by_uid(uid):
                 self.api.delete(POD, pod, grace=0)
 
 
-class BareWorkloads(Player):
-    """A Workload that has no owner has no pods: it is ready while it is admitted, and ends after its run time."""
+class BareWorkloads(SimulatedController):
+    """Runs the Workloads that have no owner, and so no pods: each is ready while admitted, until its run time ends."""
 
     kinds = (WORKLOAD,)
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         return (new["metadata"]["uid"],) if new and not new["metadata"].get("ownerReferences") else ()
 
-    def play(self, key: str) -> float | None:
+    def reconcile(self, key: str) -> float | None:
         if not (workload := self.api.by_uid(key)) or is_true(workload, "Finished"):
             return None
         ready = is_true(workload, "Admitted") and not is_true(workload, "Evicted")
@@ -137,6 +141,6 @@ class BareWorkloads(Player):
         return None
 
     def _set(self, workload: Object, condition_type: str, status: bool, reason: str) -> None:
-        news = condition(condition_type, status, self.api.now, reason=reason, message="")
-        conditions = with_conditions(status_of(workload).get("conditions"), news)
+        changed = condition(condition_type, status, self.api.now, reason=reason, message="")
+        conditions = with_conditions(status_of(workload).get("conditions"), changed)
         self.api.set_status(WORKLOAD, workload, {"conditions": conditions})

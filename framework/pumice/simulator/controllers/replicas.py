@@ -8,8 +8,8 @@ from pumice.manifests.kinds import DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, V
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, labels_of, spec_of
 from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.simulator.api import MemoryApi
+from pumice.simulator.controllers.base import OwnerController
 from pumice.simulator.patches import merge
-from pumice.simulator.players.base import Owner
 from pumice.simulator.status import node_of
 
 _HASH = "pod-template-hash"
@@ -19,7 +19,9 @@ def _with_hash(template: Object | None, value: str | None) -> Object:
     return merge(template, {"metadata": {"labels": {_HASH: value}, "creationTimestamp": None}})
 
 
-class ReplicaSets(Owner):
+class ReplicaSets(OwnerController):
+    """Keeps `replicas` pods for each ReplicaSet. Pods without a node are deleted first."""
+
     kinds = (REPLICA_SET, POD)
 
     def manage(self, obj: Object) -> None:
@@ -32,7 +34,9 @@ class ReplicaSets(Owner):
             self.create_pod(obj, spec.get("template"), {"metadata": {"generateName": f"{obj['metadata']['name']}-"}})
 
 
-class Deployments(Owner):
+class Deployments(OwnerController):
+    """Keeps a ReplicaSet for each Deployment's present template, and scales its other ReplicaSets to zero."""
+
     kinds = (DEPLOYMENT, REPLICA_SET)
 
     def __init__(self, api: MemoryApi, replica_sets: ReplicaSets) -> None:
@@ -54,7 +58,7 @@ class Deployments(Owner):
             self._replica_sets.manage(self._create_set(obj, wanted, None if sets else self._lost_set(obj)))
 
     def _lost_set(self, deployment: Object) -> Object | None:
-        """The reference to its ReplicaSet, if a saved cluster has the Deployment and its pods but not that."""
+        """The owner reference to the Deployment's ReplicaSet, if a saved cluster has the pods but not the set."""
         meta = deployment["metadata"]
         if not dig(deployment, "status", "replicas"):
             return None
@@ -90,7 +94,9 @@ class Deployments(Owner):
         return self.api.create(REPLICA_SET, replica_set)
 
 
-class StatefulSets(Owner):
+class StatefulSets(OwnerController):
+    """Keeps each StatefulSet's numbered pods, and their volume claims."""
+
     kinds = (STATEFUL_SET, POD)
 
     def __init__(self, api: MemoryApi) -> None:

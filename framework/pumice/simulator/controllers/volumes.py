@@ -8,7 +8,7 @@ from pumice.manifests.kinds import NODE, POD, STORAGE_CLASS, VOLUME, VOLUME_CLAI
 from pumice.manifests.meta import annotations_of, controller_reference, key_of, labels_of, spec_of, status_of
 from pumice.manifests.selectors import read_selector
 from pumice.model.values import parse_quantity
-from pumice.simulator.players.base import Player
+from pumice.simulator.controllers.base import SimulatedController
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BOUND = "pv.kubernetes.io/bind-completed"
@@ -38,8 +38,8 @@ def _suits(volume: Object, claim: Object) -> bool:
     )
 
 
-class Volumes(Player):
-    """Its keys are those of claims."""
+class Volumes(SimulatedController):
+    """Binds each PersistentVolumeClaim to a volume, which it provisions if it must. Its keys are those of claims."""
 
     kinds = (VOLUME_CLAIM, VOLUME, STORAGE_CLASS)
 
@@ -52,7 +52,7 @@ class Volumes(Player):
             return (_claimed_by(new),) if status_of(new)["phase"] == "Available" else ()
         return [key for key, claim in self.api.all(VOLUME_CLAIM).items() if status_of(claim)["phase"] != "Bound"]
 
-    def play(self, key: str) -> None:
+    def reconcile(self, key: str) -> None:
         claim = self.api.get(VOLUME_CLAIM, key)
         if claim is None:
             for held in list(self.api.all(VOLUME).values()):
@@ -81,8 +81,8 @@ class Volumes(Player):
             if free := [volume for volume in volumes.values() if not _claimed_by(volume) and _suits(volume, claim)]:
                 return min(free, key=_size)
         # An input that says nothing at all about storage is taken to have plenty.
-        plenty = not classes and all(_claimed_by(volume) for volume in volumes.values())
-        provisioner = storage.get("provisioner", "pumice.dev/simulated" if plenty else _BY_HAND)
+        unlimited = not classes and all(_claimed_by(volume) for volume in volumes.values())
+        provisioner = storage.get("provisioner", "pumice.dev/simulated" if unlimited else _BY_HAND)
         return None if provisioner == _BY_HAND else self._provision(claim, provisioner)
 
     def _provision(self, claim: Object, provisioner: str) -> Object:
@@ -98,13 +98,15 @@ class Volumes(Player):
         return self.api.create(VOLUME, volume)
 
 
-class EphemeralClaims(Player):
+class EphemeralClaims(SimulatedController):
+    """Creates a PersistentVolumeClaim for each ephemeral volume of a new pod."""
+
     kinds = (POD,)
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         return (new["metadata"]["uid"],) if new and not old and "volumes" in new["spec"] else ()
 
-    def play(self, key: str) -> None:
+    def reconcile(self, key: str) -> None:
         pod = self.api.by_uid(key) or {}
         for volume in spec_of(pod).get("volumes") or ():
             if template := dig(volume, "ephemeral", "volumeClaimTemplate"):

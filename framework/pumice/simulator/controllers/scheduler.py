@@ -14,7 +14,7 @@ from pumice.model.rules import NodeRules
 from pumice.model.selectors import Taint
 from pumice.model.values import parse_resources
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.players.base import Player
+from pumice.simulator.controllers.base import SimulatedController
 from pumice.simulator.status import node_of
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -25,6 +25,8 @@ def _occupied_node(pod: Object | None) -> str:
 
 
 class _Node:
+    """What `OtherScheduler` needs to know of a Node."""
+
     def __init__(self, node: Object) -> None:
         self.name: str = node["metadata"]["name"]
         self.labels = labels_of(node)
@@ -39,8 +41,8 @@ class _Node:
         return tolerated and rules.selects(self.name, self.labels)
 
 
-class OtherScheduler(Player):
-    """Takes the nodes in turn, and pods by priority and age. It never preempts."""
+class OtherScheduler(SimulatedController):
+    """Binds the pods that Pumice does not schedule, by priority and age, to the nodes in turn. It never preempts."""
 
     kinds = (POD, NODE)
 
@@ -51,7 +53,7 @@ class OtherScheduler(Player):
         self._nodes: list[_Node] | None = None
         self._used: defaultdict[str, dict[str, int]] | None = None
         """By node. Kept only from the first pod that needs it."""
-        self._turn = 0
+        self._next_node = 0
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         if kind is NODE:
@@ -73,7 +75,7 @@ class OtherScheduler(Player):
         other = spec["schedulerName"] not in self._our_names
         return other and not node_of(pod) and not spec.get("schedulingGates") and is_live(pod)
 
-    def play(self, key: str) -> None:
+    def reconcile(self, key: str) -> None:
         unplaceable: set[tuple[FrozenMap[int], NodeRules]] = set()
         for pod in sorted(self._waiting.values(), key=lambda pod: -pod["spec"].get("priority", 0)):
             with contextlib.suppress(InputError):
@@ -87,8 +89,8 @@ class OtherScheduler(Player):
         nodes, used = self._read_cluster()
         wanted = {**request, PODS: 1}.items()
         for _ in nodes:
-            node = nodes[self._turn % len(nodes)]
-            self._turn += 1
+            node = nodes[self._next_node % len(nodes)]
+            self._next_node += 1
             taken, room = used[node.name], node.allocatable
             if all(taken.get(name, 0) + amount <= room.get(name, 0) for name, amount in wanted) and node.suits(rules):
                 return node.name

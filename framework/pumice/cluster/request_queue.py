@@ -1,21 +1,22 @@
-"""Who may talk to the API server next."""
+"""Queues of requests to the API server, which give binds and evictions priority over status and events."""
 
 import asyncio
-import math
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 _TRICKLE_SECONDS = 1.0
 
 
-class Lane:
-    """A queue of requests, `width` of them in flight. It slows to a trickle while a lane ahead of it has work."""
+class RequestQueue:
+    """Sends requests in order, `width` at a time.
 
-    def __init__(self, width: int, *ahead: "Lane") -> None:
+    While one of the queues `ahead` has work, each request first waits up to a second for that queue to empty.
+    """
+
+    def __init__(self, width: int, *ahead: "RequestQueue") -> None:
         self.width = width
         self.load = 0
-        """Queued or in flight."""
+        """The number of requests that are queued or in flight."""
         self.idle = asyncio.Event()
         self.idle.set()
         self._ahead = ahead
@@ -38,28 +39,12 @@ class Lane:
     async def _work(self) -> None:
         while True:
             request = await self._queue.get()
-            if any(lane.load for lane in self._ahead):
+            if any(queue.load for queue in self._ahead):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_TRICKLE_SECONDS):
-                        for lane in self._ahead:
-                            await lane.idle.wait()
+                        for queue in self._ahead:
+                            await queue.idle.wait()
             await request()
             self.load -= 1
             if not self.load:
                 self.idle.set()
-
-
-class Throttle:
-    """A token bucket. Callers go in the order in which they came."""
-
-    def __init__(self, per_second: float, burst: int) -> None:
-        self._interval = 1 / per_second if per_second > 0 else 0.0
-        self._slack = self._interval * (max(burst, 1) - 1)
-        self._next = -math.inf
-
-    async def wait(self) -> None:
-        now = time.monotonic()
-        turn = max(self._next, now - self._slack)
-        self._next = turn + self._interval
-        if turn > now:
-            await asyncio.sleep(turn - now)

@@ -2,7 +2,7 @@
 
 from pumice.manifests.kinds import BATCH_JOB, POD
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.census import Census
+from pumice.simulator.job_index import JobIndex
 from pumice.simulator.patches import merge
 from tests.simulator.builders import job, pod
 
@@ -13,10 +13,10 @@ def owned_by(kind, name):
 
 def test_a_pod_follows_its_owners():
     api = MemoryApi()
-    census = Census(api)
+    job_index = JobIndex(api)
 
     def homes():
-        return [key for key in census.kinds if census.parts(key).pods]
+        return [key for key in job_index.kinds if job_index.parts(key).pods]
 
     api.create(POD, merge(pod("p"), owned_by("Job", "inner")))
     assert homes() == ["default/inner"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pumice.manifests import kinds
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
@@ -19,16 +20,23 @@ def pods_in(workload: Object) -> int:
     return sum(pod_set.get("count", 1) for pod_set in spec_of(workload).get("podSets") or ())
 
 
+class TopJob(NamedTuple):
+    """The top-level object that a pod, PodGroup or Workload belongs to."""
+
+    key: str
+    kind: str
+
+
 @dataclass(slots=True)
-class Parts:
+class JobParts:
     """The objects that make up one job."""
 
     top: Object | None
-    """As the user applied it."""
+    """The top-level object, if the user applied it and it still exists."""
     pods: list[Object] = field(default_factory=list)
     groups: list[Object] = field(default_factory=list)
     workloads: list[tuple[Object, int]] = field(default_factory=list)
-    """Each with how many of its pods are this job's."""
+    """Each Workload, with the number of its pods that belong to this job."""
 
     def model_jobs(self, cluster: Cluster) -> list[Job]:
         """The engine's jobs for these objects, Workloads first."""
@@ -41,33 +49,36 @@ class Parts:
         return [job for job in dict.fromkeys(found) if job]
 
 
-class Census:
-    """Parts are filed under their job only when someone asks, and again only if their owners may have changed."""
+class JobIndex:
+    """Groups the API's pods, PodGroups and Workloads by their top-level job.
+
+    A part is indexed only when someone asks, and again only if its owners may have changed.
+    """
 
     def __init__(self, api: MemoryApi) -> None:
         self.job_kinds = {*PART_KINDS, *_OWNER_KINDS}
         self.uids: dict[str, str] = {}
-        """Of the objects that the user applied, by the key of their job."""
+        """The uid of each top-level object that the user applied, by the key of its job."""
         self._api = api
         self._kinds: dict[str, str] = {}
-        self._tops: dict[str, tuple[str, str]] = {}
-        """By uid, for objects that were deleted while what they own may still be there."""
-        self._unfiled: dict[Kind, dict[str, None]] = {kind: {} for kind in PART_KINDS}
-        self._filed: dict[str, dict[str, int]] = {}
+        self._deleted_owners: dict[str, TopJob] = {}
+        """The job of each deleted object whose dependents may still exist, by the object's uid."""
+        self._dirty: dict[Kind, dict[str, None]] = {kind: {} for kind in PART_KINDS}
+        self._parts_by_job: dict[str, dict[str, int]] = {}
         """By job: the uid of each part, and how many of the job's pods it stands for."""
-        self._filed_under: dict[str, list[str]] = {}
-        api.watchers.append(self._notice)
+        self._jobs_by_part: dict[str, list[str]] = {}
+        api.watchers.append(self._on_change)
 
     @property
     def kinds(self) -> dict[str, str]:
         """The kind of each job that there has been, by key."""
-        self._file()
+        self._reindex()
         return self._kinds
 
-    def parts(self, key: str) -> Parts:
-        self._file()
-        parts = Parts(self._api.by_uid(self.uids.get(key, "")))
-        for uid, count in self._filed.get(key, {}).items():
+    def parts(self, key: str) -> JobParts:
+        self._reindex()
+        parts = JobParts(self._api.by_uid(self.uids.get(key, "")))
+        for uid, count in self._parts_by_job.get(key, {}).items():
             obj = self._api.by_uid(uid) or {}
             if obj["kind"] == WORKLOAD.name:
                 parts.workloads.append((obj, count))
@@ -75,7 +86,7 @@ class Census:
                 (parts.pods if obj["kind"] == POD.name else parts.groups).append(obj)
         return parts
 
-    def top(self, obj: Object) -> tuple[str, str]:
+    def top(self, obj: Object) -> TopJob:
         """The key and kind of the job that an object is part of."""
         namespace = obj["metadata"].get("namespace", "")
         for _ in range(DEEPEST_OWNER):
@@ -83,19 +94,20 @@ class Census:
             if not owners or (reference := controller_of(obj) or owners[0]).get("kind") == kinds.NODE.name:
                 break
             if not (owner := self._api.by_uid(reference.get("uid", ""))):
-                named = f"{namespace}/{reference.get('name')}", reference.get("kind", "")
-                return self._tops.get(reference.get("uid", ""), named)
+                named = TopJob(f"{namespace}/{reference.get('name')}", reference.get("kind", ""))
+                return self._deleted_owners.get(reference.get("uid", ""), named)
             obj = owner
         if obj["kind"] == POD.name and (group := annotations_of(obj).get(GROUP_NAME)) and group[:9] != "podgroup-":
-            return f"{namespace}/{group}", POD_GROUP.name
-        return key_of(obj), obj["kind"]
+            return TopJob(f"{namespace}/{group}", POD_GROUP.name)
+        return TopJob(key_of(obj), obj["kind"])
 
     def key(self, obj: Object) -> str:
+        """The key of the job that an object is part of. From now on that job is listed in `kinds`."""
         key, kind = self.top(obj)
         self._kinds.setdefault(key, kind)
         return key
 
-    def shares(self, workload: Object) -> Iterator[tuple[str, int]]:
+    def pods_by_job(self, workload: Object) -> Iterator[tuple[str, int]]:
         """The jobs that a Workload stands for, and how many pods of each: a group of plain pods is several jobs."""
         owners = workload["metadata"].get("ownerReferences") or ()
         if len(owners) < 2:
@@ -114,6 +126,7 @@ class Census:
         return self.key(obj) if obj else key
 
     def applied(self, kind: Kind, obj: Object) -> None:
+        """Note an object that the user has applied, which is a job if it is of a job kind and has no owner."""
         if kind in self.job_kinds and not obj["metadata"].get("ownerReferences"):
             key, top_kind = self.top(obj)
             self._kinds.setdefault(key, top_kind)
@@ -122,33 +135,33 @@ class Census:
                 self._kinds[key] = top_kind
                 self.uids[key] = obj["metadata"]["uid"]
 
-    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+    def _on_change(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if new and (not old or kind is WORKLOAD or _may_have_moved(old["metadata"], new["metadata"])):
-            self._unfile(kind, new, DEEPEST_OWNER)
+            self._mark_dirty(kind, new, DEEPEST_OWNER)
         elif old and not new:
-            self._unfile(kind, old, 0)
+            self._mark_dirty(kind, old, 0)
             if self._api.owned(old):
-                self._tops[old["metadata"]["uid"]] = self.top(old)
+                self._deleted_owners[old["metadata"]["uid"]] = self.top(old)
 
-    def _unfile(self, kind: Kind, obj: Object, depth: int) -> None:
-        if kind in self._unfiled:
-            self._unfiled[kind][obj["metadata"]["uid"]] = None
+    def _mark_dirty(self, kind: Kind, obj: Object, depth: int) -> None:
+        if kind in self._dirty:
+            self._dirty[kind][obj["metadata"]["uid"]] = None
         for owned in self._api.owned(obj) if depth else ():
-            self._unfile(self._api.kind_of(owned), owned, depth - 1)
+            self._mark_dirty(self._api.kind_of(owned), owned, depth - 1)
 
-    def _file(self) -> None:
-        for kind, uids in self._unfiled.items():
+    def _reindex(self) -> None:
+        for kind, uids in self._dirty.items():
             for uid in uids:
                 counts: dict[str, int] = {}
                 if obj := self._api.by_uid(uid):
-                    for key, count in self.shares(obj) if kind is WORKLOAD else [(self.key(obj), 1)]:
+                    for key, count in self.pods_by_job(obj) if kind is WORKLOAD else [(self.key(obj), 1)]:
                         counts[key] = counts.get(key, 0) + count
-                for key in self._filed_under.pop(uid, ()):
+                for key in self._jobs_by_part.pop(uid, ()):
                     if key not in counts:
-                        del self._filed[key][uid]
+                        del self._parts_by_job[key][uid]
                 for key, count in counts.items():
-                    self._filed.setdefault(key, {})[uid] = count
-                    self._filed_under.setdefault(uid, []).append(key)
+                    self._parts_by_job.setdefault(key, {})[uid] = count
+                    self._jobs_by_part.setdefault(uid, []).append(key)
             uids.clear()
 
 

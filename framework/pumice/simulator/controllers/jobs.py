@@ -9,8 +9,8 @@ from pumice.manifests.meta import annotations_of, is_deleting, is_true, spec_of,
 from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.model.values import format_time
 from pumice.simulator.api import MemoryApi
+from pumice.simulator.controllers.base import OwnerController
 from pumice.simulator.patches import with_conditions
-from pumice.simulator.players.base import Owner
 from pumice.simulator.status import condition, node_of
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -31,7 +31,9 @@ def _read_indexes(text: str, limit: int) -> set[int]:
     return {index for span in spans if all(span) for index in range(int(span[0]), min(int(span[-1]) + 1, limit))}
 
 
-class Jobs(Owner):
+class Jobs(OwnerController):
+    """Keeps a batch Job's pods running until it is complete or suspended, and writes the Job's status."""
+
     kinds = (BATCH_JOB, POD)
     suspendable = True
 
@@ -94,12 +96,12 @@ class Jobs(Owner):
             "succeeded": succeeded or None,
             "startTime": None if suspended else status_of(job).get("startTime") or format_time(now),
         }
-        news = []
+        changed = []
         if suspended != is_true(job, "Suspended"):
-            news.append(condition("Suspended", suspended, now, reason="JobSuspended" if suspended else "JobResumed"))
+            changed.append(condition("Suspended", suspended, now, reason="JobSuspended" if suspended else "JobResumed"))
         if complete:
             status["completionTime"] = format_time(now)
-            news.append(condition("Complete", True, now, reason="CompletionsReached", message="All pods succeeded"))
-        if news:
-            status["conditions"] = with_conditions(status_of(job).get("conditions"), *news)
+            changed.append(condition("Complete", True, now, reason="CompletionsReached", message="All pods succeeded"))
+        if changed:
+            status["conditions"] = with_conditions(status_of(job).get("conditions"), *changed)
         self.api.set_status(BATCH_JOB, job, status)

@@ -1,4 +1,4 @@
-"""The user of a trace, who submits a pod again when it is lost. This costs far less than a Job for each row."""
+"""A stand-in for the users in a trace, who submit a lost pod again."""
 
 from collections.abc import Iterable
 
@@ -7,14 +7,16 @@ from pumice.manifests.meta import annotations_of, is_deleting
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.pods import GROUP_NAME
 from pumice.simulator.api import MemoryApi
+from pumice.simulator.controllers.base import SimulatedController
 from pumice.simulator.patches import merge
-from pumice.simulator.players.base import Player
 
 RESUBMIT = "pumice.dev/simulated-resubmit"
 """Marks a bare pod that is replaced for as long as its PodGroup exists."""
 
 
-class Resubmits(Player):
+class Resubmits(SimulatedController):
+    """Replaces each deleted pod that is marked `RESUBMIT`. That is far cheaper to simulate than a Job for each row."""
+
     kinds = (POD,)
 
     def __init__(self, api: MemoryApi) -> None:
@@ -27,7 +29,7 @@ class Resubmits(Player):
         self._lost[old["metadata"]["uid"]] = old
         return (old["metadata"]["uid"],)
 
-    def play(self, key: str) -> None:
+    def reconcile(self, key: str) -> None:
         lost = self._lost.pop(key)
         namespace, group = lost["metadata"]["namespace"], annotations_of(lost).get(GROUP_NAME)
         if self.api.get(POD_GROUP, f"{namespace}/{group}"):

@@ -1,29 +1,31 @@
-"""A stand-in for the operator of any job kind: it keeps the pods of each pod set while the job is not suspended."""
+"""A stand-in for the operator of any job kind, such as JobSet's or KubeRay."""
 
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import BATCH_JOB, POD, Object
 from pumice.manifests.meta import labels_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.simulator.api import MemoryApi
+from pumice.simulator.controllers.base import OwnerController
 from pumice.simulator.patches import with_conditions
-from pumice.simulator.players.base import Owner
 from pumice.simulator.status import condition
 
 _POD_SET = "pumice.dev/simulated-pod-set"
 
 
-class Operator(Owner):
+class Operator(OwnerController):
+    """Keeps the pods of each pod set of a job while the job is neither suspended nor finished."""
+
     suspendable = True
 
     def __init__(self, api: MemoryApi, job_kind: JobKind) -> None:
         super().__init__(api)
         self.kinds = (api.serve(job_kind.kind), POD)
         self._job_kind = job_kind
-        self._met: set[str] = set()
+        self._known_jobs: set[str] = set()
         self._inherited: set[str] = set()
         """Saved jobs that came with pods of their real operator. Those are left alone while they last."""
 
-    def _matters(self, old: Object, new: Object) -> bool:
+    def _needs_reconcile(self, old: Object, new: Object) -> bool:
         return True
 
     def manage(self, obj: Object) -> None:
@@ -44,9 +46,9 @@ class Operator(Owner):
         pods = self.api.owned(job, POD)
         for middle in self.api.owned(job):  # such as a JobSet's Jobs, or a RayJob's cluster
             pods += self.api.owned(middle, POD)
-        if uid not in self._met and pods:
+        if uid not in self._known_jobs and pods:
             self._inherited.add(uid)
-        self._met.add(uid)
+        self._known_jobs.add(uid)
         return [pod for pod in pods if is_live(pod) or status_of(pod)["phase"] == "Succeeded"]
 
     def _run(self, job: Object, kept: list[Object]) -> None:

@@ -8,7 +8,7 @@ from pumice.manifests.kinds import DEPLOYMENT, DISRUPTION_BUDGET, POD, REPLICA_S
 from pumice.manifests.meta import controller_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_ready
 from pumice.manifests.selectors import read_selector
-from pumice.simulator.players.base import Player, changed_key
+from pumice.simulator.controllers.base import SimulatedController, changed_key
 
 
 def _scaled(amount: int | str, total: int) -> int:
@@ -20,7 +20,9 @@ def _scaled(amount: int | str, total: int) -> int:
     return math.ceil(int(amount[:-1]) * total / 100)
 
 
-class DisruptionBudgets(Player):
+class DisruptionBudgets(SimulatedController):
+    """Keeps the status of each PodDisruptionBudget. Its keys are those of budgets."""
+
     kinds = (DISRUPTION_BUDGET, POD, DEPLOYMENT, STATEFUL_SET, REPLICA_SET)
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
@@ -30,7 +32,7 @@ class DisruptionBudgets(Player):
         prefix = key[: key.index("/") + 1]
         return (key,) if kind is DISRUPTION_BUDGET else [key for key in budgets if key.startswith(prefix)]
 
-    def play(self, key: str) -> None:
+    def reconcile(self, key: str) -> None:
         if not (budget := self.api.get(DISRUPTION_BUDGET, key)):
             return
         spec, namespace = spec_of(budget), budget["metadata"]["namespace"]

@@ -1,0 +1,31 @@
+"""Simulations of the rest of a cluster: Kubernetes' controllers, its default scheduler, operators and kubelets."""
+
+from pumice.options import Options
+from pumice.simulator.api import MemoryApi
+from pumice.simulator.controllers.budgets import DisruptionBudgets
+from pumice.simulator.controllers.jobs import Jobs
+from pumice.simulator.controllers.kubelet import BareWorkloads, Kubelets, LostPods
+from pumice.simulator.controllers.manager import ControllerManager
+from pumice.simulator.controllers.replicas import Deployments, ReplicaSets, StatefulSets
+from pumice.simulator.controllers.resubmits import Resubmits
+from pumice.simulator.controllers.scheduler import OtherScheduler
+from pumice.simulator.controllers.volumes import EphemeralClaims, Volumes
+
+
+def start_controllers(api: MemoryApi, options: Options) -> ControllerManager:
+    replica_sets = ReplicaSets(api)
+    controllers = [
+        Deployments(api, replica_sets),
+        replica_sets,
+        StatefulSets(api),
+        Jobs(api),
+        Resubmits(api),
+        EphemeralClaims(api),
+        Volumes(api),
+        LostPods(api),
+        Kubelets(api),
+        BareWorkloads(api),
+        DisruptionBudgets(api),
+        OtherScheduler(api, options.scheduler_names),
+    ]
+    return ControllerManager(api, controllers)
