@@ -19,7 +19,7 @@ VC_SCHEDULER = """--logtostderr --scheduler-conf=/volcano.scheduler/volcano-sche
 
 def parse(flags):
     context = command.make_context("run", flags.split())
-    return settings_of(context.params), context.meta["idle"]
+    return settings_of(context.params), context.meta["ignored"]
 
 
 def test_vc_schedulers_flags_are_taken():

@@ -40,3 +40,18 @@ def test_of_several_files_the_first_names_the_context_as_for_kubectl(tmp_path, c
 def test_a_context_that_is_not_there(tmp_path, context, message):
     with pytest.raises(InputError, match=message):
         Login(kubeconfig(tmp_path, "prod", **{"current-context": ""}), context).load()
+
+
+@pytest.mark.parametrize(
+    ("order", "context", "namespace"),
+    [("ab", None, "of-a"), ("ba", None, "of-b"), ("ab", "b", "of-b"), ("cab", None, "default"), ("ab", "both", "of-a")],
+)
+def test_the_namespace_is_that_of_the_merged_context(tmp_path, monkeypatch, order, context, namespace):
+    def contexts(name):
+        fields = {"cluster": name, "user": name, "namespace": f"of-{name}"}
+        return [{"name": each, "context": fields} for each in (name, "both")]
+
+    files = {name: kubeconfig(tmp_path, name, contexts=contexts(name)) for name in "ab"}
+    files["c"] = kubeconfig(tmp_path, "c")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(files[name] for name in order))
+    assert Login(context=context).load().namespace == namespace

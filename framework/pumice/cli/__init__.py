@@ -16,17 +16,21 @@ _COMMANDS = {
     "queues": "Show the queue tree, with use against shares.",
     "jobs": "List jobs and their states.",
     "diff": "Show what a change would start and evict.",
-    "check": "Look for errors and traps in a conf and its queues.",
+    "check": "Look for errors and pitfalls in a conf and its queues.",
     "snapshot": "Save a cluster as a file for `pumice simulate`.",
     "plugins": "List, describe and write plugins.",
 }
 
 
 class _BadInput(click.ClickException):
+    """An InputError as click prints it: one line, and exit status 2."""
+
     exit_code = 2
 
 
 class _Commands(click.Group):
+    """The group of subcommands, each of which is imported when it is first asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

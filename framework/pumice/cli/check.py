@@ -4,56 +4,58 @@ import sys
 
 import click
 
-from pumice.cli import looking
+from pumice.cli import inspect_common
 from pumice.cli.common import output_option, warn
 from pumice.cli.display import show, table, text
 from pumice.errors import InputError
+from pumice.inspect.conf_checks import Finding, check_conf
+from pumice.inspect.inputs import Inputs
+from pumice.inspect.inspection import Inspection
+from pumice.inspect.queue_checks import check_cluster
 from pumice.inspect.sources import Source
-from pumice.inspect.traps import Finding, check_cluster, check_conf
-from pumice.inspect.world import Present, World
 from pumice.report.figures import counted
 
 
 @click.command("check")
-@looking.files_option
-@looking.conf_option
+@inspect_common.files_option
+@inspect_common.conf_option
 @click.option("--conf-only", is_flag=True, help="Check --scheduler-conf alone, with no cluster.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("-n", "--namespace", help="Of jobs and LocalQueues, report only this namespace's.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Report on every namespace, as is the default.")
 @output_option
-@looking.with_source
+@inspect_common.with_source
 def command(
     source: Source, conf_only: bool, strict: bool, namespace: str | None, all_namespaces: bool, output: str
 ) -> None:
-    """Look for errors and traps in a conf, its queues and the jobs that wait in them.
+    """Look for errors and pitfalls in a conf, its queues and the jobs that wait in them.
 
     The exit status is 1 if an error is found, and 2 if the input cannot be read.
     """
-    world = _read(source, conf_only)
-    findings = [*check_conf(world.conf), *(Finding("warning", "Input", "input", each) for each in world.warnings)]
-    if world.steps:
-        findings += check_cluster(Present(world))
+    inputs = _read(source, conf_only)
+    findings = [*check_conf(inputs.conf), *(Finding("warning", "Input", "input", each) for each in inputs.warnings)]
+    if inputs.steps:
+        findings += check_cluster(Inspection(inputs))
     if namespace and not all_namespaces:
         findings = [each for each in findings if "/" not in each.subject or f" {namespace}/" in each.subject]
     findings.sort(key=lambda each: each.severity)
     errors = sum(each.severity == "error" for each in findings)
     if output == "json":
-        looking.answer_in_json(world, {"findings": findings})
+        inspect_common.answer_in_json(inputs, {"findings": findings})
     else:
         rows = table("", "", "")
         for each in findings:
             severity = text(each.severity, "red" if each.severity == "error" else "yellow")
             rows.add_row(severity, text(each.subject, "bold"), text(each.message))
         summary = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}."
-        show([*([rows, "", summary] if findings else ["Nothing is wrong."]), looking.footer(world)])
+        show([*([rows, "", summary] if findings else ["Nothing is wrong."]), inspect_common.footer(inputs)])
     sys.exit(int(bool(errors or (strict and findings))))
 
 
-def _read(source: Source, conf_only: bool) -> World:
+def _read(source: Source, conf_only: bool) -> Inputs:
     if not conf_only and (source.files or source.kubeconfig or source.context or not source.scheduler_conf):
         return source.read()
-    alone = World(
+    alone = Inputs(
         [], source.load_conf(source.scheduler_conf), "no cluster", str(source.scheduler_conf or "the default conf")
     )
     if conf_only:

@@ -42,8 +42,8 @@ def conf_options(command: _Command) -> _Command:
     )(plugin_options(command))
 
 
-def spare_the_collector() -> None:
-    """For a command that loads a cluster. Nearly all that it makes stays to the end, and need not be freed then."""
+def tune_garbage_collector() -> None:
+    """Collect garbage rarely and not at exit, since nearly all objects of a loaded cluster live to the end."""
     gc.set_threshold(500_000, 50, 100)
     atexit.register(gc.freeze)
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import click
 from rich.console import RenderableType
 
-from pumice.cli import looking
+from pumice.cli import inspect_common
 from pumice.cli.common import output_option, warn, warn_of
 from pumice.cli.display import show, table, text
 from pumice.errors import InputError
 from pumice.inspect.difference import Difference, difference
+from pumice.inspect.inspection import Inspection
 from pumice.inspect.sources import Source
-from pumice.inspect.world import Present
 from pumice.report.figures import counted
 from pumice.simulator import read_manifests
 
@@ -24,16 +24,20 @@ _CONF = click.Path(path_type=Path)
 
 
 @click.command("diff")
-@click.option("-f", "--filename", "changes", multiple=True, type=looking.PATH, metavar="PATH", help="Manifests to try.")
+@click.option(
+    "-f", "--filename", "changes", multiple=True, type=inspect_common.PATH, metavar="PATH", help="Manifests to try."
+)
 @click.option("--scheduler-conf", "new_conf", type=_CONF, metavar="FILE", help="A conf to try.")
-@click.option("--snapshot", "files", multiple=True, type=looking.PATH, metavar="PATH", help="In place of the cluster.")
+@click.option(
+    "--snapshot", "files", multiple=True, type=inspect_common.PATH, metavar="PATH", help="In place of the cluster."
+)
 @click.option(
     "--current-conf", "scheduler_conf", type=_CONF, metavar="FILE", help="The conf of today, if it is not found."
 )
 @click.option("-n", "--namespace", help="List only this namespace's jobs, and put manifests without one in it.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="List every job, as is the default.")
 @output_option
-@looking.with_source
+@inspect_common.with_source
 def command(
     source: Source,
     changes: Sequence[Path],
@@ -51,19 +55,19 @@ def command(
     steps = [read_manifests(path, warn) for path in changes]
     conf = source.load_conf(new_conf) if new_conf else None
     warn_of(conf.warnings if conf else ())
-    world = looking.read(replace(source, for_any_conf=bool(conf)))
+    inputs = inspect_common.read(replace(source, for_any_conf=bool(conf)))
     for manifest in (manifest for step in steps for manifest in step):
-        manifest.obj["metadata"].setdefault("namespace", namespace or world.namespace or "default")
-    present = Present(world)
-    known = set(present.decided().warnings)
-    found = difference(present, steps, conf)
-    warn_of(warning for warning in present.warnings if warning not in known)
+        manifest.obj["metadata"].setdefault("namespace", namespace or inputs.namespace or "default")
+    inspection = Inspection(inputs)
+    known = set(inspection.decided().warnings)
+    found = difference(inspection, steps, conf)
+    warn_of(warning for warning in inspection.warnings if warning not in known)
     if namespace and not all_namespaces:
         found.jobs = {key: job for key, job in found.jobs.items() if key.startswith(f"{namespace}/")}
     if output == "json":
-        looking.answer_in_json(world, found)
+        inspect_common.answer_in_json(inputs, found)
     else:
-        show([*_lines(found), looking.footer(world)])
+        show([*_lines(found), inspect_common.footer(inputs)])
     sys.exit(int(bool(found.jobs) or not found.settled))
 
 
@@ -72,7 +76,8 @@ def _lines(found: Difference) -> list[RenderableType]:
     if not found.jobs:
         return [*unsettled] or ["No job would start or be evicted."]
     rows = table("JOB", "QUEUE", "EFFECT", ">RUNNING", "WHY")
-    for key, job in sorted(found.jobs.items(), key=lambda item: item[1].effect):
+    for key in sorted(found.jobs, key=lambda key: found.jobs[key].effect):
+        job = found.jobs[key]
         sign, style = _SIGNS[job.effect]
         effect = (
             f"loses {counted(job.after.evicted - job.before.evicted, 'pod')}" if job.effect == "evicted" else job.effect

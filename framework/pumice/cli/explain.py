@@ -1,5 +1,6 @@
 """`pumice explain`."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import click
@@ -7,15 +8,15 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pumice.cli import looking
+from pumice.cli import inspect_common
 from pumice.cli.common import output_option
 from pumice.cli.display import STATE_STYLES, amount, show, some, table, text
-from pumice.inspect.evictions import Loss
-from pumice.inspect.explanation import Explanation, Idle, explain
+from pumice.inspect.evictions import PastEviction
+from pumice.inspect.explanation import Explanation, UnlentQuota, explain
+from pumice.inspect.inspection import Inspection
 from pumice.inspect.lookup import find_job
 from pumice.inspect.shortage import Holder
 from pumice.inspect.sources import Source
-from pumice.inspect.world import Present
 from pumice.model.resources import describe
 from pumice.model.values import format_duration
 from pumice.report.figures import counted
@@ -35,13 +36,13 @@ _STATES = {
 @click.command("explain")
 @click.argument("job")
 @click.argument("name", required=False)
-@looking.namespace_option
-@looking.all_namespaces_option
-@looking.files_option
-@looking.conf_option
+@inspect_common.namespace_option
+@inspect_common.all_namespaces_option
+@inspect_common.files_option
+@inspect_common.conf_option
 @click.option("--no-suggestions", is_flag=True, help="Try no changes in the simulator.")
 @output_option
-@looking.with_source
+@inspect_common.with_source
 def command(
     source: Source,
     job: str,
@@ -56,20 +57,22 @@ def command(
     JOB is NAME, KIND/NAME or KIND NAME. A pod, a PodGroup or a Workload stands for the job that it is part of. Nothing
     is changed in the cluster.
     """
-    world = looking.read(source)
-    present = Present(world)
-    key = find_job(present, f"{job}/{name}" if name else job, None if all_namespaces else namespace or world.namespace)
-    answer = explain(present, key, suggest=not no_suggestions)
+    inputs = inspect_common.read(source)
+    inspection = Inspection(inputs)
+    key = find_job(
+        inspection, f"{job}/{name}" if name else job, None if all_namespaces else namespace or inputs.namespace
+    )
+    answer = explain(inspection, key, suggest=not no_suggestions)
     if output == "json":
-        looking.answer_in_json(world, answer)
+        inspect_common.answer_in_json(inputs, answer)
         return
     sections = Table.grid(padding=(1, 2))
     sections.add_column(style="bold", no_wrap=True)
     sections.add_column(overflow="fold")
-    for title, parts in _sections(answer, world.has_run_times):
+    for title, parts in _sections(answer, inputs.has_run_times):
         if parts:
             sections.add_row(title, Group(*(text(part) if isinstance(part, str) else part for part in parts)))
-    show([_headline(answer), "", *([sections, ""] if sections.rows else ()), looking.footer(world)])
+    show([_headline(answer), "", *([sections, ""] if sections.rows else ()), inspect_common.footer(inputs)])
 
 
 def _headline(answer: Explanation) -> Text:
@@ -93,11 +96,11 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
     elif answer.nodes:
         yield "Nodes", [some((f"{name} ({counted(pods, 'pod')})" for name, pods in answer.nodes.items()), 8)]
     yield "Cannot evict", [f"{action}: {why.message}" for action, why in answer.cannot_evict.items()]
-    yield "Evicted", [_loss(loss) for loss in answer.evictions]
+    yield "Evicted", [_past_eviction(eviction) for eviction in answer.evictions]
     yield "Pods", list(_gang(answer))
     if answer.ruled_out:
         nodes = table("", "")
-        for why_not, number in sorted(answer.ruled_out.items(), key=lambda item: -item[1]):
+        for why_not, number in Counter(answer.ruled_out).most_common():
             nodes.add_row(f"{number:,} of {answer.node_count:,}", text(why_not))
         yield "Nodes ruled out", [nodes]
     yield "Quota", list(_quota(answer))
@@ -114,10 +117,10 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
         yield "Should start", ["Not known: it waits for more than the jobs whose run time is given."]
 
 
-def _loss(loss: Loss) -> str:
-    when = "" if loss.seconds_ago is None else f" ({format_duration(loss.seconds_ago)} ago)"
-    named = loss.claimant is None or loss.claimant in loss.reason
-    return _sentence(f"{loss.reason}{'' if named else f', for {loss.claimant}'}{when}")
+def _past_eviction(eviction: PastEviction) -> str:
+    when = "" if eviction.seconds_ago is None else f" ({format_duration(eviction.seconds_ago)} ago)"
+    named = eviction.claimant is None or eviction.claimant in eviction.reason
+    return _sentence(f"{eviction.reason}{'' if named else f', for {eviction.claimant}'}{when}")
 
 
 def _sentence(message: str) -> str:
@@ -156,7 +159,7 @@ def _quota(answer: Explanation) -> Iterator[RenderableType]:
         yield f"Queue {idle.queue} keeps {_amount_of(idle)} idle, which its lendingLimit does not lend."
 
 
-def _amount_of(held: Holder | Idle) -> str:
+def _amount_of(held: Holder | UnlentQuota) -> str:
     return f"{amount(held.resource, held.amount)} {held.resource}"
 
 

@@ -13,7 +13,7 @@ _ON_EVENTS = "sessions start on events"
 _ONE_THREAD = "there are no worker threads to size"
 _STDERR = "logs go to standard error"
 _SNAPSHOT = "`pumice snapshot` saves a cluster"
-_IDLE_VALUES = {
+_IGNORED_VALUES = {
     "schedule-period": _ON_EVENTS,
     "resync-period": _ON_EVENTS,
     "minimum-feasible-nodes": _EVERY_NODE,
@@ -29,7 +29,7 @@ _IDLE_VALUES = {
     **dict.fromkeys(["log-dir", "log-file", "log-file-max-size", "log-flush-frequency", "log-backtrace-at"], _STDERR),
     **dict.fromkeys(["stderrthreshold", "alsologtostderrthreshold", "vmodule"], _STDERR),
 }
-_IDLE_SWITCHES = {
+_IGNORED_SWITCHES = {
     "cache-dumper": _SNAPSHOT,
     "csi-storage": "the conf's plugins decide what is watched",
     "enable-pprof": "profile with py-spy",
@@ -44,17 +44,20 @@ _ONLY_VALUE = {
 
 
 class GoCommand(click.Command):
-    """Takes `-v=3`, `--log_dir`, and vc-scheduler's other flags. `idle` in the context's meta lists those given."""
+    """A command that takes flags as Go spells them, such as `-v=3` and `--log_dir`, and all of vc-scheduler's.
+
+    For each given flag that has no effect, the context's `meta["ignored"]` gets a note.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        quiet: dict[str, Any] = {"hidden": True, "expose_value": False, "callback": _note}
-        self.params += [click.Option([f"--{name}"], **quiet) for name in (*_IDLE_VALUES, *_ONLY_VALUE)]
-        self.params += [click.Option([f"--{name}"], **quiet, **_SWITCH) for name in _IDLE_SWITCHES]
+        quiet: dict[str, Any] = {"hidden": True, "expose_value": False, "callback": _note_ignored}
+        self.params += [click.Option([f"--{name}"], **quiet) for name in (*_IGNORED_VALUES, *_ONLY_VALUE)]
+        self.params += [click.Option([f"--{name}"], **quiet, **_SWITCH) for name in _IGNORED_SWITCHES]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.token_normalize_func = lambda token: token.replace("_", "-")
-        ctx.meta["idle"] = []
+        ctx.meta["ignored"] = []
         # Volcano's chart passes "2>&1" as an argument.
         return super().parse_args(ctx, [re.sub("^-v=", "--v=", arg) for arg in args if arg != "2>&1"])
 
@@ -67,11 +70,13 @@ def switch(name: str, text: str, default: bool = False) -> Callable[[Callable[..
     return click.option(name, default=default, help=text, **_SWITCH)
 
 
-def _note(ctx: click.Context, option: click.Parameter, value: object) -> None:
+def _note_ignored(ctx: click.Context, option: click.Parameter, value: object) -> None:
     name = option.opts[0].removeprefix("--")
     if value is None:
         return
     if name not in _ONLY_VALUE:
-        ctx.meta["idle"].append(f"--{name} has no effect: {(_IDLE_VALUES | _IDLE_SWITCHES)[name]}")
-    elif value != _ONLY_VALUE[name][0]:
-        raise InputError(f"--{name}={value} is not served: {_ONLY_VALUE[name][1]}")
+        ctx.meta["ignored"].append(f"--{name} has no effect: {(_IGNORED_VALUES | _IGNORED_SWITCHES)[name]}")
+        return
+    served, why = _ONLY_VALUE[name]
+    if value != served:
+        raise InputError(f"--{name}={value} is not served: {why}")

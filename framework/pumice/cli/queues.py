@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import click
 from rich.text import Text
 
-from pumice.cli import looking
+from pumice.cli import inspect_common
 from pumice.cli.common import console, output_option, warn
 from pumice.cli.display import amount, show, some, text
 from pumice.errors import InputError, did_you_mean
+from pumice.inspect.inputs import Inputs
+from pumice.inspect.inspection import Inspection
 from pumice.inspect.queues import Amounts, QueueView, queue_tree
 from pumice.inspect.sources import Source
-from pumice.inspect.world import Present, World
 
 _BAR = 16
 _LEGEND = "█ used  ▓ borrowed  ▒ unused guarantee  ░ unused share  · room up to the limit"
@@ -23,12 +24,12 @@ _LEGEND = "█ used  ▓ borrowed  ▒ unused guarantee  ░ unused share  · ro
 @click.command("queues")
 @click.argument("name", required=False)
 @click.option("-w", "--watch", is_flag=True, help="Print the tree again whenever it changes.")
-@looking.namespace_option
-@looking.all_namespaces_option
-@looking.files_option
-@looking.conf_option
+@inspect_common.namespace_option
+@inspect_common.all_namespaces_option
+@inspect_common.files_option
+@inspect_common.conf_option
 @output_option
-@looking.with_source
+@inspect_common.with_source
 def command(
     source: Source, name: str | None, watch: bool, namespace: str | None, all_namespaces: bool, output: str
 ) -> None:
@@ -43,12 +44,12 @@ def command(
         screen.update(source.read())
         return
     with contextlib.suppress(KeyboardInterrupt):
-        source.follow(screen.update, screen.complain)
+        source.follow(screen.update, screen.report_problem)
 
 
 @dataclass
 class _Screen:
-    """Prints neither a tree nor a problem twice in a row."""
+    """Prints the queue tree each time that it changes. Neither a tree nor a problem is printed twice in a row."""
 
     name: str | None
     namespace: str | None
@@ -56,34 +57,34 @@ class _Screen:
     shown: list[QueueView] | None = None
     problem: str = ""
 
-    def update(self, world: World) -> None:
+    def update(self, inputs: Inputs) -> None:
         if self.shown is None:
-            looking.warn_about(world)
+            inspect_common.warn_about(inputs)
         else:
             gc.collect()  # the last simulation; `spare_the_collector` would let them pile up
         try:
-            tree = _tree(world, self.name, self.namespace)
+            tree = _tree(inputs, self.name, self.namespace)
         except InputError as error:
             if self.shown is None:
                 raise
-            self.complain(str(error))
+            self.report_problem(str(error))
             return
         if tree != self.shown or self.problem:
             if self.shown is not None:
                 console().clear() if self.output == "table" and console().is_terminal else click.echo()
-            _print(world, tree, self.output)
+            _print(inputs, tree, self.output)
         self.shown, self.problem = tree, ""
 
-    def complain(self, problem: str) -> None:
+    def report_problem(self, problem: str) -> None:
         if problem != self.problem:
             warn(problem)
         self.problem = problem
 
 
-def _tree(world: World, name: str | None, namespace: str | None) -> list[QueueView]:
-    present = Present(world)
-    with contextlib.closing(present.simulation):
-        tree = queue_tree(present)
+def _tree(inputs: Inputs, name: str | None, namespace: str | None) -> list[QueueView]:
+    inspection = Inspection(inputs)
+    with contextlib.closing(inspection.simulation):
+        tree = queue_tree(inspection)
     every = [view for _, _, view in _walk(tree)]
     for view in every if namespace else ():
         for keys in (view.running, view.waiting):
@@ -107,11 +108,11 @@ def _walk(views: Sequence[QueueView], indent: str | None = None) -> Iterator[tup
         yield from _walk(view.children, rest)
 
 
-def _print(world: World, tree: list[QueueView], output: str) -> None:
+def _print(inputs: Inputs, tree: list[QueueView], output: str) -> None:
     if output == "json":
-        looking.answer_in_json(world, {"queues": tree})
+        inspect_common.answer_in_json(inputs, {"queues": tree})
         return
-    show([*_lines(tree, console().width), "", Text(_LEGEND, "dim"), looking.footer(world)])
+    show([*_lines(tree, console().width), "", Text(_LEGEND, "dim"), inspect_common.footer(inputs)])
 
 
 def _lines(tree: list[QueueView], width: int) -> Iterator[Text]:

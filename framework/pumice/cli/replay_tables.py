@@ -21,6 +21,8 @@ _ROOM_FOR_REASONS = 50
 
 
 class ReplayTables:
+    """Lays out replays for a terminal of this `width`. Without `every_job`, long lists are cut short."""
+
     def __init__(self, *, width: int, every_job: bool) -> None:
         self._width = width
         self._every_job = every_job

@@ -63,7 +63,7 @@ def command(ctx: click.Context, /, **flags: Any) -> None:
 
     settings = settings_of(flags)
     logs.configure(as_json=flags["log_format"] == "json", verbose=flags["verbosity"] >= _VERBOSE)
-    for note in ctx.meta["idle"]:
+    for note in ctx.meta["ignored"]:
         logging.getLogger(__name__).warning("%s", note)
     sys.exit(service.run(settings))
 

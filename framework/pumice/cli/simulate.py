@@ -14,7 +14,7 @@ from pumice.cli.common import (
     plugin_options,
     print_json,
     printable,
-    spare_the_collector,
+    tune_garbage_collector,
     warn,
     warn_of,
 )
@@ -65,7 +65,7 @@ def command(
     Each PATH is one step: a YAML or JSON file, a folder of them, - for standard input, or a CSV file of nodes or
     jobs. Its objects are applied, and the clock runs until nothing more would change.
     """
-    spare_the_collector()
+    tune_garbage_collector()
     span = None if until is None else _parse_span(until)
     if report:
         _check_report_path(report)

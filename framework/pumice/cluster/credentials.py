@@ -17,12 +17,16 @@ _REREAD_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Credentials:
+    """What a request needs to reach the API server and be let in. Load them again after `stale_at`."""
+
     server: str
     headers: dict[str, str]
     tls: ssl.SSLContext
     server_name: str | None
     proxy: str | None
     stale_at: float
+    namespace: str
+    """The namespace of the kubeconfig's context, or "default"."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,8 @@ class Login:
     """Overrides the address in the kubeconfig."""
 
     def load(self) -> Credentials:
-        """Blocks while an exec plugin runs."""
-        found = SimpleNamespace(api_key={}, verify_ssl=True, expiry=None)
+        """Read the credentials, or raise InputError. This blocks while an exec plugin runs."""
+        found = SimpleNamespace(api_key={}, verify_ssl=True, expiry=None, namespace="default")
         found.ssl_ca_cert = found.cert_file = found.key_file = found.tls_server_name = found.proxy = None
         paths = os.fspath(self.kubeconfig or os.environ.get("KUBECONFIG", ""))
         in_pod = not paths and not self.context and "KUBERNETES_SERVICE_HOST" in os.environ
@@ -61,6 +65,7 @@ class Login:
             found.tls_server_name,
             found.proxy,
             found.expiry.timestamp() - 10 if found.expiry else time.time() + _REREAD_SECONDS,
+            found.namespace,
         )
 
 
@@ -91,6 +96,7 @@ def _read_kubeconfig(found: SimpleNamespace, files: list[str], context: str | No
     loader = KubeConfigLoader(merged, active_context=context, config_base_path=None)
     loader.load_and_set(found)
     found.expiry = getattr(loader, "expiry", None)
+    found.namespace = str(loader.current_context["context"].get("namespace") or "default")
 
 
 @lru_cache(maxsize=1)

@@ -11,6 +11,8 @@ Change = Callable[[Simulation], object]
 
 @dataclass(frozen=True)
 class Remedy:
+    """A change that might let a job start: its description, and the edits that make it in a simulation."""
+
     text: str
     changes: list[Change]
 

@@ -6,14 +6,16 @@ from typing import Literal
 from msgspec import Struct
 
 from pumice.hooks.conf import Conf
-from pumice.inspect.world import Present
+from pumice.inspect.inspection import Inspection
 from pumice.simulator import JobResult, Manifest
 
 _Kind = Literal["starts", "evicted", "stops", "waits"]
 _NOT_THERE = JobResult("")
 
 
-class Standing(Struct):
+class JobCounts(Struct):
+    """A job's state and its numbers of pods."""
+
     state: str
     admitted: bool
     running: int
@@ -22,42 +24,49 @@ class Standing(Struct):
 
 
 class Effect(Struct):
+    """What a change does to one job."""
+
     kind: str
     queue: str
     effect: _Kind
-    before: Standing
+    before: JobCounts
     """Without the change."""
-    after: Standing
+    after: JobCounts
     reason: str
 
 
 class Difference(Struct):
+    """The jobs that a change affects, by key."""
+
     jobs: dict[str, Effect]
     settled: bool
     """False if evictions would not stop after the change."""
 
 
-def difference(present: Present, steps: Sequence[Sequence[Manifest]], conf: Conf | None) -> Difference:
-    """Both futures run for equally long, and start from a cluster that has done what it was about to."""
-    present.decided()
-    before = present.on_a_copy(lambda copy: _future(copy, (), None))
-    after = _future(present, steps, conf)
-    evictions = {each.victim: each.message for each in present.evictions}
+def difference(inspection: Inspection, steps: Sequence[Sequence[Manifest]], conf: Conf | None) -> Difference:
+    """Compare the cluster's future with and without the new objects and conf.
+
+    Both futures run for equally long, and start from a cluster that has done what it was about to.
+    """
+    inspection.decided()
+    before = inspection.on_a_copy(lambda copy: _run_ahead(copy, (), None))
+    after = _run_ahead(inspection, steps, conf)
+    evictions = {each.victim: each.message for each in inspection.evictions}
     effects = {}
     for key, new in sorted(after.items()):
         old = before.get(key, _NOT_THERE)
         if effect := _effect(old, new):
-            reason = present.readable({"evicted": evictions.get(key, ""), "starts": ""}.get(effect, new.reason))
-            effects[key] = Effect(new.kind, new.queue or old.queue, effect, _standing(old), _standing(new), reason)
-    return Difference(effects, present.settled)
+            reason = inspection.readable({"evicted": evictions.get(key, ""), "starts": ""}.get(effect, new.reason))
+            effects[key] = Effect(new.kind, new.queue or old.queue, effect, _counts(old), _counts(new), reason)
+    return Difference(effects, inspection.settled)
 
 
-def _future(present: Present, steps: Sequence[Sequence[Manifest]], conf: Conf | None) -> dict[str, JobResult]:
+def _run_ahead(inspection: Inspection, steps: Sequence[Sequence[Manifest]], conf: Conf | None) -> dict[str, JobResult]:
     if conf:
-        present.simulation.reconfigure(conf)
-    present.simulation.apply(manifest for step in steps for manifest in step)
-    present.settle(after=present.grace())
-    return present.jobs
+        inspection.simulation.reconfigure(conf)
+    inspection.simulation.apply(manifest for step in steps for manifest in step)
+    inspection.settle(after=inspection.grace())
+    return inspection.jobs
 
 
 def _effect(old: JobResult, new: JobResult) -> _Kind | None:
@@ -70,5 +79,5 @@ def _effect(old: JobResult, new: JobResult) -> _Kind | None:
     return "waits" if new.pending > old.pending else None
 
 
-def _standing(job: JobResult) -> Standing:
-    return Standing(job.state, job.admitted, job.running, job.pending, job.evicted)
+def _counts(job: JobResult) -> JobCounts:
+    return JobCounts(job.state, job.admitted, job.running, job.pending, job.evicted)

@@ -8,11 +8,11 @@ from msgspec import Struct, field
 
 from pumice.engine import Step
 from pumice.inspect.changes import Remedy
-from pumice.inspect.evictions import Loss, losses
+from pumice.inspect.eviction_refusals import eviction_refusals
+from pumice.inspect.evictions import PastEviction, past_evictions
+from pumice.inspect.inspection import Inspection
 from pumice.inspect.remedies import remedies
-from pumice.inspect.rivals import eviction_bans
-from pumice.inspect.shortage import Holder, Line, Quota, Role, Shortage
-from pumice.inspect.world import Present
+from pumice.inspect.shortage import Holder, QueuePosition, Quota, Role, Shortage
 from pumice.model.job import Job
 from pumice.model.queue import unpair
 from pumice.model.reasons import Reason
@@ -25,6 +25,8 @@ _MOST_HOLDERS = 20
 
 
 class Cause(Struct):
+    """A `Reason`, with a message that names jobs as the user knows them."""
+
     code: str
     message: str
     plugin: str = ""
@@ -34,6 +36,8 @@ class Cause(Struct):
 
 
 class Suggestion(Struct):
+    """A change that started the job in the simulator."""
+
     change: str
     starts: int
     """How many more of its pods then run."""
@@ -42,13 +46,15 @@ class Suggestion(Struct):
 
 
 class Gang(Struct):
+    """How much of a gang fits."""
+
     needed: int
     """The pods that must start together."""
     fit: int
 
 
-class Idle(Struct):
-    """Quota that a lending limit keeps."""
+class UnlentQuota(Struct):
+    """Quota that is idle, but that its queue's lending limit keeps from others."""
 
     queue: str
     flavor: str
@@ -57,6 +63,8 @@ class Idle(Struct):
 
 
 class Explanation(Struct):
+    """The answer of `pumice explain`. docs/explain.md describes each field."""
+
     job: str
     kind: str
     state: str
@@ -64,19 +72,19 @@ class Explanation(Struct):
     running: int
     pending: int
     nodes: dict[str, int]
-    evictions: list[Loss]
+    evictions: list[PastEviction]
     priority: int | None = None
     cause: Cause | None = None
     imminent: str = ""
     """What the scheduler would do about it at once, if a real cluster has not caught up."""
     quotas: list[Quota] = field(default_factory=list)
-    kept_back: list[Idle] = field(default_factory=list)
+    kept_back: list[UnlentQuota] = field(default_factory=list)
     holders: list[Holder] = field(default_factory=list)
     node_count: int = 0
     ruled_out: dict[str, int] = field(default_factory=dict)
     gang: Gang | None = None
     roles: list[Role] = field(default_factory=list)
-    line: Line | None = None
+    line: QueuePosition | None = None
     cannot_evict: dict[str, Cause] = field(default_factory=dict)
     """By action."""
     suggestions: list[Suggestion] = field(default_factory=list)
@@ -84,49 +92,60 @@ class Explanation(Struct):
     starts_in_seconds: int | None = None
 
 
-def explain(present: Present, key: str, *, suggest: bool = True) -> Explanation:
-    """This uses `present` up: its clock runs on for the estimate."""
-    found = present.jobs[key]
+def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explanation:
+    """Explain one top-level job. Do not use `inspection` afterwards: its clock runs on for the estimate."""
+    found = inspection.jobs[key]
     answer = Explanation(
-        key, found.kind, found.state, found.queue, found.running, found.pending, found.nodes, losses(present, key)
+        key,
+        found.kind,
+        found.state,
+        found.queue,
+        found.running,
+        found.pending,
+        found.nodes,
+        past_evictions(inspection, key),
     )
-    result = present.decided().jobs[key]
-    if present.world.is_saved:
-        answer.imminent = _imminent(present, key, found, result)
-    jobs = present.model_jobs.get(key, [])
+    result = inspection.decided().jobs[key]
+    if inspection.inputs.is_saved:
+        answer.imminent = _imminent(inspection, key, found, result)
+    jobs = inspection.model_jobs.get(key, [])
     job = next((job for job in jobs if job.reason), None) if result.reason else None
     answer.priority = (job or jobs[0]).priority if jobs else None
     if not (job and job.reason):
         answer.cause = Cause("Held", result.reason) if result.reason else None
         return answer
-    shortage = Shortage(present, job)
-    answer.cause = _cause(present, job.reason)
+    shortage = Shortage(inspection, job)
+    answer.cause = _cause(inspection, job.reason)
     answer.cause.message = shortage.in_plain_words() or answer.cause.message
     answer.cause.permanent = (job.reason.permanent or job.verdict.hopeless) and not job.seated
     _add_facts(answer, shortage, job.reason)
     for forms in remedies(shortage) if suggest else ():
         for remedy in forms:
             answer.tried += 1
-            if suggestion := present.on_a_copy(partial(_try, remedy, key)):
+            if suggestion := inspection.on_a_copy(partial(_try, remedy, key)):
                 answer.suggestions.append(suggestion)
                 break
     answer.suggestions.sort(key=lambda suggestion: bool(suggestion.evicts))
-    if present.world.has_run_times:
-        answer.starts_in_seconds = _estimate(present, jobs)
+    if inspection.inputs.has_run_times:
+        answer.starts_in_seconds = _estimate(inspection, jobs)
     return answer
 
 
-def _cause(present: Present, reason: Reason) -> Cause:
-    return Cause(reason.code, present.readable(reason.message), reason.plugin, dict(reason.numbers), reason.permanent)
+def _cause(inspection: Inspection, reason: Reason) -> Cause:
+    return Cause(
+        reason.code, inspection.readable(reason.message), reason.plugin, dict(reason.numbers), reason.permanent
+    )
 
 
 def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
     numbers = reason.numbers
     answer.quotas = shortage.quotas()
-    answer.kept_back = [Idle(queue.name, *unpair(key), amount) for queue, key, amount in shortage.kept_back()]
+    answer.kept_back = [UnlentQuota(queue.name, *unpair(key), amount) for queue, key, amount in shortage.kept_back()]
     answer.holders = shortage.holders[:_MOST_HOLDERS]
     answer.line = shortage.line()
-    answer.cannot_evict = {action: _cause(shortage.present, why) for action, why in eviction_bans(shortage).items()}
+    answer.cannot_evict = {
+        action: _cause(shortage.inspection, why) for action, why in eviction_refusals(shortage).items()
+    }
     if "fit" in numbers:
         answer.node_count = numbers.get("nodes", 0)
         answer.ruled_out = {name.removeprefix(_RULED_OUT): n for name, n in numbers.items() if _RULED_OUT in name}
@@ -135,41 +154,42 @@ def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
         answer.roles = shortage.roles()
 
 
-def _gain(present: Present, before: JobResult, after: JobResult) -> int:
-    """For a bare Workload, or in a cluster without nodes, being admitted is all that can happen."""
-    stuck = after.reason and present.simulation.engine.cluster.nodes.total
+def _gain(inspection: Inspection, before: JobResult, after: JobResult) -> int:
+    """How many more pods run. For a bare Workload, or without nodes, pods count once they are admitted."""
+    stuck = after.reason and inspection.simulation.engine.cluster.nodes.total
     admitted = after.state == "Admitted" and not before.admitted and not stuck
     return before.pending if admitted else after.running - before.running
 
 
-def _lost(present: Present, but: str) -> dict[str, int]:
-    return {key: job.evicted for key, job in present.jobs.items() if job.evicted and key != but}
+def _lost(inspection: Inspection, but: str) -> dict[str, int]:
+    return {key: job.evicted for key, job in inspection.jobs.items() if job.evicted and key != but}
 
 
-def _imminent(present: Present, key: str, before: JobResult, after: JobResult) -> str:
-    if loss := next((each for each in present.evictions if each.victim == key), None):
-        return f"evict it: {present.readable(loss.message)}"
-    if (gain := _gain(present, before, after)) <= 0:
+def _imminent(inspection: Inspection, key: str, before: JobResult, after: JobResult) -> str:
+    if eviction := next((each for each in inspection.evictions if each.victim == key), None):
+        return f"evict it: {inspection.readable(eviction.message)}"
+    if (gain := _gain(inspection, before, after)) <= 0:
         return ""
-    victims = Counter(each.victim for each in present.evictions if each.claimant == key)
+    victims = Counter(each.victim for each in inspection.evictions if each.claimant == key)
     return f"start {gain} of its pods" + (f", after evicting pods of {', '.join(victims)}" if victims else "")
 
 
-def _try(remedy: Remedy, key: str, present: Present) -> Suggestion | None:
-    before = present.jobs[key]
+def _try(remedy: Remedy, key: str, inspection: Inspection) -> Suggestion | None:
+    before = inspection.jobs[key]
     for change in remedy.changes:
-        change(present.simulation)
-    present.settle(only=key)
-    gain = _gain(present, before, present.jobs[key])
-    return Suggestion(remedy.text, gain, _lost(present, key)) if gain > 0 and present.settled else None
+        change(inspection.simulation)
+    inspection.settle(only=key)
+    gain = _gain(inspection, before, inspection.jobs[key])
+    return Suggestion(remedy.text, gain, _lost(inspection, key)) if gain > 0 and inspection.settled else None
 
 
 class _StartedError(Exception):
-    """Stops the simulation."""
+    """Raised to stop the simulation once the job has started."""
 
 
-def _estimate(present: Present, jobs: list[Job]) -> int | None:
-    simulation, keys = present.simulation, {job.key for job in jobs}
+def _estimate(inspection: Inspection, jobs: list[Job]) -> int | None:
+    """The seconds until one of these jobs starts in the simulator; None if none does."""
+    simulation, keys = inspection.simulation, {job.key for job in jobs}
     placed_by_us = any(not job.workload or any(each.ours for each in job.workload.pod_sets) for job in jobs)
     start = Placed if placed_by_us and simulation.engine.cluster.nodes.usable.any() else Admitted
 
@@ -179,6 +199,6 @@ def _estimate(present: Present, jobs: list[Job]) -> int | None:
 
     simulation.on_step.append(watch)
     with contextlib.suppress(_StartedError):
-        simulation.settle(present.now + _HORIZON)
+        simulation.settle(inspection.now + _HORIZON)
         return None
-    return round(simulation.now - present.now)
+    return round(simulation.now - inspection.now)

@@ -8,25 +8,27 @@ from pumice.inspect.shortage import Shortage
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import key_of, spec_of
-from pumice.model.queue import unpair
+from pumice.model.queue import pair, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import describe, quantity, total_of
 from pumice.model.workload import Workload
 
 
-class KueueIdeas:
+class KueueCandidates:
+    """Proposes changes to Kueue's objects for one Workload that waits for quota."""
+
     def __init__(self, shortage: Shortage, queue: QuotaQueue, workload: Workload) -> None:
         self.shortage = shortage
         self.job = shortage.job
         self.queue = queue
         self.workload = workload
-        self.api = shortage.present.simulation.api
+        self.api = shortage.inspection.simulation.api
         self.spec = spec_of(self.api.get(kinds.CLUSTER_QUEUE, queue.name) or {})
         self.code = shortage.reason.code if shortage.reason else ""
 
     def remedies(self) -> Iterator[list[Remedy]]:
-        for ideas in (self._settings(), self._missing_parts(), self._mismatches()):
-            yield from ([remedy] for remedy in ideas)
+        for candidates in (self._settings(), self._missing_parts(), self._mismatches()):
+            yield from ([remedy] for remedy in candidates)
         if self.shortage.keys:
             line = self.shortage.line()
             forms = [list(self._more_quota(times)) for times in sorted({1, line.place if line else 1})]
@@ -104,12 +106,12 @@ class KueueIdeas:
             )
 
     def _more_quota(self, times: int) -> Iterator[Remedy]:
-        """Enough for so many jobs like it, since those ahead go first."""
+        """Raise a quota or a limit by enough for `times` such jobs, since the jobs ahead are served first."""
         shortage, queue = self.shortage, self.queue
         numbers = shortage.reason.numbers if shortage.reason else {}
-        flavor = unpair(shortage.keys[0])[0]
+        flavor, _ = unpair(shortage.keys[0])
         missing = {}
-        for key in (key for key in shortage.keys if unpair(key)[0] == flavor):
+        for key in (key for key in shortage.keys if key.startswith(pair(flavor, ""))):
             held = queue.root.planned.get(key, 0) if f"{key} maximum" in numbers else 0
             there = numbers.get(f"{key} available", numbers.get(f"{key} maximum", 0) - held)
             missing[key] = shortage.wanted[key] * times - there
@@ -126,10 +128,13 @@ class KueueIdeas:
             groups = copy.deepcopy(spec_of(self.api.get(kind, node.name) or {}).get("resourceGroups") or [])
             for listed in (listed for group in groups for listed in group["flavors"]):
                 for entry in listed["resources"]:
-                    if (key := f"{listed['name']}:{entry['name']}") in amounts:
+                    if (key := pair(listed["name"], entry["name"])) in amounts:
                         entry[field] = quantity(entry["name"], amounts[key])
-            text = ", ".join(
-                f"{describe({unpair(key)[1]: n})} in flavor {unpair(key)[0]}" for key, n in amounts.items()
-            )
+            text = ", ".join(_in_flavor(key, amount) for key, amount in amounts.items())
             edit = patching(kind, node.name, {"spec": {"resourceGroups": groups}})
             yield Remedy(f"Raise `{field}` of {node.kind} {node.name} to {text}", [edit])
+
+
+def _in_flavor(key: str, amount: int) -> str:
+    flavor, resource = unpair(key)
+    return f"{describe({resource: amount})} in flavor {flavor}"

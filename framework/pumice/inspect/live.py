@@ -1,7 +1,6 @@
 """What the commands read from a live cluster. They only get, list and watch."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -20,14 +19,17 @@ from pumice.manifests.store import Store
 from pumice.simulator.defaults import NOT_READY_TAINTS
 
 _Read = TypeVar("_Read")
-_VOLCANOS_USUAL = ConfAddress("volcano-system", "volcano-scheduler-configmap")
+_VOLCANO_DEFAULT = ConfAddress("volcano-system", "volcano-scheduler-configmap")
 
 
 class Reader:
+    """Lists and watches a live cluster. What cannot be read but is not needed becomes one of `warnings`."""
+
     def __init__(self, kubeconfig: str | None, context: str | None, warnings: list[str]) -> None:
         self._login = Login(kubeconfig, context)
         self._warnings = warnings
-        self.server = self._login.load().server
+        credentials = self._login.load()
+        self.server, self.namespace = credentials.server, credentials.namespace
         self.served: list[Kind] = []
         self._deployments = self._list([DEPLOYMENT])
 
@@ -41,41 +43,41 @@ class Reader:
                 self._warnings.append(str(error))
         return _for_the_simulator(objects) + (self._if_allowed("events", _eviction_events) or [])
 
-    def follow(self, show: Callable[[list[Object]], None], complain: Callable[[str], None], pause: float) -> None:
+    def follow(self, show: Callable[[list[Object]], None], report_problem: Callable[[str], None], pause: float) -> None:
         """Watch the kinds that have been listed, and show all their objects after each change.
 
-        Watches that cannot begin raise InputError. Later, each outage gets one complaint and is waited out.
+        Watches that cannot begin raise InputError. Later, each outage gets one report and is waited out.
         """
-        store, news = Store(), asyncio.Event()
+        store, has_updates = Store(), asyncio.Event()
 
         def post(update: Update) -> None:
             update(store)
-            news.set()
+            has_updates.set()
 
-        async def look(watchers: list[Watcher]) -> None:
-            began = troubled = False
-            while await news.wait():
-                news.clear()
+        async def show_changes(watchers: list[Watcher]) -> None:
+            began = in_outage = False
+            while await has_updates.wait():
+                has_updates.clear()
                 if problem := next((each.problem for each in watchers if each.problem), ""):
                     if not began:
                         raise InputError(problem)
-                    if not troubled:
-                        complain(problem)
-                    troubled = True
-                elif all(each.current for each in watchers) and (store.take_changes() or troubled):
-                    began, troubled = True, False
+                    if not in_outage:
+                        report_problem(problem)
+                    in_outage = True
+                elif all(each.current for each in watchers) and (store.take_changes() or in_outage):
+                    began, in_outage = True, False
                     show(_for_the_simulator(obj for kind in self.served for obj in store.all(kind).values()))
                     await asyncio.sleep(pause)
 
         async def watch() -> None:
             async with Client(self._login) as client:
                 watchers = [Watcher(client, kind, post) for kind in self.served]
-                await asyncio.gather(look(watchers), *(each.run() for each in watchers))
+                await asyncio.gather(show_changes(watchers), *(each.run() for each in watchers))
 
         asyncio.run(watch())
 
     def find_scheduler(self, *, with_conf: bool) -> Scheduler:
-        scheduler, address = find_running(self._deployments) or (Scheduler(), _VOLCANOS_USUAL)
+        scheduler, address = find_running(self._deployments) or (Scheduler(), _VOLCANO_DEFAULT)
         if not (address and with_conf):
             return scheduler
         path = path_of(CONFIG_MAP, "v1", address.namespace, address.name)
@@ -84,25 +86,13 @@ class Reader:
         key = address.key or next((key for key in data if key.endswith(".conf")), "")
         return replace(scheduler, conf=data[key], conf_source=source) if key in data else scheduler
 
-    def namespace(self) -> str:
-        """That of the kubeconfig's context."""
-        from kubernetes.config import ConfigException, list_kube_config_contexts
-
-        path = self._login.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        try:
-            contexts, current = list_kube_config_contexts(os.fspath(path))
-        except ConfigException:
-            return "default"
-        chosen = next((each for each in contexts if each["name"] == self._login.context), current)
-        return str(chosen["context"].get("namespace") or "default")
-
     def _list(self, kinds: Iterable[Kind]) -> list[Object]:
         lists = read_objects(kinds, self._login.kubeconfig, self._login.context)
         self.served += lists
         return [obj for objects in lists.values() for obj in objects]
 
     def _if_allowed(self, what: str, read: Callable[[Client], Awaitable[_Read]]) -> _Read | None:
-        """For what an answer can do without."""
+        """Read something that an answer can do without. A failure other than 404 becomes a warning."""
 
         async def connected() -> _Read:
             async with Client(self._login) as client:

@@ -3,7 +3,7 @@
 import difflib
 
 from pumice.errors import InputError, did_you_mean
-from pumice.inspect.world import Present
+from pumice.inspect.inspection import Inspection
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD
 
 _SHORT_NAMES = {"vcjob": "job", "vj": "job", "pg": "podgroup", "wl": "workload", "kwl": "workload", "po": "pod"}
@@ -11,13 +11,13 @@ _SHORT_NAMES |= {"deploy": "deployment", "sts": "statefulset", "rs": "replicaset
 _PARTS = (WORKLOAD, POD_GROUP, POD)
 
 
-def find_job(present: Present, text: str, namespace: str | None) -> str:
+def find_job(inspection: Inspection, text: str, namespace: str | None) -> str:
     """`text` is NAME, KIND/NAME or NAMESPACE/NAME. A pod, PodGroup or Workload stands for the job that it is part of.
 
     With `namespace` None any will do, "default" first.
     """
-    simulation = present.simulation
-    named = [(job.kind.lower(), key, key) for key, job in present.jobs.items()]
+    simulation = inspection.simulation
+    named = [(job.kind.lower(), key, key) for key, job in inspection.jobs.items()]
     prefix, _, name = text.rpartition("/")
     for part in _PARTS:
         objects = simulation.api.all(part).items()
@@ -29,7 +29,7 @@ def find_job(present: Present, text: str, namespace: str | None) -> str:
     word = _SHORT_NAMES.get(word) or _SHORT_NAMES.get(word.removesuffix("s")) or word
     kind = next((each for each in (word, word.removesuffix("s")) if each in kinds), None)
     if prefix and not kind:
-        if not any(key.startswith(f"{prefix}/") for key in present.jobs):
+        if not any(key.startswith(f"{prefix}/") for key in inspection.jobs):
             raise InputError(
                 f"{prefix[:80]!r} is no kind of job, and no namespace with jobs{did_you_mean(word, kinds)}"
             )
@@ -42,11 +42,11 @@ def find_job(present: Present, text: str, namespace: str | None) -> str:
     if matches:
         places = ", ".join(sorted(key.partition("/")[0] for key in matches)[:5])
         raise InputError(f"{name!r} is not in namespace {namespace or 'default'}; choose with -n: {places}")
-    by_name = {key.partition("/")[2]: key for key in sorted(present.jobs, reverse=True)}
+    by_name = {key.partition("/")[2]: key for key in sorted(inspection.jobs, reverse=True)}
     near = difflib.get_close_matches(name[:256], by_name, n=3) or [each for each in by_name if name in each][:3]
-    hints = [f"{present.jobs[by_name[each]].kind.lower()}/{each}{_flag(by_name[each], namespace)}" for each in near]
+    hints = [f"{inspection.jobs[by_name[each]].kind.lower()}/{each}{_flag(by_name[each], namespace)}" for each in near]
     hint = f"did you mean {' or '.join(hints)}?" if hints else "`pumice jobs -A` lists them"
-    raise InputError(f"there is no job {text[:80]!r} in {present.world.source}; {hint}")
+    raise InputError(f"there is no job {text[:80]!r} in {inspection.inputs.source}; {hint}")
 
 
 def _flag(key: str, namespace: str | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, field
 
-from pumice.inspect.world import Present
+from pumice.inspect.inspection import Inspection
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import CPU, MEMORY, Resources
@@ -25,6 +25,8 @@ class Amounts(Struct):
 
 
 class QueueView(Struct):
+    """One queue of the tree, as `pumice queues` shows it."""
+
     name: str
     kind: str
     problem: str
@@ -36,8 +38,8 @@ class QueueView(Struct):
     children: list["QueueView"]
 
 
-def roots(present: Present) -> list[Queue]:
-    cluster = present.simulation.engine.cluster
+def roots(inspection: Inspection) -> list[Queue]:
+    cluster = inspection.simulation.engine.cluster
     ledger = cluster.ledger
     every: Iterable[Queue] = (*cluster.queues.values(), *ledger.cohorts.values(), *ledger.queues.values())
     return [
@@ -45,36 +47,35 @@ def roots(present: Present) -> list[Queue]:
     ]
 
 
-def amounts_of(present: Present, queue: Queue, keys: Iterable[str], used: Resources) -> list[Amounts]:
-    share, guarantee, limit = present.simulation.share_of(queue), queue.guarantee, queue.capability
+def amounts_of(inspection: Inspection, queue: Queue, keys: Iterable[str], used: Resources) -> list[Amounts]:
+    share, guarantee, limit = inspection.simulation.share_of(queue), queue.guarantee, queue.capability
     if isinstance(queue, QuotaQueue):
         guarantee = queue.kept
         limit = (
             {key: share.get(key, 0) + extra for key, extra in queue.borrowing_limit.items()} if queue.parent else share
         )
     return [
-        Amounts(
-            unpair(key)[1], used.get(key, 0), unpair(key)[0], guarantee.get(key) or None, share.get(key), limit.get(key)
-        )
+        Amounts(resource, used.get(key, 0), flavor, guarantee.get(key) or None, share.get(key), limit.get(key))
         for key in keys
+        for flavor, resource in [unpair(key)]
     ]
 
 
-def queue_tree(present: Present) -> list[QueueView]:
-    """Use is as found; only the shares need a cycle of the scheduler."""
-    tops = roots(present)
+def queue_tree(inspection: Inspection) -> list[QueueView]:
+    """The trees of queues. Usage is read before the scheduler runs, and shares after, since it computes them."""
+    tops = roots(inspection)
     used = {queue: dict(queue.allocated) for top in tops for queue in top.walk()}
     running: dict[Queue, list[str]] = {queue: [] for queue in used}
     waiting: dict[Queue, list[str]] = {queue: [] for queue in used}
-    for key, jobs in present.model_jobs.items():
-        job = present.jobs[key]
+    for key, jobs in inspection.model_jobs.items():
+        job = inspection.jobs[key]
         for queue in (queue for queue in jobs[0].queue.path if queue in used):
             if job.running or job.state == "Admitted":
                 running[queue].append(key)
             if job.state in ("Waiting", "Partial"):
                 waiting[queue].append(key)
-    present.decided()
-    shares = {queue: present.simulation.share_of(queue) for queue in used}
+    inspection.decided()
+    shares = {queue: inspection.simulation.share_of(queue) for queue in used}
     loans = {queue: loan for top in tops for queue, loan in _loans(top, used, shares).items()}
 
     def view(queue: Queue, shown: set[str]) -> QueueView:
@@ -82,7 +83,7 @@ def queue_tree(present: Present) -> list[QueueView]:
         keys = sorted(
             (key for key in shown if key in named or used[queue].get(key) or shares[queue].get(key)), key=_rank
         )
-        resources = amounts_of(present, queue, keys, used[queue])
+        resources = amounts_of(inspection, queue, keys, used[queue])
         for key, amounts in zip(keys, resources, strict=True):
             if amounts.share is not None and queue.parent:
                 amounts.borrowed = max(0, amounts.used - amounts.share)
@@ -118,7 +119,10 @@ def _problem(queue: Queue) -> str:
 def _loans(
     top: Queue, used: Mapping[Queue, Resources], shares: Mapping[Queue, Resources]
 ) -> dict[Queue, dict[str, dict[str, int]]]:
-    """Match each leaf's excess with unused shares, within the smallest family first. The engine keeps no such books."""
+    """Who lends to whom: for each borrower and resource, the amount by lender.
+
+    The engine does not track that. Each leaf's excess is matched with unused shares, in the smallest subtree first.
+    """
     loans: dict[Queue, dict[str, dict[str, int]]] = {}
     queues = [queue for queue in top.walk() if queue in used]
     for key in sorted({key for queue in queues for key in used[queue]}):
@@ -130,8 +134,8 @@ def _loans(
                 lendable = queue.lending_limit.get(key) if isinstance(queue, QuotaQueue) else None
                 spare = shares[queue][key] - used[queue].get(key, 0)
                 balance[queue] = spare if lendable is None else min(spare, lendable)
-        for family in reversed(queues):
-            members = [queue for queue in family.walk() if balance.get(queue)] if family.children else []
+        for subtree in reversed(queues):
+            members = [queue for queue in subtree.walk() if balance.get(queue)] if subtree.children else []
             lenders = sorted((queue for queue in members if balance[queue] > 0), key=balance.__getitem__)
             for borrower in members:
                 while balance[borrower] < 0 and lenders:

@@ -9,7 +9,7 @@ from functools import partial
 
 from pumice.hooks.conf import Conf
 from pumice.inspect.changes import Change, Remedy, applying, manifest, patching
-from pumice.inspect.kueue_remedies import KueueIdeas
+from pumice.inspect.kueue_remedies import KueueCandidates
 from pumice.inspect.shortage import Shortage
 from pumice.loading import parse_conf
 from pumice.manifests import kinds
@@ -29,25 +29,27 @@ _MOST_HOLDERS = 3
 
 
 def remedies(shortage: Shortage) -> Iterator[list[Remedy]]:
-    """Each list has stronger and stronger forms of one idea."""
-    ideas = _Ideas(shortage)
+    """The changes to try. Each list has stronger and stronger forms of one change."""
+    candidates = _Candidates(shortage)
     queue, workload = shortage.job.queue, shortage.job.workload
     if not isinstance(queue, QuotaQueue):
-        yield from ([remedy] for remedy in ideas.volcano_queue(queue))
+        yield from ([remedy] for remedy in candidates.volcano_queue(queue))
     elif workload and queue.exists and shortage.for_quota:
-        yield from KueueIdeas(shortage, queue, workload).remedies()
-    for kind in (ideas.pod_rules(), ideas.smaller_gang(), ideas.other_queues()):
+        yield from KueueCandidates(shortage, queue, workload).remedies()
+    for kind in (candidates.pod_rules(), candidates.smaller_gang(), candidates.other_queues()):
         yield from ([remedy] for remedy in kind)
-    yield list(ideas.higher_priority())
-    yield list(ideas.more_nodes())
-    yield list(ideas.ending_holders())
+    yield list(candidates.higher_priority())
+    yield list(candidates.more_nodes())
+    yield list(candidates.ending_holders())
 
 
-class _Ideas:
+class _Candidates:
+    """Proposes changes to queues, pods and nodes for one waiting job, with a method for each sort of change."""
+
     def __init__(self, shortage: Shortage) -> None:
         self.shortage = shortage
         self.job = shortage.job
-        self.simulation = shortage.present.simulation
+        self.simulation = shortage.inspection.simulation
         self.api = self.simulation.api
         self.code = shortage.reason.code if shortage.reason else ""
 
@@ -77,7 +79,8 @@ class _Ideas:
             if raised:
                 text = " and ".join(f"of queue {each.name} to {describe(short)}" for each, short in raised.items())
                 edits = [
-                    patching(kinds.QUEUE, each.name, {"spec": {field: _spelt(short)}}) for each, short in raised.items()
+                    patching(kinds.QUEUE, each.name, {"spec": {field: _as_quantities(short)}})
+                    for each, short in raised.items()
                 ]
                 yield Remedy(f"Raise `{field}` {text}", edits)
         conf = self.simulation.conf
@@ -130,17 +133,17 @@ class _Ideas:
                 yield Remedy(f"Lower its minimum from {job.min_member} to {fit} pods", self._edit_group(changes, owner))
 
     def higher_priority(self) -> Iterator[Remedy]:
-        job, tops = self.job, self.shortage.tops
-        rivals = {other.priority for other in job.queue.all_jobs() if tops.get(other) != tops.get(job)}
-        if not (self.code and (above := {priority for priority in rivals if priority >= job.priority})):
+        job, top_keys = self.job, self.shortage.top_keys
+        priorities = {other.priority for other in job.queue.all_jobs() if top_keys.get(other) != top_keys.get(job)}
+        if not (self.code and (above := {priority for priority in priorities if priority >= job.priority})):
             return
-        for rival in sorted({min(above), max(above)}):
-            text = f"Give it a priority above {rival}"
+        for priority in sorted({min(above), max(above)}):
+            text = f"Give it a priority above {priority}"
             if job.workload:
-                yield Remedy(text, [patching(kinds.WORKLOAD, job.key, {"spec": {"priority": rival + 1}})])
+                yield Remedy(text, [patching(kinds.WORKLOAD, job.key, {"spec": {"priority": priority + 1}})])
             else:
                 named = {"priorityClassName": "pumice-trial"}
-                new_class = applying(manifest(kinds.PRIORITY_CLASS, "pumice-trial", value=rival + 1))
+                new_class = applying(manifest(kinds.PRIORITY_CLASS, "pumice-trial", value=priority + 1))
                 yield Remedy(text, [new_class, *self._edit_group(named, named)])
 
     def other_queues(self) -> Iterator[Remedy]:
@@ -178,14 +181,14 @@ class _Ideas:
             return
         least = max(1, math.ceil((role.needed - role.room) / _capacity(model, task)))
         # Other jobs may get the first of them.
-        waiting = sum(len(job.pending) for job in shortage.tops if not job.verdict.hopeless or job is self.job)
+        waiting = sum(len(job.pending) for job in shortage.top_keys if not job.verdict.hopeless or job is self.job)
         for count in sorted({least, 2 * least, max(least, role.needed, math.ceil(waiting / _capacity(model, task)))}):
             if count <= _MOST_NEW_NODES:
-                twins = (self._twin(model, f"pumice-trial-{index}") for index in range(count))
-                yield Remedy(f"Add {count} node{'s' * (count > 1)} like {model.name}", [applying(*twins)])
+                copies = (self._copy_of_node(model, f"pumice-trial-{index}") for index in range(count))
+                yield Remedy(f"Add {count} node{'s' * (count > 1)} like {model.name}", [applying(*copies)])
 
     def ending_holders(self) -> Iterator[Remedy]:
-        own, job_index = self.shortage.tops.get(self.job), self.simulation.job_index
+        own, job_index = self.shortage.top_keys.get(self.job), self.simulation.job_index
         holders = [holder.job for holder in self.shortage.holders if holder.job != own and holder.job in job_index.uids]
         largest = [] if self.job.verdict.hopeless else holders[:_MOST_HOLDERS]
         for keys in [[key] for key in largest] + [largest[:count] for count in range(2, len(largest) + 1)]:
@@ -196,7 +199,7 @@ class _Ideas:
         return [patching(kinds.POD, task.key, {"spec": changes(spec_of(task.pod))}) for task in self.job.pending]
 
     def _edit_group(self, spec: Object, owners_spec: Object) -> list[Change]:
-        """A Volcano Job would undo an edit of its PodGroup alone."""
+        """Edit the job's PodGroup, and also its Volcano Job, which would otherwise undo that edit."""
         owner = controller_of(self.api.get(kinds.POD_GROUP, self.job.key) or {"metadata": {}})
         edits = [patching(kinds.POD_GROUP, self.job.key, {"spec": spec})]
         if owner and owner["apiVersion"] == kinds.VOLCANO_JOB.api_version():
@@ -211,14 +214,14 @@ class _Ideas:
         taints = spec_of(self.api.get(kinds.NODE, name) or {}).get("taints") or ()
         return [taint for taint in taints if taint["key"] != "node.kubernetes.io/unschedulable"]
 
-    def _twin(self, model: Node, name: str) -> Object:
+    def _copy_of_node(self, model: Node, name: str) -> Object:
         obj = self.api.get(kinds.NODE, model.name) or {}
-        twin = manifest(kinds.NODE, name, spec=spec_of(obj), status={"allocatable": obj["status"]["allocatable"]})
-        twin["metadata"]["labels"] = {**model.labels, _HOSTNAME: name}
-        return twin
+        copy = manifest(kinds.NODE, name, spec=spec_of(obj), status={"allocatable": obj["status"]["allocatable"]})
+        copy["metadata"]["labels"] = {**model.labels, _HOSTNAME: name}
+        return copy
 
 
-def _spelt(amounts: dict[str, int]) -> dict[str, str]:
+def _as_quantities(amounts: dict[str, int]) -> dict[str, str]:
     return {name: quantity(name, amount) for name, amount in amounts.items()}
 
 

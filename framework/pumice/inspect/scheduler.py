@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pumice.engine import Engine
 from pumice.hooks.conf import Conf
@@ -24,8 +25,10 @@ FOR_ANY_CONF = tuple(kind for kind in kinds.KNOWN.values() if kind not in (*_NEV
 
 @dataclass(frozen=True)
 class Scheduler:
+    """The flags and the conf of the scheduler that runs in a cluster."""
+
     names: tuple[str, ...] = ()
-    """Besides those that the simulator always schedules."""
+    """The scheduler names that it serves, besides those that the simulator always schedules."""
     default_queue: str = DEFAULT.default_queue
     node_selector: tuple[tuple[str, str], ...] = ()
     uses_kueue: bool = True
@@ -33,7 +36,7 @@ class Scheduler:
     conf_source: str = "the default conf"
 
     def load_conf(self, plugins_dir: Path | None) -> Conf:
-        """Without remote plugins: a conf that the user did not name must not make a read-only command call anyone."""
+        """The conf without its remote plugins, so that a conf that the user did not name makes no call to anyone."""
         if self.conf is None:
             return load_conf(None, plugins_dir=plugins_dir)
         conf = parse_conf(self.conf, self.conf_source, plugins_dir=plugins_dir, ignore_unknown_plugins=True)
@@ -52,31 +55,40 @@ class Scheduler:
         )
 
     def kinds(self, conf: Conf) -> list[Kind]:
-        """Those that its decisions depend on, and the owners of pods."""
+        """The kinds that the scheduler's decisions depend on, and the kinds that own pods."""
         with closing(Engine(conf, self.options())) as engine:
             return [kind for kind in dict.fromkeys((*engine.kinds, *_OWNERS)) if kind not in _NEVER_READ]
 
 
 @dataclass(frozen=True)
 class ConfAddress:
+    """The ConfigMap, and its key, that hold a scheduler's conf."""
+
     namespace: str
     name: str
     key: str = ""
     """Empty for the one key that ends in ".conf"."""
 
 
+class _Running(NamedTuple):
+    """A container that runs Pumice or Volcano's scheduler."""
+
+    deployment: Object
+    container: Object
+    is_pumice: bool
+
+
 def find_running(deployments: Iterable[Object]) -> tuple[Scheduler, ConfAddress | None] | None:
     """Pumice's Deployment if there is one, else Volcano's; with the ConfigMap that it takes its conf from."""
-    found = sorted(_schedulers(deployments), key=lambda each: each[0])
-    if not found:
+    if not (found := min(_schedulers(deployments), key=lambda each: not each.is_pumice, default=None)):
         return None
-    _, deployment, container = found[0]
+    deployment, container = found.deployment, found.container
     flags = _flags(container)
     labels = (re.split("[:=]", pair, maxsplit=1) for text in flags.get("node-selector", ()) for pair in text.split(","))
     scheduler = Scheduler(
         names=tuple(flags.get("scheduler-name", ())),
         default_queue=flags.get("default-queue", [DEFAULT.default_queue])[-1],
-        node_selector=tuple((pair[0], pair[1]) for pair in labels if len(pair) == 2),
+        node_selector=tuple((key, value) for key, *values in labels for value in values),
     )
     if named := flags.get("scheduler-configmap"):
         namespace, _, name = named[-1].partition("/")
@@ -85,16 +97,16 @@ def find_running(deployments: Iterable[Object]) -> tuple[Scheduler, ConfAddress 
     return scheduler, _mounted(deployment, container, path)
 
 
-def _schedulers(deployments: Iterable[Object]) -> Iterator[tuple[int, Object, Object]]:
+def _schedulers(deployments: Iterable[Object]) -> Iterator[_Running]:
     for deployment in deployments:
         running = field_at(deployment, ("spec", "replicas")) != 0
         for container in field_at(deployment, ("spec", "template", "spec", "containers")) or () if running else ():
             words = _words(container)
             program = " ".join([container.get("image", "").rpartition("/")[2], *words[:3]])
             if "pumice" in program and "run" in words:
-                yield 0, deployment, container
+                yield _Running(deployment, container, is_pumice=True)
             elif "vc-scheduler" in program:
-                yield 1, deployment, container
+                yield _Running(deployment, container, is_pumice=False)
 
 
 def _words(container: Object) -> list[str]:

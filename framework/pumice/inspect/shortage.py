@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
+from pumice.inspect.inspection import Inspection
 from pumice.inspect.queues import Amounts, amounts_of
-from pumice.inspect.world import Present
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of
 from pumice.model.job import Job
@@ -21,6 +21,8 @@ from pumice.model.values import parse_resources
 
 
 class Quota(Struct):
+    """One resource of one queue on a job's path, with the amount that the job wants."""
+
     queue: str
     kind: str
     amounts: Amounts
@@ -30,6 +32,8 @@ class Quota(Struct):
 
 
 class Holder(Struct):
+    """A job that holds some of the resource that is short."""
+
     job: str
     queue: str
     """Both are empty for the pods of other schedulers."""
@@ -39,6 +43,8 @@ class Holder(Struct):
 
 
 class Role(Struct):
+    """The pods of one role and request that a job needs next, and the room that there is for them."""
+
     name: str
     request: dict[str, int]
     needed: int
@@ -50,7 +56,9 @@ class Role(Struct):
     """For how many such pods the nodes have room now, by their requests and if no other role took any."""
 
 
-class Line(Struct):
+class QueuePosition(Struct):
+    """A job's place among the waiting jobs of its queue, counted from 1."""
+
     queue: str
     place: int
     length: int
@@ -60,14 +68,16 @@ class Line(Struct):
 
 
 class Shortage:
-    def __init__(self, present: Present, job: Job) -> None:
-        self.present = present
+    """The facts behind one waiting job's reason: what the job needs next, what is short, and who holds that."""
+
+    def __init__(self, inspection: Inspection, job: Job) -> None:
+        self.inspection = inspection
         self.job = job
-        self.session = present.simulation.engine.session
-        self.cluster = present.simulation.engine.cluster
+        self.session = inspection.simulation.engine.session
+        self.cluster = inspection.simulation.engine.cluster
         self.reason = job.reason
         self.for_quota = bool(job.workload and not job.admitted)
-        """It waits for Kueue's quota, so its amounts are by flavor and resource."""
+        """The job waits for Kueue's quota, so its amounts are by flavor and resource."""
 
     @cached_property
     def tasks(self) -> list[Task]:
@@ -77,7 +87,7 @@ class Shortage:
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """What is short."""
+        """The resources that are short; for a Workload that waits for quota, each as "flavor:resource"."""
         return tuple(dict.fromkeys(self.reason.resources)) if self.reason else ()
 
     @cached_property
@@ -91,7 +101,7 @@ class Shortage:
         return self.blocker_of(self.keys[0]) if self.keys else None
 
     def blocker_of(self, key: str) -> Queue | None:
-        """The queue that is short of it, if one is."""
+        """The queue that is short of this resource, if one is."""
         if not (self.reason and self.reason.queue):
             return None
         path = self.job.queue.path
@@ -100,14 +110,14 @@ class Shortage:
         return next((queue for queue in path if queue.name == self.reason.queue), None)
 
     @cached_property
-    def tops(self) -> dict[Job, str]:
+    def top_keys(self) -> dict[Job, str]:
         """The key of the top-level job that each of the engine's jobs is part of."""
-        return {job: key for key, jobs in self.present.model_jobs.items() for job in jobs}
+        return {job: key for key, jobs in self.inspection.model_jobs.items() for job in jobs}
 
     @property
     def top(self) -> Object | None:
         """The job as the user wrote it."""
-        return self.present.simulation.job_index.parts(self.tops.get(self.job, "")).top
+        return self.inspection.simulation.job_index.parts(self.top_keys.get(self.job, "")).top
 
     def quotas(self) -> list[Quota]:
         if self.job.workload and not self.for_quota:
@@ -116,7 +126,7 @@ class Shortage:
             Quota(queue.name, queue.kind, amounts, self.wanted.get(key, 0), queue is self.blocker_of(key))
             for key in self.keys
             for queue in self.job.queue.path
-            for amounts in amounts_of(self.present, queue, [key], queue.allocated)
+            for amounts in amounts_of(self.inspection, queue, [key], queue.allocated)
             if queue is self.blocker_of(key)
             or (queue is not self.cluster.root and (amounts.share, amounts.limit) != (None, None))
         ]
@@ -127,7 +137,7 @@ class Shortage:
             return []
         others = [node for node in leaf.root.walk() if node not in leaf.path]
         idle = ((node, key, node.kept.get(key, 0) - node.planned.get(key, 0)) for node in others for key in self.keys)
-        return [each for each in idle if each[2] > 0]
+        return [(node, key, amount) for node, key, amount in idle if amount > 0]
 
     @cached_property
     def holders(self) -> list[Holder]:
@@ -138,12 +148,12 @@ class Shortage:
             for job in (job for queue in self.blocker.walk() for job in queue.all_jobs()):
                 reservation = job.workload.reservation if job.workload else None
                 amounts = reservation.usage if reservation else job.allocated
-                held[self.tops.get(job, job.key), job.queue.name] += amounts.get(key, 0)
+                held[self.top_keys.get(job, job.key), job.queue.name] += amounts.get(key, 0)
         elif key and self.tasks:
-            suitable = np.logical_or.reduce([self.suitable(task) for task in self._kinds_of_pod().values()])
+            suitable = np.logical_or.reduce([self.suitable(task) for task in self._one_of_each_role().values()])
             for task in self.cluster.tasks.values():
                 if task.node and task.state.stays and suitable[task.node.row]:
-                    name = self.tops.get(task.job, task.job.key) if task.job else ""
+                    name = self.top_keys.get(task.job, task.job.key) if task.job else ""
                     held[name, task.queue_name] += 1 if key == PODS else task.request.get(key, 0)
         return [Holder(*names, *unpair(key), amount) for names, amount in held.most_common() if amount]
 
@@ -153,17 +163,17 @@ class Shortage:
             Role(
                 task.role,
                 dict(task.request),
-                counts[look],
+                counts[role],
                 parse_resources(spec_of(task.pod).get("overhead")),
-                self._slots(task, self.session.nodes.allocatable),
-                self._slots(task, self.session.nodes.free),
+                self._room_for(task, self.session.nodes.allocatable),
+                self._room_for(task, self.session.nodes.free),
             )
-            for look, task in self._kinds_of_pod().items()
+            for role, task in self._one_of_each_role().items()
         ]
 
     def suitable(self, task: Task) -> BoolArray:
         """The nodes that no lasting rule keeps a pod from."""
-        return self.present.simulation.engine.view.suitable_nodes(task)
+        return self.inspection.simulation.engine.view.suitable_nodes(task)
 
     def in_plain_words(self) -> str:
         """Kueue's messages name a pod set and a flavor, but not the queue that is short."""
@@ -187,28 +197,28 @@ class Shortage:
             ["it needs " + "; or ".join("; also ".join(parts) for parts in by_flavor.values()), *mismatches]
         )
 
-    def _slots(self, task: Task, column: Callable[[str], IntArray]) -> int:
+    def _room_for(self, task: Task, column: Callable[[str], IntArray]) -> int:
         slots = column(PODS)
         for resource, amount in task.request.items():
             slots = np.minimum(slots, column(resource) // amount)
         return int(np.maximum(slots, 0)[self.suitable(task)].sum())
 
-    def line(self) -> Line | None:
+    def line(self) -> QueuePosition | None:
         job, queue = self.job, self.job.queue
         if isinstance(queue, QuotaQueue):
             order = [member.job for member in queue.pending.in_order()]
         else:
             order = [other for other in queue.all_jobs() if not other.problem and (other.pending or not other.admitted)]
-            order.sort(key=self.present.simulation.engine.view.job_order)
+            order.sort(key=self.inspection.simulation.engine.view.job_order)
         if job not in order:
             return None
-        keys = list(dict.fromkeys(self.tops.get(other, other.key) for other in order))
-        place = keys.index(self.tops.get(job, job.key))
-        return Line(
+        keys = list(dict.fromkeys(self.top_keys.get(other, other.key) for other in order))
+        place = keys.index(self.top_keys.get(job, job.key))
+        return QueuePosition(
             queue.name, place + 1, len(keys), keys[:place][:5], isinstance(queue, QuotaQueue) and queue.policy.strict
         )
 
-    def _kinds_of_pod(self) -> dict[tuple[str, FrozenMap[int]], Task]:
+    def _one_of_each_role(self) -> dict[tuple[str, FrozenMap[int]], Task]:
         return {(task.role, task.request): task for task in self.tasks}
 
     def _overdraws(self, node: QuotaQueue, key: str) -> bool:

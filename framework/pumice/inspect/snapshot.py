@@ -57,7 +57,7 @@ def take(
     objects: Iterable[Object], scheduler: Scheduler, now: float, keep: Sequence[str] = (), conf: Conf | None = None
 ) -> list[Object]:
     """Only kinds that `conf` or a built-in plugin reads stay. `keep` has more prefixes of annotations that stay."""
-    scrubber = _Scrubber(keep)
+    redactor = _Redactor(keep)
     wanted = {
         (kind.group, kind.name) for kind in (*scheduler.kinds(conf or load_conf(None)), *FOR_ANY_CONF, kinds.EVENT)
     }
@@ -66,7 +66,7 @@ def take(
     needed = (obj for obj in read if obj["kind"] != kinds.REPLICA_SET.name or spec_of(obj).get("replicas") != 0)
     # Other events may quote a probe's output.
     needed = (obj for obj in needed if obj["kind"] != kinds.EVENT.name or obj.get("reason") in EVICTION_EVENTS)
-    return [_header(scheduler, now), *map(scrubber.scrub, needed)]
+    return [_header(scheduler, now), *map(redactor.redact, needed)]
 
 
 def pop_header(steps: list[list[Manifest]]) -> tuple[Scheduler, float]:
@@ -121,11 +121,13 @@ def _only(fields: Object | None, names: frozenset[str]) -> Object:
     return {name: value for name, value in (fields or {}).items() if name in names}
 
 
-class _Scrubber:
+class _Redactor:
+    """Copies objects without what could be a secret. `keep` has more prefixes of annotations that stay."""
+
     def __init__(self, keep: Sequence[str]) -> None:
         self._keep = tuple(keep)
 
-    def scrub(self, obj: Object) -> Object:
+    def redact(self, obj: Object) -> Object:
         kind = known_kind(obj["apiVersion"], obj["kind"])
         top = {name: obj[name] for name in ("apiVersion", "kind")} | {"metadata": self._copy(obj["metadata"], True)}
         top["metadata"].pop("managedFields", None)
@@ -146,6 +148,7 @@ class _Scrubber:
         return {**top, **body}
 
     def _copy(self, value: Any, texts: bool) -> Any:
+        """A redacted copy. Without `texts`, only the strings in `_JOB_WORDS` and in labels stay."""
         if isinstance(value, list):
             return [self._copy(item, texts) for item in value if texts or not isinstance(item, str)]
         if not isinstance(value, dict):

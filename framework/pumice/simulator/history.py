@@ -10,7 +10,7 @@ from pumice.manifests.kinds import NODE, POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import is_true, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.pods import pod_request
-from pumice.model.queue import ROOT, Queue, unpair
+from pumice.model.queue import ROOT, Queue, by_resource
 from pumice.model.records import Admitted, Evicted, Placed
 from pumice.model.resources import EMPTY, PODS, Resources, add
 from pumice.model.values import parse_resources
@@ -176,7 +176,7 @@ class History:
     def _sample_queue(self, queue: Queue, now: float) -> None:
         clash = queue.kind != "Queue" and queue.name in self._simulation.engine.cluster.queues
         uses = self.queues.setdefault(f"{queue.name} ({queue.kind})" if clash else queue.name, [])
-        use = QueueUsage(now, _over_flavors(queue.allocated), _over_flavors(self._simulation.share_of(queue)))
+        use = QueueUsage(now, by_resource(queue.allocated), by_resource(self._simulation.share_of(queue)))
         if not uses or (uses[-1].used, uses[-1].share) != (use.used, use.share):
             uses.append(use)
 
@@ -199,11 +199,3 @@ def _amounts(kind: Kind, obj: Object) -> Resources:
 def _accrue(integral: dict[str, float], amounts: Resources, seconds: float) -> None:
     for name, amount in amounts.items():
         integral[name] = integral.get(name, 0.0) + amount * seconds
-
-
-def _over_flavors(amounts: Mapping[str, int]) -> Resources:
-    total: dict[str, int] = {}
-    for key, amount in amounts.items():
-        _, name = unpair(key)
-        total[name] = total.get(name, 0) + amount
-    return total

@@ -50,7 +50,8 @@ def _entry(part: Part, classes: dict[str, type]) -> dict[str, Any]:
     if isinstance(part, Mapping):
         entry = dict(part)
     elif isinstance(part, tuple):
-        entry = {"name": part[0], "arguments": dict(part[1])}
+        name, arguments = part
+        entry = {"name": name, "arguments": dict(arguments)}
     else:
         entry = {"name": part}
     if isinstance(cls := entry["name"], type):

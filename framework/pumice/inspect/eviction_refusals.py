@@ -13,40 +13,40 @@ from pumice.model.resources import describe, quantity
 _MOST_NAMED = 3
 
 
-def eviction_bans(shortage: Shortage) -> dict[str, Reason]:
-    """By action."""
+def eviction_refusals(shortage: Shortage) -> dict[str, Reason]:
+    """Why each action evicts nobody for the job, by the action's name."""
     job = shortage.job
-    bans = dict(job.verdict.eviction)
+    refusals = dict(job.verdict.eviction)
     if not shortage.keys or job.verdict.hopeless or (shortage.reason and shortage.reason.permanent):
-        return bans
+        return refusals
     if isinstance(job.queue, QuotaQueue):
-        return bans or (dict(_policies(shortage, job.queue)) if shortage.for_quota else {})
-    actions = [entry.name for entry in shortage.present.simulation.conf.actions]
+        return refusals or (dict(_policies(shortage, job.queue)) if shortage.for_quota else {})
+    actions = [entry.name for entry in shortage.inspection.simulation.conf.actions]
     for kind, facts in (("reclaim", _other_branches), ("preempt", _own_queue)):
         action = next((action for action in actions if action.endswith(kind)), None)
         if action is None and any(kind == "preempt" or each.queue != job.queue.name for each in shortage.holders):
-            bans[kind] = Reason("the scheduler conf does not have this action", "NotConfigured")
-        elif action in bans and bans[action].code == "NoVictims" and (told := facts(shortage)):
-            ban = bans[action]
-            bans[action] = Reason(f"{ban.message}: {told}", ban.code, ban.plugin, ban.numbers)
-    return bans
+            refusals[kind] = Reason("the scheduler conf does not have this action", "NotConfigured")
+        elif action in refusals and refusals[action].code == "NoVictims" and (told := facts(shortage)):
+            refusal = refusals[action]
+            refusals[action] = Reason(f"{refusal.message}: {told}", refusal.code, refusal.plugin, refusal.numbers)
+    return refusals
 
 
 def _other_branches(shortage: Shortage) -> str:
-    """On each holder's side, the highest queue that is within its share shields all below it."""
+    """Why `reclaim` finds no victim: above each holder, the highest queue that is within its share protects it."""
     own, key = shortage.job.queue, shortage.keys[0]
     queues = shortage.cluster.queues
     holders = dict.fromkeys(queues[each.queue] for each in shortage.holders if each.queue in queues)
-    shields: dict[Queue, int] = {}
+    within_share: dict[Queue, int] = {}
     for holder in holders:
         for queue in reversed(holder.path_below(own)):
-            if queue.allocated.get(key, 0) <= (share := shortage.present.simulation.share_of(queue).get(key, -1)):
-                shields[queue] = share
+            if queue.allocated.get(key, 0) <= (share := shortage.inspection.simulation.share_of(queue).get(key, -1)):
+                within_share[queue] = share
                 break
     facts = [
         f"queue {queue.name} is within its share, with {quantity(key, queue.allocated.get(key, 0))} of "
         + describe({key: share})
-        for queue, share in list(shields.items())[:_MOST_NAMED]
+        for queue, share in list(within_share.items())[:_MOST_NAMED]
     ]
     if any(not each.queue for each in shortage.holders):
         facts.append("other schedulers' pods are never evicted")
@@ -54,18 +54,21 @@ def _other_branches(shortage: Shortage) -> str:
 
 
 def _own_queue(shortage: Shortage) -> str:
+    """Why `preempt` finds no victim in the job's queue, or "" if a job of lower priority runs there."""
     job = shortage.job
     running = (other for other in job.queue.all_jobs() if other is not job and _runs(other))
     if not (lowest := min(running, key=lambda other: other.priority, default=None)):
         return f"no other job of queue {job.queue.name} runs"
     if lowest.priority < job.priority:
         return ""
-    name = shortage.tops.get(lowest, lowest.key)
+    name = shortage.top_keys.get(lowest, lowest.key)
     return f"its priority is {job.priority}, and the lowest that runs in its queue is {lowest.priority} ({name})"
 
 
 def _policies(shortage: Shortage, queue: QuotaQueue) -> Iterator[tuple[str, Reason]]:
+    """Why a ClusterQueue's policies let a Workload neither preempt nor reclaim."""
     policy, key = queue.policy, shortage.keys[0]
+    _, resource = unpair(key)
     if policy.within_queue == "Never":
         own = f"ClusterQueue {queue.name} has withinClusterQueue: Never"
     else:
@@ -80,12 +83,12 @@ def _policies(shortage: Shortage, queue: QuotaQueue) -> Iterator[tuple[str, Reas
     if policy.within_cohort == "Never":
         theirs = f"ClusterQueue {queue.name} has reclaimWithinCohort: Never"
     elif not borrowers:
-        theirs = f"no other queue of cohort {queue.root.name} borrows {unpair(key)[1]}"
+        theirs = f"no other queue of cohort {queue.root.name} borrows {resource}"
     elif after > queue.deserved.get(key, 0) and _shares_fairly(shortage):
         names = ", ".join(borrowers[:_MOST_NAMED])
         theirs = f"its queue would be borrowing too, and what fair sharing lets it take from {names} is not enough"
     elif after > queue.deserved.get(key, 0) and not policy.preempts_to_borrow:
-        amounts = (describe({unpair(key)[1]: amount}) for amount in (after, queue.deserved.get(key, 0)))
+        amounts = (describe({resource: amount}) for amount in (after, queue.deserved.get(key, 0)))
         theirs = "its queue would itself be borrowing, with {} against a nominalQuota of {}".format(*amounts)
     else:
         theirs = f"what its policy lets it take from {', '.join(borrowers[:_MOST_NAMED])} would not be enough"
@@ -93,7 +96,7 @@ def _policies(shortage: Shortage, queue: QuotaQueue) -> Iterator[tuple[str, Reas
 
 
 def _shares_fairly(shortage: Shortage) -> bool:
-    args = shortage.present.simulation.conf.action_args("enqueue")
+    args = shortage.inspection.simulation.conf.action_args("enqueue")
     return isinstance(args, AdmissionArgs) and bool(args.strategies)
 
 

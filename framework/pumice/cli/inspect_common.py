@@ -1,4 +1,4 @@
-"""What the commands that look at a cluster or at files have in common."""
+"""The options and the output that `explain`, `queues`, `jobs`, `diff`, `check` and `snapshot` share."""
 
 import functools
 from collections.abc import Callable
@@ -9,10 +9,10 @@ import click
 from msgspec import to_builtins
 from rich.text import Text
 
-from pumice.cli.common import plugin_options, print_json, spare_the_collector, warn_of
+from pumice.cli.common import plugin_options, print_json, tune_garbage_collector, warn_of
 from pumice.cli.display import text
+from pumice.inspect.inputs import Inputs
 from pumice.inspect.sources import Source
-from pumice.inspect.world import World
 
 _Command = Callable[..., Any]
 PATH = click.Path(path_type=Path, allow_dash=True)
@@ -45,26 +45,26 @@ def with_source(command: _Command) -> _Command:
     @plugin_options
     @functools.wraps(command)
     def folded(**options: Any) -> Any:
-        spare_the_collector()
+        tune_garbage_collector()
         source = Source(**{name: options.pop(name) for name in Source.__dataclass_fields__ if name in options})
         return command(source=source, **options)
 
     return folded
 
 
-def read(source: Source) -> World:
-    world = source.read()
-    warn_about(world)
-    return world
+def read(source: Source) -> Inputs:
+    inputs = source.read()
+    warn_about(inputs)
+    return inputs
 
 
-def warn_about(world: World) -> None:
-    warn_of([*world.warnings, *world.conf.warnings])
+def warn_about(inputs: Inputs) -> None:
+    warn_of([*inputs.warnings, *inputs.conf.warnings])
 
 
-def answer_in_json(world: World, answer: object) -> None:
-    print_json({"source": world.source, "conf": world.conf_source, **to_builtins(answer)})
+def answer_in_json(inputs: Inputs, answer: object) -> None:
+    print_json({"source": inputs.source, "conf": inputs.conf_source, **to_builtins(answer)})
 
 
-def footer(world: World) -> Text:
-    return text(f"From {world.source}, with {world.conf_source}.", "dim")
+def footer(inputs: Inputs) -> Text:
+    return text(f"From {inputs.source}, with {inputs.conf_source}.", "dim")

@@ -1,24 +1,20 @@
-"""The objects and the conf that a command looks at, and the simulation of their present."""
+"""A command's inputs, loaded into the simulator."""
 
 import multiprocessing
 import re
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import TypeVar
 
-from pumice.controllers.integrations.workloads import MAX_SECONDS
-from pumice.hooks.conf import Conf
-from pumice.inspect.scheduler import Scheduler
-from pumice.manifests.kinds import EVENT, POD, POD_GROUP, WORKLOAD, Kind, Object
-from pumice.manifests.meta import annotations_of, is_deleting, labels_of
+from pumice.inspect.inputs import Inputs
+from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
+from pumice.manifests.meta import annotations_of, is_deleting
 from pumice.model.job import Job
 from pumice.model.values import parse_time
-from pumice.simulator import JobResult, Manifest, Simulation
-from pumice.simulator.api import EPOCH
+from pumice.simulator import JobResult, Simulation
 from pumice.simulator.evictions import Eviction
-from pumice.simulator.timing import ARRIVAL, RUN_TIME, parse_seconds
+from pumice.simulator.timing import ARRIVAL, parse_seconds
 
 _Answer = TypeVar("_Answer")
 
@@ -27,73 +23,49 @@ _KEY = re.compile(r"(?<![\w/.-])[a-z0-9-]{1,63}/[a-z0-9.-]{0,252}[a-z0-9]")
 _KUEUES_DETAILS = re.compile(r" \(UID: [^)]{0,200}\)|; preempt(?:or|ee) path: [^;]*")
 
 
-@dataclass
-class World:
-    steps: list[list[Manifest]]
-    """Applied one after the other, as by `pumice simulate`."""
-    conf: Conf
-    source: str
-    """Where the objects come from, for people."""
-    conf_source: str
-    now: float = EPOCH
-    namespace: str | None = None
-    """That of the kubeconfig's context. Files have none."""
-    scheduler: Scheduler = field(default_factory=Scheduler)
-    warnings: list[str] = field(default_factory=list)
+class Inspection:
+    """A simulation that holds the inputs' present state, for commands to read and to try changes on.
 
-    def __post_init__(self) -> None:
-        objects = [manifest.obj for step in self.steps for manifest in step]
-        self.is_saved = bool(self.steps) and any(each.obj["metadata"].get("uid") for each in self.steps[-1])
-        """The objects come from a real cluster, so they are its present; manifests must first be played."""
-        self.has_run_times = any(map(_has_run_time, objects))
-        self.events: Sequence[Object] = [obj for obj in objects if obj["kind"] == EVENT.name]
+    Saved objects are loaded as they are; manifests are simulated until they come to rest. `jobs` has the state of each
+    top-level job as of the last `settle`.
+    """
 
-
-def _has_run_time(obj: Object) -> bool:
-    spec = obj.get("spec")
-    limited = (isinstance(spec, dict) and "maximumExecutionTimeSeconds" in spec) or MAX_SECONDS in labels_of(obj)
-    return limited or RUN_TIME in annotations_of(obj) or (obj["kind"] != POD.name and RUN_TIME in str(spec))
-
-
-class Present:
-    """A world in the simulator. `jobs` is always as of the last decision."""
-
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.simulation = Simulation(world.conf, world.scheduler.options(), now=world.now)
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.simulation = Simulation(inputs.conf, inputs.scheduler.options(), now=inputs.now)
         self.jobs: dict[str, JobResult] = {}
         self.evictions: list[Eviction] = []
-        """Those of the last `settle`."""
+        """The evictions of the last `settle`."""
         self.past_evictions: list[Eviction] = []
         self.settled = True
         self._model_jobs: dict[str, list[Job]] | None = None
-        self._undecided = world.is_saved
+        self._undecided = inputs.is_saved
         self.warnings: list[str] = []
         self._leaving: dict[str, float] = {}
         """By uid, when each deleted pod will be gone."""
-        self.simulation.api.watchers.append(self._notice)
-        for step in world.steps:
+        self.simulation.api.watchers.append(self._on_change)
+        for step in inputs.steps:
             self.simulation.apply(step)
-            if step is world.steps[-1] and world.is_saved:
+            if step is inputs.steps[-1] and inputs.is_saved:
                 break
             arrivals = (annotations_of(each.obj).get(ARRIVAL) for each in step)
             self.settle(after=max(map(parse_seconds, filter(None, arrivals)), default=0.0))
             self.past_evictions += self.evictions
-        if world.is_saved or not world.steps:
+        if inputs.is_saved or not inputs.steps:
             self.jobs = self.simulation.describe()
         else:
             # A job that waits is not tried again until it could start, so the numbers in its reason may be old.
-            self.simulation.reconfigure(world.conf)
+            self.simulation.reconfigure(inputs.conf)
             self.settle()
             self.past_evictions += self.evictions
         self.now = self.simulation.now
 
     def settle(self, after: float = 0.0, *, only: str | None = None) -> None:
-        """Let all happen that is about to, but let no more time pass than that takes, so that running jobs stay."""
-        simulation, world = self.simulation, self.world
+        """Let all happen that is about to, but let no more time pass than that takes, so that no running job ends."""
+        simulation, inputs = self.simulation, self.inputs
         until: float | None = simulation.now + after
-        if not world.has_run_times:
-            until = simulation.now + max(after, self.grace()) if world.is_saved else None
+        if not inputs.has_run_times:
+            until = simulation.now + max(after, self.grace()) if inputs.is_saved else None
         latest = simulation.now + after + _LONGEST_GRACE
         self._model_jobs = None
         self.jobs, self.evictions, lost = {}, [], dict[str, int]()
@@ -109,7 +81,7 @@ class Present:
             if until is None or not result.settled:
                 return
 
-    def _notice(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+    def _on_change(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is POD and new and is_deleting(new):
             self._leaving[new["metadata"]["uid"]] = parse_time(new["metadata"]["deletionTimestamp"])
         elif kind is POD and old:
@@ -134,23 +106,23 @@ class Present:
         return key
 
     def grace(self) -> float:
-        """Long enough for quota that is no longer covered to be taken back."""
+        """The seconds after which quota that is no longer covered has been taken back."""
         return float(getattr(self.simulation.conf.action_args("enqueue"), "convergence_grace_period", 60)) + 5
 
-    def decided(self) -> "Present":
-        """Have the engine's verdicts, which saved objects do not hold."""
+    def decided(self) -> "Inspection":
+        """Run the scheduler once on saved objects, since those do not hold its reasons. Returns this inspection."""
         if self._undecided:
             self._undecided = False
             self.settle()
         return self
 
-    def on_a_copy(self, experiment: Callable[["Present"], _Answer]) -> _Answer:
-        """Run an experiment on a copy of the `decided` present.
+    def on_a_copy(self, experiment: Callable[["Inspection"], _Answer]) -> _Answer:
+        """Run an experiment on a copy of the `decided` inspection.
 
-        A fork is a copy for free. Where threads make that unsafe, the world is loaded again.
+        The copy is a forked process, which costs little. Where threads make a fork unsafe, the inputs are loaded again.
         """
         if sys.platform != "linux" or threading.active_count() > 1 or "grpc" in sys.modules:
-            return experiment(Present(self.world).decided())
+            return experiment(Inspection(self.inputs).decided())
         context = multiprocessing.get_context("fork")
         receiver, sender = context.Pipe(duplex=False)
 

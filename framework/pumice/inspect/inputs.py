@@ -1,0 +1,43 @@
+"""The objects and the conf that a command looks at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pumice.controllers.integrations.workloads import MAX_SECONDS
+from pumice.hooks.conf import Conf
+from pumice.inspect.scheduler import Scheduler
+from pumice.manifests.kinds import EVENT, POD, Object
+from pumice.manifests.meta import annotations_of, labels_of
+from pumice.simulator import Manifest
+from pumice.simulator.api import EPOCH
+from pumice.simulator.timing import RUN_TIME
+
+
+@dataclass
+class Inputs:
+    """The objects and the conf that a command looks at, from files or from a live cluster."""
+
+    steps: list[list[Manifest]]
+    """The objects of each step. Steps are applied one after the other, as by `pumice simulate`."""
+    conf: Conf
+    source: str
+    """Where the objects come from, for people."""
+    conf_source: str
+    now: float = EPOCH
+    namespace: str | None = None
+    """The namespace of the kubeconfig's context; None for files."""
+    scheduler: Scheduler = field(default_factory=Scheduler)
+    warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        objects = [manifest.obj for step in self.steps for manifest in step]
+        self.is_saved = bool(self.steps) and any(each.obj["metadata"].get("uid") for each in self.steps[-1])
+        """The objects come from a real cluster, and show its state. Plain manifests must first be simulated."""
+        self.has_run_times = any(map(_has_run_time, objects))
+        self.events: Sequence[Object] = [obj for obj in objects if obj["kind"] == EVENT.name]
+
+
+def _has_run_time(obj: Object) -> bool:
+    spec = obj.get("spec")
+    limited = (isinstance(spec, dict) and "maximumExecutionTimeSeconds" in spec) or MAX_SECONDS in labels_of(obj)
+    return limited or RUN_TIME in annotations_of(obj) or (obj["kind"] != POD.name and RUN_TIME in str(spec))

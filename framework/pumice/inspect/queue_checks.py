@@ -1,0 +1,160 @@
+"""Finds queues whose settings do not work as they seem to, and jobs that could never start."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pumice.errors import did_you_mean
+from pumice.inspect.conf_checks import Finding, has_hierarchy, plugin_entry
+from pumice.inspect.inspection import Inspection
+from pumice.manifests.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE
+from pumice.manifests.meta import spec_of
+from pumice.model.job import Job
+from pumice.model.queue import Queue, unpair
+from pumice.model.quota import QuotaQueue
+from pumice.model.resources import Resources, describe, total_of
+
+
+def check_cluster(inspection: Inspection) -> Iterator[Finding]:
+    inspection.decided()
+    yield from _volcano_queues(inspection)
+    yield from _kueue_queues(inspection)
+    for key, jobs in inspection.model_jobs.items():
+        job = next((job for job in jobs if job.reason and _can_never_start(job)), None)
+        if job and job.reason and inspection.jobs[key].reason:
+            subject = f"{inspection.jobs[key].kind} {key}"
+            yield Finding("error", "NeverFits", subject, f"it could not start even if nothing else ran: {job.reason}")
+    if not inspection.settled:
+        yield Finding("error", "Unsettled", "cluster", "the scheduler does not come to rest on this input")
+
+
+def _can_never_start(job: Job) -> bool:
+    lasting = ("QueueNotFound", "QueueInvalid", "Misconfigured")
+    return bool(
+        job.problem or job.verdict.hopeless or (job.reason and (job.reason.permanent or job.reason.code in lasting))
+    )
+
+
+class _Excess(NamedTuple):
+    """Amounts that exceed their limits, and those limits, in words."""
+
+    amounts: str
+    limits: str
+
+
+def _excess(amounts: Resources, limits: Resources) -> _Excess | None:
+    if not (over := [name for name, amount in amounts.items() if amount > limits.get(name, amount)]):
+        return None
+    return _Excess(describe({name: amounts[name] for name in over}), describe({name: limits[name] for name in over}))
+
+
+def _volcano_queues(inspection: Inspection) -> Iterator[Finding]:
+    simulation = inspection.simulation
+    conf, cluster = simulation.conf, simulation.engine.cluster
+    queues = [queue for queue in cluster.queues.values() if queue.exists and queue is not cluster.root]
+    capacity, proportion = plugin_entry(conf, "capacity"), plugin_entry(conf, "proportion")
+    reclaims = any(entry.name.endswith("reclaim") for entry in conf.actions)
+    if cluster.nodes.total:
+        top_queues = cluster.root.children if has_hierarchy(capacity) else queues
+        for field, severity in (("guarantee", "error"), ("deserved", "warning")):
+            promised = total_of(getattr(queue, field) for queue in top_queues)
+            if over := _excess(promised, dict.fromkeys(promised, 0) | dict(cluster.nodes.total)):
+                message = f"`{field}` adds up to {over.amounts} over the queues, but the nodes have {over.limits}"
+                yield Finding(severity, "BeyondCluster", "queues", message)  # type: ignore[arg-type]
+    for queue in queues:
+        subject = f"{QUEUE.name} {queue.name}"
+        if queue.problem:
+            yield Finding("error", "InvalidQueue", subject, queue.problem)
+        for code, message in _contradictions(queue):
+            yield Finding("warning", code, subject, message)
+        used = bool(queue.jobs or queue.children) or queue.name != simulation.options.default_queue
+        if (
+            capacity
+            and not proportion
+            and reclaims
+            and used
+            and len(queues) > 1
+            and not (queue.deserved or queue.guarantee)
+        ):
+            message = "it has no `deserved`, so it never reclaims, and all that it runs may be reclaimed"
+            yield Finding("warning", "NoDeserved", subject, message)
+        if queue.deserved and not capacity:
+            yield Finding("warning", "NoEffect", subject, "`deserved` has no effect without the plugin capacity")
+        elif queue.deserved and not reclaims:
+            yield Finding(
+                "warning",
+                "NoReclaim",
+                subject,
+                "without the action reclaim, its `deserved` does not come back once lent",
+            )
+        if queue.weight != 1 and not proportion:
+            yield Finding("warning", "NoEffect", subject, "`weight` has no effect without the plugin proportion")
+        if queue.children and not has_hierarchy(capacity):
+            yield Finding(
+                "warning", "NoEffect", subject, "it does not limit its children without capacity's enableHierarchy"
+            )
+
+
+def _contradictions(queue: Queue) -> Iterator[tuple[str, str]]:
+    for small, large in (("guarantee", "deserved"), ("guarantee", "capability"), ("deserved", "capability")):
+        if over := _excess(getattr(queue, small), getattr(queue, large)):
+            yield "BeyondOwnLimit", f"its `{small}` of {over.amounts} is more than its `{large}` of {over.limits}"
+    for field in ("guarantee", "deserved"):
+        if over := _excess(total_of(getattr(child, field) for child in queue.children), getattr(queue, field)):
+            yield "BeyondParent", f"its children's `{field}` adds up to {over.amounts}, but its own is {over.limits}"
+    for child in queue.children:
+        if over := _excess(child.capability, queue.capability):
+            yield (
+                "BeyondParent",
+                f"its child {child.name} has a `capability` of {over.amounts}, but its own is {over.limits}",
+            )
+
+
+def _kueue_queues(inspection: Inspection) -> Iterator[Finding]:
+    simulation = inspection.simulation
+    cluster, conf = simulation.engine.cluster, simulation.conf
+    queues = [queue for queue in cluster.ledger.queues.values() if queue.exists]
+    if queues and not (plugin_entry(conf, "capacity") and conf.action_args("enqueue")):
+        yield Finding("error", "NoAdmission", "conf", "ClusterQueues need the action enqueue and the plugin capacity")
+    for queue in (*queues, *cluster.ledger.cohorts.values()):
+        subject = f"{queue.kind} {queue.name}"
+        if queue.inactive or queue.problem:
+            stopped = queue.policy.stop != "None"
+            message = queue.inactive[1] if queue.inactive else queue.problem
+            yield Finding("warning" if stopped else "error", "InactiveQueue", subject, message)
+        elif queue.kind == CLUSTER_QUEUE.name and queue.policy.namespaces is None:
+            yield Finding(
+                "error", "NoNamespaces", subject, "without a namespaceSelector it admits nothing; {} admits all"
+            )
+        lends = any(amount > queue.kept.get(key, 0) for key, amount in queue.deserved.items())
+        if queue in queues and lends and queue.policy.within_cohort == "Never" and len(_leaves(queue.root)) > 1:
+            message = (
+                "it lends its quota and cannot take it back; set preemption.reclaimWithinCohort, or a lendingLimit"
+            )
+            yield Finding("warning", "NoReclaim", subject, message)
+    for key, local in simulation.api.all(LOCAL_QUEUE).items():
+        if not simulation.api.get(CLUSTER_QUEUE, name := spec_of(local).get("clusterQueue", "")):
+            hint = did_you_mean(name, simulation.api.all(CLUSTER_QUEUE))
+            yield Finding(
+                "error", "InactiveQueue", f"{LOCAL_QUEUE.name} {key}", f"ClusterQueue {name!r} does not exist{hint}"
+            )
+    yield from _quota_beyond_nodes(inspection, queues)
+
+
+def _leaves(root: Queue) -> list[Queue]:
+    return [queue for queue in root.walk() if not queue.children]
+
+
+def _quota_beyond_nodes(inspection: Inspection, queues: Iterable[QuotaQueue]) -> Iterator[Finding]:
+    cluster = inspection.simulation.engine.cluster
+    nodes = [node for node in cluster.nodes.rows if node.exists]
+    flavors = {name: flavor for queue in queues for name, flavor in queue.flavors.items()}
+    deserved = total_of(queue.deserved for queue in (*queues, *cluster.ledger.cohorts.values()))
+    quota = {unpair(key): amount for key, amount in deserved.items()}
+    for name, flavor in flavors.items() if nodes else ():
+        promised = {resource: amount for (of_flavor, resource), amount in quota.items() if of_flavor == name}
+        there = total_of(node.allocatable for node in nodes if flavor.labels.items() <= node.labels.items())
+        if over := _excess(promised, dict.fromkeys(promised, 0) | there):
+            message = (
+                f"its quotas add up to {over.amounts}, but its nodes have {over.limits}; admitted pods may find no node"
+            )
+            yield Finding("warning", "BeyondCluster", f"ResourceFlavor {name}", message)
