@@ -88,6 +88,21 @@ def test_an_evicted_pod_comes_back_and_starts_when_there_is_room(cluster):
     assert (run.running, run.waiting, run.evicted) == ({"team/low"}, set(), set())
 
 
+def test_the_clock_is_the_one_that_plugins_read(cluster):
+    times = []
+
+    class Clock:
+        @hookimpl
+        def session_open(self, session):
+            times.append(session.now)
+
+    start = cluster.now
+    cluster.node("n1").settle([Clock], wait="1h")
+    assert (start, cluster.now) == (1577836800, start + 3600)
+    cluster.submit("job").settle()
+    assert times[-1] == cluster.now == start + 3601
+
+
 def test_the_clock_moves_only_when_asked(cluster):
     cluster.node("n1").submit("job", annotations={"pumice.dev/run-time": "10m"})
     assert cluster.settle().running == cluster.settle(wait="9m").running == {"job"}

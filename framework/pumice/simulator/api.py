@@ -45,6 +45,8 @@ class MemoryApi:
         self.resource_version = 0
         self.watchers: list[Watcher] = []
         self._kinds = dict(KNOWN)
+        self._guessed: set[Kind] = set()
+        """The kinds that are known only from their objects, and so are taken to be namespaced."""
         self._objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
         self._by_uid: dict[str, Object] = {}
         self._dependents: dict[str, dict[str, None]] = {}
@@ -57,11 +59,35 @@ class MemoryApi:
         """The one Kind under which such objects are kept."""
         return self._kinds.setdefault((kind.group, kind.name), kind)
 
+    def define(self, kind: Kind) -> Kind:
+        """Like `serve`, for a kind that a plugin declares, as if its CRD were installed.
+
+        Objects that were stored under a guess, or under a declaration with the other scope, move to this kind.
+        """
+        old, name = self.serve(kind), (kind.group, kind.name)
+        if name in KNOWN or (old not in self._guessed and old.namespaced == kind.namespaced):
+            return old
+        self._guessed.discard(old)
+        objects = list(self._objects[old].values())
+        for obj in objects:
+            self.remove(old, obj, cascade=False)
+        self._kinds[name] = kind
+        # Of those whose names differed only by a namespace that now means nothing, the last stays.
+        moved = ({**obj, "metadata": _scoped(kind, obj["metadata"])} for obj in objects)
+        for obj in {key_of(obj): obj for obj in moved}.values():
+            self.create(kind, obj)
+        return kind
+
+    def kinds_named(self, name: str) -> list[Kind]:
+        """The kinds of this name in any group, the built-in ones first."""
+        return [kind for kind in self._kinds.values() if kind.name == name]
+
     def kind_of(self, obj: Object) -> Kind:
         group, _, version = obj["apiVersion"].rpartition("/")
         if kind := self._kinds.get((group, obj["kind"])):
             return kind
-        return self.serve(Kind(group, obj["kind"], f"{obj['kind'].lower()}s", (version,)))
+        self._guessed.add(kind := Kind(group, obj["kind"], f"{obj['kind'].lower()}s", (version,)))
+        return self.serve(kind)
 
     def all(self, kind: Kind) -> Mapping[str, Object]:
         """Every object of the kind, by key, oldest first."""
@@ -84,7 +110,7 @@ class MemoryApi:
 
     def write(self, write: Write) -> Outcome:
         """Carry out one of the engine's calls."""
-        kind = self.serve(write.kind)
+        kind = self.define(write.kind)
         try:
             if write.verb == "create":
                 dropped = "status" if kind.status_subresource else ""
@@ -115,12 +141,9 @@ class MemoryApi:
 
     def create(self, kind: Kind, obj: Object) -> Object:
         """Store a new object. One that was saved from a cluster keeps its uid and its age."""
-        meta = dict(obj["metadata"])
+        meta = _scoped(kind, obj["metadata"])
         meta.pop("managedFields", None)
-        meta["namespace"] = meta.get("namespace") or "default"
-        if not kind.namespaced:
-            del meta["namespace"]
-        elif meta["namespace"] not in self._objects[NAMESPACE]:
+        if kind.namespaced and meta["namespace"] not in self._objects[NAMESPACE]:
             self.create(NAMESPACE, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": meta["namespace"]}})
         obj = {**obj, "metadata": meta}
         if not meta.get("name"):
@@ -238,6 +261,14 @@ class MemoryApi:
         """A creation time that is later than all earlier ones, so that the order of creation shows as age."""
         self._last_created = max(int(self.now * 1e6), self._last_created + 1)
         return exact_time(self._last_created / 1e6)
+
+
+def _scoped(kind: Kind, metadata: Object) -> Object:
+    """A copy of the metadata that has a namespace if, and only if, the kind is namespaced."""
+    scoped = {**metadata, "namespace": metadata.get("namespace") or "default"}
+    if not kind.namespaced:
+        del scoped["namespace"]
+    return scoped
 
 
 def _owners(obj: Object) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pumice.documents import Document, parse, read_text
 from pumice.errors import InputError
+from pumice.manifests.job_kinds import spell
 from pumice.simulator.manifest import Manifest
 from pumice.simulator.validation import Validator
 
@@ -31,23 +32,25 @@ def read_manifests(path: Path, warn: Callable[[str], None]) -> list[Manifest]:
         checked
         for file in files
         for document in parse(read_text(file), source_name(file))
-        for manifest in _objects(document.value, document, ())
+        for manifest in objects_in(document.value, document)
         if (checked := validator.check(manifest))
     ]
 
 
-def _objects(value: Any, document: Document, path: tuple[str | int, ...]) -> Iterator[Manifest]:
+def objects_in(value: Any, document: Document | None = None, path: tuple[str | int, ...] = ()) -> Iterator[Manifest]:
+    """The objects in a value that is one object, a `List` or a plain list."""
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _objects(item, document, (*path, index))
+            yield from objects_in(item, document, (*path, index))
     elif not isinstance(value, dict):
-        raise InputError(f"{document.place(*path)}: expected a Kubernetes object, with apiVersion, kind and metadata")
+        place = document.place(*path) if document else spell(path) or repr(value)[:60]
+        raise InputError(f"{place}: expected a Kubernetes object, with apiVersion, kind and metadata")
     elif "items" in value and str(value.get("kind")).endswith("List"):
         items = value["items"] or []
         if isinstance(items, list) and (kind := value["kind"].removesuffix("List")):
             # The API server leaves these out of the items of a PodList and the like.
             given = {"apiVersion": value.get("apiVersion"), "kind": kind}
             items = [given | item if isinstance(item, dict) else item for item in items]
-        yield from _objects(items, document, (*path, "items"))
+        yield from objects_in(items, document, (*path, "items"))
     else:
         yield Manifest(value, document, path)

@@ -36,7 +36,8 @@ class Kubectl:
     def __init__(self, api: MemoryApi, on_apply: Callable[[Kind, Object], None]) -> None:
         self._api = api
         self._on_apply = on_apply
-        self._last: dict[tuple[Kind, str], Object] = {}
+        self._last_applied: dict[str, Object] = {}
+        """What the user last applied for each named object, by its uid."""
         self._arrivals: list[_Arrival] = []
         self._serial = itertools.count()
 
@@ -86,13 +87,15 @@ class Kubectl:
             api.remove(kind, held, cascade=False)
             held = None
         try:
-            stored = self._update(kind, held, self._last.get((kind, key)), obj) if held else api.create(kind, obj)
+            stored = self._update(kind, held, obj) if held else api.create(kind, obj)
         except InputError as error:
             raise InputError(f"{manifest.place(*str(error).partition(':')[0].split('.'))}: {error}") from None
-        self._last[kind, key] = obj
+        if meta.get("name"):
+            self._last_applied[stored["metadata"]["uid"]] = obj
         self._on_apply(kind, stored)
 
-    def _update(self, kind: Kind, held: Object, last: Object | None, obj: Object) -> Object:
+    def _update(self, kind: Kind, held: Object, obj: Object) -> Object:
+        last = self._last_applied.get(held["metadata"]["uid"])
         last = _as_last_applied(kind, last) if last else {}
         changes: Object = apply_patch(_editable(last), _editable(obj))
         if kind is POD:

@@ -49,13 +49,14 @@ def likely_meant(word: str, known: Iterable[str]) -> str | None:
 
 
 def _unexpected(wanted: str, value: Any) -> Mismatch:
-    return Mismatch(f"expected {wanted}, not {_WORDS.get(type(value)) or json.dumps(value)[:60]}")
+    return Mismatch(f"expected {wanted}, not {_WORDS.get(type(value)) or json.dumps(value, default=repr)[:60]}")
 
 
-def _string(value: Any) -> Any:
-    if type(value) is not str:
+def check_string(value: Any, *path: str | int) -> Any:
+    """The value, if it is a string. Raises Mismatch."""
+    if not isinstance(value, str):
         hint = "" if type(value) in _WORDS else "; put it in quotes"
-        raise Mismatch(f"{_unexpected('a string', value)}{hint}")
+        raise Mismatch(f"{_unexpected('a string', value)}{hint}", *path)
     return value
 
 
@@ -97,13 +98,13 @@ def _amount(value: Any) -> Any:
 
 
 def _time(value: Any) -> Any:
-    parse_time(_string(value))
+    parse_time(check_string(value))
     return value
 
 
 _SCALARS: dict[str, Callable[[Any], Any]] = {
     "any": lambda value: value,
-    "string": _string,
+    "string": check_string,
     "integer": _integer,
     "count": _count,
     "boolean": _typed("true or false", bool),

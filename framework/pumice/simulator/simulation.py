@@ -59,7 +59,8 @@ class Simulation:
         self.refuse: Callable[[Write], Outcome | None] | None = None
         """A write for which this gives an outcome is not carried out."""
         self._kubectl = Kubectl(self.api, self.job_index.applied)
-        self._watched: dict[Kind, list[Kind]] = {}
+        self._watched: dict[tuple[str, str], list[Kind]] = {}
+        """The kinds that the engine watches, by group and name. Several plugins may each declare one."""
         self._job_kinds: dict[Kind, JobKind] = {}
         self._reported_problems: dict[str, str] = {}
         self._stepped = False
@@ -166,19 +167,22 @@ class Simulation:
     def _watch(self) -> None:
         """Simulate an operator for each job kind of the conf, and give the engine each kind that it newly watches."""
         for job_kind in job_kinds(self.conf):
-            if (served := self.api.serve(job_kind.kind)) not in self.job_index.job_kinds:
+            if (served := self.api.define(job_kind.kind)) not in self.job_index.job_kinds:
                 self.job_index.job_kinds.add(served)
                 self._job_kinds[served] = job_kind
+                for obj in self.api.all(served).values():
+                    self.job_index.applied(served, obj)
                 self._controllers.add(Operator(self.api, job_kind))
         for kind in self.engine.kinds:
-            watchers = self._watched.setdefault(self.api.serve(kind), [])
+            self.api.define(kind)
+            watchers = self._watched.setdefault((kind.group, kind.name), [])
             if kind not in watchers:
                 watchers.append(kind)
                 objects = self.api.all(kind).values()
                 self.engine.store.listed(kind, kind.api_version(), objects, self.api.resource_version)
 
     def _tell_engine(self, kind: Kind, old: Object | None, new: Object | None) -> None:
-        for watched in self._watched.get(kind, ()):
+        for watched in self._watched.get((kind.group, kind.name), ()):
             if new:
                 self.engine.store.changed(watched, new)
             elif old:

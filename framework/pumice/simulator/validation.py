@@ -1,17 +1,18 @@
 """What the API server would refuse or warn of, with the place in the user's file."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from pumice.errors import InputError
 from pumice.manifests import kinds
-from pumice.manifests.job_kinds import JobKind, field_at, spell
+from pumice.manifests.fields import dig
+from pumice.manifests.job_kinds import FieldPath, JobKind, field_at, spell
 from pumice.manifests.kinds import KNOWN, Object, known_kind
 from pumice.manifests.meta import spec_of
 from pumice.simulator.manifest import Manifest
-from pumice.simulator.schema import Mismatch, SchemaChecker, likely_meant, types
+from pumice.simulator.schema import Mismatch, SchemaChecker, check_string, likely_meant, types
 from pumice.simulator.timing import ARRIVAL, RUN_TIME, annotations_in, is_timed, parse_seconds
 
 MAX_PODS = 500_000
@@ -84,6 +85,36 @@ def check_job(job_kind: JobKind, manifest: Manifest) -> None:
         pass  # such a job waits, with this as its reason
     except (LookupError, TypeError, AttributeError, ValueError):
         raise InputError(f"{manifest.place('spec')}: spec: its pods cannot be read; check it against its CRD") from None
+
+
+def check_labels(manifest: Manifest) -> None:
+    """Refuse labels and annotations that are not strings, in an object and in its templates."""
+    try:
+        _check_metadata(manifest.obj, ())
+        _check_templates(manifest.obj.get("spec"), ("spec",), is_template=False)
+    except Mismatch as fault:
+        raise InputError(_message(manifest, fault)) from None
+
+
+def _check_templates(value: Any, path: FieldPath, *, is_template: bool) -> None:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _check_templates(item, (*path, index), is_template=is_template)
+    elif isinstance(value, dict):
+        if is_template:
+            _check_metadata(value, path)
+        for key, item in value.items():
+            _check_templates(item, (*path, key), is_template=str(key).lower().endswith(("template", "templates")))
+
+
+def _check_metadata(obj: Object, path: FieldPath) -> None:
+    for field in ("labels", "annotations"):
+        pairs, place = dig(obj, "metadata", field) or {}, (*path, "metadata", field)
+        if not isinstance(pairs, Mapping):
+            raise Mismatch("expected a mapping of strings", *place)
+        for key, value in pairs.items():
+            check_string(key, *place)
+            check_string(value, *place, key)
 
 
 def _message(manifest: Manifest, mismatch: Mismatch) -> str:

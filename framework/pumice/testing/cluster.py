@@ -7,13 +7,15 @@ from pumice.documents import parse
 from pumice.engine import Step
 from pumice.errors import did_you_mean
 from pumice.hooks.conf import Conf
-from pumice.manifests.kinds import KNOWN, NODE, POD, Object
+from pumice.manifests.kinds import NODE, POD, Object
 from pumice.manifests.meta import key_of
 from pumice.manifests.pods import pod_request
 from pumice.model.job import Job
 from pumice.model.resources import total_of
 from pumice.model.values import format_time, parse_duration, parse_resources, parse_time
-from pumice.simulator import Simulation
+from pumice.simulator import Manifest, Simulation
+from pumice.simulator.inputs import objects_in
+from pumice.simulator.validation import check_labels
 from pumice.testing import objects
 from pumice.testing.checker import Checker
 from pumice.testing.confs import Part, Plugins, make_conf
@@ -53,7 +55,10 @@ class JobOptions(TypedDict, total=False):
 
 
 class Cluster:
-    """Methods that build return the cluster, so that they chain. Nothing is scheduled before `settle`."""
+    """A simulated cluster with the real scheduler, whose every cycle is checked against the promises.
+
+    Methods that build return the cluster, so that they chain. Nothing is scheduled before `settle`.
+    """
 
     def __init__(self) -> None:
         self.simulation = Simulation(Conf(actions=(), plugins=()))
@@ -64,6 +69,11 @@ class Cluster:
         self._run = Run()
         self._pods: dict[str, dict[str, Object]] = {}
         """For each job that was built here, what replaces each of its pods after an eviction."""
+
+    @property
+    def now(self) -> float:
+        """The simulated time in seconds since 1970, which plugins read as `session.now`."""
+        return self.simulation.now
 
     def node(
         self,
@@ -110,24 +120,24 @@ class Cluster:
         return self
 
     def apply(self, *manifests: Object | str) -> Self:
-        """Apply any objects, each a dict or YAML text, as `pumice simulate` does."""
-        for given in manifests:
-            found = [document.value for document in parse(given, "yaml")] if isinstance(given, str) else [given]
-            self.simulation.apply(found)
+        """Apply any objects, each a dict, a `List` or YAML text, as `pumice simulate` does."""
+        for batch in [_checked_objects(given) for given in manifests]:
+            self.simulation.apply(batch)
         return self
 
     def delete(self, what: str | Object, kind: str = "PodGroup") -> Self:
         """Delete a job that was built here with its pods, or any object, given whole or by name and kind."""
         if not isinstance(what, str):
-            return self.apply(objects.deletion(what))
+            return self.apply(*(objects.deletion(manifest.obj) for manifest in objects_in(what)))
         pods = self._pods.pop(_key(what), {}) if kind == "PodGroup" else {}
         found = [self.get(what, kind), *(self.simulation.api.get(POD, key) for key in pods)]
         return self.apply(*(objects.deletion(obj) for obj in found if obj))
 
     def get(self, name: str, kind: str) -> Object:
-        """An object as the API holds it."""
-        for known in KNOWN.values():
-            if known.name == kind and (obj := self.simulation.api.get(known, _key(name) if known.namespaced else name)):
+        """An object of any kind, a plugin's own too, as the API holds it."""
+        api = self.simulation.api
+        for served in api.kinds_named(kind):
+            if obj := api.get(served, _key(name) if served.namespaced else name):
                 return obj
         raise KeyError(f"there is no {kind} named {name!r}")
 
@@ -159,8 +169,8 @@ class Cluster:
             self._conf = make_conf(plugins, actions, conf)
             self.simulation.reconfigure(self._conf)
         self._run = run = Run()
-        until = self.simulation.now + _seconds(wait)
-        self._come_to_rest(self.simulation.now)
+        until = self.now + _seconds(wait)
+        self._come_to_rest(self.now)
         if wait:
             self._come_to_rest(until)
         if run.failures and not allow_failures:
@@ -221,13 +231,14 @@ class Cluster:
             self.apply(priority_class := objects.priority_class(options["priority"]))
             class_name = priority_class["metadata"]["name"]
         metadata = {"labels": dict(options.get("labels", {})), "annotations": dict(options.get("annotations", {}))}
-        created = {"creationTimestamp": format_time(self.simulation.now - _seconds(options.get("age", 0)))}
+        created = {"creationTimestamp": format_time(self.now - _seconds(options.get("age", 0)))}
         group_spec = {
             "minMember": options.get("min_member", count),
             "queue": options.get("queue", "default"),
             "priorityClassName": class_name,
         }
         group = objects.pod_group(key, metadata | created, **group_spec | options.get("group", {}))
+        check_labels(Manifest(group))  # before the job's pods are remembered
         metadata["annotations"] = metadata["annotations"] | {GROUP_NAME: group["metadata"]["name"]}
         spec = {"schedulerName": "pumice", "priorityClassName": class_name, "terminationGracePeriodSeconds": 0}
         spec |= options.get("spec", {})
@@ -247,6 +258,16 @@ class Cluster:
             if all(amount <= allocatable.get(resource, 0) for resource, amount in wanted.items()):
                 return name
         raise ValueError(f"no node has room for the running pod {key_of(pod)}; add the nodes first")
+
+
+def _checked_objects(given: Object | str) -> list[Object]:
+    if isinstance(given, str):
+        manifests = [manifest for document in parse(given, "yaml") for manifest in objects_in(document.value, document)]
+    else:
+        manifests = list(objects_in(given))
+    for manifest in manifests:
+        check_labels(manifest)
+    return [manifest.obj for manifest in manifests]
 
 
 def _key(name: str) -> str:
