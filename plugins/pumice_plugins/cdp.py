@@ -1,4 +1,4 @@
-"""A pod's cooldown after it starts."""
+"""The `cdp` plugin: no pod is evicted during its cooldown."""
 
 from pumice.api import Bid, InputError, Reason, Session, Victim, hookimpl, parse_duration
 

@@ -43,6 +43,8 @@ def _ray_pod_sets(job: Object, cluster: FieldPath) -> list[PodSet]:
 
 
 class RayCluster(JobKind):
+    """KubeRay's RayCluster: a head and groups of workers. It runs until it is deleted."""
+
     kind = Kind("ray.io", "RayCluster", "rayclusters")
 
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
@@ -56,6 +58,8 @@ class RayCluster(JobKind):
 
 
 class RayJob(JobKind):
+    """KubeRay's RayJob: a Ray cluster of its own, and a pod or a sidecar that submits the work."""
+
     kind = Kind("ray.io", "RayJob", "rayjobs")
 
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
@@ -87,6 +91,8 @@ class RayJob(JobKind):
 
 
 class JobSet(JobKind):
+    """A JobSet, with one pod set for each of its replicated Jobs."""
+
     kind = Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",))
 
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
@@ -117,10 +123,13 @@ class JobSet(JobKind):
 
     @staticmethod
     def _jobs(job: Object, state: str) -> dict[str, int]:
+        """For each replicated Job, how many of its Jobs the status counts in this state."""
         return {part["name"]: part.get(state) or 0 for part in _status(job, "replicatedJobsStatus") or ()}
 
 
 class KubeflowJob(JobKind):
+    """One of Kubeflow's kinds of training job. `field` holds its replica specs, and `roles` orders their pod sets."""
+
     suspend = ("spec", "runPolicy", "suspend")
 
     def __init__(self, name: str, version: str, field: str, *roles: str) -> None:

@@ -51,10 +51,11 @@ class MinRuntime:
         return Reason(message, "MinRuntime", numbers={"seconds": round(left)}, retry_after=left)
 
     def _minimum(self, queue: Queue) -> float | Reason:
-        for holder in queue.path:
-            if ANNOTATION in holder.annotations:
+        """The queue's minimum run time in seconds, or a veto if the annotation that gives it cannot be read."""
+        for ancestor in queue.path:
+            if ANNOTATION in ancestor.annotations:
                 try:
-                    return parse_duration(holder.annotations[ANNOTATION])
+                    return parse_duration(ancestor.annotations[ANNOTATION])
                 except InputError as error:
-                    return Reason(f"queue {holder.name}: {ANNOTATION}: {error}", "Invalid")
+                    return Reason(f"queue {ancestor.name}: {ANNOTATION}: {error}", "Invalid")
         return self._default

@@ -32,6 +32,8 @@ LIMITS = "volcano.sh/nodegroup-resource-limits"
 
 
 class _Groups(msgspec.Struct, frozen=True):
+    """The names of the node groups in one half of a queue's affinity."""
+
     required: tuple[str, ...] | None = msgspec.field(name="requiredDuringSchedulingIgnoredDuringExecution", default=())
     preferred: tuple[str, ...] | None = msgspec.field(
         name="preferredDuringSchedulingIgnoredDuringExecution", default=()
@@ -39,11 +41,13 @@ class _Groups(msgspec.Struct, frozen=True):
 
 
 class _Affinity(msgspec.Struct, frozen=True):
+    """A Queue's `spec.affinity`."""
+
     towards: _Groups = msgspec.field(name="nodeGroupAffinity", default=_Groups())
     away: _Groups = msgspec.field(name="nodeGroupAntiAffinity", default=_Groups())
 
     def scores(self, in_order: bool) -> dict[str | None, float]:
-        """Every group that the queue may use."""
+        """The score of every group that the queue may use. With `in_order`, earlier preferred groups score higher."""
         scores: dict[str | None, float] = dict.fromkeys(self.towards.required or (), 100)
         preferred = list(dict.fromkeys(self.towards.preferred or ()))
         for index, group in enumerate(preferred):
@@ -55,10 +59,14 @@ class _Affinity(msgspec.Struct, frozen=True):
 
 @dataclass
 class _Policy:
+    """Where one queue's pods may run, as read from its affinity and its limits annotation."""
+
     scores: dict[str | None, float] = field(default_factory=dict)
-    """By the groups that the queue may use; None is that of the nodes without a group."""
+    """The score of each group that the queue may use. The key None stands for the nodes without a group."""
     limits: dict[str, Resources] = field(default_factory=dict)
+    """The most that the queue may use in each group."""
     problem: str = ""
+    """Why the queue may use no node at all."""
 
 
 class NodeGroup:
@@ -77,7 +85,7 @@ class NodeGroup:
         self._args = args
         self._policies: dict[str, _Policy | None] = {}
         self._used: dict[Queue, Counter[tuple[str | None, str]]] = {}
-        """By group and resource, for the queues with limits that this cycle has asked about."""
+        """Each queue's usage by group and resource. Only queues whose limits this cycle has checked are here."""
 
     @hookimpl
     def session_open(self, session: Session) -> None:
@@ -144,7 +152,7 @@ class NodeGroup:
         return self._used[queue]
 
     def _policy(self, name: str) -> _Policy | None:
-        """None for a ClusterQueue, whose flavors choose its nodes."""
+        """The policy of the queue with this name. None for a ClusterQueue, whose flavors choose its nodes."""
         if name not in self._policies:
             queue = self._session.queues.get(name)
             self._policies[name] = self._read_policy(queue) if queue else None
@@ -152,7 +160,7 @@ class NodeGroup:
 
     def _read_policy(self, queue: Queue) -> _Policy:
         objects = self._session.objects(kinds.QUEUE)
-        written = (_settings(objects.get(each.name))[0] for each in (queue.path if self._args.hierarchy else [queue]))
+        written = (_affinity(objects.get(each.name)) for each in (queue.path if self._args.hierarchy else [queue]))
         try:
             affinity = msgspec.convert(next((each for each in written if each is not None), {}), _Affinity)
         except msgspec.ValidationError as error:
@@ -170,8 +178,12 @@ class NodeGroup:
         return _Policy({None: 0}, limits)
 
 
+def _affinity(queue: Object | None) -> object:
+    return (queue.get("spec") or {}).get("affinity") if queue else None
+
+
 def _settings(queue: Object | None) -> tuple[object, ...]:
-    """What this plugin reads of a Queue, its affinity first."""
+    """All that this plugin reads of a Queue, to tell whether an edit matters."""
     if queue is None:
         return (None,)
     spec = queue.get("spec") or {}

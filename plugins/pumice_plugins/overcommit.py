@@ -14,7 +14,7 @@ class Overcommit:
 
     class Args(Arguments):
         factor: float = field(name="overcommit-factor", default=_DEFAULT_FACTOR)
-        """Below 1 the default holds, as in Volcano."""
+        """The multiple. As in Volcano, a value below 1 is replaced by the default."""
 
     def __init__(self, args: Args) -> None:
         self._factor = args.factor if args.factor >= 1 else _DEFAULT_FACTOR
@@ -29,10 +29,8 @@ class Overcommit:
             used = session.total.get(resource, 0) - int(nodes.free(resource).clip(0).sum(where=nodes.usable))
             used += promised.get(resource, 0) + root.held.get(resource, 0)
             if used + wanted > limit:
-                amounts = [quantity(resource, amount) for amount in (wanted, used, limit)]
-                message = "it needs {1} {0}; the cluster has {2} in use or admitted, and takes {3}".format(
-                    resource, *amounts
-                )
+                needs, has, takes = (quantity(resource, amount) for amount in (wanted, used, limit))
+                message = f"it needs {needs} {resource}; the cluster has {has} in use or admitted, and takes {takes}"
                 return Reason(
                     message,
                     "ClusterFull",

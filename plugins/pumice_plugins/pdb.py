@@ -9,19 +9,23 @@ _TOPIC = "disruption budgets"
 
 @dataclass(eq=False)
 class _Budget:
+    """One PodDisruptionBudget, with Pumice's own count of the pods that satisfy it."""
+
     name: str
     selector: Selector
     must_stay: float
+    """How many healthy pods must remain. Infinite while the budget's status is missing or out of date."""
     spares_unready: bool
+    """Pods that are not ready are protected too, while too few are healthy."""
     healthy: set[str] = field(default_factory=set)
-    """The UIDs of its ready pods that are not leaving."""
+    """The UIDs of the budget's ready pods that are not leaving."""
 
 
 class DisruptionBudgets:
     """Evict no more pods than each PodDisruptionBudget allows, over a whole decision and from one to the next.
 
-    A budget's status lags behind evictions, so only the number that must stay is taken from it. Who is left is
-    counted here.
+    A budget's status lags behind evictions, so only the number that must stay is taken from it. The pods that
+    remain are counted here.
     """
 
     treats_alike = True

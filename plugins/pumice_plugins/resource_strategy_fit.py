@@ -16,11 +16,15 @@ _Amount = Annotated[float, Meta(ge=0)]
 
 
 class _Strategy(Arguments):
+    """Whether to spread or to pack one resource, and how much that counts."""
+
     type: Literal["LeastAllocated", "MostAllocated"] = "LeastAllocated"
     weight: _Amount = 1
 
 
-class _Listing(Arguments):
+class _ResourceList(Arguments):
+    """A section of the arguments that can be enabled and names resources, separated by commas."""
+
     enable: bool = False
     resources: str = ""
 
@@ -28,13 +32,17 @@ class _Listing(Arguments):
         return list(filter(None, map(str.strip, self.resources.split(",")))) if self.enable else []
 
 
-class _ScarceResources(_Listing):
+class _ScarceResources(_ResourceList):
+    """The argument `sra`: prefer the nodes that lack these resources."""
+
     weight: _Amount = 0
     weights: dict[str, _Amount] = field(name="resourceWeight", default_factory=dict)
 
 
-class _Proportions(_Listing):
-    each: dict[str, _Amount] = field(name="resourceProportion", default_factory=dict)
+class _Proportions(_ResourceList):
+    """The argument `proportional`: the cores and gigabytes to keep free for each idle unit of these resources."""
+
+    ratios: dict[str, _Amount] = field(name="resourceProportion", default_factory=dict)
 
 
 class ResourceStrategyFit:
@@ -57,19 +65,19 @@ class ResourceStrategyFit:
         self._args = args
         self._strategies = args.resources or {CPU: _Strategy(), MEMORY: _Strategy()}
         self._scarce = {name: args.sra.weights.get(name, 1) for name in args.sra.names()}
-        self._reserving = args.proportional.names()
+        self._proportional = args.proportional.names()
 
     @hookimpl
     def filter_nodes(self, task: Task, nodes: Nodes) -> list[RuledOut] | None:
-        request, each = task.request, self._args.proportional.each
-        if not self._reserving or any(name in request for name in self._reserving):
+        request, ratios = task.request, self._args.proportional.ratios
+        if not self._proportional or any(name in request for name in self._proportional):
             return None
         cores = (nodes.free(CPU) - request.get(CPU, 0)) / 1000
         gigabytes = (nodes.free(MEMORY) - request.get(MEMORY, 0)) / 10**9
         ruled_out = []
-        for name in self._reserving:
+        for name in self._proportional:
             idle = nodes.free(name)
-            short = (cores < idle * each.get(f"{name}.cpu", 1)) | (gigabytes < idle * each.get(f"{name}.memory", 1))
+            short = (cores < idle * ratios.get(f"{name}.cpu", 1)) | (gigabytes < idle * ratios.get(f"{name}.memory", 1))
             ruled_out.append(RuledOut(short & (idle > 0), f"cpu and memory are kept for idle {name}"))
         return ruled_out
 
@@ -100,7 +108,7 @@ class ResourceStrategyFit:
         return 100 * self._args.sra.weight * (1 - held / total)
 
     def _strategy(self, resource: str) -> _Strategy | None:
-        """That of its name, or else of its longest prefix."""
+        """The strategy given for the resource's name, or else for the longest prefix of that name."""
         prefixes = [key for key in self._strategies if key.endswith("*") and resource.startswith(key[:-1])]
         return self._strategies.get(resource) or self._strategies.get(max(prefixes, key=len, default=""))
 

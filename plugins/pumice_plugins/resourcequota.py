@@ -41,7 +41,7 @@ class ResourceQuota:
 
     @hookimpl
     def session_open(self, session: Session) -> None:
-        # Jobs that look alike to the scheduler may differ in what only a quota counts.
+        # Jobs that are equivalent to the scheduler may differ in what only a quota counts.
         self.treats_alike = not self._quotas_by_namespace(session)
 
     @hookimpl
@@ -78,7 +78,11 @@ class ResourceQuota:
         return self._quotas
 
     def _promises(self, session: Session) -> dict[str, Counter[str]]:
-        """A quota counts pods as they are created, unless nothing keeps its status, as in the simulator."""
+        """By namespace, the `minResources` of admitted jobs that the quotas' status does not count yet.
+
+        A quota's status counts pods once they are created. Where nothing keeps the status, as in the simulator, jobs
+        that have pods are counted here too.
+        """
         if self._promised is None:
             self._promised = {}
             counts_pods = {
@@ -94,7 +98,7 @@ class ResourceQuota:
 
 
 def _minimum(session: Session, job: Job) -> Mapping[str, int]:
-    """As the PodGroup spells it, with keys such as `limits.cpu` that only a quota knows."""
+    """The job's `minResources` as its PodGroup spells them, with keys such as `limits.cpu` that only a quota knows."""
     group = session.objects(kinds.POD_GROUP).get(job.key) or {}
     return {} if job.problem else _amounts((group.get("spec") or {}).get("minResources"))
 

@@ -1,13 +1,9 @@
-"""What `capacity` and `proportion` have in common: limits, and the rules by which a share comes back.
-
-They differ only in how a queue's share is worked out. A resource that a share does not name neither limits a
-claimant nor makes a victim.
-"""
+"""The rules that `capacity` and `proportion` have in common: admission up to a limit, and reclaim up to a share."""
 
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 from pumice.api import (
-    ADMISSION,
     PERMIT,
     SHARES,
     Bid,
@@ -20,84 +16,52 @@ from pumice.api import (
     Victim,
     hookimpl,
     quantity,
-    total_of,
 )
+from pumice_plugins.limits import over_limit
 
 
-def over_limit(
-    code: str, limit_name: str, job: Job | None, queue: Queue, resource: str, used: int, wanted: int, limit: int
-) -> Reason:
-    has, most = quantity(resource, used), quantity(resource, limit)
-    asks = f"it needs {quantity(resource, wanted)} {resource}, and " if wanted else ""
-    taken = "in use or admitted" if used > queue.allocated.get(resource, 0) else "in use"
-    return Reason(
-        f"{asks}queue {queue.name} has {has}{'' if wanted else ' ' + resource} {taken} of {limit_name} of {most}",
-        code,
-        numbers={"requested": wanted, "used": used, "limit": limit},
-        queue=queue.name,
-        resources=(resource,),
-        permanent=job is not None and job.allocated.get(resource, 0) + wanted > limit,
-        until=ADMISSION if job and not job.admitted else SHARES,
-    )
+class SharePolicy:
+    """Base class of a plugin that gives each Volcano queue a share. A subclass fills `limits` and implements `share`.
 
+    A resource that a share does not name neither limits a claimant nor makes a victim.
+    """
 
-def dominant_share(used: Resources, share: Resources) -> float:
-    return max(
-        [used.get(name, 0) / amount if amount else min(used.get(name, 0), 1) for name, amount in share.items()],
-        default=0.0,
-    )
-
-
-def guarded_limits(total: Resources, queues: Collection[Queue]) -> dict[Queue, dict[str, int]]:
-    """What each of these siblings may hold of `total`: its capability, and not what the others are guaranteed."""
-    guaranteed = total_of(queue.guarantee for queue in queues)
-    limits = {}
-    for queue in queues:
-        limit = {
-            name: max(amount - guaranteed.get(name, 0), 0) + queue.guarantee.get(name, 0)
-            for name, amount in total.items()
-        }
-        limits[queue] = limit | {
-            name: min(amount, limit.get(name, amount)) for name, amount in queue.capability.items()
-        }
-    return limits
-
-
-class ShareKeeper:
     treats_alike = True
     always_on = ("protect_victim",)
     hierarchy = False
 
     def __init__(self) -> None:
         self.limits: dict[Queue, dict[str, int]] = {}
-        self._kinds: dict[Queue, set[frozenset[str]]] = {}
-        self._found_within: set[Queue] = set()
-        self._found_at_floor: set[Queue] = set()
+        """The most that each queue may hold."""
+        self._requested_names: dict[Queue, set[frozenset[str]]] = {}
+        """For each queue, the distinct sets of resources that its pods request."""
+        self._seen_within_share: set[Queue] = set()
+        """Queues that gave no victim because they were within their share. Claimants are woken if one outgrows it."""
+        self._seen_at_guarantee: set[Queue] = set()
+        """Queues whose guarantee protected a victim. Claimants are woken if one grows."""
 
     def share(self, queue: Queue, claimant: Job | None = None) -> Resources:
+        """What the queue is entitled to. `claimant` is the job being judged, whose own demand may change the shares."""
         raise NotImplementedError
 
     def chain(self, queue: Queue, other: Queue | None = None) -> Sequence[Queue]:
-        """The queues whose limits bind work in `queue`; with `other`, those that the two do not share."""
+        """The queue and the ancestors whose limits bind its work; with `other`, only those not above `other`."""
         if not self.hierarchy:
             return (queue,)
         return queue.path if other is None else queue.path_below(other)
 
-    def used(self, queue: Queue) -> Resources:
-        return queue.allocated if self.hierarchy or not queue.children else queue.own("allocated")
+    def total(self, queue: Queue, name: Literal["allocated", "claimed", "held"]) -> Resources:
+        """One of the queue's totals. The queues below it count only if the hierarchy is enabled."""
+        return getattr(queue, name) if self.hierarchy or not queue.children else queue.own(name)
 
-    def running(self, queue: Queue, resource: str) -> int:
-        """Claims are left out, or a job that has run for days would go for one that has not even started."""
-        claimed = queue.claimed if self.hierarchy or not queue.children else queue.own("claimed")
-        return self.used(queue).get(resource, 0) - claimed.get(resource, 0)
-
-    def held(self, queue: Queue) -> Resources:
-        return queue.held if self.hierarchy or not queue.children else queue.own("held")
+    def _running(self, queue: Queue, resource: str) -> int:
+        """What the queue's pods hold without its claims, lest a running job be evicted for one that has not started."""
+        return self.total(queue, "allocated").get(resource, 0) - self.total(queue, "claimed").get(resource, 0)
 
     @hookimpl(specname="session_open")
     def forget_changed_queues(self, session: Session) -> None:
         for queue in session.demand_changed:
-            self._kinds.pop(queue, None)
+            self._requested_names.pop(queue, None)
 
     @hookimpl
     def queue_share(self, queue: Queue) -> Resources | None:
@@ -111,8 +75,9 @@ class ShareKeeper:
                 limit = limits.get(resource, None if self.hierarchy else 0)
                 if limit is None:
                     continue
-                used = self.used(queue).get(resource, 0) - session.elastic(queue).get(resource, 0)
-                used = max(used, 0) + session.promised(queue).get(resource, 0) + self.held(queue).get(resource, 0)
+                used = self.total(queue, "allocated").get(resource, 0) - session.elastic(queue).get(resource, 0)
+                used = max(used, 0) + session.promised(queue).get(resource, 0)
+                used += self.total(queue, "held").get(resource, 0)
                 if used + wanted > limit:
                     whole = limit == session.total.get(resource, 0) and resource not in queue.capability
                     name = "the cluster's total" if whole else "its limit"
@@ -121,14 +86,14 @@ class ShareKeeper:
 
     @hookimpl
     def tasks_placed(self, session: Session, job: Job) -> None:
-        """A queue that rises above its share, or further above its guarantee, gives others something to reclaim."""
-        if not self._found_at_floor.isdisjoint(job.queue.path):
-            self._found_at_floor.difference_update(job.queue.path)
+        """Wake claimants if a queue rose above its share or its guarantee, since they may now reclaim from it."""
+        if not self._seen_at_guarantee.isdisjoint(job.queue.path):
+            self._seen_at_guarantee.difference_update(job.queue.path)
             session.wake(SHARES)
-        for queue in self._found_within.intersection(job.queue.path):
-            used = self.used(queue)
+        for queue in self._seen_within_share.intersection(job.queue.path):
+            used = self.total(queue, "allocated")
             if any(used.get(name, 0) > amount for name, amount in self.share(queue).items()):
-                self._found_within.remove(queue)
+                self._seen_within_share.remove(queue)
                 session.wake(SHARES)
 
     @hookimpl
@@ -138,10 +103,10 @@ class ShareKeeper:
             return Reason(f"queue {job.queue.name} has no share of anything that it requests", "NoShare", until=SHARES)
         branches = {job.queue: None}
         if self.hierarchy:
-            for lender in bid.victim_queues:
-                branches[(self.chain(job.queue, lender) or (job.queue,))[-1]] = None
+            for borrower in bid.victim_queues:
+                branches[(self.chain(job.queue, borrower) or (job.queue,))[-1]] = None
         for queue in branches:
-            share, used = self.share(queue, job), self.used(queue)
+            share, used = self.share(queue, job), self.total(queue, "allocated")
             for resource, wanted in request.items():
                 if resource in share and used.get(resource, 0) + wanted > share[resource]:
                     has = used.get(resource, 0)
@@ -154,18 +119,21 @@ class ShareKeeper:
             return None
         if self.hierarchy and queue.misplaced:
             return False
-        if queue not in self._kinds:
+        if queue not in self._requested_names:
             requests = {task.request for job in queue.all_jobs() for task in job.tasks.values()}
-            self._kinds[queue] = {frozenset(request) for request in requests}
-        kinds = self._kinds[queue]
-        return all(any(self._owes(link, kind, bid.job) for kind in kinds) for link in self.chain(queue, bid.job.queue))
+            self._requested_names[queue] = {frozenset(request) for request in requests}
+        requested, chain = self._requested_names[queue], self.chain(queue, bid.job.queue)
+        return all(any(self._is_above_share(link, names, bid.job) for names in requested) for link in chain)
 
     @hookimpl
     def grant_victim(self, bid: Bid, victim: Victim) -> bool | None:
         if bid.action != "reclaim":
             return None
-        lender = victim.job.queue
-        return all(self._owes(link, victim.request, bid.job) for link in self.chain(lender, bid.job.queue) or (lender,))
+        borrower = victim.job.queue
+        return all(
+            self._is_above_share(link, victim.request, bid.job)
+            for link in self.chain(borrower, bid.job.queue) or (borrower,)
+        )
 
     @hookimpl
     def protect_victim(self, bid: Bid, victim: Victim) -> Reason | None:
@@ -174,22 +142,22 @@ class ShareKeeper:
         for queue in self.chain(victim.job.queue, bid.job.queue):
             for resource, floor in queue.guarantee.items():
                 lost = victim.request.get(resource, 0)
-                if lost and self.running(queue, resource) - lost < floor:
-                    self._found_at_floor.add(queue)
+                if lost and self._running(queue, resource) - lost < floor:
+                    self._seen_at_guarantee.add(queue)
                     message = (
                         f"queue {queue.name} would fall below its guarantee of {quantity(resource, floor)} {resource}"
                     )
                     return Reason(message, "Guarantee", numbers={"guarantee": floor}, resources=(resource,))
         return None
 
-    def _owes(self, queue: Queue, resources: Collection[str], claimant: Job) -> bool:
+    def _is_above_share(self, queue: Queue, resources: Collection[str], claimant: Job) -> bool:
         """Whether the queue is above its share in one of these resources, or its share names none of them."""
         share, named = self.share(queue, claimant), False
         for resource in resources:
             if resource in share:
-                if self.running(queue, resource) > share[resource]:
+                if self._running(queue, resource) > share[resource]:
                     return True
                 named = True
         if named:
-            self._found_within.add(queue)
+            self._seen_within_share.add(queue)
         return not named

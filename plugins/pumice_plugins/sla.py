@@ -1,4 +1,4 @@
-"""A longest wait for each job."""
+"""The `sla` plugin: a longest waiting time for each job."""
 
 import math
 
@@ -10,7 +10,9 @@ _ANNOTATIONS = ("volcano.sh/sla-waiting-time", "sla-waiting-time")
 
 
 class Sla:
-    """Put first the job whose wait runs out first. Once it has, admit the job and let it gather room."""
+    """Serve first the job whose waiting time runs out first. Once it has run out, admit the job and reserve room for
+    it.
+    """
 
     treats_alike = True
 

@@ -37,7 +37,9 @@ class _Bucket:
     tasks: list[Task] = field(default_factory=list)
     roles: Counter[str] = field(default_factory=Counter)
     waiting: int = 0
+    """How many of the pods have no node yet."""
     load: float = 0
+    """What the pods without a node request, as one number."""
 
     def add(self, task: Task) -> None:
         self.tasks.append(task)
@@ -49,8 +51,8 @@ class _Bucket:
             self.load += sum(amount * scales.get(name, 1000) for name, amount in task.request.items())
 
 
-class _Plan:
-    """One job's pods in buckets."""
+class _JobBuckets:
+    """One job's pods, sorted into buckets by the affinity and anti-affinity of their roles. It lasts for one cycle."""
 
     def __init__(self, job: Job) -> None:
         self._together = _pairs(job.annotations.get(AFFINITY, ""))
@@ -70,8 +72,7 @@ class _Plan:
                 by_row[task.node.row] = self._put(task, by_row.get(task.node.row))
         waiting = (task for task in tasks if task.state is TaskState.PENDING)
         for task in sorted(waiting, key=lambda task: (self.ranks[task.role], task.name)):
-            welcoming = [(pull, bucket) for bucket in self._buckets if (pull := self._pull(task.role, bucket)) >= 0]
-            self._put(task, max(welcoming, key=lambda each: (each[0], -each[1].load), default=(0, None))[1])
+            self._put(task, self._best_bucket(task.role))
         self.largest = max((len(bucket.tasks) for bucket in self._buckets), default=1)
 
     def _urgency(self, role: str) -> int:
@@ -79,7 +80,13 @@ class _Plan:
         seeks_others = any(one == role != other for one, other in self._together)
         return [(role, role) in self.apart, seeks_others, (role, role) in self._together, True].index(True)
 
-    def _pull(self, role: str, bucket: _Bucket) -> int:
+    def _best_bucket(self, role: str) -> _Bucket | None:
+        """The bucket that attracts the role most, the least loaded among equals; None if all of them repel it."""
+        best = max(self._buckets, key=lambda bucket: (self._attraction(role, bucket), -bucket.load), default=None)
+        return best if best and self._attraction(role, best) >= 0 else None
+
+    def _attraction(self, role: str, bucket: _Bucket) -> int:
+        """How many of the bucket's pods the role seeks, less how many it avoids."""
         return sum(
             count * (((role, other) in self._together) - ((role, other) in self.apart))
             for other, count in bucket.roles.items()
@@ -104,44 +111,45 @@ class TaskTopology:
 
     def __init__(self, args: Args) -> None:
         self._weight = args.weight
-        self._plans: dict[Job, _Plan] = {}
+        self._by_job: dict[Job, _JobBuckets] = {}
 
     @hookimpl
     def session_close(self) -> None:
-        self._plans.clear()
+        self._by_job.clear()
 
     @hookimpl(specname="job_valid")
-    def plan_for_its_turn(self, job: Job) -> None:
-        self._plan(job)
+    def sort_into_buckets(self, job: Job) -> None:
+        """Refuses nothing: `job_valid` is the hook that is called at the start of a job's turn."""
+        self._buckets_of(job)
 
     @hookimpl
     def task_order(self, task: Task) -> SortKey:
-        plan = self._plan(task.job)
-        if plan and (bucket := plan.bucket_of.get(task)):
-            return 0, -bucket.waiting, bucket.index, *plan.ranks[task.role]
+        buckets = self._buckets_of(task.job)
+        if buckets and (bucket := buckets.bucket_of.get(task)):
+            return 0, -bucket.waiting, bucket.index, *buckets.ranks[task.role]
         return (1,)
 
     @hookimpl
     def score_nodes(self, session: Session, task: Task, nodes: Nodes) -> FloatArray | None:
-        # Reading a task's job stops the sharing of answers between tasks, so it waits until some job has a plan.
-        plan = self._plan(task.job) if self._plans else None
-        if not (plan and (bucket := plan.bucket_of.get(task))):
+        # Reading a task's job stops the sharing of answers between tasks, so it waits until some job has buckets.
+        buckets = self._buckets_of(task.job) if self._by_job else None
+        if not (buckets and (bucket := buckets.bucket_of.get(task))):
             return None
         scores = _how_many_fit(
-            [task, *(mate for mate in bucket.tasks if mate.uid != task.uid and not mate.node)], nodes
+            [task, *(other for other in bucket.tasks if other.uid != task.uid and not other.node)], nodes
         )
         scores += _count_by_row(bucket.tasks, nodes)
-        for role, tasks in plan.by_role.items():
-            if (task.role, role) in plan.apart:
+        for role, tasks in buckets.by_role.items():
+            if (task.role, role) in buckets.apart:
                 scores -= _count_by_row(tasks, nodes)
-        return scores * (100 * self._weight / plan.largest)
+        return scores * (100 * self._weight / buckets.largest)
 
-    def _plan(self, job: Job | None) -> _Plan | None:
+    def _buckets_of(self, job: Job | None) -> _JobBuckets | None:
         if job is None or not (AFFINITY in job.annotations or ANTI_AFFINITY in job.annotations):
             return None
-        if job not in self._plans:
-            self._plans[job] = _Plan(job)
-        return self._plans[job]
+        if job not in self._by_job:
+            self._by_job[job] = _JobBuckets(job)
+        return self._by_job[job]
 
 
 def _roles(text: str) -> list[str]:

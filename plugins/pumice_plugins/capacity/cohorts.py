@@ -6,21 +6,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from pumice.api import Resources, hookimpl
 from pumice.api.kueue import Attempt, Book, Candidate, Demand, Proposal, QuotaQueue, Rules, Run
 from pumice_plugins.capacity import pooling
-from pumice_plugins.capacity.candidates import Classical, surplus
-from pumice_plugins.capacity.fairness import fair_runs, seniority, tournament
-from pumice_plugins.capacity.flavors import Assigner
+from pumice_plugins.capacity.candidates import surplus
+from pumice_plugins.capacity.classical_preemption import ClassicalPreemption
+from pumice_plugins.capacity.fair_preemption import fair_runs
+from pumice_plugins.capacity.flavors import FlavorAssigner
+from pumice_plugins.capacity.proposal_order import classical_order, tournament
 
 
 class CohortPolicy:
+    """Kueue's rules for flavors, borrowing, preemption and fair sharing, as the hooks that admit Workloads."""
+
     @hookimpl
     def assign_flavors(self, attempt: Attempt, rules: Rules) -> Proposal:
-        return Assigner(attempt, rules).propose()
+        return FlavorAssigner(attempt, rules).propose()
 
     @hookimpl
     def order_proposals(self, proposals: Sequence[Proposal], rules: Rules) -> Iterator[Proposal]:
-        if rules.strategies:
-            return tournament(proposals, rules)
-        return iter(sorted(proposals, key=lambda proposal: (proposal.height, seniority(proposal, rules))))
+        return tournament(proposals, rules) if rules.strategies else classical_order(proposals, rules)
 
     @hookimpl
     def quota_fits(self, queue: QuotaQueue, usage: Resources, book: Book) -> bool:
@@ -28,7 +30,10 @@ class CohortPolicy:
 
     @hookimpl
     def quota_to_hold(self, proposal: Proposal) -> Resources:
-        """A queue that can always take its quota back has no need to keep others from borrowing it."""
+        """The part of a blocked proposal's usage that its queue has room for, so that others do not borrow it.
+
+        A queue that can always take its quota back holds nothing.
+        """
         queue = proposal.queue
         if queue.policy.within_cohort == "Any":
             return {}
@@ -41,7 +46,7 @@ class CohortPolicy:
 
     @hookimpl
     def victim_runs(self, demand: Demand, rules: Rules) -> Iterable[Run]:
-        return fair_runs(demand, rules) if rules.strategies else Classical(demand, rules).runs()
+        return fair_runs(demand, rules) if rules.strategies else ClassicalPreemption(demand, rules).runs()
 
     @hookimpl
     def fair_share(self, queue: QuotaQueue) -> float:

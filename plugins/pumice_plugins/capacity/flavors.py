@@ -1,53 +1,59 @@
-"""Flavors for a Workload: pod sets in order and without backtracking, one flavor for each resource group."""
+"""Chooses a Workload's flavors as Kueue does: pod sets in order, no backtracking, one flavor per resource group."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
-from pumice.api import Reason, quantity
-from pumice.api.kueue import Allotment, Attempt, Demand, Proposal, Rules, unpair
-from pumice_plugins.capacity.menus import Course, Item, Option, menu
+from pumice.api.kueue import Allotment, Attempt, Demand, Proposal, Rules
+from pumice_plugins.capacity.flavor_options import FlavorOption, PairRequest, PodSetGroup, flavor_options
 from pumice_plugins.capacity.pooling import available, lender
+from pumice_plugins.capacity.shortfalls import MISMATCH, TOO_LARGE, WAITING, Shortfall, reason_for
 
 NO_FIT, NO_VICTIMS, PREEMPT, RECLAIM, FIT = range(5)
-_WAITING, _TOO_LARGE, _MISMATCH = _CODES = "WaitingForQuota", "ExceedsMaxQuota", "NoMatchingFlavor"
+"""Modes: how a flavor could serve a request, from the worst to the best.
 
-_Shortfall = tuple[str, str, int, int]
-"""A code, a pair, what is wanted and what there is. A mismatch has its message in place of the pair."""
+NO_FIT: not at all. NO_VICTIMS: only by evicting, and no victims suffice. PREEMPT: by evicting in the Workload's own
+queue. RECLAIM: by evicting in other queues only. FIT: as things are.
+"""
 
 
-class _Offer(NamedTuple):
-    """What one flavor has for the resources of one group."""
+class _Fit(NamedTuple):
+    """How well one flavor can serve the resources requested from one resource group, given the quota in use."""
 
-    option: Option
+    option: FlavorOption
     mode: int
+    """The mode of the resource that the flavor serves worst."""
     height: int
-    """With `mode`, that of the worst resource."""
-    highest: int
+    """How far up the tree that resource borrows; 0 if it does not."""
+    max_height: int
+    """How far up the tree any of the resources borrows."""
     contested: tuple[str, ...]
+    """The pairs that only evictions can provide."""
 
 
-class Assigner:
+class FlavorAssigner:
+    """Makes the proposal for one attempt to admit one Workload. It changes no quota."""
+
     def __init__(self, attempt: Attempt, rules: Rules) -> None:
         self.attempt = attempt
         self.rules = rules
         self.queue = attempt.queue
         self.policy = attempt.queue.policy
         self.usage: dict[str, int] = {}
-        self.shortfalls: list[_Shortfall] = []
+        self.shortfalls: list[Shortfall] = []
         self.cursor: dict[tuple[str, int], int] = {}
+        """Where the next attempt resumes if the flavors chosen now lead to no admission."""
 
     def propose(self) -> Proposal:
         attempt = self.attempt
         proposal = Proposal(attempt.job, attempt.workload, self.queue, self.usage, ())
         allotments: list[Allotment] = []
-        for course in menu(self.queue, attempt.pod_sets):
+        for group in flavor_options(self.queue, attempt.pod_sets):
             self.shortfalls = []
-            chosen = self._choose(course, proposal)
+            chosen = self._choose(group, proposal)
             if self.shortfalls and (chosen is None or proposal.reason is None):
-                proposal.reason = _reason(self.queue.name, course.name, tuple(self.shortfalls), chosen is None)
+                proposal.reason = reason_for(self.queue.name, group.name, tuple(self.shortfalls), chosen is None)
             if chosen is None:
                 return proposal
-            allotments += course.allotments(chosen)
+            allotments += group.allotments(chosen)
             proposal.cursor = tuple(self.cursor.items())
         if len(allotments) > 1:
             names = [pod_set.name for pod_set in attempt.pod_sets]
@@ -55,74 +61,79 @@ class Assigner:
         proposal.allotments = tuple(allotments)
         return proposal
 
-    def _choose(self, course: Course, proposal: Proposal) -> tuple[str, ...] | None:
-        if course.uncovered and not self.rules.ignore_undeclared:
-            self.shortfalls = [(_MISMATCH, f"resource {course.uncovered[0]} unavailable in ClusterQueue", 0, 0)]
+    def _choose(self, group: PodSetGroup, proposal: Proposal) -> tuple[str, ...] | None:
+        """A flavor for each resource group that the pod sets need, added to the proposal; None if one has no flavor."""
+        if group.uncovered and not self.rules.ignore_undeclared:
+            self.shortfalls = [Shortfall(MISMATCH, f"resource {group.uncovered[0]} unavailable in ClusterQueue")]
             return None
         chosen: tuple[str, ...] = ()
-        for group, options in course.groups.items():
+        for index, options in group.options.items():
             earlier, self.shortfalls = self.shortfalls, []
-            if (offer := self._scan((course.name, group), options)) is None:
+            if (fit := self._best_fit((group.name, index), options)) is None:
                 return None
-            self.shortfalls = earlier if offer.mode == FIT else earlier + self.shortfalls
-            chosen += (offer.option.flavor,)
-            for key, amount, _ in offer.option.items:
+            self.shortfalls = earlier if fit.mode == FIT else earlier + self.shortfalls
+            chosen += (fit.option.flavor,)
+            for key, amount, _ in fit.option.requests:
                 self.usage[key] = self.usage.get(key, 0) + amount
-            proposal.height = max(proposal.height, offer.highest)
-            if offer.contested:
-                proposal.contested = tuple(dict.fromkeys(proposal.contested + offer.contested))
+            proposal.height = max(proposal.height, fit.max_height)
+            if fit.contested:
+                proposal.contested = tuple(dict.fromkeys(proposal.contested + fit.contested))
         return chosen
 
-    def _scan(self, spot: tuple[str, int], options: list[Option]) -> _Offer | None:
+    def _best_fit(self, cursor_key: tuple[str, int], options: list[FlavorOption]) -> _Fit | None:
+        """The first flavor from the cursor on that is good enough, or else the best of them."""
         best, cursor = None, self.attempt.cursor
-        for index in range(dict(cursor).get(spot, 0) if cursor else 0, len(options)):
-            if (offer := self._offer(options[index])) is None:
+        for index in range(dict(cursor).get(cursor_key, 0) if cursor else 0, len(options)):
+            if (fit := self._fit(options[index])) is None:
                 continue
-            if self._settles_for(offer):
+            if self._is_good_enough(fit):
                 if index + 1 < len(options):
-                    self.cursor[spot] = index + 1
-                return offer
-            if best is None or self._rank(offer.mode, offer.height) > self._rank(best.mode, best.height):
-                best = offer
+                    self.cursor[cursor_key] = index + 1
+                return fit
+            if best is None or self._rank(fit.mode, fit.height) > self._rank(best.mode, best.height):
+                best = fit
         return best
 
-    def _settles_for(self, offer: _Offer) -> bool:
-        if offer.mode == NO_VICTIMS or (offer.mode != FIT and self.policy.next_flavor_if_preempting):
+    def _is_good_enough(self, fit: _Fit) -> bool:
+        """Whether the queue's `flavorFungibility` says to take this flavor without trying the next."""
+        if fit.mode == NO_VICTIMS or (fit.mode != FIT and self.policy.next_flavor_if_preempting):
             return False
-        return not (offer.height and self.policy.next_flavor_if_borrowing)
+        return not (fit.height and self.policy.next_flavor_if_borrowing)
 
     def _rank(self, mode: int, height: int) -> tuple[bool, int, int]:
-        hopeful = mode > NO_VICTIMS
-        return (hopeful, -height, mode) if self.policy.prefers_preemption else (hopeful, mode, -height)
+        """A key by which the better fit is greater."""
+        can_start = mode > NO_VICTIMS
+        return (can_start, -height, mode) if self.policy.prefers_preemption else (can_start, mode, -height)
 
-    def _offer(self, option: Option) -> _Offer | None:
+    def _fit(self, option: FlavorOption) -> _Fit | None:
         if option.mismatch:
-            self.shortfalls.append((_MISMATCH, option.mismatch, 0, 0))
+            self.shortfalls.append(Shortfall(MISMATCH, option.mismatch))
             return None
-        worst, highest, possible = None, 0, True
+        worst, max_height, possible = None, 0, True
         contested: tuple[str, ...] = ()
-        for item in option.items:
-            mode, height = grade = self._grade(item, possible)
+        for request in option.requests:
+            mode, height = grade = self._mode_and_height(request, possible)
             possible = possible and mode != NO_FIT
             if worst is None or self._rank(*grade) < self._rank(*worst):
                 worst = grade
-            highest = max(highest, height)
+            max_height = max(max_height, height)
             if mode != FIT:
-                contested += (item.key,)
-        return _Offer(option, worst[0], worst[1], highest, contested) if possible and worst else None
+                contested += (request.key,)
+        return _Fit(option, *worst, max_height, contested) if possible and worst else None
 
-    def _grade(self, item: Item, worth_a_search: bool) -> tuple[int, int]:
-        queue, key = self.queue, item.key
-        wanted = self.usage.get(key, 0) + item.amount
-        if wanted > item.most:
-            self.shortfalls.append((_TOO_LARGE, key, wanted, item.most))
+    def _mode_and_height(self, request: PairRequest, worth_a_search: bool) -> tuple[int, int]:
+        """How the queue could get one pair, and how far up the tree it would borrow. Notes a shortfall if any."""
+        queue, key = self.queue, request.key
+        wanted = self.usage.get(key, 0) + request.amount
+        if wanted > request.most:
+            self.shortfalls.append(Shortfall(TOO_LARGE, key, wanted, request.most))
             return NO_FIT, 0
         room, source = max(0, available(queue, key)), lender(queue, key, wanted)
         if wanted <= room:
             return FIT, source.height
-        self.shortfalls.append((_WAITING, key, wanted, room))
-        fairly = self.rules.strategies and self.policy.within_cohort != "Never"
-        may_evict = wanted <= queue.deserved[key] or source.parent or self.policy.preempts_to_borrow or fairly
+        self.shortfalls.append(Shortfall(WAITING, key, wanted, room))
+        shares_fairly = self.rules.strategies and self.policy.within_cohort != "Never"
+        may_evict = wanted <= queue.deserved[key] or source.parent or self.policy.preempts_to_borrow or shares_fairly
         if not (may_evict and worth_a_search):
             return NO_FIT, source.height
         demand = Demand(self.attempt.job, self.attempt.workload, queue, {key: wanted}, (key,))
@@ -130,26 +141,3 @@ class Assigner:
         if not victims:
             return NO_VICTIMS, height
         return PREEMPT if any(victim.queue is queue for victim in victims) else RECLAIM, height
-
-
-@lru_cache(maxsize=4096)
-def _reason(queue: str, pod_set: str, shortfalls: tuple[_Shortfall, ...], no_flavor: bool) -> Reason:
-    """Its code is that of the flavor that came nearest."""
-    texts, numbers, codes = [], dict[str, int](), dict[str, str]()
-    for code, key, wanted, there in shortfalls:
-        flavor, resource = (key, "") if code == _MISMATCH else unpair(key)
-        codes[flavor] = max(code, codes.get(flavor, code), key=_CODES.index)
-        if code == _WAITING:
-            more = quantity(resource, wanted - there)
-            texts.append(f"insufficient unused quota for {resource} in flavor {flavor}, {more} more needed")
-            numbers |= {f"{key} requested": wanted, f"{key} available": there}
-        elif code == _TOO_LARGE:
-            amounts = f"request ({quantity(resource, wanted)}) > maximum capacity ({quantity(resource, there)})"
-            texts.append(f"insufficient quota for {resource} in flavor {flavor}, {amounts}")
-            numbers |= {f"{key} requested": wanted, f"{key} maximum": there}
-        else:
-            texts.append(key)
-    nearest = min(codes.values(), key=_CODES.index) if no_flavor else _WAITING
-    pairs = tuple(key for code, key, _, _ in shortfalls if code != _MISMATCH)
-    message = f"couldn't assign flavors to pod set {pod_set}: {', '.join(texts)}"
-    return Reason(message, nearest, "capacity", numbers, queue, pairs, permanent=nearest != _WAITING)

@@ -1,4 +1,7 @@
-"""Arithmetic on Kueue's quota tree. Nothing here changes it."""
+"""Arithmetic on Kueue's quota tree. Nothing here changes the tree.
+
+A *node* is a ClusterQueue or a Cohort. A *key* is a pair of a flavor and a resource.
+"""
 
 # A generator would triple the cost of these tests, the hottest of a search.
 # ruff: noqa: SIM110
@@ -9,7 +12,7 @@ from pumice.api import Resources
 from pumice.api.kueue import Book, QuotaQueue, unpair
 
 Share = tuple[bool, float]
-"""Whether it borrows with weight 0, which ranks above all others; then the share."""
+"""A node's fair share as a sort key: whether the node borrows with weight 0, which ranks highest; then the number."""
 NO_SHARE: Share = False, 0.0
 _NO_CHANGE: Resources = {}
 
@@ -45,7 +48,7 @@ def fits(queue: QuotaQueue, usage: Resources, book: Book = "planned") -> bool:
 
 
 def within_quota(node: QuotaQueue, usage: Resources) -> bool:
-    """Whether the node could take this without borrowing."""
+    """Whether the node could add this usage without borrowing."""
     for key, amount in usage.items():
         if node.planned.get(key, 0) + amount > node.subtree.get(key, 0):
             return False
@@ -53,7 +56,7 @@ def within_quota(node: QuotaQueue, usage: Resources) -> bool:
 
 
 def is_over(node: QuotaQueue, keys: Iterable[str]) -> bool:
-    """Whether it borrows any of these pairs."""
+    """Whether the node borrows any of these pairs."""
     for key in keys:
         if node.planned.get(key, 0) > node.subtree.get(key, 0):
             return True
@@ -61,7 +64,7 @@ def is_over(node: QuotaQueue, keys: Iterable[str]) -> bool:
 
 
 def lender(queue: QuotaQueue, key: str, amount: int) -> QuotaQueue:
-    """The lowest node whose quota would hold this amount too, else the root."""
+    """The lowest node on the queue's path whose quota would hold this amount too; the root if there is none."""
     for node in queue.path:
         used = node.planned.get(key, 0)
         if used + amount <= node.subtree.get(key, 0):
@@ -103,19 +106,21 @@ def uncovered(node: QuotaQueue) -> dict[str, int]:
 
 
 def share(node: QuotaQueue, change: Resources = _NO_CHANGE) -> Share | None:
-    """The largest part of any resource that it would borrow after this change of its usage, in thousandths of what it
-    could, by its weight. None if it would borrow nothing.
+    """The node's fair share after this change of its usage; None if it would borrow nothing.
+
+    For each resource, what the node borrows is taken in thousandths of what its parent could have. The share is the
+    largest of these, divided by the node's weight.
     """
     if node.parent is None:
         return None
     planned, largest = node.planned, None
-    for quotas, could in node.memo.get("shares") or _share_terms(node, node.parent):
+    for quotas, lendable in node.memo.get("shares") or _share_terms(node, node.parent):
         loan = 0
         for key, quota in quotas:
             if (beyond := planned.get(key, 0) + change.get(key, 0) - quota) > 0:
                 loan += beyond
         if loan:
-            part = loan * 1000 / could if could else 0.0
+            part = loan * 1000 / lendable if lendable else 0.0
             if largest is None or part > largest:
                 largest = part
     if largest is None:
@@ -124,13 +129,13 @@ def share(node: QuotaQueue, change: Resources = _NO_CHANGE) -> Share | None:
 
 
 def _share_terms(node: QuotaQueue, parent: QuotaQueue) -> list[tuple[list[tuple[str, int]], int]]:
-    """For each resource, its quota in each flavor, and what its parent could have of all flavors."""
+    """For each resource: the node's quota in each flavor, and what its parent could have of all flavors together."""
     quotas: dict[str, list[tuple[str, int]]] = {}
-    could: dict[str, int] = {}
+    lendable: dict[str, int] = {}
     for key in node.root.subtree:
         resource = unpair(key)[1]
-        could[resource] = could.get(resource, 0) + potential(parent, key)
+        lendable[resource] = lendable.get(resource, 0) + potential(parent, key)
         if key in node.subtree:
             quotas.setdefault(resource, []).append((key, node.subtree[key]))
-    terms = node.memo["shares"] = [(quotas[resource], could[resource]) for resource in quotas]
+    terms = node.memo["shares"] = [(quotas[resource], lendable[resource]) for resource in quotas]
     return terms

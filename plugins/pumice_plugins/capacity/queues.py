@@ -6,10 +6,13 @@ from typing import ClassVar
 from msgspec import field
 
 from pumice.api import Arguments, Bid, Job, Queue, Reason, Resources, Session, hookimpl
-from pumice_plugins.shares import ShareKeeper, dominant_share, guarded_limits, over_limit
+from pumice_plugins.limits import dominant_share, guarded_limits, over_limit
+from pumice_plugins.shares import SharePolicy
 
 
-class QueuePolicy(ShareKeeper):
+class QueuePolicy(SharePolicy):
+    """Takes each Volcano queue's share and limits from its `deserved`, `guarantee` and `capability`."""
+
     class Args(Arguments):
         ignored: ClassVar[tuple[str, ...]] = ("ancestorReclaimLevel", "capacity.D*Enable")
         hierarchy: bool = field(name="enableHierarchy", default=False)
@@ -19,19 +22,19 @@ class QueuePolicy(ShareKeeper):
         super().__init__()
         self.hierarchy = args.hierarchy
         self._shares: dict[Queue, Resources] = {}
-        self._binding: dict[Queue, list[tuple[Queue, dict[str, int]]]] = {}
+        self._tight_limits: dict[Queue, list[tuple[Queue, dict[str, int]]]] = {}
         """For each queue, the limits on its path that are tighter than the nodes themselves."""
-        self._basis: object = None
+        self._cache_key: object = None
 
     def share(self, queue: Queue, claimant: Job | None = None) -> Resources:
         return self._shares.get(queue, {})
 
     @hookimpl
     def session_open(self, session: Session) -> None:
-        basis = session.queue_edits, dict(session.total)
-        if basis == self._basis:
+        cache_key = session.queue_edits, dict(session.total)
+        if cache_key == self._cache_key:
             return
-        self._basis, total = basis, session.total
+        self._cache_key, total = cache_key, session.total
         queues = [queue for queue in session.queues.values() if queue.exists]
         self.limits = self._tree_limits(session.root) if self.hierarchy else guarded_limits(total, queues)
         self._shares = {queue: self._share(queue) for queue in queues}
@@ -39,11 +42,16 @@ class QueuePolicy(ShareKeeper):
             queue: {name: n for name, n in limits.items() if n < total.get(name, 0) or name in queue.capability}
             for queue, limits in self.limits.items()
         }
-        self._binding = {queue: [(link, tight[link]) for link in self.chain(queue) if tight[link]] for queue in queues}
+        self._tight_limits = {
+            queue: [(link, tight[link]) for link in self.chain(queue) if tight[link]] for queue in queues
+        }
 
     @staticmethod
     def _tree_limits(root: Queue) -> dict[Queue, dict[str, int]]:
-        """As in Volcano the root is unlimited unless it has a capability, so only then are guarantees kept idle."""
+        """The limits of every queue in the hierarchy.
+
+        As in Volcano, the root is unlimited unless it has a capability, so only then are guarantees kept idle.
+        """
         limits = {root: dict(root.capability)}
         for parent in root.walk():
             limits |= guarded_limits(limits[parent], parent.children)
@@ -70,8 +78,8 @@ class QueuePolicy(ShareKeeper):
 
     @hookimpl
     def allocatable(self, job: Job, request: Resources) -> Reason | None:
-        for queue, limits in self._binding.get(job.queue, ()):
-            allocated, held = self.used(queue), self.held(queue)
+        for queue, limits in self._tight_limits.get(job.queue, ()):
+            allocated, held = self.total(queue, "allocated"), self.total(queue, "held")
             for resource, wanted in request.items():
                 if resource in limits:
                     used = allocated.get(resource, 0) + held.get(resource, 0)
@@ -90,9 +98,9 @@ class QueuePolicy(ShareKeeper):
         """A queue's own priority first; then the branch that has used least of its share."""
         branch = queue.path[max(len(queue.path) - 2 - depth, 0)] if self.hierarchy else queue
         share = self._shares.get(branch)
-        return -queue.priority, dominant_share(self.used(branch), share) if share else 1.0, not share
+        return -queue.priority, dominant_share(self.total(branch, "allocated"), share) if share else 1.0, not share
 
     @hookimpl
     def victim_queue_order(self, bid: Bid, queue: Queue) -> float:
-        """Loans within the family are called in first."""
+        """Reclaim first from the queues that are nearest to the claimant's in the tree."""
         return len(self.chain(bid.job.queue, queue))

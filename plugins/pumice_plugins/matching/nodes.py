@@ -12,17 +12,21 @@ _NAME_FIELD = "metadata.name"
 
 
 class Partition(NamedTuple):
-    """All nodes, numbered by some value of theirs. 0 stands for None, and for rows without a node."""
+    """All nodes, grouped by some value such as a label's. Code 0 stands for None, and for rows without a node."""
 
     codes: IntArray
+    """The code of each row."""
     values: dict[Any, int]
+    """The code of each distinct value."""
 
     def judge(self, verdict: Callable[[Any], object], dtype: type = bool) -> Any:
-        """An array over all nodes of `verdict` on each one's value."""
+        """An array over all nodes that holds `verdict` of each node's value."""
         return np.array([verdict(value) for value in self.values], dtype).take(self.codes)
 
 
 def partition(nodes: Nodes, key: Hashable, value_of: Callable[[Node], Hashable]) -> Partition:
+    """Group all nodes by `value_of`. The result is remembered under `key` until a node is edited."""
+
     def number(every: Nodes) -> Partition:
         values: dict[Hashable, int] = {None: 0}
         codes = [values.setdefault(value_of(node), len(values)) if node.exists else 0 for node in every]
@@ -43,7 +47,7 @@ def by_taints(nodes: Nodes, *effects: str) -> Partition:
 
 
 def matching(nodes: Nodes, terms: Iterable[NodeTerm]) -> BoolArray:
-    """Over all nodes: those that match any of the terms."""
+    """A mask over all nodes of those that match any of the terms."""
     names = partition(nodes, "name", lambda node: node.name)
     result = np.zeros(len(names.codes), bool)
     for term in terms:
@@ -55,7 +59,7 @@ def matching(nodes: Nodes, terms: Iterable[NodeTerm]) -> BoolArray:
 
 
 def unselected(nodes: Nodes, rules: NodeRules) -> BoolArray | None:
-    """Over all nodes: those that fail the node selector or the required affinity. None if there are neither."""
+    """A mask over all nodes of those that fail the node selector or the required affinity; None if there is neither."""
     if rules.required is None and not rules.selector.requirements:
         return None
 
@@ -70,7 +74,7 @@ def unselected(nodes: Nodes, rules: NodeRules) -> BoolArray | None:
 
 
 def untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> dict[Taint, BoolArray]:
-    """Over all nodes: those that keep such a pod out, by the first taint that does."""
+    """For each taint, a mask over all nodes of those where it is the first to keep out a pod with these tolerations."""
 
     def find(every: Nodes) -> dict[Taint, BoolArray]:
         tainted = by_taints(every, "NoSchedule", "NoExecute")

@@ -1,7 +1,7 @@
-"""Where the pods are that a term selects, and where the pods are whose terms select a given one.
+"""Counts of the pods that affinity terms select, and of the pods that carry such terms, by node.
 
-Both are kept current by `task_counted`. Terms are filed under one label that their pods must have, so counting a
-task costs a look-up for each of its labels, however many terms there are.
+Both are kept current by `task_counted`. Terms are indexed by one label that their pods must have, so counting a task
+costs a look-up for each of its labels, however many terms there are.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,13 +10,13 @@ from pumice.api import Node, PodTerm, Requirement, Session, Task, kinds
 from pumice_plugins.matching.tally import Tally
 
 Terms = tuple[PodTerm, ...]
-"""They select the pods that match every one of them."""
+"""Pod terms that apply together: they select the pods that match every one."""
 _Label = tuple[str, str]
 _REMEMBERED_TERMS = 256
 
 
 def placed(session: Session) -> Iterator[tuple[Task, Node]]:
-    """The tasks that `task_counted` has counted, or would have."""
+    """Every task that is on a node, with that node: what `task_counted` has reported so far."""
     return ((task, task.node) for task in session.tasks.values() if task.node)
 
 
@@ -42,42 +42,45 @@ def _required_labels(terms: Terms) -> list[Requirement]:
 
 
 class _TermIndex:
+    """A tally for each of some `Terms`, indexed so that the terms which select a given pod are found quickly."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self.tallies: dict[Terms, Tally] = {}
-        self._filed_under: dict[Terms, Iterable[_Label | None]] = {}
-        self._files: dict[_Label | None, dict[Terms, Tally]] = {}
+        self._labels_of: dict[Terms, Iterable[_Label | None]] = {}
+        self._by_label: dict[_Label | None, dict[Terms, Tally]] = {}
 
     def add(self, terms: Terms) -> Tally:
         choices: list[set[_Label | None]]
         choices = [{(rule.key, value) for value in rule.values} for rule in _required_labels(terms)] or [{None}]
-        labels = min(choices, key=lambda labels: sum(len(self._files.get(label, ())) for label in labels))
-        self._filed_under[terms] = labels
+        labels = min(choices, key=lambda labels: sum(len(self._by_label.get(label, ())) for label in labels))
+        self._labels_of[terms] = labels
         tally = self.tallies[terms] = Tally()
         for label in labels:
-            self._files.setdefault(label, {})[terms] = tally
+            self._by_label.setdefault(label, {})[terms] = tally
         return tally
 
     def remove(self, terms: Terms) -> None:
         del self.tallies[terms]
-        for label in self._filed_under.pop(terms):
-            del self._files[label][terms]
-            if not self._files[label]:
-                del self._files[label]
+        for label in self._labels_of.pop(terms):
+            del self._by_label[label][terms]
+            if not self._by_label[label]:
+                del self._by_label[label]
 
     def selecting(self, task: Task) -> list[tuple[Terms, Tally]]:
-        files = self._files
+        """The terms that select the task, each with its tally."""
+        by_label = self._by_label
         return [
-            entry
+            (terms, tally)
             for label in (None, *task.labels.items())
-            if label in files
-            for entry in files[label].items()
-            if selects(self._session, entry[0], task)
+            if label in by_label
+            for terms, tally in by_label[label].items()
+            if selects(self._session, terms, task)
         ]
 
 
 class CarriedTerms(_TermIndex):
-    """The terms of the pods that are on nodes."""
+    """The affinity terms of the pods that are on nodes, each with a tally of where those pods are."""
 
     def count(self, term: PodTerm, row: int, amount: int, stays: bool) -> None:
         terms = (term,)
@@ -88,14 +91,15 @@ class CarriedTerms(_TermIndex):
 
 
 class SelectedPods:
-    """The pods of the terms that were asked about lately."""
+    """Where the pods are that given terms select. The tallies of recently used terms are kept up to date."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._index = _TermIndex(session)
         self._by_label: dict[str, dict[str, dict[Task, Node]]] = {}
-        """Only for the label keys that some term has used."""
+        """The pods on nodes, by label key and value. Only the keys that some term has used are here."""
         self.in_use = False
+        """False until the first `tally`. Until then `count` need not be called."""
 
     def tally(self, terms: Terms) -> Tally:
         tally = self._index.tallies.get(terms)
@@ -128,6 +132,7 @@ class SelectedPods:
                 self._index.remove(terms)
 
     def _candidates(self, terms: Terms) -> Iterable[tuple[Task, Node]]:
+        """The pods on nodes that the terms might select, narrowed by the most selective required label."""
         choices = [
             [self._with_label(rule.key).get(value, {}) for value in dict.fromkeys(rule.values)]
             for rule in _required_labels(terms)

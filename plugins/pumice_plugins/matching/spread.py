@@ -12,19 +12,21 @@ from pumice_plugins.matching.tally import Tally
 
 
 class Layout(NamedTuple):
-    """The domains of one constraint, over all nodes."""
+    """How one topology spread constraint divides all nodes into domains."""
 
     codes: IntArray
+    """The domain of each row; 0 for a node without the label."""
     size: int
+    """The number of codes."""
     labelled: BoolArray
-    """The nodes with the label of this constraint and of all that it is judged with."""
+    """The nodes that have the labels of this constraint and of all the constraints judged together with it."""
     counted: IntArray
     """`codes`, but 0 for the nodes whose pods do not count."""
     eligible: IntArray
     """The codes of the domains that have a node which counts."""
 
     def counts(self, tally: Tally) -> FloatArray:
-        """Pods by code. Those that are leaving never count."""
+        """The number of pods in each domain, by code. Pods that are leaving never count."""
         return tally.by_domain(self.counted, self.size)
 
 

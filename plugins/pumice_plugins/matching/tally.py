@@ -8,7 +8,7 @@ from pumice.api import FloatArray, IntArray
 
 
 class Tally:
-    """A sum for each of some rows, both with and without the pods that are leaving."""
+    """A count for each node row that has any, kept both with and without the pods that are leaving."""
 
     __slots__ = ("_rows", "_slots", "_staying", "_with_leavers")
 

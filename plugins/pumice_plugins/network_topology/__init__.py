@@ -26,7 +26,7 @@ from pumice.api import (
     hookimpl,
     kinds,
 )
-from pumice_plugins.network_topology.choice import Choice
+from pumice_plugins.network_topology.choice import DomainChoice
 from pumice_plugins.network_topology.hypernodes import HyperNodes
 from pumice_plugins.network_topology.scopes import Scopes, asks_for_topology
 from pumice_plugins.network_topology.tree import Level
@@ -104,7 +104,7 @@ class NetworkTopology:
         if not limits:
             return None
         fullness = partial(self._fullness, nodes, task=tasks[0])
-        return Choice(scopes, limits, slots(), fullness, grows=not depth).answer()
+        return DomainChoice(scopes, limits, slots(), fullness, grows=not depth).answer()
 
     @hookimpl
     def score_nodes(self, session: Session, task: Task, nodes: Nodes) -> FloatArray | None:
@@ -141,4 +141,5 @@ class NetworkTopology:
 
 
 def _content(hypernode: Object) -> tuple[object, object]:
+    """The parts of a HyperNode object on which the tree depends."""
     return hypernode.get("spec"), hypernode["metadata"].get("labels")

@@ -12,17 +12,18 @@ from pumice_plugins.network_topology.tree import Level
 _FAULTS_SHOWN = 3
 
 
-class _Grain(NamedTuple):
-    """Tasks come in parts of this size, each of which must stay within one domain of this level."""
+class _Part(NamedTuple):
+    """A subgroup or slice among the tasks: `size` tasks that must stay within one domain of the level `level`."""
 
     level: int
     size: int
 
 
-class Choice:
-    """Where tasks may go under `limits`, which are those of their shared scopes by depth.
+class DomainChoice:
+    """Ranks the domains in which some of a job's tasks could be placed.
 
-    With `grows`, the scopes' other pending tasks will follow later and should find room nearby.
+    `limits` has the limit of each scope that the tasks share, by the scope's depth. `slots` says how many of the tasks
+    each node has room for. With `grows`, the scopes' other pending tasks will follow later and should find room nearby.
     """
 
     def __init__(
@@ -39,13 +40,14 @@ class Choice:
         self._limits = limits
         self._limit = limits[max(limits)]
         self._levels = self._limit.tree.levels
-        self._last = min(limit.last for limit in limits.values())
+        self._widest_level = min(limit.last for limit in limits.values())
         self._placed = {depth: scopes.placed(depth) for depth in limits}
-        self._anywhere = int(slots.sum())
+        self._total_slots = int(slots.sum())
         self._slots = slots
-        self._grain = _grain(scopes, self._count)
+        self._part = _uniform_part(scopes, self._count)
 
     def answer(self) -> Iterator[Sequence[Domain]] | Reason:
+        """The answer to the hook `task_domains`: lists of domains to try in turn, or why no domain has room."""
         for depth, rows in self._placed.items():
             widest = self._levels[self._limits[depth].last]
             if len(rows) and widest is not self._levels[-1]:
@@ -53,13 +55,13 @@ class Choice:
                 if not numbers[0] or (numbers != numbers[0]).any():
                     return self._refusal(f"no {widest.title} holds all the pods that it has running", "DomainSplit")
                 self._slots = self._slots * widest.around(rows)
-        widest = self._levels[self._last]
-        room = self._room(self._last)
+        widest = self._levels[self._widest_level]
+        room = self._room(self._widest_level)
         if room.max() >= self._count:
             return self._candidates()
         best = int(room.argmax())
-        if self._anywhere < self._count and self._last == len(self._levels) - 1:
-            return iter([[Domain(widest.names[1], widest.numbers == 1)]])  # the core says better what is missing
+        if self._total_slots < self._count and self._widest_level == len(self._levels) - 1:
+            return iter([[Domain(widest.names[1], widest.numbers == 1)]])  # placement explains what is missing
         pods = f"{self._count} pod{'s' * (self._count > 1)}"
         beside = " beside its running ones" * any(map(len, self._placed.values()))
         most = f"; {widest.names[best]} has the most, for {room[best]}" * bool(best)
@@ -73,17 +75,17 @@ class Choice:
         return Reason(message, code, numbers={"pods": self._count, **numbers})
 
     def _candidates(self) -> Iterator[Sequence[Domain]]:
-        """The last level that this yields has every domain that could do."""
+        """Lists of domains with room, from the tightest level up. The last list has every domain that could do."""
         own = self._placed[max(self._limits)]
-        first = 0 if len(own) else min(self._limit.first, self._last)
-        for index in range(first, self._last + 1):
+        first = 0 if len(own) else min(self._limit.first, self._widest_level)
+        for index in range(first, self._widest_level + 1):
             level = self._levels[index]
             if len(own) and index < len(self._levels) - 1:
                 near = level.around(own)
                 if self._slots[near].sum() >= self._count:
                     yield [Domain(f"the {level.title} of its other pods", near)]
                 continue
-            if self._limit.fills_gaps and 0 < index < self._last:
+            if self._limit.fills_gaps and 0 < index < self._widest_level:
                 continue
             numbers = self._ranked(index)
             if numbers and index:
@@ -93,12 +95,12 @@ class Choice:
             if numbers:
                 yield [Domain(level.names[number], level.numbers == number) for number in numbers]
 
-    def _room(self, index: int, grain: _Grain | None = None) -> IntArray:
+    def _room(self, index: int, part: _Part | None = None) -> IntArray:
         """How many of the tasks each domain of a level could take."""
-        level, grain = self._levels[index], grain or self._grain
-        if grain is None or grain.level > index:
+        level, part = self._levels[index], part or self._part
+        if part is None or part.level > index:
             return level.sums(self._slots)
-        inner, size = self._levels[grain.level], grain.size
+        inner, size = self._levels[part.level], part.size
         usable = inner.sums(self._slots) // size * size
         return np.bincount(level.numbers[inner.sample], usable, len(level.names)).astype(np.int64)
 
@@ -114,22 +116,22 @@ class Choice:
             placed = self._placed[depth]
             waiting = self._scopes.waiting(depth) if self._grows else 0
             # The rest of an outer scope is taken to come in parts like this one.
-            grain = _Grain(self._last, self._count) if depth < max(self._limits) else None
+            part = _Part(self._widest_level, self._count) if depth < max(self._limits) else None
             for above in range(limit.last, index - 1, -1):
                 wider = self._levels[above]
                 if len(placed):
                     keys.append(~wider.around(placed)[rows])
                 if waiting > self._count:
-                    keys.append(-np.minimum(self._room(above, grain), waiting)[wider.numbers[rows]])
+                    keys.append(-np.minimum(self._room(above, part), waiting)[wider.numbers[rows]])
         keys.append(room[numbers])
         if (room[numbers] == room[numbers].min()).sum() > 1:
             keys.append(-self._fullness(level)[numbers])
         return list(numbers[np.lexsort(keys[::-1])].tolist())
 
     def _fewest(self, index: int, number: int, count: int) -> BoolArray:
-        """As few of a domain's parts as hold `count` tasks: the roomiest ones whole, and the tightest for the rest."""
+        """The nodes of as few subdomains as hold `count` tasks: the roomiest whole, and the tightest for the rest."""
         nodes: BoolArray = self._levels[index].numbers == number
-        lowest = self._grain.level if self._grain else 0
+        lowest = self._part.level if self._part else 0
         if index <= lowest:
             return nodes
         below = lowest if self._limit.fills_gaps else index - 1
@@ -147,7 +149,8 @@ class Choice:
         return chosen[level.numbers] | self._fewest(below, last, rest)
 
 
-def _grain(scopes: Scopes, count: int) -> _Grain | None:
-    kinds = {(scope and scope.limit and scope.limit.last, len(tasks)) for scope, tasks in scopes.parts().items()}
-    level, size = kinds.pop()
-    return _Grain(level, size) if not kinds and isinstance(level, int) and size < count else None
+def _uniform_part(scopes: Scopes, count: int) -> _Part | None:
+    """The size and level of the tasks' subgroups or slices, if there are several and all are alike."""
+    shapes = {(scope and scope.limit and scope.limit.last, len(tasks)) for scope, tasks in scopes.parts().items()}
+    level, size = shapes.pop()
+    return _Part(level, size) if not shapes and isinstance(level, int) and size < count else None

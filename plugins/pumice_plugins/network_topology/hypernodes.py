@@ -7,14 +7,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from pumice.api import InputError, NetworkLimit, Node, Nodes, Object
-from pumice_plugins.network_topology.members import HyperNode, Members, read_hypernode
+from pumice_plugins.network_topology.members import Members
+from pumice_plugins.network_topology.objects import HyperNode, read_hypernode
 from pumice_plugins.network_topology.tree import Level, Tree, everywhere
 
 _DISPUTED = -1
+"""In place of a HyperNode's number, for a node that two unrelated HyperNodes select."""
 
 
 class HyperNodes:
-    """Made anew when a HyperNode changes. It follows changes of nodes by itself."""
+    """All of the cluster's HyperNodes, linked. Make a new one when a HyperNode changes; `tree` follows nodes itself."""
 
     def __init__(self, objects: Mapping[str, Object]) -> None:
         self.exist = bool(objects)
@@ -27,7 +29,7 @@ class HyperNodes:
             except InputError as error:
                 self.faults[name] = f"HyperNode {name}: {error}"
         self.tier_names = {spec.tier_name: spec.tier for spec in self._specs.values() if spec.tier_name}
-        # Broken ones count too, or their tier would pass for the whole cluster's.
+        # Broken HyperNodes count too, or their tier would pass for the whole cluster's.
         written = ((obj.get("spec") or {}).get("tier") for obj in objects.values())
         self.tiers = sorted({tier if isinstance(tier, int) else 1 for tier in written})
         self._parent = self._link(objects)
@@ -51,6 +53,7 @@ class HyperNodes:
         return bisect.bisect_right(self.tiers, tier) - 1
 
     def _link(self, objects: Mapping[str, Object]) -> dict[str, str]:
+        """Each HyperNode's parent, by name. Cycles and links that make no tree are left out and noted in `faults`."""
         members = Members(self._specs, "HyperNode")
         parents = {name: members.parents(name, objects[name]["metadata"].get("labels") or {}) for name in self._specs}
         while cycle := _cycle(parents):
@@ -58,8 +61,8 @@ class HyperNodes:
                 self.faults[name] = f"HyperNodes form a cycle: {' -> '.join(cycle)}"
                 del parents[name], self._specs[name]
         links = {}
-        for name, claimants in parents.items():
-            above = [parent for parent in claimants if parent in self._specs]
+        for name, selecting in parents.items():
+            above = [parent for parent in selecting if parent in self._specs]
             if len(above) > 1:
                 self.faults[name] = f"HyperNode {name} has two parents, {above[0]} and {above[1]}"
             elif above and self._specs[above[0]].tier < self._specs[name].tier:
@@ -74,7 +77,7 @@ class HyperNodes:
             name = self._parent.get(name)
 
     def _direct_parents(self, node: Node) -> list[str]:
-        """A HyperNode may list a node that it has through a child as well."""
+        """The HyperNodes that select the node, without those that also have it through a child."""
         parents = self._members.parents(node.name, node.labels)
         if len(parents) < 2:
             return parents

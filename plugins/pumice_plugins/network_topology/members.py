@@ -1,61 +1,11 @@
-"""HyperNode objects, and which of them select a given node or HyperNode."""
+"""Which HyperNodes select a given node or HyperNode as a member."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
 
-import msgspec
 import re2
-from msgspec import Meta, Struct
 
-from pumice.api import InputError, Object, Selector, read_selector
-
-_RE2_OPTIONS = re2.Options()
-_RE2_OPTIONS.log_errors = False
-
-
-class _Exact(Struct):
-    name: str
-
-
-class _Regex(Struct):
-    pattern: str
-
-    def __post_init__(self) -> None:
-        try:
-            re2.compile(self.pattern, _RE2_OPTIONS)
-        except re2.error:
-            raise ValueError(f"{self.pattern[:100]!r} is not a regular expression") from None
-
-
-class _Selector(Struct, rename="camel"):
-    exact_match: _Exact | None = None
-    regex_match: _Regex | None = None
-    label_match: dict[str, Any] | None = None
-
-    def __post_init__(self) -> None:
-        self.labels()
-
-    def labels(self) -> Selector | None:
-        return read_selector(self.label_match, "labelMatch")
-
-
-class _Member(Struct):
-    type: Literal["Node", "HyperNode"]
-    selector: _Selector = msgspec.field(default_factory=_Selector)
-
-
-class HyperNode(Struct, rename="camel"):
-    tier: Annotated[int, Meta(ge=0)]
-    tier_name: str = ""
-    members: tuple[_Member, ...] = ()
-
-
-def read_hypernode(obj: Object) -> HyperNode:
-    try:
-        return msgspec.convert(obj.get("spec") or {}, HyperNode)
-    except msgspec.ValidationError as error:
-        problem, _, path = str(error).partition(" - at `$")
-        raise InputError(f"spec{path.rstrip('`')}: {problem[:1].lower()}{problem[1:]}") from None
+from pumice.api import Selector
+from pumice_plugins.network_topology.objects import RE2_OPTIONS, HyperNode, MemberSelector
 
 
 class Members:
@@ -64,7 +14,7 @@ class Members:
     def __init__(self, hypernodes: Mapping[str, HyperNode], member_type: str) -> None:
         self._by_name: dict[str, list[str]] = {}
         self._by_label: dict[tuple[str, str] | None, list[tuple[Selector, str]]] = {}
-        self._patterns = re2.Set.SearchSet(_RE2_OPTIONS)
+        self._patterns = re2.Set.SearchSet(RE2_OPTIONS)
         self._by_pattern: list[str] = []
         for parent, hypernode in hypernodes.items():
             for member in hypernode.members:
@@ -73,6 +23,7 @@ class Members:
         self._patterns.Compile()
 
     def parents(self, name: str, labels: Mapping[str, str]) -> list[str]:
+        """The names of the HyperNodes that select the member with this name and these labels."""
         found = set(self._by_name.get(name, ()))
         if self._by_pattern:
             found.update(self._by_pattern[index] for index in self._patterns.Match(name) or ())
@@ -81,7 +32,7 @@ class Members:
                 found.update(parent for selector, parent in selectors if selector.matches(labels))
         return sorted(found)
 
-    def _add(self, parent: str, selector: _Selector) -> None:
+    def _add(self, parent: str, selector: MemberSelector) -> None:
         if selector.exact_match:
             self._by_name.setdefault(selector.exact_match.name, []).append(parent)
         if selector.regex_match:

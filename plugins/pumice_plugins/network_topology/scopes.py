@@ -1,4 +1,4 @@
-"""What both APIs ask for, in one form.
+"""The topology requests of Volcano and of Kueue, in one form.
 
 A *scope* is a set of a job's tasks that are to stay close, and each task lies in a chain of ever smaller ones:
 job and subgroup for Volcano; job, pod set and slice for Kueue.
@@ -24,21 +24,24 @@ _JOB_INDEX = "jobset.sigs.k8s.io/job-index"
 
 
 class Limit(NamedTuple):
-    """The levels from `first` to `last` are tried in turn."""
+    """How far a scope may spread: the tree's levels from `first` to `last` are tried in turn."""
 
     tree: Tree
     first: int
     last: int
     fills_gaps: bool = False
-    """Closeness does not matter, so use up the scraps."""
+    """Closeness does not matter, so the domains with the least room are used first."""
 
 
 class Scope(NamedTuple):
+    """A set of a job's tasks that are to stay close. `key` tells it from the job's other scopes."""
+
     key: Hashable
     limit: Limit | None = None
 
 
 Chain = tuple[Scope, ...]
+"""The scopes that one task lies in, the whole job first."""
 _WHOLE_JOB = Scope("job")
 
 
@@ -53,7 +56,7 @@ def rows_of(tasks: Sequence[Task]) -> IntArray:
 
 
 class Scopes:
-    """The scopes of one job at this moment, for placing `tasks`. Raises InputError if it asks for the impossible."""
+    """The scopes of one job at this moment, for placing `tasks`. Raises InputError for an unknown tier or level."""
 
     def __init__(self, job: Job, tasks: Sequence[Task], nodes: Nodes, hypernodes: HyperNodes) -> None:
         self._job, self._placing, self._nodes, self._hypernodes = job, tasks, nodes, hypernodes
@@ -71,40 +74,40 @@ class Scopes:
 
     def chain(self, task: Task) -> Chain:
         if not self._job.workload:
-            return self._chains.get(task.subgroup) or self._chains.setdefault(task.subgroup, self._volcano(task))
+            return self._chains.get(task.subgroup) or self._chains.setdefault(task.subgroup, self._volcano_chain(task))
         request = self._requests.get(task.role)
         key = task.role, self._slice(task, request)
-        return self._chains.get(key) or self._chains.setdefault(key, self._kueue(request, *key))
+        return self._chains.get(key) or self._chains.setdefault(key, self._kueue_chain(request, *key))
 
     def parts(self) -> dict[Scope | None, list[Task]]:
-        """The tasks by the first scope that they do not share."""
+        """The tasks being placed, grouped by the first scope that they do not all share."""
         depth, parts = len(self.shared), dict[Scope | None, list[Task]]()
         for task, chain in zip(self._placing, self.chains, strict=True):
             parts.setdefault(chain[depth] if len(chain) > depth else None, []).append(task)
         return parts
 
     def placed(self, depth: int) -> IntArray:
-        """The rows on which one of the shared scopes has tasks already."""
+        """The rows of the nodes on which the shared scope at this depth has tasks already."""
         job, subgroup = self._job, self._placing[0].subgroup
         if not job.seated or (depth and subgroup and not job.members_by.get(subgroup)):
             return rows_of(())
         return rows_of(self._within(depth, [task for task in job.tasks.values() if task.state.stays]))
 
     def waiting(self, depth: int) -> int:
-        """How many pending tasks one of the shared scopes has."""
+        """How many pending tasks the shared scope at this depth has."""
         return len(self._within(depth, list(self._job.pending)))
 
     def _within(self, depth: int, tasks: list[Task]) -> list[Task]:
         scopes = self.shared[: depth + 1]
         return [task for task in tasks if self.chain(task)[: depth + 1] == scopes] if depth else tasks
 
-    def _volcano(self, task: Task) -> Chain:
-        job = Scope("job", self._tiers(self._job.network))
+    def _volcano_chain(self, task: Task) -> Chain:
+        job = Scope("job", self._tier_limit(self._job.network))
         policies = (policy for policy in self._job.subgroups if task.subgroup and policy.name == task.subgroup[0])
-        limit = self._tiers(next((policy.network for policy in policies), None))
+        limit = self._tier_limit(next((policy.network for policy in policies), None))
         return (job, Scope(task.subgroup, limit)) if limit else (job,)
 
-    def _tiers(self, network: NetworkLimit | None) -> Limit | None:
+    def _tier_limit(self, network: NetworkLimit | None) -> Limit | None:
         if network is None or not self._hypernodes.exist:
             return None
         widest = self._hypernodes.widest(network)
@@ -112,7 +115,7 @@ class Scopes:
             raise InputError(f"no HyperNode is of tier {network.highest_tier} or lower")
         return Limit(self._hypernodes.tree(self._nodes), 0, widest)
 
-    def _kueue(self, request: TopologyRequest | None, role: str, part: int | None) -> Chain:
+    def _kueue_chain(self, request: TopologyRequest | None, role: str, part: int | None) -> Chain:
         if not request:
             return (_WHOLE_JOB,)
         tree = label_tree(self._nodes, request.levels)
@@ -126,20 +129,23 @@ class Scopes:
         return *chain, Scope((role, part), Limit(tree, level, level))
 
     def _slice(self, task: Task, request: TopologyRequest | None) -> int | None:
+        """The number of the task's slice; None if its pod set has no slices."""
         if not (request and request.slice_level and request.slice_size):
             return None
         if task.role not in self._slices:
             live = (each for each in self._job.tasks.values() if each.state is not TaskState.FAILED)
-            mates = [each for each in live if each.role == task.role]
-            self._slices[task.role] = _by_index(mates, request.slice_size) or self._by_place(task.role, mates, request)
+            same_role = [each for each in live if each.role == task.role]
+            self._slices[task.role] = _slices_by_index(same_role, request.slice_size) or self._slices_by_domain(
+                task.role, same_role, request
+            )
         return self._slices[task.role].get(task, -1)
 
-    def _by_place(self, role: str, mates: list[Task], request: TopologyRequest) -> dict[Task, int]:
-        """Pods without an index are all alike: new ones fill the slices that have lost a pod, then form new ones."""
+    def _slices_by_domain(self, role: str, same_role: list[Task], request: TopologyRequest) -> dict[Task, int]:
+        """The slice of each pod that has no index. New pods fill slices that have lost a pod, then form new ones."""
         size = request.slice_size
         numbers = label_tree(self._nodes, request.levels).levels[_level(request, request.slice_level)].numbers
         by_domain: dict[int, list[Task]] = {}
-        for task in mates:
+        for task in same_role:
             if task.state.stays and task.node:
                 by_domain.setdefault(int(numbers[task.node.row]), []).append(task)
         slices = [tasks[at : at + size] for _, tasks in sorted(by_domain.items()) for at in range(0, len(tasks), size)]
@@ -158,8 +164,8 @@ def _level(request: TopologyRequest, label: str) -> int:
     return request.levels[::-1].index(label)
 
 
-def _by_index(tasks: list[Task], size: int) -> dict[Task, int] | None:
-    """Slices of pods with neighbouring indexes, if every pod has one."""
+def _slices_by_index(tasks: list[Task], size: int) -> dict[Task, int] | None:
+    """The slice of each pod, with neighbouring indexes together; None unless every pod has an index."""
     label = next((label for label in _INDEX_LABELS if label in tasks[0].labels), "")
     texts = [(task.labels.get(_JOB_INDEX, "0"), task.labels.get(label, "")) for task in tasks]
     if not all(outer.isdecimal() and inner.isdecimal() for outer, inner in texts):

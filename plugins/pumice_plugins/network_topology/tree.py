@@ -13,14 +13,17 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 @dataclass(frozen=True, eq=False)
 class Level:
+    """One level of the network, such as the racks: a division of the nodes into domains."""
+
     title: str
-    """What one of its domains is called, after the word "no"."""
+    """What a message calls one of the level's domains, as in "no HyperNode up to tier 1 has room"."""
     names: Sequence[str]
-    """By domain number. Number 0 stands for the nodes that are in no domain."""
+    """Each domain's name, by its number. Number 0 stands for the nodes that are in no domain."""
     numbers: IntArray
+    """The number of each node row's domain."""
 
     def sums(self, values: IntArray) -> IntArray:
-        """The total of each domain."""
+        """The total of `values`, which has one element for each node row, in each domain."""
         totals = np.bincount(self.numbers, values, len(self.names)).astype(np.int64)
         totals[0] = 0
         return totals
@@ -42,6 +45,8 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Tree:
+    """The levels of the network, from Volcano's HyperNodes or from the node labels of a Kueue Topology."""
+
     levels: tuple[Level, ...]
     """The tightest first. Each domain lies within one of the next level, and the last level has a single domain."""
     faults: tuple[str, ...] = ()
@@ -53,6 +58,7 @@ class Tree:
 
 
 def everywhere(members: BoolArray) -> Level:
+    """The top level, whose single domain holds all of `members`."""
     return Level("part of the cluster", ("", "the whole cluster"), members.astype(np.int64))
 
 

@@ -1,11 +1,20 @@
 """The `nodeorder` plugin: kube-scheduler's scores."""
 
+from typing import NamedTuple
+
 from msgspec import field
 
 from pumice.api import Arguments, FloatArray, Kind, Node, Nodes, Session, Task, hookimpl, kinds
 from pumice_plugins.matching.pods import CarriedTerms, SelectedPods, placed
 from pumice_plugins.nodeorder import preferences
 from pumice_plugins.nodeorder.usage import usage_score
+
+
+class _PodCounts(NamedTuple):
+    """Where pods are, for the scores of pod affinity and topology spread."""
+
+    selected: SelectedPods
+    carried: CarriedTerms
 
 
 class NodeOrder:
@@ -26,7 +35,7 @@ class NodeOrder:
 
     def __init__(self, args: Args) -> None:
         self._args = args
-        self._books: tuple[SelectedPods, CarriedTerms] | None = None
+        self._pod_counts: _PodCounts | None = None
         self._node_version = -1
         self._soft_taints = self._images = False
 
@@ -42,8 +51,8 @@ class NodeOrder:
 
     @hookimpl
     def task_counted(self, task: Task, node: Node, sign: int) -> None:
-        if self._books:
-            pods, carried = self._books
+        if self._pod_counts:
+            pods, carried = self._pod_counts
             if pods.in_use:
                 pods.count(task, node, sign)
             if task.pod_rules:
@@ -52,8 +61,8 @@ class NodeOrder:
 
     @hookimpl
     def object_changed(self, kind: Kind) -> None:
-        if kind is kinds.NAMESPACE and self._books:
-            self._books[0].namespaces_changed()
+        if kind is kinds.NAMESPACE and self._pod_counts:
+            self._pod_counts.selected.namespaces_changed()
 
     @hookimpl(specname="score_nodes")
     def score_each(self, task: Task, nodes: Nodes) -> FloatArray:
@@ -65,8 +74,8 @@ class NodeOrder:
 
     @hookimpl(specname="score_nodes")
     def score_against_the_others(self, session: Session, task: Task, nodes: Nodes) -> FloatArray | None:
-        """These scores are scaled to the best feasible node, so no node can be judged by itself."""
-        pods, carried = self._books or self._open_books(session)
+        """The scores that are scaled to the best feasible node, so that no node can be judged by itself."""
+        pods, carried = self._pod_counts or self._count_pods(session)
         rules, pod_rules = task.node_rules, task.pod_rules
         if not (rules.preferred or pod_rules or carried.tallies or self._soft_taints):
             return None
@@ -83,8 +92,8 @@ class NodeOrder:
         weighted = [weight * scores for weight, scores in parts if scores is not None]
         return sum(weighted[1:], weighted[0]) if weighted else None
 
-    def _open_books(self, session: Session) -> tuple[SelectedPods, CarriedTerms]:
-        self._books = SelectedPods(session), CarriedTerms(session)
+    def _count_pods(self, session: Session) -> _PodCounts:
+        self._pod_counts = _PodCounts(SelectedPods(session), CarriedTerms(session))
         for task, node in placed(session):
             self.task_counted(task, node, 1)
-        return self._books
+        return self._pod_counts

@@ -19,7 +19,7 @@ def node_affinity(rules: NodeRules, nodes: Nodes) -> FloatArray | None:
         sums: FloatArray = np.add.reduce([float(weight) * matching(every, [term]) for weight, term in rules.preferred])
         return sums
 
-    return _of_the_most(nodes.derived(("preferred", rules.preferred), add_up), nodes)
+    return _scaled_to_best(nodes.derived(("preferred", rules.preferred), add_up), nodes)
 
 
 def has_soft_taints(nodes: Nodes) -> bool:
@@ -33,19 +33,19 @@ def taint_toleration(rules: NodeRules, nodes: Nodes) -> FloatArray | None:
         )
         return counts
 
-    untolerated = _of_the_most(nodes.derived(("soft taints", rules.tolerations), count), nodes)
+    untolerated = _scaled_to_best(nodes.derived(("soft taints", rules.tolerations), count), nodes)
     return None if untolerated is None else 100 - untolerated
 
 
 def pod_affinity(task: Task, pods: SelectedPods, carried: CarriedTerms, nodes: Nodes) -> FloatArray | None:
-    """Its own preferred terms, and those of the pods that are there already."""
+    """The score from the pod's own preferred terms, and from those of the pods that are on nodes already."""
     own = task.pod_rules.preferred if task.pod_rules else ()
-    pulls = [weight * _nearby(tally, term, nodes) for weight, term in own if (tally := pods.tally((term,)))]
-    pulls += [_nearby(tally, term, nodes) for (term,), tally in carried.selecting(task)]
-    if not pulls:
+    attractions = [weight * _nearby(tally, term, nodes) for weight, term in own if (tally := pods.tally((term,)))]
+    attractions += [_nearby(tally, term, nodes) for (term,), tally in carried.selecting(task)]
+    if not attractions:
         return None
-    pull = sum(pulls[1:], pulls[0])
-    return _of_the_most(pull - pull.min(where=nodes.feasible, initial=pull.max()), nodes)
+    attraction = sum(attractions[1:], attractions[0])
+    return _scaled_to_best(attraction - attraction.min(where=nodes.feasible, initial=attraction.max()), nodes)
 
 
 def topology_spread(rules: NodeRules, spreads: list[Spread], pods: SelectedPods, nodes: Nodes) -> FloatArray | None:
@@ -97,10 +97,12 @@ def image_locality(images: tuple[str, ...], nodes: Nodes) -> FloatArray | None:
 
 
 def _nearby(tally: Tally, term: PodTerm, nodes: Nodes) -> FloatArray:
+    """For each node, the tally's sum over the node's domain of the term's topology key."""
     codes, values = by_label(nodes, term.topology_key)
     return tally.by_domain(codes, len(values)).take(codes)
 
 
-def _of_the_most(values: FloatArray, nodes: Nodes) -> FloatArray | None:
+def _scaled_to_best(values: FloatArray, nodes: Nodes) -> FloatArray | None:
+    """The values scaled so that the highest among the feasible nodes is 100; None if that is 0."""
     most = (values * nodes.feasible).max(initial=0)
     return values * (100 / most) if most else None

@@ -37,7 +37,7 @@ def _have_both(nodes: Nodes) -> bool:
 
 
 def _general_score(nodes: Nodes, request: Resources, least: float, most: float, balanced: float) -> FloatArray:
-    """A resource that a node does not have is left out of its score."""
+    """`usage_score` for any request and any nodes. A resource that a node does not have is left out of its score."""
     names = (CPU, MEMORY, GPU) if GPU in request else (CPU, MEMORY)
     has = np.array([nodes.allocatable(name) > 0 for name in names], float)
     fills = np.array([nodes.fill(name, request.get(name, 0)) for name in names])
@@ -49,7 +49,10 @@ def _general_score(nodes: Nodes, request: Resources, least: float, most: float, 
 
 
 def _assumed(nodes: Nodes, resource: str) -> FloatArray:
-    """Were they taken to use nothing, pods without requests would all go to one node."""
+    """How full each node would be if every pod used at least the assumed amount of the resource.
+
+    If pods without requests were taken to use nothing, they would all go to one node.
+    """
     each = _ASSUMED[resource]
     used = np.maximum(nodes.used(resource), nodes.used(PODS) * each) + each
     fill: FloatArray = np.minimum(used / np.maximum(nodes.allocatable(resource), 1), 1)

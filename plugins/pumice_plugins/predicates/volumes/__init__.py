@@ -8,23 +8,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pumice.api import BoolArray, Kind, Node, Nodes, Object, Reason, RuledOut, Session, Task, kinds, patch
+from pumice.api import BoolArray, Kind, Node, Nodes, Object, Reason, RuledOut, Session, Task, kinds
 from pumice_plugins.matching.pods import placed
+from pumice_plugins.predicates.volumes.binder import RESEND_SECONDS, Binder
 from pumice_plugins.predicates.volumes.catalog import Catalog
-from pumice_plugins.predicates.volumes.objects import SELECTED_NODE, Claim, Volume
-from pumice_plugins.predicates.volumes.usage import Choice, Usage, claim_keys
-
-_RESEND_SECONDS = 5.0
+from pumice_plugins.predicates.volumes.objects import Claim, Volume
+from pumice_plugins.predicates.volumes.usage import Usage, claim_keys
 
 
 class Volumes:
+    """kube-scheduler's volume filters. `binding`, `zones` and `limits` turn on those of the same names."""
+
     def __init__(self, session: Session, *, binding: bool, zones: bool, limits: bool) -> None:
         self._session = session
         self._binding, self._zones, self._limits = binding, zones, limits
         self._catalog = Catalog(session)
         self.usage = Usage(self._catalog)
-        self._sent: dict[str, tuple[Object, float]] = {}
-        """For each claim, the object that was last patched for it, and when."""
+        self._binder = Binder(session)
         for task, node in placed(session):
             if task.volume_claims:
                 self.usage.count(task, node, 1)
@@ -35,7 +35,7 @@ class Volumes:
         before = self._catalog.volumes.get(key)
         self._catalog.update(kind, key, None if gone else obj)
         if kind is kinds.VOLUME_CLAIM:
-            self._sent.pop(key, None)
+            self._binder.forget(key)
             self.usage.recount([key])
         elif kind is kinds.VOLUME:
             holders = [volume.claim_key for volume in (before, self._catalog.volumes.get(key)) if volume]
@@ -44,7 +44,7 @@ class Volumes:
             self.usage.recount(list(self.usage.users))
 
     def problem(self, task: Task) -> Reason | None:
-        """What keeps the pod from every node."""
+        """A fault of one of the pod's claims that keeps the pod from every node."""
         for key in claim_keys(task):
             claim = self._catalog.claims.get(key)
             if claim is None:
@@ -67,7 +67,7 @@ class Volumes:
             users = self.usage.users.get(claim.key, ()) if claim.one_pod else ()
             if any(other.state.stays or nodes.with_leavers for other in users):
                 yield RuledOut(nodes.usable, f"ReadWriteOncePod claim {claim.key} is in use")
-            yield from self._elsewhere(claim, nodes)
+            yield from self._unreachable(claim, nodes)
         if self._binding:
             yield from self._without_volumes(self.usage.undecided(claims))
         if self._limits:
@@ -81,7 +81,7 @@ class Volumes:
         claims, choices, nodes = self._claims(task), self.usage.choices, self._session.nodes
         for claim in claims:
             lacks_a_volume = self._binding and self._catalog.is_open(claim) and claim.key not in choices
-            if lacks_a_volume or any(refusal.where[node.row] for refusal in self._elsewhere(claim, nodes)):
+            if lacks_a_volume or any(refusal.where[node.row] for refusal in self._unreachable(claim, nodes)):
                 message = f"PersistentVolumeClaim {claim.key} can no longer be served on node {node.name}"
                 return Reason(message, "VolumeBinding", permanent=True)
         waiting = [claim for claim in claims if self._binding and not claim.bound]
@@ -89,13 +89,13 @@ class Volumes:
             return None
         chosen = [claim for claim in waiting if claim.key in choices]
         for claim in chosen:
-            self._send(claim, choices[claim.key])
+            self._binder.send(claim, choices[claim.key])
         keys = ", ".join(claim.key for claim in waiting)
         message = f"waiting for a volume on node {node.name} for PersistentVolumeClaim {keys}"
-        return Reason(message, "VolumeBinding", retry_after=_RESEND_SECONDS if chosen else None)
+        return Reason(message, "VolumeBinding", retry_after=RESEND_SECONDS if chosen else None)
 
     def _foreign_claim(self, task: Task) -> Reason | None:
-        """An ephemeral volume's claim may be left over from an earlier pod of the same name."""
+        """Refuse a pod whose ephemeral volume's claim is left over from an earlier pod of the same name."""
         for volume in (task.pod.get("spec") or {}).get("volumes") or ():
             key = f"{task.key}-{volume.get('name')}"
             if volume.get("ephemeral") is not None and self._catalog.claims[key].owner_uid != task.uid:
@@ -105,11 +105,12 @@ class Volumes:
     def _claims(self, task: Task) -> list[Claim]:
         return list(filter(None, map(self._catalog.claims.get, claim_keys(task))))
 
-    def _elsewhere(self, claim: Claim, nodes: Nodes) -> Iterator[RuledOut]:
+    def _unreachable(self, claim: Claim, nodes: Nodes) -> Iterator[RuledOut]:
+        """The nodes that cannot reach the claim's volume, or the volume that it is about to get."""
         if volume := self._catalog.volume_of(claim):
             yield from self._out_of_reach(claim, volume)
         elif self._binding and self._catalog.waits_for_pod(claim):
-            yield from self._against_the_choice(claim, nodes)
+            yield from self._bound_elsewhere(claim, nodes)
 
     def _out_of_reach(self, claim: Claim, volume: Volume) -> Iterator[RuledOut]:
         if self._binding and volume.affinity is not None:
@@ -119,8 +120,8 @@ class Volumes:
             outside = ~self._catalog.in_zones(volume)
             yield RuledOut(outside, f"not in the zone of the volume of claim {claim.key}", lasting=True)
 
-    def _against_the_choice(self, claim: Claim, nodes: Nodes) -> Iterator[RuledOut]:
-        """Another pod that shares the claim, or an earlier attempt, may have settled where its volume will be."""
+    def _bound_elsewhere(self, claim: Claim, nodes: Nodes) -> Iterator[RuledOut]:
+        """The nodes ruled out because another pod of the claim, or an earlier attempt, chose the volume's place."""
         choice = self.usage.choices.get(claim.key)
         if not (choice or claim.selected_node):
             return
@@ -135,14 +136,15 @@ class Volumes:
         yield RuledOut(~allowed, f"claim {claim.key} is being bound elsewhere", lasting=not choice)
 
     def _without_volumes(self, claims: list[Claim]) -> Iterator[RuledOut]:
+        """The nodes for which one of these unbound claims can neither find a free volume nor have one provisioned."""
         earlier: dict[str, list[BoolArray]] = {}
         for claim in claims:
             pool = self._catalog.pool(claim.wants.storage_class)
             suiting = pool.suiting(claim, self.usage.taken)
-            rivals = earlier.setdefault(claim.wants.storage_class, [])
+            earlier_masks = earlier.setdefault(claim.wants.storage_class, [])
             # Each of the pod's earlier claims may take one of the same volumes.
-            found = pool.count_by_row(suiting) > sum(bool((suiting & rival).any()) for rival in rivals)
-            rivals.append(suiting)
+            found = pool.count_by_row(suiting) > sum(bool((suiting & mask).any()) for mask in earlier_masks)
+            earlier_masks.append(suiting)
             lacking = ~(found | self._catalog.provisionable(claim))
             yield RuledOut(lacking, f"no volume for claim {claim.key}", lasting=not self.usage.taken)
 
@@ -154,20 +156,3 @@ class Volumes:
             held, gained = self.usage.attachments(driver, wanted, nodes)
             over = (gained > 0) & (held + gained > self._catalog.limit(driver))
             yield RuledOut(over, f"no room to attach more volumes of {driver}")
-
-    def _send(self, claim: Claim, choice: Choice) -> None:
-        target = choice.volume.obj if choice.volume else claim.obj
-        sent, when = self._sent.get(claim.key, (None, 0.0))
-        if sent is target and self._session.now < when + _RESEND_SECONDS:
-            return
-        self._sent[claim.key] = target, self._session.now
-        if choice.volume:
-            holder = {field: claim.obj["metadata"][field] for field in ("namespace", "name", "uid")}
-            changes: Object = {
-                "metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
-                "spec": {"claimRef": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **holder}},
-            }
-        else:
-            changes = {"metadata": {"annotations": {SELECTED_NODE: choice.node.name}}}
-        kind = kinds.VOLUME if choice.volume else kinds.VOLUME_CLAIM
-        self._session.write(patch(kind, target, changes, unchanged=True))

@@ -7,27 +7,29 @@ import numpy as np
 
 from pumice.api import BoolArray, FloatArray, InputError, IntArray, Kind, Node, NodeTerm, Object, Session, kinds
 from pumice_plugins.matching.nodes import matching, partition
-from pumice_plugins.predicates.volumes.objects import ZONE_LABELS, Claim, StorageClass, Volume, attach_limits
+from pumice_plugins.predicates.volumes.objects import ZONE_LABELS, Claim, Disk, StorageClass, Volume, attach_limits
 from pumice_plugins.predicates.volumes.pool import Pool
 
 KINDS = (kinds.VOLUME_CLAIM, kinds.VOLUME, kinds.STORAGE_CLASS, kinds.CSI_NODE)
 
 
 class Catalog:
+    """The claims, volumes, storage classes and attach limits, parsed and kept current through `update`."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self.claims: dict[str, Claim] = {}
         self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
         self._limits: dict[str, dict[str, int]] = {}
-        self._shelves: dict[Kind, tuple[dict[str, Any], Callable[[Object], object]]] = {
+        self._tables: dict[Kind, tuple[dict[str, Any], Callable[[Object], object]]] = {
             kinds.VOLUME_CLAIM: (self.claims, Claim),
             kinds.VOLUME: (self.volumes, Volume),
             kinds.STORAGE_CLASS: (self.classes, StorageClass),
             kinds.CSI_NODE: (self._limits, attach_limits),
         }
-        self._reserved: dict[str, dict[str, Volume]] = {}
-        """The volumes whose `claimRef` names a claim, by its key."""
+        self._by_claim: dict[str, dict[str, Volume]] = {}
+        """The volumes whose `claimRef` names a claim, by the claim's key."""
         self._node_version = -1
         self._pools: dict[str, Pool] = {}
         self._pooled_rows: dict[tuple[NodeTerm, ...] | None, IntArray] = {}
@@ -37,11 +39,11 @@ class Catalog:
                 self.update(kind, key, obj)
 
     def update(self, kind: Kind, key: str, obj: Object | None) -> None:
-        shelf, read = self._shelves[kind]
-        old = shelf.pop(key, None)
+        table, read = self._tables[kind]
+        old = table.pop(key, None)
         if obj:
             try:
-                shelf[key] = read(obj)
+                table[key] = read(obj)
             except (InputError, AttributeError, KeyError, TypeError, ValueError) as error:
                 self._session.warn(obj, "Malformed", f"this {kind.name} is left out: {error}")
         if kind is kinds.CSI_NODE:
@@ -50,10 +52,10 @@ class Catalog:
             self._reindex(old, self.volumes.get(key))
 
     def volume_of(self, claim: Claim) -> Volume | None:
-        """The volume that it is bound to, or that the PersistentVolume controller is about to bind it to."""
+        """The volume that the claim is bound to, or that the PersistentVolume controller is about to bind it to."""
         if claim.volume_name:
             return self.volumes.get(claim.volume_name)
-        for volume in self._reserved.get(claim.key, {}).values():
+        for volume in self._by_claim.get(claim.key, {}).values():
             if volume.claim_uid in ("", claim.uid) and volume.offers.size >= claim.wants.size and not volume.deleting:
                 return volume
         return None
@@ -63,25 +65,26 @@ class Catalog:
         return bool(storage_class and storage_class.waits_for_pod and not claim.volume_name)
 
     def is_open(self, claim: Claim) -> bool:
-        """Whether it is for the scheduler to choose its volume, or the node to make one for."""
+        """Whether the scheduler has yet to choose the claim's volume, or the node to provision one for."""
         return self.waits_for_pod(claim) and not claim.selected_node and not self.volume_of(claim)
 
-    def attachment(self, claim: Claim) -> tuple[str, str] | None:
-        """The CSI driver that attaches it, and a name for the disk."""
+    def attachment(self, claim: Claim) -> Disk | None:
+        """The disk that a node attaches for the claim; None if no CSI driver serves it."""
         if volume := self.volumes.get(claim.volume_name):
-            return (volume.driver, volume.handle) if volume.driver else None
+            return Disk(volume.driver, volume.handle) if volume.driver else None
         storage_class = self.classes.get(claim.wants.storage_class)
-        return (storage_class.provisioner, claim.key) if storage_class and storage_class.provisioner else None
+        return Disk(storage_class.provisioner, claim.key) if storage_class and storage_class.provisioner else None
 
     def reach(self, affinity: Sequence[NodeTerm] | None) -> BoolArray:
+        """A mask of the nodes that a volume with this node affinity can be used from."""
         nodes = self._session.nodes
         return nodes.usable if affinity is None else matching(nodes, affinity)
 
     def in_zones(self, volume: Volume) -> BoolArray:
-        """A node with no zone or region label at all is taken to be in every zone."""
+        """A mask of the nodes in the volume's zones. A node with no zone or region label counts as in every zone."""
 
-        def fits(place: tuple[tuple[str, str], ...] | None) -> bool:
-            labels = dict(place or ())
+        def fits(zone_labels: tuple[tuple[str, str], ...] | None) -> bool:
+            labels = dict(zone_labels or ())
             return not labels or all(
                 labels.get(label, labels.get(ZONE_LABELS[label])) in zones.split("__") for label, zones in volume.zones
             )
@@ -104,6 +107,7 @@ class Catalog:
         return self._pools[storage_class]
 
     def limit(self, driver: str) -> FloatArray:
+        """How many volumes of the driver each node can have attached."""
         self._follow_nodes()
         if driver not in self._limit_columns:
             limits = [self._limits.get(node.name, {}).get(driver, np.inf) for node in self._session.nodes]
@@ -112,11 +116,11 @@ class Catalog:
 
     def _reindex(self, old: Volume | None, new: Volume | None) -> None:
         if old and old.claim_key:
-            del self._reserved[old.claim_key][old.name]
-            if not self._reserved[old.claim_key]:
-                del self._reserved[old.claim_key]
+            del self._by_claim[old.claim_key][old.name]
+            if not self._by_claim[old.claim_key]:
+                del self._by_claim[old.claim_key]
         if new and new.claim_key:
-            self._reserved.setdefault(new.claim_key, {})[new.name] = new
+            self._by_claim.setdefault(new.claim_key, {})[new.name] = new
         for volume in (old, new):
             if volume and volume.free:
                 self._pools.pop(volume.offers.storage_class, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pumice.api import NodeTerm, Object, Requirement, Selector, parse_resources, read_node_terms, read_selector
 
@@ -13,7 +14,7 @@ ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
-"""Each with its present name."""
+"""The labels that name a zone or a region, each mapped to its current spelling."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,16 @@ class Storage:
         )
 
 
+class Disk(NamedTuple):
+    """What a CSI driver attaches to a node for a claim. It counts against the node's limit for that driver."""
+
+    driver: str
+    handle: str
+
+
 class Claim:
+    """A PersistentVolumeClaim."""
+
     def __init__(self, obj: Object) -> None:
         meta, spec = obj["metadata"], obj.get("spec") or {}
         phase = (obj.get("status") or {}).get("phase")
@@ -69,6 +79,8 @@ class Claim:
 
 
 class Volume:
+    """A PersistentVolume."""
+
     def __init__(self, obj: Object) -> None:
         meta, spec = obj["metadata"], obj.get("spec") or {}
         holder, csi = spec.get("claimRef") or {}, spec.get("csi") or {}
@@ -88,6 +100,8 @@ class Volume:
 
 
 class StorageClass:
+    """When and where the volumes of a class are made. `provisioner` is empty if none are made on demand."""
+
     def __init__(self, obj: Object) -> None:
         self.waits_for_pod = obj.get("volumeBindingMode") == "WaitForFirstConsumer"
         self.provisioner: str = (obj.get("provisioner") or "").removeprefix("kubernetes.io/no-provisioner")

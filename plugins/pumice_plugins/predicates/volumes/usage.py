@@ -10,13 +10,15 @@ from typing import NamedTuple
 from pumice.api import FloatArray, Node, Nodes, Task
 from pumice_plugins.matching.tally import Tally
 from pumice_plugins.predicates.volumes.catalog import Catalog
-from pumice_plugins.predicates.volumes.objects import Claim, Volume
+from pumice_plugins.predicates.volumes.objects import Claim, Disk, Volume
 
 
 class Choice(NamedTuple):
+    """How an unbound claim is to be bound, given the node of its pod."""
+
     node: Node
     volume: Volume | None
-    """None if one is to be made for the node."""
+    """None if a volume is to be provisioned for the node."""
 
 
 def claim_keys(task: Task) -> Iterable[str]:
@@ -24,6 +26,8 @@ def claim_keys(task: Task) -> Iterable[str]:
 
 
 class Usage:
+    """Follows the pods with claims as they come onto nodes and leave them, through `count`."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self.users: dict[str, dict[Task, Node]] = {}
@@ -31,8 +35,8 @@ class Usage:
         self.taken: dict[str, str] = {}
         """The key of the claim that each chosen volume is for."""
         self._unsettled: dict[str, None] = {}
-        self._disks_of: dict[Task, list[tuple[str, str]]] = {}
-        self._pods_by_disk: dict[tuple[str, str], Tally] = {}
+        self._disks_of: dict[Task, list[Disk]] = {}
+        self._pods_by_disk: dict[Disk, Tally] = {}
         self._disks_by_driver: dict[str, Tally] = {}
 
     def count(self, task: Task, node: Node, sign: int) -> None:
@@ -57,24 +61,24 @@ class Usage:
             self.count(task, node, -1)
             self.count(task, node, 1)
 
-    def disks(self, task: Task) -> list[tuple[str, str]]:
+    def disks(self, task: Task) -> list[Disk]:
         claims = filter(None, map(self._catalog.claims.get, claim_keys(task)))
         return list(dict.fromkeys(filter(None, map(self._catalog.attachment, claims))))
 
     def attachments(self, driver: str, handles: list[str], nodes: Nodes) -> tuple[FloatArray, FloatArray]:
         """How many of the driver's disks each node has, and how many of these it would gain."""
         size, with_leavers = len(nodes), nodes.with_leavers
-        holders = [self._pods_by_disk.get((driver, handle), Tally()) for handle in handles]
+        holders = [self._pods_by_disk.get(Disk(driver, handle), Tally()) for handle in handles]
         gained: FloatArray = sum(1.0 * (tally.by_row(size, with_leavers) == 0) for tally in holders)  # type: ignore[assignment]
         return self._disks_by_driver.get(driver, Tally()).by_row(size, with_leavers), gained
 
     def undecided(self, claims: Iterable[Claim]) -> list[Claim]:
-        """Those that need a choice, in the order in which they get it: the hardest to please first."""
+        """The claims that still need a choice, in the order in which they get it: the fewest suitable volumes first."""
         catalog = self._catalog
-        needy = [claim for claim in claims if catalog.is_open(claim) and claim.key not in self.choices]
-        if len(needy) > 1:
-            needy.sort(key=lambda claim: int(catalog.pool(claim.wants.storage_class).suiting(claim).sum()))
-        return needy
+        waiting = [claim for claim in claims if catalog.is_open(claim) and claim.key not in self.choices]
+        if len(waiting) > 1:
+            waiting.sort(key=lambda claim: int(catalog.pool(claim.wants.storage_class).suiting(claim).sum()))
+        return waiting
 
     def settle(self) -> None:
         """Bring `choices` up to date."""
@@ -107,12 +111,12 @@ class Usage:
             if volume or self._catalog.provisionable(claim)[node.row]:
                 self.choices[claim.key] = Choice(node, volume)
 
-    def _attach(self, disk: tuple[str, str], row: int, sign: int, stays: bool) -> None:
+    def _attach(self, disk: Disk, row: int, sign: int, stays: bool) -> None:
         pods = self._pods_by_disk.setdefault(disk, Tally())
         before = pods.at(row)
         pods.add(row, sign, stays)
         staying, present = (bool(now) - bool(then) for now, then in zip(pods.at(row), before, strict=True))
-        disks = self._disks_by_driver.setdefault(disk[0], Tally())
+        disks = self._disks_by_driver.setdefault(disk.driver, Tally())
         if staying:
             disks.add(row, staying, stays=True)
         if present != staying:

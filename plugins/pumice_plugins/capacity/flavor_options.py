@@ -1,4 +1,7 @@
-"""What a ClusterQueue could give some pod sets, whatever is in use. It is worked out once for look-alikes."""
+"""The flavors that a ClusterQueue could give some pod sets, whatever quota is in use.
+
+This depends only on specs, so it is worked out once for all Workloads that have equal pod sets.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,26 +10,30 @@ from pumice.api import PODS, NodeRules, Resources, total_of
 from pumice.api.kueue import Allotment, Flavor, FrozenMap, PodSet, QuotaQueue, pair
 from pumice_plugins.capacity.pooling import potential
 
-_MOST_MENUS = 4096
+_MEMO_LIMIT = 4096
 
 
-class Item(NamedTuple):
+class PairRequest(NamedTuple):
+    """The amount that a group of pod sets would take of one resource in one flavor."""
+
     key: str
+    """The flavor and the resource, as `pair` joins them."""
     amount: int
     most: int
-    """What the queue could have if nothing ran."""
+    """The most that the queue could have of the pair if nothing ran."""
 
 
-class Option(NamedTuple):
-    """One flavor, for the requested resources of one group."""
+class FlavorOption(NamedTuple):
+    """One flavor that could serve the resources which a group of pod sets requests from one resource group."""
 
     flavor: str
     mismatch: str | None
-    items: list[Item]
+    """Why the pods cannot use the flavor, whatever its quota; None if they can."""
+    requests: list[PairRequest]
 
 
-class Course:
-    """Pod sets that get their flavors together."""
+class PodSetGroup:
+    """Pod sets that must get the same flavors: those that share a topology group, or else a single pod set."""
 
     def __init__(self, queue: QuotaQueue, pod_sets: Sequence[PodSet]) -> None:
         groups = queue.policy.groups
@@ -39,17 +46,18 @@ class Course:
         }
         total = total_of(self._requests.values())
         self.uncovered = [resource for resource, amount in total.items() if amount and resource not in covered]
-        self.groups: dict[int, list[Option]] = {}
-        """By the index of each resource group that they need."""
+        """The requested resources for which the ClusterQueue has no quota at all."""
+        self.options: dict[int, list[FlavorOption]] = {}
+        """The flavors to choose from, by the index of each resource group that the pod sets need."""
         self._resources: list[Resources] = []
         self._allotments: dict[tuple[str, ...], list[Allotment]] = {}
         for index, group in enumerate(groups):
             if part := {resource: total[resource] for resource in group.resources if resource in total}:
                 self._resources.append(part)
-                self.groups[index] = [_option(queue, pod_sets, queue.flavors[name], part) for name in group.flavors]
+                self.options[index] = [_option(queue, pod_sets, queue.flavors[name], part) for name in group.flavors]
 
     def allotments(self, chosen: tuple[str, ...]) -> list[Allotment]:
-        """`chosen` has a flavor for each of `groups`."""
+        """What each pod set gets, given one chosen flavor for each entry of `options`."""
         if chosen not in self._allotments:
             flavors = {name: flavor for part, flavor in zip(self._resources, chosen, strict=True) for name in part}
             self._allotments[chosen] = [
@@ -64,27 +72,30 @@ class Course:
         return self._allotments[chosen]
 
 
-def menu(queue: QuotaQueue, pod_sets: tuple[PodSet, ...]) -> list[Course]:
-    courses: list[Course] | None = queue.memo.get(pod_sets)
-    if courses is None:
-        if len(queue.memo) > _MOST_MENUS:
+def flavor_options(queue: QuotaQueue, pod_sets: tuple[PodSet, ...]) -> list[PodSetGroup]:
+    """A Workload's pod sets in groups, each group with the flavors that it can choose from."""
+    groups: list[PodSetGroup] | None = queue.memo.get(pod_sets)
+    if groups is None:
+        if len(queue.memo) > _MEMO_LIMIT:
             queue.memo.clear()
         together: dict[str | int, list[PodSet]] = {}
         for index, pod_set in enumerate(pod_sets):
             together.setdefault((pod_set.topology and pod_set.topology.group) or index, []).append(pod_set)
-        courses = queue.memo[pod_sets] = [Course(queue, members) for members in together.values()]
-    return courses
+        groups = queue.memo[pod_sets] = [PodSetGroup(queue, members) for members in together.values()]
+    return groups
 
 
-def _option(queue: QuotaQueue, pod_sets: Sequence[PodSet], flavor: Flavor, request: Resources) -> Option:
-    whys = (_mismatch(each.rules, flavor) or _topology_mismatch(queue, each, flavor, request) for each in pod_sets)
+def _option(queue: QuotaQueue, pod_sets: Sequence[PodSet], flavor: Flavor, request: Resources) -> FlavorOption:
+    mismatches = (
+        _mismatch(each.rules, flavor) or _topology_mismatch(queue, each, flavor, request) for each in pod_sets
+    )
     amounts = {pair(flavor.name, resource): amount for resource, amount in request.items()}
-    items = [Item(key, amount, potential(queue, key)) for key, amount in amounts.items()]
-    return Option(flavor.name, next(filter(None, whys), None), items)
+    requests = [PairRequest(key, amount, potential(queue, key)) for key, amount in amounts.items()]
+    return FlavorOption(flavor.name, next(filter(None, mismatches), None), requests)
 
 
 def _mismatch(rules: NodeRules, flavor: Flavor) -> str | None:
-    """Of a pod's selector and affinity, only the keys that the flavor has count."""
+    """Why pods with these rules cannot use the flavor. Only rules about label keys that the flavor has count."""
     for taint in flavor.taints:
         if taint.effect != "PreferNoSchedule" and not taint.tolerated_by((*rules.tolerations, *flavor.tolerations)):
             return f"untolerated taint {taint.key}={taint.value}:{taint.effect} in flavor {flavor.name}"

@@ -1,0 +1,46 @@
+"""Arithmetic on the limits and shares of Volcano's queues, and the refusal of a job that would exceed one."""
+
+from collections.abc import Collection
+
+from pumice.api import ADMISSION, SHARES, Job, Queue, Reason, Resources, quantity, total_of
+
+
+def over_limit(
+    code: str, limit_name: str, job: Job | None, queue: Queue, resource: str, used: int, wanted: int, limit: int
+) -> Reason:
+    """The refusal for `used + wanted > limit`. `limit_name` is how the message calls the limit, such as "its share"."""
+    has, most = quantity(resource, used), quantity(resource, limit)
+    asks = f"it needs {quantity(resource, wanted)} {resource}, and " if wanted else ""
+    taken = "in use or admitted" if used > queue.allocated.get(resource, 0) else "in use"
+    return Reason(
+        f"{asks}queue {queue.name} has {has}{'' if wanted else ' ' + resource} {taken} of {limit_name} of {most}",
+        code,
+        numbers={"requested": wanted, "used": used, "limit": limit},
+        queue=queue.name,
+        resources=(resource,),
+        permanent=job is not None and job.allocated.get(resource, 0) + wanted > limit,
+        until=ADMISSION if job and not job.admitted else SHARES,
+    )
+
+
+def dominant_share(used: Resources, share: Resources) -> float:
+    """The largest fraction of its share that a queue uses in any resource. Any use of a share of 0 counts as 1."""
+    return max(
+        [used.get(name, 0) / amount if amount else min(used.get(name, 0), 1) for name, amount in share.items()],
+        default=0.0,
+    )
+
+
+def guarded_limits(total: Resources, queues: Collection[Queue]) -> dict[Queue, dict[str, int]]:
+    """The most that each of these siblings may hold: `total` less the others' guarantees, up to its capability."""
+    guaranteed = total_of(queue.guarantee for queue in queues)
+    limits = {}
+    for queue in queues:
+        limit = {
+            name: max(amount - guaranteed.get(name, 0), 0) + queue.guarantee.get(name, 0)
+            for name, amount in total.items()
+        }
+        limits[queue] = limit | {
+            name: min(amount, limit.get(name, amount)) for name, amount in queue.capability.items()
+        }
+    return limits
