@@ -1,7 +1,7 @@
 import pytest
 from pytest import param
 
-from pumice.session.statement import Statement
+from pumice.placement.placer import Placer
 from tests.kueue.objects import (
     PREEMPTS,
     RECLAIMS,
@@ -225,8 +225,8 @@ def test_a_queue_that_checks_nodes_moves_on_to_a_flavor_that_has_some(kueue):
 
 
 def test_a_burst_in_a_queue_that_checks_nodes_places_each_workload_only_a_few_times(kueue, monkeypatch):
-    placed, place_job = [], Statement.place_job
-    monkeypatch.setattr(Statement, "place_job", lambda *args: placed.append(args) or place_job(*args))
+    placed, place = [], Placer.place
+    monkeypatch.setattr(Placer, "place", lambda *args: placed.append(args) or place(*args))
     kueue.node("n1", cpu=30).apply(*queue("a", 99, annotations={"pumice.dev/fit-nodes": "true"}))
     run = kueue.apply(*(workload(f"a{number}") for number in range(31))).settle()
     assert admissions(run) == [f"a{number}" for number in range(30)] and len(placed) < 5 * 30

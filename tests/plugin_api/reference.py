@@ -10,14 +10,16 @@ from pathlib import Path
 from pumice import api
 from pumice.api import job_kinds, job_plugins, kinds, kueue
 from pumice.controllers import integrations
+from pumice.hooks import catalog
 from pumice.hooks import specs as hookspecs
+from pumice.hooks.declaration import VICTIM_FLAGS
 from pumice.hooks.workload_specs import Workloads
 
 DOCS = Path(__file__).parents[2] / "docs"
 NOTICE = "<!-- Written from the docstrings by `python -m tests.plugin_api.reference`. -->"
 MODULES = api, job_plugins, job_kinds, kueue
 GROUPS = {
-    **{group.__name__: group for group in hookspecs.SPECS},
+    **{group.__name__: group for group in catalog.GROUPS if group is not Workloads},
     "Kueue Workloads": Workloads,
     "Job plugins": job_plugins.JobHooks,
     "Job kinds": integrations._Hooks,
@@ -84,14 +86,12 @@ def signature(function):
 
 
 def hook_specs(group):
-    return [
-        node for node in definition(group).body if hasattr(getattr(group, getattr(node, "name", ""), 0), "pumice_spec")
-    ]
+    return [node for node in definition(group).body if getattr(node, "decorator_list", None)]
 
 
 def hooks_page():
-    flags = {hook: [flag] for flag, hooks in hookspecs.FLAGS.items() for hook in hooks}
-    flags |= {hook: list(hookspecs.VICTIM_FLAGS.values()) for hook in hookspecs.VICTIM_HOOKS}
+    flags = {name: [spec.flag] for name, spec in catalog.SPECS.items() if spec.flag}
+    flags |= {name: list(VICTIM_FLAGS.values()) for name, spec in catalog.SPECS.items() if spec.per_action}
     parts = ["# Hooks", NOTICE, inspect.getdoc(hookspecs).partition("\n\n")[2], "The types are in [api.md](api.md)."]
     for title, group in GROUPS.items():
         parts += [f"## {title}", ast.get_docstring(definition(group))]

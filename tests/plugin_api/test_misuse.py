@@ -15,7 +15,7 @@ from pumice.api import hookimpl, kinds
         param(lambda session, task, node: node.labels.clear(), "read-only", id="edits labels"),
         param(lambda session, task, node: node.allocatable.clear(), "read-only", id="edits allocatable"),
         param(
-            lambda session, task, node: "high", "returned 'high', which is not a finite number", id="scores in words"
+            lambda session, task, node: "high", "returned 'high', but must return a finite number", id="scores in words"
         ),
     ],
 )

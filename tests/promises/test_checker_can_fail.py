@@ -166,7 +166,7 @@ def _claim_room(cluster):
 
 def test_a_claim_that_a_restart_forgets_is_caught(cluster, monkeypatch):
     _claim_room(cluster)
-    monkeypatch.setattr("pumice.engine.core.resume", lambda session: None)
+    monkeypatch.setattr("pumice.eviction.resume.Resume.run", lambda self, now: None)
     with pytest.raises(BrokenPromise, match=r"promise 6 .* a restart loses a claim"):
         cluster.restart().settle(conf=sabotaged("gang", job_valid=NO))
 

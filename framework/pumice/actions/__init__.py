@@ -1,1 +1,1 @@
-"""The actions that a conf can name, and the eviction search that they share."""
+"""The built-in actions. Each says whose turn it is, and leaves the work to the layers below."""

@@ -1,103 +1,122 @@
-"""When a tree's usage is no longer covered: warn at once, and after the grace period evict what restores it."""
+"""When quota no longer covers a tree's usage: warn at once, and after the grace period evict what restores it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
-from pumice.admission.context import Desk
-from pumice.admission.preemption import Trial
-from pumice.eviction.solver import spare
-from pumice.model.excess import Excess
+from pumice.admission.context import POLICY, AdmissionContext
+from pumice.admission.preemption import WorkloadVictims
+from pumice.eviction.solver import best_possible, solve
+from pumice.eviction.victims import Victims
+from pumice.hooks.answers import Bid
+from pumice.model.excess import track_excess
+from pumice.model.job import Job, no_claimant
 from pumice.model.quota import QuotaQueue, describe_pairs
 from pumice.model.resources import EMPTY, Resources
+from pumice.model.transaction import Transaction
+from pumice.model.victim import Victim
+from pumice.session.statement import Cause
+
+_Due = dict[QuotaQueue, list[str]]
+"""By queue, the pairs whose grace period is over."""
 
 
-class Convergence:
-    def __init__(self, desk: Desk, root: QuotaQueue) -> None:
-        self._desk = desk
-        self._nodes = list(root.walk())
+class QuotaConvergence:
+    """One look at one tree, whose `queues` are given parents first."""
+
+    def __init__(self, context: AdmissionContext, queues: list[QuotaQueue]) -> None:
+        self._context = context
+        self._ledger = context.ledger
+        self._queues = queues
 
     def run(self) -> None:
-        # Nobody is evicted for a claim, which is dropped if it no longer fits, or for a victim that is slow to go.
-        waiting = [each for node in self._nodes for each in (*node.claimants.values(), *node.overdue.values())]
-        claims = [held for each in waiting if (held := each.claim or each.reservation)]
-        for claim in claims:
-            claim.queue.charge(claim.usage, -1)
-        try:
-            self._converge()
-        finally:
-            for claim in claims:
-                claim.queue.charge(claim.usage, 1)
-
-    def _converge(self) -> None:
-        desk, now = self._desk, self._desk.session.now
-        self._measure()
-        # Nobody can tell what is covered while a quota or a link in the tree is unreadable.
-        doubtful = any(node.unreadable for node in self._nodes)
-        due: dict[QuotaQueue, list[str]] = {}
-        for node in reversed(self._nodes):
-            desk.ledger.adopted.pop(node, None)
-            for key, excess in node.excess.items():
-                if doubtful:
-                    node.excess[key] = replace(excess, since=math.inf, stuck=True)
-                elif excess.amount <= excess.inherited:
-                    continue
-                elif now < (deadline := excess.since + desk.args.convergence_grace_period):
-                    desk.retries.set(node, deadline)
-                else:
-                    due.setdefault(node, []).append(key)
-        if due:
-            self._restore(due)
+        with Transaction(self._context.cluster) as transaction:
+            # Nobody is evicted for a claim, which is dropped if it no longer fits, or for a victim that is slow to go.
+            for queue in self._queues:
+                for workload in (*queue.claimants.values(), *queue.overdue.values()):
+                    if quota := workload.claim or workload.reservation:
+                        transaction.free_quota(quota.queue, quota.usage)
             self._measure()
-            for node, keys in due.items():
-                for key in node.excess.keys() & keys:
-                    excess = node.excess[key]
-                    node.excess[key] = replace(excess, stuck=excess.amount > excess.inherited)
+            if due := self._due():
+                self._restore(due)
+                self._measure()
+                for queue, keys in due.items():
+                    for key in queue.excess.keys() & keys:
+                        excess = queue.excess[key]
+                        queue.excess[key] = replace(excess, stuck=excess.amount > excess.inherited)
 
-    def _uncovered(self, node: QuotaQueue) -> Resources:
-        return self._desk.hooks.first("uncovered_usage", node) or EMPTY
+    def _uncovered(self, queue: QuotaQueue) -> Resources:
+        return self._context.hooks.ask.uncovered_usage(queue) or EMPTY
 
     def _measure(self) -> None:
-        ledger, now = self._desk.ledger, self._desk.session.now
-        found = {node: self._uncovered(node) for node in self._nodes}
-        adopted = {(node, key) for queue in ledger.adopted for node in queue.path for key in queue.tally.reserved}
-        for node, amounts in found.items():
-            before, node.excess = node.excess, {}
-            for key, amount in amounts.items():
-                old = before.get(key) or Excess(0, now)
-                inherited = amount if (node, key) in adopted else min(old.inherited, amount)
-                since = now if amount > old.amount else min(old.since, now)
-                node.excess[key] = Excess(amount, since, inherited)
-            if before or amounts:
-                ledger.status_changed |= dict.fromkeys(node.walk())
+        adopted: dict[QuotaQueue, set[str]] = {}
+        for queue in self._ledger.adopted:
+            for ancestor in queue.path:
+                adopted.setdefault(ancestor, set()).update(queue.tally.reserved)
+        for queue in self._queues:
+            excess = track_excess(queue.excess, self._uncovered(queue), self._context.clock.now, adopted.get(queue, ()))
+            self._ledger.set_excess(queue, excess)
 
-    def _restore(self, due: dict[QuotaQueue, list[str]]) -> None:
-        """Take until everything is covered or nobody is left, then give back whoever made no difference."""
-        desk = self._desk
-        with Trial(desk, self._nodes[0]) as trial:
+    def _due(self) -> _Due:
+        """What has been uncovered for the grace period, the deepest queue first. The rest gets a timer."""
+        context = self._context
+        # Nobody can tell what is covered while a quota or a link in the tree is unreadable.
+        unreadable = any(queue.unreadable for queue in self._queues)
+        due: _Due = {}
+        for queue in reversed(self._queues):
+            self._ledger.adopted.pop(queue, None)
+            for key, excess in queue.excess.items():
+                if unreadable:
+                    queue.excess[key] = replace(excess, since=math.inf, stuck=True)
+                elif excess.amount <= excess.inherited:
+                    continue
+                elif context.clock.now < (deadline := excess.since + context.args.convergence_grace_period):
+                    context.retries.set(queue, deadline)
+                else:
+                    due.setdefault(queue, []).append(key)
+        return due
 
-            def left() -> dict[tuple[QuotaQueue, str], int]:
-                found = {node: self._uncovered(node) for node in due}
-                return {
-                    (node, key): beyond
-                    for node, keys in due.items()
-                    for key in keys
-                    if (beyond := found[node].get(key, 0) - node.excess[key].inherited) > 0
-                }
+    def _restore(self, due: _Due) -> None:
+        """Evict the least that covers as much as vetoes allow."""
+        context, root = self._context, self._queues[0]
+        causes: dict[Job, QuotaQueue] = {}
+        with Transaction(context.cluster) as transaction:
+            bid = Bid("reclaim", no_claimant(root), EMPTY, transaction)
+            workloads = WorkloadVictims(context, Victims(context.evictor, transaction, bid))
 
-            causes = {}
-            for node in due:
-                while keys := [key for each, key in left() if each is node]:
-                    candidates = desk.hooks.first("surplus_workloads", node, keys) or ()
-                    for victim in trial.unprotected(each for each in candidates if each.job not in trial.taken):
-                        trial.take(victim)
-                        causes[victim.job] = node
-                        if [key for each, key in left() if each is node] != keys:
-                            break
-                    else:
-                        break
-            least = left()
-            victims = spare(list(trial.taken.values()), trial.take, trial.give_back, lambda: left() == least)
-        for victim in victims:
-            node = causes[victim.job]
-            amounts = describe_pairs({key: node.excess[key].amount for key in due[node]})
-            desk.evict(victim, f"Evicted because {node.kind} {node.name} uses {amounts} that no quota covers", None)
+            def candidates() -> Iterator[Victim]:
+                for queue, keys in due.items():
+                    for victim in self._surplus(queue, keys, workloads, transaction):
+                        causes[victim.job] = queue
+                        yield victim
+
+            covered = best_possible(candidates(), lambda: [self._beyond(*each) for each in due.items()], transaction)
+            chosen = None if covered() else solve(candidates(), covered, transaction)
+            workloads.retry_when_vetoes_end(root)
+        for victim in chosen or ():
+            queue = causes[victim.job]
+            amounts = describe_pairs({key: queue.excess[key].amount for key in due[queue]})
+            cause = Cause(
+                "converge", f"Evicted because {queue.kind} {queue.name} uses {amounts} that no quota covers", POLICY
+            )
+            context.evictor.evict_workload(victim.job, workloads.candidate_of(victim).reason, cause)
+
+    def _beyond(self, queue: QuotaQueue, keys: list[str]) -> dict[str, int]:
+        """How much of these pairs is uncovered at the queue, without what Pumice inherited."""
+        uncovered = self._uncovered(queue)
+        return {key: amount for key in keys if (amount := uncovered.get(key, 0) - queue.excess[key].inherited) > 0}
+
+    def _surplus(
+        self, queue: QuotaQueue, keys: list[str], workloads: WorkloadVictims, transaction: Transaction
+    ) -> Iterator[Victim]:
+        """The policy's candidates for one queue. It is asked again whenever one of the pairs becomes covered."""
+        context = self._context
+        while left := list(self._beyond(queue, keys)):
+            taken = {victim.job for victim in transaction.victims}
+            candidates = context.hooks.ask.surplus_workloads(queue, left) or ()
+            for victim in workloads.offer(each for each in candidates if each.job not in taken):
+                yield victim
+                if list(self._beyond(queue, keys)) != left:
+                    break
+            else:
+                return

@@ -8,55 +8,64 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from pumice.admission.context import Desk
-from pumice.admission.nodes import NodeFit
-from pumice.admission.preemption import search
-from pumice.hooks.workload_specs import Attempt, Candidate, Cursor, Demand, Proposal
+from pumice.admission.context import AdmissionContext
+from pumice.admission.node_fit import NodeFitCheck
+from pumice.admission.preemption import Preemption, find_preemption
+from pumice.hooks.workload_answers import Attempt, Candidate, Cursor, Demand, Proposal
 from pumice.model.job import Job
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.workload import PodSet, Workload
 
-_MODEST = Reason("it recently lost what it had preempted for, so it does not preempt in order to borrow")
+_BORROW_BACKOFF = Reason("it recently lost what it had preempted for, so it does not preempt in order to borrow")
 _NO_POLICY = Reason("the scheduler conf lacks the plugin capacity, which admits Workloads", "Misconfigured")
 
 
 def is_viable(proposal: Proposal) -> bool:
+    """Whether the Workload fits, as things are or once its victims have gone."""
     return proposal.reason is None or bool(proposal.victims)
 
 
 def propose(
-    desk: Desk, job: Job, workload: Workload, queue: QuotaQueue, cursor: Cursor = (), *, evicting: bool = True
+    context: AdmissionContext,
+    job: Job,
+    workload: Workload,
+    queue: QuotaQueue,
+    cursor: Cursor = (),
+    *,
+    evicting: bool = True,
 ) -> Proposal:
+    """The proposal for all of a Workload's pods; failing that, for as many as partial admission finds room for."""
+
     def attempt(pod_sets: tuple[PodSet, ...]) -> Proposal:
-        searches: list[tuple[Demand, Sequence[Candidate], Reason | None]] = []
+        searches: list[tuple[Demand, Preemption]] = []
 
         def what_if(demand: Demand, measure: Callable[[], int]) -> tuple[Sequence[Candidate], int]:
-            victims, measured, veto = search(desk, demand, measure) if evicting else ((), measure(), None)
-            searches.append((demand, victims, veto))
-            return victims, measured
+            found = find_preemption(context, demand, measure) if evicting else Preemption((), measure())
+            searches.append((demand, found))
+            return found.victims, found.measured
 
-        faults = desk.hooks.faults
-        asked = Attempt(job, workload, queue, pod_sets, cursor, what_if)
-        proposal: Proposal | None = desk.hooks.first("assign_flavors", asked, desk.rules)
+        faults = context.hooks.faults
+        faults_before, asked = faults.count, Attempt(job, workload, queue, pod_sets, cursor, what_if)
+        proposal: Proposal | None = context.hooks.ask.assign_flavors(asked, context.rules)
         if proposal is None:
-            reason = _NO_POLICY if desk.hooks.faults == faults else desk.hooks.last_fault
-            desk.watch(queue, reason)
+            reason = _NO_POLICY if faults.count == faults_before else faults.last
+            context.retry_when_lifted(queue, reason)
             return Proposal(job, workload, queue, {}, (), reason=reason)
         if proposal.allotments and (proposal.contested or queue.checks_nodes) and (evicting or not proposal.contested):
             # A request for one pair has already been searched for, to rank its flavor.
-            same = next((each for each in searches if each[0].usage == proposal.usage), None)
+            same = next((found for demand, found in searches if demand.usage == proposal.usage), None)
             if same and not queue.checks_nodes:
-                _settle(proposal, *same[1:])
+                _set_victims(proposal, same.victims, same.veto)
             else:
-                find_victims(desk, proposal)
-        if proposal.victims and proposal.height and workload.borrow_backoff_until > desk.session.now:
-            _settle(proposal, (), _MODEST)
+                find_victims(context, proposal)
+        if proposal.victims and proposal.height and workload.borrow_backoff_until > context.clock.now:
+            _set_victims(proposal, (), _BORROW_BACKOFF)
         return proposal
 
     full = attempt(workload.pod_sets)
     slack = 0 if is_viable(full) else sum([pod_set.count - pod_set.min_count for pod_set in workload.pod_sets])
-    if not slack or not desk.args.gate("PartialAdmission"):
+    if not slack or not context.args.gate("PartialAdmission"):
         return full
     tried: dict[int, Proposal] = {}
 
@@ -72,20 +81,19 @@ def propose(
     return tried.get(fewest, full)
 
 
-def find_victims(desk: Desk, proposal: Proposal) -> None:
+def find_victims(context: AdmissionContext, proposal: Proposal) -> None:
     """Give a proposal the victims that it needs on its flavors; or leave it with a reason and none."""
-    nodes = NodeFit.needed_for(desk, proposal)
+    nodes = NodeFitCheck.needed_for(context, proposal)
     if nodes and not proposal.contested:
         if (no_room := nodes.objection(())) is None:
             return
         proposal.reason, proposal.contested = no_room, tuple(proposal.usage)
     if proposal.contested:
-        also = (lambda trial: nodes.objection(trial.taken) is None) if nodes else None
-        victims, _, veto = search(desk, proposal, int, also)
-        _settle(proposal, victims, veto)
+        found = find_preemption(context, proposal, fits_nodes=nodes.fits_without if nodes else None)
+        _set_victims(proposal, found.victims, found.veto)
 
 
-def _settle(proposal: Proposal, victims: Sequence[Candidate], veto: Reason | None) -> None:
+def _set_victims(proposal: Proposal, victims: Sequence[Candidate], veto: Reason | None) -> None:
     proposal.victims = victims
     if veto and proposal.reason:
         proposal.reason = replace(proposal.reason, message=f"{proposal.reason.message}; {veto.message}")

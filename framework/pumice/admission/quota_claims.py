@@ -1,69 +1,79 @@
-"""The claims in one tree: quota that is held for a Workload until those that are leaving have given it up."""
+"""Claims on quota: quota that is held for a Workload until those that are leaving have given it up."""
 
-from pumice.admission.context import Desk
+from typing import NamedTuple
+
+from pumice.admission.context import AdmissionContext
 from pumice.admission.proposals import is_viable, propose
 from pumice.model.job import Job
 from pumice.model.quota import QuotaQueue
 from pumice.model.records import ClaimDropped
+from pumice.model.transaction import Transaction
 from pumice.model.workload import Reservation, Workload
 
-Claimant = tuple[Job, Workload, Reservation]
+
+class Claimant(NamedTuple):
+    """A Workload with its claim."""
+
+    job: Job
+    workload: Workload
+    claim: Reservation
 
 
-class Claims:
-    def __init__(self, desk: Desk, queues: list[QuotaQueue]) -> None:
-        self._desk = desk
+class QuotaClaims:
+    """The claims in one tree."""
+
+    def __init__(self, context: AdmissionContext, queues: list[QuotaQueue]) -> None:
+        self._context = context
         self._queues = queues
-
-    def _all(self) -> list[Claimant]:
-        found = [
-            (job, each, each.claim) for queue in self._queues for job, each in queue.claimants.items() if each.claim
-        ]
-        return sorted(found, key=lambda claimant: claimant[2].serial)
 
     def drop_void(self) -> None:
         """After an edit, a restart or an overdue eviction, a claim may no longer fit. The latest gives way first."""
-        for job, workload, claim in reversed(self._all()):
-            if not self._stands(claim):
-                self._desk.drop_claim(job, workload)
-                with self._desk.ledger.editing(job, workload):
-                    workload.first_in_line = True
-                self._desk.session._records.append(ClaimDropped(job.key, "taken"))
+        context = self._context
+        for job, workload, claim in reversed(self._oldest_first()):
+            if not self._still_fits(claim):
+                context.drop_claim(job, workload)
+                context.ledger.set_first_in_line(job, workload, True)
+                context.outbox.records.append(ClaimDropped(job.key, "taken"))
 
-    def _stands(self, claim: Reservation) -> bool:
-        if claim.queue.inactive or not claim.usage.keys() <= claim.queue.deserved.keys():
-            return False
-        claim.queue.charge(claim.usage, -1)
-        fits = self._desk.fits(claim.queue, claim.usage)
-        claim.queue.charge(claim.usage, 1)
-        return fits
+    def ready(self) -> list[Claimant]:
+        """The claimants whose quota is free now, all at once."""
+        context, ready, behind = self._context, [], False
+        with Transaction(context.cluster) as transaction:
+            for claimant in self._oldest_first():
+                job, workload, claim = claimant
+                if job.verdict.reason is None:
+                    context.explain_claim(job, claim.queue, list(workload.victims))
+                # While its own victims remain, any free quota may have been freed for an earlier claim.
+                if (behind and workload.victims) or not context.fits(claim.queue, claim.usage, "present"):
+                    behind = True
+                else:
+                    ready.append(claimant)
+                    transaction.use_quota(claim.queue, claim.usage, "present")
+        return ready
 
-    def ripe(self) -> list[Claimant]:
-        """Those whose quota is free now, all at once."""
-        desk, ripe, behind = self._desk, [], False
-        for job, workload, claim in self._all():
-            victims = workload.victims
-            if job.verdict.reason is None:
-                desk.explain_claim(job, claim.queue, list(victims))
-            # While its own victims remain, any free quota may have been freed for an earlier claim.
-            if (behind and victims) or not desk.fits(claim.queue, claim.usage, "present"):
-                behind = True
-            else:
-                ripe.append((job, workload, claim))
-                claim.queue.charge(claim.usage, 1, "present")
-        for _, _, claim in ripe:
-            claim.queue.charge(claim.usage, -1, "present")
-        return ripe
-
-    def redeem(self, job: Job, workload: Workload, claim: Reservation) -> None:
-        """Its victims may have freed a flavor that it prefers, or room for more of its pods."""
-        desk, queue, allotments = self._desk, claim.queue, claim.allotments
+    def admit(self, claimant: Claimant) -> None:
+        """Turn a claim into a reservation. Its victims may have freed a better flavor, or room for more of its pods."""
+        job, workload, claim = claimant
+        context, queue, allotments = self._context, claim.queue, claim.allotments
         if not workload.victims:
-            queue.charge(claim.usage, -1)
-            fresh = propose(desk, job, workload, queue, evicting=False)
-            queue.charge(claim.usage, 1)
-            if is_viable(fresh) and desk.fits(queue, fresh.usage, "present"):
+            with Transaction(context.cluster) as transaction:
+                transaction.free_quota(queue, claim.usage)
+                fresh = propose(context, job, workload, queue, evicting=False)
+            if is_viable(fresh) and context.fits(queue, fresh.usage, "present"):
                 allotments = fresh.allotments
         if not claim.recorded or allotments != claim.allotments:
-            desk.drop_claim(job, workload)
-        desk.reserve(job, workload, queue, allotments)
+            context.drop_claim(job, workload)
+        context.reserve(job, workload, queue, allotments)
+
+    def _oldest_first(self) -> list[Claimant]:
+        found = [
+            Claimant(job, its, its.claim) for queue in self._queues for job, its in queue.claimants.items() if its.claim
+        ]
+        return sorted(found, key=lambda claimant: claimant.claim.serial)
+
+    def _still_fits(self, claim: Reservation) -> bool:
+        if claim.queue.inactive or not claim.usage.keys() <= claim.queue.deserved.keys():
+            return False
+        with Transaction(self._context.cluster) as transaction:
+            transaction.free_quota(claim.queue, claim.usage)
+            return self._context.fits(claim.queue, claim.usage)

@@ -1,216 +1,233 @@
 """Admission in one tree. Each round is one of Kueue's cycles: the first Workload of every ClusterQueue gets a
-proposal on the same books, and the proposals are served in the policy's order, after the claims.
+proposal against the same usage, and the proposals are served in the policy's order, after the claims.
 """
 
 from collections.abc import Iterator
 
-from pumice.admission.context import POLICY, Desk
-from pumice.admission.nodes import NodeFit
+from pumice.admission.context import POLICY, AdmissionContext
+from pumice.admission.node_fit import NodeFitCheck
 from pumice.admission.proposals import find_victims, propose
-from pumice.admission.quota_claims import Claimant, Claims
-from pumice.hooks.workload_specs import Cursor, Proposal
+from pumice.admission.quota_claims import Claimant, QuotaClaims
+from pumice.hooks.workload_answers import Cursor, Proposal
 from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass, Size, position_of, size_of
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
+from pumice.model.transaction import Transaction
 from pumice.model.workload import Workload
 
-_LONG_LINE = 16
+_MANY_CLASSES = 16
 _UNREADY = Reason("waiting for all admitted workloads to be in PodsReady condition", "WaitingForPodsReady")
 
 
 class Rounds:
-    def __init__(self, desk: Desk, nodes: list[QuotaQueue]) -> None:
-        self._desk = desk
-        self._root = nodes[0]
-        self._queues = [node for node in nodes if node.pending.classes or node.claimants]
-        self._claims = Claims(desk, self._queues)
-        self._cursors = desk.cursors.pop(self._root, {})
+    """Runs rounds in one tree, whose `queues` are given parents first, until another could change nothing."""
+
+    def __init__(self, context: AdmissionContext, queues: list[QuotaQueue]) -> None:
+        self._context = context
+        self._root = queues[0]
+        self._queues = [queue for queue in queues if queue.pending.classes or queue.claimants]
+        self._claims = QuotaClaims(context, self._queues)
+        self._trial = Transaction(context.cluster)
+        self._cursors = context.cursors.pop(self._root, {})
         self._recent = set(self._cursors)
         """The Workloads of the last round. Only their cursors outlast a release of quota."""
         self._failures: set[tuple[Job, Cursor]] = set()
-        """The attempts that have failed since the books last changed."""
+        """The attempts that have failed since usage last changed."""
         self._passed_over: set[Job] = set()
+        """The Workloads whose proposal fitted until another was served first."""
         self._smallest: dict[QuotaQueue, list[Size]] = {}
-        """Of those that were parked."""
-        self._held: list[tuple[QuotaQueue, Resources]] = []
+        """For each queue, the smallest sizes among the Workloads that were parked."""
+        self._kept_back: list[tuple[QuotaQueue, Resources]] = []
+        """The quota that this round's failed proposals keep from those after them; see `quota_to_hold`."""
         self._changed = False
-        """In this round."""
-        self._blocked_lines: dict[QuotaQueue, None] = {}
+        """Usage has changed in this round."""
+        self._blocked_queues: dict[QuotaQueue, None] = {}
+        """The queues whose first Workload does not fit and may not be passed."""
 
     def run(self, *, wake: bool, edited: bool) -> None:
         if edited:
             self._claims.drop_void()
         for queue in self._queues if wake else ():
             queue.pending.wake()
-        ripe = self._claims.ripe()
-        while not (paused := self._paused()) and self._round(ripe):
-            ripe = []
+        ready = self._claims.ready()
+        while not (paused := self._paused()) and self._round(ready):
+            ready = []
         if paused:
-            self._desk.cursors[self._root] = {job: self._cursors[job] for job in self._cursors if job in self._recent}
-        for queue in () if paused else self._blocked_lines:
+            self._context.cursors[self._root] = {
+                job: self._cursors[job] for job in self._cursors if job in self._recent
+            }
+        for queue in () if paused else self._blocked_queues:
             waits = f"it waits behind the first Workload of ClusterQueue {queue.name}, which none may pass"
-            self._tell_line(queue, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name))
+            self._tell_the_rest(queue, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name))
 
-    def _tell_line(self, queue: QuotaQueue, reason: Reason) -> None:
+    def _tell_the_rest(self, queue: QuotaQueue, reason: Reason) -> None:
         """Give a reason to those that have had no turn."""
-        for lot in queue.pending.take_new():
-            if lot.verdict.reason is None:
-                self._desk.refuse(lot, reason)
+        for alike in queue.pending.take_new():
+            if alike.verdict.reason is None:
+                self._context.refuse(alike, reason)
 
     def _paused(self) -> bool:
-        """A victim with nothing to stop is back in line after one write, and should not find the rest taken."""
+        """A victim with nothing to stop waits again after one write, and should not find the rest taken."""
         return any(
             workload.eviction and not workload.eviction.stalled and job.queue.path[-1] is self._root
-            for job, workload in self._desk.ledger.leaving_at_once.items()
+            for job, workload in self._context.ledger.leaving_at_once.items()
         )
 
     def _blocked(self) -> bool:
-        waits = self._desk.args.wait_for_pods_ready
-        if not (waits and waits.block_admission and self._desk.ledger.unready):
+        """Whether `waitForPodsReady` holds all admission back. If so, the tree is looked at again when that ends."""
+        waits = self._context.args.wait_for_pods_ready
+        if not (waits and waits.block_admission and self._context.ledger.unready):
             return False
-        self._desk.blocked[self._root] = None
+        self._context.blocked[self._root] = None
         return True
 
     def _heads(self) -> Iterator[tuple[QuotaQueue, EquivalenceClass]]:
-        ledger = self._desk.ledger
-        self._blocked_lines.clear()
+        """The class whose turn it is in each ClusterQueue."""
+        ledger = self._context.ledger
+        self._blocked_queues.clear()
         for queue in self._queues:
-            lot = None if queue.inactive else queue.pending.first()
-            if lot and queue.policy.by_usage and ledger.decay:
+            alike = None if queue.inactive else queue.pending.first()
+            if alike and queue.policy.by_usage and ledger.decay:
                 awake = queue.pending.awake()
-                locals_ = {each: ledger.local_queue(each.members[0][2].local_queue) for each in awake}
+                locals_ = {each: ledger.local_queue(each.head.workload.local_queue) for each in awake}
                 for local in locals_.values():
                     ledger.decay.advance(local, ledger.now)
-                lot = min(awake, key=lambda each: (locals_[each].usage, each.members[0][0]))
-            if lot is None:
+                alike = min(awake, key=lambda each: (locals_[each].usage, each.head.position))
+            if alike is None:
                 continue
             claimants = queue.claimants.items() if queue.policy.strict else ()
-            if claimants and any(position_of(job, its) < lot.members[0][0] for job, its in claimants):
-                self._blocked_lines[queue] = None
+            if claimants and any(position_of(job, its) < alike.head.position for job, its in claimants):
+                self._blocked_queues[queue] = None
             else:
-                yield queue, lot
+                yield queue, alike
 
-    def _round(self, ripe: list[Claimant]) -> bool:
+    def _round(self, ready: list[Claimant]) -> bool:
         """Returns whether another round could go differently."""
-        desk = self._desk
-        lots = dict(self._heads())
-        if (lots or ripe) and self._blocked():
-            for queue, lot in lots.items():
-                desk.refuse(lot, _UNREADY)
-                self._tell_line(queue, _UNREADY)
+        context = self._context
+        heads = dict(self._heads())
+        if (heads or ready) and self._blocked():
+            for queue, alike in heads.items():
+                context.refuse(alike, _UNREADY)
+                self._tell_the_rest(queue, _UNREADY)
             return False
         # As in Kueue, a preemptor is its queue's head and the other heads see its quota as free. But it goes first.
-        for _, _, claim in ripe:
-            claim.queue.charge(claim.usage, -1)
-            lots.pop(claim.queue, None)
-        try:
-            proposals = [self._propose(queue, lot) for queue, lot in lots.items()]
-        finally:
-            for _, _, claim in ripe:
-                claim.queue.charge(claim.usage, 1)
+        with self._trial as trial:
+            for claimant in ready:
+                trial.free_quota(claimant.claim.queue, claimant.claim.usage)
+                heads.pop(claimant.claim.queue, None)
+            proposals = [self._propose(queue, alike) for queue, alike in heads.items()]
         self._recent = {proposal.job for proposal in proposals}
-        self._held, self._changed, moved = [], False, bool(ripe)
-        for job, workload, claim in ripe:
-            if workload.claim is claim and desk.fits(claim.queue, claim.usage, "present") and not self._blocked():
-                self._claims.redeem(job, workload, claim)
+        self._kept_back, self._changed, moved = [], False, bool(ready)
+        for claimant in ready:
+            claim = claimant.claim
+            if (
+                claimant.workload.claim is claim
+                and context.fits(claim.queue, claim.usage, "present")
+                and not self._blocked()
+            ):
+                self._claims.admit(claimant)
                 self._changed = True
-        order = desk.hooks.first("order_proposals", proposals, desk.rules) if len(proposals) > 1 else None
+        order = context.hooks.ask.order_proposals(proposals, context.rules) if len(proposals) > 1 else None
         for proposal in order or proposals:
-            moved |= self._serve(proposal, lots[proposal.queue])
+            moved |= self._serve(proposal, heads[proposal.queue])
         if self._changed:
             self._failures.clear()
         return moved
 
-    def _propose(self, queue: QuotaQueue, lot: EquivalenceClass) -> Proposal:
-        _, job, workload = lot.members[0]
-        return propose(self._desk, job, workload, queue, self._cursors.get(job, ()))
+    def _propose(self, queue: QuotaQueue, alike: EquivalenceClass) -> Proposal:
+        _, job, workload = alike.head
+        return propose(self._context, job, workload, queue, self._cursors.get(job, ()))
 
-    def _serve(self, proposal: Proposal, lot: EquivalenceClass) -> bool:
-        desk, job, queue = self._desk, proposal.job, proposal.queue
+    def _serve(self, proposal: Proposal, alike: EquivalenceClass) -> bool:
+        """Admit, claim or refuse. Returns whether the queue's next round could go differently."""
+        context, job, queue = self._context, proposal.job, proposal.queue
         if proposal.reason and not proposal.victims:
-            if proposal.allotments and (held := desk.hooks.first("quota_to_hold", proposal)):
-                self._held.append((queue, held))
-            return self._fail(proposal, lot, proposal.reason, may_park=True)
+            if proposal.allotments and (held := context.hooks.ask.quota_to_hold(proposal)):
+                self._kept_back.append((queue, held))
+            return self._fail(proposal, alike, proposal.reason, may_park=True)
         if self._changed and self._blocked():
             return True
-        if (self._changed or self._held) and not self._confirm(proposal):
+        if (self._changed or self._kept_back) and not self._confirm(proposal):
             waits = "Workload no longer fits after processing another workload"
-            return self._fail(proposal, lot, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name), may_park=False)
-        leaving = bool(desk.ledger.leaving)
-        if proposal.victims or (leaving and not desk.fits(queue, proposal.usage, "present")):
-            desk.claim(proposal)
+            return self._fail(
+                proposal, alike, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name), may_park=False
+            )
+        leaving = bool(context.ledger.leaving)
+        if proposal.victims or (leaving and not context.fits(queue, proposal.usage, "present")):
+            context.claim(proposal)
             self._smallest.clear()
         else:
-            desk.reserve(job, proposal.workload, queue, proposal.allotments)
+            context.reserve(job, proposal.workload, queue, proposal.allotments)
         self._cursors.pop(job, None)
         self._changed = True
         return True
 
     def _confirm(self, proposal: Proposal) -> bool:
         """Whether a proposal survives those served before it. Its victims are chosen again, so that none is spare."""
-        desk, queue = self._desk, proposal.queue
+        context, queue = self._context, proposal.queue
         shared = any(victim.workload.eviction for victim in proposal.victims)
-        if not (shared or self._fits_beside_held(proposal)):
+        if not (shared or self._fits_beside_kept_back(proposal)):
             return False
         if not proposal.victims:
-            nodes = NodeFit.needed_for(desk, proposal) if self._changed else None
+            nodes = NodeFitCheck.needed_for(context, proposal) if self._changed else None
             return nodes is None or nodes.objection(()) is None
-        short = tuple(key for key, amount in proposal.usage.items() if not desk.fits(queue, {key: amount}))
+        short = tuple(key for key, amount in proposal.usage.items() if not context.fits(queue, {key: amount}))
         proposal.contested, proposal.victims, proposal.cursor = short, (), ()
-        find_victims(desk, proposal)
-        return (bool(proposal.victims) or not proposal.contested) and self._fits_beside_held(proposal)
+        find_victims(context, proposal)
+        return (bool(proposal.victims) or not proposal.contested) and self._fits_beside_kept_back(proposal)
 
-    def _fits_beside_held(self, proposal: Proposal) -> bool:
-        changes = [(queue, held, 1) for queue, held in self._held]
-        changes += [(victim.queue, victim.usage, -1) for victim in proposal.victims]
-        for queue, usage, sign in changes:
-            queue.charge(usage, sign)
-        fits = self._desk.fits(proposal.queue, proposal.usage)
-        for queue, usage, sign in changes:
-            queue.charge(usage, -sign)
-        return fits
+    def _fits_beside_kept_back(self, proposal: Proposal) -> bool:
+        """Whether the proposal's quota is there without its victims, and with what is kept back for others."""
+        with self._trial as trial:
+            for queue, usage in self._kept_back:
+                trial.use_quota(queue, usage)
+            for victim in proposal.victims:
+                trial.free_quota(victim.queue, victim.usage)
+            return self._context.fits(proposal.queue, proposal.usage)
 
-    def _fail(self, proposal: Proposal, lot: EquivalenceClass, reason: Reason, *, may_park: bool) -> bool:
+    def _fail(self, proposal: Proposal, alike: EquivalenceClass, reason: Reason, *, may_park: bool) -> bool:
+        """Refuse a Workload, and park its class once it has tried every flavor. Returns as `_serve` does."""
         job, queue = proposal.job, proposal.queue
-        attempt = job, self._cursors.get(job, ())
+        cursor = self._cursors.get(job, ())
+        attempt = job, cursor
         repeated = attempt in self._failures
         self._failures.add(attempt)
         self._cursors[job] = proposal.cursor
-        if not attempt[1] or lot.verdict.reason is None:
-            self._desk.refuse(lot, reason)
+        if not cursor or alike.verdict.reason is None:
+            self._context.refuse(alike, reason)
         if not may_park:
             self._passed_over.add(job)
-        elif job in self._passed_over and attempt[1] and not (proposal.cursor or repeated):
+        elif job in self._passed_over and cursor and not (proposal.cursor or repeated):
             return True  # The flavor in which it was passed over may be free after all, so it starts from the first.
         if may_park and proposal.workload.first_in_line:
-            with self._desk.ledger.editing(job, proposal.workload):
-                proposal.workload.first_in_line = False
+            self._context.ledger.set_first_in_line(job, proposal.workload, False)
             self._failures.clear()
             return True
-        if may_park and (repeated or not proposal.cursor) and not self._holds_the_line(job, queue, reason):
-            queue.pending.park(lot)
+        if may_park and (repeated or not proposal.cursor) and not self._blocks_its_queue(job, queue, reason):
+            queue.pending.park(alike)
             if not reason.permanent:
                 self._park_larger(queue, proposal.workload)
             return True
-        self._blocked_lines[queue] = None
+        self._blocked_queues[queue] = None
         return not repeated and (job, proposal.cursor) not in self._failures
 
     def _park_larger(self, queue: QuotaQueue, failed: Workload) -> None:
-        """In a long line, spare those a turn that have failed before and ask for no less than one that just did."""
-        line = queue.pending
-        if len(line.classes) < _LONG_LINE or queue.policy.by_usage or queue.policy.gather_after is not None:
+        """Where many classes wait, park those untried that have failed before and ask as much as this one."""
+        pending = queue.pending
+        if len(pending.classes) < _MANY_CLASSES or queue.policy.by_usage or queue.policy.gather_after is not None:
             return
         size = size_of(failed)
         others = [each for each in self._smallest.get(queue, ()) if any(each.get(key, 0) < size[key] for key in size)]
-        self._smallest[queue] = [*others, size][-_LONG_LINE:]
-        line.park_while_as_large(self._smallest[queue])
+        self._smallest[queue] = [*others, size][-_MANY_CLASSES:]
+        pending.park_while_as_large(self._smallest[queue])
 
-    def _holds_the_line(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:
+    def _blocks_its_queue(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:
+        """Whether nobody may pass this Workload: under StrictFIFO, or once it has waited for `gather-after`."""
         if queue.policy.strict or queue.policy.gather_after is None or reason.permanent:
             return queue.policy.strict
-        if self._desk.session.now < (starves_at := job.waiting_since + queue.policy.gather_after):
-            self._desk.retries.set(queue, starves_at)
+        if self._context.clock.now < (starves_at := job.waiting_since + queue.policy.gather_after):
+            self._context.retries.set(queue, starves_at)
             return False
         return True

@@ -1,9 +1,9 @@
 """Everything that a plugin or an action may use. Nothing else in `pumice` is public, except `pumice.testing`."""
 
 from pumice.errors import InputError, PluginError
-from pumice.hooks.answers import PERMIT, Bid, Domain, Permit, RuledOut, SortKey, Victim
+from pumice.hooks.answers import PERMIT, Bid, Domain, Permit, RuledOut, SortKey
 from pumice.hooks.conf import Arguments, Duration
-from pumice.hooks.specs import hookimpl
+from pumice.hooks.declaration import hookimpl
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.selectors import read_node_terms, read_selector
@@ -18,6 +18,7 @@ from pumice.model.rules import HostPort, NetworkLimit, NodeRules, PodRules, PodT
 from pumice.model.selectors import NodeTerm, Requirement, Selector, Taint, Toleration
 from pumice.model.task import Task, TaskState
 from pumice.model.values import format_duration, parse_duration, parse_resources, parse_time
+from pumice.model.victim import Victim
 from pumice.session.session import Session
 from pumice.session.statement import Statement
 

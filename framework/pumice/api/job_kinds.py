@@ -1,7 +1,7 @@
 """For teaching Pumice a kind of job: implement the hook `job_kinds`, and name its module in `pumice.job_kinds`."""
 
 from pumice.errors import InputError
-from pumice.hooks.specs import hookimpl
+from pumice.hooks.declaration import hookimpl
 from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at, parallel_pods
 from pumice.manifests.kinds import Kind, Object
 

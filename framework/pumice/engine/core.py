@@ -8,18 +8,19 @@ write and reports it to `finished`, exactly once.
 import logging
 import math
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from pumice.actions.enqueue import AdmitAll
-from pumice.actions.resume import resume
 from pumice.controllers import integrations, kueue, status, volcano
 from pumice.controllers.base import Context, Controller, Runner
 from pumice.controllers.binds import Binds
 from pumice.controllers.claim_records import ClaimRecords
 from pumice.controllers.evictions import Evictions
+from pumice.engine.cycle import Cycles
+from pumice.engine.parts import Parts
 from pumice.engine.view import EngineView
-from pumice.hooks.conf import Conf, Entry
+from pumice.eviction.loop_guards import PodLoopGuard
+from pumice.hooks.conf import Conf
 from pumice.manifests.intake.all import Intake
 from pumice.manifests.kinds import POD_GROUP, Kind
 from pumice.manifests.store import Changes, Store
@@ -28,8 +29,7 @@ from pumice.model.cluster import Cluster
 from pumice.model.records import LoopStopped, Record
 from pumice.model.timers import earliest
 from pumice.options import Options
-from pumice.session.cycle import Cycles
-from pumice.session.history import History
+from pumice.session.outbox import Outbox
 from pumice.session.session import Session
 
 _log = logging.getLogger(__name__)
@@ -37,6 +37,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class Step:
+    """What one step of the engine asks its driver to do."""
+
     writes: list[Write] = field(default_factory=list)
     """Binds, evictions and controllers' work, to be sent first. They are independent of each other."""
     reports: list[Write] = field(default_factory=list)
@@ -52,6 +54,8 @@ class Step:
 
 
 class Engine:
+    """The scheduler and its controllers, as a state machine that both `pumice run` and the simulator drive."""
+
     def __init__(self, conf: Conf, options: Options, stopwatch: Callable[[], float] = lambda: 0.0) -> None:
         """`stopwatch` only measures how long sessions and plugins take; no decision depends on it."""
         self.store = Store()
@@ -60,7 +64,8 @@ class Engine:
         self.kinds: tuple[Kind, ...] = ()
         """What to watch. It may change when the conf reloads."""
         self._stopwatch = stopwatch
-        self._history = History([])
+        self._outbox = Outbox()
+        self._loop_guard = PodLoopGuard(self._outbox.records)
         self._intake = Intake(self.store, self.cluster, options)
         self._context = Context(self.store, self.cluster, options, conf)
         self._binds, self._claims = Binds(self._context), ClaimRecords(self._context)
@@ -71,8 +76,7 @@ class Engine:
         self._events: list[Event] = []
         self._replay = False
         self._leads = False
-        self._cycles = self._make_cycles(conf)
-        self._cycles.once.append(resume)
+        self._cycles = self._make_cycles(conf, has_resumed=False)
         self._adopt(conf)
 
     @property
@@ -81,11 +85,11 @@ class Engine:
 
     @property
     def session(self) -> Session:
-        return self._cycles.session
+        return self._cycles.parts.session
 
     @property
     def view(self) -> EngineView:
-        return EngineView(self.cluster, self.session._hooks, self.session._ranking)
+        return EngineView(self.cluster, self._cycles.parts.hooks, self._cycles.parts.ranking)
 
     @property
     def controllers(self) -> list[Controller[Any]]:
@@ -94,8 +98,7 @@ class Engine:
     def reconfigure(self, conf: Conf) -> None:
         """Use another conf from the next step on. If its plugins cannot be made, nothing changes."""
         integrations.scope(self.store, conf, self.options)
-        cycles = self._make_cycles(conf)
-        cycles.inherit(self._cycles)
+        cycles = self._make_cycles(conf, has_resumed=self._cycles.has_resumed)
         self._cycles.close()
         self._cycles, self._replay = cycles, True
         self._adopt(conf)
@@ -122,22 +125,23 @@ class Engine:
         """Bring the model up to date, run a session if anything could start, and reconcile."""
         self._leads = True
         self.sync(now)
-        session, step = self.session, Step()
+        outbox, step = self._outbox, Step()
         if self._cycles.is_due(now):
             self._binds.decided += self._cycles.run(now)
-        for source in (self._events, self._intake.events, session._events):
+        for source in (self._events, self._intake.events, outbox.events):
             step.events += source
             source.clear()
-        step.writes, session._writes = session._writes, []
+        step.writes = list(outbox.writes)
+        outbox.writes.clear()
         controllers_at = self._reconcile(step, now, max_reports)
-        step.records = list(self._history.records)
-        self._history.records.clear()
+        step.records = list(outbox.records)
+        outbox.records.clear()
         for record in step.records:
             if isinstance(record, LoopStopped) and (group := self.store.get(POD_GROUP, record.job)):
                 message = f"evicted {record.evictions} times with no change of input; it is now left alone"
                 step.events.append(Event(group, "EvictionLoop", message, warning=True))
         timers_at = earliest(self._cycles.next_time(), self._intake.next_time(), controllers_at)
-        step.wake_at = now if self._cycles.has_news() else timers_at
+        step.wake_at = now if self._cycles.has_work() else timers_at
         retry_at = self._cycles.retry_at
         if retry_at is not None and (step.wake_at is None or retry_at < step.wake_at):
             step.wake_at = step.retry_at = retry_at
@@ -153,19 +157,19 @@ class Engine:
         if outcome.ok and outcome.obj and write.verb in ("create", "patch"):
             self.store.written(write.kind, outcome.obj)
         if sender := self._senders.pop(write, None):
-            self._events += sender[0].finished(sender[1], write, outcome, now)
+            runner, key = sender
+            self._events += runner.finished(key, write, outcome, now)
         elif outcome.ok:
             self._events += write.events
 
-    def _make_cycles(self, conf: Conf) -> Cycles:
-        if not any(entry.name == "enqueue" for entry in conf.actions):
-            conf = replace(conf, actions=(Entry("enqueue", AdmitAll), *conf.actions))
-        return Cycles(conf, self.cluster, self.store, self._history, self._stopwatch)
+    def _make_cycles(self, conf: Conf, *, has_resumed: bool) -> Cycles:
+        lasting = self.cluster, self.store, self._outbox, self._loop_guard, self._stopwatch
+        return Cycles(Parts(conf, *lasting, tuple(self._intake.kinds)), *lasting, has_resumed=has_resumed)
 
     def _adopt(self, conf: Conf) -> None:
         context, wanted = self._context, self.options.controllers
         context.conf = conf
-        self.cluster.keep_feeds(self._claims.feed, self.session._lineup.changed)
+        self.cluster.keep_feeds(self._claims.feed, self._cycles.parts.pending.changed)
         self._cycles.open()
         if self._intake.kueue:
             self._intake.kueue.configure(
@@ -182,8 +186,7 @@ class Engine:
         for job in (*self.cluster.jobs.values(), *self.cluster.ledger.jobs.values()):
             self.cluster.announce(job)
         watched = (kind for controller in controllers for kind in controller.kinds)
-        self.session._watched = (*self._intake.kinds, *self._cycles.watches)
-        self.kinds = tuple(dict.fromkeys((*self.session._watched, *watched)))
+        self.kinds = tuple(dict.fromkeys((*self._intake.kinds, *self._cycles.parts.hooks.watchers, *watched)))
 
     def _tell(self, listeners: dict[Kind, list[Runner[Any]]], changes: Changes) -> None:
         for kind, changed in changes.items():

@@ -22,12 +22,12 @@ class EngineView:
 
     def share(self, queue: Queue) -> Resources | None:
         """What the plugins say that a Volcano queue is entitled to at present; None if none of them says."""
-        share: Resources | None = self._hooks.first("queue_share", queue)
+        share: Resources | None = self._hooks.ask.queue_share(queue)
         return share
 
     def job_order(self, job: Job) -> tuple[Any, ...]:
         """The sort key of a waiting job within its Volcano queue."""
-        return self._hooks.keys("job_order", job), job.created, job.key
+        return self._hooks.ask.job_order(job), job.created, job.key
 
     def suitable_nodes(self, task: Task) -> BoolArray:
         """The nodes on which the task could run, were there room."""

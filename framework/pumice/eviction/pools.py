@@ -3,28 +3,33 @@
 from collections import Counter
 from collections.abc import Iterable
 from operator import attrgetter
+from typing import NamedTuple
 
-from pumice.model.arrays import Nodes
+from pumice.eviction.victims import Evictor
 from pumice.model.cluster import Cluster
-from pumice.model.job import Job
 from pumice.model.node import IntArray
 from pumice.model.queue import Queue
 from pumice.model.resources import PODS, add
 from pumice.model.task import Task
-from pumice.session.session import Session
-
-Class = tuple[Queue, int]
-"""The jobs of one priority in one queue."""
+from pumice.session.reservations import Reservations
+from pumice.session.starts import Starts
 
 
-class Pool(Nodes):
-    """The running tasks of some classes, and the nodes as they would be without them."""
+class JobGroup(NamedTuple):
+    """The jobs of one priority in one queue, which is what `may_grant` is asked about."""
 
-    def __init__(self, cluster: Cluster, classes: Iterable[Class]) -> None:
-        super().__init__(table := cluster.nodes)
+    queue: Queue
+    priority: int
+
+
+class Pool:
+    """The running tasks of some groups of jobs."""
+
+    def __init__(self, cluster: Cluster, groups: Iterable[JobGroup]) -> None:
+        self._table = table = cluster.nodes
         self.tasks = [
             task
-            for group in classes
+            for group in groups
             for job in sorted(cluster.seated_jobs.get(group, ()), key=attrgetter("created", "key"))
             if not (job.claim or job.problem)
             for task in job.tasks.values()
@@ -40,6 +45,7 @@ class Pool(Nodes):
             add(self.total, request, count)
 
     def free(self, resource: str) -> IntArray:
+        """What each node would have free without any of these tasks."""
         if resource not in self._freed:
             free = self._freed[resource] = self._free_at_first.get(resource, self._table.free[resource]).copy()
             for row, tasks in self.by_row.items():
@@ -48,36 +54,23 @@ class Pool(Nodes):
 
 
 class Pools:
-    """Many waiting jobs look at the same victims. Valid until something is committed."""
+    """A cache of pools, since many waiting jobs look at the same victims. Clear it when an action ends."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._pools: dict[tuple[Class, ...], Pool] = {}
-        self._basis: object = None
+    def __init__(self, cluster: Cluster, starts: Starts, evictor: Evictor, reservations: Reservations) -> None:
+        self._cluster = cluster
+        self._starts = starts
+        self._evictor = evictor
+        self._reservations = reservations
+        self._pools: dict[tuple[JobGroup, ...], Pool] = {}
+        self._cache_key: object = None
 
-    def of(self, classes: tuple[Class, ...]) -> Pool:
-        session = self._session
-        basis = session._decisions.commits, session._gathering.in_the_way()
-        if basis != self._basis:
-            self._basis, self._pools = basis, {}
-        if classes not in self._pools:
-            self._pools[classes] = Pool(session._cluster, classes)
-        return self._pools[classes]
+    def of(self, groups: tuple[JobGroup, ...]) -> Pool:
+        key = self._starts.count, self._evictor.count, self._reservations.in_the_way()
+        if key != self._cache_key:
+            self._cache_key, self._pools = key, {}
+        if groups not in self._pools:
+            self._pools[groups] = Pool(self._cluster, groups)
+        return self._pools[groups]
 
-
-class Unspent(Nodes):
-    """The nodes without any of the candidates, but with the tasks that the claimant has seated so far."""
-
-    def __init__(self, pool: Pool, job: Job, seated_before: set[Task]) -> None:
-        super().__init__(pool._table)
-        self._pool = pool
-        self._job = job
-        self._seated_before = seated_before
-
-    def free(self, resource: str) -> IntArray:
-        free = self._pool.free(resource).copy()
-        cells = free.data
-        for task in self._job.tasks.values() if self._job.seated > len(self._seated_before) else ():
-            if task.node and task.state.stays and task not in self._seated_before:
-                cells[task.node.row] -= task.request.get(resource, resource == PODS)
-        return free
+    def clear(self) -> None:
+        self._cache_key, self._pools = None, {}

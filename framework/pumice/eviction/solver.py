@@ -1,53 +1,112 @@
-"""The one eviction search: remove units on paper until the claimant fits, then give back all that were not needed."""
+"""The one eviction search: take victims on trial until a goal holds, then reprieve all that were not needed.
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+The solver knows nothing of queues, nodes or priorities. Each kind of eviction brings its own candidates, the cheapest
+first, and its own goal. Victims that are chosen stay taken in the transaction, for the caller to commit or undo.
+"""
 
-Unit = TypeVar("Unit")
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+
+from pumice.model.task import Task
+from pumice.model.transaction import Transaction
+from pumice.model.victim import Victim
+
+Goal = Callable[[], bool]
+"""Whether enough has been evicted, judged by the model as it stands."""
+Invariant = Callable[[], Goal]
+"""Called when a reprieve begins. It returns what has to stay true, besides the goal, as victims are given back."""
+
+_EXHAUSTIVE_AMONG = 32
+_EXHAUSTIVE_SETS = 1000
 
 
-def take_until(
-    units: Iterable[Unit],
-    take: Callable[[Unit], None],
-    give_back: Callable[[Unit], None],
-    fits: Callable[[], bool],
-) -> list[Unit] | None:
-    """The units that must go, still taken; or None, with all given back. `units` is read lazily, after each take."""
-    taken: list[Unit] = []
-    for unit in units:
-        take(unit)
-        taken.append(unit)
-        if fits():
-            return [*spare(taken[:-1], take, give_back, fits), unit]
-    for unit in reversed(taken):
-        give_back(unit)
+def solve(
+    candidates: Iterable[Victim], goal: Goal, transaction: Transaction, invariant: Invariant | None = None
+) -> list[Victim] | None:
+    """The victims that have to go for the goal to hold; or None, with nothing taken, if all of them are not enough."""
+    taken = take_until(candidates, goal, transaction)
+    if taken is None:
+        return None
+    *earlier, last = taken  # The goal did not hold without the last one.
+    return [*reprieve(earlier, goal, transaction, invariant), last]
+
+
+def take_until(candidates: Iterable[Victim], goal: Goal, transaction: Transaction) -> list[Victim] | None:
+    """The first half of `solve`. `candidates` is read lazily, so that each is chosen with the earlier ones gone."""
+    mark, taken = transaction.mark(), []
+    for victim in candidates:
+        transaction.take(victim)
+        taken.append(victim)
+        if goal():
+            return taken
+    transaction.rollback(mark)
     return None
 
 
-def spare(
-    taken: list[Unit],
-    take: Callable[[Unit], None],
-    give_back: Callable[[Unit], None],
-    fits: Callable[[], bool],
-) -> list[Unit]:
-    """Give back, from last to first, each unit without which the claimant still fits. Returns the rest.
+def reprieve(
+    taken: Sequence[Victim], goal: Goal, transaction: Transaction, invariant: Invariant | None = None
+) -> list[Victim]:
+    """The second half of `solve`: give back, from last to first, each victim without which the goal still holds.
 
-    After a few successes in a row it tries ever larger runs at once, which gives the same result in fewer trials.
+    Returns the rest. After a few successes in a row it tries ever larger runs at once, which gives the same result in
+    fewer trials.
     """
-    needed: list[Unit] = []
+    is_sound = invariant() if invariant and taken else lambda: True
+    needed: list[Victim] = []
     end, streak = len(taken), 0
     while end:
         start = max(0, end - (1 << max(0, streak - 3)))
-        run = taken[start:end]
-        for unit in reversed(run):
-            give_back(unit)
-        if fits():
+        run, mark = taken[start:end], transaction.mark()
+        for victim in reversed(run):
+            transaction.give_back(victim)
+        if is_sound() and goal():
             end, streak = start, streak + 1
             continue
-        for unit in run:
-            take(unit)
+        transaction.rollback(mark)
         if len(run) == 1:
             needed.append(run[0])
             end = start
         streak = 0
     return needed[::-1]
+
+
+def take_any(
+    tasks: Sequence[Task], offer: Callable[[Sequence[Task]], Iterable[Victim]], goal: Goal, transaction: Transaction
+) -> bool:
+    """Try sets of victims, depth first, until one makes the goal hold. The caller reprieves.
+
+    This is for when `take_until` fails because its first victims used up a budget that others would have spent better.
+    `offer` gives the victims that could go next. Only a few tasks can be searched in this way.
+    """
+    if len(tasks) > _EXHAUSTIVE_AMONG:
+        return False
+    # Pods of one job and size on one node are interchangeable.
+    kinds = {task: (task.job, task.node, task.request, task.role, task.labels, task.host_ports) for task in tasks}
+    seen: set[Hashable] = set()
+
+    def descend() -> bool:
+        for victim in offer(tasks):
+            gone = Counter(kinds.get(task) for each in (*transaction.victims, victim) for task in each.tasks)
+            if (key := frozenset(gone.items())) in seen:
+                continue
+            if len(seen) >= _EXHAUSTIVE_SETS:
+                return False
+            seen.add(key)
+            mark = transaction.mark()
+            transaction.take(victim)
+            if goal() or descend():
+                return True
+            transaction.rollback(mark)
+        return False
+
+    return descend()
+
+
+def best_possible(candidates: Iterable[Victim], measure: Callable[[], object], transaction: Transaction) -> Goal:
+    """A goal that vetoes cannot put out of reach: that `measure` is as it would be with every candidate gone."""
+    mark = transaction.mark()
+    for victim in candidates:
+        transaction.take(victim)
+    best = measure()
+    transaction.rollback(mark)
+    return lambda: measure() == best

@@ -8,19 +8,24 @@ from pumice.model.job import Job
 from pumice.model.node import BoolArray
 from pumice.model.queue import Queue
 from pumice.model.resources import Resources, add
-from pumice.model.victim import Victim as Victim
+from pumice.model.transaction import Transaction
+from pumice.model.victim import Victim
 
 SortKey = float | str | tuple[float | str, ...]
-"""Lower sorts first. One hook's keys must all compare with each other."""
+"""The answer of a hook that orders things. Lower sorts first. One hook's keys must all compare with each other."""
+
+EvictingAction = Literal["preempt", "reclaim"]
 
 
 class Permit(Enum):
     """A yes that settles a vote for the later tiers."""
 
     PERMIT = "permit"
+    """The only value."""
 
 
-PERMIT = Permit.PERMIT
+PERMIT: Permit = Permit.PERMIT
+"""What `job_enqueueable` and `job_pipelined` return to say yes for the later tiers too."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -28,8 +33,9 @@ class RuledOut:
     """The nodes that a filter refuses, and why."""
 
     where: BoolArray
+    """True for each node that is refused."""
     why: str
-    """It follows a count, as in "3 nodes: untolerated taint"."""
+    """The cause, worded to follow a count, as in "3 untolerated taint"."""
     lasting: bool = False
     """No eviction could change it. The framework works this out for hooks that do not take `session`."""
     local: bool = False
@@ -38,31 +44,43 @@ class RuledOut:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Domain:
-    """A set of nodes that some of a job's tasks are to stay within."""
+    """A set of nodes that some of a job's tasks are to stay within, such as a rack."""
 
     name: str
     nodes: BoolArray
+    """True for each node of the domain, over all rows."""
 
 
 class Bid:
     """A job's attempt to start by evicting. Victims chosen so far are already out of all totals."""
 
-    __slots__ = ("_base", "_wanted", "action", "job", "victim_queues", "victims")
+    __slots__ = ("_allocated_before", "_wanted", "action", "job", "victim_queues", "victims")
 
-    def __init__(self, action: Literal["preempt", "reclaim"], job: Job, request: Resources) -> None:
-        self.action = action
-        self.job = job
-        self.victims: list[Victim] = []
-        self.victim_queues: dict[Queue, int] = {}
+    def __init__(
+        self, action: EvictingAction, job: Job, request: Resources, transaction: Transaction | None = None
+    ) -> None:
+        self.action: Literal["preempt", "reclaim"] = action
+        """"preempt" within the claimant's queue, "reclaim" from other queues."""
+        self.job: Job = job
+        """The claimant. For evictions that serve no job, it is a stand-in whose `name` is empty."""
+        self.victims: list[Victim] = transaction.victims if transaction else []
+        """Those that have been chosen so far."""
+        self.victim_queues: dict[Queue, int] = transaction.victim_queues if transaction else {}
         """How many of `victims` each queue has."""
         self._wanted = dict(request)
-        self._base = dict(job.allocated)
+        self._allocated_before = dict(job.allocated)
 
     @property
     def request(self) -> Resources:
         """What the claimant wants on top of `job.allocated`; it names every resource of the bid, if only with 0."""
-        base, allocated = self._base, self.job.allocated
-        return {name: n + base.get(name, 0) - allocated.get(name, 0) for name, n in self._wanted.items() if n}
+        before, allocated = self._allocated_before, self.job.allocated
+        return {name: n + before.get(name, 0) - allocated.get(name, 0) for name, n in self._wanted.items() if n}
 
-    def _extend(self, request: Resources, times: int = 1) -> None:
+    def want(self, request: Resources, times: int = 1) -> None:
+        """For the framework: add to what the claimant wants, or with -1 take it off again."""
         add(self._wanted, request, times)
+
+    def include(self, placed: Resources) -> None:
+        """For the framework: count tasks as part of the bid that were placed before it was made."""
+        add(self._wanted, placed)
+        add(self._allocated_before, placed, -1)

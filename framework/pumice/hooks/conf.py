@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_type_hints
 
 from pumice.arguments import Arguments as Arguments
 from pumice.arguments import Duration as Duration
+from pumice.errors import InputError
+from pumice.model.resources import EMPTY
+
+
+class BuiltIn:
+    """The base of the actions and plugins that are part of the framework, and so may use more than the public API.
+
+    After `args`, such a class's `__init__` names the collaborators that it needs, and gets each by its type.
+    """
 
 
 @dataclass(frozen=True)
@@ -21,12 +30,22 @@ class Entry:
     disabled: frozenset[str] = frozenset()
     """The `enable…` flags that are false."""
 
-    def create(self) -> Any:
-        return self.cls() if self.args is None else self.cls(self.args)
+    def create(self, noun: str = "plugin", collaborators: Mapping[Any, object] = EMPTY) -> Any:
+        """Make the action or plugin. `noun` says which it is, for the error."""
+        wanted = get_type_hints(self.cls.__init__) if issubclass(self.cls, BuiltIn) else {}
+        given = {name: collaborators[kind] for name, kind in wanted.items() if name not in ("args", "return")}
+        try:
+            return self.cls(**given) if self.args is None else self.cls(self.args, **given)
+        except InputError as error:
+            raise InputError(f"{noun} {self.name!r}: {error}") from None
+        except Exception as error:
+            raise InputError(f"{noun} {self.name!r} could not be made: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
 class Conf:
+    """A whole conf file."""
+
     actions: tuple[Entry, ...]
     plugins: tuple[Entry, ...]
     """In the order of the file."""

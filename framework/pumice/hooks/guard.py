@@ -1,155 +1,163 @@
 """Turns a hook implementation into a plain callable that cannot take the scheduler down.
 
-pluggy finds and checks the hooks; calling through it would cost ten times as much. The callable takes the
-specification's arguments after `session`, is timed, and answers a fault with the hook's safe answer.
+pluggy finds the hooks; calling through it would cost ten times as much. The callable takes the hook's arguments after
+`session`, is timed, checks the answer's type, and answers a failure with the hook's safe answer.
 """
 
-import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from numbers import Real
+from enum import Enum
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pumice.errors import PluginError
-from pumice.hooks.answers import Permit, RuledOut
-from pumice.model.node import Node
+from pumice.hooks.conf import Entry
+from pumice.hooks.faults import Faults
+from pumice.model.plugin_cache import Caller
 from pumice.model.reasons import Reason
 
-PLUGIN_FAILED = "PluginFailed"
-
 _T = TypeVar("_T")
-_REFUSE = object()
-_TRUTH = (bool, np.bool_)
-_NUMBER = (float, int, Real)
-_KEY = (float, int, str, tuple, Real)
-
-# What each hook may return, and what stands in for a fault. Whatever could let a pod start or die fails closed.
-_CONTRACTS: dict[str, tuple[tuple[type, ...], object]] = {
-    "queue_lineage": ((tuple, list), None),
-    "queue_order": (_KEY, None),
-    "job_order": (_KEY, None),
-    "task_order": (_KEY, None),
-    "victim_order": (_KEY, None),
-    "victim_queue_order": (_NUMBER, None),
-    "job_enqueueable": ((Reason, Permit), _REFUSE),
-    "job_pipelined": ((Reason, Permit), _REFUSE),
-    "job_patience": (_NUMBER, None),
-    "queue_share": ((Mapping,), None),
-    "job_valid": ((Reason,), _REFUSE),
-    "job_ready": (_TRUTH, False),
-    "queue_overused": ((Reason,), _REFUSE),
-    "allocatable": ((Reason,), _REFUSE),
-    "filter_task": ((Reason,), _REFUSE),
-    "filter_node": ((Reason, str, *_TRUTH), _REFUSE),
-    "filter_nodes": ((np.ndarray, RuledOut, list), _REFUSE),
-    "score_node": (_NUMBER, None),
-    "score_nodes": ((np.ndarray,), None),
-    "best_node": ((Node,), None),
-    "task_groups": ((list, tuple), _REFUSE),
-    "task_domains": ((Reason, Iterable), _REFUSE),
-    "before_bind": ((Reason,), _REFUSE),
-    "job_starving": (_TRUTH, False),
-    "may_reclaim": ((Reason,), _REFUSE),
-    "may_grant": (_TRUTH, False),
-    "grant_victim": (_TRUTH, False),
-    "protect_victim": ((Reason,), _REFUSE),
-    "can_spare": (_TRUTH, _REFUSE),
-}
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
+class AnswerType:
+    """What a hook may return, besides None."""
+
+    types: tuple[type, ...]
+    description: str
+    """For the reference, and for the error about a wrong answer."""
+    hashable: bool = False
+    """The answer is a sequence whose items must be hashable."""
+
+
+class SafeAnswer(Enum):
+    """What a hook counts as when it raises, or returns something that it may not."""
+
+    NO_OPINION = "no opinion"
+    NO = "False"
+    REFUSAL = "a refusal"
+
+
+class PluginCalls:
+    """What all calls into one plugin share: its conf entry, and the time that they have taken."""
+
+    __slots__ = ("caller", "entry", "faults", "seconds", "stopwatch")
+
+    def __init__(self, entry: Entry, faults: Faults, caller: Caller, stopwatch: Callable[[], float]) -> None:
+        self.entry = entry
+        self.faults = faults
+        self.caller = caller
+        self.stopwatch = stopwatch
+        self.seconds = 0.0
+
+    def __enter__(self) -> None:
+        """Count what follows as the plugin's own work. This is for loops that call `Impl.function` directly."""
+        self.seconds -= self.stopwatch()
+        self.caller.enter(self.entry.name)
+
+    def __exit__(self, *_: object) -> None:
+        self.caller.leave()
+        self.seconds += self.stopwatch()
+
+
 class Impl:
-    """One plugin's implementation of one hook."""
+    """One plugin's implementation of one hook. It can be called once `connect` has given it the session."""
 
-    plugin: str
-    hook: str
-    tier: int
-    wants_session: bool
     function: Callable[..., Any]
-    """With the specification's arguments after `session`, but unguarded."""
+    """Takes the hook's arguments after `session`, but is unguarded."""
     call: Callable[..., Any]
-    fail: Callable[[BaseException], Any]
-    """Reports a fault and returns the safe answer."""
-    seconds: list[float]
+    """The same, guarded."""
+
+    def __init__(
+        self, calls: PluginCalls, hook: str, method: Callable[..., Any], wanted: Sequence[str], safe: SafeAnswer
+    ) -> None:
+        self.calls = calls
+        self.plugin = calls.entry.name
+        self.tier = calls.entry.tier
+        self.hook = hook
+        self.wants_session = "session" in wanted
+        self.sample_key: Any = None
+        """For a hook that gives sort keys: its first in this cycle, with which all the others must compare."""
+        self._method = method
+        self._wanted = list(wanted)
+        self._safe = safe
+
+    def connect(self, session: object, offered: Sequence[str], answer_type: AnswerType) -> None:
+        self.function = function = _with_arguments(self._method, self._wanted, list(offered), session)
+        if answer_type.hashable:
+            function = partial(_hashable, function)
+        calls, plugin, types = self.calls, self.plugin, answer_type.types
+        stopwatch, caller = calls.stopwatch, calls.caller
+
+        def call(*args: Any) -> Any:
+            # `with calls` written out, as this runs a dozen times for each pod.
+            started, outer = stopwatch(), caller.name
+            caller.name = plugin
+            try:
+                answer = function(*args)
+                if answer is not None:
+                    if not isinstance(answer, types):
+                        raise wrong_answer(answer, answer_type.description)
+                    if type(answer) is Reason:
+                        answer = _signed(answer, plugin)
+            except (Exception, SystemExit) as error:
+                answer = self.fail(error)
+            caller.name = outer
+            calls.seconds += stopwatch() - started
+            return answer
+
+        self.call = call
+
+    def fail(self, error: BaseException) -> Any:
+        """Report a failure, and return the hook's safe answer."""
+        refusal = self.calls.faults.report(self.plugin, self.hook, error)
+        return {SafeAnswer.REFUSAL: refusal, SafeAnswer.NO: False}.get(self._safe)
 
     def iterate(self, answer: Iterable[Any], check: Callable[[Any], _T]) -> Iterator[_T]:
-        """A lazy answer runs the plugin's code after the call has returned; a fault there ends it."""
-        try:
-            yield from map(check, answer)
-        except (Exception, SystemExit) as error:
-            self.fail(error)
+        """Read a lazy answer, which runs the plugin's code after the call has returned. A failure ends it."""
+        items = map(check, answer)
+        while True:
+            try:
+                with self.calls:
+                    item = next(items)
+            except StopIteration:
+                return
+            except (Exception, SystemExit) as error:
+                self.fail(error)
+                return
+            yield item
 
 
-@cache
-def offered_by(spec: Callable[..., Any]) -> list[str]:
-    """A hook's arguments, besides `session`."""
-    return [name for name in inspect.signature(spec).parameters if name not in ("self", "session")]
-
-
-def guarded(
-    plugin: str,
-    tier: int,
-    spec: Callable[..., Any],
-    function: Callable[..., Any],
-    wanted: Sequence[str],
-    session: object,
-    stopwatch: Callable[[], float],
-    seconds: list[float],
-    report: Callable[[str, str, BaseException], str],
-) -> Impl:
-    hook = spec.__name__
-    types, safe = _CONTRACTS.get(hook, ((object,), None))
-    offered = offered_by(spec)
-    direct = _with_arguments(function, list(wanted), offered, session)
-    if hook == "queue_lineage":
-        direct = partial(_hashable, direct)
-
-    def fail(error: BaseException) -> Any:
-        message = report(plugin, hook, error)
-        return Reason(message, PLUGIN_FAILED, plugin) if safe is _REFUSE else safe
-
-    def call(*args: Any) -> Any:
-        started = stopwatch()
-        try:
-            answer = direct(*args)
-            if answer is not None:
-                if not isinstance(answer, types):
-                    raise nonsense(answer)
-                if type(answer) is Reason:
-                    answer = named(answer, plugin)
-        except (Exception, SystemExit) as error:
-            answer = fail(error)
-        seconds[0] += stopwatch() - started
-        return answer
-
-    return Impl(plugin, hook, tier, "session" in wanted, direct, call, fail, seconds)
+def wrong_answer(answer: object, right: str) -> PluginError:
+    """The error for an answer that a hook may not give. `right` says what it may."""
+    shown = f"an array of {answer.dtype} {answer.shape}" if isinstance(answer, np.ndarray) else f"{answer!r:.80}"
+    return PluginError(f"returned {shown}, but must return {right}")
 
 
 def _hashable(function: Callable[..., Any], *args: Any) -> Any:
     answer = function(*args)
-    hash(tuple(answer or ()))
+    if isinstance(answer, tuple | list):
+        try:
+            hash(tuple(answer))
+        except TypeError:
+            raise wrong_answer(answer, "hashable values, such as names") from None
     return answer
 
 
-def named(reason: Reason, plugin: str) -> Reason:
+def _signed(reason: Reason, plugin: str) -> Reason:
     wait = reason.retry_after
     if not isinstance(reason.message, str) or not (wait is None or math.isfinite(wait)):
-        raise nonsense(reason)
+        raise wrong_answer(reason, "a Reason whose message is text and whose retry_after is a finite number")
     return reason if reason.plugin else reason.by(plugin)
-
-
-def nonsense(answer: object, expected: str = "an answer that this hook can give") -> PluginError:
-    shown = f"an array of {answer.dtype} {answer.shape}" if isinstance(answer, np.ndarray) else f"{answer!r:.80}"
-    return PluginError(f"returned {shown}, which is not {expected}")
 
 
 def _with_arguments(
     function: Callable[..., Any], wanted: list[str], offered: list[str], session: object
 ) -> Callable[..., Any]:
+    """`function`, which takes the `wanted` arguments, as one that takes the `offered` ones."""
     if wanted == offered:
         return function
     if wanted == ["session", *offered]:

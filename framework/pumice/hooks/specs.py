@@ -8,9 +8,24 @@ always means "no opinion".
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-import pluggy
+import numpy as np
 
-from pumice.hooks.answers import Bid, Domain, Permit, RuledOut, SortKey, Victim
+from pumice.hooks.answers import Bid, Domain, Permit, RuledOut, SortKey
+from pumice.hooks.combining import (
+    ALL_AGREE,
+    EVERY_FILTER,
+    FIRST,
+    FIRST_REFUSAL,
+    FIRST_TIER_AGREES,
+    GRANT,
+    SORT_KEYS,
+    SUM,
+    SUM_OF_SCORES,
+    TELL,
+    VOTE,
+)
+from pumice.hooks.declaration import AMOUNTS, BALLOT, KEY, NUMBER, REFUSAL, TRUTH, hook
+from pumice.hooks.guard import AnswerType, SafeAnswer
 from pumice.manifests.kinds import Kind, Object
 from pumice.model.arrays import Nodes
 from pumice.model.job import Job
@@ -19,128 +34,134 @@ from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
 from pumice.model.task import Task
+from pumice.model.victim import Victim
 
 if TYPE_CHECKING:
     from pumice.session.session import Session
 
-hookspec = pluggy.HookspecMarker("pumice")
-hookimpl = pluggy.HookimplMarker("pumice")
+NODE_VERDICT = AnswerType((Reason, str, *TRUTH.types), "a Reason, a message, True, False or None")
+SCORE = AnswerType((*NUMBER.types, np.bool_), "a finite number or None")
+_LINEAGE = AnswerType((tuple, list), "a tuple or a list of names, or None", hashable=True)
+_NODE_VERDICTS = AnswerType((np.ndarray, RuledOut, list), "an array of booleans, a RuledOut, a list of those, or None")
+_SCORES = AnswerType((np.ndarray,), "an array with a number for each node, or None")
+_NODE = AnswerType((Node,), "a Node or None")
+_GROUPS = AnswerType((list, tuple), "a list of lists of tasks, or None")
+_LEVELS = AnswerType((Reason, Iterable), "lists of Domains, a Reason or None")
 
 
 class Lifecycle(Protocol):
     """Notifications. Every plugin gets them, and they return nothing."""
 
-    @hookspec
+    @hook(TELL)
     def session_open(self, session: "Session") -> None:
         """Called before the actions of every cycle. A plugin lives from one conf load to the next."""
 
-    @hookspec
+    @hook(TELL)
     def session_close(self, session: "Session") -> None:
-        """Called after the actions of every cycle. Every plugin is told."""
+        """Called after the actions of every cycle."""
 
-    @hookspec
+    @hook(TELL)
     def object_changed(self, session: "Session", kind: Kind, old: Object | None, new: Object | None) -> None:
         """Called before a cycle for each object that came, changed or went, of a kind in any plugin's `watches`.
 
-        Every plugin is told. Call `session.wake()` or `session.refresh()` if it could change one of your answers.
+        The jobs that a plugin refused are tried again when an object that it watches changes. Call
+        `session.refresh()` if the change alters the answers of a filter or a score that is cached.
         """
 
-    @hookspec
+    @hook(TELL)
     def task_counted(self, session: "Session", task: Task, node: Node, sign: int) -> None:
-        """Called when a task enters a node's books in `task.state` (+1) or leaves them (-1).
+        """Called when a task begins to count on a node in `task.state` (+1), or ceases to (-1).
 
-        Trials and their undoing count too, so totals kept here are always right. A change of state or labels is
-        a -1 and then a +1. Tasks that were there before the plugin was made are not replayed. Every plugin is told.
+        Trials, their undoing and reserved room (`task.reserved`) count too, so totals kept here are always right. A
+        change of state or labels is a -1 and then a +1. Tasks that were there before the plugin was made are not
+        replayed.
         """
 
-    @hookspec
+    @hook(TELL, flag="enableJobEnqueued")
     def job_enqueued(self, session: "Session", job: Job) -> None:
-        """Called when `enqueue` has admitted a PodGroup. Every plugin is told."""
+        """Called when `enqueue` has admitted a PodGroup."""
 
-    @hookspec
+    @hook(TELL)
     def tasks_placed(self, session: "Session", job: Job, tasks: Sequence[Task]) -> None:
-        """Called when a decision to bind these tasks is final. Every plugin is told."""
+        """Called when a decision to bind these tasks is final."""
 
-    @hookspec
+    @hook(TELL)
     def tasks_evicted(self, session: "Session", job: Job, tasks: Sequence[Task]) -> None:
-        """Called when a decision to evict these tasks is final. Every plugin is told."""
+        """Called when a decision to evict these tasks is final, also if they go with their Workload."""
 
 
 class Ordering(Protocol):
     """Sort keys; lower goes first."""
 
-    @hookspec
+    @hook(FIRST, _LINEAGE, flag="enableQueueOrder")
     def queue_lineage(self, session: "Session", queue: Queue) -> Sequence[Hashable] | None:
         """Called when queues line up: the groups above this queue, outermost first, within which queues take turns.
 
-        The first answer wins. Without one, all queues are compared with each other.
+        Without an answer, all queues are compared with each other.
         """
 
-    @hookspec
+    @hook(SORT_KEYS, KEY, flag="enableQueueOrder")
     def queue_order(self, session: "Session", queue: Queue, depth: int) -> SortKey:
         """Called before each turn, to compare queues whose lineages agree in their first `depth` groups.
 
-        The first plugin whose keys differ decides; then the older queue, then the name.
+        Of equals, the older queue goes first, then the name decides.
         """
 
-    @hookspec
+    @hook(SORT_KEYS, KEY, flag="enableJobOrder", tells_jobs_apart=True)
     def job_order(self, session: "Session", job: Job) -> SortKey:
         """Called before each turn, to compare the jobs of one queue.
 
-        The first plugin whose keys differ decides; then the older job, then the name.
+        Of equals, the older job goes first, then the name decides.
         """
 
-    @hookspec
+    @hook(SORT_KEYS, KEY, flag="enableTaskOrder", tells_jobs_apart=True)
     def task_order(self, session: "Session", task: Task) -> SortKey:
         """Called before a job's pending tasks are placed.
 
-        The first plugin whose keys differ decides; then the number that the name ends in, the age, the name.
+        Among equals, the number that the name ends in decides, then the age, then the name.
         """
 
 
 class Admission(Protocol):
     """Whether a job may start."""
 
-    @hookspec
+    @hook(VOTE, BALLOT, safe=SafeAnswer.REFUSAL, flag="enableJobEnqueued", tells_jobs_apart=True)
     def job_enqueueable(self, session: "Session", job: Job) -> Permit | Reason | None:
         """Called by `enqueue` for a PodGroup that has `minResources`.
 
-        Tier by tier: any Reason refuses; otherwise a PERMIT admits, and later tiers are not asked. If all abstain
-        it is admitted. A Reason that names a `queue` is overruled if evictions could make the room.
+        If all abstain, the job is admitted. A Reason that names a `queue` is overruled if evictions could make the
+        room.
         """
 
-    @hookspec
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, tells_jobs_apart=True)
     def job_valid(self, session: "Session", job: Job) -> Reason | None:
-        """Called before a job's turn to place or to evict. The first Reason, from any tier, refuses."""
+        """Called before an admitted job's turn to place or to evict, in any action."""
 
-    @hookspec
+    @hook(ALL_AGREE, TRUTH, safe=SafeAnswer.NO, flag="enableJobReady", tells_jobs_apart=True)
     def job_ready(self, session: "Session", job: Job) -> bool | None:
-        """Called with tasks placed on trial: may they start? Any False, from any tier, means no."""
+        """Called with tasks placed on trial: may they start?"""
 
-    @hookspec
+    @hook(VOTE, BALLOT, safe=SafeAnswer.REFUSAL, flag="enableJobPipelined", tells_jobs_apart=True)
     def job_pipelined(self, session: "Session", job: Job) -> Permit | Reason | None:
-        """Called when a ready job fits only once terminating pods have gone: may it claim that room?
+        """Called when a ready job fits only once terminating pods have gone: may it claim that room?"""
 
-        Votes combine as for `job_enqueueable`.
-        """
-
-    @hookspec
+    @hook(FIRST, NUMBER, tells_jobs_apart=True)
     def job_patience(self, session: "Session", job: Job) -> float | None:
-        """Called when a gang finds no room: how many seconds it waits before it gathers room.
+        """Called when a gang finds no room: how many seconds it waits before room is reserved for it.
 
-        The first answer wins. Without one, `allocate`'s `gatherAfter` holds.
+        Without an answer, `allocate`'s `gatherAfter` holds.
         """
 
-    @hookspec
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enabledOverused")
     def queue_overused(self, session: "Session", queue: Queue) -> Reason | None:
-        """Called before `allocate` gives a turn to a job of this queue. The first Reason, from any tier, refuses."""
+        """Called before `allocate` gives a turn to a job of this queue."""
 
-    @hookspec
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enabledAllocatable", tells_jobs_apart=True)
     def allocatable(self, session: "Session", job: Job, request: Resources) -> Reason | None:
         """Called before tasks are placed: may the job hold `request` on top of what it has?
 
-        The first Reason, from any tier, refuses. Name the `queue` and `resources` in it, so that the eviction
-        search knows which victims would help.
+        Name the `queue` and `resources` in the Reason, so that the eviction search knows which victims would help.
+        It is not asked about Workloads, which have their quota already.
         """
 
 
@@ -151,43 +172,40 @@ class Placement(Protocol):
     hook that takes `session`, or reads `task.job`, is not cached: it is asked before every placement.
     """
 
-    @hookspec
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def filter_task(self, session: "Session", task: Task) -> Reason | None:
-        """Called before any node is looked at for a task. The first Reason, from any tier, refuses."""
+        """Called before any node is looked at for a task."""
 
-    @hookspec
+    @hook(EVERY_FILTER, NODE_VERDICT, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def filter_node(self, session: "Session", task: Task, node: Node) -> Reason | str | bool | None:
-        """Called for one task and one node. A Reason, a message or False, from any tier, rules the node out."""
+        """Called for one task and one node. A Reason, a message or False rules the node out."""
 
-    @hookspec
+    @hook(EVERY_FILTER, _NODE_VERDICTS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def filter_nodes(
         self, session: "Session", task: Task, nodes: Nodes
     ) -> BoolArray | RuledOut | list[RuledOut] | None:
-        """Called for one task and many nodes: an array that is True where it may go, or what is ruled out and why.
+        """Called for one task and many nodes: an array that is True where it may go, or what is ruled out and why."""
 
-        A node must pass every filter of every tier.
-        """
-
-    @hookspec
+    @hook(SUM_OF_SCORES, SCORE, flag="enableNodeOrder")
     def score_node(self, session: "Session", task: Task, node: Node) -> float | None:
-        """Called for one task and one node; higher is better. All scores are summed, and built-in ones span 0-100."""
+        """Called for one task and one node; higher is better. Built-in scores span 0-100."""
 
-    @hookspec
+    @hook(SUM_OF_SCORES, _SCORES, flag="enableNodeOrder")
     def score_nodes(self, session: "Session", task: Task, nodes: Nodes) -> FloatArray | None:
-        """Called for one task and many nodes. All scores are summed; of equal nodes, the first row wins."""
+        """Called for one task and many nodes. Higher is better."""
 
-    @hookspec
+    @hook(FIRST, _NODE, flag="enableBestNode")
     def best_node(self, session: "Session", task: Task, nodes: Nodes, scores: FloatArray) -> Node | None:
-        """Called with the summed scores, -inf where the task cannot go. The first answer wins, if it is feasible."""
+        """Called with the summed scores, -inf where the task cannot go. A node that is not feasible is ignored."""
 
-    @hookspec
+    @hook(FIRST, _GROUPS, safe=SafeAnswer.REFUSAL, flag="enabledHyperNodeGradient", tells_jobs_apart=True)
     def task_groups(self, session: "Session", job: Job, tasks: Sequence[Task]) -> Sequence[Sequence[Task]] | None:
         """Called before tasks are placed, and again for each group: parts that each get a domain of their own.
 
-        The first answer wins. The groups must hold each task once; None or one group ends the splitting.
+        The groups must hold each task once; None or one group ends the splitting.
         """
 
-    @hookspec
+    @hook(FIRST, _LEVELS, safe=SafeAnswer.REFUSAL, flag="enabledHyperNodeGradient", tells_jobs_apart=True)
     def task_domains(
         self, session: "Session", job: Job, tasks: Sequence[Task], depth: int, slots: Callable[[], IntArray]
     ) -> Iterable[Sequence[Domain]] | Reason | None:
@@ -196,10 +214,10 @@ class Placement(Protocol):
         `slots()` says how many of these tasks each node could take at most; when evicting, with all possible victims
         gone. Answer with levels, the tightest first, each with its domains, the best first. The first domain that
         holds the tasks is used. The last level must cover every allowed placement: evictions clear the cheapest of
-        its domains. The first answer wins.
+        its domains.
         """
 
-    @hookspec
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def before_bind(self, session: "Session", task: Task, node: Node) -> Reason | None:
         """Called when a job could start, and on each later try: is everything prepared for this pod?
 
@@ -211,82 +229,56 @@ class Placement(Protocol):
 class Eviction(Protocol):
     """Who may be evicted. Each hook sees the cluster with `bid.victims` already gone."""
 
-    @hookspec
+    @hook(FIRST_TIER_AGREES, TRUTH, safe=SafeAnswer.NO, flag="enableJobStarving", tells_jobs_apart=True)
     def job_starving(self, session: "Session", job: Job) -> bool | None:
         """Called by `preempt`: may this job evict for its pending tasks?
 
-        All answers of the first tier that has one must be True. Without any, the job does not preempt.
+        Without an answer, the job does not preempt.
         """
 
-    @hookspec
+    @hook(FIRST, AMOUNTS)
     def queue_share(self, session: "Session", queue: Queue) -> Resources | None:
-        """Called for reports and metrics: what a Volcano queue is entitled to at present. The first answer wins."""
+        """Called for reports and metrics: what a Volcano queue is entitled to at present."""
 
-    @hookspec
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enablePreemptive", tells_jobs_apart=True)
     def may_reclaim(self, session: "Session", bid: Bid) -> Reason | None:
-        """Called by `reclaim` before the search and again with its victims: is the claimant owed this room?
+        """Called by `reclaim` before the search and again with its victims: is the claimant owed this room?"""
 
-        The first Reason, from any tier, refuses.
-        """
-
-    @hookspec
+    @hook(GRANT, TRUTH, safe=SafeAnswer.NO, per_action=True, tells_jobs_apart=True)
     def may_grant(self, session: "Session", bid: Bid, queue: Queue, priority: int) -> bool | None:
         """Called before `grant_victim`, as a shortcut: your answer for all jobs of this queue and priority.
 
-        False spares them the question, and None says that you abstain from this bid. It combines as grants do.
+        False spares them the question, and None says that you abstain from this bid.
         """
 
-    @hookspec
+    @hook(GRANT, TRUTH, safe=SafeAnswer.NO, per_action=True, tells_jobs_apart=True)
     def grant_victim(self, session: "Session", bid: Bid, victim: Victim) -> bool | None:
         """Called before each victim is taken: is there a reason why it should go?
 
-        Within a tier, all who answer must say True. The first tier that grants any victim decides for all of them.
-        No grant, no eviction.
+        `preempt` and `reclaim` evict nobody without a grant. Other evictions need none.
         """
 
-    @hookspec
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, per_action=True, tells_jobs_apart=True)
     def protect_victim(self, session: "Session", bid: Bid, victim: Victim) -> Reason | None:
-        """Called before each victim is taken. Any Reason, from any tier, is a veto."""
+        """Called before each victim is taken, and again before its eviction is final. A Reason is a veto.
 
-    @hookspec
+        It holds for every action, for Workload preemption and for convergence.
+        """
+
+    @hook(ALL_AGREE, TRUTH, safe=SafeAnswer.REFUSAL, per_action=True, tells_jobs_apart=True)
     def can_spare(self, session: "Session", bid: Bid, job: Job, tasks: Sequence[Task]) -> bool | None:
         """Called before pods are taken singly: can the job go on without them?
 
-        On any False, the job loses all of its pods or none.
+        If not, the job loses all of its pods or none, whichever action asks.
         """
 
-    @hookspec
+    @hook(SORT_KEYS, KEY)
     def victim_order(self, session: "Session", victim: Victim) -> SortKey:
         """Called to rank victims of equal priority; lower goes first.
 
-        The first plugin whose keys differ decides; then the fewest pods, then the least running time lost.
+        Among equals, the fewest pods go, then those that have run the shortest. Workloads go in Kueue's order.
         """
 
-    @hookspec
+    @hook(SUM, NUMBER)
     def victim_queue_order(self, session: "Session", bid: Bid, queue: Queue) -> float:
-        """Called by `reclaim` to choose between plans of equally many pods; lower goes first. Keys are summed."""
-
-
-SPECS: tuple[type, ...] = (Lifecycle, Ordering, Admission, Placement, Eviction)
-
-FLAGS: dict[str, tuple[str, ...]] = {
-    "enableJobOrder": ("job_order",),
-    "enableJobReady": ("job_ready",),
-    "enableJobPipelined": ("job_pipelined",),
-    "enableJobEnqueued": ("job_enqueueable", "job_enqueued"),
-    "enableJobStarving": ("job_starving",),
-    "enableTaskOrder": ("task_order",),
-    "enableQueueOrder": ("queue_order", "queue_lineage"),
-    "enablePreemptive": ("may_reclaim",),
-    "enablePredicate": ("filter_task", "filter_node", "filter_nodes", "before_bind"),
-    "enableNodeOrder": ("score_node", "score_nodes"),
-    "enableBestNode": ("best_node",),
-    "enabledOverused": ("queue_overused",),
-    "enabledAllocatable": ("allocatable",),
-    "enabledHyperNodeGradient": ("task_domains", "task_groups"),
-}
-"""The hooks that each flag of a plugin's entry turns off."""
-
-VICTIM_FLAGS = {"preempt": "enablePreemptable", "reclaim": "enableReclaimable"}
-VICTIM_HOOKS = ("may_grant", "grant_victim", "protect_victim", "can_spare")
-"""These are turned off for one action at a time, by its flag."""
+        """Called by `reclaim` to choose between plans of equally many pods; lower goes first."""

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pumice.controllers.volcano.job_plugins import JobHooks
 from pumice.errors import InputError, did_you_mean
-from pumice.hooks.dispatch import implementations
+from pumice.hooks.validation import implementations
 from pumice.loading import folder
 from pumice.loading.field import show
 

@@ -4,7 +4,8 @@ import inspect
 from typing import Any
 
 from pumice.errors import InputError
-from pumice.hooks.dispatch import check_plugin, implementations
+from pumice.hooks.conf import BuiltIn
+from pumice.hooks.validation import check_plugin, implementations
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, hooks_of
 from pumice.manifests.kinds import Kind
 
@@ -13,7 +14,7 @@ def check_class(group: str, cls: type, name: str) -> None:
     """Refuse a class that could not be made or called."""
     what = f"{NOUNS[group]} {name!r}"
     takes_args = hasattr(cls, "Args")
-    if not _accepts(cls, int(takes_args)):
+    if not issubclass(cls, BuiltIn) and not _accepts(cls, int(takes_args)):
         fix = "has `Args`, so it needs `__init__(self, args)`" if takes_args else "has no `Args` for its `__init__`"
         raise InputError(f"{what} {fix}")
     if group == ACTIONS and not _accepts(getattr(cls, "run", None), 2):

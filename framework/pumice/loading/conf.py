@@ -7,8 +7,9 @@ from typing import Any
 
 from pumice import documents
 from pumice.errors import InputError
+from pumice.hooks.catalog import FLAGS
 from pumice.hooks.conf import Conf, Entry
-from pumice.hooks.specs import FLAGS, VICTIM_FLAGS
+from pumice.hooks.declaration import VICTIM_FLAGS
 from pumice.loading.arguments import BOOLEANS, HIERARCHY, argument_names, read_arguments
 from pumice.loading.catalog import (
     ACTIONS,

@@ -4,7 +4,7 @@ Every total is the sum of what each task adds in its present state. So a change 
 books, alter it, put it back. Events and decisions both go through here, and undoing a decision is just another move.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Final
@@ -188,9 +188,18 @@ class Cluster:
         self.fresh.clear()
         return tasks
 
+    def withdraw(self, tasks: Iterable[Task]) -> dict[str, str]:
+        """Take back the binds of those that are `fresh`. Returns the nodes that they had, by pod key."""
+        withdrawn = {task.key: self.fresh.pop(task) for task in tasks if task in self.fresh}
+        for name in withdrawn.values():
+            self.note_freed(self.nodes.by_name[name])
+        return withdrawn
+
     def evict(self, job: Job, evictions: list[Eviction], now: float) -> None:
         """Make it final that a job loses pods. They are already out of the totals."""
-        self.evictions.update({eviction.task.uid: eviction for eviction in evictions})
+        for eviction in evictions:
+            self.evictions[eviction.task.uid] = eviction
+            self.note_freed(eviction.task.node)
         if not job.seated:
             job.waiting_since, job.was_whole = now, False
         self.touch(job)

@@ -26,8 +26,6 @@ class Claim:
     """The job key of each pod that is evicted for it, by pod UID."""
     recorded: bool = False
     """The API server has it. Nothing is evicted before that, so that a restart finds it."""
-    basis: object = None
-    """What its seats were last checked against."""
     reason: Reason | None = None
     """What it still waits for."""
 

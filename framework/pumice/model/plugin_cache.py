@@ -9,11 +9,19 @@ _KEPT_PER_PLUGIN = 512
 class Caller:
     """Whose code is running. Whatever calls a plugin or an action sets `name` for the length of the call."""
 
-    __slots__ = ("name",)
+    __slots__ = ("_outer", "name")
 
     def __init__(self) -> None:
         self.name = ""
         """The name in the conf; empty for the framework itself."""
+        self._outer: list[str] = []
+
+    def enter(self, name: str) -> None:
+        self._outer.append(self.name)
+        self.name = name
+
+    def leave(self) -> None:
+        self.name = self._outer.pop()
 
 
 class Cached(NamedTuple):

@@ -69,13 +69,12 @@ class Reason:
 class Verdict:
     """Why a job waits, as its last turn found. Jobs that wait for the very same thing share one."""
 
-    __slots__ = ("eviction", "hopeless", "outlook", "reason")
+    __slots__ = ("__weakref__", "eviction", "hopeless", "reason")
 
     def __init__(self) -> None:
         self.reason: Reason | None = None
         self.eviction: dict[str, Reason] = {}
         """Why each evicting action could not help, by the action's name."""
-        self.outlook: tuple[object, bool] | None = None
         self.hopeless = False
         """The job would not fit even if Pumice ran nothing else."""
 

@@ -14,15 +14,15 @@ def no_room(
     table: NodeTable,
     ranking: Ranking,
     tasks: Sequence[Task],
-    seated: int,
+    placed: int,
     within: BoolArray | None,
     filled_with: IntArray | None = None,
 ) -> Reason:
-    """`seated` of `tasks` are on nodes, or would be if each node were `filled_with` so many; the next one fails.
+    """`placed` of `tasks` are on nodes, or would be if each node were `filled_with` so many; the next one fails.
 
     The numbers are `nodes`, `fit`, `needed`, and a count under "ruled out: CAUSE" for each cause.
     """
-    task, left = tasks[seated], table.usable.copy()
+    task, left = tasks[placed], table.usable.copy()
     total, plugin, relational = int(left.sum()), "", False
     counts: dict[str, int] = {}
 
@@ -49,8 +49,8 @@ def no_room(
 
     causes = ", ".join(f"{count} {why}" for why, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))
     message = f"0/{total} nodes are available: {causes}" if total else "there are no nodes"
-    if seated:
-        message = f"only {seated} of the {len(tasks)} pods that must start together fit; then {message}"
-    numbers = {"nodes": total, "fit": seated, "needed": len(tasks)}
+    if placed:
+        message = f"only {placed} of the {len(tasks)} pods that must start together fit; then {message}"
+    numbers = {"nodes": total, "fit": placed, "needed": len(tasks)}
     numbers |= {f"ruled out: {why}": count for why, count in counts.items()}
     return Reason(message, "NoRoom", plugin, numbers, resources=tuple(short), until=PLACEMENT if relational else None)

@@ -4,25 +4,24 @@ One greedy pass in the tasks' own order is nearly always enough. When it fails a
 might fit all the same, the hardest tasks go first, then other nodes are tried, and last a bounded exhaustive search.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
-from pumice.model.arrays import Nodes
-from pumice.model.node import BoolArray, FloatArray, IntArray, Node
+from pumice.hooks.dispatch import Hooks
+from pumice.model.arrays import FreeRoom, Nodes, slots_in
+from pumice.model.node import BoolArray, FloatArray, IntArray, Node, NodeTable
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources, total_of
 from pumice.model.task import BINDING, CLAIMED, Task
+from pumice.model.transaction import Transaction
 from pumice.placement.diagnosis import no_room
-from pumice.placement.ranking import NOWHERE
+from pumice.placement.ranking import NOWHERE, Ranking
 
-if TYPE_CHECKING:
-    from pumice.session.session import Session
-    from pumice.session.statement import Statement
-
-Bias = Callable[[Task, FloatArray], FloatArray]
-"""Replaces the scores of the feasible nodes."""
+Preference = Callable[[Task], FloatArray]
+"""A score for each node that replaces the plugins' scores."""
 
 _COUNT_FIRST = 32  # A larger gang is counted before it is tried.
 _FRESH_STARTS = 8
@@ -31,31 +30,71 @@ _DEEPEST_SEARCH = 256
 _NO_ROOM = Reason("the nodes have no room", "NoRoom")
 
 
+class Stuck(NamedTuple):
+    """Where a failed attempt stopped."""
+
+    shape: Hashable
+    """That of the task which found no node."""
+    placed: int
+    """How many tasks of that shape had found one."""
+
+
+class Hardness(NamedTuple):
+    """How hard a task is to place."""
+
+    nodes: int
+    """How many nodes could take it."""
+    size: float
+
+
 class Packer:
-    def __init__(self, session: "Session") -> None:
-        self._table = session._cluster.nodes
-        self._hooks = session._hooks
-        self._ranking = session._ranking
-        self.bias: Bias | None = None
-        self.explains = True
-        """Off while only success matters."""
-        self._stuck: tuple[Hashable, int] | None = None
+    """Puts tasks on nodes by room, filters and scores. It knows nothing of quota, minimums or topology domains."""
+
+    def __init__(self, table: NodeTable, hooks: Hooks, ranking: Ranking) -> None:
+        self._table = table
+        self._hooks = hooks
+        self._ranking = ranking
+        self._preference: Preference | None = None
+        self._diagnoses = True
+        self._stuck: Stuck | None = None
+
+    @contextmanager
+    def without_diagnosis(self) -> Iterator[None]:
+        """Save the work of saying why tasks do not fit, for a caller that only needs to know whether they do."""
+        outer, self._diagnoses = self._diagnoses, False
+        try:
+            yield
+        finally:
+            self._diagnoses = outer
+
+    @contextmanager
+    def preferring(self, preference: Preference) -> Iterator[None]:
+        """Choose among the feasible nodes by this score, and not by the plugins'."""
+        outer, self._preference = self._preference, preference
+        try:
+            yield
+        finally:
+            self._preference = outer
 
     def size(self, request: Resources) -> float:
+        """A request's dominant share of the cluster."""
         total = self._table.total
         return max((amount / (total.get(resource) or 1) for resource, amount in request.items()), default=0.0)
 
-    def seat_again(self, statement: "Statement", seats: dict[Task, Node], *, only_now: bool = False) -> bool:
-        """Put tasks back on given nodes, as far as those still pass. Returns whether all are seated."""
-        waiting = list(seats)
+    def place_again(self, transaction: Transaction, placements: dict[Task, Node], *, only_now: bool = False) -> bool:
+        """Put tasks back on given nodes, as far as those still pass. Returns whether all are placed.
+
+        With `only_now`, a task is left out if it would have to wait for terminating pods.
+        """
+        waiting = list(placements)
         while waiting:  # Affinity and spread can depend on the order.
             left = []
             for task in waiting:
-                row = seats[task].row
+                row = placements[task].row
                 fits = self._ranking.scores(task)[row] > NOWHERE
                 now = fits and (not self._table.leaving_count or self._ranking.open_now(task)[row])
                 if now or (fits and not only_now):
-                    statement._move(task, BINDING if now else CLAIMED, seats[task])
+                    transaction.move(task, BINDING if now else CLAIMED, placements[task])
                 else:
                     left.append(task)
             if len(left) == len(waiting):
@@ -63,10 +102,11 @@ class Packer:
             waiting = left
         return True
 
-    def seat_one(self, statement: "Statement", task: Task, within: BoolArray | None, upcoming: int = 1) -> bool:
+    def place_one(self, transaction: Transaction, task: Task, within: BoolArray | None, upcoming: int = 1) -> bool:
+        """Put a task on its best node, if possible one where it need not wait for terminating pods."""
         scores = self._ranking.scores(task, within, upcoming)
-        if self.bias:
-            scores = np.where(scores > NOWHERE, self.bias(task, scores), NOWHERE)
+        if self._preference:
+            scores = np.where(scores > NOWHERE, self._preference(task), NOWHERE)
         row = int(scores.argmax())
         if scores[row] == NOWHERE:
             return False
@@ -78,19 +118,27 @@ class Packer:
             else:
                 state = CLAIMED
         if self._hooks.of["best_node"]:
-            node = self._hooks.first("best_node", self._ranking.shape.probe(task), Nodes(self._table), scores.copy())
+            node = self._hooks.ask.best_node(self._ranking.shape.probe(task), Nodes(self._table), scores.copy())
             row = node.row if node and scores[node.row] > NOWHERE else row
-        statement._move(task, state, self._table.rows[row])
+        transaction.move(task, state, self._table.rows[row])
         self._ranking.placed(row)
         return True
 
-    def slots(self, tasks: Sequence[Task], within: BoolArray | None, free: Nodes | None = None) -> IntArray:
+    def fits_on(self, task: Task, row: int) -> bool:
+        """Whether the node has room for the task, and passes every filter."""
+        return bool(self._ranking.scores(task)[row] > NOWHERE)
+
+    def slots(self, tasks: Sequence[Task], within: BoolArray | None, free: FreeRoom | None = None) -> IntArray:
         """The most of these tasks that each node could take."""
-        kinds = [alike[0] for alike in self.by_shape(tasks).values()]
-        least = {name: min(task.request.get(name, 0) for task in kinds) for name in kinds[0].request}
-        allowed = np.logical_or.reduce([self._ranking.allowed(task, ever=True) for task in kinds])
-        slots = (free or Nodes(self._table)).slots({name: amount for name, amount in least.items() if amount})
+        samples = [alike[0] for alike in self.by_shape(tasks).values()]
+        least = {name: min(task.request.get(name, 0) for task in samples) for name in samples[0].request}
+        allowed = np.logical_or.reduce([self._ranking.allowed(task, ever=True) for task in samples])
+        slots = slots_in(free or Nodes(self._table).free, {name: amount for name, amount in least.items() if amount})
         return np.where(allowed if within is None else allowed & within, slots, 0)
+
+    def shape_of(self, task: Task) -> Hashable:
+        """Tasks of one shape get the same answers from every filter and score."""
+        return self._ranking.shape.key(task)
 
     def by_shape(self, tasks: Sequence[Task]) -> dict[Hashable, list[Task]]:
         groups: dict[Hashable, list[Task]] = {}
@@ -99,103 +147,105 @@ class Packer:
             groups.setdefault(key(task), []).append(task)
         return groups
 
-    def adds_up(self, tasks: Sequence[Task], within: BoolArray | None, room: Nodes | None = None) -> bool:
-        """A quick test that fails only if the tasks cannot all fit."""
-        room = room or Nodes(self._table)
+    def could_fit(self, tasks: Sequence[Task], within: BoolArray | None, free: FreeRoom | None = None) -> bool:
+        """A quick test by sums, which fails only if the tasks cannot all fit."""
+        free = free or Nodes(self._table).free
         anywhere = np.zeros(len(self._table), np.bool_)
         shapes = self.by_shape(tasks)
         for alike in shapes.values():
-            slots = self.slots(alike[:1], within, room)
+            slots = self.slots(alike[:1], within, free)
             if slots.sum() < len(alike):
                 return False
             anywhere |= slots > 0
         wanted = total_of(task.request for task in tasks) if len(shapes) > 1 else {}
-        return all(room.free(name)[anywhere].clip(0).sum(dtype=float) >= amount for name, amount in wanted.items())
+        return all(free(name)[anywhere].clip(0).sum(dtype=float) >= amount for name, amount in wanted.items())
 
-    def _seat_plainly(self, statement: "Statement", tasks: Sequence[Task], within: BoolArray | None) -> Reason | None:
+    def _pack(self, transaction: Transaction, tasks: Sequence[Task], within: BoolArray | None) -> Reason | None:
         if not len(self._table):
             return no_room(self._table, self._ranking, tasks, 0, within)
-        mark, self._ranking.relational = statement.mark(), False
+        mark, self._ranking.relational = transaction.mark(), False
         if len(tasks) > _COUNT_FIRST and len(shapes := self.by_shape(tasks)) == 1:
             slots = self.slots(tasks[:1], within)
             if slots.sum() < len(tasks):
-                self._stuck = next(iter(shapes)), int(slots.sum())
+                self._stuck = Stuck(next(iter(shapes)), int(slots.sum()))
                 return no_room(self._table, self._ranking, tasks, int(slots.sum()), within, slots)
-        seated = self._greedily(statement, tasks, within)
-        if seated == len(tasks):
+        placed = self._greedily(transaction, tasks, within)
+        if placed == len(tasks):
             return None
-        reason = no_room(self._table, self._ranking, tasks, seated, within) if self.explains else _NO_ROOM
-        shape = self._ranking.shape.key(tasks[seated])
-        self._stuck = shape, len(self.by_shape(tasks[:seated]).get(shape, ()))
-        used = [task.node.row for task in tasks[:seated] if task.node]
-        statement.rollback(mark)
-        return None if len(tasks) > 1 and self._try_harder(statement, tasks, within, used) else reason
+        reason = no_room(self._table, self._ranking, tasks, placed, within) if self._diagnoses else _NO_ROOM
+        shape = self.shape_of(tasks[placed])
+        self._stuck = Stuck(shape, len(self.by_shape(tasks[:placed]).get(shape, ())))
+        transaction.rollback(mark)
+        return None if len(tasks) > 1 and self._try_harder(transaction, tasks, within, placed) else reason
 
-    def _greedily(self, statement: "Statement", tasks: Sequence[Task], within: BoolArray | None) -> int:
+    def _greedily(self, transaction: Transaction, tasks: Sequence[Task], within: BoolArray | None) -> int:
+        """Place the tasks in their order until one finds no node. Returns how many were placed."""
         for index, task in enumerate(tasks):
-            if not self.seat_one(statement, task, within, len(tasks) - index):
+            if not self.place_one(transaction, task, within, len(tasks) - index):
                 return index
         return len(tasks)
 
     def _try_harder(
-        self, statement: "Statement", tasks: Sequence[Task], within: BoolArray | None, used: list[int]
+        self, transaction: Transaction, tasks: Sequence[Task], within: BoolArray | None, placed_greedily: int
     ) -> bool:
         relational, unequal = self._ranking.relational, len(self.by_shape(tasks)) > 1
-        if not (unequal or (relational and used)) or not self.adds_up(tasks, within):
+        if not (unequal or (relational and placed_greedily)) or not self.could_fit(tasks, within):
             return False
-        mark, hardness = statement.mark(), self._hardness(tasks, within, ever=False)
+        mark, hardness = transaction.mark(), self._hardness(tasks, within, ever=False)
         # A task that fits nowhere yet may be waiting for a gang mate that it has affinity for.
-        hardest = sorted(tasks, key=lambda task: (not hardness[task][0], hardness[task][0], -hardness[task][1]))
+        hardest = sorted(tasks, key=lambda task: (not hardness[task].nodes, hardness[task].nodes, -hardness[task].size))
         untried = np.ones(len(self._table), np.bool_) if within is None else within.copy()
         for _ in range(_FRESH_STARTS if relational else 1):
-            seated = self._greedily(statement, hardest, untried)
-            if seated == len(tasks):
+            placed = self._greedily(transaction, hardest, untried)
+            if placed == len(tasks):
                 return True
-            untried[[task.node.row for task in hardest[:seated] if task.node]] = False
-            statement.rollback(mark)
+            untried[[task.node.row for task in hardest[:placed] if task.node]] = False
+            transaction.rollback(mark)
         if len(tasks) > _DEEPEST_SEARCH:
-            outer, self.bias = self.bias, self._tightness
-            packed = self._greedily(statement, hardest, within) == len(tasks)
-            self.bias = outer
+            with self.preferring(self._tightness):
+                packed = self._greedily(transaction, hardest, within) == len(tasks)
         else:
-            packed = self._search(statement, hardest, within, [_SEARCH_STEPS + len(tasks)], 0)
+            packed = self._backtrack(transaction, hardest, within)
         if not packed:
-            statement.rollback(mark)
+            transaction.rollback(mark)
         return packed
 
-    def _search(
-        self, statement: "Statement", tasks: Sequence[Task], within: BoolArray | None, steps: list[int], floor: int
-    ) -> bool:
-        """Depth first, the tightest node first. Equal tasks take nodes in rising order, as swapping them is no news."""
-        if not tasks:
-            return True
-        task, shape = tasks[0], self._ranking.shape.key
-        scores = self._ranking.scores(task, within)
-        rows = (scores > NOWHERE).nonzero()[0]
-        more_alike = len(tasks) > 1 and shape(tasks[1]) == shape(task) and not self._ranking.relational
-        rows = rows[rows >= floor]
-        if not (more_alike or floor):
-            rows = rows[np.argsort(-self._tightness(task, scores)[rows], kind="stable")]
-        for row in rows[: steps[0]].tolist():
-            if steps[0] <= 0:
-                break
-            steps[0] -= 1
-            mark = statement.mark()
-            seated = self.seat_again(statement, {task: self._table.rows[row]})
-            if seated and self._search(statement, tasks[1:], within, steps, row if more_alike else 0):
+    def _backtrack(self, transaction: Transaction, tasks: Sequence[Task], within: BoolArray | None) -> bool:
+        """Depth first, the tightest node first. Equal tasks take nodes in rising order, as swapping gains nothing."""
+        steps_left = _SEARCH_STEPS + len(tasks)
+
+        def descend(index: int, lowest_row: int) -> bool:
+            nonlocal steps_left
+            if index == len(tasks):
                 return True
-            statement.rollback(mark)
-        return False
+            task = tasks[index]
+            rows = (self._ranking.scores(task, within) > NOWHERE).nonzero()[0]
+            next_is_alike = index + 1 < len(tasks) and self.shape_of(tasks[index + 1]) == self.shape_of(task)
+            in_rising_order = next_is_alike and not self._ranking.relational
+            rows = rows[rows >= lowest_row]
+            if not (in_rising_order or lowest_row):
+                rows = rows[np.argsort(-self._tightness(task)[rows], kind="stable")]
+            for row in rows[:steps_left].tolist():
+                if steps_left <= 0:
+                    break
+                steps_left -= 1
+                mark = transaction.mark()
+                placed = self.place_again(transaction, {task: self._table.rows[row]})
+                if placed and descend(index + 1, row if in_rising_order else 0):
+                    return True
+                transaction.rollback(mark)
+            return False
 
-    def _tightness(self, task: Task, scores: FloatArray) -> FloatArray:
+        return descend(0, 0)
+
+    def _tightness(self, task: Task) -> FloatArray:
         nodes = Nodes(self._table)
-        return sum((nodes.fill(name, amount) for name, amount in task.request.items()), np.zeros(len(scores)))
+        return sum((nodes.fill(name, amount) for name, amount in task.request.items()), np.zeros(len(nodes)))
 
-    def _hardness(self, tasks: Sequence[Task], within: BoolArray | None, ever: bool) -> dict[Task, tuple[int, float]]:
-        """For each task, how many nodes could take it, and its size."""
+    def _hardness(self, tasks: Sequence[Task], within: BoolArray | None, ever: bool) -> dict[Task, Hardness]:
         hardness = {}
         for alike in self.by_shape(tasks).values():
             task = alike[0]
             open_to = self._ranking.allowed(task, ever=True) if ever else self._ranking.scores(task, within) > NOWHERE
-            hardness.update(dict.fromkeys(alike, (int(open_to.sum()), self.size(task.request))))
+            hardness.update(dict.fromkeys(alike, Hardness(int(open_to.sum()), self.size(task.request))))
         return hardness

@@ -1,76 +1,101 @@
-"""Seats a job: chooses which of its tasks to try, checks their quota, and keeps them inside topology domains."""
+"""Places a job: chooses which of its tasks to try, checks their quota, and keeps them inside topology domains."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain, islice, product
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from pumice.hooks.answers import Domain
-from pumice.hooks.guard import nonsense
+from pumice.hooks.guard import wrong_answer
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, IntArray, Node
 from pumice.model.reasons import Reason
 from pumice.model.resources import total_of
 from pumice.model.task import Task
-from pumice.placement.packer import Packer
-
-if TYPE_CHECKING:
-    from pumice.session.statement import Statement
+from pumice.model.transaction import Transaction
+from pumice.placement.packer import Packer, Stuck
 
 _DEEPEST_GROUPS = 8
 _MIXES = 64
 
 
 class Placer(Packer):
+    """Places gangs. A method that returns a Reason has placed nothing; one that returns None has placed all.
+
+    A *step* is the fewest tasks that may start beyond a job's minimum: one pod, or the minimum of one subgroup.
+    """
+
     def in_order(self, tasks: Sequence[Task]) -> list[Task]:
         if len(tasks) == 1:
             return list(tasks)
-        keys = self._hooks.keys
-        return sorted(tasks, key=lambda task: (keys("task_order", task), task.rank, task.created, task.name))
+        keys = self._hooks.ask.task_order
+        return sorted(tasks, key=lambda task: (keys(task), task.rank, task.created, task.name))
 
-    def place_next(self, statement: "Statement", job: Job, pending: Sequence[Task]) -> Reason | None:
-        """Place what the job needs to be ready; if it is, one more step."""
-        if self._hooks.ready(job):
-            return self.place_any(statement, job, job.steps(self.in_order(pending)))
-        return self.make_ready(statement, job, pending)
+    def place_next(
+        self, transaction: Transaction, job: Job, steps: Callable[[], list[list[Task]]] | None = None
+    ) -> Reason | None:
+        """Place what the job needs to be ready; if it is ready, the first of its `steps` that fits."""
+        if not self._hooks.ready(job):
+            return self._make_ready(transaction, job)
+        return self._place_any(transaction, job, steps() if steps else job.steps(self.in_order(list(job.pending))))
 
-    def make_ready(self, statement: "Statement", job: Job, pending: Sequence[Task]) -> Reason | None:
-        """Place the minimum, and more while a plugin says that it is not enough."""
-        ordered, mark = self.in_order(pending), statement.mark()
-        reason = None if job.is_whole() else self._place_minimum(statement, job, ordered)
-        if reason is None and job.pending and not self._hooks.ready(job):
-            steps = job.steps(task for task in ordered if task in job.pending)
-            while reason is None and not self._hooks.ready(job):
-                reason = self.place_any(statement, job, steps)
-        if reason:
-            statement.rollback(mark)
-        return reason
+    def place(
+        self, transaction: Transaction, job: Job, tasks: Sequence[Task], within: BoolArray | None = None
+    ) -> Reason | None:
+        """Place exactly these tasks, if their quota and the nodes allow it."""
+        return self.refusal(job, tasks) or self.find_nodes(transaction, job, tasks, within)
 
-    def place_any(self, statement: "Statement", job: Job, steps: list[list[Task]]) -> Reason | None:
-        """Place the first step that can be. It, and those before it, are removed from `steps`."""
-        first = None
-        failed: set[Hashable] = set()
-        while steps:
-            step = steps.pop(0)
-            if failed and self.look_of(step) in failed:
-                continue
-            reason = self.place(statement, job, step)
-            if reason is None:
-                return None
-            failed.add(self.look_of(step))
-            first = first or reason
-        return first or self._hooks.unready(job)
+    def place_on(self, transaction: Transaction, job: Job, task: Task, node: Node) -> Reason | None:
+        return self.place(transaction, job, [task], np.arange(len(self._table)) == node.row)
 
-    def look_of(self, step: Sequence[Task]) -> Hashable:
-        """Steps that look alike succeed and fail alike."""
-        task, part = step[0], step[0].subgroup
-        if part and task.job and not task.job.members_by.get(part):
-            part = part[
-                :1
-            ]  # Only its running pods tie a subgroup to a place; until then its policy is all that counts.
-        return len(step), task.role, part, task.may_preempt, self._ranking.shape.key(task)
+    def refusal(self, job: Job, tasks: Sequence[Task]) -> Reason | None:
+        """What stands against these tasks wherever they go: a `filter_task`, or quota."""
+        reason = self.task_refusal(tasks)
+        if job.workload:
+            return reason or job.workload.overrun(job, tasks)
+        return reason or self._hooks.ask.allocatable(job, total_of([task.request for task in tasks]))
+
+    def task_refusal(self, tasks: Sequence[Task]) -> Reason | None:
+        """The first Reason that `filter_task` has against any of these tasks."""
+        shape = self._ranking.shape
+        for alike in self.by_shape(tasks).values() if self._hooks.of["filter_task"] else ():
+            version = shape.version
+            reason: Reason | None = self._hooks.ask.filter_task(shape.probe(alike[0]))
+            if reason:
+                self._stuck = Stuck(shape.key(alike[0]), 0)
+                return reason
+            if shape.version != version:  # The hook read something new, in which these tasks may differ.
+                return self.task_refusal(tasks)
+        return None
+
+    def find_nodes(
+        self, transaction: Transaction, job: Job, tasks: Sequence[Task], within: BoolArray | None = None, depth: int = 0
+    ) -> Reason | None:
+        """Put the tasks on nodes, inside the domains that plugins ask for. Quota is not looked at."""
+        levels = self.domains(job, tasks, depth, lambda: self.slots(tasks, within))
+        if levels is None:
+            return self._place_groups(transaction, job, tasks, within, depth)
+        if isinstance(levels, Reason):
+            return levels
+        reason = None
+        for level in levels:
+            for domain in level:
+                inside = domain.nodes if within is None else domain.nodes & within
+                failure = self._place_groups(transaction, job, tasks, inside, depth)
+                if failure is None:
+                    return None
+                reason = reason or failure
+        return reason or Reason(f"no topology domain has room for {len(tasks)} pods", "NoDomain")
+
+    def equivalence_key(self, step: Sequence[Task]) -> Hashable:
+        """Steps with equal keys succeed and fail alike."""
+        task, subgroup = step[0], step[0].subgroup
+        if subgroup and task.job and not task.job.members_by.get(subgroup):
+            # Only its running pods tie a subgroup to a place. Until then, the name of its policy is all that counts.
+            subgroup = subgroup[:1]
+        return len(step), task.role, subgroup, task.may_preempt, self.shape_of(task)
 
     def minimums(self, job: Job, ordered: Sequence[Task]) -> Iterator[list[Task]]:
         """Ways for an unready job to reach its minimum: with its first tasks, its smallest, or a few other mixes."""
@@ -81,16 +106,15 @@ class Placer(Packer):
         if not (first and job.is_whole(adding=first)):
             return
         yield first
-        by_look: dict[Hashable, list[list[Task]]] = {}
+        by_key: dict[Hashable, list[list[Task]]] = {}
         for step in job.steps(ordered) if job.subgroups or len(first) < len(ordered) else ():
-            by_look.setdefault(self.look_of(step) if job.subgroups else self._ranking.shape.key(step[0]), []).append(
-                step
-            )
-        kinds = list(by_look.values())
+            key = self.equivalence_key(step) if job.subgroups else self.shape_of(step[0])
+            by_key.setdefault(key, []).append(step)
+        kinds = list(by_key.values())
         if len(kinds) < 2:
             return
         hardness = self._hardness(ordered, None, ever=True)
-        easiest = sorted(ordered, key=lambda task: (not hardness[task][0], hardness[task][1]))
+        easiest = sorted(ordered, key=lambda task: (not hardness[task].nodes, hardness[task].size))
         counts = islice(product(*(range(min(len(alike), len(first)) + 1) for alike in kinds)), _MIXES)
         mixes = (
             [task for alike, count in zip(kinds, mix, strict=True) for step in alike[:count] for task in step]
@@ -104,55 +128,10 @@ class Placer(Packer):
                 tried.append(set(tasks))
                 yield tasks
 
-    def check(self, job: Job, tasks: Sequence[Task]) -> Reason | None:
-        """What stands against these tasks wherever they go."""
-        reason = self.barred(tasks)
-        if job.workload:
-            return reason or job.workload.overrun(job, tasks)
-        return reason or self._hooks.first("allocatable", job, total_of([task.request for task in tasks]))
-
-    def barred(self, tasks: Sequence[Task]) -> Reason | None:
-        shape = self._ranking.shape
-        for alike in self.by_shape(tasks).values() if self._hooks.of["filter_task"] else ():
-            version = shape.version
-            reason: Reason | None = self._hooks.first("filter_task", shape.probe(alike[0]))
-            if reason:
-                self._stuck = shape.key(alike[0]), 0
-                return reason
-            if shape.version != version:
-                return self.barred(tasks)
-        return None
-
-    def place(
-        self, statement: "Statement", job: Job, tasks: Sequence[Task], within: BoolArray | None = None
-    ) -> Reason | None:
-        return self.check(job, tasks) or self.seat(statement, job, tasks, within)
-
-    def place_on(self, statement: "Statement", job: Job, task: Task, node: Node) -> Reason | None:
-        return self.place(statement, job, [task], np.arange(len(self._table)) == node.row)
-
-    def seat(
-        self, statement: "Statement", job: Job, tasks: Sequence[Task], within: BoolArray | None, depth: int = 0
-    ) -> Reason | None:
-        """Find nodes, inside the domains that plugins ask for. Quota is not looked at."""
-        levels = self.domains(job, tasks, depth, lambda: self.slots(tasks, within))
-        if levels is None:
-            return self._seat_groups(statement, job, tasks, within, depth)
-        if isinstance(levels, Reason):
-            return levels
-        reason = None
-        for level in levels:
-            for domain in level:
-                inside = domain.nodes if within is None else domain.nodes & within
-                failure = self._seat_groups(statement, job, tasks, inside, depth)
-                if failure is None:
-                    return None
-                reason = reason or failure
-        return reason or Reason(f"no topology domain has room for {len(tasks)} pods", "NoDomain")
-
     def domains(
         self, job: Job, tasks: Sequence[Task], depth: int, slots: Callable[[], IntArray]
     ) -> Iterator[Sequence[Domain]] | Reason | None:
+        """The first answer to `task_domains`, checked as it is read."""
         for impl in self._hooks.of["task_domains"]:
             levels = impl.call(job, tasks, depth, slots)
             if levels is not None:
@@ -160,6 +139,7 @@ class Placer(Packer):
         return None
 
     def groups(self, job: Job, tasks: Sequence[Task], depth: int) -> Sequence[Sequence[Task]] | Reason | None:
+        """The first answer to `task_groups`, checked; None if the tasks are not split."""
         for impl in self._hooks.of["task_groups"] if depth < _DEEPEST_GROUPS else ():
             groups = impl.call(job, tasks)
             if groups is None or isinstance(groups, Reason):
@@ -170,45 +150,76 @@ class Placer(Packer):
             ) == Counter(map(id, tasks)):
                 return groups if len(groups) > 1 else None
             else:
-                return impl.fail(nonsense(groups, "a partition of the tasks"))  # type: ignore[no-any-return]
+                return impl.fail(wrong_answer(groups, "a partition of the tasks"))  # type: ignore[no-any-return]
         return None
 
     def _checked_level(self, level: object) -> Sequence[Domain]:
-        domains = list(level)  # type: ignore[call-overload]
-        if not all(domain.nodes.dtype == np.bool_ and domain.nodes.shape == (len(self._table),) for domain in domains):
-            raise nonsense(level, "a list of domains over all nodes")
-        return domains  # type: ignore[no-any-return]
+        def is_domain(domain: object) -> bool:
+            nodes = getattr(domain, "nodes", None)
+            return isinstance(nodes, np.ndarray) and nodes.dtype == np.bool_ and nodes.shape == (len(self._table),)
 
-    def _place_minimum(self, statement: "Statement", job: Job, ordered: list[Task]) -> Reason | None:
+        domains: list[Any] = list(level) if isinstance(level, Iterable) else [None]
+        if not all(map(is_domain, domains)):
+            raise wrong_answer(level, "for each level a list of Domains, whose arrays cover all nodes")
+        return domains
+
+    def _make_ready(self, transaction: Transaction, job: Job) -> Reason | None:
+        """Place the minimum, best-effort pods included, and more while a plugin says that it is not enough."""
+        ordered, mark = self.in_order(list(job.pending)), transaction.mark()
+        reason = None if job.is_whole() else self._place_minimum(transaction, job, ordered)
+        if reason is None and job.pending and not self._hooks.ready(job):
+            steps = job.steps(task for task in ordered if task in job.pending)
+            while reason is None and not self._hooks.ready(job):
+                reason = self._place_any(transaction, job, steps)
+        if reason:
+            transaction.rollback(mark)
+        return reason
+
+    def _place_any(self, transaction: Transaction, job: Job, steps: list[list[Task]]) -> Reason | None:
+        """Place the first step that fits. It, and those before it, are removed from `steps`."""
+        first = None
+        failed: set[Hashable] = set()
+        while steps:
+            step = steps.pop(0)
+            if failed and self.equivalence_key(step) in failed:
+                continue
+            reason = self.place(transaction, job, step)
+            if reason is None:
+                return None
+            failed.add(self.equivalence_key(step))
+            first = first or reason
+        return first or self._hooks.why_not_ready(job)
+
+    def _place_minimum(self, transaction: Transaction, job: Job, ordered: list[Task]) -> Reason | None:
         first = None
         for tasks in self.minimums(job, ordered):
-            pool = ordered
+            usable = ordered
             while tasks and job.is_whole(adding=tasks):
                 self._stuck = None
-                reason = self.place(statement, job, tasks)
+                reason = self.place(transaction, job, tasks)
                 if reason is None:
                     return None
                 first = first or reason
                 if self._stuck is None or len(tasks) == len(ordered):
                     break
                 # Others may stand in for the tasks of the shape that ran out of nodes.
-                shape, seated = self._stuck
-                surplus = set(self.by_shape(pool).get(shape, ())[seated:])
-                pool = [task for task in pool if task not in surplus]
-                tasks = job.completion(pool) if surplus else []
-        return first or self._hooks.unready(job)
+                shape, placed = self._stuck
+                too_many = set(self.by_shape(usable).get(shape, ())[placed:])
+                usable = [task for task in usable if task not in too_many]
+                tasks = job.completion(usable) if too_many else []
+        return first or self._hooks.why_not_ready(job)
 
-    def _seat_groups(
-        self, statement: "Statement", job: Job, tasks: Sequence[Task], within: BoolArray | None, depth: int
+    def _place_groups(
+        self, transaction: Transaction, job: Job, tasks: Sequence[Task], within: BoolArray | None, depth: int
     ) -> Reason | None:
         groups = self.groups(job, tasks, depth)
         if groups is None:
-            return self._seat_plainly(statement, tasks, within)
+            return self._pack(transaction, tasks, within)
         if isinstance(groups, Reason):
             return groups
-        mark = statement.mark()
+        mark = transaction.mark()
         for group in groups:
-            if reason := self.seat(statement, job, group, within, depth + 1):
-                statement.rollback(mark)
+            if reason := self.find_nodes(transaction, job, group, within, depth + 1):
+                transaction.rollback(mark)
                 return reason
         return None

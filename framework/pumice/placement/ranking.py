@@ -7,18 +7,17 @@ one, two, … more of its pods on trial. That saves calls and changes no score.
 
 import math
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
 
 import numpy as np
 
 from pumice.hooks.answers import RuledOut
 from pumice.hooks.dispatch import Hooks
-from pumice.hooks.guard import Impl, nonsense
+from pumice.hooks.guard import Impl
 from pumice.model.arrays import Nodes
 from pumice.model.node import BoolArray, FloatArray, IntArray, NodeTable
-from pumice.model.reasons import Reason
 from pumice.model.resources import PODS
 from pumice.model.task import Task
+from pumice.placement.answers import is_score, ruled_out_by
 from pumice.placement.per_node import PerNode
 from pumice.placement.shapes import Shape
 
@@ -28,6 +27,8 @@ _AHEAD = 16
 
 
 class _Scores:
+    """The cached scores of one shape, as of the node table's `clock`."""
+
     __slots__ = ("ahead", "clock", "values")
 
     def __init__(self, values: FloatArray, clock: int) -> None:
@@ -38,13 +39,15 @@ class _Scores:
 
 
 class Ranking:
-    def __init__(self, table: NodeTable, hooks: Hooks, expire: Callable[[float], None]) -> None:
-        self.shape = Shape(reads=("request",))
-        """What any placement hook reads."""
+    """Runs the filters and scores. *Row* hooks judge each node by itself and are cached; *live* ones take `session`."""
+
+    def __init__(self, table: NodeTable, hooks: Hooks, shape: Shape, expire: Callable[[float], None]) -> None:
+        """`expire` is called with the seconds after which a cached refusal no longer holds."""
+        self.shape = shape
+        """What any placement hook reads of a task."""
         self.relational = False
         """A filter that looks beyond each node has ruled something out since this was last reset."""
         self._table = table
-        self._hooks = hooks
         self._row_shape = Shape(self.shape, reads=("request",))
         self._cache: dict[Hashable, _Scores] = {}
         self._last: _Scores | None = None
@@ -57,8 +60,7 @@ class Ranking:
         self._live_filters = [impl for impl in filters if impl.wants_session]
         self._live_scorers = [impl for impl in scorers if impl.wants_session]
         self._per_node = [
-            PerNode(impl, table, self.shape, hooks.stopwatch, expire)
-            for impl in (*hooks.of["filter_node"], *hooks.of["score_node"])
+            PerNode(impl, table, self.shape, expire) for impl in (*hooks.of["filter_node"], *hooks.of["score_node"])
         ]
 
     def clear(self) -> None:
@@ -78,14 +80,14 @@ class Ranking:
             out: BoolArray | None = None
             for impl in self._live_filters:
                 if (answer := impl.call(probe, nodes)) is not None:
-                    for refusal in self._refusals(impl, answer, nodes):
+                    for refusal in ruled_out_by(impl, answer, nodes):
                         self.relational |= not (refusal.lasting or refusal.local)
                         out = refusal.where if out is None else out | refusal.where
             if out is not None:
                 scores = np.where(out, NOWHERE, scores)
-            nodes.feasible_of = scores
+            nodes.set_feasible(scores)
             for impl in self._live_scorers:
-                if (answer := impl.call(probe, nodes)) is not None and self._is_score(impl, answer, nodes):
+                if (answer := impl.call(probe, nodes)) is not None and is_score(impl, answer, nodes):
                     scores = scores + answer
         self._last_total = scores
         return scores
@@ -103,10 +105,9 @@ class Ranking:
         open_now = table.idle(PODS) >= 1
         for resource, amount in task.request.items():
             open_now &= table.idle(resource) >= amount
-        nodes = Nodes(table)
-        nodes.with_leavers = True
+        nodes = Nodes(table, with_leavers=True)
         for impl in self._live_filters:
-            for refusal in self._refusals(impl, impl.call(self.shape.probe(task), nodes), nodes):
+            for refusal in ruled_out_by(impl, impl.call(self.shape.probe(task), nodes), nodes):
                 open_now &= ~refusal.where
         return open_now
 
@@ -115,7 +116,7 @@ class Ranking:
         nodes = Nodes(self._table)
         for impl in self._row_filters:
             usage_reads = self._table.usage_reads
-            refusals = self._refusals(impl, impl.call(self._row_shape.probe(task), nodes), nodes)
+            refusals = ruled_out_by(impl, impl.call(self._row_shape.probe(task), nodes), nodes)
             if self._table.usage_reads != usage_reads or self._row_shape.volatile:
                 self._usage_readers.add(impl)
             for refusal in refusals:
@@ -128,7 +129,7 @@ class Ranking:
                 yield from ((hook.impl.plugin, refusal) for refusal in hook.ruled_out(task))
         for impl in self._live_filters:
             answer = impl.call(self.shape.probe(task), nodes)
-            yield from ((impl.plugin, refusal) for refusal in self._refusals(impl, answer, nodes))
+            yield from ((impl.plugin, refusal) for refusal in ruled_out_by(impl, answer, nodes))
 
     def allowed(self, task: Task, *, ever: bool = False) -> BoolArray:
         """The nodes that pass the filters, resources aside; with `ever`, those that evictions could make pass."""
@@ -195,9 +196,10 @@ class Ranking:
             return
         rows: IntArray = np.array(best).repeat(depth)
         nodes = Nodes(self._table, rows, task.request, (depth - 1) - np.arange(len(rows)) % depth)
-        ladders = self._evaluate(task, nodes).reshape(-1, depth).tolist()
-        scores.values[best[0]] = ladders[0][-1]
-        scores.ahead = {row: ladder[:-1] for row, ladder in zip(best, ladders, strict=True)}
+        # For each of the best rows, its score with the most pods on trial first, and with none last.
+        by_row = dict(zip(best, self._evaluate(task, nodes).reshape(-1, depth).tolist(), strict=True))
+        scores.values[best[0]] = by_row[best[0]][-1]
+        scores.ahead = {row: series[:-1] for row, series in by_row.items()}
         if nodes.iterated:  # Node objects know nothing of pods on trial.
             self._may_look_ahead, scores.ahead = False, {}
 
@@ -210,36 +212,11 @@ class Ranking:
         probe = self._row_shape.probe(task)
         for impl in self._row_filters:
             if (answer := impl.call(probe, nodes)) is not None:
-                for refusal in self._refusals(impl, answer, nodes):
+                for refusal in ruled_out_by(impl, answer, nodes):
                     fits &= ~refusal.where
         total = np.zeros(len(fits))
         for impl in self._row_scorers:
-            if (answer := impl.call(probe, nodes)) is not None and self._is_score(impl, answer, nodes):
+            if (answer := impl.call(probe, nodes)) is not None and is_score(impl, answer, nodes):
                 total += answer
         np.putmask(total, ~fits, NOWHERE)
         return total
-
-    def _refusals(self, impl: Impl, answer: Any, nodes: Nodes) -> list[RuledOut]:
-        if answer is None:
-            return []
-        if isinstance(answer, np.ndarray) and answer.dtype == np.bool_:
-            answer = RuledOut(~answer, f"ruled out by {impl.plugin}")
-        refusals = answer if isinstance(answer, list) else [answer]
-        for refusal in refusals:
-            where = getattr(refusal, "where", None)
-            if not (isinstance(where, np.ndarray) and where.dtype == np.bool_ and where.shape == (len(nodes),)):
-                if not isinstance(answer, Reason):
-                    answer = impl.fail(nonsense(refusal, f"one True or False for each of {len(nodes)} nodes"))
-                return [RuledOut(np.ones(len(nodes), np.bool_), answer.message)]
-        return refusals
-
-    @staticmethod
-    def _is_score(impl: Impl, answer: Any, nodes: Nodes) -> bool:
-        if answer.shape == (len(nodes),) and answer.dtype.kind in "fiub":
-            if np.count_nonzero(np.isfinite(answer)) == len(answer):
-                return True
-            if answer.flags.writeable and np.isfinite(answer[nodes.usable]).all():
-                answer[~nodes.usable] = 0  # such as 0 / 0 in a row without a node
-                return True
-        impl.fail(nonsense(answer, f"one finite number for each of {len(nodes)} nodes"))
-        return False

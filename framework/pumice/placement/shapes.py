@@ -26,8 +26,8 @@ class _Keys(Mapping[str, Any]):
 
     __slots__ = ("_map", "_name", "_noted", "_shape")
 
-    def __init__(self, shape: "Shape", name: str, mapping: dict[str, Any]) -> None:
-        self._shape, self._name, self._map, self._noted = shape, name, mapping, shape._keys[name]
+    def __init__(self, shape: "Shape", name: str, mapping: dict[str, Any], noted: dict[str, None]) -> None:
+        self._shape, self._name, self._map, self._noted = shape, name, mapping, noted
 
     def get(self, key: str, default: Any = None) -> Any:
         if key not in self._noted:
@@ -42,27 +42,28 @@ class _Keys(Mapping[str, Any]):
     def __contains__(self, key: Any) -> bool:
         return self.get(key) is not None
 
-    def _whole(self) -> dict[str, Any]:
+    def whole(self) -> dict[str, Any]:
+        """The map itself, which makes all of it part of the shape."""
         self._shape.note(self._name)
         return self._map
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._whole())
+        return iter(self.whole())
 
     def __len__(self) -> int:
-        return len(self._whole())
+        return len(self.whole())
 
     def __hash__(self) -> int:
-        return hash(self._whole())
+        return hash(self.whole())
 
     def __eq__(self, other: object) -> bool:
-        return self._whole() == (other._whole() if isinstance(other, _Keys) else other)
+        return self.whole() == (other.whole() if isinstance(other, _Keys) else other)
 
     def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self._whole(), **other}
+        return {**self.whole(), **other}
 
     def __repr__(self) -> str:
-        return repr(self._whole())
+        return repr(self.whole())
 
 
 class Shape:
@@ -77,9 +78,11 @@ class Shape:
         """Attributes, and keys written as "labels[team]"."""
         self._wider = wider
         self._keys: dict[str, dict[str, None]] = {name: {} for name in _MAPS}
-        shape = self
+        shape, keys = self, self._keys
 
         class Probe:
+            """What a hook gets in place of a task. Each attribute becomes a plain property after its first read."""
+
             __slots__ = ("_task", *_MAPS)
 
             def __init__(self, task: Task) -> None:
@@ -90,7 +93,9 @@ class Shape:
             def __getattr__(self, name: str) -> Any:
                 value = getattr(self._task, name)
                 if name in _MAPS:
-                    setattr(self, name, value := value if name in shape.reads else _Keys(shape, name, value))
+                    setattr(
+                        self, name, value := value if name in shape.reads else _Keys(shape, name, value, keys[name])
+                    )
                 else:
                     shape.note(name)
                     setattr(Probe, name, property(attrgetter(f"_task.{name}")))

@@ -29,13 +29,18 @@ from pumice.api import (
     Victim,
     hookimpl,
 )
+from pumice.hooks.conf import BuiltIn
+from pumice.hooks.faults import Faults
 from pumice.manifests.meta import key_of
+from pumice.model.cluster import Cluster
 from pumice.model.resources import FrozenMap
+from pumice.placement.shapes import Shape
 from pumice.remote import wire
 from pumice.remote.link import Link, LinkArgs
 from pumice.remote.node_answers import NodeAnswers, Verdicts
 from pumice.remote.questions import Questions, Subject, victim_fields
 from pumice.remote.v1 import plugin_pb2 as pb
+from pumice.session.clock import Clock
 
 _VOTES = ("job_enqueueable", "job_pipelined")
 _KEYS = (
@@ -49,16 +54,17 @@ _KEYS = (
 )
 
 
-class GrpcPlugin:
+class GrpcPlugin(BuiltIn):
     """Ask a plugin in another process, written in any language, over gRPC."""
 
     instance_name = "grpc"
     Args = LinkArgs
     _session: Session
 
-    def __init__(self, args: LinkArgs) -> None:
+    def __init__(self, args: LinkArgs, cluster: Cluster, clock: Clock, faults: Faults, shape: Shape) -> None:
+        self._table, self._clock, self._faults, self._shape = cluster.nodes, clock, faults, shape
         self._ignorable = args.ignorable
-        self._link = link = Link(args)
+        self._link = link = Link(args, cluster)
         link.start()
         self.watches = link.watches
         self._known = link.handshakes, bool(link.breaker.failure)
@@ -74,7 +80,7 @@ class GrpcPlugin:
 
     @cached_property
     def _nodes(self) -> NodeAnswers:
-        return NodeAnswers(self._session, partial(self._call, "Judge"), self._ignorable)
+        return NodeAnswers(self._table, self._clock, self._shape, partial(self._call, "Judge"), self._ignorable)
 
     @cached_property
     def _questions(self) -> Questions:
@@ -279,7 +285,7 @@ class GrpcPlugin:
         if not (self._ignorable or hook in _KEYS or hook == "score"):
             raise error
         if not self._link.breaker.failure:
-            self._session._hooks.report(self.instance_name, hook, error)
+            self._faults.report(self.instance_name, hook, error)
 
     def _version(self) -> object:
         outbox = self._link.outbox
@@ -310,7 +316,7 @@ class GrpcPlugin:
             session.wake_at(time)
         for fault in effects.faults:
             self._faulty = True
-            session._hooks.report(self.instance_name, fault.hook[:40], PluginError(fault.message))
+            self._faults.report(self.instance_name, fault.hook[:40], PluginError(fault.message))
         for warning in effects.warnings:
             session.warn(_read_object(warning.object_json), warning.reason, warning.message)
 

@@ -1,9 +1,9 @@
 """An ordinary plugin, made for one scheduler's session and answering over its mirror."""
 
-import inspect
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NoReturn
 
 import msgspec
@@ -22,8 +22,10 @@ from pumice.api import (
     Task,
     Victim,
 )
+from pumice.engine.parts import Parts
+from pumice.eviction.loop_guards import PodLoopGuard
+from pumice.hooks.catalog import SPECS
 from pumice.hooks.conf import Conf, Entry
-from pumice.hooks.specs import SPECS
 from pumice.manifests.store import Store
 from pumice.model.cluster import EVERYTHING
 from pumice.model.records import PluginFailed
@@ -31,27 +33,20 @@ from pumice.remote import wire
 from pumice.remote.guest_nodes import NodeJudge
 from pumice.remote.mirror import Mirror
 from pumice.remote.v1 import plugin_pb2 as pb
-from pumice.session.history import History
+from pumice.session.outbox import Outbox
 
 NODE_HOOKS = {"filter_node": "filter", "filter_nodes": "filter", "score_node": "score", "score_nodes": "score"}
 SERVED_HOOKS = frozenset({*wire.HOOKS, *NODE_HOOKS, "task_counted", "object_changed"})
 _NAMES = {number: name for name, number in wire.HOOKS.items()}
 _FIRST_WINS = ("queue_lineage", "job_patience")
 _ALL_AGREE = ("job_ready", "job_starving", "may_grant", "grant_victim", "can_spare")
-_PARAMETERS = {
-    name: [parameter for parameter in inspect.signature(spec).parameters if parameter not in ("self", "session")]
-    for group in SPECS
-    for name, spec in vars(group).items()
-    if name in wire.HOOKS
-}
 
 
 class _MirrorSession(Session):
     """What a plugin asks of it goes back to the scheduler."""
 
-    def __init__(self, entry: Entry, mirror: Mirror) -> None:
-        super().__init__(Conf((), (entry,)), mirror.cluster, Store(), History([]), time.perf_counter)
-        mirror.cluster.keep_feeds()
+    def __init__(self, mirror: Mirror, *parts: Any) -> None:
+        super().__init__(*parts)
         self._fresh = mirror.fresh
         self.effects = pb.Effects()
         self.watched: dict[Kind, dict[str, Object]] = {}
@@ -108,15 +103,20 @@ class _MirrorBid(Bid):
 class Guest:
     def __init__(self, entry: Entry) -> None:
         self._mirror = mirror = Mirror()
-        self._session = session = _MirrorSession(entry, mirror)
-        self._hooks = session._hooks
+        outbox, make_session = Outbox(), partial(_MirrorSession, mirror)
+        lasting = mirror.cluster, Store(), outbox, PodLoopGuard(outbox.records), time.perf_counter
+        parts = Parts(Conf((), (entry,)), *lasting, session_class=make_session)
+        mirror.cluster.keep_feeds()
+        assert isinstance(parts.session, _MirrorSession)
+        self._session = session = parts.session
+        self._hooks, self._clock, self._records = parts.hooks, parts.clock, outbox.records
         self._plugin = self._hooks.plugins[entry.name]
         self._watches: tuple[Kind, ...] = tuple(getattr(self._plugin, "watches", ()))
         session.watched = {kind: {} for kind in self._watches}
         self._nodes = NodeJudge(self._hooks, mirror)
         self._bid: tuple[int, _MirrorBid] | None = None
         if self._hooks.of["task_counted"]:
-            mirror.cluster.on_count.append(session._count)
+            mirror.cluster.on_count.append(self._hooks.ask.task_counted)
 
     def offer(self) -> pb.HandshakeResponse:
         names = {NODE_HOOKS.get(hook, hook) for hook, impls in self._hooks.of.items() if impls}
@@ -144,7 +144,7 @@ class Guest:
         bid = self._read_bid(request.bid) if request.HasField("bid") else None
         self._add_effects(response)
         response.answers.extend(self._answer(hook, question, bid) for question in request.questions)
-        self._session._records.clear()  # Those faults are in the answers, and count only if the answers are used.
+        self._records.clear()  # Those faults are in the answers, and count only if the answers are used.
         self._add_effects(response)
         return response
 
@@ -154,7 +154,7 @@ class Guest:
         self._apply(request.state)
         response, cluster = pb.NotifyResponse(), self._mirror.cluster
         if hook := _NAMES.get(request.hook):
-            self._hooks.tell(hook, *self._arguments(hook, request.about, None))
+            getattr(self._hooks.ask, hook)(*self._arguments(hook, request.about, None))
             if hook == "session_open":
                 cluster.demand_changed.clear()
                 cluster.settle()
@@ -163,7 +163,7 @@ class Guest:
 
     def _apply(self, state: pb.State) -> None:
         session = self._session
-        session.now = state.now
+        self._clock.now = state.now
         self._mirror.apply(state)
         for change in state.objects:
             kind = self._watches[change.kind]
@@ -173,14 +173,14 @@ class Guest:
             else:
                 session.watched[kind].pop(change.key, None)
             if old or new:
-                self._hooks.tell("object_changed", kind, old, new or None)
+                self._hooks.ask.object_changed(kind, old, new or None)
 
     def _add_effects(self, response: Any) -> None:
         session = self._session
-        for record in session._records:
+        for record in self._records:
             if isinstance(record, PluginFailed):
                 session.effects.faults.add(hook=record.hook, message=record.message)
-        session._records.clear()
+        self._records.clear()
         self._hooks.end_cycle()
         if session.effects.ByteSize():
             response.effects.MergeFrom(session.effects)
@@ -225,15 +225,15 @@ class Guest:
             "depth": lambda: question.depth,
             "priority": lambda: question.priority,
         }
-        return [readers[name]() for name in _PARAMETERS[hook]]
+        return [readers[name]() for name in SPECS[hook].arguments]
 
     def _answer(self, hook: str, question: pb.Question, bid: _MirrorBid | None) -> pb.Answer:
         hooks, table = self._hooks, self._mirror.cluster.nodes
         arguments = self._arguments(hook, question, bid)
-        faults, reads = hooks.faults, (table.usage_reads, bid and bid.reads)
+        faults, reads = hooks.faults.count, (table.usage_reads, bid and bid.reads)
         answers = [answer for impl in hooks.of[hook] if (answer := impl.call(*arguments)) is not None]
-        if hooks.faults != faults:
-            return pb.Answer(error=hooks.last_fault.message.partition(f"failed in {hook}: ")[2])
+        if hooks.faults.count != faults:
+            return pb.Answer(error=hooks.faults.last_error)
         steady = reads == (table.usage_reads, bid and bid.reads) and not hooks.of["task_counted"]
         if reason := next((answer for answer in answers if isinstance(answer, Reason)), None):
             return pb.Answer(reason=wire.reason(reason), steady=steady)

@@ -8,8 +8,9 @@ import numpy as np
 
 from pumice.api import FloatArray, IntArray, Nodes, Reason, Task
 from pumice.hooks.dispatch import Hooks
-from pumice.hooks.guard import PLUGIN_FAILED, Impl, nonsense
-from pumice.placement.ranking import Ranking
+from pumice.hooks.faults import PLUGIN_FAILED
+from pumice.hooks.guard import Impl, wrong_answer
+from pumice.placement.answers import is_score, ruled_out_by
 from pumice.placement.shapes import Shape
 from pumice.remote.mirror import Mirror
 from pumice.remote.v1 import plugin_pb2 as pb
@@ -32,7 +33,6 @@ class NodeJudge:
     def __init__(self, hooks: Hooks, mirror: Mirror) -> None:
         self._hooks, self._mirror, self._table = hooks, mirror, mirror.cluster.nodes
         self._shape = Shape()
-        self._checks = Ranking(self._table, hooks, lambda seconds: None)
 
     def judge(self, request: pb.JudgeRequest) -> pb.JudgeResponse:
         task, rows = self._mirror.task(request.task), self._mirror.rows(request.nodes[:])
@@ -52,11 +52,11 @@ class NodeJudge:
             usage = pb.SCOPE_NODE_ROOM if only_room else pb.SCOPE_NODE
             response.reads.scope = pb.SCOPE_NODE_SPEC if table.usage_reads == usage_reads else usage
         if response.reads.scope == pb.SCOPE_NODE_ROOM and request.likely:
-            faults, version, records = self._hooks.faults, self._shape.version, len(self._hooks._records)
+            faults, version, records = self._hooks.faults.count, self._shape.version, len(self._hooks.faults.records)
             outlooks = self._look_ahead(task, dict(request.likely))
-            if (self._hooks.faults, self._shape.version, self._mirror.task_reads) == (faults, version, 0):
+            if (self._hooks.faults.count, self._shape.version, self._mirror.task_reads) == (faults, version, 0):
                 response.outlooks.extend(outlooks)
-            del self._hooks._records[records:]  # A fault over a node that never gets this full is none.
+            del self._hooks.faults.records[records:]  # A fault over a node that never gets this full is none.
         return response
 
     def _look_ahead(self, task: Task, likely: dict[int, int]) -> list[pb.Outlook]:
@@ -108,14 +108,13 @@ class NodeJudge:
                 elif answer is not None and answer is not True and answer is not np.True_:
                     refusals.setdefault(_Why(answer or "", lasting), []).append(place)
         for impl in hooks.of["filter_nodes"]:
-            faults, usage_reads = hooks.faults, table.usage_reads
-            nodes = Nodes(table, None if impl.wants_session else rows)
-            nodes.with_leavers = with_leavers
-            for refusal in self._checks._refusals(impl, impl.call(task, nodes), nodes):
+            faults, usage_reads = hooks.faults.count, table.usage_reads
+            nodes = Nodes(table, None if impl.wants_session else rows, with_leavers=with_leavers)
+            for refusal in ruled_out_by(impl, impl.call(task, nodes), nodes):
                 fixed = table.usage_reads == usage_reads and not (impl.wants_session or self._shape.volatile)
                 where = refusal.where[rows] if impl.wants_session else refusal.where
                 local = refusal.local or not impl.wants_session
-                why = _Why(refusal.why, refusal.lasting or fixed, local, hooks.faults != faults)
+                why = _Why(refusal.why, refusal.lasting or fixed, local, hooks.faults.count != faults)
                 refusals.setdefault(why, []).extend(where.nonzero()[0].tolist())
         return refusals
 
@@ -124,14 +123,15 @@ class NodeJudge:
         for impl in self._hooks.of["score_node"]:
             scores: Any = np.array([score or 0.0 for score in self._each(impl, task, rows, _PLAIN_SCORES)], float)
             if not (finite := np.isfinite(scores)).all():
-                impl.fail(nonsense(float(scores[~finite][0]), "a finite number"))
+                impl.fail(wrong_answer(float(scores[~finite][0]), "a finite number"))
                 scores[~finite] = 0.0
             total += scores
         for impl in self._hooks.of["score_nodes"]:
             nodes = Nodes(table, None if impl.wants_session else rows)
             if impl.wants_session:
-                nodes.feasible_of = np.where(table.usable, 0.0, -np.inf)
-                nodes.feasible_of[infeasible] = -np.inf
-            if (scores := impl.call(task, nodes)) is not None and self._checks._is_score(impl, scores, nodes):
+                feasible = np.where(table.usable, 0.0, -np.inf)
+                feasible[infeasible] = -np.inf
+                nodes.set_feasible(feasible)
+            if (scores := impl.call(task, nodes)) is not None and is_score(impl, scores, nodes):
                 total += scores[rows] if impl.wants_session else scores
         return total

@@ -11,6 +11,7 @@ import msgspec
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from pumice.api import Arguments, Duration, InputError, Kind, PluginError, Session
+from pumice.model.cluster import Cluster
 from pumice.remote import wire
 from pumice.remote.breaker import Breaker
 from pumice.remote.outbox import Outbox
@@ -60,7 +61,8 @@ def read_pem(path: str | Path | None) -> bytes | None:
 
 
 class Link:
-    def __init__(self, args: LinkArgs) -> None:
+    def __init__(self, args: LinkArgs, cluster: Cluster) -> None:
+        self._cluster = cluster
         self.breaker = Breaker(args.timeout)
         self.offer: pb.HandshakeResponse | None = None
         """The last handshake, kept through an outage."""
@@ -123,7 +125,7 @@ class Link:
         if missing := [kind.name for kind in self.offer.watches if (kind.group, kind.name) not in watched]:
             raise PluginError(f"the server now watches {missing[0]}; edit the conf, or restart the scheduler")
         kinds = [watched[kind.group, kind.name] for kind in self.offer.watches]
-        return Outbox(session, self._name, self.offer.whole_cluster, kinds)
+        return Outbox(session, self._cluster, self._name, self.offer.whole_cluster, kinds)
 
     def _connect(self) -> None:
         """A new channel each time: it has no back-off of its own to wait out, and reads rotated certificates."""

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pumice.api import PODS, BoolArray, FloatArray, IntArray, Nodes, PluginError, RuledOut, Session, Task
+from pumice.api import PODS, BoolArray, FloatArray, IntArray, Nodes, PluginError, RuledOut, Task
 from pumice.model.node import NodeTable
 from pumice.placement.shapes import Shape
 from pumice.remote.outbox import Outbox
 from pumice.remote.v1 import plugin_pb2 as pb
+from pumice.session.clock import Clock
 
 _SHAPES_KEPT = 256
 _MESSAGES_KEPT = 32
@@ -116,13 +117,15 @@ class Verdicts:
 
 
 class NodeAnswers:
-    def __init__(self, session: Session, judge: Callable[[Any], pb.JudgeResponse], ignorable: bool) -> None:
+    def __init__(
+        self, table: NodeTable, clock: Clock, wider: Shape, judge: Callable[[Any], pb.JudgeResponse], ignorable: bool
+    ) -> None:
         self.expires = math.inf
         """When a refusal wants to be asked again."""
         self._last_choice: tuple[FloatArray, FloatArray] = np.zeros(0), np.zeros(0)
-        self._session, self._table = session, session._cluster.nodes
+        self._clock, self._table = clock, table
         self._judge, self._ignorable = judge, ignorable
-        self._shape = Shape(session._ranking.shape)
+        self._shape = Shape(wider)
         self._kept: dict[Hashable, Verdicts] = {}
         self._last: tuple[Hashable, Verdicts] | None = None
         """An answer that cannot be kept still serves both the filter and the score of one placement."""
@@ -195,5 +198,5 @@ class NodeAnswers:
         verdicts.update(task, rows, response, self._ignorable)
         for refusal in response.refusals:
             if refusal.HasField("retry_after") and math.isfinite(refusal.retry_after):
-                self.expires = min(self.expires, self._session.now + refusal.retry_after)
-                self._session._refresh_after(refusal.retry_after)
+                self.expires = min(self.expires, self._clock.now + refusal.retry_after)
+                self._clock.refresh_after(refusal.retry_after)

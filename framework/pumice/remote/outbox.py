@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from pumice.api import Job, Kind, Object, Queue, Session, Task
+from pumice.model.cluster import Cluster
 from pumice.remote import wire
 from pumice.remote.v1 import plugin_pb2 as pb
 
@@ -18,9 +19,11 @@ _content = attrgetter(*(set(Task.__slots__) - {"pod", "state", "node", "started_
 
 
 class Outbox:
-    def __init__(self, session: Session, name: str, whole_cluster: bool, watches: Sequence[Kind]) -> None:
+    def __init__(
+        self, session: Session, cluster: Cluster, name: str, whole_cluster: bool, watches: Sequence[Kind]
+    ) -> None:
         self.name = name
-        self._session, self._cluster = session, session._cluster
+        self._session, self._cluster = session, cluster
         self._whole_cluster, self._watches = whole_cluster, watches
         self._clock = -1
         self._feed = self._cluster.job_feed()

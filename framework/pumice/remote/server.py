@@ -14,7 +14,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 
 from pumice.api import InputError
 from pumice.hooks.conf import Entry
-from pumice.hooks.dispatch import implementations
+from pumice.hooks.validation import implementations
 from pumice.remote import wire
 from pumice.remote.guest import SERVED_HOOKS, Guest
 from pumice.remote.link import read_pem

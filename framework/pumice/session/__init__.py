@@ -1,1 +1,1 @@
-"""The conf, the hooks, and the session in which actions decide."""
+"""The session that plugins see, the statements in which actions decide, and the jobs that wait."""

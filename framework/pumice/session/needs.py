@@ -49,7 +49,7 @@ def needs_of(job: Job, reason: Reason) -> list[Need] | None:
     return None
 
 
-class Freed:
+class FreedRoom:
     """The nodes on which room was freed since the last cycle."""
 
     def __init__(self, table: NodeTable, rows: Collection[int]) -> None:

@@ -1,283 +1,214 @@
-"""The waiting jobs, and the order in which they get their turns.
+"""The jobs that wait, and which of them are worth a turn.
 
-Jobs that wait for the very same thing stand in one *lane*, and only its head is tried. A lane that got nowhere
-sleeps until something happens that could change the answer, so waiting jobs cost nothing.
+Jobs that wait for the very same thing form an equivalence class, and only the first of a class is tried. A class that
+got nowhere sleeps until something happens that could change the answer, so waiting jobs cost nothing.
 """
 
 import bisect
-import heapq
-import itertools
-from collections.abc import Callable, Hashable, Iterator
-from operator import itemgetter
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
-from pumice.model.queue import Queue
 from pumice.model.reasons import Verdict
 from pumice.model.timers import Timers
 from pumice.placement.shapes import Shape
-from pumice.session.needs import Freed, Need
+from pumice.session.needs import FreedRoom, Need
+from pumice.session.turn_order import TurnOrder
 
-_Age = tuple[float, str]
-_age = itemgetter(0)
+_age = attrgetter("age")
 
 
-class Lane:
-    __slots__ = ("announced", "doubtful", "jobs", "needs", "refused", "signature", "topics", "verdict")
+class Member(NamedTuple):
+    """One waiting job."""
 
-    def __init__(self, signature: Hashable) -> None:
-        self.signature = signature
-        self.jobs: list[tuple[_Age, Job]] = []
+    age: tuple[float, str]
+    """Its creation time and key when it joined, by which it is found again."""
+    job: Job
+    alike: "EquivalenceClass"
+
+
+class EquivalenceClass:
+    """The waiting jobs that every plugin would treat alike. They share a verdict, and sleep and wake together."""
+
+    __slots__ = ("announced", "key", "members", "needs", "refused", "tentative", "topics", "verdict")
+
+    def __init__(self, key: Hashable) -> None:
+        self.key = key
+        self.members: list[Member] = []
         """The oldest first."""
         self.verdict = Verdict()
         self.topics: set[str] = set()
+        """Any of these wakes it."""
         self.needs: list[Need] | None = []
-        """See `needs_of`; for all of its refusals together."""
-        self.doubtful = False
+        """What freed room has to meet in order to wake it, over all of its refusals; None if any room will do."""
+        self.tentative = False
         """It was woken only because its needs were met, which the jobs before it may undo."""
         self.refused = False
+        """It gets no more turns in the running action."""
         self.announced: tuple[Hashable, float] = (None, 0.0)
+        """The cause that its jobs' status was last written for, and when."""
 
 
 class PendingJobs:
+    """All equivalence classes of waiting jobs, each either awake or asleep."""
+
     def __init__(self, cluster: Cluster, hooks: Hooks, shape: Shape) -> None:
         self.changed = cluster.job_feed()
+        """The jobs that may no longer be in the right class; see `reclassify`."""
         self.changed.update(dict.fromkeys((*cluster.jobs.values(), *cluster.ledger.jobs.values())))
-        self.awake: dict[Lane, None] = {}
-        self.timers: Timers[Lane] = Timers()
-        self.late: list[Lane] = []
-        """Lanes that were formed since this list was last emptied."""
+        self.awake: dict[EquivalenceClass, None] = {}
+        self.timers: Timers[EquivalenceClass] = Timers()
+        self.late: list[EquivalenceClass] = []
+        """The classes that were formed after the cycle's first action, and so have missed some actions."""
         self._cluster = cluster
         self._hooks = hooks
-        self._freed = Freed(cluster.nodes, ())
+        self._freed = FreedRoom(cluster.nodes, ())
         self._shape = shape
-        self._basis = shape.version, hooks.treat_alike()
-        self._lanes: dict[Hashable, Lane] = {}
-        self._places: dict[Job, tuple[Lane, _Age]] = {}
-        self._listeners: dict[str, dict[Lane, None]] = {}
+        self._shape_version = shape.version
+        self._treat_alike = hooks.treat_alike()
+        self._classes: dict[Hashable, EquivalenceClass] = {}
+        self._members: dict[Job, Member] = {}
+        self._listeners: dict[str, dict[EquivalenceClass, None]] = {}
 
-    def lane_of(self, job: Job) -> Lane | None:
-        place = self._places.get(job)
-        return place[0] if place else None
+    def class_of(self, job: Job) -> EquivalenceClass | None:
+        member = self._members.get(job)
+        return member.alike if member else None
 
-    def in_order(self) -> Iterator[Job]:
-        """All waiting jobs, asleep or not, in the order of their turns if none of them started."""
-        order = _Order(self._hooks)
-        for job, (lane, _) in self._places.items():
-            order.push(job, lane)
-        while turn := order.pop():
-            yield turn[0]
-
-    def wake(self, topics: set[str], now: float) -> None:
-        if self._basis[1] != self._hooks.treat_alike():
-            self._basis = -1, not self._basis[1]
-        # Lanes that are still awake may have been promised room by an earlier event than the latest.
-        woken = [*self.awake, *self.timers.pop_due(now)]
+    def wake(self, topics: set[str], timed_out: Iterable[EquivalenceClass]) -> None:
+        """At the start of a cycle, wake the classes that these topics, or the room that was freed, could help."""
+        if self._treat_alike != self._hooks.treat_alike():
+            self._shape_version, self._treat_alike = -1, not self._treat_alike
+        # Classes that are still awake may have been promised room by an earlier event than the latest.
+        woken = [*self.awake, *timed_out]
         if EVERYTHING in topics:
-            woken = list(self._lanes.values())
+            woken = list(self._classes.values())
         else:
-            woken += [lane for topic in sorted(topics) for lane in self._listeners.get(topic, ())]
-        for lane in woken:
-            self.wake_lane(lane)
-        self._freed = Freed(self._cluster.nodes, self._cluster.freed_rows)
+            woken += [alike for topic in sorted(topics) for alike in self._listeners.get(topic, ())]
+        for alike in woken:
+            self.wake_class(alike)
+        self._freed = FreedRoom(self._cluster.nodes, self._cluster.freed_rows)
         self._cluster.freed_rows.clear()
-        for lane in self._lanes.values() if FREED in topics else ():
-            if lane not in self.awake and (lane.needs is None or not self._basis[1]):
-                self.wake_lane(lane)
-            elif lane not in self.awake and lane.needs and self._freed.meets(lane.needs):
-                lane.doubtful, self.awake[lane] = True, None
+        for alike in self._classes.values() if FREED in topics else ():
+            if alike not in self.awake and (alike.needs is None or not self._treat_alike):
+                self.wake_class(alike)
+            elif alike not in self.awake and alike.needs and self._freed.meets(alike.needs):
+                alike.tentative, self.awake[alike] = True, None
 
-    def wake_lane(self, lane: Lane) -> None:
-        if lane.jobs:
-            self._unlisten(lane)
-            lane.needs, lane.doubtful, self.awake[lane] = [], False, None
+    def wake_class(self, alike: EquivalenceClass) -> None:
+        if alike.members:
+            self._unlisten(alike)
+            alike.needs, alike.tentative, self.awake[alike] = [], False, None
 
-    def listen(self, lane: Lane, topic: str) -> None:
-        lane.topics.add(topic)
-        self._listeners.setdefault(topic, {})[lane] = None
+    def listen(self, alike: EquivalenceClass, topic: str) -> None:
+        alike.topics.add(topic)
+        self._listeners.setdefault(topic, {})[alike] = None
 
-    def refile(self) -> list[Lane]:
-        """Put the jobs that changed where they now belong. Returns the lanes that they joined."""
-        if not self.changed and self._basis[0] == self._shape.version:
-            return []
-        if self._basis[0] != self._shape.version:
-            self._basis = self._shape.version, self._basis[1]
-            self.changed.update(dict.fromkeys(self._places))
+    def end_cycle(self, *, complete: bool) -> None:
+        """If every action has run, put the classes to sleep that have been through all of them."""
+        if complete:
+            self.awake = dict.fromkeys(alike for alike in self.late if alike.members)
+        self.late.clear()
+
+    def reclassify(self) -> list[EquivalenceClass]:
+        """Put the jobs that changed where they now belong. Returns the classes that they joined."""
+        if self._shape_version != self._shape.version:
+            self._shape_version = self._shape.version
+            self.changed.update(dict.fromkeys(self._members))
         joined = []
         for job in self.changed:
             waits = bool(job.pending) if job.admitted else not job.workload
-            signature = self._signature(job) if waits and not job.problem and self._cluster.is_attached(job) else None
-            if job in self._places:
+            key = self._equivalence_key(job) if waits and not job.problem and self._cluster.is_attached(job) else None
+            if job in self._members:
                 self._leave(job)
-            if signature is not None:
-                joined.append(self._join(job, signature))
+            if key is not None:
+                joined.append(self._join(job, key))
         self.changed.clear()
         return joined
 
-    def turns(self, wanted: Callable[[Job], bool], room_is_held: Callable[[], bool]) -> Iterator[Job]:
-        """The best job of the best queue, again and again. A job that changes in its turn lines up anew."""
-        self.refile()
-        order = _Order(self._hooks)
-        offered: set[Lane] = set()
-        passed: dict[Lane, int] = {}
+    def turns(self, wanted: Callable[[Job], bool], room_is_reserved: Callable[[], bool]) -> Iterator[Job]:
+        """The best job of the best queue, again and again. A job that changes in its turn gets another."""
+        self.reclassify()
+        order = TurnOrder(self._hooks)
+        offered: set[EquivalenceClass] = set()
+        passed: dict[EquivalenceClass, int] = {}
+        """How many jobs of each class have had a turn that neither changed nor refused them."""
 
-        def offer(lane: Lane) -> None:
-            place = passed.get(lane, 0)
-            if place < len(lane.jobs) and lane in self.awake and lane not in offered and not lane.refused:
-                job = lane.jobs[place][1]
-                if wanted(job):
-                    offered.add(lane)
-                    order.push(job, lane)
+        def offer(alike: EquivalenceClass) -> None:
+            index = passed.get(alike, 0)
+            if index < len(alike.members) and alike in self.awake and alike not in offered and not alike.refused:
+                member = alike.members[index]
+                if wanted(member.job):
+                    offered.add(alike)
+                    order.push(member.job, member)
 
-        for lane in self.awake:
-            lane.refused = False
-            offer(lane)
+        for alike in self.awake:
+            alike.refused = False
+            offer(alike)
         while turn := order.pop():
-            job, lane = turn
-            offered.remove(lane)
-            # Held room does not show as free, although this lane may be one that can have it.
-            if lane.doubtful and not room_is_held() and not self._freed.meets(lane.needs or []):
-                lane.doubtful = False
-                self.awake.pop(lane, None)
+            _, job, alike = turn
+            offered.remove(alike)
+            # Reserved room does not show as free, although this class may be one that can have it.
+            if alike.tentative and not room_is_reserved() and not self._freed.meets(alike.needs or []):
+                alike.tentative = False
+                self.awake.pop(alike, None)
                 continue
-            if lane.doubtful:
-                self.wake_lane(lane)
-            if self.lane_of(job) is lane:
+            if alike.tentative:
+                self.wake_class(alike)
+            if self.class_of(job) is alike:
                 yield job
-                if job not in self.changed and not lane.refused:
-                    passed[lane] = passed.get(lane, 0) + 1
-            for joined in self.refile():
+                if job not in self.changed and not alike.refused:
+                    passed[alike] = passed.get(alike, 0) + 1
+            for joined in self.reclassify():
                 offer(joined)
-            offer(lane)
+            offer(alike)
 
-    def _signature(self, job: Job) -> Hashable:
-        if job.seated or job.members or job.setbacks or job.workload or not self._basis[1]:
+    def _equivalence_key(self, job: Job) -> Hashable:
+        """All that a plugin with `treats_alike` may judge a job by. A job with a past is equivalent to no other."""
+        if job.seated or job.members or job.setbacks or job.workload or not self._treat_alike:
             return job
         shape = self._shape.key
         tasks: dict[Hashable, int] = {}
         for task in job.pending:
             kind = shape(task), task.role, task.subgroup, task.priority, task.may_preempt
             tasks[kind] = tasks.get(kind, 0) + 1
-        notes = tuple([item for item in job.annotations.items() if "volcano.sh/" in item[0] or "sla-" in item[0]])
+        notes = tuple([(key, text) for key, text in job.annotations.items() if "volcano.sh/" in key or "sla-" in key])
         limits = job.min_member, job.min_roles, job.min_resources, job.network, job.subgroups, job.may_preempt
         return job.queue, job.namespace, job.priority, job.admitted, limits, notes, len(job.tasks), *tasks.items()
 
-    def _join(self, job: Job, signature: Hashable) -> Lane:
-        lane = self._lanes.get(signature)
-        if lane is None:
-            lane = self._lanes[signature] = Lane(signature)
-            self.awake[lane] = None
-            self.late.append(lane)
-        age = job.created, job.key
-        bisect.insort(lane.jobs, (age, job), key=_age)
-        self._places[job] = lane, age
-        job.verdict = lane.verdict
-        if lane.verdict.reason and job.admitted and job.min_resources:
+    def _join(self, job: Job, key: Hashable) -> EquivalenceClass:
+        alike = self._classes.get(key)
+        if alike is None:
+            alike = self._classes[key] = EquivalenceClass(key)
+            self.awake[alike] = None
+            self.late.append(alike)
+        member = self._members[job] = Member((job.created, job.key), job, alike)
+        bisect.insort(alike.members, member, key=_age)
+        job.share_verdict(alike.verdict)
+        if alike.verdict.reason and job.admitted and job.min_resources:
             # It is stuck without having had a turn, so the quota that was promised to it may be free.
             self._cluster.announce(job)
             self._cluster.note_admission(job)
-        return lane
+        return alike
 
     def _leave(self, job: Job) -> None:
-        lane, age = self._places.pop(job)
-        index = bisect.bisect_left(lane.jobs, age, key=_age)
-        while lane.jobs[index][1] is not job:
+        age, _, alike = self._members.pop(job)
+        index = bisect.bisect_left(alike.members, age, key=_age)
+        while alike.members[index].job is not job:
             index += 1
-        del lane.jobs[index]
-        job.verdict = Verdict()
-        if not lane.jobs:
-            self._unlisten(lane)
-            self.awake.pop(lane, None)
-            del self._lanes[lane.signature]
+        del alike.members[index]
+        job.share_verdict(Verdict())
+        if not alike.members:
+            self._unlisten(alike)
+            self.awake.pop(alike, None)
+            del self._classes[alike.key]
 
-    def _unlisten(self, lane: Lane) -> None:
-        self.timers.cancel(lane)
-        for topic in lane.topics:
-            del self._listeners[topic][lane]
+    def _unlisten(self, alike: EquivalenceClass) -> None:
+        self.timers.cancel(alike)
+        for topic in alike.topics:
+            del self._listeners[topic][alike]
             if not self._listeners[topic]:
                 del self._listeners[topic]
-        lane.topics.clear()
-
-
-class _Branch:
-    """A group of queues, or at the bottom one queue's jobs."""
-
-    __slots__ = ("below", "depth", "heap", "is_group", "parent", "queue", "serial")
-
-    def __init__(self, parent: "_Branch | None", queue: Queue | None = None) -> None:
-        self.parent = parent
-        self.depth: int = parent.depth + 1 if parent else 0
-        self.is_group = queue is None
-        self.queue = queue
-        """The queue whose turn it is here."""
-        self.heap: list[Any] = []
-        self.below: dict[Hashable, _Branch] = {}
-        self.serial = -1
-        """That of its one valid entry in its parent's heap."""
-
-
-class _Order:
-    """A tournament over the queues' lineages: a turn changes only the keys on one path."""
-
-    def __init__(self, hooks: Hooks) -> None:
-        self._hooks = hooks
-        self._top = _Branch(None)
-        self._leaves: dict[Queue, _Branch] = {}
-        self._stale: dict[_Branch, None] = {}
-        self._serials = itertools.count()
-
-    def push(self, job: Job, lane: Lane) -> None:
-        leaf = self._leaves.get(job.queue) or self._leaf(job.queue)
-        key = self._hooks.keys("job_order", job)
-        heapq.heappush(leaf.heap, (key, job.created, job.key, next(self._serials), job, lane))
-        self._stale[leaf] = None
-
-    def pop(self) -> tuple[Job, Lane] | None:
-        self._rekey()
-        queue = self._best(self._top)
-        if queue is None:
-            return None
-        leaf = self._leaves[queue]
-        self._stale[leaf] = None
-        return heapq.heappop(leaf.heap)[-2:]  # type: ignore[no-any-return]
-
-    def _leaf(self, queue: Queue) -> _Branch:
-        branch = self._top
-        for group in self._hooks.first("queue_lineage", queue) or ():
-            branch = branch.below.get(group) or branch.below.setdefault(group, _Branch(branch))
-        leaf = self._leaves[queue] = _Branch(branch, queue)
-        return leaf
-
-    def _rekey(self) -> None:
-        """Deepest first, since a group is judged by its best queue."""
-        stale = self._stale
-        while stale:
-            if len(stale) == 1:
-                self._enter(stale.popitem()[0])
-                continue
-            depth = max(branch.depth for branch in stale)
-            for branch in [branch for branch in stale if branch.depth == depth]:
-                del stale[branch]
-                self._enter(branch)
-
-    def _enter(self, branch: _Branch) -> None:
-        parent = branch.parent
-        if parent is None:
-            return
-        if branch.is_group:
-            branch.queue = self._best(branch)
-        branch.serial = next(self._serials)
-        if (queue := branch.queue) and branch.heap:
-            key = self._hooks.keys("queue_order", queue, parent.depth)
-            heapq.heappush(parent.heap, (key, queue.created, queue.name, branch.serial, branch))
-        if parent.parent:
-            self._stale[parent] = None
-
-    @staticmethod
-    def _best(group: _Branch) -> Queue | None:
-        heap = group.heap
-        while heap and heap[0][-1].serial != heap[0][-2]:
-            heapq.heappop(heap)
-        return heap[0][-1].queue if heap else None
+        alike.topics.clear()

@@ -1,129 +1,266 @@
-"""Decisions on trial: they change the model at once, and are undone unless committed."""
+"""Decisions on trial: they change the model at once, and are undone unless they are committed."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol, Self
 
 from pumice.errors import PluginError
-from pumice.hooks.answers import Victim
-from pumice.model.job import Job
+from pumice.hooks.answers import Bid
+from pumice.hooks.dispatch import Hooks
+from pumice.model.cluster import Cluster
+from pumice.model.job import Claim, Job
 from pumice.model.node import Node
 from pumice.model.reasons import Reason
-from pumice.model.task import BINDING, CLAIMED, LEAVING, PENDING, RUNNING, Task, TaskState
+from pumice.model.task import BINDING, CLAIMED, PENDING, RUNNING, Task
+from pumice.model.transaction import Transaction
+from pumice.model.victim import Victim
+from pumice.placement.placer import Placer
+from pumice.session.pod_claims import PodClaims
+from pumice.session.starts import Starts
 
-if TYPE_CHECKING:
-    from pumice.session.session import Session
+
+def expect(value: object, kind: type, usage: str) -> None:
+    """Refuse a plugin's argument of the wrong type. `usage` says what the call takes."""
+    if not isinstance(value, kind):
+        raise PluginError(f"{usage}, not {value!r:.80}")
+
+
+class Cause(NamedTuple):
+    """Why victims go, for their events and for the records."""
+
+    action: str
+    message: str
+    plugin: str = ""
+
+
+class Winner(NamedTuple):
+    """The job for which victims go."""
+
+    job: Job
+    tasks: list[Task]
+    claim: Claim
+
+
+class EvictionRules(Protocol):
+    """What statements need of `eviction.victims.Evictor`, which lies in a higher layer."""
+
+    def take_until(
+        self, goal: Callable[[], bool], tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
+    ) -> Reason | None: ...
+
+    def objection(
+        self, transaction: Transaction, claimant: Job | None, placed: list[Task], bid: Bid | None
+    ) -> Reason | None: ...
+
+    def evict(self, victims: list[Victim], cause: Cause, winner: Winner | None = None) -> None: ...
 
 
 class Statement:
-    """Use it in a `with` block. Whatever an action does with it, no node is overcommitted and no gang is split."""
+    """One decision of an action: placements and evictions that happen together or not at all.
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-        self._cluster = session._cluster
-        self._log: list[tuple[Task, TaskState, Node | None] | Callable[[], object]] = []
-        self._units: dict[Victim, None] = {}
-        self._faults = session._counting_faults
-        session._open_statements.append(self)
+    Use it in a `with` block, which undoes whatever was not committed. Whatever an action does with it, no node is
+    overcommitted, no gang is split and no veto is passed.
+    """
+
+    __slots__ = ("_statements", "bid", "faults_before", "transaction")
+
+    def __init__(self, statements: "Statements", transaction: Transaction, faults_before: int) -> None:
+        """For the framework: actions call `session.statement()`."""
+        self._statements = statements
+        self.transaction: Transaction = transaction
+        """For the framework: its undo log."""
+        self.bid: Bid | None = None
+        """For the framework: that of `preempt` or `reclaim`, whose flags then say which plugins judge the victims."""
+        self.faults_before: int = faults_before
+        """For the framework: how often `task_counted` had failed when the statement began."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.rollback()
-        if self in self._session._open_statements:
-            self._session._open_statements.remove(self)
+        self._statements.close(self)
 
     def place_job(self, job: Job, tasks: Sequence[Task] | None = None) -> Reason | None:
         """Put all of `tasks` on their best nodes, or none. By default: the gang's minimum, or else one more pod."""
-        placer = self._session._placer
-        return placer.place_next(self, job, list(job.pending)) if tasks is None else placer.place(self, job, tasks)
+        expect(job, Job, "statement.place_job takes a Job, such as task.job")
+        if tasks is None:
+            return self._statements.placer.place_next(self.transaction, job)
+        tasks = _tasks_of(job, tasks, "statement.place_job")
+        if stray := next((task for task in tasks if task.state is not PENDING), None):
+            raise PluginError(f"{stray.key} is not pending")
+        return self._statements.placer.place(self.transaction, job, tasks) if tasks else None
 
     def place(self, task: Task, node: Node) -> Reason | None:
         """Put a pending task on this node, if its queue, the node's room and every filter allow it."""
+        expect(task, Task, "statement.place takes a Task, such as one of job.pending")
+        expect(node, Node, "statement.place takes a Node, such as session.nodes.get(name)")
         if task.job is None or task.state is not PENDING:
             raise PluginError(f"{task.key} is not pending")
-        return self._session._placer.place_on(self, task.job, task, node)
+        return self._statements.placer.place_on(self.transaction, task.job, task, node)
+
+    def would_fit(self, job: Job) -> bool:
+        """Whether `place_job(job)` would succeed now. It places nothing, so it can be the goal of `evict_until`."""
+        mark = self.mark()
+        try:
+            return self.place_job(job) is None
+        finally:
+            self.rollback(mark)
 
     def evict(self, victim: Victim) -> None:
-        """Take running pods out of the totals. No plugin is asked: grants and vetoes are the caller's to check."""
-        for task in victim.tasks:
+        """Take running pods out of the totals. Gangs and vetoes are checked when the statement is committed."""
+        expect(victim, Victim, "statement.evict takes a Victim, such as Victim(task.job, [task])")
+        expect(victim.job, Job, "a Victim takes a Job; other schedulers' pods have none, and are never evicted")
+        for task in _tasks_of(victim.job, victim.tasks, "a Victim"):
             if task.state not in (BINDING, RUNNING):
                 raise PluginError(f"{task.key} is not running")
-            if task in self._session._decisions.fresh:
-                self._move(task, PENDING, None)  # Its bind has not been sent, so nothing is lost.
-            else:
-                self._move(task, LEAVING, task.node)
-        self._units[victim] = None
-        self.on_rollback(lambda: self._units.pop(victim, None))
+        if victim.tasks:
+            self.transaction.take(victim)
+
+    def evict_until(
+        self, goal: Callable[[], bool], tasks: Iterable[Task], claimant: Job | None = None
+    ) -> Reason | None:
+        """Evict as few of `tasks` as it takes to make `goal()` true; if no choice does, evict none and say why.
+
+        This is the search of the built-in actions. Pods that a plugin protects are passed over, and a pod that its gang
+        cannot spare takes the gang with it. The lowest priority goes first, then `victim_order` decides, then the order
+        given. `claimant` is the job that is to get the room, if there is one.
+        """
+        if not callable(goal):
+            raise PluginError(f"statement.evict_until takes a function, such as lambda: ..., not {goal!r:.80}")
+        tasks = _tasks(tasks, "statement.evict_until")
+        return self._statements.evictor.take_until(goal, tasks, self.transaction, claimant)
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
-        self._log.append(undo)
+        """Have a function called if the statement is rolled back past this point."""
+        self.transaction.on_rollback(undo)
 
     def mark(self) -> int:
         """A point to which `rollback` can return."""
-        return len(self._log)
+        return self.transaction.mark()
 
     def rollback(self, mark: int = 0) -> None:
-        log, move = self._log, self._cluster.move
-        while len(log) > mark:
-            entry = log.pop()
-            if isinstance(entry, tuple):
-                move(*entry)
-            else:
-                entry()
+        """Undo everything since the `mark`; by default, everything."""
+        self.transaction.rollback(mark)
 
     def commit(self, job: Job, action: str = "allocate", message: str = "", plugin: str = "") -> Reason | None:
         """Make it final: bind the job's placed tasks, or have it claim the room if that is not free yet.
 
-        Pods that were evicted go for this job, with `message` as the reason. A refusal undoes everything.
+        Pods that were evicted go for this job, with `message` as the reason. If the job is not ready, or the evictions
+        would split a gang or pass a veto, everything is undone and the Reason is returned.
         """
-        placed, evicted = self._outcome()
+        expect(job, Job, "statement.commit takes a Job")
+        return self._statements.commit(self, job, Cause(action, message, plugin))
+
+    def commit_evictions(self, action: str, message: str, plugin: str = "") -> Reason | None:
+        """Make evictions final that serve no claimant. A Workload whose pods go loses its admission too.
+
+        If they would split a gang or pass a veto, everything is undone and the Reason is returned.
+        """
+        return self._statements.commit(self, None, Cause(action, message, plugin))
+
+
+def _tasks(tasks: Iterable[Task], taker: str) -> list[Task]:
+    expect(tasks, Iterable, f"{taker} takes a list of Tasks")
+    tasks = list(tasks)
+    for task in tasks:
+        expect(task, Task, f"{taker} takes Tasks, such as job.tasks.values()")
+    return tasks
+
+
+def _tasks_of(job: Job, tasks: Iterable[Task], taker: str) -> list[Task]:
+    tasks = _tasks(tasks, taker)
+    if len(set(tasks)) < len(tasks) or any(task.job is not job for task in tasks):
+        raise PluginError(f"{taker} takes tasks of its one job, {job.key}, and each only once")
+    return tasks
+
+
+class Statements:
+    """Opens statements and commits them. Every action's decisions become final here, and nowhere else."""
+
+    def __init__(
+        self, cluster: Cluster, hooks: Hooks, placer: Placer, starts: Starts, claims: PodClaims, evictor: EvictionRules
+    ) -> None:
+        self.placer = placer
+        self.evictor = evictor
+        self._cluster = cluster
+        self._hooks = hooks
+        self._starts = starts
+        self._claims = claims
+        self._open: list[Statement] = []
+
+    def open(self) -> Statement:
+        statement = Statement(self, Transaction(self._cluster), self._hooks.faults.count_in_totals)
+        self._open.append(statement)
+        return statement
+
+    def close(self, statement: Statement) -> None:
+        statement.transaction.rollback()
+        if statement in self._open:
+            self._open.remove(statement)
+
+    def close_all(self) -> None:
+        """Undo what an action has left open."""
+        while self._open:
+            self.close(self._open[-1])
+
+    def commit(self, statement: Statement, job: Job | None, cause: Cause) -> Reason | None:
+        transaction = statement.transaction
+        placed = [task for task, before in transaction.moved().items() if not before.state.present and task.state.stays]
         if any(task.job is not job for task in placed):
-            raise PluginError(f"a statement for {job.key} placed tasks of another job")
-        reason = self._objection(job, placed, evicted)
+            misuse = f"a statement for {job.key} placed tasks of another job" if job else None
+            raise PluginError(misuse or "a statement that placed tasks needs `commit`")
+        if len(self._open) > 1:
+            self._check_independent(statement)
+        reason = self._objection(statement, job, placed) if job else None
+        if transaction.victims and not reason:
+            reason = self.evictor.objection(transaction, job, placed, statement.bid)
         if reason:
-            self.rollback()
+            transaction.rollback()
+            return reason
+        victims = transaction.victims_in_order() if transaction.victims else []
+        if job and placed:
+            self._start_or_claim(transaction, job, placed, victims, cause)
         else:
-            self._keep()
-            self._session._decisions.commit(job, placed, evicted, action, message, plugin)
-        return reason
-
-    def commit_evictions(self, action: str, message: str, plugin: str = "") -> None:
-        """Make evictions final that serve no claimant."""
-        placed, evicted = self._outcome()
-        if placed:
-            raise PluginError("a statement that placed tasks needs `commit`")
-        self._keep()
-        self._session._decisions.evict(evicted, action, message, plugin)
-
-    def _keep(self) -> None:
-        self._log.clear()
-        self._units = {}
-
-    def _move(self, task: Task, state: TaskState, node: Node | None) -> None:
-        self._log.append((task, task.state, task.node))
-        self._cluster.move(task, state, node)
-
-    def _outcome(self) -> tuple[list[Task], list[Victim]]:
-        before: dict[Task, TaskState] = {}
-        for entry in self._log:
-            if isinstance(entry, tuple):
-                before.setdefault(entry[0], entry[1])
-        placed = [task for task, state in before.items() if not state.present and task.state.stays]
-        return placed, list(self._units)
-
-    def _objection(self, job: Job, placed: list[Task], evicted: list[Victim]) -> Reason | None:
-        session = self._session
-        hooks = session._hooks
-        if not placed:
-            return Reason("nothing was placed", "NothingPlaced") if evicted else None
-        if not hooks.ready(job):
-            return hooks.unready(job)
-        if session._counting_faults != self._faults:
-            if not job.setbacks:  # The fault may be about this very job, so its look-alikes get their own try.
-                job.setbacks = 1
-                self._cluster.touch(job)
-            return hooks.last_fault
-        if hooks.of["job_pipelined"] and any(task.state is CLAIMED for task in placed):
-            return hooks.vote("job_pipelined", job)
+            transaction.keep()
+            self.evictor.evict(victims, cause)
         return None
+
+    def _check_independent(self, statement: Statement) -> None:
+        """A statement must not be judged by another's changes, which may still be undone."""
+        jobs = {task.job for task in statement.transaction.moved()}
+        for other in self._open:
+            if other is not statement and any(task.job in jobs for task in other.transaction.moved()):
+                raise PluginError("another open statement has changed the same job; commit it or roll it back first")
+
+    def _objection(self, statement: Statement, job: Job, placed: list[Task]) -> Reason | None:
+        hooks = self._hooks
+        if not placed:
+            return Reason("nothing was placed", "NothingPlaced") if statement.transaction.victims else None
+        if job.workload and not job.admitted:
+            return Reason("its Workload is not admitted", "NotAdmitted")
+        if not hooks.ready(job):
+            return hooks.why_not_ready(job)
+        if hooks.faults.count_in_totals != statement.faults_before:
+            if not job.setbacks:  # The fault may be about this very job, so the equivalent ones get their own try.
+                job.try_alone()
+                self._cluster.touch(job)
+            return hooks.faults.last
+        if hooks.of["job_pipelined"] and any(task.state is CLAIMED for task in placed):
+            return hooks.ask.job_pipelined(job)  # type: ignore[no-any-return]
+        return None
+
+    def _start_or_claim(
+        self, transaction: Transaction, job: Job, placed: list[Task], victims: list[Victim], cause: Cause
+    ) -> None:
+        room_is_free = not (victims or job.claim) and all(task.state is BINDING for task in placed)
+        if room_is_free and not self._claims.hindrance(job, placed):
+            transaction.keep()
+            self._starts.start(job, placed)
+            return
+        for task in placed:
+            transaction.move(task, CLAIMED, task.node)
+        transaction.keep()
+        claim = self._claims.extend(job, cause.action, victims)
+        self.evictor.evict(victims, cause, Winner(job, placed, claim))
+        self._claims.record(job, placed, cause.action)
+        self._starts.announce(job)
+        self._claims.try_to_start(job)

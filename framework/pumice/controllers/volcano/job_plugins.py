@@ -13,7 +13,7 @@ import msgspec
 import pluggy
 
 from pumice.errors import InputError, did_you_mean
-from pumice.hooks.specs import hookspec
+from pumice.hooks.declaration import hookspec
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
 

@@ -1,0 +1,113 @@
+"""The nodes as they will be once admitted pods have arrived and evicted ones have gone."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from pumice.manifests.kueue.names import POD_SET, WORKLOAD_NAME
+from pumice.manifests.kueue.pods import flavored, stand_in
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.reasons import Reason
+from pumice.model.stand_in import stand_in_job
+from pumice.model.task import BINDING, LEAVING, RUNNING, Task
+from pumice.model.transaction import Transaction
+from pumice.model.workload import Reservation, Workload
+from pumice.placement.placer import Placer
+
+
+class _Arrival(NamedTuple):
+    """A Workload whose pods are expected, with the quota that says on which flavors."""
+
+    job: Job
+    workload: Workload
+    quota: Reservation
+
+
+class StandIns:
+    """Places stand-ins, made from their templates, for the pods of Workloads that do not exist yet.
+
+    They stay on their nodes from one question to the next, so that a burst of admissions does not place every earlier
+    Workload again for each new one. Leaving the `with` block restores the model.
+    """
+
+    def __init__(self, cluster: Cluster, placer: Placer) -> None:
+        self._cluster = cluster
+        self._placer = placer
+        self._transaction = Transaction(cluster)
+        self._gone: list[Job] | None = None
+        """The Workloads whose pods are taken off their nodes; None while nothing is arranged."""
+        self._arrived: list[_Arrival] = []
+        self._foreign: dict[str, list[Task]] | None = None
+        """The pods of other schedulers, by the key of the Workload that they name."""
+
+    def __enter__(self) -> None:
+        self._foreign = None
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+
+    def objection(self, job: Job, workload: Workload, wanted: Reservation, without: Collection[Job]) -> Reason | None:
+        """Why this Workload's pods would not fit too, even once `without` have gone."""
+        self._arrange(list(dict.fromkeys((*without, *self._cluster.ledger.leaving))), job)
+        mark = self._transaction.mark()
+        try:
+            return self._place(_Arrival(job, workload, wanted))
+        finally:
+            self._transaction.rollback(mark)
+            if without:
+                self.clear()  # The search that asked is about to give their pods back.
+
+    def clear(self) -> None:
+        if self._gone is not None:
+            self._transaction.rollback()
+            self._gone, self._arrived = None, []
+
+    def _arrange(self, gone: list[Job], asker: Job) -> None:
+        unplaced = self._cluster.ledger.unplaced
+        expected = [
+            _Arrival(job, job.workload, quota)
+            for job in unplaced
+            if job.workload and (quota := job.workload.reservation or job.workload.claim)
+            if job is not asker and job not in gone
+        ]
+        if gone != self._gone or expected[: len(self._arrived)] != self._arrived:
+            self.clear()
+            self._gone = gone
+            for task in (task for job in gone for task in self._pods_of(job) if task.state in (BINDING, RUNNING)):
+                self._transaction.move(task, LEAVING, task.node)
+        for arrival in expected[len(self._arrived) :]:
+            self._place(arrival)
+            if arrival.job in unplaced:
+                self._arrived.append(arrival)
+
+    def _place(self, arrival: _Arrival) -> Reason | None:
+        tasks = list(self._missing_pods(arrival))
+        if not tasks:
+            self._cluster.ledger.unplaced.pop(arrival.job, None)
+            return None
+        job = stand_in_job(*arrival, tasks)
+        for task in tasks:
+            self._transaction.add_stand_in(task)
+        return self._placer.place(self._transaction, job, tasks)
+
+    def _missing_pods(self, arrival: _Arrival) -> Iterator[Task]:
+        job, workload, quota = arrival
+        placed = [task for task in self._pods_of(job) if task.state.stays] if quota is workload.reservation else []
+        for allotment in quota.allotments:
+            if (name := allotment.name) not in workload.templates:
+                continue  # It was admitted before its spec became unreadable.
+            there = sum((task.role if task.job else task.labels.get(POD_SET, name)) == name for task in placed)
+            # More pods than the nodes have places for cannot fit, however many more there are.
+            most = self._cluster.nodes.total.get("pods", 0) + 1
+            for index in range(there, min(allotment.count, most)):
+                task = stand_in(job, name, workload.templates[name], index)
+                task.node_rules = flavored(task.node_rules, quota, name)
+                yield task
+
+    def _pods_of(self, job: Job) -> list[Task]:
+        if self._foreign is None:
+            self._foreign = {}
+            for task in self._cluster.tasks.values():
+                if task.job is None and (name := task.annotations.get(WORKLOAD_NAME)):
+                    self._foreign.setdefault(f"{task.namespace}/{name}", []).append(task)
+        return [*job.tasks.values(), *self._foreign.get(job.key, ())]

@@ -1,0 +1,168 @@
+"""Runs a conf's actions, whenever that could change anything."""
+
+from collections.abc import Callable
+from functools import partial
+
+from pumice.engine.parts import Parts
+from pumice.eviction.loop_guards import PodLoopGuard
+from pumice.hooks.faults import PLUGIN_FAILED
+from pumice.manifests.kinds import POD_GROUP, QUEUE
+from pumice.manifests.store import Changes, Store
+from pumice.model.cluster import Cluster
+from pumice.model.queue import ROOT
+from pumice.model.reasons import DEPARTURE
+from pumice.model.records import SessionRan
+from pumice.model.task import Task
+from pumice.model.timers import backoff, earliest
+from pumice.session.clock import Alarm
+from pumice.session.outbox import Outbox
+
+
+class Cycles:
+    """The scheduling cycles under one conf. A cycle starts on an event or a timer, never on a period."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        cluster: Cluster,
+        store: Store,
+        outbox: Outbox,
+        loop_guard: PodLoopGuard,
+        stopwatch: Callable[[], float],
+        *,
+        has_resumed: bool,
+    ) -> None:
+        self.parts = parts
+        self.has_resumed = has_resumed
+        """What an earlier process left behind has been taken up. The first cycle of a process does that."""
+        self.retry_at: float | None = None
+        """When to ask again after a plugin failed."""
+        self._cluster = cluster
+        self._store = store
+        self._outbox = outbox
+        self._loop_guard = loop_guard
+        self._stopwatch = stopwatch
+        self._bad_cycles = 0
+        self._queue_edits = cluster.queue_edits
+
+    def open(self) -> None:
+        """Put this conf's plugins in charge."""
+        cluster, hooks = self._cluster, self.parts.hooks
+        cluster.on_count[:] = [hooks.ask.task_counted] if hooks.of["task_counted"] else []
+        cluster.demand_changed.update(dict.fromkeys(cluster.queues.values()))
+        cluster.nodes.plugin_cache.clear()
+        cluster.wake()
+
+    def close(self) -> None:
+        self._cluster.drop_feed(self.parts.pending.changed)
+        self.parts.hooks.close()
+
+    def tell(self, changes: Changes, now: float) -> None:
+        """Tell the plugins of the changes to objects that they watch."""
+        hooks = self.parts.hooks
+        self.parts.clock.now = now
+        for kind in hooks.watchers:
+            for key, old in changes.get(kind, {}).items():
+                new = self._store.get(kind, key)
+                if old or new:
+                    hooks.ask.object_changed(kind, old, new)
+
+    def next_time(self) -> float | None:
+        parts = self.parts
+        timers = parts.clock.alarms, parts.pending.timers, parts.partial_gangs.timers
+        return earliest(*(each.next_time() for each in timers), parts.claims.next_expiry())
+
+    def has_work(self) -> bool:
+        pending = self.parts.pending
+        return bool(pending.changed or pending.awake or self._cluster.topics or not self.has_resumed)
+
+    def is_due(self, now: float) -> bool:
+        return self.has_work() or any(time is not None and time <= now for time in (self.next_time(), self.retry_at))
+
+    def run(self, now: float) -> list[Task]:
+        """One cycle. Returns the tasks to bind."""
+        parts, started = self.parts, self._stopwatch()
+        faults_before = parts.faults.count
+        parts.clock.now = now
+        self._prepare(now)
+        seconds = dict.fromkeys((name for name, _ in parts.actions), 0.0)
+        complete = self._run_actions(seconds)
+        parts.turns.announce_reasons(complete=complete)
+        parts.pending.end_cycle(complete=complete)
+        binds = parts.starts.finish_cycle()
+        parts.hooks.ask.session_close()
+        self._warn_of_faults()
+        self._bad_cycles = self._bad_cycles + 1 if parts.faults.count != faults_before else 0
+        if self._bad_cycles:
+            self.retry_at = earliest(self.retry_at, now + backoff(self._bad_cycles, 1.0, 30.0))
+        self._outbox.records.append(SessionRan(self._stopwatch() - started, seconds, parts.hooks.end_cycle()))
+        return binds
+
+    def _prepare(self, now: float) -> None:
+        """Ring the alarms, see to claims and half-bound gangs, and wake the jobs that are worth a turn."""
+        parts, cluster = self.parts, self._cluster
+        alarms = parts.clock.alarms.pop_due(now)
+        if self.retry_at is not None and self.retry_at <= now:
+            self.retry_at = None
+            alarms.append(Alarm.REFRESH)
+        if Alarm.REFRESH in alarms:
+            parts.session.refresh()
+        if self._queue_edits != cluster.queue_edits:
+            self._queue_edits = cluster.queue_edits
+            parts.ranking.clear()
+            cluster.wake()
+        if Alarm.CLAIMS in alarms:
+            cluster.wake(DEPARTURE)
+        if self._loop_guard.note_input(cluster.input_changes):
+            cluster.wake()
+        cluster.input_changes.clear()
+        parts.hooks.ask.session_open()
+        cluster.demand_changed.clear()
+
+        if not self.has_resumed:
+            self.has_resumed = True
+            self._guarded("resume", partial(parts.resume.run, now))
+        self._guarded("rollback", lambda: parts.partial_gangs.review(list(parts.pending.changed)))
+        changed = list(parts.pending.changed)
+        self._guarded("claims", lambda: parts.claims.review(set(cluster.topics), changed))
+        parts.reservations.review(changed)
+        parts.pending.wake(cluster.begin_cycle(), parts.pending.timers.pop_due(now))
+
+    def _run_actions(self, seconds: dict[str, float]) -> bool:
+        """Run the actions in order, adding up their time. Returns False if the cycle has to end early."""
+        parts = self.parts
+        evictions = parts.evictor.count
+        for index, (name, action) in enumerate(parts.actions):
+            began = self._stopwatch()
+            self._guarded(name, partial(action.run, parts.session))
+            seconds[name] += self._stopwatch() - began
+            parts.pending.reclassify()
+            if index == 0:
+                parts.pending.late.clear()
+            if parts.evictor.count != evictions:
+                return False  # What is left of the freed room belongs to whoever is first in line, asleep or not.
+        return True
+
+    def _guarded(self, name: str, run: Callable[[], None]) -> None:
+        """Run an action, or a part of the cycle, so that a failure leaves nothing on trial."""
+        parts = self.parts
+        self._cluster.caller.enter(name)
+        try:
+            run()
+        except (Exception, SystemExit) as error:
+            parts.faults.report(name, "run", error)
+        finally:
+            parts.statements.close_all()
+            parts.reservations.apply_against(None)
+            parts.pools.clear()
+            self._cluster.caller.leave()
+
+    def _warn_of_faults(self) -> None:
+        faults = self.parts.faults
+        for job, message in faults.to_warn:
+            about = self._store.get(QUEUE, ROOT)
+            if job:
+                about = self._store.get(POD_GROUP, job.key) or next((task.pod for task in job.tasks.values()), about)
+            if about:
+                self.parts.session.warn(about, PLUGIN_FAILED, message)
+        faults.to_warn.clear()

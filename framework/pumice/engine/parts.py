@@ -1,0 +1,101 @@
+"""Makes the parts that decide, for one conf, and hands each the others that it uses."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pumice.actions.allocate import Allocate
+from pumice.actions.enqueue import AdmitAll
+from pumice.actions.evict import evicting_actions
+from pumice.admission.admission import WorkloadAdmission
+from pumice.admission.context import AdmissionContext
+from pumice.eviction.bidding import Bidding
+from pumice.eviction.capability import CapabilityConvergence
+from pumice.eviction.look_ahead import LookAhead
+from pumice.eviction.loop_guards import PodLoopGuard
+from pumice.eviction.partial_gangs import PartialGangs
+from pumice.eviction.pools import Pools
+from pumice.eviction.resume import Resume
+from pumice.eviction.victims import Evictor
+from pumice.hooks.conf import Conf, Entry
+from pumice.hooks.dispatch import Hooks
+from pumice.hooks.faults import Faults
+from pumice.manifests.kinds import Kind
+from pumice.manifests.kueue.config import admission_args
+from pumice.manifests.store import Store
+from pumice.model.cluster import Cluster
+from pumice.placement.empty_cluster import EmptyCluster
+from pumice.placement.placer import Placer
+from pumice.placement.ranking import Ranking
+from pumice.placement.shapes import Shape
+from pumice.session.clock import Clock
+from pumice.session.outbox import Outbox
+from pumice.session.pending_jobs import PendingJobs
+from pumice.session.pod_claims import PodClaims
+from pumice.session.reservations import Reservations
+from pumice.session.session import Session
+from pumice.session.starts import Starts
+from pumice.session.statement import Statements
+from pumice.session.turns import Turns
+
+
+class Parts:
+    """Everything that lives from one conf load to the next. Only the engine holds all of it."""
+
+    def __init__(
+        self,
+        conf: Conf,
+        cluster: Cluster,
+        store: Store,
+        outbox: Outbox,
+        loop_guard: PodLoopGuard,
+        stopwatch: Callable[[], float],
+        always_watched: tuple[Kind, ...] = (),
+        session_class: Callable[..., Session] = Session,
+    ) -> None:
+        """`always_watched` are the kinds that plugins may read without watching them."""
+        args = conf.action_args("allocate")
+        timing = args if isinstance(args, Allocate.Args) else Allocate.Args()
+        self.clock = clock = Clock()
+        self.faults = faults = Faults(outbox.records)
+        shape = Shape(reads=("request",))
+        self.hooks = hooks = Hooks(
+            conf.plugins, faults, cluster.caller, stopwatch, _by_type(cluster, clock, faults, shape)
+        )
+
+        self.ranking = ranking = Ranking(cluster.nodes, hooks, shape, clock.refresh_after)
+        placer = Placer(cluster.nodes, hooks, ranking)
+
+        self.pending = pending = PendingJobs(cluster, hooks, shape)
+        empty = EmptyCluster(cluster, hooks, placer, ranking)
+        self.reservations = reservations = Reservations(cluster, hooks, empty, pending, clock, timing.gather_after)
+        self.turns = turns = Turns(cluster, hooks, pending, reservations, clock)
+        self.starts = starts = Starts(cluster, hooks, clock, outbox, loop_guard.note_start)
+        self.claims = PodClaims(cluster, hooks, placer, starts, clock, outbox, timing.claim_timeout)
+
+        self.evictor = evictor = Evictor(cluster, hooks, clock, outbox, loop_guard)
+        self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, evictor)
+        self.pools = pools = Pools(cluster, starts, evictor, reservations)
+        self.partial_gangs = PartialGangs(hooks, evictor, clock, timing.rollback_after)
+        self.resume = Resume(cluster, store, placer, evictor, pools, statements, evicting_actions(conf))
+
+        watched = frozenset((*always_watched, *hooks.watchers))
+        self.session = session_class(cluster, store, watched, clock, outbox, ranking, turns, statements)
+        hooks.connect(self.session)
+
+        kueue_args = admission_args(conf.action_args("enqueue"))
+        for_actions = _by_type(
+            *(cluster, hooks, placer, pending, turns, outbox),
+            Bidding(cluster, hooks, placer, evictor, pools, statements, reservations, clock),
+            LookAhead(cluster, evictor, pools, statements, turns, evicting_actions(conf)),
+            CapabilityConvergence(cluster, store, evictor, statements, clock, outbox),
+            WorkloadAdmission(AdmissionContext(kueue_args, cluster, hooks, placer, evictor, clock, outbox)),
+        )
+        entries = conf.actions
+        if not any(entry.name == "enqueue" for entry in entries):
+            entries = (Entry("enqueue", AdmitAll), *entries)
+        self.actions: list[tuple[str, Any]] = [(entry.name, entry.create("action", for_actions)) for entry in entries]
+
+
+def _by_type(*parts: object) -> dict[type, object]:
+    """For `Entry.create`."""
+    return {type(part): part for part in parts}

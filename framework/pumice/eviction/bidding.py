@@ -1,0 +1,118 @@
+"""A waiting job's turn in `preempt` or `reclaim`: which of its pods to evict for, and what came of it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pumice.eviction.candidates import Candidates
+from pumice.eviction.plan import Plan
+from pumice.eviction.pools import Pools
+from pumice.eviction.victims import Evictor
+from pumice.hooks.answers import EvictingAction
+from pumice.hooks.dispatch import Hooks
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.reasons import PLACEMENT, Reason
+from pumice.model.resources import total_of
+from pumice.model.task import Task
+from pumice.placement.placer import Placer
+from pumice.session.clock import Clock
+from pumice.session.reservations import Reservations
+from pumice.session.statement import Statements
+
+_NEVER = Reason("its preemptionPolicy is Never", "NeverPreempts")
+_NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
+
+
+class LostBid(NamedTuple):
+    """A turn in which nobody was evicted."""
+
+    reason: Reason | None
+    """None if there is nothing to add to why the job waits."""
+    topics: list[str]
+    """What could change the outcome, besides freed room."""
+
+
+class _Want(NamedTuple):
+    """Tasks that are worth evicting for."""
+
+    tasks: list[Task]
+    surplus: list[list[Task]]
+    """The steps that could follow them."""
+
+
+class Bidding:
+    """Makes bids for waiting jobs, and commits the first that has a plan."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        placer: Placer,
+        evictor: Evictor,
+        pools: Pools,
+        statements: Statements,
+        reservations: Reservations,
+        clock: Clock,
+    ) -> None:
+        self._table = cluster.nodes
+        self._hooks = hooks
+        self._placer = placer
+        self._evictor = evictor
+        self._pools = pools
+        self._statements = statements
+        self._reservations = reservations
+        self._clock = clock
+
+    def evict_for(self, job: Job, action: EvictingAction, message: str, *, whole_gangs: bool) -> LostBid | None:
+        """Evict for the job if that lets some of its pods start. `message` is for the victims. None means success."""
+        if action == "preempt" and not self._hooks.ask.job_starving(job):
+            return LostBid(_NOT_STARVING, [])
+        reason, topics = None, []
+        with self._placer.without_diagnosis():
+            for want in self._wants(job):
+                if (lost := self._bid(job, want, action, message, whole_gangs)) is None:
+                    return None
+                reason = reason or lost.reason
+                topics += lost.topics
+        return LostBid(reason, topics)
+
+    def _wants(self, job: Job) -> Iterator[_Want]:
+        """For a gang that is not ready, each way to reach its minimum; for one that is, each kind of further pod."""
+        placer = self._placer
+        ordered = placer.in_order(list(job.pending))
+        if self._hooks.ready(job):
+            steps, seen = job.steps(ordered), set()
+            for index, step in enumerate(steps):
+                if (key := placer.equivalence_key(step)) not in seen:
+                    seen.add(key)
+                    yield _Want(step, steps[index + 1 :])
+            return
+        for tasks in placer.minimums(job, ordered) if not job.is_whole() else [ordered]:
+            chosen = set(tasks)
+            yield _Want(tasks, job.steps([task for task in ordered if task not in chosen], beside=tasks))
+
+    def _bid(self, job: Job, want: _Want, action: EvictingAction, message: str, whole_gangs: bool) -> LostBid | None:
+        if not (job.may_preempt and all(task.may_preempt for task in want.tasks)):
+            return LostBid(_NEVER, [])
+        if self._placer.task_refusal(want.tasks):
+            return LostBid(None, [])
+        request = total_of([task.request for task in want.tasks])
+        with self._statements.open() as statement:
+            candidates = Candidates(
+                self._evictor, self._pools, statement, action, job, request, whole_gangs=whole_gangs
+            )
+            # A queue that is owed room may have what is reserved for a starving gang.
+            overtakes = (
+                bool(self._reservations) and action == "reclaim" and (candidates.is_owed or not candidates.refusal)
+            )
+            if candidates.refusal and not overtakes:
+                return LostBid(candidates.refusal, candidates.topics)
+            if not Plan(self._table, self._hooks, self._placer, candidates, want.tasks, self._clock.now).make(
+                want.surplus
+            ):
+                return LostBid(candidates.failure("evicting what it may would not make enough room"), candidates.topics)
+            if not (statement.transaction.victims or overtakes):
+                # It fits as things are, which is for `allocate` to act on. That may give the room to another job.
+                return LostBid(None, [PLACEMENT, *candidates.topics])
+            refusal = statement.commit(job, action, message, candidates.granted_by)
+            return LostBid(refusal, candidates.topics) if refusal else None

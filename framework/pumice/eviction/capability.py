@@ -1,0 +1,166 @@
+"""Convergence for the Volcano Queues that opt in: a lowered `capability` is restored after the grace period."""
+
+from collections.abc import Iterator
+from itertools import combinations, groupby, islice
+from operator import attrgetter
+from typing import NamedTuple
+
+from pumice.eviction.solver import Goal, best_possible, reprieve, solve, take_until
+from pumice.eviction.victims import Evictor, Rank, Victims, running_tasks
+from pumice.manifests.kinds import QUEUE
+from pumice.manifests.kueue.names import CONVERGE
+from pumice.manifests.store import Store
+from pumice.manifests.writes import Event
+from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.excess import Excess, track_excess
+from pumice.model.job import Job
+from pumice.model.queue import Queue
+from pumice.model.resources import Resources, describe
+from pumice.model.task import Task
+from pumice.model.timers import Timers
+from pumice.model.values import format_duration
+from pumice.model.victim import Victim
+from pumice.session.clock import Alarm, Clock
+from pumice.session.outbox import Outbox
+from pumice.session.statement import Statements
+
+_MINIMUMS_TRIED = 500
+
+
+def _excess(queue: Queue) -> dict[str, int]:
+    return {name: over for name, most in queue.capability.items() if (over := queue.allocated.get(name, 0) - most) > 0}
+
+
+def _converge_is(queue: Queue, word: str) -> bool:
+    return queue.annotations.get(CONVERGE, "").strip().lower() == word
+
+
+class CapabilityConvergence:
+    """Warns when a queue that opts in is above its capability, and evicts once the grace period is over."""
+
+    def __init__(
+        self, cluster: Cluster, store: Store, evictor: Evictor, statements: Statements, clock: Clock, outbox: Outbox
+    ) -> None:
+        self._cluster = cluster
+        self._store = store
+        self._evictor = evictor
+        self._statements = statements
+        self._clock = clock
+        self._outbox = outbox
+        self._queue_edits = -1
+        self._opted_in: list[Queue] = []
+        """The deepest first."""
+        self._excess: dict[Queue, dict[str, Excess]] = {}
+        self._due: Timers[Queue] = Timers()
+        """When a grace period ends, or a veto that was in the way. A queue without a time waits for some change."""
+
+    def run(self, grace: float) -> None:
+        cluster = self._cluster
+        if self._queue_edits != cluster.queue_edits:
+            self._queue_edits = cluster.queue_edits
+            opted_in = [queue for queue in cluster.queues.values() if _converge_is(queue, "true") and not queue.problem]
+            self._opted_in = sorted(opted_in, key=lambda queue: -len(queue.path))
+        if not (self._opted_in or self._excess):
+            return
+        before, self._excess = self._excess, {}
+        due = self._due.pop_due(self._clock.now)
+        for queue in self._opted_in:
+            if _excess(queue):
+                self._attend(queue, before.pop(queue, {}), grace, is_due=queue in due)
+        for queue in before:
+            self._due.cancel(queue)
+        self._clock.reset(Alarm.CONVERGENCE, self._due.next_time())
+
+    def _attend(self, queue: Queue, before: dict[str, Excess], grace: float, is_due: bool) -> None:
+        now, amounts = self._clock.now, _excess(queue)
+        excess = track_excess(before, amounts, now)
+        if any(name not in before or amount > before[name].amount for name, amount in amounts.items()):
+            self._warn(queue, amounts, grace)
+            is_due = True
+        if now < (deadline := max(each.since for each in excess.values()) + grace):
+            self._due.cancel(queue)
+            self._due.set(queue, deadline)
+        elif is_due or (queue not in self._due and self._cluster.cycle_topics & {EVERYTHING, FREED}):
+            retry_after = self._restore(queue)
+            excess = track_excess(excess, _excess(queue), now)
+            if excess and retry_after is not None:
+                self._due.set(queue, now + retry_after)
+        self._excess[queue] = excess
+
+    def _warn(self, queue: Queue, excess: Resources, grace: float) -> None:
+        if obj := self._store.get(QUEUE, queue.name):
+            then = f"Unless that ends within {format_duration(grace)}, work will be evicted"
+            message = f"Queue {queue.name} uses {describe(excess)} above its capability. {then}"
+            self._outbox.events.append(Event(obj, "QuotaNotCovered", message, warning=True))
+
+    def _restore(self, queue: Queue) -> float | None:
+        """Evict the least that brings the queue as near to its capability as vetoes allow. Returns when a veto ends."""
+        message = f"queue {queue.name} uses {describe(_excess(queue))} above its capability"
+        with self._statements.open() as statement:
+            transaction = statement.transaction
+            victims = self._evictor.victims_for(transaction, None)
+            restored = best_possible(_candidates(queue, victims), lambda: _excess(queue), transaction)
+            taken = None if restored() else take_until(_candidates(queue, victims), restored, transaction)
+            # The highest priority gets back all that it can while the lower ones are still gone.
+            for job, own in groupby(reversed(taken or ()), key=attrgetter("job")):
+                needed = reprieve([*own][::-1], restored, transaction, victims.invariant)
+                if any(victim.whole for victim in needed):
+                    _keep_a_minimum(job, queue, victims, restored)
+            statement.commit_evictions("converge", message, "capacity")
+        return victims.retry_after
+
+
+class _Turn(NamedTuple):
+    """Pods of one job that are next in the order of eviction. The fields up to `whole` are the sort key."""
+
+    priority: int
+    order_keys: Rank
+    youth: float
+    key: str
+    whole: bool
+    """These are offered after the job's surplus, and take the rest of the job with them."""
+    tasks: list[Task]
+
+
+def _candidates(top: Queue, victims: Victims) -> Iterator[Victim]:
+    """The lowest priority first, then by `victim_order`, then the youngest job; of each job its surplus first."""
+    queues = [queue for queue in top.walk() if not (queue.problem or _converge_is(queue, "false"))]
+    jobs = [job for queue in queues for job in queue.all_jobs() if job.seated and not (job.problem or job.claim)]
+    for turn in sorted(turn for job in jobs for turn in _turns(job, victims)):
+        helpful = (task for task in turn.tasks if not task.request.keys().isdisjoint(_excess(top)))
+        yield from victims.offer(helpful, surplus_only=not turn.whole)
+        if not _excess(top):
+            return
+
+
+def _turns(job: Job, victims: Victims) -> Iterator[_Turn]:
+    tasks = sorted(running_tasks(job), key=lambda task: (task.priority, -task.started_at, -task.rank))
+    surplus: dict[Rank, list[Task]] = {}
+    for task in tasks:
+        if victims.can_spare(job, (task,)) is True:
+            surplus.setdefault(victims.order_keys(job, task, whole=False), []).append(task)
+    youth = -(job.started_at or 0)
+    for keys, alike in surplus.items():
+        yield _Turn(job.priority, keys, youth, job.key, False, alike)
+    yield _Turn(
+        job.priority, max([victims.order_keys(job, tasks[0], whole=True), *surplus]), youth, job.key, True, tasks
+    )
+
+
+def _keep_a_minimum(job: Job, queue: Queue, victims: Victims, restored: Goal) -> None:
+    """A gang of unequal pods that is taken whole may have a smaller minimum than the one that was left to the last."""
+    transaction = victims.transaction
+    own = [victim for victim in transaction.victims_in_order() if victim.job is job]
+    lost, excess = [task for victim in own for task in victim.tasks], _excess(queue)
+    room = {name: most + excess.get(name, 0) - queue.allocated.get(name, 0) for name, most in queue.capability.items()}
+    lost.sort(key=lambda task: [task.request.get(name, 0) for name in sorted(room, key=room.__getitem__)])
+    for kept in islice(combinations(lost, max(job.min_member - job.members, 1)), _MINIMUMS_TRIED):
+        fits = all(sum(task.request.get(name, 0) for task in kept) <= left for name, left in room.items())
+        if fits and job.is_whole(adding=kept):
+            mark = transaction.mark()
+            for victim in reversed(own):
+                transaction.give_back(victim)
+            others = victims.offer([task for task in lost if task not in kept], surplus_only=True)
+            if not solve(others, restored, transaction):
+                transaction.rollback(mark)
+            return

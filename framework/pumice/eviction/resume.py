@@ -1,0 +1,120 @@
+"""Takes up the claims and evictions that an earlier process left in the API server."""
+
+from collections.abc import Mapping
+
+from pumice.errors import InputError
+from pumice.eviction.candidates import Candidates
+from pumice.eviction.pools import Pools
+from pumice.eviction.victims import Evictor, running_tasks
+from pumice.hooks.answers import EvictingAction
+from pumice.manifests import claim_annotation
+from pumice.manifests.claim_annotation import CLAIM, StoredClaim
+from pumice.manifests.kinds import POD, POD_GROUP, Object
+from pumice.manifests.meta import annotations_of, condition_of
+from pumice.manifests.store import Store
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job, by_job
+from pumice.model.node import Node
+from pumice.model.resources import total_of
+from pumice.model.task import RUNNING, Task
+from pumice.model.transaction import Transaction
+from pumice.model.values import parse_time
+from pumice.model.victim import Victim
+from pumice.placement.placer import Placer
+from pumice.session.statement import Cause, Statement, Statements
+
+
+class Resume:
+    """Runs once, before the first cycle of a process."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        store: Store,
+        placer: Placer,
+        evictor: Evictor,
+        pools: Pools,
+        statements: Statements,
+        whole_gangs: Mapping[EvictingAction, bool],
+    ) -> None:
+        """`whole_gangs` has each of `preempt` and `reclaim` that the conf names, with its `allowWholeBundle`."""
+        self._cluster = cluster
+        self._store = store
+        self._placer = placer
+        self._evictor = evictor
+        self._pools = pools
+        self._statements = statements
+        self._whole_gangs = whole_gangs
+
+    def run(self, now: float) -> None:
+        cluster = self._cluster
+        holders: list[tuple[Job | None, Object]] = [
+            (cluster.jobs.get(key), group)
+            for key, group in self._store.all(POD_GROUP).items()
+            if CLAIM in annotations_of(group)
+        ]
+        for pod in self._store.all(POD).values():
+            if CLAIM in annotations_of(pod) and (task := cluster.tasks.get(pod["metadata"]["uid"])):
+                holders.append((task.job, pod))
+        stored = [(job, claim) for job, holder in holders if job and (claim := claim_annotation.decode(holder))]
+        self._finish_marked()
+        for job, claim in stored:
+            if not (job.claim or job.problem):
+                self._restore(job, claim, now)
+
+    def _finish_marked(self) -> None:
+        """Evict the pods that are marked as victims, and the rest of any gang that cannot spare them.
+
+        The mark is in a pod's status, which only the system writes, so it shows that the vetoes were asked.
+        """
+        tasks = self._cluster.tasks.values()
+        marked = [task for task in tasks if task.job and task.state is RUNNING and claim_annotation.is_marked(task.pod)]
+        for job, own in by_job(marked).items():
+            whole = self._evictor.victims_for(Transaction(self._cluster), None).can_spare(job, own) is False
+            message = (condition_of(own[0].pod, "DisruptionTarget") or {}).get("message", "")
+            self._evictor.complete(
+                Victim(job, running_tasks(job) if whole else own, whole=whole), Cause("resume", message)
+            )
+
+    def _restore(self, job: Job, stored: StoredClaim, now: float) -> None:
+        try:
+            expires = parse_time(stored.expires)
+        except InputError:
+            return
+        placements = self._placements(job, stored)
+        if not placements or expires <= now or (job.workload and not job.admitted):
+            return
+        with self._statements.open() as statement:
+            plugin = self._take_victims(statement, job, list(placements), stored)
+            if self._placer.refusal(job, list(placements)) or not self._placer.place_again(
+                statement.transaction, placements
+            ):
+                return
+            self._cluster.admit(job)
+            statement.commit(
+                job, stored.action, f"evicted for {job.key} ({stored.action}) in queue {job.queue.name}", plugin
+            )
+        if job.claim:
+            job.claim.expire_by(expires)
+
+    def _placements(self, job: Job, stored: StoredClaim) -> dict[Task, Node]:
+        pending, nodes = {task.name: task for task in job.pending}, self._cluster.nodes.by_name
+        return {
+            pending[name]: node
+            for node_name, names in stored.nodes.items()
+            for name in names
+            if name in pending and (node := nodes.get(node_name)) and node.exists
+        }
+
+    def _take_victims(self, statement: Statement, job: Job, tasks: list[Task], stored: StoredClaim) -> str:
+        """Take the listed victims that are still granted, as anyone can write a claim. Returns the granting plugin."""
+        listed = [task for uid in stored.victims if (task := self._cluster.tasks.get(uid)) and task.state is RUNNING]
+        action: EvictingAction = "reclaim" if "reclaim" in stored.action else "preempt"
+        if not listed or job.workload or action not in self._whole_gangs:
+            return ""
+        request, whole_gangs = total_of(task.request for task in tasks), self._whole_gangs[action]
+        candidates = Candidates(self._evictor, self._pools, statement, action, job, request, whole_gangs=whole_gangs)
+        granted = set() if candidates.refusal else set(candidates.pool.tasks)
+        for victim in candidates.offer(task for task in listed if task in granted):
+            statement.transaction.take(victim)
+        return candidates.granted_by
