@@ -9,7 +9,7 @@ from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import POD
 from pumice.manifests.writes import Event, Outcome, Write, bind
 from pumice.model.node import Node
-from pumice.model.task import BINDING, PENDING, RUNNING, Task
+from pumice.model.task import BINDING, RUNNING, Task
 
 _TRIES_IF_REFUSED = 3
 _TRIES_IF_UNCLEAR = 7  # Long enough for the watch to show a bind that did go through.
@@ -35,8 +35,8 @@ class Binds(Controller[str]):
         if not (task and task.state is BINDING and task.node):
             unanswered = self._failures.pop(key, None)
             return (_scheduled(task),) if unanswered and task and task.state is RUNNING else ()
-        if why := self._lost_cause(key, task):
-            return self._undo(task, why, now)
+        if why := self._reason_to_give_up(key, task):
+            return self._give_up(task, why, now)
         return (_bind(task, task.node),)
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
@@ -48,7 +48,7 @@ class Binds(Controller[str]):
         tasks = [task for uid in self._failures if (task := self.context.cluster.tasks.get(uid))]
         return [_bind(task, task.node) for task in tasks if task.state is BINDING and task.node and task.node.exists]
 
-    def _lost_cause(self, key: str, task: Task) -> str | None:
+    def _reason_to_give_up(self, key: str, task: Task) -> str | None:
         failures = self._failures.get(key)
         if not failures or not failures[-1].status:
             return None
@@ -59,18 +59,9 @@ class Binds(Controller[str]):
             return None
         return f"{failures[-1].status} {failures[-1].message[:300]}"
 
-    def _undo(self, task: Task, why: str, now: float) -> Iterable[Effect]:
-        cluster, node = self.context.cluster, task.node
+    def _give_up(self, task: Task, why: str, now: float) -> Iterable[Effect]:
         del self._failures[task.uid]
-        cluster.move(task, PENDING, None)
-        if node:
-            cluster.nodes.release(node)
-        if task.job:
-            task.job.set_back(f"a bind was refused ({why})", now)
-            if node and not node.exists:
-                task.job.paused_until = now
-            cluster.touch(task.job)
-        cluster.wake()
+        self.context.cluster.bind_refused(task, why, now)
         return (Event(task.pod, "FailedScheduling", f"Binding was refused: {why}", warning=True),)
 
 

@@ -44,13 +44,14 @@ class ClaimRecords(Controller[Holder]):
         return keys
 
     def reconcile(self, key: Holder, now: float) -> Iterable[Effect]:
-        obj, job = self.store.get(*key), self._jobs.get(key)
+        kind, name = key
+        obj, job = self.store.get(kind, name), self._jobs.get(key)
         claim = job.claim if job else None
         wanted = claim_annotation.encode(job, claim) if job and claim else None
         if obj and annotations_of(obj).get(CLAIM) != wanted:
-            yield patch(key[0], obj, {"metadata": {"annotations": {CLAIM: wanted}}})
+            yield patch(kind, obj, {"metadata": {"annotations": {CLAIM: wanted}}})
         elif obj and claim:
-            claim.recorded = True
+            claim.set_recorded(True)
 
 
 def _holder(job: Job) -> Holder | None:

@@ -11,7 +11,6 @@ from pumice.manifests import claim_annotation
 from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
 from pumice.manifests.writes import Event, Outcome, Write, delete, patch
 from pumice.model.cluster import Eviction
-from pumice.model.task import PENDING, RUNNING
 from pumice.model.values import format_time
 
 _TRIES_TO_MARK = 3
@@ -36,29 +35,28 @@ class Evictions(Controller[str]):
 
     def noticed(self) -> Iterable[str]:
         keys = []
-        for uid, eviction in self._open.items():
-            if not eviction.sent and (eviction.claim is None or eviction.claim.recorded):
-                eviction.sent = True
-                keys.append(eviction.task.job.key if eviction.task.job else uid)
-                self._by_job.setdefault(keys[-1], {})[uid] = eviction
+        for eviction in self.context.cluster.take_sendable_evictions():
+            task = eviction.task
+            keys.append(key := task.job.key if task.job else task.uid)
+            self._by_job.setdefault(key, {})[task.uid] = eviction
         if not self._open:
             self._by_job.clear()
             self._refusals.clear()
         return keys
 
     def reconcile(self, key: str, now: float) -> Iterable[Effect]:
-        lot = {uid: each for uid, each in self._by_job.pop(key, {}).items() if self._open.get(uid) is each}
-        for uid in [uid for uid in lot if self._refusals["delete", uid] >= _TRIES_TO_DELETE]:
-            yield self._give_up(lot.pop(uid), now)
-        if lot:
-            self._by_job[key] = lot
+        evictions = {uid: each for uid, each in self._by_job.pop(key, {}).items() if self._open.get(uid) is each}
+        for uid in [uid for uid in evictions if self._refusals["delete", uid] >= _TRIES_TO_DELETE]:
+            yield self._give_up(evictions.pop(uid), now)
+        if evictions:
+            self._by_job[key] = evictions
         unmarked = [
             eviction
-            for uid, eviction in lot.items()
+            for uid, eviction in evictions.items()
             if not claim_annotation.is_marked(eviction.task.pod) and self._refusals["patch", uid] < _TRIES_TO_MARK
         ]
         yield from (_mark(eviction, now) for eviction in unmarked)
-        for eviction in () if unmarked else lot.values():
+        for eviction in () if unmarked else evictions.values():
             yield delete(POD, eviction.task.pod, events=self._events(eviction))
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
@@ -73,18 +71,9 @@ class Evictions(Controller[str]):
             yield Event(group, "Evict", eviction.message)
 
     def _give_up(self, eviction: Eviction, now: float) -> Event:
-        """The pod stays, and is not chosen again."""
-        cluster, task = self.context.cluster, eviction.task
-        del self._open[task.uid]
-        bound = bool(task.pod["spec"].get("nodeName"))
-        cluster.move(task, RUNNING if bound else PENDING, task.node if bound else None)
-        task.preemptable = False
-        if task.job:
-            cluster.touch(task.job)
-        if eviction.claim:
-            eviction.claim.expires = now
-        cluster.wake()
-        return Event(task.pod, "EvictionFailed", "the API server keeps refusing to delete this pod", warning=True)
+        pod = eviction.task.pod
+        self.context.cluster.give_up_eviction(eviction, now, bound=bool(pod["spec"].get("nodeName")))
+        return Event(pod, "EvictionFailed", "the API server keeps refusing to delete this pod", warning=True)
 
 
 def _mark(eviction: Eviction, now: float) -> Write:

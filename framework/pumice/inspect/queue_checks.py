@@ -119,7 +119,7 @@ def _kueue_queues(inspection: Inspection) -> Iterator[Finding]:
         subject = f"{queue.kind} {queue.name}"
         if queue.inactive or queue.problem:
             stopped = queue.policy.stop != "None"
-            message = queue.inactive[1] if queue.inactive else queue.problem
+            message = queue.inactive.message if queue.inactive else queue.problem
             yield Finding("warning" if stopped else "error", "InactiveQueue", subject, message)
         elif queue.kind == CLUSTER_QUEUE.name and queue.policy.namespaces is None:
             yield Finding(

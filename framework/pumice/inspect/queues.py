@@ -110,7 +110,7 @@ def _rank(key: str) -> tuple[str, int, str]:
 
 def _problem(queue: Queue) -> str:
     if isinstance(queue, QuotaQueue) and queue.inactive:
-        return queue.inactive[1]
+        return queue.inactive.message
     if not queue.exists and queue.kind != "Cohort":
         return "does not exist"
     return queue.problem or ("" if queue.open or isinstance(queue, QuotaQueue) else "closed")

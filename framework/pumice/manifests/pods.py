@@ -14,7 +14,7 @@ from pumice.manifests.selectors import LabelSelector, NodeSelector
 from pumice.model.resources import CPU, EMPTY, MEMORY, PODS, FrozenMap, add
 from pumice.model.rules import HostPort, NodeRules, PodRules, PodTerm, Spread
 from pumice.model.selectors import NodeTerm, Requirement, Selector, Toleration
-from pumice.model.task import Task
+from pumice.model.task import PodNeeds, Task
 from pumice.model.values import parse_resources, parse_time
 
 GROUP_NAME = "scheduling.k8s.io/group-name"
@@ -143,59 +143,71 @@ class _Spec(Struct, rename="camel"):
     resource_claims: list[_Named] | None = None
 
 
-class _Needs(NamedTuple):
-    request: FrozenMap[int]
+class _ParsedSpec(NamedTuple):
+    """What is read once for all pods with the same spec."""
+
+    needs: PodNeeds
     limits: FrozenMap[int]
-    node_rules: NodeRules
-    host_ports: tuple[HostPort, ...]
-    images: tuple[str, ...]
-    resource_claims: tuple[str, ...]
-    neighbourly: _Spec | None
+    with_pod_rules: _Spec | None
+    """The spec, if it has rules about other pods. Those also depend on the pod's own labels and namespace."""
 
 
 def pod_request(spec: Object, place: str = "spec") -> FrozenMap[int]:
     """What one pod of this spec takes from a node, without zero amounts."""
-    return _needs(spec, place).request
+    return _parse(spec, place).needs.request
 
 
 def pod_limits(spec: Object, place: str = "spec") -> FrozenMap[int]:
     """Its limits, added up as requests are."""
-    return _needs(spec, place).limits
+    return _parse(spec, place).limits
 
 
 def node_rules(spec: Object, place: str = "spec") -> NodeRules:
-    return _needs(spec, place).node_rules
+    return _parse(spec, place).needs.node_rules
 
 
 def read_task(pod: Object, place: str = "spec") -> Task:
     """A pending task for a Pod, or for a template whose `metadata` has been given a name, namespace and uid."""
     meta, spec = pod["metadata"], pod.get("spec") or EMPTY
-    needs = _needs(spec, place)
-    task = Task(meta["uid"], meta["namespace"], meta["name"], needs.request)
-    _, _, task.node_rules, task.host_ports, task.images, task.resource_claims, neighbourly = needs
-    task.pod = pod
-    task.labels = labels = frozen(meta.get("labels"))
-    task.annotations = annotations = frozen(meta.get("annotations"))
-    task.created = parse_time(meta.get("creationTimestamp"))
-    task.role = annotations.get(ROLE) or labels.get(ROLE) or ""
-    task.preemptable = not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE))
-    task.may_preempt = spec.get("preemptionPolicy") != "Never"
-    task.grace_period = spec.get("terminationGracePeriodSeconds", 30) or 0
-    task.priority_class = spec.get("priorityClassName") or ""
-    task.priority = _priority(annotations.get(TASK_PRIORITY), spec.get("priority"))
-    if (ending := task.name.rpartition("-")[2]).isdecimal():
-        task.rank = int(ending)
-    if neighbourly:
-        task.pod_rules = _pod_rules(neighbourly, task.namespace, labels)
-    if spec.get("volumes"):
-        task.volume_claims = tuple(
-            volume.persistent_volume_claim.claim_name
-            if volume.persistent_volume_claim
-            else f"{task.name}-{volume.name}"
-            for volume in typed(spec["volumes"], list[_Volume], f"{place}.volumes")
-            if volume.persistent_volume_claim or volume.ephemeral is not None
-        )
-    return task
+    needs, _, with_pod_rules = _parse(spec, place)
+    namespace, name = meta["namespace"], meta["name"]
+    labels, annotations = frozen(meta.get("labels")), frozen(meta.get("annotations"))
+    role = annotations.get(ROLE) or labels.get(ROLE) or ""
+    priority = _priority(annotations.get(TASK_PRIORITY), spec.get("priority"))
+    priority_class = spec.get("priorityClassName") or ""
+    may_preempt = spec.get("preemptionPolicy") != "Never"
+    preemptable = not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE))
+    created = parse_time(meta.get("creationTimestamp"))
+    grace_period = spec.get("terminationGracePeriodSeconds", 30) or 0
+    pod_rules = _pod_rules(with_pod_rules, namespace, labels) if with_pod_rules else None
+    volume_claims = _volume_claims(spec["volumes"], name, place) if spec.get("volumes") else ()
+    # By position, as keywords would add a tenth to the time that it takes to read a pod.
+    return Task(
+        meta["uid"],
+        namespace,
+        name,
+        needs,
+        pod,
+        labels,
+        annotations,
+        role,
+        priority,
+        priority_class,
+        may_preempt,
+        preemptable,
+        created,
+        grace_period,
+        pod_rules,
+        volume_claims,
+    )
+
+
+def _volume_claims(volumes: object, pod_name: str, place: str) -> tuple[str, ...]:
+    return tuple(
+        volume.persistent_volume_claim.claim_name if volume.persistent_volume_claim else f"{pod_name}-{volume.name}"
+        for volume in typed(volumes, list[_Volume], f"{place}.volumes")
+        if volume.persistent_volume_claim or volume.ephemeral is not None
+    )
 
 
 def is_false(text: str | None) -> bool:
@@ -219,13 +231,13 @@ def _priority(annotated: str | None, resolved: int | None) -> int:
     return 1 if resolved is None else resolved
 
 
-def _needs(spec: Object, place: str) -> _Needs:
+def _parse(spec: Object, place: str) -> _ParsedSpec:
     # Pods of one template differ only in fields that _Spec drops, so most are read once.
-    return _read_needs(msgspec.msgpack.encode(typed(spec, _Spec, place)), place)
+    return _parse_packed(msgspec.msgpack.encode(typed(spec, _Spec, place)), place)
 
 
 @lru_cache(maxsize=1024)
-def _read_needs(packed: bytes, place: str) -> _Needs:
+def _parse_packed(packed: bytes, place: str) -> _ParsedSpec:
     spec = msgspec.msgpack.decode(packed, type=_Spec)
     affinity = spec.affinity or _Affinity()
     on_nodes = affinity.node_affinity or _NodeAffinity()
@@ -246,13 +258,11 @@ def _read_needs(packed: bytes, place: str) -> _Needs:
     for resources in filter(None, (spec.resources, *(container.resources for container in containers + init))):
         resources.requests = None  # What is left are the limits.
     spec.overhead = None
-    return _Needs(
-        request,
+    images = tuple(container.image for container in init + containers)
+    claims = tuple(claim.name for claim in spec.resource_claims or ())
+    return _ParsedSpec(
+        PodNeeds(request, _shared_rules(rules), ports, images, claims),
         frozen(_request(spec, place)),
-        _shared_rules(rules),
-        ports,
-        tuple(container.image for container in init + containers),
-        tuple(claim.name for claim in spec.resource_claims or ()),
         spec if affinity.pod_affinity or affinity.pod_anti_affinity or spec.topology_spread_constraints else None,
     )
 

@@ -4,14 +4,16 @@ Every total is the sum of what each task adds in its present state. So a change 
 books, alter it, put it back. Events and decisions both go through here, and undoing a decision is just another move.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Final
 
-from pumice.model.job import Claim, Job
+from msgspec import structs
+
+from pumice.model.job import Claim, Job, JobSpec
 from pumice.model.ledger import Ledger
-from pumice.model.node import Node, NodeTable
+from pumice.model.node import Node, NodeSpec, NodeTable
 from pumice.model.plugin_cache import Caller
 from pumice.model.queue import ROOT, Queue
 from pumice.model.reasons import PLACEMENT, admission_in
@@ -36,6 +38,8 @@ FREED = "freed"
 NEW_PRIORITY = "new priority"
 """The topic of a queue getting its first job of some priority."""
 _TOTALS: Final = ("allocated", "claimed", "requested")
+
+_COPIED_ON_UPDATE = tuple(field for field in Task.__slots__ if field != "started_at")
 
 
 @dataclass(eq=False)
@@ -129,6 +133,28 @@ class Cluster:
         """Have the jobs that wait for this topic, or all of them, tried again."""
         self.topics.add(topic)
 
+    def note_input(self, job: Job) -> None:
+        """Record that a job changed through no decision of the scheduler."""
+        self.input_changes.add(job)
+
+    def note_queue_edit(self) -> None:
+        """Record that Volcano's queues were edited, and have every waiting job tried again."""
+        self.queue_edits += 1
+        self.input_changes.add(None)
+        self.wake()
+
+    def set_node(self, name: str, spec: NodeSpec | None) -> None:
+        """Take a node's new state, or with None its removal. A heartbeat changes nothing and wakes nobody."""
+        if spec is None and name not in self.nodes.by_name:
+            return
+        node = self.nodes.node(name)
+        if (before := node.spec()) == spec:
+            return
+        self.nodes.update(node, spec)
+        if not (before and spec and structs.replace(before, images=spec.images) == spec):
+            self.input_changes.add(None)
+            self.wake()
+
     def note_admission(self, job: Job) -> None:
         """What is promised to the job may have changed. Only limits on its own path are concerned."""
         self.topics.update(map(admission_in, (ROOT, *(queue.name for queue in job.queue.path))))
@@ -150,6 +176,13 @@ class Cluster:
         del self.tasks[task.uid]
         if task.job and not task.reserved:
             del task.job.tasks[task.uid]
+
+    def update_task(self, task: Task, new: Task) -> None:
+        """Make a task like `new`, which is its pod read again. Plugins may hold on to a task, so the object stays."""
+        self.remove_task(task)
+        for field in _COPIED_ON_UPDATE:
+            setattr(task, field, getattr(new, field))
+        self.add_task(task)
 
     def move(self, task: Task, state: TaskState, node: Node | None) -> None:
         if task.state is BINDING and state is RUNNING and node and node is task.node:
@@ -195,6 +228,19 @@ class Cluster:
             self.note_freed(self.nodes.by_name[name])
         return withdrawn
 
+    def bind_refused(self, task: Task, why: str, now: float) -> None:
+        """Make a task pending again whose bind was given up. Its job pauses, unless the node was simply gone."""
+        node = task.node
+        self.move(task, PENDING, None)
+        if node:
+            self.nodes.release(node)
+        if job := task.job:
+            job.set_back(f"a bind was refused ({why})", now)
+            if node and not node.exists:
+                job.paused_until = now
+            self.touch(job)
+        self.wake()
+
     def evict(self, job: Job, evictions: list[Eviction], now: float) -> None:
         """Make it final that a job loses pods. They are already out of the totals."""
         for eviction in evictions:
@@ -203,6 +249,34 @@ class Cluster:
         if not job.seated:
             job.waiting_since, job.was_whole = now, False
         self.touch(job)
+
+    def take_sendable_evictions(self) -> list[Eviction]:
+        """The evictions that have not begun and now may, because their claim is recorded. They count as sent."""
+        sendable = [
+            each for each in self.evictions.values() if not each.sent and (each.claim is None or each.claim.recorded)
+        ]
+        for eviction in sendable:
+            eviction.sent = True
+        return sendable
+
+    def end_eviction(self, uid: str) -> bool:
+        """Forget the eviction of a pod that is being deleted, has ended or is gone. Returns whether there was one."""
+        return self.evictions.pop(uid, None) is not None
+
+    def give_up_eviction(self, eviction: Eviction, now: float, *, bound: bool) -> None:
+        """Let a pod stay that cannot be deleted. It is not chosen again, and the claim that counted on it expires.
+
+        A pod that is not `bound` to its node yet becomes pending.
+        """
+        task = eviction.task
+        del self.evictions[task.uid]
+        self.move(task, RUNNING if bound else PENDING, task.node if bound else None)
+        task.forbid_eviction()
+        if task.job:
+            self.touch(task.job)
+        if eviction.claim:
+            eviction.claim.expires = now
+        self.wake()
 
     def open_claim(self, job: Job, action: str, expires: float) -> Claim:
         """The job's claim, made if it has none. It has to be written to the API server again."""
@@ -241,6 +315,22 @@ class Cluster:
                 listener(task, node, sign)
         self.nodes.touch(node.row)
 
+    def add_job(self, job: Job) -> None:
+        (self.ledger.jobs if job.workload else self.jobs)[job.key] = job
+        self.attach(job)
+
+    def remove_job(self, job: Job) -> None:
+        """Forget a job that has no tasks left."""
+        self.detach(job)
+        del (self.ledger.jobs if job.workload else self.jobs)[job.key]
+
+    def edit_job(self, job: Job, spec: JobSpec) -> None:
+        """Change a job that is in the cluster, and move its tasks to the totals in which they now count."""
+        with self.editing(job):
+            job.set_spec(spec)
+            for task in job.tasks.values():
+                task.subgroup = job.subgroup_of(task)
+
     def attach(self, job: Job) -> None:
         """Enter a job in its queue."""
         if job.priority not in job.queue.jobs:
@@ -278,12 +368,17 @@ class Cluster:
             self.queues[name] = Queue(name)
         return self.queues[name]
 
-    def relink(self, parents: dict[Queue, Queue | None]) -> None:
-        """Rebuild Volcano's tree, and every total in it. `parents` has no cycle."""
+    def relink(self, misplaced: Mapping[Queue, str]) -> None:
+        """Rebuild Volcano's tree, and every total in it, from the parents that the queues name.
+
+        `misplaced` says what is wrong with the ancestors of some queues, such as a cycle. Those go below the root.
+        """
         own = {queue: [dict(queue.own(total)) for total in _TOTALS] for queue in self.queues.values()}
         for queue in own:
-            queue.parent, queue.children = parents.get(queue), []
-            vars(queue).update({total: {} for total in _TOTALS})
+            queue.misplaced, queue.parent, queue.children = misplaced.get(queue, ""), None, []
+            if queue.exists and queue is not self.root:
+                queue.parent = self.root if queue.misplaced else self.queues[queue.parent_name or ROOT]
+            queue.allocated, queue.claimed, queue.requested = {}, {}, {}
         for queue in sorted(own, key=lambda queue: queue.name):
             if queue.parent:
                 queue.parent.children.append(queue)

@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, structs
 
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason, Verdict
@@ -52,6 +55,27 @@ class _Unassignable:
 
 
 _UNASSIGNABLE: Any = _Unassignable()
+
+
+class JobSpec(Struct, frozen=True):
+    """What a job's PodGroup, or the pods that imply one, say about the job. The fields are those of `Job`."""
+
+    queue: Queue
+    created: float
+    problem: Reason | None = None
+    priority: int = 0
+    may_preempt: bool = True
+    preemptable: bool = True
+    min_member: int = 1
+    min_roles: FrozenMap[int] = EMPTY
+    min_resources: FrozenMap[int] = EMPTY
+    network: NetworkLimit | None = None
+    subgroups: tuple[SubGroupPolicy, ...] = ()
+    labels: FrozenMap[str] = EMPTY
+    annotations: FrozenMap[str] = EMPTY
+
+
+_spec_fields = attrgetter(*JobSpec.__struct_fields__)
 
 
 class Job:
@@ -148,6 +172,27 @@ class Job:
         """Seconds since it was created. Never negative, although the API server's clock may be ahead."""
         return max(now - self.created, 0.0)
 
+    def spec(self) -> JobSpec:
+        """For the framework: what the job's objects said when they were last read."""
+        return JobSpec(*_spec_fields(self))
+
+    def set_spec(self, spec: JobSpec) -> None:
+        """For the framework: describe a job that is not in the cluster. For one that is, use `Cluster.edit_job`."""
+        vars(self).update(structs.asdict(spec))
+
+    def set_uid(self, uid: str) -> None:
+        """For the framework: record which PodGroup or Workload the job stands for."""
+        self.uid = uid
+
+    def set_problem(self, problem: Reason | None) -> None:
+        """For the framework: say why the job cannot be considered at all, or that it can."""
+        self.problem = problem
+
+    def start_over(self) -> None:
+        """For the framework: the PodGroup was deleted or replaced, so the job is admitted only if its pods run."""
+        self.admitted = bool(self.seated)
+        self.was_whole = self.was_whole and self.admitted
+
     def set_back(self, why: str, now: float) -> None:
         """For the framework: pause the job, for longer each time. Pods that fail together count once."""
         if now >= self.paused_until:
@@ -189,6 +234,14 @@ class Job:
     def subgroup_size(self, subgroup: tuple[str, ...]) -> int:
         """How many pods a subgroup needs. `subgroup` is a value of `Task.subgroup`."""
         return next(policy.size for policy in self.subgroups if policy.name == subgroup[0])
+
+    def subgroup_of(self, task: Task) -> tuple[str, ...] | None:
+        """For the framework: the value of `Task.subgroup` for one of the job's tasks."""
+        for policy in self.subgroups:
+            keys = policy.label_keys
+            if keys and all(key in task.labels for key in keys) and policy.selector.matches(task.labels):
+                return policy.name, *(task.labels[key] for key in keys)
+        return None
 
     def completion(self, tasks: Iterable[Task]) -> list[Task]:
         """The earliest of `tasks` that bring the job to its minimum, or as near as they can. Subgroups come whole."""

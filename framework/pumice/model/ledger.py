@@ -29,6 +29,8 @@ class Ledger:
         """ClusterQueues by name, with placeholders for those that are only named."""
         self.cohorts: dict[str, QuotaQueue] = {}
         self.local_queues: dict[str, LocalQueue] = {}
+        self.no_queue = QuotaQueue("", "ClusterQueue")
+        """Stands in as the queue of the jobs whose Workload leads to no ClusterQueue."""
         self.serials = itertools.count()
         self.decay: Decay | None = None
         self.now = 0.0
@@ -71,6 +73,51 @@ class Ledger:
         if key not in self.local_queues:
             self.local_queues[key] = LocalQueue(key)
         return self.local_queues[key]
+
+    def remove_local_queue(self, local: LocalQueue) -> None:
+        """The LocalQueue's object is gone. A placeholder stays for as long as Workloads name it."""
+        local.exists, local.problem, local.cluster_queue, local.stop = False, "", "", "None"
+        if not local.jobs:
+            del self.local_queues[local.key]
+
+    def forget_unused_queues(self) -> None:
+        """Drop the placeholders for ClusterQueues and Cohorts that nothing names any more."""
+        named = {local.cluster_queue for local in self.local_queues.values()}
+        for nodes, needed in (self.queues, named), (self.cohorts, set()):
+            for name, node in list(nodes.items()):
+                if not (node.exists or node.jobs or node.children or name in needed):
+                    del nodes[name]
+
+    def set_decay(self, decay: Decay | None) -> None:
+        """Turn admission fair sharing on with these settings, or with None off."""
+        self.decay = decay
+
+    def note_conf_reload(self) -> None:
+        """Have admission look at every ClusterQueue afresh."""
+        self.edited |= dict.fromkeys(self.queues.values())
+        self.freed |= dict.fromkeys(self.queues.values())
+
+    def note_tree_edit(self, root: QuotaQueue) -> None:
+        """Have admission look at a tree afresh after its queues, or what they refer to, were edited."""
+        self.input_changed(root, frees=True)
+        self.edited[root] = None
+        self.status_changed |= dict.fromkeys(root.walk())
+
+    def note_adopted(self, queue: QuotaQueue) -> None:
+        """Record that the queue has reservations which someone else made."""
+        self.adopted[queue] = None
+
+    def note_status_change(self, queue: QuotaQueue | LocalQueue) -> None:
+        self.status_changed[queue] = None
+
+    def take_status_changes(self) -> list[QuotaQueue | LocalQueue]:
+        """The queues whose status may have changed since the last call."""
+        changed, self.status_changed = self.status_changed, {}
+        return list(changed)
+
+    def add_record(self, record: Record) -> None:
+        """Keep something that happened outside a session, for the next session to report."""
+        self.records.append(record)
 
     def relink(self, parents: dict[QuotaQueue, QuotaQueue | None]) -> None:
         """Rebuild the trees and every total in them. `parents` names every node, and has no cycle."""
@@ -115,10 +162,32 @@ class Ledger:
         if self.decay and queue.policy.by_usage:
             self.decay.surcharge(self.local_queue(workload.local_queue), reservation.usage)
 
+    def stored_reservation(
+        self, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...], since: float
+    ) -> Reservation:
+        """The reservation for an admission that the API server shows: the Workload's own if they agree, or a new one.
+
+        It does not count until it is part of the Workload's state; see `workload_jobs.update`.
+        """
+        held = workload.reservation
+        if held is None or held.queue is not queue:
+            held = Reservation(queue, allotments, since, next(self.serials))
+            self.adopted[queue] = self.edited[queue] = None
+        elif held.allotments != allotments:
+            held = Reservation(queue, allotments, held.since, held.serial)
+            self.edited[queue] = None
+        held.recorded, workload.setbacks = True, 0
+        return held
+
     def claim(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
         """Hold quota for a waiting Workload until those that are leaving have given it up."""
         with self.editing(job, workload):
             workload.claim = Reservation(queue, allotments, self.now, next(self.serials))
+
+    def restore_claim(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
+        """Take up a claim that an earlier process stored. Admission then checks that it still fits."""
+        self.claim(job, workload, queue, allotments)
+        self.edited[queue] = None
 
     def set_first_in_line(self, job: Job, workload: Workload, first: bool) -> None:
         with self.editing(job, workload):

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from pumice.model.plugin_cache import Caller, PluginCache
@@ -29,6 +30,17 @@ FloatArray = NDArray[np.float64]
 """A NumPy array of 64-bit floats, usually with one element per node."""
 
 _MOST = 2**60  # leaves headroom for sums in 64 bits
+
+
+class NodeSpec(Struct, frozen=True):
+    """What a Node object says, as far as scheduling is concerned. The fields are those of `Node`."""
+
+    allocatable: Resources = EMPTY
+    labels: Mapping[str, str] = EMPTY
+    annotations: Mapping[str, str] = EMPTY
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    images: Mapping[str, int] = EMPTY
 
 
 class Node:
@@ -63,6 +75,12 @@ class Node:
     def used(self, resource: str) -> int:
         """How much of a resource is taken: `allocatable` less `free`."""
         return self.allocatable.get(resource, 0) - self.free(resource)
+
+    def spec(self) -> NodeSpec | None:
+        """For the framework: what the Node object said when it was last read; None if there is none."""
+        if not self.exists:
+            return None
+        return NodeSpec(self.allocatable, self.labels, self.annotations, self.taints, self.unschedulable, self.images)
 
     @property
     def tasks(self) -> Mapping[Task, None]:
@@ -155,9 +173,12 @@ class NodeTable:
             node = self.by_name[name] = self.rows[row] = Node(self, row, name)
         return node
 
-    def update(self, node: Node, allocatable: Resources, exists: bool) -> None:
-        """Take note that the node's own fields have changed."""
-        allocatable = {resource: min(amount, _MOST) for resource, amount in allocatable.items()}
+    def update(self, node: Node, spec: NodeSpec | None) -> None:
+        """Give a node a new spec, or with None mark it as deleted."""
+        exists, spec = spec is not None, spec or NodeSpec()
+        node.labels, node.annotations, node.taints = spec.labels, spec.annotations, spec.taints
+        node.unschedulable, node.images = spec.unschedulable, spec.images
+        allocatable = {resource: min(amount, _MOST) for resource, amount in spec.allocatable.items()}
         for amounts, times in ((node.allocatable, -1), (allocatable, 1)):
             self.allocatable.add(node.row, amounts, times, 0)
             self.free.add(node.row, amounts, times, 0)

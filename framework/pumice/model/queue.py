@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec import Struct
+
 from pumice.model.resources import EMPTY, Resources, add
 
 if TYPE_CHECKING:
@@ -33,6 +35,25 @@ def by_resource(usage: Resources) -> Resources:
         _, resource = unpair(key)
         amounts[resource] = amounts.get(resource, 0) + amount
     return amounts
+
+
+class QueueSpec(Struct, frozen=True):
+    """What a Volcano Queue object says. The fields are those of `Queue`."""
+
+    exists: bool
+    problem: str
+    open: bool
+    created: float
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    affinity: dict[str, Any] | None
+    parent_name: str
+    weight: float
+    priority: int
+    reclaimable: bool
+    deserved: Resources
+    guarantee: Resources
+    capability: Resources
 
 
 class Queue:
@@ -92,6 +113,15 @@ class Queue:
         """Quota that is reserved for a starving job in or below the queue."""
         self.jobs: dict[int, dict[Job, None]] = {}
         """The jobs directly in the queue, as an ordered set for each priority."""
+
+    def spec(self) -> QueueSpec:
+        """For the framework: what the Queue object said when it was last read."""
+        return QueueSpec(*(getattr(self, field) for field in QueueSpec.__struct_fields__))
+
+    def set_spec(self, spec: QueueSpec) -> None:
+        """For the framework: take an edit of the Queue object. `Cluster.relink` then puts it under its new parent."""
+        for field in QueueSpec.__struct_fields__:
+            setattr(self, field, getattr(spec, field))
 
     def own(self, total: Literal["allocated", "claimed", "requested", "held"]) -> Resources:
         """One of the queue's totals, without the part of the queues below it."""

@@ -8,7 +8,7 @@ the parent. Usage is booked twice, as room on nodes is:
 """
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -98,6 +98,27 @@ class Policy(Struct, frozen=True):
     """After how many seconds quota is reserved for a Workload that others pass: `pumice.dev/gather-after`."""
 
 
+class QuotaSpec(Struct, frozen=True):
+    """What the spec of a ClusterQueue or a Cohort says. Amounts are by `pair`."""
+
+    parent: str
+    weight: float
+    nominal: dict[str, int]
+    borrowing_limit: dict[str, int]
+    lending_limit: dict[str, int]
+    policy: Policy = Policy()
+    unserved: str = ""
+    """A field of the spec that Pumice does not serve, if there is one."""
+
+
+class Fault(NamedTuple):
+    """Something that keeps a ClusterQueue from admitting Workloads."""
+
+    reason: str
+    """A name in CamelCase, for the queue's condition Active."""
+    message: str
+
+
 @dataclass(eq=False, slots=True)
 class Tally:
     """The counts and amounts that the status of a ClusterQueue or a LocalQueue reports. Amounts are by `pair`."""
@@ -141,6 +162,19 @@ class LocalQueue:
     usage: float = 0.0
     """`consumed` as one weighted number."""
 
+    def set_spec(self, cluster_queue: str, stop: StopPolicy, weight: float) -> None:
+        """For the framework: take a valid spec."""
+        self.exists, self.problem = True, ""
+        self.cluster_queue, self.stop, self.weight = cluster_queue, stop, weight
+
+    def set_invalid(self, problem: str) -> None:
+        """For the framework: the object cannot be read, so the LocalQueue keeps its last spec and admits nothing."""
+        self.exists, self.problem = True, problem
+
+    def restore_usage(self, consumed: Resources, sampled_at: float) -> None:
+        """For the framework: take the past usage that an earlier scheduler left in the status."""
+        self.consumed, self.sampled_at = dict(consumed), sampled_at
+
 
 @dataclass(frozen=True, slots=True)
 class Decay:
@@ -167,7 +201,7 @@ class Decay:
 
     def _add(self, local: LocalQueue, usage: Resources, part: float) -> None:
         for key, amount in usage.items():
-            resource = unpair(key)[1]
+            _, resource = unpair(key)
             local.consumed[resource] = local.consumed.get(resource, 0) + amount * part
         total = sum(
             self.weights.get(resource, 1) * (amount / 1000 if resource == CPU else amount)
@@ -206,8 +240,8 @@ class QuotaQueue(Queue):
         """What a ClusterQueue's spec says besides its quota."""
         self.flavors: Mapping[str, Flavor] = EMPTY
         """The flavors that its spec lists and that exist, by name."""
-        self.inactive: tuple[str, str] | None = None
-        """Why the queue admits nothing: a reason in CamelCase, and a message. None if it is active."""
+        self.inactive: Fault | None = None
+        """Why the queue admits nothing: a `reason` in CamelCase, and a `message`. None if it is active."""
         self.checks_nodes: bool = False
         """For the framework: the queue admits only what would fit on the nodes."""
         self.known_covered: bool = False
@@ -256,6 +290,46 @@ class QuotaQueue(Queue):
     def walk(self) -> Iterator["QuotaQueue"]:
         """The queue itself and every queue below it, parents first."""
         return super().walk()  # type: ignore[return-value]
+
+    def set_metadata(
+        self, labels: Mapping[str, str], annotations: Mapping[str, str], created: float, *, deleting: bool
+    ) -> None:
+        """For the framework: the queue's object exists, with this metadata."""
+        self.exists, self.open = True, not deleting
+        self.labels, self.annotations, self.created = labels, annotations, created
+
+    def set_quota(self, spec: QuotaSpec) -> None:
+        """For the framework: take a valid spec. `Ledger.relink` then brings the tree and its totals up to date."""
+        self.parent_name, self.weight, self.policy = spec.parent, spec.weight, spec.policy
+        self.deserved, self.borrowing_limit, self.lending_limit = spec.nominal, spec.borrowing_limit, spec.lending_limit
+
+    def set_parent_name(self, name: str) -> None:
+        """For the framework: name the Cohort of a queue whose spec cannot be read otherwise."""
+        self.parent_name = name
+
+    def mark_deleted(self) -> None:
+        """For the framework: the queue's object is gone, and with it the quota."""
+        self.exists, self.open = False, True
+        self.set_quota(QuotaSpec("", 1, {}, {}, {}))
+
+    def set_known_covered(self, covered: bool) -> None:
+        """For the framework: see `known_covered`."""
+        self.known_covered = covered
+
+    def set_flavors(self, flavors: Mapping[str, Flavor]) -> None:
+        """For the framework: take those of the queue's flavors that exist."""
+        self.flavors = flavors
+        self.checks_nodes = self.policy.fits_nodes or any(flavor.topology for flavor in flavors.values())
+
+    def set_faults(self, faults: Sequence[Fault], *, unreadable: bool) -> None:
+        """For the framework: say what is wrong with the queue, its Cohorts, and the objects that it refers to."""
+        self.unreadable = unreadable
+        self.problem = "; ".join(fault.message for fault in faults)
+        if self.policy.stop != "None":
+            faults = [Fault("Stopped", "is stopped"), *faults]
+        if not self.open:
+            faults = [Fault("Terminating", "is terminating"), *faults]
+        self.inactive = Fault(faults[0].reason, ", ".join(fault.message for fault in faults)) if faults else None
 
     def charge(self, amounts: Resources, sign: int, book: Book = "planned") -> None:
         """For the framework: add usage here, and what exceeds `kept` at each ancestor. A `sign` of -1 takes it off."""

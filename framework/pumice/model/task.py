@@ -64,6 +64,16 @@ class Placement(Struct, frozen=True):
     node: "Node | None"
 
 
+class PodNeeds(Struct, frozen=True):
+    """What a pod's spec asks of a node. The pods of one template share one value. The fields are those of `Task`."""
+
+    request: FrozenMap[int]
+    node_rules: NodeRules = _ANY_NODE
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    resource_claims: tuple[str, ...] = ()
+
+
 class Task:
     """One pod, as the scheduler sees it. Plugins read tasks and never change them."""
 
@@ -97,45 +107,64 @@ class Task:
         "volume_claims",
     )
 
-    def __init__(self, uid: str, namespace: str, name: str, request: FrozenMap[int]) -> None:
+    def __init__(
+        self,
+        uid: str,
+        namespace: str,
+        name: str,
+        needs: PodNeeds,
+        pod: dict[str, Any] = EMPTY,
+        labels: FrozenMap[str] = EMPTY,
+        annotations: FrozenMap[str] = EMPTY,
+        role: str = "",
+        priority: int = 0,
+        priority_class: str = "",
+        may_preempt: bool = True,
+        preemptable: bool = True,
+        created: float = 0.0,
+        grace_period: int = 30,
+        pod_rules: PodRules | None = None,
+        volume_claims: tuple[str, ...] = (),
+    ) -> None:
         self.uid: str = uid
         self.namespace: str = namespace
         self.name: str = name
-        self._request = request
-        self.labels: FrozenMap[str] = EMPTY
-        self.annotations: FrozenMap[str] = EMPTY
-        self.role: str = ""
+        self._request = needs.request
+        self.labels: FrozenMap[str] = labels
+        self.annotations: FrozenMap[str] = annotations
+        self.role: str = role
         """Its part in its job: the annotation `volcano.sh/task-spec`, or the name of its Workload's pod set."""
         self.subgroup: tuple[str, ...] | None = None
         """The name of its job's subgroup policy that selects it, then its values of the policy's label keys."""
-        self.rank: int = -1
+        ending = name.rpartition("-")[2]
+        self.rank: int = int(ending) if ending.isdecimal() else -1
         """The number that its name ends in; -1 if there is none."""
-        self.priority: int = 0
+        self.priority: int = priority
         """The pod's own priority, or its annotation `volcano.sh/task-priority`. See also `Job.priority`."""
-        self.priority_class: str = ""
+        self.priority_class: str = priority_class
         """The pod's `priorityClassName`."""
-        self.may_preempt: bool = True
+        self.may_preempt: bool = may_preempt
         """False if the pod has `preemptionPolicy: Never`."""
-        self.preemptable: bool = True
+        self.preemptable: bool = preemptable
         """False if the pod is marked `volcano.sh/preemptable: "false"`."""
-        self.created: float = 0.0
+        self.created: float = created
         """When the pod was created."""
         self.started_at: float = 0.0
         """When the pod got its node; 0 before that."""
-        self.grace_period: int = 30
+        self.grace_period: int = grace_period
         """How many seconds the pod may take to stop."""
-        self.node_rules: NodeRules = _ANY_NODE
+        self.node_rules: NodeRules = needs.node_rules
         """What it asks of a node."""
-        self.pod_rules: PodRules | None = None
+        self.pod_rules: PodRules | None = pod_rules
         """What it asks of its neighbours; None if nothing."""
-        self.host_ports: tuple[HostPort, ...] = ()
-        self.images: tuple[str, ...] = ()
+        self.host_ports: tuple[HostPort, ...] = needs.host_ports
+        self.images: tuple[str, ...] = needs.images
         """The image of each of its containers, init containers included."""
-        self.volume_claims: tuple[str, ...] = ()
+        self.volume_claims: tuple[str, ...] = volume_claims
         """The names of its PersistentVolumeClaims, those of ephemeral volumes included."""
-        self.resource_claims: tuple[str, ...] = ()
+        self.resource_claims: tuple[str, ...] = needs.resource_claims
         """The names of the entries in its `spec.resourceClaims`."""
-        self.pod: dict[str, Any] = EMPTY
+        self.pod: dict[str, Any] = pod
         """The Pod object itself. Empty for a task that stands for a pod which does not exist yet."""
         self.job: Job | None = None
         """The job that it belongs to; None for another scheduler's pod."""
@@ -155,6 +184,37 @@ class Task:
         twin = copy(self)
         twin.uid, twin.reserved, twin.state, twin.node = f"{self.uid}/reserved", True, CLAIMED, node
         return twin
+
+    def assign(self, job: "Job | None", state: TaskState, node: "Node | None") -> None:
+        """For the framework: give a task that is not in the cluster yet its job, its state and its node."""
+        self.job, self.state, self.node = job, state, node
+        if job and job.subgroups:
+            self.subgroup = job.subgroup_of(self)
+
+    def join_pod_set(self, name: str, node_rules: NodeRules, *, gated: bool = False) -> None:
+        """For the framework: put a task that is not in the cluster yet into a pod set of its Workload.
+
+        `node_rules` include those of the set's flavors. A `gated` task may not be placed yet.
+        """
+        self.role, self.node_rules = name, node_rules
+        if gated:
+            self.state = GATED
+
+    def make_stand_in(self, role: str) -> None:
+        """For the framework: let a task that was read from a template stand for a pod that does not exist yet."""
+        self.role, self.pod, self.volume_claims = role, EMPTY, ()
+
+    def update_pod(self, pod: dict[str, Any]) -> None:
+        """For the framework: take a new version of the pod that asks for the same as the last."""
+        self.pod = pod
+
+    def set_started_at(self, time: float) -> None:
+        """For the framework: record when the pod got its node."""
+        self.started_at = time
+
+    def forbid_eviction(self) -> None:
+        """For the framework: keep the pod from being chosen as a victim."""
+        self.preemptable = False
 
     @property
     def request(self) -> FrozenMap[int]:

@@ -115,6 +115,12 @@ class WorkloadEviction:
     stalled: bool = False
     """No write is about to put the Workload back in line: one was refused, or the Workload is being deleted."""
 
+    def mark_recorded(self) -> None:
+        self.recorded = True
+
+    def mark_stalled(self) -> None:
+        self.stalled = True
+
 
 class Workload:
     """The Kueue side of a job: what its Workload asks for, and the quota that it has.

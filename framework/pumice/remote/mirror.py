@@ -10,8 +10,9 @@ import numpy as np
 from pumice.api import Job, NetworkLimit, PluginError, Queue, SubGroupPolicy, Taint, Task
 from pumice.manifests.pods import frozen, read_task
 from pumice.model.cluster import Cluster
-from pumice.model.node import IntArray, Node, NodeTable
+from pumice.model.node import IntArray, Node, NodeSpec, NodeTable
 from pumice.model.resources import FrozenMap
+from pumice.model.task import PodNeeds
 from pumice.remote import wire
 from pumice.remote.v1 import plugin_pb2 as pb
 
@@ -149,16 +150,16 @@ class Mirror:
         if message.id >= len(self._rows):
             self._rows = np.resize(self._rows, 2 * message.id + 1)
         self._ids[node.name], self._rows[message.id] = message.id, node.row
-        node.labels, node.annotations = FrozenMap(_plain(message.labels)), FrozenMap(_plain(message.annotations))
-        node.taints = tuple(Taint(taint.key, taint.effect, taint.value) for taint in message.taints)  # type: ignore[arg-type]
-        node.unschedulable, node.images = message.unschedulable, _plain(message.images)
-        self._table.update(node, _plain(message.allocatable), exists=True)
+        labels, annotations = FrozenMap(_plain(message.labels)), FrozenMap(_plain(message.annotations))
+        taints = tuple(Taint(taint.key, taint.effect, taint.value) for taint in message.taints)  # type: ignore[arg-type]
+        allocatable, images = _plain(message.allocatable), _plain(message.images)
+        self._table.update(node, NodeSpec(allocatable, labels, annotations, taints, message.unschedulable, images))
 
     def _remove_node(self, id: int) -> None:
         node = self._nodes.pop(id)
         if self._ids.get(node.name) == id:  # or else it has already come back under another id
             del self._ids[node.name]
-            self._table.update(node, {}, exists=False)
+            self._table.update(node, None)
 
     def _set_free(self, node: Node, free: Any) -> None:
         """Usually the tasks have added up to this already; room that is held for a gang comes only this way."""
@@ -172,7 +173,7 @@ class Mirror:
         if message.pod:
             task = read_task(msgspec.json.decode(message.pod))
         else:
-            task = Task(message.uid, message.namespace, message.name, frozen(_plain(message.request)))
+            task = Task(message.uid, message.namespace, message.name, PodNeeds(frozen(_plain(message.request))))
             task.labels, task.annotations = frozen(_plain(message.labels)), frozen(_plain(message.annotations))
         for name in wire.TASK_FIELDS:
             setattr(task, name, getattr(message, name))

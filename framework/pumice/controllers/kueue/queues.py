@@ -40,8 +40,7 @@ class QueueStatus(Controller[Key]):
         return ((kind, key_of(new)),) if new else ()
 
     def noticed(self) -> Iterator[Key]:
-        news, self._ledger.status_changed = self._ledger.status_changed, {}
-        for queue in news:
+        for queue in self._ledger.take_status_changes():
             if isinstance(queue, LocalQueue):
                 yield LOCAL_QUEUE, queue.key
             elif queue.kind == "Cohort":
@@ -75,7 +74,7 @@ class QueueStatus(Controller[Key]):
 
     def _cluster_queue(self, status: Status, queue: QuotaQueue) -> list[Event]:
         if queue.inactive:
-            status.set("Active", False, queue.inactive[0], f"Can't admit new workloads: {queue.inactive[1]}.")
+            status.set("Active", False, queue.inactive.reason, f"Can't admit new workloads: {queue.inactive.message}.")
         else:
             status.set("Active", True, "Ready", "Can admit new workloads")
         _count(status, queue.tally)

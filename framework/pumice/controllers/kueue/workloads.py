@@ -10,9 +10,8 @@ from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.names import IN_USE, QUOTA_CLAIM, priority_class_of
 from pumice.manifests.meta import annotations_of, is_deleting, is_true, key_of, spec_of
 from pumice.manifests.writes import Event, Outcome, Write, patch
+from pumice.model import workload_jobs
 from pumice.model.job import Job
-from pumice.model.reasons import Reason
-from pumice.model.timers import backoff
 from pumice.model.workload import Workload
 
 _FOR_GOOD = (400, 403, 422)
@@ -83,9 +82,7 @@ class Workloads(Controller[str]):
             meta["annotations"] = {QUOTA_CLAIM: claim}
         elif workload.claim and not workload.claim.recorded:
             # The very same claim was made before, so no change of the object will say that it is stored.
-            workload.claim.recorded = True
-            for victim in workload.victims:
-                self._cluster.touch(victim)
+            workload_jobs.claim_recorded(self._cluster, workload, workload.claim)
         finalizers = obj["metadata"].get("finalizers") or []
         if IN_USE in finalizers and not workload.owner_kind and (is_deleting(obj) or is_true(obj, "Finished")):
             meta["finalizers"] = [name for name in finalizers if name != IN_USE]
@@ -102,29 +99,7 @@ class Workloads(Controller[str]):
         obj, job = self.store.get(WORKLOAD, key), self._cluster.ledger.jobs.get(key)
         if not (obj and job and (workload := job.workload)) or outcome.status in (404, 409):
             return ()
-        held = workload.claim or workload.reservation
-        undo = held and not held.recorded and outcome.status in _FOR_GOOD
-        # Touching the job brings its write back at once, so only news may do it: a mere retry has to back off.
-        if held and (undo or (workload.eviction and not workload.eviction.stalled)):
-            if workload.eviction:
-                workload.eviction.stalled = True
-            if undo:
-                self._undo(job, workload, outcome)
-            self._cluster.ledger.dirty[held.queue] = None
-            self._cluster.touch(job)
+        for_good = outcome.status in _FOR_GOOD
+        workload_jobs.write_refused(self._cluster, job, workload, for_good=for_good, message=outcome.message)
         message = f"The API server refused an update: {outcome.message or outcome.status}"
-        return (Event(obj, "UpdateRefused", message, warning=True),) if outcome.status in _FOR_GOOD else ()
-
-    def _undo(self, job: Job, workload: Workload, outcome: Outcome) -> None:
-        """Quota that can never be written must not stay taken."""
-        ledger = self._cluster.ledger
-        for spared in ledger.drop_claim(job, workload):
-            self._cluster.touch(spared)
-        if workload.reservation:
-            ledger.freed[workload.reservation.queue] = None
-        with ledger.editing(job, workload):
-            workload.reservation = workload.eviction = None
-            workload.setbacks += 1
-            workload.paused_until = ledger.now + backoff(workload.setbacks, 1.0, 600.0)
-        ledger.deadlines.set(job, workload.paused_until)
-        job.verdict.reason = Reason(f"the API server refused its admission: {outcome.message}", "PendingEvaluation")
+        return (Event(obj, "UpdateRefused", message, warning=True),) if for_good else ()

@@ -43,13 +43,10 @@ class Intake:
         return earliest(self._jobs.timers.next_time(), self._tasks.timers.next_time())
 
     def apply(self, changes: Changes, now: float) -> None:
-        store, jobs, tasks = self._store, self._jobs, self._tasks
+        jobs, tasks = self._jobs, self._tasks
         for name in changes.get(NODE, ()):
-            node = store.get(NODE, name)
-            if not self._safely(
-                NODE, name, read_node, self._cluster, name, node if node and is_ours(node, self._options) else None
-            ):
-                read_node(self._cluster, name, None)
+            if not self._safely(NODE, name, self._read_node, name):
+                self._cluster.set_node(name, None)
         self._queues.apply(changes.get(QUEUE, ()), self._warn)
         for key in self._changed_groups(changes, now):
             self._safely(POD_GROUP, key, jobs.refresh, key, now)
@@ -67,6 +64,10 @@ class Intake:
             self._safely(POD_GROUP, key, jobs.refresh, key, now)
         tasks.emptied.clear()
         tasks.regrouped.clear()
+
+    def _read_node(self, name: str) -> None:
+        obj = self._store.get(NODE, name)
+        self._cluster.set_node(name, read_node(obj) if obj and is_ours(obj, self._options) else None)
 
     def _changed_groups(self, changes: Changes, now: float) -> dict[str, None]:
         store, known = self._store, self._cluster.jobs

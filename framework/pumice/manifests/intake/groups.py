@@ -1,6 +1,6 @@
 """PodGroups, and the ones that plain pods imply, into jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -12,6 +12,8 @@ from pumice.manifests.meta import annotations_of, controller_of, controller_refe
 from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, QUEUE_NAME, frozen, is_false, pod_limits, pod_request
 from pumice.manifests.selectors import LabelSelector
 from pumice.manifests.store import Store
+from pumice.model.job import JobSpec
+from pumice.model.queue import Queue
 from pumice.model.resources import CPU, MEMORY, PODS, quantities
 from pumice.model.rules import NetworkLimit, SubGroupPolicy
 from pumice.model.selectors import Selector
@@ -119,28 +121,34 @@ def implicit_group(pod: Object, store: Store) -> Object:
     return {"metadata": meta, "spec": spec}
 
 
-def read_group(group: Object, classes: Mapping[str, PriorityClass]) -> tuple[str, dict[str, Any]]:
-    """The name of its queue ("" for the default), and its job's fields. `classes` has the global default under ""."""
+def read_group(
+    group: Object, classes: Mapping[str, PriorityClass], queue_named: Callable[[str], Queue], created: float
+) -> JobSpec:
+    """What a PodGroup says about its job.
+
+    `classes` has the global default under "", and `queue_named` gets "" for the default queue. `created` is used if
+    the group has no creation time.
+    """
     spec = typed(spec_of(group), _Spec, "spec")
     priority_class = classes.get(spec.priority_class_name) or classes.get("") or PriorityClass()
     roles = {role: least for role, least in (spec.min_task_member or {}).items() if least > 0}
     annotations, labels = annotations_of(group), labels_of(group)
-    fields = {
-        "priority": priority_class.value,
-        "may_preempt": priority_class.may_preempt,
-        "min_member": spec.min_member,
+    stamp = group["metadata"].get("creationTimestamp")
+    return JobSpec(
+        created=parse_time(stamp) if stamp else created,
+        priority=priority_class.value,
+        may_preempt=priority_class.may_preempt,
+        min_member=spec.min_member,
         # A task's minimum defaults to its replicas, so a smaller job minimum has to override it, as in Volcano.
-        "min_roles": frozen(roles if sum(roles.values()) <= spec.min_member else None),
-        "min_resources": frozen(_requests(parse_resources(spec.min_resources, "spec.minResources"))),
-        "network": spec.network_topology.limit() if spec.network_topology else None,
-        "subgroups": tuple(entry.policy() for entry in spec.sub_group_policy or ()),
-        "labels": frozen(labels),
-        "annotations": frozen({key: value for key, value in annotations.items() if key != CLAIM}),
-        "preemptable": not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE)),
-    }
-    if stamp := group["metadata"].get("creationTimestamp"):
-        fields["created"] = parse_time(stamp)
-    return spec.queue, fields
+        min_roles=frozen(roles if sum(roles.values()) <= spec.min_member else None),
+        min_resources=frozen(_requests(parse_resources(spec.min_resources, "spec.minResources"))),
+        network=spec.network_topology.limit() if spec.network_topology else None,
+        subgroups=tuple(entry.policy() for entry in spec.sub_group_policy or ()),
+        labels=frozen(labels),
+        annotations=frozen({key: value for key, value in annotations.items() if key != CLAIM}),
+        preemptable=not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE)),
+        queue=queue_named(spec.queue),
+    )
 
 
 def _requests(amounts: Mapping[str, int]) -> dict[str, int]:

@@ -1,7 +1,8 @@
 """Keeps the jobs of Volcano's queues: one for each PodGroup, and one for each group that pods name or imply."""
 
 from collections import Counter
-from typing import Any
+
+from msgspec import structs
 
 from pumice.errors import InputError
 from pumice.manifests.intake.groups import PriorityClass, implicit_group, implied_name, owner_address, read_group
@@ -11,9 +12,9 @@ from pumice.manifests.meta import condition_of, status_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
-from pumice.model.job import Job
+from pumice.model.job import Job, JobSpec
+from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
-from pumice.model.task import Task
 from pumice.model.timers import Timers
 from pumice.model.values import parse_time
 from pumice.options import Options
@@ -56,51 +57,56 @@ class JobIntake:
         if group or (job and job.tasks):
             self._update(key, group, next(iter(job.tasks.values())).pod if job and job.tasks else None, now)
         elif job:
-            cluster.detach(job)
-            del cluster.jobs[key]
+            cluster.remove_job(job)
             self._ownerless_since.pop(key, None)
             self._note_change(job)
 
     def _update(self, key: str, group: Object | None, pod: Object | None, now: float) -> Job:
-        cluster = self._cluster
-        job = cluster.jobs.get(key)
-        fields = self._fields(key, group, pod, now)
+        job = self._cluster.jobs.get(key)
+        spec = self._read_spec(key, job, group, pod, now)
         uid = group["metadata"]["uid"] if group else ""
         if job is None:
             namespace, _, name = key.partition("/")
-            job = cluster.jobs[key] = Job(namespace, name, cluster.queue(self._options.default_queue))
-            job.created = now
-            vars(job).update(fields)
-            cluster.attach(job)
+            job = Job(namespace, name, spec.queue)
+            job.set_spec(spec)
+            self._cluster.add_job(job)
             self._note_change(job)
         else:
-            if job.uid and job.uid != uid:
-                fields |= {"admitted": bool(job.seated), "was_whole": job.was_whole and bool(job.seated)}
-            elif "created" in fields and job.tasks:
-                fields["created"] = min(fields["created"], job.created)
-            if any(getattr(job, field) != value for field, value in fields.items()):
-                self._edit(job, fields)
-        job.uid = uid
+            replaced = job.uid not in ("", uid)
+            if not replaced and job.tasks and job.created < spec.created:
+                spec = structs.replace(spec, created=job.created)
+            progress_changes = replaced and (not job.admitted if job.seated else job.admitted or job.was_whole)
+            if progress_changes or spec != job.spec():
+                self._edit(job, spec, replaced)
+        job.set_uid(uid)
         if group:
             self._read_progress(job, group)
         return job
 
-    def _fields(self, key: str, group: Object | None, pod: Object | None, now: float) -> dict[str, Any]:
+    def _read_spec(self, key: str, job: Job | None, group: Object | None, pod: Object | None, now: float) -> JobSpec:
         name = key.partition("/")[2]
         if not group and not (pod and name == implied_name(pod)):
-            return {"problem": Reason(f"its PodGroup {name} does not exist", "PodGroupNotFound")}
+            return self._with_problem(job, Reason(f"its PodGroup {name} does not exist", "PodGroupNotFound"), now)
         source = group or pod or {}
+        created = job.created if job else now
+        if not (job or group):
+            created = parse_time(source["metadata"].get("creationTimestamp")) or now
         try:
-            queue, fields = read_group(group or implicit_group(source, self._store), self._classes)
+            spec = read_group(group or implicit_group(source, self._store), self._classes, self._queue_named, created)
         except InputError as error:
             self._warn(source, "Invalid", str(error))
-            return {"problem": Reason(f"its PodGroup is invalid: {error}", "Invalid")}
+            return self._with_problem(job, Reason(f"its PodGroup is invalid: {error}", "Invalid"), now)
         problem = _FOREIGN if self.foreign_members[key] and not pod else None
         if not group:
             problem = self._missing_owner(key, source, now)
-            if key not in self._cluster.jobs:
-                fields["created"] = parse_time(source["metadata"].get("creationTimestamp")) or now
-        return fields | {"queue": self._cluster.queue(queue or self._options.default_queue), "problem": problem}
+        return structs.replace(spec, problem=problem) if problem else spec
+
+    def _with_problem(self, job: Job | None, problem: Reason, now: float) -> JobSpec:
+        """The spec of a job whose group cannot be read. It keeps what was last read."""
+        return structs.replace(job.spec() if job else JobSpec(self._queue_named(""), now), problem=problem)
+
+    def _queue_named(self, name: str) -> Queue:
+        return self._cluster.queue(name or self._options.default_queue)
 
     def _missing_owner(self, key: str, pod: Object, now: float) -> Reason | None:
         address = owner_address(pod)
@@ -112,13 +118,12 @@ class JobIntake:
         self.timers.set(key, deadline)
         return Reason("its owner, which may set the gang's size, has not been seen yet", "OwnerNotSeen")
 
-    def _edit(self, job: Job, fields: dict[str, Any]) -> None:
-        moved = fields.get("queue", job.queue) is not job.queue or fields.get("priority", job.priority) != job.priority
+    def _edit(self, job: Job, spec: JobSpec, replaced: bool) -> None:
+        moved = spec.queue is not job.queue or spec.priority != job.priority
         self._note_change(job)  # As it was, too: the edit may end its admission.
-        with self._cluster.editing(job):
-            vars(job).update(fields)
-            for task in job.tasks.values():
-                task.subgroup = subgroup_of(job, task)
+        if replaced:
+            job.start_over()
+        self._cluster.edit_job(job, spec)
         self._note_change(job)
         if job.seated or moved:
             self._cluster.wake()
@@ -127,20 +132,12 @@ class JobIntake:
         """What an earlier leader had decided."""
         phase = status_of(group).get("phase") or "Pending"
         if phase != "Pending" and not job.admitted:
-            job.admitted = True
-            self._cluster.touch(job)
-        if not job.waiting_since:  # The status still tells of a run that an eviction has ended since.
-            job.was_whole |= phase in ("Running", "Completed") or bool(condition_of(group, "Scheduled"))
+            self._cluster.admit(job)
+        # With `waiting_since`, the status tells of a run that an eviction has ended since.
+        if not job.waiting_since and (phase in ("Running", "Completed") or condition_of(group, "Scheduled")):
+            job.note_whole(settled=False)
 
     def _note_change(self, job: Job) -> None:
-        self._cluster.input_changes.add(job)
+        self._cluster.note_input(job)
         if job.admitted and job.min_resources:
             self._cluster.note_admission(job)
-
-
-def subgroup_of(job: Job, task: Task) -> tuple[str, ...] | None:
-    for policy in job.subgroups:
-        keys = policy.label_keys
-        if keys and all(key in task.labels for key in keys) and policy.selector.matches(task.labels):
-            return policy.name, *(task.labels[key] for key in keys)
-    return None

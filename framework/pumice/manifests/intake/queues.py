@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import QUEUE, Object
 from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of, typed
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
-from pumice.model.queue import ROOT, Queue
-from pumice.model.resources import EMPTY, PODS
+from pumice.model.queue import ROOT, Queue, QueueSpec
+from pumice.model.resources import EMPTY, PODS, Resources
 from pumice.model.values import parse_resources, parse_time
 
 Warn = Callable[[Object, str, str], None]
@@ -33,6 +33,12 @@ class _Spec(Struct):
     guarantee: _Guarantee | None = None
 
 
+def _amounts(quantities: dict[str, Any] | None, place: str) -> Resources:
+    amounts = parse_resources(quantities, place)
+    amounts.pop(PODS, None)  # As in Volcano, a queue never limits the number of pods.
+    return amounts or EMPTY
+
+
 class QueueIntake:
     def __init__(self, store: Store, cluster: Cluster, default_queue: str) -> None:
         self._store = store
@@ -45,57 +51,48 @@ class QueueIntake:
         cluster, edited = self._cluster, False
         for name in names:
             obj, queue = self._store.get(QUEUE, name), cluster.queue(name)
-            fields = self._read(name, obj)
-            if fields["problem"] and obj and fields["problem"] != queue.problem:
-                warn(obj, "Invalid", fields["problem"])
-            if any(getattr(queue, field) != value for field, value in fields.items()):
-                vars(queue).update(fields)
+            spec = self._read(queue, obj)
+            if spec.problem and obj and spec.problem != queue.problem:
+                warn(obj, "Invalid", spec.problem)
+            if spec != queue.spec():
+                queue.set_spec(spec)
                 edited = True
         if edited:
             self._relink(warn)
-            cluster.queue_edits += 1
-            cluster.input_changes.add(None)
-            cluster.wake()
+            cluster.note_queue_edit()
 
-    def _read(self, name: str, obj: Object | None) -> dict[str, Any]:
-        fields: dict[str, Any] = {"exists": obj is not None or name in self._given, "problem": ""}
+    def _read(self, queue: Queue, obj: Object | None) -> QueueSpec:
+        """A queue whose object is invalid keeps what was last read."""
+        exists = obj is not None or queue.name in self._given
         obj = obj or {"metadata": {}}
         try:
             spec = typed(spec_of(obj), _Spec, "spec")
-            amounts = {
-                "capability": parse_resources(spec.capability, "spec.capability"),
-                "deserved": parse_resources(spec.deserved, "spec.deserved"),
-                "guarantee": parse_resources((spec.guarantee or _Guarantee()).resource, "spec.guarantee.resource"),
-            }
-            created = parse_time(obj["metadata"].get("creationTimestamp"))
+            return QueueSpec(
+                exists=exists,
+                problem="",
+                capability=_amounts(spec.capability, "spec.capability"),
+                deserved=_amounts(spec.deserved, "spec.deserved"),
+                guarantee=_amounts((spec.guarantee or _Guarantee()).resource, "spec.guarantee.resource"),
+                weight=max(spec.weight, 1),
+                priority=spec.priority,
+                parent_name="" if queue.name == ROOT else spec.parent or ROOT,
+                reclaimable=spec.reclaimable,
+                open=status_of(obj).get("state", "Open") in ("Open", ""),
+                created=parse_time(obj["metadata"].get("creationTimestamp")),
+                labels=labels_of(obj),
+                annotations=annotations_of(obj),
+                affinity=spec_of(obj).get("affinity"),
+            )
         except InputError as error:
-            return fields | {"problem": str(error)}
-        for limits in amounts.values():
-            limits.pop(PODS, None)  # As in Volcano, a queue never limits the number of pods.
-        return fields | {
-            **{field: limits or EMPTY for field, limits in amounts.items()},
-            "weight": max(spec.weight, 1),
-            "priority": spec.priority,
-            "parent_name": "" if name == ROOT else spec.parent or ROOT,
-            "reclaimable": spec.reclaimable,
-            "open": status_of(obj).get("state", "Open") in ("Open", ""),
-            "created": created,
-            "labels": labels_of(obj),
-            "annotations": annotations_of(obj),
-            "affinity": spec_of(obj).get("affinity"),
-        }
+            return structs.replace(queue.spec(), exists=exists, problem=str(error))
 
     def _relink(self, warn: Warn) -> None:
         cluster = self._cluster
-        parents: dict[Queue, Queue | None] = {}
-        for queue in cluster.queues.values():
-            misplaced = self._misplacement(queue) if queue.exists else ""
-            if misplaced and misplaced != queue.misplaced and (obj := self._store.get(QUEUE, queue.name)):
-                warn(obj, "Invalid", misplaced)
-            queue.misplaced = misplaced
-            if queue.exists and queue is not cluster.root:
-                parents[queue] = cluster.root if misplaced else cluster.queues[queue.parent_name or ROOT]
-        cluster.relink(parents)
+        misplaced = {queue: self._misplacement(queue) for queue in cluster.queues.values() if queue.exists}
+        for queue, why in misplaced.items():
+            if why and why != queue.misplaced and (obj := self._store.get(QUEUE, queue.name)):
+                warn(obj, "Invalid", why)
+        cluster.relink(misplaced)
         for queue in [queue for queue in cluster.queues.values() if not (queue.exists or queue.jobs)]:
             cluster.forget_queue(queue)
 

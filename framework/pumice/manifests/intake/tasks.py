@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pumice.errors import InputError
 from pumice.manifests.claim_annotation import CLAIM
 from pumice.manifests.intake.groups import group_name
-from pumice.manifests.intake.jobs import JobIntake, subgroup_of
+from pumice.manifests.intake.jobs import JobIntake
 from pumice.manifests.intake.queues import Warn
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
@@ -24,7 +24,6 @@ STUCK_AFTER = 300.0
 """A pod that is still there this long after its grace period no longer counts as about to free its room."""
 
 _FINISHED = {"Succeeded": SUCCEEDED, "Failed": FAILED}
-_READ_FROM_POD = tuple(field for field in Task.__slots__ if field not in ("job", "state", "node", "started_at"))
 _SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
 
 
@@ -65,7 +64,7 @@ class TaskIntake:
         if task is None or afresh or stuck or not _same_wishes(task.pod, pod):
             self._reread(key, pod, task, ours, state, node_name, now)
             return
-        task.pod = pod
+        task.update_pod(pod)
         if state is PENDING and task.state is GATED and task.job and task.job.workload:
             self._reread(key, pod, task, ours, state, node_name, now)
         elif state is not task.state or node_name != (task.node.name if task.node else ""):
@@ -76,8 +75,7 @@ class TaskIntake:
     def _state(self, pod: Object, task: Task | None, ours: bool) -> tuple[TaskState | None, str]:
         cluster, spec, uid = self._cluster, spec_of(pod), pod["metadata"]["uid"]
         finished, deleting = _FINISHED.get(status_of(pod).get("phase", "")), is_deleting(pod)
-        if (finished or deleting) and uid in cluster.evictions:
-            del cluster.evictions[uid]
+        if (finished or deleting) and cluster.end_eviction(uid):
             cluster.wake(DEPARTURE)
         if finished:
             return finished if ours else None, ""
@@ -109,25 +107,23 @@ class TaskIntake:
         job = self.workload_of(pod, task) if ours else None
         if ours and job is None:
             job = self._jobs.job_for(f"{task.namespace}/{group_name(pod)}", pod, now)
-            task.subgroup = subgroup_of(job, task) if job.subgroups else None
         if task.state is GATED and not state.present and state.wanted:
             state, node_name = GATED, ""
         before, node, old_job = (old.state, old.node, old.job) if old else (None, None, None)
+        left_job = old_job if old_job is not job else None
+        if left_job and state is CLAIMED:
+            state, node_name = PENDING, ""
+        task.assign(job, state, cluster.nodes.node(node_name) if node_name else None)
         if old:
-            cluster.remove_task(old)
             if old.state.stays and (old.request != task.request or old.labels != task.labels or old_job is not job):
                 cluster.wake()
-            for field in _READ_FROM_POD:
-                setattr(old, field, getattr(task, field))
+            cluster.update_task(old, task)
             task = old
-            if old_job and old_job is not job:
-                self._left(old_job)
-                if state is CLAIMED:
-                    state, node_name = PENDING, ""
-        task.job, task.state = job, state
-        task.node = cluster.nodes.node(node_name) if node_name else None
-        self._by_key[key] = task
-        cluster.add_task(task)
+        else:
+            self._by_key[key] = task
+            cluster.add_task(task)
+        if left_job:
+            self._left(left_job)
         self._moved(task, before, node, now)
 
     def _parse(self, pod: Object, on_a_node: bool) -> Task | None:
@@ -143,7 +139,8 @@ class TaskIntake:
             task = read_task({**pod, "spec": sizes})
         except InputError:
             return None
-        task.pod, task.preemptable = pod, False
+        task.update_pod(pod)
+        task.forbid_eviction()
         return task
 
     def _moved(self, task: Task, before: TaskState | None, node: Node | None, now: float) -> None:
@@ -156,17 +153,18 @@ class TaskIntake:
         if state.present and not (expected and before is not CLAIMED):
             scheduled = condition_of(task.pod, "PodScheduled") or {}
             since = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
-            task.started_at = parse_time(since or status_of(task.pod).get("startTime")) or task.created or now
-            cluster.topics.update((INTRUSION, PLACEMENT))
+            task.set_started_at(parse_time(since or status_of(task.pod).get("startTime")) or task.created or now)
+            cluster.wake(INTRUSION)
+            cluster.wake(PLACEMENT)
             if job:
                 cluster.wake(grew(job.queue.name, job.priority))
         if node and node is not task.node:
             cluster.nodes.release(node)
         if job:
-            if state is RUNNING and not job.workload:
-                job.admitted = True
+            if state is RUNNING and not (job.workload or job.admitted):
+                cluster.admit(job)
             if not (before is BINDING and state is RUNNING):
-                cluster.input_changes.add(job)
+                cluster.note_input(job)
             if job.min_resources and before is not state and (before is GATED or state in (GATED, SUCCEEDED, FAILED)):
                 cluster.note_admission(job)
             cluster.touch(job)
@@ -175,7 +173,7 @@ class TaskIntake:
         cluster = self._cluster
         del self._by_key[key]
         self.timers.cancel(key)
-        cluster.evictions.pop(task.uid, None)
+        cluster.end_eviction(task.uid)
         cluster.remove_task(task)
         if task.node:
             cluster.nodes.release(task.node)
@@ -187,7 +185,7 @@ class TaskIntake:
 
     def _left(self, job: Job) -> None:
         self._cluster.touch(job)
-        self._cluster.input_changes.add(job)
+        self._cluster.note_input(job)
         if not job.tasks:
             self.emptied[job] = None
 

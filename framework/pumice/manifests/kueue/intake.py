@@ -6,22 +6,23 @@ from pumice.errors import InputError
 from pumice.manifests import kinds
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
 from pumice.manifests.kueue.config import AdmissionArgs, admission_args
-from pumice.manifests.kueue.jobs import Jobs
+from pumice.manifests.kueue.jobs import WorkloadIntake
 from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
 from pumice.manifests.kueue.scope import Scope
-from pumice.manifests.kueue.tree import Tree, Warn
+from pumice.manifests.kueue.tree import QuotaTreeIntake, Warn
 from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
 from pumice.manifests.meta import condition_of, is_true, labels_of, spec_of, status_of
 from pumice.manifests.store import Changes, Store
+from pumice.model import workload_jobs
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.quota import Decay, LocalQueue
 from pumice.model.reasons import Reason
 from pumice.model.records import Evicted
 from pumice.model.resources import EMPTY
-from pumice.model.task import GATED, PENDING, Task
+from pumice.model.task import Task
 from pumice.model.values import parse_resources, parse_time
 from pumice.options import Options
 
@@ -48,8 +49,8 @@ class KueueIntake:
         self._cluster = cluster
         self._ledger = cluster.ledger
         self._schedulers = options.scheduler_names
-        self._tree = Tree(store, cluster.ledger)
-        self._jobs = Jobs(store, cluster)
+        self._tree = QuotaTreeIntake(store, cluster.ledger)
+        self._workloads = WorkloadIntake(store, cluster)
         self._scope: Scope | None = None
         self._needs: dict[str, tuple[object, Needs]] = {}
         """By Workload, with what they were read from."""
@@ -58,18 +59,17 @@ class KueueIntake:
     def configure(self, args: object, scope: Scope) -> None:
         """`args` are those of the `enqueue` action; None if the conf lacks it."""
         self._reconfigured, self._scope = self._scope is not None, scope
-        self._jobs.enqueues = isinstance(args, AdmissionArgs)
-        self._jobs.args = admission_args(args)
-        self._ledger.decay = None
-        if usage := self._jobs.args.admission_fair_sharing:
-            self._ledger.decay = Decay(
-                usage.usage_half_life_time, usage.usage_sampling_interval, usage.resource_weights
-            )
+        self._workloads.enqueues = isinstance(args, AdmissionArgs)
+        self._workloads.args = admission_args(args)
+        usage = self._workloads.args.admission_fair_sharing
+        self._ledger.set_decay(
+            Decay(usage.usage_half_life_time, usage.usage_sampling_interval, usage.resource_weights) if usage else None
+        )
 
     def apply(self, changes: Changes, now: float, warn: Warn) -> Iterable[str]:
         """Returns the keys of the pods that may now belong to another job."""
         ledger, store = self._ledger, self._store
-        ledger.now = now
+        ledger.set_time(now)
         stale: dict[str, None] = {}
         for key, old in changes.get(kinds.LOCAL_QUEUE, {}).items():
             if self._read_local_queue(local := ledger.local_queue(key), old, warn):
@@ -85,11 +85,10 @@ class KueueIntake:
             if old and (new := store.get(WORKLOAD, key)):
                 self._record_eviction(key, old, new)
         for key in stale:
-            self._read_workload(key, now, warn)
+            self._read_workload(key, warn)
         if self._reconfigured:
             self._reconfigured = False
-            ledger.edited |= dict.fromkeys(ledger.queues.values())
-            ledger.freed |= dict.fromkeys(ledger.queues.values())
+            ledger.note_conf_reload()
         if (changes or stale) and (ledger.dirty or ledger.freed or ledger.edited):
             self._cluster.wake(_QUOTA)
         return pods
@@ -98,16 +97,13 @@ class KueueIntake:
         """None if Kueue's quota has no say over the pod."""
         if self._scope is None or (member := self._scope.membership_of(pod)) is None:
             return None
-        task.role = member.pod_set
-        task.node_rules = narrowed(task.node_rules, member.node_labels)
-        if not member.released and task.state is PENDING and not spec_of(pod).get("nodeName"):
-            task.state = GATED
-        return self._ledger.jobs.get(member.workload) or self._jobs.placeholder(member.workload)
+        gated = not (member.released or spec_of(pod).get("nodeName"))
+        task.join_pod_set(member.pod_set, narrowed(task.node_rules, member.node_labels), gated=gated)
+        return self._ledger.jobs.get(member.workload) or workload_jobs.add_placeholder(self._cluster, member.workload)
 
     def job_emptied(self, job: Job) -> None:
         if not (job.uid or job.tasks) and self._ledger.jobs.get(job.key) is job:
-            del self._ledger.jobs[job.key]
-            self._cluster.detach(job)
+            self._cluster.remove_job(job)
 
     def _moved_pods(self, changes: Changes) -> Iterator[str]:
         if self._reconfigured:
@@ -135,42 +131,42 @@ class KueueIntake:
         obj = self._store.get(kinds.LOCAL_QUEUE, local.key)
         if old and obj and spec_of(old) == spec_of(obj):
             return False
-        local.exists, local.problem, self._ledger.status_changed[local] = obj is not None, "", None
+        self._ledger.note_status_change(local)
         if obj is None:
-            local.cluster_queue, local.stop = "", "None"
-            if not local.jobs:
-                del self._ledger.local_queues[local.key]
+            self._ledger.remove_local_queue(local)
             return True
         try:
-            local.cluster_queue, local.stop, local.weight = read_local_queue(obj)
+            local.set_spec(*read_local_queue(obj))
             past = (status_of(obj).get("fairSharing") or EMPTY).get("admissionFairSharingStatus")
             if past and not old:
-                local.consumed = dict(parse_resources(past.get("consumedResources")))
-                local.sampled_at = parse_time(past.get("lastUpdate"))
+                local.restore_usage(parse_resources(past.get("consumedResources")), parse_time(past.get("lastUpdate")))
         except InputError as error:
-            local.problem = str(error)
+            local.set_invalid(str(error))
             warn(obj, "Invalid", str(error))
         return True
 
-    def _read_workload(self, key: str, now: float, warn: Warn) -> None:
+    def _read_workload(self, key: str, warn: Warn) -> None:
         obj, job = self._store.get(WORKLOAD, key), self._ledger.jobs.get(key)
         if job and job.workload and job.uid and (obj is None or obj["metadata"]["uid"] != job.uid):
             self._needs.pop(key, None)
-            self._jobs.clear(job, job.workload)
+            workload_jobs.remove_workload(self._cluster, job, job.workload)
         if obj is None:
             if job:
                 self.job_emptied(job)
             return
-        job = job or self._jobs.placeholder(key)
+        job = job or workload_jobs.add_placeholder(self._cluster, key)
         assert job.workload
         source = source_of_needs(obj)
         try:
-            if key not in self._needs or self._needs[key][0] != source:
-                self._needs[key] = source, read_needs(obj, self._store, self._jobs.args, self._schedulers)
-            self._jobs.update(job, job.workload, obj, self._needs[key][1], now)
+            read_from, needs = self._needs.get(key, (None, None))
+            if needs is None or read_from != source:
+                needs = read_needs(obj, self._store, self._workloads.args, self._schedulers)
+                self._needs[key] = source, needs
+            self._workloads.update(job, job.workload, obj, needs)
         except (InputError, AttributeError, KeyError, TypeError) as error:
             # The others come from a status of the wrong shape, which only a CRD without a schema lets in.
-            job.uid, job.problem = obj["metadata"]["uid"], Reason(str(error), "Misconfigured", permanent=True)
+            job.set_uid(obj["metadata"]["uid"])
+            job.set_problem(Reason(str(error), "Misconfigured", permanent=True))
             warn(obj, "Invalid", str(error))
 
     def _record_eviction(self, key: str, old: Object, new: Object) -> None:
@@ -186,4 +182,4 @@ class KueueIntake:
             reason, message = evicted.get("reason", ""), evicted.get("message", "")
             if reason != "Preempted":
                 queue = admission.get("clusterQueue", "")
-                self._ledger.records.append(Evicted(key, queue, (), reason, None, "", message, workload=True))
+                self._ledger.add_record(Evicted(key, queue, (), reason, None, "", message, workload=True))

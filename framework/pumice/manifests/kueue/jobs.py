@@ -1,7 +1,5 @@
 """Brings one job of the ledger in step with its Workload, keeping the decisions that the object does not show yet."""
 
-from typing import NamedTuple
-
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue import obstacles
 from pumice.manifests.kueue.admissions import read_admission, read_claim, write_claim
@@ -13,232 +11,123 @@ from pumice.manifests.kueue.workloads import Needs
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of
 from pumice.manifests.pods import PREEMPTABLE, frozen, is_false
 from pumice.manifests.store import Store
+from pumice.model import workload_jobs
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.pending_workloads import equivalence_key
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY
 from pumice.model.values import parse_time
-from pumice.model.workload import PodSet, Reservation, Workload, WorkloadEviction
+from pumice.model.workload import Reservation, Workload, WorkloadEviction
+from pumice.model.workload_jobs import Gang, WorkloadSpec, WorkloadState
 
 _NO_ENQUEUE = Reason("the scheduler conf lacks the action enqueue, which admits Workloads", obstacles.MISCONFIGURED)
 
 
-class _Input(NamedTuple):
-    """What users decide."""
-
-    live: bool
-    local_queue: str
-    priority: int
-    pod_sets: tuple[PodSet, ...]
-
-
-class _State(NamedTuple):
-    """What follows from the object's status, its queues and the decisions that it does not show yet."""
-
-    queue: QuotaQueue
-    queued_at: float
-    obstacle: Reason | None
-    reservation: Reservation | None
-    eviction: WorkloadEviction | None
-    pods_ready: bool
-    passed_checks: bool
-
-
-class Jobs:
+class WorkloadIntake:
     def __init__(self, store: Store, cluster: Cluster) -> None:
         self._store = store
         self._cluster = cluster
         self._ledger = cluster.ledger
         self.args = AdmissionArgs()
         self.enqueues = True
-        self.nowhere = QuotaQueue("", "ClusterQueue")
-        """The queue of the jobs that have none."""
 
-    def placeholder(self, key: str) -> Job:
-        namespace, _, name = key.partition("/")
-        job = self._ledger.jobs[key] = Job(namespace, name, self.nowhere)
-        self._cluster.attach(job)
-        self._blank(job)
-        return job
-
-    def clear(self, job: Job, workload: Workload) -> None:
-        """Its Workload is gone."""
-        self._drop_claim(job, workload)
-        if workload.live and isinstance(job.queue, QuotaQueue):
-            self._note_input(job.queue, workload, frees=True)
-        self._ledger.count(job, workload, -1)
-        workload.live = False
-        self._ledger.deadlines.cancel(job)
-        self._move(job, workload, "")
-        with self._cluster.editing(job):
-            job.queue, job.uid, job.admitted = self.nowhere, "", False
-        self._blank(job)
-
-    def _blank(self, job: Job) -> None:
-        job.workload = Workload(next(self._ledger.serials))
-        job.problem = Reason(f"it waits for its Workload, {job.name}", "NoWorkload")
-
-    def update(self, job: Job, workload: Workload, obj: Object, needs: Needs, now: float) -> None:
-        ledger, spec, conditions = self._ledger, spec_of(obj), obstacles.conditions_of(obj)
-        over = obstacles.ended(obj, conditions)
-        priority = spec.get("priority") if isinstance(spec.get("priority"), int) else 0
-        was = _Input(workload.live, workload.local_queue, job.priority, workload.pod_sets)
-        given = _Input(over is None, f"{job.namespace}/{spec.get('queueName') or ''}", priority or 0, needs.pod_sets)
-        assert isinstance(job.queue, QuotaQueue)
-        held, new = workload.reservation, not job.uid
-        before = _State(
-            job.queue,
-            workload.queued_at,
-            workload.obstacle,
-            held,
-            workload.eviction,
-            workload.pods_ready,
-            workload.passed_checks,
-        )
-        state = self._state(workload, obj, conditions, given, needs.problem, same=given == was)
-        if given != was or state.obstacle or state.reservation or state.queue is not job.queue:
-            self._drop_claim(job, workload)
-        self._describe(job, workload, obj, needs)
-        if given != was or state != before:
-            ledger.count(job, workload, -1)
-            self._move(job, workload, given.local_queue)
-            workload.live, workload.pod_sets = given.live, given.pod_sets
-            workload.queued_at, workload.obstacle = state.queued_at, state.obstacle
-            workload.reservation, workload.eviction = state.reservation, state.eviction
-            workload.pods_ready, workload.passed_checks = state.pods_ready, state.passed_checks
-            self._regroup(job, workload, state.queue, given.priority)
-            ledger.count(job, workload, 1)
-        if held and held is not state.reservation:
-            ledger.freed[held.queue] = None
-            job.waiting_since = job.waiting_since if state.reservation else now
-        if given != was and not (
-            new and state.queue.root.history.adopt_replacement(workload, equivalence_key(job, workload))
-        ):
-            self._note_input(state.queue, workload, frees=not new)
-        if state.eviction and state.eviction is not before.eviction:
-            ledger.deadlines.set(job, now)
-        elif before.eviction and not state.eviction:
-            ledger.deadlines.cancel(job)
+    def update(self, job: Job, workload: Workload, obj: Object, needs: Needs) -> None:
+        cluster, conditions = self._cluster, obstacles.conditions_of(obj)
+        ended = obstacles.ended(obj, conditions)
+        priority, queue_name = spec_of(obj).get("priority"), spec_of(obj).get("queueName") or ""
+        priority = priority if isinstance(priority, int) else 0
+        spec = WorkloadSpec(ended is None, f"{job.namespace}/{queue_name}", priority, needs.pod_sets)
+        edited, new = spec != workload_jobs.current_spec(job, workload), not job.uid
+        state = self._state(workload, obj, conditions, spec, needs.problem, edited=edited)
+        if edited or state.obstacle or state.reservation or state.queue is not job.queue:
+            workload_jobs.drop_claim(cluster, job, workload)
+        _read_metadata(job, workload, obj)
+        workload_jobs.set_templates(workload, needs.templates, needs.requests)
+        if edited or state != workload_jobs.current_state(job, workload):
+            workload_jobs.update(cluster, job, workload, spec, state, _gang(job, spec, state.reservation), new=new)
         self._read_claim(job, workload, obj, state.queue)
-        job.admitted = bool(state.reservation and state.passed_checks and not state.eviction)
-        job.problem = over or (obstacles.not_started(obj, workload) if state.reservation else state.obstacle)
-        self._cluster.touch(job)
+        problem = ended or (obstacles.not_started(obj, workload) if state.reservation else state.obstacle)
+        workload_jobs.finish_reading(cluster, job, workload, problem)
 
     def _state(
-        self, workload: Workload, obj: Object, conditions: Conditions, given: _Input, problem: str, *, same: bool
-    ) -> _State:
+        self, workload: Workload, obj: Object, conditions: Conditions, spec: WorkloadSpec, problem: str, *, edited: bool
+    ) -> WorkloadState:
         ledger = self._ledger
-        local = ledger.local_queue(given.local_queue)
-        queue = ledger.queue(local.cluster_queue) if local.cluster_queue else self.nowhere
-        stored = self._stored(workload, obj, conditions, given) if given.live else None
+        local = ledger.local_queue(spec.local_queue)
+        queue = ledger.queue(local.cluster_queue) if local.cluster_queue else ledger.no_queue
+        if spec.live and (admission := read_admission(obj, spec.pod_sets)):
+            name, allotments = admission
+            since = changed_at(conditions.get("QuotaReserved", EMPTY))
+            held = ledger.stored_reservation(workload, ledger.queue(name), allotments, since)
+            eviction = _read_eviction(workload, obj, conditions)
+            ready, passed = holds(conditions, "PodsReady"), holds(conditions, "Admitted")
+            return WorkloadState(held.queue, _queued_at(obj, self.args), None, held, eviction, ready, passed)
         obstacle = None
-        if given.live and not stored:
+        if spec.live:
             obstacle = (
                 (Reason(problem, obstacles.MISCONFIGURED, permanent=True) if problem else None)
                 or obstacles.shut_out(local, queue, self._store)
                 or obstacles.held_back(obj, conditions)
                 or (None if self.enqueues else _NO_ENQUEUE)
             )
-            assumed = workload.reservation
-            if assumed and not assumed.recorded and same and not obstacle and assumed.queue is queue:
-                return _State(queue, workload.queued_at, None, assumed, workload.eviction, False, False)
-        eviction = None
-        if stored and holds(conditions, "Evicted"):
-            evicted = conditions["Evicted"]
-            eviction = workload.eviction or WorkloadEviction(
-                evicted.get("reason", ""), evicted.get("message", ""), changed_at(evicted)
-            )
-            eviction.recorded = True
-        elif stored and is_deleting(obj):
-            # Its quota is about to be free, so nobody is to be preempted for it.
-            since = parse_time(obj["metadata"]["deletionTimestamp"])
-            eviction = workload.eviction or WorkloadEviction("Deleted", "its Workload is being deleted", since)
-            eviction.recorded = True
-        elif stored and workload.eviction and not workload.eviction.recorded:
-            eviction = workload.eviction
-        if eviction and is_deleting(obj):
-            eviction.stalled = True
-        ready, passed = (bool(stored) and holds(conditions, name) for name in ("PodsReady", "Admitted"))
-        return _State(
-            stored.queue if stored else queue, _queued_at(obj, self.args), obstacle, stored, eviction, ready, passed
-        )
-
-    def _stored(self, workload: Workload, obj: Object, conditions: Conditions, given: _Input) -> Reservation | None:
-        ledger, held = self._ledger, workload.reservation
-        if (admission := read_admission(obj, given.pod_sets)) is None:
-            return None
-        queue, allotments = ledger.queue(admission[0]), admission[1]
-        if held is None or held.queue is not queue:
-            since = changed_at(conditions.get("QuotaReserved", EMPTY))
-            held = Reservation(queue, allotments, since, next(ledger.serials))
-            ledger.adopted[queue] = ledger.edited[queue] = None
-        elif held.allotments != allotments:
-            held = Reservation(queue, allotments, held.since, held.serial)
-            ledger.edited[queue] = None
-        held.recorded, workload.setbacks = True, 0
-        return held
-
-    def _describe(self, job: Job, workload: Workload, obj: Object, needs: Needs) -> None:
-        meta = obj["metadata"]
-        if not job.uid:
-            job.uid, job.created = meta["uid"], parse_time(meta.get("creationTimestamp"))
-            job.waiting_since, job.was_whole = job.created, False
-        job.labels, job.annotations = frozen(labels_of(obj)), frozen(annotations_of(obj))
-        job.preemptable = not is_false(job.annotations.get(PREEMPTABLE))
-        owners = meta.get("ownerReferences")
-        workload.owner_kind = owners[0].get("kind", "?") if owners else ""
-        workload.job_uid = job.labels.get(JOB_UID, "")
-        workload.templates, workload.requests = needs.templates, needs.requests
-
-    def _regroup(self, job: Job, workload: Workload, queue: QuotaQueue, priority: int) -> None:
-        """The gang is every pod that is ours to place, and that is made without waiting for another."""
-        later, held = job.annotations.get(STARTS_LATER, "submitter").split(","), workload.reservation
-        counts = {each.name: each.count for each in (held.allotments if held else workload.pod_sets)}
-        gang = [each.name for each in workload.pod_sets if each.ours and each.name not in later]
-        roles = {name: counts.get(name, 0) for name in gang}
-        min_member, min_roles = max(1, sum(roles.values())), frozen(roles if len(workload.pod_sets) > 1 else None)
-        if (queue, priority, min_member, min_roles) != (job.queue, job.priority, job.min_member, job.min_roles):
-            with self._cluster.editing(job):
-                vars(job).update(queue=queue, priority=priority, min_member=min_member, min_roles=min_roles)
-
-    def _move(self, job: Job, workload: Workload, local_queue: str) -> None:
-        if workload.local_queue != local_queue:
-            if workload.local_queue:
-                old = self._ledger.local_queue(workload.local_queue)
-                del old.jobs[job]
-                if not (old.jobs or old.exists):
-                    del self._ledger.local_queues[old.key]
-            if local_queue:
-                self._ledger.local_queue(local_queue).jobs[job] = None
-            workload.local_queue = local_queue
-
-    def _note_input(self, queue: QuotaQueue, workload: Workload, *, frees: bool) -> None:
-        if not workload.replaceable:
-            self._ledger.input_changed(queue, frees=frees)
-        elif frees:
-            self._ledger.freed[queue] = None
-
-    def _drop_claim(self, job: Job, workload: Workload) -> None:
-        if workload.claim:
-            job.verdict.reason = None
-            for spared in self._ledger.drop_claim(job, workload):
-                self._cluster.touch(spared)
+            decided = workload.reservation
+            if decided and not decided.recorded and not edited and not obstacle and decided.queue is queue:
+                return WorkloadState(queue, workload.queued_at, None, decided, workload.eviction, False, False)
+        return WorkloadState(queue, _queued_at(obj, self.args), obstacle, None, None, False, False)
 
     def _read_claim(self, job: Job, workload: Workload, obj: Object, queue: QuotaQueue) -> None:
         ledger, written = self._ledger, annotations_of(obj).get(QUOTA_CLAIM)
         if not ledger.has_taken_over and (written or workload.claim):
-            self._drop_claim(job, workload)
+            workload_jobs.drop_claim(self._cluster, job, workload)
             waits = workload.live and not (workload.reservation or workload.obstacle)
             if waits and (allotments := read_claim(obj, queue, workload.pod_sets)):
-                with ledger.editing(job, workload):
-                    workload.claim = Reservation(queue, allotments, ledger.now, next(ledger.serials))
-                ledger.edited[queue] = None
+                ledger.restore_claim(job, workload, queue, allotments)
         if (claim := workload.claim) and not claim.recorded and written == write_claim(claim):
-            claim.recorded = True
-            for victim in workload.victims:
-                self._cluster.touch(victim)
+            workload_jobs.claim_recorded(self._cluster, workload, claim)
+
+
+def _read_metadata(job: Job, workload: Workload, obj: Object) -> None:
+    meta, labels, annotations = obj["metadata"], frozen(labels_of(obj)), frozen(annotations_of(obj))
+    if not job.uid:
+        workload_jobs.identify(job, meta["uid"], parse_time(meta.get("creationTimestamp")))
+    owners = meta.get("ownerReferences")
+    workload_jobs.set_metadata(
+        job,
+        workload,
+        labels,
+        annotations,
+        preemptable=not is_false(annotations.get(PREEMPTABLE)),
+        owner_kind=owners[0].get("kind", "?") if owners else "",
+        job_uid=labels.get(JOB_UID, ""),
+    )
+
+
+def _read_eviction(workload: Workload, obj: Object, conditions: Conditions) -> WorkloadEviction | None:
+    """The eviction of a Workload that holds quota: one that its object shows, or one that is still to be written."""
+    eviction, deleting = workload.eviction, is_deleting(obj)
+    if holds(conditions, "Evicted"):
+        evicted = conditions["Evicted"]
+        reason, message = evicted.get("reason", ""), evicted.get("message", "")
+        eviction = eviction or WorkloadEviction(reason, message, changed_at(evicted))
+    elif deleting:
+        # Its quota is about to be free, so nobody is to be preempted for it.
+        since = parse_time(obj["metadata"]["deletionTimestamp"])
+        eviction = eviction or WorkloadEviction("Deleted", "its Workload is being deleted", since)
+    else:
+        return eviction if eviction and not eviction.recorded else None
+    eviction.mark_recorded()
+    if deleting:
+        eviction.mark_stalled()
+    return eviction
+
+
+def _gang(job: Job, spec: WorkloadSpec, held: Reservation | None) -> Gang:
+    """The gang is every pod that Pumice is to place, and that is made without waiting for another."""
+    later = job.annotations.get(STARTS_LATER, "submitter").split(",")
+    counts = {each.name: each.count for each in (held.allotments if held else spec.pod_sets)}
+    roles = {each.name: counts.get(each.name, 0) for each in spec.pod_sets if each.ours and each.name not in later}
+    return Gang(max(1, sum(roles.values())), frozen(roles if len(spec.pod_sets) > 1 else None))
 
 
 def _queued_at(obj: Object, args: AdmissionArgs) -> float:

@@ -70,8 +70,8 @@ def shut_out(local: LocalQueue, queue: QuotaQueue, store: Store) -> Reason | Non
     if not queue.exists:
         return Reason(f"ClusterQueue {local.cluster_queue} doesn't exist", MISCONFIGURED, permanent=True)
     if queue.inactive:
-        code = SUSPENDED if queue.inactive[0] == "Stopped" else MISCONFIGURED
-        return Reason(f"ClusterQueue {queue.name} is inactive: {queue.inactive[1]}", code, queue=queue.name)
+        code = SUSPENDED if queue.inactive.reason == "Stopped" else MISCONFIGURED
+        return Reason(f"ClusterQueue {queue.name} is inactive: {queue.inactive.message}", code, queue=queue.name)
     selector = queue.policy.namespaces
     if selector is None or not selector.matches(namespace_labels(store, namespace)):
         fix = "" if selector else f"; ClusterQueue {queue.name} has no namespaceSelector, and {{}} would match all"

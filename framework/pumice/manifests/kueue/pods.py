@@ -34,5 +34,5 @@ def stand_in(job: Job, pod_set: str, template: Object, index: int) -> Task:
     name = f"{job.name}-{pod_set}-{index}"
     meta = {**(template.get("metadata") or EMPTY), "name": name, "namespace": job.namespace, "uid": f"{job.uid}/{name}"}
     task = read_task({"metadata": meta, "spec": template["spec"]})
-    task.role, task.pod, task.volume_claims = pod_set, EMPTY, ()
+    task.make_stand_in(pod_set)
     return task

@@ -1,9 +1,9 @@
 """ClusterQueues, Cohorts, flavors and LocalQueues as plain values, with the checks of Kueue's webhooks."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
@@ -11,7 +11,7 @@ from pumice.manifests.kueue.names import CONVERGE, FIT_NODES, GATHER_AFTER
 from pumice.manifests.meta import annotations_of, spec_of, typed
 from pumice.manifests.selectors import LabelSelector
 from pumice.model.queue import pair
-from pumice.model.quota import Flavor, Policy, ResourceGroup, StopPolicy
+from pumice.model.quota import Flavor, Policy, QuotaSpec, ResourceGroup, StopPolicy
 from pumice.model.resources import FrozenMap
 from pumice.model.selectors import Taint, Toleration
 from pumice.model.values import parse_amount, parse_duration, parse_quantity
@@ -118,16 +118,6 @@ class _Topology(_Part):
     levels: list[_Level] = field(default_factory=list)
 
 
-class QuotaSpec(NamedTuple):
-    parent: str
-    weight: float
-    nominal: dict[str, int]
-    borrowing_limit: dict[str, int]
-    lending_limit: dict[str, int]
-    policy: Policy = Policy()
-    unserved: str = ""
-
-
 def parent_named(obj: Object) -> str:
     """Readable even where the rest is not."""
     spec = spec_of(obj)
@@ -173,8 +163,8 @@ def read_cluster_queue(obj: Object) -> QuotaSpec:
         fits_nodes=read_switch(annotations, FIT_NODES, default=False),
         gather_after=_read_wait(annotations),
     )
-    return pool._replace(
-        policy=policy, unserved="concurrentAdmissionPolicy" if spec.concurrent_admission_policy else ""
+    return structs.replace(
+        pool, policy=policy, unserved="concurrentAdmissionPolicy" if spec.concurrent_admission_policy else ""
     )
 
 
