@@ -1,11 +1,10 @@
 import asyncio
 
 import pytest
-from prometheus_client import CollectorRegistry
 
 from pumice.cluster.endpoints import GaugeText
 from pumice.cluster.gauges import Gauges
-from pumice.cluster.kueue_metrics import KueueMetrics
+from pumice.cluster.metrics import Metrics
 from pumice.manifests.kinds import WORKLOAD
 from pumice.model.values import format_time
 from tests.kueue.objects import PREEMPTS, flavor, obj, queue, set_status, status, workload
@@ -14,10 +13,10 @@ from tests.kueue.objects import PREEMPTS, flavor, obj, queue, set_status, status
 @pytest.fixture
 def counted(cluster):
     """Looks up one of Kueue's counters or histograms."""
-    registry, simulation = CollectorRegistry(), cluster.apply(flavor()).simulation
-    metrics = KueueMetrics(registry)
-    simulation.engine.store.listeners[WORKLOAD].append(lambda old, new: metrics.count(old, new, simulation.now))
-    return lambda name, **labels: sample(registry, f"kueue_{name}", **labels)
+    metrics, simulation = Metrics(), cluster.apply(flavor()).simulation
+    simulation.on_step.append(lambda step: [metrics.count(record) for record in step.records])
+    simulation.engine.store.listeners[WORKLOAD].append(lambda old, new: metrics.kueue.count(old, new, simulation.now))
+    return lambda name, **labels: sample(metrics.registry, f"kueue_{name}", **labels)
 
 
 def sample(collector, family, /, **labels):
@@ -57,7 +56,7 @@ def test_a_workload_counts_as_admitted_only_after_its_checks(cluster, counted):
 def test_kueues_gauges(cluster, strategy, state):
     cluster.apply(flavor(), *queue("a", 3, "all", queueingStrategy=strategy), workload("a1", 2), workload("a2", 2))
     cluster.settle()
-    gauges = Gauges(cluster.simulation.engine)
+    gauges = Gauges(cluster.simulation.view)
     local = {"namespace": "default", "name": "a"}
     assert sample(gauges, "kueue_pending_workloads") == sample(gauges, "kueue_pending_workloads", status=state) == 1
     assert sample(gauges, "kueue_local_queue_pending_workloads", **local, status=state) == 1
@@ -69,7 +68,7 @@ def test_kueues_gauges(cluster, strategy, state):
 def test_an_idle_queue_uses_zero_gpus(cluster):
     cluster.node("n", gpu=8).queue("idle").settle()
     labels = {"queue_name": "idle", "resource": "nvidia.com/gpu"}
-    assert sample(Gauges(cluster.simulation.engine), "volcano_queue_allocated_scalar_resources", **labels) == 0
+    assert sample(Gauges(cluster.simulation.view), "volcano_queue_allocated_scalar_resources", **labels) == 0
 
 
 def test_the_last_gauges_stand_in_while_the_engine_is_busy(cluster):

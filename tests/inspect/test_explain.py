@@ -79,7 +79,8 @@ def test_it_says_who_evicted_a_workload(shell, cluster, saved):
     cluster.apply(*second).settle()
     files = ["-f", shell.save(cluster)] if saved else ["-f", shell.file(*first), "-f", shell.file(*second)]
     answer = shell.json("explain", "job/low", *files)
-    assert [each["claimant"] for each in answer["evictions"]] == ["default/urgent"]
+    why = "Preempted to accommodate a workload due to prioritization in the ClusterQueue, for default/urgent"
+    assert [(each["claimant"], each["reason"]) for each in answer["evictions"]] == [("default/urgent", why)]
     assert answer["cause"]["message"] == (
         "it needs 4 cpu of flavor plain, and ClusterQueue team has 2 left for it, and no cohort to borrow from"
     )
@@ -209,3 +210,45 @@ def test_under_fair_sharing_borrowing_alone_forbids_no_eviction(shell):
     first, second = shell.file(flavor(), *tree, job("old", 2, queue="a")), shell.file(job("new", 3, queue="b"))
     answer = shell.json("explain", "new", "-f", first, "-f", second, "--scheduler-conf", conf)
     assert "what fair sharing lets it take from a is not enough" in answer["cannot_evict"]["reclaim"]["message"]
+
+
+@pytest.mark.parametrize("timed", [False, True], ids=["without run times", "with run times"])
+def test_it_shows_the_history_of_a_simulated_job(shell, timed):
+    low, urgent = job("low", 4), job("urgent", 2, rank="high")
+    if timed:
+        low["metadata"]["annotations"] = {RUN_TIME: "1h"}
+        urgent["metadata"]["annotations"] = {"pumice.dev/arrival": "10m"}
+    files = ["-f", shell.file(flavor(), *queues(), priority("high", 100), low), "-f", shell.file(urgent)]
+    history = shell.json("explain", "low", *files, "--no-suggestions")["history"]
+    admitted, *_, evicted, refused = history
+    assert (admitted["event"], evicted["claimant"], refused["code"]) == (
+        "admitted",
+        "default/urgent",
+        "WaitingForQuota",
+    )
+    assert (admitted["seconds_ago"] - evicted["seconds_ago"] == 601) if timed else admitted["seconds_ago"] is None
+    text = shell.text("explain", "low", *files, "--no-suggestions")
+    assert "evicted: Preempted to accommodate a workload" in text and ("ago admitted" in text) == timed
+
+
+def test_a_saved_cluster_has_no_history(shell, capped):
+    assert shell.json("explain", "second", "-f", shell.save(capped), "--no-suggestions")["history"] == []
+
+
+def test_a_flavor_that_does_not_match_is_named_whatever_it_is_called(shell):
+    cluster_queue, local_queue = queues()
+    (listed,) = flavors = cluster_queue["spec"]["resourceGroups"][0]["flavors"]
+    flavors.append(listed | {"name": "spare-quota"})
+    tainted = flavor(nodeTaints=[{"key": "spot", "effect": "NoSchedule"}]) | {"metadata": {"name": "spare-quota"}}
+    file = shell.file(flavor(), tainted, cluster_queue, local_queue, job("first", 4), job("next"))
+    message = shell.json("explain", "next", "-f", file, "--no-suggestions")["cause"]["message"]
+    assert message.endswith("to borrow from; untolerated taint spot=:NoSchedule in flavor spare-quota")
+
+
+def test_a_protected_victim_goes_by_the_name_that_the_user_wrote(shell):
+    low = job("low", 4)
+    low["spec"]["template"].setdefault("metadata", {})["annotations"] = {"volcano.sh/preemptable": "false"}
+    node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": {"allocatable": {"cpu": "9"}}}
+    first, second = shell.file(node, flavor(), *queues(), priority("high", 9), low), shell.file(job("new", rank="high"))
+    for command in (["explain", "new", "--no-suggestions"], ["jobs"]):
+        assert "; default/low is protected" in shell.text(*command, "-f", first, "-f", second)

@@ -28,13 +28,11 @@ class Raises:
         raise RuntimeError("boom")
 
 
-def test_the_example_in_the_docs_passes(cluster):
-    namespace = {}
-    exec(
-        re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/testing.md").read_text(), re.S)[0],
-        namespace,
-    )
-    namespace["test_the_youngest_goes_first"](cluster)
+@pytest.mark.parametrize("name", ["test_the_youngest_goes_first", "test_a_victim_knows_its_claimant"])
+def test_the_examples_in_the_docs_pass(cluster, name):
+    page, namespace = (Path(__file__).parents[2] / "docs/testing.md").read_text(), {}
+    exec(re.search(rf"```python\n(def {name}.*?)```", page, re.S)[1], namespace)
+    namespace[name](cluster)
 
 
 def test_loading_the_pytest_plugin_imports_no_scheduler():

@@ -10,7 +10,7 @@ from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass
 from pumice.model.quota import Book, QuotaQueue
 from pumice.model.reasons import Reason
-from pumice.model.records import Admitted, Claimed
+from pumice.model.records import PREEMPTION_CAUSES, Admitted, Claimed
 from pumice.model.resources import Resources
 from pumice.model.timers import Timers
 from pumice.model.workload import Allotment, Workload
@@ -21,12 +21,6 @@ from pumice.session.statement import Cause
 
 POLICY = "capacity"
 """The plugin that reasons and records name for admission's decisions."""
-_CAUSES = {
-    "InClusterQueue": "prioritization in the ClusterQueue",
-    "InCohortReclamation": "reclamation within the cohort",
-    "InCohortFairSharing": "Fair Sharing within the cohort",
-    "InCohortReclaimWhileBorrowing": "reclamation within the cohort while borrowing",
-}
 
 
 class AdmissionContext:
@@ -98,7 +92,7 @@ class AdmissionContext:
         for victim in proposal.victims:
             message = (
                 f"Preempted to accommodate a workload (UID: {job.uid}, JobUID: {workload.job_uid or 'UNKNOWN'}) due to "
-                f"{_CAUSES.get(victim.reason, victim.reason)}; preemptor path: {_path(proposal.queue)}; "
+                f"{PREEMPTION_CAUSES.get(victim.reason, victim.reason)}; preemptor path: {_path(proposal.queue)}; "
                 f"preemptee path: {_path(victim.queue)}; preemptor: {job.key}"
             )
             self.evictor.evict_workload(victim.job, victim.reason, Cause("Preempted", message, POLICY), job)
@@ -108,10 +102,12 @@ class AdmissionContext:
         self.cluster.touch(job)
 
     def explain_claim(self, job: Job, queue: QuotaQueue, victims: list[Job]) -> None:
-        names = ", ".join(victim.key for victim in victims[:5]) + (", …" if len(victims) > 5 else "")
+        named = tuple(victim.key for victim in victims[:5])
+        names = ", ".join(named) + (", …" if len(victims) > 5 else "")
         waits = f"the preemption of {len(victims)} workload(s): {names}" if victims else "workloads that are leaving"
         code, numbers = "WaitingForPreemptedWorkloads", {"victims": len(victims)}
-        job.verdict.set_reason(Reason(f"its quota is held for it, pending {waits}", code, POLICY, numbers, queue.name))
+        message = f"its quota is held for it, pending {waits}"
+        job.verdict.set_reason(Reason(message, code, POLICY, numbers, queue.name, jobs=named))
 
     def drop_claim(self, job: Job, workload: Workload) -> None:
         self.stand_ins.clear()  # The pods of those that are spared must count as running again.

@@ -95,5 +95,6 @@ def find_victims(context: AdmissionContext, proposal: Proposal) -> None:
 
 def _set_victims(proposal: Proposal, victims: Sequence[Candidate], veto: Reason | None) -> None:
     proposal.victims = victims
-    if veto and proposal.reason:
-        proposal.reason = replace(proposal.reason, message=f"{proposal.reason.message}; {veto.message}")
+    if veto and (reason := proposal.reason):
+        message, details = f"{reason.message}; {veto.message}", (*reason.details, veto.message)
+        proposal.reason = replace(reason, message=message, jobs=reason.jobs + veto.jobs, details=details)

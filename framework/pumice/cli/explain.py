@@ -12,7 +12,7 @@ from pumice.cli import inspect_common
 from pumice.cli.common import output_option
 from pumice.cli.display import STATE_STYLES, amount, show, some, table, text
 from pumice.inspect.evictions import PastEviction
-from pumice.inspect.explanation import Explanation, UnlentQuota, explain
+from pumice.inspect.explanation import Explanation, HistoryEntry, UnlentQuota, explain
 from pumice.inspect.inspection import Inspection
 from pumice.inspect.lookup import find_job
 from pumice.inspect.shortage import Holder
@@ -110,6 +110,7 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
         more = f" and {line.place - 1 - len(line.ahead):,} more" if line.place - 1 > len(line.ahead) else ""
         behind = f", behind {', '.join(line.ahead)}{more}" if line.ahead else ""
         yield "In line", [f"{place}{behind}.{' The queue is StrictFIFO: nobody passes the first.' * line.strict}"]
+    yield "History", list(_history(answer))
     yield "What would help", list(_suggestions(answer))
     if answer.starts_in_seconds is not None:
         yield "Should start", [f"In about {format_duration(answer.starts_in_seconds)}, if no other job arrives."]
@@ -121,6 +122,25 @@ def _past_eviction(eviction: PastEviction) -> str:
     when = "" if eviction.seconds_ago is None else f" ({format_duration(eviction.seconds_ago)} ago)"
     named = eviction.claimant is None or eviction.claimant in eviction.reason
     return _sentence(f"{eviction.reason}{'' if named else f', for {eviction.claimant}'}{when}")
+
+
+def _history(answer: Explanation) -> Iterator[RenderableType]:
+    if answer.history:
+        timed = any(entry.seconds_ago is not None for entry in answer.history)
+        rows = table(*[">"] * timed, "")
+        rows.show_header = False
+        for entry in answer.history:
+            rows.add_row(*[text(f"{format_duration(entry.seconds_ago or 0)} ago", "dim")] * timed, text(_event(entry)))
+        yield rows
+
+
+def _event(entry: HistoryEntry) -> str:
+    words = [entry.event, f"({entry.code})" if entry.code else "", counted(entry.pods, "pod") if entry.pods else ""]
+    if entry.event == "claimed":
+        words = [f"claimed room for {counted(entry.pods, 'pod')}" if entry.pods else "claimed quota"]
+    elif entry.claimant and not entry.message:
+        words.append(f"for {entry.claimant}")
+    return " ".join(filter(None, words)) + (f": {entry.message}" if entry.message else "")
 
 
 def _sentence(message: str) -> str:

@@ -56,11 +56,9 @@ def _jobs(inspection: Inspection) -> dict[str, JobResult]:
         for key, job in inspection.jobs.items()
         if job.state != "Gone" and (job.queue or not inspection.inputs.is_saved)
     }
-    decided = inspection.decided().jobs
+    inspection.decided()
     return {
-        key: replace(
-            job, reason=inspection.readable(decided[key].reason) or "Pumice would start it now" * bool(job.pending)
-        )
+        key: replace(job, reason=inspection.why_it_waits(key) or "Pumice would start it now" * bool(job.pending))
         if job.pending or job.reason
         else job
         for key, job in found.items()

@@ -39,7 +39,8 @@ class GaugeText:
         return self._text
 
     async def _read(self) -> None:
-        self._text = await asyncio.to_thread(generate_latest, await self._driver.in_engine(Gauges))
+        gauges = await self._driver.in_engine(lambda engine: Gauges(engine.view))
+        self._text = await asyncio.to_thread(generate_latest, gauges)
 
 
 @asynccontextmanager

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from prometheus_client.core import GaugeMetricFamily
 
-from pumice.engine import Engine
-from pumice.model.cluster import Cluster
+from pumice.engine import EngineView
 from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import LocalQueue, QuotaQueue, Tally
@@ -20,20 +19,19 @@ _PHASES = ("pending", "inqueue", "running", "completed")
 class Gauges:
     """A Prometheus collector with the gauges of one moment. Create it in the engine's thread."""
 
-    def __init__(self, engine: Engine) -> None:
-        cluster = engine.cluster
+    def __init__(self, view: EngineView) -> None:
         self._families: dict[str, GaugeMetricFamily] = {}
-        self._jobs(cluster)
-        for queue in cluster.queues.values():
+        self._jobs(view)
+        for queue in view.queues.values():
             if queue.exists or queue.jobs:
-                self._queue(queue, engine)
-        for cluster_queue in cluster.ledger.queues.values():
+                self._queue(queue, view)
+        for cluster_queue in view.cluster_queues.values():
             if cluster_queue.exists:
                 self._cluster_queue(cluster_queue)
-        for local in cluster.ledger.local_queues.values():
+        for local in view.local_queues:
             if local.exists:
-                self._local_queue(local, cluster.ledger.queues.get(local.cluster_queue))
-        for cohort in cluster.ledger.cohorts.values():
+                self._local_queue(local, view.cluster_queues.get(local.cluster_queue))
+        for cohort in view.cohorts:
             self._set("kueue_cohort_weighted_share", cohort.share, cohort=cohort.name)
             self._quota("kueue_cohort_subtree_quota", cohort.subtree, cohort=cohort.name)
 
@@ -45,35 +43,32 @@ class Gauges:
             self._families[name] = GaugeMetricFamily(name, name.partition("_")[2].replace("_", " "), labels=[*labels])
         self._families[name].add_metric([*labels.values()], value)
 
-    def _jobs(self, cluster: Cluster) -> None:
-        stuck = [job for job in cluster.jobs.values() if job.reason and not job.is_whole()]
+    def _jobs(self, view: EngineView) -> None:
+        stuck = [job for job in view.jobs.values() if job.reason and not job.is_whole()]
         self._set("volcano_unschedule_job_count", len(stuck))
         missing: Counter[str] = Counter()
         for job in stuck[:_JOB_SERIES]:
             missing[job.name] += max(job.min_member - job.members, 0)
         for name, count in missing.items():
             self._set("volcano_unschedule_task_count", count, job_id=name)
-        for job in [job for job in cluster.jobs.values() if job.seated][-_JOB_SERIES:]:
-            self._set(
-                "volcano_job_share", _share(job.allocated, cluster.nodes.total), job_ns=job.namespace, job_id=job.name
-            )
+        for job in [job for job in view.jobs.values() if job.seated][-_JOB_SERIES:]:
+            self._set("volcano_job_share", _share(job.allocated, view.total), job_ns=job.namespace, job_id=job.name)
             labels = {"job_name": job.name, "queue": job.queue.name, "job_namespace": job.namespace}
             last = max(task.started_at for task in job.tasks.values())
             self._set("volcano_e2e_job_scheduling_start_time", job.created, **labels)
             self._set("volcano_e2e_job_scheduling_last_time", last, **labels)
             self._set("volcano_e2e_job_scheduling_duration", max(1000 * (last - job.created), 0), **labels)
 
-    def _queue(self, queue: Queue, engine: Engine) -> None:
-        session = engine.session
-        name, total = queue.name, session.total
-        deserved: Resources = engine.view.share(queue) or queue.deserved
+    def _queue(self, queue: Queue, view: EngineView) -> None:
+        name, total = queue.name, view.total
+        deserved: Resources = view.computed_share(queue) or queue.deserved
         unused = dict.fromkeys(total.keys() - {PODS}, 0)  # so that an idle queue's GPUs read 0, not "no data"
         reachable = {key: min(each.capability.get(key, all_) for each in queue.path) for key, all_ in total.items()}
         figures = {
             "allocated": {**unused, **queue.allocated},
             "request": {**unused, **queue.requested},
             "deserved": deserved,
-            "inqueue": session.promised(queue),
+            "inqueue": view.promised(queue),
             "capacity": queue.capability,
             "real_capacity": {key: min(amount, total[key]) for key, amount in reachable.items()},
         }

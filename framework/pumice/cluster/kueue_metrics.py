@@ -1,6 +1,5 @@
-"""Kueue's counters and histograms. As in Kueue, each follows a change of a Workload's conditions."""
+"""Kueue's counters and histograms. As in Kueue, all but that of preemptions follow a Workload's conditions."""
 
-import re
 from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
@@ -9,10 +8,10 @@ from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.status import changed_at
 from pumice.manifests.meta import condition_of, is_true, spec_of, status_of
+from pumice.model.records import Evicted
 from pumice.model.values import parse_time
 
 _BUCKETS = [1.0, *(2.5 * 2**power for power in range(13))]
-_PREEMPTING_QUEUE = re.compile(r"preemptor path: \S*/([^/;]+);")
 _QUEUE = "cluster_queue"
 _QUEUE_AND_CLASS = _QUEUE, "priority_class"
 
@@ -48,6 +47,9 @@ class KueueMetrics:
             with suppress(InputError, AttributeError, TypeError):
                 self._count(old, new, now)
 
+    def count_preemption(self, record: Evicted) -> None:
+        self._preempted.labels(record.claimant_queue, record.cause).inc()
+
     def _count(self, old: Object, new: Object, now: float) -> None:
         def became(name: str) -> Object | None:
             return condition_of(new, name) if is_true(new, name) and not is_true(old, name) else None
@@ -76,7 +78,5 @@ class KueueMetrics:
             self._finished.labels(*labels).inc()
         if held and became("Evicted"):
             self._evicted.labels(*labels, reason, cause).inc()
-        if (preempted := became("Preempted")) and (by := _PREEMPTING_QUEUE.search(preempted.get("message", ""))):
-            self._preempted.labels(by[1], preempted.get("reason", "")).inc()
         if held and not holds and is_true(new, "Evicted"):
             self._leaving.labels(queue, reason).observe(since("Evicted"))

@@ -84,6 +84,8 @@ class Metrics:
                 if record.action == "preempt":
                     self._preemptions.inc()
                     self._victims.set(len(record.pods))
+            case Evicted(claimant=str()):
+                self.kueue.count_preemption(record)
             case PluginFailed():
                 self._failures.labels(record.plugin, record.hook).inc()
             case LoopStopped():

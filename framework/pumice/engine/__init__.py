@@ -1,5 +1,7 @@
 """The engine that the cluster and the simulator both drive."""
 
 from pumice.engine.core import Engine, Step
+from pumice.engine.story import StoryEntry
+from pumice.engine.view import EngineView
 
-__all__ = ["Engine", "Step"]
+__all__ = ["Engine", "EngineView", "Step", "StoryEntry"]

@@ -18,6 +18,7 @@ from pumice.controllers.claim_records import ClaimRecords
 from pumice.controllers.evictions import Evictions
 from pumice.engine.cycle import Cycles
 from pumice.engine.parts import Parts
+from pumice.engine.story import Stories
 from pumice.engine.view import EngineView
 from pumice.eviction.loop_guards import PodLoopGuard
 from pumice.hooks.conf import Conf
@@ -65,6 +66,7 @@ class Engine:
         """What to watch. It may change when the conf reloads."""
         self._stopwatch = stopwatch
         self._outbox = Outbox()
+        self._stories = Stories(self.cluster)
         self._loop_guard = PodLoopGuard(self._outbox.records)
         self._intake = Intake(self.store, self.cluster, options)
         self._context = Context(self.store, self.cluster, options, conf)
@@ -89,7 +91,7 @@ class Engine:
 
     @property
     def view(self) -> EngineView:
-        return EngineView(self.cluster, self._cycles.parts.hooks, self._cycles.parts.ranking)
+        return EngineView(self.cluster, self._cycles.parts.hooks, self._cycles.parts.ranking, self._stories)
 
     @property
     def controllers(self) -> list[Controller[Any]]:
@@ -136,6 +138,7 @@ class Engine:
         controllers_at = self._reconcile(step, now, max_reports)
         step.records = list(outbox.records)
         outbox.records.clear()
+        self._stories.update(step.records, now)
         for record in step.records:
             if isinstance(record, LoopStopped) and (group := self.store.get(POD_GROUP, record.job)):
                 message = f"evicted {record.evictions} times with no change of input; it is now left alone"
@@ -169,7 +172,7 @@ class Engine:
     def _adopt(self, conf: Conf) -> None:
         context, wanted = self._context, self.options.controllers
         context.conf = conf
-        self.cluster.keep_feeds(self._claims.feed, self._cycles.parts.pending.changed)
+        self.cluster.keep_feeds(self._claims.feed, self._stories.feed, self._cycles.parts.pending.changed)
         self._cycles.open()
         if self._intake.kueue:
             self._intake.kueue.configure(

@@ -1,35 +1,150 @@
-"""What commands, metrics and the simulator may read of an engine."""
+"""What commands, metrics, the simulator and the test fixture may read of an engine."""
 
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
 
+from pumice.engine.story import Stories, StoryEntry
 from pumice.hooks.dispatch import Hooks
+from pumice.model.arrays import Nodes, slots_in
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.node import BoolArray
+from pumice.model.node import BoolArray, Node
 from pumice.model.queue import Queue
-from pumice.model.resources import Resources
+from pumice.model.quota import LocalQueue, QuotaQueue
+from pumice.model.reasons import Reason
+from pumice.model.resources import Resources, total_of
 from pumice.model.task import Task
 from pumice.placement.ranking import Ranking
 
 
-class EngineView:
-    """A read-only view of an engine. Use it between steps, in the engine's thread, and until the conf changes."""
+class Refusals(NamedTuple):
+    """Why a job waits, as its last turn found."""
 
-    def __init__(self, cluster: Cluster, hooks: Hooks, ranking: Ranking) -> None:
+    reason: Reason | None
+    hopeless: bool
+    """The job would not fit even if Pumice ran nothing else."""
+    evictions: Mapping[str, Reason]
+    """Why each evicting action could not help, by the action's name."""
+
+
+class EngineView:
+    """A read-only view of an engine. Use it between steps, in the engine's thread, and until the conf changes.
+
+    The queues, jobs, nodes and tasks that it gives are those that plugins get, and must not be changed either.
+    """
+
+    def __init__(self, cluster: Cluster, hooks: Hooks, ranking: Ranking, stories: Stories) -> None:
         self._cluster = cluster
         self._hooks = hooks
         self._ranking = ranking
+        self._stories = stories
 
-    def share(self, queue: Queue) -> Resources | None:
-        """What the plugins say that a Volcano queue is entitled to at present; None if none of them says."""
+    # Queues
+
+    @property
+    def root(self) -> Queue:
+        """The root of Volcano's tree of queues."""
+        return self._cluster.root
+
+    @property
+    def queues(self) -> Mapping[str, Queue]:
+        """Volcano's queues by name, with a placeholder for each that is named but does not exist."""
+        return MappingProxyType(self._cluster.queues)
+
+    @property
+    def cluster_queues(self) -> Mapping[str, QuotaQueue]:
+        """Kueue's ClusterQueues by name, placeholders included."""
+        return MappingProxyType(self._cluster.ledger.queues)
+
+    @property
+    def cohorts(self) -> Collection[QuotaQueue]:
+        return self._cluster.ledger.cohorts.values()
+
+    @property
+    def local_queues(self) -> Collection[LocalQueue]:
+        return self._cluster.ledger.local_queues.values()
+
+    def share(self, queue: Queue) -> Resources:
+        """What a queue of either API may take back from others. A Cohort's share includes those of its members."""
+        if isinstance(queue, QuotaQueue):
+            return total_of(each.deserved for each in queue.walk())
+        if queue is self.root:
+            return self.total
+        computed = self.computed_share(queue) if queue.exists else None
+        return queue.deserved if computed is None else computed
+
+    def computed_share(self, queue: Queue) -> Resources | None:
+        """The share that a plugin computes for a Volcano queue; None if no plugin does."""
         share: Resources | None = self._hooks.ask.queue_share(queue)
         return share
 
-    def job_order(self, job: Job) -> tuple[Any, ...]:
-        """The sort key of a waiting job within its Volcano queue."""
-        return self._hooks.ask.job_order(job), job.created, job.key
+    def promised(self, queue: Queue) -> Resources:
+        """The `minResources` that admitted jobs in and below the queue have not used yet."""
+        return self._cluster.promised(queue)
 
-    def suitable_nodes(self, task: Task) -> BoolArray:
+    def waiting_order(self, queue: Queue) -> list[Job]:
+        """The jobs that wait in a queue of either API, the next to be tried first."""
+        if isinstance(queue, QuotaQueue):
+            return [member.job for member in queue.pending.in_order()]
+        waiting = (job for job in queue.all_jobs() if not job.problem and (job.pending or not job.admitted))
+        return sorted(waiting, key=lambda job: (self._hooks.ask.job_order(job), job.created, job.key))
+
+    # Jobs
+
+    @property
+    def jobs(self) -> Mapping[str, Job]:
+        """The jobs of PodGroups, and of pods without one, by key."""
+        return MappingProxyType(self._cluster.jobs)
+
+    @property
+    def workloads(self) -> Mapping[str, Job]:
+        """The jobs of Kueue's Workloads, by key."""
+        return MappingProxyType(self._cluster.ledger.jobs)
+
+    def job_of_pod(self, uid: str) -> Job | None:
+        """None for a pod that is unknown or another scheduler's."""
+        task = self._cluster.tasks.get(uid)
+        return task.job if task else None
+
+    def is_victim(self, uid: str) -> bool:
+        """Whether the pod was chosen for eviction, and is not yet seen to be terminating."""
+        return uid in self._cluster.evictions
+
+    def refusals(self, job: Job) -> Refusals:
+        return Refusals(job.reason, job.verdict.hopeless, MappingProxyType(job.verdict.eviction))
+
+    def story(self, job: Job) -> tuple[StoryEntry, ...]:
+        """The job's latest decisions and changes of reason since this engine began to lead, the oldest first."""
+        return self._stories.of(job)
+
+    # Nodes
+
+    @property
+    def total(self) -> Resources:
+        """What all nodes can allocate."""
+        return self._cluster.nodes.total
+
+    def nodes(self) -> list[Node]:
+        return [node for node in self._cluster.nodes.rows if node.exists]
+
+    def has_usable_nodes(self) -> bool:
+        return bool(self._cluster.nodes.usable.any())
+
+    def suitable_nodes(self, task: Task) -> list[Node]:
         """The nodes on which the task could run, were there room."""
+        suitable = self._suitable(task)
+        return [node for node in self._cluster.nodes.rows if suitable[node.row]]
+
+    def room_for(self, task: Task, *, if_empty: bool = False) -> int:
+        """For how many pods of the task's request its suitable nodes have room now, or would have if empty."""
+        nodes = Nodes(self._cluster.nodes)
+        return int(slots_in(nodes.allocatable if if_empty else nodes.free, task.request)[self._suitable(task)].sum())
+
+    def tasks_on(self, nodes: Collection[Node]) -> Iterator[Task]:
+        """The tasks of any scheduler that hold or have claimed room on these nodes, and are not terminating."""
+        return (task for task in self._cluster.tasks.values() if task.node in nodes and task.state.stays)
+
+    def _suitable(self, task: Task) -> BoolArray:
         usable = self._cluster.nodes.usable
         return self._ranking.allowed(task, ever=True) if usable.any() else usable

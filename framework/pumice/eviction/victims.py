@@ -167,7 +167,8 @@ class Victims:
             if (veto := self.objection(victim)) is None:
                 yield victim
             else:
-                self.vetoes.append(replace(veto, message=f"{victim.job.key} is protected: {veto.message}"))
+                message = f"{victim.job.key} is protected: {veto.message}"
+                self.vetoes.append(replace(veto, message=message, jobs=(victim.job.key, *veto.jobs)))
 
     @property
     def retry_after(self) -> float | None:
@@ -323,7 +324,7 @@ class Evictor:
         message = f"{job.key} may not be evicted: {veto.message}"
         if task.pod:
             self._outbox.events.append(Event(task.pod, "EvictionRefused", f"{self.cluster.caller.name}: {message}"))
-        return replace(veto, message=message)
+        return replace(veto, message=message, jobs=(job.key, *veto.jobs))
 
     def evict(self, victims: list[Victim], cause: Cause, winner: Winner | None = None) -> None:
         """Make the eviction of pods final. They have been taken in a transaction that was kept."""
@@ -364,7 +365,9 @@ class Evictor:
         self.cluster.ledger.evict(job, workload, WorkloadEviction(reason, cause.message, now, claimant))
         self._workload_guard.record([victim], claimant, (), now)
         self.cluster.touch(job)
-        for_whom = claimant.key if claimant else None
+        for_whom, for_queue = (claimant.key, claimant.queue.name) if claimant else (None, "")
         self._outbox.records.append(
-            Evicted(job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, True)
+            Evicted(
+                job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, True, reason, for_queue
+            )
         )

@@ -51,12 +51,12 @@ def difference(inspection: Inspection, steps: Sequence[Sequence[Manifest]], conf
     inspection.decided()
     before = inspection.on_a_copy(lambda copy: _run_ahead(copy, (), None))
     after = _run_ahead(inspection, steps, conf)
-    evictions = {each.victim: each.message for each in inspection.evictions}
+    evictions = {each.victim: each.summary for each in inspection.evictions}
     effects = {}
     for key, new in sorted(after.items()):
         old = before.get(key, _NOT_THERE)
         if effect := _effect(old, new):
-            reason = inspection.readable({"evicted": evictions.get(key, ""), "starts": ""}.get(effect, new.reason))
+            reason = {"evicted": evictions.get(key, ""), "starts": ""}.get(effect, inspection.why_it_waits(key))
             effects[key] = Effect(new.kind, new.queue or old.queue, effect, _counts(old), _counts(new), reason)
     return Difference(effects, inspection.settled)
 

@@ -16,8 +16,8 @@ _MOST_NAMED = 3
 def eviction_refusals(shortage: Shortage) -> dict[str, Reason]:
     """Why each action evicts nobody for the job, by the action's name."""
     job = shortage.job
-    refusals = dict(job.verdict.eviction)
-    if not shortage.keys or job.verdict.hopeless or (shortage.reason and shortage.reason.permanent):
+    refusals = dict(shortage.refusals.evictions)
+    if not shortage.keys or shortage.refusals.hopeless or (shortage.reason and shortage.reason.permanent):
         return refusals
     if isinstance(job.queue, QuotaQueue):
         return refusals or (dict(_policies(shortage, job.queue)) if shortage.for_quota else {})
@@ -35,12 +35,12 @@ def eviction_refusals(shortage: Shortage) -> dict[str, Reason]:
 def _other_branches(shortage: Shortage) -> str:
     """Why `reclaim` finds no victim: above each holder, the highest queue that is within its share protects it."""
     own, key = shortage.job.queue, shortage.keys[0]
-    queues = shortage.cluster.queues
+    queues = shortage.view.queues
     holders = dict.fromkeys(queues[each.queue] for each in shortage.holders if each.queue in queues)
     within_share: dict[Queue, int] = {}
     for holder in holders:
         for queue in reversed(holder.path_below(own)):
-            if queue.allocated.get(key, 0) <= (share := shortage.inspection.simulation.share_of(queue).get(key, -1)):
+            if queue.allocated.get(key, 0) <= (share := shortage.view.share(queue).get(key, -1)):
                 within_share[queue] = share
                 break
     facts = [

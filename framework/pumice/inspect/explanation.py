@@ -22,6 +22,7 @@ from pumice.simulator import JobResult
 _RULED_OUT = "ruled out: "
 _HORIZON = 90 * 86400.0
 _MOST_HOLDERS = 20
+_MOST_ENTRIES = 10
 
 
 class Cause(Struct):
@@ -62,6 +63,19 @@ class UnlentQuota(Struct):
     amount: int
 
 
+class HistoryEntry(Struct):
+    """One entry of a job's story, as `pumice explain` shows it."""
+
+    seconds_ago: int | None
+    event: str
+    pods: int
+    action: str
+    claimant: str | None
+    code: str
+    """The code of a refusal."""
+    message: str
+
+
 class Explanation(Struct):
     """The answer of `pumice explain`. docs/explain.md describes each field."""
 
@@ -73,6 +87,7 @@ class Explanation(Struct):
     pending: int
     nodes: dict[str, int]
     evictions: list[PastEviction]
+    history: list[HistoryEntry] = field(default_factory=list)
     priority: int | None = None
     cause: Cause | None = None
     imminent: str = ""
@@ -105,6 +120,7 @@ def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explan
         found.nodes,
         past_evictions(inspection, key),
     )
+    answer.history = _history(inspection, key)  # before `decided`, whose decisions about saved objects never happened
     result = inspection.decided().jobs[key]
     if inspection.inputs.is_saved:
         answer.imminent = _imminent(inspection, key, found, result)
@@ -117,7 +133,7 @@ def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explan
     shortage = Shortage(inspection, job)
     answer.cause = _cause(inspection, job.reason)
     answer.cause.message = shortage.in_plain_words() or answer.cause.message
-    answer.cause.permanent = (job.reason.permanent or job.verdict.hopeless) and not job.seated
+    answer.cause.permanent = (job.reason.permanent or shortage.refusals.hopeless) and not job.seated
     _add_facts(answer, shortage, job.reason)
     for forms in remedies(shortage) if suggest else ():
         for remedy in forms:
@@ -131,10 +147,17 @@ def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explan
     return answer
 
 
+def _history(inspection: Inspection, key: str) -> list[HistoryEntry]:
+    return [
+        HistoryEntry(
+            inspection.seconds_since(time), event, pods, action, claimant, reason.code if reason else "", message
+        )
+        for time, event, pods, action, claimant, message, reason in inspection.simulation.story(key)[-_MOST_ENTRIES:]
+    ]
+
+
 def _cause(inspection: Inspection, reason: Reason) -> Cause:
-    return Cause(
-        reason.code, inspection.readable(reason.message), reason.plugin, dict(reason.numbers), reason.permanent
-    )
+    return Cause(reason.code, inspection.message_of(reason), reason.plugin, dict(reason.numbers), reason.permanent)
 
 
 def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
@@ -156,7 +179,7 @@ def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
 
 def _gain(inspection: Inspection, before: JobResult, after: JobResult) -> int:
     """How many more pods run. For a bare Workload, or without nodes, pods count once they are admitted."""
-    stuck = after.reason and inspection.simulation.engine.cluster.nodes.total
+    stuck = after.reason and inspection.view.total
     admitted = after.state == "Admitted" and not before.admitted and not stuck
     return before.pending if admitted else after.running - before.running
 
@@ -167,7 +190,7 @@ def _lost(inspection: Inspection, but: str) -> dict[str, int]:
 
 def _imminent(inspection: Inspection, key: str, before: JobResult, after: JobResult) -> str:
     if eviction := next((each for each in inspection.evictions if each.victim == key), None):
-        return f"evict it: {inspection.readable(eviction.message)}"
+        return f"evict it: {eviction.summary}"
     if (gain := _gain(inspection, before, after)) <= 0:
         return ""
     victims = Counter(each.victim for each in inspection.evictions if each.claimant == key)
@@ -191,7 +214,7 @@ def _estimate(inspection: Inspection, jobs: list[Job]) -> int | None:
     """The seconds until one of these jobs starts in the simulator; None if none does."""
     simulation, keys = inspection.simulation, {job.key for job in jobs}
     placed_by_us = any(not job.workload or any(each.ours for each in job.workload.pod_sets) for job in jobs)
-    start = Placed if placed_by_us and simulation.engine.cluster.nodes.usable.any() else Admitted
+    start = Placed if placed_by_us and inspection.view.has_usable_nodes() else Admitted
 
     def watch(step: Step) -> None:
         if any(isinstance(record, start) and record.job in keys for record in step.records):

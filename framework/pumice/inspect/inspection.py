@@ -1,16 +1,17 @@
 """A command's inputs, loaded into the simulator."""
 
 import multiprocessing
-import re
 import sys
 import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from pumice.engine import EngineView
 from pumice.inspect.inputs import Inputs
-from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
+from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting
 from pumice.model.job import Job
+from pumice.model.reasons import Reason
 from pumice.model.values import parse_time
 from pumice.simulator import JobResult, Simulation
 from pumice.simulator.evictions import Eviction
@@ -19,8 +20,6 @@ from pumice.simulator.timing import ARRIVAL, parse_seconds
 _Answer = TypeVar("_Answer")
 
 _LONGEST_GRACE = 3600.0
-_KEY = re.compile(r"(?<![\w/.-])[a-z0-9-]{1,63}/[a-z0-9.-]{0,252}[a-z0-9]")
-_KUEUES_DETAILS = re.compile(r" \(UID: [^)]{0,200}\)|; preempt(?:or|ee) path: [^;]*")
 
 
 class Inspection:
@@ -94,16 +93,23 @@ class Inspection:
             self._model_jobs = {key: jobs for key in self.jobs if (jobs := self.simulation.model_jobs(key))}
         return self._model_jobs
 
-    def readable(self, message: str) -> str:
-        """With the names that users know in place of those of PodGroups and Workloads, and without UIDs."""
-        message = _KUEUES_DETAILS.sub("", message).replace("; preemptor: ", ", for ")
-        return _KEY.sub(lambda match: self._top_of(match[0]), message)
+    @property
+    def view(self) -> EngineView:
+        return self.simulation.view
 
-    def _top_of(self, key: str) -> str:
-        simulation = self.simulation
-        if obj := simulation.api.get(WORKLOAD, key) or simulation.api.get(POD_GROUP, key):
-            return simulation.job_index.top(obj).key
-        return key
+    def message_of(self, reason: Reason) -> str:
+        """A reason's message, with the names that users know in place of those of PodGroups and Workloads."""
+        return self.simulation.job_index.with_top_keys(self.view, reason.message, reason.jobs)
+
+    def why_it_waits(self, key: str) -> str:
+        """The `reason` of one of `jobs`, worded by `message_of` if the engine gave it."""
+        stated = self.jobs[key].reason
+        reasons = (job.reason for job in self.model_jobs.get(key, ()) if job.reason)
+        return next((self.message_of(reason) for reason in reasons if reason.message == stated), stated)
+
+    def seconds_since(self, time: float) -> int | None:
+        """None if manifests were simulated without run times, so that the clock means nothing."""
+        return round(max(0, self.now - time)) if self.inputs.is_saved or self.inputs.has_run_times else None
 
     def grace(self) -> float:
         """The seconds after which quota that is no longer covered has been taken back."""

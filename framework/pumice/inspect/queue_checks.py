@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pumice.engine import EngineView
 from pumice.errors import did_you_mean
 from pumice.inspect.conf_checks import Finding, has_hierarchy, plugin_entry
 from pumice.inspect.inspection import Inspection
@@ -19,7 +20,7 @@ def check_cluster(inspection: Inspection) -> Iterator[Finding]:
     yield from _volcano_queues(inspection)
     yield from _kueue_queues(inspection)
     for key, jobs in inspection.model_jobs.items():
-        job = next((job for job in jobs if job.reason and _can_never_start(job)), None)
+        job = next((job for job in jobs if job.reason and _can_never_start(inspection.view, job)), None)
         if job and job.reason and inspection.jobs[key].reason:
             subject = f"{inspection.jobs[key].kind} {key}"
             yield Finding("error", "NeverFits", subject, f"it could not start even if nothing else ran: {job.reason}")
@@ -27,11 +28,10 @@ def check_cluster(inspection: Inspection) -> Iterator[Finding]:
         yield Finding("error", "Unsettled", "cluster", "the scheduler does not come to rest on this input")
 
 
-def _can_never_start(job: Job) -> bool:
+def _can_never_start(view: EngineView, job: Job) -> bool:
+    reason, hopeless, _ = view.refusals(job)
     lasting = ("QueueNotFound", "QueueInvalid", "Misconfigured")
-    return bool(
-        job.problem or job.verdict.hopeless or (job.reason and (job.reason.permanent or job.reason.code in lasting))
-    )
+    return bool(job.problem or hopeless or (reason and (reason.permanent or reason.code in lasting)))
 
 
 class _Excess(NamedTuple):
@@ -49,15 +49,15 @@ def _excess(amounts: Resources, limits: Resources) -> _Excess | None:
 
 def _volcano_queues(inspection: Inspection) -> Iterator[Finding]:
     simulation = inspection.simulation
-    conf, cluster = simulation.conf, simulation.engine.cluster
-    queues = [queue for queue in cluster.queues.values() if queue.exists and queue is not cluster.root]
+    conf, view = simulation.conf, inspection.view
+    queues = [queue for queue in view.queues.values() if queue.exists and queue is not view.root]
     capacity, proportion = plugin_entry(conf, "capacity"), plugin_entry(conf, "proportion")
     reclaims = any(entry.name.endswith("reclaim") for entry in conf.actions)
-    if cluster.nodes.total:
-        top_queues = cluster.root.children if has_hierarchy(capacity) else queues
+    if view.total:
+        top_queues = view.root.children if has_hierarchy(capacity) else queues
         for field, severity in (("guarantee", "error"), ("deserved", "warning")):
             promised = total_of(getattr(queue, field) for queue in top_queues)
-            if over := _excess(promised, dict.fromkeys(promised, 0) | dict(cluster.nodes.total)):
+            if over := _excess(promised, dict.fromkeys(promised, 0) | dict(view.total)):
                 message = f"`{field}` adds up to {over.amounts} over the queues, but the nodes have {over.limits}"
                 yield Finding(severity, "BeyondCluster", "queues", message)  # type: ignore[arg-type]
     for queue in queues:
@@ -111,11 +111,11 @@ def _contradictions(queue: Queue) -> Iterator[tuple[str, str]]:
 
 def _kueue_queues(inspection: Inspection) -> Iterator[Finding]:
     simulation = inspection.simulation
-    cluster, conf = simulation.engine.cluster, simulation.conf
-    queues = [queue for queue in cluster.ledger.queues.values() if queue.exists]
+    view, conf = inspection.view, simulation.conf
+    queues = [queue for queue in view.cluster_queues.values() if queue.exists]
     if queues and not (plugin_entry(conf, "capacity") and conf.action_args("enqueue")):
         yield Finding("error", "NoAdmission", "conf", "ClusterQueues need the action enqueue and the plugin capacity")
-    for queue in (*queues, *cluster.ledger.cohorts.values()):
+    for queue in (*queues, *view.cohorts):
         subject = f"{queue.kind} {queue.name}"
         if queue.inactive or queue.problem:
             stopped = queue.policy.stop != "None"
@@ -145,10 +145,10 @@ def _leaves(root: Queue) -> list[Queue]:
 
 
 def _quota_beyond_nodes(inspection: Inspection, queues: Iterable[QuotaQueue]) -> Iterator[Finding]:
-    cluster = inspection.simulation.engine.cluster
-    nodes = [node for node in cluster.nodes.rows if node.exists]
+    view = inspection.view
+    nodes = view.nodes()
     flavors = {name: flavor for queue in queues for name, flavor in queue.flavors.items()}
-    deserved = total_of(queue.deserved for queue in (*queues, *cluster.ledger.cohorts.values()))
+    deserved = total_of(queue.deserved for queue in (*queues, *view.cohorts))
     quota = {unpair(key): amount for key, amount in deserved.items()}
     for name, flavor in flavors.items() if nodes else ():
         promised = {resource: amount for (of_flavor, resource), amount in quota.items() if of_flavor == name}

@@ -39,16 +39,15 @@ class QueueView(Struct):
 
 
 def roots(inspection: Inspection) -> list[Queue]:
-    cluster = inspection.simulation.engine.cluster
-    ledger = cluster.ledger
-    every: Iterable[Queue] = (*cluster.queues.values(), *ledger.cohorts.values(), *ledger.queues.values())
+    view = inspection.view
+    every: Iterable[Queue] = (*view.queues.values(), *view.cohorts, *view.cluster_queues.values())
     return [
         queue for queue in every if not queue.parent and queue.name and (queue.exists or queue.children or queue.jobs)
     ]
 
 
 def amounts_of(inspection: Inspection, queue: Queue, keys: Iterable[str], used: Resources) -> list[Amounts]:
-    share, guarantee, limit = inspection.simulation.share_of(queue), queue.guarantee, queue.capability
+    share, guarantee, limit = inspection.view.share(queue), queue.guarantee, queue.capability
     if isinstance(queue, QuotaQueue):
         guarantee = queue.kept
         limit = (
@@ -75,7 +74,7 @@ def queue_tree(inspection: Inspection) -> list[QueueView]:
             if job.state in ("Waiting", "Partial"):
                 waiting[queue].append(key)
     inspection.decided()
-    shares = {queue: inspection.simulation.share_of(queue) for queue in used}
+    shares = {queue: inspection.view.share(queue) for queue in used}
     loans = {queue: loan for top in tops for queue, loan in _loans(top, used, shares).items()}
 
     def view(queue: Queue, shown: set[str]) -> QueueView:

@@ -51,6 +51,7 @@ class _Candidates:
         self.job = shortage.job
         self.simulation = shortage.inspection.simulation
         self.api = self.simulation.api
+        self.view = shortage.view
         self.code = shortage.reason.code if shortage.reason else ""
 
     def volcano_queue(self, queue: Queue) -> Iterator[Remedy]:
@@ -96,7 +97,7 @@ class _Candidates:
     def pod_rules(self) -> Iterator[Remedy]:
         if self.code != "NoRoom" or not self.shortage.tasks:
             return
-        tasks, nodes = self.shortage.tasks, [node for node in self.shortage.cluster.nodes.rows if node.exists]
+        tasks, nodes = self.shortage.tasks, self.view.nodes()
         rules = tasks[0].node_rules
         barriers = (taint for node in nodes for taint in node.taints if taint.effect != "PreferNoSchedule")
         taints = Counter(taint for taint in barriers if not taint.tolerated_by(rules.tolerations))
@@ -164,7 +165,7 @@ class _Candidates:
                 edits.append(patching(kinds.WORKLOAD, job.key, {"spec": {"queueName": name}}))
                 yield Remedy(f"Submit it to LocalQueue {name}", edits)
         elif self.code in ("QueueNotFound", "QueueInvalid") or job.queue.children:
-            leaves = [each.name for each in self.shortage.cluster.queues.values() if each.exists and not each.children]
+            leaves = [each.name for each in self.view.queues.values() if each.exists and not each.children]
             for name in difflib.get_close_matches(job.queue.name, leaves, n=1, cutoff=0):
                 yield Remedy(f"Submit it to queue {name}", self._edit_group({"queue": name}, {"queue": name}))
 
@@ -175,13 +176,14 @@ class _Candidates:
             return
         role = max(shortage.roles(), key=lambda role: role.needed - role.room)
         task = next(task for task in shortage.tasks if (task.role, task.request) == (role.name, role.request))
-        suitable = shortage.suitable(task)
-        candidates = [node for node in shortage.cluster.nodes.rows if suitable[node.row] and _capacity(node, task)]
+        candidates = [node for node in self.view.suitable_nodes(task) if _capacity(node, task)]
         if not (model := max(candidates, key=lambda node: _capacity(node, task), default=None)):
             return
         least = max(1, math.ceil((role.needed - role.room) / _capacity(model, task)))
         # Other jobs may get the first of them.
-        waiting = sum(len(job.pending) for job in shortage.top_keys if not job.verdict.hopeless or job is self.job)
+        waiting = sum(
+            len(job.pending) for job in shortage.top_keys if not self.view.refusals(job).hopeless or job is self.job
+        )
         for count in sorted({least, 2 * least, max(least, role.needed, math.ceil(waiting / _capacity(model, task)))}):
             if count <= _MOST_NEW_NODES:
                 copies = (self._copy_of_node(model, f"pumice-trial-{index}") for index in range(count))
@@ -190,7 +192,7 @@ class _Candidates:
     def ending_holders(self) -> Iterator[Remedy]:
         own, job_index = self.shortage.top_keys.get(self.job), self.simulation.job_index
         holders = [holder.job for holder in self.shortage.holders if holder.job != own and holder.job in job_index.uids]
-        largest = [] if self.job.verdict.hopeless else holders[:_MOST_HOLDERS]
+        largest = [] if self.shortage.refusals.hopeless else holders[:_MOST_HOLDERS]
         for keys in [[key] for key in largest] + [largest[:count] for count in range(2, len(largest) + 1)]:
             text = f"Wait for {', '.join(keys)} to end, or delete {'it' if len(keys) == 1 else 'them'}"
             yield Remedy(text, [partial(_delete_job, key=key) for key in keys])

@@ -1,10 +1,9 @@
 """What a waiting job needs next, what is short, and who has it."""
 
 from collections import Counter
-from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
 from msgspec import Struct
 
 from pumice.inspect.inspection import Inspection
@@ -12,7 +11,6 @@ from pumice.inspect.queues import Amounts, amounts_of
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of
 from pumice.model.job import Job
-from pumice.model.node import BoolArray, IntArray
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import PODS, FrozenMap, Resources, describe, quantity, total_of
@@ -73,9 +71,9 @@ class Shortage:
     def __init__(self, inspection: Inspection, job: Job) -> None:
         self.inspection = inspection
         self.job = job
-        self.session = inspection.simulation.engine.session
-        self.cluster = inspection.simulation.engine.cluster
-        self.reason = job.reason
+        self.view = inspection.view
+        self.refusals = self.view.refusals(job)
+        self.reason = self.refusals.reason
         self.for_quota = bool(job.workload and not job.admitted)
         """The job waits for Kueue's quota, so its amounts are by flavor and resource."""
 
@@ -128,7 +126,7 @@ class Shortage:
             for queue in self.job.queue.path
             for amounts in amounts_of(self.inspection, queue, [key], queue.allocated)
             if queue is self.blocker_of(key)
-            or (queue is not self.cluster.root and (amounts.share, amounts.limit) != (None, None))
+            or (queue is not self.view.root and (amounts.share, amounts.limit) != (None, None))
         ]
 
     def kept_back(self) -> list[tuple[QuotaQueue, str, int]]:
@@ -150,11 +148,10 @@ class Shortage:
                 amounts = reservation.usage if reservation else job.allocated
                 held[self.top_keys.get(job, job.key), job.queue.name] += amounts.get(key, 0)
         elif key and self.tasks:
-            suitable = np.logical_or.reduce([self.suitable(task) for task in self._one_of_each_role().values()])
-            for task in self.cluster.tasks.values():
-                if task.node and task.state.stays and suitable[task.node.row]:
-                    name = self.top_keys.get(task.job, task.job.key) if task.job else ""
-                    held[name, task.queue_name] += 1 if key == PODS else task.request.get(key, 0)
+            suitable = {node for task in self._one_of_each_role().values() for node in self.view.suitable_nodes(task)}
+            for task in self.view.tasks_on(suitable):
+                name = self.top_keys.get(task.job, task.job.key) if task.job else ""
+                held[name, task.queue_name] += 1 if key == PODS else task.request.get(key, 0)
         return [Holder(*names, *unpair(key), amount) for names, amount in held.most_common() if amount]
 
     def roles(self) -> list[Role]:
@@ -165,18 +162,14 @@ class Shortage:
                 dict(task.request),
                 counts[role],
                 parse_resources(spec_of(task.pod).get("overhead")),
-                self._room_for(task, self.session.nodes.allocatable),
-                self._room_for(task, self.session.nodes.free),
+                self.view.room_for(task, if_empty=True),
+                self.view.room_for(task),
             )
             for role, task in self._one_of_each_role().items()
         ]
 
-    def suitable(self, task: Task) -> BoolArray:
-        """The nodes that no lasting rule keeps a pod from."""
-        return self.inspection.simulation.engine.view.suitable_nodes(task)
-
     def in_plain_words(self) -> str:
-        """Kueue's messages name a pod set and a flavor, but not the queue that is short."""
+        """Why a Workload gets no quota, naming the queue that is short, which Kueue's message does not; else ""."""
         if not (self.for_quota and self.blocker and (reason := self.reason)):
             return ""
         by_flavor: dict[str, list[str]] = {}
@@ -191,25 +184,12 @@ class Shortage:
             by_flavor.setdefault(flavor, []).append(
                 f"{wanted} of flavor {flavor}, and {short.kind} {short.name} {there}"
             )
-        causes = reason.message.partition(": ")[2].split(", ")
-        mismatches = [cause for cause in causes if "flavor" in cause.lower() and "quota" not in cause]
-        return "; ".join(
-            ["it needs " + "; or ".join("; also ".join(parts) for parts in by_flavor.values()), *mismatches]
-        )
-
-    def _room_for(self, task: Task, column: Callable[[str], IntArray]) -> int:
-        slots = column(PODS)
-        for resource, amount in task.request.items():
-            slots = np.minimum(slots, column(resource) // amount)
-        return int(np.maximum(slots, 0)[self.suitable(task)].sum())
+        needs = "it needs " + "; or ".join("; also ".join(parts) for parts in by_flavor.values())
+        return self.inspection.message_of(replace(reason, message="; ".join([needs, *reason.details])))
 
     def line(self) -> QueuePosition | None:
         job, queue = self.job, self.job.queue
-        if isinstance(queue, QuotaQueue):
-            order = [member.job for member in queue.pending.in_order()]
-        else:
-            order = [other for other in queue.all_jobs() if not other.problem and (other.pending or not other.admitted)]
-            order.sort(key=self.inspection.simulation.engine.view.job_order)
+        order = self.view.waiting_order(queue)
         if job not in order:
             return None
         keys = list(dict.fromkeys(self.top_keys.get(other, other.key) for other in order))

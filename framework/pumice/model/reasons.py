@@ -56,11 +56,15 @@ class Reason:
     """Also try again after this many seconds."""
     until: str | None = None
     """Also try again when someone calls `session.wake` with this topic."""
+    jobs: tuple[str, ...] = ()
+    """The keys of the other jobs that the message names. Commands show the names of their top-level objects."""
+    details: tuple[str, ...] = ()
+    """The parts of the message that `numbers` and `resources` do not tell, such as why a flavor does not match."""
 
     def by(self, plugin: str) -> "Reason":
         """For the framework: the same reason, with the name of the plugin that gave it."""
         rest = self.numbers, self.queue, self.resources, self.permanent, self.retry_after, self.until
-        return Reason(self.message, self.code, plugin, *rest)
+        return Reason(self.message, self.code, plugin, *rest, self.jobs, self.details)
 
     def __str__(self) -> str:
         return self.message

@@ -2,6 +2,20 @@
 
 from dataclasses import dataclass, field
 
+PREEMPTION_CAUSES = {
+    "InClusterQueue": "prioritization in the ClusterQueue",
+    "InCohortReclamation": "reclamation within the cohort",
+    "InCohortFairSharing": "Fair Sharing within the cohort",
+    "InCohortReclaimWhileBorrowing": "reclamation within the cohort while borrowing",
+}
+"""Kueue's words for each reason of a Workload's `Preempted` condition."""
+
+
+def preemption_summary(cause: str, claimant: str) -> str:
+    """Why a Workload was preempted, in short. `cause` is empty if it is no longer known."""
+    due_to = f" due to {PREEMPTION_CAUSES.get(cause, cause)}" if cause else ""
+    return f"Preempted to accommodate a workload{due_to}, for {claimant}"
+
 
 @dataclass(frozen=True, slots=True)
 class Admitted:
@@ -38,6 +52,15 @@ class Evicted:
     plugin: str
     message: str
     workload: bool = False
+    cause: str = ""
+    """For a Workload that a cycle evicts, the reason of its `Preempted` condition."""
+    claimant_queue: str = ""
+    """For a Workload that is preempted, the claimant's ClusterQueue."""
+
+    @property
+    def summary(self) -> str:
+        """`message` without the UIDs and queue paths that Kueue's wording of a preemption has."""
+        return preemption_summary(self.cause, self.claimant) if self.workload and self.claimant else self.message
 
 
 @dataclass(frozen=True, slots=True)

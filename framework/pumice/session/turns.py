@@ -73,7 +73,7 @@ class Turns:
         """Say why a job, and every job that is equivalent to it, gets nothing more in this action."""
         if self._reservations and is_about_room(reason) and (ahead := self._reservations.in_the_way()):
             message = f"{reason.message}; room is being gathered for {ahead[0].key}, which has waited longer"
-            reason = replace(reason, message=message)
+            reason = replace(reason, message=message, jobs=(*reason.jobs, ahead[0].key))
         job.verdict.set_reason(reason)
         self.end_turns(job, reason)
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
+from pumice.engine import EngineView
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import is_true, status_of
-from pumice.model.cluster import Cluster
 from pumice.model.records import Evicted
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.job_index import JobIndex, pods_in
@@ -21,6 +21,8 @@ class Eviction(NamedTuple):
     action: str
     message: str
     pods: int
+    summary: str
+    """`message` without the UIDs and queue paths that Kueue's wording has."""
 
 
 def append_eviction(evictions: list[Eviction], new: Eviction) -> None:
@@ -48,11 +50,12 @@ class EvictionCounter:
         obj = self._api.get(POD, record.pods[0]) if record.pods else self._api.get(WORKLOAD, record.job)
         return self._job_index.key(obj) if obj else record.job
 
-    def eviction(self, cluster: Cluster, record: Evicted) -> Eviction:
-        claimant = record.claimant and self._job_index.of_model_job(cluster, record.claimant)
+    def eviction(self, view: EngineView, record: Evicted) -> Eviction:
+        claimant = record.claimant and self._job_index.of_model_job(view, record.claimant)
         message = record.message.replace(record.claimant, claimant) if record.claimant and claimant else record.message
         pods = len(record.pods) or pods_in(self._api.get(WORKLOAD, record.job) or {})
-        return Eviction(self._api.now, self.victim(record), claimant, record.action, message, pods)
+        summary = self._job_index.with_top_keys(view, record.summary, (record.claimant, record.job))
+        return Eviction(self._api.now, self.victim(record), claimant, record.action, message, pods, summary)
 
     def pod_deleted(self, pod: Object, chosen: bool) -> None:
         """Count a running pod that the engine deleted, if it was `chosen` as a victim or its job lost others."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pumice.engine.core import Step
+from pumice.engine import EngineView, Step
 from pumice.errors import InputError
 from pumice.manifests.kinds import NODE, POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import is_true, spec_of, status_of
@@ -157,26 +157,26 @@ class History:
             _accrue(self.lost, amounts, now - since)
 
     def _on_step(self, step: Step) -> None:
-        job_index, cluster = self._simulation.job_index, self._simulation.engine.cluster
+        job_index, view = self._simulation.job_index, self._simulation.view
         for record in step.records:
             if isinstance(record, Evicted):
-                append_eviction(self.evictions, self._simulation.eviction_counter.eviction(cluster, record))
+                append_eviction(self.evictions, self._simulation.eviction_counter.eviction(view, record))
                 self._victims.add(self.evictions[-1].victim)
             elif isinstance(record, Admitted | Placed):
-                job = self._job(job_index.of_model_job(cluster, record.job))
+                job = self._job(job_index.of_model_job(view, record.job))
                 if not job.queue or (isinstance(record, Admitted) and record.workload):
                     job.queue = record.queue
 
     def _sample(self) -> None:
-        cluster, now = self._simulation.engine.cluster, self._simulation.now
-        for queue in (*cluster.queues.values(), *cluster.ledger.queues.values()):
+        view, now = self._simulation.view, self._simulation.now
+        for queue in (*view.queues.values(), *view.cluster_queues.values()):
             if queue.name != ROOT or queue.kind != "Queue":
-                self._sample_queue(queue, now)
+                self._sample_queue(view, queue, now)
 
-    def _sample_queue(self, queue: Queue, now: float) -> None:
-        clash = queue.kind != "Queue" and queue.name in self._simulation.engine.cluster.queues
+    def _sample_queue(self, view: EngineView, queue: Queue, now: float) -> None:
+        clash = queue.kind != "Queue" and queue.name in view.queues
         uses = self.queues.setdefault(f"{queue.name} ({queue.kind})" if clash else queue.name, [])
-        use = QueueUsage(now, by_resource(queue.allocated), by_resource(self._simulation.share_of(queue)))
+        use = QueueUsage(now, by_resource(queue.allocated), by_resource(view.share(queue)))
         if not uses or (uses[-1].used, uses[-1].share) != (use.used, use.share):
             uses.append(use)
 

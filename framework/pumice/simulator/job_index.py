@@ -1,14 +1,15 @@
 """Which objects make up each job, where a job is the top-level object that the user wrote."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pumice.engine import EngineView
 from pumice.manifests import kinds
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, key_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
-from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
 
@@ -38,13 +39,13 @@ class JobParts:
     workloads: list[tuple[Object, int]] = field(default_factory=list)
     """Each Workload, with the number of its pods that belong to this job."""
 
-    def model_jobs(self, cluster: Cluster) -> list[Job]:
+    def model_jobs(self, view: EngineView) -> list[Job]:
         """The engine's jobs for these objects, Workloads first."""
-        tasks = (cluster.tasks.get(pod["metadata"]["uid"]) for pod in self.pods)
+        workloads, jobs = view.workloads, view.jobs
         found = [
-            *(cluster.ledger.jobs.get(key_of(workload)) for workload, _ in self.workloads),
-            *(cluster.jobs.get(key_of(group)) for group in self.groups),
-            *(task.job for task in tasks if task),
+            *(workloads.get(key_of(workload)) for workload, _ in self.workloads),
+            *(jobs.get(key_of(group)) for group in self.groups),
+            *(view.job_of_pod(pod["metadata"]["uid"]) for pod in self.pods),
         ]
         return [job for job in dict.fromkeys(found) if job]
 
@@ -116,14 +117,23 @@ class JobIndex:
         for owner in owners:
             yield self.key({**workload, "metadata": {**workload["metadata"], "ownerReferences": [owner]}}), 1
 
-    def of_model_job(self, cluster: Cluster, key: str) -> str:
+    def of_model_job(self, view: EngineView, key: str) -> str:
         """The key of the job that one of the engine's jobs is part of."""
-        if job := cluster.jobs.get(key):
+        if job := view.jobs.get(key):
             for task in job.tasks.values():
                 if task.pod:
                     return self.key(task.pod)
         obj = self._api.get(WORKLOAD, key) or self._api.get(POD_GROUP, key)
         return self.key(obj) if obj else key
+
+    def with_top_keys(self, view: EngineView, message: str, keys: Iterable[str | None]) -> str:
+        """A message that names the engine's jobs by these keys, with the keys of their top-level jobs instead."""
+        longest_first = sorted(filter(None, keys), key=len, reverse=True)
+        if not longest_first:
+            return message
+        return re.sub(
+            "|".join(map(re.escape, longest_first)), lambda key: self.of_model_job(view, key.group()), message
+        )
 
     def applied(self, kind: Kind, obj: Object) -> None:
         """Note an object that the user has applied, which is a job if it is of a job kind and has no owner."""

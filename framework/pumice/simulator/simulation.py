@@ -5,17 +5,14 @@ import time
 from collections.abc import Callable, Iterable
 
 from pumice.controllers.integrations import job_kinds
-from pumice.engine.core import Engine, Step
+from pumice.engine import Engine, EngineView, Step, StoryEntry
 from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import COMMAND, NAMESPACE, POD, QUEUE, VOLCANO_JOB, WORKLOAD, Kind, Object
 from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.job import Job
-from pumice.model.queue import Queue
-from pumice.model.quota import QuotaQueue
 from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, SessionRan
-from pumice.model.resources import Resources, total_of
 from pumice.options import Options
 from pumice.simulator.api import EPOCH, MemoryApi
 from pumice.simulator.controllers import start_controllers
@@ -79,6 +76,10 @@ class Simulation:
         return self.api.now
 
     @property
+    def view(self) -> EngineView:
+        return self.engine.view
+
+    @property
     def arrivals_left(self) -> int:
         return self._kubectl.arrivals_left
 
@@ -112,17 +113,18 @@ class Simulation:
 
     def model_jobs(self, key: str) -> list[Job]:
         """The engine's jobs that make up a key of `StepResult.jobs`."""
-        return self.job_index.parts(key).model_jobs(self.engine.cluster)
+        return self.job_index.parts(key).model_jobs(self.view)
 
-    def share_of(self, queue: Queue) -> Resources:
-        """What a queue may take back from others. A Cohort's includes those of its members."""
-        if isinstance(queue, QuotaQueue):
-            return total_of(each.deserved for each in queue.walk())
-        session = self.engine.session
-        if queue is session.root:
-            return session.total
-        computed: Resources | None = self.engine.view.share(queue) if queue.exists else None
-        return queue.deserved if computed is None else computed
+    def story(self, key: str) -> list[StoryEntry]:
+        """The recent history of a key of `StepResult.jobs`, the oldest first. It names others by such keys too."""
+        view, entries = self.view, []
+        for job in self.model_jobs(key):
+            for entry in view.story(job):
+                named = entry.reason.jobs if entry.reason else (entry.claimant, job.key)
+                claimant = entry.claimant and self.job_index.of_model_job(view, entry.claimant)
+                message = self.job_index.with_top_keys(view, entry.message, named)
+                entries.append(entry._replace(claimant=claimant, message=message))
+        return sorted(entries, key=lambda entry: entry.time)
 
     def settle(self, until: float | None = None, *, only: str | None = None) -> StepResult:
         """Run until nothing more would change, or else until the clock shows `until`.
@@ -154,7 +156,7 @@ class Simulation:
         results = {key: JobResult(self.job_index.kinds[key], evicted=self.eviction_counter.lost[key]) for key in keys}
         for key, result in results.items():
             parts = self.job_index.parts(key)
-            describe(parts, result, parts.model_jobs(self.engine.cluster), problems.get(key, ""))
+            describe(parts, result, parts.model_jobs(self.view), problems.get(key, ""))
         return results
 
     def _create_default_objects(self) -> None:
@@ -252,7 +254,7 @@ class Simulation:
         if write.verb == "delete" and write.kind is POD:
             pod = self.api.get(POD, f"{write.namespace}/{write.name}")
             if pod and holds_node(pod):
-                self.eviction_counter.pod_deleted(pod, chosen=pod["metadata"]["uid"] in self.engine.cluster.evictions)
+                self.eviction_counter.pod_deleted(pod, chosen=self.view.is_victim(pod["metadata"]["uid"]))
         outcome = self.api.write(write)
         if outcome.status == 403:
             self._reported_problems[self.job_index.top(write.body).key] = outcome.message
@@ -265,7 +267,7 @@ class Simulation:
             if isinstance(record, SessionRan):
                 result.deciding_seconds += record.seconds
             elif isinstance(record, Evicted):
-                append_eviction(result.evictions, self.eviction_counter.eviction(self.engine.cluster, record))
+                append_eviction(result.evictions, self.eviction_counter.eviction(self.view, record))
             elif isinstance(record, PluginFailed):
                 result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
             elif isinstance(record, LoopStopped):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
 from pumice.documents import parse
-from pumice.engine import Step
+from pumice.engine import Step, StoryEntry
 from pumice.errors import did_you_mean
 from pumice.hooks.conf import Conf
 from pumice.manifests.kinds import NODE, POD, Object
@@ -143,7 +143,16 @@ class Cluster:
 
     def job(self, name: str) -> Job:
         """The scheduler's own view of a PodGroup, as plugins get it."""
-        return self.simulation.engine.cluster.jobs[_key(name)]
+        return self.simulation.view.jobs[_key(name)]
+
+    def story(self, name: str) -> list[StoryEntry]:
+        """What was last decided about a job and why it waited, the oldest first. Jobs are named as in `Run`."""
+        if not self.simulation.model_jobs(key := _key(name)):
+            raise KeyError(f"the scheduler knows no job named {name!r}")
+        return [
+            entry._replace(claimant=entry.claimant and entry.claimant.removeprefix("default/"))
+            for entry in self.simulation.story(key)
+        ]
 
     def restart(self) -> Self:
         """Replace the scheduler with a new one, which knows only what is in the API."""

@@ -42,5 +42,6 @@ def reason_for(queue: str, pod_set: str, shortfalls: tuple[Shortfall, ...], no_f
             texts.append(key)
     nearest = min(codes.values(), key=_CODES.index) if no_flavor else WAITING
     pairs = tuple(shortfall.subject for shortfall in shortfalls if shortfall.code != MISMATCH)
+    mismatches = tuple(shortfall.subject for shortfall in shortfalls if shortfall.code == MISMATCH)
     message = f"couldn't assign flavors to pod set {pod_set}: {', '.join(texts)}"
-    return Reason(message, nearest, "capacity", numbers, queue, pairs, permanent=nearest != WAITING)
+    return Reason(message, nearest, "capacity", numbers, queue, pairs, permanent=nearest != WAITING, details=mismatches)
