@@ -52,9 +52,9 @@ class Evicted:
     plugin: str
     message: str
     workload: bool = False
-    cause: str = ""
+    cause: str = field(default="", repr=False)
     """For a Workload that a cycle evicts, the reason of its `Preempted` condition."""
-    claimant_queue: str = ""
+    claimant_queue: str = field(default="", repr=False)
     """For a Workload that is preempted, the claimant's ClusterQueue."""
 
     @property
