@@ -10,6 +10,7 @@ class Gang:
     """Start no pod of a job until its minimum fits, and evict only its surplus or all of it."""
 
     treats_alike = True
+    always_on = ("can_spare",)
 
     @hookimpl
     def job_valid(self, job: Job) -> Reason | None:

@@ -4,6 +4,7 @@ from pumice.admission.context import AdmissionContext
 from pumice.admission.convergence import QuotaConvergence
 from pumice.admission.rounds import Rounds
 from pumice.model.quota import QuotaQueue
+from pumice.model.records import Evicted
 from pumice.model.timers import earliest
 from pumice.session.clock import Alarm
 
@@ -21,7 +22,10 @@ class WorkloadAdmission:
         if not (ledger.queues or ledger.jobs or ledger.dirty):
             return
         ledger.set_time(context.clock.now)
-        context.outbox.records.extend(ledger.records)
+        for record in ledger.records:
+            context.outbox.records.append(record)
+            if isinstance(record, Evicted) and (job := ledger.jobs.get(record.job)):
+                context.evictor.tell_of_workload(job)
         ledger.records.clear()
         self._mark_retries()
         self._pass_deadlines()

@@ -8,7 +8,7 @@ from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass
-from pumice.model.quota import Book, QuotaQueue
+from pumice.model.quota import Book, QuotaQueue, describe_pairs
 from pumice.model.reasons import Reason
 from pumice.model.records import PREEMPTION_CAUSES, Admitted, Claimed
 from pumice.model.resources import Resources
@@ -62,13 +62,20 @@ class AdmissionContext:
 
     def retry_when_lifted(self, queue: QuotaQueue, reason: Reason) -> None:
         """Have the queue's tree looked at again when something happens that could lift this refusal."""
-        for topic in (EVERYTHING, FREED, reason.until or EVERYTHING):
+        for topic in (EVERYTHING, FREED, reason.until or EVERYTHING, *self.hooks.watch_topics(reason)):
             self.listeners.setdefault(topic, {})[queue] = None
         if reason.retry_after is not None:
             self.retries.set(queue, self.clock.now + reason.retry_after)
 
     def fits(self, queue: QuotaQueue, usage: Resources, book: Book = "planned") -> bool:
         return bool(self.hooks.ask.quota_fits(queue, usage, book))
+
+    def quota_refusal(self, queue: QuotaQueue, usage: Resources) -> Reason:
+        """The reason for a Workload that a plugin's `quota_fits` has just refused."""
+        answers = ((impl.plugin, impl.call(queue, usage, "planned")) for impl in self.hooks.of["quota_fits"])
+        plugin = next((plugin for plugin, answer in answers if answer is not None), POLICY)
+        message = f"plugin {plugin} finds no quota for {describe_pairs(usage)} in ClusterQueue {queue.name}"
+        return Reason(message, "WaitingForQuota", plugin, queue=queue.name)
 
     def refuse(self, alike: EquivalenceClass, reason: Reason) -> None:
         """New numbers are reported for the first of a class only, or each admission would rewrite every status."""

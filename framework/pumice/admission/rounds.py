@@ -149,7 +149,10 @@ class Rounds:
             return self._fail(proposal, alike, proposal.reason, may_park=True)
         if self._changed and self._blocked():
             return True
-        if (self._changed or self._kept_back) and not self._confirm(proposal):
+        if not (self._changed or self._kept_back):
+            if self._ask_quota(proposal) is False:
+                return self._fail(proposal, alike, self._quota_refusal(proposal), may_park=True)
+        elif not self._confirm(proposal):
             waits = "Workload no longer fits after processing another workload"
             return self._fail(
                 proposal, alike, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name), may_park=False
@@ -168,7 +171,7 @@ class Rounds:
         """Whether a proposal survives those served before it. Its victims are chosen again, so that none is spare."""
         context, queue = self._context, proposal.queue
         shared = any(victim.workload.eviction for victim in proposal.victims)
-        if not (shared or self._fits_beside_kept_back(proposal)):
+        if not (shared or self._ask_quota(proposal)):
             return False
         if not proposal.victims:
             nodes = NodeFitCheck.needed_for(context, proposal) if self._changed else None
@@ -176,16 +179,29 @@ class Rounds:
         short = tuple(key for key, amount in proposal.usage.items() if not context.fits(queue, {key: amount}))
         proposal.contested, proposal.victims, proposal.cursor = short, (), ()
         find_victims(context, proposal)
-        return (bool(proposal.victims) or not proposal.contested) and self._fits_beside_kept_back(proposal)
+        return (bool(proposal.victims) or not proposal.contested) and bool(self._ask_quota(proposal))
 
-    def _fits_beside_kept_back(self, proposal: Proposal) -> bool:
-        """Whether the proposal's quota is there without its victims, and with what is kept back for others."""
-        with self._trial as trial:
-            for queue, usage in self._kept_back:
-                trial.use_quota(queue, usage)
-            for victim in proposal.victims:
-                trial.free_quota(victim.queue, victim.usage)
-            return self._context.fits(proposal.queue, proposal.usage)
+    def _ask_quota(self, proposal: Proposal) -> bool | None:
+        """What `quota_fits` says of a proposal."""
+        ask = self._context.hooks.ask.quota_fits
+        if not (proposal.victims or self._kept_back):
+            answer = ask(proposal.queue, proposal.usage, "planned")
+        else:
+            with self._when_served(proposal):
+                answer = ask(proposal.queue, proposal.usage, "planned")
+        return None if answer is None else bool(answer)
+
+    def _quota_refusal(self, proposal: Proposal) -> Reason:
+        with self._when_served(proposal):
+            return self._context.quota_refusal(proposal.queue, proposal.usage)
+
+    def _when_served(self, proposal: Proposal) -> Transaction:
+        """A trial of usage without the proposal's victims, and with what is kept back for others."""
+        for queue, usage in self._kept_back:
+            self._trial.use_quota(queue, usage)
+        for victim in proposal.victims:
+            self._trial.free_quota(victim.queue, victim.usage)
+        return self._trial
 
     def _fail(self, proposal: Proposal, alike: EquivalenceClass, reason: Reason, *, may_park: bool) -> bool:
         """Refuse a Workload, and park its class once it has tried every flavor. Returns as `_serve` does."""
@@ -194,6 +210,8 @@ class Rounds:
         attempt = job, cursor
         repeated = attempt in self._failures
         self._failures.add(attempt)
+        if reason.plugin not in ("", POLICY):  # Another plugin's answer may rest on more than the ledger.
+            self._context.retry_when_lifted(queue, reason)
         self._cursors[job] = proposal.cursor
         if not cursor or alike.verdict.reason is None:
             self._context.refuse(alike, reason)

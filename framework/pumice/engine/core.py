@@ -27,7 +27,7 @@ from pumice.manifests.kinds import POD_GROUP, Kind
 from pumice.manifests.store import Changes, Store
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.cluster import Cluster
-from pumice.model.records import LoopStopped, Record
+from pumice.model.records import LoopStopped, PluginFailed, Record
 from pumice.model.timers import earliest
 from pumice.options import Options
 from pumice.session.outbox import Outbox
@@ -75,6 +75,8 @@ class Engine:
         self._own_runners = [Runner(controller) for controller in own]
         self._own_listeners = _by_kind(self._own_runners)
         self._senders: dict[Write, tuple[Runner[Any], Hashable]] = {}
+        self._plugin_writes: dict[Write, str] = {}
+        """Those that are under way, each with the plugin or action that made it."""
         self._events: list[Event] = []
         self._replay = False
         self._leads = False
@@ -134,6 +136,7 @@ class Engine:
             step.events += source
             source.clear()
         step.writes = list(outbox.writes)
+        self._plugin_writes.update(outbox.writes)
         outbox.writes.clear()
         controllers_at = self._reconcile(step, now, max_reports)
         step.records = list(outbox.records)
@@ -164,6 +167,10 @@ class Engine:
             self._events += runner.finished(key, write, outcome, now)
         elif outcome.ok:
             self._events += write.events
+        if (plugin := self._plugin_writes.pop(write, None)) is not None and not outcome.ok:
+            answer = f"{outcome.status} {outcome.message[:300]}".strip() if outcome.status else "no answer"
+            what = f"{write.verb} {write.kind.name} {'/'.join(filter(None, (write.namespace, write.name)))}"
+            self._outbox.records.append(PluginFailed(plugin, "write", f"could not {what}: {answer}"))
 
     def _make_cycles(self, conf: Conf, *, has_resumed: bool) -> Cycles:
         lasting = self.cluster, self.store, self._outbox, self._loop_guard, self._stopwatch

@@ -1,6 +1,6 @@
 """Runs a conf's actions, whenever that could change anything."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 from pumice.engine.parts import Parts
@@ -10,12 +10,13 @@ from pumice.manifests.kinds import POD_GROUP, QUEUE
 from pumice.manifests.store import Changes, Store
 from pumice.model.cluster import Cluster
 from pumice.model.queue import ROOT
-from pumice.model.reasons import DEPARTURE
+from pumice.model.reasons import DEPARTURE, watched_by
 from pumice.model.records import SessionRan
 from pumice.model.task import Task
 from pumice.model.timers import backoff, earliest
-from pumice.session.clock import Alarm
+from pumice.session.clock import Alarm, PluginTimer
 from pumice.session.outbox import Outbox
+from pumice.session.pending_jobs import EquivalenceClass
 
 
 class Cycles:
@@ -58,14 +59,17 @@ class Cycles:
         self.parts.hooks.close()
 
     def tell(self, changes: Changes, now: float) -> None:
-        """Tell the plugins of the changes to objects that they watch."""
+        """Tell the plugins of changes to objects that they watch, and have the jobs that they refused tried again."""
         hooks = self.parts.hooks
         self.parts.clock.now = now
-        for kind in hooks.watchers:
+        for kind, plugins in hooks.watchers.items():
             for key, old in changes.get(kind, {}).items():
                 new = self._store.get(kind, key)
                 if old or new:
                     hooks.ask.object_changed(kind, old, new)
+            for plugin in plugins if changes.get(kind) else ():
+                self.parts.ranking.clear_filters_of(plugin)
+                self._cluster.wake(watched_by(plugin))
 
     def next_time(self) -> float | None:
         parts = self.parts
@@ -101,7 +105,8 @@ class Cycles:
     def _prepare(self, now: float) -> None:
         """Ring the alarms, see to claims and half-bound gangs, and wake the jobs that are worth a turn."""
         parts, cluster = self.parts, self._cluster
-        alarms = parts.clock.alarms.pop_due(now)
+        alarms, timed_out = parts.clock.alarms.pop_due(now), parts.pending.timers.pop_due(now)
+        self._loop_guard.begin_cycle(now, on_timer=_is_on_a_plugins_timer(alarms, timed_out))
         if self.retry_at is not None and self.retry_at <= now:
             self.retry_at = None
             alarms.append(Alarm.REFRESH)
@@ -126,7 +131,7 @@ class Cycles:
         changed = list(parts.pending.changed)
         self._guarded("claims", lambda: parts.claims.review(set(cluster.topics), changed))
         parts.reservations.review(changed)
-        parts.pending.wake(cluster.begin_cycle(), parts.pending.timers.pop_due(now))
+        parts.pending.wake(cluster.begin_cycle(), timed_out)
 
     def _run_actions(self, seconds: dict[str, float]) -> bool:
         """Run the actions in order, adding up their time. Returns False if the cycle has to end early."""
@@ -166,3 +171,11 @@ class Cycles:
             if about:
                 self.parts.session.warn(about, PLUGIN_FAILED, message)
         faults.to_warn.clear()
+
+
+def _is_on_a_plugins_timer(alarms: list[Hashable], timed_out: list[EquivalenceClass]) -> bool:
+    """Whether a `session.wake_at` has come, or the `retry_after` with which a plugin refused a job."""
+    reasons = (alike.verdict.reason for alike in timed_out)
+    return any(isinstance(alarm, PluginTimer) or alarm is Alarm.REFRESH for alarm in alarms) or any(
+        reason and reason.plugin and reason.retry_after is not None for reason in reasons
+    )

@@ -66,8 +66,10 @@ class Parts:
         placer = Placer(cluster.nodes, hooks, ranking)
 
         self.pending = pending = PendingJobs(cluster, hooks, shape)
-        empty = EmptyCluster(cluster, hooks, placer, ranking)
-        self.reservations = reservations = Reservations(cluster, hooks, empty, pending, clock, timing.gather_after)
+        empty = EmptyCluster(cluster, hooks, placer)
+        self.reservations = reservations = Reservations(
+            cluster, hooks, ranking, empty, pending, clock, timing.gather_after
+        )
         self.turns = turns = Turns(cluster, hooks, pending, reservations, clock)
         self.starts = starts = Starts(cluster, hooks, clock, outbox, loop_guard.note_start)
         self.claims = PodClaims(cluster, hooks, placer, starts, clock, outbox, timing.claim_timeout)

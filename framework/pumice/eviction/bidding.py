@@ -19,6 +19,7 @@ from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
 from pumice.session.statement import Statements
 
+_ASKED_BY_PLANS = ("job_ready", "filter_task", "filter_node", "filter_nodes", "task_domains")
 _NEVER = Reason("its preemptionPolicy is Never", "NeverPreempts")
 _NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
 
@@ -66,7 +67,7 @@ class Bidding:
     def evict_for(self, job: Job, action: EvictingAction, message: str, *, whole_gangs: bool) -> LostBid | None:
         """Evict for the job if that lets some of its pods start. `message` is for the victims. None means success."""
         if action == "preempt" and not self._hooks.ask.job_starving(job):
-            return LostBid(_NOT_STARVING, [])
+            return LostBid(_NOT_STARVING, self._hooks.watching(["job_starving"]))
         reason, topics = None, []
         with self._placer.without_diagnosis():
             for want in self._wants(job):
@@ -94,8 +95,8 @@ class Bidding:
     def _bid(self, job: Job, want: _Want, action: EvictingAction, message: str, whole_gangs: bool) -> LostBid | None:
         if not (job.may_preempt and all(task.may_preempt for task in want.tasks)):
             return LostBid(_NEVER, [])
-        if self._placer.task_refusal(want.tasks):
-            return LostBid(None, [])
+        if refused := self._placer.task_refusal(want.tasks):
+            return LostBid(None, self._hooks.watch_topics(refused))
         request = total_of([task.request for task in want.tasks])
         with self._statements.open() as statement:
             candidates = Candidates(
@@ -110,7 +111,8 @@ class Bidding:
             if not Plan(self._table, self._hooks, self._placer, candidates, want.tasks, self._clock.now).make(
                 want.surplus
             ):
-                return LostBid(candidates.failure("evicting what it may would not make enough room"), candidates.topics)
+                topics = [*candidates.topics, *self._hooks.watching(_ASKED_BY_PLANS)]
+                return LostBid(candidates.failure("evicting what it may would not make enough room"), topics)
             if not (statement.transaction.victims or overtakes):
                 # It fits as things are, which is for `allocate` to act on. That may give the room to another job.
                 return LostBid(None, [PLACEMENT, *candidates.topics])

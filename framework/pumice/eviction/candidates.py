@@ -7,6 +7,7 @@ from pumice.eviction.solver import Goal
 from pumice.eviction.victims import NOT_GRANTED, Evictor, Victims
 from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.combining import all_agree, tiers
+from pumice.hooks.declaration import VICTIM_FLAGS
 from pumice.hooks.guard import Impl
 from pumice.model.cluster import NEW_PRIORITY
 from pumice.model.job import Job
@@ -45,7 +46,9 @@ class Candidates(Victims):
         """A plugin has said that the claimant's queue may reclaim this much."""
         self.pool = pools.of(())
         self._topics = [SHARES]
-        self._whole_gangs = whole_gangs
+        # A plugin whose flag is off still keeps gangs from being split, but no longer from being evicted.
+        voters = evictor.hooks.for_action[action].of["can_spare"]
+        self._whole_gangs = whole_gangs or all(VICTIM_FLAGS[action] in impl.calls.entry.disabled for impl in voters)
         self._grants: list[Impl] = []
         self._shortcuts: list[Impl] = []
         self.refusal = self._choose_tier(pools)
@@ -54,7 +57,10 @@ class Candidates(Victims):
     @property
     def topics(self) -> list[str]:
         """What could change the outcome, besides freed room."""
-        return [*self._topics, *{veto.until: None for veto in self.vetoes if veto.until}]
+        topics = [*self._topics, *self._hooks.watching(("may_grant", "grant_victim", "can_spare"))]
+        for veto in {(veto.plugin, veto.until): veto for veto in self.vetoes}.values():
+            topics += [*self._hooks.watch_topics(veto), *filter(None, [veto.until])]
+        return topics
 
     def limit(self) -> Reason | None:
         """What still stands against the claimant, other than nodes."""

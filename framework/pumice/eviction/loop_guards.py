@@ -23,6 +23,8 @@ TENURE = "Tenure"
 _COMEBACKS_FOR_TENURE = 2
 _LOSSES_FOR_ALARM = 12
 _PREEMPTIONS_PER_WORKLOAD = 2
+_AT_REST_AFTER = 1800.0
+"""Seconds without an eviction that show that no ring is turning."""
 
 
 class LoopGuard(Protocol):
@@ -50,6 +52,8 @@ class PodLoopGuard:
         """Those of the victims."""
         self._tenure: dict[str, EvictingAction] = {}
         """By pod UID, the action that it is safe from, besides preemption by its equals."""
+        self._last_eviction = 0.0
+        self._on_timer = False
 
     def veto(self, bid: Bid, victim: Victim) -> Reason | None:
         if bid.job.key not in self._losses:  # A job that never loses cannot be part of a ring.
@@ -64,12 +68,21 @@ class PodLoopGuard:
 
     def record(self, victims: Sequence[Victim], claimant: Job | None, won: Sequence[Task], now: float) -> None:
         for victim in victims:
-            self._note_loss(victim)
+            # An eviction that nobody wins is a loop only if it follows the victim's start at once, and unbidden.
+            if claimant or not (self._on_timer or now - victim.started_at >= _AT_REST_AFTER):
+                self._note_loss(victim)
+                self._last_eviction = now
         if claimant and victims:
             self._note_win(claimant, won, victims)
 
     def note_start(self, job: Job) -> None:
         self._lost_since_start.discard(job.key)
+
+    def begin_cycle(self, now: float, *, on_timer: bool) -> None:
+        """`on_timer` says that a time has come that a plugin asked for. To a cluster at rest, that is new input."""
+        self._on_timer = on_timer
+        if on_timer and now - self._last_eviction >= _AT_REST_AFTER:
+            self._forget()
 
     def note_input(self, changes: set[Job | None]) -> bool:
         """Forget all if anything but the victims changed in the queues concerned. Returns whether a veto ended."""

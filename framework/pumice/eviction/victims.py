@@ -355,9 +355,10 @@ class Evictor:
             pods = tuple(task.key for task in leaving)
             records.append(Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message))
             self.hooks.ask.tasks_evicted(job, leaving)
+            self.evict_workload(job, "EvictedByScheduler", cause)
 
     def evict_workload(self, job: Job, reason: str, cause: Cause, claimant: Job | None = None) -> None:
-        """Take a Workload's admission away. `reason` is that of its condition Preempted; its owner stops its pods."""
+        """Take the admission away from a job that is a Workload. `reason` is for its condition Preempted."""
         workload, now = job.workload, self.clock.now
         if not (workload and workload.reservation) or workload.eviction:
             return
@@ -371,3 +372,9 @@ class Evictor:
                 job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, True, reason, for_queue
             )
         )
+        self.tell_of_workload(job)
+
+    def tell_of_workload(self, job: Job) -> None:
+        """Tell the plugins of the pods that go with a Workload that has lost its admission."""
+        if tasks := running_tasks(job):
+            self.hooks.ask.tasks_evicted(job, tasks)

@@ -1,6 +1,6 @@
 """A conf's plugins, and the one way to ask them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +15,7 @@ from pumice.hooks.validation import implementations
 from pumice.manifests.kinds import Kind
 from pumice.model.job import Job
 from pumice.model.plugin_cache import Caller
-from pumice.model.reasons import Reason
+from pumice.model.reasons import Reason, watched_by
 
 
 class HookSet:
@@ -49,6 +49,7 @@ class Hooks(HookSet):
         """For `preempt` and for `reclaim`, the hooks that the action's flag leaves on."""
         self.watchers: dict[Kind, list[str]] = {}
         """For each kind in any plugin's `watches`, the names of those plugins."""
+        self._watching: set[str] = set()
         self._calls: list[PluginCalls] = []
         self._tell_jobs_apart: dict[str, object] = {}
         for entry in entries:
@@ -62,6 +63,7 @@ class Hooks(HookSet):
             plugin.instance_name = entry.name
         for kind in getattr(plugin, "watches", ()):
             self.watchers.setdefault(kind, []).append(entry.name)
+            self._watching.add(entry.name)
         for found in implementations(plugin):
             spec = SPECS[found.hook]
             if spec.flag in entry.disabled:
@@ -103,6 +105,17 @@ class Hooks(HookSet):
     def treat_alike(self) -> bool:
         """Whether every plugin that could tell equivalent jobs apart promises not to."""
         return all(getattr(plugin, "treats_alike", False) for plugin in self._tell_jobs_apart.values())
+
+    def watch_topics(self, reason: Reason) -> list[str]:
+        """The topics of the watched objects whose change could lift a refusal."""
+        # A refusal for want of nodes names only one of the plugins that ruled some out.
+        by_filters = reason.code == "NoDomain" or (reason.code == "NoRoom" and reason.plugin)
+        others = self.watching(("filter_node", "filter_nodes", "task_domains")) if by_filters else []
+        return [watched_by(reason.plugin), *others] if reason.plugin in self._watching else others
+
+    def watching(self, hooks: Iterable[str]) -> list[str]:
+        """The topics of the watched objects of every plugin that implements one of these hooks."""
+        return [watched_by(impl.plugin) for hook in hooks for impl in self.of[hook] if impl.plugin in self._watching]
 
     def ready(self, job: Job) -> bool:
         """Whether the job may start with the tasks that it has on nodes."""

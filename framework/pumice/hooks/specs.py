@@ -65,7 +65,7 @@ class Lifecycle(Protocol):
         """Called before a cycle for each object that came, changed or went, of a kind in any plugin's `watches`.
 
         The jobs that a plugin refused are tried again when an object that it watches changes. Call
-        `session.refresh()` if the change alters the answers of a filter or a score that is cached.
+        `session.refresh()` if the change alters your scores, or what `Nodes.column` has remembered.
         """
 
     @hook(TELL)
@@ -174,7 +174,10 @@ class Placement(Protocol):
 
     @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def filter_task(self, session: "Session", task: Task) -> Reason | None:
-        """Called before any node is looked at for a task."""
+        """Called before any node is looked at for a task.
+
+        One that takes `session` is asked before each pod of a gang, with the earlier ones placed, so it can count them.
+        """
 
     @hook(EVERY_FILTER, NODE_VERDICT, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def filter_node(self, session: "Session", task: Task, node: Node) -> Reason | str | bool | None:

@@ -53,6 +53,14 @@ class Eviction:
     claim: Claim | None = None
     sent: bool = False
 
+    def may_begin(self) -> bool:
+        """Not before its claim is recorded, nor while the owner of its Workload is stopping the pods.
+
+        A Job counts a pod that someone else deletes as failed, but not one that it stops itself on being suspended.
+        """
+        workload = self.task.job.workload if self.task.job else None
+        return (self.claim is None or self.claim.recorded) and not (workload and workload.leaving)
+
 
 class Cluster:
     def __init__(self) -> None:
@@ -189,7 +197,7 @@ class Cluster:
             self._confirm(task, node)
             return
         demand = task.state.wanted != state.wanted
-        if task.state is PENDING and task.job and not demand:
+        if task.state is PENDING and task.job and not (demand or task.reserved):
             del task.job.pending[task]  # The commonest move by far, and a pending task counts nowhere else.
         else:
             self._count(task, -1, demand)
@@ -251,10 +259,8 @@ class Cluster:
         self.touch(job)
 
     def take_sendable_evictions(self) -> list[Eviction]:
-        """The evictions that have not begun and now may, because their claim is recorded. They count as sent."""
-        sendable = [
-            each for each in self.evictions.values() if not each.sent and (each.claim is None or each.claim.recorded)
-        ]
+        """The evictions that have not begun and now may. They count as sent."""
+        sendable = [each for each in self.evictions.values() if not each.sent and each.may_begin()]
         for eviction in sendable:
             eviction.sent = True
         return sendable

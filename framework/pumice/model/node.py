@@ -2,7 +2,7 @@
 
 For every resource and row:
 
-    free = allocatable - (tasks that stay) - (room being gathered)
+    free = allocatable - (tasks that stay)
     idle = free - leaving + claimed
 
 `free` is the room once the leaving pods have gone, and what is planned with; `idle` is the room at this moment. A
@@ -10,7 +10,6 @@ pod binds only where it fits both. Rows are stable, so a deleted node leaves a h
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -214,28 +213,6 @@ class NodeTable:
         else:
             del node.tasks_on_node[task]
         self.touch(row)
-
-    def hold(self, row: int, request: Resources, pods: int) -> None:
-        """Set room for this many pods aside, or with a negative number give it back."""
-        self.free.add(row, request, -pods, -pods)
-        self.claimed.add(row, request, pods, pods)
-        self.touch(row)
-
-    @contextmanager
-    def emptied(self) -> Iterator[None]:
-        """Count the room of Pumice's own tasks as free for a while."""
-        own = {name: self.allocatable[name] - self.foreign[name] - free for name, free in self.free.arrays.items()}
-        self._shift(own, 1)
-        try:
-            yield
-        finally:
-            self._shift(own, -1)
-
-    def _shift(self, amounts: dict[str, IntArray], sign: int) -> None:
-        for resource, array in amounts.items():
-            np.asarray(self.free.cells[resource])[:] += sign * array
-        self.clock += 2
-        self._changed_at[:] = self.clock
 
     def touch(self, row: int) -> None:
         self.clock += 1

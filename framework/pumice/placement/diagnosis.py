@@ -1,6 +1,7 @@
 """Says why a task found no node, counting each node under the first thing that rules it out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pumice.model.arrays import Nodes
 from pumice.model.node import BoolArray, IntArray, NodeTable
@@ -23,6 +24,9 @@ def no_room(
     The numbers are `nodes`, `fit`, `needed`, and a count under "ruled out: CAUSE" for each cause.
     """
     task, left = tasks[placed], table.usable.copy()
+    so_far = f"only {placed} of the {len(tasks)} pods that must start together fit; then " if placed else ""
+    if filled_with is None and (refused := ranking.task_refusal(task, live_only=True)):
+        return replace(refused, message=so_far + refused.message)
     total, plugin, relational = int(left.sum()), "", False
     counts: dict[str, int] = {}
 
@@ -49,8 +53,8 @@ def no_room(
 
     causes = ", ".join(f"{count} {why}" for why, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))
     message = f"0/{total} nodes are available: {causes}" if total else "there are no nodes"
-    if placed:
-        message = f"only {placed} of the {len(tasks)} pods that must start together fit; then {message}"
     numbers = {"nodes": total, "fit": placed, "needed": len(tasks)}
     numbers |= {f"ruled out: {why}": count for why, count in counts.items()}
-    return Reason(message, "NoRoom", plugin, numbers, resources=tuple(short), until=PLACEMENT if relational else None)
+    return Reason(
+        so_far + message, "NoRoom", plugin, numbers, resources=tuple(short), until=PLACEMENT if relational else None
+    )

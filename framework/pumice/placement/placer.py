@@ -62,8 +62,7 @@ class Placer(Packer):
         shape = self._ranking.shape
         for alike in self.by_shape(tasks).values() if self._hooks.of["filter_task"] else ():
             version = shape.version
-            reason: Reason | None = self._hooks.ask.filter_task(shape.probe(alike[0]))
-            if reason:
+            if reason := self._ranking.task_refusal(alike[0]):
                 self._stuck = Stuck(shape.key(alike[0]), 0)
                 return reason
             if shape.version != version:  # The hook read something new, in which these tasks may differ.

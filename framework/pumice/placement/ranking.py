@@ -12,9 +12,11 @@ import numpy as np
 
 from pumice.hooks.answers import RuledOut
 from pumice.hooks.dispatch import Hooks
+from pumice.hooks.faults import PLUGIN_FAILED
 from pumice.hooks.guard import Impl
 from pumice.model.arrays import Nodes
 from pumice.model.node import BoolArray, FloatArray, IntArray, NodeTable
+from pumice.model.reasons import Reason
 from pumice.model.resources import PODS
 from pumice.model.task import Task
 from pumice.placement.answers import is_score, ruled_out_by
@@ -47,7 +49,13 @@ class Ranking:
         """What any placement hook reads of a task."""
         self.relational = False
         """A filter that looks beyond each node has ruled something out since this was last reset."""
+        self.generation = 0
+        """Moves whenever the cached answers are dropped because they may be wrong."""
         self._table = table
+        self._task_filters = hooks.of["filter_task"]
+        self._live_task_filters = [impl for impl in self._task_filters if impl.wants_session]
+        self._live_refusals: set[tuple[str, str]] = set()
+        """The plugin and code of each Reason that a live `filter_task` has given."""
         self._row_shape = Shape(self.shape, reads=("request",))
         self._cache: dict[Hashable, _Scores] = {}
         self._last: _Scores | None = None
@@ -64,12 +72,41 @@ class Ranking:
         ]
 
     def clear(self) -> None:
+        self.generation += 1
         self._cache.clear()
         for hook in self._per_node:
             hook.clear()
 
+    def clear_filters_of(self, plugin: str) -> None:
+        """Drop one plugin's cached refusals."""
+        if any(impl.plugin == plugin for impl in self._row_filters):
+            self._cache.clear()
+        for hook in self._per_node:
+            if hook.is_filter and hook.impl.plugin == plugin:
+                hook.clear()
+
+    def task_refusal(self, task: Task, *, live_only: bool = False) -> Reason | None:
+        """The first Reason that a `filter_task` has against the task.
+
+        A live one takes `session` or reads `task.job`, so that its answer can change with each pod that is placed.
+        """
+        for impl in self._live_task_filters if live_only and not self.shape.volatile else self._task_filters:
+            reason: Reason | None = impl.call(self.shape.probe(task))
+            if reason:
+                if impl.wants_session or self.shape.volatile:
+                    self._live_refusals.add((reason.plugin, reason.code))
+                return reason
+        return None
+
+    def may_count_pods(self, reason: Reason) -> bool:
+        """Whether a refusal comes from a live `filter_task`, and names nothing but other pods that could lift it."""
+        names_a_remedy = reason.until or reason.retry_after is not None or reason.code == PLUGIN_FAILED
+        return not names_a_remedy and (reason.plugin, reason.code) in self._live_refusals
+
     def scores(self, task: Task, within: BoolArray | None = None, upcoming: int = 1) -> FloatArray:
         """Read-only, and valid until the next change. `upcoming` is about how many such tasks will follow."""
+        if (self._live_task_filters or self.shape.volatile) and self.task_refusal(task, live_only=True):
+            return np.full(len(self._table), NOWHERE)
         scores = self._row_scores(task, upcoming, within)
         for hook in self._per_node:
             scores = scores + hook.values(task)

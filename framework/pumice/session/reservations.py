@@ -3,7 +3,8 @@
 A gang that has been first in its queue for `gatherAfter` picks the nodes that it would get if Pumice's pods were gone,
 preferring those that are nearest to free. That room and its quota are then withheld from the jobs behind it, which go
 on using all the rest. Nothing is evicted, and nothing is stored: a reservation is in the model only during the turns of
-the jobs that have to respect it.
+the jobs that have to respect it. There it is a copy of each of the gang's pods (`task.reserved`), so that every filter
+sees it: host ports, anti-affinity, and whatever a plugin counts.
 """
 
 from dataclasses import dataclass
@@ -19,15 +20,11 @@ from pumice.model.task import Task
 from pumice.model.timers import Timers
 from pumice.model.transaction import Transaction
 from pumice.placement.empty_cluster import EmptyCluster
+from pumice.placement.ranking import Ranking
 from pumice.session.clock import Clock
 from pumice.session.pending_jobs import PendingJobs
 
 DEFAULT_WAIT = 600.0
-
-
-def is_about_room(reason: Reason) -> bool:
-    """Whether the refusal could be lifted by other jobs ending."""
-    return reason.queue is not None or reason.code in ("NoRoom", "NoDomain")
 
 
 @dataclass(eq=False)
@@ -49,10 +46,18 @@ class Reservations:
     """Decides which gangs get a reservation, and puts those into the model that the job in turn has to respect."""
 
     def __init__(
-        self, cluster: Cluster, hooks: Hooks, empty: EmptyCluster, pending: PendingJobs, clock: Clock, wait: float
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        ranking: Ranking,
+        empty: EmptyCluster,
+        pending: PendingJobs,
+        clock: Clock,
+        wait: float,
     ) -> None:
         self._cluster = cluster
         self._hooks = hooks
+        self._ranking = ranking
         self._empty = empty
         self._pending = pending
         self._clock = clock
@@ -66,6 +71,10 @@ class Reservations:
 
     def __bool__(self) -> bool:
         return bool(self._all)
+
+    def is_about_room(self, reason: Reason) -> bool:
+        """Whether other jobs ending could lift the refusal."""
+        return reason.queue is not None or reason.code in ("NoRoom", "NoDomain") or self._ranking.may_count_pods(reason)
 
     def review(self, changed: list[Job]) -> None:
         """At the start of a cycle. A reservation matters only when another job wants room, so it needs no timer."""
@@ -85,9 +94,9 @@ class Reservations:
     def consider(self, job: Job, reason: Reason) -> bool:
         """Make, keep or drop the reservation of a gang that was just refused. Returns whether it could never start."""
         in_queue = next((each for each in self._all if each.job.queue is job.queue), None)
-        hopeless = reason.permanent or (is_about_room(reason) and self._is_hopeless(job))
-        if not hopeless and is_about_room(reason):
-            hopeless = self._has_waited_enough(job) and not self._reserve(job, in_queue)
+        hopeless = reason.permanent or (self.is_about_room(reason) and self._is_hopeless(job, reason))
+        if not hopeless and self.is_about_room(reason):
+            hopeless = self._has_waited_enough(job) and not self._reserve(job, reason, in_queue)
             for each in self._all:
                 if each.job is job and not each.applied:
                     each.on_nodes = reason.queue is None
@@ -122,7 +131,7 @@ class Reservations:
             self._due.set(job, due)
         return now >= due
 
-    def _reserve(self, job: Job, in_queue: Reservation | None) -> bool:
+    def _reserve(self, job: Job, reason: Reason, in_queue: Reservation | None) -> bool:
         """Make or keep the job's reservation, unless its queue has one that comes first. False if it fits nowhere."""
         key = self._cache_key(job)
         if in_queue and (in_queue.cache_key == key if in_queue.job is job else in_queue.job.priority >= job.priority):
@@ -134,7 +143,7 @@ class Reservations:
         if made:
             self._all.insert(seniority, made)
         else:
-            self._hopeless[job.verdict] = key, True
+            self._hopeless[job.verdict] = self._hopeless_key(job, reason), True
         return made is not None
 
     def _plan(self, job: Job, key: object) -> Reservation | None:
@@ -146,15 +155,19 @@ class Reservations:
 
     def _cache_key(self, job: Job) -> object:
         table = self._cluster.nodes
-        return job.admitted, len(job.pending), table.spec_clock, table.foreign_clock, self._cluster.queue_edits
+        return job.admitted, len(job.pending), table.spec_clock, table.foreign_clock, self._ranking.generation
+
+    def _hopeless_key(self, job: Job, reason: Reason) -> object:
+        """What a `filter_task` refuses may be allowed later for no reason that shows here, so it is kept apart."""
+        return self._cache_key(job), self._ranking.may_count_pods(reason)
 
     def _waits(self, job: Job) -> bool:
         waiting = self._cluster.is_attached(job) and not job.problem
         return waiting and (not job.admitted or (bool(job.pending) and not (job.seated and job.is_whole())))
 
-    def _is_hopeless(self, job: Job) -> bool:
+    def _is_hopeless(self, job: Job, reason: Reason) -> bool:
         """Whether the job would not fit even if Pumice ran nothing else."""
-        key = self._cache_key(job)
+        key = self._hopeless_key(job, reason)
         known_for, hopeless = self._hopeless.get(job.verdict, (None, False))
         if known_for != key:
             hopeless = self._is_too_large(job)
@@ -168,14 +181,14 @@ class Reservations:
         if not self._empty.could_fit(job):
             return True
         # Sums settle it for one pod, and a trial is worth its cost only for a job that holds quota meanwhile.
-        return len(job.pending) > 1 and bool(job.min_resources) and self._empty.place(job, thorough=False) is None
+        return len(job.pending) > 1 and bool(job.min_resources) and self._empty.surely_never_fits(job)
 
     def _apply(self, reservation: Reservation) -> None:
         if reservation.applied is None:
             transaction = reservation.applied = Transaction(self._cluster)
             for task, node in reservation.placements.items() if reservation.on_nodes else ():
-                self._cluster.nodes.hold(node.row, task.request, 1)
-                transaction.on_rollback(lambda r=node.row, q=task.request: self._cluster.nodes.hold(r, q, -1))  # type: ignore[misc]
+                if node.exists:
+                    transaction.add_stand_in(task.reserved_copy(node))
             transaction.hold_quota(reservation.job.queue, reservation.quota)
 
     def _lift(self, reservation: Reservation) -> None:

@@ -154,7 +154,7 @@ class Session:
         A job that gains something in its turn gets another; `refuse` ends its turns in this action. With `overtake`,
         the room that is reserved for starving gangs is open to them.
         """
-        return self._turns.waiting(wanted, overtake=overtake)
+        return self._turns.waiting_and_valid(wanted, overtake=overtake)
 
     def refuse(self, job: Job, reason: Reason) -> None:
         """For actions: say why a job, and every job that waits for the same thing, gets nothing more."""

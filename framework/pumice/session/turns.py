@@ -11,7 +11,7 @@ from pumice.model.reasons import ADMISSION, Reason, admission_in
 from pumice.session.clock import Clock
 from pumice.session.needs import needs_of
 from pumice.session.pending_jobs import PendingJobs
-from pumice.session.reservations import Reservations, is_about_room
+from pumice.session.reservations import Reservations
 
 _REPEAT_REASONS_AFTER = 30.0
 _NO_ACTION = Reason(
@@ -65,13 +65,25 @@ class Turns:
             faults.job_in_turn = None
             reservations.apply_against(None)
 
+    def waiting_and_valid(self, wanted: Callable[[Job], bool], *, overtake: bool) -> Iterator[Job]:
+        """`waiting`, but the admitted jobs that are invalid are refused in place of getting a turn."""
+        for job in self.waiting(wanted, overtake=overtake):
+            if job.admitted and (reason := self.invalidity(job)):
+                self.refuse(job, reason)
+            else:
+                yield job
+
     def invalidity(self, job: Job) -> Reason | None:
         """Why an admitted job may neither place nor evict: its queue, or `job_valid`."""
         return queue_refusal(job) or self._hooks.ask.job_valid(job)
 
     def refuse(self, job: Job, reason: Reason) -> None:
         """Say why a job, and every job that is equivalent to it, gets nothing more in this action."""
-        if self._reservations and is_about_room(reason) and (ahead := self._reservations.in_the_way()):
+        if (
+            self._reservations
+            and self._reservations.is_about_room(reason)
+            and (ahead := self._reservations.in_the_way())
+        ):
             message = f"{reason.message}; room is being gathered for {ahead[0].key}, which has waited longer"
             reason = replace(reason, message=message, jobs=(*reason.jobs, ahead[0].key))
         job.verdict.set_reason(reason)
@@ -106,6 +118,8 @@ class Turns:
             pending.listen(alike, topic)
         if reason is None:
             return
+        for topic in self._hooks.watch_topics(reason):
+            pending.listen(alike, topic)
         if reason.until:
             pending.listen(alike, reason.until)
         if reason.until == ADMISSION:

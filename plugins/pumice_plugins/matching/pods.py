@@ -93,8 +93,10 @@ class CarriedTerms(_TermIndex):
 class SelectedPods:
     """Where the pods are that given terms select. The tallies of recently used terms are kept up to date."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, reserved: bool = False) -> None:
+        """It counts real pods, or with `reserved` the copies that mark room reserved for a waiting gang."""
         self._session = session
+        self._reserved = reserved
         self._index = _TermIndex(session)
         self._by_label: dict[str, dict[str, dict[Task, Node]]] = {}
         """The pods on nodes, by label key and value. Only the keys that some term has used are here."""
@@ -114,6 +116,8 @@ class SelectedPods:
         return tally
 
     def count(self, task: Task, node: Node, sign: int) -> None:
+        if task.reserved != self._reserved:
+            return
         for key, value in task.labels.items():
             if (by_value := self._by_label.get(key)) is None:
                 continue
@@ -138,14 +142,17 @@ class SelectedPods:
             for rule in _required_labels(terms)
         ]
         if not choices:
-            return placed(self._session)
+            return self._placed()
         fewest = min(choices, key=lambda groups: sum(map(len, groups)))
         return (entry for group in fewest for entry in group.items())
+
+    def _placed(self) -> Iterator[tuple[Task, Node]]:
+        return ((task, node) for task, node in placed(self._session) if task.reserved == self._reserved)
 
     def _with_label(self, key: str) -> dict[str, dict[Task, Node]]:
         if key not in self._by_label:
             by_value = self._by_label[key] = {}
-            for task, node in placed(self._session):
+            for task, node in self._placed():
                 if key in task.labels:
                     by_value.setdefault(task.labels[key], {})[task] = node
         return self._by_label[key]

@@ -51,6 +51,7 @@ class Predicates:
     watches = (kinds.NAMESPACE, *STORAGE_KINDS)
     needs = ((kinds.VOLUME, "patch"), (kinds.VOLUME_CLAIM, "patch"))
     treats_alike = True
+    _session: Session
 
     def __init__(self, args: Args) -> None:
         self._args = args
@@ -58,9 +59,13 @@ class Predicates:
         self._volumes: Volumes | None = None
 
     @hookimpl
+    def session_open(self, session: Session) -> None:
+        self._session = session
+
+    @hookimpl
     def task_counted(self, task: Task, node: Node, sign: int) -> None:
         neighbours = self._neighbours
-        if neighbours and (neighbours.pods.in_use or task.pod_rules or task.host_ports):
+        if neighbours and (neighbours.pods.in_use or task.pod_rules or task.host_ports or task.reserved):
             neighbours.count(task, node, sign)
         if self._volumes and task.volume_claims:
             self._volumes.usage.count(task, node, sign)
@@ -68,23 +73,24 @@ class Predicates:
     @hookimpl
     def object_changed(self, session: Session, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is kinds.NAMESPACE and self._neighbours:
-            self._neighbours.pods.namespaces_changed()
+            self._neighbours.namespaces_changed()
             session.wake()
         elif kind in STORAGE_KINDS and self._volumes and (obj := new or old):
             self._volumes.changed(kind, obj, gone=new is None)
             session.wake()
 
     @hookimpl
-    def filter_task(self, session: Session, task: Task) -> Reason | None:
+    def filter_task(self, task: Task) -> Reason | None:
+        """It does not take `session`: no other pod changes the answer, so once is enough for a gang's equal pods."""
         if task.resource_claims:
             names = ", ".join(task.resource_claims)
             message = f"Pumice cannot allocate resource claims ({names}); use device plugins, or another scheduler"
             return Reason(message, "ResourceClaims", permanent=True)
-        return self._storage(session).problem(task) if task.volume_claims else None
+        return self._storage().problem(task) if task.volume_claims else None
 
     @hookimpl
-    def before_bind(self, session: Session, task: Task, node: Node) -> Reason | None:
-        return self._storage(session).prepare(task, node) if task.volume_claims else None
+    def before_bind(self, task: Task, node: Node) -> Reason | None:
+        return self._storage().prepare(task, node) if task.volume_claims else None
 
     @hookimpl(specname="filter_nodes")
     def filter_by_node(self, task: Task, nodes: Nodes) -> list[RuledOut] | None:
@@ -121,14 +127,14 @@ class Predicates:
         if rules and args.spread:
             ruled_out += neighbours.skewed(task, [spread for spread in rules.spread if spread.hard], nodes)
         if task.volume_claims:
-            ruled_out += self._storage(session).ruled_out(task, nodes)
+            ruled_out += self._storage().ruled_out(task, nodes)
         return ruled_out or None
 
-    def _storage(self, session: Session) -> Volumes:
+    def _storage(self) -> Volumes:
         if self._volumes is None:
             args = self._args
             self._volumes = Volumes(
-                session, binding=args.volume_binding, zones=args.volume_zone, limits=args.volume_limits
+                self._session, binding=args.volume_binding, zones=args.volume_zone, limits=args.volume_limits
             )
         return self._volumes
 

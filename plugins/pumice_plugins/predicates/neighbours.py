@@ -14,16 +14,27 @@ _ANY_ADDRESS = "0.0.0.0"
 
 
 class Neighbours:
+    """Where pods are that others want or avoid, and which host ports they use.
+
+    Reserved room keeps pods away, as real pods do. It satisfies no affinity and counts in no spread, since the pod that
+    it is reserved for may never run there.
+    """
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self.pods = SelectedPods(session)
+        self._reserved = SelectedPods(session, reserved=True)
+        self._reserved_count = 0
         self.repelling = CarriedTerms(session)
         self._ports: dict[tuple[int, str], dict[str, Tally]] = {}
         for task, node in placed(session):
             self.count(task, node, 1)
 
     def count(self, task: Task, node: Node, sign: int) -> None:
-        if self.pods.in_use:
+        if task.reserved:
+            self._reserved_count += sign
+            self._reserved.count(task, node, sign)
+        elif self.pods.in_use:
             self.pods.count(task, node, sign)
         if task.pod_rules:
             for term in task.pod_rules.anti_affinity:
@@ -36,6 +47,10 @@ class Neighbours:
                 del by_address[port.ip]
                 if not by_address:
                     del self._ports[port.port, port.protocol]
+
+    def namespaces_changed(self) -> None:
+        self.pods.namespaces_changed()
+        self._reserved.namespaces_changed()
 
     def ports_taken(self, ports: tuple[HostPort, ...], nodes: Nodes) -> Iterator[RuledOut]:
         for port in ports:
@@ -51,8 +66,9 @@ class Neighbours:
 
     def avoided(self, terms: Terms, nodes: Nodes) -> Iterator[RuledOut]:
         for term in terms:
-            if tally := self.pods.tally((term,)):
-                yield RuledOut(_near(tally, term, nodes), "pod anti-affinity")
+            for pods in (self.pods, self._reserved) if self._reserved_count else (self.pods,):
+                if tally := pods.tally((term,)):
+                    yield RuledOut(_near(tally, term, nodes), "pod anti-affinity")
 
     def unattractive(self, task: Task, terms: Terms, nodes: Nodes) -> Iterator[RuledOut]:
         """Where required affinity fails. Only pods that match all of the terms count."""
