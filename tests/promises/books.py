@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from pumice.model.promises import promised_to
 from pumice.model.task import CLAIMED, LEAVING, PENDING, SUCCEEDED
 
 
@@ -83,9 +84,9 @@ def _queues(cluster):
         _same(f"requested of {queue}", queue.requested, *(task.request for task in tasks if task.state.wanted))
         _same(f"claimed of {queue}", queue.claimed, *(task.request for task in tasks if task.state is CLAIMED))
         _same(f"held of {queue}", queue.held)
-        _same(f"promised of {queue}", cluster.promised(queue), *map(cluster.unmet, jobs))
+        _same(f"promised of {queue}", cluster.promises.promised(queue), *map(promised_to, jobs))
         beyond = ({r: max(0, n - job.min_resources.get(r, 0)) for r, n in job.allocated.items()} for job in jobs)
-        _same(f"elastic of {queue}", cluster.elastic(queue), *beyond)
+        _same(f"elastic of {queue}", cluster.promises.elastic(queue), *beyond)
 
 
 def _ledger(ledger):

@@ -22,13 +22,12 @@ class WorkloadAdmission:
         if not (ledger.queues or ledger.jobs or ledger.dirty):
             return
         ledger.set_time(context.clock.now)
-        for record in ledger.records:
+        for record in ledger.take_records():
             context.outbox.records.append(record)
             if isinstance(record, Evicted) and (job := ledger.jobs.get(record.job)):
                 context.evictor.tell_of_workload(job)
-        ledger.records.clear()
         self._mark_retries()
-        self._pass_deadlines()
+        ledger.pass_deadlines(context.args.eviction_timeout)
         while ledger.edited or ledger.freed or ledger.dirty:
             for root in dict.fromkeys(queue.root for queue in (*ledger.edited, *ledger.freed, *ledger.dirty)):
                 self._run_tree(root)
@@ -41,43 +40,16 @@ class WorkloadAdmission:
         for topic in [topic for topic in context.listeners if topic in context.cluster.cycle_topics]:
             due += context.listeners.pop(topic)
         if context.blocked and not ledger.unready:
-            ledger.dirty.update(context.blocked)
+            ledger.mark_dirty(context.blocked)
             context.blocked.clear()
-        ledger.freed.update(dict.fromkeys(due))
-        ledger.edited.update(dict.fromkeys(due))
-
-    def _pass_deadlines(self) -> None:
-        """End the pauses that are over, and stop waiting for evicted Workloads that take too long to go."""
-        ledger, now = self._ledger, self._context.clock.now
-        for job in ledger.deadlines.pop_due(now):
-            workload = job.workload
-            if workload is None or not isinstance(job.queue, QuotaQueue):
-                continue
-            if (eviction := workload.eviction) and not eviction.overdue:
-                if now < (deadline := eviction.since + self._context.args.eviction_timeout):
-                    ledger.deadlines.set(job, deadline)
-                    continue
-                ledger.mark_overdue(job, workload, eviction)
-                ledger.edited[job.queue] = None
-            elif workload.paused_until > now:
-                ledger.deadlines.set(job, workload.paused_until)
-            elif workload.paused_until:
-                ledger.end_pause(job, workload)
+        ledger.retry(due)
 
     def _run_tree(self, root: QuotaQueue) -> None:
         context, ledger, queues = self._context, self._ledger, list(root.walk())
-        if (edited := _unmark(ledger.edited, queues)) or any(queue.excess for queue in queues):
+        if (edited := ledger.take_edited(queues)) or any(queue.excess for queue in queues):
             QuotaConvergence(context, queues).run()
         with context.stand_ins:
-            Rounds(context, queues).run(wake=_unmark(ledger.freed, queues), edited=edited)
-        _unmark(ledger.dirty, queues)
+            Rounds(context, queues).run(wake=ledger.take_freed(queues), edited=edited)
+        ledger.mark_clean(queues)
         for queue in queues if context.rules.strategies else ():
             ledger.set_share(queue, context.hooks.ask.fair_share(queue) or 0.0)
-
-
-def _unmark(marks: dict[QuotaQueue, None], queues: list[QuotaQueue]) -> bool:
-    """Returns whether any of the queues had the mark."""
-    before = len(marks)
-    for queue in queues if marks else ():
-        marks.pop(queue, None)
-    return len(marks) < before

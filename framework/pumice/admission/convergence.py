@@ -1,8 +1,6 @@
 """When quota no longer covers a tree's usage: warn at once, and after the grace period evict what restores it."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 from pumice.admission.context import POLICY, AdmissionContext
 from pumice.admission.preemption import WorkloadVictims
@@ -42,8 +40,7 @@ class QuotaConvergence:
                 self._measure()
                 for queue, keys in due.items():
                     for key in queue.excess.keys() & keys:
-                        excess = queue.excess[key]
-                        queue.excess[key] = replace(excess, stuck=excess.amount > excess.inherited)
+                        queue.note_convergence(key)
 
     def _uncovered(self, queue: QuotaQueue) -> Resources:
         return self._context.hooks.ask.uncovered_usage(queue) or EMPTY
@@ -64,10 +61,10 @@ class QuotaConvergence:
         unreadable = any(queue.unreadable for queue in self._queues)
         due: _Due = {}
         for queue in reversed(self._queues):
-            self._ledger.adopted.pop(queue, None)
+            self._ledger.finish_adoption(queue)
             for key, excess in queue.excess.items():
                 if unreadable:
-                    queue.excess[key] = replace(excess, since=math.inf, stuck=True)
+                    queue.suspend_convergence(key)
                 elif excess.amount <= excess.inherited:
                     continue
                 elif context.clock.now < (deadline := excess.since + context.args.convergence_grace_period):

@@ -83,7 +83,7 @@ class StandIns:
     def _place(self, arrival: _Arrival) -> Reason | None:
         tasks = list(self._missing_pods(arrival))
         if not tasks:
-            self._cluster.ledger.unplaced.pop(arrival.job, None)
+            self._cluster.ledger.note_placed(arrival.job)
             return None
         job = stand_in_job(*arrival, tasks)
         for task in tasks:
@@ -101,7 +101,7 @@ class StandIns:
             most = self._cluster.nodes.total.get("pods", 0) + 1
             for index in range(there, min(allotment.count, most)):
                 task = stand_in(job, name, workload.templates[name], index)
-                task.node_rules = flavored(task.node_rules, quota, name)
+                task.join_pod_set(name, flavored(task.node_rules, quota, name))
                 yield task
 
     def _pods_of(self, job: Job) -> list[Task]:

@@ -48,11 +48,8 @@ class Cycles:
 
     def open(self) -> None:
         """Put this conf's plugins in charge."""
-        cluster, hooks = self._cluster, self.parts.hooks
-        cluster.on_count[:] = [hooks.ask.task_counted] if hooks.of["task_counted"] else []
-        cluster.demand_changed.update(dict.fromkeys(cluster.queues.values()))
-        cluster.nodes.plugin_cache.clear()
-        cluster.wake()
+        hooks = self.parts.hooks
+        self._cluster.change_plugins(hooks.ask.task_counted if hooks.of["task_counted"] else None)
 
     def close(self) -> None:
         self._cluster.drop_feed(self.parts.pending.changed)
@@ -118,11 +115,10 @@ class Cycles:
             cluster.wake()
         if Alarm.CLAIMS in alarms:
             cluster.wake(DEPARTURE)
-        if self._loop_guard.note_input(cluster.input_changes):
+        if self._loop_guard.note_input(cluster.take_input_changes()):
             cluster.wake()
-        cluster.input_changes.clear()
         parts.hooks.ask.session_open()
-        cluster.demand_changed.clear()
+        cluster.forget_demand_changes()
 
         if not self.has_resumed:
             self.has_resumed = True

@@ -81,7 +81,7 @@ class EngineView:
 
     def promised(self, queue: Queue) -> Resources:
         """The `minResources` that admitted jobs in and below the queue have not used yet."""
-        return self._cluster.promised(queue)
+        return self._cluster.promises.promised(queue)
 
     def waiting_order(self, queue: Queue) -> list[Job]:
         """The jobs that wait in a queue of either API, the next to be tried first."""

@@ -9,6 +9,7 @@ from pumice.eviction.victims import Evictor
 from pumice.hooks.answers import EvictingAction
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
+from pumice.model.promises import promised_to
 from pumice.model.reasons import Reason, admission_in
 from pumice.model.resources import Resources, total_of
 from pumice.session.statement import Statements
@@ -40,10 +41,10 @@ class LookAhead:
         if not (self._whole_gangs and job.may_preempt):
             return False
         cluster = self._cluster
-        admitted = cluster.pledged(job.queue)
+        admitted = cluster.promises.jobs_in(job.queue)
         # Jobs that are admitted and not known to be stuck are about to take their share of the room.
         ahead = [other for other in admitted if not other.verdict.reason and other.priority >= job.priority]
-        request = total_of([job.min_resources, *map(cluster.unmet, ahead)])
+        request = total_of([job.min_resources, *map(promised_to, ahead)])
         outranks_some = any(other.priority < job.priority for other in admitted)
         obstacles: list[Reason | None] = []
         topics = [admission_in(job.queue.name)]

@@ -15,13 +15,13 @@ from pumice.model.job import Claim, Job, JobSpec
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeSpec, NodeTable
 from pumice.model.plugin_cache import Caller
+from pumice.model.promises import Promises
 from pumice.model.queue import ROOT, Queue
-from pumice.model.reasons import PLACEMENT, admission_in
-from pumice.model.resources import EMPTY, Resources, add
+from pumice.model.reasons import admission_in
+from pumice.model.resources import add
 from pumice.model.task import (
     BINDING,
     CLAIMED,
-    FAILED,
     GATED,
     LEAVING,
     PENDING,
@@ -75,6 +75,7 @@ class Cluster:
         self.root = Queue(ROOT)
         self.queues: dict[str, Queue] = {ROOT: self.root}
         """Volcano's, by name. Kueue's are in `ledger`."""
+        self.promises = Promises()
         self.ledger = Ledger()
         self.evictions: dict[str, Eviction] = {}
         """By pod UID."""
@@ -94,11 +95,6 @@ class Cluster:
         self.on_count: list[Callable[[Task, Node, int], None]] = []
         self._job_feeds: list[dict[Job, None]] = []
         self._news_feeds: list[dict[Job, None]] = []
-        self._unsettled: dict[Job, None] = {}
-        self._pledges: dict[Job, tuple[tuple[Queue, ...], Resources, Resources]] = {}
-        self._promised: dict[Queue, dict[str, int]] = {}
-        self._promised_to: dict[Queue, dict[Job, None]] = {}
-        self._elastic: dict[Queue, dict[str, int]] = {}
 
     def job_feed(self, *, news: bool = False) -> dict[Job, None]:
         """A set that receives each job that changes, and with `news` each whose reason does. Its reader clears it."""
@@ -119,7 +115,7 @@ class Cluster:
     def forget_gone_jobs(self) -> None:
         """For a standby, whose feeds nobody reads."""
         self.input_changes.clear()
-        self.settle()
+        self.promises.update()
         for feed in self._job_feeds:
             if len(feed) > 1000 + 2 * (len(self.jobs) + len(self.ledger.jobs)):
                 for job in [job for job in feed if not self.is_attached(job)]:
@@ -127,13 +123,13 @@ class Cluster:
 
     def touch(self, job: Job) -> None:
         """Announce a lasting change of a job or its tasks."""
-        self._unsettled[job] = None
+        self.promises.dirty[job] = None
         for feed in self._job_feeds:
             feed[job] = None
 
     def announce(self, job: Job) -> None:
         """Announce that only the job's verdict changed."""
-        self._unsettled[job] = None
+        self.promises.dirty[job] = None
         for feed in self._news_feeds:
             feed[job] = None
 
@@ -211,6 +207,25 @@ class Cluster:
         """Return the topics that have come up since the last cycle, and start collecting anew."""
         self.cycle_topics, self.topics = self.topics, set()
         return self.cycle_topics
+
+    def change_plugins(self, task_counted: Callable[[Task, Node, int], None] | None) -> None:
+        """Start afresh for the plugins of a new conf. `task_counted` tells them of each task that a node counts."""
+        self.on_count = [task_counted] if task_counted else []
+        self.demand_changed.update(dict.fromkeys(self.queues.values()))
+        self.nodes.forget_plugin_values()
+        self.wake()
+
+    def take_input_changes(self) -> set[Job | None]:
+        changes, self.input_changes = self.input_changes, set()
+        return changes
+
+    def take_freed_rows(self) -> set[int]:
+        rows, self.freed_rows = self.freed_rows, set()
+        return rows
+
+    def forget_demand_changes(self) -> None:
+        """The plugins have seen `demand_changed`."""
+        self.demand_changed.clear()
 
     def admit(self, job: Job) -> None:
         """Let a PodGroup past `Pending`."""
@@ -350,10 +365,10 @@ class Cluster:
         if not by_priority[job.priority]:
             del by_priority[job.priority]
         self.touch(job)
-        self._settle_job(job, gone=True)
+        self.promises.forget_job(job)
 
     def is_attached(self, job: Job) -> bool:
-        return job in job.queue.jobs.get(job.priority, ())
+        return job.queue.has(job)
 
     @contextmanager
     def editing(self, job: Job) -> Iterator[None]:
@@ -394,67 +409,11 @@ class Cluster:
                 for ancestor in queue.path:
                     for total, amounts in zip(_TOTALS, own[queue], strict=True):
                         add(getattr(ancestor, total), amounts)
-        self._unsettled.update(dict.fromkeys(self._pledges))
-
-    def promised(self, queue: Queue) -> Resources:
-        """The `minResources` that admitted jobs in and below the queue have not used yet."""
-        self.settle()
-        return self._promised.get(queue, EMPTY)
-
-    def elastic(self, queue: Queue) -> Resources:
-        """What the jobs in and below the queue hold beyond their `minResources`."""
-        self.settle()
-        return self._elastic.get(queue, EMPTY)
-
-    def unmet(self, job: Job) -> Resources:
-        """The job's part of `promised`."""
-        # As in Volcano, where it would be Pending again, a job that has run has used up its admission.
-        if not job.admitted or job.problem or job.was_whole or job.waiting_since or job.is_whole():
-            return EMPTY
-        # Nor does quota help a job that other pods' rules keep out, which may be for ever.
-        if job.verdict.hopeless or ((reason := job.verdict.reason) and reason.until == PLACEMENT):
-            return EMPTY
-        unmet = dict(job.min_resources)
-        add(unmet, job.allocated, -1)
-        for task in job.tasks.values():
-            if task.state in (GATED, SUCCEEDED, FAILED):
-                add(unmet, task.request, -1)
-        return {resource: amount for resource, amount in unmet.items() if amount > 0}
-
-    def pledged(self, queue: Queue) -> list[Job]:
-        """The queue's own jobs that have a part in `promised`."""
-        self.settle()
-        return list(self._promised_to.get(queue, ()))
-
-    def settle(self) -> None:
-        """Bring `promised` and `elastic` up to date. Only `enqueue` needs them, so they are not kept per move."""
-        for job in list(self._unsettled):
-            self._settle_job(job, gone=not self.is_attached(job))
-
-    def _settle_job(self, job: Job, *, gone: bool) -> None:
-        self._unsettled.pop(job, None)
-        if job in self._pledges:
-            self._promised_to.get(self._pledges[job][0][0], {}).pop(job, None)
-            self._pledge(*self._pledges.pop(job), -1)
-        if (job.min_resources or job.seated) and not (job.workload or gone):
-            least = job.min_resources
-            beyond = {name: max(0, held - least.get(name, 0)) for name, held in job.allocated.items()}
-            self._pledges[job] = pledge = job.queue.path, self.unmet(job), beyond
-            self._pledge(*pledge, 1)
-            if pledge[1]:
-                self._promised_to.setdefault(job.queue, {})[job] = None
+        self.promises.mark_all_dirty()
 
     def forget_queue(self, queue: Queue) -> None:
-        self.settle()
+        self.promises.forget_queue(queue)
         del self.queues[queue.name]
-        self._promised.pop(queue, None)
-        self._promised_to.pop(queue, None)
-        self._elastic.pop(queue, None)
-
-    def _pledge(self, path: tuple[Queue, ...], unmet: Resources, beyond: Resources, sign: int) -> None:
-        for queue in path:
-            add(self._promised.setdefault(queue, {}), unmet, sign)
-            add(self._elastic.setdefault(queue, {}), beyond, sign)
 
     def _note_seated(self, job: Job) -> None:
         """It has got its first node, or lost its last."""

@@ -5,7 +5,7 @@ As with tasks, a change is always: take the Workload out of the books, alter it,
 
 import itertools
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -92,11 +92,6 @@ class Ledger:
         """Turn admission fair sharing on with these settings, or with None off."""
         self.decay = decay
 
-    def note_conf_reload(self) -> None:
-        """Have admission look at every ClusterQueue afresh."""
-        self.edited |= dict.fromkeys(self.queues.values())
-        self.freed |= dict.fromkeys(self.queues.values())
-
     def note_tree_edit(self, root: QuotaQueue) -> None:
         """Have admission look at a tree afresh after its queues, or what they refer to, were edited."""
         self.input_changed(root, frees=True)
@@ -118,6 +113,58 @@ class Ledger:
     def add_record(self, record: Record) -> None:
         """Keep something that happened outside a session, for the next session to report."""
         self.records.append(record)
+
+    def take_records(self) -> list[Record]:
+        records, self.records = self.records, []
+        return records
+
+    def mark_dirty(self, queues: Iterable[QuotaQueue]) -> None:
+        """Have admission try the Workloads of these queues that are not parked."""
+        self.dirty.update(dict.fromkeys(queues))
+
+    def retry(self, queues: Iterable[QuotaQueue]) -> None:
+        """Have admission look at these queues' trees afresh: at their usage, their claims and every Workload."""
+        for queue in queues:
+            self.freed[queue] = self.edited[queue] = None
+
+    def take_edited(self, queues: Iterable[QuotaQueue]) -> bool:
+        """Take these queues out of `edited`. Returns whether any was in it."""
+        return _unmark(self.edited, queues)
+
+    def take_freed(self, queues: Iterable[QuotaQueue]) -> bool:
+        """Take these queues out of `freed`. Returns whether any was in it."""
+        return _unmark(self.freed, queues)
+
+    def mark_clean(self, queues: Iterable[QuotaQueue]) -> None:
+        """Admission has nothing left to do for these queues."""
+        _unmark(self.dirty, queues)
+
+    def finish_adoption(self, queue: QuotaQueue) -> None:
+        """The excess that the queue's adopted reservations cause has been measured."""
+        self.adopted.pop(queue, None)
+
+    def note_placed(self, job: Job) -> None:
+        """All pods of a Workload are on nodes, so the check of nodes needs no stand-ins for them."""
+        self.unplaced.pop(job, None)
+
+    def pass_deadlines(self, eviction_timeout: float) -> None:
+        """End the pauses that are over, and stop counting on the quota of evicted Workloads that take too long."""
+        for job in self.deadlines.pop_due(self.now):
+            workload = job.workload
+            if workload is None or not isinstance(job.queue, QuotaQueue):
+                continue
+            if (eviction := workload.eviction) and not eviction.overdue:
+                if self.now < (deadline := eviction.since + eviction_timeout):
+                    self.deadlines.set(job, deadline)
+                    continue
+                with self.editing(job, workload):
+                    eviction.overdue = True
+                self.edited[job.queue] = None
+            elif workload.paused_until > self.now:
+                self.deadlines.set(job, workload.paused_until)
+            elif workload.paused_until:
+                with self.editing(job, workload):
+                    workload.paused_until = 0.0
 
     def relink(self, parents: dict[QuotaQueue, QuotaQueue | None]) -> None:
         """Rebuild the trees and every total in them. `parents` names every node, and has no cycle."""
@@ -192,15 +239,6 @@ class Ledger:
     def set_first_in_line(self, job: Job, workload: Workload, first: bool) -> None:
         with self.editing(job, workload):
             workload.first_in_line = first
-
-    def end_pause(self, job: Job, workload: Workload) -> None:
-        with self.editing(job, workload):
-            workload.paused_until = 0.0
-
-    def mark_overdue(self, job: Job, workload: Workload, eviction: WorkloadEviction) -> None:
-        """Stop counting on the quota of an evicted Workload that does not give it up."""
-        with self.editing(job, workload):
-            eviction.overdue = True
 
     def set_share(self, queue: QuotaQueue, share: float) -> None:
         if share != queue.share:
@@ -300,3 +338,11 @@ def _keep(members: dict[Job, _Value], job: Job, value: _Value, sign: int) -> Non
         members[job] = value
     else:
         members.pop(job, None)
+
+
+def _unmark(marks: dict[QuotaQueue, None], queues: Iterable[QuotaQueue]) -> bool:
+    """Returns whether any of the queues had the mark."""
+    before = len(marks)
+    for queue in queues if marks else ():
+        marks.pop(queue, None)
+    return len(marks) < before

@@ -219,6 +219,14 @@ class NodeTable:
         self._changed_at[row] = self.clock
         self._last_row = row
 
+    def note_usage_read(self) -> None:
+        """A plugin has looked at something that trials change; see `usage_reads`."""
+        self.usage_reads += 1
+
+    def forget_plugin_values(self) -> None:
+        """Empty the cache behind `Nodes.column` and `Nodes.derived`."""
+        self.plugin_cache.clear()
+
     def changed_since(self, clock: int, *, spec_only: bool = False) -> IntArray:
         """The rows that changed after `clock`."""
         if not spec_only and clock == self.clock - 1:

@@ -137,6 +137,10 @@ class Queue:
         for jobs in self.jobs.values():
             yield from jobs
 
+    def has(self, job: "Job") -> bool:
+        """For the framework: whether the job is directly in the queue."""
+        return job in self.jobs.get(job.priority, ())
+
     def walk(self) -> Iterator["Queue"]:
         """The queue itself and every queue below it, parents first."""
         stack = [self]

@@ -9,7 +9,7 @@ the parent. Usage is booked twice, as room on nodes is:
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -330,6 +330,15 @@ class QuotaQueue(Queue):
         if not self.open:
             faults = [Fault("Terminating", "is terminating"), *faults]
         self.inactive = Fault(faults[0].reason, ", ".join(fault.message for fault in faults)) if faults else None
+
+    def note_convergence(self, key: str) -> None:
+        """For the framework: all that may be evicted for an excess has been, so what is left of it is stuck."""
+        excess = self.excess[key]
+        self.excess[key] = replace(excess, stuck=excess.amount > excess.inherited)
+
+    def suspend_convergence(self, key: str) -> None:
+        """For the framework: an excess cannot be trusted now. Its grace period starts anew at the next measurement."""
+        self.excess[key] = replace(self.excess[key], since=math.inf, stuck=True)
 
     def charge(self, amounts: Resources, sign: int, book: Book = "planned") -> None:
         """For the framework: add usage here, and what exceeds `kept` at each ancestor. A `sign` of -1 takes it off."""

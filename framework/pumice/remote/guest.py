@@ -27,6 +27,7 @@ from pumice.eviction.loop_guards import PodLoopGuard
 from pumice.hooks.catalog import SPECS
 from pumice.hooks.conf import Conf, Entry
 from pumice.manifests.store import Store
+from pumice.model import replica
 from pumice.model.cluster import EVERYTHING
 from pumice.model.records import PluginFailed
 from pumice.remote import wire
@@ -58,15 +59,15 @@ class _MirrorSession(Session):
 
     @property
     def tasks(self) -> Mapping[str, Task]:
-        self._cluster.nodes.usage_reads += 1
+        self._cluster.nodes.note_usage_read()
         return self._cluster.tasks
 
     def promised(self, queue: Queue) -> Resources:
-        self._cluster.nodes.usage_reads += 1
+        self._cluster.nodes.note_usage_read()
         return super().promised(queue)
 
     def elastic(self, queue: Queue) -> Resources:
-        self._cluster.nodes.usage_reads += 1
+        self._cluster.nodes.note_usage_read()
         return super().elastic(queue)
 
     def is_fresh(self, task: Task) -> bool:
@@ -116,7 +117,7 @@ class Guest:
         self._nodes = NodeJudge(self._hooks, mirror)
         self._bid: tuple[int, _MirrorBid] | None = None
         if self._hooks.of["task_counted"]:
-            mirror.cluster.on_count.append(self._hooks.ask.task_counted)
+            replica.listen_to_counts(mirror.cluster, self._hooks.ask.task_counted)
 
     def offer(self) -> pb.HandshakeResponse:
         names = {NODE_HOOKS.get(hook, hook) for hook, impls in self._hooks.of.items() if impls}
@@ -156,8 +157,8 @@ class Guest:
         if hook := _NAMES.get(request.hook):
             getattr(self._hooks.ask, hook)(*self._arguments(hook, request.about, None))
             if hook == "session_open":
-                cluster.demand_changed.clear()
-                cluster.settle()
+                cluster.forget_demand_changes()
+                cluster.promises.update()
             self._add_effects(response)
         return response
 
@@ -201,7 +202,7 @@ class Guest:
     def _read_victim(self, job: Job, message: pb.Victim | pb.Question) -> Victim:
         victim = Victim(job, tuple(map(self._mirror.task, message.tasks)), whole=message.whole)
         if job.workload:
-            victim.request, victim.started_at = dict(sorted(message.request.items())), message.started_at
+            replica.describe_victim(victim, dict(sorted(message.request.items())), message.started_at)
         return victim
 
     def _arguments(self, hook: str, question: pb.Question, bid: Bid | None) -> list[object]:

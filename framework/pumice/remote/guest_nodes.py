@@ -10,6 +10,7 @@ from pumice.api import FloatArray, IntArray, Nodes, Reason, Task
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.faults import PLUGIN_FAILED
 from pumice.hooks.guard import Impl, wrong_answer
+from pumice.model import replica
 from pumice.placement.answers import is_score, ruled_out_by
 from pumice.placement.shapes import Shape
 from pumice.remote.mirror import Mirror
@@ -81,8 +82,7 @@ class NodeJudge:
         return [pb.Outlook(node=id, scores=ladder) for id, ladder in scores.items()]
 
     def _take_room(self, row: int, task: Task, pods: int) -> None:
-        self._table.free.add(row, task.request, -pods, -pods)
-        self._table.touch(row)
+        replica.add_free_room(self._table, row, task.request, -pods, -pods)
 
     def _each(self, impl: Impl, task: Task, rows: IntArray, plain: frozenset[type]) -> list[Any]:
         """The guard costs more than most of these functions, so it is used only where an answer is in doubt."""

@@ -9,8 +9,11 @@ import numpy as np
 
 from pumice.api import Job, NetworkLimit, PluginError, Queue, SubGroupPolicy, Taint, Task
 from pumice.manifests.pods import frozen, read_task
+from pumice.model import replica
 from pumice.model.cluster import Cluster
+from pumice.model.job import JobSpec
 from pumice.model.node import IntArray, Node, NodeSpec, NodeTable
+from pumice.model.queue import QueueSpec
 from pumice.model.resources import FrozenMap
 from pumice.model.task import PodNeeds
 from pumice.remote import wire
@@ -28,7 +31,7 @@ class _Total:
         self._name, self._table = name, table
 
     def __get__(self, instance: Any, owner: type) -> Any:
-        self._table.usage_reads += 1
+        self._table.note_usage_read()
         return instance.__dict__[self._name]
 
     def __set__(self, instance: Any, value: Any) -> None:
@@ -43,6 +46,13 @@ class _Workload:
 def _plain(mapping: Any) -> dict[str, Any]:
     """A protobuf map has no order of its own."""
     return {key: mapping[key] for key in sorted(mapping)} if mapping else {}
+
+
+def _read_progress(job: Job, message: pb.Job) -> None:
+    job.set_uid(message.uid)
+    replica.set_progress(
+        job, admitted=message.admitted, was_whole=message.was_whole, waiting_since=message.waiting_since
+    )
 
 
 class Mirror:
@@ -61,7 +71,7 @@ class Mirror:
         self._jobs: dict[str, Job] = {}
         self._queues: dict[str, Queue] = {}
         self._queue_specs: dict[Queue, pb.Queue] = {}
-        cluster.root = self._queue(wire.queue_id(cluster.root))
+        self._queue(wire.queue_id(cluster.root))
 
     def watch_totals(self) -> None:
         """Count reads of jobs' and queues' totals from now on. It slows every change, so it waits until needed."""
@@ -81,26 +91,32 @@ class Mirror:
         """One that a request spells out is not part of the cluster."""
         if not message.queue:
             return self._jobs[message.id]
-        return self._fill_job(Job(message.namespace, message.name, self._queue(message.queue)), message)
+        spec = self._job_spec(message)
+        job = Job(message.namespace, message.name, spec.queue)
+        job.set_spec(spec)
+        _read_progress(job, message)
+        return job
 
     def task(self, message: pb.Task) -> Task:
         return self._read_task(message) if message.state else self.cluster.tasks[message.uid]
 
     def queue(self, message: pb.Queue) -> Queue:
         queue, parent = self._queue(message.id), self._queue(message.parent) if message.parent else None
-        queue.allocated, queue.requested = _plain(message.allocated), _plain(message.requested)
+        replica.set_queue_totals(queue, _plain(message.allocated), _plain(message.requested))
         message.ClearField("allocated")
         message.ClearField("requested")
         if self._queue_specs.get(queue) != message:
             self._queue_specs[queue] = copy.copy(message)
-            self.cluster.queue_edits += 1
-            for name in wire.QUEUE_FIELDS:
-                setattr(queue, name, getattr(message, name))
-            for name in wire.QUEUE_MAPS:
-                setattr(queue, name, _plain(getattr(message, name)))
-            queue.affinity = msgspec.json.decode(message.affinity or b"null")
+            maps: dict[str, Any] = {name: _plain(getattr(message, name)) for name in wire.QUEUE_MAPS}
+            spec = QueueSpec(
+                parent_name=parent.name if parent else "",
+                affinity=msgspec.json.decode(message.affinity or b"null"),
+                **{name: getattr(message, name) for name in wire.QUEUE_FIELDS},
+                **maps,
+            )
+            replica.update_queue(self.cluster, queue, spec, message.misplaced)
         if parent is not queue.parent:
-            self._move_queue(queue, parent)
+            replica.move_queue(queue, parent)
         return queue
 
     def apply(self, state: pb.State) -> None:
@@ -112,22 +128,20 @@ class Mirror:
         for uid in state.removed_tasks:
             self._remove_task(uid)
         for name in state.removed_jobs:
-            self._remove_job(name)
+            replica.remove_job(cluster, self._jobs.pop(name))
         for job in state.jobs:
             self._put_job(job)
         for message in state.tasks:
             self._put_task(self._read_task(message))
         for move in state.moves:
             task = cluster.tasks[move.uid]
-            task.started_at = move.started_at
+            task.set_started_at(move.started_at)
             if move.pod:
-                task.pod = msgspec.json.decode(move.pod)
+                task.update_pod(msgspec.json.decode(move.pod))
             cluster.move(task, _STATES[move.state], self.node(move.node) if move.node else None)
         for name in state.removed_queues:
-            self._move_queue(queue := self._queues.pop(name), None)
+            replica.remove_queue(cluster, queue := self._queues.pop(name))
             self._queue_specs.pop(queue, None)
-            cluster.forget_queue(queue)
-            cluster.queue_edits += 1
         for described in state.queues:
             self.queue(described)
         self.fresh.update(state.fresh_tasks)
@@ -137,7 +151,7 @@ class Mirror:
 
     def _tasks_of(self, node: Node) -> Mapping[Task, None]:
         self.task_reads += 1
-        self._table.usage_reads += 1
+        self._table.note_usage_read()
         return node.tasks_on_node
 
     def _put_node(self, message: pb.Node) -> None:
@@ -166,29 +180,27 @@ class Mirror:
         cells, row = self._table.free.cells, node.row
         gaps = {name: gap for name in free if (gap := free[name] - (cells[name][row] if name in cells else 0))}
         if gaps:
-            self._table.free.add(row, gaps, 1, 0)
-            self._table.touch(row)
+            replica.add_free_room(self._table, row, gaps, 1, 0)
 
     def _read_task(self, message: pb.Task) -> Task:
         if message.pod:
             task = read_task(msgspec.json.decode(message.pod))
         else:
-            task = Task(message.uid, message.namespace, message.name, PodNeeds(frozen(_plain(message.request))))
-            task.labels, task.annotations = frozen(_plain(message.labels)), frozen(_plain(message.annotations))
-        for name in wire.TASK_FIELDS:
-            setattr(task, name, getattr(message, name))
-        task.subgroup = tuple(message.subgroup) or None
-        task.job, task.state = self._jobs.get(message.job), _STATES[message.state]
-        task.node = self.node(message.node) if message.node else None
+            needs = PodNeeds(frozen(_plain(message.request)))
+            labels, annotations = frozen(_plain(message.labels)), frozen(_plain(message.annotations))
+            task = Task(message.uid, message.namespace, message.name, needs, labels=labels, annotations=annotations)
+        node = self.node(message.node) if message.node else None
+        task.assign(self._jobs.get(message.job), _STATES[message.state], node)
+        fields = {name: getattr(message, name) for name in wire.TASK_FIELDS}
+        replica.describe_task(task, subgroup=tuple(message.subgroup) or None, **fields)
         return task
 
     def _put_task(self, task: Task) -> None:
-        """A plugin may hold on to a task, so an edit keeps the object."""
         if old := self.cluster.tasks.get(task.uid):
-            self.cluster.remove_task(old)
-            for name in Task.__slots__:
-                setattr(old, name, getattr(task, name))
-        self.cluster.add_task(old or task)
+            old.set_started_at(task.started_at)
+            self.cluster.update_task(old, task)
+        else:
+            self.cluster.add_task(task)
 
     def _remove_task(self, uid: str) -> None:
         task = self.cluster.tasks[uid]
@@ -197,49 +209,36 @@ class Mirror:
             self._table.release(task.node)
 
     def _put_job(self, message: pb.Job) -> None:
-        queue, job = self._queue(message.queue), self._jobs.get(message.id)
-        if job is None:
-            job = self._jobs[message.id] = self._job_class(message.namespace, message.name, queue)
-            job.priority = message.priority
-            self.cluster.attach(job)
-            if message.is_workload:
-                job.workload = _Workload()  # type: ignore[assignment]
-            else:
-                self.cluster.jobs[job.key] = job
-        if (job.queue, job.priority) != (queue, message.priority):
-            with self.cluster.editing(job):
-                job.queue, job.priority = queue, message.priority
-        self.cluster.touch(self._fill_job(job, message))
+        spec = self._job_spec(message)
+        if job := self._jobs.get(message.id):
+            replica.update_job(self.cluster, job, spec)
+        else:
+            job = self._jobs[message.id] = self._job_class(message.namespace, message.name, spec.queue)
+            workload: Any = _Workload() if message.is_workload else None
+            replica.add_job(self.cluster, job, spec, workload)
+        _read_progress(job, message)
 
-    @staticmethod
-    def _fill_job(job: Job, message: pb.Job) -> Job:
-        vars(job).update({name: getattr(message, name) for name in wire.JOB_FIELDS})
-        vars(job).update({name: frozen(_plain(getattr(message, name))) for name in wire.JOB_MAPS})
-        job.priority, job.waiting_since = message.priority, message.waiting_since
-        job.network, vars(job)["subgroups"] = _TOPOLOGY.decode(message.topology) if message.topology else (None, ())
-        return job
-
-    def _remove_job(self, name: str) -> None:
-        job = self._jobs.pop(name)
-        self.cluster.detach(job)
-        if not job.workload:
-            del self.cluster.jobs[job.key]
+    def _job_spec(self, message: pb.Job) -> JobSpec:
+        network, subgroups = _TOPOLOGY.decode(message.topology) if message.topology else (None, ())
+        return JobSpec(
+            queue=self._queue(message.queue),
+            created=message.created,
+            priority=message.priority,
+            may_preempt=message.may_preempt,
+            preemptable=message.preemptable,
+            min_member=message.min_member,
+            min_roles=frozen(_plain(message.min_roles)),
+            min_resources=frozen(_plain(message.min_resources)),
+            network=network,
+            subgroups=subgroups,
+            labels=frozen(_plain(message.labels)),
+            annotations=frozen(_plain(message.annotations)),
+        )
 
     def _queue(self, id: str) -> Queue:
         if id not in self._queues:
             kind, _, name = id.partition("/")
             self._queues[id] = self._queue_class(name, kind)
             if kind == "Queue":
-                self.cluster.queues[name] = self._queues[id]
+                replica.add_queue(self.cluster, self._queues[id])
         return self._queues[id]
-
-    def _move_queue(self, queue: Queue, parent: Queue | None) -> None:
-        if parent and queue in parent.path:  # Two queues are trading places, and the other's turn is yet to come.
-            self._move_queue(parent, None)
-        if queue.parent:
-            queue.parent.children.remove(queue)
-        queue.parent, queue.parent_name = parent, parent.name if parent else ""
-        if parent:
-            parent.children = sorted([*parent.children, queue], key=lambda child: child.name)
-        for below in queue.walk():
-            below.path = (below, *(below.parent.path if below.parent else ()))

@@ -19,7 +19,7 @@ LIMITS = [("grpc.max_receive_message_length", 64 * 2**20), ("grpc.max_send_messa
 TASK_FIELDS = ("role", "priority", "priority_class", "preemptable", "may_preempt", "created", "started_at")
 JOB_FIELDS = ("uid", "created", "min_member", "preemptable", "may_preempt", "admitted", "was_whole")
 JOB_MAPS = ("labels", "annotations", "min_roles", "min_resources")
-QUEUE_FIELDS = ("exists", "open", "created", "weight", "priority", "reclaimable", "problem", "misplaced")
+QUEUE_FIELDS = ("exists", "open", "created", "weight", "priority", "reclaimable", "problem")
 QUEUE_MAPS = ("labels", "annotations", "deserved", "guarantee", "capability")
 
 _MOST = 2**63 - 1
@@ -92,6 +92,7 @@ def queue(queue: Queue) -> pb.Queue:
         allocated=_capped(queue.allocated),
         requested=_capped(queue.requested),
         affinity=msgspec.json.encode(queue.affinity) if queue.affinity else b"",
+        misplaced=queue.misplaced,
         **{name: getattr(queue, name) for name in QUEUE_FIELDS},
         **{name: _capped(amounts) for name in QUEUE_MAPS if (amounts := getattr(queue, name))},
     )

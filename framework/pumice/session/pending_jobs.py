@@ -89,8 +89,7 @@ class PendingJobs:
             woken += [alike for topic in sorted(topics) for alike in self._listeners.get(topic, ())]
         for alike in woken:
             self.wake_class(alike)
-        self._freed = FreedRoom(self._cluster.nodes, self._cluster.freed_rows)
-        self._cluster.freed_rows.clear()
+        self._freed = FreedRoom(self._cluster.nodes, self._cluster.take_freed_rows())
         for alike in self._classes.values() if FREED in topics else ():
             if alike not in self.awake and (alike.needs is None or not self._treat_alike):
                 self.wake_class(alike)

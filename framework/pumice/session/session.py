@@ -100,11 +100,11 @@ class Session:
 
     def promised(self, queue: Queue) -> Resources:
         """The `minResources` that admitted jobs in and below the queue have not used yet."""
-        return self._cluster.promised(queue)
+        return self._cluster.promises.promised(queue)
 
     def elastic(self, queue: Queue) -> Resources:
         """What the jobs in and below the queue hold beyond their `minResources`."""
-        return self._cluster.elastic(queue)
+        return self._cluster.promises.elastic(queue)
 
     def is_fresh(self, task: Task) -> bool:
         """Whether the task got its node in this very cycle. Taking that back evicts nothing."""
@@ -125,7 +125,7 @@ class Session:
         the waiting jobs are tried again.
         """
         self._ranking.clear()
-        self._cluster.nodes.plugin_cache.clear()
+        self._cluster.nodes.forget_plugin_values()
         self.wake()
 
     def write(self, write: Write) -> None:

@@ -88,7 +88,7 @@ class KueueIntake:
             self._read_workload(key, warn)
         if self._reconfigured:
             self._reconfigured = False
-            ledger.note_conf_reload()
+            ledger.retry(ledger.queues.values())
         if (changes or stale) and (ledger.dirty or ledger.freed or ledger.edited):
             self._cluster.wake(_QUOTA)
         return pods

@@ -1,0 +1,99 @@
+"""What `enqueue` has promised to the PodGroups that it admitted. Volcano calls these amounts "inqueue"."""
+
+from typing import NamedTuple
+
+from pumice.model.job import Job
+from pumice.model.queue import Queue
+from pumice.model.reasons import PLACEMENT
+from pumice.model.resources import EMPTY, Resources, add
+from pumice.model.task import FAILED, GATED, SUCCEEDED
+
+
+def promised_to(job: Job) -> Resources:
+    """The part of its `minResources` that an admitted job has not used yet, and may still use."""
+    # As in Volcano, where it would be Pending again, a job that has run has used up its admission.
+    if not job.admitted or job.problem or job.was_whole or job.waiting_since or job.is_whole():
+        return EMPTY
+    # Nor does quota help a job that other pods' rules keep out, which may be for ever.
+    if job.verdict.hopeless or ((reason := job.verdict.reason) and reason.until == PLACEMENT):
+        return EMPTY
+    unmet = dict(job.min_resources)
+    add(unmet, job.allocated, -1)
+    for task in job.tasks.values():
+        if task.state in (GATED, SUCCEEDED, FAILED):
+            add(unmet, task.request, -1)
+    return {resource: amount for resource, amount in unmet.items() if amount > 0}
+
+
+class _Contribution(NamedTuple):
+    """What one job adds to the totals of its queue and of that queue's ancestors."""
+
+    queue: Queue
+    path: tuple[Queue, ...]
+    promised: Resources
+    elastic: Resources
+
+
+class Promises:
+    """For each Volcano Queue, the resources promised to admitted jobs, and those that jobs hold beyond their minimum.
+
+    Only `enqueue` needs these totals, so they do not follow each move of a task. Jobs that change are marked as
+    dirty, and counted again when a total is read.
+    """
+
+    def __init__(self) -> None:
+        self.dirty: dict[Job, None] = {}
+        self._contributions: dict[Job, _Contribution] = {}
+        self._promised: dict[Queue, dict[str, int]] = {}
+        self._elastic: dict[Queue, dict[str, int]] = {}
+        self._jobs: dict[Queue, dict[Job, None]] = {}
+
+    def promised(self, queue: Queue) -> Resources:
+        """The `minResources` that admitted jobs in and below the queue have not used yet."""
+        self.update()
+        return self._promised.get(queue, EMPTY)
+
+    def elastic(self, queue: Queue) -> Resources:
+        """What the jobs in and below the queue hold beyond their `minResources`."""
+        self.update()
+        return self._elastic.get(queue, EMPTY)
+
+    def jobs_in(self, queue: Queue) -> list[Job]:
+        """The jobs directly in the queue to which something is promised."""
+        self.update()
+        return list(self._jobs.get(queue, ()))
+
+    def update(self) -> None:
+        """Count the dirty jobs again."""
+        for job in list(self.dirty):
+            self.forget_job(job)
+            if (job.min_resources or job.seated) and not job.workload and job.queue.has(job):
+                self._count_job(job)
+
+    def mark_all_dirty(self) -> None:
+        """The tree of queues has changed."""
+        self.dirty.update(dict.fromkeys(self._contributions))
+
+    def forget_job(self, job: Job) -> None:
+        self.dirty.pop(job, None)
+        if contribution := self._contributions.pop(job, None):
+            self._jobs.get(contribution.queue, {}).pop(job, None)
+            self._add(contribution, -1)
+
+    def forget_queue(self, queue: Queue) -> None:
+        self.update()
+        self._promised.pop(queue, None)
+        self._elastic.pop(queue, None)
+        self._jobs.pop(queue, None)
+
+    def _count_job(self, job: Job) -> None:
+        elastic = {name: max(0, held - job.min_resources.get(name, 0)) for name, held in job.allocated.items()}
+        self._contributions[job] = contribution = _Contribution(job.queue, job.queue.path, promised_to(job), elastic)
+        self._add(contribution, 1)
+        if contribution.promised:
+            self._jobs.setdefault(job.queue, {})[job] = None
+
+    def _add(self, contribution: _Contribution, sign: int) -> None:
+        for queue in contribution.path:
+            add(self._promised.setdefault(queue, {}), contribution.promised, sign)
+            add(self._elastic.setdefault(queue, {}), contribution.elastic, sign)
