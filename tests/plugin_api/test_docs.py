@@ -106,7 +106,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     assert CliRunner().invoke(main, ["plugins", "new", "prefer-label"]).exit_code == 0
     env = os.environ | {"PYTHONPATH": str(tmp_path / "prefer-label")}
     tests = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True, env=env)
-    assert "3 passed" in tests.stdout
+    assert "4 passed" in tests.stdout
 
     command = shlex.split(re.search(r"^pumice (simulate --plugins-dir .*)", TUTORIAL, re.MULTILINE)[1])
     for words, node in ((command, "spot"), (["simulate", "cluster.yaml"], "steady")):
