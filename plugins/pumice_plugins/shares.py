@@ -33,8 +33,9 @@ class SharePolicy:
     def __init__(self) -> None:
         self.limits: dict[Queue, dict[str, int]] = {}
         """The most that each queue may hold."""
-        self._requested_names: dict[Queue, set[frozenset[str]]] = {}
-        """For each queue, the distinct sets of resources that its pods request."""
+        self._requested_names: dict[Queue, list[tuple[str, ...]]] = {}
+        """For each queue, the distinct sets of resources that its pods request. They are sorted, since the order in
+        which they are judged decides who is woken later."""
         self._seen_within_share: set[Queue] = set()
         """Queues that gave no victim because they were within their share. Claimants are woken if one outgrows it."""
         self._seen_at_guarantee: set[Queue] = set()
@@ -121,7 +122,7 @@ class SharePolicy:
             return False
         if queue not in self._requested_names:
             requests = {task.request for job in queue.all_jobs() for task in job.tasks.values()}
-            self._requested_names[queue] = {frozenset(request) for request in requests}
+            self._requested_names[queue] = sorted({tuple(sorted(request)) for request in requests})
         requested, chain = self._requested_names[queue], self.chain(queue, bid.job.queue)
         return all(any(self._is_above_share(link, names, bid.job) for names in requested) for link in chain)
 

@@ -146,6 +146,18 @@ def test_an_action_can_use_the_eviction_search(cluster, gpus, evicted):
     assert evicted or "it is labelled" in results[0].message
 
 
+def test_a_pod_that_has_yet_to_start_does_not_stand_in_for_a_victim(cluster):
+    def swap(session, statement):
+        job = session.jobs["default/job"]
+        statement.evict(Victim(job, [next(task for task in job.tasks.values() if task.node)]))
+        return statement.place_job(job, [*job.pending][:1]) or statement.commit(job)
+
+    cluster.node("n1", gpu=2).submit("job", pods=3, min_member=2, gpu=1).settle(["gang"])
+    action, results = once(swap)
+    assert not cluster.settle(["gang"], actions=[action]).evicted
+    assert results[0].code == "SplitsGang"
+
+
 def test_job_valid_is_asked_before_a_turn_in_any_action(cluster):
     class Frozen:
         @hookimpl

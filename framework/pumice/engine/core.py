@@ -31,7 +31,6 @@ from pumice.model.records import LoopStopped, PluginFailed, Record
 from pumice.model.timers import earliest
 from pumice.options import Options
 from pumice.session.outbox import Outbox
-from pumice.session.session import Session
 
 _log = logging.getLogger(__name__)
 
@@ -86,10 +85,6 @@ class Engine:
     @property
     def conf(self) -> Conf:
         return self._context.conf
-
-    @property
-    def session(self) -> Session:
-        return self._cycles.parts.session
 
     @property
     def view(self) -> EngineView:

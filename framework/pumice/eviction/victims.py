@@ -22,7 +22,7 @@ from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.records import Evicted, Withdrawn
 from pumice.model.resources import EMPTY, PODS, Resources, total_of
-from pumice.model.task import BINDING, LEAVING, RUNNING, Task
+from pumice.model.task import BINDING, CLAIMED, LEAVING, RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim, whole_workload
 from pumice.model.workload import WorkloadEviction
@@ -308,9 +308,14 @@ class Evictor:
         for victim in reversed(in_order):
             transaction.give_back(victim)
         try:
-            for job, tasks in by_job(task for victim in in_order for task in victim.tasks).items():
-                if job in left_with_pods and (spare := victims.can_spare(job, tasks)) is not True:
-                    return self._refuse(job, tasks[0], spare or _SPLITS_GANG)
+            for job, lost in by_job(task for victim in in_order for task in victim.tasks).items():
+                if job.problem and not job.workload:  # Its minimum may be unknown.
+                    return self._refuse(job, lost[0], job.problem)
+                if job in left_with_pods:
+                    # Pods that have yet to start cannot stand in for those that go.
+                    coming = [t for t in job.tasks.values() if t.state is CLAIMED or (job is claimant and t in placed)]
+                    if (spare := victims.can_spare(job, [*lost, *coming])) is not True:
+                        return self._refuse(job, lost[0], spare or _SPLITS_GANG)
             for victim in in_order:
                 if veto := victims.objection(victim):
                     return self._refuse(victim.job, victim.tasks[0], veto)

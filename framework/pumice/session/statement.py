@@ -228,8 +228,9 @@ class Statements:
         """A statement must not be judged by another's changes, which may still be undone."""
         jobs = {task.job for task in statement.transaction.moved()}
         for other in self._open:
-            if other is not statement and any(task.job in jobs for task in other.transaction.moved()):
-                raise PluginError("another open statement has changed the same job; commit it or roll it back first")
+            changes = other.transaction
+            if other is not statement and (changes.victims or any(task.job in jobs for task in changes.moved())):
+                raise PluginError("another open statement has evicted pods or changed this job; finish that one first")
 
     def _objection(self, statement: Statement, job: Job, placed: list[Task]) -> Reason | None:
         hooks = self._hooks
