@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint unit e2e sandbox soak bench clean
+.PHONY: demo test lint unit e2e sandbox soak mutants bench clean
 
 demo: $(VENV)/.runtime  ## Simulate a small GPU cluster
 	@$(BIN)/pumice simulate examples/demo/*.yaml
@@ -27,6 +27,9 @@ sandbox: $(VENV)/.dev  ## A cluster with fake nodes and Pumice, until Ctrl-C
 
 soak: $(VENV)/.dev  ## The random tests of the promises, at length
 	$(BIN)/python -m tests.promises.soak $(ARGS)
+
+mutants: $(VENV)/.dev  ## Break the scheduler on purpose; the random sample must notice each break
+	$(BIN)/python -m tests.promises.mutants $(ARGS)
 
 bench: $(VENV)/.dev  ## Every figure in docs/performance.md
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -4,30 +4,51 @@ import itertools
 from random import Random
 
 from pumice.testing import objects
-from tests.promises.scenario import Family
+from tests.promises.scenario import Ingredients
 from tests.promises.volcano_side import HOSTNAME
 
 KUEUE = "kueue.x-k8s.io"
 API = f"{KUEUE}/v1beta2"
 ONE_CPU = {"spec": objects.pod("any", {"cpu": 1}, restartPolicy="Never")["spec"]}
-_TOPOLOGY_ASKS = [{"required-topology": "rack"}] * 3 + [
+_TOPOLOGY_REQUESTS = [{"required-topology": "rack"}] * 3 + [
     {"required-topology": HOSTNAME},
     {"preferred-topology": "rack"},
     {},
 ]
 
 
+def conf(random, chance_of_fair_sharing):
+    """A conf that only admits Workloads."""
+    final, initial = "LessThanOrEqualToFinalShare", "LessThanInitialShare"
+    strategies = random.choice([[final, initial], [final, initial], [final], [initial]])
+    fair = {"fairSharing": {"preemptionStrategies": strategies}} if random.random() < chance_of_fair_sharing else {}
+    return {
+        "actions": "enqueue, allocate",
+        "configurations": [{"name": "enqueue", "arguments": fair}],
+        "tiers": [{"plugins": [{"name": "gang"}, {"name": "capacity"}]}],
+    }
+
+
+def priority_classes():
+    return [objects.manifest(API, "WorkloadPriorityClass", f"p{value}", value=value) for value in range(3)]
+
+
+def resource_groups(cpus):
+    flavors = [{"name": "plain", "resources": [{"name": "cpu", "nominalQuota": cpus}]}]
+    return [{"coveredResources": ["cpu"], "flavors": flavors}]
+
+
+def cluster_queue(name, cpus, cohort, preemption, **spec):
+    """A ClusterQueue with quota in the flavor `plain`, and its LocalQueue."""
+    spec |= {"namespaceSelector": {}, "preemption": preemption, "resourceGroups": resource_groups(cpus)}
+    yield objects.manifest(API, "ClusterQueue", name, spec=spec | ({"cohortName": cohort} if cohort else {}))
+    yield objects.manifest(API, "LocalQueue", name, spec={"clusterQueue": name})
+
+
 def one_queue(cpus):
     """For tests that are written out: a ClusterQueue that preempts lower priorities, its flavor and its LocalQueue."""
-    flavors = [{"name": "plain", "resources": [{"name": "cpu", "nominalQuota": cpus}]}]
-    spec = {
-        "namespaceSelector": {},
-        "preemption": {"withinClusterQueue": "LowerPriority"},
-        "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}],
-    }
     yield objects.manifest(API, "ResourceFlavor", "plain")
-    yield objects.manifest(API, "ClusterQueue", "team", spec=spec)
-    yield objects.manifest(API, "LocalQueue", "team", spec={"clusterQueue": "team"})
+    yield from cluster_queue("team", cpus, None, {"withinClusterQueue": "LowerPriority"})
 
 
 def topology(flavors):
@@ -53,10 +74,12 @@ def _sent_to(queue, priority):
 
 
 class KueueSide:
-    def __init__(self, random: Random, family: Family) -> None:
+    """Makes the quota tree and the Workloads of one scenario, with the same methods as `VolcanoSide`."""
+
+    def __init__(self, random: Random, ingredients: Ingredients) -> None:
         self.random = random
-        self.with_pods = family.volcano
-        self.racks = family.racks
+        self.with_pods = ingredients.volcano
+        self.racks = ingredients.racks
         self.with_roles = self.with_pods and random.random() < 0.25
         """Some jobs have two pod sets. The checker then knows less about quota, so most scenarios have none."""
         self.resources = ["cpu"] if self.racks else random.choice([["cpu"], ["cpu"], ["cpu", "nvidia.com/gpu"]])
@@ -71,7 +94,7 @@ class KueueSide:
             yield from topology(self.flavors)
         else:
             yield from (objects.manifest(API, "ResourceFlavor", name) for name in self.flavors)
-        yield from (objects.manifest(API, "WorkloadPriorityClass", f"p{value}", value=value) for value in range(3))
+        yield from priority_classes()
         yield from map(self._cohort, self.cohorts)
         for name in self.queues:
             yield self._queue(name)
@@ -124,13 +147,15 @@ class KueueSide:
         }
         if not self.racks:
             return template
-        asks = random.choice(_TOPOLOGY_ASKS)
+        wanted = random.choice(_TOPOLOGY_REQUESTS)
         if indexed and count % 2 == 0 and random.random() < 0.5:
-            asks = asks | {
-                "slice-required-topology": HOSTNAME if asks else random.choice([HOSTNAME, "rack"]),
+            wanted = wanted | {
+                "slice-required-topology": HOSTNAME if wanted else random.choice([HOSTNAME, "rack"]),
                 "slice-size": "2",
             }
-        return template | {"metadata": {"annotations": {f"{KUEUE}/podset-{key}": value for key, value in asks.items()}}}
+        return template | {
+            "metadata": {"annotations": {f"{KUEUE}/podset-{key}": value for key, value in wanted.items()}}
+        }
 
     def _cohort(self, name):
         parent = self.cohorts[name]

@@ -8,14 +8,17 @@ from functools import lru_cache
 from pumice.loading import parse_conf
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD
 from pumice.manifests.writes import Outcome, Write
+from pumice.model.records import PluginFailed
 from pumice.simulator import Simulation
 from pumice.testing.checker import BrokenPromise, Checker
-from tests.promises.generate import LONG_ENOUGH
 from tests.promises.scenario import Scenario, Step
+
+LONG_ENOUGH = 2000
+"""Seconds for every back-off, grace period and claim to run out."""
 
 
 class _Crash(Exception):
-    pass
+    """The scheduler dies before a write."""
 
 
 @lru_cache(maxsize=8)
@@ -24,11 +27,14 @@ def _conf(text):
 
 
 def play(scenario: Scenario, prepare: Callable[[Simulation], None] | None = None) -> Checker:
+    """Raises `BrokenPromise`. `prepare` is given the simulation before anything runs."""
     simulation = Simulation(_conf(json.dumps(scenario.conf)))
     if prepare:
         prepare(simulation)
+    simulation.on_step.append(_no_plugin_fails)
     checker = Checker.watching(simulation)
-    for step in [*scenario.steps, Step(seconds=LONG_ENOUGH)]:
+    last = Step(seconds=LONG_ENOUGH)
+    for step in [*scenario.steps, last]:
         simulation.refuse = _mishaps(simulation, step) if step.faults else None
         if step.restart:
             simulation.restart()
@@ -42,9 +48,15 @@ def play(scenario: Scenario, prepare: Callable[[Simulation], None] | None = None
                 simulation.restart()
         if not settled:
             raise BrokenPromise(6, "the cluster does not come to rest")
-        checker.at_rest()
-    checker.at_rest(for_good=True)
+        checker.at_rest(for_good=step is last)
     return checker
+
+
+def _no_plugin_fails(step) -> None:
+    """The scheduler survives an error in a plugin or an action, and the checker excuses what is then left undone."""
+    for record in step.records:
+        if isinstance(record, PluginFailed):
+            raise RuntimeError(f"{record.plugin} failed in {record.hook}: {record.message}")
 
 
 def _sort(write: Write) -> str:

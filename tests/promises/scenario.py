@@ -8,8 +8,8 @@ import yaml
 
 
 @dataclass(frozen=True)
-class Family:
-    """What the scenarios of one kind are made of."""
+class Ingredients:
+    """What the scenarios of one of the crowded families are made of."""
 
     shares: str
     """ "capacity", "hierarchy", "proportion", "hdrf" or "one-queue"."""
@@ -39,6 +39,8 @@ class Fault:
 
 @dataclass
 class Step:
+    """Objects that are applied at once, the time that then passes, and what goes wrong meanwhile."""
+
     objects: list[dict] = field(default_factory=list)
     seconds: float = 0
     """Short spans leave victims terminating when the next step comes."""
@@ -48,6 +50,8 @@ class Step:
 
 @dataclass
 class Scenario:
+    """A scheduler conf, as the dict of its YAML, and the steps to run under it."""
+
     conf: dict
     steps: list[Step]
 

@@ -10,6 +10,7 @@ from pumice.loading import load_conf
 from pumice.model.records import Evicted, LoopStopped, Placed
 from pumice.testing import BrokenPromise, Cluster
 from tests.promises import kueue_side
+from tests.promises.mutation import Mutant
 from tests.promises.volcano_side import ONE_RACK, hyper_node, subgroup_policy
 
 
@@ -196,9 +197,8 @@ def test_quota_that_does_not_converge_is_caught(cluster, answers, broken):
 
 def test_a_workload_that_a_rack_would_hold_and_that_waits_is_caught(cluster):
     workload_of_two(cluster, preferred="rack")
-    cluster.settle(conf=sabotaged(TOPOLOGY, task_domains=NO))
     with pytest.raises(BrokenPromise, match=r"promise 8 .* a Workload that fits is left waiting"):
-        cluster.checker.at_rest(for_good=True)
+        cluster.settle(conf=sabotaged(TOPOLOGY, task_domains=NO))
 
 
 def _lower_a_capability(cluster):
@@ -234,3 +234,14 @@ def test_a_capability_that_is_not_restored_is_caught(cluster):
     cluster.settle(conf=sabotaged("conformance", protect_victim=NO), wait="10m")
     with pytest.raises(BrokenPromise, match=r"promise 7 .* stays uncovered"):
         cluster.checker.at_rest(for_good=True)
+
+
+def test_a_workload_that_passes_an_equal_one_of_higher_priority_is_caught(cluster):
+    cluster.apply(
+        *kueue_side.one_queue(cpus=1), *kueue_side.cluster_queue("team", 1, None, {"withinClusterQueue": "Never"})
+    )
+    cluster.settle()
+    cluster.apply(kueue_side.workload("low"), kueue_side.workload("high", priority=1))
+    by_age = Mutant("pumice.model.pending_workloads:position_of", replaces=("-job.priority", "0"))
+    with by_age.applied(), pytest.raises(BrokenPromise, match="before one that is ahead"):
+        cluster.settle()

@@ -1,65 +1,39 @@
-"""The promises hold in random scenarios. `python -m tests.promises.soak` runs many more."""
+"""The promises hold in the seeded sample of random scenarios. `python -m tests.promises.soak` runs many more."""
 
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from random import Random
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, note, settings
-from hypothesis import strategies as st
 
-from tests.promises import books, generate
+from pumice.testing.checker import Coverage
+from tests.promises import books
+from tests.promises.families import FAMILIES
 from tests.promises.play import play
 from tests.promises.soak import fingerprint
 
-QUICK = settings(
-    max_examples=20,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-    phases=[Phase.generate],  # The soak's shrinker knows the shape of a scenario, and is far quicker.
-)
 
-
-@pytest.mark.parametrize("family", generate.FAMILIES)
-@QUICK
-@given(random=st.randoms(use_true_random=True))
-def test_every_promise_holds_after_every_cycle(family, random):
-    """Hypothesis gives only seeds. Its own draws lean to the simplest values, which makes half as many evictions."""
-    scenario = generate.scenario(random, family)
-    try:
-        play(scenario, books.audit)
-    except Exception:
-        note(scenario.save(Path(tempfile.mkdtemp(prefix="pumice-promises-"))))
-        raise
-
-
-@pytest.mark.parametrize("name", generate.FAMILIES)
-def test_the_checker_knows_every_rule_of_a_family(name):
-    """Otherwise it would skip most of its checks, and say nothing."""
-    family = generate.FAMILIES[name]
-    wanted = {"waiting jobs"} if family.volcano else set()
-    wanted |= {"waiting Workloads"} if family.kueue else set()
-    wanted |= {"Workload gangs"} if family.kueue and family.volcano else set()
-    wanted |= {"topology limits"} if family.racks else set()
-    wanted |= {"restored capabilities"} if family.converges else set()
-    for seed in range(20):
-        wanted -= set(+play(generate.scenario(Random(seed), name)).seen)
-        if not wanted:
-            break
-    assert not wanted
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_promise_holds_and_few_checks_are_skipped(name):
+    family, coverage = FAMILIES[name], Coverage()
+    for seed, scenario in family.sample():
+        try:
+            coverage.add(play(scenario, books.audit).coverage)
+        except Exception as error:
+            error.add_note(f"To shrink it: python -m tests.promises.soak --family {name} --seed {seed} --scenarios 1")
+            error.add_note(scenario.save(Path(tempfile.mkdtemp(prefix="pumice-promises-"))))
+            raise
+    assert not family.mostly_skipped(coverage), f"\n{coverage}"
 
 
 def test_the_same_input_gives_the_same_decisions_in_another_process():
     """There, strings hash differently and objects lie at other addresses."""
-    seeds = range(len(generate.FAMILIES))
-    program = f"from tests.promises.soak import fingerprint; print(fingerprint({seeds!r}))"
+    seeds, families = range(len(FAMILIES)), list(FAMILIES)
+    program = f"from tests.promises.soak import fingerprint; print(fingerprint({seeds!r}, {families!r}))"
     environment = os.environ | {"PYTHONHASHSEED": "12345"}
     other = subprocess.check_output(
         [sys.executable, "-c", program], cwd=Path(__file__).parents[2], env=environment, text=True
     )
-    assert other.strip() == fingerprint(seeds)
+    assert other.strip() == fingerprint(seeds, families)

@@ -179,4 +179,4 @@ def test_a_gang_starts_without_its_first_pod_when_a_subgroup_is_its_whole_minimu
 @pytest.mark.parametrize("path", sorted(Path(__file__).with_name("saved").glob("*.yaml")), ids=lambda path: path.stem)
 def test_a_saved_scenario_keeps_every_promise(path):
     """These are the soak's own files, for faults that need more than a few lines."""
-    assert play(Scenario.load(path), books.audit).seen
+    assert play(Scenario.load(path), books.audit).coverage.checked

@@ -5,7 +5,7 @@ import itertools
 from random import Random
 
 from pumice.testing import objects
-from tests.promises.scenario import Family
+from tests.promises.scenario import Ingredients
 
 PRIORITIES = (0, 10, 20)
 HOSTNAME = "kubernetes.io/hostname"
@@ -13,15 +13,17 @@ ONE_RACK = {"mode": "hard", "highestTierAllowed": 1}
 
 
 class VolcanoSide:
-    def __init__(self, random: Random, family: Family) -> None:
+    """Makes the nodes, Queues and gangs of one scenario: `setup` and `occupants` first, then a `change` at a time."""
+
+    def __init__(self, random: Random, ingredients: Ingredients) -> None:
         self.random = random
-        self.family = family
-        self.shares = family.shares
-        self.racks = racks = family.racks
+        self.ingredients = ingredients
+        self.shares = ingredients.shares
+        self.racks = racks = ingredients.racks
         self.resources = random.choice(
             [["cpu"], ["cpu"], ["cpu"], ["cpu", "gpu"], ["cpu", "gpu"], ["cpu", "gpu", "memory"]]
         )
-        self.picky = random.random() < 0.3
+        self.has_node_rules = random.random() < 0.3
         self.numbers = itertools.count(1)
         self.sizes = [
             self._amounts(2, 4) if racks else self._amounts(3, 6) for _ in range(4 if racks else random.randint(1, 3))
@@ -30,7 +32,7 @@ class VolcanoSide:
         self.leaves = [name for name in self.parents if name not in self.parents.values()] or ["default"]
         random.shuffle(self.leaves)
         self.weights = {name: random.randint(1, 3) for name in self.parents}
-        self.converging = random.choice(self._line(self.leaves[0])[1:]) if family.converges else None
+        self.converging = random.choice(self._path(self.leaves[0])[1:]) if ingredients.converges else None
         self.submitted: list[list[dict]] = []
 
     def setup(self):
@@ -46,7 +48,7 @@ class VolcanoSide:
     def change(self):
         random, roll = self.random, self.random.random()
         if self.converging and random.random() < 0.4:
-            return [self._queue(self.converging, squeezed=random.random() < 0.8)]
+            return [self._queue(self.converging, lowered=random.random() < 0.8)]
         if roll < 0.12 and self.submitted:
             return [objects.deletion(obj) for obj in self.submitted.pop(random.randrange(len(self.submitted)))]
         if roll < 0.20 and self.parents:
@@ -66,14 +68,14 @@ class VolcanoSide:
 
     def occupants(self):
         """The first queue fills the cluster, so that whoever comes later has to fight."""
-        count = self.random.randint(0, 1) if self.family.kueue and self.racks else self._total("cpu") // 4 + 1
+        count = self.random.randint(0, 1) if self.ingredients.kueue and self.racks else self._total("cpu") // 4 + 1
         jobs = (self.arrival(self.leaves[0], (0, 0, 10), 3) for _ in range(count))
         return [obj for job in jobs for obj in job]
 
     def arrival(self, queue=None, priorities=(0, *(10, 20, 20) * 5, 30), most=None):
         random, name = self.random, f"j{next(self.numbers)}"
         roles = {role: random.randint(1, most or random.choice([1, 3])) for role in random.choice(["a", "a", "ab"])}
-        parts = {role: self._partitions() for role in roles if self.family.subgroups and random.random() < 0.6}
+        parts = {role: self._partitions() for role in roles if self.ingredients.subgroups and random.random() < 0.6}
         roles |= {role: each["totalPartitions"] * each["partitionSize"] for role, each in parts.items()}
         total = sum(roles.values())
         least = {role: random.randint(0, count) for role, count in roles.items()} if random.random() < 0.3 else {}
@@ -135,13 +137,13 @@ class VolcanoSide:
             metadata["annotations"]["volcano.sh/preemptable"] = "false"
         elif random.random() < 0.03:
             spec["priorityClassName"] = "system-cluster-critical"
-        if self.picky and random.random() < 0.3:
+        if self.has_node_rules and random.random() < 0.3:
             container["ports"] = [{"containerPort": 80, "hostPort": 8080}]
-        if self.picky and random.random() < 0.25:
+        if self.has_node_rules and random.random() < 0.25:
             selector = {"matchLabels": {"team": random.choice("xy")}}
             terms = [{"topologyKey": random.choice([HOSTNAME, HOSTNAME, "zone"]), "labelSelector": selector}]
             spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
-        if self.picky and random.random() < 0.2:
+        if self.has_node_rules and random.random() < 0.2:
             spec["nodeSelector"] = {"zone": random.choice(["z0", "z1"])}
         return {"metadata": metadata, "spec": objects.pod(job, request, container=container, **spec)["spec"]}
 
@@ -165,20 +167,20 @@ class VolcanoSide:
             parents[f"q{number}"] = self.random.choice(["root", *parents, "q0"]) if nested else "root"
         return parents
 
-    def _line(self, name):
-        return ["root"] if name == "root" else [*self._line(self.parents[name]), name]
+    def _path(self, name):
+        return ["root"] if name == "root" else [*self._path(self.parents[name]), name]
 
-    def _queue(self, name, squeezed=False):
-        random, line = self.random, self._line(name)
+    def _queue(self, name, lowered=False):
+        random, path = self.random, self._path(name)
         spec = {"reclaimable": random.random() < 0.95, "weight": random.randint(1, 3)}
         if self.shares == "hdrf":
-            weights = "/".join(str(self.weights.get(each, 1)) for each in line)
-            annotations = {"volcano.sh/hierarchy": "/".join(line), "volcano.sh/hierarchy-weights": weights}
+            weights = "/".join(str(self.weights.get(each, 1)) for each in path)
+            annotations = {"volcano.sh/hierarchy": "/".join(path), "volcano.sh/hierarchy-weights": weights}
             return objects.queue(name, {"annotations": annotations}, **spec)
         limits = {"guarantee": {}, "deserved": {}, "capability": {}}
         for resource in self.resources:
             total = self._total(resource)
-            borrows = name in self._line(self.leaves[0]) and random.random() < 0.8
+            borrows = name in self._path(self.leaves[0]) and random.random() < 0.8
             share = random.randint(0, total // 2) if borrows else random.randint(total // 4, total)
             if random.random() < 0.85:
                 limits["deserved"][resource] = _written(resource, share)
@@ -186,7 +188,7 @@ class VolcanoSide:
                     limits["guarantee"][resource] = _written(resource, min(share, random.randint(1, 3)))
             if random.random() < 0.15:
                 limits["capability"][resource] = _written(resource, share + random.randint(1, 4))
-        if squeezed:
+        if lowered:
             named = [each for each in self.resources if random.random() < 0.8]
             less = {each: _written(each, random.randint(0, self._total(each) // 2)) for each in named}
             limits = {"capability": less, "deserved": less}

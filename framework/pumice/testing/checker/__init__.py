@@ -1,17 +1,23 @@
 """An independent check of the scheduler's promises.
 
-It shares no logic with the scheduler: it reads the API's objects with its own arithmetic, replays each cycle's
-records on them, and on small clusters tries by brute force to do better.
+The checker shares no logic with the scheduler. It reads the API's objects with its own arithmetic, replays each
+cycle's decisions on them, and on small clusters tries by brute force to do better. Start reading at `watch`.
 
-Reading:   `amounts`, `jobs`, `world` and `cohorts` read objects; `policy` reads the conf.
-Rules:     `room`, `topology`, `shares` and `fairness` say what fits and what is owed; `moment` joins them.
-Checking:  `watch` hands each cycle to `replay`, which asks `evictions` and `capability` about each decision, and to
-           `workloads`. `intentions` is what lasts between cycles. `rest` looks for what was left undone.
+Reading      `amounts`, `labels`, `pods`, `jobs`, `world` and `cohorts` read objects; `policy` reads the conf.
+Rules        `room` and `topology` say what fits; `shares`, `drf` and `fair_sharing` what is owed; `vetoes` what may not
+             be evicted. `moment` joins the rules for one instant.
+Each cycle   `replay` applies the decisions about pods and asks `victims`, `evictions` and `capability` about them.
+             `order` and `starvation` look at who was passed over. `workloads` does all that for Kueue,
+             with `workload_evictions` and `workload_loops`.
+Memory       `intentions` holds the decisions that the API does not show yet; `failures` knows what failed lately.
+At rest      `rest` and `workload_rest` look for what was left undone.
 
-A check that needs a rule which the checker does not know is skipped: see `understood` and `Moment.is_searchable`.
+A check that needs a rule which the checker does not know is skipped, and `coverage` counts the skip with its cause.
+Where a skip excuses a documented limit of the scheduler, the code calls `scheduler_limit`.
 """
 
+from pumice.testing.checker.coverage import Check, Coverage
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.watch import Checker
 
-__all__ = ["BrokenPromise", "Checker"]
+__all__ = ["BrokenPromise", "Check", "Checker", "Coverage"]

@@ -1,7 +1,9 @@
 """The checker's own reading of fields, and arithmetic: thousandths of a CPU, and whole units of everything else."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -10,6 +12,8 @@ Amounts = Mapping[str, int]
 Json = Mapping[str, Any]
 
 _DECIMAL = dict(zip("numkMGTPE", (-9, -6, -3, 3, 6, 9, 12, 15, 18), strict=True))
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"(\d+(?:\.\d+)?)(ns|us|µs|ms|s|m|h)"
 
 
 @cache
@@ -47,8 +51,28 @@ def dig(obj: Json | None, *path: str) -> Any:
     return {} if value is None else value
 
 
-def is_true(obj: Json, condition: str) -> bool:
-    return any(c["type"] == condition and c["status"] == "True" for c in dig(obj, "status", "conditions"))
+def true_condition(obj: Json, name: str) -> Json:
+    """The object's condition of this type if its status is True; otherwise an empty dict."""
+    return next((c for c in dig(obj, "status", "conditions") if c["type"] == name and c["status"] == "True"), {})
+
+
+def is_true(obj: Json, name: str) -> bool:
+    return bool(true_condition(obj, name))
+
+
+def seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
+def created(obj: Json) -> float:
+    return seconds(obj["metadata"]["creationTimestamp"])
+
+
+def duration(written: str) -> float | None:
+    """The seconds in a Go duration such as "1h30m"; None if it is written in any other way."""
+    if not re.fullmatch(f"({_DURATION_PART})+", written):
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, written))
 
 
 def request_of(spec: Json) -> dict[str, int]:

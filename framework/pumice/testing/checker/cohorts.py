@@ -1,50 +1,87 @@
 """Kueue's quota trees and Workloads as the checker reads them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
 
 from pumice.manifests import kinds
-from pumice.testing.checker.amounts import Json, amount, amounts, dig, is_true, request_of
+from pumice.testing.checker.amounts import Json, amount, amounts, created, dig, is_true, request_of
 from pumice.testing.checker.world import Lister
 
-Pair = tuple[str, str]
-"""A flavor and a resource."""
-
-_PLAIN_QUEUE = {
+_KNOWN_QUEUE_FIELDS = {
     *("cohortName", "resourceGroups", "namespaceSelector", "queueingStrategy"),
     *("preemption", "fairSharing", "flavorFungibility", "stopPolicy"),
 }
 
 
+class Pair(NamedTuple):
+    """What Kueue gives quota in."""
+
+    flavor: str
+    resource: str
+
+
 @dataclass(eq=False)
-class Pool:
-    """A ClusterQueue or a Cohort."""
+class QuotaNode:
+    """A ClusterQueue or a Cohort. It keeps no usage: each question takes the charges that are to be counted."""
 
     name: str
     obj: Json = field(default_factory=dict)
-    parent: "Pool | None" = None
-    children: list["Pool"] = field(default_factory=list)
+    parent: "QuotaNode | None" = None
+    children: list["QuotaNode"] = field(default_factory=list)
     quotas: dict[Pair, dict[str, int]] = field(default_factory=dict)
+    """`nominalQuota`, `borrowingLimit` and `lendingLimit`, as far as they are given."""
 
-    def path(self) -> list["Pool"]:
+    @property
+    def spec(self) -> Json:
+        spec: Json = dig(self.obj, "spec")
+        return spec
+
+    @property
+    def root(self) -> "QuotaNode":
+        return self.parent.root if self.parent else self
+
+    @property
+    def weight(self) -> Fraction:
+        thousandths = amount("cpu", dig(self.spec, "fairSharing").get("weight", 1))
+        return Fraction(thousandths, 1000)
+
+    @property
+    def is_strict(self) -> bool:
+        return self.spec.get("queueingStrategy") == "StrictFIFO"
+
+    def path(self) -> list["QuotaNode"]:
+        """From this node up to the root."""
         return [self, *(self.parent.path() if self.parent else ())]
 
+    def branch(self, other: "QuotaNode") -> list["QuotaNode"]:
+        """Its path, up to but without the lowest ancestor that it has in common with the other node."""
+        theirs = other.path()
+        return [node for node in self.path() if node not in theirs]
+
+    def subtree(self) -> list["QuotaNode"]:
+        return [self, *(node for child in self.children for node in child.subtree())]
+
     def quota(self, pair: Pair) -> int:
-        """Its own, plus what its children lend."""
+        """Its nominal quota, plus what its children lend."""
         lent = sum(child.quota(pair) - child.kept(pair) for child in self.children)
         return self.quotas.get(pair, {}).get("nominalQuota", 0) + lent
 
     def kept(self, pair: Pair) -> int:
+        """The part of its quota that its `lendingLimit` keeps from its Cohort."""
         limit = self.quotas.get(pair, {}).get("lendingLimit")
         return 0 if limit is None else max(0, self.quota(pair) - limit)
 
     def usage(self, pair: Pair, charges: "Charges") -> int:
-        own = sum(charge.usage.get(pair, 0) for charge in charges.values() if charge.queue is self)
-        return own + sum(max(0, child.usage(pair, charges) - child.kept(pair)) for child in self.children)
+        if not self.children:
+            return sum(charge.usage.get(pair, 0) for charge in charges.values() if charge.queue is self)
+        return sum(max(0, child.usage(pair, charges) - child.kept(pair)) for child in self.children)
 
-    def borrows(self, pair: Pair, charges: "Charges") -> bool:
-        return self.usage(pair, charges) > self.quota(pair)
+    def borrows(self, pairs: Iterable[Pair], charges: "Charges") -> bool:
+        """Whether it is above its quota in any of the pairs."""
+        return any(self.usage(pair, charges) > self.quota(pair) for pair in pairs)
 
     def left(self, pair: Pair, charges: "Charges") -> float:
         """What it could still take. As in Kueue, a debt higher up counts against what it keeps to itself."""
@@ -63,95 +100,170 @@ class Pool:
 
 @dataclass(frozen=True)
 class Charge:
-    queue: Pool
+    """The quota that one Workload holds, has claimed, or would take."""
+
+    queue: QuotaNode
     usage: dict[Pair, int]
     priority: int
+    created: float
 
-    def is_covered(self, charges: "Charges") -> bool:
-        """Whether it fits, as one of `charges`."""
-        return all(self.queue.left(pair, charges) >= 0 for pair in self.usage)
+    def lacking(self, charges: "Charges") -> list[Pair]:
+        """The pairs in which it does not fit, as one of `charges`."""
+        return [pair for pair in self.usage if self.queue.left(pair, charges) < 0]
+
+    def policy_grants(self, victim: "Charge", *, surely: bool) -> bool:
+        """Whether its ClusterQueue's `preemption` lets it preempt this one. Timestamps may be too coarse to tell."""
+        policies = dig(self.queue.spec, "preemption")
+        match policies.get("withinClusterQueue" if victim.queue is self.queue else "reclaimWithinCohort"):
+            case "LowerOrNewerEqualPriority" if victim.priority == self.priority:
+                return victim.created > self.created or (victim.created == self.created and not surely)
+            case "LowerPriority" | "LowerOrNewerEqualPriority":
+                return victim.priority < self.priority
+            case policy:
+                return bool(policy == "Any")
 
 
 Charges = dict[str, Charge]
 """By the key of the Workload."""
 
 
-class Forest:
+def less(charges: Charges, keys: Collection[str]) -> Charges:
+    return {key: charge for key, charge in charges.items() if key not in keys}
+
+
+class QuotaTrees:
+    """All ClusterQueues and Cohorts at one instant, and the Workloads that have not finished."""
+
     def __init__(self, listed: Lister) -> None:
         self.listed = listed
         self.workloads = {key: obj for key, obj in listed(kinds.WORKLOAD).items() if not is_true(obj, "Finished")}
-        self.queues = {name: Pool(name, obj) for name, obj in listed(kinds.CLUSTER_QUEUE).items()}
-        self.cohorts = {name: Pool(f"Cohort {name}", obj) for name, obj in listed(kinds.COHORT).items()}
-        for pool in self.pools():
-            spec = dig(pool.obj, "spec")
+        self.queues = {name: QuotaNode(name, obj) for name, obj in listed(kinds.CLUSTER_QUEUE).items()}
+        self.cohorts = {name: QuotaNode(f"Cohort {name}", obj) for name, obj in listed(kinds.COHORT).items()}
+        self._has_cycle = False
+        for node in self.nodes():
+            spec = node.spec
             if parent := spec.get("cohortName") or spec.get("cohort") or spec.get("parentName"):
-                above = self.cohorts.setdefault(parent, Pool(f"Cohort {parent}"))
-                if pool not in above.path():
-                    pool.parent = above
-                    above.children.append(pool)
+                above = self.cohorts.setdefault(parent, QuotaNode(f"Cohort {parent}"))
+                if node not in above.path():
+                    node.parent = above
+                    above.children.append(node)
+                else:
+                    self._has_cycle = True
             for flavor in (flavor for group in dig(spec, "resourceGroups") for flavor in group["flavors"]):
                 for each in flavor["resources"]:
                     given = {key: amount(each["name"], n) for key, n in each.items() if key != "name" and n is not None}
-                    pool.quotas[flavor["name"], each["name"]] = given
+                    node.quotas[Pair(flavor["name"], each["name"])] = given
+        self.held = self.charges({key: dig(obj, "status", "admission") for key, obj in self.workloads.items()})
+        """The Workloads that have quota, those that are being evicted too."""
 
-    def pools(self) -> list[Pool]:
+    def nodes(self) -> list[QuotaNode]:
         return [*self.queues.values(), *self.cohorts.values()]
 
-    def is_plain(self) -> bool:
-        """Whether quota and topology alone decide: no checks, taints, holds, or options of Pumice's own."""
-        queues = [pool.obj for pool in self.queues.values()]
-        specs = [obj["spec"] for obj in self.workloads.values()]
-        return (
-            all(is_true(obj, "Active") and obj["spec"].keys() <= _PLAIN_QUEUE for obj in queues)
-            and all(obj["spec"].get("namespaceSelector") == {} for obj in queues)
-            and not any(dig(obj, "metadata", "annotations") for obj in queues)
-            and all(not spec or spec.keys() == {"nodeLabels", "topologyName"} for spec in self._flavor_specs())
-            and all(is_true(obj, "Active") for obj in self.listed(kinds.LOCAL_QUEUE).values())
-            and all(spec.get("active", True) and len(spec["podSets"]) == 1 for spec in specs)
-            and not any(dig(obj, "status", "reclaimablePods") for obj in self.workloads.values())
-            and not any(self.listed(kind) for kind in (kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS, kinds.DISRUPTION_BUDGET))
+    def queue_of(self, key: str) -> QuotaNode | None:
+        """The ClusterQueue that a Workload waits for."""
+        return self.queues.get(dig(self._local_queue(key), "spec", "clusterQueue") or "")
+
+    def flavor_spec(self, name: str) -> Json:
+        spec: Json = dig(self.listed(kinds.RESOURCE_FLAVOR).get(name), "spec")
+        return spec
+
+    def needs_nodes(self, queue: QuotaNode) -> bool:
+        """Whether a Workload of this queue may need room on nodes, besides quota."""
+        return any("topologyName" in self.flavor_spec(pair.flavor) for pair in queue.quotas)
+
+    def why_tree_is_unknown(self, member: QuotaNode) -> str | None:
+        """Why more than quota and preemption policies may decide in the tree of this node."""
+        if self._has_cycle:
+            return "Cohorts form a cycle"
+        for node in member.root.subtree():
+            if any(key.startswith("pumice.dev/") for key in dig(node.obj, "metadata", "annotations")):
+                return "a ClusterQueue or Cohort has an option of Pumice's own"
+            if self.queues.get(node.name) is node and not is_true(node.obj, "Active"):
+                return "a ClusterQueue is not active"
+            if self.queues.get(node.name) is node and (fields := node.spec.keys() - _KNOWN_QUEUE_FIELDS):
+                return f"a ClusterQueue has {min(fields)}"
+        if self.listed(kinds.LIMIT_RANGE) or self.listed(kinds.RUNTIME_CLASS):
+            return "a LimitRange or RuntimeClass may change requests"
+        return None
+
+    def is_in_line(self, key: str) -> bool:
+        """Whether a Workload waits for quota in a queue, and nothing else holds it back."""
+        obj, requeue = self.workloads[key], dig(self.workloads[key], "status", "requeueState")
+        held_back = any(c["type"] == "Requeued" and c["status"] == "False" for c in dig(obj, "status", "conditions"))
+        gated = "kueue.x-k8s.io/admission-gated-by" in dig(obj, "metadata", "annotations")
+        wanted = obj["spec"].get("active", True) and "deletionTimestamp" not in obj["metadata"]
+        has_queue = self.queue_of(key) is not None and is_true(self._local_queue(key), "Active")
+        return wanted and has_queue and key not in self.held and not (held_back or gated or requeue)
+
+    def is_ahead(self, one: str, other: str) -> bool:
+        """Whether one Workload surely comes before another in a ClusterQueue: by priority, then by age."""
+        return _place_in_line(self.workloads[one]) < _place_in_line(self.workloads[other])
+
+    def why_options_are_unknown(self, key: str, queue: QuotaNode) -> str | None:
+        """Why `options` may not be what a waiting Workload could be given."""
+        obj = self.workloads[key]
+        if any(each.get("reason") == "Misconfigured" for each in dig(obj, "status", "conditions")):
+            return "the scheduler refuses the Workload as misconfigured"
+        if len(obj["spec"]["podSets"]) > 1:
+            return "the Workload has several pod sets"
+        if len(dig(queue.spec, "resourceGroups")) != 1:
+            return "the ClusterQueue has several resource groups, or none"
+        if queue.spec.get("namespaceSelector") != {}:
+            return "the ClusterQueue selects namespaces"
+        flavors = [self.flavor_spec(pair.flavor) for pair in queue.quotas]
+        template = obj["spec"]["podSets"][0]["template"]
+        picks_nodes = dig(template, "spec", "nodeSelector") or dig(template, "spec", "affinity", "nodeAffinity")
+        if any(spec.get("nodeTaints") or (picks_nodes and spec.get("nodeLabels")) for spec in flavors):
+            return "a flavor's taints or labels may keep the Workload out"
+        if dig(obj["spec"]["podSets"][0], "topologyRequest").keys() - {"podIndexLabel"} and not all(
+            "topologyName" in spec for spec in flavors
+        ):
+            return "the Workload asks for a topology that a flavor lacks"
+        return self.why_tree_is_unknown(queue)
+
+    def options(self, key: str, queue: QuotaNode) -> list[Charge]:
+        """What a waiting Workload with one pod set would take, in each flavor of a queue with one resource group."""
+        (group,), (pod_set,) = queue.spec["resourceGroups"], self.workloads[key]["spec"]["podSets"]
+        request = request_of(pod_set["template"]["spec"])
+        if not (request and request.keys() <= set(group["coveredResources"])):
+            return []
+        assignments = (
+            {"name": pod_set["name"], "flavors": dict.fromkeys(group["coveredResources"], flavor["name"])}
+            for flavor in group["flavors"]
         )
+        return [self._charge(key, queue, [assignment]) for assignment in assignments]
 
-    def has_topology(self) -> bool:
-        """Whether a Workload may need room on nodes, besides quota."""
-        return any("topologyName" in spec for spec in self._flavor_specs())
+    def charges(self, admissions: Mapping[str, Json]) -> Charges:
+        """What admissions, or claims in the same form, take. They are given by Workload, and may be empty."""
+        return {
+            key: self._charge(key, queue, admission["podSetAssignments"])
+            for key, admission in admissions.items()
+            if key in self.workloads and (queue := self.queues.get(admission.get("clusterQueue", "")))
+        }
 
-    def _flavor_specs(self) -> list[Json]:
-        return [dig(obj, "spec") for obj in self.listed(kinds.RESOURCE_FLAVOR).values()]
+    def excesses(self, charges: Charges) -> dict[tuple[QuotaNode, Pair], float]:
+        pairs = sorted({pair for charge in charges.values() for pair in charge.usage})
+        return {(node, pair): n for node in self.nodes() for pair in pairs if (n := node.excess(pair, charges))}
 
-    def charge(self, key: str, admission: Json) -> Charge | None:
-        """What an admission, or a claim in the same form, takes."""
-        workload, queue = self.workloads.get(key), self.queues.get(admission.get("clusterQueue", ""))
-        if not (workload and queue):
-            return None
+    def _local_queue(self, key: str) -> Json:
+        namespace = key.partition("/")[0]
+        return self.listed(kinds.LOCAL_QUEUE).get(f"{namespace}/{self.workloads[key]['spec'].get('queueName')}", {})
+
+    def _charge(self, key: str, queue: QuotaNode, assignments: list[Json]) -> Charge:
+        workload = self.workloads[key]
         usage: dict[Pair, int] = {}
         done = {each["name"]: each["count"] for each in dig(workload, "status", "reclaimablePods")}
-        for given, pod_set in zip(admission["podSetAssignments"], workload["spec"]["podSets"], strict=False):
+        for given, pod_set in zip(assignments, workload["spec"]["podSets"], strict=False):
             count = given.get("count", pod_set.get("count", 1))
             total = {r: n * count for r, n in {**request_of(pod_set["template"]["spec"]), "pods": 1}.items()}
             total |= amounts(given.get("resourceUsage"))
             left = min(count, pod_set.get("count", 1) - done.get(given["name"], 0))
             for resource, flavor in dig(given, "flavors").items():
-                usage[flavor, resource] = usage.get((flavor, resource), 0) + total.get(resource, 0) * left // (
-                    count or 1
-                )
-        return Charge(queue, {pair: n for pair, n in usage.items() if n}, workload["spec"].get("priority", 0))
+                pair = Pair(flavor, resource)
+                usage[pair] = usage.get(pair, 0) + total.get(resource, 0) * left // (count or 1)
+        used = {pair: n for pair, n in usage.items() if n}
+        return Charge(queue, used, workload["spec"].get("priority", 0), created(workload))
 
-    def charges(self, admissions: Iterable[tuple[str, Json]]) -> Charges:
-        return {key: charge for key, given in admissions if given and (charge := self.charge(key, given))}
 
-    def options(self, key: str) -> Iterator[Charge]:
-        """What a waiting Workload with one pod set would take, in each flavor of a queue with one resource group."""
-        spec = self.workloads[key]["spec"]
-        local = self.listed(kinds.LOCAL_QUEUE).get(f"{key.partition('/')[0]}/{spec.get('queueName')}")
-        queue = self.queues.get(dig(local, "spec", "clusterQueue") or "")
-        groups = dig(queue.obj if queue else None, "spec", "resourceGroups")
-        request = request_of(spec["podSets"][0]["template"]["spec"])
-        if queue and len(groups) == 1 and request and request.keys() <= set(groups[0]["coveredResources"]):
-            for flavor in groups[0]["flavors"]:
-                given = {"name": "", "flavors": dict.fromkeys(groups[0]["coveredResources"], flavor["name"])}
-                yield from self.charges([(key, {"clusterQueue": queue.name, "podSetAssignments": [given]})]).values()
-
-    def excesses(self, charges: Charges) -> dict[tuple[Pool, Pair], float]:
-        pairs = sorted({pair for charge in charges.values() for pair in charge.usage})
-        return {(pool, pair): n for pool in self.pools() for pair in pairs if (n := pool.excess(pair, charges))}
+def _place_in_line(workload: Json) -> tuple[int, float]:
+    return -workload["spec"].get("priority", 0), created(workload)

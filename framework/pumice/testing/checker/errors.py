@@ -2,7 +2,11 @@
 
 
 class BrokenPromise(AssertionError):
-    """`promise` is its number in docs/guarantees.md; 0 stands for an overcommitted node or queue."""
+    """The scheduler did something that docs/guarantees.md rules out.
+
+    `promise` is the number on that page; 0 stands for an overcommitted node or queue. `rule` says what went wrong
+    without naming any object, so that equal faults can be told from different ones.
+    """
 
     def __init__(self, promise: int, rule: str, details: str = "") -> None:
         title = f"promise {promise} is broken" if promise else "overcommitted"

@@ -6,57 +6,66 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pumice.manifests.writes import Event
-from pumice.testing.checker.amounts import Json, dig
+from pumice.testing.checker.amounts import Json
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.world import World
 
 
 def recorded_claim(job: Job | None) -> Json:
+    """The claim in the annotation of the job's PodGroup; empty if there is none that can be read."""
     try:
-        return dict(
-            json.loads(dig(job.group if job else None, "metadata", "annotations").get("pumice.dev/claim") or "{}")
-        )
+        return dict(json.loads(job.annotations.get("pumice.dev/claim") or "{}")) if job else {}
     except (ValueError, TypeError):
         return {}
 
 
 @dataclass
 class Intentions:
-    """Pods go by UID. A restart loses all of it, as the scheduler does."""
+    """The checker's memory from one cycle to the next. A restart loses all of it, as it does the scheduler's.
+
+    Pods are known by UID, and jobs by key.
+    """
 
     claims: dict[str, str] = field(default_factory=dict)
     """The node that each pod has claimed."""
     claimants: dict[str, str] = field(default_factory=dict)
     """The job, or the Workload, that each pod has claimed its node for."""
     binding: dict[str, str] = field(default_factory=dict)
-    doomed: dict[str, str | None] = field(default_factory=dict)
-    """The claimant that each pod is to go for."""
-    sent: set[str] = field(default_factory=set)
-    """The doomed pods whose eviction has begun."""
-    stubborn: set[str] = field(default_factory=set)
-    """The pods that the API server would not delete."""
-    set_back: bool = False
-    """A claim was lost, so a job may be pausing."""
+    """The node of each pod whose bind is on its way."""
+    placed_at: dict[str, float] = field(default_factory=dict)
+    """When each pod was given its node. If its bind had to be repeated, the API shows a later time."""
+    victims: dict[str, str | None] = field(default_factory=dict)
+    """For each pod that is to be evicted, the claimant that it goes for."""
+    evicting: set[str] = field(default_factory=set)
+    """The victims whose eviction has begun."""
+    undeletable: set[str] = field(default_factory=set)
+    """The victims that the API server would not delete."""
+    backing_off: set[str] = field(default_factory=set)
+    """The jobs that have lost a claim, and so may be pausing."""
     wins: Counter[str] = field(default_factory=Counter)
     """How often each job has won room by eviction."""
-    losers: set[str] = field(default_factory=set)
+    last_loss: dict[str, float] = field(default_factory=dict)
+    """When each job last lost pods."""
 
     def apply(self, world: World) -> None:
         """Forget what has come true or lost its pod, and enter the rest in the world."""
         pods = {pod.uid: pod for pod in world.pods.values() if not pod.deleting}
         self.claims = {uid: node for uid, node in self.claims.items() if uid in pods and not pods[uid].node}
         self.binding = {uid: node for uid, node in self.binding.items() if uid in pods and not pods[uid].node}
-        world.seats |= {pods[uid]: node for uid, node in (self.claims | self.binding).items()}
-        self.doomed = {uid: job for uid, job in self.doomed.items() if pods.get(uid) in world.seats}
-        world.leaving |= {pods[uid]: world.seats.pop(pods[uid]) for uid in self.doomed}
-        for uid in self.stubborn & pods.keys():
+        world.placements |= {pods[uid]: node for uid, node in (self.claims | self.binding).items()}
+        self.victims = {uid: job for uid, job in self.victims.items() if pods.get(uid) in world.placements}
+        world.leaving |= {pods[uid]: world.placements.pop(pods[uid]) for uid in self.victims}
+        self.placed_at = {uid: time for uid, time in self.placed_at.items() if uid in pods}
+        for uid, time in self.placed_at.items():
+            pods[uid].placed_at = time
+        for uid in self.undeletable & pods.keys():
             pods[uid].protected = True
 
-    def hear(self, events: Iterable[Event]) -> None:
+    def note_failures(self, events: Iterable[Event]) -> None:
         """Take note of the writes that the scheduler has given up."""
         for event in events:
             if event.reason == "EvictionFailed":
-                self.doomed.pop(uid := event.about["metadata"]["uid"], None)
-                self.stubborn.add(uid)
+                self.victims.pop(uid := event.about["metadata"]["uid"], None)
+                self.undeletable.add(uid)
             elif event.message.startswith("Binding was refused"):
                 self.binding.pop(event.about["metadata"]["uid"], None)

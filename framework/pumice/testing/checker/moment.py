@@ -1,151 +1,178 @@
-"""One cycle's world with its rules, and the questions that several checks ask of it."""
+"""One instant's objects with the conf's rules, and the questions that several checks ask of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 
 from pumice.manifests import kinds
-from pumice.testing.checker.amounts import Amounts, request_of, summed
-from pumice.testing.checker.fairness import branch_shares
-from pumice.testing.checker.jobs import Job, Pod, Seats
-from pumice.testing.checker.policy import Policy
+from pumice.testing.checker.amounts import created, request_of
+from pumice.testing.checker.coverage import Coverage, scheduler_limit
+from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.pods import Placements, Pod, requested
+from pumice.testing.checker.policy import Policy, Rules
 from pumice.testing.checker.room import Room
 from pumice.testing.checker.shares import Shares
 from pumice.testing.checker.topology import is_understood, parts_are_alike
-from pumice.testing.checker.world import World, seconds
+from pumice.testing.checker.vetoes import Vetoes
+from pumice.testing.checker.world import World
 
 _MOST_NODES, _MOST_PODS, _LARGEST_JOB = 6, 80, 12
-_RULES_ELSEWHERE = (kinds.DISRUPTION_BUDGET, kinds.RESOURCE_QUOTA)
-
-
-def without(seats: Seats, pods: Iterable[Pod]) -> Seats:
-    gone = set(pods)
-    return {pod: node for pod, node in seats.items() if pod not in gone}
-
-
-def asked(pods: Iterable[Pod]) -> Amounts:
-    return summed(pod.request for pod in pods)
+"""Brute force goes no further."""
 
 
 class Moment:
-    def __init__(self, world: World, policy: Policy, now: float) -> None:
+    """Everything that a check needs: the objects, the rules of the conf, the time, and the tally of checks."""
+
+    def __init__(self, world: World, policy: Policy, now: float, coverage: Coverage) -> None:
         self.world = world
         self.policy = policy
         self.now = now
+        self.coverage = coverage
         self.room = Room(world, policy)
         self.shares = Shares(world, policy)
+        self.vetoes = Vetoes(world, policy, now)
 
     @cached_property
-    def is_searchable(self) -> bool:
-        """Whether the checker knows every rule, and the cluster is small enough to try everything."""
+    def why_nothing_is_searchable(self) -> str | None:
+        """Why brute force cannot say of any pod whether it fits."""
         world = self.world
-        return (
-            self.policy.understood
-            and self.policy.gangs
-            and not (self.policy.has("capacity") and self.policy.has("proportion"))
-            and len(world.nodes) <= _MOST_NODES
-            and len(world.pods) <= _MOST_PODS
-            and all(pod.understood for pod in world.pods.values())
-            and all(node.understood for node in world.nodes.values())
-            and all(len(job.pods) <= _LARGEST_JOB and job.understood for job in world.gangs())
-            and all(queue.understood for queue in world.queues.values())
-            and not any(world.listed(kind) for kind in _RULES_ELSEWHERE)
-        )
+        if len(world.nodes) > _MOST_NODES:
+            return f"more than {_MOST_NODES} nodes"
+        if sum(pod.phase not in ("Succeeded", "Failed") for pod in world.pods.values()) > _MOST_PODS:
+            return f"more than {_MOST_PODS} pods"
+        if any(pod.has_unknown_anti_affinity for pod in world.pods.values()):
+            return "a pod has anti-affinity beyond labels"
+        return self.policy.unknown(Rules.FIT)
+
+    def why_unsearchable(self, job: Job) -> str | None:
+        """Why brute force cannot say whether this job's waiting pods fit."""
+        world = self.world
+        if cause := self.why_nothing_is_searchable or why_units_are_unknown(job):
+            return cause
+        if rule := next((pod.unknown_rule for pod in job.pods if pod.unknown_rule), None):
+            return f"the job has {rule}"
+        if rule := next(filter(None, (world.queues[name].unknown_rule for name in world.ancestry(job.queue))), None):
+            return f"its queue has {rule}"
+        if job.is_workload and not _is_as_declared(job):
+            return "a Workload's pods differ from its pod sets, or have an unknown topology request"
+        has_quota = any(key.startswith(f"{job.namespace}/") for key in world.listed(kinds.RESOURCE_QUOTA))
+        return "its namespace has a ResourceQuota" if has_quota and not job.admitted else None
+
+    def why_fit_may_be_missed(self, job: Job, pods: Sequence[Pod]) -> str | None:
+        """Why the scheduler is excused if it does not find the nodes that brute force finds for these pods."""
+        if parts_are_alike(pods, self.room.limits(job, pods), self.world.placements):
+            return None
+        return scheduler_limit("unequal subgroups or slices are placed one after another, with no backtracking")
 
     @property
-    def has_fixed_shares(self) -> bool:
-        """Whether one plugin, whose shares are amounts, has the only say on reclaiming."""
-        policy = self.policy
-        only_one = policy.has("capacity") != policy.has("proportion")
-        return policy.understood and only_one and policy.granting("reclaim") in (["capacity"], ["proportion"])
+    def reclaims_by_drf(self) -> bool:
+        """Whether hierarchical `drf` is the only built-in plugin that grants victims to `reclaim`."""
+        return self.policy.granting("reclaim") == ["drf"]
 
     @property
-    def shares_by_drf(self) -> bool:
-        return self.policy.understood and self.policy.granting("reclaim") == ["drf"]
-
-    def is_fair(self, claimant: Job, victim: Job, seats: Seats) -> bool:
-        ours, theirs = branch_shares(self.world, claimant.queue, victim.queue, seats)
-        return ours <= theirs
+    def why_shares_are_unknown(self) -> str | None:
+        several = len(self.policy.granting("reclaim")) > 1
+        return self.policy.unknown(Rules.GRANTS) or ("several plugins grant victims to reclaim" if several else None)
 
     def can_start(self, job: Job) -> bool:
         """Whether its PodGroup exists and its queue takes work; or its Workload is admitted, and has all its pods."""
         world = self.world
         if job.is_workload:
-            is_full = len(job.among(world.seats)) + len(world.waiting(job)) == job.minimum
-            return (
-                job.admitted and is_full and "deletionTimestamp" not in job.group["metadata"] and _is_as_declared(job)
-            )
-        if not job.group and any("scheduling.k8s.io/group-name" in pod.marks for pod in job.pods):
+            has_all_pods = len(job.among(world.placements)) + len(world.waiting(job)) == job.minimum
+            return job.admitted and has_all_pods and "deletionTimestamp" not in job.group["metadata"]
+        if not job.group and any("scheduling.k8s.io/group-name" in pod.tags for pod in job.pods):
             return False
         ancestry = world.ancestry(job.queue)
         is_parent = any(queue.parent == job.queue for queue in world.queues.values())
         in_tree = ancestry[-1:] == ["root"] and not (is_parent and self.policy.is_hierarchical("capacity"))
         return in_tree and all(world.queues[name].open for name in ancestry)
 
-    def fits(self, job: Job, pods: Sequence[Pod], seats: Seats) -> Seats | None:
-        """The seats with these pods added, if the quota and the nodes surely allow them."""
-        if not self.shares.surely_allows(job.queue, asked(pods), seats | dict.fromkeys(pods, "")):
+    def fits(self, job: Job, pods: Sequence[Pod], placements: Placements) -> Placements | None:
+        """The placements with these pods added, if the queue's limits and the nodes allow them."""
+        if not self.shares.surely_allows(job.queue, requested(pods), placements | dict.fromkeys(pods, "")):
             return None
-        limits = self.room.limits(job, pods)
-        arrangement = self.room.arrangement(pods, limits, seats) if parts_are_alike(pods, limits, seats) else None
-        return None if arrangement is None else seats | arrangement
+        arrangement = self.room.arrangement(pods, self.room.limits(job, pods), placements)
+        return None if arrangement is None else placements | arrangement
 
-    def lots(self, job: Job) -> Iterator[tuple[Pod, ...]]:
+    def startable_sets(self, job: Job) -> Iterator[tuple[Pod, ...]]:
         """The smallest sets of its waiting pods that may start: its minimum; then one pod, or a subgroup's minimum."""
-        seated, waiting = job.among(self.world.seats), self.world.waiting(job)
+        placed, waiting = job.among(self.world.placements), self.world.waiting(job)
 
         def may_start(pods: Sequence[Pod]) -> bool:
-            return job.is_whole([*seated, *pods]) and job.completes_subgroups(pods, seated)
+            return job.is_whole([*placed, *pods]) and job.completes_subgroups(pods, placed)
 
-        yield from least_sets(waiting, may_start)
-        for subgroup in job.subgroups if job.is_whole(seated) else ():
-            yield from least_sets([pod for pod in waiting if pod in subgroup.pods], may_start)
+        yield from smallest_sets(waiting, may_start)
+        for subgroup in job.subgroups if job.is_whole(placed) else ():
+            yield from smallest_sets([pod for pod in waiting if pod in subgroup.pods], may_start)
 
-    def units(self, job: Job, seats: Seats, action: str) -> list[tuple[Pod, ...]]:
+    def could_ever_fit(self, job: Job) -> bool:
+        """Whether its minimum would fit the nodes if they had only other schedulers' pods."""
+        room, foreign = self.room, {pod: node for pod, node in self.world.placements.items() if not pod.ours}
+        return any(room.arrangement(pods, room.limits(job, pods), foreign) for pods in self.startable_sets(job))
+
+    def has_own_deadline(self, job: Job) -> bool:
+        """Whether `sla` gives the job a waiting time, which orders it and replaces `gatherAfter`."""
+        annotated = any(key.endswith("sla-waiting-time") for key in job.annotations)
+        return self.policy.has("sla") and bool(annotated or self.policy.argument("sla", "sla-waiting-time"))
+
+    def may_have_reservations(self) -> list[Job]:
+        """The waiting gangs that may be holding room back from other jobs. No other gang can be."""
+
+        def has_waited(job: Job) -> bool:
+            unknown = self.policy.unknown(Rules.RESERVATIONS) or self.has_own_deadline(job)
+            return bool(unknown) or self.now >= created(job.group) + self.policy.gather_after
+
+        def wants_room(job: Job) -> bool:
+            if not job.admitted:
+                return not job.is_workload
+            return bool(self.world.waiting(job) and (self.why_unsearchable(job) or self.could_ever_fit(job)))
+
+        waiting = (job for job in self.world.gangs() if job.group and not job.is_running(self.world.placements))
+        return [job for job in waiting if has_waited(job) and wants_room(job)]
+
+    def units(self, job: Job, placements: Placements, action: str) -> list[tuple[Pod, ...]]:
         """What the job can lose next: each pod that it can spare; and all that is left, if it cannot spare some pod."""
-        seated = job.among(seats)
-        spare = [pod for pod in seated if self.can_spare(job, [pod], seats, action)]
-        units: list[tuple[Pod, ...]] = list({(pod.shape, seats[pod]): (pod,) for pod in spare}.values())
-        whole = len(spare) < len(seated) and self.policy.argument(action, "allowWholeBundle")
-        return [*units, tuple(seated)] if whole else units
+        placed, by_gangs = job.among(placements), self.policy.votes("gang", action)
+        spare = [pod for pod in placed if not by_gangs or job.is_whole(other for other in placed if other is not pod)]
+        units: list[tuple[Pod, ...]] = list({(pod.shape, placements[pod]): (pod,) for pod in spare}.values())
+        whole = len(spare) < len(placed) and self.policy.argument(action, "allowWholeBundle")
+        return [*units, tuple(placed)] if whole else units
 
-    def can_spare(self, job: Job, pods: Sequence[Pod], seats: Seats, action: str) -> bool:
-        return not self.policy.votes("gang", action) or job.is_whole(pod for pod in job.among(seats) if pod not in pods)
 
-    def least_reprieves(self, victims: Sequence[Pod], after: Seats, *, by_gangs: bool) -> Iterator[Sequence[Pod]]:
-        """The least that each victim job could be given back. If none of these works, no larger reprieve does."""
-        for job in self.world.gangs_of(victims):
-            lost = [pod for pod in victims if pod.job == job.key]
-            if job.among(after) or not by_gangs:
-                yield from ([pod] for pod in lost)
-            else:
-                yield from list(least_sets(lost, job.is_whole)) or [tuple(lost)]
+def why_held_back(job: Job, reserving: list[Job]) -> str | None:
+    """Whether a reservation of one of these gangs may bind the job. In one queue, none binds a higher priority."""
+    for other in reserving:
+        outranks = other.queue == job.queue and job.priority > other.priority
+        if other is not job and not outranks:
+            return "room may be reserved for another gang"
+    return None
 
-    def veto(self, job: Job, unit: Sequence[Pod], action: str) -> str | None:
-        if job.protected or any(pod.protected for pod in unit):
-            return "it is marked as not preemptable"
-        if self.policy.votes("conformance", action) and any(pod.critical for pod in unit):
-            return "it is critical"
-        if action == "reclaim" and job.queue in self.world.queues and not self.world.queues[job.queue].reclaimable:
-            return "its queue is not reclaimable"
-        return None
 
-    def gatherers(self) -> list[Job]:
-        """The gangs that have waited long enough to hold room, and that would fit if Pumice ran nothing else."""
-        world, room = self.world, self.room
-        foreign = {pod: node for pod, node in world.seats.items() if not pod.ours}
+def why_units_are_unknown(job: Job) -> str | None:
+    """Why brute force cannot list the sets in which the job's pods may start or go."""
+    if len(job.pods) > _LARGEST_JOB:
+        return f"a job of more than {_LARGEST_JOB} pods"
+    return f"a job has {job.unknown_rule}" if job.unknown_rule else None
 
-        def could_fit(job: Job) -> bool:
-            return any(room.arrangement(lot, room.limits(job, lot), foreign) for lot in self.lots(job))
 
-        return [
-            job
-            for job in world.gangs()
-            if job.group
-            and self.now >= seconds(job.group["metadata"]["creationTimestamp"]) + self.policy.gather_after
-            and not (job.among(world.seats) and job.is_whole(job.among(world.seats)))
-            and (could_fit(job) if job.admitted else not job.is_workload)
-        ]
+def smallest_reprieves(job: Job, lost: Sequence[Pod], after: Placements, *, by_gangs: bool) -> list[tuple[Pod, ...]]:
+    """The least that a victim could be given back of its lost pods. If none of these works, nothing larger does."""
+    if job.among(after) or not by_gangs:
+        return [(pod,) for pod in lost]
+    return list(smallest_sets(lost, job.is_whole)) or [tuple(lost)]
+
+
+def smallest_sets(choice: Sequence[Pod], suffices: Callable[[Sequence[Pod]], bool]) -> Iterator[tuple[Pod, ...]]:
+    """The sets from `choice` that suffice with the fewest pods. Of sets that differ only in names, one is given."""
+    seen = set()
+    for size in range(1, len(choice) + 1):
+        for pods in combinations(choice, size):
+            shapes = tuple(sorted((pod.shape, pod.node) for pod in pods))
+            if shapes not in seen and suffices(pods):
+                seen.add(shapes)
+                yield pods
+        if seen:
+            return
 
 
 def _is_as_declared(workload: Job) -> bool:
@@ -154,16 +181,3 @@ def _is_as_declared(workload: Job) -> bool:
     requests = {each["name"]: request_of(each["template"]["spec"]) for each in pod_sets}
     as_admitted = all(pod.request == requests.get(pod.role) for pod in workload.pods)
     return as_admitted and all(is_understood(each, workload.pods) for each in pod_sets)
-
-
-def least_sets(choice: Sequence[Pod], suffices: Callable[[Sequence[Pod]], bool]) -> Iterator[tuple[Pod, ...]]:
-    """The sets from `choice` that suffice with the fewest pods. Twins count once."""
-    seen = set()
-    for size in range(1, len(choice) + 1):
-        for pods in combinations(choice, size):
-            looks = tuple(sorted((pod.shape, pod.node) for pod in pods))
-            if looks not in seen and suffices(pods):
-                seen.add(looks)
-                yield pods
-        if seen:
-            return

@@ -1,203 +1,250 @@
 """Replays one cycle's decisions about pods on the world as it was before them."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from pumice.manifests.writes import Write
 from pumice.model.records import ClaimDropped, Claimed, Evicted, Placed, Record, Withdrawn
-from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.amounts import dig, seconds
 from pumice.testing.checker.capability import CapabilityChecker
+from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
-from pumice.testing.checker.evictions import Decision, check_decision
+from pumice.testing.checker.evictions import Decision, Unit, check_decision
 from pumice.testing.checker.intentions import Intentions, recorded_claim
-from pumice.testing.checker.jobs import Job, Pod, Seats
-from pumice.testing.checker.moment import Moment, asked
-from pumice.testing.checker.world import seconds
+from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.pods import Placements, Pod, requested, without
+from pumice.testing.checker.victims import VictimChecker
+
+Loss = Evicted | Withdrawn
+"""A record by which pods lose their nodes."""
+NodeNames = dict[str, str]
+"""By pod key, as in the records."""
 
 
 class Replay:
+    """Applies a cycle's records to the moment's world and to the intentions, and checks each as it goes."""
+
     def __init__(
-        self, moment: Moment, intentions: Intentions, capability: CapabilityChecker, seen: Counter[str]
+        self, moment: Moment, intentions: Intentions, capability: CapabilityChecker, records: Sequence[Record]
     ) -> None:
-        self._world = moment.world
-        self._policy = moment.policy
         self._moment = moment
-        self._capability = capability
+        self._world = moment.world
         self._intentions = intentions
-        self._seen = seen
-        self._gained: Seats = {}
+        self._capability = capability
+        self._records = records
+        self._victims = VictimChecker(moment, records)
+        self._claimed = {key for record in records if isinstance(record, Claimed) for key in record.nodes}
+        self._placed = {key: node for r in records if isinstance(r, Placed) for key, node in r.nodes.items()}
+        self._withdrawn = {key: node for r in records if isinstance(r, Withdrawn) for key, node in r.nodes.items()}
+        self._gained: Placements = {}
         """The pods that were given a node in this cycle and had another or none before."""
         self._charged: set[Pod] = set()
         """Those of them that are new to their queue; a claim that only moves was allowed when it was made."""
         self._lost: list[Pod] = []
 
-    def run(self, records: Sequence[Record], sends: Sequence[Write], *, restarted: bool) -> None:
-        resumed = self._recorded_claims() if restarted else {}
-        claimed = {key for record in records if isinstance(record, Claimed) for key in record.nodes}
-        placed = {key: node for record in records if isinstance(record, Placed) for key, node in record.nodes.items()}
-        taken_back = {key: node for r in records if isinstance(r, Withdrawn) for key, node in r.nodes.items()}
+    def run(self, pod_writes: Sequence[Write], *, restarted: bool) -> None:
+        """`pod_writes` are the step's binds and evictions. `restarted` says that it is a new scheduler's first."""
+        resumable = self._resumable_claims() if restarted else {}
+        self._apply_records(restarted=restarted)
+        if lost := [pod for pod in resumable if pod.key not in {*self._claimed, *self._placed, *self._withdrawn}]:
+            raise BrokenPromise(6, "a restart loses a claim", f"{lost}")
+        self._place(self._placed)
+        self._victims.check_gangs(self._intentions.claims)
+        self._check_gains()
+        self._check_writes(pod_writes)
+
+    def _apply_records(self, *, restarted: bool) -> None:
+        records = self._records
         # Placements are reported at the end of the cycle, but were made before its evictions.
-        early = {key: node for key, node in (placed | taken_back).items() if key not in claimed}
+        early = {key: node for key, node in (self._placed | self._withdrawn).items() if key not in self._claimed}
         converged = [r for r in records if isinstance(r, Evicted) and r.action == "converge" and not r.workload]
-        losses: list[Evicted | Withdrawn] = []
+        actions = {record.job: record.action for record in records if isinstance(record, Evicted)}
+        losses: list[Loss] = []
         for record in records:
             if isinstance(record, ClaimDropped):
-                self._drop(record.job)
-            elif isinstance(record, Withdrawn) or (isinstance(record, Evicted) and not record.workload):
-                if record.claimant:
-                    losses.append(record)
-                else:
-                    if converged and record is converged[0]:
-                        self._capability.check(self._moment, [pod for loss in converged for pod in self._pods_of(loss)])
-                    self._lose(record)
+                self._drop_claim(record.job)
+            elif isinstance(record, Evicted) and record.workload:
+                self._victims.check_workload(record)
+            elif isinstance(record, Loss) and record.claimant:
+                losses.append(record)
+            elif isinstance(record, Loss):
+                if converged and record is converged[0]:
+                    self._capability.check(self._moment, [pod for loss in converged for pod in self._pods_of(loss)])
+                action = record.action if isinstance(record, Evicted) else actions.get(record.job, "")
+                self._victims.check_pods(self._pods_of(record), action, None, self._world.placements)
+                self._lose(record)
+                early = {key: node for key, node in early.items() if self._world.pods[key] not in self._lost}
             elif isinstance(record, Claimed) and record.nodes:
-                # A claim that is taken up after a restart was checked when it was made.
+                # The plan of a claim that is taken up after a restart was checked when it was made.
+                decision = None
                 if losses and not (restarted and recorded_claim(self._world.jobs.get(record.job))):
                     self._place(early)
-                    self._decide(losses, record, starting={*placed, *taken_back})
-                    early = {}
-                while losses:
-                    self._lose(losses.pop())
-                for pod, node in self._seat(record.nodes).items():
-                    self._intentions.claims[pod.uid], self._intentions.claimants[pod.uid] = node, record.job
+                    decision, early = self._decision(losses, record), {}
+                self._claim(record, losses, decision)
+                losses = []
         if losses:
             raise BrokenPromise(6, "the freed room is not claimed", f"{losses}")
-        if lost := [pod for pod in resumed if pod.key not in {*claimed, *placed, *taken_back}]:
-            raise BrokenPromise(6, "a restart loses a claim", f"{lost}")
-        self._place(placed)
-        self._check_gains(placed)
-        self._check_sends(sends, placed)
 
-    def _recorded_claims(self) -> Seats:
-        """The seats of the claims in the API, if their victims are on their way out and all of them still fit."""
+    def _resumable_claims(self) -> Placements:
+        """The places of the claims in the API, if their victims are on their way out and all of them still fit."""
         world, moment = self._world, self._moment
-        seats: Seats = {}
-        staying = {pod.uid for pod in world.seats}
-        for job in world.jobs.values() if moment.is_searchable else ():
-            claim, waiting = recorded_claim(job), {pod.obj["metadata"]["name"]: pod for pod in world.waiting(job)}
+        places: Placements = {}
+        staying = {pod.uid for pod in world.placements}
+        for job in world.jobs.values():
+            claim, waiting = recorded_claim(job), {pod.name: pod for pod in world.waiting(job)}
             own = {waiting[n]: node for node, names in dig(claim, "nodes").items() for n in names if n in waiting}
             if own and (seconds(claim["expires"]) <= moment.now or staying.intersection(dig(claim, "victims"))):
                 return {}
-            seats |= own
-        everyone = world.seats | seats
-        jobs = [world.jobs[pod.job] for pod in seats]
-        fits = not any(moment.room.objection(pod, node, everyone) for pod, node in seats.items())
-        allowed = all(moment.shares.surely_allows(job.queue, asked(job.among(seats)), everyone) for job in jobs)
-        return seats if fits and allowed and all(job.is_whole(job.among(everyone)) for job in jobs) else {}
+            places |= own
+        everyone, jobs = world.placements | places, world.gangs_of(places)
+        fits = not any(moment.room.objection(pod, node, everyone) for pod, node in places.items())
+        allowed = all(moment.shares.surely_allows(job.queue, requested(job.among(places)), everyone) for job in jobs)
+        if not (fits and allowed and all(job.is_whole(job.among(everyone)) for job in jobs)):
+            return {}
+        known = [job for job in jobs if moment.coverage.count(Check.CLAIM_KEPT, moment.why_unsearchable(job))]
+        return {pod: places[pod] for job in known for pod in job.among(places)}
 
-    def _seat(self, nodes: dict[str, str]) -> Seats:
+    def _assign(self, nodes: NodeNames) -> Placements:
         world = self._world
-        seats = {world.pods[key]: node for key, node in nodes.items()}
-        self._gained |= {pod: node for pod, node in seats.items() if world.seats.get(pod) != node}
-        self._charged |= seats.keys() - world.seats.keys()
-        world.seats |= seats
-        return seats
+        placements = {world.pods[key]: node for key, node in nodes.items()}
+        self._gained |= {pod: node for pod, node in placements.items() if world.placements.get(pod) != node}
+        self._charged |= placements.keys() - world.placements.keys()
+        world.placements |= placements
+        return placements
 
-    def _place(self, nodes: dict[str, str]) -> None:
-        for pod in self._seat(nodes):
+    def _place(self, nodes: NodeNames) -> None:
+        for pod in self._assign(nodes):
             self._intentions.claims.pop(pod.uid, None)
 
-    def _pods_of(self, loss: Evicted | Withdrawn) -> list[Pod]:
+    def _claim(self, claim: Claimed, losses: list[Loss], decision: Decision | None) -> None:
+        placements = self._world.placements
+        for loss in losses:
+            pods = self._pods_of(loss)
+            self._victims.check_pods(pods, claim.action, self._world.jobs.get(claim.job), placements)
+            placements = without(placements, pods)
+        if decision:
+            check_decision(self._moment, decision)
+        for loss in losses:
+            self._lose(loss)
+        for pod, node in self._assign(claim.nodes).items():
+            self._intentions.claims[pod.uid], self._intentions.claimants[pod.uid] = node, claim.job
+
+    def _pods_of(self, loss: Loss) -> list[Pod]:
         return [self._world.pods[key] for key in (loss.pods if isinstance(loss, Evicted) else loss.nodes)]
 
-    def _lose(self, loss: Evicted | Withdrawn) -> None:
-        self._intentions.losers.add(loss.job)
+    def _lose(self, loss: Loss) -> None:
+        world, intentions = self._world, self._intentions
+        intentions.last_loss[loss.job] = self._moment.now
         for pod in self._pods_of(loss):
-            node = self._world.seats.pop(pod, None)
+            node = world.placements.pop(pod, None)
             self._lost.append(pod)
             self._gained.pop(pod, None)
-            self._intentions.claims.pop(pod.uid, None)
+            intentions.claims.pop(pod.uid, None)
             if node and isinstance(loss, Evicted):
-                self._world.leaving[pod] = node
-                self._intentions.doomed[pod.uid] = loss.claimant
+                world.leaving[pod] = node
+                intentions.victims[pod.uid] = loss.claimant
 
-    def _drop(self, claimant: str) -> None:
+    def _drop_claim(self, claimant: str) -> None:
+        """The claimed places are free again, and victims stay unless their gang has begun to go."""
         world, intentions = self._world, self._intentions
-        intentions.set_back = True
-        for pod in list(world.seats):
+        intentions.backing_off.add(claimant)
+        for pod in list(world.placements):
             if intentions.claimants.get(pod.uid) == claimant and pod.uid in intentions.claims:
                 del intentions.claims[pod.uid]
-                del world.seats[pod]
+                del world.placements[pod]
                 self._gained.pop(pod, None)
-        for pod in [pod for pod in world.leaving if intentions.doomed.get(pod.uid) == claimant]:
-            intentions.doomed[pod.uid] = None
-            if pod.uid not in intentions.sent and not any(mate.deleting for mate in world.jobs[pod.job].pods):
-                del intentions.doomed[pod.uid]
-                world.seats[pod] = world.leaving.pop(pod)
+        for pod in [pod for pod in world.leaving if intentions.victims.get(pod.uid) == claimant]:
+            intentions.victims[pod.uid] = None
+            gang = (mate for job in world.gangs_of([pod]) for mate in job.pods)
+            if pod.uid not in intentions.evicting and not any(mate.deleting for mate in gang):
+                del intentions.victims[pod.uid]
+                world.placements[pod] = world.leaving.pop(pod)
 
-    def _decide(self, losses: list[Evicted | Withdrawn], claim: Claimed, starting: set[str]) -> None:
-        world = self._world
+    def _decision(self, losses: list[Loss], claim: Claimed) -> Decision | None:
+        """The losses and their claim as one decision of `preempt` or `reclaim`; None if it is another action's."""
+        world, intentions = self._world, self._intentions
+        built_in = claim.action in ("preempt", "reclaim") and claim.job in world.jobs
         units: list[list[Pod]] = []
         for before, loss in zip([None, *losses], losses, strict=False):
             same_unit = isinstance(before, Withdrawn) and isinstance(loss, Evicted) and before.job == loss.job
             units.append((units.pop() if same_unit else []) + self._pods_of(loss))
-        if strangers := [pod for unit in units for pod in unit if not pod.job]:
+        if strangers := [pod for unit in units for pod in unit if not pod.job and (built_in or not pod.workload)]:
             raise BrokenPromise(2, "a Workload's pod or another scheduler's is a victim", f"{strangers}")
-        self._intentions.wins[claim.job] += 1
-        if claim.action in ("preempt", "reclaim") and claim.job in world.jobs:
-            victims = [(world.jobs[unit[0].job], unit) for unit in units]
-            won = {world.pods[key]: node for key, node in claim.nodes.items()}
-            self._seen[f"{claim.action} decisions"] += 1
-            holders = [pod for pod in world.seats if pod.uid in self._intentions.claims]
-            claimed = [pod for pod in holders if pod.key not in starting]
-            decision = Decision(claim.action, world.jobs[claim.job], victims, won, claimed, bool(holders))
-            check_decision(self._moment, decision)
+        intentions.wins[claim.job] += 1
+        if claim.job in intentions.last_loss and intentions.wins[claim.job] > 1:
+            # If the ring does not end, `Checker.cycle` sees the last defence trip, or the cluster never rests.
+            self._moment.coverage.count(Check.POD_RING_ENDS)
+        if not built_in:
+            return None
+        victims = [Unit(world.jobs[pods[0].job], pods) for pods in units]
+        won = {world.pods[key]: node for key, node in claim.nodes.items()}
+        holders = [pod for pod in world.placements if pod.uid in intentions.claims]
+        claimed = [pod for pod in holders if pod.key not in self._placed and pod.key not in self._withdrawn]
+        return Decision(claim.action, world.jobs[claim.job], victims, won, claimed, beside_claims=bool(holders))
 
-    def _check_gains(self, placed: dict[str, str]) -> None:
+    def _check_gains(self) -> None:
         world, moment, intentions = self._world, self._moment, self._intentions
         for pod, node in self._gained.items():
-            if objection := moment.room.objection(pod, node, world.seats):
+            moment.coverage.count(Check.NODE_FIT)
+            if objection := moment.room.objection(pod, node, world.placements):
                 raise self._overcommitted(f"{pod} on {node}: {objection}", pod, node)
         for job in world.gangs_of(self._gained):
             new = job.among(self._gained)
-            request = asked(self._charged.intersection(new))
-            if self._policy.limits_queues and (over := moment.shares.over_capability(job.queue, request, world.seats)):
+            request = requested(self._charged.intersection(new))
+            over = moment.policy.limits_queues and moment.shares.over_capability(job.queue, request, world.placements)
+            if over:
                 raise BrokenPromise(0, "a queue is above its capability", f"{over}, with {job.key}")
             for limit in moment.room.limits(job, new):
-                self._seen["topology limits"] += 1
-                if not limit.holds(world.seats):
+                moment.coverage.count(Check.TOPOLOGY)
+                if not limit.holds(world.placements):
                     raise BrokenPromise(2, "a gang is not within one domain", f"{limit.pods}")
-        for job in world.gangs_of(world.pods[key] for key in placed):
-            self._check_start(job, [pod for pod in job.pods if pod.key in placed])
-        self._seen["placements"] += len(placed)
-        intentions.binding |= {world.pods[key].uid: node for key, node in placed.items()}
+        placed = {world.pods[key]: node for key, node in self._placed.items()}
+        for job in world.gangs_of(placed):
+            self._check_start(job, job.among(placed))
+        intentions.binding |= {pod.uid: node for pod, node in placed.items()}
+        intentions.placed_at |= {pod.uid: moment.now for pod in placed}
 
     def _check_start(self, job: Job, new: list[Pod]) -> None:
-        bound = [pod for pod in job.among(self._world.seats) if pod.uid not in self._intentions.claims]
-        if self._policy.gangs and not job.is_whole(bound):
+        moment = self._moment
+        bound = [pod for pod in job.among(self._world.placements) if pod.uid not in self._intentions.claims]
+        if moment.policy.gangs and not job.is_whole(bound):
             raise BrokenPromise(1, "part of a gang is bound", f"{bound}")
-        # As in Volcano, a subgroup that the job can spare may lose single pods, even in the cycle that fills it.
-        if self._policy.gangs and not job.completes_subgroups(new, [*bound, *self._lost]):
-            raise BrokenPromise(1, "part of a subgroup is bound", f"{new}")
+        if moment.policy.gangs and not job.completes_subgroups(new, bound):
+            if not job.completes_subgroups(new, [*bound, *self._lost]):
+                raise BrokenPromise(1, "part of a subgroup is bound", f"{new}")
+            cause = scheduler_limit("as in Volcano, a subgroup beyond `minSubGroups` may lose single pods")
+            moment.coverage.count(Check.GANG_GOES_WHOLE, cause)
         if job.is_workload:
-            self._seen["Workload gangs"] += 1
+            moment.coverage.count(Check.WORKLOAD_GANG)
             given = dig(job.group, "status", "admission", "podSetAssignments")
             if not job.admitted or len(bound) > sum(each.get("count", len(bound)) for each in given):
                 raise BrokenPromise(0, "a Workload runs pods that were not admitted", f"{bound}")
 
     def _overcommitted(self, details: str, pod: Pod, node: str) -> BrokenPromise:
         claims = self._intentions.claims
-        unclaimed = {other: where for other, where in self._world.seats.items() if other.uid not in claims}
+        unclaimed = {other: where for other, where in self._world.placements.items() if other.uid not in claims}
         if self._moment.room.objection(pod, node, unclaimed):
             return BrokenPromise(2 if pod.uid in claims else 0, "a pod does not fit its node", details)
         return BrokenPromise(2 if pod.uid in claims else 6, "claimed room is given away", details)
 
-    def _check_sends(self, sends: Sequence[Write], placed: dict[str, str]) -> None:
+    def _check_writes(self, writes: Sequence[Write]) -> None:
         world, intentions = self._world, self._intentions
-        pods = [(world.pods[key], write) for write in sends if (key := f"{write.namespace}/{write.name}") in world.pods]
+        pods = [
+            (world.pods[key], write) for write in writes if (key := f"{write.namespace}/{write.name}") in world.pods
+        ]
         binds = {pod: write.body["target"]["name"] for pod, write in pods if write.verb == "bind"}
-        present = {pod: node for pod, node in (world.seats | world.leaving).items() if pod.node} | binds
+        present = {pod: node for pod, node in (world.placements | world.leaving).items() if pod.node} | binds
         for pod, node in binds.items():
             if pod.node:  # The answer to an earlier try was lost.
                 continue
             if intentions.binding.get(pod.uid) != node:
                 raise BrokenPromise(9, "a pod is bound without a decision", f"{pod} to {node}")
-            if pod.key in placed and (objection := self._moment.room.objection(pod, node, present)):
+            if pod.key in self._placed and (objection := self._moment.room.objection(pod, node, present)):
                 raise BrokenPromise(0, "a pod is bound before its room is free", f"{pod} on {node}: {objection}")
         for pod, write in pods:
-            if write.verb != "bind" and pod.uid in intentions.doomed:
-                claimant = world.jobs.get(intentions.doomed[pod.uid] or "")
+            if write.verb != "bind" and pod.uid in intentions.victims:
+                claimant = world.jobs.get(intentions.victims[pod.uid] or "")
                 unrecorded = claimant and claimant.group and not recorded_claim(claimant)
-                if unrecorded and pod.uid not in intentions.sent:
+                if unrecorded and pod.uid not in intentions.evicting:
                     raise BrokenPromise(6, "a pod is evicted before the claim is recorded", f"{pod}")
-                intentions.sent.add(pod.uid)
+                intentions.evicting.add(pod.uid)

@@ -1,24 +1,38 @@
-"""What must not be left undone when the cluster is at rest, found by brute force."""
+"""What must not be left undone for gangs when the cluster is at rest, found by brute force."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from pumice.testing.checker.amounts import Amounts, amounts, dig
+from pumice.testing.checker import drf
+from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
-from pumice.testing.checker.jobs import Job, Pod, Seats
-from pumice.testing.checker.moment import Moment, asked, without
+from pumice.testing.checker.intentions import Intentions
+from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.moment import Moment, why_held_back
+from pumice.testing.checker.pods import Placements, Pod, requested, without
+from pumice.testing.checker.policy import Rules
 
 _MOST_SETS = 3000
+"""Of victims, in one search."""
 
 
-def check_no_gang_is_partial(moment: Moment, *, restarted: bool) -> None:
+def check_no_gang_is_partial(moment: Moment, intentions: Intentions, *, restarted: bool, lost: set[str]) -> None:
+    """`lost` are the keys of the jobs that had pods on a node which has gone."""
     for job in moment.world.gangs() if moment.policy.gangs else ():
-        # Nothing tells a new scheduler whether a Workload's gang had been whole, and then it is left alone.
-        seated = job.among(moment.world.seats)
-        if seated and not job.is_whole(seated) and not (restarted and job.is_workload):
-            raise BrokenPromise(1, "a gang is left with part of its minimum", f"{seated}")
-        if seated and job.is_workload and not job.admitted:
-            raise BrokenPromise(1, "a Workload that lost its quota keeps pods", f"{seated}")
+        if not (placed := job.among(moment.world.placements)):
+            continue
+        if job.is_workload and not job.admitted and not intentions.undeletable:
+            raise BrokenPromise(1, "a Workload that lost its quota keeps pods", f"{placed}")
+        cause = None
+        if any(pod.uid in intentions.undeletable for pod in placed):
+            cause = "the API server would not delete a victim"
+        elif job.key in lost:
+            cause = scheduler_limit("a gang that ran whole and lost a pod is left to its controller")
+        elif restarted and job.is_workload:
+            cause = scheduler_limit("a Workload that a restart finds partly bound is left alone")
+        if moment.coverage.count(Check.NO_PARTIAL_GANG, cause) and not job.is_whole(placed):
+            raise BrokenPromise(1, "a gang is left with part of its minimum", f"{placed}")
 
 
 def check_reasons(moment: Moment) -> None:
@@ -30,111 +44,161 @@ def check_reasons(moment: Moment) -> None:
             raise BrokenPromise(9, "a job waits without a reason", job.key)
 
 
-def check_nothing_is_owed(moment: Moment, wins: Mapping[str, int], losers: set[str]) -> int:
-    """Returns how many waiting jobs it looked at. `wins` and `losers` tell of the evictions so far."""
+def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled: str | None) -> None:
+    """Check that no waiting job could start, in free room or by evicting what it is entitled to.
+
+    `why_unsettled` says why the scheduler may still be about to act, if it may.
+    """
     world = moment.world
     for key, job in world.jobs.items():
         # proportion's shares would depend on which of the jobs without pods were admitted.
         if not (job.admitted or job.pods or moment.policy.has("proportion")):
-            unborn = world.unborn(job)
-            world.jobs[key] = replace(job, pods=unborn if all(pod.understood for pod in unborn) else [])
-    waiting = [job for job in world.gangs() if world.waiting(job) and moment.can_start(job)]
-    pledged = [job for job in waiting if job.admitted and _needs(job) and not job.is_whole(job.among(world.seats))]
-    gatherers = moment.gatherers()
-    for job in waiting:
-        # A job that has won its room back more than once may have tenure against those that have lost pods too.
-        exposed = [other for other in world.jobs.values() if job.key not in losers or wins.get(other.key, 0) < 2]
-        held_back = any(other is not job for other in gatherers)
-        for lot in moment.lots(job):
-            # `enqueue` judges by `minResources`, and counts what it has promised to the jobs that it has admitted.
-            if not job.admitted and (pledged or held_back or _needs(job) not in ({}, asked(lot))):
+            world.jobs[key] = replace(job, pods=world.future_pods(job))
+    reserving = None
+    for job in world.gangs():
+        if not (world.waiting(job) and moment.can_start(job)):
+            continue
+        backing_off = "the job has lost a claim, and may be pausing" if job.key in intentions.backing_off else None
+        if cause := why_unsettled or backing_off or moment.why_unsearchable(job):
+            moment.coverage.count(Check.JOB_STARTS, cause)
+            continue
+        reserving = moment.may_have_reservations() if reserving is None else reserving
+        held_back = why_held_back(job, reserving)
+        for pods in moment.startable_sets(job):
+            if cause := _why_not_admitted(moment, job, pods, held_back) or moment.why_fit_may_be_missed(job, pods):
+                moment.coverage.count(Check.JOB_STARTS, cause)
                 continue
-            if not held_back and _has_turn(moment, lot) and (seats := moment.fits(job, lot, world.seats)):
-                where = {pod: seats[pod] for pod in lot}
-                raise BrokenPromise(8, "a gang that fits is left waiting", f"{where}")
-            if job.is_workload or job.patient or any(pod.patient for pod in lot):
-                continue
-            if victims := _owed(moment, job, lot, exposed):
-                raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(lot)} could reclaim {victims}")
-            if not held_back and (victims := _outranked(moment, job, lot)):
-                raise BrokenPromise(3, "a gang waits behind lower priorities", f"{list(lot)} could preempt {victims}")
-    return len(waiting)
+            _check_cannot_start(moment, job, pods, held_back)
+            if not (job.is_workload or job.never_preempts or any(pod.never_preempts for pod in pods)):
+                # A limit of the scheduler: one plan uses one action. So the two are searched apart here as well.
+                _check_cannot_reclaim(moment, intentions, job, pods)
+                _check_cannot_preempt(moment, intentions, job, pods, held_back)
 
 
-def _has_turn(moment: Moment, lot: Sequence[Pod]) -> bool:
-    return moment.policy.runs("allocate" if asked(lot) else "backfill")
-
-
-def _needs(job: Job) -> Amounts:
-    written = amounts(dig(job.group, "spec", "minResources"))
-    return {
-        name: n for name, n in written.items() if n and not name.startswith(("requests.", "limits.", "count/", "pods"))
-    }
-
-
-def _owed(moment: Moment, job: Job, lot: Sequence[Pod], exposed: list[Job]) -> list[Pod] | None:
-    shares, request = moment.shares, asked(lot)
-    others = [other for other in exposed if other.queue != job.queue and moment.can_start(other)]
-
-    def is_fair(victim: Job, unit: Sequence[Pod], seats: Seats) -> bool:
-        return moment.is_fair(job, victim, without(seats, unit) | dict.fromkeys(lot, ""))
-
-    if moment.policy.runs("reclaim") and moment.shares_by_drf:
-        return _search(moment, job, lot, "reclaim", others, is_fair, lambda *_: True)
-    if not (moment.policy.runs("reclaim") and moment.has_fixed_shares and shares.names_any(job.queue, request)):
+def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod], held_back: str | None) -> str | None:
+    """Why `enqueue` may be keeping the job out although these pods could start."""
+    if job.admitted:
         return None
-    if not shares.is_within(job.queue, request, moment.world.seats | dict.fromkeys(lot, ""), surely=True):
+    if job.min_resources not in ({}, requested(pods)):
+        return "enqueue judges by minResources, which differ from the pods' requests"
+    world = moment.world
+    for other in world.gangs():
+        waits = world.waiting(other) and not other.is_whole(other.among(world.placements))
+        if other.admitted and other.min_resources and waits and moment.can_start(other):
+            return scheduler_limit("enqueue keeps room for the minResources of admitted jobs that still wait")
+    return held_back
+
+
+def _check_cannot_start(moment: Moment, job: Job, pods: Sequence[Pod], held_back: str | None) -> None:
+    if moment.policy.runs("allocate" if requested(pods) else "backfill"):
+        after = moment.fits(job, pods, moment.world.placements)
+        if moment.coverage.count(Check.JOB_STARTS, held_back) and after:
+            raise BrokenPromise(8, "a gang that fits is left waiting", f"{ {pod: after[pod] for pod in pods} }")
+
+
+def _check_cannot_reclaim(moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod]) -> None:
+    world, shares, request = moment.world, moment.shares, requested(pods)
+    if not (moment.policy.runs("reclaim") and moment.policy.granting("reclaim")):
+        return
+    if cause := moment.why_shares_are_unknown:
+        moment.coverage.count(Check.JOB_RECLAIMS, cause)
+        return
+    added = dict.fromkeys(pods, "")
+
+    def grants(victim: Job, unit: Sequence[Pod], placements: Placements) -> bool:
+        if moment.reclaims_by_drf:
+            return drf.is_fair(world, job.queue, victim.queue, without(placements, unit) | added)
+        return shares.reclaim_objection(job.queue, victim.queue, unit, placements, surely=True) is None
+
+    def ancestors_end_within_share(victims: list[Pod], after: Placements) -> bool:
+        queues = set() if moment.reclaims_by_drf else {world.jobs[pod.job].queue for pod in victims}
+        return all(shares.side_is_within(job.queue, queue, request, after, surely=True) for queue in queues)
+
+    if not moment.reclaims_by_drf and not (
+        shares.names_any(job.queue, request)
+        and shares.is_within(job.queue, request, world.placements | added, surely=True)
+    ):
+        return
+    others = [other for other in world.jobs.values() if other.queue != job.queue and moment.can_start(other)]
+    search = _VictimSearch(moment, intentions, job, pods, "reclaim", others, grants, ancestors_end_within_share)
+    if victims := search.run(Check.JOB_RECLAIMS):
+        raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(pods)} could reclaim {victims}")
+
+
+def _check_cannot_preempt(
+    moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod], held_back: str | None
+) -> None:
+    world, policy = moment.world, moment.policy
+    lower = [other for other in world.jobs.values() if other.queue == job.queue and other.priority < job.priority]
+    if not (policy.runs("preempt") and "priority" in policy.granting("preempt") and lower):
+        return
+    cause = policy.unknown(Rules.GRANTS) or held_back
+    if "drf" in policy.granting("preempt"):
+        cause = "drf also votes on whom a job preempts"
+    if job.is_whole(job.among(world.placements)):
+        cause = scheduler_limit("as in Volcano, a job preempts only up to its minimum")
+    search = _VictimSearch(moment, intentions, job, pods, "preempt", lower, lambda *_: True, lambda *_: True)
+    if victims := search.run(Check.JOB_PREEMPTS, cause):
+        raise BrokenPromise(3, "a gang waits behind lower priorities", f"{list(pods)} could preempt {victims}")
+
+
+@dataclass
+class _VictimSearch:
+    """Looks for victims that may be taken in some order, and that make room for some pods of a waiting job."""
+
+    moment: Moment
+    intentions: Intentions
+    job: Job
+    pods: Sequence[Pod]
+    action: str
+    candidates: list[Job]
+    grants: Callable[[Job, Sequence[Pod], Placements], bool]
+    """Whether a unit of a candidate may be taken next."""
+    approves: Callable[[list[Pod], Placements], bool]
+    """Whether a whole set of victims may be taken, given the placements with the claimant's pods."""
+    _gap: str | None = None
+    """Why the search has left something out."""
+
+    def run(self, check: Check, skipped_because: str | None = None) -> list[Pod] | None:
+        """Counts as skipped if it finds nothing and has left something out."""
+        victims = None if skipped_because else self._search()
+        self.moment.coverage.count(check, skipped_because or (None if victims else self._gap))
+        return victims
+
+    def _search(self) -> list[Pod] | None:
+        moment, start = self.moment, self.moment.world.placements
+        stack = [list(unit) for unit in self._next_units(start)]
+        exposed = {pod.job for unit in stack for pod in unit}
+        if not stack or not moment.fits(self.job, self.pods, {p: n for p, n in start.items() if p.job not in exposed}):
+            return None
+        seen: set[frozenset[Pod]] = set()
+        while stack:
+            if len(seen) == _MOST_SETS:
+                self._gap = f"more than {_MOST_SETS} sets of victims"
+                break
+            victims = stack.pop()
+            if frozenset(victims) not in seen:
+                seen.add(frozenset(victims))
+                left = without(start, victims)
+                if (after := moment.fits(self.job, self.pods, left)) and self.approves(victims, after):
+                    return victims
+                stack += ([*victims, *unit] for unit in self._next_units(left))
         return None
 
-    def grants(victim: Job, unit: Sequence[Pod], seats: Seats) -> bool:
-        return shares.shield(job.queue, victim.queue, unit, seats, surely=True) is None
+    def _next_units(self, placements: Placements) -> Iterator[Sequence[Pod]]:
+        moment, action = self.moment, self.action
+        for other in self.candidates:
+            for unit in moment.units(other, placements, action):
+                if moment.vetoes.certain(other, unit, action, placements) or not self.grants(other, unit, placements):
+                    continue
+                unknown = f"a job has {other.unknown_rule}" if other.unknown_rule else None
+                if gap := unknown or self._tenure(other) or moment.vetoes.possible(other, unit, action, placements):
+                    self._gap = gap
+                else:
+                    yield unit
 
-    def stays_in_the_family(victims: list[Pod], seats: Seats) -> bool:
-        queues = {moment.world.jobs[pod.job].queue for pod in victims}
-        return all(shares.side_is_within(job.queue, queue, request, seats, surely=True) for queue in queues)
-
-    return _search(moment, job, lot, "reclaim", others, grants, stays_in_the_family)
-
-
-def _outranked(moment: Moment, job: Job, lot: Sequence[Pod]) -> list[Pod] | None:
-    policy = moment.policy
-    has_minimum = job.is_whole(job.among(moment.world.seats))
-    if has_minimum or not policy.runs("preempt") or policy.granting("preempt") != ["priority"]:
+    def _tenure(self, other: Job) -> str | None:
+        """The loop guard protects a job that has won its room back twice, against jobs that have lost pods too."""
+        if self.job.key in self.intentions.last_loss and self.intentions.wins[other.key] > 1:
+            return scheduler_limit("the loop guard may protect a victim")
         return None
-    lower = [
-        other for other in moment.world.jobs.values() if other.queue == job.queue and other.priority < job.priority
-    ]
-    return _search(moment, job, lot, "preempt", lower, lambda *_: True, lambda *_: True)
-
-
-def _search(
-    moment: Moment,
-    job: Job,
-    lot: Sequence[Pod],
-    action: str,
-    others: list[Job],
-    grants: Callable[[Job, Sequence[Pod], Seats], bool],
-    approves: Callable[[list[Pod], Seats], bool],
-) -> list[Pod] | None:
-    """Victims that may be taken in some order, and that make room for the lot."""
-    start = moment.world.seats
-
-    def takeable(seats: Seats) -> Iterator[Sequence[Pod]]:
-        for other in others:
-            units = moment.units(other, seats, action)
-            yield from (u for u in units if not moment.veto(other, u, action) and grants(other, u, seats))
-
-    first = {pod.job for unit in takeable(start) for pod in unit}
-    if not first or not moment.fits(job, lot, {pod: node for pod, node in start.items() if pod.job not in first}):
-        return None
-    seen: set[frozenset[Pod]] = set()
-    stack: list[list[Pod]] = [list(unit) for unit in takeable(start)]
-    while stack and len(seen) < _MOST_SETS:
-        victims = stack.pop()
-        if frozenset(victims) not in seen:
-            seen.add(frozenset(victims))
-            seats = without(start, victims)
-            if (seated := moment.fits(job, lot, seats)) and approves(victims, seated):
-                return victims
-            stack += ([*victims, *unit] for unit in takeable(seats))
-    return None

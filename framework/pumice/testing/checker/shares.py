@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from pumice.testing.checker.amounts import Amounts, summed
-from pumice.testing.checker.jobs import Pod, Seats
+from pumice.testing.checker.pods import Placements, Pod
 from pumice.testing.checker.policy import Policy
 from pumice.testing.checker.world import World
 
@@ -13,8 +14,24 @@ Limits = Mapping[str, float]
 _NOISE = 1e-3
 
 
+class Sides(NamedTuple):
+    """The queues from a claimant's and from a victim's upwards, without their common ancestors."""
+
+    claimant: list[str]
+    victim: list[str]
+
+
+class Objection(NamedTuple):
+    """The promise, and the rule of it, that forbids a reclaim."""
+
+    promise: int
+    rule: str
+
+
 class Shares:
-    """A share by weight is rarely a whole number, and the scheduler may round it either way.
+    """The shares and limits of Volcano Queues under `capacity` or `proportion`.
+
+    A share by weight is rarely a whole number, and the scheduler may round it either way.
 
     So each question takes `surely`: True asks whether it holds however that goes, and False whether it might.
     """
@@ -28,7 +45,7 @@ class Shares:
                 pod.request
                 for job in world.jobs.values()
                 if job.queue == name
-                for pod in (*job.among(world.seats), *world.waiting(job))
+                for pod in (*job.among(world.placements), *world.waiting(job))
             )
             for name in (dict.fromkeys(job.queue for job in world.jobs.values()) if policy.has("proportion") else ())
             if name in world.queues
@@ -38,17 +55,16 @@ class Shares:
         """The queue and those above it whose limits bind it."""
         return self._world.ancestry(queue)[: None if self._nested else 1]
 
-    def sides(self, claimant: str, victim: str) -> tuple[list[str], list[str]]:
-        """Both lineages, up to but without their lowest common ancestor."""
+    def sides(self, claimant: str, victim: str) -> Sides:
         ours, theirs = self.lineage(claimant), self.lineage(victim)
-        return [name for name in ours if name not in theirs], [name for name in theirs if name not in ours]
+        return Sides([name for name in ours if name not in theirs], [name for name in theirs if name not in ours])
 
-    def usage(self, queue: str, seats: Seats) -> Amounts:
+    def usage(self, queue: str, placements: Placements) -> Amounts:
         jobs = (job for job in self._world.jobs.values() if queue in self.lineage(job.queue))
-        return summed(pod.request for job in jobs for pod in job.among(seats))
+        return summed(pod.request for job in jobs for pod in job.among(placements))
 
     def share(self, name: str) -> Limits:
-        """It has a key for each resource that the share names."""
+        """What the queue is entitled to, with a key for each resource that its share names."""
         if self._policy.has("proportion"):
             return self._by_weight.get(name, {})
         queue = self._world.queues[name]
@@ -61,7 +77,7 @@ class Shares:
         }
 
     def ceiling(self, name: str) -> Limits:
-        """Its capability, less what is guaranteed to others."""
+        """The queue's capability, less what is guaranteed to others."""
         world = self._world
         queue = world.queues[name]
         above: Limits = world.total
@@ -74,21 +90,21 @@ class Shares:
         room = {r: max(n - promised.get(r, 0), 0) + queue.guarantee.get(r, 0) for r, n in above.items()}
         return {r: min(room.get(r, math.inf), queue.capability.get(r, math.inf)) for r in {**room, **queue.capability}}
 
-    def over_capability(self, queue: str, request: Amounts, seats: Seats) -> str | None:
-        """`seats` includes the pods that ask for `request`, here and below."""
+    def over_capability(self, queue: str, request: Amounts, placements: Placements) -> str | None:
+        """Which capability is exceeded. Here and below, `placements` includes the pods that ask for `request`."""
         for name in self.lineage(queue):
-            usage, capability = self.usage(name, seats), self._world.queues[name].capability
+            usage, capability = self.usage(name, placements), self._world.queues[name].capability
             if any(usage.get(resource, 0) > capability.get(resource, math.inf) for resource in request):
                 return f"queue {name} holds {usage} with a capability of {capability}"
         return None
 
-    def surely_allows(self, queue: str, request: Amounts, seats: Seats) -> bool:
+    def surely_allows(self, queue: str, request: Amounts, placements: Placements) -> bool:
         if not queue:
             return True  # A Workload's quota was settled when it was admitted.
         if self._policy.has("proportion"):
-            return not request or self.is_within(queue, request, seats, surely=True)
+            return not request or self.is_within(queue, request, placements, surely=True)
         return not self._policy.has("capacity") or all(
-            self.usage(name, seats).get(resource, 0) <= self.ceiling(name).get(resource, math.inf)
+            self.usage(name, placements).get(resource, 0) <= self.ceiling(name).get(resource, math.inf)
             for name in self.lineage(queue)
             for resource in request
         )
@@ -96,43 +112,48 @@ class Shares:
     def names_any(self, queue: str, request: Amounts) -> bool:
         return not self.share(queue).keys().isdisjoint(request)
 
-    def is_within(self, queue: str, request: Amounts, seats: Seats, *, surely: bool) -> bool:
-        usage, share = self.usage(queue, seats), self.share(queue)
+    def is_within(self, queue: str, request: Amounts, placements: Placements, *, surely: bool) -> bool:
+        usage, share = self.usage(queue, placements), self.share(queue)
         return all(usage.get(name, 0) <= _rounded(share[name], up=not surely) for name in request if name in share)
 
-    def is_above(self, queue: str, held: Amounts, seats: Seats, *, surely: bool) -> bool:
-        usage, share = self.usage(queue, seats), self.share(queue)
+    def is_above(self, queue: str, held: Amounts, placements: Placements, *, surely: bool) -> bool:
+        usage, share = self.usage(queue, placements), self.share(queue)
         named = [name for name in held if name in share]
         return not named or any(usage.get(name, 0) > _rounded(share[name], up=surely) for name in named)
 
-    def shield(
-        self, claimant: str, victim: str, unit: Sequence[Pod], seats: Seats, *, surely: bool
-    ) -> tuple[int, str] | None:
-        """The promise, and the rule of it, that keeps these seated pods from being reclaimed."""
+    def reclaim_objection(
+        self, claimant: str, victim: str, unit: Sequence[Pod], placements: Placements, *, surely: bool
+    ) -> Objection | None:
+        """Why the queue `claimant` may not reclaim these placed pods of the queue `victim`."""
         held = summed(pod.request for pod in unit)
-        for name in self.sides(claimant, victim)[1]:
-            if not self.is_above(name, held, seats, surely=surely):
+        for name in self.sides(claimant, victim).victim:
+            if not self.is_above(name, held, placements, surely=surely):
                 promise = 4 if name == victim else 5
-                return promise, f"the victim's {'queue' if name == victim else 'ancestor'} is not above its share"
-            usage, guarantee = self.usage(name, seats), self._world.queues[name].guarantee
+                which = "queue" if name == victim else "ancestor"
+                return Objection(promise, f"the victim's {which} is not above its share")
+            usage, guarantee = self.usage(name, placements), self._world.queues[name].guarantee
             if any(usage[resource] - amount < guarantee.get(resource, 0) for resource, amount in held.items()):
-                return 4, "the victim's queue ends below its guarantee"
+                return Objection(4, "the victim's queue ends below its guarantee")
         return None
 
-    def side_is_within(self, claimant: str, victim: str, request: Amounts, seats: Seats, *, surely: bool) -> bool:
-        return all(self.is_within(name, request, seats, surely=surely) for name in self.sides(claimant, victim)[0][-1:])
+    def side_is_within(
+        self, claimant: str, victim: str, request: Amounts, placements: Placements, *, surely: bool
+    ) -> bool:
+        """Whether the topmost queue on the claimant's side is within its share."""
+        topmost = self.sides(claimant, victim).claimant[-1:]
+        return all(self.is_within(name, request, placements, surely=surely) for name in topmost)
 
     @cached_property
     def _by_weight(self) -> dict[str, dict[str, float]]:
-        """Pour what is left over the queues that want more, by weight, until nothing moves."""
+        """`proportion`'s shares: divide what is left among the queues that want more, by weight, until none grows."""
         world = self._world
         shares = {name: dict.fromkeys(world.total, 0.0) for name in self._demand}
         most = {name: self.ceiling(name) for name in shares}
-        thirsty = list(shares)
-        while thirsty:
+        unsatisfied = list(shares)
+        while unsatisfied:
             left = {r: max(n - sum(share[r] for share in shares.values()), 0) for r, n in world.total.items()}
-            weights = sum(world.queues[name].weight for name in thirsty)
-            for name in list(thirsty):
+            weights = sum(world.queues[name].weight for name in unsatisfied)
+            for name in list(unsatisfied):
                 queue, old, demand = world.queues[name], shares[name], self._demand[name]
                 shares[name] = new = {
                     r: max(
@@ -142,7 +163,7 @@ class Shares:
                     for r, n in left.items()
                 }
                 if all(new.get(r, 0) >= n for r, n in demand.items()) or all(new[r] - old[r] < 1e-6 for r in new):
-                    thirsty.remove(name)
+                    unsatisfied.remove(name)
         return shares
 
 

@@ -6,27 +6,29 @@ from typing import NamedTuple
 
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import Json, dig
-from pumice.testing.checker.jobs import Job, Pod, Seats
+from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.pods import Placements, Pod
 from pumice.testing.checker.world import World
 
 INDEX = "batch.kubernetes.io/job-completion-index"
-_ASKS = "kueue.x-k8s.io/podset-"
-_KNOWN_ASKS = {"required-topology", "preferred-topology", "unconstrained-topology"}
-_SLICE_ASKS = {"slice-required-topology", "slice-size"}
+_PREFIX = "kueue.x-k8s.io/podset-"
+_KNOWN_OPTIONS = {"required-topology", "preferred-topology", "unconstrained-topology"}
+_SLICE_OPTIONS = {"slice-required-topology", "slice-size"}
 
 
-class Limit(NamedTuple):
-    """Those of the pods that have nodes must all be within one of the domains."""
+class TopologyLimit(NamedTuple):
+    """Pods that must stay together: those that are placed must all be within one domain, a set of node names."""
 
     pods: list[Pod]
     domains: list[set[str]]
 
-    def holds(self, seats: Seats) -> bool:
-        used = {seats[pod] for pod in self.pods if pod in seats}
+    def holds(self, placements: Placements) -> bool:
+        used = {placements[pod] for pod in self.pods if pod in placements}
         return not used or any(used <= domain for domain in self.domains)
 
 
-def limits_of(world: World, job: Job) -> list[Limit]:
+def limits_of(world: World, job: Job) -> list[TopologyLimit]:
+    """The hard limits of a gang and of its subgroups, pod sets or slices."""
     if job.is_workload:
         assignments = dig(job.group, "status", "admission", "podSetAssignments")
         flavors = {each["name"]: dig(each, "flavors").values() for each in assignments}
@@ -37,49 +39,70 @@ def limits_of(world: World, job: Job) -> list[Limit]:
         ]
     parts = [(dig(job.group, "spec"), job.pods), *((each.policy, each.pods) for each in job.subgroups)]
     asked = ((_tier_domains(world, dig(spec, "networkTopology")), pods) for spec, pods in parts)
-    return [Limit(pods, domains) for domains, pods in asked if domains is not None]
+    return [TopologyLimit(pods, domains) for domains, pods in asked if domains is not None]
 
 
-def kueue_limits(world: World, pod_set: Json, flavors: Iterable[str], pods: list[Pod]) -> Iterator[Limit]:
-    asks, own = _asks(pod_set), [pod for pod in pods if pod.role == pod_set["name"]]
+def kueue_limits(world: World, pod_set: Json, flavors: Iterable[str], pods: list[Pod]) -> Iterator[TopologyLimit]:
+    """The limits of one pod set of a Workload, in the topologies of these flavors."""
+    options, own = _options(pod_set), [pod for pod in pods if pod.role == pod_set["name"]]
     for flavor in set(flavors):
-        name = dig(world.listed(kinds.RESOURCE_FLAVOR).get(flavor), "spec").get("topologyName", "")
-        if levels := [each["nodeLabel"] for each in dig(world.listed(kinds.TOPOLOGY).get(name), "spec", "levels")]:
-            yield Limit(own, _label_domains(world, levels, asks.get("required-topology")))
-            if _has_slices(asks, own):
-                domains, size = _label_domains(world, levels, asks["slice-required-topology"]), int(asks["slice-size"])
+        if levels := _levels(world, flavor):
+            yield TopologyLimit(own, _label_domains(world, levels, options.get("required-topology")))
+            if _has_slices(options, own):
+                domains, size = (
+                    _label_domains(world, levels, options["slice-required-topology"]),
+                    int(options["slice-size"]),
+                )
                 for number in {int(pod.labels[INDEX]) // size for pod in own}:
-                    yield Limit([pod for pod in own if int(pod.labels[INDEX]) // size == number], domains)
+                    yield TopologyLimit([pod for pod in own if int(pod.labels[INDEX]) // size == number], domains)
 
 
-def parts_are_alike(pods: Sequence[Pod], limits: list[Limit], seats: Seats) -> bool:
-    """The parts of a gang are seated one after another, which is sure to succeed only if none can spoil another."""
+def parts_are_alike(pods: Sequence[Pod], limits: list[TopologyLimit], placements: Placements) -> bool:
+    """Whether the subgroups or slices among these pods are so alike that the order of placing them cannot matter."""
     parts = [limit for limit in limits if not set(pods) <= set(limit.pods)]
     sizes = [sum(pod in pods for pod in part.pods) for part in parts]
     return not parts or (
         len({pod.role for pod in pods}) == 1
         and sum(sizes) == len(pods)
         and len(set(sizes)) == 1
-        and all((pod.request, pod.selector, pod.avoids) == (pods[0].request, pods[0].selector, []) for pod in pods)
-        and not any(pod in seats for part in parts for pod in part.pods)
+        and all(pod.request == pods[0].request and pod.node_rules == pods[0].node_rules for pod in pods)
+        and not any(pod.anti_affinity for pod in pods)
+        and not any(pod in placements for part in parts for pod in part.pods)
     )
 
 
 def is_understood(pod_set: Json, pods: list[Pod]) -> bool:
-    """Whether `kueue_limits` knows all that the pod set asks for."""
-    asks, own = _asks(pod_set), [pod for pod in pods if pod.role == pod_set["name"]]
-    known = _KNOWN_ASKS | (_SLICE_ASKS if _has_slices(asks, own) else set())
-    return asks.keys() <= known and bool(asks or not dig(pod_set, "topologyRequest").keys() - {"podIndexLabel"})
+    """Whether `kueue_limits` knows the whole topology request of the pod set."""
+    options, own = _options(pod_set), [pod for pod in pods if pod.role == pod_set["name"]]
+    known = _KNOWN_OPTIONS | (_SLICE_OPTIONS if _has_slices(options, own) else set())
+    modes = options.keys() & _KNOWN_OPTIONS
+    return (
+        len(modes) < 2
+        and options.keys() <= known
+        and bool(options or not dig(pod_set, "topologyRequest").keys() - {"podIndexLabel"})
+    )
 
 
-def _asks(pod_set: Json) -> dict[str, str]:
-    notes = dig(pod_set, "template", "metadata", "annotations")
-    return {key.removeprefix(_ASKS): value for key, value in notes.items() if key.startswith(_ASKS)}
+def has_requested_levels(world: World, pod_set: Json, flavor: str) -> bool:
+    """Whether the flavor's Topology has every level that the pod set names."""
+    named = ("required-topology", "preferred-topology", "slice-required-topology")
+    return all(level in _levels(world, flavor) for key, level in _options(pod_set).items() if key in named)
 
 
-def _has_slices(asks: Json, pods: list[Pod]) -> bool:
+def _levels(world: World, flavor: str) -> list[str]:
+    name = dig(world.listed(kinds.RESOURCE_FLAVOR).get(flavor), "spec").get("topologyName", "")
+    return [each["nodeLabel"] for each in dig(world.listed(kinds.TOPOLOGY).get(name), "spec", "levels")]
+
+
+def _options(pod_set: Json) -> dict[str, str]:
+    """The topology annotations of a pod set, without their prefix."""
+    annotations = dig(pod_set, "template", "metadata", "annotations")
+    return {key.removeprefix(_PREFIX): value for key, value in annotations.items() if key.startswith(_PREFIX)}
+
+
+def _has_slices(options: Json, pods: list[Pod]) -> bool:
     of_one_job = all(INDEX in pod.labels and "jobset.sigs.k8s.io/job-index" not in pod.labels for pod in pods)
-    return of_one_job and asks.keys() >= _SLICE_ASKS
+    return of_one_job and options.keys() >= _SLICE_OPTIONS
 
 
 def _label_domains(world: World, levels: list[str], level: str | None) -> list[set[str]]:
@@ -94,15 +117,16 @@ def _label_domains(world: World, levels: list[str], level: str | None) -> list[s
 
 
 def _tier_domains(world: World, limit: Json) -> list[set[str]] | None:
+    """The nodes of each HyperNode that a `networkTopology` allows; None if it sets no hard limit."""
     if limit.get("mode", "hard") != "hard" or "highestTierAllowed" not in limit:
         return None
     tiers = {name: obj["spec"]["tier"] for name, obj in world.listed(kinds.HYPER_NODE).items()}
     if limit["highestTierAllowed"] > max(tiers.values(), default=0):
         return None
-    return [set(_below(world, name, ())) for name, tier in tiers.items() if tier <= limit["highestTierAllowed"]]
+    return [set(_nodes_below(world, name, ())) for name, tier in tiers.items() if tier <= limit["highestTierAllowed"]]
 
 
-def _below(world: World, name: str, above: tuple[str, ...]) -> Iterator[str]:
+def _nodes_below(world: World, name: str, above: tuple[str, ...]) -> Iterator[str]:
     hyper_nodes = world.listed(kinds.HYPER_NODE)
     for member in () if name in above else dig(hyper_nodes[name], "spec", "members"):
         if member["type"] == "Node":
@@ -110,7 +134,7 @@ def _below(world: World, name: str, above: tuple[str, ...]) -> Iterator[str]:
             continue
         for child in hyper_nodes:
             if _selects(member, child, {}):
-                yield from _below(world, child, (*above, name))
+                yield from _nodes_below(world, child, (*above, name))
 
 
 def _selects(member: Json, name: str, labels: Json) -> bool:

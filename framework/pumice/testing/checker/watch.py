@@ -1,6 +1,5 @@
 """Follows a simulation from cycle to cycle."""
 
-from collections import Counter
 from typing import Self
 
 from pumice.engine import Step
@@ -10,13 +9,17 @@ from pumice.model.records import Admitted, ClaimDropped, Claimed, Evicted, LoopS
 from pumice.simulator import Simulation
 from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.capability import CapabilityChecker
+from pumice.testing.checker.coverage import Coverage, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.failures import Failures
 from pumice.testing.checker.intentions import Intentions
-from pumice.testing.checker.jobs import Pod
 from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.order import OrderChecker
+from pumice.testing.checker.pods import Pod
 from pumice.testing.checker.policy import Policy
 from pumice.testing.checker.replay import Replay
 from pumice.testing.checker.rest import check_no_gang_is_partial, check_nothing_is_owed, check_reasons
+from pumice.testing.checker.starvation import StarvationChecker
 from pumice.testing.checker.workloads import WorkloadChecker
 from pumice.testing.checker.world import Queue, World
 
@@ -24,21 +27,22 @@ _DECISIONS = (Admitted, Placed, Evicted, Claimed, ClaimDropped)
 
 
 class Checker:
+    """Checks every step of a simulation's engine, and raises `BrokenPromise`. `coverage` says how much it has seen."""
+
     def __init__(self, simulation: Simulation) -> None:
-        self.seen: Counter[str] = Counter()
-        """How many things of each sort it has checked."""
+        self.coverage = Coverage()
         self._simulation = simulation
         self._engine = simulation.engine
         self._policy = Policy(simulation.conf)
         self._pods: dict[str, Pod] = {}
-        self._nodes: set[str] = set()
-        """The UIDs of all that there have been. One that goes takes parts of gangs with it."""
+        self._gangs_by_node: dict[str, set[str]] = {}
+        """By UID, for every node that there has been, the jobs and Workloads that have had pods on it."""
         self._intentions = Intentions()
-        self._workloads = WorkloadChecker(simulation.api.all, self.seen)
-        self._capability = CapabilityChecker(self.seen)
+        self._workloads = WorkloadChecker(simulation.api.all, self.coverage)
+        self._capability = CapabilityChecker()
+        self._starvation = StarvationChecker(self.coverage)
         self._ever_restarted = False
-        self._disturbed = False
-        """Writes may have failed, so the API may lag behind what the scheduler counts on."""
+        self._failures = Failures(simulation)
 
     @classmethod
     def watching(cls, simulation: Simulation) -> Self:
@@ -49,47 +53,68 @@ class Checker:
     def cycle(self, step: Step) -> None:
         """Check one step of the engine, before its writes are carried out."""
         simulation = self._simulation
-        self._disturbed |= simulation.refuse is not None
+        self._failures.watch(step)
         if self._policy.conf is not simulation.conf:
             self._policy = Policy(simulation.conf)
         if restarted := self._engine is not simulation.engine:
             self._engine, self._intentions = simulation.engine, Intentions()
             self._workloads.restarted()
+            self._starvation.give_up(scheduler_limit("a restart forgets reservations"))
             self._ever_restarted = True
         for record in step.records:
             if isinstance(record, LoopStopped):
                 raise BrokenPromise(6, "the last defence against loops has tripped", record.job)
             if isinstance(record, Evicted) and not (record.message and record.action):
                 raise BrokenPromise(9, "an eviction has no reason", record.job)
-        sends = [write for write in step.writes if write.kind is kinds.POD and _binds_or_evicts(write)]
-        decided = sends or restarted or any(isinstance(record, _DECISIONS) for record in step.records)
+        pod_writes = [write for write in step.writes if write.kind is kinds.POD and _binds_or_evicts(write)]
+        decided = pod_writes or restarted or any(isinstance(record, _DECISIONS) for record in step.records)
         if decided or (step.records and self._a_queue_converges()):
-            moment = self._moment()
-            self._capability.follow(moment, step.events)
-            Replay(moment, self._intentions, self._capability, self.seen).run(step.records, sends, restarted=restarted)
-        self._intentions.hear(step.events)
+            self._check_pods(step, pod_writes, restarted=restarted)
+        self._intentions.note_failures(step.events)
         if simulation.api.all(kinds.CLUSTER_QUEUE):
-            self._workloads.cycle(self._policy, simulation.now, step, exactly=not self._disturbed)
+            self._workloads.cycle(self._policy, simulation.now, step, self._failures.why_unsettled)
 
     def at_rest(self, *, for_good: bool = False) -> None:
         """Check that nothing is left undone. `for_good` says that every back-off and grace period has run out."""
         moment, intentions = self._moment(), self._intentions
-        self._disturbed &= not for_good
+        why_unsettled = None if for_good else self._failures.why_unsettled
         if self._simulation.api.all(kinds.CLUSTER_QUEUE):
-            self._workloads.at_rest(moment, exactly=not self._disturbed, for_good=for_good)
+            self._workloads.at_rest(moment, why_unsettled, for_good=for_good)
         self._capability.at_rest(moment, for_good=for_good)
         if for_good:
-            if intentions.claims or intentions.doomed:
+            if intentions.claims or intentions.victims:
                 raise BrokenPromise(6, "a claim never ends", f"{intentions}")
-            if not intentions.stubborn and self._nodes <= self._node_uids():
-                check_no_gang_is_partial(moment, restarted=self._ever_restarted)
+            self._starvation.give_up(scheduler_limit("a reservation may be behind pods that never end"))
+            check_no_gang_is_partial(moment, intentions, restarted=self._ever_restarted, lost=self._hit_by_node_loss())
             check_reasons(moment)
-        quiet = not (self._disturbed or intentions.claims or intentions.set_back or moment.world.leaving)
-        if moment.is_searchable and (quiet or for_good):
-            self.seen["waiting jobs"] += check_nothing_is_owed(moment, intentions.wins, intentions.losers)
+            intentions.backing_off.clear()
+        elif intentions.claims or moment.world.leaving:
+            why_unsettled = why_unsettled or "pods are terminating, or a claim is open"
+        check_nothing_is_owed(moment, intentions, why_unsettled)
 
-    def _node_uids(self) -> set[str]:
-        return {node["metadata"]["uid"] for node in self._simulation.api.all(kinds.NODE).values()}
+    def _check_pods(self, step: Step, pod_writes: list[Write], *, restarted: bool) -> None:
+        moment, intentions = self._moment(), self._intentions
+        before = dict(moment.world.placements)
+        places = any(isinstance(record, Placed) for record in step.records)
+        order = OrderChecker(moment, intentions, step.records) if places else None
+        self._capability.follow(moment, step.events)
+        Replay(moment, intentions, self._capability, step.records).run(pod_writes, restarted=restarted)
+        self._note_nodes(moment.world)
+        if order:
+            order.check(self._failures.why_unsettled)
+        if self._failures.why_unsettled:
+            self._starvation.give_up(self._failures.why_unsettled)
+        else:
+            self._starvation.after_cycle(moment, intentions, before)
+
+    def _note_nodes(self, world: World) -> None:
+        for pod, name in world.placements.items():
+            if name in world.nodes:
+                self._gangs_by_node.setdefault(world.nodes[name].uid, set()).add(pod.job or pod.workload)
+
+    def _hit_by_node_loss(self) -> set[str]:
+        present = {node["metadata"]["uid"] for node in self._simulation.api.all(kinds.NODE).values()}
+        return {key for uid, keys in self._gangs_by_node.items() if uid not in present for key in keys}
 
     def _a_queue_converges(self) -> bool:
         queues = self._simulation.api.all(kinds.QUEUE).values()
@@ -101,9 +126,9 @@ class Checker:
             key: old[key] if key in old and old[key].obj is obj else Pod(obj, names)
             for key, obj in api.all(kinds.POD).items()
         }
-        self._nodes |= self._node_uids()
         self._intentions.apply(world := World(api.all, self._pods.values(), names))
-        return Moment(world, self._policy, self._simulation.now)
+        self._note_nodes(world)
+        return Moment(world, self._policy, self._simulation.now, self.coverage)
 
 
 def _binds_or_evicts(write: Write) -> bool:

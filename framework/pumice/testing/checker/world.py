@@ -1,30 +1,33 @@
 """The API's objects as the checker reads them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
 
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import Json, amounts, dig, is_true, summed
-from pumice.testing.checker.jobs import Job, Pod, Seats
+from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.pods import Placements, Pod
 
 Lister = Callable[[kinds.Kind], Mapping[str, Json]]
+"""Gives all objects of a kind, by key."""
 
-_MOST_UNBORN = 16
+MIN_RUNTIME = "pumice.dev/min-runtime"
 _CONVERGE = "pumice.dev/converge"
-
-
-def seconds(timestamp: str) -> float:
-    return datetime.fromisoformat(timestamp).timestamp()
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_MOST_FUTURE_PODS = 16
+"""Of one task. This is already more than brute force takes on."""
 
 
 class Queue:
+    """A Volcano Queue."""
+
     def __init__(self, obj: Json) -> None:
         spec = dig(obj, "spec")
         self.name: str = obj["metadata"]["name"]
         self.parent: str = "" if self.name == "root" else spec.get("parent") or "root"
         self.annotations: Json = dig(obj, "metadata", "annotations")
         self.converges: str = self.annotations.get(_CONVERGE, "").strip().lower()
-        self.understood = not any(key.startswith("pumice.dev/") and key != _CONVERGE for key in self.annotations)
+        options = (key for key in self.annotations if key.startswith("pumice.dev/"))
+        self.unknown_rule = next((key for key in options if key not in (_CONVERGE, MIN_RUNTIME)), None)
         self.weight: int = spec.get("weight", 1)
         self.reclaimable: bool = spec.get("reclaimable", True)
         self.open: bool = dig(obj, "status").get("state", "Open") == "Open"
@@ -34,15 +37,21 @@ class Queue:
 
 
 class Node:
+    """A Node: what it offers, and what keeps pods off it."""
+
     def __init__(self, obj: Json) -> None:
         self.name: str = obj["metadata"]["name"]
+        self.uid: str = obj["metadata"]["uid"]
         self.labels: Json = dig(obj, "metadata", "labels")
         self.allocatable = amounts(dig(obj, "status", "allocatable"))
-        self.understood = not (dig(obj, "spec", "taints") or dig(obj, "spec", "unschedulable"))
+        self.taints = [taint for taint in dig(obj, "spec", "taints") if taint["effect"] != "PreferNoSchedule"]
+        """The taints that a new pod must tolerate. A cordon is one of them."""
+        if dig(obj, "spec", "unschedulable"):
+            self.taints.append(_CORDON)
 
 
 class World:
-    """One moment of the API, on which the checker then replays the scheduler's decisions."""
+    """The API's objects at one instant, on which the checker then replays the scheduler's decisions."""
 
     def __init__(self, listed: Lister, pods: Iterable[Pod], scheduler_names: frozenset[str]) -> None:
         self.listed = listed
@@ -54,21 +63,22 @@ class World:
         self.jobs = {key: self._job(key, group) for key, group in listed(kinds.POD_GROUP).items()}
         self.workloads: dict[str, Job] = {}
         """The gang of each Workload that has pods for Pumice to place."""
-        self.seats: Seats = {}
+        self.placements: Placements = {}
         """The pods that hold a node and will stay, or that have claimed one."""
-        self.leaving: Seats = {}
+        self.leaving: Placements = {}
+        """The pods that still hold a node, but are being deleted or have been chosen as victims."""
         for pod in self.pods.values():
             if pod.job and pod.job not in self.jobs:
-                queue = pod.marks.get("scheduling.volcano.sh/queue-name", "default")
+                queue = pod.tags.get("scheduling.volcano.sh/queue-name", "default")
                 self.jobs[pod.job] = Job(pod.job, queue, pod.obj["spec"].get("priority") or 0)
             if pod.job:
                 self.jobs[pod.job].pods.append(pod)
             if pod.workload and pod.workload not in self.workloads:
-                self.workloads[pod.workload] = self._workload(pod.workload)
+                self.workloads[pod.workload] = self.workload(pod.workload)
             if pod.workload:
                 self.workloads[pod.workload].pods.append(pod)
             if pod.node and pod.phase not in ("Succeeded", "Failed"):
-                (self.leaving if pod.deleting else self.seats)[pod] = pod.node
+                (self.leaving if pod.deleting else self.placements)[pod] = pod.node
 
     def gangs(self) -> list[Job]:
         return [*self.jobs.values(), *self.workloads.values()]
@@ -78,17 +88,18 @@ class World:
         return [job for job in dict.fromkeys(found) if job]
 
     def waiting(self, job: Job) -> list[Pod]:
+        """The pods of a job that are ready to be placed and are not."""
         pods = (pod for pod in job.pods if pod.phase == "Pending" and not (pod.node or pod.deleting or pod.gated))
-        return [pod for pod in pods if pod not in self.seats]
+        return [pod for pod in pods if pod not in self.placements]
 
-    def unborn(self, job: Job) -> list[Pod]:
+    def future_pods(self, job: Job) -> list[Pod]:
         """The pods that a Volcano Job will get once it is admitted."""
-        namespace = job.key.partition("/")[0]
+        namespace = job.namespace
         owners = (f"{namespace}/{owner['name']}" for owner in dig(job.group, "metadata", "ownerReferences"))
         pods = []
         for task in dig(self.listed(kinds.VOLCANO_JOB).get(next(owners, "")), "spec", "tasks"):
             role, size = task.get("name", ""), dig(task, "partitionPolicy").get("partitionSize")
-            for index in range(min(task.get("replicas", 0), _MOST_UNBORN)):
+            for index in range(min(task.get("replicas", 0), _MOST_FUTURE_PODS)):
                 labels = {"volcano.sh/task-spec": role} | (
                     {"volcano.sh/partition-id": str(index // size)} if size else {}
                 )
@@ -110,14 +121,17 @@ class World:
         chosen = classes.get(spec.get("priorityClassName", ""), default)
         minimum, roles = spec.get("minMember", 1), dig(spec, "minTaskMember")
         roles = roles if sum(roles.values()) <= minimum else {}  # As in Volcano, the smaller minimum wins.
-        patient = chosen.get("preemptionPolicy") == "Never"
+        never_preempts = chosen.get("preemptionPolicy") == "Never"
         admitted = dig(group, "status").get("phase", "Pending") != "Pending"
         return Job(
-            key, spec.get("queue") or "default", chosen.get("value", 0), minimum, roles, group, patient, admitted
+            key, spec.get("queue") or "default", chosen.get("value", 0), minimum, roles, group, never_preempts, admitted
         )
 
-    def _workload(self, key: str) -> Job:
-        """Its minimum is all that was admitted of the pod sets that Pumice places and that start at once."""
+    def workload(self, key: str) -> Job:
+        """A Workload as a gang, still without its pods.
+
+        The minimum is all that was admitted of the pod sets that Pumice places and that start at once.
+        """
         obj = self.listed(kinds.WORKLOAD).get(key, {})
         later = dig(obj, "metadata", "annotations").get("pumice.dev/starts-later", "submitter").split(",")
         given = {each["name"]: each.get("count") for each in dig(obj, "status", "admission", "podSetAssignments")}

@@ -1,41 +1,24 @@
-"""Random scenarios, small enough for brute force and crowded enough that jobs must fight.
+"""Scenarios of a few steps on a full cluster: small enough for brute force, and so crowded that jobs must fight.
 
-Every choice comes from one `Random`: Hypothesis supplies it in the tests, and a seed in the soak.
+`soak.fingerprint` digests the decisions in these scenarios, so that two revisions of the scheduler can be compared.
+That works only while a seed keeps giving the same scenario: put new kinds of input into the other families.
 """
 
 from itertools import pairwise
 from random import Random
 
 from tests.promises.kueue_side import KueueSide
-from tests.promises.scenario import Family, Fault, Scenario, Step
+from tests.promises.scenario import Fault, Ingredients, Scenario, Step
 from tests.promises.volcano_side import VolcanoSide
 
-LONG_ENOUGH = 2000
-"""Seconds for every back-off, grace period and claim to run out."""
 
-FAMILIES = {
-    "capacity": Family("capacity"),
-    "hierarchy": Family("hierarchy"),
-    "proportion": Family("proportion"),
-    "hdrf": Family("hdrf"),
-    "one-queue": Family("one-queue"),
-    "topology": Family("capacity", racks=True),
-    "kueue": Family("hierarchy", volcano=False, kueue=True),
-    "fair": Family("hierarchy", volcano=False, kueue=True, fair=1),
-    "mixed": Family("hierarchy", kueue=True, fair=0.3),
-    "subgroups": Family("capacity", racks=True, subgroups=True),
-    "kueue-topology": Family("capacity", racks=True, kueue=True, fair=0.3),
-    "converge": Family("hierarchy", converges=True),
-}
-
-
-def scenario(random: Random, name: str) -> Scenario:
-    family, sides = FAMILIES[name], []
-    if family.volcano:
-        sides.append(VolcanoSide(random, family))
-    if family.kueue:
-        sides.append(KueueSide(random, family))
-    fair = random.random() < family.fair
+def scenario(random: Random, ingredients: Ingredients) -> Scenario:
+    sides = []
+    if ingredients.volcano:
+        sides.append(VolcanoSide(random, ingredients))
+    if ingredients.kueue:
+        sides.append(KueueSide(random, ingredients))
+    fair = random.random() < ingredients.fair
     troubled = random.random() < 0.4
     steps = [Step([obj for side in sides for obj in (*side.setup(), *side.occupants())], 5)]
     for _ in range(random.randint(2, 6)):
@@ -44,7 +27,7 @@ def scenario(random: Random, name: str) -> Scenario:
         if troubled:
             steps[-1].restart = random.random() < 0.15
             steps[-1].faults = [_fault(random) for _ in range(random.choice([0, 1, 1, 2]))]
-    return Scenario(_conf(random, family.shares, racks=family.racks, fair=fair), steps)
+    return Scenario(_conf(random, ingredients.shares, racks=ingredients.racks, fair=fair), steps)
 
 
 def _fault(random: Random) -> Fault:

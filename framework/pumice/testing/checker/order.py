@@ -1,0 +1,93 @@
+"""The jobs of one queue start in the order that the conf gives them."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from pumice.model.records import Admitted, Placed, Record, Withdrawn
+from pumice.testing.checker.amounts import created
+from pumice.testing.checker.coverage import Check
+from pumice.testing.checker.drf import dominant_share
+from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.intentions import Intentions
+from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.moment import Moment, why_held_back
+from pumice.testing.checker.pods import Pod, requested, without
+from pumice.testing.checker.policy import Rules
+
+
+class OrderChecker:
+    """Checks that no job of one cycle starts in room that a job ahead of it in its queue could have used.
+
+    A job may pass one that does not fit. But the job ahead had its turn first, when there was at least the room that
+    the cycle leaves plus what the later job took. Make the checker before the cycle's decisions are replayed.
+    """
+
+    def __init__(self, moment: Moment, intentions: Intentions, records: Sequence[Record]) -> None:
+        self._moment = moment
+        self._intentions = intentions
+        self._records = records
+        self._before = dict(moment.world.placements)
+        self._reserving = moment.may_have_reservations()
+
+    def check(self, why_unsettled: str | None) -> None:
+        """Call it after the replay. `why_unsettled` says why the API may not show what the scheduler counts on."""
+        moment, world = self._moment, self._moment.world
+        for record in self._records:
+            if not (isinstance(record, Placed) and (job := world.jobs.get(record.job)) and job.group):
+                continue
+            # Pods that had claimed their nodes start without a turn.
+            new = [world.pods[key] for key in record.nodes if world.pods[key] not in self._before]
+            for ahead in self._passed_by(job) if new else ():
+                cause = why_unsettled or self._why_unsure(job, ahead)
+                fitting = None if cause else self._fitting_instead(ahead, new)
+                cause = cause or (moment.why_fit_may_be_missed(ahead, fitting) if fitting else None)
+                if moment.coverage.count(Check.JOB_ORDER, cause) and fitting:
+                    raise BrokenPromise(8, "a job starts before one that is ahead of it", f"{new} pass {list(fitting)}")
+
+    def _fitting_instead(self, ahead: Job, new: list[Pod]) -> Sequence[Pod] | None:
+        """Pods of the job ahead that could have started without the new ones."""
+        moment = self._moment
+        occupied = without(moment.world.placements, new) | moment.world.leaving
+        # Pods that request nothing have their turn later, in `backfill`.
+        choices = (pods for pods in moment.startable_sets(ahead) if requested(pods))
+        return next((pods for pods in choices if moment.fits(ahead, pods, occupied)), None)
+
+    def _passed_by(self, job: Job) -> list[Job]:
+        """The jobs that were ahead of this one in its queue, and got nothing in this cycle."""
+        moment, world = self._moment, self._moment.world
+        admitted_now = {record.job for record in self._records if isinstance(record, Admitted)}
+        if moment.policy.runs_before("allocate", "enqueue"):
+            admitted_now.clear()
+        return [
+            other
+            for other in (world.jobs.values() if moment.policy.runs("allocate") else ())
+            if other.queue == job.queue
+            and other.group
+            and (other.admitted or other.key in admitted_now)
+            and world.waiting(other)
+            and other.among(world.placements) == other.among(self._before)
+            and self._sort_key(other) < self._sort_key(job)
+            and moment.can_start(other)
+        ]
+
+    def _sort_key(self, job: Job) -> tuple[list[Fraction | int], float, str]:
+        """Its place in line when the cycle began. Gaining pods only moves a job further back."""
+        placed = job.among(self._before)
+        keys: dict[str, Fraction | int] = {
+            "priority": -job.priority,
+            "gang": 2 if job.is_whole(placed) else 0 if placed else 1,
+            "drf": dominant_share(self._moment.world, placed),
+        }
+        return [keys[name] for name in self._moment.policy.ordering() if name in keys], created(job.group), job.key
+
+    def _why_unsure(self, job: Job, ahead: Job) -> str | None:
+        moment, intentions = self._moment, self._intentions
+        if cause := moment.policy.unknown(Rules.ORDER) or moment.why_unsearchable(ahead):
+            return cause
+        if moment.has_own_deadline(job) or moment.has_own_deadline(ahead):
+            return "sla orders the jobs"
+        if ahead.key in intentions.backing_off or ahead.key in map(intentions.claimants.get, intentions.claims):
+            return "the job ahead has a claim, or has lost one"
+        if any(isinstance(record, Withdrawn) for record in self._records):
+            return "the cycle took placements back"
+        return why_held_back(ahead, self._reserving)

@@ -1,0 +1,183 @@
+"""What must not be left undone for Workloads when the cluster is at rest."""
+
+from collections.abc import Iterable
+
+from pumice.manifests import kinds
+from pumice.testing.checker.amounts import Json, dig
+from pumice.testing.checker.cohorts import Charge, Charges, QuotaNode, QuotaTrees, less
+from pumice.testing.checker.coverage import Check, scheduler_limit
+from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.fair_sharing import strategy_allows
+from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.pods import Pod
+from pumice.testing.checker.topology import INDEX, has_requested_levels, is_understood, kueue_limits
+from pumice.testing.checker.workload_loops import WorkloadLoopChecker
+
+_MOST_CANDIDATES = 10
+"""Every subset of them may be tried."""
+
+
+class WaitingWorkload:
+    """Checks that one Workload without quota could not be admitted, in free quota or by preempting."""
+
+    def __init__(
+        self, moment: Moment, trees: QuotaTrees, loops: WorkloadLoopChecker, key: str, queue: QuotaNode
+    ) -> None:
+        self._moment = moment
+        self._trees = trees
+        self._loops = loops
+        self._key = key
+        self._queue = queue
+
+    def check(self) -> None:
+        trees, coverage = self._trees, self._moment.coverage
+        waiting = {key: trees.queue_of(key) for key in trees.workloads if key != self._key and key not in trees.held}
+        peers = [key for key, queue in waiting.items() if queue is self._queue]
+        if self._queue.is_strict and not all(trees.is_ahead(self._key, key) for key in peers):
+            return  # Only the first in line has a turn.
+        if any(queue and _holds_quota_from(queue, self._queue) for queue in waiting.values()):
+            cause = "as in Kueue, the first Workload of another StrictFIFO queue keeps quota idle"
+            coverage.count(Check.WORKLOAD_STARTS, scheduler_limit(cause))
+            return
+        for option in trees.options(self._key, self._queue):
+            if option.lacking(trees.held | {self._key: option}):
+                coverage.count(Check.WORKLOAD_STARTS)
+                self._check_cannot_preempt(option)
+            else:
+                self._check_lacks_nodes(option)
+
+    def _check_lacks_nodes(self, option: Charge) -> None:
+        moment, (flavor,) = self._moment, {pair.flavor for pair in option.usage}
+        cause, fits = None, True
+        if "topologyName" in (spec := self._trees.flavor_spec(flavor)):
+            (pod_set,) = self._trees.workloads[self._key]["spec"]["podSets"]
+            pods = _future_pods(self._key, pod_set, spec)
+            if not (cause := _why_nodes_are_unknown(moment, pod_set, pods)):
+                limits = list(kueue_limits(moment.world, pod_set, [flavor], pods))
+                has_room = moment.room.arrangement(pods, limits, moment.world.placements) is not None
+                fits = has_room and has_requested_levels(moment.world, pod_set, flavor)
+        if moment.coverage.count(Check.WORKLOAD_STARTS, cause) and fits:
+            raise BrokenPromise(8, "a Workload that fits is left waiting", f"{self._key} could take {option.usage}")
+
+    def _check_cannot_preempt(self, option: Charge) -> None:
+        held, coverage = self._trees.held, self._moment.coverage
+        contested = option.lacking(held | {self._key: option})
+        candidates = [
+            key
+            for key, charge in held.items()
+            if charge.queue.root is self._queue.root
+            and not charge.usage.keys().isdisjoint(contested)
+            and option.policy_grants(charge, surely=False)
+            and (charge.queue is self._queue or charge.queue.borrows(contested, held))
+        ]
+        if not candidates:
+            return
+        if cause := self._why_entitlement_is_unknown(candidates):
+            coverage.count(Check.WORKLOAD_PREEMPTS, cause)
+            return
+        granted = [key for key in candidates if option.policy_grants(held[key], surely=True)]
+        doubts = {key: doubt for key in granted if (doubt := self._why_it_may_stay(key))}
+        exposed = [key for key in granted if key not in doubts]
+        if self._is_entitled(option, candidates, exposed):
+            details = f"{self._key} could take {option.usage} from {exposed}"
+            raise BrokenPromise(4, "a Workload that is entitled to preempt is left waiting", details)
+        coverage.count(Check.WORKLOAD_PREEMPTS, next(iter(doubts.values()), None))
+
+    def _why_entitlement_is_unknown(self, candidates: list[str]) -> str | None:
+        if len(candidates) > _MOST_CANDIDATES:
+            return f"more than {_MOST_CANDIDATES} candidates"
+        if self._trees.needs_nodes(self._queue):
+            return "the Workload also needs room on nodes"
+        if self._loops.may_forbid_borrowing(self._trees, self._key):
+            return scheduler_limit("the loop guard may keep the Workload from preempting in order to borrow")
+        return None
+
+    def _is_entitled(self, option: Charge, candidates: list[str], exposed: list[str]) -> bool:
+        """Whether taking victims one by one leads to a fit, in whichever order they are taken.
+
+        A limit of the scheduler: like Kueue, it takes victims in one order and does not go back. So the Workload
+        counts as entitled only if there is no dead end: no set of candidates whose removal frees too little, and
+        leaves none of the exposed ones that may surely be taken next.
+        """
+        held = self._trees.held
+        seen: set[frozenset[str]] = set()
+        stack = [frozenset[str]()]
+        while stack:
+            left = less(held, gone := stack.pop())
+            if gone not in seen and option.lacking(left | {self._key: option}):
+                if not any(self._may_take(option, key, left) for key in exposed if key in left):
+                    return False
+                stack += (gone | {key} for key in candidates if key in left)
+            seen.add(gone)
+        return True
+
+    def _may_take(self, option: Charge, key: str, left: Charges) -> bool:
+        """Whether Kueue's rules surely let the Workload take this victim next, when only `left` still hold quota."""
+        queue, victim, strategies = self._queue, left[key], self._moment.policy.fair_strategies
+        at_first = self._trees.held | {self._key: option}
+        contested = option.lacking(at_first)
+        reclaims_fairly = strategies and dig(queue.spec, "preemption").get("reclaimWithinCohort", "Never") != "Never"
+        if victim.queue is queue:
+            return bool(reclaims_fairly) or not queue.borrows(option.usage, {self._key: option})
+        if not all(node.borrows(contested, left) for node in victim.queue.branch(queue)):
+            return False
+        if not queue.borrows(option.usage, at_first):
+            return True
+        return any(strategy_allows(strategy, queue, at_first, key, left) for strategy in strategies[:1])
+
+    def _why_it_may_stay(self, key: str) -> str | None:
+        if self._loops.may_protect(self._trees, key, self._key):
+            return scheduler_limit("the loop guard may protect a victim")
+        return why_it_may_be_protected(self._moment, key)
+
+
+def _holds_quota_from(queue: QuotaNode, other: QuotaNode) -> bool:
+    """Whether a waiting Workload of one queue may keep another from borrowing what it could not take back."""
+    reclaims = dig(queue.spec, "preemption").get("reclaimWithinCohort") == "Any"
+    return queue is not other and queue.root is other.root and queue.is_strict and not reclaims
+
+
+def why_it_may_be_protected(moment: Moment, key: str) -> str | None:
+    """Why a veto may keep a Workload from being evicted, alone or after others."""
+    world = moment.world
+    job = world.workloads.get(key) or world.workload(key)
+    templates = [pod_set["template"] for pod_set in job.group["spec"]["podSets"]]
+    foreign = [Pod.from_template(template, key, {}) for template in templates if not job.pods]
+    pods = job.among(world.placements) or foreign
+    if moment.vetoes.certain(job, pods, "Preempted", world.placements):
+        return "a veto protects a Workload"
+    if world.listed(kinds.DISRUPTION_BUDGET) and moment.policy.may_vote("pdb", "Preempted"):
+        return "a PodDisruptionBudget may protect a victim"
+    return moment.vetoes.possible(job, pods, "Preempted", world.placements)
+
+
+def check_has_reason(key: str, conditions: Iterable[Json]) -> None:
+    if not any(each["type"] == "QuotaReserved" and each["reason"] and each["message"] for each in conditions):
+        raise BrokenPromise(9, "a Workload waits without a reason", key)
+
+
+def _future_pods(key: str, pod_set: Json, flavor: Json) -> list[Pod]:
+    """The pods that a Workload's pod set would get in a flavor."""
+    is_indexed = dig(pod_set, "topologyRequest").get("podIndexLabel") == INDEX
+    spec = dict(pod_set["template"]["spec"])
+    spec["nodeSelector"] = {**dig(spec, "nodeSelector"), **dig(flavor, "nodeLabels")}
+    spec["tolerations"] = [*dig(spec, "tolerations"), *dig(flavor, "tolerations")]
+    pods = []
+    for index in range(pod_set.get("count", 1)):
+        labels = {"kueue.x-k8s.io/podset": pod_set["name"]} | ({INDEX: str(index)} if is_indexed else {})
+        pods.append(Pod.from_template(pod_set["template"] | {"spec": spec}, f"{key}-{index}", labels))
+    return pods
+
+
+def _why_nodes_are_unknown(moment: Moment, pod_set: Json, pods: list[Pod]) -> str | None:
+    world = moment.world
+    if not (moment.policy.topology and pod_set["template"]["spec"].get("schedulerName") in world.scheduler_names):
+        return "Pumice does not place the Workload's pods by topology"
+    if not is_understood(pod_set, pods) or any(pod.unknown_rule for pod in pods):
+        return "the Workload has an unknown rule on where its pods run"
+    admitted = (key for key, obj in world.listed(kinds.WORKLOAD).items() if dig(obj, "status", "admission"))
+    if world.leaving or not all(
+        (job := world.workloads.get(key)) and job.is_running(world.placements) for key in admitted
+    ):
+        return "room is kept for the pods of Workloads that were admitted earlier"
+    return moment.why_nothing_is_searchable

@@ -1,0 +1,71 @@
+"""Every family of random scenarios, and the seeded sample of them that runs with the other tests."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from pumice.testing.checker import Check, Coverage
+from tests.promises import crowded, rings, streams, unequal_victims
+from tests.promises.scenario import Ingredients, Scenario
+
+
+@dataclass(frozen=True)
+class Family:
+    """Scenarios of one kind. Every choice in one comes from its `Random`, so its seed is enough to make it again."""
+
+    make: Callable[[Random], Scenario]
+    exercises: tuple[Check, ...]
+    """The checks that the family is there for. The sample must make each of them more often than it skips it."""
+    sample_size: int = 20
+
+    def scenario(self, seed: int) -> Scenario:
+        return self.make(Random(seed))
+
+    def sample(self) -> Iterator[tuple[int, Scenario]]:
+        return ((seed, self.scenario(seed)) for seed in range(self.sample_size))
+
+    def mostly_skipped(self, coverage: Coverage) -> list[str]:
+        """What the sample has skipped at least as often as it has checked it, or has never met."""
+        weak = [check.value for check in self.exercises if coverage.checked[check] <= coverage.skips(check)]
+        return weak if coverage.checked.total() > sum(map(coverage.skips, Check)) else [*weak, "all checks together"]
+
+
+def _crowded(ingredients: Ingredients, *exercises: Check) -> Family:
+    return Family(partial(crowded.scenario, ingredients=ingredients), exercises)
+
+
+_RECLAIM = Check.JOB_STARTS, Check.JOB_RECLAIMS, Check.SHARES, Check.SPARED
+_QUOTA = Check.WORKLOAD_STARTS, Check.WORKLOAD_PREEMPTS, Check.WORKLOAD_POLICY, Check.WORKLOAD_SPARED
+
+CROWDED = {
+    "capacity": _crowded(Ingredients("capacity"), *_RECLAIM),
+    "hierarchy": _crowded(Ingredients("hierarchy"), *_RECLAIM),
+    "proportion": _crowded(Ingredients("proportion"), *_RECLAIM),
+    "hdrf": _crowded(Ingredients("hdrf"), *_RECLAIM),
+    "one-queue": _crowded(Ingredients("one-queue"), Check.JOB_STARTS, Check.GRANT, Check.SPARED),
+    "topology": _crowded(Ingredients("capacity", racks=True), *_RECLAIM, Check.TOPOLOGY),
+    "kueue": _crowded(Ingredients("hierarchy", volcano=False, kueue=True), *_QUOTA),
+    "fair": _crowded(Ingredients("hierarchy", volcano=False, kueue=True, fair=1), *_QUOTA),
+    "mixed": _crowded(
+        Ingredients("hierarchy", kueue=True, fair=0.3), *_RECLAIM, Check.WORKLOAD_GANG, Check.WORKLOAD_PREEMPTS
+    ),
+    "subgroups": _crowded(Ingredients("capacity", racks=True, subgroups=True), *_RECLAIM, Check.TOPOLOGY),
+    "kueue-topology": _crowded(
+        Ingredients("capacity", racks=True, kueue=True, fair=0.3),
+        *(Check.JOB_STARTS, Check.WORKLOAD_STARTS, Check.WORKLOAD_GANG, Check.TOPOLOGY),
+    ),
+    "converge": _crowded(Ingredients("hierarchy", converges=True), Check.JOB_STARTS, Check.CAPABILITY),
+}
+"""The families of `soak.fingerprint`, whose digest depends on their order."""
+
+FAMILIES = CROWDED | {
+    "stream": Family(streams.Stream.scenario, (Check.JOB_ORDER, Check.NO_STARVATION)),
+    "services": Family(streams.WithServices.scenario, (Check.VETOES, Check.JOB_PREEMPTS, Check.SPARED), 10),
+    "drivers": Family(streams.WithDrivers.scenario, (Check.JOB_STARTS, Check.JOB_ORDER), 10),
+    "lost-nodes": Family(streams.WithLostNodes.scenario, (Check.JOB_STARTS, Check.JOB_ORDER), 10),
+    "workload-stream": Family(streams.of_workloads, (*_QUOTA, Check.FAIR_STRATEGY, Check.WORKLOAD_ORDER)),
+    "unequal-victims": Family(unequal_victims.scenario, (Check.SPARED, Check.GRANT)),
+    "pod-ring": Family(rings.of_pods, (Check.POD_RING_ENDS,), 40),
+    "workload-ring": Family(rings.of_workloads, (Check.WORKLOAD_RING_ENDS,), 40),
+}

@@ -1,0 +1,83 @@
+"""Break the scheduler on purpose, and fail unless the seeded random sample notices: python -m tests.promises.mutants
+
+To add a mutant, add an entry to `MUTANTS`. Name some on the command line to try only those.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterable
+
+from pumice.testing.checker import Coverage
+from tests.promises.families import FAMILIES
+from tests.promises.mutation import Mutant, StaleMutant
+from tests.promises.soak import attempt
+
+MUTANTS = {
+    "no-reprieve": Mutant("pumice.eviction.solver:reprieve", returns="list(taken)", try_first="unequal-victims"),
+    "no-reservations": Mutant(
+        "pumice.session.reservations:Reservations.apply_against", returns="None", try_first="stream"
+    ),
+    "no-pod-loop-guard": Mutant("pumice.eviction.loop_guards:PodLoopGuard.veto", returns="None", try_first="pod-ring"),
+    "no-workload-loop-guard": Mutant(
+        "pumice.eviction.loop_guards:WorkloadLoopGuard.veto", returns="None", try_first="workload-ring"
+    ),
+    "job-order-ignored": Mutant(
+        "pumice.session.turn_order:TurnOrder.push", replaces=("self._ask.job_order(job)", "()"), try_first="stream"
+    ),
+    "workloads-never-preempt": Mutant(
+        "pumice_plugins.capacity.cohorts:CohortPolicy.victim_runs", returns="[]", try_first="workload-stream"
+    ),
+    "every-strategy-allows": Mutant(
+        "pumice_plugins.capacity.fair_preemption:_is_fair", returns="True", try_first="workload-stream"
+    ),
+}
+
+
+def unbroken_failure() -> str | None:
+    """What is wrong with the sample as it is. If anything is, a mutant's failure proves nothing."""
+    for name, family in FAMILIES.items():
+        coverage = Coverage()
+        for seed, scenario in family.sample():
+            if (result := attempt(scenario)).failure:
+                return f"seed {seed} of {name}: {result.message}"
+            coverage.add(result.coverage)
+        if skipped := family.mostly_skipped(coverage):
+            return f"{name} mostly skips: {'; '.join(skipped)}"
+    return None
+
+
+def hunt(mutant: Mutant, families: Iterable[str] = FAMILIES) -> tuple[bool, str]:
+    """Whether the checker catches the mutant, and the story. Any error but a broken promise is the mutant's own."""
+    try:
+        with mutant.applied():
+            for name in sorted(families, key=lambda name: name != mutant.try_first):
+                for seed, scenario in FAMILIES[name].sample():
+                    if (result := attempt(scenario)).failure and result.broke_a_promise:
+                        return True, f"caught by seed {seed} of {name}: {result.failure}"
+                    if result.failure:
+                        return False, f"CRASHED in seed {seed} of {name}:\n{result.message}"
+    except StaleMutant as error:
+        return False, f"NO LONGER APPLIES: {error}"
+    return False, "SURVIVED"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Check that the random sample notices a broken scheduler.")
+    parser.add_argument("names", nargs="*", metavar="MUTANT", help=f"by default all: {', '.join(MUTANTS)}")
+    names = parser.parse_args().names or list(MUTANTS)
+    if unknown := [name for name in names if name not in MUTANTS]:
+        parser.error(f"there is no mutant {unknown[0]}; there are {', '.join(MUTANTS)}")
+    if failure := unbroken_failure():
+        print(f"the sample fails without any mutant: {failure}")
+        return 1
+    caught = 0
+    for name in names:
+        is_caught, story = hunt(MUTANTS[name])
+        caught += is_caught
+        print(f"{name:24} {story}", flush=True)
+    print(f"{caught} of {len(names)} mutants caught")
+    return 0 if caught == len(names) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
