@@ -3,7 +3,7 @@ import hashlib
 import pytest
 from pytest import param
 
-from pumice.manifests.job_kinds import BatchJob
+from pumice.manifests.batch_job import BatchJob
 from pumice.manifests.kinds import BATCH_JOB, POD
 from tests.integrations.objects import V2, K, conditions, flavor, job, obj, pods, queues, said, workloads
 

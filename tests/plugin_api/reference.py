@@ -27,7 +27,7 @@ GROUPS = {
     **{group.__name__: group for group in catalog.GROUPS if group is not Workloads},
     "Kueue Workloads": Workloads,
     "Job plugins": job_plugins.JobHooks,
-    "Job kinds": integrations._Hooks,
+    "Job kinds": integrations.JobKindHooks,
 }
 
 HOOKS_INTRODUCTION = """\

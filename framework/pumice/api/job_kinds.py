@@ -2,7 +2,8 @@
 
 from pumice.errors import InputError
 from pumice.hooks.declaration import hookimpl
-from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at, parallel_pods
+from pumice.manifests.batch_job import parallel_pods
+from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at
 from pumice.manifests.kinds import Kind, Object
 
 __all__ = [

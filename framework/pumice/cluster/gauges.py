@@ -7,8 +7,9 @@ from prometheus_client.core import GaugeMetricFamily
 
 from pumice.engine import EngineView
 from pumice.model.job import Job
+from pumice.model.local_queue import LocalQueue
 from pumice.model.queue import Queue, unpair
-from pumice.model.quota import LocalQueue, QuotaQueue, Tally
+from pumice.model.quota import QuotaQueue, Tally
 from pumice.model.resources import CPU, MEMORY, PODS, Resources
 
 _JOB_SERIES = 1000

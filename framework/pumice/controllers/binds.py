@@ -17,13 +17,14 @@ _UNCLEAR = (404, 409, 429)
 
 
 class Binds(Controller[str]):
-    """Keys are pod UIDs."""
+    """Binds each pod that a session has placed. Keys are pod UIDs."""
 
     needs = ((POD, "create binding"),)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.decided: list[Task] = []
+        """The tasks to bind. The engine adds them after each cycle."""
         self._failures: dict[str, list[Outcome]] = {}
 
     def noticed(self) -> Iterable[str]:

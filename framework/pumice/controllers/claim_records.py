@@ -12,10 +12,11 @@ from pumice.model.job import Job
 from pumice.model.task import CLAIMED
 
 Holder = tuple[Kind, str]
+"""The kind and key of the object that carries a job's claim annotation."""
 
 
 class ClaimRecords(Controller[Holder]):
-    """Keeps the annotation on the claimant's PodGroup or, if it has none, on one of its pods."""
+    """Keeps the claim annotation on the claimant's PodGroup or, if the claimant has none, on one of its pods."""
 
     kinds = (POD_GROUP, POD)
     needs = ((POD_GROUP, "patch"), (POD, "patch"))

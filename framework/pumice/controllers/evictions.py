@@ -18,7 +18,7 @@ _TRIES_TO_DELETE = 10
 
 
 class Evictions(Controller[str]):
-    """Keys are those of the victims' jobs."""
+    """Marks the pods that sessions have chosen as victims, and then deletes them. Keys are those of their jobs."""
 
     kinds = (POD,)
     needs = ((POD, "patch status"), (POD, "delete"))

@@ -15,6 +15,8 @@ _JOINED_MARK = re.compile("^\ufeff", re.MULTILINE)
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """One YAML or JSON document, which can tell the line of each of its values."""
+
     value: Any
     """Dicts with string keys, lists, strings, numbers, booleans and None. Parts may be shared: do not change them."""
     source: str
@@ -43,11 +45,11 @@ def parse(text: str, source: str) -> list[Document]:
 
 
 class _LeaveToYaml(Exception):
-    pass
+    """The JSON has a fault whose place only the YAML reader can name."""
 
 
 class _TooDeep(Exception):
-    pass
+    """The JSON is nested deeper than the limit."""
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> InputE
 
 
 class _Builder:
+    """Builds the values of one YAML text from libyaml's events, within the limits on depth and aliases."""
+
     def __init__(self, text: str, source: str) -> None:
         self._loader: Any = yaml.CSafeLoader(text)
         self._next = self._loader.get_event

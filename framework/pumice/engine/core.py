@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pumice.controllers import integrations, kueue, status, volcano
-from pumice.controllers.base import Context, Controller, Runner
+from pumice.controllers.base import Context, Controller
 from pumice.controllers.binds import Binds
 from pumice.controllers.claim_records import ClaimRecords
 from pumice.controllers.evictions import Evictions
+from pumice.controllers.runner import Runner
 from pumice.engine.cycle import Cycles
 from pumice.engine.parts import Parts
 from pumice.engine.story import Stories

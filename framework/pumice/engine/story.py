@@ -43,7 +43,7 @@ class Stories:
     """
 
     def __init__(self, cluster: Cluster) -> None:
-        self.feed = cluster.job_feed(news=True)
+        self.feed = cluster.job_feed(with_reasons=True)
         """The jobs that have changed, or whose reason has, since the last `update`."""
         self._cluster = cluster
         self._stories: OrderedDict[Job, list[StoryEntry]] = OrderedDict()

@@ -9,9 +9,10 @@ from pumice.hooks.dispatch import Hooks
 from pumice.model.arrays import Nodes, slots_in
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
+from pumice.model.local_queue import LocalQueue
 from pumice.model.node import BoolArray, Node
 from pumice.model.queue import Queue
-from pumice.model.quota import LocalQueue, QuotaQueue
+from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources, total_of
 from pumice.model.task import Task

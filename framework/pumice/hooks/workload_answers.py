@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pumice.model.job import Job
-from pumice.model.quota import LocalQueue, QuotaQueue
+from pumice.model.local_queue import LocalQueue
+from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
 from pumice.model.workload import Allotment, PodSet, Workload

@@ -16,7 +16,7 @@ _LARGEST = 200_000  # An object's annotations may hold 256 KiB in all.
 
 
 class StoredClaim(Struct):
-    """Format version 1. Readers ignore fields that they do not know."""
+    """The JSON in the annotation, in format version 1. Readers ignore fields that they do not know."""
 
     version: int
     action: str
@@ -28,6 +28,7 @@ class StoredClaim(Struct):
 
 
 def encode(job: Job, claim: Claim) -> str:
+    """The annotation's text. What would make it too long is left out: first the victims, then the nodes."""
     stored = StoredClaim(1, claim.action, format_time(claim.expires), {}, list(claim.victims))
     for task in job.tasks.values():
         if task.state is CLAIMED and task.node:
@@ -43,6 +44,7 @@ def encode(job: Job, claim: Claim) -> str:
 
 
 def decode(holder: Object) -> StoredClaim | None:
+    """The claim in an object's annotation; None if there is none or it cannot be read."""
     try:
         return msgspec.json.decode(annotations_of(holder).get(CLAIM, ""), type=StoredClaim)
     except msgspec.DecodeError:

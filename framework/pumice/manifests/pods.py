@@ -27,7 +27,12 @@ _LARGEST_REQUEST = 2**53
 _REQUIRED, _PREFERRED = (f"{word}DuringSchedulingIgnoredDuringExecution" for word in ("required", "preferred"))
 
 
+# The structs below are the parts of a PodSpec that they are named after, with only the fields that scheduling needs.
+
+
 class _Requirements(Struct):
+    """The `resources` of a container or a pod."""
+
     requests: dict[str, Any] | None = None
     limits: dict[str, Any] | None = None
 
@@ -73,6 +78,8 @@ class _PodTerm(Struct, rename="camel"):
 
 
 class _Spread(_PodTerm, rename="camel"):
+    """An entry of `topologySpreadConstraints`."""
+
     max_skew: int = 1
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"] = "DoNotSchedule"
     min_domains: int | None = None
@@ -115,6 +122,8 @@ class _Affinity(Struct, rename="camel"):
 
 
 class _ClaimSource(Struct, rename="camel"):
+    """A volume's `persistentVolumeClaim`."""
+
     claim_name: str
 
 
@@ -125,6 +134,8 @@ class _Volume(Struct, rename="camel"):
 
 
 class _Named(Struct):
+    """An entry of `resourceClaims`."""
+
     name: str = ""
 
 
@@ -158,7 +169,7 @@ def pod_request(spec: Object, place: str = "spec") -> FrozenMap[int]:
 
 
 def pod_limits(spec: Object, place: str = "spec") -> FrozenMap[int]:
-    """Its limits, added up as requests are."""
+    """The limits of one pod of this spec, added up as requests are."""
     return _parse(spec, place).limits
 
 

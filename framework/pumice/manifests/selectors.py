@@ -9,6 +9,8 @@ from pumice.model.selectors import NodeTerm, Requirement, Selector
 
 
 class LabelSelector(Struct, rename="camel"):
+    """A label selector as objects spell it."""
+
     match_labels: dict[str, str] | None = None
     match_expressions: tuple[Requirement, ...] | None = None
 
@@ -17,6 +19,8 @@ class LabelSelector(Struct, rename="camel"):
 
 
 class NodeSelector(Struct, rename="camel"):
+    """A required node affinity as objects spell it."""
+
     node_selector_terms: tuple[NodeTerm, ...] = ()
 
 

@@ -43,6 +43,8 @@ def _version(obj: Object) -> int:
 
 
 class Store:
+    """The latest known version of every watched object, with indexes and a list of what has changed."""
+
     def __init__(self) -> None:
         self._objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
         self._indexes: defaultdict[Kind, dict[object, Index]] = defaultdict(dict)
@@ -109,6 +111,7 @@ class Store:
         return bool(self._changes)
 
     def take_changes(self) -> Changes:
+        """What has changed since the last call."""
         changes, self._changes = self._changes, {}
         return changes
 

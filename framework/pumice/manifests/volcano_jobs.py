@@ -31,6 +31,8 @@ _Positive = Annotated[int, Meta(ge=1)]
 
 
 class Policy(Struct, rename="camel"):
+    """An entry of `policies`: the action to take after some events, or after an exit code."""
+
     action: str = ""
     event: str = ""
     events: tuple[str, ...] = ()
@@ -43,6 +45,8 @@ class Policy(Struct, rename="camel"):
 
 
 class _Network(Struct, rename="camel", omit_defaults=True):
+    """A `networkTopology` field."""
+
     mode: Literal["hard", "soft"] | None = None
     highest_tier_allowed: _Count | None = None
     highest_tier_name: str = ""
@@ -54,6 +58,8 @@ class _Network(Struct, rename="camel", omit_defaults=True):
 
 
 class _Partitions(Struct, rename="camel"):
+    """A task's `partitionPolicy`."""
+
     total_partitions: _Positive
     partition_size: _Positive
     min_partitions: _Count = 0
@@ -94,6 +100,8 @@ class JobTask(Struct, rename="camel"):
 
 
 class _Spec(Struct, rename="camel"):
+    """A Volcano Job's spec."""
+
     tasks: tuple[JobTask, ...] = ()
     scheduler_name: str = ""
     queue: str = ""

@@ -46,6 +46,8 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """The API server's answer to a write."""
+
     status: int
     """The HTTP status; 0 if no answer came, so that the write may or may not have happened."""
     obj: Object | None = None

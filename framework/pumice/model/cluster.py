@@ -1,7 +1,7 @@
 """The whole model, and the one place where its totals change.
 
 Every total is the sum of what each task adds in its present state. So a change is always: take the task out of the
-books, alter it, put it back. Events and decisions both go through here, and undoing a decision is just another move.
+totals, alter it, put it back. Events and decisions both go through here, and undoing a decision is just another move.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -33,6 +33,7 @@ from pumice.model.task import (
 )
 
 EVERYTHING = "everything"
+"""The topic that has every waiting job tried again."""
 FREED = "freed"
 """The topic of a pod giving up its room."""
 NEW_PRIORITY = "new priority"
@@ -48,10 +49,14 @@ class Eviction:
 
     task: Task
     action: str
+    """The name of the action that chose the pod."""
     message: str
     claimant: Job | None = None
+    """The job that the pod makes room for, if any."""
     claim: Claim | None = None
+    """The claim that must be recorded before the pod is deleted, if any."""
     sent: bool = False
+    """The eviction controller has begun to mark and delete the pod."""
 
     def may_begin(self) -> bool:
         """Not before its claim is recorded, nor while the owner of its Workload is stopping the pods.
@@ -63,57 +68,70 @@ class Eviction:
 
 
 class Cluster:
+    """Everything that the scheduler knows: nodes, tasks, jobs and queues, with their totals.
+
+    It also collects what has changed since the last cycle, so that a cycle looks only at that.
+    """
+
     def __init__(self) -> None:
         self.caller = Caller()
         self.nodes = NodeTable(self.caller)
         self.tasks: dict[str, Task] = {}
-        """By UID; other schedulers' too, once they have a node."""
+        """Every task by UID. Other schedulers' pods are among them once they have a node."""
         self.jobs: dict[str, Job] = {}
-        """By key. Workloads are in `ledger`."""
+        """The jobs of Volcano's queues, by key. Those of Workloads are in `ledger`."""
         self.seated_jobs: dict[tuple[Queue, int], set[Job]] = {}
-        """Those that hold or have claimed a node, by queue and priority. Clusters keep many that are finished."""
+        """The jobs that hold or have claimed a node, by queue and priority. Searches for victims start here, because
+        clusters keep many jobs that are finished."""
         self.root = Queue(ROOT)
         self.queues: dict[str, Queue] = {ROOT: self.root}
-        """Volcano's, by name. Kueue's are in `ledger`."""
+        """Volcano's queues, by name. Kueue's are in `ledger`."""
         self.promises = Promises()
         self.ledger = Ledger()
         self.evictions: dict[str, Eviction] = {}
-        """By pod UID."""
+        """The evictions that are under way, by pod UID."""
         self.fresh: dict[Task, str] = {}
-        """The tasks that got a node in the running cycle, with its name. Their binds are sent when the cycle ends, and
-        until then another task can take their place at no cost."""
+        """The tasks that got a node in the running cycle, each with that node's name. Their binds are sent when the
+        cycle ends, and until then another task can take their place at no cost."""
         self.topics: set[str] = set()
-        """What has happened that may help a waiting job; see `wake`."""
+        """The kinds of event that have happened since the last cycle and may help a waiting job; see `wake`."""
         self.freed_rows: set[int] = set()
+        """The rows of the nodes on which room was freed since the last cycle."""
         self.cycle_topics: set[str] = set()
         """The `topics` that the running cycle began with."""
         self.queue_edits = 0
+        """Counts the edits of Volcano's queues, so that caches can tell when they are out of date."""
         self.demand_changed: dict[Queue, None] = {}
         """The queues whose own `requested` changed since the last session began."""
         self.input_changes: set[Job | None] = set()
-        """The jobs that changed through no decision of ours; None for a node or a queue."""
+        """The jobs that changed through no decision of the scheduler. None stands for any node or queue."""
         self.on_count: list[Callable[[Task, Node, int], None]] = []
+        """Called with +1 whenever a task is counted on a node, and with -1 when it is taken off."""
         self._job_feeds: list[dict[Job, None]] = []
-        self._news_feeds: list[dict[Job, None]] = []
+        self._reason_feeds: list[dict[Job, None]] = []
 
-    def job_feed(self, *, news: bool = False) -> dict[Job, None]:
-        """A set that receives each job that changes, and with `news` each whose reason does. Its reader clears it."""
+    def job_feed(self, *, with_reasons: bool = False) -> dict[Job, None]:
+        """A new ordered set, to which each job that changes is added. Its reader clears it.
+
+        With `with_reasons`, a job is also added when only its reason for waiting changes.
+        """
         feed: dict[Job, None] = {}
         self._job_feeds.append(feed)
-        if news:
-            self._news_feeds.append(feed)
+        if with_reasons:
+            self._reason_feeds.append(feed)
         return feed
 
     def drop_feed(self, feed: dict[Job, None]) -> None:
         self._job_feeds = [other for other in self._job_feeds if other is not feed]
-        self._news_feeds = [other for other in self._news_feeds if other is not feed]
+        self._reason_feeds = [other for other in self._reason_feeds if other is not feed]
 
     def keep_feeds(self, *feeds: dict[Job, None]) -> None:
+        """Drop every feed but these."""
         for feed in [feed for feed in self._job_feeds if not any(feed is kept for kept in feeds)]:
             self.drop_feed(feed)
 
     def forget_gone_jobs(self) -> None:
-        """For a standby, whose feeds nobody reads."""
+        """Keep the feeds from growing without limit in a standby scheduler, where nobody reads them."""
         self.input_changes.clear()
         self.promises.update()
         for feed in self._job_feeds:
@@ -122,15 +140,15 @@ class Cluster:
                     del feed[job]
 
     def touch(self, job: Job) -> None:
-        """Announce a lasting change of a job or its tasks."""
+        """Tell the feeds of a lasting change of a job or its tasks."""
         self.promises.dirty[job] = None
         for feed in self._job_feeds:
             feed[job] = None
 
     def announce(self, job: Job) -> None:
-        """Announce that only the job's verdict changed."""
+        """Tell the feeds that want to know that only the job's reason for waiting changed."""
         self.promises.dirty[job] = None
-        for feed in self._news_feeds:
+        for feed in self._reason_feeds:
             feed[job] = None
 
     def wake(self, topic: str = EVERYTHING) -> None:
@@ -160,11 +178,11 @@ class Cluster:
             self.wake()
 
     def note_admission(self, job: Job) -> None:
-        """What is promised to the job may have changed. Only limits on its own path are concerned."""
+        """Wake the jobs that a limit on this job's queues holds back, as what is promised to it may have changed."""
         self.topics.update(map(admission_in, (ROOT, *(queue.name for queue in job.queue.path))))
 
     def note_freed(self, node: Node | None) -> None:
-        """A pod has given up its room there for good."""
+        """Record that a pod has given up its room on the node for good."""
         self.topics.add(FREED)
         if node:
             self.freed_rows.add(node.row)
@@ -189,6 +207,7 @@ class Cluster:
         self.add_task(task)
 
     def move(self, task: Task, state: TaskState, node: Node | None) -> None:
+        """Give a task another state, on this node or on none."""
         if task.state is BINDING and state is RUNNING and node and node is task.node:
             self._confirm(task, node)
             return
@@ -201,6 +220,7 @@ class Cluster:
         self._count(task, 1, demand)
 
     def restore(self, task: Task, placement: Placement) -> None:
+        """Put a task back where `Task.placement` found it."""
         self.move(task, placement.state, placement.node)
 
     def begin_cycle(self) -> set[str]:
@@ -245,7 +265,7 @@ class Cluster:
         return tasks
 
     def withdraw(self, tasks: Iterable[Task]) -> dict[str, str]:
-        """Take back the binds of those that are `fresh`. Returns the nodes that they had, by pod key."""
+        """Take back the binds of those tasks that are `fresh`. Returns the nodes that they had, by pod key."""
         withdrawn = {task.key: self.fresh.pop(task) for task in tasks if task in self.fresh}
         for name in withdrawn.values():
             self.note_freed(self.nodes.by_name[name])
@@ -310,7 +330,7 @@ class Cluster:
         job.claim = None
 
     def drop_claim(self, job: Job) -> None:
-        """Give up a claim's room, and let off the victims whose eviction has not begun."""
+        """Give up a claim's room, and spare the victims whose eviction has not begun."""
         for task in job.tasks.values():
             if task.state is CLAIMED:
                 self.move(task, PENDING, None)
@@ -329,7 +349,7 @@ class Cluster:
         self.wake()
 
     def _confirm(self, task: Task, node: Node) -> None:
-        """A bind has shown. That changes no total."""
+        """The API server shows that a task is bound. That changes no total."""
         for sign, state in ((-1, BINDING), (1, RUNNING)):
             task.state = state
             for listener in self.on_count:
@@ -360,6 +380,7 @@ class Cluster:
         self.touch(job)
 
     def detach(self, job: Job) -> None:
+        """Take a job out of its queue."""
         by_priority = job.queue.jobs
         del by_priority[job.priority][job]
         if not by_priority[job.priority]:
@@ -372,7 +393,7 @@ class Cluster:
 
     @contextmanager
     def editing(self, job: Job) -> Iterator[None]:
-        """Change an attached job's queue, priority or minimums, or its tasks' roles, inside this."""
+        """Take a job's tasks out of the totals while the block changes the job's queue, priority or minimums."""
         for task in job.tasks.values():
             self._count_in_job(task, job, -1, demand=True)
         self.detach(job)
@@ -416,7 +437,7 @@ class Cluster:
         del self.queues[queue.name]
 
     def _note_seated(self, job: Job) -> None:
-        """It has got its first node, or lost its last."""
+        """The job has got its first node, or lost its last."""
         key = job.queue, job.priority
         if job.seated:
             self.seated_jobs.setdefault(key, set()).add(job)
@@ -426,6 +447,7 @@ class Cluster:
             del self.seated_jobs[key]
 
     def _count(self, task: Task, sign: int, demand: bool) -> None:
+        """Add a task to every total, or with -1 take it out. `demand` includes its queues' `requested`."""
         if task.job and not task.reserved:
             self._count_in_job(task, task.job, sign, demand)
         if node := task.node:

@@ -21,19 +21,23 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Claim:
-    """The room of a job's CLAIMED tasks is held for them until they start or `expires`."""
+    """Room on nodes that is held for a job while the pods that were evicted for it stop.
+
+    The room is that of the job's CLAIMED tasks. It is held until they start or until `expires`.
+    """
 
     action: str
+    """The name of the action that made the claim."""
     expires: float
     victims: dict[str, str] = field(default_factory=dict)
-    """The job key of each pod that is evicted for it, by pod UID."""
+    """The job key of each pod that is evicted for the claim, by pod UID."""
     recorded: bool = False
-    """The API server has it. Nothing is evicted before that, so that a restart finds it."""
+    """The API server has the claim. Nothing is evicted before that, so that a restart finds it."""
     reason: Reason | None = None
-    """What it still waits for."""
+    """What the job still waits for."""
 
     def extend(self, action: str, expires: float, victims: dict[str, str]) -> None:
-        """Add pods that are evicted for it."""
+        """Add pods that are evicted for the claim."""
         self.action, self.expires = action, max(self.expires, expires)
         self.victims.update(victims)
 
@@ -48,7 +52,10 @@ class Claim:
 
 
 class _Unassignable:
-    """Keeps a plugin's slip from splitting a gang. The framework writes to `vars(job)`, where reads find it."""
+    """Makes an attribute of `Job` read-only, so that a plugin's slip cannot split a gang.
+
+    The model writes the value to `vars(job)`, where reads find it at full speed.
+    """
 
     def __set__(self, job: object, value: object) -> None:
         raise AttributeError("a job's minimums are read-only")
@@ -233,7 +240,7 @@ class Job:
 
     def subgroup_size(self, subgroup: tuple[str, ...]) -> int:
         """How many pods a subgroup needs. `subgroup` is a value of `Task.subgroup`."""
-        return next(policy.size for policy in self.subgroups if policy.name == subgroup[0])
+        return next(policy.size for policy in self.subgroups if policy.name == _policy_name(subgroup))
 
     def subgroup_of(self, task: Task) -> tuple[str, ...] | None:
         """For the framework: the value of `Task.subgroup` for one of the job's tasks."""
@@ -254,13 +261,13 @@ class Job:
             for index, step in enumerate(steps):
                 subgroup = step[0].subgroup
                 new_group = subgroup if subgroup and self._lacks(subgroup) else None
-                for_a_part = roles[step[0].role] > 0 or (new_group is not None and groups[new_group[0]] > 0)
+                for_a_part = roles[step[0].role] > 0 or (new_group is not None and groups[_policy_name(new_group)] > 0)
                 if index not in chosen and (for_a_part if for_parts else missing > 0):
                     chosen.add(index)
                     missing -= len(step)
                     if for_parts:
                         roles.subtract(task.role for task in step)
-                        groups.subtract(new_group[:1] if new_group else ())
+                        groups.subtract([_policy_name(new_group)] if new_group else ())
         return [task for index in sorted(chosen) for task in steps[index]]
 
     def steps(self, tasks: Iterable[Task], beside: Iterable[Task] = ()) -> list[list[Task]]:
@@ -281,7 +288,7 @@ class Job:
                 forming[task.subgroup].append(task)
             else:
                 steps.append([task])
-        short = {id(lot) for subgroup, lot in forming.items() if len(lot) < self._lacks(subgroup) - coming[subgroup]}
+        short = {id(step) for subgroup, step in forming.items() if len(step) < self._lacks(subgroup) - coming[subgroup]}
         return [step for step in steps if id(step) not in short]
 
     def stragglers(self, seated: Iterable[Task]) -> list[Task]:
@@ -289,17 +296,22 @@ class Job:
         return [task for task in seated if task.subgroup and self._lacks(task.subgroup)]
 
     def _lacks(self, subgroup: tuple[str, ...]) -> int:
+        """How many more members the subgroup needs."""
         return max(0, self.subgroup_size(subgroup) - self.members_by.get(subgroup, 0))
 
     @staticmethod
     def _whole_subgroups(policy: SubGroupPolicy, counts: Mapping[str | tuple[str, ...], int]) -> int:
         return sum(
-            isinstance(part, tuple) and part[0] == policy.name and count >= policy.size
+            isinstance(part, tuple) and _policy_name(part) == policy.name and count >= policy.size
             for part, count in counts.items()
         )
 
     def __repr__(self) -> str:
         return f"<Job {self.key}>"
+
+
+def _policy_name(subgroup: tuple[str, ...]) -> str:
+    return subgroup[0]
 
 
 def by_job(tasks: Iterable[Task]) -> dict[Job, list[Task]]:

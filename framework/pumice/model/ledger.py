@@ -1,6 +1,6 @@
 """Kueue's part of the model, and the one place where its totals change.
 
-As with tasks, a change is always: take the Workload out of the books, alter it, put it back.
+As with tasks, a change is always: take the Workload out of the totals, alter it, put it back.
 """
 
 import itertools
@@ -11,8 +11,9 @@ from typing import TypeVar
 
 from pumice.model.excess import Excess
 from pumice.model.job import Job
+from pumice.model.local_queue import Decay, LocalQueue
 from pumice.model.preemption_history import PreemptionHistory
-from pumice.model.quota import Decay, Holder, LocalQueue, QuotaQueue
+from pumice.model.quota import Holder, QuotaQueue
 from pumice.model.records import Record
 from pumice.model.resources import add
 from pumice.model.timers import Timers
@@ -22,9 +23,14 @@ _Value = TypeVar("_Value")
 
 
 class Ledger:
+    """Kueue's part of the model: Workloads, ClusterQueues, Cohorts and LocalQueues, with the quota that is in use.
+
+    It also marks the queues in which something has changed, so that admission looks only at their trees.
+    """
+
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
-        """By the key of the Workload."""
+        """The job of each Workload, by the Workload's key."""
         self.queues: dict[str, QuotaQueue] = {}
         """ClusterQueues by name, with placeholders for those that are only named."""
         self.cohorts: dict[str, QuotaQueue] = {}
@@ -32,7 +38,9 @@ class Ledger:
         self.no_queue = QuotaQueue("", "ClusterQueue")
         """Stands in as the queue of the jobs whose Workload leads to no ClusterQueue."""
         self.serials = itertools.count()
+        """Gives the numbers that order the Workloads and reservations of one instant."""
         self.decay: Decay | None = None
+        """The settings of admission fair sharing; None if it is off."""
         self.now = 0.0
         self.has_taken_over = False
         """A session has run. Before that, what the API server shows is taken as it is."""
@@ -46,12 +54,13 @@ class Ledger:
         self.adopted: dict[QuotaQueue, None] = {}
         """The queues in which reservations that someone else made have just been found."""
         self.status_changed: dict[QuotaQueue | LocalQueue, None] = {}
-        """The queues whose status may have changed. Its reader clears it."""
+        """The queues whose status may have changed; see `take_status_changes`."""
         self.records: list[Record] = []
         """What happened outside sessions, for the next one to report."""
         self.leaving: dict[Job, Workload] = {}
+        """The Workloads that are being evicted and still hold quota."""
         self.leaving_at_once: dict[Job, Workload] = {}
-        """The leavers that have nothing to stop."""
+        """Those of `leaving` that have no owner to stop, and so give up their quota with the next write."""
         self.deadlines: Timers[Job] = Timers()
         """When to look at a Workload again: its pause ends, or its eviction may be overdue."""
         self.unready: dict[Job, None] = {}
@@ -60,16 +69,19 @@ class Ledger:
         """The Workloads with quota or a claim in queues that check nodes, until their pods are on nodes."""
 
     def queue(self, name: str) -> QuotaQueue:
+        """The ClusterQueue of this name, or a placeholder for it."""
         if name not in self.queues:
             self.queues[name] = QuotaQueue(name, "ClusterQueue")
         return self.queues[name]
 
     def cohort(self, name: str) -> QuotaQueue:
+        """The Cohort of this name. A Cohort needs no object."""
         if name not in self.cohorts:
             self.cohorts[name] = QuotaQueue(name, "Cohort")
         return self.cohorts[name]
 
     def local_queue(self, key: str) -> LocalQueue:
+        """The LocalQueue of this key, or a placeholder for it."""
         if key not in self.local_queues:
             self.local_queues[key] = LocalQueue(key)
         return self.local_queues[key]
@@ -183,6 +195,7 @@ class Ledger:
 
     @contextmanager
     def editing(self, job: Job, workload: Workload) -> Iterator[None]:
+        """Take a Workload out of the totals while the block changes it."""
         self.count(job, workload, -1)
         try:
             yield
@@ -267,18 +280,23 @@ class Ledger:
         return list(spared)
 
     def evict(self, job: Job, workload: Workload, eviction: WorkloadEviction) -> None:
+        """Begin to evict a Workload. Its quota is free for planning at once, and for admission once it has stopped."""
         with self.editing(job, workload):
             workload.eviction = eviction
         job.admitted = False
         self.deadlines.set(job, eviction.since)
 
     def input_changed(self, queue: QuotaQueue, *, frees: bool) -> None:
-        """Something happened in a tree that was no consequence of its own preemptions."""
+        """Reset the tree's loop guard, because something happened that was no consequence of its own preemptions.
+
+        If the change `frees` quota, the parked Workloads get another try.
+        """
         queue.root.history = PreemptionHistory()
         if frees:
             self.freed[queue] = None
 
     def count(self, job: Job, workload: Workload, sign: int) -> None:
+        """Add a Workload in its present state to every total, or with -1 take it out."""
         queue = job.queue
         if not workload.live or not isinstance(queue, QuotaQueue):
             return
@@ -290,8 +308,8 @@ class Ledger:
         queue.tally.pending += sign
         local.tally.pending += sign
         if workload.claim:
-            self._plan(job, workload.claim, sign)
-            _keep(queue.claimants, job, workload, sign)
+            self._count_planned(job, workload.claim, sign)
+            _add_or_remove(queue.claimants, job, workload, sign)
         elif workload.obstacle is None and not workload.paused_until:
             (queue.pending.add if sign > 0 else queue.pending.remove)(job, workload)
 
@@ -307,17 +325,17 @@ class Ledger:
                 tally.admitted += sign
                 add(tally.used, held.usage, sign)
         if not workload.pods_ready:
-            _keep(self.unready, job, None, sign)
+            _add_or_remove(self.unready, job, None, sign)
         if workload.leaving:
-            _keep(self.leaving, job, workload, sign)
+            _add_or_remove(self.leaving, job, workload, sign)
             if sign < 0 or not workload.owner_kind:
-                _keep(self.leaving_at_once, job, workload, sign)
+                _add_or_remove(self.leaving_at_once, job, workload, sign)
             if workload.eviction and workload.eviction.claimant and (claimant := workload.eviction.claimant.workload):
-                _keep(claimant.victims, job, workload, sign)
+                _add_or_remove(claimant.victims, job, workload, sign)
             return
-        self._plan(job, held, sign)
+        self._count_planned(job, held, sign)
         if workload.eviction:
-            _keep(queue.overdue, job, workload, sign)
+            _add_or_remove(queue.overdue, job, workload, sign)
         else:
             rank = job.priority, -held.since, -held.serial
             if sign > 0:
@@ -325,15 +343,15 @@ class Ledger:
             else:
                 del queue.holders[bisect_left(queue.holders, (rank,))]
 
-    def _plan(self, job: Job, held: Reservation, sign: int) -> None:
+    def _count_planned(self, job: Job, held: Reservation, sign: int) -> None:
         held.queue.charge(held.usage, sign)
         for node in held.queue.path:
             add(node.allocated, held.usage, sign)
         if sign < 0 or held.queue.checks_nodes:
-            _keep(self.unplaced, job, None, sign)
+            _add_or_remove(self.unplaced, job, None, sign)
 
 
-def _keep(members: dict[Job, _Value], job: Job, value: _Value, sign: int) -> None:
+def _add_or_remove(members: dict[Job, _Value], job: Job, value: _Value, sign: int) -> None:
     if sign > 0:
         members[job] = value
     else:

@@ -92,7 +92,10 @@ class Node:
 
 
 class Columns:
-    """An array per resource. `cells` reach the same memory, and are several times faster for one element."""
+    """One integer array per resource, with an element for each row of the node table.
+
+    `cells` reach the same memory as `arrays`, and are several times faster for one element.
+    """
 
     def __init__(self) -> None:
         self.size = 0
@@ -111,6 +114,7 @@ class Columns:
             self._make(resource)
 
     def add(self, row: int, amounts: Resources, times: int, pods: int) -> None:
+        """Add `amounts`, `times` over, to one row, and `pods` to that row's number of pods."""
         cells = self.cells
         for resource, amount in amounts.items():
             (cells.get(resource) or self._make(resource))[row] += amount * times
@@ -141,9 +145,12 @@ class NodeTable:
         self.foreign = Columns()
         """What other schedulers' pods hold, which Pumice can never free."""
         self.foreign_clock = 0
+        """Moves with every change of `foreign`."""
         self.usable: BoolArray = np.zeros(0, np.bool_)
         self.total: dict[str, int] = {}
+        """The allocatable resources of all nodes together."""
         self.leaving_count = 0
+        """How many tasks are leaving their nodes."""
         self.usage_reads = 0
         """Moves whenever a plugin looks at usage, which tells caches what its answer depends on."""
         self.clock = 0
@@ -196,7 +203,7 @@ class NodeTable:
             self._holes.append(node.row)
 
     def count(self, task: Task, node: Node, sign: int) -> None:
-        """Add a task in its present state to a node's books, or with -1 take it out."""
+        """Add a task in its present state to a node's totals, or with -1 take it out."""
         state, row, request = task.state, node.row, task.request
         if state.stays:
             self.free.add(row, request, -sign, -sign)
@@ -215,6 +222,7 @@ class NodeTable:
         self.touch(row)
 
     def touch(self, row: int) -> None:
+        """Record that a row has changed."""
         self.clock += 1
         self._changed_at[row] = self.clock
         self._last_row = row
@@ -242,6 +250,7 @@ class NodeTable:
         )
 
     def idle(self, resource: str) -> IntArray:
+        """How much of a resource is unused on each node at this moment, while the leaving pods are still there."""
         return self.free[resource] - self.leaving[resource] + self.claimed[resource]
 
     def _grow(self) -> None:

@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 Position = tuple[bool, int, float, int]
 """A Workload's sort key in its ClusterQueue; see `position_of`."""
 Size = dict[Hashable, int]
-"""What a Workload asks for, as numbers. One asks as much as another if none of its numbers is lower."""
+"""What a Workload asks for, as numbers. A Workload asks as much as another if none of its numbers is lower."""
 
 
 def position_of(job: "Job", workload: "Workload") -> Position:
-    """One that has lost its claim goes first, then the highest priority, then the oldest."""
+    """A Workload's sort key: first one that has lost its claim, then the highest priority, then the oldest."""
     return not workload.first_in_line, -job.priority, workload.queued_at, workload.serial
 
 
@@ -133,6 +133,7 @@ class PendingWorkloads:
         return new
 
     def park(self, alike: EquivalenceClass) -> None:
+        """Set a class aside until `wake` is called."""
         self._awake[self._row(alike)] = False
 
     def park_while_as_large(self, failed: Sequence[Size]) -> None:
@@ -151,6 +152,7 @@ class PendingWorkloads:
         self._awake[:end] = bytes(end)
 
     def wake(self) -> None:
+        """Have every class tried again."""
         self._awake = bytearray(b"\1") * len(self._order)
 
     def _row(self, alike: EquivalenceClass) -> int:

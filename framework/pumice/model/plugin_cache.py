@@ -25,6 +25,8 @@ class Caller:
 
 
 class Cached(NamedTuple):
+    """A value that a plugin has computed from the nodes."""
+
     value: Any
     spec_clock: int
     """The node table's `spec_clock` when the value was computed."""

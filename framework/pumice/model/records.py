@@ -93,6 +93,8 @@ class ClaimDropped:
 
 @dataclass(frozen=True, slots=True)
 class PluginFailed:
+    """A plugin's hook or an action raised an error or gave a wrong answer."""
+
     plugin: str
     hook: str
     message: str
@@ -100,7 +102,7 @@ class PluginFailed:
 
 @dataclass(frozen=True, slots=True)
 class LoopStopped:
-    """The last defence tripped: a job was evicted again and again although the input stood still."""
+    """The pod loop guard stopped evictions: a job was evicted again and again although the input stood still."""
 
     job: str
     evictions: int
@@ -108,7 +110,7 @@ class LoopStopped:
 
 @dataclass(frozen=True, slots=True)
 class SessionRan:
-    """Seconds by the driver's stopwatch."""
+    """One cycle has ended. It tells how long the cycle, each action and each plugin took, by the driver's stopwatch."""
 
     seconds: float
     action_seconds: dict[str, float] = field(default_factory=dict)

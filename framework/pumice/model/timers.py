@@ -14,11 +14,13 @@ def backoff(failures: int, first: float = 0.1, longest: float = 60.0) -> float:
 
 
 def earliest(*times: float | None) -> float | None:
-    """None stands for never."""
+    """The earliest of some times, among which None stands for never."""
     return min((time for time in times if time is not None), default=None)
 
 
 class Timers(Generic[Key]):
+    """At most one deadline for each key."""
+
     def __init__(self) -> None:
         self._times: dict[Key, float] = {}
         self._heap: list[tuple[float, int, Key]] = []
@@ -43,15 +45,20 @@ class Timers(Generic[Key]):
         self._times.pop(key, None)
 
     def next_time(self) -> float | None:
+        """When the first timer fires; None if none is set."""
         heap = self._heap
-        while heap and self._times.get(heap[0][2]) != heap[0][0]:
-            heapq.heappop(heap)
-        return heap[0][0] if heap else None
+        while heap:
+            time, _, key = heap[0]
+            if self._times.get(key) == time:
+                return time
+            heapq.heappop(heap)  # It was cancelled, or set to an earlier time.
+        return None
 
     def pop_due(self, now: float) -> list[Key]:
+        """Remove the keys whose time has come, and return them, the earliest first."""
         due = []
         while (time := self.next_time()) is not None and time <= now:
-            key = heapq.heappop(self._heap)[2]
+            _, _, key = heapq.heappop(self._heap)
             del self._times[key]
             due.append(key)
         return due

@@ -103,15 +103,17 @@ class Reservation:
 
 @dataclass(eq=False, slots=True)
 class WorkloadEviction:
-    """An eviction, from the decision until the Workload has given up its quota."""
+    """The eviction of a Workload, from the decision until the Workload has given up its quota."""
 
     reason: str
     message: str
     since: float
     claimant: "Job | None" = None
+    """The job that the quota is freed for, if any."""
     recorded: bool = False
+    """The Workload's status shows the eviction."""
     overdue: bool = False
-    """It has taken so long that nobody counts on this quota any more."""
+    """The eviction has taken so long that nobody counts on this quota any more."""
     stalled: bool = False
     """No write is about to put the Workload back in line: one was refused, or the Workload is being deleted."""
 

@@ -8,11 +8,12 @@ import pluggy
 
 from pumice.controllers.base import Context, Controller
 from pumice.controllers.integrations.jobs import JobController
-from pumice.controllers.integrations.pod_groups import PodController
+from pumice.controllers.integrations.pods import PodController
 from pumice.controllers.integrations.topology_gates import TopologyGates
 from pumice.errors import InputError
 from pumice.hooks.conf import Conf
-from pumice.manifests.job_kinds import BatchJob, JobKind
+from pumice.manifests.batch_job import BatchJob
+from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.store import Store
@@ -21,7 +22,9 @@ from pumice.options import Options
 _log = logging.getLogger(__name__)
 
 
-class _Hooks:
+class JobKindHooks:
+    """The hook of a module that is named under the entry point `pumice.job_kinds`."""
+
     @pluggy.HookspecMarker("pumice")
     def job_kinds(self) -> Sequence[JobKind]:
         """The kinds of job that this module adds. Return the same objects each time."""
@@ -31,7 +34,7 @@ class _Hooks:
 def job_kinds(conf: Conf) -> list[JobKind]:
     """batch/v1 Job, then the kinds of the installed plugins."""
     manager = pluggy.PluginManager("pumice")
-    manager.add_hookspecs(_Hooks)
+    manager.add_hookspecs(JobKindHooks)
     for name in sorted(conf.job_kinds, reverse=True):
         manager.register(conf.job_kinds[name], name)
     found: dict[str, JobKind] = {}
@@ -47,8 +50,8 @@ def scope(store: Store, conf: Conf, options: Options) -> Scope:
 
 
 def controllers(context: Context) -> list[Controller[Any]]:
-    managed = scope(context.store, context.conf, context.options)
-    for name in managed.unknown_frameworks:
+    kueue_scope = scope(context.store, context.conf, context.options)
+    for name in kueue_scope.unknown_frameworks:
         _log.warning("integrations.frameworks: Pumice has no kind of job named %r; such jobs need no quota", name[:80])
-    jobs = [JobController(context, managed, each) for each in managed.job_kinds]
-    return [*jobs, PodController(context, managed), TopologyGates(context)]
+    jobs = [JobController(context, kueue_scope, each) for each in kueue_scope.job_kinds]
+    return [*jobs, PodController(context, kueue_scope), TopologyGates(context)]

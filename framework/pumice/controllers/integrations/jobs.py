@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from pumice.controllers.base import Context, Effect
-from pumice.controllers.integrations.job_tenants import SuspendableJob
 from pumice.controllers.integrations.lifecycle import Integration
+from pumice.controllers.integrations.suspendable_jobs import SuspendableJob
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import BATCH_JOB, POD, WORKLOAD, Kind, Object
@@ -36,7 +36,7 @@ def _by_prebuilt(job: Object) -> tuple[str, ...]:
 
 
 class JobController(Integration):
-    """Keys are those of the jobs."""
+    """Makes the jobs of one kind wait for quota. Keys are those of the jobs."""
 
     def __init__(self, context: Context, scope: Scope, job_kind: JobKind) -> None:
         super().__init__(context, scope)
@@ -77,11 +77,11 @@ class JobController(Integration):
             if job and owner and owner["uid"] == job["metadata"]["uid"] and not (own and not is_true(own, "Finished")):
                 own = workload
             else:
-                yield from self.follow(key, None, workload, now)
+                yield from self.sync(key, None, workload, now)
         top = self.scope.top_of(self.kind, job) if job else None
         # A job that loses its label still answers to the Workload that it has.
         if not job or not (own or (top and top.obj is job)):
-            yield from self.follow(key, None, None, now)
+            yield from self.sync(key, None, None, now)
             return
         queue = self.scope.queue_of(self.kind, job) or ""
         if queue and QUEUE_NAME not in labels_of(job) and not is_deleting(job):
@@ -91,7 +91,7 @@ class JobController(Integration):
         if not own and (own := self.store.get(WORKLOAD, workload_key)) and controller_of(own):
             raise InputError(f"Workload {name!r} belongs to another job")
         pods = self.store.index(POD, by_workload)[workload_key]
-        yield from self.follow(key, SuspendableJob(self.job_kind, job, name, queue, pods), own, now)
+        yield from self.sync(key, SuspendableJob(self.job_kind, job, name, queue, pods), own, now)
 
     def _owner_keys(self, workload: Object) -> list[str]:
         return [value.removeprefix(self._prefix) for value in _by_job(workload) if value.startswith(self._prefix)]

@@ -7,9 +7,9 @@ pass. A job runs only while its Workload is admitted, and a Workload gives up qu
 from collections.abc import Iterable, Mapping, Sequence
 
 from pumice.controllers.base import Context, Controller, Effect
-from pumice.controllers.integrations import drafts, workloads
-from pumice.controllers.integrations.templates import ConflictError, grants_of
-from pumice.controllers.integrations.tenant import Tenant
+from pumice.controllers.integrations import workload_writes, workloads
+from pumice.controllers.integrations.managed_job import ManagedJob
+from pumice.controllers.integrations.templates import ConflictError, pod_set_infos
 from pumice.errors import InputError
 from pumice.manifests.kinds import PRIORITY_CLASS, RESOURCE_FLAVOR, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Kind, Object
 from pumice.manifests.kueue.names import IN_USE
@@ -22,7 +22,10 @@ _REFERENCED = (WORKLOAD, PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, RESOURCE_FLAVO
 
 
 class Integration(Controller[str]):
-    """A controller of tenants. Subclasses find the tenant and the Workload of a key, and call `follow`."""
+    """The base of the controllers of managed jobs.
+
+    A subclass finds the managed job and the Workload of a key, and calls `sync`.
+    """
 
     kinds: tuple[Kind, ...] = _REFERENCED
     needs: tuple[tuple[Kind, str], ...] = tuple(
@@ -34,7 +37,7 @@ class Integration(Controller[str]):
         self.scope = scope
         self.waits_for_pods = bool(scope.args.wait_for_pods_ready)
         self._stalled: dict[str, None] = {}
-        """The keys that may only lack a class, a flavor, a prebuilt Workload or the CRD."""
+        """The keys that failed, perhaps only for lack of a class, a flavor, a prebuilt Workload or the CRD."""
         self._served = False
 
     def listed(self, kind: Kind) -> Iterable[str]:
@@ -46,102 +49,105 @@ class Integration(Controller[str]):
             message = f"Could not {write.verb} {write.kind.name} {write.name}: {outcome.message}"
             yield Event(subject, "WriteRefused", message, warning=True)
 
-    def follow(self, key: str, tenant: Tenant | None, workload: Object | None, now: float) -> list[Effect]:
+    def sync(self, key: str, managed: ManagedJob | None, workload: Object | None, now: float) -> list[Effect]:
+        """The next writes that bring a job and its Workload in line. Either may be missing."""
         self._stalled.pop(key, None)
-        if not tenant:
-            return _let_go(workload, now) if workload else []
+        if not managed:
+            return _release_orphan(workload, now) if workload else []
         try:
-            return self._next_step(tenant, workload, now) if workload else self._without_workload(tenant)
+            return self._next_step(managed, workload, now) if workload else self._without_workload(managed)
         except InputError:
             self._stalled[key] = None
             raise
 
-    def _without_workload(self, tenant: Tenant) -> list[Effect]:
-        if tenant.ending():
+    def _without_workload(self, managed: ManagedJob) -> list[Effect]:
+        if managed.ending():
             return []
-        if stopping := tenant.stop(None, "It has no Workload yet"):
+        if stopping := managed.stop(None, "It has no Workload yet"):
             return stopping
-        if tenant.is_active() or tenant.pod_sets is None:
+        if managed.is_active() or managed.pod_sets is None:
             return []
-        if tenant.prebuilt:
-            raise InputError(f"its prebuilt Workload {tenant.name!r} does not exist yet")
+        if managed.prebuilt:
+            raise InputError(f"its prebuilt Workload {managed.name!r} does not exist yet")
         if not (api_version := self.store.api_version(WORKLOAD)):
             raise InputError("the cluster has no Workload CRD; install Kueue's CRDs, or deploy/crds/kueue.yaml")
-        return [drafts.new_workload(self.scope, tenant, api_version, tenant.pod_sets)]
+        return [workload_writes.new_workload(self.scope, managed, api_version, managed.pod_sets)]
 
-    def _next_step(self, tenant: Tenant, workload: Object, now: float) -> list[Effect]:
+    def _next_step(self, managed: ManagedJob, workload: Object, now: float) -> list[Effect]:
         status = WorkloadStatus(workload, now)
         if status.true("Finished"):
             return [*remove_finalizer(WORKLOAD, workload, IN_USE)]
-        if ending := tenant.ending():
-            return _finish(tenant, status, "Succeeded" if ending.succeeded else "Failed", ending.message)
+        if ending := managed.ending():
+            return _finish(managed, status, "Succeeded" if ending.succeeded else "Failed", ending.message)
         if is_deleting(workload):
-            return tenant.stop(workload, "Workload is deleted") or [*remove_finalizer(WORKLOAD, workload, IN_USE)]
+            return managed.stop(workload, "Workload is deleted") or [*remove_finalizer(WORKLOAD, workload, IN_USE)]
         reserved = bool(status.fields.get("admission"))
         evicted = status.true("Evicted")
         if evicted or not status.true("Admitted"):
-            if stopping := tenant.stop(workload, evicted.get("message", "") if evicted else "Not admitted"):
+            if stopping := managed.stop(workload, evicted.get("message", "") if evicted else "Not admitted"):
                 return stopping
             if evicted and reserved:
-                if not tenant.is_active():
+                if not managed.is_active():
                     status.release()
                 return [*status.writes()]
-        pod_sets = tenant.pod_sets or spec_of(workload)["podSets"]
-        needed = self._needed(tenant, workload, pod_sets, reserved)
+        pod_sets = managed.pod_sets or spec_of(workload)["podSets"]
+        needed = self._needed(managed, workload, pod_sets, reserved)
         if reserved and workloads.outgrown(workload, pod_sets, needed):
-            return self._replace(tenant, status)
-        if edit := drafts.edits(self.store, tenant, workload, pod_sets, reserved):
+            return self._replace(managed, status)
+        if edit := workload_writes.sync_edits(self.store, managed, workload, pod_sets, reserved):
             return edit
-        self._note_progress(tenant, status, needed)
+        self._note_progress(managed, status, needed)
         if writes := status.writes():
             return [*writes]
         if not status.true("Admitted"):
             return []
         try:
             message = f"Admitted by clusterQueue {status.fields['admission']['clusterQueue']}"
-            return tenant.start(lambda: grants_of(self.store, workload), message)
+            return managed.start(lambda: pod_set_infos(self.store, workload), message)
         except ConflictError as conflict:
-            return _finish(tenant, status, "FailedToStart", str(conflict))
+            return _finish(managed, status, "FailedToStart", str(conflict))
 
-    def _needed(self, tenant: Tenant, workload: Object, pod_sets: Sequence[Object], reserved: bool) -> dict[str, int]:
-        """How many pods of each set the tenant may still run at once."""
-        done = tenant.reclaimable() if self.scope.args.gate("ReclaimablePods") else {}
+    def _needed(
+        self, managed: ManagedJob, workload: Object, pod_sets: Sequence[Object], reserved: bool
+    ) -> dict[str, int]:
+        """How many pods of each set the job may still run at once."""
+        done = managed.reclaimable() if self.scope.args.gate("ReclaimablePods") else {}
         needed = {each["name"]: max(0, each["count"] - done.get(each["name"], 0)) for each in pod_sets}
-        if reserved and not tenant.is_started():
+        if reserved and not managed.is_started():
             # Starting will shrink a job that was admitted in part.
             held = workloads.held_counts(workload)
             needed |= {each["name"]: held.get(each["name"], 0) for each in pod_sets if "minCount" in each}
         return needed
 
-    def _replace(self, tenant: Tenant, status: WorkloadStatus) -> list[Effect]:
-        """A reservation cannot change, so a tenant that outgrew it starts over."""
+    def _replace(self, managed: ManagedJob, status: WorkloadStatus) -> list[Effect]:
+        """Stop a job that has outgrown its reservation, and delete its Workload. A reservation cannot change."""
         message = "It now needs more than its Workload was admitted with"
-        if stopping := tenant.stop(status.obj, message):
+        if stopping := managed.stop(status.obj, message):
             return stopping
-        if tenant.is_active():
+        if managed.is_active():
             return []
-        if tenant.prebuilt:
-            return _finish(tenant, status, "OutOfSync", message)
-        event = Event(tenant.obj, "DeletedWorkload", f"Deleted not matching Workload: {key_of(status.obj)}")
+        if managed.prebuilt:
+            return _finish(managed, status, "OutOfSync", message)
+        event = Event(managed.obj, "DeletedWorkload", f"Deleted not matching Workload: {key_of(status.obj)}")
         return [delete(WORKLOAD, status.obj, events=[event])]
 
-    def _note_progress(self, tenant: Tenant, status: WorkloadStatus, needed: Mapping[str, int]) -> None:
+    def _note_progress(self, managed: ManagedJob, status: WorkloadStatus, needed: Mapping[str, int]) -> None:
         """Draft `reclaimablePods` and the condition PodsReady."""
         workload, reserved = status.obj, bool(status.fields.get("admission"))
         before = workloads.reclaimed(workload)
         counts = {each["name"]: each["count"] for each in spec_of(workload)["podSets"]}
         held = workloads.held_counts(workload) if reserved else None
-        spare = {
+        reclaimable = {
             name: before.get(name, 0) if held and needed.get(name, 0) >= held[name] else count - needed.get(name, 0)
             for name, count in counts.items()
         }
-        if (spare := {name: count for name, count in spare.items() if count > 0}) != before:
-            status.fields["reclaimablePods"] = [{"name": name, "count": count} for name, count in spare.items()]
+        if (reclaimable := {name: count for name, count in reclaimable.items() if count > 0}) != before:
+            status.fields["reclaimablePods"] = [{"name": name, "count": count} for name, count in reclaimable.items()]
         if not self.waits_for_pods:
             return
         admitted = bool(status.true("Admitted"))
         was = (condition_of(workload, "PodsReady") or {}).get("reason") if admitted else None
-        if admitted and tenant.is_started() and tenant.is_ready(needed):
+        if admitted and managed.is_started() and managed.is_ready(needed):
             reason = "Recovered" if was in ("WaitForRecovery", "Recovered") else "Started"
             status.set("PodsReady", True, reason, "All pods are ready or have succeeded")
         else:
@@ -149,8 +155,11 @@ class Integration(Controller[str]):
             status.set("PodsReady", False, reason, "Not all pods are ready or have succeeded")
 
 
-def _let_go(workload: Object, now: float) -> list[Effect]:
-    """For a Workload whose tenant is gone. The garbage collector deletes it; an eviction need not wait for that."""
+def _release_orphan(workload: Object, now: float) -> list[Effect]:
+    """Free the quota and the finalizer of a Workload whose job is gone.
+
+    The garbage collector deletes the Workload; an eviction need not wait for that.
+    """
     if is_true(workload, "Evicted") and status_of(workload).get("admission") and not is_deleting(workload):
         status = WorkloadStatus(workload, now)
         status.release(requeue=False)
@@ -158,8 +167,8 @@ def _let_go(workload: Object, now: float) -> list[Effect]:
     return [*remove_finalizer(WORKLOAD, workload, IN_USE)]
 
 
-def _finish(tenant: Tenant, status: WorkloadStatus, reason: str, message: str) -> list[Effect]:
+def _finish(managed: ManagedJob, status: WorkloadStatus, reason: str, message: str) -> list[Effect]:
     status.set("Finished", True, reason, message or f"The job has {reason.lower()}")
     failed = reason not in ("Succeeded", "Failed")
     text = f"Workload '{key_of(status.obj)}' is declared finished" + (f": {message}" if failed else "")
-    return [*status.writes([Event(tenant.obj, "FinishedWorkload", text, warning=failed)])]
+    return [*status.writes([Event(managed.obj, "FinishedWorkload", text, warning=failed)])]

@@ -22,8 +22,8 @@ class ConflictError(InputError):
 
 
 @dataclass
-class Grant:
-    """What one pod set was admitted with."""
+class PodSetInfo:
+    """What one pod set was admitted with: a count, and what its flavors and checks add to its pods."""
 
     count: int
     additions: list[Object] = field(default_factory=list)
@@ -44,34 +44,37 @@ class Grant:
         return result
 
 
-def grants_of(store: Store, workload: Object) -> dict[str, Grant]:
-    """By pod set name, for an admitted Workload."""
+def pod_set_infos(store: Store, workload: Object) -> dict[str, PodSetInfo]:
+    """What each pod set of an admitted Workload was admitted with, by the set's name."""
     status, spec = status_of(workload), spec_of(workload)
     queues = {_LOCAL_QUEUE: spec.get("queueName", ""), _CLUSTER_QUEUE: status["admission"]["clusterQueue"]}
     labels = {key: name for key, name in queues.items() if _LABEL_VALUE.fullmatch(name)}
     annotations = {WORKLOAD_NAME: workload["metadata"]["name"]}
     counts = {pod_set["name"]: pod_set["count"] for pod_set in spec["podSets"]}
-    grants = {}
+    infos = {}
     for assignment in status["admission"]["podSetAssignments"]:
         name = assignment["name"]
-        grants[name] = grant = Grant(assignment.get("count", counts[name]))
-        grant.additions.append({"labels": {**labels, POD_SET: name}, "annotations": annotations})
+        infos[name] = info = PodSetInfo(assignment.get("count", counts[name]))
+        info.additions.append({"labels": {**labels, POD_SET: name}, "annotations": annotations})
         for flavor_name in sorted(set((assignment.get("flavors") or {}).values())):
             if not (flavor := store.get(RESOURCE_FLAVOR, flavor_name)):
                 raise InputError(f"it was admitted with ResourceFlavor {flavor_name!r}, which does not exist")
-            offer = spec_of(flavor)
-            grant.additions.append({"nodeSelector": offer.get("nodeLabels"), "tolerations": offer.get("tolerations")})
+            flavor_spec = spec_of(flavor)
+            info.additions.append(
+                {"nodeSelector": flavor_spec.get("nodeLabels"), "tolerations": flavor_spec.get("tolerations")}
+            )
         for check in status.get("admissionChecks") or ():
-            grant.additions += [update for update in check.get("podSetUpdates") or () if update["name"] == name]
-    return grants
+            info.additions += [update for update in check.get("podSetUpdates") or () if update["name"] == name]
+    return infos
 
 
-def is_granted(template: Object) -> bool:
+def carries_admission(template: Object) -> bool:
+    """Whether a template has what an admission adds."""
     return POD_SET in ((template.get("metadata") or {}).get("labels") or ())
 
 
 def restored(template: Object, original: Object | None) -> Object:
-    """The template as its Workload remembers it. Without one, only our own marks can be told apart and removed."""
+    """The template as its Workload remembers it. Without a Workload, only Pumice's own marks can be removed."""
     result = _editable(template)
     source = _editable(original or template)
     for part, name in (*_MAPS, ("spec", "tolerations"), ("spec", "schedulingGates")):

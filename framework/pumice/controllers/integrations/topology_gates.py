@@ -20,7 +20,7 @@ _GATE = f"{PREFIX}topology"
 
 
 class TopologyGates(Controller[str]):
-    """Keys are those of the Workloads."""
+    """Takes Kueue's topology gate off the pods of admitted Workloads. Keys are those of the Workloads."""
 
     kinds = (POD, WORKLOAD)
     needs = ((POD, "patch"),)

@@ -1,11 +1,11 @@
-"""Workloads as Kueue makes them."""
+"""Building and comparing the parts of a Workload's spec, as Kueue does."""
 
 from collections.abc import Mapping, Sequence
 
 from pumice.controllers.integrations.templates import JOB_IDENTITY
 from pumice.errors import InputError, did_you_mean
 from pumice.manifests.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Object
-from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_WISH, PREFIX, priority_class_fields
+from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, PREFIX, priority_class_fields
 from pumice.manifests.meta import labels_of, spec_of, status_of
 from pumice.manifests.pods import node_rules, pod_request
 from pumice.manifests.store import Store
@@ -13,9 +13,9 @@ from pumice.manifests.store import Store
 PRIORITY_CLASS_LABEL = f"{PREFIX}priority-class"
 MAX_SECONDS = f"{PREFIX}max-exec-time-seconds"
 _TOPOLOGY_REQUEST = {
-    f"{POD_SET_WISH}required-topology": "required",
-    f"{POD_SET_WISH}preferred-topology": "preferred",
-    f"{POD_SET_WISH}slice-required-topology": "podSetSliceRequiredTopology",
+    f"{POD_SET_ANNOTATION_PREFIX}required-topology": "required",
+    f"{POD_SET_ANNOTATION_PREFIX}preferred-topology": "preferred",
+    f"{POD_SET_ANNOTATION_PREFIX}slice-required-topology": "podSetSliceRequiredTopology",
 }
 
 
@@ -45,24 +45,28 @@ def check_pod_sets(pod_sets: Sequence[Object]) -> None:
 
 
 def shape_of(template: Object) -> object:
-    """Pods that agree in this can stand in for each other."""
+    """What a pod requests and asks of nodes. Pods that agree in this can stand in for each other."""
     return pod_request(template["spec"]), node_rules(template["spec"])
 
 
 def same_pod_sets(ours: Sequence[Object], theirs: Sequence[Object]) -> bool:
-    """In all that decides their admission. The rest is not compared, as the API server may store it otherwise."""
+    """Whether two lists of pod sets agree in all that decides their admission.
 
-    def essence(entry: Object) -> object:
+    The rest is not compared, as the API server may store it otherwise.
+    """
+
+    def comparable(entry: Object) -> object:
         template, spec = entry["template"], entry["template"]["spec"]
         annotations = (template.get("metadata") or {}).get("annotations") or {}
-        wishes = {key: text for key, text in annotations.items() if key.startswith(POD_SET_WISH)}
+        topology = {key: text for key, text in annotations.items() if key.startswith(POD_SET_ANNOTATION_PREFIX)}
         needs = spec.get("schedulerName"), spec.get("runtimeClassName"), bool(spec.get("resourceClaims"))
-        return entry["name"], entry["count"], entry.get("minCount"), shape_of(template), wishes, needs
+        return entry["name"], entry["count"], entry.get("minCount"), shape_of(template), topology, needs
 
-    return list(map(essence, ours)) == list(map(essence, theirs))
+    return list(map(comparable, ours)) == list(map(comparable, theirs))
 
 
 def reclaimed(workload: Object) -> dict[str, int]:
+    """How many pods of each set the Workload's status lists as reclaimable."""
     return {each["name"]: each["count"] for each in status_of(workload).get("reclaimablePods") or ()}
 
 
@@ -103,8 +107,9 @@ def priority_fields(store: Store, api_version: str, job: Object, pod_class: str,
     else:
         kind = PRIORITY_CLASS
         named = [pod_class, *(each["template"]["spec"].get("priorityClassName") for each in pod_sets)]
-        defaults = sorted((each["value"], key) for key, each in store.all(kind).items() if each.get("globalDefault"))
-        if not (name := next(filter(None, named), defaults[0][1] if defaults else None)):
+        defaults = [(each["value"], key) for key, each in store.all(kind).items() if each.get("globalDefault")]
+        _, default = min(defaults, default=(0, None))
+        if not (name := next(filter(None, named), default)):
             return {"priority": 0}
     if not (found := store.get(kind, name)):
         raise InputError(f"{kind.name} {name!r} does not exist{did_you_mean(name, store.all(kind))}")

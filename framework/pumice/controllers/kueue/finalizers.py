@@ -12,6 +12,8 @@ Key = tuple[Kind, str]
 
 
 class Finalizers(Controller[Key]):
+    """Puts Kueue's finalizer on each such object, and takes it off one that is deleted and no longer used."""
+
     kinds = (CLUSTER_QUEUE, RESOURCE_FLAVOR, ADMISSION_CHECK, TOPOLOGY)
     needs = tuple((kind, "patch") for kind in kinds)
     reports = True
@@ -20,7 +22,7 @@ class Finalizers(Controller[Key]):
         super().__init__(context)
         self._ledger = context.cluster.ledger
         self._held: dict[Key, None] = {}
-        """Those that are being deleted and still in use."""
+        """The objects that are being deleted and still in use."""
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[Key]:
         return ((kind, key_of(new)),) if new else ()
@@ -30,16 +32,17 @@ class Finalizers(Controller[Key]):
 
     def reconcile(self, key: Key, now: float) -> Iterable[Effect]:
         self._held.pop(key, None)
-        if (obj := self.store.get(*key)) is None:
+        kind, name = key
+        if (obj := self.store.get(kind, name)) is None:
             return ()
         if not is_deleting(obj):
             present = obj["metadata"].get("finalizers") or []
             changes = {"metadata": {"finalizers": [*present, IN_USE]}}
-            return () if IN_USE in present else (patch(key[0], obj, changes, unchanged=True),)
-        if self._in_use(*key):
+            return () if IN_USE in present else (patch(kind, obj, changes, unchanged=True),)
+        if self._in_use(kind, name):
             self._held[key] = None
             return ()
-        return remove_finalizer(key[0], obj, IN_USE)
+        return remove_finalizer(kind, obj, IN_USE)
 
     def _in_use(self, kind: Kind, name: str) -> bool:
         queues = self._ledger.queues

@@ -17,6 +17,8 @@ from pumice.model.workload import Reservation, Workload, WorkloadEviction
 
 
 class Lifecycle:
+    """One reconcile of one Workload's status. `effects` gives the write, with its events and timers."""
+
     def __init__(
         self, obj: Object, job: Job, workload: Workload, ledger: Ledger, args: AdmissionArgs, now: float
     ) -> None:
@@ -77,7 +79,7 @@ class Lifecycle:
             self._event("Admitted", f"Admitted by ClusterQueue {queue}, wait time since reservation was {waited}s")
 
     def _sync_checks(self, held: Reservation | None) -> None:
-        """Before it has flavors, only the checks that hold for all of them."""
+        """List the AdmissionChecks that apply. Before the Workload has flavors, those are the ones for all flavors."""
         queue, fields = self._queue, self._status.fields
         present = {check.get("name"): check for check in fields.get("admissionChecks") or ()}
         if queue.unreadable or not (present or queue.policy.checks):
@@ -94,6 +96,7 @@ class Lifecycle:
             fields["admissionChecks"] = checks or None
 
     def _supervise(self, held: Reservation) -> None:
+        """Take the next step for a Workload whose reservation is stored: admit it, evict it or let it run."""
         status, eviction = self._status, self._workload.eviction
         if eviction:
             if not is_deleting(status.obj):
@@ -172,7 +175,7 @@ class Lifecycle:
         self._status.fields["requeueState"] = state or None
 
     def _preempt(self, eviction: WorkloadEviction) -> None:
-        """Not before the claimant's claim is stored, so that a restart finds it."""
+        """Write an eviction that a session decided, but not before the claim is stored, so that a restart finds it."""
         claimant = eviction.claimant
         if claimant and claimant.workload and claimant.workload.claim and not claimant.workload.claim.recorded:
             return

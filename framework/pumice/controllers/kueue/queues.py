@@ -10,8 +10,9 @@ from pumice.manifests.kueue.names import COVERED, INHERITED, is_v1beta1
 from pumice.manifests.kueue.status import Status
 from pumice.manifests.meta import key_of, spec_of
 from pumice.manifests.writes import Event
+from pumice.model.local_queue import LocalQueue
 from pumice.model.queue import pair
-from pumice.model.quota import LocalQueue, QuotaQueue, Tally, describe_pairs
+from pumice.model.quota import QuotaQueue, Tally, describe_pairs
 from pumice.model.resources import Resources, quantities, quantity
 from pumice.model.values import MAX_AMOUNT, format_duration, format_time
 
@@ -24,6 +25,8 @@ def _by_cluster_queue(local: Object) -> tuple[str]:
 
 
 class QueueStatus(Controller[Key]):
+    """Writes the counts, usage and conditions of Kueue's queues."""
+
     kinds = (CLUSTER_QUEUE, LOCAL_QUEUE, COHORT)
     needs = tuple((kind, "patch status") for kind in kinds)
     reports = True
@@ -34,7 +37,7 @@ class QueueStatus(Controller[Key]):
         self._args = admission_args(context.conf.action_args("enqueue"))
         self._local_queues = self.store.index(LOCAL_QUEUE, _by_cluster_queue)
         self._shown: dict[str, Hashable] = {}
-        """What its LocalQueues show of each ClusterQueue."""
+        """For each ClusterQueue, what the status of its LocalQueues shows of it."""
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[Key]:
         return ((kind, key_of(new)),) if new else ()
@@ -86,7 +89,10 @@ class QueueStatus(Controller[Key]):
         return [] if reason in (was, "Covered") else [Event(status.obj, "QuotaNotCovered", message, warning=True)]
 
     def _coverage(self, queue: QuotaQueue) -> tuple[str, str]:
-        """An excess is reported on each queue that could lose work to it."""
+        """The reason and message of the condition QuotaCovered.
+
+        An excess shows on each queue that could lose work to it.
+        """
         found = [
             (node, key, excess)
             for node in queue.path

@@ -15,6 +15,8 @@ _OWN_REASONS = ("PluginFailed", "WaitingForNodes")
 
 
 class WaitingReasons(Reporter):
+    """Writes the condition QuotaReserved of the Workloads that wait. Keys are those of the Workloads."""
+
     kinds = (WORKLOAD,)
     needs = ((WORKLOAD, "patch status"),)
 
@@ -34,11 +36,11 @@ class WaitingReasons(Reporter):
         status = WorkloadStatus(obj, now)
         code = "WaitingForQuota" if reason.code in _OWN_REASONS else reason.code
         only_rewords = (status.get("QuotaReserved") or {}).get("reason") == code
-        news = status.unreserve(code, reason.message)
+        changed = status.unreserve(code, reason.message)
         if workload.pod_sets:
             status.fields["resourceRequests"] = [
                 {"name": each.name, "resources": quantities({name: n * each.count for name, n in each.request.items()})}
                 for each in workload.pod_sets
             ]
-        writes = status.writes([Event(obj, code, reason.message, warning=True)] if news and not only_rewords else ())
+        writes = status.writes([Event(obj, code, reason.message, warning=True)] if changed and not only_rewords else ())
         return (writes[0], only_rewords) if writes else None

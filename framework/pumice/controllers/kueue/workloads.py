@@ -23,6 +23,8 @@ def _by_priority_class(workload: Object) -> tuple[str, ...]:
 
 
 class Workloads(Controller[str]):
+    """Writes each Workload's admission, claim, eviction and priority. Keys are those of the Workloads."""
+
     kinds = (WORKLOAD, WORKLOAD_PRIORITY_CLASS)
     needs = ((WORKLOAD, "patch"), (WORKLOAD, "patch status"))
 
@@ -75,6 +77,7 @@ class Workloads(Controller[str]):
         return (Event(preemptor, "PreemptedWorkload", message),) if preemptor else ()
 
     def _outside_status(self, key: str, obj: Object, workload: Workload) -> Object:
+        """The patch of the Workload's metadata and spec, which cannot go with a write of its status."""
         meta: Object = {}
         spec: Object = {}
         claim = write_claim(workload.claim) if workload.claim else None

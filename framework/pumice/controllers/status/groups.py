@@ -34,14 +34,17 @@ def _holds_pods_back(job: Job, group: Object) -> bool:
 
 
 class GroupAdmission(Controller[str]):
-    """The one status write that work waits for, so it goes out with the binds."""
+    """Moves an admitted PodGroup to the phase Inqueue, at which its job's controller makes the pods.
+
+    Work waits for this status write alone, so it goes out with the binds.
+    """
 
     kinds = (POD_GROUP,)
     needs = ((POD_GROUP, "patch"),)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._feed = context.cluster.job_feed(news=True)
+        self._feed = context.cluster.job_feed(with_reasons=True)
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         return (key_of(new),) if new and status_of(new).get("phase", "Pending") == "Pending" else ()
@@ -58,6 +61,8 @@ class GroupAdmission(Controller[str]):
 
 
 class GroupStatus(Reporter):
+    """Writes the phase, pod counts and conditions of each PodGroup. Keys are those of the PodGroups."""
+
     kinds = (POD_GROUP, POD)
     needs = ((POD_GROUP, "patch"),)
 
@@ -99,7 +104,7 @@ class GroupStatus(Reporter):
         return patch(POD_GROUP, group, {"status": changes}, unchanged=unchanged, events=events), only_rewords
 
     def _volcano_job(self, group: Object) -> Object | None:
-        """Its owner, if that is a Job which Pumice controls; only then are Jobs in the store."""
+        """The PodGroup's owner, if that is a Volcano Job which Pumice controls; only then are Jobs in the store."""
         reference = controller_of(group) or {}
         owner = self.store.get(VOLCANO_JOB, f"{group['metadata']['namespace']}/{reference.get('name')}")
         return owner if owner and owner["metadata"]["uid"] == reference.get("uid") else None

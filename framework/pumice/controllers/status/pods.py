@@ -14,7 +14,7 @@ _NOMINATED = "nominatedNodeName"
 
 
 class PodConditions(Reporter):
-    """Keys are pod UIDs."""
+    """Writes a waiting pod's condition PodScheduled and its `nominatedNodeName`. Keys are pod UIDs."""
 
     kinds = (POD,)
     needs = ((POD, "patch status"),)

@@ -14,14 +14,18 @@ from pumice.model.resources import CPU, MEMORY, PODS, quantities
 
 
 class QueueAllocation(Reporter):
-    """Others' edits of the status are not answered, so that two schedulers never fight over it."""
+    """Writes each Queue's `status.allocated` when its jobs change. Keys are the names of the Queues.
+
+    Others' edits of the status are not answered, so that two schedulers never fight over it.
+    """
 
     kinds = (QUEUE,)
     needs = ((QUEUE, "patch status"),)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._seated: dict[Job, tuple[Queue, int]] = {}
+        self._counted: dict[Job, tuple[Queue, int]] = {}
+        """The queue and the number of pods with which each job was last counted."""
         self._pods: Counter[str] = Counter()
         self._reshaped = False
         self._recount(self.cluster.jobs.values())
@@ -48,12 +52,12 @@ class QueueAllocation(Reporter):
         """Take the jobs' present number of pods on nodes, and return the queues concerned."""
         queues: dict[Queue, None] = {}
         for job in jobs:
-            if job in self._seated:
-                queue, pods = self._seated.pop(job)
+            if job in self._counted:
+                queue, pods = self._counted.pop(job)
                 self._pods[queue.name] -= pods
                 queues[queue] = None
             if job.seated and not job.workload:
-                self._seated[job] = job.queue, job.seated
+                self._counted[job] = job.queue, job.seated
                 self._pods[job.queue.name] += job.seated
                 queues[job.queue] = None
         return queues

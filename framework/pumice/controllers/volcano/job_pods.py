@@ -28,11 +28,12 @@ def slot_of(pod: Object, job_name: str) -> Slot:
 
 
 def is_marked(pod: Object) -> bool:
+    """Whether the controller has marked the pod as one that it deletes itself."""
     return OUT_OF_SYNC in annotations_of(pod)
 
 
 def is_outdated(pod: Object, version: int) -> bool:
-    """Whether it dates from before the Job was last stopped or restarted."""
+    """Whether the pod dates from before the Job was last stopped or restarted."""
     text = annotations_of(pod).get(VERSION, "")
     return text.isdecimal() and int(text) < version
 
@@ -44,6 +45,8 @@ def satisfies_dependents(pod: Object) -> bool:
 
 
 class JobPods:
+    """The pods that one Volcano Job has now, by slot."""
+
     def __init__(self, job_name: str, job: VolcanoJob | None, pods: Iterable[Object]) -> None:
         self.all = {slot_of(pod, job_name): pod for pod in pods}
         replicas = {task.name: task.replicas for task in job.tasks} if job else None
@@ -52,8 +55,9 @@ class JobPods:
             for slot, pod in self.all.items()
             if replicas is None or 0 <= slot.number < replicas.get(slot.task, 0)
         }
-        """All but those that scaling down has left over."""
+        """All pods but those that scaling down has left over."""
         self.staying = {slot: pod for slot, pod in self.wanted.items() if not (is_deleting(pod) or is_marked(pod))}
+        """The wanted pods that are neither being deleted nor marked for it."""
 
     def of_task(self, task: str) -> dict[Slot, Object]:
         return {slot: pod for slot, pod in self.staying.items() if slot.task == task}

@@ -20,15 +20,19 @@ SINCE = "pumice.dev/since."
 
 @dataclass(frozen=True)
 class Incident:
+    """Something that a policy may react to: one of Volcano's events, such as PodFailed, with where it happened."""
+
     event: str
     task: JobTask | None = None
     number: int = 0
+    """The index of the pod within its task."""
     exit_code: int = 0
     began: float | None = None
+    """When the incident began, if an object tells. Otherwise the Job's status has to remember it."""
 
     @property
     def note(self) -> str:
-        """The key under which the status remembers since when it has lasted."""
+        """The key under which the Job's status remembers since when the incident has lasted."""
         where = f".{self.task.name}" if self.task else ""
         return f"{SINCE}{self.event}{where}" + (f".{self.number}" if self.event.startswith("Pod") else "")
 
@@ -44,8 +48,8 @@ class Incident:
             "TaskFailed": f"the containers of task {self.task.name} restarted {self.task.max_retry} times",
         }[self.event]
 
-    def reach(self, action: str) -> range:
-        """The numbers of the task's pods that one of the partial restarts takes."""
+    def restarted_by(self, action: str) -> range:
+        """The numbers of the task's pods that RestartTask, RestartPartition or RestartPod takes."""
         if not self.task:
             return range(0)
         if action == "RestartTask":
@@ -58,10 +62,14 @@ class Incident:
 
 @dataclass
 class Findings:
+    """What a Job's policies say to its incidents."""
+
     due: list[tuple[str, Incident]]
     """The actions to take now, each with its cause."""
     notes: dict[str, str]
+    """Since when each incident has lasted whose timeout is still running, for the Job's status."""
     wake_at: float | None = None
+    """When the next of those timeouts ends."""
 
 
 def apply_policies(job: VolcanoJob, status: Object, pods: JobPods, group: Object | None, now: float) -> Findings:
@@ -73,7 +81,7 @@ def apply_policies(job: VolcanoJob, status: Object, pods: JobPods, group: Object
         policy = _first_match((*(incident.task.policies if incident.task else ()), *job.spec.policies), incident)
         if not policy or policy.action == "ResumeJob":
             continue
-        if policy.action in PART_ACTIONS and not incident.reach(policy.action):
+        if policy.action in PART_ACTIONS and not incident.restarted_by(policy.action):
             continue
         noted = notes.get(incident.note) or format_time(now)
         deadline = (incident.began or parse_time(noted)) + parse_duration(policy.timeout or "0")

@@ -31,13 +31,14 @@ _WHOLE_JOB = "*"
 
 
 class JobStatus:
-    """A draft that starts from the stored status."""
+    """A draft of a Volcano Job's status, which starts from the stored one."""
 
     def __init__(self, obj: Object, now: float) -> None:
         self._obj, self._now = obj, now
         self.fields: Object = dict(status_of(obj))
         self.state: Object = dict(self.fields.get("state") or {})
         self.notes: dict[str, str] = dict(self.fields.get("controlledResources") or {})
+        """`status.controlledResources`, in which the controller keeps what it must remember across a restart."""
         self.events: list[Event] = []
         if not self.state.get("phase"):
             self._enter("Pending")
@@ -86,29 +87,29 @@ class JobStatus:
         for action, incident in due:
             if action in JOB_ACTIONS and self.act(action, incident.event, incident.describe(job)):
                 return
-        parts = [(incident.task.name, incident.reach(action)) for action, incident in due if incident.task]
+        parts = [(incident.task.name, incident.restarted_by(action)) for action, incident in due if incident.task]
         if parts:
             action, first = due[0]
             self.events.append(Event(self._obj, "ExecuteAction", f"{action}: {first.describe(job)}"))
             ranges = [*self.notes.get(_RESTARTING, "").split(), *(f"{task}/{at.start}/{at.stop}" for task, at in parts)]
             self._retry(first.event, first.describe(job), " ".join(dict.fromkeys(ranges)))
 
-    def doomed(self, pods: JobPods) -> list[Object]:
+    def pods_to_delete(self, pods: JobPods) -> list[Object]:
         """The pods that this phase is to delete and that nothing has been done about yet."""
         if self.phase != "Restarting":
             return [] if self.phase in ACTIVE else [pod for pod in pods.staying.values() if not has_ended(pod)]
         if self.restarts_whole_job:
             return list(pods.staying.values())
         slots, version = self._restarting_slots(), self.fields.get("version", 0)
-        doomed = []
+        to_delete = []
         for slot, pod in pods.wanted.items():
             if is_outdated(pod, version):
                 goes = slot in pods.staying and (slot in slots or phase_of(pod) != "Succeeded")
             else:  # Even one that is going already needs the mark, as it may turn Failed on its way out.
                 goes = slot in slots and not is_marked(pod)
             if goes:
-                doomed.append(pod)
-        return doomed
+                to_delete.append(pod)
+        return to_delete
 
     def advance(self, job: VolcanoJob | None, pods: JobPods, group: Object | None) -> None:
         """Count the pods, and leave the phase if its work is done."""
@@ -119,7 +120,7 @@ class JobStatus:
         elif job and self.phase in ACTIVE:
             self.fields["minAvailable"] = job.min_available
             if self.phase == "Restarting":
-                cleared = not self.doomed(pods) and not (group and self.restarts_whole_job)
+                cleared = not self.pods_to_delete(pods) and not (group and self.restarts_whole_job)
                 if cleared and job.replicas - self.fields["terminating"] >= job.min_available:
                     self.notes.pop(_RESTARTING, None)
                     self._enter("Pending")

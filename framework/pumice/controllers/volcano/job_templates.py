@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from pumice.controllers.volcano.job_plugins import JobObject, JobPlugins, JobPod
+from pumice.controllers.volcano.job_plugin_runner import JobPlugins
+from pumice.controllers.volcano.job_plugins import JobObject, JobPod
 from pumice.controllers.volcano.job_pods import VERSION
 from pumice.manifests.intake.groups import quota_usage
 from pumice.manifests.kinds import POD, PRIORITY_CLASS, VOLUME_CLAIM, Kind, Object
@@ -90,6 +91,8 @@ def new_claims(job: VolcanoJob) -> Iterator[JobObject]:
 
 
 class PodFactory:
+    """Makes the pods of one Volcano Job from its tasks' templates, its volumes and its plugins."""
+
     def __init__(self, obj: Object, job: VolcanoJob, plugins: JobPlugins, group: str, scheduler: str) -> None:
         self._obj, self._job, self._plugins, self._scheduler = obj, job, plugins, scheduler
         shared = {"volcano.sh/job-name": job.name, "volcano.sh/queue-name": job.spec.queue or "default"}

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pumice.controllers.base import Context
-from pumice.controllers.volcano.job_plugins import JobObject, JobPlugins
+from pumice.controllers.volcano.job_plugin_runner import JobPlugins
+from pumice.controllers.volcano.job_plugins import JobObject
 from pumice.controllers.volcano.job_pods import OUT_OF_SYNC, JobPods, Slot, is_marked, is_outdated, satisfies_dependents
 from pumice.controllers.volcano.job_status import ACTIVE, JobStatus
 from pumice.controllers.volcano.job_templates import PodFactory, claim_names, digest, group_spec, new_claims, owned
@@ -28,6 +29,8 @@ def job_uid_of(obj: Object) -> tuple[str, ...]:
 
 
 class JobWork:
+    """Works out, for one reconcile of a Volcano Job, which of its objects to create and which to delete."""
+
     def __init__(self, context: Context, obj: Object, pods: JobPods, plugin_kinds: tuple[Kind, ...]) -> None:
         self._store, self._obj, self._pods, self._plugin_kinds = context.store, obj, pods, plugin_kinds
         self._scheduler = min(context.options.scheduler_names, key=lambda name: (name != "volcano", name))
@@ -73,7 +76,7 @@ class JobWork:
     def remove(self, status: JobStatus) -> Iterator[Write]:
         pods, stopped = self._pods, status.phase not in ACTIVE
         version = status.fields.get("version", 0)
-        for pod in status.doomed(pods):
+        for pod in status.pods_to_delete(pods):
             if stopped or is_outdated(pod, version) or status.restarts_whole_job:
                 yield delete(POD, pod)
             else:
@@ -127,7 +130,10 @@ class JobWork:
         return any(ready) if task.depends_on.iteration == "any" else all(ready)
 
     def _keep(self, wanted: JobObject) -> Iterator[Write]:
-        """Only the digest of the content is compared, so the store need not hold the data of Secrets."""
+        """Create or update an object that a Job needs.
+
+        Only the digest of the content is compared, so the store need not hold the data of Secrets.
+        """
         existing = self._get(wanted.kind, wanted.name)
         stamp = digest(wanted.fields)
         fields = merged(wanted.fields, {"metadata": {"annotations": {_DIGEST: stamp}}})

@@ -6,10 +6,11 @@ Each reconcile first drafts the status. If that changed it writes nothing else; 
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pumice.controllers.base import Context, Controller, Effect, WakeAt
 from pumice.controllers.volcano.commands import next_command, target_key
-from pumice.controllers.volcano.job_plugins import JobPlugins
+from pumice.controllers.volcano.job_plugin_runner import JobPlugins
 from pumice.controllers.volcano.job_pods import JobPods
 from pumice.controllers.volcano.job_policies import apply_policies
 from pumice.controllers.volcano.job_status import ACTIVE, FINISHED, LAST_COMMAND, JobStatus
@@ -36,16 +37,23 @@ from pumice.model.values import parse_time
 _log = logging.getLogger(__name__)
 
 
+class _RefusedCreate(NamedTuple):
+    """An object that the API server would not create, and its answer."""
+
+    kind: Kind
+    key: str
+    message: str
+
+
 @dataclass
-class _Reading:
-    """A Job's spec, read once for as long as it stays the same."""
+class _ParsedJob:
+    """A Job's spec with its plugins, or what is wrong with it. It is kept for as long as the spec stays the same."""
 
     source: object
     job: VolcanoJob | None = None
     plugins: JobPlugins | None = None
     problem: str = ""
-    refused: tuple[Kind, str, str] | None = None
-    """The kind and key of an object that the API server would not create, and its answer."""
+    refused: _RefusedCreate | None = None
 
 
 def _depends_on(job: Object) -> list[str]:
@@ -55,6 +63,8 @@ def _depends_on(job: Object) -> list[str]:
 
 
 class Jobs(Controller[str]):
+    """Runs Volcano Jobs: their phases, policies, PodGroups and pods. Keys are those of the Jobs."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         classes = context.conf.job_plugins.values()
@@ -65,7 +75,7 @@ class Jobs(Controller[str]):
             *((kind, verb) for kind in managed for verb in ("create", "patch", "delete")),
             *((VOLCANO_JOB, "patch status"), (VOLCANO_JOB, "delete"), (COMMAND, "delete"), (VOLUME_CLAIM, "create")),
         )
-        self._readings: dict[str, _Reading] = {}
+        self._parsed: dict[str, _ParsedJob] = {}
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         obj = new or old
@@ -88,72 +98,72 @@ class Jobs(Controller[str]):
     def reconcile(self, key: str, now: float) -> Iterator[Effect]:
         obj = self.store.get(VOLCANO_JOB, key)
         if not obj or is_deleting(obj):
-            self._readings.pop(key, None)
+            self._parsed.pop(key, None)
             return
-        reading = self._read(key, obj)
-        job, old = reading.job, status_of(obj)
+        parsed = self._read(key, obj)
+        job, old = parsed.job, status_of(obj)
         pods = JobPods(obj["metadata"]["name"], job, self.store.index(POD, job_uid_of)[obj["metadata"]["uid"]].values())
         work = JobWork(self.context, obj, pods, self._plugin_kinds)
         status = JobStatus(obj, now)
 
         command = next_command(self.store, VOLCANO_JOB, key)
         if command and status.notes.get(LAST_COMMAND) != command["metadata"]["uid"]:
-            self._obey(obj, command, status)
+            self._run_command(obj, command, status)
         elif job and status.phase in ACTIVE and not status.restarts_whole_job:
             findings = apply_policies(job, old, pods, work.group, now)
             status.follow(findings, job)
             if findings.wake_at is not None:
                 yield WakeAt(findings.wake_at)
         status.advance(job, pods, work.group)
-        blocked = self._explain(reading, work, status)
-        work.note_resources(status, job, reading.plugins)
+        blocked = self._explain(parsed, work, status)
+        work.note_resources(status, job, parsed.plugins)
 
         if changes := difference({name: value for name, value in old.items() if value}, status.result()):
-            warnings = [] if old else _warnings(reading)
+            warnings = [] if old else _warnings(parsed)
             events = [*status.events, *(Event(obj, "Ignored", text, warning=True) for text in warnings)]
             yield patch(VOLCANO_JOB, obj, {"status": changes}, unchanged=True, events=events)
             return
         if command:
             yield delete(COMMAND, command)
         yield from work.remove(status)
-        if job and reading.plugins and status.phase in ("Pending", "Running") and not blocked:
-            yield from work.create(job, reading.plugins, cautious=reading.refused is not None)
+        if job and parsed.plugins and status.phase in ("Pending", "Running") and not blocked:
+            yield from work.create(job, parsed.plugins, cautious=parsed.refused is not None)
         ttl = spec_of(obj).get("ttlSecondsAfterFinished")
         if status.phase in FINISHED and isinstance(ttl, int):
             expires = parse_time(status.state.get("lastTransitionTime")) + ttl
             yield WakeAt(expires) if expires > now else delete(VOLCANO_JOB, obj)
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
-        reading = self._readings.get(key)
-        if reading and not reading.refused and write.verb == "create" and outcome.status in (400, 403, 409, 413, 422):
+        parsed = self._parsed.get(key)
+        if parsed and not parsed.refused and write.verb == "create" and outcome.status in (400, 403, 409, 413, 422):
             message = f"cannot create {write.kind.name} {write.name}: {outcome.message}"
-            reading.refused = write.kind, f"{write.namespace}/{write.name}", message
+            parsed.refused = _RefusedCreate(write.kind, f"{write.namespace}/{write.name}", message)
         return ()
 
     def subject(self, key: str) -> Object | None:
         return self.store.get(VOLCANO_JOB, key)
 
-    def _read(self, key: str, obj: Object) -> _Reading:
+    def _read(self, key: str, obj: Object) -> _ParsedJob:
         source = obj["metadata"]["uid"], spec_of(obj)
-        reading = self._readings.get(key)
-        if not reading or reading.source != source:
-            reading = self._readings[key] = _Reading(source)
+        parsed = self._parsed.get(key)
+        if not parsed or parsed.source != source:
+            parsed = self._parsed[key] = _ParsedJob(source)
             try:
                 job = VolcanoJob(obj)
                 plugins = JobPlugins(job, self.context.conf.job_plugins)
-                rehearsal = PodFactory(obj, job, plugins, group="", scheduler="")
+                dry_run = PodFactory(obj, job, plugins, group="", scheduler="")
                 for task in job.tasks:
                     if task.replicas:
-                        rehearsal.make(task, 0)
-                reading.job, reading.plugins = job, plugins
+                        dry_run.make(task, 0)
+                parsed.job, parsed.plugins = job, plugins
             except InputError as error:
-                reading.problem = str(error)
+                parsed.problem = str(error)
             except Exception as error:
                 _log.exception("a job plugin failed on %s", key)
-                reading.problem = f"spec.plugins: a job plugin failed: {error!r}"
-        return reading
+                parsed.problem = f"spec.plugins: a job plugin failed: {error!r}"
+        return parsed
 
-    def _obey(self, obj: Object, command: Object, status: JobStatus) -> None:
+    def _run_command(self, obj: Object, command: Object, status: JobStatus) -> None:
         action, phase = str(command.get("action")), status.phase
         status.notes[LAST_COMMAND] = command["metadata"]["uid"]
         cause = str(command.get("message") or f"asked for by Command {command['metadata']['name']}")
@@ -165,27 +175,27 @@ class Jobs(Controller[str]):
             return
         status.events.append(Event(obj, "CommandIssued", problem, warning=True))
 
-    def _explain(self, reading: _Reading, work: JobWork, status: JobStatus) -> bool:
+    def _explain(self, parsed: _ParsedJob, work: JobWork, status: JobStatus) -> bool:
         """Put what holds the Job back in its status. True if nothing is to be created meanwhile."""
-        if reading.refused and work.owns(self.store.get(*reading.refused[:2])):
-            reading.refused = None
-        if status.phase in ACTIVE and not reading.job:
-            status.explain("Refused", reading.problem)
-        elif reading.job and status.phase in ("Pending", "Running"):
-            if obstacle := work.obstacle(reading.job):
+        if parsed.refused and work.owns(self.store.get(parsed.refused.kind, parsed.refused.key)):
+            parsed.refused = None
+        if status.phase in ACTIVE and not parsed.job:
+            status.explain("Refused", parsed.problem)
+        elif parsed.job and status.phase in ("Pending", "Running"):
+            if obstacle := work.obstacle(parsed.job):
                 status.explain(*obstacle)
                 return True
-            if reading.refused:
-                status.explain("FailedCreate", reading.refused[2])
+            if parsed.refused:
+                status.explain("FailedCreate", parsed.refused.message)
             else:
-                status.explain(*work.deadlock(reading.job))
+                status.explain(*work.deadlock(parsed.job))
         return False
 
 
-def _warnings(reading: _Reading) -> list[str]:
+def _warnings(parsed: _ParsedJob) -> list[str]:
     """What the spec asks for that has no effect."""
-    tasks = enumerate(reading.job.tasks if reading.job else ())
-    return (reading.plugins.warnings if reading.plugins else []) + [
+    tasks = enumerate(parsed.job.tasks if parsed.job else ())
+    return (parsed.plugins.warnings if parsed.plugins else []) + [
         f"spec.tasks[{index}].topologyPolicy has no effect: Pumice does not place by NUMA node"
         for index, task in tasks
         if task.topology_policy not in ("", "none")

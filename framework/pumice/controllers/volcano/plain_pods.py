@@ -24,7 +24,7 @@ def _implied_by(pod: Object) -> tuple[str, ...]:
 
 
 class PlainPods(Controller[str]):
-    """Keys are those of PodGroups."""
+    """Makes the PodGroup that plain pods imply, and names it on them. Keys are those of the PodGroups."""
 
     kinds = (POD, POD_GROUP, *OWNER_KINDS)
     needs = ((POD_GROUP, "create"), (POD_GROUP, "patch"), (POD_GROUP, "delete"), (POD, "patch"))

@@ -25,6 +25,8 @@ def _queue_of(group: Object) -> tuple[str, ...]:
 
 
 class Queues(Controller[str]):
+    """Creates the standard Queues, and opens and closes Queues on a Command or with their parent. Keys are names."""
+
     kinds = (QUEUE, POD_GROUP, COMMAND)
     needs = ((QUEUE, "create"), (QUEUE, "patch"), (QUEUE, "patch status"), (COMMAND, "delete"))
 
@@ -50,7 +52,7 @@ class Queues(Controller[str]):
                 yield create(QUEUE, body, may_exist=True)
             elif command:
                 yield Event(command, "NotFound", f"queue {key!r} does not exist", warning=True)
-        elif write := self._obey(queue, command) if command else self._follow_parent(queue):
+        elif write := self._run_command(queue, command) if command else self._follow_parent(queue):
             yield write
         elif key != ROOT and not spec_of(queue).get("parent"):
             yield patch(QUEUE, queue, {"spec": {"parent": ROOT}}, unchanged=True)
@@ -58,7 +60,7 @@ class Queues(Controller[str]):
     def _standard(self) -> tuple[str, ...]:
         return ROOT, "default", self.context.options.default_queue
 
-    def _obey(self, queue: Object, command: Object) -> Write:
+    def _run_command(self, queue: Object, command: Object) -> Write:
         action = str(command.get("action"))
         close = action == "CloseQueue"
         refusal = ""
@@ -74,7 +76,10 @@ class Queues(Controller[str]):
         return delete(COMMAND, command, events=[Event(queue, action, message, warning=bool(refusal))])
 
     def _follow_parent(self, queue: Object) -> Write | None:
-        """The mark is set before closing and cleared after opening, so that a restart in between loses nothing."""
+        """Close a queue with its parent, and open it again with its parent.
+
+        The mark is set before closing and cleared after opening, so that a restart in between loses nothing.
+        """
         if self._parent_is_closed(queue):
             return (None if is_closed(queue) else _mark(queue, by_parent=True)) or self._set_state(queue, close=True)
         close = is_closed(queue) and annotations_of(queue).get(CLOSED_BY_PARENT) != "true"

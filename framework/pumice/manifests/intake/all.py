@@ -23,8 +23,11 @@ _log = logging.getLogger(__name__)
 
 
 class Intake:
+    """Brings the model in step with the store, by passing each changed object to the reader of its kind."""
+
     def __init__(self, store: Store, cluster: Cluster, options: Options) -> None:
         self.events: list[Event] = []
+        """Warnings about objects that could not be read. The engine takes them."""
         self._store = store
         self._cluster = cluster
         self._options = options
@@ -70,6 +73,7 @@ class Intake:
         self._cluster.set_node(name, read_node(obj) if obj and is_ours(obj, self._options) else None)
 
     def _changed_groups(self, changes: Changes, now: float) -> dict[str, None]:
+        """The keys of the jobs to read again, because their PodGroup, its owner or a PriorityClass changed."""
         store, known = self._store, self._cluster.jobs
         keys = dict.fromkeys((*changes.get(POD_GROUP, ()), *self._jobs.timers.pop_due(now)))
         if PRIORITY_CLASS in changes and self._jobs.read_classes():
@@ -82,7 +86,7 @@ class Intake:
         return keys
 
     def _safely(self, kind: Kind, key: str, read: Callable[..., None], *args: Any) -> bool:
-        """One broken object disables itself, never the cycle."""
+        """Call `read`, and turn an error into a warning: one broken object disables itself, never the cycle."""
         try:
             read(*args)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""PodGroups, and the ones that plain pods imply, into jobs."""
+"""Reads a PodGroup, and works out the one that a plain pod implies."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -30,11 +30,15 @@ _FROM_POD = tuple(
 
 
 class PriorityClass(NamedTuple):
+    """What a Kubernetes PriorityClass gives to a job."""
+
     value: int = 0
     may_preempt: bool = True
 
 
 class _Network(Struct, rename="camel"):
+    """A `networkTopology` field."""
+
     mode: Literal["hard", "soft", ""] = "hard"
     highest_tier_allowed: int | None = None
     highest_tier_name: str = ""
@@ -44,6 +48,8 @@ class _Network(Struct, rename="camel"):
 
 
 class _SubGroups(Struct, rename="camel"):
+    """An entry of `spec.subGroupPolicy`."""
+
     name: str
     label_selector: LabelSelector | None = None
     match_label_keys: tuple[str, ...] = ()
@@ -59,6 +65,8 @@ class _SubGroups(Struct, rename="camel"):
 
 
 class _Spec(Struct, rename="camel"):
+    """A PodGroup's spec."""
+
     min_member: int = 0
     min_task_member: dict[str, int] | None = None
     min_resources: dict[str, Any] | None = None
@@ -69,6 +77,7 @@ class _Spec(Struct, rename="camel"):
 
 
 def implied_name(pod: Object) -> str:
+    """The name that Volcano gives the PodGroup of a pod which names none."""
     return f"podgroup-{(controller_of(pod) or pod['metadata'])['uid']}"
 
 
@@ -94,23 +103,23 @@ def quota_usage(pod_spec: Object) -> dict[str, int]:
 
 def implicit_group(pod: Object, store: Store) -> Object:
     """The PodGroup that Volcano's controller would make for a pod that names none."""
-    address, notes = owner_address(pod), annotations_of(pod)
+    address, own = owner_address(pod), annotations_of(pod)
     owner = store.get(*address) if address else None
     inherited = annotations_of(owner) if owner else {}
     annotations = {key: value for key, value in inherited.items() if key.startswith("volcano.sh/")}
-    annotations |= {key: notes[key] for key in _FROM_POD if key in notes}
+    annotations |= {key: own[key] for key in _FROM_POD if key in own}
     members = _count(inherited, _MIN_MEMBER, "its owner's annotation") or 1
     least = {name: amount * members for name, amount in quota_usage(spec_of(pod)).items()}
     spec: Object = {"minMember": members, "minResources": quantities(least)}
-    if queue := notes.get(QUEUE_NAME):
+    if queue := own.get(QUEUE_NAME):
         spec["queue"] = queue
     if priority_class := spec_of(pod).get("priorityClassName"):
         spec["priorityClassName"] = priority_class
-    mode, tier = notes.get("volcano.sh/network-topology-mode"), "volcano.sh/network-topology-highest-tier"
-    if mode or tier in notes:
+    mode, tier = own.get("volcano.sh/network-topology-mode"), "volcano.sh/network-topology-highest-tier"
+    if mode or tier in own:
         spec["networkTopology"] = {"mode": (mode or "hard").lower()}
-        if tier in notes:
-            spec["networkTopology"]["highestTierAllowed"] = _count(notes, tier, "annotation")
+        if tier in own:
+            spec["networkTopology"]["highestTierAllowed"] = _count(own, tier, "annotation")
     meta = {
         "name": implied_name(pod),
         "namespace": pod["metadata"]["namespace"],

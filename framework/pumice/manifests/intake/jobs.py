@@ -24,10 +24,13 @@ _FOREIGN = Reason("its pods belong to another scheduler", "OtherScheduler")
 
 
 class JobIntake:
+    """Makes, edits and removes the jobs of Volcano's queues as their PodGroups and pods change."""
+
     def __init__(self, store: Store, cluster: Cluster, options: Options, warn: Warn) -> None:
         self.timers: Timers[str] = Timers()
+        """When to stop waiting for the owner of a job's pods, by the job's key."""
         self.foreign_members: Counter[str] = Counter()
-        """By group key, how many of its pods another scheduler is in charge of."""
+        """How many pods of each group another scheduler is in charge of, by the group's key."""
         self._store = store
         self._cluster = cluster
         self._options = options
@@ -36,7 +39,7 @@ class JobIntake:
         self._ownerless_since: dict[str, float] = {}
 
     def read_classes(self) -> bool:
-        """Returns whether any priority changed."""
+        """Read the PriorityClasses again. Returns whether any priority changed."""
         classes: dict[str, PriorityClass] = {}
         for name, obj in self._store.all(PRIORITY_CLASS).items() if self._options.priority_class else ():
             if isinstance(value := obj.get("value", 0), int):
@@ -47,6 +50,7 @@ class JobIntake:
         return changed
 
     def job_for(self, key: str, pod: Object, now: float) -> Job:
+        """The job of this key, for a pod that belongs to it. The job is made if need be."""
         job = self._cluster.jobs.get(key)
         return job if job and (job.uid or job.tasks) else self._update(key, self._store.get(POD_GROUP, key), pod, now)
 
@@ -129,7 +133,7 @@ class JobIntake:
             self._cluster.wake()
 
     def _read_progress(self, job: Job, group: Object) -> None:
-        """What an earlier leader had decided."""
+        """Take up what an earlier leader had decided, from the PodGroup's status."""
         phase = status_of(group).get("phase") or "Pending"
         if phase != "Pending" and not job.admitted:
             self._cluster.admit(job)

@@ -1,4 +1,4 @@
-"""Nodes into the node table."""
+"""Reads Node objects."""
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ class _Image(Struct, rename="camel"):
 
 
 def is_ours(obj: Object, options: Options) -> bool:
+    """Whether the node is among those that `--node-selector` gives to Pumice."""
     labels = labels_of(obj)
     return not options.node_selector or any(labels.get(key) == value for key, value in options.node_selector)
 

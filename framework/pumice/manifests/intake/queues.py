@@ -1,4 +1,4 @@
-"""Volcano's Queues into the quota tree."""
+"""Reads Volcano's Queues, and links them into a tree."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,6 +15,7 @@ from pumice.model.resources import EMPTY, PODS, Resources
 from pumice.model.values import parse_resources, parse_time
 
 Warn = Callable[[Object, str, str], None]
+"""Emits a warning event about an object, with a reason and a message."""
 
 _DEEPEST = 32
 
@@ -24,6 +25,8 @@ class _Guarantee(Struct):
 
 
 class _Spec(Struct):
+    """A Volcano Queue's spec."""
+
     weight: int = 1
     priority: int = 0
     parent: str = ""
@@ -40,12 +43,14 @@ def _amounts(quantities: dict[str, Any] | None, place: str) -> Resources:
 
 
 class QueueIntake:
+    """Keeps the cluster's queues, and the tree that they form, in step with Volcano's Queue objects."""
+
     def __init__(self, store: Store, cluster: Cluster, default_queue: str) -> None:
         self._store = store
         self._cluster = cluster
         # These exist without an object, so that pods are scheduled on a cluster without Volcano's CRDs.
-        self._given = (ROOT, default_queue)
-        self.apply(self._given, lambda *_: None)
+        self._built_in = (ROOT, default_queue)
+        self.apply(self._built_in, lambda *_: None)
 
     def apply(self, names: Iterable[str], warn: Warn) -> None:
         cluster, edited = self._cluster, False
@@ -63,7 +68,7 @@ class QueueIntake:
 
     def _read(self, queue: Queue, obj: Object | None) -> QueueSpec:
         """A queue whose object is invalid keeps what was last read."""
-        exists = obj is not None or queue.name in self._given
+        exists = obj is not None or queue.name in self._built_in
         obj = obj or {"metadata": {}}
         try:
             spec = typed(spec_of(obj), _Spec, "spec")
@@ -97,17 +102,18 @@ class QueueIntake:
             cluster.forget_queue(queue)
 
     def _misplacement(self, queue: Queue) -> str:
-        line = [queue.name]
+        """What is wrong with the queue's ancestors; empty if nothing is."""
+        chain = [queue.name]
         while queue.parent_name:
             parent = self._cluster.queues.get(queue.parent_name)
             if parent is None or not parent.exists:
                 return f"its ancestor {queue.parent_name} does not exist"
             if parent.problem:
                 return f"its ancestor {parent.name} is invalid"
-            if parent.name in line:
-                return f"its ancestors form a cycle: {' -> '.join([*line, parent.name])}"
-            if len(line) > _DEEPEST:
+            if parent.name in chain:
+                return f"its ancestors form a cycle: {' -> '.join([*chain, parent.name])}"
+            if len(chain) > _DEEPEST:
                 return f"it is nested deeper than the limit of {_DEEPEST}"
-            line.append(parent.name)
+            chain.append(parent.name)
             queue = parent
         return ""

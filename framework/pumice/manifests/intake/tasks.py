@@ -1,4 +1,4 @@
-"""Pods into tasks. What the API server says wins, except over decisions whose writes are still on their way."""
+"""Reads pods as tasks. What the API server says wins, except over decisions whose writes are still on their way."""
 
 from collections.abc import Callable
 
@@ -28,9 +28,13 @@ _SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
 
 
 class TaskIntake:
+    """Makes, edits and removes tasks as their pods change, and wakes the jobs that a change could help."""
+
     def __init__(self, store: Store, cluster: Cluster, options: Options, jobs: JobIntake, warn: Warn) -> None:
         self.timers: Timers[str] = Timers()
+        """When a terminating pod counts as stuck, by the pod's key."""
         self.workload_of: Callable[[Object, Task], Job | None] = lambda pod, task: None
+        """Finds the job of a pod that belongs to a Kueue Workload."""
         self.emptied: dict[Job, None] = {}
         """Jobs that may have lost their last task."""
         self.regrouped: dict[str, None] = {}
@@ -43,7 +47,8 @@ class TaskIntake:
         self._by_key: dict[str, Task] = {}
         self._foreign_groups: dict[str, str] = {}
 
-    def read(self, key: str, now: float, afresh: bool = False) -> None:
+    def read(self, key: str, now: float, reread: bool = False) -> None:
+        """Bring one pod's task up to date. With `reread`, its job is looked up again even if the pod is unchanged."""
         pod, task = self._store.get(POD, key), self._by_key.get(key)
         if task and (pod is None or pod["metadata"]["uid"] != task.uid):
             self._remove(key, task)
@@ -61,7 +66,7 @@ class TaskIntake:
             return
         if stuck:
             ours, state = False, RUNNING
-        if task is None or afresh or stuck or not _same_wishes(task.pod, pod):
+        if task is None or reread or stuck or not _asks_the_same(task.pod, pod):
             self._reread(key, pod, task, ours, state, node_name, now)
             return
         task.update_pod(pod)
@@ -73,6 +78,7 @@ class TaskIntake:
             self._moved(task, before, node, now)
 
     def _state(self, pod: Object, task: Task | None, ours: bool) -> tuple[TaskState | None, str]:
+        """The state and the node name that the pod's task is to have. The state is None if the pod needs no task."""
         cluster, spec, uid = self._cluster, spec_of(pod), pod["metadata"]["uid"]
         finished, deleting = _FINISHED.get(status_of(pod).get("phase", "")), is_deleting(pod)
         if (finished or deleting) and cluster.end_eviction(uid):
@@ -144,6 +150,7 @@ class TaskIntake:
         return task
 
     def _moved(self, task: Task, before: TaskState | None, node: Node | None, now: float) -> None:
+        """Wake the jobs, and tell the feeds, that a task's change from this state and node concerns."""
         cluster, job, state = self._cluster, task.job, task.state
         expected = before is not None and before.stays and node is task.node
         if before and before.stays and not (state.stays and expected):
@@ -184,6 +191,7 @@ class TaskIntake:
             self._left(task.job)
 
     def _left(self, job: Job) -> None:
+        """The job has lost a task."""
         self._cluster.touch(job)
         self._cluster.note_input(job)
         if not job.tasks:
@@ -207,15 +215,15 @@ class TaskIntake:
             self.regrouped[group] = None
 
 
-def _same_wishes(old: Object, new: Object) -> bool:
-    """Whether only status, the node or our own notes differ."""
+def _asks_the_same(old: Object, new: Object) -> bool:
+    """Whether two versions of a pod differ only in their status, their node or Pumice's claim annotation."""
     old_spec, new_spec = spec_of(old), spec_of(new)
     if "nodeName" in new_spec:
         old_spec = {**old_spec, "nodeName": new_spec["nodeName"]}
-    old_notes, new_notes = annotations_of(old), annotations_of(new)
+    old_annotations, new_annotations = annotations_of(old), annotations_of(new)
     return (
         old_spec == new_spec
         and labels_of(old) == labels_of(new)
         and old["metadata"].get("ownerReferences") == new["metadata"].get("ownerReferences")
-        and (old_notes == new_notes or {**old_notes, CLAIM: ""} == {**new_notes, CLAIM: ""})
+        and (old_annotations == new_annotations or {**old_annotations, CLAIM: ""} == {**new_annotations, CLAIM: ""})
     )

@@ -19,6 +19,8 @@ from pumice.model.workload import Allotment, PodSet, Reservation
 
 
 class _Assignment(Struct, rename="camel"):
+    """An entry of `podSetAssignments`."""
+
     name: str = "main"
     flavors: dict[str, str] | None = None
     resource_usage: dict[str, Any] | None = None
@@ -26,12 +28,14 @@ class _Assignment(Struct, rename="camel"):
 
 
 class _Admission(Struct, rename="camel"):
+    """A Workload's `status.admission`. The claim annotation has the same form."""
+
     cluster_queue: str
     pod_set_assignments: list[_Assignment]
 
 
 def read_admission(obj: Object, pod_sets: Sequence[PodSet]) -> tuple[str, tuple[Allotment, ...]] | None:
-    """The ClusterQueue and what is charged to it, less what has become reclaimable since."""
+    """The name of the admitting ClusterQueue and what is charged to it, less what has become reclaimable since."""
     if not (value := status_of(obj).get("admission")):
         return None
     admission = typed(value, _Admission, "status.admission")
@@ -79,7 +83,10 @@ def write_claim(claim: Reservation) -> str:
 
 
 def read_claim(obj: Object, queue: QuotaQueue, pod_sets: Sequence[PodSet]) -> tuple[Allotment, ...] | None:
-    """Amounts are worked out again, so an annotation that is stale or hand-written gets no quota on the cheap."""
+    """The quota in a Workload's claim annotation; None if there is none, or it does not match the Workload.
+
+    Amounts are worked out again, so an annotation that is stale or hand-written cannot understate them.
+    """
     try:
         claim = typed(json.loads(annotations_of(obj).get(QUOTA_CLAIM, "null")), _Admission, QUOTA_CLAIM)
     except (ValueError, RecursionError):

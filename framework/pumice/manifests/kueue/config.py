@@ -54,6 +54,8 @@ _FIXED = {
 
 
 class FairSharing(Arguments, rename="camel"):
+    """Kueue's `fairSharing`: how ClusterQueues share what they borrow."""
+
     enable: bool = True
     preemption_strategies: tuple[Strategy, ...] = _BOTH
 
@@ -63,6 +65,8 @@ class FairSharing(Arguments, rename="camel"):
 
 
 class RequeuingStrategy(Arguments, rename="camel"):
+    """Kueue's `requeuingStrategy`: when a Workload whose pods did not become ready is tried again."""
+
     timestamp: Literal["Eviction", "Creation"] = "Eviction"
     backoff_limit_count: _Count | None = None
     backoff_base_seconds: _Count = 60
@@ -70,6 +74,8 @@ class RequeuingStrategy(Arguments, rename="camel"):
 
 
 class WaitForPodsReady(Arguments, rename="camel"):
+    """Kueue's `waitForPodsReady`: a Workload whose pods are not ready in time loses its quota."""
+
     enable: bool = True
     timeout: Duration = Duration(1800)
     recovery_timeout: Duration | None = None
@@ -81,6 +87,8 @@ class WaitForPodsReady(Arguments, rename="camel"):
 
 
 class AdmissionFairSharing(Arguments, rename="camel"):
+    """Kueue's `admissionFairSharing`: the LocalQueue that has used least goes first."""
+
     usage_half_life_time: Duration
     usage_sampling_interval: Duration = Duration(300)
     resource_weights: dict[str, Annotated[float, Meta(ge=0)]] = field(default_factory=dict)
@@ -91,6 +99,8 @@ class AdmissionFairSharing(Arguments, rename="camel"):
 
 
 class Transformation(Arguments, rename="camel"):
+    """A rule by which a requested resource is charged as others."""
+
     input: str
     strategy: Literal["Retain", "Replace"] = "Retain"
     multiply_by: str = ""
@@ -102,18 +112,24 @@ class Transformation(Arguments, rename="camel"):
 
 
 class ResourceRules(Arguments, rename="camel"):
+    """Kueue's `resources`: which requests count against quota, and as what."""
+
     quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
 
 
 class Integrations(Arguments, rename="camel"):
+    """Kueue's `integrations`: which kinds of job wait for quota."""
+
     frameworks: tuple[str, ...] | None = None
-    """None means all that Pumice knows."""
+    """Kueue's names of those kinds. None means all that Pumice knows."""
     label_keys_to_copy: tuple[str, ...] = ()
 
 
 class AdmissionArgs(Arguments, rename="camel"):
+    """The arguments of the `enqueue` action: the parts of Kueue's Configuration that Pumice serves, and two more."""
+
     ignored: ClassVar[tuple[str, ...]] = ("overcommit-factor",)
 
     fair_sharing: bool | FairSharing = False
@@ -139,16 +155,17 @@ class AdmissionArgs(Arguments, rename="camel"):
                 raise InputError(f"featureGates: {name} is always {str(not value).lower()} in Pumice; remove it")
 
     def gate(self, name: str) -> bool:
+        """Whether one of the feature gates that can be switched is on."""
         return self.feature_gates.get(name, True)
 
     @property
     def strategies(self) -> tuple[Strategy, ...]:
-        """Empty without fair sharing."""
+        """The preemption strategies of fair sharing; empty if it is off."""
         if isinstance(self.fair_sharing, bool):
             return _BOTH if self.fair_sharing else ()
         return self.fair_sharing.preemption_strategies if self.fair_sharing.enable else ()
 
 
 def admission_args(given: object) -> AdmissionArgs:
-    """`given` are the arguments of the `enqueue` action. A conf that lacks it gets the defaults."""
+    """The `enqueue` action's arguments, or the defaults for a conf that lacks the action."""
     return given if isinstance(given, AdmissionArgs) else AdmissionArgs()

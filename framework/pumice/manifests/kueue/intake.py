@@ -18,7 +18,7 @@ from pumice.manifests.store import Changes, Store
 from pumice.model import workload_jobs
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.quota import Decay, LocalQueue
+from pumice.model.local_queue import Decay, LocalQueue
 from pumice.model.reasons import Reason
 from pumice.model.records import Evicted
 from pumice.model.resources import EMPTY
@@ -31,6 +31,8 @@ _QUOTA = "quota"
 
 
 class KueueIntake:
+    """Brings the ledger in step with Kueue's objects, and tells the intake of pods which Workload a pod is for."""
+
     kinds: tuple[Kind, ...] = (
         kinds.CLUSTER_QUEUE,
         kinds.COHORT,
@@ -53,11 +55,11 @@ class KueueIntake:
         self._workloads = WorkloadIntake(store, cluster)
         self._scope: Scope | None = None
         self._needs: dict[str, tuple[object, Needs]] = {}
-        """By Workload, with what they were read from."""
+        """What each Workload needs, after the parts of its object that this was read from."""
         self._reconfigured = False
 
     def configure(self, args: object, scope: Scope) -> None:
-        """`args` are those of the `enqueue` action; None if the conf lacks it."""
+        """Take a new conf. `args` are those of the `enqueue` action; None if the conf lacks it."""
         self._reconfigured, self._scope = self._scope is not None, scope
         self._workloads.enqueues = isinstance(args, AdmissionArgs)
         self._workloads.args = admission_args(args)
@@ -67,7 +69,7 @@ class KueueIntake:
         )
 
     def apply(self, changes: Changes, now: float, warn: Warn) -> Iterable[str]:
-        """Returns the keys of the pods that may now belong to another job."""
+        """Read what has changed. Returns the keys of the pods that may now belong to another job."""
         ledger, store = self._ledger, self._store
         ledger.set_time(now)
         stale: dict[str, None] = {}
@@ -94,7 +96,7 @@ class KueueIntake:
         return pods
 
     def job_of(self, pod: Object, task: Task) -> Job | None:
-        """None if Kueue's quota has no say over the pod."""
+        """The job of the pod's Workload, whose pod set the task joins. None if the pod needs no Kueue quota."""
         if self._scope is None or (member := self._scope.membership_of(pod)) is None:
             return None
         gated = not (member.released or spec_of(pod).get("nodeName"))
@@ -102,6 +104,7 @@ class KueueIntake:
         return self._ledger.jobs.get(member.workload) or workload_jobs.add_placeholder(self._cluster, member.workload)
 
     def job_emptied(self, job: Job) -> None:
+        """Forget a job that has neither a Workload nor pods any more."""
         if not (job.uid or job.tasks) and self._ledger.jobs.get(job.key) is job:
             self._cluster.remove_job(job)
 
@@ -127,7 +130,7 @@ class KueueIntake:
             yield from store.index(WORKLOAD, by_namespace)[namespace]
 
     def _read_local_queue(self, local: LocalQueue, old: Object | None, warn: Warn) -> bool:
-        """Returns whether anything but its status changed."""
+        """Read a LocalQueue again. Returns whether anything but its status changed."""
         obj = self._store.get(kinds.LOCAL_QUEUE, local.key)
         if old and obj and spec_of(old) == spec_of(obj):
             return False
@@ -170,7 +173,7 @@ class KueueIntake:
             warn(obj, "Invalid", str(error))
 
     def _record_eviction(self, key: str, old: Object, new: Object) -> None:
-        """Those that no session decided: timeouts, checks, stopped queues and deactivation."""
+        """Record an eviction that no session decided: by a timeout, a check, a stopped queue or deactivation."""
         admission, evicted = status_of(old).get("admission"), condition_of(new, "Evicted")
         if (
             admission

@@ -25,12 +25,15 @@ _NO_ENQUEUE = Reason("the scheduler conf lacks the action enqueue, which admits 
 
 
 class WorkloadIntake:
+    """Reads one Workload's spec and status, and hands the result to the model."""
+
     def __init__(self, store: Store, cluster: Cluster) -> None:
         self._store = store
         self._cluster = cluster
         self._ledger = cluster.ledger
         self.args = AdmissionArgs()
         self.enqueues = True
+        """The conf has the `enqueue` action, without which nothing is admitted."""
 
     def update(self, job: Job, workload: Workload, obj: Object, needs: Needs) -> None:
         cluster, conditions = self._cluster, obstacles.conditions_of(obj)
@@ -77,6 +80,7 @@ class WorkloadIntake:
         return WorkloadState(queue, _queued_at(obj, self.args), obstacle, None, None, False, False)
 
     def _read_claim(self, job: Job, workload: Workload, obj: Object, queue: QuotaQueue) -> None:
+        """Take up a stored claim when the process starts, and later notice when a claim has been stored."""
         ledger, written = self._ledger, annotations_of(obj).get(QUOTA_CLAIM)
         if not ledger.has_taken_over and (written or workload.claim):
             workload_jobs.drop_claim(self._cluster, job, workload)
@@ -131,7 +135,7 @@ def _gang(job: Job, spec: WorkloadSpec, held: Reservation | None) -> Gang:
 
 
 def _queued_at(obj: Object, args: AdmissionArgs) -> float:
-    """Its age in line. Being preempted does not change it; failing to start does."""
+    """The time that decides a Workload's place in line. Being preempted does not change it; failing to start does."""
     if (evicted := condition_of(obj, "Evicted")) and evicted.get("status") == "True":
         reason, waits = evicted.get("reason"), args.wait_for_pods_ready
         by_eviction = not waits or waits.requeuing_strategy.timestamp == "Eviction"

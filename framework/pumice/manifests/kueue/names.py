@@ -15,7 +15,7 @@ JOB_UID = f"{PREFIX}job-uid"
 GATED_BY = f"{PREFIX}admission-gated-by"
 ELASTIC = f"{PREFIX}elastic-job"
 IN_USE = f"{PREFIX}resource-in-use"
-POD_SET_WISH = f"{PREFIX}podset-"
+POD_SET_ANNOTATION_PREFIX = f"{PREFIX}podset-"
 """How the annotations begin with which a pod template asks for a topology."""
 MOST_POD_SETS = 18
 

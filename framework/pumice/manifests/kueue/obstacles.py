@@ -6,7 +6,8 @@ from pumice.manifests.kueue.scope import namespace_labels
 from pumice.manifests.kueue.status import checks_in
 from pumice.manifests.meta import annotations_of, is_deleting, spec_of, status_of
 from pumice.manifests.store import Store
-from pumice.model.quota import LocalQueue, QuotaQueue
+from pumice.model.local_queue import LocalQueue
+from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY
 from pumice.model.workload import Workload
@@ -24,6 +25,7 @@ def holds(conditions: Conditions, name: str) -> bool:
 
 
 def ended(obj: Object, conditions: Conditions) -> Reason | None:
+    """Why the Workload needs no quota any more: it has finished or is deactivated."""
     if holds(conditions, "Finished"):
         return Reason("it has finished", "Finished", permanent=True)
     if spec_of(obj).get("active") is False:
@@ -36,7 +38,7 @@ def ended(obj: Object, conditions: Conditions) -> Reason | None:
 
 
 def held_back(obj: Object, conditions: Conditions) -> Reason | None:
-    """By its own state."""
+    """What in the Workload's own state keeps it from waiting for quota."""
     status = status_of(obj)
     reserved, requeued = conditions.get("QuotaReserved", EMPTY), conditions.get("Requeued", EMPTY)
     if is_deleting(obj):
@@ -57,7 +59,7 @@ def held_back(obj: Object, conditions: Conditions) -> Reason | None:
 
 
 def shut_out(local: LocalQueue, queue: QuotaQueue, store: Store) -> Reason | None:
-    """By its queues."""
+    """What in the Workload's LocalQueue or ClusterQueue keeps it from waiting for quota."""
     namespace, _, name = local.key.partition("/")
     if not local.exists:
         return Reason(
@@ -81,7 +83,7 @@ def shut_out(local: LocalQueue, queue: QuotaQueue, store: Store) -> Reason | Non
 
 
 def not_started(obj: Object, workload: Workload) -> Reason | None:
-    """For one that holds quota."""
+    """Why the pods of a Workload that holds quota may not start."""
     if workload.eviction:
         return Reason(f"it is being evicted: {workload.eviction.message}", "Evicted")
     if not workload.passed_checks and (checks := checks_in(status_of(obj), "Pending", "Retry", "Rejected")):

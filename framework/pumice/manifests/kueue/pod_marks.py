@@ -14,7 +14,7 @@ MAIN = "main"
 
 
 def annotation_or_label(obj: Object, key: str) -> str:
-    """A value that Kueue takes from an annotation or a label."""
+    """A value that Kueue takes from an annotation or, failing that, a label."""
     return annotations_of(obj).get(key) or labels_of(obj).get(key) or ""
 
 
@@ -29,8 +29,10 @@ def is_gated(pod: Object, name: str = ADMISSION_GATE) -> bool:
 
 
 def gates_without(pod: Object, name: str) -> list[Object] | None:
+    """The pod's scheduling gates without this one, for a patch."""
     return [gate for gate in spec_of(pod).get("schedulingGates") or () if gate.get("name") != name] or None
 
 
 def is_released(pod: Object) -> bool:
+    """Whether the pod has been told of its Workload's admission, and so may be placed."""
     return not is_gated(pod) and (WORKLOAD_NAME in annotations_of(pod) or MANAGED in labels_of(pod))

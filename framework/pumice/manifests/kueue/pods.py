@@ -15,6 +15,7 @@ from pumice.model.workload import Reservation
 
 
 def narrowed(rules: NodeRules, labels: Mapping[str, str], tolerations: tuple[Toleration, ...] = ()) -> NodeRules:
+    """The rules of a pod that must also have these node labels, and that gets these tolerations."""
     if not (labels or tolerations):
         return rules
     selector = Selector((*rules.selector.requirements, *Selector.of(labels).requirements))
@@ -22,6 +23,7 @@ def narrowed(rules: NodeRules, labels: Mapping[str, str], tolerations: tuple[Tol
 
 
 def flavored(rules: NodeRules, held: Reservation, pod_set: str) -> NodeRules:
+    """The rules of a pod set's pods once the flavors of a reservation are applied."""
     allotment = held.allotment(pod_set)
     for name in dict.fromkeys(allotment.flavors.values()) if allotment else ():
         if flavor := held.queue.flavors.get(name):

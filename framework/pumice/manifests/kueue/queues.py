@@ -20,7 +20,7 @@ _MOST_GROUPS, _MOST_IN_GROUP = 16, 64
 
 
 class _Part(Struct, rename="camel", forbid_unknown_fields=True):
-    pass
+    """The base of the classes below, each of which is the part of a Kueue spec that it is named after."""
 
 
 class _Quota(_Part):
@@ -75,6 +75,8 @@ class _Scope(_Part):
 
 
 class _Pool(_Part):
+    """What the specs of a ClusterQueue and a Cohort have in common."""
+
     resource_groups: list[_Group] | None = None
     fair_sharing: _FairSharing | None = None
 
@@ -119,7 +121,7 @@ class _Topology(_Part):
 
 
 def parent_named(obj: Object) -> str:
-    """Readable even where the rest is not."""
+    """The name of the Cohort above a ClusterQueue or a Cohort. It can be read even where the rest cannot."""
     spec = spec_of(obj)
     return str(spec.get("cohortName") or spec.get("cohort") or spec.get("parentName") or "")
 
@@ -169,12 +171,13 @@ def read_cluster_queue(obj: Object) -> QuotaSpec:
 
 
 def read_local_queue(obj: Object) -> tuple[str, StopPolicy, float]:
+    """A LocalQueue's ClusterQueue, stop policy and weight."""
     spec = typed(spec_of(obj), _LocalQueue, "spec")
     return spec.cluster_queue, spec.stop_policy or "None", _read_weight(spec.fair_sharing)
 
 
 def read_flavor(obj: Object, topologies: Mapping[str, Object]) -> Flavor:
-    """Its `levels` are empty if its Topology is missing."""
+    """A ResourceFlavor as a value. Its `levels` are empty if its Topology is missing."""
     spec = typed(spec_of(obj), _Flavor, "spec")
     topology = topologies.get(spec.topology_name or "")
     levels = typed(spec_of(topology), _Topology, "its Topology's spec").levels if topology else []

@@ -20,6 +20,8 @@ _LISTS = ("initContainers", "containers")
 
 
 class _Range(Struct, rename="camel"):
+    """An entry of a LimitRange's `spec.limits`."""
+
     type: str = ""
     min: dict[str, Any] | None = None
     max: dict[str, Any] | None = None
@@ -62,6 +64,7 @@ def check_requests(spec: Object, namespace: str, store: Store, place: str) -> No
 
 
 def charged(request: FrozenMap[int], rules: ResourceRules) -> FrozenMap[int]:
+    """The quota that a request takes once excluded resources are left out and the transformations are applied."""
     if not (rules.exclude_resource_prefixes or rules.transformations):
         return request
     counted = {name: amount for name, amount in request.items() if not name.startswith(rules.exclude_resource_prefixes)}

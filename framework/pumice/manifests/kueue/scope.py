@@ -36,20 +36,30 @@ _DEEPEST_OWNER = 10
 
 
 class Membership(NamedTuple):
-    """A pod's place in a Workload."""
+    """The Workload and the pod set that a pod belongs to."""
 
     workload: str
-    """Its key. The Workload may not exist yet."""
+    """The Workload's key. The Workload may not exist yet."""
     pod_set: str
     released: bool = True
     """False until the pod has been told of the admission; it must not be placed before."""
     node_labels: Mapping[str, str] = EMPTY
-    """What its node must have, besides what its spec asks for."""
+    """The labels that the pod's node must have, besides what the pod's spec asks for."""
 
 
 class Owner(NamedTuple):
+    """An object, with its kind: a pod, or one of its owners."""
+
     kind: Kind
     obj: Object
+
+
+class _Address(NamedTuple):
+    """Where to find an object that an owner reference names."""
+
+    group: str
+    kind: str
+    key: str
 
 
 def workload_name(kind: Kind, owner: Object) -> str:
@@ -60,14 +70,15 @@ def workload_name(kind: Kind, owner: Object) -> str:
     return f"{kind.name.lower()}-{meta['name']}"[:247] + f"-{digest[:5]}"
 
 
-def _owner_address(obj: Object) -> tuple[str, str, str] | None:
-    """The group, kind and key of an object's controller. A Deployment's ReplicaSet is skipped by its name."""
+def _owner_address(obj: Object) -> _Address | None:
+    """The address of an object's controller. A Deployment's ReplicaSet is skipped by its name."""
     if not (owner := controller_of(obj)):
         return None
     kind, name = owner.get("kind", ""), owner.get("name", "")
     if kind == "ReplicaSet" and (revision := labels_of(obj).get("pod-template-hash")):
         kind, name = DEPLOYMENT.name, name.removesuffix(f"-{revision}")
-    return owner.get("apiVersion", "").rpartition("/")[0], kind, f"{obj['metadata'].get('namespace')}/{name}"
+    group, _, _ = owner.get("apiVersion", "").rpartition("/")
+    return _Address(group, kind, f"{obj['metadata'].get('namespace')}/{name}")
 
 
 def _framework_names(kind: Kind) -> tuple[str, str]:
@@ -91,6 +102,8 @@ def _by_owner(obj: Object) -> tuple[str, ...]:
 
 @dataclass
 class Scope:
+    """Decides which jobs and pods wait for Kueue's quota, from their labels, their owners and the conf."""
+
     store: Store
     scheduler_names: frozenset[str]
     job_kinds: Sequence[JobKind]
@@ -109,10 +122,10 @@ class Scope:
         self._owner_kinds = {(kind.group, kind.name): kind for kind in self._owners}
         self._job_kinds = {each.kind: each for each in self.job_kinds}
         self.kinds: tuple[Kind, ...] = (NAMESPACE, LOCAL_QUEUE, *self._owners) if self.enabled else ()
-        """The kinds, besides pods, that its answers depend on."""
+        """The kinds, besides pods, that the answers depend on."""
 
     def membership_of(self, pod: Object) -> Membership | None:
-        """None for a pod that Kueue's quota has no say over."""
+        """The pod's Workload and pod set; None for a pod that needs no Kueue quota."""
         annotations, namespace = annotations_of(pod), pod["metadata"]["namespace"]
         pod_set = labels_of(pod).get(POD_SET, MAIN)
         if name := annotations.get(WORKLOAD_NAME):
@@ -129,13 +142,13 @@ class Scope:
         return None
 
     def own_workload_name(self, pod: Object, top: Owner) -> str:
-        """For a pod that is part of no job."""
+        """The name of the Workload for a pod that is part of no job."""
         if name := annotation_or_label(pod, POD_GROUP_NAME) or annotation_or_label(pod, PREBUILT):
             return name
         return workload_name(*top) if top.kind is STATEFUL_SET else workload_name(POD, pod)
 
     def can_hold(self, pod: Object) -> bool:
-        """A pod waits if it is ours to place, or if it has or had Kueue's gate."""
+        """Whether the pod can be made to wait: Pumice places it, or it has or had Kueue's gate."""
         return spec_of(pod).get("schedulerName") in self.scheduler_names or MANAGED in labels_of(pod) or is_gated(pod)
 
     def top_of(self, kind: Kind, obj: Object) -> Owner | None:
@@ -145,9 +158,9 @@ class Scope:
             if self.queue_of(*current) is not None:
                 top = current
             address = _owner_address(current.obj)
-            if not address or not (owner_kind := self._owner_kinds.get(address[:2])):
+            if not address or not (owner_kind := self._owner_kinds.get((address.group, address.kind))):
                 break
-            if not (owner := self.store.get(owner_kind, address[2])):
+            if not (owner := self.store.get(owner_kind, address.key)):
                 # What a deleted job leaves behind is on its way out.
                 return None if owner_kind in self._job_kinds else top
             current = Owner(owner_kind, owner)

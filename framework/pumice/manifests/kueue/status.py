@@ -27,6 +27,8 @@ def past_seconds(status: Object) -> int:
 
 
 class Status:
+    """A draft of an object's status, which starts from the stored one."""
+
     def __init__(self, kind: Kind, obj: Object, now: float) -> None:
         self.kind = kind
         self.obj = obj
@@ -73,6 +75,8 @@ class Status:
 
 
 class WorkloadStatus(Status):
+    """A draft of a Workload's status, with the steps that change several conditions together."""
+
     def __init__(self, workload: Object, now: float) -> None:
         super().__init__(WORKLOAD, workload, now)
 
@@ -88,11 +92,11 @@ class WorkloadStatus(Status):
         self.unreserve("PendingEvaluation", message)
 
     def unreserve(self, reason: str, message: str) -> bool:
-        """Say that it holds no quota, and why. Returns whether that is news."""
+        """Say that the Workload holds no quota, and why. Returns whether that changed the condition QuotaReserved."""
         self.fields.pop("admission", None)
-        news = self.set("QuotaReserved", False, reason, message)
+        changed = self.set("QuotaReserved", False, reason, message)
         self.sync_admitted()
-        return news
+        return changed
 
     def sync_admitted(self) -> None:
         """Derive the condition Admitted from the reservation and the checks."""

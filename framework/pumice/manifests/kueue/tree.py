@@ -27,20 +27,22 @@ _DEEPEST = 64
 
 
 def _without_status(obj: Object | None) -> object:
-    """What matters of an object. Its status, which changes with every admission, does not."""
+    """The parts of a queue's object that matter here. Its status, which changes with every admission, does not."""
     return obj and (obj["metadata"]["uid"], spec_of(obj), annotations_of(obj), labels_of(obj), is_deleting(obj))
 
 
 class QuotaTreeIntake:
+    """Reads ClusterQueues and Cohorts, links them into trees, and finds what makes each queue inactive."""
+
     def __init__(self, store: Store, ledger: Ledger) -> None:
         self._store = store
         self._ledger = ledger
         self._faults: dict[QuotaQueue, Fault] = {}
         self._flavors: dict[str, Flavor | str] = {}
-        """Or what is wrong with it."""
+        """Each ResourceFlavor by name, or what is wrong with it."""
 
     def apply(self, changes: Changes, warn: Warn) -> list[QuotaQueue]:
-        """Returns the ClusterQueues whose Workloads need another look."""
+        """Read what has changed. Returns the ClusterQueues whose Workloads need another look."""
         ledger, store = self._ledger, self._store
         edited: dict[QuotaQueue, None] = {}
         for kind, node_of in (kinds.CLUSTER_QUEUE, ledger.queue), (kinds.COHORT, ledger.cohort):
@@ -69,7 +71,7 @@ class QuotaTreeIntake:
 
     @staticmethod
     def _derived_state(queue: QuotaQueue) -> Hashable:
-        """What other objects decide about it."""
+        """What objects other than its own decide about a queue."""
         return queue.inactive, tuple(queue.flavors.values())
 
     def _flavor(self, obj: Object) -> Flavor | str:
@@ -100,7 +102,10 @@ class QuotaTreeIntake:
             self._faults[node] = Fault("NotServed", f"Pumice does not serve {spec.unserved}")
 
     def _link(self) -> dict[QuotaQueue, Fault]:
-        """A Cohort in a cycle stays under its last parent, if that is possible, so that its old tree knows of it."""
+        """Rebuild the trees, and return what is wrong with the place of each queue that is misplaced.
+
+        A Cohort in a cycle stays under its last parent, if that is possible, so that its old tree knows of it.
+        """
         ledger = self._ledger
         nodes = [*ledger.queues.values(), *ledger.cohorts.values()]
         parents = {node: ledger.cohort(node.parent_name) if node.parent_name else None for node in nodes}
@@ -133,6 +138,7 @@ class QuotaTreeIntake:
         node.set_faults(faults, unreadable=unreadable)
 
     def _resolve_references(self, queue: QuotaQueue) -> Iterator[Fault]:
+        """Look up the queue's flavors and AdmissionChecks, and yield what is wrong with them."""
         found = {name: self._flavors.get(name) for group in queue.policy.groups for name in group.flavors}
         queue.set_flavors({name: flavor for name, flavor in found.items() if isinstance(flavor, Flavor)})
         if missing := [name for name, flavor in found.items() if flavor is None]:

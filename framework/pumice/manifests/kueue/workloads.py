@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, field
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.manifests.kueue.names import ELASTIC, MOST_POD_SETS, POD_SET_WISH, scheduler_to_name
+from pumice.manifests.kueue.names import ELASTIC, MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, scheduler_to_name
 from pumice.manifests.kueue.requests import charged, check_requests, defaulted
 from pumice.manifests.meta import annotations_of, spec_of, status_of, typed
 from pumice.manifests.pods import node_rules, pod_request
@@ -20,6 +20,8 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
 class _Topology(Struct, rename="camel"):
+    """A pod set's `topologyRequest`."""
+
     required: str | None = None
     preferred: str | None = None
     unconstrained: bool | None = None
@@ -48,6 +50,8 @@ class _PodSet(Struct, rename="camel"):
 
 
 class _Spec(Struct, rename="camel"):
+    """A Workload's spec."""
+
     pod_sets: Annotated[list[_PodSet], Meta(min_length=1, max_length=MOST_POD_SETS)]
     priority: int | None = None
     queue_name: str | None = None
@@ -57,16 +61,20 @@ class _Spec(Struct, rename="camel"):
 
 
 class _Reclaimable(Struct):
+    """An entry of `status.reclaimablePods`."""
+
     name: str
     count: Count
 
 
 class Needs(NamedTuple):
+    """What a Workload asks for. The fields are those of `Workload`."""
+
     pod_sets: tuple[PodSet, ...]
     templates: dict[str, Object]
     requests: dict[str, Resources]
     problem: str = ""
-    """Why it cannot be admitted. If it already is, it keeps running and is charged."""
+    """Why the Workload cannot be admitted. If it already is, it keeps running and is charged."""
 
 
 def source_of_needs(obj: Object) -> object:
@@ -81,11 +89,11 @@ def read_needs(obj: Object, store: Store, args: AdmissionArgs, schedulers: froze
     requests: dict[str, Resources] = {}
     try:
         spec = typed(spec_of(obj), _Spec, "spec")
-        spare = _reclaimable(obj) if args.gate("ReclaimablePods") else EMPTY
+        reclaimable = _reclaimable(obj) if args.gate("ReclaimablePods") else EMPTY
         for index, each in enumerate(spec.pod_sets):
             place = f"spec.podSets[{index}].template.spec"
             pod = defaulted(each.template.spec, namespace, store, place)
-            count = max(0, each.count - spare.get(each.name, 0))
+            count = max(0, each.count - reclaimable.get(each.name, 0))
             requests[each.name] = request = pod_request(pod, place)
             least, ours = min(count, each.min_count or count), pod.get("schedulerName") in schedulers
             rules, topology = node_rules(pod, place), _topology(each, f"spec.podSets[{index}]")
@@ -118,7 +126,7 @@ def _check_pod_set(written: _PodSet, pod_set: PodSet, pod: Object, place: str, s
     if pod.get("resourceClaims"):
         raise InputError(f"{place}.template.spec.resourceClaims: Pumice does not serve DRA")
     layers = (written.topology_request or _Topology()).podset_slice_required_topology_constraints
-    if layers or _wish(written, "slice-required-topology-constraints"):
+    if layers or _topology_annotation(written, "slice-required-topology-constraints"):
         fix = "use podset-slice-required-topology with podset-slice-size"
         raise InputError(f"{place}: Pumice does not serve podset-slice-required-topology-constraints; {fix}")
     if pod_set.topology and not pod_set.ours:
@@ -126,25 +134,25 @@ def _check_pod_set(written: _PodSet, pod_set: PodSet, pod: Object, place: str, s
         raise InputError(f"{place}: it asks for a topology, so Pumice must be its pods' scheduler; {fix}")
 
 
-def _wish(pod_set: _PodSet, name: str) -> str:
+def _topology_annotation(pod_set: _PodSet, name: str) -> str:
     annotations = pod_set.template.metadata and pod_set.template.metadata.annotations
-    return annotations.get(POD_SET_WISH + name, "") if annotations else ""
+    return annotations.get(POD_SET_ANNOTATION_PREFIX + name, "") if annotations else ""
 
 
 def _topology(pod_set: _PodSet, place: str) -> TopologyRequest | None:
     if pod_set.topology_request is None and pod_set.template.metadata is None:
         return None
-    asked, size = pod_set.topology_request or _Topology(), _wish(pod_set, "slice-size") or "0"
+    asked, size = pod_set.topology_request or _Topology(), _topology_annotation(pod_set, "slice-size") or "0"
     if not (size.isdecimal() and len(size) < 10):
-        raise InputError(f"{place}: annotation {POD_SET_WISH}slice-size: {size[:60]!r} is not a count")
+        raise InputError(f"{place}: annotation {POD_SET_ANNOTATION_PREFIX}slice-size: {size[:60]!r} is not a count")
     request = TopologyRequest(
-        asked.required or _wish(pod_set, "required-topology"),
-        asked.preferred or _wish(pod_set, "preferred-topology"),
-        asked.pod_set_slice_required_topology or _wish(pod_set, "slice-required-topology"),
+        asked.required or _topology_annotation(pod_set, "required-topology"),
+        asked.preferred or _topology_annotation(pod_set, "preferred-topology"),
+        asked.pod_set_slice_required_topology or _topology_annotation(pod_set, "slice-required-topology"),
         asked.pod_set_slice_size or int(size),
-        asked.pod_set_group_name or _wish(pod_set, "group-name"),
+        asked.pod_set_group_name or _topology_annotation(pod_set, "group-name"),
     )
-    loose = asked.unconstrained or _wish(pod_set, "unconstrained-topology").lower() in ("true", "t", "1")
+    loose = asked.unconstrained or _topology_annotation(pod_set, "unconstrained-topology").lower() in ("true", "t", "1")
     if sum(map(bool, (request.required, request.preferred, loose))) > 1:
         raise InputError(f"{place}: its topology is either required, preferred or unconstrained; keep one")
     if bool(request.slice_level) != bool(request.slice_size):

@@ -1,30 +1,32 @@
-"""What the lifecycle needs to know of a job, or of some pods."""
+"""What the controllers need to know of anything that waits for Kueue's quota."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from pumice.controllers.base import Effect
-from pumice.controllers.integrations.templates import Grant
+from pumice.controllers.integrations.templates import PodSetInfo
 from pumice.manifests.job_kinds import Ending
 from pumice.manifests.kinds import Object
 
 
-class Tenant(ABC):
-    """What one Workload holds quota for: a job, or some pods."""
+class ManagedJob(ABC):
+    """What one Workload holds quota for: a job, or some pods. It is made anew for each reconcile."""
 
     obj: Object
-    """Whose labels configure the Workload, and who gets the events."""
+    """The object whose labels configure the Workload, and which gets the events."""
     name: str
-    """That of its Workload."""
+    """The name of the Workload."""
     queue: str
+    """The name of the LocalQueue."""
     owners: list[Object]
+    """The owner references for the Workload."""
     prebuilt = False
-    """Someone else makes its Workload."""
+    """Someone else makes the Workload."""
 
     @abstractmethod
     def read_pod_sets(self) -> list[Object] | None:
-        """As in a Workload's spec; None while some of its pods are still to come."""
+        """The job's pod sets, as in a Workload's spec; None while some of its pods are still to come."""
 
     @abstractmethod
     def ending(self) -> Ending | None: ...
@@ -34,7 +36,7 @@ class Tenant(ABC):
 
     @abstractmethod
     def is_active(self) -> bool:
-        """Whether pods of it may still run."""
+        """Whether pods of the job may still run."""
 
     @abstractmethod
     def is_ready(self, counts: Mapping[str, int]) -> bool: ...
@@ -43,15 +45,18 @@ class Tenant(ABC):
     def reclaimable(self) -> Mapping[str, int]: ...
 
     @abstractmethod
-    def start(self, grants: Callable[[], Mapping[str, Grant]], message: str) -> list[Effect]:
-        """The next writes towards running; none once it runs."""
+    def start(self, infos: Callable[[], Mapping[str, PodSetInfo]], message: str) -> list[Effect]:
+        """The next writes towards running; none once the job runs.
+
+        `infos` gives what each pod set was admitted with.
+        """
 
     @abstractmethod
     def stop(self, workload: Object | None, message: str) -> list[Effect]:
-        """The next writes towards being stopped and restored; none once it is."""
+        """The next writes towards being stopped, with the templates restored; none once the job is."""
 
     def annotations(self) -> dict[str, str]:
-        """For its Workload."""
+        """The annotations for the Workload."""
         return {}
 
     def priority_class(self) -> str:

@@ -10,8 +10,8 @@ from functools import cached_property
 
 from pumice.controllers.base import Effect
 from pumice.controllers.integrations import workloads
-from pumice.controllers.integrations.templates import Grant
-from pumice.controllers.integrations.tenant import Tenant
+from pumice.controllers.integrations.managed_job import ManagedJob
+from pumice.controllers.integrations.templates import PodSetInfo
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import Ending
 from pumice.manifests.kinds import POD, Object
@@ -52,7 +52,9 @@ def all_ready(pods: Iterable[Object], counts: Mapping[str, int]) -> bool:
     return sum(is_ready(pod) and not has_ended(pod) for pod in pods) >= sum(counts.values())
 
 
-class LonePod(Tenant):
+class LonePod(ManagedJob):
+    """One pod with a Workload of its own. It is also the base for groups of pods."""
+
     def __init__(self, name: str, queue: str, obj: Object, pods: list[Object], workload: Object | None) -> None:
         """`obj` has the labels: the first pod, or its Deployment or StatefulSet."""
         self.name, self.queue, self.obj, self.pods, self.workload = name, queue, obj, pods, workload
@@ -64,6 +66,7 @@ class LonePod(Tenant):
         return [controller_reference(self.pods[0])]
 
     def role_of(self, pod: Object) -> str | None:
+        """The name of the pod's pod set."""
         return MAIN
 
     def read_pod_sets(self) -> list[Object] | None:
@@ -87,42 +90,44 @@ class LonePod(Tenant):
     def reclaimable(self) -> Mapping[str, int]:
         return {}
 
-    def start(self, grants: Callable[[], Mapping[str, Grant]], message: str) -> list[Effect]:
+    def start(self, infos: Callable[[], Mapping[str, PodSetInfo]], message: str) -> list[Effect]:
         if not (waiting := [pod for pod in self.live if not is_released(pod)]):
             return []
-        granted = grants()
-        seats = Counter(workloads.held_counts(self.workload or {}))
-        seats.subtract(self.role_of(pod) or "" for pod in self.live if is_released(pod))
+        by_name = infos()
+        places = Counter(workloads.held_counts(self.workload or {}))
+        places.subtract(self.role_of(pod) or "" for pod in self.live if is_released(pod))
         effects: list[Effect] = []
         for pod in waiting:
             role = self.role_of(pod) or ""
-            if seats[role] > 0:
-                seats[role] -= 1
+            if places[role] > 0:
+                places[role] -= 1
                 effects.append(
                     patch(
-                        POD, pod, _release(pod, granted[role]), unchanged=True, events=[Event(pod, "Started", message)]
+                        POD, pod, _release(pod, by_name[role]), unchanged=True, events=[Event(pod, "Started", message)]
                     )
                 )
             else:
-                effects += self.turn_away(pod)
+                effects += self.reject_excess(pod)
         return effects
 
-    def turn_away(self, pod: Object) -> list[Effect]:
+    def reject_excess(self, pod: Object) -> list[Effect]:
         """Deal with a pod that the admission has no room for."""
         return []
 
     def stop(self, workload: Object | None, message: str) -> list[Effect]:
         # As in Kueue, deleting a Workload is the way to end all its pods, those that wait too.
-        doomed = (
+        owner_uids = (
             {owner["uid"] for owner in workload["metadata"].get("ownerReferences") or ()}
             if workload and is_deleting(workload)
             else ()
         )
-        leaving = (pod for pod in self.live if is_released(pod) or pod["metadata"]["uid"] in doomed)
+        leaving = (pod for pod in self.live if is_released(pod) or pod["metadata"]["uid"] in owner_uids)
         return [delete(POD, pod, events=[Event(pod, "Stopped", message)]) for pod in leaving]
 
 
 class PodGroup(LonePod):
+    """The pods that share a `kueue.x-k8s.io/pod-group-name`, with one Workload. It is not Volcano's PodGroup."""
+
     def read_owners(self) -> list[Object]:
         references = (controller_reference(pod) for pod in self.pods if not is_deleting(pod))
         return [{field: each[field] for field in ("apiVersion", "kind", "name", "uid")} for each in references]
@@ -181,7 +186,7 @@ class PodGroup(LonePod):
         # A pod that succeeded stays done when it is deleted.
         return done | Counter(workloads.reclaimed(self.workload) if self.workload else {})
 
-    def turn_away(self, pod: Object) -> list[Effect]:
+    def reject_excess(self, pod: Object) -> list[Effect]:
         message = f"Group {self.name!r} was admitted without room for another pod like this one"
         return [delete(POD, pod, events=[Event(pod, "ExcessPodDeleted", message)])]
 
@@ -190,7 +195,7 @@ class PodGroup(LonePod):
 
 
 class StatefulPods(LonePod):
-    """`obj` is the StatefulSet."""
+    """The pods of one StatefulSet, with one Workload. `obj` is the StatefulSet."""
 
     def read_owners(self) -> list[Object]:
         held = self.workload["metadata"].get("ownerReferences") if self.workload else None
@@ -212,9 +217,9 @@ class StatefulPods(LonePod):
         return Ending(False, "The StatefulSet is being deleted") if is_deleting(self.obj) else None
 
 
-def _release(pod: Object, grant: Grant) -> Object:
+def _release(pod: Object, info: PodSetInfo) -> Object:
     """The patch that lets a pod be placed."""
-    new = grant.applied_to(pod)
+    new = info.applied_to(pod)
     spec, selector = new["spec"], spec_of(pod).get("nodeSelector") or {}
     if is_gated(pod):
         spec["schedulingGates"] = gates_without(pod, ADMISSION_GATE)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from pumice.controllers.base import Context, Effect
 from pumice.controllers.integrations.lifecycle import Integration
-from pumice.controllers.integrations.pod_tenants import LonePod, PodGroup, StatefulPods
-from pumice.controllers.integrations.tenant import Tenant
+from pumice.controllers.integrations.managed_job import ManagedJob
+from pumice.controllers.integrations.managed_pods import LonePod, PodGroup, StatefulPods
 from pumice.manifests.kinds import DEPLOYMENT, POD, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME, scheduler_to_name
 from pumice.manifests.kueue.pod_marks import MANAGED, annotation_or_label, is_gated
@@ -29,15 +29,16 @@ def _is_of_pods(workload: Object) -> bool:
 
 
 class PodController(Integration):
-    """Keys are those of the Workloads, which need not exist."""
+    """Makes the pods that belong to no job wait for quota. Keys are those of the Workloads, which need not exist."""
 
     def __init__(self, context: Context, scope: Scope) -> None:
         super().__init__(context, scope)
         self.kinds = (*self.kinds, POD, *scope.kinds)
         self.needs = (*self.needs, (POD, "patch"), (POD, "delete"))
         self._members: dict[str, dict[str, None]] = {}
+        """The keys of each Workload's pods."""
         self._keys: dict[str, str] = {}
-        """The Workload's key by the pod's."""
+        """The key of each pod's Workload."""
         self._warned: dict[str, str] = {}
         """The UID, by key, of each pod that has been told that it cannot be held."""
 
@@ -46,7 +47,7 @@ class PodController(Integration):
             return
         key = key_of(obj)
         if kind is POD:
-            yield from self._file(key)
+            yield from self._index_pod(key)
         elif kind is WORKLOAD:
             if key in self._members or _is_of_pods(obj):
                 yield key
@@ -54,7 +55,7 @@ class PodController(Integration):
             if kind is STATEFUL_SET:
                 yield from self.store.index(WORKLOAD, _by_stateful_set)[key]
             for pod_key in self.scope.pods_moved(kind, old, new):
-                yield from self._file(pod_key)
+                yield from self._index_pod(pod_key)
 
     def subject(self, key: str) -> Object | None:
         return next((self.store.get(POD, pod_key) for pod_key in self._members.get(key, ())), None)
@@ -63,15 +64,15 @@ class PodController(Integration):
         workload = self.store.get(WORKLOAD, key)
         found = (self.store.get(POD, pod_key) for pod_key in self._members.get(key, ()))
         pods = sorted(filter(None, found), key=lambda pod: pod["metadata"].get("creationTimestamp", ""))
-        chores = [effect for pod in pods for effect in self._look_after(pod, key)]
-        if chores:
-            return chores
-        tenant = self._tenant(key, [pod for pod in pods if self.scope.can_hold(pod)], workload)
-        if workload and not is_deleting(workload) and self._is_stale(workload, tenant):
+        effects = [effect for pod in pods for effect in self._maintain_pod(pod, key)]
+        if effects:
+            return effects
+        managed = self._managed_job(key, [pod for pod in pods if self.scope.can_hold(pod)], workload)
+        if workload and not is_deleting(workload) and self._is_stale(workload, managed):
             return [delete(WORKLOAD, workload)]
-        return self.follow(key, tenant, workload if tenant or (workload and _is_of_pods(workload)) else None, now)
+        return self.sync(key, managed, workload if managed or (workload and _is_of_pods(workload)) else None, now)
 
-    def _file(self, pod_key: str) -> Iterator[str]:
+    def _index_pod(self, pod_key: str) -> Iterator[str]:
         """Note which Workload a pod is for now, and yield the keys that this touches."""
         pod = self.store.get(POD, pod_key)
         key = self._key_of(pod) if pod else None
@@ -98,8 +99,8 @@ class PodController(Integration):
         name = self.scope.own_workload_name(pod, top)
         return f"{pod['metadata']['namespace']}/{name}" if given in (None, name) else None
 
-    def _look_after(self, pod: Object, key: str) -> Iterator[Effect]:
-        """What a pod needs whatever its Workload does."""
+    def _maintain_pod(self, pod: Object, key: str) -> Iterator[Effect]:
+        """The labels, warnings and finalizer changes that a pod needs whatever its Workload does."""
         meta = pod["metadata"]
         if not is_live(pod):
             yield from remove_finalizer(POD, pod, MANAGED)
@@ -126,7 +127,7 @@ class PodController(Integration):
             f"Pumice has no webhook to gate it. Set schedulerName: {ours}, or run it in a Job"
         )
 
-    def _tenant(self, key: str, pods: list[Object], workload: Object | None) -> Tenant | None:
+    def _managed_job(self, key: str, pods: list[Object], workload: Object | None) -> ManagedJob | None:
         top = self.scope.top_of(POD, pods[0]) if pods else None
         owners = (self.store.get(STATEFUL_SET, owner) for owner in _by_stateful_set(workload)) if workload else ()
         name = key.partition("/")[2]
@@ -143,12 +144,12 @@ class PodController(Integration):
             return None
         return (PodGroup if grouped else LonePod)(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)
 
-    def _is_stale(self, workload: Object, tenant: Tenant | None) -> bool:
+    def _is_stale(self, workload: Object, managed: ManagedJob | None) -> bool:
         """Whether the Workload outlived its use, in a way that the garbage collector cannot see."""
-        if isinstance(tenant, StatefulPods):
-            gone = spec_of(tenant.obj).get("replicas") == 0 or self.scope.queue_of(STATEFUL_SET, tenant.obj) is None
-            return gone and not any(not is_gated(pod) for pod in tenant.live)
-        if isinstance(tenant, PodGroup) and is_true(workload, "Finished"):
+        if isinstance(managed, StatefulPods):
+            gone = spec_of(managed.obj).get("replicas") == 0 or self.scope.queue_of(STATEFUL_SET, managed.obj) is None
+            return gone and not any(not is_gated(pod) for pod in managed.live)
+        if isinstance(managed, PodGroup) and is_true(workload, "Finished"):
             owners = {owner["uid"] for owner in workload["metadata"].get("ownerReferences") or ()}
-            return bool(tenant.live) and not any(pod["metadata"]["uid"] in owners for pod in tenant.pods)
+            return bool(managed.live) and not any(pod["metadata"]["uid"] in owners for pod in managed.pods)
         return False

@@ -7,9 +7,9 @@ from typing import Any
 
 from pumice.controllers.base import Effect
 from pumice.controllers.integrations import workloads
-from pumice.controllers.integrations.pod_tenants import all_ready
-from pumice.controllers.integrations.templates import Grant, is_granted, restored
-from pumice.controllers.integrations.tenant import Tenant
+from pumice.controllers.integrations.managed_job import ManagedJob
+from pumice.controllers.integrations.managed_pods import all_ready
+from pumice.controllers.integrations.templates import PodSetInfo, carries_admission, restored
 from pumice.errors import InputError
 from pumice.manifests.fields import merged
 from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at, spell
@@ -29,7 +29,9 @@ from pumice.manifests.writes import Event, difference, patch
 _STOPPING = f"{PREFIX}stopping"
 
 
-class SuspendableJob(Tenant):
+class SuspendableJob(ManagedJob):
+    """A job whose operator makes its pods. It is started and stopped through the job's `suspend` field."""
+
     def __init__(self, job_kind: JobKind, job: Object, name: str, queue: str, pods: Mapping[str, Object]) -> None:
         self.job_kind = job_kind
         self.obj, self.name, self.queue, self.pods = job, name, queue, pods
@@ -38,6 +40,7 @@ class SuspendableJob(Tenant):
 
     @cached_property
     def parts(self) -> Sequence[PodSet]:
+        """The job's pod sets, as its `JobKind` describes them."""
         try:
             return self.job_kind.pod_sets(self.obj)
         except KeyError as missing:
@@ -76,12 +79,12 @@ class SuspendableJob(Tenant):
     def reclaimable(self) -> Mapping[str, int]:
         return self.job_kind.reclaimable(self.obj)
 
-    def start(self, grants: Callable[[], Mapping[str, Grant]], message: str) -> list[Effect]:
+    def start(self, infos: Callable[[], Mapping[str, PodSetInfo]], message: str) -> list[Effect]:
         if self.is_started():
             return []
-        granted = grants()
-        edits = {part.template: granted[part.name].applied_to(part.template_in(self.obj)) for part in self.parts}
-        counts = {name: grant.count for name, grant in granted.items()}
+        by_name = infos()
+        edits = {part.template: by_name[part.name].applied_to(part.template_in(self.obj)) for part in self.parts}
+        counts = {name: info.count for name, info in by_name.items()}
         return self._change(edits, counts, False, Event(self.obj, "Started", message))
 
     def stop(self, workload: Object | None, message: str) -> list[Effect]:
@@ -96,7 +99,11 @@ class SuspendableJob(Tenant):
             templates = {(part.name, part.template): part.template_in(self.obj) for part in self.parts}
         except InputError:
             templates = {}  # It must stop even if it was edited into something unreadable.
-        if not (self.is_started() or _STOPPING in annotations_of(self.obj) or any(map(is_granted, templates.values()))):
+        if not (
+            self.is_started()
+            or _STOPPING in annotations_of(self.obj)
+            or any(map(carries_admission, templates.values()))
+        ):
             return []
         before = {each["name"]: each for each in spec_of(workload)["podSets"]} if workload else {}
         edits = {
