@@ -120,7 +120,8 @@ def serve(
     if ":" in plugin:
         sys.path.append(str(Path.cwd()))
     cls = Catalog(plugins_dir).find(PLUGINS, plugin)
-    check_class(PLUGINS, cls, plugin)
+    for warning in check_class(PLUGINS, cls, plugin):
+        warn(warning)
     check_servable(cls, plugin)
     defaults = dict(map(_read_argument, args))
 

@@ -36,7 +36,10 @@ _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
 def read_arguments(cls: type[Any], field: Field, owner: str, hierarchy: Field | None = None) -> Arguments | None:
-    """None if the class has no `Args`. `owner` is for messages: "plugin 'sla'". `hierarchy` is the entry's flag."""
+    """An instance of the class's `Args`; None if the class has none.
+
+    `owner` is for messages, such as "plugin 'sla'". `hierarchy` is the entry's flag `enableHierarchy`.
+    """
     given = field.mapping(f"the arguments of {owner}", "key: value")
     if HIERARCHY in given:
         raise given[HIERARCHY].error(f"{HIERARCHY} is a flag, not an argument; put it beside `name`")
@@ -55,7 +58,7 @@ def read_arguments(cls: type[Any], field: Field, owner: str, hierarchy: Field | 
 
 
 def arguments_type(cls: object) -> inspect.StructType:
-    """That of its `Args`, which has no fields if there is none."""
+    """The type of the class's `Args`; one without fields if the class has none."""
     spec = getattr(cls, "Args", Arguments)
     if not (isinstance(spec, type) and issubclass(spec, Arguments)):
         raise InputError("its class Args must inherit from pumice.api.Arguments")
@@ -68,7 +71,7 @@ def arguments_type(cls: object) -> inspect.StructType:
 
 
 def argument_names(cls: type[Any] | None) -> tuple[str, ...]:
-    """As a conf spells them."""
+    """The class's arguments, as a conf spells them."""
     return getattr(getattr(cls, "Args", None), "__struct_encode_fields__", ())
 
 
@@ -97,22 +100,22 @@ def _read_struct(
 ) -> dict[str, Any]:
     members = {member.encode_name: member for member in info.fields}
     annotations = {member.encode_name: member.type for member in msgspec.structs.fields(info.cls)}
-    families = sorted((name for name in members if name.endswith(".*")), key=len, reverse=True)
+    wildcards = sorted((name for name in members if name.endswith(".*")), key=len, reverse=True)
     values: dict[str, Any] = {}
     for key, child in given.items():
         name = f"{prefix}{key}"
-        family = next((family for family in families if key.startswith(family[:-1])), None)
-        if key in members and key != family:
+        wildcard = next((wildcard for wildcard in wildcards if key.startswith(wildcard[:-1])), None)
+        if key in members and key != wildcard:
             if child.value is not None:
                 values[key] = _respell(members[key].type, child, owner, name)
                 _check(values[key], annotations[key], members[key].type, child, owner, name)
         elif any(fnmatchcase(key, pattern) for pattern in getattr(info.cls, "ignored", ())):
             child.warn(f"{owner}: Volcano's argument {show(name)} has no effect in Pumice")
-        elif family:
-            inner = getattr(members[family].type, "value_type", inspect.AnyType())
-            item = {key[len(family) - 1 :]: _respell(inner, child, owner, name)}
-            _check(item, annotations[family], inner, child, owner, name)
-            values.setdefault(family, {}).update(item)
+        elif wildcard:
+            inner = getattr(members[wildcard].type, "value_type", inspect.AnyType())
+            item = {key[len(wildcard) - 1 :]: _respell(inner, child, owner, name)}
+            _check(item, annotations[wildcard], inner, child, owner, name)
+            values.setdefault(wildcard, {}).update(item)
         elif info.forbid_unknown_fields:
             raise child.error(f"{owner} has no argument {show(name)}{_alternatives(key, members)}")
         else:

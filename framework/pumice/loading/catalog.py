@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pumice.controllers.volcano.job_plugins import JobHooks
 from pumice.errors import InputError, did_you_mean
-from pumice.hooks.validation import implementations
+from pumice.hooks.validation import marked
 from pumice.loading import folder
 from pumice.loading.field import show
 
@@ -25,20 +25,16 @@ _T = TypeVar("_T")
 
 
 class UnavailableError(InputError):
-    """It is not installed, which --ignore-unknown-plugins forgives."""
+    """A plugin or action that a conf names is not installed. --ignore-unknown-plugins makes this a warning."""
 
 
 def hooks_of(extension: object) -> list[str]:
     """The names of the hooks that a class or module implements."""
-    if inspect.ismodule(extension):
-        return [
-            name for name, member in inspect.getmembers(extension, inspect.isfunction) if hasattr(member, "pumice_impl")
-        ]
-    return sorted({hook for hook, _, _ in implementations(extension)})
+    return sorted({found.hook for found in marked(extension)})
 
 
 def group_of(cls: type[Any]) -> str | None:
-    """What sort of extension a class is, if any."""
+    """The entry point group that a class belongs to, judged by its methods; None if it is no extension."""
     if hooks := hooks_of(cls):
         return JOB_PLUGINS if any(hook in vars(JobHooks) for hook in hooks) else PLUGINS
     return ACTIONS if callable(getattr(cls, "run", None)) else None
@@ -46,6 +42,7 @@ def group_of(cls: type[Any]) -> str | None:
 
 @cache
 def installed(group: str) -> Mapping[str, list[EntryPoint]]:
+    """A group's entry points by name. A name has several if packages clash."""
     points: dict[str, dict[str, EntryPoint]] = {}
     for point in sorted(entry_points(group=group), key=lambda point: (point.name, point.value)):
         points.setdefault(point.name, {})[point.value] = point
@@ -65,25 +62,25 @@ def load_extensions(group: str, warnings: list[str] | None = None) -> dict[str, 
 
 
 def load_installed(group: str, name: str) -> Any:
-    point, *rivals = installed(group)[name]
+    point, *others = installed(group)[name]
     what = f"{NOUNS.get(group, group)} {name!r}"
-    if rivals:
-        raise InputError(f"{what} is installed twice, as {point.value} and {rivals[0].value}; uninstall one")
+    if others:
+        raise InputError(f"{what} is installed twice, as {point.value} and {others[0].value}; uninstall one")
     return _importing(what, point.module, point.load)
 
 
 def _importing(what: str, module: str, load: Callable[[], _T]) -> _T:
-    """Run somebody's module, and turn whatever it raises into one line."""
+    """Import a third party's module through `load`, and turn whatever it raises into a one-line InputError."""
     try:
         return load()
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             fix = "install its package, or put its file in --plugins-dir"
             raise UnavailableError(f"{what}: there is no module {show(module)}; {fix}") from None
-        raise InputError(f"{what} does not load: {_culprit(error)}") from None
+        raise InputError(f"{what} does not load: {_describe_error(error)}") from None
 
 
-def _culprit(error: BaseException) -> str:
+def _describe_error(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
@@ -96,13 +93,18 @@ def _name(stem: str) -> str:
 
 
 class Catalog:
-    """Installed extensions are imported only when they are asked for."""
+    """All the plugins, actions, job plugins and job kinds that a conf could use.
+
+    The files of --plugins-dir are imported at once; installed extensions only when they are asked for. `extra` has
+    classes by name that go before all others.
+    """
 
     def __init__(self, plugins_dir: Path | None = None, extra: Mapping[str, type] | None = None) -> None:
         self._extra = extra or {}
         self.modules: dict[str, ModuleType] = {}
         """The files of --plugins-dir, by the name that they give."""
         self.broken: dict[str, InputError] = {}
+        """The files of --plugins-dir that could not be imported."""
         if plugins_dir is not None:
             paths = folder.plugin_files(plugins_dir)
             folder.open_folder(plugins_dir)
@@ -116,7 +118,7 @@ class Catalog:
         return sorted({*installed(group), *self._extra, *self.in_folder(group)})
 
     def in_folder(self, group: str) -> dict[str, Any]:
-        """A file's only class of this sort has the file's name; several are each `file:Class`."""
+        """The group's extensions in --plugins-dir, each named after its file; `file:Class` if a file has several."""
         if group == JOB_KINDS:
             return {name: module for name, module in self.modules.items() if "job_kinds" in hooks_of(module)}
         found = {}

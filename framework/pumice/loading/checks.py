@@ -1,17 +1,17 @@
-"""What the class of a plugin or action must look like."""
+"""What a plugin, an action, a job plugin or a job kind must look like."""
 
 import inspect
 from typing import Any
 
 from pumice.errors import InputError
 from pumice.hooks.conf import BuiltIn
-from pumice.hooks.validation import check_plugin, implementations
-from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, hooks_of
+from pumice.hooks.validation import check_options, check_plugin, implementations
+from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS
 from pumice.manifests.kinds import Kind
 
 
-def check_class(group: str, cls: type, name: str) -> None:
-    """Refuse a class that could not be made or called."""
+def check_class(group: str, cls: type, name: str) -> tuple[str, ...]:
+    """Refuse a plugin or an action that could not be made or called. Returns warnings."""
     what = f"{NOUNS[group]} {name!r}"
     takes_args = hasattr(cls, "Args")
     if not issubclass(cls, BuiltIn) and not _accepts(cls, int(takes_args)):
@@ -19,23 +19,29 @@ def check_class(group: str, cls: type, name: str) -> None:
         raise InputError(f"{what} {fix}")
     if group == ACTIONS and not _accepts(getattr(cls, "run", None), 2):
         raise InputError(f"{what} needs a method `run(self, session)`")
-    if group == PLUGINS:
-        check_plugin(cls, name)
-        if not hooks_of(cls):
-            raise InputError(f"{what} has no method marked @hookimpl, so it would never be called")
-        for _, method, arguments in implementations(cls):
-            if inspect.isfunction(function := inspect.getattr_static(cls, method)) and not (
-                _accepts(function, 1 + len(arguments))
-            ):
-                raise InputError(f"{what}: {cls.__name__}.{method} must take `self`, and then the hook's arguments")
-        watches = getattr(cls, "watches", ())
-        if not inspect.isdatadescriptor(watches) and not (
-            isinstance(watches, tuple | list) and all(isinstance(kind, Kind) for kind in watches)
-        ):
-            raise InputError(f"{what}: `watches` must be a tuple of Kinds, such as (pumice.api.kinds.CONFIG_MAP,)")
+    if group != PLUGINS:
+        return ()
+    warnings = check_plugin(cls, name)
+    for found in implementations(cls):
+        function = inspect.getattr_static(cls, found.method)
+        if inspect.isfunction(function) and not _accepts(function, 1 + len(found.arguments)):
+            raise InputError(f"{what}: {cls.__name__}.{found.method} must take `self`, and then the hook's arguments")
+    watches = getattr(cls, "watches", ())
+    if not inspect.isdatadescriptor(watches) and not (
+        isinstance(watches, tuple | list) and all(isinstance(kind, Kind) for kind in watches)
+    ):
+        raise InputError(f"{what}: `watches` must be a tuple of Kinds, such as (pumice.api.kinds.CONFIG_MAP,)")
+    return warnings
+
+
+def check_job_extension(group: str, extension: object, name: str) -> None:
+    """Refuse a job plugin or a module of job kinds that would reorder or wrap the others."""
+    noun = NOUNS[group]
+    check_options(extension, f"{noun} {name!r}", f"{noun.capitalize()}s are called in the order of their names")
 
 
 def _accepts(function: Any, count: int) -> bool:
+    """Whether the function can be called with this many positional arguments."""
     try:
         inspect.signature(function).bind(*[None] * count)
     except TypeError:

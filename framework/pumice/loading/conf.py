@@ -22,7 +22,7 @@ from pumice.loading.catalog import (
     UnavailableError,
     load_extensions,
 )
-from pumice.loading.checks import check_class
+from pumice.loading.checks import check_class, check_job_extension
 from pumice.loading.field import Field, show
 from pumice.loading.source import ACTIONS_EXAMPLE, find_conf, read_file
 
@@ -36,6 +36,7 @@ FLAGS_WITHOUT_HOOKS = (
     "enabledSubJobPipelined",
     "enabledSubJobOrder",
 )
+"""Volcano's flags for hooks that Pumice does not have. A conf may set them, to no effect."""
 ALL_FLAGS = (*FLAGS, *VICTIM_FLAGS.values(), HIERARCHY, *FLAGS_WITHOUT_HOOKS)
 _ENTRY_KEYS = ("name", "alias", "arguments", *ALL_FLAGS)
 
@@ -55,20 +56,28 @@ def parse_conf(
     ignore_unknown_plugins: bool = False,
     extra: Mapping[str, type] | None = None,
 ) -> Conf:
-    """`extra` has plugins and actions by name, which go before all others."""
+    """The conf in a text. `extra` has plugins and actions by name, which go before all others."""
     root = find_conf(text, source)
     root.mapping("a scheduler conf", ACTIONS_EXAMPLE)
     catalog = Catalog(plugins_dir, extra)
-    reader = _Reader(catalog, ignore_unknown_plugins)
+    reader = _EntryReader(catalog, ignore_unknown_plugins)
     names = _action_names(root)
     root.warn_of_other_keys(("actions", "tiers", "configurations", "metrics"))
     plugins = reader.plugins(root.get("tiers"))
     actions = reader.actions(root.get("actions"), names, root.get("configurations"))
     _check_metrics(root.get("metrics"))
     warnings = [*root.warnings, *(f"{error}; it is left out" for error in catalog.broken.values())]
-    job_plugins = {**load_extensions(JOB_PLUGINS, warnings), **catalog.in_folder(JOB_PLUGINS)}
-    job_kinds = {**load_extensions(JOB_KINDS, warnings), **catalog.in_folder(JOB_KINDS)}
+    job_plugins = _job_extensions(JOB_PLUGINS, catalog, warnings)
+    job_kinds = _job_extensions(JOB_KINDS, catalog, warnings)
     return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds)
+
+
+def _job_extensions(group: str, catalog: Catalog, warnings: list[str]) -> dict[str, object]:
+    """All job plugins or all job kinds, by name. A conf does not name these: whatever is installed is used."""
+    found = {**load_extensions(group, warnings), **catalog.in_folder(group)}
+    for name, extension in found.items():
+        check_job_extension(group, extension, name)
+    return found
 
 
 def _action_names(root: Field) -> list[str]:
@@ -96,6 +105,7 @@ def _check_metrics(field: Field) -> None:
 
 
 def _unique(name: str, entries: list[Entry]) -> str:
+    """The name itself, or "name#2", "name#3" and so on if entries have taken it."""
     taken = {entry.name for entry in entries}
     return next(free for n in range(1, len(taken) + 2) if (free := name if n == 1 else f"{name}#{n}") not in taken)
 
@@ -121,7 +131,9 @@ def _flags(item: Field) -> dict[str, bool]:
     return flags
 
 
-class _Reader:
+class _EntryReader:
+    """Reads a conf's `tiers` and `actions` into entries: finds each class, checks it, and reads its arguments."""
+
     def __init__(self, catalog: Catalog, ignore_unknown: bool) -> None:
         self._catalog = catalog
         self._ignore_unknown = ignore_unknown
@@ -132,12 +144,12 @@ class _Reader:
             if "name" in tier.mapping("a tier", "- plugins:"):
                 raise tier.error("a tier holds `plugins`, not `name`; indent this entry below `- plugins:`")
             tier.warn_of_other_keys(("plugins",))
-            rivals = set()
+            share_plugins = set()
             for item in tier.get("plugins").items("plugins", "- name: gang"):
                 name, flags = _name_of(item, "a plugin"), _flags(item)
                 if name == "proportion" or (name == "drf" and flags.get(HIERARCHY)):
-                    rivals.add(name)
-                if len(rivals) == 2:
+                    share_plugins.add(name)
+                if len(share_plugins) == 2:
                     raise item.error(f"proportion conflicts with drf's {HIERARCHY} in one tier; remove one of them")
                 cls = self._find(PLUGINS, name, item.get("name"))
                 misplaced = [key for key in argument_names(cls) if key in item.value and key not in _ENTRY_KEYS]
@@ -186,19 +198,21 @@ class _Reader:
     def _find(self, group: str, name: str, field: Field) -> type[Any] | None:
         try:
             cls = self._catalog.find(group, name)
-            check_class(group, cls, name)
+            warnings = check_class(group, cls, name)
         except InputError as error:
             if not (self._ignore_unknown and isinstance(error, UnavailableError)):
                 raise field.error(str(error)) from None
             field.warn(f"{str(error).partition('; remove it')[0]}; it is left out")
             return None
+        for warning in warnings:
+            field.warn(warning)
         if self._catalog.hides_installed(group, name):
             field.warn(f"{name!r} comes from --plugins-dir, in place of the installed {NOUNS[group]}")
         return cls
 
 
 def served_entry(cls: type[Any], name: str, arguments: Mapping[str, Any]) -> Entry:
-    """A plugin whose arguments come over the network or the command line. `enableHierarchy` may be among them."""
+    """The entry for a served plugin, whose arguments come from the handshake and may include `enableHierarchy`."""
     given = {key: value for key, value in arguments.items() if key != HIERARCHY}
     item = Field({"arguments": given, HIERARCHY: arguments.get(HIERARCHY)}, None, [])
     _flags(item)

@@ -22,6 +22,8 @@ def show(value: object) -> str:
 
 @dataclass(frozen=True)
 class Field:
+    """One value in a conf, with its place, so that an error or a warning about it can name the file and the line."""
+
     value: Any
     document: Document | None
     """None for a value that was in no file."""
@@ -30,17 +32,19 @@ class Field:
     path: tuple[str | int, ...] = ()
 
     def get(self, key: str) -> "Field":
-        """The field under `key`. One that is absent holds None and is placed at its parent."""
+        """The field under `key`. If there is none, a field that holds None and has this field's place."""
         if not isinstance(self.value, dict) or key not in self.value:
             return replace(self, value=None)
         return replace(self, value=self.value[key], path=(*self.path, key))
 
     def mapping(self, what: str, example: str) -> dict[str, "Field"]:
+        """The fields under each key. `what` and `example` are for the error if the value is no mapping."""
         if not isinstance(self.value, dict | None):
             raise self.error(f"{what} must be a mapping, not {show(self.value)}; write it like `{example}`")
         return {str(key): self.get(key) for key in self.value or {}}
 
     def items(self, what: str, example: str) -> list["Field"]:
+        """The field of each item. `what` and `example` are for the error if the value is no list."""
         if not isinstance(self.value, list | None):
             raise self.error(f"{what} must be a list, not {show(self.value)}; start each item like `{example}`")
         return [replace(self, value=item, path=(*self.path, index)) for index, item in enumerate(self.value or ())]

@@ -14,7 +14,7 @@ _on_path: list[str] = []
 
 
 class _FreshLoader(SourceFileLoader):
-    """Python's bytecode cache misses an edit that keeps a file's size within one second."""
+    """Always reads the source: Python's bytecode cache misses an edit within one second that keeps a file's size."""
 
     def get_code(self, fullname: str) -> CodeType:
         source = self.get_data(self.path)
@@ -32,12 +32,12 @@ def python_files(folder: Path) -> list[Path]:
 
 
 def plugin_files(folder: Path) -> list[Path]:
-    """All but helpers and tests."""
+    """The folder's Python files, without helpers (`_name.py`) and tests."""
     return [path for path in python_files(folder) if not path.name.startswith(("_", "test_", "conftest."))]
 
 
 def open_folder(folder: Path) -> None:
-    """Let its files import each other, and forget what was imported from it or from an earlier folder."""
+    """Let the folder's files import each other, and forget what was imported from it or from an earlier folder."""
     for name, module in list(sys.modules.items()):
         if isinstance(getattr(getattr(module, "__spec__", None), "loader", None), _FreshLoader):
             del sys.modules[name]

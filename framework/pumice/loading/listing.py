@@ -11,12 +11,14 @@ from pumice.errors import InputError
 from pumice.hooks.conf import Duration
 from pumice.loading.arguments import arguments_type, expected
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, Catalog, hooks_of, load_installed
-from pumice.loading.checks import check_class
+from pumice.loading.checks import check_class, check_job_extension
 from pumice.model.values import format_duration
 
 
 @dataclass(frozen=True)
 class Argument:
+    """One key of an extension's `arguments`. `type` says in words what the key accepts."""
+
     name: str
     type: str
     required: bool
@@ -25,6 +27,8 @@ class Argument:
 
 @dataclass(frozen=True)
 class Extension:
+    """One plugin, action, job plugin or job kind, as `pumice plugins list` shows it."""
+
     name: str
     kind: str
     source: str = ""
@@ -32,7 +36,7 @@ class Extension:
     hooks: list[str] = field(default_factory=list)
     arguments: list[Argument] = field(default_factory=list)
     error: str = ""
-    """Why it does not load."""
+    """Why the extension does not load; empty if it does."""
 
 
 def extensions(catalog: Catalog) -> Iterator[Extension]:
@@ -51,6 +55,8 @@ def _describe(catalog: Catalog, group: str, name: str) -> Extension:
     found = local or load_installed(group, name)
     if group in (PLUGINS, ACTIONS):
         check_class(group, catalog.find(group, name), name)
+    else:
+        check_job_extension(group, found, name)
     if local:
         source = inspect.getfile(local)
     else:

@@ -17,7 +17,7 @@ ACTIONS_EXAMPLE = 'actions: "enqueue, allocate, backfill"'
 
 
 def fingerprint(path: Path | None, plugins_dir: Path | None = None) -> str:
-    """Changes when the conf or a file of --plugins-dir does. It never raises."""
+    """A digest that changes when the conf or a file of --plugins-dir does. Unreadable files are skipped."""
     paths = [path] if path else []
     with suppress(InputError):
         paths += folder.python_files(plugins_dir) if plugins_dir else []
@@ -29,7 +29,7 @@ def fingerprint(path: Path | None, plugins_dir: Path | None = None) -> str:
 
 
 def read_file(path: Path | None) -> bytes:
-    """The default conf if there is no path."""
+    """The bytes of a conf file; those of the default conf if there is no path."""
     if path is None:
         packaged = files("pumice") / "default.conf"
         return (packaged if packaged.is_file() else Path(__file__).parents[3] / "conf/default.conf").read_bytes()

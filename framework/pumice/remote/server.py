@@ -37,7 +37,7 @@ class Tls:
 
 
 def check_servable(cls: type[Any], name: str) -> None:
-    if others := [hook for hook, _, _ in implementations(cls) if hook not in SERVED_HOOKS]:
+    if others := [found.hook for found in implementations(cls) if found.hook not in SERVED_HOOKS]:
         raise InputError(f"plugin {name!r} has the hook {others[0]}, which gRPC does not carry; run it in process")
 
 

@@ -2,11 +2,14 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
+
+_log = logging.getLogger(__name__)
 
 Part = str | type | tuple[str | type, Mapping[str, Any]] | Mapping[str, Any]
 """A plugin or action: its name, its class, either of these with its arguments, or its entry as in a conf."""
@@ -43,6 +46,8 @@ def make_conf(plugins: Plugins | None, actions: str | Sequence[Part] | None, con
         "tiers": [{"plugins": [_entry(plugin, classes) for plugin in tier]} for tier in tiers],
     }
     made = parse_conf(json.dumps(document, indent=1), "conf", extra=classes)
+    for warning in made.warnings if plugins else ():  # pytest shows them beside a test that fails
+        _log.warning(warning)
     return made if plugins is not None else dataclasses.replace(made, plugins=load_conf(None).plugins)
 
 
