@@ -106,10 +106,6 @@ class Store:
         if kind in self._served and _version(obj) > self._watched_to[kind]:
             self._put(kind, obj)
 
-    @property
-    def has_changes(self) -> bool:
-        return bool(self._changes)
-
     def take_changes(self) -> Changes:
         """What has changed since the last call."""
         changes, self._changes = self._changes, {}
