@@ -93,6 +93,18 @@ def test_notifications(cluster, extender):
     assert (opened["Jobs"]["default/job"]["MinAvailable"], list(opened["Nodes"])) == (2, ["n", "m"])
 
 
+def test_reserved_room_is_no_allocation(cluster, extender):
+    plugin = extender(**dict.fromkeys(("predicate", "allocateFunc", "deallocateFunc"), lambda _: {}))
+    cluster.node("n", cpu=4, gpu=2).running("old", gpu=1).submit("gang", pods=2, gpu=1, age="1h")
+    cluster.settle(plugins=["gang", plugin])
+    extender.calls.clear()
+    assert cluster.submit("small", gpu=1).submit("plain").settle().running == {"old", "plain"}
+    nodes = [request["node"] for verb, request in extender.calls if verb == "predicate"]
+    tasks = [request["task"] for _, request in extender.calls] + [t for node in nodes for t in node["Tasks"].values()]
+    assert [task["UID"] for task in tasks if task["UID"] != task["Pod"]["metadata"]["uid"]] == []
+    assert {node["Pipelined"]["ScalarResources"] for node in nodes} == {None}
+
+
 @pytest.mark.parametrize(("status", "evicted"), [(1, {"b"}), (0, {"a"})], ids=["chooses", "abstains"])
 def test_victims(cluster, extender, status, evicted):
     def preemptable(request):

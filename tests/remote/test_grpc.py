@@ -237,9 +237,18 @@ def test_nonsense_from_a_server_refuses_unless_ignorable(cluster, serve, monkeyp
         def job_valid(self):
             return None
 
-    monkeypatch.setattr(servers.Guest, method, lambda self, request: response)
+    monkeypatch.setattr(servers.ServedPlugin, method, lambda self, request: response)
     run = cluster.submit("job").settle(plugins=[grpc(serve(Both), ignorable=ignorable)], allow_failures=True)
     assert (run.pods["job"], run.failures[0].plugin) == (ignorable, "grpc")
+
+
+def test_a_server_that_does_not_ask_for_reserved_tasks_sees_only_less_room(cluster, serve, calls, monkeypatch):
+    handshake = pb.HandshakeResponse(hooks=[pb.HOOK_FILTER], whole_cluster=True)
+    monkeypatch.setattr(servers.ServedPlugin, "handshake", lambda self: handshake)
+    cluster.running("old", cpu=32, on="b").submit("gang", pods=2, cpu=32, age="1h")
+    cluster.settle(plugins=["gang", grpc(serve(Only))])
+    assert cluster.submit("small").settle().running == {"old"}
+    assert not any(task.reserved for _, request in calls for task in request.state.tasks)
 
 
 def test_a_hook_that_is_not_carried_is_refused():

@@ -47,7 +47,7 @@ class Candidates(Victims):
         self.pool = pools.of(())
         self._topics = [SHARES]
         # A plugin whose flag is off still keeps gangs from being split, but no longer from being evicted.
-        voters = evictor.hooks.for_action[action].of["can_spare"]
+        voters = evictor.hooks.real(evictor.hooks.for_action[action].of["can_spare"])
         self._whole_gangs = whole_gangs or all(VICTIM_FLAGS[action] in impl.calls.entry.disabled for impl in voters)
         self._grants: list[Impl] = []
         self._shortcuts: list[Impl] = []
@@ -101,7 +101,7 @@ class Candidates(Victims):
         if bid.action == "reclaim":
             if reason := self._hooks.ask.may_reclaim(bid):
                 return reason  # type: ignore[no-any-return]
-            self.is_owed = bool(self._hooks.of["may_reclaim"])
+            self.is_owed = bool(self._hooks.real(self._hooks.of["may_reclaim"]))
             queues = [queue for queue in self._evictor.cluster.queues.values() if queue is not bid.job.queue]
         else:
             queues = [bid.job.queue]

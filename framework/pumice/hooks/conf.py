@@ -16,6 +16,10 @@ class BuiltIn:
     After `args`, such a class's `__init__` names the collaborators that it needs, and gets each by its type.
     """
 
+    def implements(self, hook: str) -> bool:
+        """False while the plugin's method for this hook only stands in for one that its server lacks."""
+        return True
+
 
 @dataclass(frozen=True)
 class Entry:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pumice.hooks.catalog import SPECS
 from pumice.hooks.combining import FIRST, FIRST_REFUSAL, SORT_KEYS, TELL, all_agree
-from pumice.hooks.conf import Entry
+from pumice.hooks.conf import BuiltIn, Entry
 from pumice.hooks.declaration import VICTIM_FLAGS, HookSpec
 from pumice.hooks.faults import Faults
 from pumice.hooks.guard import Impl, PluginCalls
@@ -105,6 +105,11 @@ class Hooks(HookSet):
     def treat_alike(self) -> bool:
         """Whether every plugin that could tell equivalent jobs apart promises not to."""
         return all(getattr(plugin, "treats_alike", False) for plugin in self._tell_jobs_apart.values())
+
+    def real(self, impls: Iterable[Impl]) -> list[Impl]:
+        """Those that are no stand-ins. Use it where merely having an implementation changes a decision."""
+        plugins = ((impl, self.plugins[impl.plugin]) for impl in impls)
+        return [impl for impl, plugin in plugins if not isinstance(plugin, BuiltIn) or plugin.implements(impl.hook)]
 
     def watch_topics(self, reason: Reason) -> list[str]:
         """The topics of the watched objects whose change could lift a refusal."""

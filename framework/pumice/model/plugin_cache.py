@@ -36,6 +36,8 @@ class PluginCache:
     """The values behind `Nodes.column` and `Nodes.derived`. Each plugin has keys of its own."""
 
     def __init__(self, caller: Caller) -> None:
+        self.generation = 0
+        """Moves each time that all values are dropped."""
         self._caller = caller
         self._by_plugin: dict[str, dict[Hashable, Cached]] = {}
 
@@ -50,4 +52,5 @@ class PluginCache:
         values[key] = cached
 
     def clear(self) -> None:
+        self.generation += 1
         self._by_plugin.clear()

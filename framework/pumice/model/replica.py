@@ -28,6 +28,8 @@ def add_free_room(table: NodeTable, row: int, amounts: Resources, times: int, po
 def describe_task(
     task: Task,
     *,
+    uid: str,
+    reserved: bool,
     role: str,
     subgroup: tuple[str, ...] | None,
     priority: int,
@@ -38,6 +40,7 @@ def describe_task(
     started_at: float,
 ) -> None:
     """Give a task that is not in the cluster yet the fields in which the original may differ from its pod."""
+    task.uid, task.reserved = uid, reserved
     task.role, task.subgroup, task.priority, task.priority_class = role, subgroup, priority, priority_class
     task.preemptable, task.may_preempt = preemptable, may_preempt
     task.created, task.started_at = created, started_at

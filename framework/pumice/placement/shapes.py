@@ -17,6 +17,11 @@ _MAPS = ("labels", "annotations", "request")
 _KEYS_NOTED = 32
 
 
+def real_task(task: Task) -> Task:
+    """The task behind the stand-in that a hook got. What is read of it does not become part of any shape."""
+    return getattr(task, "_task", task)
+
+
 def _nothing(task: Task) -> Hashable:
     return ()
 

@@ -12,14 +12,15 @@ _IDLE_FACTOR = 4
 
 
 class Breaker:
-    """After a failure, calls fail at once until a later cycle.
+    """A circuit breaker: after a failure, calls fail at once until a later cycle.
 
-    The pause is a second of the scheduler's time. After a missed deadline it is also long enough in real time that
-    waiting for the server takes a fifth of it at most.
+    The pause is one second on the scheduler's clock. After a missed deadline it also lasts four deadlines of real time,
+    so the scheduler spends at most a fifth of its time waiting for a server that hangs.
     """
 
     def __init__(self, deadline: float) -> None:
         self.failure = ""
+        """The message of the failure that holds calls back; empty while they go through."""
         self._deadline = deadline
         self._now = self._retry_at = self._real_retry_at = 0.0
 

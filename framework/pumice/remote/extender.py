@@ -35,35 +35,45 @@ from pumice.remote.extender_http import Poster
 _T = TypeVar("_T")
 _UNRESOLVABLE = 3
 _ASK_AGAIN = 10.0
-"""An extender cannot say when it has changed its mind."""
+"""Seconds after which refused jobs are tried again, since an extender cannot say when it has changed its mind."""
 
 
-class _Predicate(Struct):
+class _PredicateAnswer(Struct):
+    """The answer to `predicateVerb`. A `status` that is not empty is the reason for ruling the node out."""
+
     status: str = ""
     code: int = 0
 
 
-class _Scores(Struct):
+class _PrioritizeAnswer(Struct):
+    """The answer to `prioritizeVerb`: scores by node name."""
+
     nodescore: dict[str, float] = {}
     errormessage: str = ""
 
 
 class _Evictee(Struct):
+    """A pod that the extender lets go."""
+
     uid: str = ""
 
 
-class _Vote(Struct):
+class _VoteAnswer(Struct):
+    """The answer to `jobEnqueueableVerb` and the verbs about victims. `status` is 1 (yes), 0 (abstain) or -1 (no)."""
+
     status: int = 0
     victims: list[_Evictee] = []
 
 
-class _Flags(Struct):
+class _FlagAnswer(Struct):
+    """The answer to the remaining verbs, each of which uses one of these fields."""
+
     status: bool = False
     overused: bool = False
     errormessage: str = ""
 
 
-def _key(field: str) -> str:
+def _conf_key(field: str) -> str:
     first, *rest = field.split("_")
     return f"extender.{first}{''.join(word.title() for word in rest)}"
 
@@ -73,7 +83,7 @@ class Extender:
 
     instance_name = "extender"
 
-    class Args(Arguments, rename=_key):
+    class Args(Arguments, rename=_conf_key):
         url_prefix: str
         http_timeout: Duration = Duration(1)
         ignorable: bool = False
@@ -106,7 +116,7 @@ class Extender:
         self._unallocated: dict[Task, str] = {}
         """Tasks on trial that `allocateFunc` refused, and why."""
         self._judged: dict[Job | None, None] = {}
-        """The jobs that it has had a say in during this cycle."""
+        """The jobs that the extender has had a say in during this cycle."""
         self._ask_again_at = math.inf
         self._bid: Bid | None = None
         self._evictees: dict[Node | None, set[str] | None] = {}
@@ -121,6 +131,7 @@ class Extender:
             "job_ready": args.job_ready_verb or args.allocate_func_verb,
             "task_counted": args.allocate_func_verb or args.deallocate_func_verb,
         }
+        # A hook that is None is not called.
         vars(self).update({hook: None for hook, verb in needs.items() if not verb})
 
     def close(self) -> None:
@@ -157,9 +168,9 @@ class Extender:
     def task_counted(self, task: Task, sign: int) -> None:
         self._unallocated.pop(task, None)
         verb = self._args.allocate_func_verb if sign > 0 else self._args.deallocate_func_verb
-        if verb and self._in_cycle and task.state.stays and self._manages(task):
+        if verb and self._in_cycle and task.state.stays and not task.reserved and self._manages(task):
             try:
-                answers = self._ask(verb, [{"task": wire.task_info(task)}], _Flags)
+                answers = self._ask(verb, [{"task": wire.task_info(task)}], _FlagAnswer)
                 problem = answers[0].errormessage if answers else ""
             except PluginError as error:
                 problem = str(error)
@@ -175,7 +186,7 @@ class Extender:
         info = wire.task_info(task)
         bodies = ({"task": info, "node": wire.node_info(session, node)} for node in asked)
         refusals: dict[tuple[str, bool], list[int]] = {}
-        for node, answer in zip(asked, self._ask(self._args.predicate_verb, bodies, _Predicate), strict=False):
+        for node, answer in zip(asked, self._ask(self._args.predicate_verb, bodies, _PredicateAnswer), strict=False):
             if answer.status:
                 self._judged[task.job] = None
                 refusals.setdefault((answer.status, answer.code == _UNRESOLVABLE), []).append(node.row)
@@ -187,7 +198,9 @@ class Extender:
             return None
         feasible = nodes.feasible
         infos = [wire.node_info(session, node) for node in nodes if feasible[node.row]]
-        for answer in self._ask(self._args.prioritize_verb, [{"task": wire.task_info(task), "nodes": infos}], _Scores):
+        for answer in self._ask(
+            self._args.prioritize_verb, [{"task": wire.task_info(task), "nodes": infos}], _PrioritizeAnswer
+        ):
             if answer.errormessage:
                 raise PluginError(answer.errormessage)
             return np.array([answer.nodescore.get(node.name, 0.0) for node in nodes])
@@ -195,7 +208,7 @@ class Extender:
 
     @hookimpl
     def job_enqueueable(self, session: Session, job: Job) -> Permit | Reason | None:
-        answers = self._ask(self._args.job_enqueueable_verb, [{"job": wire.job_info(session, job)}], _Vote)
+        answers = self._ask(self._args.job_enqueueable_verb, [{"job": wire.job_info(session, job)}], _VoteAnswer)
         if answers and answers[0].status < 0:
             return Reason("the extender does not admit it", retry_after=_ASK_AGAIN)
         return PERMIT if not answers or answers[0].status > 0 else None
@@ -208,12 +221,12 @@ class Extender:
         if not self._args.job_ready_verb:
             return None
         self._judged[job] = None
-        answers = self._ask(self._args.job_ready_verb, [{"job": wire.job_info(session, job)}], _Flags)
+        answers = self._ask(self._args.job_ready_verb, [{"job": wire.job_info(session, job)}], _FlagAnswer)
         return all(answer.status for answer in answers)
 
     @hookimpl
     def queue_overused(self, session: Session, queue: Queue) -> Reason | None:
-        answers = self._ask(self._args.queue_overused_verb, [{"queue": wire.queue_info(session, queue)}], _Flags)
+        answers = self._ask(self._args.queue_overused_verb, [{"queue": wire.queue_info(session, queue)}], _FlagAnswer)
         if any(answer.overused for answer in answers):
             return Reason(f"the extender finds queue {queue.name} overused", "Overused", retry_after=_ASK_AGAIN)
         return None
@@ -229,7 +242,7 @@ class Extender:
             self._bid, self._evictees = bid, {}
         nodes = [node for node in dict.fromkeys(task.node for task in victim.tasks) if node not in self._evictees]
         bodies = [{"evictor": wire.task_info(evictor), "evictees": _evictees(bid, node)} for node in nodes]
-        answers = self._ask(verb, bodies, _Vote) or [_Vote(status=1)] * len(nodes)
+        answers = self._ask(verb, bodies, _VoteAnswer) or [_VoteAnswer(status=1)] * len(nodes)
         for node, answer in zip(nodes, answers, strict=True):
             self._evictees[node] = {evictee.uid for evictee in answer.victims} if answer.status else None
         votes = [task.uid in uids for task in victim.tasks if (uids := self._evictees[task.node]) is not None]
@@ -240,7 +253,7 @@ class Extender:
         return not managed or any(resource in task.request for resource in managed)
 
     def _ask(self, verb: str, bodies: Iterable[Object], answer: type[_T] | None) -> list[_T]:
-        """No answers if an ignorable extender fails."""
+        """The answer to each body, in order; none at all if an ignorable extender fails."""
         try:
             return self._breaker.call(lambda: self._poster.post(verb, bodies, answer))
         except PluginError:

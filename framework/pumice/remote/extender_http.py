@@ -16,6 +16,8 @@ _T = TypeVar("_T")
 
 
 class Poster:
+    """An HTTP client that the engine's thread can wait for. It runs an event loop in a thread of its own."""
+
     def __init__(self, prefix: str, timeout: float) -> None:
         self._prefix, self._timeout = prefix.rstrip("/"), timeout
         self._loop = asyncio.new_event_loop()

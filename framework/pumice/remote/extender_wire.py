@@ -54,7 +54,8 @@ def task_info(task: Task) -> Object:
 
 
 def node_info(session: Session, node: Node) -> Object:
-    present = [task for task in node.tasks if task.state.present]
+    tasks = [task for task in node.tasks if not task.reserved]  # Volcano has nothing like reserved room.
+    present = [task for task in tasks if task.state.present]
     used = total_of({**task.request, PODS: 1} for task in present)
     pods = node.allocatable.get(PODS, 0)
     allocatable = resource(node.allocatable, pods)
@@ -63,12 +64,12 @@ def node_info(session: Session, node: Node) -> Object:
         "Node": session.objects(kinds.NODE).get(node.name),
         "State": {"Phase": _READY, "Reason": ""},
         "Releasing": _requested(task for task in present if not task.state.stays),
-        "Pipelined": _requested(task for task in node.tasks if not task.state.present),
+        "Pipelined": _requested(task for task in tasks if not task.state.present),
         "Idle": resource({name: n - used.get(name, 0) for name, n in node.allocatable.items()}, pods),
         "Used": resource(used),
         "Allocatable": allocatable,
         "Capacity": allocatable,
-        "Tasks": {task.uid: task_info(task) for task in node.tasks},
+        "Tasks": {task.uid: task_info(task) for task in tasks},
     }
 
 

@@ -12,21 +12,26 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from pumice.api import Arguments, Duration, InputError, Kind, PluginError, Session
 from pumice.model.cluster import Cluster
-from pumice.remote import wire
+from pumice.remote import carried_hooks, wire
 from pumice.remote.breaker import Breaker
-from pumice.remote.outbox import Outbox
+from pumice.remote.state_feed import StateFeed
 from pumice.remote.v1 import plugin_pb2 as pb
 from pumice.remote.v1.plugin_pb2_grpc import PluginStub
 
 _RESTARTED = (grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.UNAVAILABLE)
 _OPTIONS = [*wire.LIMITS, ("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
 
+MakeRequest = Callable[[pb.State, StateFeed], Any]
+"""Makes a request around a State. It is called again if the server turns out to have restarted."""
+
 
 class RejectedError(PluginError):
-    """The server will not have these arguments."""
+    """The server refuses the arguments that the handshake brought."""
 
 
 class LinkArgs(Arguments, rename="camel"):
+    """The arguments of the `grpc` plugin."""
+
     address: str
     timeout: Duration = Duration(1)
     ignorable: bool = False
@@ -61,16 +66,18 @@ def read_pem(path: str | Path | None) -> bytes | None:
 
 
 class Link:
+    """The scheduler's end of the connection. It connects and shakes hands whenever a call finds it disconnected."""
+
     def __init__(self, args: LinkArgs, cluster: Cluster) -> None:
         self._cluster = cluster
         self.breaker = Breaker(args.timeout)
-        self.offer: pb.HandshakeResponse | None = None
-        """The last handshake, kept through an outage."""
-        self.hooks: frozenset[str] = frozenset(wire.HOOKS)
-        """Those of `offer`. A server that was never reached might have any."""
-        self.handshakes = 0
+        self.handshake: pb.HandshakeResponse | None = None
+        """The server's answer to the last handshake, kept through an outage."""
+        self.hooks: frozenset[str] = frozenset(carried_hooks.NUMBERS)
+        """The hooks that `handshake` names. A server that was never reached might have any."""
+        self.handshake_count = 0
         self.watches: tuple[Kind, ...] = ()
-        self.outbox: Outbox | None = None
+        self.feed: StateFeed | None = None
         self._args = args
         self._name = ""
         self._channel: grpc.Channel | None = None
@@ -78,14 +85,14 @@ class Link:
         self._health: Any = None
 
     def start(self) -> None:
-        """The first handshake, which alone can add to the kinds that the scheduler watches."""
+        """Make the first handshake. Only this one can add to the kinds that the scheduler watches."""
         try:
             self.breaker.call(self._connect)
         except RejectedError as error:
             raise InputError(str(error)) from None
         except PluginError:
             return
-        self.watches = tuple(wire.read_kind(kind) for kind in self.offer.watches) if self.offer else ()
+        self.watches = tuple(wire.read_kind(kind) for kind in self.handshake.watches) if self.handshake else ()
 
     def close(self) -> None:
         if self._channel:
@@ -93,42 +100,42 @@ class Link:
                 self._stub.Close(pb.CloseRequest(session=self._name), timeout=min(self._args.timeout, 0.2))
         self._disconnect()
 
-    def call(self, session: Session, method: str, request: Callable[[pb.State, Outbox], Any]) -> Any:
+    def call(self, session: Session, method: str, request: MakeRequest) -> Any:
         """Make one call, with all that the server has not been told. A server that has restarted is told it all."""
         return self.breaker.call(lambda: self._call(session, method, request))
 
-    def _call(self, session: Session, method: str, request: Callable[[pb.State, Outbox], Any]) -> Any:
-        fresh = self._channel is None
+    def _call(self, session: Session, method: str, request: MakeRequest) -> Any:
+        is_new = self._channel is None
         try:
-            if fresh:
+            if is_new:
                 self._connect()
-            outbox = self.outbox = self.outbox or self._new_outbox(session)
-            state = outbox.take(self._send_part)
-            message = request(state, outbox)
-            if method == "Notify" and message.hook == pb.HOOK_SESSION_OPEN and not fresh:
+            feed = self.feed = self.feed or self._new_feed(session)
+            state = feed.take(self._send_part)
+            message = request(state, feed)
+            if method == "Notify" and message.hook == pb.HOOK_SESSION_OPEN and not is_new:
                 self._check_health()
             return getattr(self._stub, method)(message, timeout=self._args.timeout)
         except Exception as error:
             self._disconnect()  # Nobody knows how much of the State arrived.
             if not isinstance(error, grpc.RpcError):
                 raise
-            if not fresh and error.code() in _RESTARTED:
+            if not is_new and error.code() in _RESTARTED:
                 return self._call(session, method, request)
             raise self._explain(error) from None
 
     def _send_part(self, state: pb.State) -> None:
         self._stub.Notify(pb.NotifyRequest(state=state), timeout=self._args.timeout)
 
-    def _new_outbox(self, session: Session) -> Outbox:
-        assert self.offer is not None
+    def _new_feed(self, session: Session) -> StateFeed:
+        assert self.handshake is not None
         watched = {(kind.group, kind.name): kind for kind in self.watches}
-        if missing := [kind.name for kind in self.offer.watches if (kind.group, kind.name) not in watched]:
+        if missing := [kind.name for kind in self.handshake.watches if (kind.group, kind.name) not in watched]:
             raise PluginError(f"the server now watches {missing[0]}; edit the conf, or restart the scheduler")
-        kinds = [watched[kind.group, kind.name] for kind in self.offer.watches]
-        return Outbox(session, self._cluster, self._name, self.offer.whole_cluster, kinds)
+        kinds = [watched[kind.group, kind.name] for kind in self.handshake.watches]
+        return StateFeed(session, self._cluster, self._name, self.handshake, kinds)
 
     def _connect(self) -> None:
-        """A new channel each time: it has no back-off of its own to wait out, and reads rotated certificates."""
+        """Open a channel and shake hands. A new channel has no back-off to wait out, and reads rotated certificates."""
         args = self._args
         if args.tls or args.ca_file or args.cert_file:
             credentials = grpc.ssl_channel_credentials(*map(read_pem, (args.ca_file, args.key_file, args.cert_file)))
@@ -142,13 +149,13 @@ class Link:
         request = pb.HandshakeRequest(session=uuid.uuid4().hex, replaces=self._name, arguments_json=arguments)
         try:
             self._check_health()
-            self.offer = offer = self._stub.Handshake(request, timeout=args.timeout)
+            self.handshake = handshake = self._stub.Handshake(request, timeout=args.timeout)
         except (grpc.RpcError, PluginError) as error:
             self._disconnect()
             raise self._explain(error) if isinstance(error, grpc.RpcError) else error from None
         self._name = request.session
-        self.hooks = frozenset(name for name, number in wire.HOOKS.items() if number in offer.hooks)
-        self.handshakes += 1
+        self.hooks = frozenset(name for name, number in carried_hooks.NUMBERS.items() if number in handshake.hooks)
+        self.handshake_count += 1
 
     def _check_health(self) -> None:
         if self._health is None:
@@ -164,11 +171,11 @@ class Link:
                 raise PluginError(f"the server at {self._args.address} says that it is not serving")
 
     def _disconnect(self) -> None:
-        if self.outbox:
-            self.outbox.close()
+        if self.feed:
+            self.feed.close()
         if self._channel:
             self._channel.close()
-        self.outbox = self._channel = None
+        self.feed = self._channel = None
 
     def _explain(self, error: grpc.RpcError) -> PluginError:
         server, code = f"the server at {self._args.address}", error.code()

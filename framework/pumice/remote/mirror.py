@@ -39,12 +39,14 @@ class _Total:
 
 
 class _Workload:
+    """Stands for a job's Workload, whose fields the protocol does not carry."""
+
     def __getattr__(self, name: str) -> NoReturn:
         raise PluginError("over gRPC, job.workload says only whether the job is a Workload")
 
 
 def _plain(mapping: Any) -> dict[str, Any]:
-    """A protobuf map has no order of its own."""
+    """A protobuf map as a dict, sorted by key because the map has no order of its own."""
     return {key: mapping[key] for key in sorted(mapping)} if mapping else {}
 
 
@@ -56,6 +58,8 @@ def _read_progress(job: Job, message: pb.Job) -> None:
 
 
 class Mirror:
+    """Keeps a `Cluster` equal to the scheduler's by applying each `State`, and finds the objects that requests name."""
+
     def __init__(self) -> None:
         self.cluster = cluster = Cluster()
         self._table = cluster.nodes
@@ -88,7 +92,7 @@ class Mirror:
         return self._table.node(name)
 
     def job(self, message: pb.Job) -> Job:
-        """One that a request spells out is not part of the cluster."""
+        """The job that a request names. If the request spells the job out, it is made anew, outside the cluster."""
         if not message.queue:
             return self._jobs[message.id]
         spec = self._job_spec(message)
@@ -176,7 +180,7 @@ class Mirror:
             self._table.update(node, None)
 
     def _set_free(self, node: Node, free: Any) -> None:
-        """Usually the tasks have added up to this already; room that is held for a gang comes only this way."""
+        """The tasks have added up to this already, unless the scheduler is one that sends no reserved tasks."""
         cells, row = self._table.free.cells, node.row
         gaps = {name: gap for name in free if (gap := free[name] - (cells[name][row] if name in cells else 0))}
         if gaps:

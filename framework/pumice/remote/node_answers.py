@@ -3,14 +3,16 @@
 import math
 import operator
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from pumice.api import PODS, BoolArray, FloatArray, IntArray, Nodes, PluginError, RuledOut, Task
 from pumice.model.node import NodeTable
 from pumice.placement.shapes import Shape
-from pumice.remote.outbox import Outbox
+from pumice.remote import wire
+from pumice.remote.link import MakeRequest
+from pumice.remote.state_feed import StateFeed
 from pumice.remote.v1 import plugin_pb2 as pb
 from pumice.session.clock import Clock
 
@@ -21,15 +23,25 @@ _FEW_ROWS = 24
 _LEAST_AHEAD = 8
 _BY_USAGE = (pb.SCOPE_NODE, pb.SCOPE_NODE_ROOM)
 _NO_ROWS: IntArray = np.zeros(0, np.int64)
-_ATTRIBUTES = frozenset(name for name in dir(Task) if not name.startswith("_"))
 
 
-_Why = tuple[str, bool, bool]
-"""The fields of RuledOut after `where`."""
+class _Why(NamedTuple):
+    """The fields of `RuledOut` after `where`."""
+
+    message: str
+    lasting: bool
+    local: bool
 
 
-class Verdicts:
-    """The answers for one shape."""
+class _LastAnswers(NamedTuple):
+    """The answers for the placement under way. Even those that cannot be kept serve both its filter and its score."""
+
+    placement: Hashable
+    answers: "ShapeAnswers"
+
+
+class ShapeAnswers:
+    """The server's score and refusals for every node, for the tasks of one shape, as of the node table's `clock`."""
 
     def __init__(self, table: NodeTable) -> None:
         self.clock = -1
@@ -38,7 +50,7 @@ class Verdicts:
         self._table = table
         self._masks: dict[_Why, BoolArray] = {}
         self._by_usage: dict[Hashable, tuple[float, tuple[_Why, ...]]] = {}
-        """Answers by `_key`: those from before trials that may be undone, and outlooks."""
+        """Scores and refusals by `_usage_key`, for when a trial is undone or a node fills as an outlook foresaw."""
         self._spec_clock = table.spec_clock
 
     @property
@@ -72,16 +84,16 @@ class Verdicts:
                 raise PluginError("the server refused a node that it was not asked about")
             if not (refusal.failed and ignorable):
                 lasting, local = refusal.lasting or scope == pb.SCOPE_NODE_SPEC, refusal.local or bool(scope)
-                self._mask((refusal.why, lasting, local))[refused] = True
+                self._mask(_Why(refusal.why, lasting, local))[refused] = True
         self._masks = {why: mask for why, mask in self._masks.items() if mask.any()}
         if self.scope in _BY_USAGE:
             for row in asked if len(asked) <= _FEW_ROWS else ():
                 whys = tuple(why for why, mask in self._masks.items() if mask[row])
-                self._by_usage[self._key(row)] = self.scores[row], whys
+                self._by_usage[self._usage_key(row)] = self.scores[row], whys
             for outlook in response.outlooks if self.scope == pb.SCOPE_NODE_ROOM else ():
-                self._foresee(task, outlook)
+                self._store_outlook(task, outlook)
 
-    def _foresee(self, task: Task, outlook: pb.Outlook) -> None:
+    def _store_outlook(self, task: Task, outlook: pb.Outlook) -> None:
         if outlook.node >= len(self.scores) or not math.isfinite(sum(outlook.scores)):
             raise PluginError("the server's outlook names no node, or has a score that is not finite")
         room = self._room(outlook.node)
@@ -93,13 +105,15 @@ class Verdicts:
     def _room(self, row: int) -> tuple[int, ...]:
         return row, *[cells[row] for cells in self._table.free.cells.values()]
 
-    def _key(self, row: int) -> Hashable:
+    def _usage_key(self, row: int) -> Hashable:
+        """All that the answer for a node depends on, besides the Node object."""
         if self.scope == pb.SCOPE_NODE_ROOM:
             return self._room(row)
         return self._room(row), frozenset((task.version, task.state) for task in self._table.rows[row].tasks_on_node)
 
     def _recall(self, row: int) -> bool:
-        known = self._by_usage.get(self._key(row))
+        """Reuse the answer from an earlier time when the node had the same usage. Returns whether there was one."""
+        known = self._by_usage.get(self._usage_key(row))
         if known:
             self.scores[row], whys = known
             for mask in self._masks.values():
@@ -109,65 +123,71 @@ class Verdicts:
         return bool(known)
 
     def _mask(self, why: _Why) -> BoolArray:
-        if not why[0] or (why not in self._masks and len(self._masks) >= _MESSAGES_KEPT):
-            why = "ruled out by the plugin's server", *why[1:]
+        if not why.message or (why not in self._masks and len(self._masks) >= _MESSAGES_KEPT):
+            why = why._replace(message="ruled out by the plugin's server")
         if why not in self._masks:
             self._masks[why] = np.zeros(len(self.scores), np.bool_)
         return self._masks[why]
 
 
 class NodeAnswers:
+    """The cache in front of the call `Judge`. It learns the tasks' shape from what the server says that it reads."""
+
     def __init__(
-        self, table: NodeTable, clock: Clock, wider: Shape, judge: Callable[[Any], pb.JudgeResponse], ignorable: bool
+        self,
+        table: NodeTable,
+        clock: Clock,
+        wider: Shape,
+        judge: Callable[[MakeRequest], pb.JudgeResponse],
+        ignorable: bool,
     ) -> None:
-        self.expires = math.inf
-        """When a refusal wants to be asked again."""
         self._last_choice: tuple[FloatArray, FloatArray] = np.zeros(0), np.zeros(0)
+        """For the last task, the other plugins' scores and this server's."""
         self._clock, self._table = clock, table
         self._judge, self._ignorable = judge, ignorable
         self._shape = Shape(wider)
-        self._kept: dict[Hashable, Verdicts] = {}
-        self._last: tuple[Hashable, Verdicts] | None = None
-        """An answer that cannot be kept still serves both the filter and the score of one placement."""
+        self._kept: dict[Hashable, ShapeAnswers] = {}
+        self._last: _LastAnswers | None = None
 
     def clear(self) -> None:
-        self._kept, self._last, self.expires = {}, None, math.inf
+        self._kept, self._last = {}, None
 
-    def chosen_by(self, others: FloatArray | None) -> None:
-        """Take note of what the other plugins made of the last task."""
+    def note_other_scores(self, others: FloatArray | None) -> None:
+        """Take note of the other plugins' scores for the last task, from which `_likely` predicts the next nodes."""
         if others is not None and self._last:
-            self._last_choice = others, self._last[1].scores
+            self._last_choice = others, self._last.answers.scores
 
     def begin_cycle(self) -> None:
         self._last = None
 
-    def of(self, task: Task, nodes: Nodes, *, filter: bool, score: bool) -> Verdicts:
+    def of(self, task: Task, nodes: Nodes, *, filter: bool, score: bool) -> ShapeAnswers:
+        """Current answers for the task. `filter` and `score` say which of the two are needed."""
         table, shape = self._table, self._shape
-        moment = task, table.clock, nodes.with_leavers
-        if self._last and self._last[0] == moment and filter:
-            return self._last[1]
+        placement = task, table.clock, nodes.with_leavers
+        if self._last and self._last.placement == placement and filter:
+            return self._last.answers
         key, version = shape.key(task), shape.version
         kept = self._kept  # The call may replace it, and then this answer is dropped with the others.
-        verdicts = kept.pop(key, None) if filter else None
-        if verdicts is None or len(verdicts.scores) != len(table):
-            verdicts = Verdicts(table)
-        if len(rows := verdicts.stale_rows()):
-            self._ask(verdicts, task, nodes, rows, filter, score)
-        verdicts.clock = table.clock
+        answers = kept.pop(key, None) if filter else None
+        if answers is None or len(answers.scores) != len(table):
+            answers = ShapeAnswers(table)
+        if len(rows := answers.stale_rows()):
+            self._ask(answers, task, nodes, rows, filter, score)
+        answers.clock = table.clock
         if filter:
-            self._last = moment, verdicts
+            self._last = _LastAnswers(placement, answers)
             if shape.version != version:
                 kept.clear()
-            if verdicts.scope != pb.SCOPE_UNSPECIFIED and not shape.volatile:
-                kept[key if shape.version == version else shape.key(task)] = verdicts
+            if answers.scope != pb.SCOPE_UNSPECIFIED and not shape.volatile:
+                kept[key if shape.version == version else shape.key(task)] = answers
                 if len(kept) > _SHAPES_KEPT:
                     del kept[next(iter(kept))]
-        return verdicts
+        return answers
 
-    def _likely(self, verdicts: Verdicts, task: Task) -> dict[int, int]:
-        """The winner and the runners-up of the last choice."""
+    def _likely(self, answers: ShapeAnswers, task: Task) -> dict[int, int]:
+        """The rows that the next such tasks will probably take, each with how many: the best of the last placement."""
         others, own = self._last_choice
-        if verdicts.scope != pb.SCOPE_NODE_ROOM or not len(others) == len(own) == len(self._table):
+        if answers.scope != pb.SCOPE_NODE_ROOM or not len(others) == len(own) == len(self._table):
             return {}
         ahead = min(max(len(task.job.pending) if task.job else 0, _LEAST_AHEAD), _FEW_ROWS)
         totals = np.where(self._table.usable, others + own, -np.inf)
@@ -176,27 +196,23 @@ class NodeAnswers:
             likely[row], totals[row] = max(ahead >> max(0, len(likely) - 1), 2), -np.inf
         return likely
 
-    def _ask(self, verdicts: Verdicts, task: Task, nodes: Nodes, rows: IntArray, filter: bool, score: bool) -> None:
-        def request(state: pb.State, outbox: Outbox) -> pb.JudgeRequest:
+    def _ask(self, answers: ShapeAnswers, task: Task, nodes: Nodes, rows: IntArray, filter: bool, score: bool) -> None:
+        def request(state: pb.State, feed: StateFeed) -> pb.JudgeRequest:
             return pb.JudgeRequest(
                 state=state,
-                task=outbox.task(task),
+                task=feed.task(task),
                 nodes=rows.tolist(),
                 filter=filter,
                 score=score,
                 infeasible=() if filter else rows[~nodes.feasible[rows]].tolist(),
                 with_leavers=nodes.with_leavers,
-                likely=self._likely(verdicts, task),
+                likely=self._likely(answers, task),
             )
 
         response = self._judge(request)
-        for read in response.reads.task if response.HasField("reads") else ("uid",):
-            is_key = read.startswith(("labels[", "annotations[", "request[")) and read.endswith("]")
-            if not (is_key or read in _ATTRIBUTES):
-                raise PluginError(f"the server reads {read[:60]!r}, which is no field of a task")
+        for read in wire.read_task_reads(response):
             self._shape.note(read)
-        verdicts.update(task, rows, response, self._ignorable)
+        answers.update(task, rows, response, self._ignorable)
         for refusal in response.refusals:
-            if refusal.HasField("retry_after") and math.isfinite(refusal.retry_after):
-                self.expires = min(self.expires, self._clock.now + refusal.retry_after)
+            if refusal.HasField("retry_after"):
                 self._clock.refresh_after(refusal.retry_after)

@@ -7,19 +7,29 @@ number of those likely to follow. Answers are kept while nothing changes; steady
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pumice.api import Bid, Job, PluginError, Queue, Session, Task, Victim
 from pumice.model.resources import EMPTY, FrozenMap
-from pumice.remote import wire
-from pumice.remote.outbox import Outbox
+from pumice.placement.shapes import real_task
+from pumice.remote import carried_hooks, wire
+from pumice.remote.link import MakeRequest
+from pumice.remote.state_feed import StateFeed
 from pumice.remote.v1 import plugin_pb2 as pb
 
 _LARGEST_BATCH = 1000
+_HASHABLE: dict[str, Callable[[Any], Any]] = {
+    "task": real_task,
+    "tasks": tuple,
+    "request": FrozenMap,
+    "node": attrgetter("name"),
+}
+"""Turns a hook's argument into the field of `Subject`, for those that differ."""
 
 
 class Subject(NamedTuple):
-    """What a question is about."""
+    """What a question or a notification is about: the protocol's `Question`, in a form that can be a dict's key."""
 
     job: Job | None = None
     tasks: tuple[Task, ...] = ()
@@ -32,12 +42,21 @@ class Subject(NamedTuple):
     whole: bool = False
     started_at: float = 0.0
 
-    def message(self, outbox: Outbox) -> pb.Question:
+    @classmethod
+    def of(cls, arguments: dict[str, Any]) -> "Subject":
+        """From a hook's arguments by name, without `session` and `bid`."""
+        if "victim" in arguments:
+            return cls(**_victim_fields(arguments["victim"]))
+        return cls(
+            **{name: _HASHABLE[name](value) if name in _HASHABLE else value for name, value in arguments.items()}
+        )
+
+    def message(self, feed: StateFeed) -> pb.Question:
         return pb.Question(
-            job=outbox.job(self.job) if self.job else None,
-            tasks=[outbox.task(task) for task in self.tasks],
+            job=feed.job(self.job) if self.job else None,
+            tasks=[feed.task(task) for task in self.tasks],
             queue=wire.queue(self.queue) if self.queue else None,
-            task=outbox.task(self.task) if self.task else None,
+            task=feed.task(self.task) if self.task else None,
             request=self.request,
             depth=self.depth,
             priority=self.priority,
@@ -47,7 +66,7 @@ class Subject(NamedTuple):
         )
 
 
-def victim_fields(victim: Victim) -> dict[str, Any]:
+def _victim_fields(victim: Victim) -> dict[str, Any]:
     fields = {"job": victim.job, "tasks": victim.tasks, "whole": victim.whole}
     if victim.job.workload:
         fields |= {"request": FrozenMap(victim.request), "started_at": victim.started_at}
@@ -55,67 +74,77 @@ def victim_fields(victim: Victim) -> dict[str, Any]:
 
 
 @dataclass
-class _Memory:
+class _KnownAnswers:
+    """The answers that the server has given to one hook, during one bid if the hook is about victims."""
+
     bid: Bid | None
-    moment: object
+    version: object
+    """The state of the cluster and the bid for which `current` holds."""
     misses: int = 0
+    """How many calls have been made. Each brings a larger batch than the last."""
     steady: dict[Subject, pb.Answer] = field(default_factory=dict)
-    passing: dict[Subject, pb.Answer] = field(default_factory=dict)
+    """The answers that no placement or eviction can change."""
+    current: dict[Subject, pb.Answer] = field(default_factory=dict)
 
 
 class Questions:
-    def __init__(self, session: Session, ask: Callable[[Any], pb.AskResponse], version: Callable[[], object]) -> None:
+    """Answers the engine's questions from earlier batches where it can, and otherwise asks the server a new batch."""
+
+    def __init__(
+        self, session: Session, ask: Callable[[MakeRequest], pb.AskResponse], version: Callable[[], object]
+    ) -> None:
         self._session, self._ask, self._version = session, ask, version
-        self._memories: dict[str, _Memory] = {}
+        self._known: dict[str, _KnownAnswers] = {}
         self._bid: Bid | None = None
         self._bids = 0
 
     def clear(self) -> None:
-        self._memories.clear()
+        self._known.clear()
 
     def answer(self, hook: str, subject: Subject, bid: Bid | None) -> pb.Answer:
-        moment = self._version(), bid and (len(bid.victims), bid.request)
-        memory = self._memories.get(hook)
-        if memory is None or memory.bid is not bid:
-            memory = self._memories[hook] = _Memory(bid, moment)
-        if memory.moment != moment:
-            memory.moment = moment
-            if memory.passing:
-                memory.passing, memory.misses = {}, 0
-        answer = memory.steady.get(subject) or memory.passing.get(subject)
-        return answer or self._fetch(hook, subject, bid, memory)
+        version = self._version(), bid and (len(bid.victims), bid.request)
+        known = self._known.get(hook)
+        if known is None or known.bid is not bid:
+            known = self._known[hook] = _KnownAnswers(bid, version)
+        if known.version != version:
+            known.version = version
+            if known.current:
+                known.current, known.misses = {}, 0
+        answer = known.steady.get(subject) or known.current.get(subject)
+        return answer or self._fetch(hook, subject, bid, known)
 
-    def _fetch(self, hook: str, subject: Subject, bid: Bid | None, memory: _Memory) -> pb.Answer:
+    def _fetch(self, hook: str, subject: Subject, bid: Bid | None, known: _KnownAnswers) -> pb.Answer:
         unknown = (
             other
             for other in self._likely(hook, subject, bid)
-            if other != subject and other not in memory.steady and other not in memory.passing
+            if other != subject and other not in known.steady and other not in known.current
         )
-        subjects = [subject, *islice(unknown, min(8 * memory.misses**2, _LARGEST_BATCH))]
-        memory.misses += 1
+        subjects = [subject, *islice(unknown, min(8 * known.misses**2, _LARGEST_BATCH))]
+        known.misses += 1
 
-        def request(state: pb.State, outbox: Outbox) -> pb.AskRequest:
-            questions = [each.message(outbox) for each in subjects]
-            attempt = self._describe(bid, outbox) if bid else None
-            return pb.AskRequest(state=state, hook=wire.HOOKS[hook], bid=attempt, questions=questions)
+        def request(state: pb.State, feed: StateFeed) -> pb.AskRequest:
+            questions = [each.message(feed) for each in subjects]
+            attempt = self._describe(bid, feed) if bid else None
+            return pb.AskRequest(state=state, hook=carried_hooks.NUMBERS[hook], bid=attempt, questions=questions)
 
         answers = self._ask(request).answers
         if len(answers) != len(subjects):
             raise PluginError(f"the server gave {len(answers)} answers to {len(subjects)} questions")
         for each, answer in zip(subjects, answers, strict=True):
-            (memory.steady if answer.steady else memory.passing)[each] = answer
+            (known.steady if answer.steady else known.current)[each] = answer
         return answers[0]
 
-    def _describe(self, bid: Bid, outbox: Outbox) -> pb.Bid:
+    def _describe(self, bid: Bid, feed: StateFeed) -> pb.Bid:
         if bid is not self._bid:
             self._bid, self._bids = bid, self._bids + 1
         victims = [
-            victim_fields(gone) | {"job": wire.job_id(gone.job), "tasks": map(outbox.mention, gone.tasks)}
+            _victim_fields(gone) | {"job": wire.job_id(gone.job), "tasks": map(feed.mention, gone.tasks)}
             for gone in bid.victims
         ]
-        return pb.Bid(id=self._bids, action=bid.action, job=outbox.job(bid.job), request=bid.request, victims=victims)
+        return pb.Bid(id=self._bids, action=bid.action, job=feed.job(bid.job), request=bid.request, victims=victims)
 
     def _likely(self, hook: str, subject: Subject, bid: Bid | None) -> Iterator[Subject]:
+        """The questions that the engine will probably ask of this hook next. A wrong guess only costs time."""
         jobs = self._session.jobs.values()
         if hook in ("job_order", "job_valid", "job_starving"):
             yield from (Subject(job) for job in jobs if job.pending or not job.admitted)
@@ -137,5 +166,5 @@ class Questions:
             for job in (subject.job, *jobs):
                 if job.seated and (bid is None or (job.queue is bid.job.queue) == (bid.action == "preempt")):
                     running = tuple(task for task in job.tasks.values() if task.state.stays)
-                    lots = [running] if subject.whole else [(task,) for task in running]
-                    yield from (Subject(job, tasks, whole=subject.whole) for tasks in lots)
+                    units = [running] if subject.whole else [(task,) for task in running]
+                    yield from (Subject(job, tasks, whole=subject.whole) for tasks in units)

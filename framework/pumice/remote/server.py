@@ -16,8 +16,9 @@ from pumice.api import InputError
 from pumice.hooks.conf import Entry
 from pumice.hooks.validation import implementations
 from pumice.remote import wire
-from pumice.remote.guest import SERVED_HOOKS, Guest
+from pumice.remote.carried_hooks import SERVABLE
 from pumice.remote.link import read_pem
+from pumice.remote.served_plugin import ServedPlugin
 from pumice.remote.v1 import plugin_pb2 as pb
 from pumice.remote.v1.plugin_pb2_grpc import PluginServicer, add_PluginServicer_to_server
 
@@ -25,11 +26,13 @@ _SESSIONS_KEPT = 8
 _log = logging.getLogger(__name__)
 
 EntryMaker = Callable[[Mapping[str, Any]], Entry]
-"""From the arguments that a scheduler sends. It raises InputError for wrong ones."""
+"""Makes the plugin's entry from the arguments that a scheduler sends, or raises InputError if they are wrong."""
 
 
 @dataclass(frozen=True)
 class Tls:
+    """The files with which a server speaks TLS."""
+
     cert_file: Path
     key_file: Path
     client_ca_file: Path | None = None
@@ -37,16 +40,16 @@ class Tls:
 
 
 def check_servable(cls: type[Any], name: str) -> None:
-    if others := [found.hook for found in implementations(cls) if found.hook not in SERVED_HOOKS]:
+    if others := [found.hook for found in implementations(cls) if found.hook not in SERVABLE]:
         raise InputError(f"plugin {name!r} has the hook {others[0]}, which gRPC does not carry; run it in process")
 
 
 class _Servicer(PluginServicer):
-    """Each scheduler session has a plugin of its own. Plugins are not thread-safe, so one call runs at a time."""
+    """Gives each scheduler session a plugin of its own. Plugins are not thread-safe, so one call runs at a time."""
 
     def __init__(self, make_entry: EntryMaker) -> None:
         self._make_entry = make_entry
-        self._guests: dict[str, Guest] = {}
+        self._plugins: dict[str, ServedPlugin] = {}
         self._lock = threading.Lock()
 
     def Handshake(self, request: pb.HandshakeRequest, context: grpc.ServicerContext) -> pb.HandshakeResponse:
@@ -55,22 +58,22 @@ class _Servicer(PluginServicer):
             if not context.is_active():
                 context.abort(grpc.StatusCode.CANCELLED, "the scheduler has given up")
             try:
-                guest = Guest(self._make_entry(msgspec.json.decode(request.arguments_json or "{}", type=dict)))
+                plugin = ServedPlugin(self._make_entry(msgspec.json.decode(request.arguments_json or "{}", type=dict)))
             except (InputError, msgspec.DecodeError) as error:
                 context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-            self._guests[request.session] = guest
-            if len(self._guests) > _SESSIONS_KEPT:
-                self._drop(next(iter(self._guests)))
-            return guest.offer()
+            self._plugins[request.session] = plugin
+            if len(self._plugins) > _SESSIONS_KEPT:
+                self._drop(next(iter(self._plugins)))
+            return plugin.handshake()
 
     def Judge(self, request: pb.JudgeRequest, context: grpc.ServicerContext) -> Any:
-        return self._serve(Guest.judge, request, context)
+        return self._serve(ServedPlugin.judge, request, context)
 
     def Ask(self, request: pb.AskRequest, context: grpc.ServicerContext) -> Any:
-        return self._serve(Guest.ask, request, context)
+        return self._serve(ServedPlugin.ask, request, context)
 
     def Notify(self, request: pb.NotifyRequest, context: grpc.ServicerContext) -> Any:
-        return self._serve(Guest.notify, request, context)
+        return self._serve(ServedPlugin.notify, request, context)
 
     def Close(self, request: pb.CloseRequest, context: grpc.ServicerContext) -> pb.CloseResponse:
         with self._lock:
@@ -79,27 +82,30 @@ class _Servicer(PluginServicer):
 
     def close(self) -> None:
         with self._lock:
-            for session in list(self._guests):
+            for session in list(self._plugins):
                 self._drop(session)
 
-    def _serve(self, method: Callable[[Guest, Any], Any], request: Any, context: grpc.ServicerContext) -> Any:
+    def _serve(self, method: Callable[[ServedPlugin, Any], Any], request: Any, context: grpc.ServicerContext) -> Any:
         with self._lock:
-            guest = self._guests.pop(request.state.session, None)
-            if guest is None:
+            plugin = self._plugins.pop(request.state.session, None)
+            if plugin is None:
                 context.abort(grpc.StatusCode.FAILED_PRECONDITION, "unknown session; shake hands first")
-            self._guests[request.state.session] = guest  # the most recently used comes last
-            return method(guest, request)
+            self._plugins[request.state.session] = plugin  # the most recently used comes last
+            return method(plugin, request)
 
     def _drop(self, session: str) -> None:
-        if guest := self._guests.pop(session, None):
+        if plugin := self._plugins.pop(session, None):
             try:
-                guest.close()
+                plugin.close()
             except Exception:
                 _log.exception("the plugin raised in close")
 
 
 class Server:
-    """It listens from the moment it is made. `address` is HOST:PORT, where port 0 takes a free one, or unix:PATH."""
+    """A gRPC server for one plugin. It listens from the moment that it is made.
+
+    `address` is HOST:PORT, where port 0 takes a free one, or unix:PATH.
+    """
 
     def __init__(self, make_entry: EntryMaker, address: str, tls: Tls | None = None) -> None:
         self._servicer = _Servicer(make_entry)

@@ -1,4 +1,4 @@
-"""The model as messages of the protocol. `mirror` reads them back."""
+"""Conversions between Python's values and the protocol's messages. `mirror` reads the model's objects back."""
 
 import math
 from collections.abc import Iterator
@@ -7,22 +7,33 @@ from typing import Any
 
 import msgspec
 
-from pumice.api import Job, Kind, Node, PluginError, Queue, Reason, Task, TaskState, kinds
+from pumice.api import PERMIT, Job, Kind, Node, Object, PluginError, Queue, Reason, Task, TaskState, kinds
+from pumice.hooks.combining import VOTE
+from pumice.hooks.declaration import NUMBER, TRUTH, HookSpec
 from pumice.remote.v1 import plugin_pb2 as pb
 
-HOOKS: dict[str, Any] = {name.removeprefix("HOOK_").lower(): number for name, number in pb.Hook.items() if number}
-"""By the names of Python's hooks, with "filter" and "score" for those that judge nodes."""
 STATES: dict[TaskState, Any] = {state: pb.TaskState.Value(f"TASK_STATE_{state.name}") for state in TaskState}
 LIMITS = [("grpc.max_receive_message_length", 64 * 2**20), ("grpc.max_send_message_length", 64 * 2**20)]
 
 # Fields that the model and the protocol spell alike.
-TASK_FIELDS = ("role", "priority", "priority_class", "preemptable", "may_preempt", "created", "started_at")
+TASK_FIELDS = (
+    "uid",
+    "reserved",
+    "role",
+    "priority",
+    "priority_class",
+    "preemptable",
+    "may_preempt",
+    "created",
+    "started_at",
+)
 JOB_FIELDS = ("uid", "created", "min_member", "preemptable", "may_preempt", "admitted", "was_whole")
 JOB_MAPS = ("labels", "annotations", "min_roles", "min_resources")
 QUEUE_FIELDS = ("exists", "open", "created", "weight", "priority", "reclaimable", "problem")
 QUEUE_MAPS = ("labels", "annotations", "deserved", "guarantee", "capability")
 
 _MOST = 2**63 - 1
+_TASK_ATTRIBUTES = frozenset(name for name in dir(Task) if not name.startswith("_"))
 
 
 def job_id(job: Job) -> str:
@@ -48,7 +59,6 @@ def node(node: Node) -> pb.Node:
 
 def task(task: Task) -> pb.Task:
     return pb.Task(
-        uid=task.uid,
         namespace=task.namespace,
         name=task.name,
         request=task.request,
@@ -99,7 +109,7 @@ def queue(queue: Queue) -> pb.Queue:
 
 
 def _capped(values: Any) -> Any:
-    """Sums of amounts can outgrow 64 bits."""
+    """The mapping with its numbers cut to 64 bits, which sums of amounts can outgrow; None if it is empty."""
     return {key: value if isinstance(value, str) else min(value, _MOST) for key, value in values.items()} or None
 
 
@@ -115,7 +125,46 @@ def read_kind(message: pb.Kind) -> Kind:
     return known or Kind(message.group, message.name, message.plural, versions, message.namespaced)
 
 
-def reason(reason: Reason) -> pb.Reason:
+def answer(spec: HookSpec, value: object) -> pb.Answer:
+    """A hook's answer in Python as a message."""
+    if value is None:
+        return pb.Answer()
+    if isinstance(value, Reason):
+        return pb.Answer(reason=_reason(value))
+    if value is PERMIT or spec.answer is TRUTH:
+        return pb.Answer(yes=bool(value))
+    return pb.Answer(key=pb.Key(parts=_key_parts(value)))
+
+
+def read_answer(spec: HookSpec, message: pb.Answer) -> object:
+    """What the hook would have returned in Python. Raises PluginError if the server failed."""
+    match message.WhichOneof("value"):
+        case "error":
+            raise PluginError(message.error)
+        case "yes" if spec.rule is VOTE:
+            return PERMIT if message.yes else Reason("the plugin's server refuses it")
+        case "yes":
+            return message.yes
+        case "reason":
+            return _read_reason(message.reason)
+        case "key":
+            key = _read_key(message.key)
+            return next(iter(key), None) if spec.answer is NUMBER else key
+    return None
+
+
+def read_task_reads(message: pb.Answer | pb.JudgeResponse) -> list[str]:
+    """What an answer depends on, for `Shape.note`. If the server does not say, it depends on which task it is."""
+    if not message.HasField("reads"):
+        return ["uid"]
+    for read in message.reads.task:
+        is_key = read.startswith(("labels[", "annotations[", "request[")) and read.endswith("]")
+        if not (is_key or read in _TASK_ATTRIBUTES):
+            raise PluginError(f"the server reads {read[:60]!r}, which is no field of a task")
+    return list(message.reads.task)
+
+
+def _reason(reason: Reason) -> pb.Reason:
     return pb.Reason(
         message=reason.message,
         code=reason.code,
@@ -128,7 +177,7 @@ def reason(reason: Reason) -> pb.Reason:
     )
 
 
-def read_reason(message: pb.Reason) -> Reason:
+def _read_reason(message: pb.Reason) -> Reason:
     optional = {name: getattr(message, name) for name in ("queue", "retry_after", "until") if message.HasField(name)}
     return Reason(
         message.message,
@@ -140,15 +189,37 @@ def read_reason(message: pb.Reason) -> Reason:
     )
 
 
-def key_parts(key: object) -> Iterator[pb.KeyPart]:
+def _key_parts(key: object) -> Iterator[pb.KeyPart]:
     if isinstance(key, tuple | list):
         for part in key:
-            yield from key_parts(part)
+            yield from _key_parts(part)
     else:
         yield pb.KeyPart(number=float(key)) if isinstance(key, Real) else pb.KeyPart(text=str(key))
 
 
-def read_key(message: pb.Key) -> tuple[float | str, ...]:
+def _read_key(message: pb.Key) -> tuple[float | str, ...]:
     if any(math.isnan(part.number) for part in message.parts):
         raise PluginError("the server's key is not a number")
     return tuple(part.text if part.HasField("text") else part.number for part in message.parts)
+
+
+class _Metadata(msgspec.Struct, omit_defaults=True):
+    name: str
+    uid: str
+    namespace: str = ""
+
+
+class _Reference(msgspec.Struct, rename="camel"):
+    """As much of an API object as an event about it needs."""
+
+    api_version: str
+    kind: str
+    metadata: _Metadata
+
+
+def read_warned_object(message: pb.WarningEvent) -> Object:
+    try:
+        about: Object = msgspec.to_builtins(msgspec.json.decode(message.object_json, type=_Reference))
+    except msgspec.DecodeError as error:
+        raise PluginError(f"the server warns about something that is no object: {error}") from None
+    return about

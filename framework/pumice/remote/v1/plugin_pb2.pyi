@@ -111,18 +111,22 @@ class HandshakeRequest(_message.Message):
     def __init__(self, session: _Optional[str] = ..., replaces: _Optional[str] = ..., arguments_json: _Optional[str] = ...) -> None: ...
 
 class HandshakeResponse(_message.Message):
-    __slots__ = ("hooks", "whole_cluster", "watches", "scores_need_feasible", "treats_alike")
+    __slots__ = ("hooks", "whole_cluster", "watches", "scores_need_feasible", "treats_alike", "reserved_tasks", "filter_task_per_pod")
     HOOKS_FIELD_NUMBER: _ClassVar[int]
     WHOLE_CLUSTER_FIELD_NUMBER: _ClassVar[int]
     WATCHES_FIELD_NUMBER: _ClassVar[int]
     SCORES_NEED_FEASIBLE_FIELD_NUMBER: _ClassVar[int]
     TREATS_ALIKE_FIELD_NUMBER: _ClassVar[int]
+    RESERVED_TASKS_FIELD_NUMBER: _ClassVar[int]
+    FILTER_TASK_PER_POD_FIELD_NUMBER: _ClassVar[int]
     hooks: _containers.RepeatedScalarFieldContainer[Hook]
     whole_cluster: bool
     watches: _containers.RepeatedCompositeFieldContainer[Kind]
     scores_need_feasible: bool
     treats_alike: bool
-    def __init__(self, hooks: _Optional[_Iterable[_Union[Hook, str]]] = ..., whole_cluster: _Optional[bool] = ..., watches: _Optional[_Iterable[_Union[Kind, _Mapping]]] = ..., scores_need_feasible: _Optional[bool] = ..., treats_alike: _Optional[bool] = ...) -> None: ...
+    reserved_tasks: bool
+    filter_task_per_pod: bool
+    def __init__(self, hooks: _Optional[_Iterable[_Union[Hook, str]]] = ..., whole_cluster: _Optional[bool] = ..., watches: _Optional[_Iterable[_Union[Kind, _Mapping]]] = ..., scores_need_feasible: _Optional[bool] = ..., treats_alike: _Optional[bool] = ..., reserved_tasks: _Optional[bool] = ..., filter_task_per_pod: _Optional[bool] = ...) -> None: ...
 
 class Kind(_message.Message):
     __slots__ = ("group", "name", "plural", "versions", "namespaced")
@@ -139,13 +143,14 @@ class Kind(_message.Message):
     def __init__(self, group: _Optional[str] = ..., name: _Optional[str] = ..., plural: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., namespaced: _Optional[bool] = ...) -> None: ...
 
 class State(_message.Message):
-    __slots__ = ("session", "now", "nodes", "removed_nodes", "usage", "objects", "jobs", "tasks", "queues", "moves", "removed_tasks", "removed_jobs", "removed_queues", "fresh_tasks", "stale_tasks")
+    __slots__ = ("session", "now", "nodes", "removed_nodes", "usage", "objects", "refreshed", "jobs", "tasks", "queues", "moves", "removed_tasks", "removed_jobs", "removed_queues", "fresh_tasks", "stale_tasks")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     REMOVED_NODES_FIELD_NUMBER: _ClassVar[int]
     USAGE_FIELD_NUMBER: _ClassVar[int]
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
+    REFRESHED_FIELD_NUMBER: _ClassVar[int]
     JOBS_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     QUEUES_FIELD_NUMBER: _ClassVar[int]
@@ -161,6 +166,7 @@ class State(_message.Message):
     removed_nodes: _containers.RepeatedScalarFieldContainer[int]
     usage: _containers.RepeatedCompositeFieldContainer[Usage]
     objects: _containers.RepeatedCompositeFieldContainer[WatchedObject]
+    refreshed: bool
     jobs: _containers.RepeatedCompositeFieldContainer[Job]
     tasks: _containers.RepeatedCompositeFieldContainer[Task]
     queues: _containers.RepeatedCompositeFieldContainer[Queue]
@@ -170,7 +176,7 @@ class State(_message.Message):
     removed_queues: _containers.RepeatedScalarFieldContainer[str]
     fresh_tasks: _containers.RepeatedScalarFieldContainer[str]
     stale_tasks: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, session: _Optional[str] = ..., now: _Optional[float] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[WatchedObject, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., moves: _Optional[_Iterable[_Union[Move, _Mapping]]] = ..., removed_tasks: _Optional[_Iterable[str]] = ..., removed_jobs: _Optional[_Iterable[str]] = ..., removed_queues: _Optional[_Iterable[str]] = ..., fresh_tasks: _Optional[_Iterable[str]] = ..., stale_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, session: _Optional[str] = ..., now: _Optional[float] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[WatchedObject, _Mapping]]] = ..., refreshed: _Optional[bool] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., moves: _Optional[_Iterable[_Union[Move, _Mapping]]] = ..., removed_tasks: _Optional[_Iterable[str]] = ..., removed_jobs: _Optional[_Iterable[str]] = ..., removed_queues: _Optional[_Iterable[str]] = ..., fresh_tasks: _Optional[_Iterable[str]] = ..., stale_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Node(_message.Message):
     __slots__ = ("id", "name", "labels", "annotations", "taints", "unschedulable", "allocatable", "images")
@@ -256,7 +262,7 @@ class WatchedObject(_message.Message):
     def __init__(self, kind: _Optional[int] = ..., key: _Optional[str] = ..., json: _Optional[bytes] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("uid", "namespace", "name", "request", "labels", "annotations", "role", "subgroup", "priority", "priority_class", "preemptable", "may_preempt", "created", "started_at", "state", "node", "job", "queue_name", "pod")
+    __slots__ = ("uid", "namespace", "name", "request", "labels", "annotations", "role", "subgroup", "priority", "priority_class", "preemptable", "may_preempt", "created", "started_at", "state", "node", "job", "queue_name", "pod", "reserved")
     class RequestEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +303,7 @@ class Task(_message.Message):
     JOB_FIELD_NUMBER: _ClassVar[int]
     QUEUE_NAME_FIELD_NUMBER: _ClassVar[int]
     POD_FIELD_NUMBER: _ClassVar[int]
+    RESERVED_FIELD_NUMBER: _ClassVar[int]
     uid: str
     namespace: str
     name: str
@@ -316,7 +323,8 @@ class Task(_message.Message):
     job: str
     queue_name: str
     pod: bytes
-    def __init__(self, uid: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., request: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., role: _Optional[str] = ..., subgroup: _Optional[_Iterable[str]] = ..., priority: _Optional[int] = ..., priority_class: _Optional[str] = ..., preemptable: _Optional[bool] = ..., may_preempt: _Optional[bool] = ..., created: _Optional[float] = ..., started_at: _Optional[float] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., job: _Optional[str] = ..., queue_name: _Optional[str] = ..., pod: _Optional[bytes] = ...) -> None: ...
+    reserved: bool
+    def __init__(self, uid: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., request: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., role: _Optional[str] = ..., subgroup: _Optional[_Iterable[str]] = ..., priority: _Optional[int] = ..., priority_class: _Optional[str] = ..., preemptable: _Optional[bool] = ..., may_preempt: _Optional[bool] = ..., created: _Optional[float] = ..., started_at: _Optional[float] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., job: _Optional[str] = ..., queue_name: _Optional[str] = ..., pod: _Optional[bytes] = ..., reserved: _Optional[bool] = ...) -> None: ...
 
 class Move(_message.Message):
     __slots__ = ("uid", "state", "node", "started_at", "pod")
@@ -736,18 +744,20 @@ class AskResponse(_message.Message):
     def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., effects: _Optional[_Union[Effects, _Mapping]] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("yes", "reason", "key", "error", "steady")
+    __slots__ = ("yes", "reason", "key", "error", "steady", "reads")
     YES_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     STEADY_FIELD_NUMBER: _ClassVar[int]
+    READS_FIELD_NUMBER: _ClassVar[int]
     yes: bool
     reason: Reason
     key: Key
     error: str
     steady: bool
-    def __init__(self, yes: _Optional[bool] = ..., reason: _Optional[_Union[Reason, _Mapping]] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., error: _Optional[str] = ..., steady: _Optional[bool] = ...) -> None: ...
+    reads: Reads
+    def __init__(self, yes: _Optional[bool] = ..., reason: _Optional[_Union[Reason, _Mapping]] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., error: _Optional[str] = ..., steady: _Optional[bool] = ..., reads: _Optional[_Union[Reads, _Mapping]] = ...) -> None: ...
 
 class Key(_message.Message):
     __slots__ = ("parts",)

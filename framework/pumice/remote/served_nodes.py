@@ -31,6 +31,8 @@ class _Why(NamedTuple):
 
 
 class NodeJudge:
+    """Answers the call `Judge` by running the plugin's filters and scores on the mirror's nodes."""
+
     def __init__(self, hooks: Hooks, mirror: Mirror) -> None:
         self._hooks, self._mirror, self._table = hooks, mirror, mirror.cluster.nodes
         self._shape = Shape()
@@ -42,8 +44,8 @@ class NodeJudge:
         asked = []
         if request.filter:
             asked += of["filter_node"] + of["filter_nodes"]
-            for why, places in self._refusals(probe, rows, request.with_leavers).items():
-                response.refusals.add(nodes=[request.nodes[place] for place in places], **why._asdict())
+            for why, indexes in self._refusals(probe, rows, request.with_leavers).items():
+                response.refusals.add(nodes=[request.nodes[index] for index in indexes], **why._asdict())
         if request.score and (scorers := of["score_node"] + of["score_nodes"]):
             asked += scorers
             response.scores.extend(self._scores(probe, rows, self._mirror.rows(request.infeasible[:])).tolist())
@@ -67,46 +69,48 @@ class NodeJudge:
         slots = Nodes(table, np.array(list(rows.values()))).slots(task.request).tolist()
         likely = {id: min(most, room) for (id, most), room in zip(likely.items(), slots, strict=True)}
         scores: dict[int, list[float]] = {id: [] for id in likely}
-        held = dict.fromkeys(likely, 0)
-        while ids := [id for id, most in likely.items() if len(scores[id]) == held[id] < most]:
+        added = dict.fromkeys(likely, 0)
+        while ids := [id for id, most in likely.items() if len(scores[id]) == added[id] < most]:
             for id in ids:
                 self._take_room(rows[id], task, 1)
-                held[id] += 1
+                added[id] += 1
             fuller = np.array([rows[id] for id in ids])
-            refused = {place for places in self._refusals(probe, fuller, False).values() for place in places}
-            for place, score in enumerate(self._scores(probe, fuller, fuller[:0]).tolist()):
-                if place not in refused:
-                    scores[ids[place]].append(score)
-        for id, pods in held.items():
+            refused = {index for indexes in self._refusals(probe, fuller, False).values() for index in indexes}
+            for index, score in enumerate(self._scores(probe, fuller, fuller[:0]).tolist()):
+                if index not in refused:
+                    scores[ids[index]].append(score)
+        for id, pods in added.items():
             self._take_room(rows[id], task, -pods)
-        return [pb.Outlook(node=id, scores=ladder) for id, ladder in scores.items()]
+        return [pb.Outlook(node=id, scores=series) for id, series in scores.items()]
 
     def _take_room(self, row: int, task: Task, pods: int) -> None:
         replica.add_free_room(self._table, row, task.request, -pods, -pods)
 
-    def _each(self, impl: Impl, task: Task, rows: IntArray, plain: frozenset[type]) -> list[Any]:
-        """The guard costs more than most of these functions, so it is used only where an answer is in doubt."""
+    def _ask_each_node(self, impl: Impl, task: Task, rows: IntArray, plain: frozenset[type]) -> list[Any]:
+        """The hook's answer for each row. The guard costs more than most hooks, so it runs only if an answer is odd."""
         nodes, function = [self._table.rows[row] for row in rows.tolist()], impl.function
-        with suppress(Exception, SystemExit):
+        with suppress(Exception, SystemExit), impl.calls:
             answers = [function(task, node) for node in nodes]
             if plain.issuperset(map(type, answers)):
                 return answers
         return [impl.call(task, node) for node in nodes]
 
     def _refusals(self, task: Task, rows: IntArray, with_leavers: bool) -> dict[_Why, list[int]]:
-        """Places in `rows`."""
+        """For each reason that the filters give, the indexes into `rows` of the nodes that it rules out."""
         hooks, table = self._hooks, self._table
         refusals: dict[_Why, list[int]] = {}
         for impl in hooks.of["filter_node"]:
             usage_reads = table.usage_reads
-            answers = self._each(impl, task, rows, _PLAIN_VERDICTS)
+            answers = self._ask_each_node(impl, task, rows, _PLAIN_VERDICTS)
             lasting = table.usage_reads == usage_reads and not (impl.wants_session or self._shape.volatile)
-            for place, answer in enumerate(answers):
+            for index, answer in enumerate(answers):
                 if isinstance(answer, Reason):
-                    why = _Why(answer.message, lasting, True, answer.code == PLUGIN_FAILED, answer.retry_after)
-                    refusals.setdefault(why, []).append(place)
+                    why = _Why(
+                        answer.message, lasting, failed=answer.code == PLUGIN_FAILED, retry_after=answer.retry_after
+                    )
+                    refusals.setdefault(why, []).append(index)
                 elif answer is not None and answer is not True and answer is not np.True_:
-                    refusals.setdefault(_Why(answer or "", lasting), []).append(place)
+                    refusals.setdefault(_Why(answer or "", lasting), []).append(index)
         for impl in hooks.of["filter_nodes"]:
             faults, usage_reads = hooks.faults.count, table.usage_reads
             nodes = Nodes(table, None if impl.wants_session else rows, with_leavers=with_leavers)
@@ -121,7 +125,9 @@ class NodeJudge:
     def _scores(self, task: Task, rows: IntArray, infeasible: IntArray) -> FloatArray:
         table, total = self._table, np.zeros(len(rows))
         for impl in self._hooks.of["score_node"]:
-            scores: Any = np.array([score or 0.0 for score in self._each(impl, task, rows, _PLAIN_SCORES)], float)
+            scores: Any = np.array(
+                [score or 0.0 for score in self._ask_each_node(impl, task, rows, _PLAIN_SCORES)], float
+            )
             if not (finite := np.isfinite(scores)).all():
                 impl.fail(wrong_answer(float(scores[~finite][0]), "a finite number"))
                 scores[~finite] = 0.0

@@ -1,10 +1,10 @@
-"""An ordinary plugin, made for one scheduler's session and answering over its mirror."""
+"""An ordinary Python plugin, answering the protocol's requests."""
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 
@@ -13,85 +13,29 @@ from pumice.api import (
     Bid,
     Job,
     Kind,
-    Object,
-    PluginError,
-    Queue,
     Reason,
-    Resources,
-    Session,
     Task,
     Victim,
 )
 from pumice.engine.parts import Parts
 from pumice.eviction.loop_guards import PodLoopGuard
-from pumice.hooks.catalog import SPECS
+from pumice.hooks.combining import VOTE
 from pumice.hooks.conf import Conf, Entry
+from pumice.hooks.declaration import HookSpec
 from pumice.manifests.store import Store
 from pumice.model import replica
-from pumice.model.cluster import EVERYTHING
 from pumice.model.records import PluginFailed
-from pumice.remote import wire
-from pumice.remote.guest_nodes import NodeJudge
+from pumice.placement.shapes import Shape
+from pumice.remote import carried_hooks, wire
 from pumice.remote.mirror import Mirror
+from pumice.remote.served_nodes import NodeJudge
+from pumice.remote.served_session import ServedSession
 from pumice.remote.v1 import plugin_pb2 as pb
 from pumice.session.outbox import Outbox
 
-NODE_HOOKS = {"filter_node": "filter", "filter_nodes": "filter", "score_node": "score", "score_nodes": "score"}
-SERVED_HOOKS = frozenset({*wire.HOOKS, *NODE_HOOKS, "task_counted", "object_changed"})
-_NAMES = {number: name for name, number in wire.HOOKS.items()}
-_FIRST_WINS = ("queue_lineage", "job_patience")
-_ALL_AGREE = ("job_ready", "job_starving", "may_grant", "grant_victim", "can_spare")
-
-
-class _MirrorSession(Session):
-    """What a plugin asks of it goes back to the scheduler."""
-
-    def __init__(self, mirror: Mirror, *parts: Any) -> None:
-        super().__init__(*parts)
-        self._fresh = mirror.fresh
-        self.effects = pb.Effects()
-        self.watched: dict[Kind, dict[str, Object]] = {}
-
-    def objects(self, kind: Kind) -> Mapping[str, Object]:
-        if kind not in self.watched:
-            raise PluginError(f"to read {kind} over gRPC, name the kind in the plugin's `watches`")
-        return self.watched[kind]
-
-    @property
-    def tasks(self) -> Mapping[str, Task]:
-        self._cluster.nodes.note_usage_read()
-        return self._cluster.tasks
-
-    def promised(self, queue: Queue) -> Resources:
-        self._cluster.nodes.note_usage_read()
-        return super().promised(queue)
-
-    def elastic(self, queue: Queue) -> Resources:
-        self._cluster.nodes.note_usage_read()
-        return super().elastic(queue)
-
-    def is_fresh(self, task: Task) -> bool:
-        return task.uid in self._fresh
-
-    def wake(self, topic: str = EVERYTHING) -> None:
-        if topic not in self.effects.wake:
-            self.effects.wake.append(topic)
-
-    def wake_at(self, time: float) -> None:
-        self.effects.wake_at.append(time)
-
-    def refresh(self) -> None:
-        self.effects.refresh = True
-
-    def warn(self, about: Object, reason: str, message: str) -> None:
-        self.effects.warnings.add(object_json=msgspec.json.encode(about), reason=reason, message=message)
-
-    def write(self, write: object) -> NoReturn:
-        raise PluginError("over gRPC, a plugin cannot write with the scheduler's credentials")
-
 
 class _MirrorBid(Bid):
-    """Counts reads of what changes from victim to victim."""
+    """Counts reads of the fields that change from victim to victim. An answer that read one is not steady."""
 
     reads = 0
 
@@ -101,31 +45,37 @@ class _MirrorBid(Bid):
         return super().__getattribute__(name)
 
 
-class Guest:
+class ServedPlugin:
+    """One instance of the plugin, for one session of a scheduler, with its own mirror of that scheduler's cluster."""
+
     def __init__(self, entry: Entry) -> None:
         self._mirror = mirror = Mirror()
-        outbox, make_session = Outbox(), partial(_MirrorSession, mirror)
+        outbox, make_session = Outbox(), partial(ServedSession, mirror)
         lasting = mirror.cluster, Store(), outbox, PodLoopGuard(outbox.records), time.perf_counter
         parts = Parts(Conf((), (entry,)), *lasting, session_class=make_session)
         mirror.cluster.keep_feeds()
-        assert isinstance(parts.session, _MirrorSession)
+        assert isinstance(parts.session, ServedSession)
         self._session = session = parts.session
         self._hooks, self._clock, self._records = parts.hooks, parts.clock, outbox.records
         self._plugin = self._hooks.plugins[entry.name]
         self._watches: tuple[Kind, ...] = tuple(getattr(self._plugin, "watches", ()))
         session.watched = {kind: {} for kind in self._watches}
         self._nodes = NodeJudge(self._hooks, mirror)
-        self._bid: tuple[int, _MirrorBid] | None = None
+        self._filter_task_shape = Shape()
+        self._bid_id: int | None = None
+        self._bid = _MirrorBid.__new__(_MirrorBid)
         if self._hooks.of["task_counted"]:
             replica.listen_to_counts(mirror.cluster, self._hooks.ask.task_counted)
 
-    def offer(self) -> pb.HandshakeResponse:
-        names = {NODE_HOOKS.get(hook, hook) for hook, impls in self._hooks.of.items() if impls}
+    def handshake(self) -> pb.HandshakeResponse:
+        names = {carried_hooks.JUDGED.get(hook, hook) for hook, impls in self._hooks.of.items() if impls}
         return pb.HandshakeResponse(
-            hooks=[number for name, number in wire.HOOKS.items() if name in names],
+            hooks=[number for name, number in carried_hooks.NUMBERS.items() if name in names],
             whole_cluster=True,
+            reserved_tasks=True,
             watches=[wire.kind(kind) for kind in self._watches],
             scores_need_feasible=any(impl.wants_session for impl in self._hooks.of["score_nodes"]),
+            filter_task_per_pod=any(impl.wants_session for impl in self._hooks.of["filter_task"]),
             treats_alike=self._hooks.treat_alike(),
         )
 
@@ -141,10 +91,10 @@ class Guest:
     def ask(self, request: pb.AskRequest) -> pb.AskResponse:
         self._apply(request.state)
         self._mirror.watch_totals()
-        hook, response = _NAMES[request.hook], pb.AskResponse()
+        spec, response = carried_hooks.BY_NUMBER[request.hook], pb.AskResponse()
         bid = self._read_bid(request.bid) if request.HasField("bid") else None
         self._add_effects(response)
-        response.answers.extend(self._answer(hook, question, bid) for question in request.questions)
+        response.answers.extend(self._answer(spec, question, bid) for question in request.questions)
         self._records.clear()  # Those faults are in the answers, and count only if the answers are used.
         self._add_effects(response)
         return response
@@ -154,9 +104,9 @@ class Guest:
             self._mirror.fresh.clear()
         self._apply(request.state)
         response, cluster = pb.NotifyResponse(), self._mirror.cluster
-        if hook := _NAMES.get(request.hook):
-            getattr(self._hooks.ask, hook)(*self._arguments(hook, request.about, None))
-            if hook == "session_open":
+        if spec := carried_hooks.BY_NUMBER.get(request.hook):
+            self._combined(spec, self._arguments(spec, request.about, None))
+            if spec.name == "session_open":
                 cluster.forget_demand_changes()
                 cluster.promises.update()
             self._add_effects(response)
@@ -165,6 +115,8 @@ class Guest:
     def _apply(self, state: pb.State) -> None:
         session = self._session
         self._clock.now = state.now
+        if state.refreshed:
+            self._mirror.cluster.nodes.plugin_cache.clear()
         self._mirror.apply(state)
         for change in state.objects:
             kind = self._watches[change.kind]
@@ -177,6 +129,7 @@ class Guest:
                 self._hooks.ask.object_changed(kind, old, new or None)
 
     def _add_effects(self, response: Any) -> None:
+        """Move the plugin's faults, and what it asked of its session, into the response."""
         session = self._session
         for record in self._records:
             if isinstance(record, PluginFailed):
@@ -188,9 +141,10 @@ class Guest:
             session.effects.Clear()
 
     def _read_bid(self, message: pb.Bid) -> _MirrorBid:
-        if self._bid is None or self._bid[0] != message.id:
-            self._bid = message.id, _MirrorBid.__new__(_MirrorBid)
-        bid = self._bid[1]
+        """All requests about one bid get the same object, as a plugin may use it as a key."""
+        if self._bid_id != message.id:
+            self._bid_id, self._bid = message.id, _MirrorBid.__new__(_MirrorBid)
+        bid = self._bid
         action: Any = message.action
         Bid.__init__(bid, action, self._mirror.job(message.job), dict(sorted(message.request.items())))
         bid.victims = victims = [
@@ -205,7 +159,7 @@ class Guest:
             replica.describe_victim(victim, dict(sorted(message.request.items())), message.started_at)
         return victim
 
-    def _arguments(self, hook: str, question: pb.Question, bid: Bid | None) -> list[object]:
+    def _arguments(self, spec: HookSpec, question: pb.Question, bid: Bid | None) -> list[object]:
         mirror = self._mirror
 
         def job() -> Job:
@@ -226,21 +180,26 @@ class Guest:
             "depth": lambda: question.depth,
             "priority": lambda: question.priority,
         }
-        return [readers[name]() for name in SPECS[hook].arguments]
+        return [readers[name]() for name in spec.arguments]
 
-    def _answer(self, hook: str, question: pb.Question, bid: _MirrorBid | None) -> pb.Answer:
+    def _answer(self, spec: HookSpec, question: pb.Question, bid: _MirrorBid | None) -> pb.Answer:
         hooks, table = self._hooks, self._mirror.cluster.nodes
-        arguments = self._arguments(hook, question, bid)
+        arguments = self._arguments(spec, question, bid)
         faults, reads = hooks.faults.count, (table.usage_reads, bid and bid.reads)
-        answers = [answer for impl in hooks.of[hook] if (answer := impl.call(*arguments)) is not None]
-        if hooks.faults.count != faults:
-            return pb.Answer(error=hooks.faults.last_error)
-        steady = reads == (table.usage_reads, bid and bid.reads) and not hooks.of["task_counted"]
-        if reason := next((answer for answer in answers if isinstance(answer, Reason)), None):
-            return pb.Answer(reason=wire.reason(reason), steady=steady)
-        if not answers:
-            return pb.Answer(steady=steady)
-        if hook in _ALL_AGREE or answers[0] is PERMIT:
-            return pb.Answer(yes=all(answers), steady=steady)
-        key = sum(answers) if hook == "victim_queue_order" else answers[0] if hook in _FIRST_WINS else answers
-        return pb.Answer(key=pb.Key(parts=wire.key_parts(key)), steady=steady)
+        value = self._combined(spec, arguments)
+        failed = hooks.faults.count != faults
+        answer = pb.Answer(error=hooks.faults.last_error) if failed else wire.answer(spec, value)
+        answer.steady = not (failed or hooks.of["task_counted"]) and reads == (table.usage_reads, bid and bid.reads)
+        if spec.name == "filter_task":
+            answer.reads.CopyFrom(pb.Reads(task=self._filter_task_shape.reads))
+        return answer
+
+    def _combined(self, spec: HookSpec, arguments: list[Any]) -> object:
+        """The plugin's one answer to a hook that it may implement in several methods."""
+        if spec.name == "filter_task":
+            arguments = [self._filter_task_shape.probe(task) for task in arguments]
+        if spec.rule is not VOTE:
+            return getattr(self._hooks.ask, spec.name)(*arguments)
+        # This rule's result does not show a PERMIT, which the scheduler needs for its later tiers.
+        ballots = [impl.call(*arguments) for impl in self._hooks.of[spec.name]]
+        return next((each for each in ballots if isinstance(each, Reason)), PERMIT if PERMIT in ballots else None)

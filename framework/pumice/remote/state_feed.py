@@ -1,32 +1,47 @@
-"""What one session of a server has not been told yet."""
+"""The changes to the cluster that the scheduler has yet to send to one session of a server."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from pumice.api import Job, Kind, Object, Queue, Session, Task
+from pumice.api import Job, Kind, Node, Object, Queue, Session, Task, TaskState
 from pumice.model.cluster import Cluster
 from pumice.remote import wire
 from pumice.remote.v1 import plugin_pb2 as pb
 
-_PART = 500
-"""Items in one State, so that a large cluster arrives in calls that each meet the deadline."""
+_ITEMS_PER_STATE = 500
+"""A large cluster arrives in several calls, so that each meets the deadline."""
 _Item = tuple[str, Any]
 """A repeated field of State, and what to add to it."""
 _content = attrgetter(*(set(Task.__slots__) - {"pod", "state", "node", "started_at"}), "queue_name")
 
 
-class Outbox:
+class _SentTask(NamedTuple):
+    """A task as the server last heard of it. A change of the fields after `content` needs only a `Move`."""
+
+    task: Task
+    content: tuple[object, ...]
+    version: tuple[str, str]
+    state: TaskState
+    node: Node | None
+    started_at: float
+
+
+class StateFeed:
+    """Collects changes, and turns them into the `State` of the next request. A new feed starts with everything."""
+
     def __init__(
-        self, session: Session, cluster: Cluster, name: str, whole_cluster: bool, watches: Sequence[Kind]
+        self, session: Session, cluster: Cluster, name: str, handshake: pb.HandshakeResponse, watches: Sequence[Kind]
     ) -> None:
         self.name = name
         self._session, self._cluster = session, cluster
-        self._whole_cluster, self._watches = whole_cluster, watches
+        self._whole_cluster, self._watches = handshake.whole_cluster, watches
+        self._reserved_tasks = handshake.reserved_tasks
+        self._cache_generation = cluster.nodes.plugin_cache.generation
         self._clock = -1
-        self._feed = self._cluster.job_feed()
+        self._job_feed = self._cluster.job_feed()
         self._edits = 0
         self._queue_edits = -1
 
@@ -35,20 +50,20 @@ class Outbox:
         self._fresh: set[str] = set()
         self._jobs: dict[Job, dict[str, Task]] = {}
         """The jobs that were sent, each with the tasks that it had."""
-        self._tasks: dict[str, tuple[Task, tuple[object, ...], tuple[object, ...]]] = {}
+        self._tasks: dict[str, _SentTask] = {}
 
         self._changed_jobs = dict.fromkeys((*self._cluster.jobs.values(), *self._cluster.ledger.jobs.values()))
-        self._changed_tasks = dict.fromkeys(self._cluster.tasks.values() if whole_cluster else ())
+        self._changed_tasks = dict.fromkeys(filter(self._carries, cluster.tasks.values()))
         self._changed_objects = {(kind, key): None for kind in watches for key in session.objects(kind)}
 
     def close(self) -> None:
-        self._cluster.drop_feed(self._feed)
+        self._cluster.drop_feed(self._job_feed)
 
     def begin_cycle(self) -> None:
         self._fresh.clear()
 
     def task_changed(self, task: Task) -> None:
-        if self._whole_cluster:
+        if self._carries(task):
             self._changed_tasks[task] = None
 
     def object_changed(self, kind: Kind, key: str) -> None:
@@ -56,36 +71,42 @@ class Outbox:
             self._changed_objects[kind, key] = None
 
     def version(self) -> tuple[int, int]:
-        """Changes whenever a node, task or job does."""
-        if self._feed:
+        """A value that changes whenever a node, a task or a job does."""
+        if self._job_feed:
             self._edits += 1
-            self._changed_jobs.update(self._feed)
-            self._feed.clear()
+            self._changed_jobs.update(self._job_feed)
+            self._job_feed.clear()
         return self._edits, self._cluster.nodes.clock
 
     def job(self, job: Job) -> pb.Job:
-        """A job for a request that follows `take`."""
+        """The job for a request that follows `take`: only its id, if the server has the job already."""
         return pb.Job(id=wire.job_id(job)) if job in self._jobs else wire.job(job)
 
     def task(self, task: Task) -> pb.Task:
+        """The task for a request that follows `take`: only its uid, if the server has the task already."""
         sent = self._tasks.get(task.uid)
-        return pb.Task(uid=task.uid) if sent and sent[0] is task else wire.task(task)
+        return pb.Task(uid=task.uid) if sent and sent.task is task else wire.task(task)
 
     def mention(self, task: Task) -> pb.Task:
+        """As `task`, but a server that keeps no tasks gets only the uid."""
         return self.task(task) if self._whole_cluster else pb.Task(uid=task.uid)
 
     def take(self, send_part: Callable[[pb.State], object]) -> pb.State:
-        """All changes. If they are many, the first of them go through `send_part`."""
-        state = pb.State(session=self.name, now=self._session.now)
+        """The State that brings the server up to date. If the changes are many, all but the last go by `send_part`."""
+        known, self._cache_generation = self._cache_generation, self._cluster.nodes.plugin_cache.generation
+        state = pb.State(session=self.name, now=self._session.now, refreshed=known != self._cache_generation)
         for count, (field, item) in enumerate(self._items(), 1):
             getattr(state, field).append(item)
-            if count % _PART == 0:
+            if count % _ITEMS_PER_STATE == 0:
                 send_part(state)
                 state = pb.State(session=self.name, now=self._session.now)
         return state
 
+    def _carries(self, task: Task) -> bool:
+        return self._whole_cluster and (self._reserved_tasks or not task.reserved)
+
     def _items(self) -> Iterator[_Item]:
-        """Totals come last, as they include the tasks."""
+        """Every change. Totals come last, as they include the tasks."""
         table, since = self._cluster.nodes, self._clock
         _, self._clock = self.version()
         for row in table.changed_since(since, spec_only=True).tolist() if table.spec_clock > since else ():
@@ -128,13 +149,14 @@ class Outbox:
                 if sent:
                     yield "removed_tasks", uid
                 continue
-            content, place = _content(task), (task.version, task.state, task.node, task.started_at)
-            self._tasks[uid] = task, content, place
-            if sent is None or sent[1] != content:
+            now = self._tasks[uid] = _SentTask(
+                task, _content(task), task.version, task.state, task.node, task.started_at
+            )
+            if sent is None or sent.content != now.content:
                 yield "tasks", wire.task(task)
-            elif sent[2] != place:
+            elif sent != now:
                 node = task.node.name if task.node else ""
-                pod = b"" if sent[2][0] == place[0] else msgspec.json.encode(task.pod)
+                pod = b"" if sent.version == now.version else msgspec.json.encode(task.pod)
                 state = wire.STATES[task.state]
                 yield "moves", pb.Move(uid=uid, state=state, node=node, started_at=task.started_at, pod=pod)
             if self._session.is_fresh(task) != (uid in self._fresh):

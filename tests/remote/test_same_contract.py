@@ -1,0 +1,184 @@
+"""What the reference promises a plugin holds in process and behind gRPC alike."""
+
+import pytest
+
+from pumice.api import GPU, PERMIT, Reason, hookimpl, kinds
+
+TEN_MINUTES = {"pumice.dev/estimate": "10m"}
+DONGLE = {"labels": {"dongle": "yes"}}
+
+
+@pytest.fixture(params=["in process", "served"])
+def plugin(request, serve):
+    """Turns a class into its entry for a conf."""
+    if request.param == "served":
+        return lambda cls: ("grpc", {"address": serve(cls).address, "timeout": "5m"})
+    return lambda cls: cls
+
+
+def config_map(**data):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "feed"}, "data": data}
+
+
+class ThreeLicences:
+    @hookimpl
+    def filter_task(self, session):
+        return Reason("no licence is free") if sum(task.state.stays for task in session.tasks.values()) >= 3 else None
+
+
+class ThreePerJob:
+    @hookimpl
+    def filter_task(self, task):
+        return Reason("three are enough") if task.job.seated >= 3 else None
+
+
+@pytest.mark.parametrize("cls", [ThreeLicences, ThreePerJob])
+@pytest.mark.parametrize(("pods", "started"), [(3, 3), (4, 0)])
+def test_a_task_filter_that_counts_is_asked_before_each_pod(cluster, plugin, cls, pods, started):
+    assert cluster.node("n1").submit("gang", pods=pods).settle(["gang", plugin(cls)]).pods["gang"] == started
+
+
+def test_any_other_task_filter_is_asked_once_for_equal_pods(cluster, plugin):
+    asked = []
+
+    class Counting:
+        @hookimpl
+        def filter_task(self, task):
+            asked.append(task.request["cpu"])
+
+    assert cluster.node("n1").submit("gang", pods=20).settle(["gang", plugin(Counting)]).pods["gang"] == 20
+    assert len(asked) < 5
+
+
+class OneDongleEach:
+    @hookimpl
+    def filter_node(self, task, node):
+        taken = any("dongle" in other.labels and other.state.stays for other in node.tasks)
+        return "its dongle is taken" if taken and "dongle" in task.labels else None
+
+
+class TwoLicences:
+    def __init__(self):
+        self.used = 0
+
+    @hookimpl
+    def task_counted(self, task, sign):
+        self.used += sign * task.state.stays
+
+    @hookimpl
+    def filter_task(self, session):
+        return Reason("no licence is free") if self.used >= 2 else None
+
+
+@pytest.mark.parametrize("cls", [OneDongleEach, TwoLicences])
+def test_a_gang_that_a_plugin_keeps_out_is_not_passed(cluster, plugin, cls):
+    cluster.node("n1").node("n2").running("old", on="n1", annotations=TEN_MINUTES, **DONGLE)
+    cluster.submit("gang", pods=2, age="1h", **DONGLE).settle(["gang", plugin(cls)])
+    assert cluster.submit("small", **DONGLE).settle().running == {"old"}
+    assert cluster.delete("old").settle().running == {"gang"}
+
+
+def test_reserved_room_counts_on_its_node_but_not_in_its_job_or_queue(cluster, plugin):
+    seen = set()
+
+    class Looking:
+        @hookimpl
+        def filter_node(self, session, node):
+            for task in node.tasks:
+                if task.reserved and session.tasks[task.uid] is task:
+                    job = task.job
+                    seen.add((task.state.name, job.name, len(job.tasks), job.seated, job.queue.allocated.get(GPU)))
+
+    cluster.node("n1", cpu=8, gpu=2).running("old", gpu=1).submit("gang", pods=2, gpu=1, age="1h")
+    cluster.settle(["gang", plugin(Looking)])
+    assert cluster.submit("plain").settle().running == {"old", "plain"}
+    assert ("CLAIMED", "gang", 2, 0, 1) in seen
+
+
+def test_refresh_ends_a_column(cluster, plugin):
+    class AvoidBusy:
+        watches = (kinds.CONFIG_MAP,)
+
+        @hookimpl
+        def object_changed(self, session, new):
+            self.busy = new["data"]["busy"]
+            session.refresh()
+
+        @hookimpl
+        def filter_nodes(self, nodes):
+            return nodes.column("calm", lambda node: node.name != self.busy, bool)
+
+    assert not cluster.node("n1").apply(config_map(busy="n1")).submit("job").settle([plugin(AvoidBusy)]).running
+    assert cluster.apply(config_map(busy="none")).settle().running == {"job"}
+
+
+def test_retry_after_ends_a_column(cluster, plugin):
+    class OpensLater:
+        @hookimpl
+        def filter_node(self, session, task, node):
+            is_open = session.nodes.column("open", lambda _: session.now >= task.created + 60, bool)
+            return None if is_open[node.row] else Reason("not yet", retry_after=60)
+
+    assert not cluster.node("n1").submit("job").settle([plugin(OpensLater)]).running
+    assert cluster.settle(wait="2m").running == {"job"}
+
+
+class FrozenJobs:
+    watches = (kinds.CONFIG_MAP,)
+
+    @hookimpl
+    def job_valid(self, session):
+        return Reason("frozen") if session.objects(kinds.CONFIG_MAP) else None
+
+
+class FrozenNodes:
+    watches = (kinds.CONFIG_MAP,)
+
+    @hookimpl
+    def object_changed(self, new):
+        self.frozen = new is not None
+
+    @hookimpl
+    def filter_node(self):
+        return not self.frozen
+
+
+@pytest.mark.parametrize("cls", [FrozenJobs, FrozenNodes])
+def test_a_refused_job_is_tried_again_when_a_watched_object_changes(cluster, plugin, cls):
+    assert not cluster.node("n1").apply(config_map()).submit("job").settle([plugin(cls)]).running
+    assert cluster.delete(config_map()).settle().running == {"job"}
+
+
+def test_several_methods_of_one_hook_combine_by_its_rule(cluster, plugin):
+    class TwoKeys:
+        @hookimpl(specname="job_order")
+        def first(self, job):
+            return 5 if job.name == "young" else None
+
+        @hookimpl(specname="job_order")
+        def second(self):
+            return 0
+
+    cluster.node("n1", cpu=1).submit("old", age="1m").submit("young")
+    assert cluster.settle([plugin(TwoKeys)]).running == {"young"}
+
+
+def test_a_permit_settles_the_vote_for_later_tiers(cluster, plugin):
+    class Permits:
+        @hookimpl
+        def job_enqueueable(self):
+            return PERMIT
+
+    class Refuses:
+        @hookimpl
+        def job_enqueueable(self):
+            return Reason("no")
+
+    cluster.node("n1").submit("job", group={"minResources": {"cpu": 1}})
+    assert cluster.settle([[plugin(Permits)], [Refuses]]).running == {"job"}
+
+
+def test_a_plugin_without_can_spare_does_not_keep_gangs_from_being_evicted(cluster, plugin):
+    cluster.node("n1", cpu=2).running("low", pods=2).submit("high", priority=9)
+    gang = {"name": "gang", "enablePreemptable": False}
+    assert cluster.settle(["priority", gang, plugin(OneDongleEach)], actions="allocate, preempt").evicted == {"low"}
