@@ -203,3 +203,18 @@ def test_a_write_that_fails_is_logged_and_counted(cluster, caplog):
 def test_the_error_for_a_wrong_answer_says_what_a_right_one_is(cluster, hook, answer, right):
     plugin = type("Wrong", (), {"answer": hookimpl(specname=hook)(lambda self: answer)})
     assert right in cluster.node("n1").submit("job").settle([plugin], allow_failures=True).failures[0].message
+
+
+class OwnZoneFirst:
+    @hookimpl
+    def victim_order(self, bid, victim):
+        return any(task.node.labels["zone"] != bid.job.labels["zone"] for task in victim.tasks)
+
+
+@pytest.mark.parametrize("zone", ["east", "west"])
+def test_victim_order_sees_the_claimant(cluster, zone):
+    cluster.queue("lender", deserved={"gpu": 1}).queue("borrower", deserved={"gpu": 1})
+    for name in ("east", "west"):
+        cluster.node(name, gpu=1, labels={"zone": name}).running(f"in-{name}", on=name, queue="borrower", gpu=1)
+    cluster.submit("owed", queue="lender", gpu=1, labels={"zone": zone})
+    assert cluster.settle(["gang", "capacity", OwnZoneFirst]).evicted == {f"in-{zone}"}

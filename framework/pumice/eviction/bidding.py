@@ -67,7 +67,7 @@ class Bidding:
     def evict_for(self, job: Job, action: EvictingAction, message: str, *, whole_gangs: bool) -> LostBid | None:
         """Evict for the job if that lets some of its pods start. `message` is for the victims. None means success."""
         if action == "preempt" and not self._hooks.ask.job_starving(job):
-            return LostBid(_NOT_STARVING, self._hooks.watching(["job_starving"]))
+            return LostBid(_NOT_STARVING, self._hooks.watching(("job_starving",)))
         reason, topics = None, []
         with self._placer.without_diagnosis():
             for want in self._wants(job):

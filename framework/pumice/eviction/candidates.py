@@ -1,6 +1,7 @@
 """Whom `preempt` or `reclaim` may evict for one claimant. Unlike other evictions, theirs need a plugin's grant."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from functools import cached_property
 
 from pumice.eviction.pools import JobGroup, Pools
 from pumice.eviction.solver import Goal
@@ -13,7 +14,7 @@ from pumice.model.cluster import NEW_PRIORITY
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.reasons import SHARES, Reason, grew
-from pumice.model.resources import Resources
+from pumice.model.resources import EMPTY, Resources
 from pumice.model.victim import Victim
 from pumice.session.statement import Statement
 
@@ -38,17 +39,16 @@ class Candidates(Victims):
         whole_gangs: bool,
     ) -> None:
         """`whole_gangs` is the action's `allowWholeBundle`."""
-        statement.bid = Bid(action, job, request, statement.transaction)
-        super().__init__(evictor, statement.transaction, statement.bid, by_flags=True)
+        transaction = statement.transaction
+        super().__init__(evictor, transaction, Bid(action, job, request, transaction), by_flags=True)
+        statement.search = self
         self.granted_by = ""
         """The plugin that gave the latest grant."""
         self.is_owed = False
         """A plugin has said that the claimant's queue may reclaim this much."""
         self.pool = pools.of(())
         self._topics = [SHARES]
-        # A plugin whose flag is off still keeps gangs from being split, but no longer from being evicted.
-        voters = evictor.hooks.real(evictor.hooks.for_action[action].of["can_spare"])
-        self._whole_gangs = whole_gangs or all(VICTIM_FLAGS[action] in impl.calls.entry.disabled for impl in voters)
+        self._whole_gangs = whole_gangs
         self._grants: list[Impl] = []
         self._shortcuts: list[Impl] = []
         self.refusal = self._choose_tier(pools)
@@ -58,7 +58,7 @@ class Candidates(Victims):
     def topics(self) -> list[str]:
         """What could change the outcome, besides freed room."""
         topics = [*self._topics, *self._hooks.watching(("may_grant", "grant_victim", "can_spare"))]
-        for veto in {(veto.plugin, veto.until): veto for veto in self.vetoes}.values():
+        for veto in {(veto.plugin, veto.until): veto for veto in self.vetoes}.values() if self.vetoes else ():
             topics += [*self._hooks.watch_topics(veto), *filter(None, [veto.until])]
         return topics
 
@@ -77,7 +77,7 @@ class Candidates(Victims):
                 granted_by = self.granted_by = impl.plugin
         if not granted_by:
             return NOT_GRANTED
-        if victim.whole and not self._whole_gangs:
+        if victim.whole and not self._whole_gangs and self._anyone_votes_on_gangs:
             return _WHOLE_GANG
         return super().objection(victim)
 
@@ -93,8 +93,14 @@ class Candidates(Victims):
         granted = [group for group in groups if self._may_grant(group)]
         return lambda: all(self._may_grant(group) for group in granted if group.queue in queues) and keeps_gangs()
 
-    def failure(self, message: str) -> Reason:
-        return replace(super().failure(message), numbers={"candidates": len(self.pool.tasks)})
+    def failure(self, message: str, numbers: Mapping[str, int] = EMPTY) -> Reason:
+        return super().failure(message, {"candidates": len(self.pool.tasks), **numbers})
+
+    @cached_property
+    def _anyone_votes_on_gangs(self) -> bool:
+        """A plugin whose flag is off still keeps gangs from being split, but no longer from being evicted."""
+        voters = self._hooks.real(self._hooks_for(self.bid).of["can_spare"])
+        return any(VICTIM_FLAGS[self.bid.action] not in impl.calls.entry.disabled for impl in voters)
 
     def _choose_tier(self, pools: Pools) -> Reason | None:
         bid, hooks = self.bid, self._hooks_for(self.bid)

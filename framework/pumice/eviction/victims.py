@@ -5,7 +5,7 @@ a finished decision by the same rules, makes it final, and tells the plugins.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -126,24 +126,27 @@ class Victims:
             if veto is not NOT_GRANTED:
                 self.vetoes.append(veto)
 
-    def is_split(self, job: Job) -> bool:
-        """Whether the transaction's victims leave the job with some pods, but too few."""
+    def split(self, job: Job, coming: Sequence[Task] = ()) -> Reason | None:
+        """Why the job must not be left as the transaction's victims leave it: with some pods, but too few.
+
+        `coming` are pods that count as its members but have yet to start, and so cannot stand in for those that go.
+        """
         if not job.seated:
-            return False
+            return None
         transaction = self.transaction
         mark, own = transaction.mark(), [victim for victim in transaction.victims if victim.job is job]
         for victim in reversed(own):
             transaction.give_back(victim)
-        spare = self.can_spare(job, [task for victim in own for task in victim.tasks])
+        spare = self.can_spare(job, [*(task for victim in own for task in victim.tasks), *coming])
         transaction.rollback(mark)
-        return spare is not True
+        return None if spare is True else spare or _SPLITS_GANG
 
     def invariant(self) -> Goal:
         """For the solver: a gang that loses its minimum gets none of its surplus pods back."""
         victims = self.transaction.victims
         with_surplus = {victim.job for victim in victims if not victim.whole}
         minimums = [victim for victim in victims if victim.whole and victim.job in with_surplus]
-        return lambda: all(each.tasks[0].state.stays or not self.is_split(each.job) for each in minimums)
+        return lambda: all(each.tasks[0].state.stays or not self.split(each.job) for each in minimums)
 
     # Vetoes
 
@@ -161,6 +164,23 @@ class Victims:
             return Reason(f"queue {queue.name} is not reclaimable", "NotReclaimable")
         return None
 
+    def first_veto(self, taken: list[Victim]) -> tuple[Victim, Reason] | None:
+        """Judge victims that were taken without being offered: put all back, and take them again in order."""
+        if all(victim in self._offered_ranks for victim in taken):
+            return None
+        transaction = self.transaction
+        mark = transaction.mark()
+        try:
+            for victim in reversed(taken):
+                transaction.give_back(victim)
+            for victim in taken:
+                if veto := self.objection(victim):
+                    return victim, veto
+                transaction.take(victim)
+            return None
+        finally:
+            transaction.rollback(mark)
+
     def allowed(self, victims: Iterable[Victim]) -> Iterator[Victim]:
         """Those of these ready-made victims that may go when they are reached. Each veto names its job."""
         for victim in victims:
@@ -175,13 +195,14 @@ class Victims:
         """In how many seconds the first of the vetoes ends by itself."""
         return min((veto.retry_after for veto in self.vetoes if veto.retry_after is not None), default=None)
 
-    def failure(self, message: str) -> Reason:
+    def failure(self, message: str, numbers: Mapping[str, int] = EMPTY) -> Reason:
         """A refusal for the claimant, which names the commonest veto."""
-        plugin = ""
-        if counts := Counter((veto.plugin, veto.message) for veto in self.vetoes):
-            plugin, veto = max(counts, key=counts.__getitem__)
-            message += f" ({plugin}: {veto})" if plugin else f" ({veto})"
-        return Reason(message, "NoVictims", plugin, retry_after=self.retry_after)
+        if not self.vetoes:
+            return Reason(message, "NoVictims", numbers=numbers)
+        counts = Counter((veto.plugin, veto.message) for veto in self.vetoes)
+        plugin, veto = max(counts, key=counts.__getitem__)
+        message += f" ({plugin}: {veto})" if plugin else f" ({veto})"
+        return Reason(message, "NoVictims", plugin, numbers, retry_after=self.retry_after)
 
     # Cost
 
@@ -200,7 +221,7 @@ class Victims:
         unit = job if whole else task
         if unit not in self._order_keys:
             victim = Victim(job, (running_tasks(job) if whole else ()) or (task,), whole=whole)
-            self._order_keys[unit] = tuple(self._hooks.ask.victim_order(victim))
+            self._order_keys[unit] = tuple(self._hooks.ask.victim_order(self._bid_against(job), victim))
         return self._order_keys[unit]
 
     def distance(self, queue: Queue) -> float:
@@ -297,39 +318,27 @@ class Evictor:
         return victims.failure("evicting what may be evicted would not be enough")
 
     def objection(
-        self, transaction: Transaction, claimant: Job | None, placed: list[Task], bid: Bid | None
+        self, transaction: Transaction, claimant: Job | None, placed: list[Task], search: object
     ) -> Reason | None:
-        """Why a statement's victims may not go. They are put back and taken again in order, asking every rule."""
-        victims = (
-            Victims(self, transaction, bid, by_flags=True) if bid else self.victims_for(transaction, claimant, placed)
-        )
-        mark, in_order = transaction.mark(), transaction.victims_in_order()
-        left_with_pods = {victim.job for victim in in_order if victim.job.seated}
-        for victim in reversed(in_order):
-            transaction.give_back(victim)
-        try:
-            for job, lost in by_job(task for victim in in_order for task in victim.tasks).items():
-                if job.problem and not job.workload:  # Its minimum may be unknown.
-                    return self._refuse(job, lost[0], job.problem)
-                if job in left_with_pods:
-                    # Pods that have yet to start cannot stand in for those that go.
-                    coming = [t for t in job.tasks.values() if t.state is CLAIMED or (job is claimant and t in placed)]
-                    if (spare := victims.can_spare(job, [*lost, *coming])) is not True:
-                        return self._refuse(job, lost[0], spare or _SPLITS_GANG)
-            for victim in in_order:
-                if veto := victims.objection(victim):
-                    return self._refuse(victim.job, victim.tasks[0], veto)
-                transaction.take(victim)
-            return None
-        finally:
-            transaction.rollback(mark)
+        """Why a statement's victims may not go. `search` is the `Victims` that chose them, if a built-in one did."""
+        victims = search if isinstance(search, Victims) else self.victims_for(transaction, claimant, placed)
+        taken, starting = transaction.victims_in_order(), set(placed)
+        for job, victim in {victim.job: victim for victim in taken}.items():
+            if job.problem and not job.workload:  # Its minimum may be unknown.
+                return self._refuse(victim, job.problem)
+            waits = job.claim or job is claimant
+            coming = [task for task in job.tasks.values() if task.state is CLAIMED or task in starting] if waits else []
+            if split := victims.split(job, coming):
+                return self._refuse(victim, split)
+        vetoed = victims.first_veto(taken)
+        return self._refuse(*vetoed) if vetoed else None
 
-    def _refuse(self, job: Job, task: Task, veto: Reason) -> Reason:
+    def _refuse(self, victim: Victim, veto: Reason) -> Reason:
         """The event is for an action that does not look at what `commit` returns."""
-        message = f"{job.key} may not be evicted: {veto.message}"
-        if task.pod:
-            self._outbox.events.append(Event(task.pod, "EvictionRefused", f"{self.cluster.caller.name}: {message}"))
-        return replace(veto, message=message, jobs=(job.key, *veto.jobs))
+        message = f"{victim.job.key} may not be evicted: {veto.message}"
+        if pod := victim.tasks[0].pod:
+            self._outbox.events.append(Event(pod, "EvictionRefused", f"{self.cluster.caller.name}: {message}"))
+        return replace(veto, message=message, jobs=(victim.job.key, *veto.jobs))
 
     def evict(self, victims: list[Victim], cause: Cause, winner: Winner | None = None) -> None:
         """Make the eviction of pods final. They have been taken in a transaction that was kept."""

@@ -50,6 +50,7 @@ class Hooks(HookSet):
         self.watchers: dict[Kind, list[str]] = {}
         """For each kind in any plugin's `watches`, the names of those plugins."""
         self._watching: set[str] = set()
+        self._topics: dict[tuple[str, ...], list[str]] = {}
         self._calls: list[PluginCalls] = []
         self._tell_jobs_apart: dict[str, object] = {}
         for entry in entries:
@@ -118,9 +119,12 @@ class Hooks(HookSet):
         others = self.watching(("filter_node", "filter_nodes", "task_domains")) if by_filters else []
         return [watched_by(reason.plugin), *others] if reason.plugin in self._watching else others
 
-    def watching(self, hooks: Iterable[str]) -> list[str]:
-        """The topics of the watched objects of every plugin that implements one of these hooks."""
-        return [watched_by(impl.plugin) for hook in hooks for impl in self.of[hook] if impl.plugin in self._watching]
+    def watching(self, hooks: tuple[str, ...]) -> list[str]:
+        """The topics of the watched objects of every plugin that implements one of these hooks. Read-only."""
+        if hooks not in self._topics:
+            plugins = {impl.plugin: None for hook in hooks for impl in self.of[hook] if impl.plugin in self._watching}
+            self._topics[hooks] = list(map(watched_by, plugins))
+        return self._topics[hooks]
 
     def ready(self, job: Job) -> bool:
         """Whether the job may start with the tasks that it has on nodes."""

@@ -263,7 +263,7 @@ class Eviction(Protocol):
 
     @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, per_action=True, tells_jobs_apart=True)
     def protect_victim(self, session: "Session", bid: Bid, victim: Victim) -> Reason | None:
-        """Called before each victim is taken, and again before its eviction is final. A Reason is a veto.
+        """Called before each victim is taken, or else when the statement that took it is committed. A Reason is a veto.
 
         It holds for every action, for Workload preemption and for convergence.
         """
@@ -276,7 +276,7 @@ class Eviction(Protocol):
         """
 
     @hook(SORT_KEYS, KEY)
-    def victim_order(self, session: "Session", victim: Victim) -> SortKey:
+    def victim_order(self, session: "Session", bid: Bid, victim: Victim) -> SortKey:
         """Called to rank victims of equal priority; lower goes first.
 
         Among equals, the fewest pods go, then those that have run the shortest. Workloads go in Kueue's order.

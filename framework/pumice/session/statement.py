@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol, Self
 
 from pumice.errors import PluginError
-from pumice.hooks.answers import Bid
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Claim, Job
@@ -48,7 +47,7 @@ class EvictionRules(Protocol):
     ) -> Reason | None: ...
 
     def objection(
-        self, transaction: Transaction, claimant: Job | None, placed: list[Task], bid: Bid | None
+        self, transaction: Transaction, claimant: Job | None, placed: list[Task], search: object
     ) -> Reason | None: ...
 
     def evict(self, victims: list[Victim], cause: Cause, winner: Winner | None = None) -> None: ...
@@ -61,15 +60,15 @@ class Statement:
     overcommitted, no gang is split and no veto is passed.
     """
 
-    __slots__ = ("_statements", "bid", "faults_before", "transaction")
+    __slots__ = ("_statements", "faults_before", "search", "transaction")
 
     def __init__(self, statements: "Statements", transaction: Transaction, faults_before: int) -> None:
         """For the framework: actions call `session.statement()`."""
         self._statements = statements
         self.transaction: Transaction = transaction
         """For the framework: its undo log."""
-        self.bid: Bid | None = None
-        """For the framework: that of `preempt` or `reclaim`, whose flags then say which plugins judge the victims."""
+        self.search: object = None
+        """For the framework: the search of `preempt` or `reclaim`, which has asked the vetoes about what it offered."""
         self.faults_before: int = faults_before
         """For the framework: how often `task_counted` had failed when the statement began."""
 
@@ -212,7 +211,7 @@ class Statements:
             self._check_independent(statement)
         reason = self._objection(statement, job, placed) if job else None
         if transaction.victims and not reason:
-            reason = self.evictor.objection(transaction, job, placed, statement.bid)
+            reason = self.evictor.objection(transaction, job, placed, statement.search)
         if reason:
             transaction.rollback()
             return reason
