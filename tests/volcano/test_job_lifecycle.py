@@ -3,7 +3,7 @@ from pytest import param
 
 from pumice.manifests import kinds
 from pumice.manifests.writes import Outcome
-from tests.volcano.vcjobs import command, end, names, phase, replaced, set_status, status, task, uids, vcjob
+from tests.volcano.vcjobs import command, end, group_spec, names, phase, replaced, set_status, status, task, uids, vcjob
 
 EVERY_POD = {"master-0", "worker-0", "worker-1", "worker-2", "worker-3"}
 
@@ -117,13 +117,6 @@ def test_a_job_that_is_made_again_waits_for_its_namesakes_pods(cluster):
     assert "message" not in status(cluster)["state"]
 
 
-def test_a_preempted_gang_restarts_once(cluster):
-    start(cluster, policies=[{"event": "PodEvicted", "action": "RestartPod"}])
-    assert cluster.submit("urgent", cpu=8, priority=100).settle().running == {"urgent"}
-    assert cluster.delete("urgent").settle().pods["job"] == 5
-    assert status(cluster)["retryCount"] == 1
-
-
 @pytest.mark.parametrize("event", ["PodFailed", "PodEvicted", "PodPending"])
 def test_a_timeout_survives_a_restart(cluster, event):
     start(cluster, policies=[{"event": event, "action": "AbortJob", "timeout": "10m"}])
@@ -223,8 +216,36 @@ def test_a_task_waits_for_those_it_depends_on(cluster, iteration, starts):
 
 
 def test_a_gang_that_waits_for_its_own_dependents_says_so(cluster):
-    start(cluster, task(), task("master", 1, dependsOn={"name": ["worker"]}))
+    start(cluster, task(), task("master", 1, dependsOn={"name": ["worker"]}), minAvailable=3)
     assert status(cluster)["state"]["message"].endswith("set it to at most 2")
+    assert group_spec(cluster)["minMember"] == 3
+
+
+@pytest.mark.parametrize(("spec", "by_task", "cpu"), [
+    param({}, {"worker": 2}, "2", id="the default leaves it out"),
+    param({"minAvailable": 1}, {"last": 2, "worker": 2}, "2", id="a minimum that was set is kept"),
+])  # fmt: skip
+def test_the_minimum_of_a_job_with_a_dependent_task(cluster, spec, by_task, cpu):
+    parts = {"totalPartitions": 1, "partitionSize": 2, "minPartitions": 1}
+    start(cluster, task("last", cpu=2, dependsOn={"name": ["worker"]}, partitionPolicy=parts), task(), **spec)
+    group = group_spec(cluster)
+    assert (group["minMember"], status(cluster)["running"]) == (spec.get("minAvailable", 2), 4)
+    assert (group["minTaskMember"], group["minResources"]["cpu"]) == (by_task, cpu)
+
+
+@pytest.mark.parametrize(("code", "ends_in"), [(0, "Completed"), (1, "Failed")])
+def test_a_dependent_task_still_has_to_succeed(cluster, code, ends_in):
+    start(cluster, task(), task("last", 1, dependsOn={"name": ["worker"]}))
+    end(cluster, "worker-0", "worker-1")
+    end(cluster, "last-0", code=code)
+    cluster.settle()
+    assert phase(cluster) == ends_in
+
+
+def test_a_job_whose_stored_default_counts_its_dependents_starts(cluster):
+    last = task("last", 1, dependsOn={"name": ["worker"]})
+    start(cluster, task(), last, minAvailable=3)
+    assert cluster.apply(vcjob(task(), last)).restart().settle().pods == {"job": 3}
 
 
 def test_volumes_are_claimed_once_and_outlive_a_restart(cluster):

@@ -35,6 +35,15 @@ def phase(cluster, name="job"):
     return status(cluster, name)["state"]["phase"]
 
 
+def retries(cluster):
+    return status(cluster).get("retryCount", 0)
+
+
+def group_spec(cluster):
+    groups = cluster.simulation.api.all(kinds.POD_GROUP)
+    return next(group["spec"] for key, group in groups.items() if key.startswith("default/job-"))
+
+
 def names(cluster, kind):
     return sorted(obj["metadata"]["name"] for obj in cluster.simulation.api.all(kind).values())
 

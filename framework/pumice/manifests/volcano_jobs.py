@@ -98,6 +98,11 @@ class JobTask(Struct, rename="camel"):
     topology_policy: str = ""
     """The NUMA policy that its pods are annotated with."""
 
+    @property
+    def awaited(self) -> tuple[str, ...]:
+        """For the framework: the names of the tasks in its `dependsOn`."""
+        return self.depends_on.name if self.depends_on else ()
+
 
 class _Spec(Struct, rename="camel"):
     """A Volcano Job's spec."""
@@ -134,12 +139,16 @@ class VolcanoJob:
             if task.min_available < 0:
                 parts = task.partition_policy
                 task.min_available = (parts.min_partitions * parts.partition_size if parts else 0) or task.replicas
-        self.tasks_min_available: int = sum(task.min_available for task in self.tasks)
-        """For the framework: the sum of the tasks' `min_available`."""
+        self.gang_tasks: list[JobTask] = [task for task in self.tasks if self.spec.min_available or not task.awaited]
+        """For the framework: the tasks that make up the gang's minimum. By default those without `dependsOn`, since
+        the others have no pods until the gang runs."""
+        tasks_minimum = sum(task.min_available for task in self.gang_tasks)
         # The default is fixed when the Job is first seen, so that scaling up adds surplus and breaks no gang.
         first_default = status_of(obj).get("minAvailable") or MAX_PODS
-        self.min_available: int = self.spec.min_available or min(self.tasks_min_available, first_default)
+        self.min_available: int = self.spec.min_available or min(tasks_minimum, first_default)
         """How many of its pods must start together."""
+        self.keeps_task_minimums: bool = self.min_available >= tasks_minimum
+        """For the framework: whether each task's `min_available` holds. A smaller one of the Job overrides them."""
         _check(self)
 
     def task(self, name: str) -> JobTask | None:
@@ -184,7 +193,7 @@ def _check(job: VolcanoJob) -> None:
         problem = "give either volumeClaimName, for an existing claim, or volumeClaim, for a new one"
         _require(named != described or named_by_volcano, f"spec.volumes[{index}]", problem)
     try:
-        graphlib.TopologicalSorter({task.name: task.depends_on.name for task in job.tasks if task.depends_on}).prepare()
+        graphlib.TopologicalSorter({task.name: task.awaited for task in job.tasks}).prepare()
     except graphlib.CycleError as error:
         raise InputError(f"spec.tasks: dependsOn forms a cycle: {' -> '.join(reversed(error.args[1]))}") from None
 
@@ -202,7 +211,7 @@ def _check_task(job: VolcanoJob, task: JobTask, place: str) -> None:
     too_many = f"{task.min_available} is more than the task's {task.replicas} replicas"
     _require(task.min_available <= task.replicas, f"{place}.minAvailable", too_many)
     _check_policies(task.policies, f"{place}.policies")
-    for name in task.depends_on.name if task.depends_on else ():
+    for name in task.awaited:
         if not job.task(name):
             hint = did_you_mean(name, (other.name for other in job.tasks))
             raise InputError(f"{place}.dependsOn: there is no task {name!r}{hint}")

@@ -1,15 +1,16 @@
 """What a Volcano Job has now: its pods by task and index, and the marks that say which of them are to go."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from pumice.manifests.kinds import Object
-from pumice.manifests.meta import annotations_of, is_deleting, status_of
+from pumice.manifests.kinds import VOLCANO_JOB, Object
+from pumice.manifests.meta import annotations_of, controller_of, is_deleting, status_of
 from pumice.manifests.pod_status import phase_of
 from pumice.manifests.volcano_jobs import VolcanoJob
 
 VERSION = "volcano.sh/job-version"
+PARTITION = "volcano.sh/partition-id"
 OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 """Marks a pod that the controller itself deletes, so that its end sets off no policy."""
 PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
@@ -20,6 +21,18 @@ class Slot(NamedTuple):
 
     task: str
     number: int
+
+
+def job_uid_of(obj: Object) -> tuple[str, ...]:
+    """For an index: the UID of the Volcano Job that controls an object."""
+    owner = controller_of(obj)
+    is_job = owner and owner.get("apiVersion") == "batch.volcano.sh/v1alpha1" and owner["kind"] == VOLCANO_JOB.name
+    return (owner["uid"],) if owner and is_job else ()
+
+
+def job_key_of(obj: Object) -> str:
+    """The key of the object's controller, which `job_uid_of` tells to be a Volcano Job or not."""
+    return f"{obj['metadata']['namespace']}/{(controller_of(obj) or {}).get('name')}"
 
 
 def slot_of(pod: Object, job_name: str) -> Slot:
@@ -47,17 +60,28 @@ def satisfies_dependents(pod: Object) -> bool:
 class JobPods:
     """The pods that one Volcano Job has now, by slot."""
 
-    def __init__(self, job_name: str, job: VolcanoJob | None, pods: Iterable[Object]) -> None:
+    def __init__(self, job_name: str, job: VolcanoJob | None, pods: Iterable[Object], succeeded: Set[Slot]) -> None:
+        """`succeeded` are the slots whose pods were seen to succeed earlier."""
+        self._replicas = {task.name: task.replicas for task in job.tasks} if job else None
         self.all = {slot_of(pod, job_name): pod for pod in pods}
-        replicas = {task.name: task.replicas for task in job.tasks} if job else None
-        self.wanted = {
-            slot: pod
-            for slot, pod in self.all.items()
-            if replicas is None or 0 <= slot.number < replicas.get(slot.task, 0)
-        }
+        self.wanted = {slot: pod for slot, pod in self.all.items() if self.has_slot(slot)}
         """All pods but those that scaling down has left over."""
         self.staying = {slot: pod for slot, pod in self.wanted.items() if not (is_deleting(pod) or is_marked(pod))}
         """The wanted pods that are neither being deleted nor marked for it."""
+        self.gone = {slot for slot in succeeded if self.has_slot(slot) and slot not in self.staying}
+        """The slots whose pods succeeded and were then deleted. They count as succeeded, and get no new pods."""
+
+    @property
+    def succeeded(self) -> set[Slot]:
+        """The slots whose work is done. A pod that exits with 0 because it is being deleted has not done its work."""
+        return self.gone | {slot for slot, pod in self.staying.items() if phase_of(pod) == "Succeeded"}
+
+    def has_slot(self, slot: Slot) -> bool:
+        """Whether the Job's spec has a place for this pod. A spec that cannot be read has one for every pod."""
+        return self._replicas is None or 0 <= slot.number < self._replicas.get(slot.task, 0)
+
+    def gone_of_task(self, task: str) -> int:
+        return sum(slot.task == task for slot in self.gone)
 
     def of_task(self, task: str) -> dict[Slot, Object]:
         return {slot: pod for slot, pod in self.staying.items() if slot.task == task}
@@ -67,8 +91,10 @@ class JobPods:
         by_task: dict[str, Counter[str]] = {}
         for slot, pod in self.staying.items():
             by_task.setdefault(slot.task, Counter())[phase_of(pod)] += 1
+        for slot in self.gone:
+            by_task.setdefault(slot.task, Counter())["Succeeded"] += 1
         return {
             **{phase.lower(): sum(phases[phase] for phases in by_task.values()) for phase in PHASES},
-            "terminating": len(self.all) - len(self.staying),
+            "terminating": len(self.all.keys() - self.staying.keys() - self.gone),
             "taskStatusCount": {task: {"phase": dict(phases)} for task, phases in sorted(by_task.items())},
         }

@@ -5,9 +5,13 @@ down. A pod counts as evicted when the Job's status counts more pods than there 
 in the status.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from pumice.controllers.volcano.job_gang import minimum_besides
+from pumice.controllers.volcano.job_history import JobHistory
 from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import is_deleting, status_of
@@ -60,19 +64,29 @@ class Incident:
         return range(first := self.number - self.number % size, first + size) if size else range(0)
 
 
+class Due(NamedTuple):
+    """An action that a policy asks for now."""
+
+    action: str
+    incident: Incident
+    caused_by_pumice: bool
+    """The incident comes from an eviction by Pumice, so a restart costs no retry."""
+
+
 @dataclass
 class Findings:
     """What a Job's policies say to its incidents."""
 
-    due: list[tuple[str, Incident]]
-    """The actions to take now, each with its cause."""
+    due: list[Due]
     notes: dict[str, str]
     """Since when each incident has lasted whose timeout is still running, for the Job's status."""
     wake_at: float | None = None
     """When the next of those timeouts ends."""
 
 
-def apply_policies(job: VolcanoJob, status: Object, pods: JobPods, group: Object | None, now: float) -> Findings:
+def apply_policies(
+    job: VolcanoJob, status: Object, pods: JobPods, group: Object | None, history: JobHistory, now: float
+) -> Findings:
     findings = Findings([], {})
     if not (job.spec.policies or any(task.policies for task in job.tasks)):
         return findings
@@ -86,12 +100,25 @@ def apply_policies(job: VolcanoJob, status: Object, pods: JobPods, group: Object
         noted = notes.get(incident.note) or format_time(now)
         deadline = (incident.began or parse_time(noted)) + parse_duration(policy.timeout or "0")
         if deadline <= now:
-            findings.due.append((policy.action, incident))
+            caused = _caused_by_pumice(incident, parse_time(noted), pods, history)
+            findings.due.append(Due(policy.action, incident, caused))
             continue
         findings.wake_at = min(deadline, findings.wake_at or deadline)
         if not incident.began:
             findings.notes[incident.note] = noted
     return findings
+
+
+def _caused_by_pumice(incident: Incident, noticed: float, pods: JobPods, history: JobHistory) -> bool:
+    """Whether the incident is a victim's end, the wait for its replacement, or a failure of the pods it left behind."""
+    slot = Slot(incident.task.name, incident.number) if incident.task else None
+    if incident.event in ("PodEvicted", "PodPending"):
+        return slot in history.evicted or slot in history.replacing
+    if incident.event == "TaskCompleted":
+        return False
+    pod = pods.wanted.get(slot) if slot else None
+    failed_at = parse_time(_failure(pod).get("finishedAt")) if pod else 0
+    return slot in history.evicted or history.follows_eviction(failed_at or noticed, pod)
 
 
 def _first_match(policies: Sequence[Policy], incident: Incident) -> Policy | None:
@@ -104,36 +131,46 @@ def _first_match(policies: Sequence[Policy], incident: Incident) -> Policy | Non
 
 
 def _incidents(job: VolcanoJob, status: Object, pods: JobPods, group: Object | None) -> Iterator[Incident]:
-    version = status.get("version", 0)
+    version, notes = status.get("version", 0), status.get("controlledResources") or ()
+    succeeded = Counter(slot.task for slot in pods.succeeded)
     for task in job.tasks:
         staying = pods.of_task(task.name)
-        counted = sum(((status.get("taskStatusCount") or {}).get(task.name) or {}).get("phase", {}).values())
+        counted = ((status.get("taskStatusCount") or {}).get(task.name) or {}).get("phase", {})
         # The status counts a pod that we marked until just before we delete it.
         marked = sum(is_marked(pod) and not is_deleting(pod) for at, pod in pods.wanted.items() if at.task == task.name)
-        has_lost = min(counted, task.replicas) > len(staying) + marked
+        has_lost = min(sum(counted.values()), task.replicas) > len(staying) + marked + pods.gone_of_task(task.name)
         for number in range(task.replicas):
             pod = pods.wanted.get(slot := Slot(task.name, number))
-            if pod and (is_marked(pod) or is_outdated(pod, version)):
+            if slot in pods.gone or (pod and (is_marked(pod) or is_outdated(pod, version))):
                 continue
             phase = phase_of(pod) if pod else ""
             if pod and phase == "Failed":
-                yield Incident("PodFailed", task, number, _exit_code(pod))
+                yield Incident("PodFailed", task, number, _failure(pod).get("exitCode", 0))
             if pod and phase == "Pending" and slot in staying:
                 yield Incident("PodPending", task, number, began=parse_time(pod["metadata"]["creationTimestamp"]))
             if slot not in staying or phase == "Pending":
                 eviction = Incident("PodEvicted", task, number)
                 lost_now = has_lost and slot not in staying
-                if lost_now or eviction.note in (status.get("controlledResources") or ()):
+                if lost_now or eviction.note in notes:
                     yield eviction
-        yield from _task_incidents(task, staying, version)
-    if group and status_of(group).get("phase") == "Unknown":
+        current = {slot.number: pod for slot, pod in sorted(staying.items()) if not is_outdated(pod, version)}
+        if 0 < task.replicas == succeeded[task.name]:
+            completion = Incident("TaskCompleted", task, max(current, default=task.replicas - 1))
+            # A task that had completed before the Job was resumed does not complete again.
+            if current or completion.note in notes or counted.get("Succeeded", 0) < task.replicas:
+                yield completion
+        yield from _task_failure(task, current)
+    if group and status_of(group).get("phase") == "Unknown" and not _only_lacks_gone_pods(job, pods):
         yield Incident("Unknown")
 
 
-def _task_incidents(task: JobTask, pods: Mapping[Slot, Object], version: int) -> Iterator[Incident]:
-    current = {slot.number: pod for slot, pod in sorted(pods.items()) if not is_outdated(pod, version)}
-    if current and sum(phase_of(pod) == "Succeeded" for pod in pods.values()) == task.replicas:
-        yield Incident("TaskCompleted", task, max(current))
+def _only_lacks_gone_pods(job: VolcanoJob, pods: JobPods) -> bool:
+    """Whether the gang is whole with its deleted, succeeded pods. It looks broken until its PodGroup is updated."""
+    running = {slot for slot, pod in pods.staying.items() if phase_of(pod) == "Running"}
+    return bool(pods.gone) and not minimum_besides(job, running | pods.succeeded).pods
+
+
+def _task_failure(task: JobTask, current: Mapping[int, Object]) -> Iterator[Incident]:
     restarts = {
         number: sum(container.get("restartCount", 0) for container in _containers(pod))
         for number, pod in current.items()
@@ -148,7 +185,7 @@ def _containers(pod: Object) -> list[Object]:
     return [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
 
 
-def _exit_code(pod: Object) -> int:
-    """That of the first container that failed."""
-    codes = (((each.get("state") or {}).get("terminated") or {}).get("exitCode", 0) for each in _containers(pod))
-    return next(filter(None, codes), 0)
+def _failure(pod: Object) -> Object:
+    """The `terminated` state of the first container that failed; empty if none did."""
+    ends = ((each.get("state") or {}).get("terminated") or {} for each in _containers(pod))
+    return next((end for end in ends if end.get("exitCode")), {})

@@ -6,10 +6,13 @@
     CompleteJob   → Completing → Completed
     Restart…      → Restarting → Pending, or Failed at the last retry
 
+A restart costs a retry, unless it resumes the Job or an eviction by Pumice caused it.
+
 A decision is one guarded write of the status, and pods are deleted only on the strength of the stored status. So a
 crash at any point neither loses an action nor takes it twice.
 """
 
+from pumice.controllers.volcano.job_history import HISTORY, JobHistory
 from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated
 from pumice.controllers.volcano.job_policies import SINCE, Findings
 from pumice.manifests.kinds import Object
@@ -40,6 +43,12 @@ class JobStatus:
         self.notes: dict[str, str] = dict(self.fields.get("controlledResources") or {})
         """`status.controlledResources`, in which the controller keeps what it must remember across a restart."""
         self.events: list[Event] = []
+        try:
+            self.history = JobHistory(self.notes.pop(HISTORY, None), self.fields.get("version", 0))
+        except ValueError as error:
+            self.history = JobHistory()
+            message = f"cannot read {HISTORY} in status.controlledResources, so deleted pods may run again: {error}"
+            self.events.append(Event(obj, "Ignored", message, warning=True))
         if not self.state.get("phase"):
             self._enter("Pending")
 
@@ -53,7 +62,9 @@ class JobStatus:
 
     def result(self) -> Object:
         """The status without its zeros, as Volcano writes it."""
-        fields = {**self.fields, "state": self.state, "controlledResources": self.notes}
+        history = self.history.note(self.fields.get("version", 0))
+        notes = {**self.notes, HISTORY: history} if history else self.notes
+        fields = {**self.fields, "state": self.state, "controlledResources": notes}
         return {name: value for name, value in fields.items() if value}
 
     def explain(self, reason: str = "", message: str = "") -> None:
@@ -62,17 +73,20 @@ class JobStatus:
             self.events.append(Event(self._obj, reason, message, warning=True))
         self._set_reason(reason, message)
 
-    def act(self, action: str, reason: str, cause: str) -> bool:
-        """Take an action on the whole Job, if its phase allows."""
+    def act(self, action: str, reason: str, cause: str, *, free: bool = False) -> bool:
+        """Take an action on the whole Job, if its phase allows. A `free` restart costs no retry."""
         if self.phase not in (("Aborting", "Aborted") if action == "ResumeJob" else ACTIVE):
             return False
         self.notes = {key: value for key, value in self.notes.items() if not key.startswith((SINCE, _RESTARTING))}
         self.fields["version"] = self.fields.get("version", 0) + 1
+        self.history.forget_evictions()
         self.events.append(Event(self._obj, "ExecuteAction", f"{action}: {cause}"))
         if action in _STOPPING:
             self._enter(_STOPPING[action], reason, cause)
+        elif action == "RestartJob":
+            self._restart(reason, cause, _WHOLE_JOB, free=free)
         else:
-            self._retry(reason, cause, _WHOLE_JOB if action == "RestartJob" else "")
+            self._restart(reason, cause, "", free=True)
         return True
 
     def follow(self, findings: Findings, job: VolcanoJob) -> None:
@@ -80,19 +94,20 @@ class JobStatus:
         self.notes = {key: value for key, value in self.notes.items() if not key.startswith(SINCE)} | findings.notes
         restarting = self._restarting_slots()
         due = [
-            (action, incident)
-            for action, incident in findings.due
-            if not (incident.task and Slot(incident.task.name, incident.number) in restarting)
+            each
+            for each in findings.due
+            if not (each.incident.task and Slot(each.incident.task.name, each.incident.number) in restarting)
         ]
-        for action, incident in due:
-            if action in JOB_ACTIONS and self.act(action, incident.event, incident.describe(job)):
+        free = all(each.caused_by_pumice for each in due)
+        for action, incident, _ in due:
+            if action in JOB_ACTIONS and self.act(action, incident.event, incident.describe(job), free=free):
                 return
-        parts = [(incident.task.name, incident.restarted_by(action)) for action, incident in due if incident.task]
+        parts = [(incident.task.name, incident.restarted_by(action)) for action, incident, _ in due if incident.task]
         if parts:
-            action, first = due[0]
+            action, first, _ = due[0]
             self.events.append(Event(self._obj, "ExecuteAction", f"{action}: {first.describe(job)}"))
             ranges = [*self.notes.get(_RESTARTING, "").split(), *(f"{task}/{at.start}/{at.stop}" for task, at in parts)]
-            self._retry(first.event, first.describe(job), " ".join(dict.fromkeys(ranges)))
+            self._restart(first.event, first.describe(job), " ".join(dict.fromkeys(ranges)), free=free)
 
     def pods_to_delete(self, pods: JobPods) -> list[Object]:
         """The pods that this phase is to delete and that nothing has been done about yet."""
@@ -111,8 +126,15 @@ class JobStatus:
                 to_delete.append(pod)
         return to_delete
 
+    def to_run_again(self, pods: JobPods) -> set[Slot]:
+        """The slots whose pods have succeeded, and which the restart under way takes all the same."""
+        return pods.succeeded if self.restarts_whole_job else pods.succeeded & self._restarting_slots()
+
     def advance(self, job: VolcanoJob | None, pods: JobPods, group: Object | None) -> None:
         """Count the pods, and leave the phase if its work is done."""
+        to_run_again = self.to_run_again(pods)
+        self.history.succeeded = pods.succeeded - to_run_again
+        pods.gone -= to_run_again
         self.fields |= pods.counts()
         if self.phase in _STOPPED:
             if all(map(has_ended, pods.all.values())):
@@ -135,7 +157,7 @@ class JobStatus:
             self._enter("Completed")
         elif job.replicas and succeeded + self.fields["failed"] == job.replicas:
             needs = [("the Job", succeeded, max(job.min_available, enough or 0))]
-            if job.min_available >= job.tasks_min_available:
+            if job.keeps_task_minimums:
                 counts = self.fields["taskStatusCount"]
                 needs += [
                     (f"task {task.name}", counts[task.name]["phase"].get("Succeeded", 0), task.min_available)
@@ -150,17 +172,19 @@ class JobStatus:
         elif self.fields["pending"] > job.replicas - max(job.min_available, 1) >= 0:
             self._enter("Pending")
 
-    def _retry(self, reason: str, cause: str, what: str) -> None:
-        # What goes wrong during a restart joins that restart.
-        retries = self.fields["retryCount"] = self.fields.get("retryCount", 0) + (self.phase != "Restarting")
+    def _restart(self, reason: str, cause: str, what: str, *, free: bool) -> None:
+        # What goes wrong during a restart joins that restart, which costs one retry at most.
+        paid = self.phase == "Restarting" and not self.history.free_restart
+        retries = self.fields["retryCount"] = self.fields.get("retryCount", 0) + (not (free or paid))
         limit = spec_of(self._obj).get("maxRetry") or DEFAULT_RETRIES
-        if retries >= limit:
+        if retries >= limit and not free:
             self.notes.pop(_RESTARTING, None)
             self._enter("Failed", "MaxRetryReached", f"{cause}, and the Job has reached its maxRetry of {limit}")
             return
         if what:
             self.notes[_RESTARTING] = what
         self._enter("Restarting", reason, cause)
+        self.history.free_restart = free and not paid
 
     def _restarting_slots(self) -> set[Slot]:
         ranges = (part.split("/") for part in self.notes.get(_RESTARTING, "").split() if part != _WHOLE_JOB)
@@ -169,6 +193,7 @@ class JobStatus:
     def _enter(self, phase: str, reason: str = "", message: str = "") -> None:
         time = format_time(self._now)
         self.state = {"phase": phase, "lastTransitionTime": time}
+        self.history.free_restart = False
         self._set_reason(reason, message)
         earlier = [condition for condition in self.fields.get("conditions") or () if condition.get("status") != phase]
         self.fields["conditions"] = [*earlier, {"status": phase, "lastTransitionTime": time}]

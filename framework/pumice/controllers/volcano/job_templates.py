@@ -7,16 +7,12 @@ import msgspec
 
 from pumice.controllers.volcano.job_plugin_runner import JobPlugins
 from pumice.controllers.volcano.job_plugins import JobObject, JobPod
-from pumice.controllers.volcano.job_pods import VERSION
-from pumice.manifests.intake.groups import quota_usage
-from pumice.manifests.kinds import POD, PRIORITY_CLASS, VOLUME_CLAIM, Kind, Object
-from pumice.manifests.meta import annotations_of, controller_reference, labels_of, spec_of, status_of
+from pumice.controllers.volcano.job_pods import PARTITION, VERSION
+from pumice.manifests.kinds import POD, VOLUME_CLAIM, Kind, Object
+from pumice.manifests.meta import annotations_of, controller_reference, labels_of, status_of
 from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, ROLE
-from pumice.manifests.store import Store
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
-from pumice.model.resources import add, quantities
 
-_PARTITION = "volcano.sh/partition-id"
 _INHERITED_LABELS = (PREEMPTABLE, "volcano.sh/cooldown-time")
 _INHERITED_ANNOTATIONS = (
     *_INHERITED_LABELS,
@@ -33,49 +29,6 @@ def owned(owner: Object, kind: Kind, name: str, fields: Object) -> Object:
     meta = {"name": name, "namespace": owner["metadata"]["namespace"], "ownerReferences": [controller_reference(owner)]}
     fields = {**fields, "metadata": {**fields.get("metadata", {}), **meta}}
     return {"apiVersion": kind.api_version(), "kind": kind.name, **fields}
-
-
-def group_spec(job: VolcanoJob, store: Store) -> Object:
-    spec = {
-        "minMember": job.min_available,
-        "minTaskMember": {task.name: task.min_available for task in job.tasks},
-        "minResources": quantities(_min_resources(job, store)),
-        "queue": job.spec.queue or "default",
-        "priorityClassName": job.spec.priority_class_name,
-        "networkTopology": msgspec.to_builtins(job.spec.network_topology),
-        "subGroupPolicy": [
-            {
-                "name": task.name,
-                "subGroupSize": parts.partition_size,
-                "minSubGroups": parts.min_partitions,
-                "labelSelector": {"matchLabels": {ROLE: task.name}},
-                "matchLabelKeys": [_PARTITION],
-                **({"networkTopology": msgspec.to_builtins(parts.network_topology)} if parts.network_topology else {}),
-            }
-            for task in job.tasks
-            if (parts := task.partition_policy)
-        ],
-    }
-    return {name: value for name, value in spec.items() if value}
-
-
-def _min_resources(job: VolcanoJob, store: Store) -> dict[str, int]:
-    """What the first `minAvailable` pods ask for: each task's minimum if those count, then by priority."""
-
-    def priority(task: JobTask) -> int:
-        named = store.get(PRIORITY_CLASS, spec_of(task.template).get("priorityClassName") or "")
-        return int(named.get("value", 0)) if named else 0
-
-    roles_count = job.min_available >= job.tasks_min_available
-    left = job.min_available - (job.tasks_min_available if roles_count else 0)
-    total: dict[str, int] = {}
-    for task in sorted(job.tasks, key=priority, reverse=True):
-        own = task.min_available if roles_count else 0
-        more = min(left, task.replicas - own)
-        left -= more
-        if own + more:
-            add(total, quota_usage(spec_of(task.template)), own + more)
-    return total
 
 
 def claim_names(job: VolcanoJob) -> list[str]:
@@ -119,7 +72,7 @@ class PodFactory:
         if task.topology_policy:
             annotations["volcano.sh/numa-topology-policy"] = task.topology_policy
         if task.partition_policy:
-            labels[_PARTITION] = str(index // task.partition_policy.partition_size)
+            labels[PARTITION] = str(index // task.partition_policy.partition_size)
         defaults = {
             "schedulerName": job.spec.scheduler_name or self._scheduler,
             "priorityClassName": job.spec.priority_class_name,

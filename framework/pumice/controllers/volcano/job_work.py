@@ -4,28 +4,30 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pumice.controllers.base import Context
+from pumice.controllers.volcano.job_gang import group_spec
 from pumice.controllers.volcano.job_plugin_runner import JobPlugins
 from pumice.controllers.volcano.job_plugins import JobObject
-from pumice.controllers.volcano.job_pods import OUT_OF_SYNC, JobPods, Slot, is_marked, is_outdated, satisfies_dependents
+from pumice.controllers.volcano.job_pods import (
+    OUT_OF_SYNC,
+    JobPods,
+    Slot,
+    is_marked,
+    is_outdated,
+    job_uid_of,
+    satisfies_dependents,
+)
 from pumice.controllers.volcano.job_status import ACTIVE, JobStatus
-from pumice.controllers.volcano.job_templates import PodFactory, claim_names, digest, group_spec, new_claims, owned
+from pumice.controllers.volcano.job_templates import PodFactory, claim_names, digest, new_claims, owned
 from pumice.controllers.volcano.queues import is_closed, parent_of
 from pumice.manifests.fields import merged
-from pumice.manifests.kinds import POD, POD_GROUP, QUEUE, VOLCANO_JOB, VOLUME_CLAIM, Kind, Object
-from pumice.manifests.meta import annotations_of, controller_of, is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.kinds import POD, POD_GROUP, QUEUE, VOLUME_CLAIM, Kind, Object
+from pumice.manifests.meta import annotations_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
 from pumice.manifests.writes import Write, create, delete, difference, patch
 from pumice.model.queue import ROOT
 
 _DIGEST = "pumice.dev/digest"
 _PODS_AT_ONCE = 2_000
-
-
-def job_uid_of(obj: Object) -> tuple[str, ...]:
-    """For an index: the UID of the Volcano Job that controls an object."""
-    owner = controller_of(obj)
-    is_job = owner and owner.get("apiVersion") == "batch.volcano.sh/v1alpha1" and owner["kind"] == VOLCANO_JOB.name
-    return (owner["uid"],) if owner and is_job else ()
 
 
 class JobWork:
@@ -59,8 +61,9 @@ class JobWork:
 
     def deadlock(self, job: VolcanoJob) -> tuple[str, ...]:
         """The reason and message, if the gang waits for pods that wait for the gang."""
-        first = sum(task.replicas for task in job.tasks if not (task.depends_on and task.depends_on.name))
-        if first >= job.min_available or any(map(satisfies_dependents, self._pods.staying.values())):
+        first = sum(task.replicas for task in job.tasks if not task.awaited)
+        has_started = self._pods.gone or any(map(satisfies_dependents, self._pods.staying.values()))
+        if first >= job.min_available or has_started:
             return ()
         message = f"minAvailable is {job.min_available}, but only {first} pods do not wait for dependsOn"
         return "GangAwaitsDependents", f"{message}; set it to at most {first}"
@@ -95,7 +98,7 @@ class JobWork:
         yield from needs
         if any(write.verb == "create" for write in needs):
             return
-        spec = group_spec(job, self._store)
+        spec = group_spec(job, self._pods.gone, self._store)
         if not self.group:
             annotations = {key: text for key, text in annotations_of(self._obj).items() if "kubectl." not in key}
             fields = {"metadata": {"labels": dict(labels_of(self._obj)), "annotations": annotations}, "spec": spec}
@@ -114,20 +117,22 @@ class JobWork:
                 yield create(POD, factory.make(task, number))
 
     def _missing(self, job: VolcanoJob) -> Iterator[tuple[JobTask, int]]:
+        taken = self._pods.all.keys() | self._pods.gone
         for task in job.tasks:
-            missing = [number for number in range(task.replicas) if Slot(task.name, number) not in self._pods.all]
+            missing = [number for number in range(task.replicas) if Slot(task.name, number) not in taken]
             if missing and self._may_start(job, task):
                 yield from ((task, number) for number in missing)
 
     def _may_start(self, job: VolcanoJob, task: JobTask) -> bool:
         if not (task.depends_on and task.depends_on.name):
             return True
-        awaited = (other for other in job.tasks if other.name in task.depends_on.name)
-        ready = (
-            sum(map(satisfies_dependents, self._pods.of_task(other.name).values())) >= other.min_available
-            for other in awaited
-        )
+        ready = (self._ready(other) >= other.min_available for other in job.tasks if other.name in task.awaited)
         return any(ready) if task.depends_on.iteration == "any" else all(ready)
+
+    def _ready(self, task: JobTask) -> int:
+        """How many of the task's pods are ready or have succeeded."""
+        pods = self._pods
+        return sum(map(satisfies_dependents, pods.of_task(task.name).values())) + pods.gone_of_task(task.name)
 
     def _keep(self, wanted: JobObject) -> Iterator[Write]:
         """Create or update an object that a Job needs.

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from pumice.controllers.base import Context, Controller, Effect, WakeAt
 from pumice.controllers.volcano.commands import next_command, target_key
+from pumice.controllers.volcano.job_departures import Departures
 from pumice.controllers.volcano.job_plugin_runner import JobPlugins
-from pumice.controllers.volcano.job_pods import JobPods
+from pumice.controllers.volcano.job_pods import JobPods, job_key_of, job_uid_of
 from pumice.controllers.volcano.job_policies import apply_policies
 from pumice.controllers.volcano.job_status import ACTIVE, FINISHED, LAST_COMMAND, JobStatus
 from pumice.controllers.volcano.job_templates import PodFactory
-from pumice.controllers.volcano.job_work import JobWork, job_uid_of
+from pumice.controllers.volcano.job_work import JobWork
 from pumice.controllers.volcano.queues import is_closed, parent_of
 from pumice.errors import InputError
 from pumice.manifests.kinds import (
@@ -29,7 +30,7 @@ from pumice.manifests.kinds import (
     Kind,
     Object,
 )
-from pumice.manifests.meta import controller_of, is_deleting, key_of, spec_of, status_of
+from pumice.manifests.meta import is_deleting, key_of, spec_of, status_of
 from pumice.manifests.volcano_jobs import JOB_ACTIONS, VolcanoJob
 from pumice.manifests.writes import Event, Outcome, Write, delete, difference, patch
 from pumice.model.values import parse_time
@@ -76,11 +77,14 @@ class Jobs(Controller[str]):
             *((VOLCANO_JOB, "patch status"), (VOLCANO_JOB, "delete"), (COMMAND, "delete"), (VOLUME_CLAIM, "create")),
         )
         self._parsed: dict[str, _ParsedJob] = {}
+        self._departures = Departures.of(context)
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         obj = new or old
         assert obj
         if kind is VOLCANO_JOB:
+            if old and not (new and new["metadata"]["uid"] == old["metadata"]["uid"]):
+                self._departures.forget(old)
             return (key_of(obj),)
         if kind is COMMAND:
             return target_key(obj, VOLCANO_JOB)
@@ -89,11 +93,14 @@ class Jobs(Controller[str]):
                 return ()
             queues = (key_of(obj), *parent_of(obj), *parent_of(old or obj))
             return [key for queue in queues for key in self.store.index(VOLCANO_JOB, _depends_on)[f"queue {queue}"]]
-        if job_uid_of(obj) and (owner := controller_of(obj)):
-            return (f"{obj['metadata']['namespace']}/{owner['name']}",)
+        if job_uid_of(obj):
+            return (job_key_of(obj),)
         if kind is VOLUME_CLAIM and not (old and new):
             return list(self.store.index(VOLCANO_JOB, _depends_on)[f"claims {obj['metadata']['namespace']}"])
         return ()
+
+    def noticed(self) -> Iterable[str]:
+        return self._departures.jobs_with_other_victims()
 
     def reconcile(self, key: str, now: float) -> Iterator[Effect]:
         obj = self.store.get(VOLCANO_JOB, key)
@@ -102,18 +109,23 @@ class Jobs(Controller[str]):
             return
         parsed = self._read(key, obj)
         job, old = parsed.job, status_of(obj)
-        pods = JobPods(obj["metadata"]["name"], job, self.store.index(POD, job_uid_of)[obj["metadata"]["uid"]].values())
-        work = JobWork(self.context, obj, pods, self._plugin_kinds)
         status = JobStatus(obj, now)
+        present = self.store.index(POD, job_uid_of)[obj["metadata"]["uid"]].values()
+        succeeded = status.history.succeeded | self._departures.succeeded(obj)
+        pods = JobPods(obj["metadata"]["name"], job, present, succeeded)
+        work = JobWork(self.context, obj, pods, self._plugin_kinds)
+        if status.phase in ACTIVE:
+            status.history.note_victims(self._departures.victims(obj, pods), pods, now)
 
         command = next_command(self.store, VOLCANO_JOB, key)
         if command and status.notes.get(LAST_COMMAND) != command["metadata"]["uid"]:
             self._run_command(obj, command, status)
         elif job and status.phase in ACTIVE and not status.restarts_whole_job:
-            findings = apply_policies(job, old, pods, work.group, now)
+            findings = apply_policies(job, old, pods, work.group, status.history, now)
             status.follow(findings, job)
             if findings.wake_at is not None:
                 yield WakeAt(findings.wake_at)
+        self._departures.forget_slots(obj, status.to_run_again(pods))
         status.advance(job, pods, work.group)
         blocked = self._explain(parsed, work, status)
         work.note_resources(status, job, parsed.plugins)
@@ -123,6 +135,7 @@ class Jobs(Controller[str]):
             events = [*status.events, *(Event(obj, "Ignored", text, warning=True) for text in warnings)]
             yield patch(VOLCANO_JOB, obj, {"status": changes}, unchanged=True, events=events)
             return
+        self._departures.forget(obj)
         if command:
             yield delete(COMMAND, command)
         yield from work.remove(status)
