@@ -24,18 +24,16 @@ def load(folder, plugin="gang"):
 
 
 @pytest.mark.parametrize("option", REFUSED)
-@pytest.mark.parametrize(
-    ("source", "plugin", "place", "instead"),
-    [
-        (PLUGIN, "mine", "plugin 'mine': Mine.job_valid", "order of the plugins in the conf"),
-        (JOB_PLUGIN, "gang", "job plugin 'mine': Mine.check_job", "order of their names"),
-        (JOB_KINDS, "gang", "job kind 'mine': job_kinds", "order of their names"),
-    ],
-    ids=["plugin", "job plugin", "job kind"],
-)
-def test_an_option_that_reorders_or_wraps_is_refused(tmp_path, option, source, plugin, place, instead):
-    with pytest.raises(InputError, match=rf"{place}: @hookimpl\({option}=True\) .*{instead}"):
-        load(write(tmp_path, source.format(f"{option}=True")), plugin)
+def test_an_option_that_reorders_or_wraps_is_refused(tmp_path, option):
+    with pytest.raises(
+        InputError, match=rf"Mine.job_valid: @hookimpl\({option}=True\) .*order of the plugins in the conf"
+    ):
+        load(write(tmp_path, PLUGIN.format(f"{option}=True")), "mine")
+
+
+@pytest.mark.parametrize(("source", "group"), [(JOB_PLUGIN, "job_plugins"), (JOB_KINDS, "job_kinds")])
+def test_job_plugins_and_job_kinds_may_use_pluggys_order(tmp_path, source, group):
+    assert "mine" in getattr(load(write(tmp_path, source.format("tryfirst=True"))), group)
 
 
 @pytest.mark.parametrize("option", REFUSED)

@@ -49,25 +49,21 @@ def implementations(plugin: object) -> list[Implementation]:
     return [found for found in marked(plugin) if found.hook in SPECS]
 
 
-def check_options(extension: object, what: str, order: str) -> None:
-    """Refuse the options of `@hookimpl` that reorder or wrap other plugins.
-
-    For the error, `what` names the extension, and `order` says what decides the order of calls instead.
-    """
-    for found in marked(extension):
-        for option in sorted(found.options.intersection((*_ORDER_OPTIONS, *_WRAPPER_OPTIONS))):
-            fix = "remove it" if option in _ORDER_OPTIONS else "remove it and return an answer in place of `yield`"
-            problem = f"@hookimpl({option}=True) is not supported"
-            raise InputError(f"{_place(what, extension, found.method)}: {problem}; {fix}. {order}")
+def _check_options(found: Implementation, place: str) -> None:
+    """Refuse the options of `@hookimpl` that reorder or wrap other plugins."""
+    for option in sorted(found.options.intersection((*_ORDER_OPTIONS, *_WRAPPER_OPTIONS))):
+        fix = "remove it" if option in _ORDER_OPTIONS else "remove it and return an answer in place of `yield`"
+        order = "The order of the plugins in the conf decides which is asked first"
+        raise InputError(f"{place}: @hookimpl({option}=True) is not supported; {fix}. {order}")
 
 
 @lru_cache(maxsize=256)
 def check_plugin(cls: type, name: str) -> tuple[str, ...]:
     """Refuse a plugin whose hooks could never be called as it expects. Returns warnings."""
     what = f"plugin {name!r}"
-    check_options(cls, what, "The order of the plugins in the conf decides which is asked first")
     for found in marked(cls):
-        place = _place(what, cls, found.method)
+        place = f"{what}: {cls.__name__}.{found.method}"
+        _check_options(found, place)
         if found.hook in SPECS:
             _check_signature(cls, found, place)
         elif "optionalhook" not in found.options:
@@ -79,7 +75,7 @@ def check_plugin(cls: type, name: str) -> tuple[str, ...]:
         raise InputError(f"{what} has no method marked @hookimpl, so it would never be called{hint}")
     # Only a warning, because the hook may be newer than the plugin.
     fix = "put @hookimpl above it, or rename it if it is not meant as that hook"
-    return tuple(f"{_place(what, cls, hook)} is named after a hook, but is not called; {fix}" for hook in unmarked)
+    return tuple(f"{what}: {cls.__name__}.{hook} is named after a hook, but is not called; {fix}" for hook in unmarked)
 
 
 def _check_signature(cls: type, found: Implementation, place: str) -> None:
@@ -89,7 +85,3 @@ def _check_signature(cls: type, found: Implementation, place: str) -> None:
             raise InputError(f"{place}: unknown argument {argument!r}; the hook offers {', '.join(offered)}")
     if inspect.iscoroutinefunction(getattr(cls, found.method)):
         raise InputError(f"{place}: hooks are called synchronously; remove `async`")
-
-
-def _place(what: str, extension: object, method: str) -> str:
-    return f"{what}: {extension.__name__}.{method}" if inspect.isclass(extension) else f"{what}: {method}"

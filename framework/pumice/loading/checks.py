@@ -1,11 +1,11 @@
-"""What a plugin, an action, a job plugin or a job kind must look like."""
+"""What the class of a plugin or an action must look like."""
 
 import inspect
 from typing import Any
 
 from pumice.errors import InputError
 from pumice.hooks.conf import BuiltIn
-from pumice.hooks.validation import check_options, check_plugin, implementations
+from pumice.hooks.validation import check_plugin, implementations
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS
 from pumice.manifests.kinds import Kind
 
@@ -32,12 +32,6 @@ def check_class(group: str, cls: type, name: str) -> tuple[str, ...]:
     ):
         raise InputError(f"{what}: `watches` must be a tuple of Kinds, such as (pumice.api.kinds.CONFIG_MAP,)")
     return warnings
-
-
-def check_job_extension(group: str, extension: object, name: str) -> None:
-    """Refuse a job plugin or a module of job kinds that would reorder or wrap the others."""
-    noun = NOUNS[group]
-    check_options(extension, f"{noun} {name!r}", f"{noun.capitalize()}s are called in the order of their names")
 
 
 def _accepts(function: Any, count: int) -> bool:

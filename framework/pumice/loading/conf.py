@@ -22,7 +22,7 @@ from pumice.loading.catalog import (
     UnavailableError,
     load_extensions,
 )
-from pumice.loading.checks import check_class, check_job_extension
+from pumice.loading.checks import check_class
 from pumice.loading.field import Field, show
 from pumice.loading.source import ACTIONS_EXAMPLE, find_conf, read_file
 
@@ -74,10 +74,7 @@ def parse_conf(
 
 def _job_extensions(group: str, catalog: Catalog, warnings: list[str]) -> dict[str, object]:
     """All job plugins or all job kinds, by name. A conf does not name these: whatever is installed is used."""
-    found = {**load_extensions(group, warnings), **catalog.in_folder(group)}
-    for name, extension in found.items():
-        check_job_extension(group, extension, name)
-    return found
+    return {**load_extensions(group, warnings), **catalog.in_folder(group)}
 
 
 def _action_names(root: Field) -> list[str]:

@@ -11,7 +11,7 @@ from pumice.errors import InputError
 from pumice.hooks.conf import Duration
 from pumice.loading.arguments import arguments_type, expected
 from pumice.loading.catalog import ACTIONS, NOUNS, PLUGINS, Catalog, hooks_of, load_installed
-from pumice.loading.checks import check_class, check_job_extension
+from pumice.loading.checks import check_class
 from pumice.model.values import format_duration
 
 
@@ -55,8 +55,6 @@ def _describe(catalog: Catalog, group: str, name: str) -> Extension:
     found = local or load_installed(group, name)
     if group in (PLUGINS, ACTIONS):
         check_class(group, catalog.find(group, name), name)
-    else:
-        check_job_extension(group, found, name)
     if local:
         source = inspect.getfile(local)
     else:
