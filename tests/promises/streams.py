@@ -22,6 +22,7 @@ _TOLERATIONS = [
     {"key": "dedicated", "operator": "Exists", "effect": "NoExecute"},
     {"operator": "Exists"},
 ]
+_HOST_PORT = {"ports": [{"containerPort": 80, "hostPort": 8080}]}
 _PRIORITIES = (0, 10, 20)
 
 
@@ -32,7 +33,8 @@ class Stream:
     """
 
     ticks = 16
-    chance_of_evictions = 0.4
+    evicting_actions = ("", "", "gangpreempt")
+    """One entry is chosen. With `reclaim`, the check of starvation would mostly be skipped."""
     extra_plugins = ()
 
     def __init__(self, random: Random) -> None:
@@ -65,9 +67,8 @@ class Stream:
         ]
         random.shuffle(names)
         plugins = [{"name": name} | ({"enablePreemptable": False} if name == "drf" else {}) for name in names]
-        evicting = ["gangreclaim", "gangpreempt"] if random.random() < self.chance_of_evictions else []
         return {
-            "actions": ", ".join(["enqueue", "allocate", "backfill", *evicting]),
+            "actions": f"enqueue, allocate, backfill, {random.choice(self.evicting_actions)}".removesuffix(", "),
             "configurations": [{"name": "allocate", "arguments": {"gatherAfter": random.choice(["30s", "24h"])}}],
             "tiers": [{"plugins": plugins}],
         }
@@ -96,8 +97,9 @@ class Stream:
         return self.gang(f"j{next(self.numbers)}", random.choice([1, 1, 1, 1, 2]), self.pod_spec(), priority)
 
     def large_gang(self):
-        spec = self.plain_spec(self.cpus, tolerations=[{"operator": "Exists"}])
-        return self.gang("large", self.random.randint(1, len(self.nodes)), spec, self.random.choice([10, 20]))
+        cpus, container = self.random.choice([(self.cpus, None), (self.cpus, None), (self.cpus - 1, _HOST_PORT)])
+        spec = self.plain_spec(cpus, container=container, tolerations=[{"operator": "Exists"}])
+        return self.gang("large", self.random.randint(1, len(self.nodes)), spec, self.random.choice([10, 20, 20]))
 
     def gang(self, name, count, spec, priority):
         """A Volcano Job, whose evicted pods come back, or a PodGroup with bare pods, which do not."""
@@ -118,9 +120,8 @@ class Stream:
 
     def plain_spec(self, cpus, **fields):
         grace = self.random.choice([0, 0, 5])
-        return objects.pod("any", {"cpu": cpus}, schedulerName="pumice", terminationGracePeriodSeconds=grace, **fields)[
-            "spec"
-        ]
+        pod = objects.pod("any", {"cpu": cpus}, schedulerName="pumice", terminationGracePeriodSeconds=grace, **fields)
+        return pod["spec"]
 
     def pod_spec(self):
         random = self.random
@@ -137,6 +138,7 @@ class Stream:
             {"runtimeClassName": "sandbox"},
             {"volumes": [{"name": "scratch", "emptyDir": {}}]},
             {"affinity": {"nodeAffinity": required}},
+            {"container": _HOST_PORT},
         ]
         fields = random.choice(extras) if random.random() < 0.25 else {}
         if self.has_taints and random.random() < 0.8:
@@ -152,7 +154,7 @@ class WithServices(Stream):
     """Deployments that never end run beside the jobs, and most of them have something that vetoes their eviction."""
 
     ticks = 10
-    chance_of_evictions = 0.9
+    evicting_actions = ("gangreclaim, gangpreempt",)
     extra_plugins = ("conformance", "pdb", "cdp", "min-runtime")
 
     def node_count(self):
@@ -187,7 +189,7 @@ class WithDrivers(Stream):
     """As with Spark, some jobs start with one driver pod, and add executors to their PodGroup in later steps."""
 
     ticks = 10
-    chance_of_evictions = 0.6
+    evicting_actions = ("", "gangpreempt", "gangreclaim, gangpreempt")
 
     def __init__(self, random: Random) -> None:
         super().__init__(random)
@@ -214,6 +216,7 @@ class WithLostNodes(Stream):
     """Nodes are deleted with their pods, cordoned or tainted, and come back."""
 
     ticks = 10
+    evicting_actions = ("", "gangreclaim, gangpreempt")
 
     def node_count(self):
         return self.random.randint(2, 3)

@@ -62,9 +62,7 @@ def _check_is_needed(moment: Moment, victim: Unit, victims: list[Pod]) -> None:
     before = moment.world.placements
     after = without(before, victims)
     left = _excess(moment, after)
-    for spared in smallest_reprieves(
-        victim.job, victim.pods, after, by_gangs=moment.policy.may_vote("gang", "converge")
-    ):
+    for spared in smallest_reprieves(victim.job, victim.pods, after, by_gangs=moment.policy.has("gang")):
         with_them = after | {pod: before[pod] for pod in spared if pod in before}
         if _excess(moment, with_them) == left:
             raise BrokenPromise(7, "more is evicted than restores the quota", f"{list(spared)} of {victims}")

@@ -111,7 +111,7 @@ def _check_none_could_be_spared(moment: Moment, decision: Decision, after: Place
             moment.coverage.count(Check.SPARED, skipped)
             continue
         lost = [pod for pod in decision.victims if pod.job == job.key]
-        for spared in smallest_reprieves(job, lost, after, by_gangs=moment.policy.votes("gang", action)):
+        for spared in smallest_reprieves(job, lost, after, by_gangs=moment.policy.has("gang")):
             checked = moment.coverage.count(Check.SPARED, _why_reprieve_is_unsure(moment, decision, spared))
             if checked and _works_without(moment, decision, spared):
                 raise BrokenPromise(2, "a victim could have been spared", f"{list(spared)} in {decision}")

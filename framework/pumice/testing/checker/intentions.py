@@ -44,6 +44,8 @@ class Intentions:
     """The jobs that have lost a claim, and so may be pausing."""
     wins: Counter[str] = field(default_factory=Counter)
     """How often each job has won room by eviction."""
+    may_have_tenure: set[str] = field(default_factory=set)
+    """The jobs that the loop guard may protect: they have won twice, or have taken the room of such a job."""
     last_loss: dict[str, float] = field(default_factory=dict)
     """When each job last lost pods."""
 

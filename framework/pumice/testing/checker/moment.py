@@ -132,7 +132,7 @@ class Moment:
 
     def units(self, job: Job, placements: Placements, action: str) -> list[tuple[Pod, ...]]:
         """What the job can lose next: each pod that it can spare; and all that is left, if it cannot spare some pod."""
-        placed, by_gangs = job.among(placements), self.policy.votes("gang", action)
+        placed, by_gangs = job.among(placements), self.policy.has("gang")
         spare = [pod for pod in placed if not by_gangs or job.is_whole(other for other in placed if other is not pod)]
         units: list[tuple[Pod, ...]] = list({(pod.shape, placements[pod]): (pod,) for pod in spare}.values())
         whole = len(spare) < len(placed) and self.policy.argument(action, "allowWholeBundle")

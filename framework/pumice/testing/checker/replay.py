@@ -55,8 +55,7 @@ class Replay:
 
     def _apply_records(self, *, restarted: bool) -> None:
         records = self._records
-        # Placements are reported at the end of the cycle, but were made before its evictions.
-        early = {key: node for key, node in (self._placed | self._withdrawn).items() if key not in self._claimed}
+        early = self._placed_before_evictions()
         converged = [r for r in records if isinstance(r, Evicted) and r.action == "converge" and not r.workload]
         actions = {record.job: record.action for record in records if isinstance(record, Evicted)}
         losses: list[Loss] = []
@@ -84,6 +83,17 @@ class Replay:
                 losses = []
         if losses:
             raise BrokenPromise(6, "the freed room is not claimed", f"{losses}")
+
+    def _placed_before_evictions(self) -> NodeNames:
+        """The pods that got free room. `Placed` comes at the end of the cycle, but evictions come after placements."""
+        early: NodeNames = {}
+        known: set[str] = set()
+        for record in self._records:
+            if isinstance(record, Placed | Withdrawn):
+                early |= {key: node for key, node in record.nodes.items() if key not in known}
+            if isinstance(record, Placed | Withdrawn | Claimed):
+                known.update(record.nodes)
+        return early
 
     def _resumable_claims(self) -> Placements:
         """The places of the claims in the API, if their victims are on their way out and all of them still fit."""
@@ -171,6 +181,8 @@ class Replay:
         if strangers := [pod for unit in units for pod in unit if not pod.job and (built_in or not pod.workload)]:
             raise BrokenPromise(2, "a Workload's pod or another scheduler's is a victim", f"{strangers}")
         intentions.wins[claim.job] += 1
+        if intentions.wins[claim.job] > 1 or any(loss.job in intentions.may_have_tenure for loss in losses):
+            intentions.may_have_tenure.add(claim.job)
         if claim.job in intentions.last_loss and intentions.wins[claim.job] > 1:
             # If the ring does not end, `Checker.cycle` sees the last defence trip, or the cluster never rests.
             self._moment.coverage.count(Check.POD_RING_ENDS)

@@ -198,7 +198,7 @@ class _VictimSearch:
                     yield unit
 
     def _tenure(self, other: Job) -> str | None:
-        """The loop guard protects a job that has won its room back twice, against jobs that have lost pods too."""
-        if self.job.key in self.intentions.last_loss and self.intentions.wins[other.key] > 1:
+        """The loop guard's protection holds only against jobs that have lost pods themselves."""
+        if self.job.key in self.intentions.last_loss and other.key in self.intentions.may_have_tenure:
             return scheduler_limit("the loop guard may protect a victim")
         return None

@@ -5,6 +5,7 @@ that only two sorts of pod can be in that room: those that were running then, an
 gang. When all of these have ended, the gang must start before any other job does.
 """
 
+import math
 from dataclasses import dataclass
 
 from pumice.manifests import kinds
@@ -24,6 +25,8 @@ class _Wait:
 
     inputs: object
     since: float
+    displaced_at: float = math.inf
+    """When the first waiting job of higher priority in its queue may take the queue's one reservation."""
     in_the_way: set[str] | None = None
     """The UIDs of the pods that may be in its reserved room. None until it surely has a reservation."""
     why_unsure: str | None = None
@@ -49,7 +52,11 @@ class StarvationChecker:
             inputs = cluster, job.queue, job.priority, job.minimum, [pod.uid for pod in world.waiting(job)]
             if key in self._waits and self._waits[key].inputs != inputs:
                 self._end(key, "the gang or the cluster changed")
+            displaced_at = _displaced_at(moment, job, before)
+            if key in self._waits and moment.now >= min(displaced_at, self._waits[key].displaced_at):
+                self._end(key, scheduler_limit("a reservation that a higher priority took may go to a later job next"))
             wait = self._waits.setdefault(key, _Wait(inputs, moment.now))
+            wait.displaced_at = displaced_at
             # Only a cycle that places pods has surely given the gang a turn.
             if gained := without(world.placements, before):
                 if wait.in_the_way is None:
@@ -80,6 +87,18 @@ def _waits_whole(moment: Moment, job: Job) -> bool:
     world = moment.world
     needs_room = requested(world.waiting(job)) and not job.is_whole([])
     return bool(job.group and job.admitted and needs_room and not job.among(world.placements) and moment.can_start(job))
+
+
+def _displaced_at(moment: Moment, job: Job, before: Placements) -> float:
+    """When a job of higher priority in the gang's queue, which waited during this cycle, has waited long enough."""
+    world = moment.world
+    higher = (other for other in world.jobs.values() if other.queue == job.queue and other.priority > job.priority)
+    waited = (
+        other
+        for other in higher
+        if not other.admitted or world.waiting(other) or other.among(world.placements) != other.among(before)
+    )
+    return min((created(other.group) for other in waited if other.group), default=math.inf) + moment.policy.gather_after
 
 
 def _begin(moment: Moment, intentions: Intentions, job: Job, wait: _Wait) -> None:
@@ -121,8 +140,6 @@ def _why_unsure(moment: Moment, intentions: Intentions, job: Job, reserving: lis
         return scheduler_limit(
             "`reclaim` lets later jobs of the gang's own queue pass it while that is within its share"
         )
-    if any(pod.host_ports or pod.anti_affinity for pod in world.pods.values()):
-        return scheduler_limit("a reservation holds neither host ports nor anti-affinity")
     return next(filter(None, (moment.why_fit_may_be_missed(job, pods) for pods in moment.startable_sets(job))), None)
 
 

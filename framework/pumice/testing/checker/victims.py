@@ -51,8 +51,8 @@ class VictimChecker:
         """Call it at the end of the cycle, with the UIDs of the pods that have only claimed their nodes."""
         moment = self._moment
         for job, action in self._actions.items():
-            # A Workload that loses its admission loses its other pods with it.
-            if moment.policy.votes("gang", action) and job.key not in self._evicted_workloads:
+            # No flag lets a gang be split. A Workload that loses its admission loses its other pods too.
+            if moment.policy.has("gang") and job.key not in self._evicted_workloads:
                 moment.coverage.count(Check.GANG_GOES_WHOLE)
                 left = job.among(moment.world.placements)
                 if any(pod.uid not in claimed for pod in left) and not job.is_whole(left):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from itertools import groupby
 
 from pumice.engine import Step
 from pumice.manifests import kinds
@@ -76,7 +75,7 @@ class WorkloadChecker:
         self._check_convergence(trees, staying, evictions, now - grace, cause)
         if len(written) < len(admitted) or not claims.keys() >= set(filter(None, map(_claimant_of, evictions))):
             cause = cause or "a claim or an admission of the cycle was given up again, or is not written yet"
-        self._check_preemptions(trees, policy, staying, written, claims, decisions, cause)
+        self._check_preemptions(trees, policy, staying, written, claims, records, cause)
         for key, charge in written.items():
             if key not in self._claimants and not _claim_in(trees.workloads[key]):
                 self._check_order(trees, key, charge, {*admitted, *claims, *self._claimants}, cause)
@@ -134,23 +133,29 @@ class WorkloadChecker:
         staying: Charges,
         admitted: Charges,
         claims: Charges,
-        decisions: Sequence[Admitted | Evicted],
+        records: Sequence[Record],
         cause: str | None,
     ) -> None:
         """Replay the cycle's decisions in order, and check each preemption on the charges that it met."""
-        charges = staying | less(claims, set(filter(None, map(_claimant_of, decisions))))
-        for claimant, records in groupby(decisions, _claimant_of):
-            keys = [record.job for record in records]
-            if claimant is None:
-                charges = less(charges, keys) | {key: admitted[key] for key in keys if key in admitted}
-                continue
-            unknown = cause or trees.why_tree_is_unknown(claims[claimant].queue)
-            if not all(key in charges for key in keys):
-                unknown = unknown or "a victim was leaving already"
-            if self._coverage.count(Check.WORKLOAD_POLICY, unknown):
-                preemption = Preemption(claimant, claims[claimant], keys, charges)
-                check_preemption(preemption, trees, policy.fair_strategies, self._coverage)
-            charges = less(charges, keys) | less(claims, claims.keys() - {claimant})
+        earlier = trees.charges({key: _claim_in(trees.workloads[key]) for key in admitted}) | claims
+        charges = staying | less(earlier, [record.job for record in records if isinstance(record, Claimed)])
+        victims: list[str] = []
+        for record in records:
+            if isinstance(record, Admitted) and record.job in admitted:
+                charges[record.job] = admitted[record.job]
+            elif isinstance(record, Evicted) and record.workload and _claimant_of(record):
+                victims.append(record.job)
+            elif isinstance(record, Evicted) and record.workload:
+                charges = less(charges, [record.job])
+            elif isinstance(record, Claimed) and record.job in trees.workloads and not record.nodes:
+                claim = claims.get(record.job) or admitted.get(record.job)
+                unknown = cause or (claim and trees.why_tree_is_unknown(claim.queue))
+                if not charges.keys() >= set(victims):
+                    unknown = unknown or "a victim was leaving already"
+                if victims and self._coverage.count(Check.WORKLOAD_POLICY, unknown) and claim:
+                    preemption = Preemption(record.job, claim, victims, charges)
+                    check_preemption(preemption, trees, policy.fair_strategies, self._coverage)
+                charges, victims = less(charges, victims) | ({record.job: claim} if claim else {}), []
         for key, charge in () if cause else admitted.items():
             if key in charges and charge.lacking(charges) and not trees.why_tree_is_unknown(charge.queue):
                 raise BrokenPromise(6, "a Workload takes claimed quota", f"{key}, with claims of {list(claims)}")
