@@ -61,7 +61,7 @@ CROWDED = {
 
 FAMILIES = CROWDED | {
     "stream": Family(streams.Stream.scenario, (Check.JOB_ORDER, Check.NO_STARVATION)),
-    "services": Family(streams.WithServices.scenario, (Check.VETOES, Check.GRANT, Check.JOB_STARTS), 10),
+    "services": Family(streams.WithServices.scenario, (Check.VETOES, Check.JOB_PREEMPTS, Check.SPARED), 10),
     "drivers": Family(streams.WithDrivers.scenario, (Check.JOB_STARTS, Check.JOB_ORDER), 10),
     "lost-nodes": Family(streams.WithLostNodes.scenario, (Check.JOB_STARTS, Check.JOB_ORDER), 10),
     "workload-stream": Family(streams.of_workloads, (*_QUOTA, Check.FAIR_STRATEGY, Check.WORKLOAD_ORDER)),

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from pumice.model.records import SessionRan
 from pumice.testing.checker import BrokenPromise, Coverage
-from tests.promises.books import audit
 from tests.promises.families import CROWDED, FAMILIES
 from tests.promises.play import play
 from tests.promises.scenario import Scenario
 from tests.promises.shrink import shrink
+from tests.promises.totals import audit
 
 
 @dataclass

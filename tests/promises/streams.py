@@ -35,6 +35,7 @@ class Stream:
     ticks = 16
     evicting_actions = ("", "", "gangpreempt")
     """One entry is chosen. With `reclaim`, the check of starvation would mostly be skipped."""
+    gather_after = ("30s", "24h")
     extra_plugins = ()
 
     def __init__(self, random: Random) -> None:
@@ -69,7 +70,7 @@ class Stream:
         plugins = [{"name": name} | ({"enablePreemptable": False} if name == "drf" else {}) for name in names]
         return {
             "actions": f"enqueue, allocate, backfill, {random.choice(self.evicting_actions)}".removesuffix(", "),
-            "configurations": [{"name": "allocate", "arguments": {"gatherAfter": random.choice(["30s", "24h"])}}],
+            "configurations": [{"name": "allocate", "arguments": {"gatherAfter": random.choice(self.gather_after)}}],
             "tiers": [{"plugins": plugins}],
         }
 
@@ -155,6 +156,7 @@ class WithServices(Stream):
 
     ticks = 10
     evicting_actions = ("gangreclaim, gangpreempt",)
+    gather_after = ("30s", "24h", "24h", "24h")
     extra_plugins = ("conformance", "pdb", "cdp", "min-runtime")
 
     def node_count(self):

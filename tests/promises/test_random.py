@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pumice.testing.checker import Coverage
-from tests.promises import books
+from tests.promises import totals
 from tests.promises.families import FAMILIES
 from tests.promises.play import play
 from tests.promises.soak import fingerprint
@@ -20,7 +20,7 @@ def test_every_promise_holds_and_few_checks_are_skipped(name):
     family, coverage = FAMILIES[name], Coverage()
     for seed, scenario in family.sample():
         try:
-            coverage.add(play(scenario, books.audit).coverage)
+            coverage.add(play(scenario, totals.audit).coverage)
         except Exception as error:
             error.add_note(f"To shrink it: python -m tests.promises.soak --family {name} --seed {seed} --scenarios 1")
             error.add_note(scenario.save(Path(tempfile.mkdtemp(prefix="pumice-promises-"))))

@@ -6,7 +6,7 @@ import pytest
 
 from pumice.model.records import Evicted, Placed
 from pumice.testing import objects
-from tests.promises import books, kueue_side
+from tests.promises import kueue_side, totals
 from tests.promises.play import play
 from tests.promises.scenario import Scenario
 from tests.promises.volcano_side import subgroup_policy
@@ -43,7 +43,7 @@ def test_a_gang_keeps_its_minimum_when_pods_of_a_spare_role_would_do(cluster, ro
     assert cluster.submit("urgent", cpu=2, priority=9).settle().lost == {"gang": 2}
 
 
-def test_a_queue_that_drf_owes_room_may_have_what_is_being_gathered(cluster):
+def test_a_queue_that_drf_owes_room_may_have_what_is_reserved(cluster):
     cluster.node("n1", cpu=4).queue("a").queue("b")
     cluster.running("hog", pods=3, min_member=1, queue="a").submit("large", cpu=4, queue="a", age="1h")
     cluster.settle(plugins=["gang", {"name": "drf", "enableHierarchy": True}], actions="enqueue, allocate, reclaim")
@@ -93,12 +93,12 @@ def test_enqueue_looks_past_the_victims_that_use_up_what_their_queue_owes(cluste
     assert cluster.settle(["gang", "overcommit", "capacity"]).running == {"greedy", "owed"}
 
 
-def test_freed_room_wakes_the_job_that_gathers_it_after_another_has_had_a_turn(cluster):
+def test_freed_room_wakes_the_job_that_reserved_it_after_another_has_had_a_turn(cluster):
     cluster.node("n1", cpu=4).queue("a").queue("b").running("stays", cpu=2)
     cluster.apply(ends := objects.pod("ends", {"cpu": 2}, schedulerName="pumice", nodeName="n1"))
-    cluster.submit("hopeless", pods=5, queue="a", age="2h").submit("gatherer", cpu=2, queue="b", age="1h")
+    cluster.submit("hopeless", pods=5, queue="a", age="2h").submit("reserves", cpu=2, queue="b", age="1h")
     cluster.settle(["gang"])
-    assert cluster.delete(ends).settle().running == {"stays", "gatherer"}
+    assert cluster.delete(ends).settle().running == {"stays", "reserves"}
 
 
 def test_an_overfull_node_does_not_count_against_the_others(cluster):
@@ -107,7 +107,7 @@ def test_an_overfull_node_does_not_count_against_the_others(cluster):
     assert "job" in cluster.settle(["gang", "overcommit"]).running
 
 
-def test_a_gang_gives_up_gathering_when_another_scheduler_takes_its_seats_for_good(cluster):
+def test_a_gang_gives_up_its_reservation_when_another_scheduler_takes_its_room_for_good(cluster):
     cluster.node("n1", cpu=5).queue("other").running("stays").submit("large", cpu=5, age="1h").settle(["gang"])
     assert cluster.submit("small", queue="other").settle().waiting == {"large", "small"}
     cluster.apply(objects.pod("intruder", {"cpu": 1}, nodeName="n1"))
@@ -116,11 +116,11 @@ def test_a_gang_gives_up_gathering_when_another_scheduler_takes_its_seats_for_go
 
 def test_a_victim_is_found_on_another_node_of_the_zone_that_it_keeps_the_claimant_out_of(cluster):
     terms = [{"topologyKey": "zone", "labelSelector": {"matchLabels": {"team": "x"}}}]
-    shy = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+    avoids = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
     cluster.node("full", cpu=3, labels={"zone": "z"}).node("empty", cpu=2, labels={"zone": "z"})
-    cluster.running("fixed", cpu=2, on="full", priority=9).running("shy", on="full", spec=shy)
+    cluster.running("fixed", cpu=2, on="full", priority=9).running("avoids", on="full", spec=avoids)
     run = cluster.submit("urgent", cpu=2, priority=9, labels={"team": "x"}).settle()
-    assert (run.evicted, run.nodes["urgent"]) == ({"shy"}, {"empty": 1})
+    assert (run.evicted, run.nodes["urgent"]) == ({"avoids"}, {"empty": 1})
 
 
 @pytest.mark.parametrize("sizes", [(1, 3), (3, 1)])
@@ -179,4 +179,4 @@ def test_a_gang_starts_without_its_first_pod_when_a_subgroup_is_its_whole_minimu
 @pytest.mark.parametrize("path", sorted(Path(__file__).with_name("saved").glob("*.yaml")), ids=lambda path: path.stem)
 def test_a_saved_scenario_keeps_every_promise(path):
     """These are the soak's own files, for faults that need more than a few lines."""
-    assert play(Scenario.load(path), books.audit).coverage.checked
+    assert play(Scenario.load(path), totals.audit).coverage.checked

@@ -1,4 +1,4 @@
-"""Promise 8 needs a stream of jobs that never lets up, which the random scenarios do not have."""
+"""Promise 8 with a bound on the wait: the large gang starts soon after the jobs in its way have ended."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,7 +45,7 @@ def test_a_large_gang_starts_once_the_jobs_in_its_way_have_ended(nodes, cpus, qu
     assert started is not None and started <= 2 + 3 * LONGEST_RUN
 
 
-def test_without_gathering_the_same_stream_starves_it():
+def test_without_a_reservation_the_same_stream_starves_it():
     stream = {"nodes": 1, "cpus": 2, "pods": 1, "queue": "default", "runs": [3, *[2] * 40]}
     assert ticks_until_the_gang_starts(**stream, gather_after=60) is not None
     assert ticks_until_the_gang_starts(**stream, gather_after=86400) is None

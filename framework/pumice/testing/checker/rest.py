@@ -1,7 +1,7 @@
 """What must not be left undone for gangs when the cluster is at rest, found by brute force."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pumice.testing.checker import drf
 from pumice.testing.checker.amounts import dig
@@ -70,9 +70,7 @@ def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled:
                 continue
             _check_cannot_start(moment, job, pods, held_back)
             if not (job.is_workload or job.never_preempts or any(pod.never_preempts for pod in pods)):
-                # A limit of the scheduler: one plan uses one action. So the two are searched apart here as well.
-                _check_cannot_reclaim(moment, intentions, job, pods)
-                _check_cannot_preempt(moment, intentions, job, pods, held_back)
+                _check_cannot_evict(moment, intentions, job, pods, held_back)
 
 
 def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod], held_back: str | None) -> str | None:
@@ -96,13 +94,27 @@ def _check_cannot_start(moment: Moment, job: Job, pods: Sequence[Pod], held_back
             raise BrokenPromise(8, "a gang that fits is left waiting", f"{ {pod: after[pod] for pod in pods} }")
 
 
-def _check_cannot_reclaim(moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod]) -> None:
+def _check_cannot_evict(
+    moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod], held_back: str | None
+) -> None:
+    reclaimable = _check_cannot_reclaim(moment, intentions, job, pods)
+    preemptable = _check_cannot_preempt(moment, intentions, job, pods, held_back)
+    if (
+        reclaimable
+        and preemptable
+        and moment.fits(job, pods, without(moment.world.placements, reclaimable + preemptable))
+    ):
+        moment.coverage.count(Check.JOB_PREEMPTS, scheduler_limit("no plan reclaims and preempts at once"))
+
+
+def _check_cannot_reclaim(moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod]) -> list[Pod]:
+    """Returns the pods of the jobs that it could take something from."""
     world, shares, request = moment.world, moment.shares, requested(pods)
     if not (moment.policy.runs("reclaim") and moment.policy.granting("reclaim")):
-        return
+        return []
     if cause := moment.why_shares_are_unknown:
         moment.coverage.count(Check.JOB_RECLAIMS, cause)
-        return
+        return []
     added = dict.fromkeys(pods, "")
 
     def grants(victim: Job, unit: Sequence[Pod], placements: Placements) -> bool:
@@ -118,20 +130,22 @@ def _check_cannot_reclaim(moment: Moment, intentions: Intentions, job: Job, pods
         shares.names_any(job.queue, request)
         and shares.is_within(job.queue, request, world.placements | added, surely=True)
     ):
-        return
+        return []
     others = [other for other in world.jobs.values() if other.queue != job.queue and moment.can_start(other)]
     search = _VictimSearch(moment, intentions, job, pods, "reclaim", others, grants, ancestors_end_within_share)
     if victims := search.run(Check.JOB_RECLAIMS):
         raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(pods)} could reclaim {victims}")
+    return search.exposed
 
 
 def _check_cannot_preempt(
     moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod], held_back: str | None
-) -> None:
+) -> list[Pod]:
+    """Returns as `_check_cannot_reclaim` does."""
     world, policy = moment.world, moment.policy
     lower = [other for other in world.jobs.values() if other.queue == job.queue and other.priority < job.priority]
     if not (policy.runs("preempt") and "priority" in policy.granting("preempt") and lower):
-        return
+        return []
     cause = policy.unknown(Rules.GRANTS) or held_back
     if "drf" in policy.granting("preempt"):
         cause = "drf also votes on whom a job preempts"
@@ -140,6 +154,7 @@ def _check_cannot_preempt(
     search = _VictimSearch(moment, intentions, job, pods, "preempt", lower, lambda *_: True, lambda *_: True)
     if victims := search.run(Check.JOB_PREEMPTS, cause):
         raise BrokenPromise(3, "a gang waits behind lower priorities", f"{list(pods)} could preempt {victims}")
+    return search.exposed
 
 
 @dataclass
@@ -156,6 +171,8 @@ class _VictimSearch:
     """Whether a unit of a candidate may be taken next."""
     approves: Callable[[list[Pod], Placements], bool]
     """Whether a whole set of victims may be taken, given the placements with the claimant's pods."""
+    exposed: list[Pod] = field(default_factory=list)
+    """After `run`, the placed pods of the candidates from which something may be taken."""
     _gap: str | None = None
     """Why the search has left something out."""
 
@@ -168,8 +185,9 @@ class _VictimSearch:
     def _search(self) -> list[Pod] | None:
         moment, start = self.moment, self.moment.world.placements
         stack = [list(unit) for unit in self._next_units(start)]
-        exposed = {pod.job for unit in stack for pod in unit}
-        if not stack or not moment.fits(self.job, self.pods, {p: n for p, n in start.items() if p.job not in exposed}):
+        jobs = moment.world.gangs_of(pod for unit in stack for pod in unit)
+        self.exposed = [pod for job in jobs for pod in job.among(start)]
+        if not stack or not moment.fits(self.job, self.pods, without(start, self.exposed)):
             return None
         seen: set[frozenset[Pod]] = set()
         while stack:

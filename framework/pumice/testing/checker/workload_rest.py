@@ -41,10 +41,17 @@ class WaitingWorkload:
             return
         for option in trees.options(self._key, self._queue):
             if option.lacking(trees.held | {self._key: option}):
-                coverage.count(Check.WORKLOAD_STARTS)
+                coverage.count(Check.WORKLOAD_STARTS, self._why_debt_counts(option))
                 self._check_cannot_preempt(option)
             else:
                 self._check_lacks_nodes(option)
+
+    def _why_debt_counts(self, option: Charge) -> str | None:
+        """`QuotaNode.left` follows Kueue in a case where the Workload's own quota may be idle."""
+        queue, held = self._queue, self._trees.held
+        if queue.parent and any(queue.kept(pair) and queue.parent.left(pair, held) < 0 for pair in option.usage):
+            return scheduler_limit("as in Kueue, a Cohort's debt counts against the quota that a queue does not lend")
+        return None
 
     def _check_lacks_nodes(self, option: Charge) -> None:
         moment, (flavor,) = self._moment, {pair.flavor for pair in option.usage}
@@ -81,7 +88,10 @@ class WaitingWorkload:
         if self._is_entitled(option, candidates, exposed):
             details = f"{self._key} could take {option.usage} from {exposed}"
             raise BrokenPromise(4, "a Workload that is entitled to preempt is left waiting", details)
-        coverage.count(Check.WORKLOAD_PREEMPTS, next(iter(doubts.values()), None))
+        cause = next(iter(doubts.values()), None)
+        if not cause and self._some_order_works(option, exposed):
+            cause = scheduler_limit("as in Kueue, victims are taken in one order, which may be a dead end")
+        coverage.count(Check.WORKLOAD_PREEMPTS, cause)
 
     def _why_entitlement_is_unknown(self, candidates: list[str]) -> str | None:
         if len(candidates) > _MOST_CANDIDATES:
@@ -95,7 +105,7 @@ class WaitingWorkload:
     def _is_entitled(self, option: Charge, candidates: list[str], exposed: list[str]) -> bool:
         """Whether taking victims one by one leads to a fit, in whichever order they are taken.
 
-        A limit of the scheduler: like Kueue, it takes victims in one order and does not go back. So the Workload
+        Like Kueue, the scheduler takes victims in one order and does not go back. So the Workload
         counts as entitled only if there is no dead end: no set of candidates whose removal frees too little, and
         leaves none of the exposed ones that may surely be taken next.
         """
@@ -110,6 +120,18 @@ class WaitingWorkload:
                 stack += (gone | {key} for key in candidates if key in left)
             seen.add(gone)
         return True
+
+    def _some_order_works(self, option: Charge, exposed: list[str]) -> bool:
+        seen: set[frozenset[str]] = set()
+        stack = [frozenset[str]()]
+        while stack:
+            left = less(self._trees.held, gone := stack.pop())
+            if not option.lacking(left | {self._key: option}):
+                return True
+            if gone not in seen:
+                seen.add(gone)
+                stack += (gone | {key} for key in exposed if key in left and self._may_take(option, key, left))
+        return False
 
     def _may_take(self, option: Charge, key: str, left: Charges) -> bool:
         """Whether Kueue's rules surely let the Workload take this victim next, when only `left` still hold quota."""

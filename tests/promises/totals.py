@@ -58,23 +58,23 @@ def _room(task):
 def _jobs(cluster):
     for job in (*cluster.jobs.values(), *cluster.ledger.jobs.values()):
         tasks = [task for task in cluster.tasks.values() if task.job is job]
-        seated = [task for task in tasks if task.state.stays]
-        members = seated + [task for task in tasks if task.state is SUCCEEDED]
+        placed = [task for task in tasks if task.state.stays]
+        members = placed + [task for task in tasks if task.state is SUCCEEDED]
         assert set(job.tasks.values()) == set(tasks), job
         assert set(job.pending) == {task for task in tasks if task.state is PENDING}, job
-        assert (job.seated, job.members) == (len(seated), len(members)), job
+        assert (job.seated, job.members) == (len(placed), len(members)), job
         assert job.claim or not any(task.state is CLAIMED for task in tasks), job
-        _same(f"allocated of {job}", job.allocated, *(task.request for task in seated))
+        _same(f"allocated of {job}", job.allocated, *(task.request for task in placed))
         parts = Counter(task.role for task in members) + Counter(task.subgroup for task in members if task.subgroup)
         _same(f"members of {job}", job.members_by, parts)
 
 
 def _queues(cluster):
-    seated = {}
+    placed = {}
     for job in cluster.jobs.values():
         if job.seated:
-            seated.setdefault((job.queue, job.priority), set()).add(job)
-    assert {key: set(jobs) for key, jobs in cluster.seated_jobs.items()} == seated
+            placed.setdefault((job.queue, job.priority), set()).add(job)
+    assert {key: set(jobs) for key, jobs in cluster.seated_jobs.items()} == placed
     for queue in cluster.queues.values():
         jobs = [job for job in cluster.jobs.values() if queue in job.queue.path]
         tasks = [task for job in jobs for task in job.tasks.values()]
@@ -94,8 +94,8 @@ def _ledger(ledger):
     reserved = [each.reservation for each in workloads if each.reservation]
     planned = [each.reservation or each.claim for each in workloads if not (each.reservation and each.leaving)]
     for node in (*ledger.queues.values(), *ledger.cohorts.values()):
-        for name, books in (("present", reserved), ("planned", planned)):
-            own = (held.usage for held in books if held and held.queue is node)
+        for name, holdings in (("present", reserved), ("planned", planned)):
+            own = (held.usage for held in holdings if held and held.queue is node)
             below = (_beyond(getattr(child, name), child.kept) for child in node.children)
             _same(f"{name} of {node}", getattr(node, name), *own, *below)
         _same(f"subtree of {node}", node.subtree, node.deserved, *(_beyond(c.subtree, c.kept) for c in node.children))
