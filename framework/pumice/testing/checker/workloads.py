@@ -149,7 +149,7 @@ class WorkloadChecker:
                 charges = less(charges, [record.job])
             elif isinstance(record, Claimed) and record.job in trees.workloads and not record.nodes:
                 claim = claims.get(record.job) or admitted.get(record.job)
-                unknown = cause or (claim and trees.why_tree_is_unknown(claim.queue))
+                unknown = cause or (trees.why_tree_is_unknown(claim.queue) if claim else None)
                 if not charges.keys() >= set(victims):
                     unknown = unknown or "a victim was leaving already"
                 if victims and self._coverage.count(Check.WORKLOAD_POLICY, unknown) and claim:
