@@ -77,13 +77,14 @@ class ReplayTables:
     def _jobs(self, jobs: dict[str, JobResult], past: dict[str, JobHistory]) -> Iterator[RenderableType]:
         keys = list(jobs)
         if len(keys) > _MOST_JOBS and not self._every_job:
-            keys = [key for key in keys if jobs[key].state not in ("Finished", "Gone")]
+            keys = [key for key in keys if jobs[key].state not in ("Finished", "Gone") or jobs[key].failure]
         keys = self._shown(keys, lambda key: jobs[key].pending or jobs[key].evicted)
         columns: dict[str, list[str]] = {
             "JOB": [key.removeprefix("default/") for key in keys],
             "KIND": [jobs[key].kind for key in keys],
             "QUEUE": [jobs[key].queue for key in keys],
             "STATE": [jobs[key].state for key in keys],
+            "FAILURE": [jobs[key].failure for key in keys],
             "PODS": [_pods(jobs[key]) for key in keys],
             "WAITED": [_waited(past.get(key)) if jobs[key].state != "Waiting" else "" for key in keys],
             "EVICTED": [str(jobs[key].evicted or "") for key in keys],
@@ -156,4 +157,6 @@ def _where(job: JobResult) -> str:
 
 
 def _outcome(job: JobResult | None) -> str:
-    return " ".join(filter(None, (job.state, _pods(job), _where(job) if job.nodes else ""))) if job else "-"
+    return (
+        " ".join(filter(None, (job.state, job.failure, _pods(job), _where(job) if job.nodes else ""))) if job else "-"
+    )

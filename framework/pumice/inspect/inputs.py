@@ -12,6 +12,8 @@ from pumice.simulator import Manifest
 from pumice.simulator.api import EPOCH
 from pumice.simulator.timing import RUN_TIME
 
+_DEADLINE = "activeDeadlineSeconds"
+
 
 @dataclass
 class Inputs:
@@ -39,5 +41,9 @@ class Inputs:
 
 def _has_run_time(obj: Object) -> bool:
     spec = obj.get("spec")
-    limited = (isinstance(spec, dict) and "maximumExecutionTimeSeconds" in spec) or MAX_SECONDS in labels_of(obj)
-    return limited or RUN_TIME in annotations_of(obj) or (obj["kind"] != POD.name and RUN_TIME in str(spec))
+    if MAX_SECONDS in labels_of(obj) or RUN_TIME in annotations_of(obj):
+        return True
+    if isinstance(spec, dict) and ("maximumExecutionTimeSeconds" in spec or _DEADLINE in spec):
+        return True
+    with_templates = "" if obj["kind"] == POD.name else str(spec)
+    return RUN_TIME in with_templates or _DEADLINE in with_templates

@@ -7,7 +7,7 @@ from typing import Literal
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import POD, POD_GROUP, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
-from pumice.manifests.meta import is_deleting, is_true, labels_of, spec_of, status_of
+from pumice.manifests.meta import condition_of, is_deleting, is_true, labels_of, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.model.job import Job
 from pumice.simulator.evictions import Eviction
@@ -36,6 +36,8 @@ class JobResult:
     flavors: dict[str, dict[str, str]] = field(default_factory=dict)
     reason: str = ""
     """Why it, or a part of it, waits."""
+    failure: str = ""
+    """Why a finished job failed, such as DeadlineExceeded; empty if it did not."""
 
 
 @dataclass
@@ -70,7 +72,7 @@ def describe(parts: JobParts, result: JobResult, jobs: list[Job], problem: str) 
     finished = not active and _finished(parts)
     result.pending = 0 if finished else max(len(active) - result.running, unmade)
     if finished:
-        result.state = "Finished"
+        result.state, result.failure = "Finished", _failure(parts)
     elif result.running:
         result.state = "Partial" if result.pending else "Running"
     elif result.admitted and parts.workloads:
@@ -106,6 +108,15 @@ def _finished(parts: JobParts) -> bool:
         ended = any(is_true(parts.top, end) for end in ("Complete", "Failed", "Finished", "Succeeded"))
         return ended or dig(parts.top, "status", "state", "phase") in ("Completed", "Failed", "Terminated")
     return bool(parts.pods) and not any(map(is_deleting, parts.pods))
+
+
+def _failure(parts: JobParts) -> str:
+    if parts.top and parts.top["kind"] not in (POD.name, POD_GROUP.name):
+        if is_true(parts.top, "Failed"):
+            return str(dig(condition_of(parts.top, "Failed"), "reason") or "Failed")
+        return "Failed" if dig(parts.top, "status", "state", "phase") == "Failed" else ""
+    statuses = map(status_of, parts.pods)
+    return next((status.get("reason") or "Failed" for status in statuses if status.get("phase") == "Failed"), "")
 
 
 def _stated_reason(parts: JobParts, active: list[Object]) -> str:

@@ -5,6 +5,9 @@ from pumice.manifests.meta import is_true, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.model.values import format_time
 
+DEADLINE_EXCEEDED = "DeadlineExceeded"
+"""The reason of a pod or a Job that was still active after its `activeDeadlineSeconds`."""
+
 
 def node_of(pod: Object) -> str:
     return spec_of(pod).get("nodeName") or ""
@@ -12,6 +15,10 @@ def node_of(pod: Object) -> str:
 
 def holds_node(pod: Object) -> bool:
     return bool(node_of(pod)) and is_live(pod)
+
+
+def exceeded_deadline(pod: Object | None) -> bool:
+    return pod is not None and status_of(pod).get("reason") == DEADLINE_EXCEEDED
 
 
 def holds_quota(workload: Object | None) -> bool:

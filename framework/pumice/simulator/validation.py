@@ -19,6 +19,7 @@ MAX_PODS = 500_000
 """How many pods the objects of one step may ask for, all told."""
 
 _MOST_WARNINGS = 10
+_LONGEST_POD_DEADLINE = 2**31 - 1
 _ANY_KIND = {"metadata": "V1ObjectMeta", "*": "any"}
 _CONDITIONS = {"conditions": [{"*": "any"}], "*": "any"}
 _ANY_JOB = {"spec": {"*": "any"}, "status": _CONDITIONS, "*": "any"}
@@ -49,6 +50,7 @@ class Validator:
             _check_identity(checked, deletes)
             _check_times(checked)
             if not deletes:
+                _check_deadlines(checked)
                 self._count_pods(checked)
         except Mismatch as fault:
             raise InputError(_message(manifest, fault)) from None
@@ -170,6 +172,23 @@ def _check_identity(obj: Object, deletes: bool) -> None:
     for field in ("name", "generateName", "namespace"):
         if "/" in (text := meta.get(field, "")) or len(text) > 253:
             raise Mismatch("a name has no '/' and at most 253 characters", "metadata", field)
+
+
+def _check_deadlines(obj: Object) -> None:
+    kind, field = known_kind(obj["apiVersion"], obj["kind"]), "activeDeadlineSeconds"
+    in_template = ("spec", "template", "spec", field)
+    if kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET) and dig(obj, *in_template) is not None:
+        raise Mismatch(f"the pods of a {obj['kind']} cannot have a deadline; use a Job", *in_template)
+    if kind is kinds.POD:
+        _check_range(obj, ("spec", field), 1, _LONGEST_POD_DEADLINE)
+    elif kind is kinds.BATCH_JOB:
+        _check_range(obj, ("spec", field), 0, 2**63 - 1)
+        _check_range(obj, in_template, 1, _LONGEST_POD_DEADLINE)
+
+
+def _check_range(obj: Object, path: tuple[str, ...], least: int, most: int) -> None:
+    if (seconds := dig(obj, *path)) is not None and not least <= seconds <= most:
+        raise Mismatch(f"expected a number of seconds from {least} to {most:,}", *path)
 
 
 def _check_times(obj: Object) -> None:

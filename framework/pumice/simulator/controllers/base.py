@@ -57,7 +57,7 @@ class OwnerController(SimulatedController):
             self._seen.add(key)
             return self.api.now
         self.manage(obj)
-        return None
+        return self.next_deadline(key)
 
     def _needs_reconcile(self, old: Object, new: Object) -> bool:
         return old.get("spec") is not new.get("spec") or annotations_of(old) is not annotations_of(new)
@@ -65,6 +65,10 @@ class OwnerController(SimulatedController):
     def manage(self, obj: Object) -> None:
         """Create and delete what `obj` owns, to match its spec."""
         raise NotImplementedError
+
+    def next_deadline(self, uid: str) -> float | None:
+        """When to `manage` the object again though nothing has changed."""
+        return None
 
     def create_pod(self, owner: Object, template: Object | None, changes: Object) -> Object:
         """Create a pod from a template. `changes` is patched in, and gives at least a name or a generateName."""

@@ -1,4 +1,4 @@
-"""Kubelets: a bound pod runs at once, ends after its run time, and takes its grace period to go."""
+"""Kubelets: a bound pod runs at once, ends after its run time or deadline, and takes its grace period to go."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -12,7 +12,7 @@ from pumice.model.values import parse_time
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
 from pumice.simulator.controllers.base import SimulatedController, changed_key
 from pumice.simulator.patches import with_conditions
-from pumice.simulator.status import condition, exact_time, node_of
+from pumice.simulator.status import DEADLINE_EXCEEDED, condition, exact_time, node_of
 from pumice.simulator.timing import RUN_TIME, parse_seconds
 
 _NEVER_END = ("ReplicaSet", "StatefulSet", "DaemonSet")
@@ -59,15 +59,26 @@ class Kubelets(SimulatedController):
             return self._stop(pod)
         if has_ended(pod) or spec_of(pod).get("schedulingGates"):
             return None
-        status, now = status_of(pod), self.api.now
-        if node_of(pod) and (status["phase"] != "Running" or not condition_of(pod, "Ready")):
+        if node_of(pod) and (status_of(pod)["phase"] != "Running" or not condition_of(pod, "Ready")):
             self._start(pod, "Running")
         elif not node_of(pod) and not condition_of(pod, "Ready"):
             self._start(pod, "Pending")
-        elif (seconds := run_time(self.api, pod)) is not None:
-            end = parse_time(status.get("startTime") or pod["metadata"]["creationTimestamp"]) + seconds
-            if end > now:
-                return end
+        else:
+            return self._run(pod)
+        return None
+
+    def _run(self, pod: Object) -> float | None:
+        """End a pod after its run time or its `activeDeadlineSeconds`, whichever is first. A tie is a failure."""
+        seconds, deadline = run_time(self.api, pod), spec_of(pod).get("activeDeadlineSeconds")
+        fails = deadline is not None and (seconds is None or deadline <= seconds)
+        if (lasts := deadline if fails else seconds) is None:
+            return None
+        end: float = parse_time(status_of(pod).get("startTime") or pod["metadata"]["creationTimestamp"]) + lasts
+        if end > self.api.now:
+            return end
+        if fails:
+            self._end(pod, "Failed", reason=DEADLINE_EXCEEDED, message=f"It ran for its deadline of {deadline}s")
+        else:
             self._end(pod, "Succeeded")
         return None
 
@@ -79,10 +90,10 @@ class Kubelets(SimulatedController):
         started = status.get("startTime") or exact_time(now)
         self.api.set_status(POD, pod, {"phase": phase, "startTime": started, "conditions": conditions})
 
-    def _end(self, pod: Object, phase: str) -> Object:
+    def _end(self, pod: Object, phase: str, **why: str) -> Object:
         _, not_ready = _conditions(False, self.api.now)
         conditions = with_conditions(status_of(pod).get("conditions"), not_ready)
-        return self.api.set_status(POD, pod, {"phase": phase, "conditions": conditions})
+        return self.api.set_status(POD, pod, {"phase": phase, "conditions": conditions, **why})
 
     def _stop(self, pod: Object) -> float | None:
         if not node_of(pod):

@@ -7,13 +7,16 @@ from pumice.manifests.pod_status import is_live
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.controllers.base import OwnerController
 from pumice.simulator.patches import with_conditions
-from pumice.simulator.status import condition
+from pumice.simulator.status import DEADLINE_EXCEEDED, condition, exceeded_deadline
 
 _POD_SET = "pumice.dev/simulated-pod-set"
 
 
 class Operator(OwnerController):
-    """Keeps the pods of each pod set of a job while the job is neither suspended nor finished."""
+    """Keeps the pods of each pod set of a job while the job is neither suspended nor finished.
+
+    A pod that exceeds its deadline fails the job, since its replacement would do the same.
+    """
 
     suspendable = True
 
@@ -39,7 +42,12 @@ class Operator(OwnerController):
                 if middle["kind"] == BATCH_JOB.name and self._job_kind.is_suspended(obj):
                     self.api.delete(BATCH_JOB, middle)
         elif obj["metadata"]["uid"] not in self._inherited:
-            self._run(obj, kept)
+            if any(map(exceeded_deadline, kept)):
+                for pod in filter(is_live, kept):
+                    self.api.delete(POD, pod)
+                self._end(obj, "Failed", reason=DEADLINE_EXCEEDED)
+            else:
+                self._run(obj, kept)
 
     def _kept_pods(self, job: Object) -> list[Object]:
         uid = job["metadata"]["uid"]
@@ -49,7 +57,7 @@ class Operator(OwnerController):
         if uid not in self._known_jobs and pods:
             self._inherited.add(uid)
         self._known_jobs.add(uid)
-        return [pod for pod in pods if is_live(pod) or status_of(pod)["phase"] == "Succeeded"]
+        return [pod for pod in pods if is_live(pod) or status_of(pod)["phase"] == "Succeeded" or exceeded_deadline(pod)]
 
     def _run(self, job: Object, kept: list[Object]) -> None:
         made = False
@@ -62,5 +70,8 @@ class Operator(OwnerController):
                     meta = {"generateName": name, "labels": {_POD_SET: pod_set.name}}
                     self.create_pod(job, template, {"metadata": meta})
         if kept and not made and not any(map(is_live, kept)):
-            conditions = with_conditions(status_of(job).get("conditions"), condition("Succeeded", True, self.api.now))
-            self.api.set_status(self.kinds[0], job, {"conditions": conditions})
+            self._end(job, "Succeeded")
+
+    def _end(self, job: Object, outcome: str, **why: str) -> None:
+        conditions = with_conditions(status_of(job).get("conditions"), condition(outcome, True, self.api.now, **why))
+        self.api.set_status(self.kinds[0], job, {"conditions": conditions})
