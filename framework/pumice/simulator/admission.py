@@ -1,4 +1,4 @@
-"""What the API server's admission plugins add to a new object: priorities, LimitRanges, overhead, a storage class."""
+"""What the API server's admission plugins add to a new object: priorities, overhead, tolerations and the like."""
 
 from collections.abc import Callable, Mapping
 from operator import itemgetter
@@ -9,6 +9,7 @@ from pumice.manifests.fields import dig, merged
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import annotations_of, spec_of
 from pumice.simulator.defaults import map_containers, with_requests_from_limits
+from pumice.simulator.tolerations import may_tolerate_unready_nodes, with_default_tolerations
 
 Lister = Callable[[Kind], Mapping[str, Object]]
 """Gives every stored object of a kind, by key."""
@@ -32,6 +33,9 @@ def _admit_pod(stored: Lister, pod: Object) -> Object:
             spec = _with_limit_range(spec, limits)
     if name := spec.get("runtimeClassName"):
         spec = _with_runtime_class(spec, stored(kinds.RUNTIME_CLASS).get(name) or {})
+    # For all other pods the defaults are only implied, since reading them would slow every simulation.
+    if "tolerations" in spec and may_tolerate_unready_nodes(spec):
+        spec = {**spec, "tolerations": with_default_tolerations(spec)}
     return {**pod, "spec": _priority(stored, spec) | spec}
 
 

@@ -69,10 +69,11 @@ def _default_node(node: Object) -> Object:
     status = {"capacity": allocatable, "conditions": _READY, **status, "allocatable": allocatable}
     ready = next((held.get("status") for held in status["conditions"] if held.get("type") == "Ready"), "True")
     given = spec_of(node).get("taints") or []
-    # The node controller's taints follow the Ready condition.
-    taints = [taint for taint in given if taint.get("key") not in NOT_READY_TAINTS.values() or ready != "True"]
-    if ready in NOT_READY_TAINTS and not any(taint.get("key") == NOT_READY_TAINTS[ready] for taint in taints):
-        taints.append({"key": NOT_READY_TAINTS[ready], "effect": "NoSchedule"})
+    # The node controller's taints follow the Ready condition. `UnreadyNodes` adds the one that evicts.
+    key = NOT_READY_TAINTS.get(ready)
+    taints = [taint for taint in given if taint.get("key") not in NOT_READY_TAINTS.values() or taint["key"] == key]
+    if key and not any(taint.get("key") == key and taint.get("effect") == "NoSchedule" for taint in taints):
+        taints.append({"key": key, "effect": "NoSchedule"})
     return {**node, "spec": merge(spec_of(node), {"taints": taints or None}), "status": status}
 
 

@@ -9,6 +9,7 @@ from pumice.simulator.controllers.manager import ControllerManager
 from pumice.simulator.controllers.replicas import Deployments, ReplicaSets, StatefulSets
 from pumice.simulator.controllers.resubmits import Resubmits
 from pumice.simulator.controllers.scheduler import OtherScheduler
+from pumice.simulator.controllers.taints import TaintEvictions, UnreadyNodes
 from pumice.simulator.controllers.volumes import EphemeralClaims, Volumes
 
 
@@ -23,7 +24,9 @@ def start_controllers(api: MemoryApi, options: Options) -> ControllerManager:
         EphemeralClaims(api),
         Volumes(api),
         LostPods(api),
+        UnreadyNodes(api),
         Kubelets(api),
+        TaintEvictions(api),
         BareWorkloads(api),
         DisruptionBudgets(api),
         OtherScheduler(api, options.scheduler_names),

@@ -4,10 +4,19 @@ from collections.abc import Iterable
 
 from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
-from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, key_of, labels_of
+from pumice.manifests.meta import (
+    annotations_of,
+    controller_of,
+    controller_reference,
+    is_deleting,
+    key_of,
+    labels_of,
+    status_of,
+)
 from pumice.manifests.pod_status import is_ready
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.patches import merge
+from pumice.simulator.patches import merge, with_conditions
+from pumice.simulator.status import condition
 
 
 class SimulatedController:
@@ -83,6 +92,12 @@ class OwnerController(SimulatedController):
 def _state_for_owner(pod: Object) -> tuple[object, ...]:
     """The parts of a pod that its owner's controller reacts to."""
     return pod["status"].get("phase"), is_deleting(pod), is_ready(pod), pod["metadata"].get("ownerReferences")
+
+
+def disrupt(api: MemoryApi, pod: Object, reason: str, message: str) -> None:
+    """Delete a pod as Kubernetes' own evictions do, after saying why in its condition DisruptionTarget."""
+    target = condition("DisruptionTarget", True, api.now, reason=reason, message=message)
+    api.delete(POD, api.set_status(POD, pod, {"conditions": with_conditions(status_of(pod).get("conditions"), target)}))
 
 
 def changed_key(old: Object | None, new: Object | None) -> str:
