@@ -50,6 +50,34 @@ def test_a_trace_reads_the_same_however_it_was_saved(read, text):
     assert read(text) == read(CLEAN)
 
 
+@pytest.mark.parametrize(("column", "kind"), [("queue", "PodGroup"), ("local-queue", "Job")])
+@pytest.mark.parametrize(
+    ("cell", "unit", "estimate"),
+    [
+        ("5400", "", "1h30m"),
+        ("90m", "", "1h30m"),
+        ("1:30:00", "", "1h30m"),
+        ("1.5", ":h", "1h30m"),
+        ("0.2", "", "1s"),
+        ("", "", None),
+        ("n/a", "", None),
+    ],
+)
+def test_an_estimate_becomes_an_annotation_of_the_job(read, column, kind, cell, unit, estimate):
+    objects = read(f"{column},run-time,limit,cpu\nlab,60,{cell},1\n", f"estimate=limit{unit}")
+    [annotations] = [obj["metadata"]["annotations"] for obj in objects if obj["kind"] == kind]
+    assert (annotations.get("pumice.dev/estimate"), annotations["pumice.dev/run-time"]) == (estimate, "60.0")
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("-1", "cannot be negative"), ("soon", "not a time"), ("2026-01-31", "not a time"), ("1e99", "100 years")],
+)
+def test_a_bad_estimate_is_named(read, cell, message):
+    with pytest.raises(InputError, match=f"t.csv:2: column 'Estimate': .*{message}"):
+        read(f"run-time,Estimate,cpu\n60,{cell},1\n")
+
+
 def test_a_row_of_totals_is_left_out_aloud(read):
     assert read(CLEAN + "Total,,260,3690,3.5,1\n", warnings=(warnings := [])) == read(CLEAN)
     assert "t.csv:4: this row is taken to be the totals" in warnings[0]

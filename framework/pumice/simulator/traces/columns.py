@@ -16,7 +16,8 @@ class Column(NamedTuple):
 
 Columns = Mapping[str, Column]
 
-TIMES = ("arrival", "run-time", "start", "end")
+SPANS = ("run-time", "estimate")
+TIMES = ("arrival", *SPANS, "start", "end")
 AMOUNTS = ("cpu", "memory", "gpu", "gpu-share")
 FIELDS = ("name", "node", "namespace", "queue", "local-queue", "priority", "pods", "gpu-model", *TIMES, *AMOUNTS)
 

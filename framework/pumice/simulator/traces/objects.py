@@ -9,6 +9,7 @@ from pumice.manifests.kinds import BATCH_JOB, NODE, POD, POD_GROUP, PRIORITY_CLA
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.pods import GROUP_NAME
 from pumice.model.resources import CPU, GPU, MEMORY, FrozenMap, quantities
+from pumice.model.values import format_duration
 from pumice.simulator.controllers.resubmits import RESUBMIT
 from pumice.simulator.manifest import Manifest
 from pumice.simulator.schema import MAX_REPLICAS
@@ -17,6 +18,7 @@ from pumice.simulator.traces.table import Row, Table
 from pumice.simulator.validation import MAX_PODS
 
 GPU_MODEL = "nvidia.com/gpu.product"
+_ESTIMATE = "pumice.dev/estimate"
 _FIRST_SERIAL_DATE, _LAST_SERIAL_DATE = 36_500, 55_000
 """The years 2000 to 2050 as a spreadsheet counts days."""
 _WHOLE = re.compile(r"[+-]?[0-9]{1,9}(?=([.,]0*)?$)")
@@ -97,11 +99,20 @@ def _run_time(row: Row) -> float | None:
     return _span(row, "end", end - ((row.seconds("arrival") or 0.0) if start is None else start))
 
 
+def _estimate(row: Row) -> dict[str, str]:
+    """The annotation that tells the scheduler how long the job's owner expects it to run, if the row says."""
+    if (seconds := row.seconds("estimate")) is None:
+        return {}
+    if seconds < 0:
+        row.fail("estimate", "an estimate cannot be negative; leave the cell empty if there is none")
+    return {_ESTIMATE: format_duration(math.ceil(_span(row, "estimate", seconds)))}
+
+
 def _span(row: Row, field: str, seconds: float) -> float:
     if seconds < 0:
         row.fail(field, "the job ends before it starts")
     if not seconds <= MAX_SECONDS:
-        row.fail(field, "this is beyond the limit of 100 years; give the column's unit, as in --column end=HEADER:ms")
+        row.fail(field, f"this is beyond the limit of 100 years; give its unit, as in --column {field}=HEADER:ms")
     return seconds
 
 
@@ -114,7 +125,8 @@ def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str],
     annotations = {ARRIVAL: repr(_span(row, "arrival", arrival))}
     if (seconds := _run_time(row)) is not None:
         annotations[RUN_TIME] = repr(seconds)
-    meta: Object = {"name": name, "namespace": _shared_name(row, "namespace") or "default", "annotations": annotations}
+    meta: Object = {"name": name, "namespace": _shared_name(row, "namespace") or "default"}
+    meta["annotations"] = annotations | _estimate(row)
     spec = _pod_spec(resources, row.optional("gpu-model"), priority)
     if local_queue := _shared_name(row, "local-queue"):
         meta["labels"] = {KUEUE_QUEUE: local_queue}

@@ -13,7 +13,7 @@ from typing import NamedTuple, NoReturn
 
 from pumice.errors import InputError, did_you_mean
 from pumice.model.values import parse_duration, parse_quantity, parse_time
-from pumice.simulator.traces.columns import AMOUNTS, FIELDS, Columns, candidates, plain
+from pumice.simulator.traces.columns import AMOUNTS, FIELDS, SPANS, Columns, candidates, plain
 from pumice.simulator.validation import MAX_PODS
 
 _DELIMITERS = ",;\t|"
@@ -57,7 +57,7 @@ class Table:
 
     @property
     def lists_nodes(self) -> bool:
-        return "node" in self.fields and not {"name", "arrival", "run-time"} & self.fields.keys()
+        return "node" in self.fields and not {"name", "arrival", *SPANS} & self.fields.keys()
 
     @property
     def has_unknown_columns(self) -> bool:
@@ -118,12 +118,12 @@ class Row:
         if clock := _CLOCK.fullmatch(text):
             return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
         try:
-            if self.is_date(field) and field != "run-time":
+            if self.is_date(field) and field not in SPANS:
                 return parse_time(text.replace("/", "-"))
             return float(text) if _NUMBER.fullmatch(text) else parse_duration(text)
         except InputError:
-            problem = "is not a time; write it like 90, 1h30m, 1:30:00 or, for a moment, 2026-01-31 12:00:00"
-            self.fail(field, f"{self.text(field)[:60]!r} {problem}")
+            moment = "" if field in SPANS else " or, for a moment, 2026-01-31 12:00:00"
+            self.fail(field, f"{self.text(field)[:60]!r} is not a time; write it like 90, 1h30m, 1:30:00{moment}")
 
 
 def read_table(text: str, source: str, given: Columns, warn: Callable[[str], None]) -> Table:
