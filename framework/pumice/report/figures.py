@@ -36,15 +36,17 @@ def figure_rows(summaries: Sequence[Summary]) -> list[list[str]]:
             row(heading)
             rows.extend([f"  {label}", *(column.get(label, "-") for column in columns)] for label in labels)
 
+    named("Useful utilisation", (_percentages(each.useful_utilisation) for each in summaries))
+    named("Utilisation, with lost work", (_percentages(each.utilisation) for each in summaries))
     row("Simulated time", lambda summary: span(summary.seconds))
     row("Jobs started", lambda summary: f"{summary.waits.started:,}")
     row("Jobs never started", lambda summary: f"{summary.waits.never_started:,}")
-    named("Utilisation", ({name: f"{part:.1%}" for name, part in each.utilisation.items()} for each in summaries))
     row("Wait (median / 95th percentile)", lambda summary: _waits(summary.waits))
     named("Wait by queue", ({name: _waits(w) for name, w in each.waits_by_queue.items()} for each in summaries))
     named("Wait by size", ({name: _waits(w) for name, w in each.waits_by_size.items()} for each in summaries))
     row("Evicted pods", lambda summary: f"{summary.evicted_pods:,}")
-    named("Work lost to evictions", map(_lost, summaries))
+    named("Work lost to evictions", (lost_work(each.lost_hours) for each in summaries))
+    named("Work lost in other ways", (lost_work(each.other_lost_hours) for each in summaries))
     return rows
 
 
@@ -52,6 +54,11 @@ def _waits(waits: Waits) -> str:
     return f"{span(waits.median)} / {span(waits.p95)}"
 
 
-def _lost(summary: Summary) -> dict[str, str]:
-    lost = summary.lost_hours.items()
+def _percentages(parts: dict[str, float]) -> dict[str, str]:
+    return {name: f"{part:.1%}" for name, part in parts.items()}
+
+
+def lost_work(lost_hours: dict[str, float]) -> dict[str, str]:
+    """Each figure as text, by its unit: {"core hours": "412.0"}."""
+    lost = lost_hours.items()
     return {f"{_LOST_UNITS.get(name, name)} hours": f"{hours:,.1f}" for name, hours in lost if name != MEMORY}

@@ -15,6 +15,7 @@ from pumice.model.records import Admitted, Evicted, Placed
 from pumice.model.resources import EMPTY, PODS, Resources, add
 from pumice.model.values import parse_resources
 from pumice.simulator.evictions import Eviction, append_eviction
+from pumice.simulator.losses import is_disrupted, lacks_the_work
 from pumice.simulator.results import JobResult
 from pumice.simulator.simulation import Simulation
 from pumice.simulator.status import holds_quota, node_of
@@ -59,6 +60,7 @@ class _Holding(NamedTuple):
     job: str
     since: float
     amounts: Resources
+    on_node: bool
 
 
 class History:
@@ -75,6 +77,10 @@ class History:
         self.evicted_pods = 0
         self.lost: dict[str, float] = {}
         """For each resource, amount times seconds that evicted pods had run."""
+        self.lost_otherwise: dict[str, float] = {}
+        """The same for pods that were lost in any other way, such as by a deadline or with their node."""
+        self.lost_on_nodes: dict[str, float] = {}
+        """The part of `used` that was lost, in whatever way. A Workload without pods is in neither."""
         self.used: dict[str, float] = {}
         self.offered: dict[str, float] = {}
         """Amount times seconds, held by pods and allocatable on nodes, from `start` to `end`."""
@@ -88,9 +94,11 @@ class History:
         self._allocatable: dict[str, int] = {}
         self._victims: set[str] = set()
         """The jobs that have been evicted from at this instant."""
+        self._stopped: list[_Holding] = []
+        """The pods that were deleted at this instant for no stated reason. Their jobs' next state tells why."""
         simulation.api.watchers.append(self._on_change)
         simulation.on_step.append(self._on_step)
-        simulation.on_rest.append(self._victims.clear)
+        simulation.on_rest.append(self._on_rest)
         if follow_queues:
             simulation.on_rest.append(self._sample)
 
@@ -136,7 +144,7 @@ class History:
     def _begin(self, kind: Kind, obj: Object) -> None:
         job = self._job(key := self._simulation.job_index.key(obj))
         now, amounts = self.advance(), _amounts(kind, obj)
-        self._holdings[obj["metadata"]["uid"]] = _Holding(key, now, amounts)
+        self._holdings[obj["metadata"]["uid"]] = _Holding(key, now, amounts, bool(node_of(obj)))
         if not job.holding.get(PODS):
             job.runs.append(Run(now))
         add(job.holding, amounts)
@@ -145,16 +153,34 @@ class History:
             add(self._in_use, amounts)
 
     def _finish(self, obj: Object) -> None:
-        key, since, amounts = self._holdings.pop(obj["metadata"]["uid"])
+        holding = self._holdings.pop(obj["metadata"]["uid"])
+        key, amounts = holding.job, holding.amounts
         job, now = self.jobs[key], self.advance()
         add(job.holding, amounts, -1)
         if not job.holding.get(PODS):
             job.runs[-1].end = now
         if node_of(obj):
             add(self._in_use, amounts, -1)
-        if key in self._victims and status_of(obj).get("phase") != "Succeeded":
+        if status_of(obj).get("phase") == "Succeeded":
+            return
+        if key in self._victims:
             self.evicted_pods += amounts[PODS]
-            _accrue(self.lost, amounts, now - since)
+            self._lose(holding, self.lost)
+        elif holding.on_node and is_disrupted(self._simulation.api, obj):
+            self._lose(holding, self.lost_otherwise)
+        elif holding.on_node:
+            self._stopped.append(holding)
+
+    def _lose(self, holding: _Holding, total: dict[str, float]) -> None:
+        for integral in (total, self.lost_on_nodes) if holding.on_node else (total,):
+            _accrue(integral, holding.amounts, self._simulation.now - holding.since)
+
+    def _on_rest(self) -> None:
+        for holding in self._stopped:
+            if lacks_the_work(self._simulation.api.by_uid(self._simulation.job_index.uids.get(holding.job, ""))):
+                self._lose(holding, self.lost_otherwise)
+        self._stopped.clear()
+        self._victims.clear()
 
     def _on_step(self, step: Step) -> None:
         job_index, view = self._simulation.job_index, self._simulation.view

@@ -1,7 +1,7 @@
 """A run in a few numbers."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,8 @@ class Waits:
 class Summary:
     """The utilisation, waits and evictions of a whole simulation."""
 
+    useful_utilisation: dict[str, float]
+    """`utilisation` without the runs that were lost."""
     seconds: float
     """From the first arrival to the last arrival, start or stop."""
     utilisation: dict[str, float]
@@ -39,11 +41,18 @@ class Summary:
     evicted_pods: int
     lost_hours: dict[str, float]
     """What evicted pods had run for: hours of a pod, a core, a GiB or a device."""
+    other_lost_hours: dict[str, float]
+    """The same for the pods that were lost in any other way."""
 
 
 def in_units(resource: str, amount: float) -> float:
     """An amount in cores, GiB or devices."""
     return amount / _UNITS.get(resource, 2**30 if "storage" in resource or "hugepages-" in resource else 1)
+
+
+def in_hours(work: Mapping[str, float]) -> dict[str, float]:
+    """Amounts times seconds, as hours of a pod, a core, a GiB or a device."""
+    return {name: in_units(name, amount) / 3600 for name, amount in sorted(work.items())}
 
 
 def wait_of(job: JobHistory) -> float | None:
@@ -62,19 +71,25 @@ def summarise(history: History) -> Summary:
     jobs = list(history.jobs.values())
     queues = _grouped(sorted(jobs, key=lambda job: job.queue), lambda job: job.queue or NO_QUEUE)
     return Summary(
+        useful_utilisation=_utilisation(history, without=history.lost_on_nodes),
         seconds=0.0 if history.start is None else history.end - history.start,
-        utilisation={
-            name: used / history.offered[name]
-            for name, used in sorted(history.used.items())
-            if name != PODS and history.offered.get(name)
-        },
+        utilisation=_utilisation(history, without={}),
         waits=_waits(jobs),
         waits_by_queue={name: _waits(members) for name, members in queues.items()},
         waits_by_size={name: _waits(members) for name, members in size_classes(history).items()},
         evictions=len(history.evictions),
         evicted_pods=history.evicted_pods,
-        lost_hours={name: in_units(name, lost) / 3600 for name, lost in sorted(history.lost.items())},
+        lost_hours=in_hours(history.lost),
+        other_lost_hours=in_hours(history.lost_otherwise),
     )
+
+
+def _utilisation(history: History, without: Mapping[str, float]) -> dict[str, float]:
+    return {
+        name: max(0.0, used - without.get(name, 0.0)) / history.offered[name]
+        for name, used in sorted(history.used.items())
+        if name != PODS and history.offered.get(name)
+    }
 
 
 def _size_class(size: int, measure: str) -> str:
