@@ -5,6 +5,7 @@ import pytest
 from pytest import param
 
 from tests.integrations.objects import K, flavor, job, priority, queues
+from tests.simulator import builders
 
 RUN_TIME = "pumice.dev/run-time"
 
@@ -252,3 +253,9 @@ def test_a_protected_victim_goes_by_the_name_that_the_user_wrote(shell):
     first, second = shell.file(node, flavor(), *queues(), priority("high", 9), low), shell.file(job("new", rank="high"))
     for command in (["explain", "new", "--no-suggestions"], ["jobs"]):
         assert "; default/low is protected" in shell.text(*command, "-f", first, "-f", second)
+
+
+def test_a_deadline_tells_when_the_next_job_starts(shell):
+    first, second = (builders.pod(name, cpu=4, activeDeadlineSeconds=3600) for name in ("first", "second"))
+    answer = shell.json("explain", "second", "-f", shell.file(builders.node(), first, second))
+    assert (answer["state"], answer["starts_in_seconds"]) == ("Waiting", 3600)

@@ -1,15 +1,17 @@
 """What a change would start and evict, beyond what would happen without it."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from pumice.hooks.conf import Conf
+from pumice.inspect.drain import Cost, DrainOutcome, PodChanges, cost_of, outcome_of, start_drain
 from pumice.inspect.inspection import Inspection
 from pumice.simulator import JobResult, Manifest
+from pumice.simulator.controllers.drain import Drain
 
-_Kind = Literal["starts", "evicted", "stops", "waits"]
+_Kind = Literal["starts", "drained", "evicted", "stops", "waits"]
 _NOT_THERE = JobResult("")
 
 
@@ -33,6 +35,8 @@ class Effect(Struct):
     """Without the change."""
     after: JobCounts
     reason: str
+    cost: Cost | None
+    """Only with a drain."""
 
 
 class Difference(Struct):
@@ -41,32 +45,65 @@ class Difference(Struct):
     jobs: dict[str, Effect]
     settled: bool
     """False if evictions would not stop after the change."""
+    drain: DrainOutcome | None
 
 
-def difference(inspection: Inspection, steps: Sequence[Sequence[Manifest]], conf: Conf | None) -> Difference:
-    """Compare the cluster's future with and without the new objects and conf.
+class _Baseline(NamedTuple):
+    """The cluster's future without the change: its jobs, and the uids of the pods that stop before their end."""
+
+    jobs: dict[str, JobResult]
+    stopped: set[str]
+
+
+def difference(
+    inspection: Inspection, steps: Sequence[Sequence[Manifest]], conf: Conf | None, nodes: Sequence[str] = ()
+) -> Difference:
+    """Compare the cluster's future with and without the new objects, the new conf and a drain of `nodes`.
 
     Both futures run for equally long, and start from a cluster that has done what it was about to.
     """
+
+    def duration(copy: Inspection) -> float:
+        copy.simulation.apply(())  # A step begins a moment after the last.
+        start = copy.simulation.now
+        _run_ahead(copy, steps, conf, nodes)
+        return copy.simulation.now - start
+
     inspection.decided()
-    before = inspection.on_a_copy(lambda copy: _run_ahead(copy, (), None))
-    after = _run_ahead(inspection, steps, conf)
+    # Budgets can make a drain take long, and jobs that end meanwhile would end without it too.
+    seconds = inspection.on_a_copy(duration) if nodes and inspection.inputs.has_run_times else inspection.grace()
+    before = inspection.on_a_copy(lambda copy: _baseline(copy, seconds))
+    changes = PodChanges(inspection)
+    drain = _run_ahead(inspection, steps, conf, nodes)
     evictions = {each.victim: each.summary for each in inspection.evictions}
     effects = {}
-    for key, new in sorted(after.items()):
-        old = before.get(key, _NOT_THERE)
-        if effect := _effect(old, new):
-            reason = {"evicted": evictions.get(key, ""), "starts": ""}.get(effect, inspection.why_it_waits(key))
-            effects[key] = Effect(new.kind, new.queue or old.queue, effect, _counts(old), _counts(new), reason)
-    return Difference(effects, inspection.settled)
+    for key, new in sorted(inspection.jobs.items()):
+        old = before.jobs.get(key, _NOT_THERE)
+        cost = cost_of(inspection, key, drain, changes, before.stopped) if drain else None
+        if effect := "drained" if cost and cost.drained else _effect(old, new):
+            eviction = evictions.get(key, "") if new.evicted > old.evicted else ""
+            reasons = {"evicted": eviction, "drained": eviction, "starts": ""}
+            reason = reasons.get(effect, inspection.why_it_waits(key))
+            effects[key] = Effect(new.kind, new.queue or old.queue, effect, _counts(old), _counts(new), reason, cost)
+    return Difference(effects, inspection.settled, outcome_of(drain) if drain else None)
 
 
-def _run_ahead(inspection: Inspection, steps: Sequence[Sequence[Manifest]], conf: Conf | None) -> dict[str, JobResult]:
+def _baseline(inspection: Inspection, seconds: float) -> _Baseline:
+    changes = PodChanges(inspection)
+    inspection.simulation.apply(())
+    inspection.settle(after=seconds)
+    return _Baseline(inspection.jobs, {uid for stops in changes.stopped.values() for uid in stops})
+
+
+def _run_ahead(
+    inspection: Inspection, steps: Sequence[Sequence[Manifest]], conf: Conf | None, nodes: Sequence[str]
+) -> Drain | None:
     if conf:
         inspection.simulation.reconfigure(conf)
     inspection.simulation.apply(manifest for step in steps for manifest in step)
+    drain = start_drain(inspection, nodes) if nodes else None
     inspection.settle(after=inspection.grace())
-    return inspection.jobs
+    return drain
 
 
 def _effect(old: JobResult, new: JobResult) -> _Kind | None:

@@ -107,9 +107,13 @@ class Inspection:
         reasons = (job.reason for job in self.model_jobs.get(key, ()) if job.reason)
         return next((self.message_of(reason) for reason in reasons if reason.message == stated), stated)
 
+    @property
+    def has_clock(self) -> bool:
+        """False if manifests were simulated without run times, so that the clock means nothing."""
+        return self.inputs.is_saved or self.inputs.has_run_times
+
     def seconds_since(self, time: float) -> int | None:
-        """None if manifests were simulated without run times, so that the clock means nothing."""
-        return round(max(0, self.now - time)) if self.inputs.is_saved or self.inputs.has_run_times else None
+        return round(max(0, self.now - time)) if self.has_clock else None
 
     def grace(self) -> float:
         """The seconds after which quota that is no longer covered has been taken back."""

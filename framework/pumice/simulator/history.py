@@ -143,7 +143,7 @@ class History:
 
     def _begin(self, kind: Kind, obj: Object) -> None:
         job = self._job(key := self._simulation.job_index.key(obj))
-        now, amounts = self.advance(), _amounts(kind, obj)
+        now, amounts = self.advance(), amounts_of(kind, obj)
         self._holdings[obj["metadata"]["uid"]] = _Holding(key, now, amounts, bool(node_of(obj)))
         if not job.holding.get(PODS):
             job.runs.append(Run(now))
@@ -211,7 +211,8 @@ def _is_running(pod: Object) -> bool:
     return is_live(pod) and bool(node_of(pod) or is_true(pod, "Ready"))
 
 
-def _amounts(kind: Kind, obj: Object) -> Resources:
+def amounts_of(kind: Kind, obj: Object) -> Resources:
+    """What a pod, or all the pods of a Workload, request, `pods` included."""
     sets: list[Object] = [{"count": 1, "template": obj}] if kind is POD else spec_of(obj)["podSets"]
     amounts = {PODS: max(1, sum(pod_set["count"] for pod_set in sets))}
     try:

@@ -16,6 +16,7 @@ from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, Ses
 from pumice.options import Options
 from pumice.simulator.api import EPOCH, MemoryApi
 from pumice.simulator.controllers import start_controllers
+from pumice.simulator.controllers.base import SimulatedController
 from pumice.simulator.controllers.operators import Operator
 from pumice.simulator.evictions import EvictionCounter, append_eviction
 from pumice.simulator.job_index import JobIndex
@@ -94,6 +95,10 @@ class Simulation:
                 check_job(job_kind, manifest)
         self._kubectl.submit(manifests)
         self._controllers.retry()
+
+    def add_controller(self, controller: SimulatedController) -> None:
+        """Run one more controller from now on."""
+        self._controllers.add(controller)
 
     def restart(self) -> None:
         """Put a new engine on the same API, as after a crash."""
