@@ -6,6 +6,8 @@ from pumice.api import Arguments, Session
 class ExpressLane:
     """Start small jobs before `allocate` serves the rest. Filters, quotas and gangs hold as ever."""
 
+    treats_alike = True  # so that, of equal waiting jobs, only the first is tried
+
     class Args(Arguments):
         max_pods: int = 1
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The flags of `pumice run` that decisions depend on."""
+
     scheduler_names: frozenset[str] = frozenset({"pumice"})
     controllers: frozenset[str] = frozenset()
     """Whose controllers to stand in for: "volcano", "kueue", both or neither."""

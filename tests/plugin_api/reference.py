@@ -59,7 +59,8 @@ make it, equivalent waiting jobs are tried once. |
 | `instance_name` | If the class has it, it is set to the plugin's name in the conf. |
 | `close()` | Called when the conf is replaced. |
 
-An action is a class with `run(self, session)`, and `Args` if it has arguments."""
+An action is a class with `run(self, session)`, and `Args` if it has arguments. It can promise `treats_alike` too,
+if what it does with a waiting job depends on nothing else."""
 
 
 def definition(group):

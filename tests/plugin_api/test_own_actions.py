@@ -5,6 +5,8 @@ from pytest import param
 
 from pumice.api import Reason, Victim, hookimpl
 from pumice.model.records import LoopStopped
+from pumice.simulator import Simulation
+from pumice.testing.confs import make_conf
 from tests.plugin_api.objects import KUEUE_QUEUES, budget, queued_job
 
 NO_VOTE = {"name": "gang", "enablePreemptable": False, "enableReclaimable": False}
@@ -249,3 +251,55 @@ def test_two_jobs_can_take_turns_by_a_plugins_clock(cluster):
     cluster.node("n1", gpu=1).submit("day", gpu=1).submit("night", gpu=1)
     cluster.settle([Shifts], actions="allocate, preempt")
     assert [cluster.settle(wait="1h").running for _ in range(30)] == [{"night"}, {"day"}] * 15
+
+
+def test_an_action_can_tell_equal_jobs_apart(cluster):
+    class OnlyLabelled:
+        def run(self, session):
+            for job in session.waiting(lambda job: "go" in job.labels):
+                with session.statement() as statement:
+                    statement.place_job(job) or statement.commit(job)
+
+    cluster.node("n1").submit("older", age="1h").settle(["gang"], actions=["enqueue", OnlyLabelled])
+    assert cluster.submit("newer", labels={"go": "yes"}).settle().running == {"newer"}
+
+
+def test_the_search_tries_other_victims_when_the_first_uses_up_a_budget(cluster):
+    class OneVictim:
+        @hookimpl
+        def protect_victim(self, bid):
+            return Reason("one is enough") if bid.victims else None
+
+    def act(session, statement):
+        job = session.jobs["default/new"]
+        refusal = statement.evict_until(lambda: statement.would_fit(job), pods(session, "small", "large"), job)
+        return refusal or statement.place_job(job) or statement.commit(job)
+
+    cluster.node("n1", gpu=4).running("small", gpu=1).running("large", gpu=3).submit("new", gpu=3)
+    assert cluster.settle(["gang", OneVictim], actions=["enqueue", once(act)[0]]).evicted == {"large"}
+
+
+def test_no_action_evicts_for_a_pod_that_never_preempts(cluster):
+    cluster.node("n1", gpu=1).running("old", gpu=1).submit("new", gpu=1, spec={"preemptionPolicy": "Never"})
+    action, results = evicting("old", claimant="new")
+    assert not cluster.settle(["gang"], actions=["enqueue", action]).evicted
+    assert results[0].code == "NeverPreempts"
+
+
+def test_an_action_that_evicts_at_every_start_is_stopped():
+    class Spiteful:
+        def run(self, session):
+            with session.statement() as statement:
+                statement.evict_until(
+                    lambda: not any(job.seated for job in session.jobs.values()), session.tasks.values()
+                )
+                statement.commit_evictions("spite", "it runs")
+
+    simulation = Simulation(make_conf(["gang"], [Spiteful, "allocate"], None))
+    job = queued_job("job", backoffLimit=100)
+    job["metadata"]["labels"], job["spec"]["suspend"], job["spec"]["parallelism"] = {}, False, 1
+    simulation.apply(
+        [{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}, "status": {"allocatable": {"cpu": 1}}}, job]
+    )
+    result = simulation.settle()
+    assert (result.settled, result.jobs["default/job"].evicted, result.jobs["default/job"].running) == (True, 12, 1)

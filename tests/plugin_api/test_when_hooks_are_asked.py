@@ -218,3 +218,28 @@ def test_victim_order_sees_the_claimant(cluster, zone):
         cluster.node(name, gpu=1, labels={"zone": name}).running(f"in-{name}", on=name, queue="borrower", gpu=1)
     cluster.submit("owed", queue="lender", gpu=1, labels={"zone": zone})
     assert cluster.settle(["gang", "capacity", OwnZoneFirst]).evicted == {f"in-{zone}"}
+
+
+def test_a_node_filters_topic_wakes_the_job_and_ends_its_cached_refusal(cluster):
+    class UntilOpen:
+        closed = True
+
+        @hookimpl
+        def session_open(self, session):
+            if self.closed and "default/key" in session.jobs:
+                self.closed = False
+                session.wake("open")
+
+        @hookimpl
+        def filter_node(self):
+            return Reason("closed", until="open") if self.closed else None
+
+    assert not cluster.node("n1").submit("job").settle([UntilOpen]).running
+    assert cluster.submit("key", gpu=1).settle().running == {"job"}
+
+
+def test_the_fixture_says_why_nobody_is_evicted(cluster):
+    cluster.node("n1", gpu=2).running("low", pods=2, gpu=1).submit("high", gpu=1, priority=9)
+    cluster.settle(["priority", "gang"], actions="allocate, preempt")
+    assert cluster.job("high").reason.code == "NoRoom"
+    assert "allowWholeBundle is off" in cluster.cannot_evict("high")["preempt"].message

@@ -58,7 +58,7 @@ class Preemption(NamedTuple):
 def find_preemption(
     context: AdmissionContext,
     demand: Demand,
-    measure: Callable[[], int] = int,
+    measure: Callable[[], int] = lambda: 0,
     fits_nodes: Callable[[Collection[Job]], bool] | None = None,
 ) -> Preemption:
     """Whom a Workload would have to preempt. `fits_nodes` is a further goal, given the victims. Nothing changes."""

@@ -17,7 +17,9 @@ from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.workload import PodSet, Workload
 
-_BORROW_BACKOFF = Reason("it recently lost what it had preempted for, so it does not preempt in order to borrow")
+_BORROW_BACKOFF = Reason(
+    "it recently lost what it had preempted for, so it does not preempt in order to borrow", "BorrowBackOff"
+)
 _NO_POLICY = Reason("the scheduler conf lacks the plugin capacity, which admits Workloads", "Misconfigured")
 
 

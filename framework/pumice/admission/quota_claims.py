@@ -33,7 +33,7 @@ class QuotaClaims:
             if not self._still_fits(claim):
                 context.drop_claim(job, workload)
                 context.ledger.set_first_in_line(job, workload, True)
-                context.outbox.records.append(ClaimDropped(job.key, "taken"))
+                context.outbox.records.append(ClaimDropped(job.key, "the quota that it had claimed is no longer there"))
 
     def ready(self) -> list[Claimant]:
         """The claimants whose quota is free now, all at once."""

@@ -69,7 +69,10 @@ class Rounds:
                 self._context.refuse(alike, reason)
 
     def _paused(self) -> bool:
-        """A victim with nothing to stop waits again after one write, and should not find the rest taken."""
+        """Whether to wait for an evicted Workload that has no owner, and so no pods to stop.
+
+        One write makes it pending again, and later Workloads should not take the free quota before it can compete.
+        """
         return any(
             workload.eviction and not workload.eviction.stalled and job.queue.path[-1] is self._root
             for job, workload in self._context.ledger.leaving_at_once.items()

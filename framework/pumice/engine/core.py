@@ -58,7 +58,7 @@ class Engine:
     """The scheduler and its controllers, as a state machine that both `pumice run` and the simulator drive."""
 
     def __init__(self, conf: Conf, options: Options, stopwatch: Callable[[], float] = lambda: 0.0) -> None:
-        """`stopwatch` only measures how long sessions and plugins take; no decision depends on it."""
+        """`stopwatch` only measures how long cycles and plugins take; no decision depends on it."""
         self.store = Store()
         self.cluster = Cluster()
         self.options = options
@@ -122,7 +122,7 @@ class Engine:
             self._intake.events.clear()
 
     def step(self, now: float, max_reports: float = math.inf) -> Step:
-        """Bring the model up to date, run a session if anything could start, and reconcile."""
+        """Bring the model up to date, run a cycle if anything could start, and reconcile."""
         self._leads = True
         self.sync(now)
         outbox, step = self._outbox, Step()

@@ -120,6 +120,7 @@ class Cycles:
         parts.hooks.ask.session_open()
         cluster.forget_demand_changes()
 
+        parts.ranking.note_topics(cluster.topics)
         if not self.has_resumed:
             self.has_resumed = True
             self._guarded("resume", partial(parts.resume.run, now))

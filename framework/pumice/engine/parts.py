@@ -62,6 +62,9 @@ class Parts:
             conf.plugins, faults, cluster.caller, stopwatch, _by_type(cluster, clock, faults, shape)
         )
 
+        for entry in conf.actions:
+            hooks.note_action(entry)
+
         self.ranking = ranking = Ranking(cluster.nodes, hooks, shape, clock.refresh_after)
         placer = Placer(cluster.nodes, hooks, ranking)
 
@@ -88,7 +91,7 @@ class Parts:
         for_actions = _by_type(
             *(cluster, hooks, placer, pending, turns, outbox),
             Bidding(cluster, hooks, placer, evictor, pools, statements, reservations, clock),
-            LookAhead(cluster, evictor, pools, statements, turns, evicting_actions(conf)),
+            LookAhead(cluster, evictor, pools, turns, evicting_actions(conf)),
             CapabilityConvergence(cluster, store, evictor, statements, clock, outbox),
             WorkloadAdmission(AdmissionContext(kueue_args, cluster, hooks, placer, evictor, clock, outbox)),
         )

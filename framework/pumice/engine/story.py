@@ -104,7 +104,7 @@ class Stories:
         if story[-1].event == "evicted" and job.workload and job.workload.eviction:
             return False  # while its pods stop, a Workload's reason only repeats the eviction
         last = story[-1].reason
-        return last is not reason and (last is None or _cause(last) != _cause(reason))
+        return last is not reason and (last is None or last.cause != reason.cause)
 
     def _append(self, job: Job, entry: StoryEntry) -> None:
         story = self._stories.setdefault(job, [])
@@ -118,7 +118,3 @@ class Stories:
             del story[0]
         else:
             self._size += 1
-
-
-def _cause(reason: Reason) -> tuple[object, ...]:
-    return reason.code, reason.plugin, reason.queue, reason.resources

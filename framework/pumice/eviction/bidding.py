@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.plan import Plan
 from pumice.eviction.pools import Pools
-from pumice.eviction.victims import Evictor
+from pumice.eviction.victims import NEVER_PREEMPTS, Evictor
 from pumice.hooks.answers import EvictingAction
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import Cluster
@@ -17,10 +17,9 @@ from pumice.model.task import Task
 from pumice.placement.placer import Placer
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
-from pumice.session.statement import Statements
+from pumice.session.statement import Cause, Statements
 
 _ASKED_BY_PLANS = ("job_ready", "filter_task", "filter_node", "filter_nodes", "task_domains")
-_NEVER = Reason("its preemptionPolicy is Never", "NeverPreempts")
 _NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
 
 
@@ -94,13 +93,13 @@ class Bidding:
 
     def _bid(self, job: Job, want: _Want, action: EvictingAction, message: str, whole_gangs: bool) -> LostBid | None:
         if not (job.may_preempt and all(task.may_preempt for task in want.tasks)):
-            return LostBid(_NEVER, [])
+            return LostBid(NEVER_PREEMPTS, [])
         if refused := self._placer.task_refusal(want.tasks):
             return LostBid(None, self._hooks.watch_topics(refused))
         request = total_of([task.request for task in want.tasks])
         with self._statements.open() as statement:
             candidates = Candidates(
-                self._evictor, self._pools, statement, action, job, request, whole_gangs=whole_gangs
+                self._evictor, self._pools, statement.transaction, action, job, request, whole_gangs=whole_gangs
             )
             # A queue that is owed room may have what is reserved for a starving gang.
             overtakes = (
@@ -116,5 +115,5 @@ class Bidding:
             if not (statement.transaction.victims or overtakes):
                 # It fits as things are, which is for `allocate` to act on. That may give the room to another job.
                 return LostBid(None, [PLACEMENT, *candidates.topics])
-            refusal = statement.commit(job, action, message, candidates.granted_by)
+            refusal = self._statements.commit(statement, job, Cause(action, message, candidates.granted_by), candidates)
             return LostBid(refusal, candidates.topics) if refusal else None

@@ -15,8 +15,8 @@ from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.reasons import SHARES, Reason, grew
 from pumice.model.resources import EMPTY, Resources
+from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
-from pumice.session.statement import Statement
 
 _WHOLE_GANG = Reason("it would break a gang, and allowWholeBundle is off", "WholeGang", "gang")
 
@@ -31,7 +31,7 @@ class Candidates(Victims):
         self,
         evictor: Evictor,
         pools: Pools,
-        statement: Statement,
+        transaction: Transaction,
         action: EvictingAction,
         job: Job,
         request: Resources,
@@ -39,9 +39,7 @@ class Candidates(Victims):
         whole_gangs: bool,
     ) -> None:
         """`whole_gangs` is the action's `allowWholeBundle`."""
-        transaction = statement.transaction
         super().__init__(evictor, transaction, Bid(action, job, request, transaction), by_flags=True)
-        statement.search = self
         self.granted_by = ""
         """The plugin that gave the latest grant."""
         self.is_owed = False
@@ -82,9 +80,10 @@ class Candidates(Victims):
         return super().objection(victim)
 
     def invariant(self) -> Goal:
-        """Besides: no victim is given back on which another's grant rests.
+        """For the solver: gangs stay whole, and every victim that is still taken keeps its grant.
 
-        That happens when the one that is given back is in the claimant's own branch, which it made look smaller.
+        Suppose that hierarchical `drf` grants a victim in branch `b` only because a victim in the claimant's own branch
+        `a` has made `a` the smaller one. Then the victim in `a` must not be given back.
         """
         keeps_gangs, queues = super().invariant(), self.bid.victim_queues
         groups = dict.fromkeys(

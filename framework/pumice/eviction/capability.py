@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from pumice.eviction.solver import Goal, best_possible, reprieve, solve, take_until
-from pumice.eviction.victims import Evictor, Rank, Victims, running_tasks
+from pumice.eviction.victims import Evictor, Rank, Victims
 from pumice.manifests.kinds import QUEUE
 from pumice.manifests.kueue.names import CONVERGE
 from pumice.manifests.store import Store
@@ -19,7 +19,7 @@ from pumice.model.resources import Resources, describe
 from pumice.model.task import Task
 from pumice.model.timers import Timers
 from pumice.model.values import format_duration
-from pumice.model.victim import Victim
+from pumice.model.victim import Victim, running_tasks
 from pumice.session.clock import Alarm, Clock
 from pumice.session.outbox import Outbox
 from pumice.session.statement import Statements
@@ -110,12 +110,12 @@ class CapabilityConvergence:
         return victims.retry_after
 
 
-class _Turn(NamedTuple):
+class _Batch(NamedTuple):
     """Pods of one job that are next in the order of eviction. The fields up to `whole` are the sort key."""
 
     priority: int
     order_keys: Rank
-    youth: float
+    minus_start: float
     key: str
     whole: bool
     """These are offered after the job's surplus, and take the rest of the job with them."""
@@ -126,24 +126,24 @@ def _candidates(top: Queue, victims: Victims) -> Iterator[Victim]:
     """The lowest priority first, then by `victim_order`, then the youngest job; of each job its surplus first."""
     queues = [queue for queue in top.walk() if not (queue.problem or _converge_is(queue, "false"))]
     jobs = [job for queue in queues for job in queue.all_jobs() if job.seated and not (job.problem or job.claim)]
-    for turn in sorted(turn for job in jobs for turn in _turns(job, victims)):
-        helpful = (task for task in turn.tasks if not task.request.keys().isdisjoint(_excess(top)))
-        yield from victims.offer(helpful, surplus_only=not turn.whole)
+    for batch in sorted(batch for job in jobs for batch in _batches(job, victims)):
+        helpful = (task for task in batch.tasks if not task.request.keys().isdisjoint(_excess(top)))
+        yield from victims.offer(helpful, surplus_only=not batch.whole)
         if not _excess(top):
             return
 
 
-def _turns(job: Job, victims: Victims) -> Iterator[_Turn]:
+def _batches(job: Job, victims: Victims) -> Iterator[_Batch]:
     tasks = sorted(running_tasks(job), key=lambda task: (task.priority, -task.started_at, -task.rank))
     surplus: dict[Rank, list[Task]] = {}
     for task in tasks:
         if victims.can_spare(job, (task,)) is True:
             surplus.setdefault(victims.order_keys(job, task, whole=False), []).append(task)
-    youth = -(job.started_at or 0)
+    minus_start = -(job.started_at or 0)
     for keys, alike in surplus.items():
-        yield _Turn(job.priority, keys, youth, job.key, False, alike)
-    yield _Turn(
-        job.priority, max([victims.order_keys(job, tasks[0], whole=True), *surplus]), youth, job.key, True, tasks
+        yield _Batch(job.priority, keys, minus_start, job.key, False, alike)
+    yield _Batch(
+        job.priority, max([victims.order_keys(job, tasks[0], whole=True), *surplus]), minus_start, job.key, True, tasks
     )
 
 

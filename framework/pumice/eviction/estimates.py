@@ -23,9 +23,9 @@ class _Candidate(NamedTuple):
     """Minus its `coverage` of what the node is short of."""
     pods: int
     distance: float
-    youth: float
-    """Minus its start time."""
-    lateness: int
+    minus_start: float
+    """Minus its start time, so that the youngest goes first."""
+    minus_rank: int
     """Minus the number that its name ends in."""
     uid: str
     whole_gang: bool
@@ -73,7 +73,8 @@ class Estimator:
     def estimate(self, row: int, task: Task, wanted: int, beside: int = 0) -> Estimate | None:
         """The cheapest victims for one more pod on a node that has room for `beside` such pods; None if none would do.
 
-        The cost is shared among the pods that the victims make room for, of which `wanted` are still to be placed.
+        It stands for `Victims.cost`, and has to follow it. The cost is shared among the pods that the victims make
+        room for, of which `wanted` are still to be placed.
         """
         short = self.shortfall(row, task.request, beside + 1)
         ranked = self._ranked(row, short)

@@ -12,7 +12,7 @@ from pumice.model.job import Job
 from pumice.model.promises import promised_to
 from pumice.model.reasons import Reason, admission_in
 from pumice.model.resources import Resources, total_of
-from pumice.session.statement import Statements
+from pumice.model.transaction import Transaction
 from pumice.session.turns import Turns
 
 
@@ -24,7 +24,6 @@ class LookAhead:
         cluster: Cluster,
         evictor: Evictor,
         pools: Pools,
-        statements: Statements,
         turns: Turns,
         whole_gangs: Mapping[EvictingAction, bool],
     ) -> None:
@@ -32,7 +31,6 @@ class LookAhead:
         self._cluster = cluster
         self._evictor = evictor
         self._pools = pools
-        self._statements = statements
         self._turns = turns
         self._whole_gangs = whole_gangs
 
@@ -49,15 +47,15 @@ class LookAhead:
         obstacles: list[Reason | None] = []
         topics = [admission_in(job.queue.name)]
         for action, whole_gangs in self._whole_gangs.items():
-            with self._statements.open() as statement:
+            with Transaction(self._cluster) as transaction:
                 candidates = Candidates(
-                    self._evictor, self._pools, statement, action, job, request, whole_gangs=whole_gangs
+                    self._evictor, self._pools, transaction, action, job, request, whole_gangs=whole_gangs
                 )
                 entitled = outranks_some or candidates.is_owed
-                if self._make_room(candidates, request) and (entitled or statement.transaction.victims):
+                if self._make_room(candidates, request) and (entitled or transaction.victims):
                     return True
                 topics += candidates.topics
-                # With None, any freed room is worth another look.
+                # An obstacle of None has the job tried again whenever any room is freed.
                 obstacles.append(None if entitled else candidates.refusal)
                 if candidates.retry_after is not None:
                     obstacles.append(candidates.failure(""))

@@ -2,7 +2,7 @@
 
 Neither shares nor priorities can do that. A large victim frees more than its claimant needs, the surplus is borrowed,
 and the borrower is now the one above its share. So each guard remembers who evicted whom since the input last changed,
-and vetoes the eviction that would keep a ring going. docs/why-evictions-end.md has the proofs.
+and vetoes the eviction that would keep a loop going. docs/why-evictions-end.md has the proofs.
 """
 
 from collections import Counter
@@ -24,7 +24,7 @@ _COMEBACKS_FOR_TENURE = 2
 _LOSSES_FOR_ALARM = 12
 _PREEMPTIONS_PER_WORKLOAD = 2
 _AT_REST_AFTER = 1800.0
-"""Seconds without an eviction that show that no ring is turning."""
+"""Seconds without an eviction that show that no loop is under way."""
 
 
 class LoopGuard(Protocol):
@@ -51,16 +51,18 @@ class PodLoopGuard:
         self._queues: set[str] = set()
         """Those of the victims."""
         self._tenure: dict[str, EvictingAction] = {}
-        """By pod UID, the action that it is safe from, besides preemption by its equals."""
+        """By pod UID, the action that won it. No such pod is preempted by an equal or lower priority, and one that
+        "reclaim" won is not reclaimed either."""
         self._last_eviction = 0.0
         self._on_timer = False
 
     def veto(self, bid: Bid, victim: Victim) -> Reason | None:
-        if bid.job.key not in self._losses:  # A job that never loses cannot be part of a ring.
+        has_claimant = bool(bid.job.name)
+        if has_claimant and bid.job.key not in self._losses:  # A job that never loses cannot be part of a loop.
             return None
         if self._losses[victim.job.key] >= _LOSSES_FOR_ALARM:
             return Reason(f"it was evicted {_LOSSES_FOR_ALARM} times with no change of input", "EvictionLoop")
-        for task in victim.tasks if self._tenure else ():
+        for task in victim.tasks if self._tenure and has_claimant else ():
             tenure = self._tenure.get(task.uid)
             if tenure and (tenure == "reclaim" if bid.action == "reclaim" else bid.job.priority <= victim.job.priority):
                 return Reason("it has just won its room back more than once", TENURE)
@@ -68,7 +70,7 @@ class PodLoopGuard:
 
     def record(self, victims: Sequence[Victim], claimant: Job | None, won: Sequence[Task], now: float) -> None:
         for victim in victims:
-            # An eviction that nobody wins is a loop only if it follows the victim's start at once, and unbidden.
+            # An eviction for no claimant counts only if no timer called for it, and the victim had just started.
             if claimant or not (self._on_timer or now - victim.started_at >= _AT_REST_AFTER):
                 self._note_loss(victim)
                 self._last_eviction = now

@@ -5,12 +5,12 @@ A gang that once ran whole and then lost a pod is left alone: whether it can go 
 
 from collections.abc import Iterable
 
-from pumice.eviction.victims import Evictor, running_tasks
+from pumice.eviction.victims import Evictor
 from pumice.hooks.dispatch import Hooks
 from pumice.model.job import Job
 from pumice.model.task import BINDING, CLAIMED
 from pumice.model.timers import Timers
-from pumice.model.victim import Victim
+from pumice.model.victim import Victim, running_tasks
 from pumice.session.clock import Clock
 from pumice.session.statement import Cause
 

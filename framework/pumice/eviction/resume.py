@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pumice.errors import InputError
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.pools import Pools
-from pumice.eviction.victims import Evictor, running_tasks
+from pumice.eviction.victims import Evictor
 from pumice.hooks.answers import EvictingAction
 from pumice.manifests import claim_annotation
 from pumice.manifests.claim_annotation import CLAIM, StoredClaim
@@ -19,9 +19,9 @@ from pumice.model.resources import total_of
 from pumice.model.task import RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.values import parse_time
-from pumice.model.victim import Victim
+from pumice.model.victim import Victim, running_tasks
 from pumice.placement.placer import Placer
-from pumice.session.statement import Cause, Statement, Statements
+from pumice.session.statement import Cause, Statements
 
 
 class Resume:
@@ -85,14 +85,15 @@ class Resume:
         if not placements or expires <= now or (job.workload and not job.admitted):
             return
         with self._statements.open() as statement:
-            plugin = self._take_victims(statement, job, list(placements), stored)
+            search = self._take_victims(statement.transaction, job, list(placements), stored)
             if self._placer.refusal(job, list(placements)) or not self._placer.place_again(
                 statement.transaction, placements
             ):
                 return
             self._cluster.admit(job)
-            statement.commit(
-                job, stored.action, f"evicted for {job.key} ({stored.action}) in queue {job.queue.name}", plugin
+            message = f"evicted for {job.key} ({stored.action}) in queue {job.queue.name}"
+            self._statements.commit(
+                statement, job, Cause(stored.action, message, search.granted_by if search else ""), search
             )
         if job.claim:
             job.claim.expire_by(expires)
@@ -106,15 +107,17 @@ class Resume:
             if name in pending and (node := nodes.get(node_name)) and node.exists
         }
 
-    def _take_victims(self, statement: Statement, job: Job, tasks: list[Task], stored: StoredClaim) -> str:
-        """Take the listed victims that are still granted, as anyone can write a claim. Returns the granting plugin."""
+    def _take_victims(
+        self, transaction: Transaction, job: Job, tasks: list[Task], stored: StoredClaim
+    ) -> Candidates | None:
+        """Take the listed victims that are still granted, as anyone can write a claim. Returns the search."""
         listed = [task for uid in stored.victims if (task := self._cluster.tasks.get(uid)) and task.state is RUNNING]
         action: EvictingAction = "reclaim" if "reclaim" in stored.action else "preempt"
         if not listed or job.workload or action not in self._whole_gangs:
-            return ""
+            return None
         request, whole_gangs = total_of(task.request for task in tasks), self._whole_gangs[action]
-        candidates = Candidates(self._evictor, self._pools, statement, action, job, request, whole_gangs=whole_gangs)
+        candidates = Candidates(self._evictor, self._pools, transaction, action, job, request, whole_gangs=whole_gangs)
         granted = set() if candidates.refusal else set(candidates.pool.tasks)
         for victim in candidates.offer(task for task in listed if task in granted):
-            statement.transaction.take(victim)
-        return candidates.granted_by
+            transaction.take(victim)
+        return candidates

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pumice.eviction.loop_guards import LoopGuard, PodLoopGuard, WorkloadLoopGuard
-from pumice.eviction.solver import Goal, solve
+from pumice.eviction.solver import Goal, reprieve, solve, take_any
 from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.dispatch import Hooks, HookSet
 from pumice.manifests.writes import Event
@@ -22,9 +22,9 @@ from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.records import Evicted, Withdrawn
 from pumice.model.resources import EMPTY, PODS, Resources, total_of
-from pumice.model.task import BINDING, CLAIMED, LEAVING, RUNNING, Task
+from pumice.model.task import CLAIMED, LEAVING, Task
 from pumice.model.transaction import Transaction
-from pumice.model.victim import Victim, whole_workload
+from pumice.model.victim import Victim, running_tasks, whole_workload
 from pumice.model.workload import WorkloadEviction
 from pumice.session.clock import Clock
 from pumice.session.outbox import Outbox
@@ -34,6 +34,7 @@ Rank = tuple[Any, ...]
 """A victim's place in the order of eviction; see `Victims.rank`."""
 
 NOT_GRANTED = Reason("no plugin grants it", "NotGranted")
+NEVER_PREEMPTS = Reason("its preemptionPolicy is Never", "NeverPreempts")
 _SPLITS_GANG = Reason("it cannot go on without these pods, so it loses all of them or none", "SplitsGang")
 _UNPREEMPTABLE = Reason('it is marked volcano.sh/preemptable: "false"', "NotPreemptable")
 
@@ -57,10 +58,6 @@ FREE = Cost((), 0.0, 0.0, 0.0)
 def coverage(request: Resources, wanted: Resources) -> float:
     """How much of what is wanted one pod would free: up to 1 for each resource."""
     return sum([min(request.get(name, name == PODS) / amount, 1.0) for name, amount in wanted.items() if amount > 0])
-
-
-def running_tasks(job: Job) -> list[Task]:
-    return [task for task in job.tasks.values() if task.state in (BINDING, RUNNING)]
 
 
 class Victims:
@@ -207,7 +204,11 @@ class Victims:
     # Cost
 
     def rank(self, job: Job, task: Task, whole: bool) -> Rank:
-        """The sort key of a pod as a victim, alone or with its `whole` job. Lower goes first."""
+        """The sort key of a pod as a victim, alone or with its `whole` job. Lower goes first.
+
+        This is the one place that orders victims by policy: estimates, trials and every search compare it first.
+        docs/guarantees.md has the same order as a table.
+        """
         # Pods whose binds have not been sent lose nothing.
         has_run = task not in self._fresh or (whole and job in self._fresh_jobs_that_ran)
         breaks_gang = has_run and whole and job.seated > 1
@@ -304,16 +305,22 @@ class Evictor:
         bid.include(total_of(task.request for task in placed))
         return Victims(self, transaction, bid, by_queue=claimant is not None)
 
-    def take_until(
+    def search(
         self, goal: Goal, tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
     ) -> Reason | None:
         """The search behind `Statement.evict_until`."""
-        victims = self.victims_for(transaction, claimant)
-        # A job that waits for its claimed room may not be cut, as its pods would then start without the rest.
-        running = [
+        if goal():
+            return None
+        victims, earlier = self.victims_for(transaction, claimant), len(transaction.victims)
+        # As in `Pool`: a job that waits for claimed room would start without the pods that it lost meanwhile.
+        running = (
             task for task in tasks if task.job and task.state.present and not (task.job.claim or task.job.problem)
-        ]
-        if goal() or solve(victims.offer(victims.cheapest_first(running, None)), goal, transaction, victims.invariant):
+        )
+        ordered = victims.cheapest_first(running, None)
+        if solve(victims.offer(ordered), goal, transaction, victims.invariant):
+            return None
+        if take_any(ordered, victims.offer, goal, transaction):
+            reprieve(transaction.victims[earlier:], goal, transaction, victims.invariant)
             return None
         return victims.failure("evicting what may be evicted would not be enough")
 
@@ -323,6 +330,8 @@ class Evictor:
         """Why a statement's victims may not go. `search` is the `Victims` that chose them, if a built-in one did."""
         victims = search if isinstance(search, Victims) else self.victims_for(transaction, claimant, placed)
         taken, starting = transaction.victims_in_order(), set(placed)
+        if claimant and not (claimant.may_preempt and all(task.may_preempt for task in placed)):
+            return NEVER_PREEMPTS
         for job, victim in {victim.job: victim for victim in taken}.items():
             if job.problem and not job.workload:  # Its minimum may be unknown.
                 return self._refuse(victim, job.problem)
@@ -381,11 +390,8 @@ class Evictor:
         self._workload_guard.record([victim], claimant, (), now)
         self.cluster.touch(job)
         for_whom, for_queue = (claimant.key, claimant.queue.name) if claimant else (None, "")
-        self._outbox.records.append(
-            Evicted(
-                job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, True, reason, for_queue
-            )
-        )
+        record = Evicted(job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, workload=True)
+        self._outbox.records.append(replace(record, cause=reason, claimant_queue=for_queue))
         self.tell_of_workload(job)
 
     def tell_of_workload(self, job: Job) -> None:

@@ -60,9 +60,9 @@ class Bid:
         self, action: EvictingAction, job: Job, request: Resources, transaction: Transaction | None = None
     ) -> None:
         self.action: Literal["preempt", "reclaim"] = action
-        """"preempt" within the claimant's queue, "reclaim" from other queues."""
+        """"preempt" within the claimant's queue, "reclaim" from other queues, whichever action makes the bid."""
         self.job: Job = job
-        """The claimant. For evictions that serve no job, it is a stand-in whose `name` is empty."""
+        """The claimant. For evictions that serve no job, it is a made-up one whose `name` is empty."""
         self.victims: list[Victim] = transaction.victims if transaction else []
         """Those that have been chosen so far."""
         self.victim_queues: dict[Queue, int] = transaction.victim_queues if transaction else {}

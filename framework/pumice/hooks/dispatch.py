@@ -103,20 +103,30 @@ class Hooks(HookSet):
             calls.seconds = 0.0
         return taken
 
+    def note_action(self, entry: Entry) -> None:
+        """An action that is not built in may tell jobs apart by anything, just as a plugin may."""
+        if not issubclass(entry.cls, BuiltIn):
+            self._tell_jobs_apart[f"action {entry.name}"] = entry.cls
+
     def treat_alike(self) -> bool:
-        """Whether every plugin that could tell equivalent jobs apart promises not to."""
+        """Whether every plugin and action that could tell equivalent jobs apart promises not to."""
         return all(getattr(plugin, "treats_alike", False) for plugin in self._tell_jobs_apart.values())
 
     def real(self, impls: Iterable[Impl]) -> list[Impl]:
-        """Those that are no stand-ins. Use it where merely having an implementation changes a decision."""
+        """The implementations that can answer; `grpc` has every hook, whether or not its server does.
+
+        Use this where merely having an implementation changes a decision.
+        """
         plugins = ((impl, self.plugins[impl.plugin]) for impl in impls)
         return [impl for impl, plugin in plugins if not isinstance(plugin, BuiltIn) or plugin.implements(impl.hook)]
 
     def watch_topics(self, reason: Reason) -> list[str]:
-        """The topics of the watched objects whose change could lift a refusal."""
+        """The topics that could lift a refusal without being named in it: watched objects, and node filters' own."""
         # A refusal for want of nodes names only one of the plugins that ruled some out.
         by_filters = reason.code == "NoDomain" or (reason.code == "NoRoom" and reason.plugin)
         others = self.watching(("filter_node", "filter_nodes", "task_domains")) if by_filters else []
+        if by_filters and self.of["filter_node"]:
+            others = [*others, *(topic for impl in self.of["filter_node"] for topic in impl.topics)]
         return [watched_by(reason.plugin), *others] if reason.plugin in self._watching else others
 
     def watching(self, hooks: tuple[str, ...]) -> list[str]:

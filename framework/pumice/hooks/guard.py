@@ -81,6 +81,8 @@ class Impl:
         self.wants_session = "session" in wanted
         self.sample_key: Any = None
         """For a hook that gives sort keys: its first in this cycle, with which all the others must compare."""
+        self.topics: dict[str, None] = {}
+        """For `filter_node`: the `until` of each Reason that it has given, as only their messages are cached."""
         self._method = method
         self._wanted = list(wanted)
         self._safe = safe

@@ -277,9 +277,11 @@ class Eviction(Protocol):
 
     @hook(SORT_KEYS, KEY)
     def victim_order(self, session: "Session", bid: Bid, victim: Victim) -> SortKey:
-        """Called to rank victims of equal priority; lower goes first.
+        """Called to rank victims of equal priority, once for each in a search; lower goes first, and None last.
 
-        Among equals, the fewest pods go, then those that have run the shortest. Workloads go in Kueue's order.
+        Keeping gangs whole comes before it, and the size and age of victims after it: the [whole
+        order](guarantees.md#the-order-of-victims). Convergence and other actions ask it too. Workloads go in Kueue's
+        order.
         """
 
     @hook(SUM, NUMBER)

@@ -15,11 +15,10 @@ from pumice.inspect.remedies import remedies
 from pumice.inspect.shortage import Holder, QueuePosition, Quota, Role, Shortage
 from pumice.model.job import Job
 from pumice.model.queue import unpair
-from pumice.model.reasons import Reason
+from pumice.model.reasons import RULED_OUT, Reason
 from pumice.model.records import Admitted, Placed
 from pumice.simulator import JobResult
 
-_RULED_OUT = "ruled out: "
 _HORIZON = 90 * 86400.0
 _MOST_HOLDERS = 20
 _MOST_ENTRIES = 10
@@ -171,7 +170,7 @@ def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
     }
     if "fit" in numbers:
         answer.node_count = numbers.get("nodes", 0)
-        answer.ruled_out = {name.removeprefix(_RULED_OUT): n for name, n in numbers.items() if _RULED_OUT in name}
+        answer.ruled_out = {name.removeprefix(RULED_OUT): n for name, n in numbers.items() if RULED_OUT in name}
         answer.gang = Gang(numbers["needed"], numbers["fit"])
     if "fit" in numbers or (shortage.keys and not shortage.for_quota):
         answer.roles = shortage.roles()

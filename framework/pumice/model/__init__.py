@@ -1,1 +1,1 @@
-"""Resources, tasks, jobs, nodes and the quota tree: plain data, kept current by events."""
+"""Resources, tasks, jobs, nodes and the quota tree: the cluster as the scheduler sees it, and its undo log."""

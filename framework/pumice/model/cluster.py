@@ -102,7 +102,7 @@ class Cluster:
         self.queue_edits = 0
         """Counts the edits of Volcano's queues, so that caches can tell when they are out of date."""
         self.demand_changed: dict[Queue, None] = {}
-        """The queues whose own `requested` changed since the last session began."""
+        """The queues whose own `requested` changed since the last cycle began."""
         self.input_changes: set[Job | None] = set()
         """The jobs that changed through no decision of the scheduler. None stands for any node or queue."""
         self.on_count: list[Callable[[Task, Node, int], None]] = []
@@ -478,7 +478,7 @@ class Cluster:
                 counts[task.subgroup] = counts.get(task.subgroup, 0) + sign
             if state.stays:
                 job.seated += sign
-                if queues and job.seated == (sign > 0):
+                if queues and job.seated == (1 if sign > 0 else 0):  # It has got its first node, or lost its last.
                     self._note_seated(job)
                 add(job.allocated, task.request, sign)
                 for queue in queues:

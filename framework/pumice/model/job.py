@@ -141,7 +141,7 @@ class Job:
         self.verdict: Verdict = Verdict()
         """For the framework: why the job waits, as its last turn found."""
         self.setbacks: int = 0
-        """For the framework: how many binds were refused and claims lost since the job last started a pod."""
+        """For the framework: how many binds were refused and claims lost since all of its pods last ran."""
         self.setback: str = ""
         """For the framework: what the last setback was, for messages."""
         self.paused_until: float = 0.0

@@ -43,7 +43,7 @@ class Ledger:
         """The settings of admission fair sharing; None if it is off."""
         self.now = 0.0
         self.has_taken_over = False
-        """A session has run. Before that, what the API server shows is taken as it is."""
+        """A cycle has run. Before that, what the API server shows is taken as it is."""
 
         self.dirty: dict[QuotaQueue, None] = {}
         """The queues that admission has to look at."""
@@ -56,7 +56,7 @@ class Ledger:
         self.status_changed: dict[QuotaQueue | LocalQueue, None] = {}
         """The queues whose status may have changed; see `take_status_changes`."""
         self.records: list[Record] = []
-        """What happened outside sessions, for the next one to report."""
+        """What happened outside cycles, for the next one to report."""
         self.leaving: dict[Job, Workload] = {}
         """The Workloads that are being evicted and still hold quota."""
         self.leaving_at_once: dict[Job, Workload] = {}
@@ -123,7 +123,7 @@ class Ledger:
         return list(changed)
 
     def add_record(self, record: Record) -> None:
-        """Keep something that happened outside a session, for the next session to report."""
+        """Keep something that happened outside a cycle, for the next cycle to report."""
         self.records.append(record)
 
     def take_records(self) -> list[Record]:

@@ -38,6 +38,7 @@ def equivalence_key(job: "Job", workload: "Workload") -> Hashable:
 def size_of(workload: "Workload") -> Size:
     """The least that a Workload could be admitted with. Only Workloads that need the same nodes compare."""
     nodes = hash(tuple((each.rules, each.topology) for each in workload.pod_sets)) // 2
+    # Neither a number nor its negative is lower than another's only if the two are equal.
     size: Size = {"nodes": nodes, "the same nodes": -nodes}
     for index, pod_set in enumerate(workload.pod_sets):
         size[index] = pod_set.min_count

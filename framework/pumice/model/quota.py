@@ -190,7 +190,7 @@ class QuotaQueue(Queue):
         self.memo: dict[Hashable, Any] = {}
         """A cache for plugins, for whatever depends only on the specs of queues. It is emptied when any is edited."""
         self.share: float = 0.0
-        """Its weighted share under fair sharing, as of the last session."""
+        """Its weighted share under fair sharing, as of the last cycle."""
         self.excess: dict[str, Excess] = {}
         """For the framework: the usage that quota no longer covers, by `pair`."""
 

@@ -11,13 +11,17 @@ ADMISSION: str = "admission"
 """A topic for `Reason.until`: an admitted job started, or turned out unable to."""
 DEPARTURE = "departure"
 """A topic for `Reason.until`: a terminating pod has gone, or an eviction was confirmed."""
-INTRUSION = "intrusion"
+FOREIGN_POD = "foreign pod"
 """The topic of a pod that appeared on a node without Pumice placing it."""
 
 
 def grew(queue: str, priority: int) -> str:
     """The topic on which jobs wait that could evict pods of this queue and priority, if there were more."""
     return f"grew {queue} {priority}"
+
+
+RULED_OUT = "ruled out: "
+"""How the keys of `Reason.numbers` begin that count the nodes which one cause has ruled out."""
 
 
 def watched_by(plugin: str) -> str:
@@ -60,6 +64,11 @@ class Reason:
     """The keys of the other jobs that the message names. Commands show the names of their top-level objects."""
     details: tuple[str, ...] = ()
     """The parts of the message that `numbers` and `resources` do not tell, such as why a flavor does not match."""
+
+    @property
+    def cause(self) -> tuple[object, ...]:
+        """For the framework: what is left of it without its numbers, to tell a new obstacle from an old one."""
+        return self.code, self.plugin, self.queue, self.resources
 
     def by(self, plugin: str) -> "Reason":
         """For the framework: the same reason, with the name of the plugin that gave it."""

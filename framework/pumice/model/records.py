@@ -47,7 +47,7 @@ class Evicted:
     pods: tuple[str, ...]
     """Pod keys; empty for a Workload."""
     action: str
-    """ "preempt", "reclaim", "converge", "rollback", or Kueue's reason for evicting a Workload."""
+    """The action that decided it; "converge", "rollback" or "resume"; or Kueue's reason for evicting a Workload."""
     claimant: str | None
     plugin: str
     message: str

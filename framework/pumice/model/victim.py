@@ -33,9 +33,14 @@ class Victim:
         return f"<Victim {self.job.key} {[task.name for task in self.tasks]}>"
 
 
+def running_tasks(job: Job) -> list[Task]:
+    """The job's pods that can be evicted: those that are bound, or about to be."""
+    return [task for task in job.tasks.values() if task.state in (BINDING, RUNNING)]
+
+
 def whole_workload(job: Job, quota: Reservation) -> Victim:
     """A Workload as a victim. It frees its quota, whether or not it has pods, and whoever placed them."""
-    victim = Victim(job, [task for task in job.tasks.values() if task.state in (BINDING, RUNNING)], whole=True)
+    victim = Victim(job, running_tasks(job), whole=True)
     victim.quota, victim.request = quota, by_resource(quota.usage)
     if not victim.tasks:
         victim.started_at = quota.since

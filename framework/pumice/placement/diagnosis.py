@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pumice.model.arrays import Nodes
 from pumice.model.node import BoolArray, IntArray, NodeTable
-from pumice.model.reasons import PLACEMENT, Reason
+from pumice.model.reasons import PLACEMENT, RULED_OUT, Reason
 from pumice.model.resources import PODS
 from pumice.model.task import Task
 from pumice.placement.ranking import Ranking
@@ -51,10 +51,10 @@ def no_room(
         if not refusal.lasting and rule_out(refusal.where, refusal.why):
             plugin, relational = name, True
 
-    causes = ", ".join(f"{count} {why}" for why, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+    causes = ", ".join(f"{counts[why]} {why}" for why in sorted(counts, key=lambda why: (-counts[why], why)))
     message = f"0/{total} nodes are available: {causes}" if total else "there are no nodes"
     numbers = {"nodes": total, "fit": placed, "needed": len(tasks)}
-    numbers |= {f"ruled out: {why}": count for why, count in counts.items()}
+    numbers |= {RULED_OUT + why: count for why, count in counts.items()}
     return Reason(
         so_far + message, "NoRoom", plugin, numbers, resources=tuple(short), until=PLACEMENT if relational else None
     )

@@ -111,6 +111,8 @@ class PerNode:
             raise wrong_answer(answer, NODE_VERDICT.description)
         if isinstance(answer, Reason) and answer.retry_after is not None:
             self._expire(answer.retry_after)
+        if isinstance(answer, Reason) and answer.until:
+            self.impl.topics[answer.until] = None
         whys[row] = str(answer) if answer else self._plain_refusal()
         return -math.inf
 

@@ -85,6 +85,12 @@ class Ranking:
             if hook.is_filter and hook.impl.plugin == plugin:
                 hook.clear()
 
+    def note_topics(self, topics: set[str]) -> None:
+        """Drop the cached refusals that were to hold only until one of these topics came up."""
+        for hook in self._per_node:
+            if not topics.isdisjoint(hook.impl.topics):
+                hook.clear()
+
     def task_refusal(self, task: Task, *, live_only: bool = False) -> Reason | None:
         """The first Reason that a `filter_task` has against the task.
 
@@ -216,7 +222,7 @@ class Ranking:
     ) -> None:
         """`best` starts with the row whose own score is out of date, if there is one."""
         depth = min(upcoming, _AHEAD) + 1
-        # The other hooks' scores also decide which rows come next.
+        # The next best rows are chosen by the total score, which includes the hooks that are not scored ahead.
         values = self._last_total if best and len(self._last_total) == len(scores.values) else scores.values
         if not best:
             values = sum((hook.values(task) for hook in self._per_node), values)

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from pumice.model.task import Task
 
-# These change while a session runs, so no answer that depends on them can be kept.
+# These change while a cycle runs, so no answer that depends on them can be kept.
 _VOLATILE = frozenset({"job", "node", "state"})
 _MAPS = ("labels", "annotations", "request")
 _KEYS_NOTED = 32

@@ -204,6 +204,8 @@ def _read_key(message: pb.Key) -> tuple[float | str, ...]:
 
 
 class _Metadata(msgspec.Struct, omit_defaults=True):
+    """As much of an object's metadata as an event about it needs."""
+
     name: str
     uid: str
     namespace: str = ""

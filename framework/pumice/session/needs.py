@@ -10,6 +10,7 @@ from pumice.model.reasons import Reason
 from pumice.model.resources import PODS
 
 _ROWS_LOOKED_AT = 8
+# Reasons with these codes are lifted by no pod that ends.
 _INDIFFERENT = ("NeverPreempts", "NotStarving", "NoShare", "QueueClosed", "QueueNotFound", "QueueInvalid")
 
 

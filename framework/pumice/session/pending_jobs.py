@@ -165,7 +165,7 @@ class PendingJobs:
             offer(alike)
 
     def _equivalence_key(self, job: Job) -> Hashable:
-        """All that a plugin with `treats_alike` may judge a job by. A job with a past is equivalent to no other."""
+        """All that a plugin with `treats_alike` may judge a job by. A job that has run or failed to bind is alone."""
         if job.seated or job.members or job.setbacks or job.workload or not self._treat_alike:
             return job
         shape = self._shape.key

@@ -12,7 +12,7 @@ from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Claim, Job
 from pumice.model.node import IntArray, Node
-from pumice.model.reasons import DEPARTURE, INTRUSION, Reason
+from pumice.model.reasons import DEPARTURE, FOREIGN_POD, Reason
 from pumice.model.records import ClaimDropped, Claimed
 from pumice.model.resources import PODS
 from pumice.model.task import BINDING, CLAIMED, LEAVING, PENDING, Task
@@ -90,7 +90,7 @@ class PodClaims:
                 self._claimants.setdefault(job)
         if not self._claimants:
             return
-        room_changed, touched = not topics.isdisjoint((EVERYTHING, FREED, INTRUSION, DEPARTURE)), set(changed)
+        room_changed, touched = not topics.isdisjoint((EVERYTHING, FREED, FOREIGN_POD, DEPARTURE)), set(changed)
         for job in list(self._claimants):
             if job.claim is None:
                 del self._claimants[job]

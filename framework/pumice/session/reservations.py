@@ -63,7 +63,7 @@ class Reservations:
         self._clock = clock
         self._wait = wait
         self._all: list[Reservation] = []
-        """The senior first, at most one for each queue."""
+        """The earliest first, at most one for each queue."""
         self._due: Timers[Job] = Timers()
         """When each refused gang will have waited long enough."""
         self._hopeless: WeakKeyDictionary[Verdict, tuple[object, bool]] = WeakKeyDictionary()
@@ -107,14 +107,14 @@ class Reservations:
 
     def apply_against(self, job: Job | None) -> None:
         """Put the reservations into the model that this job has to respect, and take the others out; with None, all."""
-        senior = job is not None
+        is_earlier = job is not None
         for each in list(self._all):
             if not self._waits(each.job):
                 self._drop(each)
                 continue
-            senior = senior and each.job is not job
+            is_earlier = is_earlier and each.job is not job
             outranked = job is not None and job.queue is each.job.queue and job.priority > each.job.priority
-            if senior and not outranked:
+            if is_earlier and not outranked:
                 self._apply(each)
             else:
                 self._lift(each)
@@ -137,11 +137,11 @@ class Reservations:
         if in_queue and (in_queue.cache_key == key if in_queue.job is job else in_queue.job.priority >= job.priority):
             return True
         made = self._plan(job, key)
-        seniority = self._all.index(in_queue) if in_queue else len(self._all)
+        position = self._all.index(in_queue) if in_queue else len(self._all)
         if in_queue and (made or in_queue.job is job):
             self._drop(in_queue)
         if made:
-            self._all.insert(seniority, made)
+            self._all.insert(position, made)
         else:
             self._hopeless[job.verdict] = self._hopeless_key(job, reason), True
         return made is not None

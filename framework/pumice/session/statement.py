@@ -42,7 +42,7 @@ class Winner(NamedTuple):
 class EvictionRules(Protocol):
     """What statements need of `eviction.victims.Evictor`, which lies in a higher layer."""
 
-    def take_until(
+    def search(
         self, goal: Callable[[], bool], tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
     ) -> Reason | None: ...
 
@@ -60,15 +60,13 @@ class Statement:
     overcommitted, no gang is split and no veto is passed.
     """
 
-    __slots__ = ("_statements", "faults_before", "search", "transaction")
+    __slots__ = ("_statements", "faults_before", "transaction")
 
     def __init__(self, statements: "Statements", transaction: Transaction, faults_before: int) -> None:
         """For the framework: actions call `session.statement()`."""
         self._statements = statements
         self.transaction: Transaction = transaction
         """For the framework: its undo log."""
-        self.search: object = None
-        """For the framework: the search of `preempt` or `reclaim`, which has asked the vetoes about what it offered."""
         self.faults_before: int = faults_before
         """For the framework: how often `task_counted` had failed when the statement began."""
 
@@ -117,16 +115,19 @@ class Statement:
     def evict_until(
         self, goal: Callable[[], bool], tasks: Iterable[Task], claimant: Job | None = None
     ) -> Reason | None:
-        """Evict as few of `tasks` as it takes to make `goal()` true; if no choice does, evict none and say why.
+        """Evict as few of `tasks` as it takes to make `goal()` true; if it finds no way, evict none and say why.
 
-        This is the search of the built-in actions. Pods that a plugin protects are passed over, and a pod that its gang
+        It uses the solver of the built-in actions, which tries every choice only among up to 32 pods.
+        Pods that a plugin protects are passed over, and a pod that its gang
         cannot spare takes the gang with it. The lowest priority goes first, then `victim_order` decides, then the order
         given. `claimant` is the job that is to get the room, if there is one.
         """
         if not callable(goal):
             raise PluginError(f"statement.evict_until takes a function, such as lambda: ..., not {goal!r:.80}")
+        if claimant is not None:
+            expect(claimant, Job, "statement.evict_until takes a Job as the claimant")
         tasks = _tasks(tasks, "statement.evict_until")
-        return self._statements.evictor.take_until(goal, tasks, self.transaction, claimant)
+        return self._statements.evictor.search(goal, tasks, self.transaction, claimant)
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Have a function called if the statement is rolled back past this point."""
@@ -173,7 +174,7 @@ def _tasks_of(job: Job, tasks: Iterable[Task], taker: str) -> list[Task]:
 
 
 class Statements:
-    """Opens statements and commits them. Every action's decisions become final here, and nowhere else."""
+    """Opens statements and commits them. Every placement and eviction of pods that an action decides passes here."""
 
     def __init__(
         self, cluster: Cluster, hooks: Hooks, placer: Placer, starts: Starts, claims: PodClaims, evictor: EvictionRules
@@ -201,7 +202,8 @@ class Statements:
         while self._open:
             self.close(self._open[-1])
 
-    def commit(self, statement: Statement, job: Job | None, cause: Cause) -> Reason | None:
+    def commit(self, statement: Statement, job: Job | None, cause: Cause, search: object = None) -> Reason | None:
+        """Check a statement and make it final. `search` is that of `preempt` or `reclaim`, if it chose the victims."""
         transaction = statement.transaction
         placed = [task for task, before in transaction.moved().items() if not before.state.present and task.state.stays]
         if any(task.job is not job for task in placed):
@@ -211,11 +213,14 @@ class Statements:
             self._check_independent(statement)
         reason = self._objection(statement, job, placed) if job else None
         if transaction.victims and not reason:
-            reason = self.evictor.objection(transaction, job, placed, statement.search)
+            reason = self.evictor.objection(transaction, job, placed, search)
         if reason:
             transaction.rollback()
             return reason
         victims = transaction.victims_in_order() if transaction.victims else []
+        if victims and not cause.message:
+            message = f"evicted by the action {self._cluster.caller.name}{f' for {job.key}' if job else ''}"
+            cause = Cause(cause.action, message, cause.plugin)
         if job and placed:
             self._start_or_claim(transaction, job, placed, victims, cause)
         else:

@@ -137,7 +137,7 @@ class Turns:
             if alike.verdict.reason is None and complete and alike not in late:
                 alike.verdict.set_reason(_NO_ACTION)
             reason = alike.verdict.reason
-            cause = reason and (reason.code, reason.plugin, reason.queue, reason.resources)
+            cause = reason and reason.cause
             announced, when = alike.announced
             if cause != announced or now - when >= _REPEAT_REASONS_AFTER or len(alike.members) == 1:
                 alike.announced = cause, now

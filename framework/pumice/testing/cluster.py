@@ -12,6 +12,7 @@ from pumice.manifests.kinds import NODE, POD, Object
 from pumice.manifests.meta import key_of
 from pumice.manifests.pods import pod_request
 from pumice.model.job import Job
+from pumice.model.reasons import Reason
 from pumice.model.resources import total_of
 from pumice.model.values import format_time, parse_duration, parse_resources, parse_time
 from pumice.simulator import Manifest, Simulation
@@ -145,6 +146,10 @@ class Cluster:
     def job(self, name: str) -> Job:
         """The scheduler's own view of a PodGroup, as plugins get it."""
         return self.simulation.view.jobs[_key(name)]
+
+    def cannot_evict(self, name: str) -> dict[str, Reason]:
+        """Why `preempt` and `reclaim` evict nobody for a waiting job, by the action's name."""
+        return dict(self.simulation.engine.view.refusals(self.job(name)).evictions)
 
     def story(self, name: str) -> list[StoryEntry]:
         """What was last decided about a job and why it waited, the oldest first. Jobs are named as in `Run`."""

@@ -14,7 +14,7 @@ from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
-from pumice.model.reasons import DEPARTURE, INTRUSION, PLACEMENT, grew
+from pumice.model.reasons import DEPARTURE, FOREIGN_POD, PLACEMENT, grew
 from pumice.model.task import BINDING, CLAIMED, FAILED, GATED, LEAVING, PENDING, RUNNING, SUCCEEDED, Task, TaskState
 from pumice.model.timers import Timers
 from pumice.model.values import parse_time
@@ -161,7 +161,7 @@ class TaskIntake:
             scheduled = condition_of(task.pod, "PodScheduled") or {}
             since = scheduled.get("lastTransitionTime") if scheduled.get("status") == "True" else None
             task.set_started_at(parse_time(since or status_of(task.pod).get("startTime")) or task.created or now)
-            cluster.wake(INTRUSION)
+            cluster.wake(FOREIGN_POD)
             cluster.wake(PLACEMENT)
             if job:
                 cluster.wake(grew(job.queue.name, job.priority))
