@@ -1,5 +1,7 @@
 """Whatever an action asks of a statement, gangs stay whole and vetoes hold."""
 
+from functools import partial
+
 import pytest
 from pytest import param
 
@@ -176,6 +178,12 @@ def test_job_valid_is_asked_before_a_turn_in_any_action(cluster):
     assert (run.running, run.reasons["cold"]) == ({"warm"}, "frozen")
 
 
+def place_in_room_that_is_given_back(session, placing):
+    with session.statement() as evicting:
+        evicting.evict(Victim(session.jobs["default/old"], pods(session, "old")))
+        placing.place_job(session.jobs["default/new"])
+
+
 def split_by_two_statements(session, outer):
     first, second = pods(session, "old")
     outer.evict(Victim(first.job, [first]))
@@ -197,6 +205,11 @@ def split_by_two_statements(session, outer):
         param(lambda s, st: st.evict(Victim(s.jobs["default/new"], pods(s, "old"))), "its one job", id="mixes jobs up"),
         param(lambda s, st: st.evict_until(True, pods(s, "old")), "takes a function", id="has no goal"),
         param(lambda s, st: s.refuse(s.jobs["default/new"], "no"), "takes a Reason", id="refuses in words"),
+        param(lambda s, st: Victim(s.jobs["default/old"], s.jobs["default/old"].tasks), "takes Tasks", id="names UIDs"),
+        param(lambda s, st: st.commit_evictions("mine", Reason("why")), "takes text", id="gives a Reason as message"),
+        param(lambda s, st: st.rollback(None), "statement.mark()", id="has no mark"),
+        param(lambda s, st: s.wake_at("1h"), "session.now + 60", id="wakes after a duration"),
+        param(place_in_room_that_is_given_back, "another open statement", id="builds on another's evictions"),
         param(split_by_two_statements, "another open statement", id="halves a gang between two statements"),
     ],
 )
@@ -303,3 +316,59 @@ def test_an_action_that_evicts_at_every_start_is_stopped():
     )
     result = simulation.settle()
     assert (result.settled, result.jobs["default/job"].evicted, result.jobs["default/job"].running) == (True, 12, 1)
+
+
+def test_a_statement_that_is_used_after_its_block_is_undone_all_the_same(cluster):
+    def late(session, _):
+        with session.statement() as statement:
+            pass
+        statement.evict(Victim(session.jobs["default/old"], pods(session, "old")))
+
+    cluster.node("n1", gpu=1).running("old", gpu=1).submit("new", gpu=1)
+    assert cluster.settle(["gang"], actions=[once(late)[0], "allocate"]).running == {"old"}
+
+
+def test_no_grouping_of_pods_gets_one_past_a_veto(cluster):
+    class KeepsMinimums:
+        @hookimpl
+        def protect_victim(self, victim):
+            return Reason("it is the minimum") if victim.whole else None
+
+    def act(session, statement):
+        statement.evict(Victim(session.jobs["default/job"], pods(session, "job")))
+        return statement.commit_evictions("mine", "it is in the way")
+
+    cluster.node("n1").running("job", pods=3, min_member=2)
+    assert not cluster.settle(["gang", KeepsMinimums], actions=[once(act)[0]]).evicted
+
+
+def test_a_claimant_is_tried_again_when_a_veto_ends(cluster):
+    requests = []
+
+    class Listener:
+        @hookimpl
+        def protect_victim(self, bid):
+            requests.append(bid.request)
+
+    class MakeWay:
+        def run(self, session):
+            for job in session.waiting(lambda job: job.name == "new"):
+                with session.statement() as statement:
+                    if not statement.evict_until(partial(statement.would_fit, job), session.tasks.values(), job):
+                        statement.place_job(job)
+                        statement.commit(job)
+
+    cluster.node("n1", gpu=1).running("old", gpu=1, labels={"app": "db"}).apply(budget("db", 1)).submit("new", gpu=1)
+    assert not cluster.settle(["gang", Listener, "pdb"], actions=["allocate", MakeWay]).evicted
+    assert cluster.delete(budget("db", 1)).settle().running == {"new"}
+    assert requests[0] == requests[-1] == {"nvidia.com/gpu": 1}
+
+
+def test_an_undo_function_that_fails_stops_no_rollback(cluster):
+    def act(session, statement):
+        statement.evict(Victim(session.jobs["default/old"], pods(session, "old")))
+        for _ in range(3):
+            statement.on_rollback(lambda: 1 / 0)
+
+    run = cluster.node("n1").running("old").settle(["gang"], actions=[once(act)[0]], allow_failures=True)
+    assert (cluster.job("old").seated, run.failures[0].hook) == (1, "on_rollback")

@@ -113,14 +113,38 @@ def refusing(hook, refusal, otherwise=None):
     "plugin",
     [
         *(param(refusing(hook, Reason("frozen")), id=hook) for hook in ("job_valid", "allocatable", "filter_task")),
-        *(param(refusing(hook, Reason("frozen")), id=hook) for hook in ("filter_node", "protect_victim")),
+        *(
+            param(refusing(hook, Reason("frozen")), id=hook)
+            for hook in ("filter_node", "protect_victim", "before_bind")
+        ),
         *(param(refusing(hook, False), id=hook) for hook in ("job_ready", "job_starving", "grant_victim")),
     ],
 )
 def test_a_change_to_a_watched_object_retries_the_jobs_that_its_plugin_refused(cluster, plugin):
     cluster.node("n1", gpu=1).running("low", gpu=1).submit("high", gpu=1, priority=9).apply(config_map("freeze"))
-    assert cluster.settle(["priority", "gang", plugin]).running == {"low"}
+    assert cluster.settle(["priority", "gang", plugin]).pods["high"] == 0
     assert cluster.delete(config_map("freeze")).settle().running == {"high"}
+
+
+def test_a_change_to_a_watched_object_lets_convergence_go_on(cluster):
+    cluster.node("n1", gpu=2).queue("lab").running("job", queue="lab", pods=2, min_member=1, gpu=1)
+    assert not lowered_to(cluster.apply(config_map("freeze")), 1, refusing("protect_victim", Reason("no"))).evicted
+    assert cluster.delete(config_map("freeze")).settle().lost == {"job": 1}
+
+
+def test_a_change_to_a_watched_object_lets_a_workload_preempt(cluster):
+    cluster.node("n1").apply(KUEUE_QUEUES, queued_job("low")).settle([refusing("victim_runs", []), "gang", "capacity"])
+    assert cluster.apply(config_map("freeze"), queued_job("high", urgent=True)).settle().admitted == {"low"}
+    assert cluster.delete(config_map("freeze")).settle().admitted == {"high"}
+
+
+def test_a_change_to_a_watched_object_can_earn_a_gang_a_reservation(cluster):
+    cluster.node("n1", gpu=2).running("first", gpu=1).submit("gang", pods=2, gpu=1, age="1h").apply(
+        config_map("freeze")
+    )
+    cluster.settle(["gang", refusing("filter_node", False)])
+    cluster.delete(config_map("freeze")).settle()
+    assert cluster.submit("small", gpu=1).settle().running == {"first"}
 
 
 def test_a_change_to_a_watched_object_retries_nobody_else(cluster):

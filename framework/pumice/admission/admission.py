@@ -51,5 +51,6 @@ class WorkloadAdmission:
         with context.stand_ins:
             Rounds(context, queues).run(wake=ledger.take_freed(queues), edited=edited)
         ledger.mark_clean(queues)
+        context.retry_when_watched_objects_change(root)
         for queue in queues if context.rules.strategies else ():
             ledger.set_share(queue, context.hooks.ask.fair_share(queue) or 0.0)

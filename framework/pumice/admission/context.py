@@ -21,6 +21,7 @@ from pumice.session.statement import Cause
 
 POLICY = "capacity"
 """The plugin that reasons and records name for admission's decisions."""
+_POLICY_HOOKS = ("assign_flavors", "quota_fits", "quota_to_hold", "victim_runs", "surplus_workloads")
 
 
 class AdmissionContext:
@@ -66,6 +67,11 @@ class AdmissionContext:
             self.listeners.setdefault(topic, {})[queue] = None
         if reason.retry_after is not None:
             self.retries.set(queue, self.clock.now + reason.retry_after)
+
+    def retry_when_watched_objects_change(self, queue: QuotaQueue) -> None:
+        """A policy plugin's answers may rest on what it watches, and a refusal need not name that plugin."""
+        for topic in self.hooks.watching(_POLICY_HOOKS):
+            self.listeners.setdefault(topic, {})[queue] = None
 
     def fits(self, queue: QuotaQueue, usage: Resources, book: Book = "planned") -> bool:
         return bool(self.hooks.ask.quota_fits(queue, usage, book))

@@ -78,7 +78,7 @@ class Parts:
         self.claims = PodClaims(cluster, hooks, placer, starts, clock, outbox, timing.claim_timeout)
 
         self.evictor = evictor = Evictor(cluster, hooks, clock, outbox, loop_guard)
-        self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, evictor)
+        self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, turns, evictor)
         self.pools = pools = Pools(cluster, starts, evictor, reservations)
         self.partial_gangs = PartialGangs(hooks, evictor, clock, timing.rollback_after)
         self.resume = Resume(cluster, store, placer, evictor, pools, statements, evicting_actions(conf))

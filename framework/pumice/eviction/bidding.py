@@ -8,7 +8,7 @@ from pumice.eviction.plan import Plan
 from pumice.eviction.pools import Pools
 from pumice.eviction.victims import NEVER_PREEMPTS, Evictor
 from pumice.hooks.answers import EvictingAction
-from pumice.hooks.dispatch import Hooks
+from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.reasons import PLACEMENT, Reason
@@ -17,19 +17,10 @@ from pumice.model.task import Task
 from pumice.placement.placer import Placer
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
-from pumice.session.statement import Cause, Statements
+from pumice.session.statement import Cause, LostBid, Statements
 
-_ASKED_BY_PLANS = ("job_ready", "filter_task", "filter_node", "filter_nodes", "task_domains")
+_ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
 _NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
-
-
-class LostBid(NamedTuple):
-    """A turn in which nobody was evicted."""
-
-    reason: Reason | None
-    """None if there is nothing to add to why the job waits."""
-    topics: list[str]
-    """What could change the outcome, besides freed room."""
 
 
 class _Want(NamedTuple):

@@ -55,10 +55,7 @@ class Candidates(Victims):
     @property
     def topics(self) -> list[str]:
         """What could change the outcome, besides freed room."""
-        topics = [*self._topics, *self._hooks.watching(("may_grant", "grant_victim", "can_spare"))]
-        for veto in {(veto.plugin, veto.until): veto for veto in self.vetoes}.values() if self.vetoes else ():
-            topics += [*self._hooks.watch_topics(veto), *filter(None, [veto.until])]
-        return topics
+        return [*self._topics, *self._hooks.watching(("may_grant", "grant_victim")), *super().topics]
 
     def limit(self) -> Reason | None:
         """What still stands against the claimant, other than nodes."""

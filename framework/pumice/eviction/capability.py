@@ -51,6 +51,8 @@ class CapabilityConvergence:
         self._opted_in: list[Queue] = []
         """The deepest first."""
         self._excess: dict[Queue, dict[str, Excess]] = {}
+        self._topics = {EVERYTHING, FREED}
+        """What could let a queue evict more than it did."""
         self._due: Timers[Queue] = Timers()
         """When a grace period ends, or a veto that was in the way. A queue without a time waits for some change."""
 
@@ -80,7 +82,7 @@ class CapabilityConvergence:
         if now < (deadline := max(each.since for each in excess.values()) + grace):
             self._due.cancel(queue)
             self._due.set(queue, deadline)
-        elif is_due or (queue not in self._due and self._cluster.cycle_topics & {EVERYTHING, FREED}):
+        elif is_due or (queue not in self._due and self._cluster.cycle_topics & self._topics):
             retry_after = self._restore(queue)
             excess = track_excess(excess, _excess(queue), now)
             if excess and retry_after is not None:
@@ -107,6 +109,7 @@ class CapabilityConvergence:
                 if any(victim.whole for victim in needed):
                     _keep_a_minimum(job, queue, victims, restored)
             statement.commit_evictions("converge", message, "capacity")
+        self._topics.update(victims.topics)
         return victims.retry_after
 
 

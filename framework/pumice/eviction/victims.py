@@ -22,13 +22,13 @@ from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.records import Evicted, Withdrawn
 from pumice.model.resources import EMPTY, PODS, Resources, total_of
-from pumice.model.task import CLAIMED, LEAVING, Task
+from pumice.model.task import CLAIMED, LEAVING, PENDING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim, running_tasks, whole_workload
 from pumice.model.workload import WorkloadEviction
 from pumice.session.clock import Clock
 from pumice.session.outbox import Outbox
-from pumice.session.statement import Cause, Winner
+from pumice.session.statement import Cause, LostBid, Winner
 
 Rank = tuple[Any, ...]
 """A victim's place in the order of eviction; see `Victims.rank`."""
@@ -112,7 +112,7 @@ class Victims:
             spare = self.can_spare(job, (task,))
             if surplus_only and spare is not True:
                 continue
-            victim = Victim(job, (task,)) if spare is True else Victim(job, running_tasks(job), whole=True)
+            victim = _victim_of(job, task, spare)
             if (veto := spare if isinstance(spare, Reason) else self.objection(victim)) is None:
                 self._offered_ranks[victim] = self.rank(job, min(victim.tasks, key=_priority), victim.whole)
                 yield victim
@@ -123,17 +123,16 @@ class Victims:
             if veto is not NOT_GRANTED:
                 self.vetoes.append(veto)
 
-    def split(self, job: Job, coming: Sequence[Task] = ()) -> Reason | None:
-        """Why the job must not be left as the transaction's victims leave it: with some pods, but too few.
-
-        `coming` are pods that count as its members but have yet to start, and so cannot stand in for those that go.
-        """
+    def split(self, job: Job) -> Reason | None:
+        """Why the job must not be left as the transaction's victims leave it: with some pods, but too few."""
         if not job.seated:
             return None
         transaction = self.transaction
         mark, own = transaction.mark(), [victim for victim in transaction.victims if victim.job is job]
         for victim in reversed(own):
             transaction.give_back(victim)
+        # Pods that wait for claimed room count as members, but cannot take the place of those that go.
+        coming = [task for task in job.tasks.values() if task.state is CLAIMED] if job.claim else []
         spare = self.can_spare(job, [*(task for victim in own for task in victim.tasks), *coming])
         transaction.rollback(mark)
         return None if spare is True else spare or _SPLITS_GANG
@@ -162,7 +161,10 @@ class Victims:
         return None
 
     def first_veto(self, taken: list[Victim]) -> tuple[Victim, Reason] | None:
-        """Judge victims that were taken without being offered: put all back, and take them again in order."""
+        """Judge victims that were taken without being offered: put all back, and take their pods again in order.
+
+        They are cut as `offer` would have cut them, so that no way of grouping pods gets one of them past a veto.
+        """
         if all(victim in self._offered_ranks for victim in taken):
             return None
         transaction = self.transaction
@@ -170,7 +172,8 @@ class Victims:
         try:
             for victim in reversed(taken):
                 transaction.give_back(victim)
-            for victim in taken:
+            for job, task in ((victim.job, task) for victim in taken for task in victim.tasks if task.state.stays):
+                victim = _victim_of(job, task, self.can_spare(job, (task,)))
                 if veto := self.objection(victim):
                     return victim, veto
                 transaction.take(victim)
@@ -191,6 +194,14 @@ class Victims:
     def retry_after(self) -> float | None:
         """In how many seconds the first of the vetoes ends by itself."""
         return min((veto.retry_after for veto in self.vetoes if veto.retry_after is not None), default=None)
+
+    @property
+    def topics(self) -> list[str]:
+        """What could lift the vetoes, or change what jobs can spare."""
+        topics = list(self._hooks.watching(("can_spare",)))
+        for veto in {(veto.plugin, veto.until): veto for veto in self.vetoes}.values() if self.vetoes else ():
+            topics += [*self._hooks.watch_topics(veto), *filter(None, [veto.until])]
+        return topics
 
     def failure(self, message: str, numbers: Mapping[str, int] = EMPTY) -> Reason:
         """A refusal for the claimant, which names the commonest veto."""
@@ -279,6 +290,10 @@ class Victims:
         return self._hooks.for_action[bid.action] if self._by_flags else self._hooks
 
 
+def _victim_of(job: Job, task: Task, can_spare: bool | Reason) -> Victim:
+    return Victim(job, (task,)) if can_spare is True else Victim(job, running_tasks(job), whole=True)
+
+
 def _priority(task: Task) -> int:
     return task.priority
 
@@ -299,19 +314,23 @@ class Evictor:
     def guard_of(self, victim: Victim) -> LoopGuard:
         return self._workload_guard if victim.quota else self._pod_guard
 
-    def victims_for(self, transaction: Transaction, claimant: Job | None, placed: Sequence[Task] = ()) -> Victims:
-        """The search of an action other than `preempt` and `reclaim`. No flag turns a veto off here."""
-        bid = Bid("preempt", claimant or no_claimant(self.cluster.root), EMPTY, transaction)
-        bid.include(total_of(task.request for task in placed))
+    def victims_for(self, transaction: Transaction, claimant: Job | None, wanted: Sequence[Task] = ()) -> Victims:
+        """The search of an action other than `preempt` and `reclaim`. No flag turns a veto off here.
+
+        `wanted` are the claimant's tasks that are to get the room.
+        """
+        request = total_of(task.request for task in wanted)
+        bid = Bid("preempt", claimant or no_claimant(self.cluster.root), request, transaction)
         return Victims(self, transaction, bid, by_queue=claimant is not None)
 
     def search(
         self, goal: Goal, tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
-    ) -> Reason | None:
+    ) -> LostBid | None:
         """The search behind `Statement.evict_until`."""
         if goal():
             return None
-        victims, earlier = self.victims_for(transaction, claimant), len(transaction.victims)
+        wanted = (claimant.completion(claimant.pending) or list(claimant.pending)[:1]) if claimant else []
+        victims, earlier = self.victims_for(transaction, claimant, wanted), len(transaction.victims)
         # As in `Pool`: a job that waits for claimed room would start without the pods that it lost meanwhile.
         running = (
             task for task in tasks if task.job and task.state.present and not (task.job.claim or task.job.problem)
@@ -322,22 +341,29 @@ class Evictor:
         if take_any(ordered, victims.offer, goal, transaction):
             reprieve(transaction.victims[earlier:], goal, transaction, victims.invariant)
             return None
-        return victims.failure("evicting what may be evicted would not be enough")
+        return LostBid(victims.failure("evicting what may be evicted would not be enough"), victims.topics)
 
     def objection(
         self, transaction: Transaction, claimant: Job | None, placed: list[Task], search: object
     ) -> Reason | None:
         """Why a statement's victims may not go. `search` is the `Victims` that chose them, if a built-in one did."""
-        victims = search if isinstance(search, Victims) else self.victims_for(transaction, claimant, placed)
-        taken, starting = transaction.victims_in_order(), set(placed)
         if claimant and not (claimant.may_preempt and all(task.may_preempt for task in placed)):
             return NEVER_PREEMPTS
+        if isinstance(search, Victims):
+            return self._check(search)
+        mark = transaction.mark()
+        for task in placed:  # Plugins are to see the claimant as one that still wants its room.
+            transaction.move(task, PENDING, None)
+        refusal = self._check(self.victims_for(transaction, claimant, placed))
+        transaction.rollback(mark)
+        return refusal
+
+    def _check(self, victims: Victims) -> Reason | None:
+        taken = victims.transaction.victims_in_order()
         for job, victim in {victim.job: victim for victim in taken}.items():
             if job.problem and not job.workload:  # Its minimum may be unknown.
                 return self._refuse(victim, job.problem)
-            waits = job.claim or job is claimant
-            coming = [task for task in job.tasks.values() if task.state is CLAIMED or task in starting] if waits else []
-            if split := victims.split(job, coming):
+            if split := victims.split(job):
                 return self._refuse(victim, split)
         vetoed = victims.first_veto(taken)
         return self._refuse(*vetoed) if vetoed else None

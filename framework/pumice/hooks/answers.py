@@ -79,8 +79,3 @@ class Bid:
     def want(self, request: Resources, times: int = 1) -> None:
         """For the framework: add to what the claimant wants, or with -1 take it off again."""
         add(self._wanted, request, times)
-
-    def include(self, placed: Resources) -> None:
-        """For the framework: count tasks as part of the bid that were placed before it was made."""
-        add(self._wanted, placed)
-        add(self._allocated_before, placed, -1)

@@ -17,6 +17,9 @@ from pumice.model.job import Job
 from pumice.model.plugin_cache import Caller
 from pumice.model.reasons import Reason, watched_by
 
+PLACEMENT_FILTERS = ("filter_task", "filter_node", "filter_nodes", "task_domains")
+"""The hooks that can keep a pod off a node."""
+
 
 class HookSet:
     """Implementations of each hook, in the order of the conf."""
@@ -124,7 +127,7 @@ class Hooks(HookSet):
         """The topics that could lift a refusal without being named in it: watched objects, and node filters' own."""
         # A refusal for want of nodes names only one of the plugins that ruled some out.
         by_filters = reason.code == "NoDomain" or (reason.code == "NoRoom" and reason.plugin)
-        others = self.watching(("filter_node", "filter_nodes", "task_domains")) if by_filters else []
+        others = self.watching(PLACEMENT_FILTERS) if by_filters else []
         if by_filters and self.of["filter_node"]:
             others = [*others, *(topic for impl in self.of["filter_node"] for topic in impl.topics)]
         return [watched_by(reason.plugin), *others] if reason.plugin in self._watching else others

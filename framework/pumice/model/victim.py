@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pumice.errors import PluginError
 from pumice.model.job import Job
 from pumice.model.queue import by_resource
 from pumice.model.resources import Resources, total_of
@@ -18,7 +19,7 @@ class Victim:
         self.job: Job = job
         self.whole: bool = whole
         """True if the job cannot go on without these pods."""
-        self.tasks: tuple[Task, ...] = tuple(tasks)
+        self.tasks: tuple[Task, ...] = _checked(tasks)
         """For a Workload, only the pods that Pumice placed, so there may be none."""
         pods = self.tasks
         alone = len(pods) == 1
@@ -31,6 +32,15 @@ class Victim:
 
     def __repr__(self) -> str:
         return f"<Victim {self.job.key} {[task.name for task in self.tasks]}>"
+
+
+def _checked(tasks: Iterable[Task]) -> tuple[Task, ...]:
+    """Actions make victims too, and `job.tasks` is easily mistaken for a list of tasks."""
+    pods = tuple(tasks) if hasattr(tasks, "__iter__") else None
+    for task in (None,) if pods is None else pods:
+        if not isinstance(task, Task):
+            raise PluginError(f"a Victim takes Tasks, such as [task] or job.tasks.values(), not {tasks!r:.80}")
+    return pods or ()
 
 
 def running_tasks(job: Job) -> list[Task]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator
 import numpy as np
 
 from pumice.hooks.answers import RuledOut
-from pumice.hooks.dispatch import Hooks
+from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
 from pumice.hooks.faults import PLUGIN_FAILED
 from pumice.hooks.guard import Impl
 from pumice.model.arrays import Nodes
@@ -50,8 +50,9 @@ class Ranking:
         self.relational = False
         """A filter that looks beyond each node has ruled something out since this was last reset."""
         self.generation = 0
-        """Moves whenever the cached answers are dropped because they may be wrong."""
+        """Moves whenever a filter may have changed its mind although no node or pod did."""
         self._table = table
+        self._filtering_plugins = {impl.plugin for hook in PLACEMENT_FILTERS for impl in hooks.of[hook]}
         self._task_filters = hooks.of["filter_task"]
         self._live_task_filters = [impl for impl in self._task_filters if impl.wants_session]
         self._live_refusals: set[tuple[str, str]] = set()
@@ -79,6 +80,7 @@ class Ranking:
 
     def clear_filters_of(self, plugin: str) -> None:
         """Drop one plugin's cached refusals."""
+        self.generation += plugin in self._filtering_plugins
         if any(impl.plugin == plugin for impl in self._row_filters):
             self._cache.clear()
         for hook in self._per_node:

@@ -90,7 +90,8 @@ class PodClaims:
                 self._claimants.setdefault(job)
         if not self._claimants:
             return
-        room_changed, touched = not topics.isdisjoint((EVERYTHING, FREED, FOREIGN_POD, DEPARTURE)), set(changed)
+        concerns = EVERYTHING, FREED, FOREIGN_POD, DEPARTURE, *self._hooks.watching(("before_bind",))
+        concerns_all, touched = not topics.isdisjoint(concerns), set(changed)
         for job in list(self._claimants):
             if job.claim is None:
                 del self._claimants[job]
@@ -98,7 +99,7 @@ class PodClaims:
                 self._drop(job, "its claim expired")
             elif job.problem or not self._cluster.is_attached(job) or not job.admitted:
                 self._drop(job, None)
-            elif (room_changed or job in touched) and (self._is_in_doubt(job) or not self.try_to_start(job)):
+            elif (concerns_all or job in touched) and (self._is_in_doubt(job) or not self.try_to_start(job)):
                 self._verify(job)
 
     def try_to_start(self, job: Job) -> bool:

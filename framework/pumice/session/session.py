@@ -1,6 +1,7 @@
 """What plugins and actions see of the cluster."""
 
 from collections.abc import Callable, Iterator, Mapping
+from numbers import Real
 
 from pumice.errors import PluginError
 from pumice.manifests.kinds import Kind, Object
@@ -116,6 +117,7 @@ class Session:
 
     def wake_at(self, time: float) -> None:
         """Run a cycle at this time. It tries no job again by itself."""
+        expect(time, Real, "session.wake_at takes seconds since 1970, such as session.now + 60")
         self._clock.wake_at(PluginTimer(time), time)
 
     def refresh(self) -> None:
@@ -160,4 +162,5 @@ class Session:
         """For actions: say why a job, and every job that waits for the same thing, gets nothing more."""
         expect(job, Job, "session.refuse takes a Job")
         expect(reason, Reason, 'session.refuse takes a Reason, such as Reason("why not")')
+        expect(reason.retry_after or 0, Real, "a Reason takes seconds as its retry_after")
         self._turns.refuse(job, reason)

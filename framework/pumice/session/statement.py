@@ -1,6 +1,7 @@
 """Decisions on trial: they change the model at once, and are undone unless they are committed."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 from pumice.errors import PluginError
@@ -15,6 +16,7 @@ from pumice.model.victim import Victim
 from pumice.placement.placer import Placer
 from pumice.session.pod_claims import PodClaims
 from pumice.session.starts import Starts
+from pumice.session.turns import Turns
 
 
 def expect(value: object, kind: type, usage: str) -> None:
@@ -39,12 +41,21 @@ class Winner(NamedTuple):
     claim: Claim
 
 
+class LostBid(NamedTuple):
+    """A search that found no victims."""
+
+    reason: Reason | None
+    """None if there is nothing to add to why the job waits."""
+    topics: list[str]
+    """What could change the outcome, besides freed room."""
+
+
 class EvictionRules(Protocol):
     """What statements need of `eviction.victims.Evictor`, which lies in a higher layer."""
 
     def search(
         self, goal: Callable[[], bool], tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
-    ) -> Reason | None: ...
+    ) -> LostBid | None: ...
 
     def objection(
         self, transaction: Transaction, claimant: Job | None, placed: list[Task], search: object
@@ -79,6 +90,7 @@ class Statement:
     def place_job(self, job: Job, tasks: Sequence[Task] | None = None) -> Reason | None:
         """Put all of `tasks` on their best nodes, or none. By default: the gang's minimum, or else one more pod."""
         expect(job, Job, "statement.place_job takes a Job, such as task.job")
+        self._statements.use(self)
         if tasks is None:
             return self._statements.placer.place_next(self.transaction, job)
         tasks = _tasks_of(job, tasks, "statement.place_job")
@@ -92,6 +104,7 @@ class Statement:
         expect(node, Node, "statement.place takes a Node, such as session.nodes.get(name)")
         if task.job is None or task.state is not PENDING:
             raise PluginError(f"{task.key} is not pending")
+        self._statements.use(self)
         return self._statements.placer.place_on(self.transaction, task.job, task, node)
 
     def would_fit(self, job: Job) -> bool:
@@ -109,6 +122,7 @@ class Statement:
         for task in _tasks_of(victim.job, victim.tasks, "a Victim"):
             if task.state not in (BINDING, RUNNING):
                 raise PluginError(f"{task.key} is not running")
+        self._statements.use(self)
         if victim.tasks:
             self.transaction.take(victim)
 
@@ -127,11 +141,13 @@ class Statement:
         if claimant is not None:
             expect(claimant, Job, "statement.evict_until takes a Job as the claimant")
         tasks = _tasks(tasks, "statement.evict_until")
-        return self._statements.evictor.search(goal, tasks, self.transaction, claimant)
+        return self._statements.search(self, goal, tasks, claimant)
 
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Have a function called if the statement is rolled back past this point."""
-        self.transaction.on_rollback(undo)
+        if not callable(undo):
+            raise PluginError(f"statement.on_rollback takes a function, not {undo!r:.80}")
+        self.transaction.on_rollback(partial(self._statements.call_undo, undo))
 
     def mark(self) -> int:
         """A point to which `rollback` can return."""
@@ -139,7 +155,8 @@ class Statement:
 
     def rollback(self, mark: int = 0) -> None:
         """Undo everything since the `mark`; by default, everything."""
-        self.transaction.rollback(mark)
+        expect(mark, int, "statement.rollback takes what statement.mark() returned")
+        self.transaction.rollback(max(mark, 0))
 
     def commit(self, job: Job, action: str = "allocate", message: str = "", plugin: str = "") -> Reason | None:
         """Make it final: bind the job's placed tasks, or have it claim the room if that is not free yet.
@@ -148,14 +165,22 @@ class Statement:
         would split a gang or pass a veto, everything is undone and the Reason is returned.
         """
         expect(job, Job, "statement.commit takes a Job")
-        return self._statements.commit(self, job, Cause(action, message, plugin))
+        return self._statements.commit(self, job, _cause(action, message, plugin))
 
     def commit_evictions(self, action: str, message: str, plugin: str = "") -> Reason | None:
         """Make evictions final that serve no claimant. A Workload whose pods go loses its admission too.
 
         If they would split a gang or pass a veto, everything is undone and the Reason is returned.
         """
-        return self._statements.commit(self, None, Cause(action, message, plugin))
+        return self._statements.commit(self, None, _cause(action, message, plugin))
+
+
+def _cause(action: str, message: str, plugin: str) -> Cause:
+    if not (isinstance(action, str) and isinstance(message, str) and isinstance(plugin, str)):
+        raise PluginError(
+            f"a commit takes text as its action, message and plugin, not {(action, message, plugin)!r:.120}"
+        )
+    return Cause(action, message, plugin)
 
 
 def _tasks(tasks: Iterable[Task], taker: str) -> list[Task]:
@@ -177,10 +202,18 @@ class Statements:
     """Opens statements and commits them. Every placement and eviction of pods that an action decides passes here."""
 
     def __init__(
-        self, cluster: Cluster, hooks: Hooks, placer: Placer, starts: Starts, claims: PodClaims, evictor: EvictionRules
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        placer: Placer,
+        starts: Starts,
+        claims: PodClaims,
+        turns: Turns,
+        evictor: EvictionRules,
     ) -> None:
         self.placer = placer
-        self.evictor = evictor
+        self._evictor = evictor
+        self._turns = turns
         self._cluster = cluster
         self._hooks = hooks
         self._starts = starts
@@ -196,6 +229,29 @@ class Statements:
         statement.transaction.rollback()
         if statement in self._open:
             self._open.remove(statement)
+
+    def use(self, statement: Statement) -> None:
+        """Call this before a statement makes a change. It must not build on evictions that another may still undo."""
+        if statement not in self._open:
+            self._open.append(statement)  # It is used after its `with` block, so `close_all` has to undo it.
+        if len(self._open) > 1 and any(other.transaction.victims for other in self._open if other is not statement):
+            raise PluginError("another open statement has evicted pods; commit it or roll it back first")
+
+    def search(
+        self, statement: Statement, goal: Callable[[], bool], tasks: list[Task], claimant: Job | None
+    ) -> Reason | None:
+        self.use(statement)
+        lost = self._evictor.search(goal, tasks, statement.transaction, claimant)
+        if lost and claimant:
+            self._turns.note_no_eviction(claimant, lost.reason, lost.topics)
+        return lost.reason if lost else None
+
+    def call_undo(self, undo: Callable[[], object]) -> None:
+        """Call an action's own undo function. If it fails, the rest must be undone all the same."""
+        try:
+            undo()
+        except Exception as error:
+            self._hooks.faults.report(self._cluster.caller.name, "on_rollback", error)
 
     def close_all(self) -> None:
         """Undo what an action has left open."""
@@ -213,7 +269,9 @@ class Statements:
             self._check_independent(statement)
         reason = self._objection(statement, job, placed) if job else None
         if transaction.victims and not reason:
-            reason = self.evictor.objection(transaction, job, placed, search)
+            reason = self._evictor.objection(transaction, job, placed, search)
+            if reason and job:
+                self._turns.note_no_eviction(job, reason, ())
         if reason:
             transaction.rollback()
             return reason
@@ -225,16 +283,15 @@ class Statements:
             self._start_or_claim(transaction, job, placed, victims, cause)
         else:
             transaction.keep()
-            self.evictor.evict(victims, cause)
+            self._evictor.evict(victims, cause)
         return None
 
     def _check_independent(self, statement: Statement) -> None:
         """A statement must not be judged by another's changes, which may still be undone."""
         jobs = {task.job for task in statement.transaction.moved()}
         for other in self._open:
-            changes = other.transaction
-            if other is not statement and (changes.victims or any(task.job in jobs for task in changes.moved())):
-                raise PluginError("another open statement has evicted pods or changed this job; finish that one first")
+            if other is not statement and any(task.job in jobs for task in other.transaction.moved()):
+                raise PluginError("another open statement has changed the same job; commit it or roll it back first")
 
     def _objection(self, statement: Statement, job: Job, placed: list[Task]) -> Reason | None:
         hooks = self._hooks
@@ -265,7 +322,7 @@ class Statements:
             transaction.move(task, CLAIMED, task.node)
         transaction.keep()
         claim = self._claims.extend(job, cause.action, victims)
-        self.evictor.evict(victims, cause, Winner(job, placed, claim))
+        self._evictor.evict(victims, cause, Winner(job, placed, claim))
         self._claims.record(job, placed, cause.action)
         self._starts.announce(job)
         self._claims.try_to_start(job)

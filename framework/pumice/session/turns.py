@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from pumice.hooks.dispatch import Hooks
+from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in
 from pumice.session.clock import Clock
-from pumice.session.needs import needs_of
-from pumice.session.pending_jobs import PendingJobs
+from pumice.session.needs import Need, needs_of
+from pumice.session.pending_jobs import EquivalenceClass, PendingJobs
 from pumice.session.reservations import Reservations
 
 _REPEAT_REASONS_AFTER = 30.0
@@ -94,6 +94,9 @@ class Turns:
         self.refuse(job, reason)
         hopeless = not (job.seated and job.is_whole()) and self._reservations.consider(job, reason)
         alike = self._pending.class_of(job)
+        if alike and hopeless:
+            for topic in self._hooks.watching(PLACEMENT_FILTERS):
+                self._pending.listen(alike, topic)
         if alike and hopeless != job.verdict.hopeless:
             job.verdict.set_hopeless(hopeless)
             for member in alike.members:
@@ -105,14 +108,23 @@ class Turns:
         job.verdict.set_eviction_reason(self._cluster.caller.name, reason)
         self.end_turns(job, reason, topics)
 
+    def note_no_eviction(self, job: Job, reason: Reason | None, topics: Iterable[str]) -> None:
+        """As `refuse_eviction`, but the action may go on trying other ways for the job."""
+        job.verdict.set_eviction_reason(self._cluster.caller.name, reason)
+        if alike := self._pending.class_of(job):
+            self._wake_when_lifted(alike, None, reason, topics)
+
     def end_turns(self, job: Job, reason: Reason | None, topics: Iterable[str] = ()) -> None:
         """Put the job's class to sleep until the reason may be lifted, or one of the topics comes up."""
+        alike = self._pending.class_of(job)
+        if alike and not (job in self._pending.changed and len(alike.members) > 1):
+            alike.refused = True
+            self._wake_when_lifted(alike, needs_of(job, reason) if reason else None, reason, topics)
+
+    def _wake_when_lifted(
+        self, alike: EquivalenceClass, needs: list[Need] | None, reason: Reason | None, topics: Iterable[str]
+    ) -> None:
         pending = self._pending
-        alike = pending.class_of(job)
-        if alike is None or (job in pending.changed and len(alike.members) > 1):
-            return
-        alike.refused = True
-        needs = needs_of(job, reason) if reason else None
         alike.needs = None if needs is None or alike.needs is None else alike.needs + needs
         for topic in topics:
             pending.listen(alike, topic)
