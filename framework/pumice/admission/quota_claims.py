@@ -37,9 +37,11 @@ class QuotaClaims:
 
     def ready(self) -> list[Claimant]:
         """The claimants whose quota is free now, all at once."""
+        if not (claimants := self._oldest_first()):
+            return []
         context, ready, behind = self._context, [], False
         with Transaction(context.cluster) as transaction:
-            for claimant in self._oldest_first():
+            for claimant in claimants:
                 job, workload, claim = claimant
                 if job.verdict.reason is None:
                     context.explain_claim(job, claim.queue, list(workload.victims))

@@ -47,6 +47,8 @@ class Rounds:
         """The queues whose first Workload does not fit and may not be passed."""
 
     def run(self, *, wake: bool, edited: bool) -> None:
+        if not self._queues:
+            return
         if edited:
             self._claims.drop_void()
         for queue in self._queues if wake else ():
@@ -140,8 +142,8 @@ class Rounds:
         return moved
 
     def _propose(self, queue: QuotaQueue, alike: EquivalenceClass) -> Proposal:
-        _, job, workload = alike.head
-        return propose(self._context, job, workload, queue, self._cursors.get(job, ()))
+        head = alike.members[0]
+        return propose(self._context, head.job, head.workload, queue, self._cursors.get(head.job, ()))
 
     def _serve(self, proposal: Proposal, alike: EquivalenceClass) -> bool:
         """Admit, claim or refuse. Returns whether the queue's next round could go differently."""

@@ -124,11 +124,16 @@ class Cycles:
         if not self.has_resumed:
             self.has_resumed = True
             self._guarded("resume", partial(parts.resume.run, now))
-        self._guarded("rollback", lambda: parts.partial_gangs.review(list(parts.pending.changed)))
-        changed = list(parts.pending.changed)
-        self._guarded("claims", lambda: parts.claims.review(set(cluster.topics), changed))
-        parts.reservations.review(changed)
+        self._guarded("review", self._review)
         parts.pending.wake(cluster.begin_cycle(), timed_out)
+
+    def _review(self) -> None:
+        """Look at what earlier cycles have left unfinished."""
+        parts = self.parts
+        parts.partial_gangs.review(list(parts.pending.changed))
+        changed = list(parts.pending.changed)
+        parts.claims.review(set(self._cluster.topics), changed)
+        parts.reservations.review(changed)
 
     def _run_actions(self, seconds: dict[str, float]) -> bool:
         """Run the actions in order, adding up their time. Returns False if the cycle has to end early."""
@@ -155,7 +160,8 @@ class Cycles:
             parts.faults.report(name, "run", error)
         finally:
             parts.statements.close_all()
-            parts.reservations.apply_against(None)
+            if parts.reservations:
+                parts.reservations.apply_against(None)
             parts.pools.clear()
             self._cluster.caller.leave()
 

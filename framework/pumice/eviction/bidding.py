@@ -59,12 +59,11 @@ class Bidding:
         if action == "preempt" and not self._hooks.ask.job_starving(job):
             return LostBid(_NOT_STARVING, self._hooks.watching(("job_starving",)))
         reason, topics = None, []
-        with self._placer.without_diagnosis():
-            for want in self._wants(job):
-                if (lost := self._bid(job, want, action, message, whole_gangs)) is None:
-                    return None
-                reason = reason or lost.reason
-                topics += lost.topics
+        for want in self._wants(job):
+            if (lost := self._bid(job, want, action, message, whole_gangs)) is None:
+                return None
+            reason = reason or lost.reason
+            topics += lost.topics
         return LostBid(reason, topics)
 
     def _wants(self, job: Job) -> Iterator[_Want]:
@@ -98,9 +97,10 @@ class Bidding:
             )
             if candidates.refusal and not overtakes:
                 return LostBid(candidates.refusal, candidates.topics)
-            if not Plan(self._table, self._hooks, self._placer, candidates, want.tasks, self._clock.now).make(
-                want.surplus
-            ):
+            plan = Plan(self._table, self._hooks, self._placer, candidates, want.tasks, self._clock.now)
+            with self._placer.without_diagnosis():
+                made = plan.make(want.surplus)
+            if not made:
                 topics = [*candidates.topics, *self._hooks.watching(_ASKED_BY_PLANS)]
                 return LostBid(candidates.failure("evicting what it may would not make enough room"), topics)
             if not (statement.transaction.victims or overtakes):

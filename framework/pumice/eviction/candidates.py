@@ -7,7 +7,7 @@ from pumice.eviction.pools import JobGroup, Pools
 from pumice.eviction.solver import Goal
 from pumice.eviction.victims import NOT_GRANTED, Evictor, Victims
 from pumice.hooks.answers import Bid, EvictingAction
-from pumice.hooks.combining import all_agree, tiers
+from pumice.hooks.combining import all_agree
 from pumice.hooks.declaration import VICTIM_FLAGS
 from pumice.hooks.guard import Impl
 from pumice.model.cluster import NEW_PRIORITY
@@ -110,13 +110,12 @@ class Candidates(Victims):
         self._topics.append(NEW_PRIORITY)
         valid = [queue for queue in queues if queue.jobs and queue.exists and not queue.problem]
         groups = [JobGroup(queue, priority) for queue in valid for priority in sorted(queue.jobs)]
-        for tier in tiers(hooks.of["grant_victim"]):
-            plugins = [impl.plugin for impl in tier]
-            self._grants, self._shortcuts = tier, [impl for impl in hooks.of["may_grant"] if impl.plugin in plugins]
+        for tier in hooks.grant_tiers:
+            self._grants, self._shortcuts = tier
             granted = tuple(group for group in groups if self._may_grant(group) and self._lends(group.queue))
             self._topics += [grew(queue.name, priority) for queue, priority in granted]
             self.pool = pools.of(granted)
-            if next(self.offer(self.pool.tasks), None):
+            if self.pool.tasks and any(self.offer(self.pool.tasks)):
                 return None
         return self.failure("there is nothing that it may evict")
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pumice.hooks.catalog import SPECS
-from pumice.hooks.combining import FIRST, FIRST_REFUSAL, SORT_KEYS, TELL, all_agree
+from pumice.hooks.combining import FIRST, FIRST_REFUSAL, SORT_KEYS, TELL, all_agree, tiers
 from pumice.hooks.conf import BuiltIn, Entry
 from pumice.hooks.declaration import VICTIM_FLAGS, HookSpec
 from pumice.hooks.faults import Faults
@@ -21,6 +21,14 @@ PLACEMENT_FILTERS = ("filter_task", "filter_node", "filter_nodes", "task_domains
 """The hooks that can keep a pod off a node."""
 
 
+class GrantTier(NamedTuple):
+    """The plugins of one tier that grant victims."""
+
+    grants: list[Impl]
+    shortcuts: list[Impl]
+    """Their implementations of `may_grant`."""
+
+
 class HookSet:
     """Implementations of each hook, in the order of the conf."""
 
@@ -28,9 +36,15 @@ class HookSet:
         self.of: dict[str, list[Impl]] = {name: [] for name in SPECS}
         self.ask = SimpleNamespace()
         """A function for each hook, such as `ask.job_valid(job)`, that combines the answers by the hook's rule."""
+        self.grant_tiers: list[GrantTier] = []
 
     def combine(self) -> None:
-        """Fill `ask`, once every implementation can be called."""
+        """Fill `ask` and `grant_tiers`, once every implementation can be called."""
+        for grants in tiers(self.of["grant_victim"]):
+            plugins = [impl.plugin for impl in grants]
+            self.grant_tiers.append(
+                GrantTier(grants, [impl for impl in self.of["may_grant"] if impl.plugin in plugins])
+            )
         vars(self.ask).update({name: _combined(spec, self.of[name]) for name, spec in SPECS.items()})
 
 

@@ -1,6 +1,7 @@
 """The hooks that admit Kueue Workloads."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from types import GeneratorType
 from typing import TYPE_CHECKING, Protocol
 
 from pumice.hooks.combining import (
@@ -16,10 +17,11 @@ if TYPE_CHECKING:
     from pumice.session.session import Session
 
 
+_LAZY = (list, GeneratorType, Iterable)  # The first two are the usual ones, and much quicker to test for.
 _PROPOSAL = AnswerType((Proposal,), "a Proposal or None")
-_PROPOSALS = AnswerType((Iterable,), "an iterator of the proposals, or None")
-_RUNS = AnswerType((Iterable,), "an iterable of Runs, or None")
-_CANDIDATES = AnswerType((Iterable,), "an iterable of Candidates, or None")
+_PROPOSALS = AnswerType(_LAZY, "an iterator of the proposals, or None")
+_RUNS = AnswerType(_LAZY, "an iterable of Runs, or None")
+_CANDIDATES = AnswerType(_LAZY, "an iterable of Candidates, or None")
 
 
 class Workloads(Protocol):

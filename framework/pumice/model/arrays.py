@@ -137,11 +137,9 @@ class Nodes:
         self._table.usage_reads += 1
         fill = self._fills.get((resource, adding))
         if fill is None:
-            table = self._table
-            size = self.derived(("size", resource), lambda _: np.maximum(table.allocatable[resource], 1.0))
             fill = (self.free(resource) - adding).astype(float)
             np.maximum(fill, _zeros(len(fill)), out=fill)  # NumPy is twice as fast with an array as with a scalar.
-            fill /= self.pick(size)
+            fill /= self.pick(self._table.divisor(resource))
             self._fills[resource, adding] = np.subtract(1.0, fill, out=fill)
         return fill
 

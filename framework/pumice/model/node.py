@@ -160,6 +160,7 @@ class NodeTable:
         self.plugin_cache = PluginCache(caller or Caller())
         self._changed_at: IntArray = np.zeros(0, np.int64)
         self._spec_changed_at: IntArray = np.zeros(0, np.int64)
+        self._divisors: dict[str, tuple[int, FloatArray]] = {}
         self._last_row = 0
         self._holes: list[int] = []
 
@@ -248,6 +249,14 @@ class NodeTable:
             self.free[resource][row] - self.leaving[resource][row] + self.claimed[resource][row] >= amount
             for resource, amount in (*request.items(), (PODS, 1))
         )
+
+    def divisor(self, resource: str) -> FloatArray:
+        """Each node's allocatable amount of a resource, but at least 1."""
+        clock, sizes = self._divisors.get(resource) or (-1, None)
+        if sizes is None or clock != self.spec_clock:
+            sizes = np.maximum(self.allocatable[resource], 1.0)
+            self._divisors[resource] = self.spec_clock, sizes
+        return sizes
 
     def idle(self, resource: str) -> IntArray:
         """How much of a resource is unused on each node at this moment, while the leaving pods are still there."""

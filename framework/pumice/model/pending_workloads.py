@@ -7,9 +7,11 @@ that does not fit is parked, as Kueue sets inadmissible Workloads aside, until q
 from array import array
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from pumice.model.reasons import Verdict
@@ -47,7 +49,10 @@ def size_of(workload: "Workload") -> Size:
     return size
 
 
-class Member(NamedTuple):
+_position = attrgetter("position")
+
+
+class Member(Struct):
     """One waiting Workload."""
 
     position: Position
@@ -98,13 +103,13 @@ class PendingWorkloads:
         is_head = not alike.members or member.position < alike.head.position
         if is_head and alike.members:
             self._remove_row(alike)
-        insort(alike.members, member)
+        insort(alike.members, member, key=_position)
         if is_head:
             self._insert_row(alike)
 
     def remove(self, job: "Job", workload: "Workload") -> None:
         alike = self.classes[key := equivalence_key(job, workload)]
-        index = bisect_left(alike.members, (position_of(job, workload),))
+        index = bisect_left(alike.members, position_of(job, workload), key=_position)
         if index == 0:
             self._remove_row(alike)
         del alike.members[index]
@@ -118,7 +123,7 @@ class PendingWorkloads:
 
     def in_order(self) -> list[Member]:
         """Every waiting Workload, parked or not."""
-        return sorted(member for alike in self.classes.values() for member in alike.members)
+        return sorted((member for alike in self.classes.values() for member in alike.members), key=_position)
 
     def first(self) -> EquivalenceClass | None:
         """The class of the first Workload that is not parked."""

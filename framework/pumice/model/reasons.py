@@ -82,7 +82,7 @@ class Reason:
 class Verdict:
     """Why a job waits, as its last turn found. Jobs that wait for the very same thing share one."""
 
-    __slots__ = ("__weakref__", "eviction", "hopeless", "reason")
+    __slots__ = ("eviction", "hopeless", "reason")
 
     def __init__(self) -> None:
         self.reason: Reason | None = None

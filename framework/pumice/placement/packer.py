@@ -130,9 +130,13 @@ class Packer:
 
     def slots(self, tasks: Sequence[Task], within: BoolArray | None, free: FreeRoom | None = None) -> IntArray:
         """The most of these tasks that each node could take."""
-        samples = [alike[0] for alike in self.by_shape(tasks).values()]
-        least = {name: min(task.request.get(name, 0) for task in samples) for name in samples[0].request}
-        allowed = np.logical_or.reduce([self._ranking.allowed(task, ever=True) for task in samples])
+        least: Resources
+        if len(tasks) == 1:
+            allowed, least = self._ranking.allowed(tasks[0], ever=True), tasks[0].request
+        else:
+            samples = [alike[0] for alike in self.by_shape(tasks).values()]
+            least = {name: min(task.request.get(name, 0) for task in samples) for name in samples[0].request}
+            allowed = np.logical_or.reduce([self._ranking.allowed(task, ever=True) for task in samples])
         slots = slots_in(free or Nodes(self._table).free, {name: amount for name, amount in least.items() if amount})
         return np.where(allowed if within is None else allowed & within, slots, 0)
 

@@ -60,7 +60,9 @@ class Placer(Packer):
     def task_refusal(self, tasks: Sequence[Task]) -> Reason | None:
         """The first Reason that `filter_task` has against any of these tasks."""
         shape = self._ranking.shape
-        for alike in self.by_shape(tasks).values() if self._hooks.of["filter_task"] else ():
+        if not self._hooks.of["filter_task"]:
+            return None
+        for alike in [tasks] if len(tasks) == 1 else self.by_shape(tasks).values():
             version = shape.version
             if reason := self._ranking.task_refusal(alike[0]):
                 self._stuck = Stuck(shape.key(alike[0]), 0)

@@ -7,7 +7,8 @@ got nowhere sleeps until something happens that could change the answer, so wait
 import bisect
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
@@ -21,7 +22,7 @@ from pumice.session.turn_order import TurnOrder
 _age = attrgetter("age")
 
 
-class Member(NamedTuple):
+class Member(Struct):
     """One waiting job."""
 
     age: tuple[float, str]
@@ -33,7 +34,7 @@ class Member(NamedTuple):
 class EquivalenceClass:
     """The waiting jobs that every plugin would treat alike. They share a verdict, and sleep and wake together."""
 
-    __slots__ = ("announced", "key", "members", "needs", "refused", "tentative", "topics", "verdict")
+    __slots__ = ("announced", "key", "members", "needs", "never_fits", "refused", "tentative", "topics", "verdict")
 
     def __init__(self, key: Hashable) -> None:
         self.key = key
@@ -48,6 +49,8 @@ class EquivalenceClass:
         """It was woken only because its needs were met, which the jobs before it may undo."""
         self.refused = False
         """It gets no more turns in the running action."""
+        self.never_fits: tuple[object, bool] = (None, False)
+        """Whether it would not fit even an empty cluster, after the cache key of that answer."""
         self.announced: tuple[Hashable, float] = (None, 0.0)
         """The cause that its jobs' status was last written for, and when."""
 
@@ -147,7 +150,7 @@ class PendingJobs:
             alike.refused = False
             offer(alike)
         while turn := order.pop():
-            _, job, alike = turn
+            job, alike = turn.job, turn.alike
             offered.remove(alike)
             # Reserved room does not show as free, although this class may be one that can have it.
             if alike.tentative and not room_is_reserved() and not self._freed.meets(alike.needs or []):
@@ -193,8 +196,9 @@ class PendingJobs:
         return alike
 
     def _leave(self, job: Job) -> None:
-        age, _, alike = self._members.pop(job)
-        index = bisect.bisect_left(alike.members, age, key=_age)
+        member = self._members.pop(job)
+        alike = member.alike
+        index = bisect.bisect_left(alike.members, member.age, key=_age)
         while alike.members[index].job is not job:
             index += 1
         del alike.members[index]

@@ -8,13 +8,12 @@ sees it: host ports, anti-affinity, and whatever a plugin counts.
 """
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
-from pumice.model.reasons import Reason, Verdict
+from pumice.model.reasons import Reason
 from pumice.model.resources import Resources, total_of
 from pumice.model.task import Task
 from pumice.model.timers import Timers
@@ -66,8 +65,6 @@ class Reservations:
         """The earliest first, at most one for each queue."""
         self._due: Timers[Job] = Timers()
         """When each refused gang will have waited long enough."""
-        self._hopeless: WeakKeyDictionary[Verdict, tuple[object, bool]] = WeakKeyDictionary()
-        """For each equivalence class, the cache key and the answer of the last `_is_hopeless`."""
 
     def __bool__(self) -> bool:
         return bool(self._all)
@@ -142,8 +139,8 @@ class Reservations:
             self._drop(in_queue)
         if made:
             self._all.insert(position, made)
-        else:
-            self._hopeless[job.verdict] = self._hopeless_key(job, reason), True
+        elif alike := self._pending.class_of(job):
+            alike.never_fits = self._hopeless_key(job, reason), True
         return made is not None
 
     def _plan(self, job: Job, key: object) -> Reservation | None:
@@ -167,11 +164,12 @@ class Reservations:
 
     def _is_hopeless(self, job: Job, reason: Reason) -> bool:
         """Whether the job would not fit even if Pumice ran nothing else."""
-        key = self._hopeless_key(job, reason)
-        known_for, hopeless = self._hopeless.get(job.verdict, (None, False))
+        key, alike = self._hopeless_key(job, reason), self._pending.class_of(job)
+        known_for, hopeless = alike.never_fits if alike else (None, False)
         if known_for != key:
             hopeless = self._is_too_large(job)
-            self._hopeless[job.verdict] = key, hopeless
+            if alike:
+                alike.never_fits = key, hopeless
         return hopeless
 
     def _is_too_large(self, job: Job) -> bool:

@@ -3,14 +3,16 @@
 import heapq
 import itertools
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 
 
-class _Entry(NamedTuple):
+class _Entry(Struct, order=True):
     """A job in its queue's heap, or a branch in its parent's."""
 
     keys: list[Any]

@@ -1,6 +1,6 @@
 """Chooses a Workload's flavors as Kueue does: pod sets in order, no backtracking, one flavor per resource group."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from pumice.api.kueue import Allotment, Attempt, Demand, Proposal, Rules
 from pumice_plugins.capacity.flavor_options import FlavorOption, PairRequest, PodSetGroup, flavor_options
@@ -15,7 +15,7 @@ queue. RECLAIM: by evicting in other queues only. FIT: as things are.
 """
 
 
-class _Fit(NamedTuple):
+class _Fit(Struct):
     """How well one flavor can serve the resources requested from one resource group, given the quota in use."""
 
     option: FlavorOption
