@@ -18,6 +18,8 @@ from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Placements, requested, without
 from pumice.testing.checker.policy import Rules
 
+_HANDED_ON = scheduler_limit("when one job gives up its queue's reservation, a later job than the next may get it")
+
 
 @dataclass
 class _Wait:
@@ -25,8 +27,9 @@ class _Wait:
 
     inputs: object
     since: float
-    displaced_at: float = math.inf
-    """When the first waiting job of higher priority in its queue may take the queue's one reservation."""
+    """A job of its priority that had waited long enough by this time may have got the reservation instead."""
+    contested_at: float = math.inf
+    """From when a job that is ahead of it may hold the queue's one reservation."""
     in_the_way: set[str] | None = None
     """The UIDs of the pods that may be in its reserved room. None until it surely has a reservation."""
     why_unsure: str | None = None
@@ -52,15 +55,19 @@ class StarvationChecker:
             inputs = cluster, job.queue, job.priority, job.minimum, [pod.uid for pod in world.waiting(job)]
             if key in self._waits and self._waits[key].inputs != inputs:
                 self._end(key, "the gang or the cluster changed")
-            displaced_at = _displaced_at(moment, job, before)
-            if key in self._waits and moment.now >= min(displaced_at, self._waits[key].displaced_at):
-                self._end(key, scheduler_limit("a reservation that a higher priority took may go to a later job next"))
+            rivals = _rivals(moment, job, before)
+            oldest_ahead = min(
+                (created(other.group) for other in rivals if not _is_behind(other, job)), default=math.inf
+            )
+            contested_at = oldest_ahead + moment.policy.gather_after
+            if key in self._waits and moment.now >= min(contested_at, self._waits[key].contested_at):
+                self._end(key, _HANDED_ON)
             wait = self._waits.setdefault(key, _Wait(inputs, moment.now))
-            wait.displaced_at = displaced_at
+            wait.contested_at = contested_at
             # Only a cycle that places pods has surely given the gang a turn.
             if gained := without(world.placements, before):
                 if wait.in_the_way is None:
-                    _begin(moment, intentions, job, wait)
+                    _begin(moment, intentions, job, wait, rivals)
                 else:
                     _check_passing(moment, intentions, job, wait.in_the_way, before, gained)
 
@@ -89,37 +96,39 @@ def _waits_whole(moment: Moment, job: Job) -> bool:
     return bool(job.group and job.admitted and needs_room and not job.among(world.placements) and moment.can_start(job))
 
 
-def _displaced_at(moment: Moment, job: Job, before: Placements) -> float:
-    """When a job of higher priority in the gang's queue, which waited during this cycle, has waited long enough."""
+def _rivals(moment: Moment, job: Job, before: Placements) -> list[Job]:
+    """The other jobs of the gang's queue that waited during this cycle. Only one job of a queue has a reservation."""
     world = moment.world
-    higher = (other for other in world.jobs.values() if other.queue == job.queue and other.priority > job.priority)
-    waited = (
+    peers = (other for other in world.jobs.values() if other is not job and other.queue == job.queue and other.group)
+    return [
         other
-        for other in higher
+        for other in peers
         if not other.admitted or world.waiting(other) or other.among(world.placements) != other.among(before)
-    )
-    return min((created(other.group) for other in waited if other.group), default=math.inf) + moment.policy.gather_after
+    ]
 
 
-def _begin(moment: Moment, intentions: Intentions, job: Job, wait: _Wait) -> None:
+def _is_behind(one: Job, other: Job) -> bool:
+    return (-one.priority, created(one.group)) > (-other.priority, created(other.group))
+
+
+def _begin(moment: Moment, intentions: Intentions, job: Job, wait: _Wait, rivals: list[Job]) -> None:
     """Note the pods in the gang's way, if it surely has a reservation now."""
-    due = max(created(job.group), intentions.last_loss.get(job.key, 0)) + moment.policy.gather_after
-    if moment.now < due or not moment.policy.runs("allocate"):
+    gather_after = moment.policy.gather_after
+    due = max(created(job.group), intentions.last_loss.get(job.key, 0)) + gather_after
+    if moment.now < due or moment.now >= wait.contested_at or not moment.policy.runs("allocate"):
         return
     reserving = moment.may_have_reservations()
     if job not in reserving:
         return  # It could never fit.
-
-    def is_behind(other: Job) -> bool:
-        later = created(other.group) + moment.policy.gather_after > max(due, wait.since)
-        return other.priority < job.priority or (
-            other.priority == job.priority and later and _waits_whole(moment, other)
-        )
-
-    if all(other is job or is_behind(other) for other in reserving if other.queue == job.queue):
-        wait.why_unsure = _why_unsure(moment, intentions, job, reserving)
-        if not wait.why_unsure:
-            wait.in_the_way = {pod.uid for pod in moment.world.placements | moment.world.leaving}
+    for other in rivals:
+        its_due = created(other.group) + gather_after
+        came_later = its_due > max(due, wait.since) and _waits_whole(moment, other)
+        if other.priority == job.priority and its_due <= moment.now and not came_later:
+            wait.why_unsure, wait.since = _HANDED_ON, moment.now
+            return
+    wait.why_unsure = _why_unsure(moment, intentions, job, reserving)
+    if not wait.why_unsure:
+        wait.in_the_way = {pod.uid for pod in moment.world.placements | moment.world.leaving}
 
 
 def _why_unsure(moment: Moment, intentions: Intentions, job: Job, reserving: list[Job]) -> str | None:
