@@ -228,3 +228,11 @@ def test_evictions_end_whatever_a_plugin_grants(cluster, action):
     run = cluster.settle(plugins=[Spiteful], actions=f"allocate, {action}")
     assert sum(run.lost.values()) <= 5
     assert not any(isinstance(record, LoopStopped) for record in run.records)
+
+
+@pytest.mark.parametrize("action", ["preempt", "gangpreempt"])
+@pytest.mark.parametrize(("min_member", "lost"), [(4, 4), (3, 1)])
+def test_a_gang_is_not_split_when_gangs_vote_is_off(cluster, action, min_member, lost):
+    cluster.node("n1", gpu=4).running("low", pods=4, min_member=min_member, gpu=1).submit("high", gpu=1, priority=9)
+    run = cluster.settle(["priority", {"name": "gang", "enablePreemptable": False}], actions=f"allocate, {action}")
+    assert run.lost == {"low": lost}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pumice.admission.context import AdmissionContext
 from pumice.eviction.loop_guards import TENURE
-from pumice.eviction.solver import Goal, solve
+from pumice.eviction.solver import Goal, reprieve, solve
 from pumice.eviction.victims import Victims
 from pumice.hooks.answers import Bid
 from pumice.hooks.workload_answers import Candidate, Demand
@@ -28,6 +28,11 @@ class WorkloadVictims:
 
     def offer(self, candidates: Iterable[Candidate]) -> Iterator[Victim]:
         return self._victims.allowed(self._as_victims(candidates))
+
+    @property
+    def spans_queues(self) -> bool:
+        """Whether the candidates so far came from more than one queue."""
+        return len({found.queue for found in self._candidates.values()}) > 1
 
     def candidate_of(self, victim: Victim) -> Candidate:
         return self._candidates[victim.job]
@@ -74,9 +79,11 @@ def find_preemption(
         victims = Victims(context.evictor, transaction, bid, by_flags=True, by_queue=True)
         workloads, chosen = WorkloadVictims(context, victims), None
         for candidates, fits in runs:
-            if chosen := solve(
-                workloads.offer(candidates), partial(with_nodes, fits) if fits_nodes else fits, transaction
-            ):
+            goal = partial(with_nodes, fits) if fits_nodes else fits
+            if chosen := solve(workloads.offer(candidates), goal, transaction):
+                if len(chosen) > 1 and workloads.spans_queues and list(bid.victim_queues) == [demand.queue]:
+                    # With every other queue spared the claimant may borrow, and so may need fewer of its own.
+                    chosen = reprieve(chosen, goal, transaction)
                 break
         workloads.retry_when_vetoes_end(demand.queue)
         if chosen:

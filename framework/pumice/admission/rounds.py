@@ -228,13 +228,14 @@ class Rounds:
             self._context.ledger.set_first_in_line(job, proposal.workload, False)
             self._failures.clear()
             return True
-        if may_park and (repeated or not proposal.cursor) and not self._blocks_its_queue(job, queue, reason):
+        can_go_on = not repeated and (job, proposal.cursor) not in self._failures
+        if may_park and not (can_go_on and proposal.cursor) and not self._blocks_its_queue(job, queue, reason):
             queue.pending.park(alike)
             if not reason.permanent:
                 self._park_larger(queue, proposal.workload)
             return True
         self._blocked_queues[queue] = None
-        return not repeated and (job, proposal.cursor) not in self._failures
+        return can_go_on
 
     def _park_larger(self, queue: QuotaQueue, failed: Workload) -> None:
         """Where many classes wait, park those untried that have failed before and ask as much as this one."""

@@ -1,6 +1,6 @@
 """Whom a Workload may preempt when fair sharing is off: Kueue's classical preemption."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from pumice.api.kueue import Candidate, Demand, QuotaQueue, Rules, Run
 from pumice_plugins.capacity.candidates import OWN, RECLAIMED, WHILE_BORROWING, borrowers, candidate, eligible, merged
@@ -50,8 +50,17 @@ class ClassicalPreemption:
             elif self._own_queue_can_free(
                 {key: queue.planned.get(key, 0) + n - queue.deserved[key] for key, n in usage.items()}
             ):
-                runs.append(Run(self._candidates(borrowing), lambda: within_quota(queue, usage) and fits(queue, usage)))
+                runs.append(Run(self._candidates(borrowing), self._fits_without_borrowing()))
         return runs
+
+    def _fits_without_borrowing(self) -> Callable[[], bool]:
+        """The goal that the claimant fits, and borrows nothing for as long as another queue loses a Workload to it."""
+        queue, usage = self.demand.queue, self.demand.usage
+        before = [(other, dict(other.planned)) for other in (*self.debtors, *self.fellow_borrowers)]
+        return lambda: (
+            fits(queue, usage)
+            and (within_quota(queue, usage) or all(other.planned == planned for other, planned in before))
+        )
 
     def _own_queue_can_free(self, amounts: dict[str, int]) -> bool:
         """Whether the candidates in the claimant's queue hold this much. If not, a search among them is skipped."""
