@@ -8,6 +8,7 @@ from pytest import param
 from pumice.api import Reason, Victim, hookimpl
 from pumice.model.records import LoopStopped
 from pumice.simulator import Simulation
+from pumice.simulator.history import History
 from pumice.testing.confs import make_conf
 from tests.plugin_api.objects import KUEUE_QUEUES, budget, queued_job
 
@@ -119,6 +120,19 @@ def test_a_workload_goes_whole_and_waits_for_quota_again(cluster, whole, admissi
     reserved = [event for event in (*first.events, *run.events) if event.reason == "QuotaReserved"]
     assert (len(reserved), len(told), run.pods["train"]) == (admissions, 2 * whole, 2)
     assert not cluster.get("train", "Job")["status"].get("failed")
+
+
+def test_the_pods_of_an_evicted_workload_are_reported_once(cluster):
+    def act(session, statement):
+        tasks = pods(session, "train")
+        statement.evict(Victim(tasks[0].job, tasks))
+        return statement.commit_evictions("mine", "it is in the way")
+
+    cluster.node("n1").apply(KUEUE_QUEUES, queued_job("train"))
+    cluster.settle(["gang", "capacity"])
+    history = History(cluster.simulation)
+    cluster.settle(["gang", "capacity"], actions=["enqueue", once(act)[0], "allocate"])
+    assert [eviction.pods for eviction in history.evictions] == [2]
 
 
 class SparesTheLabelled:

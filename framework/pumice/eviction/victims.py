@@ -20,7 +20,7 @@ from pumice.model.cluster import Cluster, Eviction
 from pumice.model.job import Job, by_job, no_claimant
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
-from pumice.model.records import Evicted, Withdrawn
+from pumice.model.records import EVICTED_BY_SCHEDULER, Evicted, Withdrawn
 from pumice.model.resources import EMPTY, PODS, Resources, total_of
 from pumice.model.task import CLAIMED, LEAVING, PENDING, Task
 from pumice.model.transaction import Transaction
@@ -404,7 +404,7 @@ class Evictor:
             pods = tuple(task.key for task in leaving)
             records.append(Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message))
             self.hooks.ask.tasks_evicted(job, leaving)
-            self.evict_workload(job, "EvictedByScheduler", cause)
+            self.evict_workload(job, EVICTED_BY_SCHEDULER, cause)
 
     def evict_workload(self, job: Job, reason: str, cause: Cause, claimant: Job | None = None) -> None:
         """Take the admission away from a job that is a Workload. `reason` is for its condition Preempted."""

@@ -38,6 +38,10 @@ class Placed:
     """Node names by pod key."""
 
 
+EVICTED_BY_SCHEDULER = "EvictedByScheduler"
+"""The `cause` of a Workload that loses its admission because its pods were evicted."""
+
+
 @dataclass(frozen=True, slots=True)
 class Evicted:
     """One unit was chosen to go: a surplus pod, the rest of a gang, or a whole Workload."""
@@ -56,6 +60,11 @@ class Evicted:
     """For a Workload that a cycle evicts, the reason of its `Preempted` condition."""
     claimant_queue: str = field(default="", repr=False)
     """For a Workload that is preempted, the claimant's ClusterQueue."""
+
+    @property
+    def follows_its_pods(self) -> bool:
+        """Whether this is a Workload whose evicted pods the record before has already listed."""
+        return self.cause == EVICTED_BY_SCHEDULER
 
     @property
     def summary(self) -> str:

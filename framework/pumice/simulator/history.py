@@ -185,7 +185,7 @@ class History:
     def _on_step(self, step: Step) -> None:
         job_index, view = self._simulation.job_index, self._simulation.view
         for record in step.records:
-            if isinstance(record, Evicted):
+            if isinstance(record, Evicted) and not record.follows_its_pods:
                 append_eviction(self.evictions, self._simulation.eviction_counter.eviction(view, record))
                 self._victims.add(self.evictions[-1].victim)
             elif isinstance(record, Admitted | Placed):

@@ -271,7 +271,7 @@ class Simulation:
         for record in step.records:
             if isinstance(record, SessionRan):
                 result.deciding_seconds += record.seconds
-            elif isinstance(record, Evicted):
+            elif isinstance(record, Evicted) and not record.follows_its_pods:
                 append_eviction(result.evictions, self.eviction_counter.eviction(self.view, record))
             elif isinstance(record, PluginFailed):
                 result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
