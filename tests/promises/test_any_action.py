@@ -59,7 +59,7 @@ class Opinionated:
 
 @pytest.fixture
 def unguarded(cluster):
-    with Mutant("pumice.eviction.victims:Evictor.objection", returns="None").applied():
+    with Mutant("pumice.eviction.evictor:Evictor.objection", returns="None").applied():
         yield cluster.node("n1", cpu=4)
 
 

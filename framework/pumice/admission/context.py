@@ -1,7 +1,7 @@
 """What the parts of admission share, and the decisions that they can make final."""
 
 from pumice.admission.stand_ins import StandIns
-from pumice.eviction.victims import Evictor
+from pumice.eviction.evictor import Evictor
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.workload_answers import Cursor, Proposal, Rules
 from pumice.manifests.kueue.config import AdmissionArgs

@@ -10,12 +10,12 @@ from pumice.admission.admission import WorkloadAdmission
 from pumice.admission.context import AdmissionContext
 from pumice.eviction.bidding import Bidding
 from pumice.eviction.capability import CapabilityConvergence
+from pumice.eviction.evictor import Evictor
 from pumice.eviction.look_ahead import LookAhead
 from pumice.eviction.loop_guards import PodLoopGuard
 from pumice.eviction.partial_gangs import PartialGangs
 from pumice.eviction.pools import Pools
 from pumice.eviction.resume import Resume
-from pumice.eviction.victims import Evictor
 from pumice.hooks.conf import Conf, Entry
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.faults import Faults

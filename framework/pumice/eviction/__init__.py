@@ -1,1 +1,1 @@
-"""Chooses victims and evicts them. Every eviction goes through `solver.py` and `victims.py`."""
+"""Chooses victims and evicts them. Every eviction goes through `victims.py`, `solver.py` and `evictor.py`."""

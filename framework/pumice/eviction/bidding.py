@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pumice.eviction.candidates import Candidates
+from pumice.eviction.evictor import NEVER_PREEMPTS, Evictor
 from pumice.eviction.plan import Plan
 from pumice.eviction.pools import Pools
-from pumice.eviction.victims import NEVER_PREEMPTS, Evictor
 from pumice.hooks.answers import EvictingAction
 from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
 from pumice.model.cluster import Cluster

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+from pumice.eviction.evictor import Evictor
 from pumice.eviction.pools import JobGroup, Pools
 from pumice.eviction.solver import Goal
-from pumice.eviction.victims import NOT_GRANTED, Evictor, Victims
+from pumice.eviction.victims import NOT_GRANTED, Victims
 from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.combining import all_agree
 from pumice.hooks.declaration import VICTIM_FLAGS

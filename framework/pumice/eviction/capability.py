@@ -5,8 +5,9 @@ from itertools import combinations, groupby, islice
 from operator import attrgetter
 from typing import NamedTuple
 
+from pumice.eviction.evictor import Evictor
 from pumice.eviction.solver import Goal, best_possible, reprieve, solve, take_until
-from pumice.eviction.victims import Evictor, Rank, Victims
+from pumice.eviction.victims import Rank, Victims
 from pumice.manifests.kinds import QUEUE
 from pumice.manifests.kueue.names import CONVERGE
 from pumice.manifests.store import Store

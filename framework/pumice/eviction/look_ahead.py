@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from pumice.eviction.candidates import Candidates
+from pumice.eviction.evictor import Evictor
 from pumice.eviction.pools import Pools
 from pumice.eviction.solver import take_any, take_until
-from pumice.eviction.victims import Evictor
 from pumice.hooks.answers import EvictingAction
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job

@@ -5,7 +5,7 @@ A gang that once ran whole and then lost a pod is left alone: whether it can go 
 
 from collections.abc import Iterable
 
-from pumice.eviction.victims import Evictor
+from pumice.eviction.evictor import Evictor
 from pumice.hooks.dispatch import Hooks
 from pumice.model.job import Job
 from pumice.model.task import BINDING, CLAIMED

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from pumice.eviction.victims import Evictor
+from pumice.eviction.evictor import Evictor
 from pumice.model.cluster import Cluster
 from pumice.model.node import IntArray
 from pumice.model.queue import Queue

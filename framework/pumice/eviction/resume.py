@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from pumice.errors import InputError
 from pumice.eviction.candidates import Candidates
+from pumice.eviction.evictor import Evictor
 from pumice.eviction.pools import Pools
-from pumice.eviction.victims import Evictor
 from pumice.hooks.answers import EvictingAction
 from pumice.manifests import claim_annotation
 from pumice.manifests.claim_annotation import CLAIM, StoredClaim

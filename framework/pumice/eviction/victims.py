@@ -1,40 +1,30 @@
-"""What every eviction does with its victims, whoever asks for it.
-
-`Victims` serves one search: it cuts gangs into victims, asks the vetoes, and says what a victim costs. `Evictor` checks
-a finished decision by the same rules, makes it final, and tells the plugins.
-"""
+"""Who may be evicted in one search, whoever asks for it: how gangs are cut, the vetoes, and what a victim costs."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from pumice.eviction.loop_guards import LoopGuard, PodLoopGuard, WorkloadLoopGuard
-from pumice.eviction.solver import Goal, reprieve, solve, take_any
+from pumice.eviction.loop_guards import LoopGuard
+from pumice.eviction.solver import Goal
 from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.dispatch import Hooks, HookSet
-from pumice.manifests.writes import Event
-from pumice.model.cluster import Cluster, Eviction
-from pumice.model.job import Job, by_job, no_claimant
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job, by_job
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
-from pumice.model.records import EVICTED_BY_SCHEDULER, Evicted, Withdrawn
-from pumice.model.resources import EMPTY, PODS, Resources, total_of
-from pumice.model.task import CLAIMED, LEAVING, PENDING, Task
+from pumice.model.resources import EMPTY, PODS, Resources
+from pumice.model.task import CLAIMED, Task
 from pumice.model.transaction import Transaction
-from pumice.model.victim import Victim, running_tasks, whole_workload
-from pumice.model.workload import WorkloadEviction
+from pumice.model.victim import Victim, running_tasks
 from pumice.session.clock import Clock
-from pumice.session.outbox import Outbox
-from pumice.session.statement import Cause, LostBid, Winner
 
 Rank = tuple[Any, ...]
 """A victim's place in the order of eviction; see `Victims.rank`."""
 
 NOT_GRANTED = Reason("no plugin grants it", "NotGranted")
-NEVER_PREEMPTS = Reason("its preemptionPolicy is Never", "NeverPreempts")
 _SPLITS_GANG = Reason("it cannot go on without these pods, so it loses all of them or none", "SplitsGang")
 _UNPREEMPTABLE = Reason('it is marked volcano.sh/preemptable: "false"', "NotPreemptable")
 
@@ -60,6 +50,16 @@ def coverage(request: Resources, wanted: Resources) -> float:
     return sum([min(request.get(name, name == PODS) / amount, 1.0) for name, amount in wanted.items() if amount > 0])
 
 
+class SearchContext(Protocol):
+    """What a search needs of `evictor.Evictor`, which outlives it."""
+
+    cluster: Cluster
+    hooks: Hooks
+    clock: Clock
+
+    def guard_of(self, victim: Victim) -> LoopGuard: ...
+
+
 class Victims:
     """Who may go in one search, and in what order.
 
@@ -67,7 +67,13 @@ class Victims:
     """
 
     def __init__(
-        self, evictor: "Evictor", transaction: Transaction, bid: Bid, *, by_flags: bool = False, by_queue: bool = False
+        self,
+        evictor: SearchContext,
+        transaction: Transaction,
+        bid: Bid,
+        *,
+        by_flags: bool = False,
+        by_queue: bool = False,
     ) -> None:
         """With `by_flags`, a plugin's `enablePreemptable` or `enableReclaimable` can turn its hooks off.
 
@@ -296,131 +302,3 @@ def _victim_of(job: Job, task: Task, can_spare: bool | Reason) -> Victim:
 
 def _priority(task: Task) -> int:
     return task.priority
-
-
-class Evictor:
-    """Checks evictions and makes them final. Controllers then carry them out."""
-
-    def __init__(self, cluster: Cluster, hooks: Hooks, clock: Clock, outbox: Outbox, pod_guard: PodLoopGuard) -> None:
-        self.cluster = cluster
-        self.hooks = hooks
-        self.clock = clock
-        self.count = 0
-        """Moves whenever pods are evicted."""
-        self._outbox = outbox
-        self._pod_guard = pod_guard
-        self._workload_guard = WorkloadLoopGuard()
-
-    def guard_of(self, victim: Victim) -> LoopGuard:
-        return self._workload_guard if victim.quota else self._pod_guard
-
-    def victims_for(self, transaction: Transaction, claimant: Job | None, wanted: Sequence[Task] = ()) -> Victims:
-        """The search of an action other than `preempt` and `reclaim`. No flag turns a veto off here.
-
-        `wanted` are the claimant's tasks that are to get the room.
-        """
-        request = total_of(task.request for task in wanted)
-        bid = Bid("preempt", claimant or no_claimant(self.cluster.root), request, transaction)
-        return Victims(self, transaction, bid, by_queue=claimant is not None)
-
-    def search(
-        self, goal: Goal, tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
-    ) -> LostBid | None:
-        """The search behind `Statement.evict_until`."""
-        if goal():
-            return None
-        wanted = (claimant.completion(claimant.pending) or list(claimant.pending)[:1]) if claimant else []
-        victims, earlier = self.victims_for(transaction, claimant, wanted), len(transaction.victims)
-        # As in `Pool`: a job that waits for claimed room would start without the pods that it lost meanwhile.
-        running = (
-            task for task in tasks if task.job and task.state.present and not (task.job.claim or task.job.problem)
-        )
-        ordered = victims.cheapest_first(running, None)
-        if solve(victims.offer(ordered), goal, transaction, victims.invariant):
-            return None
-        if take_any(ordered, victims.offer, goal, transaction):
-            reprieve(transaction.victims[earlier:], goal, transaction, victims.invariant)
-            return None
-        return LostBid(victims.failure("evicting what may be evicted would not be enough"), victims.topics)
-
-    def objection(
-        self, transaction: Transaction, claimant: Job | None, placed: list[Task], search: object
-    ) -> Reason | None:
-        """Why a statement's victims may not go. `search` is the `Victims` that chose them, if a built-in one did."""
-        if claimant and not (claimant.may_preempt and all(task.may_preempt for task in placed)):
-            return NEVER_PREEMPTS
-        if isinstance(search, Victims):
-            return self._check(search)
-        mark = transaction.mark()
-        for task in placed:  # Plugins are to see the claimant as one that still wants its room.
-            transaction.move(task, PENDING, None)
-        refusal = self._check(self.victims_for(transaction, claimant, placed))
-        transaction.rollback(mark)
-        return refusal
-
-    def _check(self, victims: Victims) -> Reason | None:
-        taken = victims.transaction.victims_in_order()
-        for job, victim in {victim.job: victim for victim in taken}.items():
-            if job.problem and not job.workload:  # Its minimum may be unknown.
-                return self._refuse(victim, job.problem)
-            if split := victims.split(job):
-                return self._refuse(victim, split)
-        vetoed = victims.first_veto(taken)
-        return self._refuse(*vetoed) if vetoed else None
-
-    def _refuse(self, victim: Victim, veto: Reason) -> Reason:
-        """The event is for an action that does not look at what `commit` returns."""
-        message = f"{victim.job.key} may not be evicted: {veto.message}"
-        if pod := victim.tasks[0].pod:
-            self._outbox.events.append(Event(pod, "EvictionRefused", f"{self.cluster.caller.name}: {message}"))
-        return replace(veto, message=message, jobs=(victim.job.key, *veto.jobs))
-
-    def evict(self, victims: list[Victim], cause: Cause, winner: Winner | None = None) -> None:
-        """Make the eviction of pods final. They have been taken in a transaction that was kept."""
-        claimant = winner.job if winner else None
-        self._pod_guard.record(victims, claimant, winner.tasks if winner else (), self.clock.now)
-        for victim in victims:
-            self.count += 1
-            self._evict_pods(victim, cause, winner)
-
-    def complete(self, victim: Victim, cause: Cause) -> None:
-        """Evict pods without asking any plugin, to finish what an earlier decision began."""
-        transaction = Transaction(self.cluster)
-        transaction.take(victim)
-        transaction.keep()
-        self.evict([victim], cause)
-
-    def _evict_pods(self, victim: Victim, cause: Cause, winner: Winner | None) -> None:
-        cluster, job, records = self.cluster, victim.job, self._outbox.records
-        claimant, claim = (winner.job, winner.claim) if winner else (None, None)
-        for_whom = claimant.key if claimant else None
-        if withdrawn := cluster.withdraw(victim.tasks):
-            records.append(Withdrawn(job.key, withdrawn, for_whom))
-        leaving = [task for task in victim.tasks if task.state is LEAVING]
-        cluster.evict(
-            job, [Eviction(task, cause.action, cause.message, claimant, claim) for task in leaving], self.clock.now
-        )
-        if leaving:
-            pods = tuple(task.key for task in leaving)
-            records.append(Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message))
-            self.hooks.ask.tasks_evicted(job, leaving)
-            self.evict_workload(job, EVICTED_BY_SCHEDULER, cause)
-
-    def evict_workload(self, job: Job, reason: str, cause: Cause, claimant: Job | None = None) -> None:
-        """Take the admission away from a job that is a Workload. `reason` is for its condition Preempted."""
-        workload, now = job.workload, self.clock.now
-        if not (workload and workload.reservation) or workload.eviction:
-            return
-        victim, queue = whole_workload(job, workload.reservation), workload.reservation.queue
-        self.cluster.ledger.evict(job, workload, WorkloadEviction(reason, cause.message, now, claimant))
-        self._workload_guard.record([victim], claimant, (), now)
-        self.cluster.touch(job)
-        for_whom, for_queue = (claimant.key, claimant.queue.name) if claimant else (None, "")
-        record = Evicted(job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, workload=True)
-        self._outbox.records.append(replace(record, cause=reason, claimant_queue=for_queue))
-        self.tell_of_workload(job)
-
-    def tell_of_workload(self, job: Job) -> None:
-        """Tell the plugins of the pods that go with a Workload that has lost its admission."""
-        if tasks := running_tasks(job):
-            self.hooks.ask.tasks_evicted(job, tasks)

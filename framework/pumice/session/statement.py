@@ -51,7 +51,7 @@ class LostBid(NamedTuple):
 
 
 class EvictionRules(Protocol):
-    """What statements need of `eviction.victims.Evictor`, which lies in a higher layer."""
+    """What statements need of `eviction.evictor.Evictor`, which lies in a higher layer."""
 
     def search(
         self, goal: Callable[[], bool], tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
