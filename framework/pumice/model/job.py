@@ -175,6 +175,11 @@ class Job:
         """When the first of its present pods got its node; None if it has no pod on a node."""
         return min((task.started_at for task in self.tasks.values() if task.state.present), default=None)
 
+    @property
+    def is_broken(self) -> bool:
+        """Whether the job ran whole, has lost part of its minimum since, and still has pods on nodes."""
+        return self.was_whole and self.seated > 0 and not self.is_whole()
+
     def age(self, now: float) -> float:
         """Seconds since it was created. Never negative, although the API server's clock may be ahead."""
         return max(now - self.created, 0.0)
