@@ -141,15 +141,21 @@ class Cluster:
 
     def touch(self, job: Job) -> None:
         """Tell the feeds of a lasting change of a job or its tasks."""
-        self.promises.dirty[job] = None
+        self._review_promise(job)
         for feed in self._job_feeds:
             feed[job] = None
 
     def announce(self, job: Job) -> None:
         """Tell the feeds that want to know that only the job's reason for waiting changed."""
-        self.promises.dirty[job] = None
+        self._review_promise(job)
         for feed in self._reason_feeds:
             feed[job] = None
+
+    def _review_promise(self, job: Job) -> None:
+        """Have what is promised to the job counted again. If that is less now, other jobs may be admitted."""
+        self.promises.dirty[job] = None
+        if self.promises.has_shrunk(job):
+            self.note_admission(job)
 
     def wake(self, topic: str = EVERYTHING) -> None:
         """Have the jobs that wait for this topic, or all of them, tried again."""

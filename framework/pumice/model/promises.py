@@ -10,19 +10,31 @@ from pumice.model.task import FAILED, GATED, SUCCEEDED
 
 
 def promised_to(job: Job) -> Resources:
-    """The part of its `minResources` that an admitted job has not used yet, and may still use."""
-    # As in Volcano, where it would be Pending again, a job that has run has used up its admission.
-    if not job.admitted or job.problem or job.was_whole or job.waiting_since or job.is_whole():
+    """The part of its `minResources` that an admitted or running job has not used yet, and may still use.
+
+    A running job keeps it while `minMember` pods hold nodes. Spark relies on that: its driver starts alone, and only
+    then creates the executors.
+    """
+    if not (job.admitted and job.min_resources) or job.problem or _is_stuck(job):
         return EMPTY
-    # Nor does quota help a job that other pods' rules keep out, which may be for ever.
-    if job.verdict.hopeless or ((reason := job.verdict.reason) and reason.until == PLACEMENT):
+    running = job.is_whole() and job.seated >= max(job.min_member, 1)
+    # As in Volcano, where it would be Pending or Completed, a job that has stopped running has used up its admission.
+    if not running and (job.was_whole or job.waiting_since or job.is_whole()):
         return EMPTY
     unmet = dict(job.min_resources)
     add(unmet, job.allocated, -1)
-    for task in job.tasks.values():
-        if task.state in (GATED, SUCCEEDED, FAILED):
+    # A running job may replace a pod that has failed.
+    needing_nothing = (GATED, SUCCEEDED) if running else (GATED, SUCCEEDED, FAILED)
+    for task in job.tasks.values() if max(unmet.values()) > 0 else ():
+        if task.state in needing_nothing:
             add(unmet, task.request, -1)
     return {resource: amount for resource, amount in unmet.items() if amount > 0}
+
+
+def _is_stuck(job: Job) -> bool:
+    """Whether quota would not help the job's waiting pods: they never fit, or other pods' rules keep them out."""
+    reason = job.verdict.reason
+    return job.verdict.hopeless or bool(reason and (reason.permanent or reason.until == PLACEMENT))
 
 
 class _Contribution(NamedTuple):
@@ -49,7 +61,7 @@ class Promises:
         self._jobs: dict[Queue, dict[Job, None]] = {}
 
     def promised(self, queue: Queue) -> Resources:
-        """The `minResources` that admitted jobs in and below the queue have not used yet."""
+        """The `minResources` that admitted and running jobs in and below the queue have not used yet."""
         self.update()
         return self._promised.get(queue, EMPTY)
 
@@ -62,6 +74,14 @@ class Promises:
         """The jobs directly in the queue to which something is promised."""
         self.update()
         return list(self._jobs.get(queue, ()))
+
+    def has_shrunk(self, job: Job) -> bool:
+        """Whether less is promised to the job than the totals showed when they were last read."""
+        counted = self._contributions.get(job)
+        if not (counted and counted.promised):
+            return False
+        promised = promised_to(job)
+        return any(promised.get(resource, 0) < amount for resource, amount in counted.promised.items())
 
     def update(self) -> None:
         """Count the dirty jobs again."""

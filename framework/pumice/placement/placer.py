@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice, product
 from typing import Any
 
@@ -39,7 +40,10 @@ class Placer(Packer):
         """Place what the job needs to be ready; if it is ready, the first of its `steps` that fits."""
         if not self._hooks.ready(job):
             return self._make_ready(transaction, job)
-        return self._place_any(transaction, job, steps() if steps else job.steps(self.in_order(list(job.pending))))
+        reason = self._place_any(transaction, job, steps() if steps else job.steps(self.in_order(list(job.pending))))
+        if reason and reason.code == "NoRoom" and job.seated and self._fit_no_node(list(job.pending)):
+            return replace(reason, permanent=True)
+        return reason
 
     def place(
         self, transaction: Transaction, job: Job, tasks: Sequence[Task], within: BoolArray | None = None
@@ -163,6 +167,14 @@ class Placer(Packer):
         if not all(map(is_domain, domains)):
             raise wrong_answer(level, "for each level a list of Domains, whose arrays cover all nodes")
         return domains
+
+    def _fit_no_node(self, tasks: Sequence[Task]) -> bool:
+        """Whether none of the tasks would fit a node that had only other schedulers' pods."""
+
+        def free(resource: str) -> IntArray:
+            return self._table.allocatable[resource] - self._table.foreign[resource]
+
+        return not any(self.slots(alike[:1], None, free).any() for alike in self.by_shape(tasks).values())
 
     def _make_ready(self, transaction: Transaction, job: Job) -> Reason | None:
         """Place the minimum, best-effort pods included, and more while a plugin says that it is not enough."""

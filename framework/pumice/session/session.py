@@ -100,7 +100,7 @@ class Session:
         return self._store.all(kind)
 
     def promised(self, queue: Queue) -> Resources:
-        """The `minResources` that admitted jobs in and below the queue have not used yet."""
+        """The `minResources` that admitted and running jobs in and below the queue have not used yet."""
         return self._cluster.promises.promised(queue)
 
     def elastic(self, queue: Queue) -> Resources:

@@ -82,9 +82,18 @@ def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod], held_back: 
     world = moment.world
     for other in world.gangs():
         waits = world.waiting(other) and not other.is_whole(other.among(world.placements))
+        if _keeps_min_resources(moment, other):
+            return "a running job keeps the unused part of its minResources"
         if other.admitted and other.min_resources and waits and moment.can_start(other):
             return scheduler_limit("enqueue keeps room for the minResources of admitted jobs that still wait")
     return held_back
+
+
+def _keeps_min_resources(moment: Moment, job: Job) -> bool:
+    placed = job.among(moment.world.placements)
+    used = requested([*placed, *(pod for pod in job.pods if pod.phase == "Succeeded")])
+    runs = len(placed) >= max(job.minimum, 1) and job.is_whole(placed)
+    return runs and any(used.get(name, 0) < amount for name, amount in job.min_resources.items())
 
 
 def _check_cannot_start(moment: Moment, job: Job, pods: Sequence[Pod], held_back: str | None) -> None:
