@@ -61,7 +61,11 @@ data:
       - name: capacity
         enableHierarchy: true
       - name: nodeorder
+        arguments:
+          accelerators.keepFree: true  # do not spread pods with accelerators, and keep other pods off their nodes
       - name: binpack
+        arguments:
+          binpack.accelerators: 1000  # against 1 each for CPU and memory
       - name: network-topology-aware
 ---
 # Source: pumice/templates/rbac.yaml

@@ -1,8 +1,11 @@
 """The `binpack` plugin."""
 
-from msgspec import field
+from typing import Annotated
 
-from pumice.api import CPU, MEMORY, Arguments, FloatArray, Nodes, Task, hookimpl
+from msgspec import Meta, field
+
+from pumice.api import CPU, MEMORY, Arguments, FloatArray, Nodes, Session, Task, hookimpl
+from pumice_plugins.matching.accelerators import Accelerators
 
 
 class Binpack:
@@ -14,6 +17,7 @@ class Binpack:
         memory: float = field(name="binpack.memory", default=1)
         resources: str = field(name="binpack.resources", default="")
         resource_weights: dict[str, float] = field(name="binpack.resources.*", default_factory=dict)
+        accelerators: Annotated[float, Meta(ge=0)] = field(name="binpack.accelerators", default=0)
 
     treats_alike = True
 
@@ -21,13 +25,22 @@ class Binpack:
         listed = filter(None, map(str.strip, args.resources.split(",")))
         weights = {name: args.resource_weights.get(name, 1) for name in listed} | {CPU: args.cpu, MEMORY: args.memory}
         # Volcano reads a negative weight as 1.
-        self._weights = {name: weight if weight > 0 else 1 for name, weight in weights.items() if weight}
+        self._named_weights = {name: weight if weight >= 0 else 1 for name, weight in weights.items()}
+        self._weights = self._named_weights
         self._scale = 100 * args.weight
+        self._accelerator_weight = args.accelerators
+        self._accelerators = Accelerators()
+
+    @hookimpl
+    def session_open(self, session: Session) -> None:
+        if self._accelerator_weight:
+            self._accelerators.update(session)
+            self._weights = dict.fromkeys(self._accelerators.names, self._accelerator_weight) | self._named_weights
 
     @hookimpl
     def score_nodes(self, task: Task, nodes: Nodes) -> FloatArray | None:
         request = task.request
-        weights = [(name, weight) for name, weight in self._weights.items() if name in request]
+        weights = [(name, weight) for name, weight in self._weights.items() if weight and name in request]
         if not (weights and self._scale):
             return None
         scale = self._scale / sum(weight for _, weight in weights)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from msgspec import field
 
 from pumice.api import Arguments, FloatArray, Kind, Node, Nodes, Session, Task, hookimpl, kinds
+from pumice_plugins.matching.accelerators import Accelerators
 from pumice_plugins.matching.pods import CarriedTerms, SelectedPods, placed
-from pumice_plugins.nodeorder import preferences
+from pumice_plugins.nodeorder import accelerator_nodes, preferences
 from pumice_plugins.nodeorder.usage import usage_score
 
 
@@ -29,6 +30,7 @@ class NodeOrder:
         taints: float = field(name="tainttoleration.weight", default=3)
         images: float = field(name="imagelocality.weight", default=1)
         spread: float = field(name="podtopologyspread.weight", default=2)
+        keep_accelerators_free: bool = field(name="accelerators.keepFree", default=False)
 
     watches = (kinds.NAMESPACE,)
     treats_alike = True
@@ -38,9 +40,12 @@ class NodeOrder:
         self._pod_counts: _PodCounts | None = None
         self._node_version = -1
         self._soft_taints = self._images = False
+        self._accelerators = Accelerators()
 
     @hookimpl
     def session_open(self, session: Session) -> None:
+        if self._args.keep_accelerators_free:
+            self._accelerators.update(session)
         nodes = session.nodes
         if self._node_version != nodes.version:
             had_images, self._node_version = self._images, nodes.version
@@ -70,6 +75,8 @@ class NodeOrder:
         scores = usage_score(nodes, task.request, args.least_requested, args.most_requested, args.balanced)
         if self._images and (local := preferences.image_locality(task.images, nodes)) is not None:
             scores += args.images * local
+        if self._accelerators.names:
+            return accelerator_nodes.keep_free(scores, task.request, nodes, self._accelerators)
         return scores
 
     @hookimpl(specname="score_nodes")
@@ -90,7 +97,12 @@ class NodeOrder:
         if args.spread and pod_rules and (soft := [spread for spread in pod_rules.spread if not spread.hard]):
             parts.append((args.spread, preferences.topology_spread(rules, soft, pods, nodes)))
         weighted = [weight * scores for weight, scores in parts if scores is not None]
-        return sum(weighted[1:], weighted[0]) if weighted else None
+        if not weighted:
+            return None
+        total = sum(weighted[1:], weighted[0])
+        if self._accelerators.names:
+            return accelerator_nodes.put_preferences_first(total, nodes, self._accelerators)
+        return total
 
     def _count_pods(self, session: Session) -> _PodCounts:
         self._pod_counts = _PodCounts(SelectedPods(session), CarriedTerms(session))
