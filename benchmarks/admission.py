@@ -2,8 +2,10 @@
 
 import argparse
 import gc
+import random
 from collections import Counter
 from collections.abc import Iterator
+from statistics import median
 
 from benchmarks.workloads import Object
 from pumice.loading import load_conf, parse_conf
@@ -18,16 +20,22 @@ SCENARIOS = {
     "burst": "all arrive at once, and all fit",
     "backlog": "all arrive at once, and quota is scarce",
     "stream": "they arrive faster than they finish, and preempt",
+    "different": "no two ask for the same, quota is scarce, and one at a time ends",
 }
+CHANGES = 20
 
 
 def _object(kind: str, name: str, **spec: object) -> Object:
     return {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-def queues(quota: int) -> Iterator[Object]:
+def queues(quota: int, *, with_memory: bool = False) -> Iterator[Object]:
     yield _object("ResourceFlavor", "plain")
-    cpu = {"name": "cpu", "nominalQuota": quota, "borrowingLimit": 5 * quota}
+    resources = [
+        {"name": "cpu", "nominalQuota": quota, "borrowingLimit": 5 * quota},
+        {"name": "memory", "nominalQuota": "1Ti"},
+    ][: 1 + with_memory]
+    covered = [resource["name"] for resource in resources]
     for number in range(QUEUES):
         yield _object(
             "ClusterQueue",
@@ -35,7 +43,7 @@ def queues(quota: int) -> Iterator[Object]:
             cohortName=f"cohort-{number % COHORTS}",
             namespaceSelector={},
             preemption={"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"},
-            resourceGroups=[{"coveredResources": ["cpu"], "flavors": [{"name": "plain", "resources": [cpu]}]}],
+            resourceGroups=[{"coveredResources": covered, "flavors": [{"name": "plain", "resources": resources}]}],
         )
         yield _object("LocalQueue", f"queue-{number}", clusterQueue=f"queue-{number}")
 
@@ -53,12 +61,42 @@ def workloads(count: int, scenario: str) -> Iterator[Object]:
         yield workload
 
 
-def measure(count: int, scenario: str, fair: bool) -> float:
-    """Returns the seconds of deciding time."""
+def different_workloads(count: int) -> list[Object]:
+    """Workloads that run until they are deleted, each with a request of its own."""
+    chance, made = random.Random(0), list(workloads(count, "burst"))
+    for workload in made:
+        requests = workload["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["resources"]["requests"]
+        requests["cpu"] = f"{1000 * int(requests['cpu']) - chance.randrange(500)}m"
+        requests["memory"] = f"{chance.randrange(100, 4000)}Mi"
+    return made
+
+
+def _simulation(fair: bool) -> Simulation:
     conf = f"actions: enqueue\nconfigurations: [{{name: enqueue, arguments: {{fairSharing: {fair}}}}}]\n"
-    simulation = Simulation(
+    return Simulation(
         parse_conf(f"{conf}tiers: [{{plugins: [{{name: capacity}}]}}]", "benchmark") if fair else load_conf(None)
     )
+
+
+def measure_change(count: int, fair: bool) -> float:
+    """Returns the median seconds of deciding time after one running Workload is deleted."""
+    simulation, waiting = _simulation(fair), {each["metadata"]["name"]: each for each in different_workloads(count)}
+    simulation.apply([*queues(20, with_memory=True), *waiting.values()])
+    first, changes = simulation.settle().deciding_seconds, []
+    for _ in range(CHANGES):
+        oldest = next(job for job in simulation.engine.cluster.ledger.jobs.values() if job.admitted)
+        simulation.apply([waiting.pop(oldest.name) | {"$patch": "delete"}])
+        changes.append(simulation.settle().deciding_seconds)
+    print(
+        f"different: {count:,} workloads, at first {first:.2f} s, then {1000 * median(changes):.1f} ms for each that "
+        "ends (target: under 50 ms)"
+    )
+    return median(changes)
+
+
+def measure(count: int, scenario: str, fair: bool) -> float:
+    """Returns the seconds of deciding time."""
+    simulation = _simulation(fair)
     simulation.apply([*queues(count if scenario == "burst" else 20), *workloads(count, scenario)])
     seconds = simulation.settle().deciding_seconds
     seen = Counter(type(record) for record in simulation.records)
@@ -80,7 +118,12 @@ def main() -> None:
     gc.set_threshold(100_000, 50, 100)  # as `pumice simulate` does
     for scenario in args.scenario or SCENARIOS:
         print(f"{scenario}: {SCENARIOS[scenario]}")
-        small, large = (measure(count, scenario, args.fair_sharing) for count in (args.workloads // 10, args.workloads))
+        counts = args.workloads // 10, args.workloads
+        if scenario == "different":
+            small, large = (measure_change(count, args.fair_sharing) for count in counts)
+            print(f"{scenario}: ten times the workloads make an end cost {large / small:.1f} times as much")
+            continue
+        small, large = (measure(count, scenario, args.fair_sharing) for count in counts)
         print(f"{scenario}: ten times the workloads cost {large / small:.1f} times as much (target: at most 15)")
 
 

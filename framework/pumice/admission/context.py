@@ -22,6 +22,7 @@ from pumice.session.statement import Cause
 POLICY = "capacity"
 """The plugin that reasons and records name for admission's decisions."""
 _POLICY_HOOKS = ("assign_flavors", "quota_fits", "quota_to_hold", "victim_runs", "surplus_workloads")
+_DECIDING_HOOKS = ("assign_flavors", "quota_fits", "victim_runs", "quota_within_reach")
 
 
 class AdmissionContext:
@@ -75,6 +76,11 @@ class AdmissionContext:
 
     def fits(self, queue: QuotaQueue, usage: Resources, book: Book = "planned") -> bool:
         return bool(self.hooks.ask.quota_fits(queue, usage, book))
+
+    def quota_within_reach(self, refused: Proposal) -> Resources:
+        """What `quota_within_reach` says; nothing if another plugin than the one that answers has a say in policy."""
+        deciders = {impl.plugin for hook in _DECIDING_HOOKS for impl in self.hooks.of[hook]}
+        return (self.hooks.ask.quota_within_reach(refused, self.rules) if len(deciders) == 1 else None) or {}
 
     def quota_refusal(self, queue: QuotaQueue, usage: Resources) -> Reason:
         """The reason for a Workload that a plugin's `quota_fits` has just refused."""

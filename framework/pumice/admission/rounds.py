@@ -10,12 +10,11 @@ from pumice.admission.proposals import find_victims, propose
 from pumice.admission.quota_claims import Claimant, QuotaClaims
 from pumice.hooks.workload_answers import Cursor, Proposal
 from pumice.model.job import Job
-from pumice.model.pending_workloads import EquivalenceClass, Size, position_of, size_of
+from pumice.model.pending_workloads import EquivalenceClass, Size, position_of, size_of, sizes_beyond
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
 from pumice.model.transaction import Transaction
-from pumice.model.workload import Workload
 
 _MANY_CLASSES = 16
 _UNREADY = Reason("waiting for all admitted workloads to be in PodsReady condition", "WaitingForPodsReady")
@@ -231,21 +230,31 @@ class Rounds:
         can_go_on = not repeated and (job, proposal.cursor) not in self._failures
         if may_park and not (can_go_on and proposal.cursor) and not self._blocks_its_queue(job, queue, reason):
             queue.pending.park(alike)
-            if not reason.permanent:
-                self._park_larger(queue, proposal.workload)
+            self._park_larger(proposal, alike, reason)
             return True
         self._blocked_queues[queue] = None
         return can_go_on
 
-    def _park_larger(self, queue: QuotaQueue, failed: Workload) -> None:
-        """Where many classes wait, park those untried that have failed before and ask as much as this one."""
-        pending = queue.pending
-        if len(pending.classes) < _MANY_CLASSES or queue.policy.by_usage or queue.policy.gather_after is not None:
+    def _park_larger(self, failed: Proposal, alike: EquivalenceClass, reason: Reason) -> None:
+        """Where many classes wait, park untried those that were refused before and cannot do better than this one.
+
+        They ask as much as it does, or more than the queue could get.
+        """
+        queue, pending = failed.queue, failed.queue.pending
+        if len(pending.classes) < _MANY_CLASSES or queue.policy.gather_after is not None:
             return
-        size = size_of(failed)
-        others = [each for each in self._smallest.get(queue, ()) if any(each.get(key, 0) < size[key] for key in size)]
-        self._smallest[queue] = [*others, size][-_MANY_CLASSES:]
-        pending.park_while_as_large(self._smallest[queue])
+        following = pending.first()
+        worth_asking = following and following.verdict.reason  # A class that is new has to be tried anyway.
+        beyond = sizes_beyond(self._context.quota_within_reach(failed)) if worth_asking else []
+        sizes = [] if reason.permanent else [size_of(failed.workload)]
+        if queue.policy.by_usage:  # Classes ahead of it may still be awake, and may preempt more than it can.
+            pending.park_behind(alike, [*beyond, *sizes])
+            return
+        smallest = self._smallest.get(queue, [])
+        for size in sizes:
+            others = [each for each in smallest if any(each.get(key, 0) < size[key] for key in size)]
+            smallest = self._smallest[queue] = [*others, size][-_MANY_CLASSES:]
+        pending.park_while_as_large([*beyond, *smallest])
 
     def _blocks_its_queue(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:
         """Whether nobody may pass this Workload: under StrictFIFO, or once it has waited for `gather-after`."""

@@ -55,6 +55,13 @@ class Workloads(Protocol):
         This is a Workload's only grant; vetoes still hold.
         """
 
+    @hook(FIRST, AMOUNTS, tells_jobs_apart=True)
+    def quota_within_reach(self, session: "Session", demand: Demand, rules: Rules) -> Resources | None:
+        """Called for a refused Workload in a long line: by resource, the most that a pod set behind it could get.
+
+        Those that ask for more are not tried. It is asked only of a plugin that alone decides flavors, fit and victims.
+        """
+
     @hook(FIRST, NUMBER, tells_jobs_apart=True)
     def fair_share(self, session: "Session", queue: QuotaQueue) -> float | None:
         """Called after a tree changed, for the status of each node in it."""

@@ -7,7 +7,8 @@ that does not fit is parked, as Kueue sets inadmissible Workloads aside, until q
 from array import array
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Sequence
-from operator import attrgetter
+from functools import reduce
+from operator import and_, attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from pumice.model.reasons import Verdict
+from pumice.model.resources import Resources
 from pumice.model.values import MAX_AMOUNT
 
 if TYPE_CHECKING:
@@ -39,14 +41,21 @@ def equivalence_key(job: "Job", workload: "Workload") -> Hashable:
 
 def size_of(workload: "Workload") -> Size:
     """The least that a Workload could be admitted with. Only Workloads that need the same nodes compare."""
-    nodes = hash(tuple((each.rules, each.topology) for each in workload.pod_sets)) // 2
-    # Neither a number nor its negative is lower than another's only if the two are equal.
-    size: Size = {"nodes": nodes, "the same nodes": -nodes}
+    nodes = hash(tuple((each.rules, each.topology) for each in workload.pod_sets)) % MAX_AMOUNT
+    # Neither a number nor its complement is lower than another's only if the two are equal.
+    size: Size = {"nodes": nodes, "the same nodes": MAX_AMOUNT - nodes}
     for index, pod_set in enumerate(workload.pod_sets):
         size[index] = pod_set.min_count
         for resource, amount in pod_set.request.items():
             size[index, resource] = min(amount, MAX_AMOUNT)
+            largest = "largest pod set", resource
+            size[largest] = max(size.get(largest, 0), min(amount * pod_set.min_count, MAX_AMOUNT))
     return size
+
+
+def sizes_beyond(reach: Resources) -> list[Size]:
+    """A Workload asks as much as one of these sizes if one of its pod sets needs more than `reach` of a resource."""
+    return [{("largest pod set", resource): most + 1} for resource, most in reach.items() if most < MAX_AMOUNT]
 
 
 _position = attrgetter("position")
@@ -146,8 +155,7 @@ class PendingWorkloads:
         """Park classes from the front for as long as they have a reason and ask as much as one of these sizes."""
         if not ((first := self.first()) and first.verdict.reason):
             return
-        self._sizes = self._sizes or _SizeTable(size_of(alike.head.workload) for alike in self._order)
-        large = self._sizes.at_least(failed)
+        large = self._as_large(failed)
         unknown = np.frombuffer(self._awake, np.bool_) > (large & np.frombuffer(self._refused, np.bool_))
         end = len(self._order)
         for row in unknown.nonzero()[0]:
@@ -157,9 +165,20 @@ class PendingWorkloads:
             self._refused[row] = True
         self._awake[:end] = bytes(end)
 
+    def park_behind(self, alike: EquivalenceClass, failed: Sequence[Size]) -> None:
+        """Park every class behind this one that has a reason and asks as much as one of these sizes."""
+        start = self._row(alike)
+        rows = (self._as_large(failed) & np.frombuffer(self._awake, np.bool_))[start:].nonzero()[0] + start
+        for row in rows.tolist():
+            self._awake[row] = self._order[row].verdict.reason is None
+
     def wake(self) -> None:
         """Have every class tried again."""
         self._awake = bytearray(b"\1") * len(self._order)
+
+    def _as_large(self, sizes: Sequence[Size]) -> NDArray[np.bool_]:
+        self._sizes = self._sizes or _SizeTable(size_of(alike.head.workload) for alike in self._order)
+        return self._sizes.at_least(sizes)
 
     def _row(self, alike: EquivalenceClass) -> int:
         return bisect_left(self._positions, alike.members[0].position)
@@ -203,8 +222,9 @@ class _SizeTable:
 
     def at_least(self, sizes: Sequence[Size]) -> NDArray[np.bool_]:
         """The rows that ask as much as any of these."""
-        keys = list(dict.fromkeys((*self._columns, *(key for size in sizes for key in size))))
-        absent = bytes(8 * self._rows)
-        table = np.frombuffer(b"".join([self._columns.get(key, absent) for key in keys]), np.int64)
-        least = np.array([[size.get(key, 0) for key in keys] for size in sizes], np.int64)
-        return np.asarray((table.reshape(len(keys), -1) >= least[:, :, None]).all(axis=1).any(axis=0))
+        columns = {key: np.frombuffer(column, np.int64) for key, column in self._columns.items()}
+        large = np.zeros(self._rows, np.bool_)
+        for size in sizes:
+            tests = [columns[key] >= least if key in columns else False for key, least in size.items() if least]
+            large |= reduce(and_, tests)
+        return large

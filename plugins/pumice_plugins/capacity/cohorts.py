@@ -11,6 +11,7 @@ from pumice_plugins.capacity.classical_preemption import ClassicalPreemption
 from pumice_plugins.capacity.fair_preemption import fair_runs
 from pumice_plugins.capacity.flavors import FlavorAssigner
 from pumice_plugins.capacity.proposal_order import classical_order, tournament
+from pumice_plugins.capacity.reach import within_reach
 
 
 class CohortPolicy:
@@ -47,6 +48,10 @@ class CohortPolicy:
     @hookimpl
     def victim_runs(self, demand: Demand, rules: Rules) -> Iterable[Run]:
         return fair_runs(demand, rules) if rules.strategies else ClassicalPreemption(demand, rules).runs()
+
+    @hookimpl
+    def quota_within_reach(self, demand: Demand, rules: Rules) -> Resources:
+        return within_reach(demand, rules)
 
     @hookimpl
     def fair_share(self, queue: QuotaQueue) -> float:

@@ -4,7 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pumice.api.kueue import Candidate, Demand, Holder, QuotaQueue, Rules, Run
 from pumice_plugins.capacity.candidates import OWN, RECLAIMED, candidate, eligible
-from pumice_plugins.capacity.pooling import NO_SHARE, Share, along_path, fits, is_over, share, within_quota
+from pumice_plugins.capacity.pooling import (
+    NO_SHARE,
+    Share,
+    along_path,
+    cluster_queues,
+    fits,
+    is_over,
+    share,
+    within_quota,
+)
 
 _FAIR_SHARING = "InCohortFairSharing"
 
@@ -68,17 +77,10 @@ class _TargetQueues:
 def fair_runs(demand: Demand, rules: Rules) -> list[Run]:
     """The one search for victims that fair sharing makes; none if there is no candidate."""
     own = demand.queue
-    others = _cluster_queues(own.root) if own.policy.within_cohort != "Never" else (own,)
+    others = cluster_queues(own.root) if own.policy.within_cohort != "Never" else (own,)
     queues = [queue for queue in others if queue is own or (queue.holders and is_over(queue, demand.contested))]
     targets = _TargetQueues(demand, {queue: eligible(queue, demand, rules) for queue in queues})
     return [Run(_candidates(demand, rules, targets), lambda: fits(own, demand.usage))] if targets.first else []
-
-
-def _cluster_queues(root: QuotaQueue) -> list[QuotaQueue]:
-    queues: list[QuotaQueue] | None = root.memo.get("cluster queues")
-    if queues is None:
-        queues = root.memo["cluster queues"] = [node for node in root.walk() if node.kind == "ClusterQueue"]
-    return queues
 
 
 def _candidates(demand: Demand, rules: Rules, targets: _TargetQueues) -> Iterator[Candidate]:

@@ -17,6 +17,14 @@ NO_SHARE: Share = False, 0.0
 _NO_CHANGE: Resources = {}
 
 
+def cluster_queues(root: QuotaQueue) -> list[QuotaQueue]:
+    """The ClusterQueues of a tree."""
+    queues: list[QuotaQueue] | None = root.memo.get("cluster queues")
+    if queues is None:
+        queues = root.memo["cluster queues"] = [node for node in root.walk() if node.kind == "ClusterQueue"]
+    return queues
+
+
 def available(node: QuotaQueue, key: str, book: Book = "planned") -> int:
     """What the node could take of one pair without evicting; negative if the tree is overdrawn."""
     used = (node.planned if book == "planned" else node.present).get(key, 0)
@@ -114,13 +122,13 @@ def share(node: QuotaQueue, change: Resources = _NO_CHANGE) -> Share | None:
     if node.parent is None:
         return None
     planned, largest = node.planned, None
-    for quotas, lendable in node.memo.get("shares") or _share_terms(node, node.parent):
+    for quotas, whole in node.memo.get("shares") or _share_terms(node, node.parent):
         loan = 0
         for key, quota in quotas:
             if (beyond := planned.get(key, 0) + change.get(key, 0) - quota) > 0:
                 loan += beyond
         if loan:
-            part = loan * 1000 / lendable if lendable else 0.0
+            part = loan * 1000 / whole if whole else 0.0
             if largest is None or part > largest:
                 largest = part
     if largest is None:
@@ -128,14 +136,20 @@ def share(node: QuotaQueue, change: Resources = _NO_CHANGE) -> Share | None:
     return (False, largest / node.weight) if node.weight else (largest > 0, largest)
 
 
+def lendable(node: QuotaQueue, key: str) -> int:
+    """What a loan of this pair is a share of: all that the node's parent could have of the resource, in any flavor."""
+    terms = node.memo.get("shares") or (_share_terms(node, node.parent) if node.parent else ())
+    return next((whole for quotas, whole in terms for each, _ in quotas if each == key), 0)
+
+
 def _share_terms(node: QuotaQueue, parent: QuotaQueue) -> list[tuple[list[tuple[str, int]], int]]:
     """For each resource: the node's quota in each flavor, and what its parent could have of all flavors together."""
     quotas: dict[str, list[tuple[str, int]]] = {}
-    lendable: dict[str, int] = {}
+    wholes: dict[str, int] = {}
     for key in node.root.subtree:
         resource = unpair(key)[1]
-        lendable[resource] = lendable.get(resource, 0) + potential(parent, key)
+        wholes[resource] = wholes.get(resource, 0) + potential(parent, key)
         if key in node.subtree:
             quotas.setdefault(resource, []).append((key, node.subtree[key]))
-    terms = node.memo["shares"] = [(quotas[resource], lendable[resource]) for resource in quotas]
+    terms = node.memo["shares"] = [(quotas[resource], wholes[resource]) for resource in quotas]
     return terms

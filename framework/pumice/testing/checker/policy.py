@@ -54,7 +54,7 @@ _HOOKS = {
     Rules.RESERVATIONS: ("job_patience",),
     Rules.QUOTA: (
         *("assign_flavors", "order_proposals", "quota_fits", "quota_to_hold", "victim_runs"),
-        *("uncovered_usage", "surplus_workloads"),
+        *("quota_within_reach", "uncovered_usage", "surplus_workloads"),
     ),
 }
 """What each hook of an unknown plugin can change. A hook that is not listed may change anything."""
