@@ -86,7 +86,7 @@ rules:
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}
@@ -116,7 +116,7 @@ rules:
 # Standing in for Volcano's controllers.
 - {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, delete, list, patch, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [create]}
-- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete, list, watch]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete]}
 - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
 - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [delete, list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete, list, patch, watch]}

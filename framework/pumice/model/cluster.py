@@ -11,6 +11,7 @@ from typing import Final
 
 from msgspec import structs
 
+from pumice.model.declarations import Declarations, job_address
 from pumice.model.job import Claim, Job, JobSpec
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeSpec, NodeTable
@@ -88,6 +89,7 @@ class Cluster:
         """Volcano's queues, by name. Kueue's are in `ledger`."""
         self.promises = Promises()
         self.ledger = Ledger()
+        self.declarations = Declarations()
         self.evictions: dict[str, Eviction] = {}
         """The evictions that are under way, by pod UID."""
         self.fresh: dict[Task, str] = {}
@@ -364,6 +366,7 @@ class Cluster:
 
     def add_job(self, job: Job) -> None:
         (self.ledger.jobs if job.workload else self.jobs)[job.key] = job
+        job.declaration = self.declarations.of(job_address(job.key, is_workload=job.workload is not None))
         self.attach(job)
 
     def remove_job(self, job: Job) -> None:

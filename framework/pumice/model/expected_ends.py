@@ -1,16 +1,15 @@
-"""When a pod is expected to end, from what it and its job declare."""
+"""When pods and Workloads are expected to end, from what they and their owners declare. The earliest end counts.
 
-import math
-from contextlib import suppress
+A duration counts from each pod's own start, even if it was declared for the whole job. So a pod that starts late, as a
+replacement or in a later round of a batch Job, does not overrun before it has run. Such a Job frees a pod's room on the
+node when that pod ends, but as a Workload it keeps its quota through all rounds.
+"""
 
-from pumice.errors import InputError
+from math import inf
+
+from pumice.model.declarations import Declaration, TimeLimits
 from pumice.model.job import Job
 from pumice.model.task import Task
-from pumice.model.values import parse_duration
-
-ESTIMATE = "pumice.dev/estimate"
-
-_SERVICE_KINDS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 
 
 def expected_end(task: Task, now: float) -> float | None:
@@ -18,26 +17,84 @@ def expected_end(task: Task, now: float) -> float | None:
 
     A pod that has no node yet is taken to start now.
     """
-    owners = task.pod.get("metadata", {}).get("ownerReferences") or ()
-    if any(owner.get("kind") in _SERVICE_KINDS for owner in owners):
-        return math.inf
-    limits = [limit for limit in (task.pod.get("spec", {}).get("activeDeadlineSeconds"), _estimate(task)) if limit]
-    return (task.started_at if task.state.present else now) + min(limits) if limits else None
+    start, end = (task.state.present and task.started_at) or now, inf
+    for limits in _limits_of(task):
+        if limits.is_service:
+            return inf
+        end = min(end, start + limits.duration, limits.deadline)
+    return end if end < inf else None
 
 
 def expected_duration(job: Job, now: float) -> float:
-    """The longest that a job's waiting pods would run if they started now; infinity if that is not declared."""
-    return max(((expected_end(task, now) or math.inf) - now for task in job.pending), default=math.inf)
+    """The longest that a job's waiting pods would run if they started now; infinity if that is not declared.
+
+    For a Workload that has no quota or no waiting pods, it is how long the Workload would hold its quota.
+    """
+    if job.workload and not (job.workload.reservation and job.pending):
+        return max(_quota_end(job, now), now) - now
+    latest = now if job.pending else inf
+    for task in job.pending:
+        end = expected_end(task, now)
+        if end is None or end == inf:
+            return inf
+        latest = max(latest, end)
+    return latest - now
 
 
 def estimated_end(task: Task) -> float | None:
     """When a running pod's `pumice.dev/estimate` runs out. Unlike a deadline, nothing ends the pod at that time."""
-    seconds = _estimate(task)
-    return task.started_at + seconds if seconds else None
+    seconds = inf
+    for limits in _limits_of(task):
+        if limits.is_service:
+            return None
+        seconds = min(seconds, limits.estimate)
+    return task.started_at + seconds if task.started_at and seconds < inf else None
 
 
-def _estimate(task: Task) -> float | None:
-    with suppress(InputError):
-        if text := task.annotations.get(ESTIMATE) or (task.job and task.job.annotations.get(ESTIMATE)):
-            return max(parse_duration(text), 0.0)
-    return None
+def workload_end(job: Job) -> float | None:
+    """When a Workload is expected to give its quota back: infinity for a service, and None if it declares no end.
+
+    It is also None for a job that holds no quota. For a Workload that is being evicted, it is when that began.
+    """
+    workload, own = job.workload, job.declaration.limits
+    if not (workload and (held := workload.reservation)):
+        return None
+    if workload.eviction and workload.leaving:
+        return workload.eviction.since
+    if own.is_service:
+        return inf
+    start = max(held.since, own.admitted_at)
+    all_have_started = job.seated and job.members >= sum(allotment.count for allotment in held.allotments)
+    if all_have_started and _rounds(job) == 1:
+        ends = (expected_end(task, start) for task in job.tasks.values() if task.state.stays)
+        end = max(inf if end is None else end for end in ends)
+    else:
+        end = _quota_end(job, start)
+    return end if end < inf else None
+
+
+def _quota_end(job: Job, start: float) -> float:
+    """When a Workload whose first pods start at this time ends; infinity if never, or if that is not declared."""
+    own = job.declaration.limits
+    if own.is_service:
+        return inf
+    end = start + own.pod_duration * _rounds(job)
+    for declaration in job.declaration.with_owners():
+        end = min(end, start + declaration.limits.duration, declaration.limits.deadline)
+    return end
+
+
+def _rounds(job: Job) -> int:
+    owner = job.declaration.owner
+    return owner.limits.rounds if owner else 1
+
+
+def _limits_of(task: Task) -> list[TimeLimits]:
+    """The limits of a pod, of its job, and of their owners."""
+    found = []
+    declaration: Declaration | None
+    for declaration in (*task.declarations, task.job.declaration) if task.job else task.declarations:
+        while declaration:
+            found.append(declaration.limits)
+            declaration = declaration.owner
+    return found

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
+from pumice.model.declarations import UNDECLARED, Declaration
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason, Verdict
 from pumice.model.resources import EMPTY, FrozenMap
@@ -127,6 +128,8 @@ class Job:
         """False if it is marked `volcano.sh/preemptable: "false"`."""
         self.workload: Workload | None = None
         """Its Kueue side; None for a job in a Volcano Queue."""
+        self.declaration: Declaration = UNDECLARED
+        """For the framework: what its PodGroup or Workload, and their owners, declare about its end."""
         self.problem: Reason | None = None
         """Why the job cannot be considered at all. Such a job starts nothing and loses nothing."""
 

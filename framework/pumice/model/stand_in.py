@@ -12,6 +12,7 @@ def stand_in_job(job: Job, workload: Workload, quota: Reservation, tasks: Sequen
     """A copy of a Workload's job that holds `quota` and owns `tasks`, as one gang. It is in no real queue."""
     twin = Job(job.namespace, job.name, QuotaQueue(quota.queue.name, "ClusterQueue"))
     twin.priority, twin.labels, twin.annotations = job.priority, job.labels, job.annotations
+    twin.declaration = job.declaration
     vars(twin).update(admitted=True, min_member=len(tasks))
     twin.workload = Workload(workload.serial)
     twin.workload.pod_sets, twin.workload.requests = workload.pod_sets, workload.requests

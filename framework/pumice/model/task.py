@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from pumice.model.declarations import Declaration
 from pumice.model.resources import EMPTY, FrozenMap
 from pumice.model.rules import HostPort, NodeRules, PodRules
 
@@ -81,6 +82,7 @@ class Task:
         "_request",
         "annotations",
         "created",
+        "declarations",
         "grace_period",
         "host_ports",
         "images",
@@ -166,6 +168,8 @@ class Task:
         """The names of the entries in its `spec.resourceClaims`."""
         self.pod: dict[str, Any] = pod
         """The Pod object itself. Empty for a task that stands for a pod which does not exist yet."""
+        self.declarations: tuple[Declaration, ...] = ()
+        """For the framework: what the pod and its owner declare about its end. Its job has a declaration too."""
         self.job: Job | None = None
         """The job that it belongs to; None for another scheduler's pod."""
         self.state: TaskState = PENDING
@@ -203,6 +207,10 @@ class Task:
     def make_stand_in(self, role: str) -> None:
         """For the framework: let a task that was read from a template stand for a pod that does not exist yet."""
         self.role, self.pod, self.volume_claims = role, EMPTY, ()
+
+    def declare(self, declarations: tuple[Declaration, ...]) -> None:
+        """For the framework: give a task that is not in the cluster yet its `declarations`."""
+        self.declarations = declarations
 
     def update_pod(self, pod: dict[str, Any]) -> None:
         """For the framework: take a new version of the pod that asks for the same as the last."""

@@ -41,6 +41,9 @@ class ServedSession(Session):
         self._cluster.nodes.note_usage_read()
         return super().elastic(queue)
 
+    def expected_end(self, task: Task) -> NoReturn:
+        raise PluginError("over gRPC, a plugin cannot read expected ends")
+
     def is_fresh(self, task: Task) -> bool:
         return task.uid in self._fresh
 

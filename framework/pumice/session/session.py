@@ -9,12 +9,14 @@ from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write
 from pumice.model.arrays import Nodes
 from pumice.model.cluster import EVERYTHING, Cluster
+from pumice.model.expected_ends import expected_end
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
 from pumice.model.task import Task
 from pumice.placement.ranking import Ranking
+from pumice.placement.shapes import real_task
 from pumice.session.clock import Clock, PluginTimer
 from pumice.session.outbox import Outbox
 from pumice.session.statement import Statement, Statements, expect
@@ -106,6 +108,15 @@ class Session:
     def elastic(self, queue: Queue) -> Resources:
         """What the jobs in and below the queue hold beyond their `minResources`."""
         return self._cluster.promises.elastic(queue)
+
+    def expected_end(self, task: Task) -> float | None:
+        """When a pod is expected to end, from what it and its job declare; None if they declare nothing.
+
+        It is infinity for a service's pod, and in the past for a pod that overruns. A pod without a node is taken to
+        start now.
+        """
+        expect(task := real_task(task), Task, "session.expected_end takes a Task")
+        return expected_end(task, self.now)
 
     def is_fresh(self, task: Task) -> bool:
         """Whether the task got its node in this very cycle. Taking that back evicts nothing."""

@@ -1,7 +1,7 @@
 # Standing in for Volcano's controllers.
 - {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, delete, list, patch, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [create]}
-- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete, list, watch]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete]}
 - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
 - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [delete, list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete, list, patch, watch]}

@@ -15,7 +15,7 @@ from pumice.controllers.integrations.templates import PodSetInfo
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import Ending
 from pumice.manifests.kinds import POD, Object
-from pumice.manifests.kueue.names import POD_SET, PREFIX, QUEUE_NAME, ROLE_HASH, STARTS_LATER
+from pumice.manifests.kueue.names import POD_SET, PREFIX, QUEUE_NAME, ROLE_HASH, SERVING, STARTS_LATER
 from pumice.manifests.kueue.pod_marks import (
     ADMISSION_GATE,
     MAIN,
@@ -39,7 +39,6 @@ from pumice.manifests.writes import Event, delete, difference, patch
 
 _TOTAL = f"{PREFIX}pod-group-total-count"
 _FAST = f"{PREFIX}pod-group-fast-admission"
-_SERVING = f"{PREFIX}pod-group-serving"
 _RETRIABLE = f"{PREFIX}retriable-in-group"
 _IS_GROUP = f"{PREFIX}is-group-workload"
 
@@ -191,7 +190,7 @@ class PodGroup(LonePod):
         return [delete(POD, pod, events=[Event(pod, "ExcessPodDeleted", message)])]
 
     def _serves(self) -> bool:
-        return annotations_of(self.pods[0]).get(_SERVING) == "true"
+        return annotations_of(self.pods[0]).get(SERVING) == "true"
 
 
 class StatefulPods(LonePod):

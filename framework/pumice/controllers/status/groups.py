@@ -104,7 +104,9 @@ class GroupStatus(Reporter):
         return patch(POD_GROUP, group, {"status": changes}, unchanged=unchanged, events=events), only_rewords
 
     def _volcano_job(self, group: Object) -> Object | None:
-        """The PodGroup's owner, if that is a Volcano Job which Pumice controls; only then are Jobs in the store."""
+        """The PodGroup's owner, if that is a Volcano Job which Pumice controls."""
+        if "volcano" not in self.context.options.controllers:
+            return None
         reference = controller_of(group) or {}
         owner = self.store.get(VOLCANO_JOB, f"{group['metadata']['namespace']}/{reference.get('name')}")
         return owner if owner and owner["metadata"]["uid"] == reference.get("uid") else None

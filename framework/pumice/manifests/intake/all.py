@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from pumice.errors import InputError
+from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import OWNER_KINDS
 from pumice.manifests.intake.jobs import JobIntake
 from pumice.manifests.intake.nodes import is_ours, read_node
 from pumice.manifests.intake.queues import QueueIntake
 from pumice.manifests.intake.tasks import TaskIntake
-from pumice.manifests.kinds import NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind, Object
+from pumice.manifests.kinds import NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, VOLCANO_JOB, Kind, Object
 from pumice.manifests.kueue.intake import KueueIntake
 from pumice.manifests.meta import annotations_of
 from pumice.manifests.store import Changes, Store
@@ -33,14 +34,16 @@ class Intake:
         self._options = options
         self._queues = QueueIntake(store, cluster, options.default_queue)
         self._jobs = JobIntake(store, cluster, options, self._warn)
-        self._tasks = TaskIntake(store, cluster, options, self._jobs, self._warn)
+        self._declarations = DeclarationIntake(store, cluster, self._warn)
+        self._tasks = TaskIntake(store, cluster, options, self._jobs, self._declarations, self._warn)
         self.kueue = KueueIntake(store, cluster, options) if "kueue" in options.controllers else None
         if self.kueue:
             self._tasks.workload_of = self.kueue.job_of
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
-        return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, *OWNER_KINDS, *(self.kueue.kinds if self.kueue else ())
+        kueue = self.kueue.kinds if self.kueue else ()
+        return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, *OWNER_KINDS, VOLCANO_JOB, *kueue
 
     def next_time(self) -> float | None:
         return earliest(self._jobs.timers.next_time(), self._tasks.timers.next_time())
@@ -51,6 +54,7 @@ class Intake:
             if not self._safely(NODE, name, self._read_node, name):
                 self._cluster.set_node(name, None)
         self._queues.apply(changes.get(QUEUE, ()), self._warn)
+        self._declarations.apply(changes, self.kueue.job_kinds if self.kueue else ())
         for key in self._changed_groups(changes, now):
             self._safely(POD_GROUP, key, jobs.refresh, key, now)
         moved = list(self.kueue.apply(changes, now, self._warn)) if self.kueue else []

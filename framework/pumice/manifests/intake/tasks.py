@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from pumice.errors import InputError
 from pumice.manifests.claim_annotation import CLAIM
+from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import group_name
 from pumice.manifests.intake.jobs import JobIntake
 from pumice.manifests.intake.queues import Warn
@@ -30,7 +31,15 @@ _SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
 class TaskIntake:
     """Makes, edits and removes tasks as their pods change, and wakes the jobs that a change could help."""
 
-    def __init__(self, store: Store, cluster: Cluster, options: Options, jobs: JobIntake, warn: Warn) -> None:
+    def __init__(
+        self,
+        store: Store,
+        cluster: Cluster,
+        options: Options,
+        jobs: JobIntake,
+        declarations: DeclarationIntake,
+        warn: Warn,
+    ) -> None:
         self.timers: Timers[str] = Timers()
         """When a terminating pod counts as stuck, by the pod's key."""
         self.workload_of: Callable[[Object, Task], Job | None] = lambda pod, task: None
@@ -43,6 +52,7 @@ class TaskIntake:
         self._cluster = cluster
         self._names = options.scheduler_names
         self._jobs = jobs
+        self._declarations = declarations
         self._warn = warn
         self._by_key: dict[str, Task] = {}
         self._foreign_groups: dict[str, str] = {}
@@ -120,6 +130,7 @@ class TaskIntake:
         if left_job and state is CLAIMED:
             state, node_name = PENDING, ""
         task.assign(job, state, cluster.nodes.node(node_name) if node_name else None)
+        self._declarations.link(task, old)
         if old:
             if old.state.stays and (old.request != task.request or old.labels != task.labels or old_job is not job):
                 cluster.wake()

@@ -47,6 +47,8 @@ class KueueIntake:
     )
 
     def __init__(self, store: Store, cluster: Cluster, options: Options) -> None:
+        self.job_kinds: tuple[Kind, ...] = ()
+        """The kinds of job that get Workloads."""
         self._store = store
         self._cluster = cluster
         self._ledger = cluster.ledger
@@ -61,6 +63,7 @@ class KueueIntake:
     def configure(self, args: object, scope: Scope) -> None:
         """Take a new conf. `args` are those of the `enqueue` action; None if the conf lacks it."""
         self._reconfigured, self._scope = self._scope is not None, scope
+        self.job_kinds = tuple(each.kind for each in scope.job_kinds)
         self._workloads.enqueues = isinstance(args, AdmissionArgs)
         self._workloads.args = admission_args(args)
         usage = self._workloads.args.admission_fair_sharing

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.pods import read_task
+from pumice.manifests.time_limits import pod_declarations
 from pumice.model.job import Job
 from pumice.model.resources import EMPTY
 from pumice.model.rules import NodeRules
@@ -37,4 +38,5 @@ def stand_in(job: Job, pod_set: str, template: Object, index: int) -> Task:
     meta = {**(template.get("metadata") or EMPTY), "name": name, "namespace": job.namespace, "uid": f"{job.uid}/{name}"}
     task = read_task({"metadata": meta, "spec": template["spec"]})
     task.make_stand_in(pod_set)
+    task.declare((*pod_declarations(template), job.declaration))
     return task

@@ -1,0 +1,75 @@
+"""Keeps the model's declarations of ends in step with the objects that make them."""
+
+from pumice.manifests.intake.queues import Warn
+from pumice.manifests.kinds import BATCH_JOB, POD, POD_GROUP, VOLCANO_JOB, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.names import WORKLOAD_NAME
+from pumice.manifests.kueue.time_limits import read_workload_limits
+from pumice.manifests.meta import controller_of, key_of
+from pumice.manifests.store import Changes, Store
+from pumice.manifests.time_limits import ESTIMATE, bad_estimates, pod_declarations, read_limits, written_limits
+from pumice.model.cluster import Cluster
+from pumice.model.declarations import job_address
+from pumice.model.task import Task
+
+_DECLARING = (POD_GROUP, WORKLOAD, BATCH_JOB, VOLCANO_JOB)
+
+
+class DeclarationIntake:
+    """Reads what PodGroups, Workloads and jobs declare about their end, and links each pod to what concerns it."""
+
+    def __init__(self, store: Store, cluster: Cluster, warn: Warn) -> None:
+        self._store = store
+        self._cluster = cluster
+        self._declarations = cluster.declarations
+        self._warn = warn
+
+    def apply(self, changes: Changes, job_kinds: tuple[Kind, ...]) -> None:
+        """Read the changed objects. `job_kinds` are the kinds of job that get Workloads."""
+        for kind, changed in changes.items():
+            for key, old in changed.items() if kind in _DECLARING or kind in job_kinds else ():
+                new = self._store.get(kind, key)
+                if old and not (new and new["metadata"]["uid"] == old["metadata"]["uid"]):
+                    self._declarations.remove(_address(kind, old))
+                    old = None
+                if new:
+                    self._read(kind, old, new)
+
+    def link(self, task: Task, old: Task | None) -> None:
+        """Give a task that was just read its declarations. `old` is the task as it was read before."""
+        pod, annotations = task.pod, task.annotations
+        declarations = pod_declarations(pod)
+        if owner := controller_of(pod):
+            declarations += (self._declarations.of(owner.get("uid", "")),)
+        if task.job is None and (name := annotations.get(WORKLOAD_NAME)):
+            declarations += (self._declarations.of(job_address(f"{task.namespace}/{name}", is_workload=True)),)
+        if declarations:
+            task.declare(declarations)
+        if old and old.state.stays and written_limits(old.pod) != written_limits(pod):
+            self._cluster.wake()
+        if ESTIMATE in annotations and not (old and old.annotations.get(ESTIMATE) == annotations[ESTIMATE]):
+            self._warn_of_bad_estimates(POD, pod)
+
+    def _read(self, kind: Kind, old: Object | None, new: Object) -> None:
+        try:
+            edited = old is not None and written_limits(old) != written_limits(new)
+            limits = read_workload_limits(new, self._store) if kind is WORKLOAD else read_limits(kind, new, self._store)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            # Only a CRD without a schema lets in an object of the wrong shape. The reader of its kind reports that.
+            self._declarations.remove(_address(kind, new))
+            return
+        owner = controller_of(new)
+        self._declarations.update(_address(kind, new), limits, owner.get("uid") if owner else None)
+        if edited:
+            self._cluster.wake()
+        if edited or old is None:
+            self._warn_of_bad_estimates(kind, new)
+
+    def _warn_of_bad_estimates(self, kind: Kind, obj: Object) -> None:
+        for message in bad_estimates(kind, obj, self._store):
+            self._warn(obj, "InvalidEstimate", message)
+
+
+def _address(kind: Kind, obj: Object) -> str:
+    if kind is POD_GROUP or kind is WORKLOAD:
+        return job_address(key_of(obj), is_workload=kind is WORKLOAD)
+    return str(obj["metadata"]["uid"])
