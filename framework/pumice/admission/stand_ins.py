@@ -110,4 +110,4 @@ class StandIns:
             for task in self._cluster.tasks.values():
                 if task.job is None and (name := task.annotations.get(WORKLOAD_NAME)):
                     self._foreign.setdefault(f"{task.namespace}/{name}", []).append(task)
-        return [*job.tasks.values(), *self._foreign.get(job.key, ())]
+        return [*job.tasks.values(), *(task for task in self._foreign.get(job.key, ()) if task.uid not in job.lost)]

@@ -1,6 +1,7 @@
-"""Gangs of which only some binds went through. They are finished wherever there is room, or else rolled back.
+"""Gangs that have pods on nodes, but fewer than their minimum. They are either half bound or broken.
 
-A gang that once ran whole and then lost a pod is left alone: whether it can go on is for its controller to say.
+A half-bound gang never ran, because only some of its binds went through. It is finished wherever there is room, or else
+rolled back here. A broken gang started whole and lost a pod. It has work to lose, so `broken_gangs.py` decides on it.
 """
 
 from collections.abc import Iterable
@@ -20,7 +21,7 @@ _ROLLBACK = Cause("rollback", "the rest of its gang could not be started")
 
 
 class PartialGangs:
-    """Gives each half-bound gang `patience` seconds to get the rest of its minimum."""
+    """Tells half-bound gangs from broken ones, and gives the former `patience` seconds to get their minimum."""
 
     def __init__(self, hooks: Hooks, evictor: Evictor, clock: Clock, patience: float) -> None:
         self.timers: Timers[Job] = Timers()
@@ -33,24 +34,39 @@ class PartialGangs:
     def review(self, changed: Iterable[Job]) -> None:
         now = self._clock.now
         for job in changed:
-            if job.seated and (job.setbacks or not job.was_whole):
-                unsure = [task for task in job.tasks.values() if task.state is BINDING or task.state is CLAIMED]
-                if job.is_whole(without=unsure) and len(unsure) < job.seated:
-                    job.note_whole(settled=not (job.pending or unsure))
-            if self._is_partial(job):
+            self._note_progress(job)
+            if self._is_half_bound(job):
                 self.timers.set(job, self._deadlines.setdefault(job, now + self._patience))
-            elif job.was_whole or not job.seated:
+            elif job.started_whole or not job.seated:
                 self.timers.cancel(job)
                 self._deadlines.pop(job, None)
-        # A gang with another bind on its way is not partial; if that one fails too, its deadline is still past.
-        for job in filter(self._is_partial, self.timers.pop_due(now)):
+        # A gang with another bind on its way is not half bound; if that one fails too, its deadline is still past.
+        for job in filter(self._is_half_bound, self.timers.pop_due(now)):
             del self._deadlines[job]
             # No veto is asked: this undoes a start that never took place, and the pods can do no work.
             self._evictor.complete(Victim(job, running_tasks(job), whole=True), _ROLLBACK)
 
-    def _is_partial(self, job: Job) -> bool:
-        if job.was_whole or not job.seated or job.claim or job.problem or not job.pending:
+    def _note_progress(self, job: Job) -> None:
+        """Record whether the pods that the job has on nodes started as a whole gang."""
+        if not job.seated:
+            if job.started_whole or job.has_losses:
+                job.note_no_pod_runs()
+        elif job.setbacks or job.has_losses or not job.started_whole:
+            unsure = [task for task in job.tasks.values() if task.state is BINDING or task.state is CLAIMED]
+            if job.is_whole(without=unsure) and len(unsure) < job.seated:
+                job.note_whole(settled=not (job.pending or unsure))
+            elif not (job.started_whole or unsure or job.problem or _shows_failed_start(job) or self._hooks.ready(job)):
+                job.assume_started_whole()
+
+    def _is_half_bound(self, job: Job) -> bool:
+        if job.started_whole or not job.seated or job.claim or job.problem or not job.pending:
             return False
-        # Without a PodGroup, nothing tells a restarted scheduler whether the gang had been whole.
-        known = job.setbacks or (job.uid and not job.workload)
-        return bool(known) and not job.is_whole() and not self._hooks.ready(job)
+        return _shows_failed_start(job) and not job.is_whole() and not self._hooks.ready(job)
+
+
+def _shows_failed_start(job: Job) -> bool:
+    """Whether a bind was refused, or the job's PodGroup has never said that its minimum ran.
+
+    Without a PodGroup, nothing tells a restarted scheduler whether a gang had been whole. It then counts as broken.
+    """
+    return bool(job.setbacks or (job.uid and not job.workload and not job.was_whole))

@@ -299,6 +299,7 @@ class Cluster:
             self.note_freed(eviction.task.node)
         if not job.seated:
             job.waiting_since, job.was_whole = now, False
+            job.note_no_pod_runs()
         self.touch(job)
 
     def take_sendable_evictions(self) -> list[Eviction]:

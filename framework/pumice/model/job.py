@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
+from pumice.model.breakage import Breakage
 from pumice.model.declarations import UNDECLARED, Declaration
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason, Verdict
@@ -137,6 +138,11 @@ class Job:
         """Its pods may be placed: the PodGroup is past `Pending`, or the Workload has quota and passed its checks."""
         self.was_whole: bool = False
         """Its minimum has been on nodes at some time."""
+        self.started_whole: bool = False
+        """For the framework: the pods that it has on nodes started as a whole gang. Unlike `was_whole`, this ends when
+        the last of them goes."""
+        self.breakage: Breakage | None = None
+        """For the framework: since when the job has been broken; None if no cycle has found it so."""
         self.waiting_since: float = 0.0
         """When an eviction took its last pod or its quota. Before that it is 0, or a Workload's creation time."""
         self.claim: Claim | None = None
@@ -152,6 +158,13 @@ class Job:
 
         self.tasks: dict[str, Task] = {}
         """All of its tasks, by UID."""
+        self.lost: dict[str, Task] = {}
+        """For the framework: its pods that are on a failed node or stuck terminating, by UID. They are no longer among
+        its `tasks`, and hold their room as other schedulers' pods do."""
+        self.lost_on: dict[str, None] = {}
+        """For the framework: the names of the nodes on which it has lost the pods that its minimum lacks."""
+        self._deleted_successes: list[Task] = []
+        """The succeeded pods that its minimum lacks because they were deleted. Their work is done, and not lost."""
         self.pending: dict[Task, None] = {}
         """The tasks that wait for a node, as an ordered set."""
         self.allocated: dict[str, int] = {}
@@ -180,8 +193,14 @@ class Job:
 
     @property
     def is_broken(self) -> bool:
-        """Whether the job ran whole, has lost part of its minimum since, and still has pods on nodes."""
-        return self.was_whole and self.seated > 0 and not self.is_whole()
+        """Whether the job has pods on nodes that started as a whole gang, and now lacks part of its minimum.
+
+        A job that is being deleted, or whose Workload is being evicted, is not broken. Nor is one that lacks only pods
+        which have succeeded and were deleted.
+        """
+        if not (self.started_whole and self.seated and self.admitted) or self.problem:
+            return False
+        return not self.is_whole(adding=self._deleted_successes)
 
     def age(self, now: float) -> float:
         """Seconds since it was created. Never negative, although the API server's clock may be ahead."""
@@ -193,6 +212,8 @@ class Job:
 
     def set_spec(self, spec: JobSpec) -> None:
         """For the framework: describe a job that is not in the cluster. For one that is, use `Cluster.edit_job`."""
+        if spec.min_member < self.min_member:  # Its controller now leaves them out of the minimum itself.
+            self._deleted_successes.clear()
         vars(self).update(structs.asdict(spec))
 
     def set_uid(self, uid: str) -> None:
@@ -218,11 +239,59 @@ class Job:
         """For the framework: take the verdict of the job's equivalence class, or a new one on leaving it."""
         self.verdict = verdict
 
+    def note_has_run(self) -> None:
+        """For the framework: its PodGroup's status says that its minimum has been on nodes."""
+        self.was_whole = True
+
     def note_whole(self, *, settled: bool) -> None:
         """For the framework: its minimum is seen to run. If none of its pods waits either, it is `settled`."""
-        self.was_whole = True
+        self._forget_losses()
+        self.was_whole = self.started_whole = True
         if settled:
             self.setbacks = 0
+
+    def assume_started_whole(self) -> None:
+        """For the framework: it is found with too few pods on nodes, and nothing shows that a bind failed."""
+        self.was_whole = self.started_whole = True
+
+    def note_no_pod_runs(self) -> None:
+        """For the framework: it has no pod on a node, so its next pods start as a new gang."""
+        self._forget_losses()
+        self.started_whole = False
+
+    def note_broken(self, now: float) -> Breakage:
+        """For the framework: its `breakage`, which begins now unless it has begun."""
+        self.breakage = self.breakage or Breakage(now)
+        return self.breakage
+
+    def note_pod_lost(self, node_name: str) -> None:
+        """For the framework: a pod that it had on this node has failed or is going, by no decision of the scheduler."""
+        if not self.is_whole():
+            self.lost_on[node_name] = None
+
+    def note_success_deleted(self, task: Task) -> None:
+        """For the framework: a pod that had succeeded is gone."""
+        if self.seated and len(self._deleted_successes) < self.min_member and not self.is_whole():
+            self._deleted_successes.append(task)
+
+    def add_lost(self, task: Task) -> None:
+        """For the framework: see `lost`."""
+        task.subgroup = self.subgroup_of(task)
+        self.lost[task.uid] = task
+
+    def remove_lost(self, task: Task) -> None:
+        """For the framework: a pod in `lost` is gone, or its node has recovered."""
+        del self.lost[task.uid]
+
+    @property
+    def has_losses(self) -> bool:
+        """For the framework: it has lacked part of its minimum since it was last seen whole."""
+        return bool(self.breakage or self.lost_on or self._deleted_successes)
+
+    def _forget_losses(self) -> None:
+        self.breakage = None
+        self.lost_on.clear()
+        self._deleted_successes.clear()
 
     def try_alone(self) -> None:
         """For the framework: count a setback without a pause. A job with setbacks is equivalent to no other."""

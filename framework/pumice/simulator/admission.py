@@ -8,8 +8,8 @@ from pumice.manifests import kinds
 from pumice.manifests.fields import dig, merged
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import annotations_of, spec_of
+from pumice.manifests.tolerations import may_tolerate_unready_nodes, with_default_tolerations
 from pumice.simulator.defaults import map_containers, with_requests_from_limits
-from pumice.simulator.tolerations import may_tolerate_unready_nodes, with_default_tolerations
 
 Lister = Callable[[Kind], Mapping[str, Object]]
 """Gives every stored object of a kind, by key."""

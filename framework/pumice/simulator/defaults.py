@@ -6,12 +6,12 @@ from pumice.manifests import kinds
 from pumice.manifests.fields import dig, merged
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import spec_of, status_of
+from pumice.manifests.tolerations import NOT_READY_TAINTS
 from pumice.simulator.patches import merge
 
 _POD_SPEC = {"schedulerName": "default-scheduler", "restartPolicy": "Always", "terminationGracePeriodSeconds": 30}
 _PENDING = {"phase": "Pending"}
 _READY = [{"type": "Ready", "status": "True"}]
-NOT_READY_TAINTS = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kubernetes.io/unreachable"}
 _DEFAULTS: dict[Kind, Object] = {
     kinds.DEPLOYMENT: {"spec": {"replicas": 1}},
     kinds.REPLICA_SET: {"spec": {"replicas": 1}},

@@ -51,7 +51,7 @@ class Intake:
     def apply(self, changes: Changes, now: float) -> None:
         jobs, tasks = self._jobs, self._tasks
         for name in changes.get(NODE, ()):
-            if not self._safely(NODE, name, self._read_node, name):
+            if not self._safely(NODE, name, self._read_node, name, now):
                 self._cluster.set_node(name, None)
         self._queues.apply(changes.get(QUEUE, ()), self._warn)
         self._declarations.apply(changes, self.kueue.job_kinds if self.kueue else ())
@@ -72,9 +72,11 @@ class Intake:
         tasks.emptied.clear()
         tasks.regrouped.clear()
 
-    def _read_node(self, name: str) -> None:
+    def _read_node(self, name: str, now: float) -> None:
         obj = self._store.get(NODE, name)
-        self._cluster.set_node(name, read_node(obj) if obj and is_ours(obj, self._options) else None)
+        ours = obj if obj and is_ours(obj, self._options) else None
+        self._cluster.set_node(name, read_node(ours) if ours else None)
+        self._tasks.read_node(name, ours, now)
 
     def _changed_groups(self, changes: Changes, now: float) -> dict[str, None]:
         """The keys of the jobs to read again, because their PodGroup, its owner or a PriorityClass changed."""

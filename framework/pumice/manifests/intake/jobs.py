@@ -139,7 +139,7 @@ class JobIntake:
             self._cluster.admit(job)
         # With `waiting_since`, the status tells of a run that an eviction has ended since.
         if not job.waiting_since and (phase in ("Running", "Completed") or condition_of(group, "Scheduled")):
-            job.note_whole(settled=False)
+            job.note_has_run()
 
     def _note_change(self, job: Job) -> None:
         self._cluster.note_input(job)

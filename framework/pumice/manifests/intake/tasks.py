@@ -1,5 +1,6 @@
 """Reads pods as tasks. What the API server says wins, except over decisions whose writes are still on their way."""
 
+import math
 from collections.abc import Callable
 
 from pumice.errors import InputError
@@ -7,6 +8,7 @@ from pumice.manifests.claim_annotation import CLAIM
 from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import group_name
 from pumice.manifests.intake.jobs import JobIntake
+from pumice.manifests.intake.lost_pods import LostPods
 from pumice.manifests.intake.queues import Warn
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
@@ -20,9 +22,6 @@ from pumice.model.task import BINDING, CLAIMED, FAILED, GATED, LEAVING, PENDING,
 from pumice.model.timers import Timers
 from pumice.model.values import parse_time
 from pumice.options import Options
-
-STUCK_AFTER = 300.0
-"""A pod that is still there this long after its grace period no longer counts as about to free its room."""
 
 _FINISHED = {"Succeeded": SUCCEEDED, "Failed": FAILED}
 _SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
@@ -41,7 +40,7 @@ class TaskIntake:
         warn: Warn,
     ) -> None:
         self.timers: Timers[str] = Timers()
-        """When a terminating pod counts as stuck, by the pod's key."""
+        """When a pod may come to count as lost, by the pod's key."""
         self.workload_of: Callable[[Object, Task], Job | None] = lambda pod, task: None
         """Finds the job of a pod that belongs to a Kueue Workload."""
         self.emptied: dict[Job, None] = {}
@@ -56,6 +55,15 @@ class TaskIntake:
         self._warn = warn
         self._by_key: dict[str, Task] = {}
         self._foreign_groups: dict[str, str] = {}
+        self._lost_pods = LostPods()
+        self._lost_by: dict[Task, Job] = {}
+        """The job of each pod that counts as lost."""
+
+    def read_node(self, name: str, obj: Object | None, now: float) -> None:
+        """Have a node's pods read again if it has failed or recovered."""
+        if self._lost_pods.read_node(name, obj, now) and (node := self._cluster.nodes.by_name.get(name)):
+            for task in node.tasks_on_node:
+                self.timers.set(task.key, now)
 
     def read(self, key: str, now: float, reread: bool = False) -> None:
         """Bring one pod's task up to date. With `reread`, its job is looked up again even if the pod is unchanged."""
@@ -69,14 +77,15 @@ class TaskIntake:
         if pod is None:
             return
         state, node_name = self._state(pod, task, ours)
-        stuck = state is LEAVING and self._is_stuck(key, pod, now)
         if state is None:
             if task:
                 self._remove(key, task)
             return
-        if stuck:
-            ours, state = False, RUNNING
-        if task is None or reread or stuck or not _asks_the_same(task.pod, pod):
+        was_lost = task is not None and self._forget_lost(task)
+        if state.present and self._is_lost(key, pod, node_name, ours, now):
+            self._read_lost(key, pod, task, ours, node_name, now)
+            return
+        if task is None or reread or was_lost or not _asks_the_same(task.pod, pod):
             self._reread(key, pod, task, ours, state, node_name, now)
             return
         task.update_pod(pod)
@@ -103,13 +112,31 @@ class TaskIntake:
             return task.state, task.node.name
         return GATED if spec.get("schedulingGates") else PENDING, ""
 
-    def _is_stuck(self, key: str, pod: Object, now: float) -> bool:
-        if not is_deleting(pod):
-            return False
-        deadline = parse_time(pod["metadata"]["deletionTimestamp"]) + STUCK_AFTER
-        if now < deadline:
-            self.timers.set(key, deadline)
-        return now >= deadline
+    def _is_lost(self, key: str, pod: Object, node_name: str, ours: bool, now: float) -> bool:
+        """Whether the pod counts as lost by now. If it will later, a timer is set."""
+        may_run = ours and spec_of(pod).get("nodeName") and pod["metadata"]["uid"] not in self._cluster.evictions
+        lost_at = self._lost_pods.lost_at(pod, node_name) if may_run or is_deleting(pod) else math.inf
+        if now < lost_at < math.inf:
+            self.timers.set(key, lost_at)
+        return now >= lost_at
+
+    def _read_lost(self, key: str, pod: Object, old: Task | None, ours: bool, node_name: str, now: float) -> None:
+        """Take a pod out of its job and its queue. It keeps its room, which no eviction or wait would free."""
+        self._reread(key, pod, old, False, RUNNING, node_name, now)
+        if ours and (task := self._by_key.get(key)):
+            job = self._lost_by[task] = self._job_of(pod, task, now)
+            job.add_lost(task)
+            self._left(job)
+
+    def _forget_lost(self, task: Task) -> bool:
+        """Returns whether the task counted as lost."""
+        if job := self._lost_by.pop(task, None):
+            job.remove_lost(task)
+            self._cluster.touch(job)
+        return job is not None
+
+    def _job_of(self, pod: Object, task: Task, now: float) -> Job:
+        return self.workload_of(pod, task) or self._jobs.job_for(f"{task.namespace}/{group_name(pod)}", pod, now)
 
     def _reread(
         self, key: str, pod: Object, old: Task | None, ours: bool, state: TaskState, node_name: str, now: float
@@ -120,9 +147,7 @@ class TaskIntake:
             if old:
                 self._remove(key, old)
             return
-        job = self.workload_of(pod, task) if ours else None
-        if ours and job is None:
-            job = self._jobs.job_for(f"{task.namespace}/{group_name(pod)}", pod, now)
+        job = self._job_of(pod, task, now) if ours else None
         if task.state is GATED and not state.present and state.wanted:
             state, node_name = GATED, ""
         before, node, old_job = (old.state, old.node, old.job) if old else (None, None, None)
@@ -179,6 +204,8 @@ class TaskIntake:
         if node and node is not task.node:
             cluster.nodes.release(node)
         if job:
+            if before is RUNNING and node and state in (LEAVING, FAILED):
+                job.note_pod_lost(node.name)
             if state is RUNNING and not (job.workload or job.admitted):
                 cluster.admit(job)
             if not (before is BINDING and state is RUNNING):
@@ -193,12 +220,17 @@ class TaskIntake:
         self.timers.cancel(key)
         cluster.end_eviction(task.uid)
         cluster.remove_task(task)
+        self._forget_lost(task)
         if task.node:
             cluster.nodes.release(task.node)
             cluster.wake(DEPARTURE)
             if task.state.stays:
                 cluster.note_freed(task.node)
         if task.job:
+            if task.state is SUCCEEDED:
+                task.job.note_success_deleted(task)
+            elif task.state is RUNNING and task.node:
+                task.job.note_pod_lost(task.node.name)
             self._left(task.job)
 
     def _left(self, job: Job) -> None:

@@ -8,13 +8,12 @@ from typing import NamedTuple
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import NODE, POD, Kind, Object
 from pumice.manifests.meta import condition_of, is_deleting, spec_of, status_of, typed
+from pumice.manifests.tolerations import NOT_READY_TAINTS, tolerated_seconds
 from pumice.model.selectors import Taint
 from pumice.model.values import parse_time
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.controllers.base import SimulatedController, changed_key, disrupt
-from pumice.simulator.defaults import NOT_READY_TAINTS
 from pumice.simulator.status import exact_time, node_of
-from pumice.simulator.tolerations import tolerated_seconds
 
 _SHORTEST_LIFE = 1.0
 """A pod is evicted no sooner than this long after it was created. Its replacement may land on the same node, and the

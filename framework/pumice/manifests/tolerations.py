@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import typed
 from pumice.model.selectors import Taint, Toleration
-from pumice.simulator.defaults import NOT_READY_TAINTS
-from pumice.simulator.timing import MAX_SECONDS
+
+NOT_READY_TAINTS = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kubernetes.io/unreachable"}
+"""The key of the taint that a node gets, by the status of its Ready condition."""
 
 _DEFAULT_SECONDS = 300
+_FOR_EVER = 100 * 365 * 86400
 
 
 def with_default_tolerations(spec: Object) -> list[Object]:
@@ -44,4 +46,4 @@ def tolerated_seconds(spec: Object, taints: Iterable[Taint]) -> float:
     for taint in taints:
         matching = (limit for each, limit in zip(tolerations, limits, strict=True) if taint.tolerated_by([each]))
         shortest = min(shortest, next(matching, 0))
-    return max(0, shortest) if shortest <= MAX_SECONDS else math.inf
+    return max(0, shortest) if shortest <= _FOR_EVER else math.inf

@@ -1,0 +1,18 @@
+"""What is known of a broken gang: one that started whole, and now lacks part of its minimum."""
+
+from dataclasses import dataclass
+
+from pumice.model.reasons import Reason
+
+
+@dataclass(eq=False)
+class Breakage:
+    """The time from when a gang breaks until it is whole again, or has no pod on a node."""
+
+    since: float
+    """When this process first saw the gang broken. A restart counts anew, and so never evicts early."""
+    kept_because: Reason | None = None
+    """Why the gang has kept its pods although `healWithin` has passed; None until then."""
+
+    def keep_pods(self, reason: Reason) -> None:
+        self.kept_because = reason
