@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from msgspec import field
 
-from pumice.eviction import partial_gangs
+from pumice.eviction import broken_gangs, partial_gangs
 from pumice.hooks.conf import Arguments, BuiltIn, Duration
 from pumice.hooks.dispatch import Hooks
 from pumice.model.job import Job
@@ -24,6 +24,8 @@ class Allocate(BuiltIn):
         ignored: ClassVar[tuple[str, ...]] = ("predicateErrorCacheEnable",)
         gather_after: Duration = field(name="gatherAfter", default=Duration(reservations.DEFAULT_WAIT))
         """How long a gang that is first in its queue waits before room is reserved for it."""
+        heal_within: Duration = field(name="healWithin", default=Duration(broken_gangs.DEFAULT_HEAL_WITHIN))
+        """How long a broken gang keeps its other pods while a replacement has no place."""
         claim_timeout: Duration = field(name="claimTimeout", default=Duration(pod_claims.DEFAULT_TIMEOUT))
         """How long freed room is held for its claimant, beyond the victims' grace period."""
         rollback_after: Duration = field(name="rollbackAfter", default=Duration(partial_gangs.DEFAULT_PATIENCE))

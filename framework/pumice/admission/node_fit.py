@@ -7,27 +7,39 @@ from pumice.admission.context import AdmissionContext
 from pumice.hooks.workload_answers import Proposal
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
+from pumice.model.timers import earliest
 from pumice.model.workload import Reservation
 
 
 class NodeFitCheck:
     """Tries one proposal's pods on the nodes, beside those of the Workloads that were admitted before it."""
 
-    def __init__(self, context: AdmissionContext, proposal: Proposal) -> None:
+    def __init__(self, context: AdmissionContext, proposal: Proposal, lasts: float | None = None) -> None:
+        """`lasts` is for how many seconds the check is needed, if that ends by itself."""
+        self._lasts = lasts
         self._context = context
         self._proposal = proposal
         self._wanted = Reservation(proposal.queue, proposal.allotments, 0, 0)
 
     @classmethod
     def needed_for(cls, context: AdmissionContext, proposal: Proposal) -> "NodeFitCheck | None":
-        """Where a ClusterQueue opts in; and, as in Kueue, for flavors that have a topology."""
-        queue = proposal.queue
-        if not queue.checks_nodes:
-            return None
-        flavors = (queue.flavors[name] for allotment in proposal.allotments for name in allotment.flavors.values())
-        has_nodes = bool(context.cluster.nodes.by_name)
-        needed = queue.policy.fits_nodes or (has_nodes and any(flavor.topology for flavor in flavors))
-        return cls(context, proposal) if needed else None
+        """Where a ClusterQueue opts in; as in Kueue, for flavors that have a topology; and after a gang has let go.
+
+        Quota knows nothing of a lost node. Without the check, a Workload that let go would take its quota straight
+        back, or preempt for it, and still not run. The check ends after a while, since only the pending pods of an
+        admitted Workload make an autoscaler add nodes.
+        """
+        queue, let_go = proposal.queue, context.ledger.let_go
+        if queue.checks_nodes:
+            flavors = (queue.flavors[name] for allotment in proposal.allotments for name in allotment.flavors.values())
+            has_nodes = bool(context.cluster.nodes.by_name)
+            if queue.policy.fits_nodes or (has_nodes and any(flavor.topology for flavor in flavors)):
+                return cls(context, proposal)
+        if proposal.contested and proposal.job in let_go:
+            return cls(context, proposal)
+        times = [time for job, time in let_go.items() if job.queue.path[-1] is queue.root]
+        lasts = max(times) + context.args.eviction_timeout - context.clock.now if times else 0.0
+        return cls(context, proposal, lasts) if lasts > 0 else None
 
     def fits_without(self, victims: Collection[Job]) -> bool:
         return self.objection(victims) is None
@@ -38,6 +50,8 @@ class NodeFitCheck:
         reason = self._context.stand_ins.objection(proposal.job, proposal.workload, self._wanted, without)
         if reason is None:
             return None
-        self._context.retry_when_lifted(proposal.queue, reason)
-        code = "WaitingForNodes" if proposal.queue.policy.fits_nodes else "TopologyPlacementFailed"
+        retry_after = earliest(reason.retry_after, self._lasts)
+        self._context.retry_when_lifted(proposal.queue, replace(reason, retry_after=retry_after))
+        for_topology = proposal.queue.checks_nodes and not proposal.queue.policy.fits_nodes
+        code = "TopologyPlacementFailed" if for_topology else "WaitingForNodes"
         return replace(reason, message=f"its pods would not fit on the nodes: {reason}", code=code, permanent=False)

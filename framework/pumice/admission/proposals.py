@@ -54,10 +54,11 @@ def propose(
             reason = _NO_POLICY if faults.count == faults_before else faults.last
             context.retry_when_lifted(queue, reason)
             return Proposal(job, workload, queue, {}, (), reason=reason)
-        if proposal.allotments and (proposal.contested or queue.checks_nodes) and (evicting or not proposal.contested):
+        checks_nodes = queue.checks_nodes or bool(context.ledger.let_go)
+        if proposal.allotments and (proposal.contested or checks_nodes) and (evicting or not proposal.contested):
             # A request for one pair has already been searched for, to rank its flavor.
             same = next((found for demand, found in searches if demand.usage == proposal.usage), None)
-            if same and not queue.checks_nodes:
+            if same and not checks_nodes:
                 _set_victims(proposal, same.victims, same.veto)
             else:
                 find_victims(context, proposal)

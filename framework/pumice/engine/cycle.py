@@ -11,7 +11,7 @@ from pumice.manifests.store import Changes, Store
 from pumice.model.cluster import Cluster
 from pumice.model.queue import ROOT
 from pumice.model.reasons import DEPARTURE, watched_by
-from pumice.model.records import SessionRan
+from pumice.model.records import LET_GO, SessionRan
 from pumice.model.task import Task
 from pumice.model.timers import backoff, earliest
 from pumice.session.clock import Alarm, PluginTimer
@@ -90,6 +90,8 @@ class Cycles:
         complete = self._run_actions(seconds)
         parts.turns.announce_reasons(complete=complete)
         parts.pending.end_cycle(complete=complete)
+        if complete and not parts.pending.awake:
+            self._guarded(LET_GO, parts.broken_gangs.run)
         binds = parts.starts.finish_cycle()
         parts.hooks.ask.session_close()
         self._warn_of_faults()
@@ -132,6 +134,7 @@ class Cycles:
         parts = self.parts
         parts.partial_gangs.review(list(parts.pending.changed))
         changed = list(parts.pending.changed)
+        parts.broken_gangs.review(changed)
         parts.claims.review(set(self._cluster.topics), changed)
         parts.reservations.review(changed)
 

@@ -8,7 +8,9 @@ from pumice.actions.enqueue import AdmitAll
 from pumice.actions.evict import evicting_actions
 from pumice.admission.admission import WorkloadAdmission
 from pumice.admission.context import AdmissionContext
+from pumice.admission.trials import AdmissionTrials
 from pumice.eviction.bidding import Bidding
+from pumice.eviction.broken_gangs import BrokenGangs
 from pumice.eviction.capability import CapabilityConvergence
 from pumice.eviction.evictor import Evictor
 from pumice.eviction.look_ahead import LookAhead
@@ -88,12 +90,17 @@ class Parts:
         hooks.connect(self.session)
 
         kueue_args = admission_args(conf.action_args("enqueue"))
+        admission = AdmissionContext(kueue_args, cluster, hooks, placer, evictor, clock, outbox)
+        self.broken_gangs = BrokenGangs(
+            *(cluster, hooks, placer, evictor, statements, turns),
+            *(AdmissionTrials(admission), clock, outbox, timing.heal_within),
+        )
         for_actions = _by_type(
             *(cluster, hooks, placer, pending, turns, outbox),
             Bidding(cluster, hooks, placer, evictor, pools, statements, reservations, clock),
             LookAhead(cluster, evictor, pools, turns, evicting_actions(conf)),
             CapabilityConvergence(cluster, store, evictor, statements, clock, outbox),
-            WorkloadAdmission(AdmissionContext(kueue_args, cluster, hooks, placer, evictor, clock, outbox)),
+            WorkloadAdmission(admission),
         )
         entries = conf.actions
         if not any(entry.name == "enqueue" for entry in entries):

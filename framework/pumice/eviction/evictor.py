@@ -15,7 +15,7 @@ from pumice.manifests.writes import Event
 from pumice.model.cluster import Cluster, Eviction
 from pumice.model.job import Job, no_claimant
 from pumice.model.reasons import Reason
-from pumice.model.records import EVICTED_BY_SCHEDULER, Evicted, Withdrawn
+from pumice.model.records import EVICTED_BY_SCHEDULER, LET_GO, NODE_FAILURES, Evicted, Withdrawn
 from pumice.model.resources import total_of
 from pumice.model.task import LEAVING, PENDING, Task
 from pumice.model.transaction import Transaction
@@ -132,9 +132,10 @@ class Evictor:
         )
         if leaving:
             pods = tuple(task.key for task in leaving)
-            records.append(Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message))
+            record = Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message)
+            records.append(replace(record, jobs=cause.jobs))
             self.hooks.ask.tasks_evicted(job, leaving)
-            self.evict_workload(job, EVICTED_BY_SCHEDULER, cause)
+            self.evict_workload(job, NODE_FAILURES if cause.action == LET_GO else EVICTED_BY_SCHEDULER, cause)
 
     def evict_workload(self, job: Job, reason: str, cause: Cause, claimant: Job | None = None) -> None:
         """Take the admission away from a job that is a Workload. `reason` is for its condition Preempted."""
@@ -147,7 +148,7 @@ class Evictor:
         self.cluster.touch(job)
         for_whom, for_queue = (claimant.key, claimant.queue.name) if claimant else (None, "")
         record = Evicted(job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, workload=True)
-        self._outbox.records.append(replace(record, cause=reason, claimant_queue=for_queue))
+        self._outbox.records.append(replace(record, cause=reason, claimant_queue=for_queue, jobs=cause.jobs))
         self.tell_of_workload(job)
 
     def tell_of_workload(self, job: Job) -> None:

@@ -11,6 +11,8 @@ class Breakage:
 
     since: float
     """When this process first saw the gang broken. A restart counts anew, and so never evicts early."""
+    heal_by: float = 0.0
+    """When its `healWithin` has passed."""
     kept_because: Reason | None = None
     """Why the gang has kept its pods although `healWithin` has passed; None until then."""
 

@@ -259,9 +259,10 @@ class Job:
         self._forget_losses()
         self.started_whole = False
 
-    def note_broken(self, now: float) -> Breakage:
+    def note_broken(self, now: float, heal_within: float) -> Breakage:
         """For the framework: its `breakage`, which begins now unless it has begun."""
         self.breakage = self.breakage or Breakage(now)
+        self.breakage.heal_by = self.breakage.since + heal_within
         return self.breakage
 
     def note_pod_lost(self, node_name: str) -> None:

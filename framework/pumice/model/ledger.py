@@ -14,7 +14,7 @@ from pumice.model.job import Job
 from pumice.model.local_queue import Decay, LocalQueue
 from pumice.model.preemption_history import PreemptionHistory
 from pumice.model.quota import Holder, QuotaQueue
-from pumice.model.records import Record
+from pumice.model.records import NODE_FAILURES, Record
 from pumice.model.resources import add
 from pumice.model.timers import Timers
 from pumice.model.workload import Allotment, Reservation, Workload, WorkloadEviction
@@ -61,6 +61,8 @@ class Ledger:
         """The Workloads that are being evicted and still hold quota."""
         self.leaving_at_once: dict[Job, Workload] = {}
         """Those of `leaving` that have no owner to stop, and so give up their quota with the next write."""
+        self.let_go: dict[Job, float] = {}
+        """When each Workload that was a broken gang let go, until it has quota again."""
         self.deadlines: Timers[Job] = Timers()
         """When to look at a Workload again: its pause ends, or its eviction may be overdue."""
         self.unready: dict[Job, None] = {}
@@ -285,6 +287,14 @@ class Ledger:
             workload.eviction = eviction
         job.admitted = False
         self.deadlines.set(job, eviction.since)
+        self.note_let_go(job, eviction.since if eviction.reason == NODE_FAILURES else None)
+
+    def note_let_go(self, job: Job, time: float | None) -> None:
+        """Record when a Workload let go; None if it did not, or has had quota since."""
+        if time is None:
+            self.let_go.pop(job, None)
+        else:
+            self.let_go[job] = time
 
     def input_changed(self, queue: QuotaQueue, *, frees: bool) -> None:
         """Reset the tree's loop guard, because something happened that was no consequence of its own preemptions.

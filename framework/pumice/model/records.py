@@ -40,6 +40,10 @@ class Placed:
 
 EVICTED_BY_SCHEDULER = "EvictedByScheduler"
 """The `cause` of a Workload that loses its admission because its pods were evicted."""
+LET_GO = "let-go"
+"""The `action` that evicts the rest of a broken gang."""
+NODE_FAILURES = "NodeFailures"
+"""The `cause` of a Workload that lets go. It is Kueue's reason for a Workload whose lost pods find no node."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +55,7 @@ class Evicted:
     pods: tuple[str, ...]
     """Pod keys; empty for a Workload."""
     action: str
-    """The action that decided it; "converge", "rollback" or "resume"; or Kueue's reason for evicting a Workload."""
+    """The action that decided it; "converge", "rollback", "let-go" or "resume"; or Kueue's reason for evicting a Workload."""
     claimant: str | None
     plugin: str
     message: str
@@ -60,11 +64,13 @@ class Evicted:
     """For a Workload that a cycle evicts, the reason of its `Preempted` condition."""
     claimant_queue: str = field(default="", repr=False)
     """For a Workload that is preempted, the claimant's ClusterQueue."""
+    jobs: tuple[str, ...] = field(default=(), repr=False)
+    """The keys of the jobs that the message names, besides the claimant."""
 
     @property
     def follows_its_pods(self) -> bool:
         """Whether this is a Workload whose evicted pods the record before has already listed."""
-        return self.cause == EVICTED_BY_SCHEDULER
+        return self.cause in (EVICTED_BY_SCHEDULER, NODE_FAILURES)
 
     @property
     def summary(self) -> str:

@@ -103,6 +103,12 @@ class Transaction:
             add(holder.held, amounts)
             self._log.append(partial(add, holder.held, amounts, -1))
 
+    def withdraw_promise(self, job: Job) -> None:
+        """Leave a job out of what `enqueue` has promised to admitted jobs."""
+        promises = self._cluster.promises
+        promises.forget_job(job)
+        self._log.append(partial(promises.dirty.setdefault, job))
+
     def take(self, victim: Victim) -> None:
         """Evict a victim on trial. A pod whose bind has not been sent just becomes pending again."""
         self._origins[victim] = [task.placement() for task in victim.tasks]

@@ -138,6 +138,7 @@ def remove_workload(cluster: Cluster, job: Job, workload: Workload) -> None:
         _note_input(ledger, job.queue, workload, frees=True)
     ledger.count(job, workload, -1)
     workload.live = False
+    ledger.note_let_go(job, None)
     ledger.deadlines.cancel(job)
     _set_local_queue(ledger, job, workload, "")
     with cluster.editing(job):

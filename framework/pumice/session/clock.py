@@ -19,6 +19,7 @@ class Alarm(Enum):
     """A claimant's `before_bind` is to be asked again."""
     ADMISSION = auto()
     CONVERGENCE = auto()
+    BROKEN_GANGS = auto()
 
 
 class PluginTimer(NamedTuple):

@@ -31,6 +31,8 @@ class Cause(NamedTuple):
     action: str
     message: str
     plugin: str = ""
+    jobs: tuple[str, ...] = ()
+    """The keys of the jobs that the message names, besides a claimant."""
 
 
 class Winner(NamedTuple):
@@ -278,7 +280,7 @@ class Statements:
         victims = transaction.victims_in_order() if transaction.victims else []
         if victims and not cause.message:
             message = f"evicted by the action {self._cluster.caller.name}{f' for {job.key}' if job else ''}"
-            cause = Cause(cause.action, message, cause.plugin)
+            cause = cause._replace(message=message)
         if job and placed:
             self._start_or_claim(transaction, job, placed, victims, cause)
         else:

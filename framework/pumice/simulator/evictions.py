@@ -53,8 +53,9 @@ class EvictionCounter:
     def eviction(self, view: EngineView, record: Evicted) -> Eviction:
         claimant = record.claimant and self._job_index.of_model_job(view, record.claimant)
         message = record.message.replace(record.claimant, claimant) if record.claimant and claimant else record.message
+        message = self._job_index.with_top_keys(view, message, record.jobs)
         pods = len(record.pods) or pods_in(self._api.get(WORKLOAD, record.job) or {})
-        summary = self._job_index.with_top_keys(view, record.summary, (record.claimant, record.job))
+        summary = self._job_index.with_top_keys(view, record.summary, (record.claimant, record.job, *record.jobs))
         return Eviction(self._api.now, self.victim(record), claimant, record.action, message, pods, summary)
 
     def pod_deleted(self, pod: Object, chosen: bool) -> None:

@@ -10,6 +10,7 @@ from pumice.manifests.writes import Event
 from pumice.model.job import Job
 from pumice.model.ledger import Ledger
 from pumice.model.quota import QuotaQueue
+from pumice.model.records import NODE_FAILURES
 from pumice.model.resources import EMPTY
 from pumice.model.timers import backoff
 from pumice.model.values import format_time, parse_time
@@ -177,6 +178,9 @@ class Lifecycle:
     def _preempt(self, eviction: WorkloadEviction) -> None:
         """Write an eviction that a session decided, but not before the claim is stored, so that a restart finds it."""
         claimant = eviction.claimant
+        if eviction.reason == NODE_FAILURES:
+            self._evict(NODE_FAILURES, eviction.message)
+            return
         if claimant and claimant.workload and claimant.workload.claim and not claimant.workload.claim.recorded:
             return
         self._status.set("Preempted", True, eviction.reason, eviction.message)

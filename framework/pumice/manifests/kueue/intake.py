@@ -20,7 +20,7 @@ from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.local_queue import Decay, LocalQueue
 from pumice.model.reasons import Reason
-from pumice.model.records import Evicted
+from pumice.model.records import NODE_FAILURES, Evicted
 from pumice.model.resources import EMPTY
 from pumice.model.task import Task
 from pumice.model.values import parse_resources, parse_time
@@ -186,6 +186,6 @@ class KueueIntake:
             and self._ledger.has_taken_over
         ):
             reason, message = evicted.get("reason", ""), evicted.get("message", "")
-            if reason != "Preempted":
+            if reason not in ("Preempted", NODE_FAILURES):
                 queue = admission.get("clusterQueue", "")
                 self._ledger.add_record(Evicted(key, queue, (), reason, None, "", message, workload=True))

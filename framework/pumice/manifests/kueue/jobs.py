@@ -16,6 +16,7 @@ from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
+from pumice.model.records import NODE_FAILURES
 from pumice.model.resources import EMPTY
 from pumice.model.values import parse_time
 from pumice.model.workload import Reservation, Workload, WorkloadEviction
@@ -50,6 +51,9 @@ class WorkloadIntake:
         if edited or state != workload_jobs.current_state(job, workload):
             workload_jobs.update(cluster, job, workload, spec, state, _gang(job, spec, state.reservation), new=new)
         self._read_claim(job, workload, obj, state.queue)
+        if not workload.eviction or workload.eviction.recorded:
+            let_go = spec.live and holds(conditions, "Evicted") and conditions["Evicted"].get("reason") == NODE_FAILURES
+            self._ledger.note_let_go(job, changed_at(conditions["Evicted"]) if let_go else None)
         problem = ended or (obstacles.not_started(obj, workload) if state.reservation else state.obstacle)
         workload_jobs.finish_reading(cluster, job, workload, problem)
 

@@ -6,10 +6,11 @@ from pumice.manifests.kinds import WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import past_seconds_field
 from pumice.manifests.meta import condition_of, status_of
 from pumice.manifests.writes import Event, Write, difference, patch
+from pumice.model.records import NODE_FAILURES
 from pumice.model.values import format_time, parse_time
 
 _LONGEST_MESSAGE = 32768
-_REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
+_REQUEUED_AT_ONCE = ("Preempted", NODE_FAILURES)
 
 
 def changed_at(condition: Object) -> float:

@@ -1,0 +1,73 @@
+"""Which Workloads could be admitted, and would fit the nodes, if some broken gangs let go. Nothing is decided here."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from pumice.admission.context import AdmissionContext
+from pumice.hooks.workload_answers import Attempt, Cursor, Proposal
+from pumice.model.job import Job
+from pumice.model.pending_workloads import position_of
+from pumice.model.quota import QuotaQueue
+from pumice.model.transaction import Transaction
+from pumice.model.workload import Reservation, Workload
+
+
+class AdmissionTrials:
+    """Tries Workloads against the quota that is free, without preempting."""
+
+    def __init__(self, context: AdmissionContext) -> None:
+        self._context = context
+
+    def waiting(self, gangs: Sequence[Job]) -> Iterator[Job]:
+        """One of each class of Workloads that could be waiting for these gangs' quota or nodes."""
+        roots = {job.queue.path[-1] for job in gangs if job.workload}
+        for queue in self._context.ledger.queues.values():
+            if not queue.inactive and (queue.checks_nodes or queue.root in roots):
+                heads = sorted((alike.head for alike in queue.pending.classes.values()), key=lambda head: head.position)
+                yield from (head.job for head in (heads[:1] if queue.policy.strict else heads))
+
+    def could_admit(self, job: Job, without: Sequence[Job]) -> bool:
+        """Whether a waiting Workload could start. The caller has freed the quota of `without` on trial."""
+        workload, queue = job.workload, job.queue
+        assert workload and isinstance(queue, QuotaQueue)
+        requeued = (position_of(gang, gang.workload) for gang in without if gang.workload and gang.queue is queue)
+        if queue.policy.strict and any(position < position_of(job, workload) for position in requeued):
+            return False
+        return any(self._fits_nodes(proposal, without) for proposal in self._proposals(job, workload, queue))
+
+    def fits_other_flavors(self, job: Job) -> bool:
+        """Whether an admitted Workload could start on other flavors if it gave up its quota and its pods."""
+        workload = job.workload
+        assert workload
+        if not (held := workload.reservation) or held.queue.inactive:
+            return False
+        flavors = [allotment.flavors for allotment in held.allotments]
+        with Transaction(self._context.cluster) as transaction:
+            transaction.free_quota(held.queue, held.usage)
+            return any(
+                [allotment.flavors for allotment in proposal.allotments] != flavors
+                and self._fits_nodes(proposal, [job])
+                for proposal in self._proposals(job, workload, held.queue)
+            )
+
+    def _proposals(self, job: Job, workload: Workload, queue: QuotaQueue) -> Iterator[Proposal]:
+        """Those that fit the free quota, flavor after flavor, for the fewest pods that the Workload would accept."""
+        context, pod_sets = self._context, workload.pod_sets
+        if context.args.gate("PartialAdmission"):
+            pod_sets = tuple(structs.replace(each, count=each.min_count) for each in pod_sets)
+        cursor: Cursor = ()
+        tried: set[Cursor] = set()
+        while cursor not in tried:
+            tried.add(cursor)
+            attempt = Attempt(job, workload, queue, pod_sets, cursor, lambda demand, measure: ((), measure()))
+            if (proposal := context.hooks.ask.assign_flavors(attempt, context.rules)) is None:
+                return
+            if proposal.reason is None and context.hooks.ask.quota_fits(queue, proposal.usage, "planned") is not False:
+                yield proposal
+            cursor = proposal.cursor
+
+    def _fits_nodes(self, proposal: Proposal, without: Sequence[Job]) -> bool:
+        stand_ins, wanted = self._context.stand_ins, Reservation(proposal.queue, proposal.allotments, 0, 0)
+        with stand_ins:
+            return stand_ins.objection(proposal.job, proposal.workload, wanted, without) is None
