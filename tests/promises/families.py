@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 
 from pumice.testing.checker import Check, Coverage
-from tests.promises import crowded, rings, streams, unequal_victims
+from tests.promises import broken_gangs, crowded, rings, streams, unequal_victims
 from tests.promises.scenario import Ingredients, Scenario
 
 
@@ -64,6 +64,7 @@ FAMILIES = CROWDED | {
     "services": Family(streams.WithServices.scenario, (Check.VETOES, Check.JOB_PREEMPTS, Check.SPARED), 10),
     "drivers": Family(streams.WithDrivers.scenario, (Check.JOB_STARTS, Check.JOB_ORDER), 10),
     "lost-nodes": Family(streams.WithLostNodes.scenario, (Check.JOB_STARTS, Check.JOB_ORDER), 10),
+    "broken-gangs": Family(broken_gangs.scenario, (Check.BROKEN_GANG_LETS_GO, Check.LETTING_GO_HELPS)),
     "workload-stream": Family(streams.of_workloads, (*_QUOTA, Check.FAIR_STRATEGY, Check.WORKLOAD_ORDER)),
     "unequal-victims": Family(unequal_victims.scenario, (Check.SPARED, Check.GRANT)),
     "pod-ring": Family(rings.of_pods, (Check.POD_RING_ENDS,), 40),

@@ -24,6 +24,15 @@ MUTANTS = {
     "job-order-ignored": Mutant(
         "pumice.session.turn_order:TurnOrder.push", replaces=("self._ask.job_order(job)", "()"), try_first="stream"
     ),
+    "broken-gangs-keep-wanted-room": Mutant(
+        "pumice.eviction.broken_gangs:BrokenGangs._make_room", returns="None", try_first="broken-gangs"
+    ),
+    "broken-gangs-always-let-go": Mutant(
+        "pumice.eviction.broken_gangs:BrokenGangs._could_start_elsewhere", returns="True", try_first="broken-gangs"
+    ),
+    "broken-gangs-get-no-time": Mutant(
+        "pumice.model.job:Job.note_broken", replaces=("since + heal_within", "since"), try_first="broken-gangs"
+    ),
     "workloads-never-preempt": Mutant(
         "pumice_plugins.capacity.cohorts:CohortPolicy.victim_runs", returns="[]", try_first="workload-stream"
     ),
@@ -74,7 +83,7 @@ def main() -> int:
     for name in names:
         is_caught, story = hunt(MUTANTS[name])
         caught += is_caught
-        print(f"{name:24} {story}", flush=True)
+        print(f"{name:30} {story}", flush=True)
     print(f"{caught} of {len(names)} mutants caught")
     return 0 if caught == len(names) else 1
 

@@ -152,7 +152,8 @@ class BrokenGangs:
             waits = bool(job.pending) if job.admitted else not job.workload
             if waits and not (job.problem or job.verdict.hopeless or job.is_broken or job.verdict in seen):
                 seen.add(job.verdict)
-                order.push(job, job)
+                if job.admitted or (not queue_refusal(job) and self._hooks.ask.job_enqueueable(job)):
+                    order.push(job, job)
         healing.sort(key=_cheapest_first, reverse=True)
         return [*healing, *iter(order.pop, None), *self._workloads.waiting(gangs)]
 
@@ -166,6 +167,8 @@ class BrokenGangs:
 
     def _needed_by(self, other: Job, taken: list[Victim], transaction: Transaction) -> list[Job]:
         """The gangs that have to go for a job to start; none if it cannot start, or is not held back by them."""
+        if not (other.admitted or other.workload):
+            return [] if self._hooks.ask.job_enqueueable(other) else [victim.job for victim in taken]
         mark = transaction.mark()
         for own in [victim for victim in taken if victim.job is other]:
             transaction.give_back(own)
@@ -176,13 +179,10 @@ class BrokenGangs:
         return [victim.job for victim in needed]
 
     def _could_go_on(self, job: Job, transaction: Transaction) -> bool:
-        """Whether a waiting job could take its next step: get nodes, or else be admitted."""
+        """Whether a job could get nodes, or a Workload that has no quota could get both."""
         if job.admitted:
             return self._could_start(job)
-        gone = [victim.job for victim in transaction.victims]
-        if job.workload:
-            return self._workloads.could_admit(job, gone)
-        return bool(gone) and not (queue_refusal(job) or self._hooks.ask.job_enqueueable(job))
+        return self._workloads.could_admit(job, [victim.job for victim in transaction.victims])
 
     def _could_start(self, job: Job) -> bool:
         """Whether `allocate` would find a place for the job's minimum or, if that runs, for one more pod."""

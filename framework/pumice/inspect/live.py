@@ -16,7 +16,7 @@ from pumice.manifests.fields import merged
 from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, Kind, Object
 from pumice.manifests.meta import spec_of
 from pumice.manifests.store import Store
-from pumice.simulator.defaults import NOT_READY_TAINTS
+from pumice.manifests.tolerations import NOT_READY_TAINTS
 
 _Read = TypeVar("_Read")
 _VOLCANO_DEFAULT = ConfAddress("volcano-system", "volcano-scheduler-configmap")

@@ -55,7 +55,7 @@ class Evicted:
     pods: tuple[str, ...]
     """Pod keys; empty for a Workload."""
     action: str
-    """The action that decided it; "converge", "rollback", "let-go" or "resume"; or Kueue's reason for evicting a Workload."""
+    """The action that decided it; "converge", "rollback", "let-go" or "resume"; or Kueue's reason for a Workload."""
     claimant: str | None
     plugin: str
     message: str

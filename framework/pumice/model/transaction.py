@@ -7,6 +7,7 @@ from typing import Self
 from msgspec import Struct
 
 from pumice.model.cluster import Cluster
+from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.queue import Queue
 from pumice.model.quota import Book, QuotaQueue

@@ -43,9 +43,18 @@ def _conditions(ready: bool, now: float) -> list[Object]:
 class Kubelets(SimulatedController):
     """Starts, finishes and removes the pods of all nodes. Its keys are the uids of pods."""
 
-    kinds = (POD,)
+    kinds = (POD, NODE)
+
+    def __init__(self, api: MemoryApi) -> None:
+        super().__init__(api)
+        self._began = api.now
+        self._stuck: dict[str, None] = {}
+        """The saved pods that were past their grace period on a failed node. They stay until the node recovers."""
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        if kind is NODE:
+            stuck, self._stuck = self._stuck, {}
+            return list(stuck)
         return (new["metadata"]["uid"],) if new and (node_of(new) or self._is_admission_only()) else ()
 
     def _is_admission_only(self) -> bool:
@@ -101,6 +110,9 @@ class Kubelets(SimulatedController):
         deadline = parse_time(pod["metadata"]["deletionTimestamp"])
         if not has_ended(pod) and deadline > self.api.now:
             return deadline
+        if deadline < self._began and (node := self.api.get(NODE, node_of(pod))) and not is_true(node, "Ready"):
+            self._stuck[pod["metadata"]["uid"]] = None
+            return None
         if pod["metadata"].get("finalizers") and not has_ended(pod):
             pod = self._end(pod, "Failed")
         if self.api.by_uid(pod["metadata"]["uid"]):

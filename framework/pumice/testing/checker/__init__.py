@@ -9,6 +9,7 @@ Rules        `room` and `topology` say what fits; `shares`, `drf` and `fair_shar
 Each cycle   `replay` applies the decisions about pods and asks `victims`, `evictions` and `capability` about them.
              `order` and `starvation` look at who was passed over. `workloads` does all that for Kueue,
              with `workload_evictions` and `workload_loops`.
+Over time    `broken_gangs` follows the gangs that lack part of their minimum, until they heal or let go.
 Memory       `intentions` holds the decisions that the API does not show yet; `failures` knows what failed lately.
 At rest      `rest` and `workload_rest` look for what was left undone.
 

@@ -18,6 +18,8 @@ class Check(StrEnum):
     SPARED = "no victim could have been spared"
     CLAIM_KEPT = "a restart keeps claims"
     NO_PARTIAL_GANG = "no gang is left in part"
+    BROKEN_GANG_LETS_GO = "no gang stays broken past healWithin while its room is wanted"
+    LETTING_GO_HELPS = "a gang lets go only if that helps"
     JOB_STARTS = "a gang that fits starts"
     JOB_RECLAIMS = "an owed share is reclaimed"
     JOB_PREEMPTS = "a gang preempts lower priorities"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pumice.manifests.writes import Write
 from pumice.model.records import ClaimDropped, Claimed, Evicted, Placed, Record, Withdrawn
 from pumice.testing.checker.amounts import dig, seconds
+from pumice.testing.checker.broken_gangs import LET_GO, BrokenGangChecker
 from pumice.testing.checker.capability import CapabilityChecker
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
@@ -25,12 +26,18 @@ class Replay:
     """Applies a cycle's records to the moment's world and to the intentions, and checks each as it goes."""
 
     def __init__(
-        self, moment: Moment, intentions: Intentions, capability: CapabilityChecker, records: Sequence[Record]
+        self,
+        moment: Moment,
+        intentions: Intentions,
+        capability: CapabilityChecker,
+        broken: BrokenGangChecker,
+        records: Sequence[Record],
     ) -> None:
         self._moment = moment
         self._world = moment.world
         self._intentions = intentions
         self._capability = capability
+        self._broken = broken
         self._records = records
         self._victims = VictimChecker(moment, records)
         self._claimed = {key for record in records if isinstance(record, Claimed) for key in record.nodes}
@@ -57,6 +64,7 @@ class Replay:
         records = self._records
         early = self._placed_before_evictions()
         converged = [r for r in records if isinstance(r, Evicted) and r.action == "converge" and not r.workload]
+        let_go = [r for r in records if isinstance(r, Evicted) and r.action == LET_GO and not r.workload]
         actions = {record.job: record.action for record in records if isinstance(record, Evicted)}
         losses: list[Loss] = []
         for record in records:
@@ -69,6 +77,9 @@ class Replay:
             elif isinstance(record, Loss):
                 if converged and record is converged[0]:
                     self._capability.check(self._moment, [pod for loss in converged for pod in self._pods_of(loss)])
+                if let_go and record is let_go[0]:
+                    self._place(early)
+                    self._broken.check(self._moment, [pod for loss in let_go for pod in self._pods_of(loss)])
                 action = record.action if isinstance(record, Evicted) else actions.get(record.job, "")
                 self._victims.check_pods(self._pods_of(record), action, None, self._world.placements)
                 self._lose(record)

@@ -18,7 +18,7 @@ _MOST_SETS = 3000
 
 
 def check_no_gang_is_partial(moment: Moment, intentions: Intentions, *, restarted: bool, lost: set[str]) -> None:
-    """`lost` are the keys of the jobs that had pods on a node which has gone."""
+    """`lost` are the keys of the jobs from which others than the scheduler took a pod."""
     for job in moment.world.gangs() if moment.policy.gangs else ():
         if not (placed := job.among(moment.world.placements)):
             continue
@@ -27,10 +27,8 @@ def check_no_gang_is_partial(moment: Moment, intentions: Intentions, *, restarte
         cause = None
         if any(pod.uid in intentions.undeletable for pod in placed):
             cause = "the API server would not delete a victim"
-        elif job.key in lost:
-            cause = scheduler_limit("a gang that ran whole and lost a pod is left to its controller")
-        elif restarted and job.is_workload:
-            cause = scheduler_limit("a Workload that a restart finds partly bound is left alone")
+        elif job.key in lost or (restarted and job.is_workload):
+            cause = "it counts as a broken gang, which has a check of its own"
         if moment.coverage.count(Check.NO_PARTIAL_GANG, cause) and not job.is_whole(placed):
             raise BrokenPromise(1, "a gang is left with part of its minimum", f"{placed}")
 

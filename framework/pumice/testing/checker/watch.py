@@ -8,6 +8,7 @@ from pumice.manifests.writes import Write
 from pumice.model.records import Admitted, ClaimDropped, Claimed, Evicted, LoopStopped, Placed
 from pumice.simulator import Simulation
 from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.broken_gangs import BrokenGangChecker
 from pumice.testing.checker.capability import CapabilityChecker
 from pumice.testing.checker.coverage import Coverage, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
@@ -35,11 +36,10 @@ class Checker:
         self._engine = simulation.engine
         self._policy = Policy(simulation.conf)
         self._pods: dict[str, Pod] = {}
-        self._gangs_by_node: dict[str, set[str]] = {}
-        """By UID, for every node that there has been, the jobs and Workloads that have had pods on it."""
         self._intentions = Intentions()
         self._workloads = WorkloadChecker(simulation.api.all, self.coverage)
         self._capability = CapabilityChecker()
+        self._broken = BrokenGangChecker(simulation)
         self._starvation = StarvationChecker(self.coverage)
         self._ever_restarted = False
         self._failures = Failures(simulation)
@@ -59,6 +59,7 @@ class Checker:
         if restarted := self._engine is not simulation.engine:
             self._engine, self._intentions = simulation.engine, Intentions()
             self._workloads.restarted()
+            self._broken.restarted()
             self._starvation.give_up(scheduler_limit("a restart forgets reservations"))
             self._ever_restarted = True
         for record in step.records:
@@ -70,6 +71,8 @@ class Checker:
         decided = pod_writes or restarted or any(isinstance(record, _DECISIONS) for record in step.records)
         if decided or (step.records and self._a_queue_converges()):
             self._check_pods(step, pod_writes, restarted=restarted)
+        elif self._broken.is_stale:
+            self._broken.follow(self._moment())
         self._intentions.note_failures(step.events)
         if simulation.api.all(kinds.CLUSTER_QUEUE):
             self._workloads.cycle(self._policy, simulation.now, step, self._failures.why_unsettled)
@@ -81,11 +84,12 @@ class Checker:
         if self._simulation.api.all(kinds.CLUSTER_QUEUE):
             self._workloads.at_rest(moment, why_unsettled, for_good=for_good)
         self._capability.at_rest(moment, for_good=for_good)
+        self._broken.at_rest(moment, why_unsettled or ("pods are terminating" if moment.world.leaving else None))
         if for_good:
             if intentions.claims or intentions.victims:
                 raise BrokenPromise(6, "a claim never ends", f"{intentions}")
             self._starvation.give_up(scheduler_limit("a reservation may be behind pods that never end"))
-            check_no_gang_is_partial(moment, intentions, restarted=self._ever_restarted, lost=self._hit_by_node_loss())
+            check_no_gang_is_partial(moment, intentions, restarted=self._ever_restarted, lost=self._broken.lost_a_pod)
             check_reasons(moment)
             intentions.backing_off.clear()
         elif intentions.claims or moment.world.leaving:
@@ -98,23 +102,14 @@ class Checker:
         places = any(isinstance(record, Placed) for record in step.records)
         order = OrderChecker(moment, intentions, step.records) if places else None
         self._capability.follow(moment, step.events)
-        Replay(moment, intentions, self._capability, step.records).run(pod_writes, restarted=restarted)
-        self._note_nodes(moment.world)
+        self._broken.follow(moment)
+        Replay(moment, intentions, self._capability, self._broken, step.records).run(pod_writes, restarted=restarted)
         if order:
             order.check(self._failures.why_unsettled)
         if self._failures.why_unsettled:
             self._starvation.give_up(self._failures.why_unsettled)
         else:
             self._starvation.after_cycle(moment, intentions, before)
-
-    def _note_nodes(self, world: World) -> None:
-        for pod, name in world.placements.items():
-            if name in world.nodes:
-                self._gangs_by_node.setdefault(world.nodes[name].uid, set()).add(pod.job or pod.workload)
-
-    def _hit_by_node_loss(self) -> set[str]:
-        present = {node["metadata"]["uid"] for node in self._simulation.api.all(kinds.NODE).values()}
-        return {key for uid, keys in self._gangs_by_node.items() if uid not in present for key in keys}
 
     def _a_queue_converges(self) -> bool:
         queues = self._simulation.api.all(kinds.QUEUE).values()
@@ -127,7 +122,6 @@ class Checker:
             for key, obj in api.all(kinds.POD).items()
         }
         self._intentions.apply(world := World(api.all, self._pods.values(), names))
-        self._note_nodes(world)
         return Moment(world, self._policy, self._simulation.now, self.coverage)
 
 
