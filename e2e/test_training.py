@@ -91,3 +91,25 @@ def test_a_closed_queue_takes_no_job_until_it_is_opened(kube, pumice):
 
     command(kube, "OpenQueue", kube.get("queues", "team"))
     eventually(lambda: kube.bound() == {"late-worker-0": "n1"} and not kube.names("commands"))
+
+
+def test_a_gang_on_an_unreachable_node_lets_go_and_starts_again_once_its_pod_is_gone(kube, pumice):
+    patience = "configurations: [{name: allocate, arguments: {healWithin: 2s}}]"
+    pumice("--controllers=volcano", conf=f"actions: allocate\n{patience}\ntiers: [{{plugins: [{{name: gang}}]}}]")
+    kube.apply(node("n1", cpu=1), node("n2", cpu=1), vcjob("train", {"worker": 2}))
+    eventually(lambda: job_status(kube, "train")["running"] == 2)
+    lost = kube.get("pods", next(name for name, where in kube.bound().items() if where == "n1"))["metadata"]
+    kube.apply(pod("small"))
+
+    taint = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute", "timeAdded": "2020-01-01T00:00:00Z"}
+    kube.patch("pods", lost["name"], {"status": {"startTime": taint["timeAdded"]}}, subresource="status")
+    kube.patch("nodes", "n1", {"spec": {"taints": [taint]}})
+    eventually(lambda: kube.bound() == {lost["name"]: "n1", "small": "n2"})
+    assert kube.get("pods", lost["name"])["metadata"]["uid"] == lost["uid"]
+    eventually(lambda: job_status(kube, "train")["state"]["reason"] == "PodStuck")
+
+    kube.delete("nodes", "n1")
+    kube.delete("pods", lost["name"], gracePeriodSeconds=0)
+    kube.apply(node("n3", cpu=2))
+    eventually(lambda: list(kube.bound("train").values()) == ["n3", "n3"])
+    assert not job_status(kube, "train").get("retryCount")

@@ -154,3 +154,19 @@ def test_a_job_that_ends_during_a_slow_drain_is_not_its_doing(shell):
 def test_an_unknown_node_is_named(shell, name, hint, run_time):
     text = drain(shell, [node("gpu-1"), timed(pod(), run_time=run_time)], nodes=[name], status=2, output="text")
     assert f"--drain: there is no node {name!r} in 0.yaml; {hint}" in text
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_it_looks_ahead_until_a_broken_gang_lets_go(shell, saved):
+    steps = [node(), node("n2"), timed(volcano_job(), run_time="9h")], [timed(job("small", cpu=4), "1h")]
+    if saved:
+        simulation = Simulation(load_conf(None))
+        simulation.apply([node(), node("n2"), volcano_job()])
+        simulation.settle()
+        simulation.apply([job("small", cpu=4)])
+        simulation.settle()
+        steps = (list(simulation.api.objects()),)
+    jobs = drain(shell, *steps)["jobs"]
+    train = jobs["default/train"]
+    assert (train["after"]["running"], train["cost"]["stopped"], jobs["default/small"]["effect"]) == (0, 2, "starts")
+    assert "default/small can use its room" in train["reason"]

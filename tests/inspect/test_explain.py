@@ -5,6 +5,7 @@ import pytest
 from pytest import param
 
 from tests.integrations.objects import K, flavor, job, priority, queues
+from tests.scheduling.test_broken_gangs import gang, nodes, strand
 from tests.simulator import builders
 
 RUN_TIME = "pumice.dev/run-time"
@@ -259,3 +260,24 @@ def test_a_deadline_tells_when_the_next_job_starts(shell):
     first, second = (builders.pod(name, cpu=4, activeDeadlineSeconds=3600) for name in ("first", "second"))
     answer = shell.json("explain", "second", "-f", shell.file(builders.node(), first, second))
     assert (answer["state"], answer["starts_in_seconds"]) == ("Waiting", 3600)
+
+
+def test_it_names_a_lost_node_and_says_when_the_gang_lets_go(shell):
+    train = builders.timed(gang("train"), run_time="9h")
+    first = shell.file(builders.node("n1", cpu=8), builders.node("n2", cpu=8), train)
+    lost = shell.file(builders.timed(builders.node("n1"), "1m") | {"$patch": "delete"})
+    later = shell.file(builders.timed(builders.node("n3", cpu=1), "4m"))
+    text = shell.text("explain", "train", "-f", first, "-f", lost, "-f", later, "--no-suggestions")
+    assert "Node n1 is gone." in text and "It has 1 of the 2 pods of its minimum. Unless it heals within 5m59s" in text
+    hour = shell.file(builders.timed(builders.node("n3", cpu=1), "1h"))
+    broken = shell.json("explain", "train", "-f", first, "-f", lost, "-f", hour, "--no-suggestions")["broken"]
+    assert broken["lets_go_in_seconds"] is None and "no waiting job could use its room" in broken["stays_because"]
+
+
+def test_it_names_a_pod_that_is_stuck_on_an_unreachable_node(shell, cluster):
+    nodes(cluster, "n1", "n2").apply(gang("job")).settle()
+    stuck = strand(cluster, "n1")
+    nodes(cluster, "n3").settle()
+    answer = shell.json("explain", "job", "-f", shell.save(cluster))
+    assert answer["lost_nodes"] == [{"node": "n1", "problem": "is unreachable", "stuck_pods": [stuck["name"]]}]
+    assert (answer["broken"]["lets_go_in_seconds"], answer["imminent"]) == (pytest.approx(600, abs=2), "")

@@ -89,6 +89,8 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
             "Next",
             [f"Pumice would now {answer.imminent}.", "If that does not happen, see that a scheduler is running."],
         )
+    yield "Lost", list(_lost(answer))
+    yield "Broken", list(_broken(answer))
     if cause := answer.cause:
         why = text(_sentence(cause.message), "bold")
         why.append_text(text(f" ({cause.plugin})" if cause.plugin else "", "not bold dim"))
@@ -116,6 +118,31 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
         yield "Should start", [f"In about {format_duration(answer.starts_in_seconds)}, if no other job arrives."]
     elif has_run_times and answer.tried:
         yield "Should start", ["Not known: it waits for more than the jobs whose run time is given."]
+
+
+def _lost(answer: Explanation) -> Iterator[RenderableType]:
+    for each in answer.lost_nodes:
+        if each.problem:
+            yield f"Node {each.node} {each.problem}."
+        if each.stuck_pods:
+            fix = "the node is back, deleted, or tainted node.kubernetes.io/out-of-service"
+            until = f" They go once {fix}." if each.problem else ""
+            yield f"Pods that count as lost, but are still on {each.node}: {some(each.stuck_pods)}.{until}"
+
+
+def _broken(answer: Explanation) -> Iterator[RenderableType]:
+    if broken := answer.broken:
+        short = broken.has < broken.needs
+        yield (
+            f"It has {broken.has:,} of the {broken.needs:,} pods of its minimum."
+            if short
+            else "It lacks the minimum of a role or a subgroup."
+        )
+        if broken.lets_go_in_seconds is None:
+            yield f"It keeps its other pods: {broken.stays_because}."
+        else:
+            gain = "if it could start whole elsewhere, or another job could use their room"
+            yield f"Unless it heals within {format_duration(broken.lets_go_in_seconds)}, its other pods go {gain}."
 
 
 def _past_eviction(eviction: PastEviction) -> str:

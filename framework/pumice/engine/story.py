@@ -7,7 +7,17 @@ from typing import Literal, NamedTuple
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
-from pumice.model.records import Admitted, ClaimDropped, Claimed, Evicted, LoopStopped, Placed, Record, Withdrawn
+from pumice.model.records import (
+    LET_GO,
+    Admitted,
+    ClaimDropped,
+    Claimed,
+    Evicted,
+    LoopStopped,
+    Placed,
+    Record,
+    Withdrawn,
+)
 
 MOST_PER_JOB = 20
 MOST_IN_ALL = 100_000
@@ -32,7 +42,7 @@ class StoryEntry(NamedTuple):
     message: str = ""
     """Why the job was refused or evicted, or why its claim was dropped."""
     reason: Reason | None = None
-    """The typed form of a refusal."""
+    """The typed form of a refusal, or of why a broken gang let go."""
 
 
 class Stories:
@@ -78,6 +88,8 @@ class Stories:
                 entry = StoryEntry(now, "claimed", len(record.nodes), record.action)
             case Evicted():
                 entry = StoryEntry(now, "evicted", len(record.pods), record.action, record.claimant, record.summary)
+                if record.action == LET_GO:
+                    entry = entry._replace(reason=Reason(record.message, "BrokenGang", jobs=record.jobs))
             case Withdrawn():
                 entry = StoryEntry(now, "withdrawn", len(record.nodes), claimant=record.claimant)
             case ClaimDropped():

@@ -81,14 +81,15 @@ class BrokenGangs:
         """At the start of a cycle, start the time of the gangs that have broken. Without `gang`, none has."""
         for job in changed:
             if job.is_broken and not self._hooks.ready(job):
-                self._broken[job] = job.note_broken(self._clock.now, self._heal_within)
+                breakage = self._broken[job] = job.note_broken(self._clock.now, self._heal_within)
+                breakage.keep_pods(None if _awaits_replacement(job) else _NO_REPLACEMENT)
             else:
                 self._broken.pop(job, None)
 
     def run(self) -> None:
         """Call it after every action has run, so that each gang has had its turn to heal, by evicting too."""
         now = self._clock.now
-        broken = {job: breakage for job, breakage in self._broken.items() if job.is_broken}
+        broken = {job: each for job, each in self._broken.items() if job.is_broken and _awaits_replacement(job)}
         overdue = {job: breakage for job, breakage in broken.items() if breakage.heal_by <= now}
         times: list[float | None] = [each.heal_by for job, each in broken.items() if job not in overdue]
         if overdue:
@@ -101,7 +102,7 @@ class BrokenGangs:
             victims, free_to_go = self._evictor.victims_for(transaction, None), []
             for job in sorted(overdue, key=_cheapest_first):
                 victim = _rest_of(job)
-                hindrance = victims.objection(victim) if _awaits_replacement(job) else _NO_REPLACEMENT
+                hindrance = victims.objection(victim)
                 overdue[job].keep_pods(hindrance or _NOBODY_GAINS)
                 if not hindrance:
                     transaction.take(victim)

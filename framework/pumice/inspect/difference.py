@@ -70,8 +70,8 @@ def difference(
         return copy.simulation.now - start
 
     inspection.decided()
-    # Budgets can make a drain take long, and jobs that end meanwhile would end without it too.
-    seconds = inspection.on_a_copy(duration) if nodes and inspection.inputs.has_run_times else inspection.grace()
+    # Budgets and broken gangs can make a drain take long, and what happens meanwhile might happen without it too.
+    seconds = inspection.on_a_copy(duration) if nodes and inspection.has_clock else inspection.grace()
     before = inspection.on_a_copy(lambda copy: _baseline(copy, seconds))
     changes = PodChanges(inspection)
     drain = _run_ahead(inspection, steps, conf, nodes)
@@ -102,7 +102,7 @@ def _run_ahead(
         inspection.simulation.reconfigure(conf)
     inspection.simulation.apply(manifest for step in steps for manifest in step)
     drain = start_drain(inspection, nodes) if nodes else None
-    inspection.settle(after=inspection.grace())
+    inspection.settle(after=inspection.grace(), past_healing=bool(nodes))
     return drain
 
 

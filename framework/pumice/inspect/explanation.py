@@ -7,6 +7,7 @@ from functools import partial
 from msgspec import Struct, field
 
 from pumice.engine import Step
+from pumice.inspect.breakage import Broken, LostNode, broken, lost_nodes
 from pumice.inspect.changes import Remedy
 from pumice.inspect.eviction_refusals import eviction_refusals
 from pumice.inspect.evictions import PastEviction, past_evictions
@@ -88,6 +89,8 @@ class Explanation(Struct):
     evictions: list[PastEviction]
     history: list[HistoryEntry] = field(default_factory=list)
     priority: int | None = None
+    lost_nodes: list[LostNode] = field(default_factory=list)
+    broken: Broken | None = None
     cause: Cause | None = None
     imminent: str = ""
     """What the scheduler would do about it at once, if a real cluster has not caught up."""
@@ -120,11 +123,13 @@ def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explan
         past_evictions(inspection, key),
     )
     answer.history = _history(inspection, key)  # before `decided`, whose decisions about saved objects never happened
+    answer.lost_nodes = lost_nodes(inspection, key)
     result = inspection.decided().jobs[key]
     if inspection.inputs.is_saved:
         answer.imminent = _imminent(inspection, key, found, result)
     jobs = inspection.model_jobs.get(key, [])
     job = next((job for job in jobs if job.reason), None) if result.reason else None
+    answer.broken = broken(inspection, jobs)
     answer.priority = (job or jobs[0]).priority if jobs else None
     if not (job and job.reason):
         answer.cause = Cause("Held", result.reason) if result.reason else None

@@ -20,6 +20,7 @@ from pumice.simulator.timing import ARRIVAL, parse_seconds
 _Answer = TypeVar("_Answer")
 
 _LONGEST_GRACE = 3600.0
+_TIME_TO_DECIDE = 5.0
 
 
 class Inspection:
@@ -59,8 +60,11 @@ class Inspection:
             self.past_evictions += self.evictions
         self.now = self.simulation.now
 
-    def settle(self, after: float = 0.0, *, only: str | None = None) -> None:
-        """Let all happen that is about to, but let no more time pass than that takes, so that no running job ends."""
+    def settle(self, after: float = 0.0, *, only: str | None = None, past_healing: bool = False) -> None:
+        """Let all happen that is about to, but let no more time pass than that takes, so that no running job ends.
+
+        With `past_healing`, the clock also runs until each broken gang has healed or had its `healWithin`.
+        """
         simulation, inputs = self.simulation, self.inputs
         until: float | None = simulation.now + after
         if not inputs.has_run_times:
@@ -77,8 +81,18 @@ class Inspection:
             self.jobs |= result.jobs
             self.settled = result.settled
             until = max((time for time in self._leaving.values() if simulation.now < time <= latest), default=None)
+            if until is None and past_healing:
+                until = self._end_of_healing()
+                latest = (until or 0.0) + _LONGEST_GRACE
             if until is None or not result.settled:
                 return
+
+    def _end_of_healing(self) -> float | None:
+        """Shortly after the next `healWithin` ends, since a job that gets the room may have to be admitted first."""
+        jobs = (*self.view.jobs.values(), *self.view.workloads.values())
+        waiting = (job.breakage for job in jobs if job.is_broken and job.breakage and job.pending)
+        ends = (breakage.heal_by + _TIME_TO_DECIDE for breakage in waiting)
+        return min((end for end in ends if end > self.simulation.now), default=None)
 
     def _on_change(self, kind: Kind, old: Object | None, new: Object | None) -> None:
         if kind is POD and new and is_deleting(new):

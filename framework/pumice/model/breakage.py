@@ -14,7 +14,7 @@ class Breakage:
     heal_by: float = 0.0
     """When its `healWithin` has passed."""
     kept_because: Reason | None = None
-    """Why the gang has kept its pods although `healWithin` has passed; None until then."""
+    """Why the gang keeps its pods whatever the time; None while it only waits for `heal_by`."""
 
-    def keep_pods(self, reason: Reason) -> None:
+    def keep_pods(self, reason: Reason | None) -> None:
         self.kept_because = reason

@@ -291,10 +291,10 @@ class Ledger:
 
     def note_let_go(self, job: Job, time: float | None) -> None:
         """Record when a Workload let go; None if it did not, or has had quota since."""
-        if time is None:
-            self.let_go.pop(job, None)
-        else:
+        if time is not None:
             self.let_go[job] = time
+        elif self.let_go.pop(job, None) is not None and isinstance(job.queue, QuotaQueue):
+            self.freed[job.queue] = None  # Others may have been refused only because nodes were checked.
 
     def input_changed(self, queue: QuotaQueue, *, frees: bool) -> None:
         """Reset the tree's loop guard, because something happened that was no consequence of its own preemptions.

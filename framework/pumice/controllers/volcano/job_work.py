@@ -21,7 +21,7 @@ from pumice.controllers.volcano.job_templates import PodFactory, claim_names, di
 from pumice.controllers.volcano.queues import is_closed, parent_of
 from pumice.manifests.fields import merged
 from pumice.manifests.kinds import POD, POD_GROUP, QUEUE, VOLUME_CLAIM, Kind, Object
-from pumice.manifests.meta import annotations_of, is_deleting, labels_of, spec_of, status_of
+from pumice.manifests.meta import annotations_of, is_deleting, key_of, labels_of, spec_of, status_of
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
 from pumice.manifests.writes import Write, create, delete, difference, patch
 from pumice.model.queue import ROOT
@@ -35,6 +35,7 @@ class JobWork:
 
     def __init__(self, context: Context, obj: Object, pods: JobPods, plugin_kinds: tuple[Kind, ...]) -> None:
         self._store, self._obj, self._pods, self._plugin_kinds = context.store, obj, pods, plugin_kinds
+        self._cluster = context.cluster
         self._scheduler = min(context.options.scheduler_names, key=lambda name: (name != "volcano", name))
         # By owner and not by name, as Volcano before 1.5 named it otherwise.
         self.group = next(self._owned(POD_GROUP), None)
@@ -67,6 +68,18 @@ class JobWork:
             return ()
         message = f"minAvailable is {job.min_available}, but only {first} pods do not wait for dependsOn"
         return "GangAwaitsDependents", f"{message}; set it to at most {first}"
+
+    def stuck_pod(self) -> tuple[str, ...]:
+        """The reason and message, if a lost pod still exists and so keeps its replacement from being made.
+
+        It is not deleted by force. Its node may only be cut off, and two pods would then run under one name.
+        """
+        gang = self._cluster.jobs.get(key_of(self.group)) if self.group else None
+        if not (gang and gang.lost):
+            return ()
+        task = min(gang.lost.values(), key=lambda task: task.name)
+        where = f"pod {task.name} is lost on node {spec_of(task.pod)['nodeName']}, and is replaced once it has gone"
+        return "PodStuck", f"{where}; if the node is off, delete it or taint it node.kubernetes.io/out-of-service"
 
     def note_resources(self, status: JobStatus, job: VolcanoJob | None, plugins: JobPlugins | None) -> None:
         """Keep Volcano's own notes, so that its controller could take the Job back."""

@@ -33,6 +33,7 @@ from pumice.manifests.kinds import (
 from pumice.manifests.meta import is_deleting, key_of, spec_of, status_of
 from pumice.manifests.volcano_jobs import JOB_ACTIONS, VolcanoJob
 from pumice.manifests.writes import Event, Outcome, Write, delete, difference, patch
+from pumice.model.job import Job
 from pumice.model.values import parse_time
 
 _log = logging.getLogger(__name__)
@@ -78,6 +79,9 @@ class Jobs(Controller[str]):
         )
         self._parsed: dict[str, _ParsedJob] = {}
         self._departures = Departures.of(context)
+        self._feed = context.cluster.job_feed()
+        self._with_lost_pods: dict[Job, str] = {}
+        """The key of the owner of each gang that has lost pods. A pod can come to be lost with no change of its own."""
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         obj = new or old
@@ -100,7 +104,11 @@ class Jobs(Controller[str]):
         return ()
 
     def noticed(self) -> Iterable[str]:
-        return self._departures.jobs_with_other_victims()
+        self._with_lost_pods |= {job: job_key_of(task.pod) for job in self._feed for task in job.lost.values()}
+        keys = [self._with_lost_pods[job] for job in self._feed if job in self._with_lost_pods]
+        self._with_lost_pods = {job: key for job, key in self._with_lost_pods.items() if job.lost}
+        self._feed.clear()
+        return [*self._departures.jobs_with_other_victims(), *keys]
 
     def reconcile(self, key: str, now: float) -> Iterator[Effect]:
         obj = self.store.get(VOLCANO_JOB, key)
@@ -201,7 +209,7 @@ class Jobs(Controller[str]):
             if parsed.refused:
                 status.explain("FailedCreate", parsed.refused.message)
             else:
-                status.explain(*work.deadlock(parsed.job))
+                status.explain(*work.stuck_pod() or work.deadlock(parsed.job))
         return False
 
 

@@ -144,7 +144,8 @@ class AdmissionArgs(Arguments, rename="camel"):
     convergence_grace_period: Duration = Duration(60)
     """How long usage may stay uncovered before work is evicted."""
     eviction_timeout: Duration = Duration(900)
-    """How long a preemptor counts on the quota of a victim that does not stop."""
+    """How long a preemptor counts on the quota of a victim that does not stop, and how long admission checks the nodes
+    after a Workload has let go."""
 
     def __post_init__(self) -> None:
         for name, value in self.feature_gates.items():

@@ -142,8 +142,9 @@ def _waiting_jobs(moment: Moment, gang: Job) -> Iterator[Job]:
     for job in world.gangs():
         if job is gang or not moment.can_start(job):
             continue
-        if not (job.admitted or job.pods):
-            job = replace(job, pods=world.future_pods(job))
+        # proportion's shares would depend on which of the jobs without pods were admitted.
+        if not (job.admitted or job.pods or moment.policy.has("proportion")):
+            job = world.jobs[job.key] = replace(job, pods=world.future_pods(job))
         cause = moment.why_unsearchable(job) or (None if job.admitted else _why_not_admitted(moment, job, gang))
         if world.waiting(job) and (not cause or moment.coverage.count(Check.BROKEN_GANG_LETS_GO, cause)):
             yield job

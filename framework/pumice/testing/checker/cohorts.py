@@ -7,7 +7,17 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from pumice.manifests import kinds
-from pumice.testing.checker.amounts import Json, amount, amounts, created, dig, is_true, request_of
+from pumice.testing.checker.amounts import (
+    Json,
+    amount,
+    amounts,
+    created,
+    dig,
+    is_true,
+    request_of,
+    seconds,
+    true_condition,
+)
 from pumice.testing.checker.world import Lister
 
 _KNOWN_QUEUE_FIELDS = {
@@ -169,7 +179,15 @@ class QuotaTrees:
 
     def needs_nodes(self, queue: QuotaNode) -> bool:
         """Whether a Workload of this queue may need room on nodes, besides quota."""
-        return any("topologyName" in self.flavor_spec(pair.flavor) for pair in queue.quotas)
+        by_topology = any("topologyName" in self.flavor_spec(pair.flavor) for pair in queue.quotas)
+        return by_topology or self.let_go_at(queue) > -math.inf
+
+    def let_go_at(self, queue: QuotaNode) -> float:
+        """When a Workload of the queue's tree last let go, of those that have had no quota since."""
+        evictions = {key: true_condition(obj, "Evicted") for key, obj in self.workloads.items()}
+        let_go = {key: each for key, each in evictions.items() if each.get("reason") == "NodeFailures"}
+        in_tree = (each for key, each in let_go.items() if (its := self.queue_of(key)) and its.root is queue.root)
+        return max((seconds(each["lastTransitionTime"]) for each in in_tree), default=-math.inf)
 
     def why_tree_is_unknown(self, member: QuotaNode) -> str | None:
         """Why more than quota and preemption policies may decide in the tree of this node."""

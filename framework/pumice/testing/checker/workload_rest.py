@@ -56,7 +56,8 @@ class WaitingWorkload:
     def _check_lacks_nodes(self, option: Charge) -> None:
         moment, (flavor,) = self._moment, {pair.flavor for pair in option.usage}
         cause, fits = None, True
-        if "topologyName" in (spec := self._trees.flavor_spec(flavor)):
+        checks_until = self._trees.let_go_at(self._queue) + moment.policy.argument("enqueue", "evictionTimeout")
+        if "topologyName" in (spec := self._trees.flavor_spec(flavor)) or moment.now <= checks_until:
             (pod_set,) = self._trees.workloads[self._key]["spec"]["podSets"]
             pods = _future_pods(self._key, pod_set, spec)
             if not (cause := _why_nodes_are_unknown(moment, pod_set, pods)):
