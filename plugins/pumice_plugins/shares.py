@@ -21,7 +21,7 @@ from pumice_plugins.limits import over_limit
 
 
 class SharePolicy:
-    """Base class of a plugin that gives each Volcano queue a share. A subclass fills `limits` and implements `share`.
+    """Base class of a plugin that gives each Volcano queue a share. A subclass implements `share` and sets the limits.
 
     A resource that a share does not name neither limits a claimant nor makes a victim.
     """
@@ -33,6 +33,8 @@ class SharePolicy:
     def __init__(self) -> None:
         self.limits: dict[Queue, dict[str, int]] = {}
         """The most that each queue may hold."""
+        self._tight_limits: dict[Queue, list[tuple[Queue, dict[str, int]]]] = {}
+        """For each queue, the limits on its path that are tighter than the nodes themselves."""
         self._requested_names: dict[Queue, list[tuple[str, ...]]] = {}
         """For each queue, the distinct sets of resources that its pods request. They are sorted, since the order in
         which they are judged decides who is woken later."""
@@ -44,6 +46,16 @@ class SharePolicy:
     def share(self, queue: Queue, claimant: Job | None = None) -> Resources:
         """What the queue is entitled to. `claimant` is the job being judged, whose own demand may change the shares."""
         raise NotImplementedError
+
+    def set_limits(self, limits: dict[Queue, dict[str, int]], cluster_total: Resources) -> None:
+        self.limits = limits
+        tight = {
+            queue: {name: n for name, n in most.items() if n < cluster_total.get(name, 0) or name in queue.capability}
+            for queue, most in limits.items()
+        }
+        self._tight_limits = {
+            queue: [(link, tight[link]) for link in self.chain(queue) if tight[link]] for queue in limits
+        }
 
     def chain(self, queue: Queue, other: Queue | None = None) -> Sequence[Queue]:
         """The queue and the ancestors whose limits bind its work; with `other`, only those not above `other`."""
@@ -84,6 +96,19 @@ class SharePolicy:
                     name = "the cluster's total" if whole else "its limit"
                     return over_limit("QueueFull", name, job, queue, resource, used, wanted, limit)
         return PERMIT
+
+    @hookimpl
+    def allocatable(self, job: Job, request: Resources) -> Reason | None:
+        for queue, limits in self._tight_limits.get(job.queue, ()):
+            allocated, held = self.total(queue, "allocated"), self.total(queue, "held")
+            for resource, wanted in request.items():
+                if resource in limits:
+                    used = allocated.get(resource, 0) + held.get(resource, 0)
+                    if used + wanted > limits[resource]:
+                        return over_limit(
+                            "QueueFull", "its limit", job, queue, resource, used, wanted, limits[resource]
+                        )
+        return None
 
     @hookimpl
     def tasks_placed(self, session: Session, job: Job) -> None:

@@ -103,8 +103,8 @@ class Cluster:
         """The `topics` that the running cycle began with."""
         self.queue_edits = 0
         """Counts the edits of Volcano's queues, so that caches can tell when they are out of date."""
-        self.demand_changed: dict[Queue, None] = {}
-        """The queues whose own `requested` changed since the last cycle began."""
+        self.demand_changed: dict[Queue, dict[Job, None]] = {}
+        """The queues whose own `requested` changed since the last cycle began, each with the jobs that changed it."""
         self.input_changes: set[Job | None] = set()
         """The jobs that changed through no decision of the scheduler. None stands for any node or queue."""
         self.on_count: list[Callable[[Task, Node, int], None]] = []
@@ -136,7 +136,7 @@ class Cluster:
         """Keep the feeds from growing without limit in a standby scheduler, where nobody reads them."""
         self.input_changes.clear()
         self.promises.update()
-        for feed in self._job_feeds:
+        for feed in (*self._job_feeds, *self.demand_changed.values()):
             if len(feed) > 1000 + 2 * (len(self.jobs) + len(self.ledger.jobs)):
                 for job in [job for job in feed if not self.is_attached(job)]:
                     del feed[job]
@@ -239,7 +239,7 @@ class Cluster:
     def change_plugins(self, task_counted: Callable[[Task, Node, int], None] | None) -> None:
         """Start afresh for the plugins of a new conf. `task_counted` tells them of each task that a node counts."""
         self.on_count = [task_counted] if task_counted else []
-        self.demand_changed.update(dict.fromkeys(self.queues.values()))
+        self.demand_changed |= {queue: {} for queue in self.queues.values()}
         self.nodes.forget_plugin_values()
         self.wake()
 
@@ -470,7 +470,7 @@ class Cluster:
         # A Workload is charged once, at admission, and not again for its pods.
         queues = () if job.workload else job.queue.path
         if demand and state.wanted and queues:
-            self.demand_changed[job.queue] = None
+            self.demand_changed.setdefault(job.queue, {})[job] = None
             for queue in queues:
                 add(queue.requested, task.request, sign)
         if state is PENDING:

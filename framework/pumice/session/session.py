@@ -1,6 +1,6 @@
 """What plugins and actions see of the cluster."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from numbers import Real
 
 from pumice.errors import PluginError
@@ -91,8 +91,12 @@ class Session:
         return self._cluster.queue_edits
 
     @property
-    def demand_changed(self) -> Mapping[Queue, None]:
-        """In `session_open`: the queues whose own `requested` may have changed since the last cycle began."""
+    def demand_changed(self) -> Mapping[Queue, Collection[Job]]:
+        """In `session_open`: the queues whose own `requested` may have changed since the last cycle began.
+
+        Each comes with the jobs that changed it, which may have left it since. Changes from before the plugin was made
+        are not listed by job.
+        """
         return self._cluster.demand_changed
 
     def objects(self, kind: Kind) -> Mapping[str, Object]:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from msgspec import field
 
 from pumice.api import Arguments, Bid, Job, Queue, Reason, Resources, Session, hookimpl
-from pumice_plugins.limits import dominant_share, guarded_limits, over_limit
+from pumice_plugins.limits import dominant_share, guarded_limits
 from pumice_plugins.shares import SharePolicy
 
 
@@ -22,8 +22,6 @@ class QueuePolicy(SharePolicy):
         super().__init__()
         self.hierarchy = args.hierarchy
         self._shares: dict[Queue, Resources] = {}
-        self._tight_limits: dict[Queue, list[tuple[Queue, dict[str, int]]]] = {}
-        """For each queue, the limits on its path that are tighter than the nodes themselves."""
         self._cache_key: object = None
 
     def share(self, queue: Queue, claimant: Job | None = None) -> Resources:
@@ -36,15 +34,8 @@ class QueuePolicy(SharePolicy):
             return
         self._cache_key, total = cache_key, session.total
         queues = [queue for queue in session.queues.values() if queue.exists]
-        self.limits = self._tree_limits(session.root) if self.hierarchy else guarded_limits(total, queues)
+        self.set_limits(self._tree_limits(session.root) if self.hierarchy else guarded_limits(total, queues), total)
         self._shares = {queue: self._share(queue) for queue in queues}
-        tight = {
-            queue: {name: n for name, n in limits.items() if n < total.get(name, 0) or name in queue.capability}
-            for queue, limits in self.limits.items()
-        }
-        self._tight_limits = {
-            queue: [(link, tight[link]) for link in self.chain(queue) if tight[link]] for queue in queues
-        }
 
     @staticmethod
     def _tree_limits(root: Queue) -> dict[Queue, dict[str, int]]:
@@ -75,19 +66,6 @@ class QueuePolicy(SharePolicy):
     @hookimpl(specname="job_enqueueable")
     def admit_only_to_leaves(self, job: Job) -> Reason | None:
         return self.job_valid(job)
-
-    @hookimpl
-    def allocatable(self, job: Job, request: Resources) -> Reason | None:
-        for queue, limits in self._tight_limits.get(job.queue, ()):
-            allocated, held = self.total(queue, "allocated"), self.total(queue, "held")
-            for resource, wanted in request.items():
-                if resource in limits:
-                    used = allocated.get(resource, 0) + held.get(resource, 0)
-                    if used + wanted > limits[resource]:
-                        return over_limit(
-                            "QueueFull", "its limit", job, queue, resource, used, wanted, limits[resource]
-                        )
-        return None
 
     @hookimpl
     def queue_lineage(self, queue: Queue) -> Sequence[Queue] | None:

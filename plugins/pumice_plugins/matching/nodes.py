@@ -8,6 +8,7 @@ import numpy as np
 from pumice.api import BoolArray, IntArray, Node, NodeRules, Nodes, NodeTerm, Requirement, Taint, Toleration
 
 HOSTNAME = "kubernetes.io/hostname"
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _NAME_FIELD = "metadata.name"
 
 
@@ -86,6 +87,17 @@ def untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> dict[Taint
         return {taint: np.isin(tainted.codes, where) for taint, where in codes.items()}
 
     return nodes.derived(("untolerated", tolerations), find)
+
+
+def cordoned(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> BoolArray | None:
+    """A mask over all nodes of those that are cordoned; None if there are none, or these tolerations allow them."""
+
+    def find(every: Nodes) -> BoolArray | None:
+        mask = every.column("unschedulable", lambda node: node.unschedulable, bool)
+        return mask if mask.any() else None
+
+    mask = nodes.derived("cordoned", find)
+    return None if mask is None or _CORDON.tolerated_by(tolerations) else mask
 
 
 def _meeting(nodes: Partition, rule: Requirement) -> BoolArray:

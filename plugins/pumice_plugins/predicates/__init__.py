@@ -6,7 +6,6 @@ from msgspec import field
 
 from pumice.api import (
     Arguments,
-    BoolArray,
     Kind,
     Node,
     Nodes,
@@ -14,17 +13,14 @@ from pumice.api import (
     Reason,
     RuledOut,
     Session,
-    Taint,
     Task,
     hookimpl,
     kinds,
 )
-from pumice_plugins.matching.nodes import unselected, untolerated
+from pumice_plugins.matching.nodes import cordoned, unselected, untolerated
 from pumice_plugins.predicates.neighbours import Neighbours
 from pumice_plugins.predicates.volumes import Volumes
 from pumice_plugins.predicates.volumes.catalog import KINDS as STORAGE_KINDS
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class Predicates:
@@ -96,9 +92,8 @@ class Predicates:
     def filter_by_node(self, task: Task, nodes: Nodes) -> list[RuledOut] | None:
         rules = task.node_rules
         ruled_out = []
-        cordoned = nodes.derived("cordoned", _cordoned)
-        if cordoned is not None and not _CORDON.tolerated_by(rules.tolerations):
-            ruled_out.append(RuledOut(nodes.pick(cordoned), "cordoned"))
+        if (closed := cordoned(nodes, rules.tolerations)) is not None:
+            ruled_out.append(RuledOut(nodes.pick(closed), "cordoned"))
         if self._args.taints:
             for taint, where in untolerated(nodes, rules.tolerations).items():
                 ruled_out.append(RuledOut(nodes.pick(where), f"untolerated taint {taint.key}"))
@@ -137,8 +132,3 @@ class Predicates:
                 self._session, binding=args.volume_binding, zones=args.volume_zone, limits=args.volume_limits
             )
         return self._volumes
-
-
-def _cordoned(nodes: Nodes) -> BoolArray | None:
-    cordoned = nodes.column("unschedulable", lambda node: node.unschedulable, bool)
-    return cordoned if cordoned.any() else None

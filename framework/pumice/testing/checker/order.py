@@ -1,4 +1,4 @@
-"""The jobs of one queue start in the order that the conf gives them."""
+"""The jobs of one queue start in the order that the conf gives them, and `proportion` lends only idle room."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -11,7 +11,7 @@ from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment, why_held_back
-from pumice.testing.checker.pods import Pod, requested, without
+from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.policy import Rules
 
 
@@ -43,17 +43,56 @@ class OrderChecker:
                 cause = cause or (moment.why_fit_may_be_missed(ahead, fitting) if fitting else None)
                 if moment.coverage.count(Check.JOB_ORDER, cause) and fitting:
                     raise BrokenPromise(8, "a job starts before one that is ahead of it", f"{new} pass {list(fitting)}")
+            if self._is_a_loan(job, new):
+                self._check_room_was_idle(job, new, why_unsettled)
+
+    def _is_a_loan(self, job: Job, new: list[Pod]) -> bool:
+        """Whether the pods started in one turn of `allocate`, which took their queue above its share by weight."""
+        moment = self._moment
+        if not (moment.policy.has("proportion") and job.queue and 0 < len(new) <= max(job.minimum, 1)):
+            return False
+        in_one_turn = len(new) == 1 or not job.among(self._before)
+        return in_one_turn and not moment.shares.is_within(job.queue, requested(new), self._only(new), surely=False)
+
+    def _only(self, new: list[Pod]) -> Placements:
+        """The placements without the pods that the cycle added, other than these."""
+        return {pod: node for pod, node in self._moment.world.placements.items() if pod in self._before or pod in new}
+
+    def _check_room_was_idle(self, borrower: Job, new: list[Pod], why_unsettled: str | None) -> None:
+        moment = self._moment
+        lent = moment.shares.lent_guarantee(borrower.queue, requested(new), self._only(new), surely=True)
+        if lent and moment.policy.limits_queues and not why_unsettled:
+            raise BrokenPromise(4, "a guarantee is lent", f"{new} take {lent}")
+        for other in self._left_waiting():
+            if other.queue and other.queue != borrower.queue:
+                cause = why_unsettled or self._why_unsure(borrower, other)
+                fitting = None if cause else self._fitting_instead(other, new)
+                cause = cause or (moment.why_fit_may_be_missed(other, fitting) if fitting else None)
+                if moment.coverage.count(Check.JOB_ORDER, cause) and fitting:
+                    raise BrokenPromise(4, "room is lent that a queue within its share could use", f"{new}, {fitting}")
 
     def _fitting_instead(self, ahead: Job, new: list[Pod]) -> Sequence[Pod] | None:
         """Pods of the job ahead that could have started without the new ones."""
         moment = self._moment
-        occupied = without(moment.world.placements, new) | moment.world.leaving
+        others = without(moment.world.placements, new)
         # Pods that request nothing have their turn later, in `backfill`.
         choices = (pods for pods in moment.startable_sets(ahead) if requested(pods))
-        return next((pods for pods in choices if moment.fits(ahead, pods, occupied)), None)
+        if moment.policy.has("proportion") and ahead.queue:
+            # A job that would borrow comes after all that would not.
+            choices = (
+                pods
+                for pods in choices
+                if moment.shares.is_within(ahead.queue, requested(pods), others | dict.fromkeys(pods, ""), surely=True)
+            )
+        return next((pods for pods in choices if moment.fits(ahead, pods, others | moment.world.leaving)), None)
 
     def _passed_by(self, job: Job) -> list[Job]:
         """The jobs that were ahead of this one in its queue, and got nothing in this cycle."""
+        peers = (other for other in self._left_waiting() if other.queue == job.queue)
+        return [other for other in peers if self._sort_key(other) < self._sort_key(job)]
+
+    def _left_waiting(self) -> list[Job]:
+        """The jobs that had a right to a turn in this cycle's `allocate`, and got nothing."""
         moment, world = self._moment, self._moment.world
         admitted_now = {record.job for record in self._records if isinstance(record, Admitted)}
         if moment.policy.runs_before("allocate", "enqueue"):
@@ -61,12 +100,10 @@ class OrderChecker:
         return [
             other
             for other in (world.jobs.values() if moment.policy.runs("allocate") else ())
-            if other.queue == job.queue
-            and other.group
+            if other.group
             and (other.admitted or other.key in admitted_now)
             and world.waiting(other)
             and other.among(world.placements) == other.among(self._before)
-            and self._sort_key(other) < self._sort_key(job)
             and moment.can_start(other)
         ]
 

@@ -30,8 +30,8 @@ class Room:
                 return f"its pods would ask for {total} {resource} of {there}"
         if not self._policy.filters:
             return None
-        if mismatch := _mismatch(pod, node):
-            return mismatch
+        if why := mismatch(pod, node):
+            return why
         if any(ours.clashes_with(theirs) for ours in pod.host_ports for other in beside for theirs in other.host_ports):
             return "a host port is taken"
         for other, where in placements.items():
@@ -82,7 +82,7 @@ class Room:
         )
 
 
-def _mismatch(pod: Pod, node: Node) -> str | None:
+def mismatch(pod: Pod, node: Node) -> str | None:
     """Why the pod could not be on the node even if that were empty."""
     if not pod.node_selector.items() <= node.labels.items():
         return "its labels do not match"

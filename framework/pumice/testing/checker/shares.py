@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pumice.testing.checker.amounts import Amounts, summed
+from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.pods import Placements, Pod
 from pumice.testing.checker.policy import Policy
+from pumice.testing.checker.room import mismatch
 from pumice.testing.checker.world import World
 
 Limits = Mapping[str, float]
@@ -45,7 +47,7 @@ class Shares:
                 pod.request
                 for job in world.jobs.values()
                 if job.queue == name
-                for pod in (*job.among(world.placements), *world.waiting(job))
+                for pod in (*job.among(world.placements), *_waiting_in_hope(world, job))
             )
             for name in (dict.fromkeys(job.queue for job in world.jobs.values()) if policy.has("proportion") else ())
             if name in world.queues
@@ -101,13 +103,24 @@ class Shares:
     def surely_allows(self, queue: str, request: Amounts, placements: Placements) -> bool:
         if not queue:
             return True  # A Workload's quota was settled when it was admitted.
-        if self._policy.has("proportion"):
-            return not request or self.is_within(queue, request, placements, surely=True)
-        return not self._policy.has("capacity") or all(
+        if self._policy.has("proportion") and self.lent_guarantee(queue, request, placements, surely=False):
+            return False
+        return not (self._policy.has("capacity") or self._policy.has("proportion")) or all(
             self.usage(name, placements).get(resource, 0) <= self.ceiling(name).get(resource, math.inf)
             for name in self.lineage(queue)
             for resource in request
         )
+
+    def lent_guarantee(self, queue: str, request: Amounts, placements: Placements, *, surely: bool) -> str | None:
+        """A resource in which the queue is above its share by weight, and holds what is guaranteed to other queues."""
+        queues = self._world.queues
+        for resource in request if any(each.guarantee for each in queues.values()) else ():
+            used = {name: self.usage(name, placements).get(resource, 0) for name in queues}
+            kept = sum(max(queues[name].guarantee.get(resource, 0) - n, 0) for name, n in used.items() if name != queue)
+            too_much = kept and sum(used.values()) + kept > self._world.total.get(resource, 0)
+            if too_much and self.is_above(queue, {resource: 1}, placements, surely=surely):
+                return resource
+        return None
 
     def names_any(self, queue: str, request: Amounts) -> bool:
         return not self.share(queue).keys().isdisjoint(request)
@@ -165,6 +178,25 @@ class Shares:
                 if all(new.get(r, 0) >= n for r, n in demand.items()) or all(new[r] - old[r] < 1e-6 for r in new):
                     unsatisfied.remove(name)
         return shares
+
+
+def _waiting_in_hope(world: World, job: Job) -> list[Pod]:
+    """The job's waiting pods that count as demand: those that fit an empty node, if enough do for its minimum."""
+    waiting = world.waiting(job)
+
+    def room(pod: Pod) -> int:
+        nodes = (node for node in world.nodes.values() if not mismatch(pod, node))
+        wanted = {**pod.request, "pods": 1}
+        return sum(min(node.allocatable.get(name, 0) // n for name, n in wanted.items()) for node in nodes)
+
+    fitting: list[Pod] = []
+    for pod in waiting:
+        if room(pod) > sum((other.request, other.node_rules) == (pod.request, pod.node_rules) for other in fitting):
+            fitting.append(pod)
+    members = len(job.among(world.placements)) + sum(pod.phase == "Succeeded" for pod in job.pods)
+    if len(fitting) < len(waiting) and members + len(fitting) < job.minimum:
+        return []
+    return [pod for pod in waiting if room(pod)]
 
 
 def _rounded(share: float, *, up: bool) -> int:
