@@ -9,19 +9,20 @@ from pumice.api import Reason, hookimpl
 from pumice.loading import load_conf
 from pumice.model.records import Evicted, LoopStopped, Placed
 from pumice.testing import BrokenPromise, Cluster
+from pumice.testing.confs import make_conf
 from tests.promises import kueue_side
 from tests.promises.mutation import Mutant
 from tests.promises.volcano_side import ONE_RACK, hyper_node, subgroup_policy
 
 
-def _always(answer):
-    return hookimpl(lambda self: answer)
+def _always(method, answer):
+    return hookimpl(lambda self: answer, specname="allocatable" if method == "lend_no_guarantee" else method)
 
 
-def sabotaged(plugin, **answers):
-    """The default conf, in which these hooks of one plugin always give these answers."""
-    conf = load_conf(None)
-    hooks = {hook: _always(answer) for hook, answer in answers.items()}
+def sabotaged(plugin, conf=None, **answers):
+    """The conf, or the default one, in which these hooks of one plugin always give these answers."""
+    conf = conf or load_conf(None)
+    hooks = {method: _always(method, answer) for method, answer in answers.items()}
     plugins = [replace(e, cls=type("Sabotaged", (e.cls,), hooks)) if e.name == plugin else e for e in conf.plugins]
     return replace(conf, plugins=tuple(plugins))
 
@@ -123,6 +124,37 @@ def test_a_sabotaged_plugin_is_caught(cluster, build, plugin, answers, broken):
     with Cluster() as other, pytest.raises(BrokenPromise, match=broken):
         build(other)
         other.settle(conf=sabotaged(plugin, **answers))
+
+
+def borrower_beside_an_owner(cluster):
+    cluster.node("n1", cpu=8).queue("a").queue("b")
+    cluster.submit("borrower", pods=6, queue="a").submit("owner", pods=4, queue="b")
+
+
+def borrower_beside_a_guarantee(cluster):
+    cluster.node("n1", cpu=8).queue("a").queue("b").queue("c", guarantee={"cpu": 4})
+    cluster.running("first", cpu=3, queue="a").running("kept", queue="c").submit("borrower", cpu=3, queue="b")
+
+
+def two_borrowers(cluster):
+    cluster.node("n1", cpu=5).queue("a").queue("b").submit("one", cpu=3, queue="a").submit("two", cpu=3, queue="b")
+
+
+@pytest.mark.parametrize(
+    ("build", "answers", "broken"),
+    [
+        param(borrower_beside_an_owner, {"queue_overused": None}, "promise 4 .* room is lent", id="too soon"),
+        param(borrower_beside_a_guarantee, {"lend_no_guarantee": None}, "promise 4 .* guarantee", id="too much"),
+        param(two_borrowers, {"allocatable": NO}, "promise 8 .* left waiting", id="not at all"),
+    ],
+)
+def test_wrong_lending_is_caught(cluster, build, answers, broken):
+    conf = make_conf(["gang", "proportion"], "enqueue, allocate", None)
+    build(cluster)
+    cluster.settle(conf=conf)
+    with Cluster() as other, pytest.raises(BrokenPromise, match=broken):
+        build(other)
+        other.settle(conf=sabotaged("proportion", conf, **answers))
 
 
 def _falsify(cluster, change):
