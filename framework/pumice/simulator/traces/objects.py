@@ -8,6 +8,7 @@ from functools import lru_cache
 from pumice.manifests.kinds import BATCH_JOB, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.pods import GROUP_NAME
+from pumice.manifests.time_limits import ESTIMATE
 from pumice.model.resources import CPU, GPU, MEMORY, FrozenMap, quantities
 from pumice.model.values import format_duration
 from pumice.simulator.controllers.resubmits import RESUBMIT
@@ -18,7 +19,6 @@ from pumice.simulator.traces.table import Row, Table
 from pumice.simulator.validation import MAX_PODS
 
 GPU_MODEL = "nvidia.com/gpu.product"
-_ESTIMATE = "pumice.dev/estimate"
 _FIRST_SERIAL_DATE, _LAST_SERIAL_DATE = 36_500, 55_000
 """The years 2000 to 2050 as a spreadsheet counts days."""
 _WHOLE = re.compile(r"[+-]?[0-9]{1,9}(?=([.,]0*)?$)")
@@ -105,7 +105,7 @@ def _estimate(row: Row) -> dict[str, str]:
         return {}
     if seconds < 0:
         row.fail("estimate", "an estimate cannot be negative; leave the cell empty if there is none")
-    return {_ESTIMATE: format_duration(math.ceil(_span(row, "estimate", seconds)))}
+    return {ESTIMATE: format_duration(math.ceil(_span(row, "estimate", seconds)))}
 
 
 def _span(row: Row, field: str, seconds: float) -> float:
