@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("race", "deciding", "eviction", "topology", "admission", "plugins", "explain", "trace", "memory")
+NAMES = ("race", "deciding", "busy", "eviction", "topology", "admission", "plugins", "explain", "trace", "memory")
 
 
 def main() -> int:

@@ -16,20 +16,22 @@ from multiprocessing import get_context
 from benchmarks import workloads
 from benchmarks.workloads import Object
 from pumice.loading import parse_conf
+from pumice.loading.source import read_file
 from pumice.model.records import Placed, SessionRan
 from pumice.simulator import Simulation
 
 NODES = 5000
+BACKLOG_NODES = 2000
 TREE_CONF = workloads.CONF.replace("{name: proportion}", "{name: capacity, enableHierarchy: true}")
 
 
 class Bench:
-    def __init__(self, objects: Iterable[Object], conf: str = workloads.CONF) -> None:
+    def __init__(self, objects: Iterable[Object], conf: str = workloads.CONF, nodes: int = NODES) -> None:
         gc.set_threshold(100_000, 50, 100)  # as in `pumice simulate`
         self.simulation = Simulation(parse_conf(conf, "the benchmark's conf"))
         self._records: list[object] = []
         self.simulation.on_step.append(lambda step: self._records.extend(step.records))
-        self.decide([*workloads.nodes(NODES), *objects], expected=0)
+        self.decide([*workloads.nodes(nodes), *objects], expected=0)
 
     def decide(self, objects: Iterable[Object], expected: int) -> float:
         """The seconds that it takes to place `expected` of these pods, and to find no place for the rest."""
@@ -67,6 +69,23 @@ def one_more_pod(running: int, stuck: int) -> float:
     bench.decide(large, expected=0)
     probes = (workloads.gang(f"probe-{number}", 1, "queue-0", {"cpu": "1", "memory": "100Mi"}) for number in range(9))
     return statistics.median(bench.decide(probe, expected=1) for probe in probes)
+
+
+def different_jobs(waiting: int) -> tuple[float, float, float]:
+    """Under the default conf, with every node full: the seconds of the first cycle, of an arrival and of an end."""
+    whole_node = {"cpu": str(workloads.NODE_CPUS)}
+    running = workloads.gangs(BACKLOG_NODES, 1, request_of=lambda job: whole_node, prefix="running")
+    running = list(workloads.already_running(running, BACKLOG_NODES))
+    bench = Bench([*workloads.queues(), *running], read_file(None).decode(), BACKLOG_NODES)
+
+    def most_of_a_node(job: int) -> dict[str, str]:
+        return workloads.own_request(job) | {"cpu": f"{33_000 + job}m"}
+
+    first = bench.decide(workloads.gangs(waiting, 1, request_of=most_of_a_node), expected=0)
+    late = (workloads.gang(f"late-{number}", 1, "queue-0", most_of_a_node(waiting + number)) for number in range(9))
+    arrival = statistics.median(bench.decide(job, expected=0) for job in late)
+    ending = [pod | {"status": {"phase": "Succeeded"}} for pod in running if pod["kind"] == "Pod"][:9]
+    return first, arrival, statistics.median(bench.decide([pod], expected=1) for pod in ending)
 
 
 def _with_peak_mib(measure: Callable[[], float]) -> tuple[float, float]:
@@ -112,8 +131,15 @@ def busy() -> None:
     )
 
 
+def backlog() -> None:
+    first, arrival, end = different_jobs(10_000)
+    report(f"10,000 different jobs wait for {BACKLOG_NODES:,} full nodes", f"{first:.2f} s", "under 2 s", first < 2)
+    for what, seconds in (("one more arrives", arrival), ("a pod ends, and one of them starts", end)):
+        report(f"  then {what}", f"{seconds * 1000:.1f} ms", "under 50 ms", seconds < 0.05)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (gangs, shapes, queues, busy)}
+    parts = {part.__name__: part for part in (gangs, shapes, queues, busy, backlog)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")
     print(f"Deciding on {NODES:,} nodes, each of them scored")
