@@ -1,6 +1,7 @@
 """Selectors and tolerations over all nodes at once. A rule is judged once per distinct value, never per node."""
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ class Partition(NamedTuple):
     """The code of each row."""
     values: dict[Any, int]
     """The code of each distinct value."""
+    missing: BoolArray
+    """The rows whose code is 0."""
 
     def judge(self, verdict: Callable[[Any], object], dtype: type = bool) -> Any:
         """An array over all nodes that holds `verdict` of each node's value."""
@@ -27,17 +30,32 @@ class Partition(NamedTuple):
 
 def partition(nodes: Nodes, key: Hashable, value_of: Callable[[Node], Hashable]) -> Partition:
     """Group all nodes by `value_of`. The result is remembered under `key` until a node is edited."""
+    return nodes.derived(("partition", key), lambda every: _partition(every, value_of))
 
-    def number(every: Nodes) -> Partition:
-        values: dict[Hashable, int] = {None: 0}
-        codes = [values.setdefault(value_of(node), len(values)) if node.exists else 0 for node in every]
-        return Partition(np.array(codes, np.int64), values)
 
-    return nodes.derived(("partition", key), number)
+def _partition(every: Nodes, value_of: Callable[[Node], Hashable]) -> Partition:
+    values: dict[Hashable, int] = {None: 0}
+    codes = np.array([values.setdefault(value_of(node), len(values)) if node.exists else 0 for node in every], np.int64)
+    return Partition(codes, values, codes == 0)
+
+
+class _LabelPartitions(dict[str, Partition]):
+    """The partition by each label that was asked for. Only those of labels that nodes have take time and memory."""
+
+    def __init__(self, every: Nodes) -> None:
+        self._every = every
+        self._known = set[str]().union(*(node.labels for node in every))
+        self._unknown = _partition(every, lambda node: None)
+
+    def __missing__(self, label: str) -> Partition:
+        if label not in self._known:
+            return self._unknown
+        found = self[label] = _partition(self._every, lambda node: node.labels.get(label))
+        return found
 
 
 def by_label(nodes: Nodes, label: str) -> Partition:
-    return partition(nodes, ("label", label), lambda node: node.labels.get(label))
+    return nodes.derived("label partitions", _LabelPartitions)[label]
 
 
 def by_taints(nodes: Nodes, *effects: str) -> Partition:
@@ -74,14 +92,25 @@ def unselected(nodes: Nodes, rules: NodeRules) -> BoolArray | None:
     return nodes.derived(("unselected", rules.selector, rules.required), find)
 
 
+def tolerance(tolerations: tuple[Toleration, ...]) -> Callable[[Taint], bool]:
+    """A test of whether a taint is tolerated, which looks only at the tolerations that could match it."""
+    by_key_and_value: dict[tuple[str, str | None], list[Toleration]] = {}
+    for each in tolerations:
+        by_key_and_value.setdefault((each.key, None if each.operator == "Exists" else each.value), []).append(each)
+    return lambda taint: any(
+        taint.tolerated_by(by_key_and_value.get(entry, ())) for entry in product((taint.key, ""), (taint.value, None))
+    )
+
+
 def untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> dict[Taint, BoolArray]:
     """For each taint, a mask over all nodes of those where it is the first to keep out a pod with these tolerations."""
 
     def find(every: Nodes) -> dict[Taint, BoolArray]:
         tainted = by_taints(every, "NoSchedule", "NoExecute")
         codes: dict[Taint, list[int]] = {}
+        tolerates = tolerance(tolerations)
         for taints, code in tainted.values.items():
-            if first := next((taint for taint in taints or () if not taint.tolerated_by(tolerations)), None):
+            if first := next((taint for taint in taints or () if not tolerates(taint)), None):
                 # Values are left out, since some controllers give every node its own.
                 codes.setdefault(Taint(first.key, first.effect), []).append(code)
         return {taint: np.isin(tainted.codes, where) for taint, where in codes.items()}
@@ -105,5 +134,7 @@ def _meeting(nodes: Partition, rule: Requirement) -> BoolArray:
         listed = np.zeros(len(nodes.values), bool)
         listed[[nodes.values[value] for value in rule.values if value in nodes.values]] = True
         return (listed if rule.operator == "In" else ~listed).take(nodes.codes)
+    if rule.operator in ("Exists", "DoesNotExist"):
+        return ~nodes.missing if rule.operator == "Exists" else nodes.missing
     mask: BoolArray = nodes.judge(lambda value: rule.matches({} if value is None else {rule.key: value}))
     return mask

@@ -5,14 +5,23 @@ costs a look-up for each of its labels, however many terms there are.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import repeat
 
-from pumice.api import Node, PodTerm, Requirement, Session, Task, kinds
+from msgspec import structs
+
+from pumice.api import Node, PodRules, PodTerm, Reason, Requirement, Session, Task, kinds
 from pumice_plugins.matching.tally import Tally
 
 Terms = tuple[PodTerm, ...]
 """Pod terms that apply together: they select the pods that match every one."""
-_Label = tuple[str, str]
-_REMEMBERED_TERMS = 256
+_Label = tuple[str, str | None]
+"""A label's key and value; None for any value."""
+_MOST_TERMS = 1000
+_MOST_OPEN_SELECTORS = 32
+_REMEMBERED_TERMS = _MOST_TERMS + 24
+"""More than one pod may have, or each try of that pod would count its pods anew."""
+_KEYS_INDEXED_SINGLY = 16
 
 
 def placed(session: Session) -> Iterator[tuple[Task, Node]]:
@@ -38,7 +47,33 @@ def _namespace_labels(session: Session, name: str) -> Mapping[str, str]:
 
 
 def _required_labels(terms: Terms) -> list[Requirement]:
-    return [rule for term in terms if term.selector for rule in term.selector.requirements if rule.operator == "In"]
+    """The requirements that only a pod with a certain label can meet; of those, the ones that name values if any."""
+    rules = [rule for term in terms if term.selector for rule in term.selector.requirements]
+    return [rule for rule in rules if rule.operator == "In"] or [rule for rule in rules if rule.operator == "Exists"]
+
+
+@lru_cache(maxsize=2 * _REMEMBERED_TERMS)
+def _selection(terms: Terms) -> Terms:
+    """The terms without their topology keys, which have no bearing on the pods that they select."""
+    return tuple(dict.fromkeys(structs.replace(term, topology_key="") for term in terms))
+
+
+def too_many_terms(rules: PodRules) -> Reason | None:
+    """Why a pod's affinity and spread would take too long to judge, and so hold up every other pod."""
+    count = len(rules.affinity) + len(rules.anti_affinity) + len(rules.preferred) + len(rules.spread)
+    if count <= _MOST_OPEN_SELECTORS:
+        return None
+    what, limit = "pod affinity terms and spread constraints", _MOST_TERMS
+    if count <= limit:
+        terms = [*rules.affinity, *rules.anti_affinity, *(term for _, term in rules.preferred)]
+        terms += [spread.term for spread in rules.spread]
+        # No index narrows such a selector down: it is compared with every pod.
+        count = len({_selection((term,)) for term in terms if term.selector and not _required_labels((term,))})
+        what, limit = "different pod selectors without matchLabels, In or Exists", _MOST_OPEN_SELECTORS
+    if count <= limit:
+        return None
+    message = f"it has {count} {what}, and the limit is {limit}"
+    return Reason(message, "TooManyTerms", numbers={"requested": count, "limit": limit}, permanent=True)
 
 
 class _TermIndex:
@@ -52,7 +87,10 @@ class _TermIndex:
 
     def add(self, terms: Terms) -> Tally:
         choices: list[set[_Label | None]]
-        choices = [{(rule.key, value) for value in rule.values} for rule in _required_labels(terms)] or [{None}]
+        choices = [
+            {(rule.key, value) for value in rule.values} if rule.operator == "In" else {(rule.key, None)}
+            for rule in _required_labels(terms)
+        ] or [{None}]
         labels = min(choices, key=lambda labels: sum(len(self._by_label.get(label, ())) for label in labels))
         self._labels_of[terms] = labels
         tally = self.tallies[terms] = Tally()
@@ -69,10 +107,10 @@ class _TermIndex:
 
     def selecting(self, task: Task) -> list[tuple[Terms, Tally]]:
         """The terms that select the task, each with its tally."""
-        by_label = self._by_label
+        by_label, labels = self._by_label, task.labels
         return [
             (terms, tally)
-            for label in (None, *task.labels.items())
+            for label in (None, *labels.items(), *zip(labels, repeat(None)))
             if label in by_label
             for terms, tally in by_label[label].items()
             if selects(self._session, terms, task)
@@ -99,11 +137,13 @@ class SelectedPods:
         self._reserved = reserved
         self._index = _TermIndex(session)
         self._by_label: dict[str, dict[str, dict[Task, Node]]] = {}
-        """The pods on nodes, by label key and value. Only the keys that some term has used are here."""
+        """The pods on nodes, by label key and value. Until `_has_all_keys`, only the keys that terms have used."""
+        self._has_all_keys = False
         self.in_use = False
         """False until the first `tally`. Until then `count` need not be called."""
 
     def tally(self, terms: Terms) -> Tally:
+        terms = _selection(terms)
         tally = self._index.tallies.get(terms)
         if tally is None:
             self.in_use = True
@@ -120,7 +160,9 @@ class SelectedPods:
             return
         for key, value in task.labels.items():
             if (by_value := self._by_label.get(key)) is None:
-                continue
+                if not self._has_all_keys:
+                    continue
+                by_value = self._by_label[key] = {}
             if sign > 0:
                 by_value.setdefault(value, {})[task] = node
             elif len(by_value[value]) > 1:
@@ -138,8 +180,9 @@ class SelectedPods:
     def _candidates(self, terms: Terms) -> Iterable[tuple[Task, Node]]:
         """The pods on nodes that the terms might select, narrowed by the most selective required label."""
         choices = [
-            [self._with_label(rule.key).get(value, {}) for value in dict.fromkeys(rule.values)]
+            [by_value.get(value, {}) for value in (dict.fromkeys(rule.values) if rule.operator == "In" else by_value)]
             for rule in _required_labels(terms)
+            for by_value in [self._with_label(rule.key)]
         ]
         if not choices:
             return self._placed()
@@ -150,9 +193,13 @@ class SelectedPods:
         return ((task, node) for task, node in placed(self._session) if task.reserved == self._reserved)
 
     def _with_label(self, key: str) -> dict[str, dict[Task, Node]]:
-        if key not in self._by_label:
-            by_value = self._by_label[key] = {}
+        """The pods on nodes by their value of this label. After many keys, one pass indexes all the others."""
+        if key not in self._by_label and not self._has_all_keys:
+            self._has_all_keys = len(self._by_label) >= _KEYS_INDEXED_SINGLY
+            new: dict[str, dict[str, dict[Task, Node]]] = {key: {}}
             for task, node in self._placed():
-                if key in task.labels:
-                    by_value.setdefault(task.labels[key], {})[task] = node
-        return self._by_label[key]
+                for each in task.labels if self._has_all_keys else (key,):
+                    if each in task.labels:
+                        new.setdefault(each, {}).setdefault(task.labels[each], {})[task] = node
+            self._by_label |= new
+        return self._by_label.get(key, {})

@@ -30,20 +30,26 @@ class Layout(NamedTuple):
         return tally.by_domain(self.counted, self.size)
 
 
-def layout(nodes: Nodes, rules: NodeRules, spread: Spread, together: Sequence[Spread]) -> Layout:
-    label, labels = spread.term.topology_key, tuple(other.term.topology_key for other in together)
+def layouts(nodes: Nodes, rules: NodeRules, spreads: Sequence[Spread]) -> list[Layout]:
+    """The layout of each of these constraints, which are judged together."""
+    # Selectors are left out, so that the pods of different jobs share layouts.
+    divisions = tuple([(each.term.topology_key, each.honor_affinity, each.honor_taints) for each in spreads])
 
-    def lay_out(every: Nodes) -> Layout:
-        codes, values = by_label(every, label)
-        labelled = np.logical_and.reduce([by_label(every, other).codes > 0 for other in labels])
-        counted = codes * labelled
-        if spread.honor_affinity and (outside := unselected(every, rules)) is not None:
-            counted[outside] = 0
-        for tainted in untolerated(every, rules.tolerations).values() if spread.honor_taints else ():
-            counted[tainted] = 0
-        return Layout(codes, len(values), labelled, counted, np.unique(counted[counted > 0]))
+    def lay_out(every: Nodes) -> list[Layout]:
+        labelled = ~np.logical_or.reduce([by_label(every, label).missing for label, _, _ in divisions])
+        outside, tainted = unselected(every, rules), list(untolerated(every, rules.tolerations).values())
+        nowhere, made = np.zeros(len(every), np.int64), []
+        for label, honor_affinity, honor_taints in divisions:
+            codes, values, _ = by_label(every, label)
+            counted = codes * labelled if labelled.any() else nowhere
+            if honor_affinity and outside is not None:
+                counted[outside] = 0
+            for where in tainted if honor_taints else ():
+                counted[where] = 0
+            made.append(Layout(codes, len(values), labelled, counted, np.unique(counted[counted > 0])))
+        return made
 
-    return nodes.derived(("spread", label, labels, rules, spread.honor_affinity, spread.honor_taints), lay_out)
+    return nodes.derived(("spread", divisions, rules), lay_out) if spreads else []
 
 
 def peers(pods: SelectedPods, spread: Spread) -> Tally:

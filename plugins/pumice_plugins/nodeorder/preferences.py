@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from pumice.api import FloatArray, NodeRules, Nodes, PodTerm, Spread, Task
-from pumice_plugins.matching.nodes import HOSTNAME, by_label, by_taints, matching
+from pumice_plugins.matching.nodes import HOSTNAME, by_label, by_taints, matching, tolerance
 from pumice_plugins.matching.pods import CarriedTerms, SelectedPods
-from pumice_plugins.matching.spread import layout, peers
+from pumice_plugins.matching.spread import layouts, peers
 from pumice_plugins.matching.tally import Tally
 
 _MIB = 2**20
@@ -28,8 +28,9 @@ def has_soft_taints(nodes: Nodes) -> bool:
 
 def taint_toleration(rules: NodeRules, nodes: Nodes) -> FloatArray | None:
     def count(every: Nodes) -> FloatArray:
+        tolerates = tolerance(rules.tolerations)
         counts: FloatArray = by_taints(every, "PreferNoSchedule").judge(
-            lambda taints: sum(not taint.tolerated_by(rules.tolerations) for taint in taints or ()), float
+            lambda taints: sum(not tolerates(taint) for taint in taints or ()), float
         )
         return counts
 
@@ -49,12 +50,12 @@ def pod_affinity(task: Task, pods: SelectedPods, carried: CarriedTerms, nodes: N
 
 
 def topology_spread(rules: NodeRules, spreads: list[Spread], pods: SelectedPods, nodes: Nodes) -> FloatArray | None:
-    layouts = [layout(nodes, rules, spread, spreads) for spread in spreads]
-    judged = layouts[0].labelled & nodes.feasible
+    laid_out = layouts(nodes, rules, spreads)
+    judged = laid_out[0].labelled & nodes.feasible
     if not judged.any():
         return None
     crowding = np.zeros(len(nodes))
-    for spread, domains in zip(spreads, layouts, strict=True):
+    for spread, domains in zip(spreads, laid_out, strict=True):
         tally = peers(pods, spread)
         if spread.term.topology_key == HOSTNAME:
             counts, choices = tally.by_row(len(nodes)), np.count_nonzero(judged)
@@ -98,7 +99,7 @@ def image_locality(images: tuple[str, ...], nodes: Nodes) -> FloatArray | None:
 
 def _nearby(tally: Tally, term: PodTerm, nodes: Nodes) -> FloatArray:
     """For each node, the tally's sum over the node's domain of the term's topology key."""
-    codes, values = by_label(nodes, term.topology_key)
+    codes, values, _ = by_label(nodes, term.topology_key)
     return tally.by_domain(codes, len(values)).take(codes)
 
 

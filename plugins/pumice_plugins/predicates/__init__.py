@@ -18,6 +18,7 @@ from pumice.api import (
     kinds,
 )
 from pumice_plugins.matching.nodes import cordoned, unselected, untolerated
+from pumice_plugins.matching.pods import too_many_terms
 from pumice_plugins.predicates.neighbours import Neighbours
 from pumice_plugins.predicates.volumes import Volumes
 from pumice_plugins.predicates.volumes.catalog import KINDS as STORAGE_KINDS
@@ -82,6 +83,8 @@ class Predicates:
             names = ", ".join(task.resource_claims)
             message = f"Pumice cannot allocate resource claims ({names}); use device plugins, or another scheduler"
             return Reason(message, "ResourceClaims", permanent=True)
+        if task.pod_rules and (reason := too_many_terms(task.pod_rules)):
+            return reason
         return self._storage().problem(task) if task.volume_claims else None
 
     @hookimpl

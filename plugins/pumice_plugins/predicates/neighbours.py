@@ -7,7 +7,7 @@ import numpy as np
 from pumice.api import BoolArray, HostPort, Node, Nodes, PodTerm, RuledOut, Session, Spread, Task
 from pumice_plugins.matching.nodes import by_label
 from pumice_plugins.matching.pods import CarriedTerms, SelectedPods, Terms, placed, selects
-from pumice_plugins.matching.spread import layout, peers
+from pumice_plugins.matching.spread import layouts, peers
 from pumice_plugins.matching.tally import Tally
 
 _ANY_ADDRESS = "0.0.0.0"
@@ -81,9 +81,8 @@ class Neighbours:
             yield RuledOut(~np.logical_and.reduce(near), "pod affinity")
 
     def skewed(self, task: Task, spreads: list[Spread], nodes: Nodes) -> Iterator[RuledOut]:
-        for spread in spreads:
+        for spread, domains in zip(spreads, layouts(nodes, task.node_rules, spreads), strict=True):
             label = spread.term.topology_key
-            domains = layout(nodes, task.node_rules, spread, spreads)
             counts = domains.counts(peers(self.pods, spread))
             fewest = counts.take(domains.eligible).min() if len(domains.eligible) >= spread.min_domains else 0
             most = fewest + spread.max_skew - selects(self._session, (spread.term,), task)
@@ -92,12 +91,9 @@ class Neighbours:
 
 
 def _near(tally: Tally, term: PodTerm, nodes: Nodes) -> BoolArray:
-    codes, values = by_label(nodes, term.topology_key)
+    codes, values, _ = by_label(nodes, term.topology_key)
     return (tally.by_domain(codes, len(values), nodes.with_leavers) > 0).take(codes)
 
 
 def _unlabelled(nodes: Nodes, label: str, rule: str) -> RuledOut:
-    return nodes.derived(
-        ("unlabelled", label, rule),
-        lambda every: RuledOut(by_label(every, label).codes == 0, f"no label {label} for {rule}", lasting=True),
-    )
+    return RuledOut(by_label(nodes, label).missing, f"no label {label} for {rule}", lasting=True)

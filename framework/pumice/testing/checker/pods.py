@@ -1,11 +1,14 @@
 """Pods as the checker reads them, and sets of pods on nodes."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple, Self
 
 from pumice.testing.checker.amounts import Amounts, Json, dig, request_of, seconds, summed, true_condition
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_TERMS_ALWAYS_SERVED = 32
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _KUEUE_KEYS = ("kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset", "kueue.x-k8s.io/workload")
 _INDEX_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "volcano.sh/task-index")
@@ -123,6 +126,10 @@ def _unknown_rule(spec: Json) -> str | None:
     """Preferences are no rules: they only choose among the nodes that are allowed."""
     if dig(spec, "affinity", "podAffinity", _REQUIRED):
         return "pod affinity"
+    places = product(("podAffinity", "podAntiAffinity"), (_REQUIRED, _PREFERRED))
+    terms = sum(len(dig(spec, "affinity", *place)) for place in places)
+    if terms + len(dig(spec, "topologySpreadConstraints")) > _TERMS_ALWAYS_SERVED:
+        return "so many terms that it may be refused"
     if any(each.get("whenUnsatisfiable") != "ScheduleAnyway" for each in dig(spec, "topologySpreadConstraints")):
         return "a topology spread constraint"
     if any(volume.keys() - _VOLUMES_ON_ANY_NODE for volume in dig(spec, "volumes")):
