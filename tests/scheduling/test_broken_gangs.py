@@ -168,6 +168,16 @@ def test_a_pod_is_lost_when_its_toleration_runs_out(cluster, monkeypatch, pod, a
     assert (job.is_broken, job.seated, job.lost, status(cluster)["state"].get("reason")) == (False, 2, {}, None)
 
 
+def test_a_pod_is_judged_by_the_taint_that_its_node_has_now(cluster):
+    nodes(cluster, "n1", "n2").apply(gang("job", pod=tolerating())).settle()
+    node = objects.node("n1", {"cpu": 8})
+    cluster.apply(node | {"status": node["status"] | {"conditions": [{"type": "Ready", "status": "False"}]}})
+    cluster.simulation.settle(cluster.now + 60)
+    unreachable(cluster, "n1")
+    run = cluster.submit("small", cpu=8).settle(wait="1h")
+    assert (run.evicted, model_job(cluster).is_broken) == (set(), False)
+
+
 def strand(cluster, node):
     """Make a node unreachable, with its pod long past its grace period."""
     api = cluster.simulation.api

@@ -33,15 +33,16 @@ class LostPods:
         self._failures: dict[str, _Failure] = {}
 
     def read_node(self, name: str, node: Object | None, now: float) -> bool:
-        """Take a node's new state. Returns whether the node has failed or recovered."""
+        """Take a node's new state. Returns whether the node has failed, failed in the other way, or recovered."""
         before = self._failures.get(name)
         taints: Iterable[Object] = (spec_of(node).get("taints") if node else None) or ()
         for each in taints:
             if each["effect"] == "NoExecute" and each["key"] in NOT_READY_TAINTS.values():
-                if not before:  # Going from not ready to unreachable does not start the time anew.
-                    since = min(parse_time(each.get("timeAdded")) or now, now)
-                    self._failures[name] = _Failure(Taint(each["key"], "NoExecute", each.get("value", "")), since)
-                return not before
+                taint = Taint(each["key"], "NoExecute", each.get("value", ""))
+                if before and before.taint == taint:
+                    return False
+                self._failures[name] = _Failure(taint, min(parse_time(each.get("timeAdded")) or now, now))
+                return True
         return self._failures.pop(name, None) is not None
 
     def lost_at(self, pod: Object, node_name: str) -> float:
