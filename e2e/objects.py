@@ -42,6 +42,12 @@ def gang(name, size, queue="default", priority_class=None, **spec):
     return [pod_group(name, size, queue=queue, **priority), *pods]
 
 
+def vcjob(name, tasks, **spec):
+    template = {"spec": pod_spec(restartPolicy="Never", terminationGracePeriodSeconds=1)}
+    spec["tasks"] = [{"name": task, "replicas": count, "template": template} for task, count in tasks.items()]
+    return {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
+
+
 def queue(name, **spec):
     return {"apiVersion": _VOLCANO, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
 

@@ -6,7 +6,7 @@ import yaml
 
 from e2e.controlplane import PUMICE
 from e2e.kube import eventually
-from e2e.objects import gang, node, queue
+from e2e.objects import gang, node, pod, queue, vcjob
 
 CONF = """
 actions: "enqueue, allocate"
@@ -52,6 +52,34 @@ def test_the_commands_answer_and_change_nothing(kube, plane, tmp_path):
     assert "hunter2" not in saved.read_text()
     assert ask("jobs", "-f", saved)["jobs"] == ask("jobs", "-A")["jobs"]
     assert versions() == before and not kube.bound("second")
+
+
+def test_a_drain_is_tried_on_a_copy_of_the_cluster(kube, plane, pumice):
+    scheduler = pumice("--controllers=volcano")
+    kube.apply(node("n1", cpu=1), node("n2", cpu=1), vcjob("train", {"worker": 2}))
+    eventually(lambda: kube.get("jobs.batch.volcano.sh", "train")["status"]["running"] == 2)
+    kube.apply(pod("small"))
+    eventually(lambda: kube.get("pods", "small")["status"]["conditions"])
+    scheduler.end()
+    before = kube.bound()
+
+    def drain():
+        done = plane.run("pumice", "diff", "--drain", "n1", "-o", "json", check=False)
+        assert done.returncode == 1, done.stderr
+        return json.loads(done.stdout)
+
+    jobs = drain()["jobs"]
+    effects = {key: each["effect"] for key, each in jobs.items()}
+    assert effects == {"default/train": "drained", "default/small": "starts"}
+    cost = jobs["default/train"]["cost"]
+    assert (cost["drained"], cost["stopped"], cost["breaks_gang"]) == (1, 2, True)
+
+    budget = {"minAvailable": 2, "selector": {"matchLabels": {"volcano.sh/job-name": "train"}}}
+    kube.apply({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "both"}, "spec": budget})
+    answer = drain()
+    (blocked,) = answer["drain"]["blocked"]
+    assert (blocked["node"], blocked["budgets"], answer["jobs"]) == ("n1", ["default/both"], {})
+    assert kube.bound() == before and not kube.get("nodes", "n1")["spec"].get("unschedulable")
 
 
 def test_a_node_is_given_no_room_that_it_does_not_report(kube, plane):

@@ -5,16 +5,10 @@ from pathlib import Path
 import yaml
 
 from e2e.kube import eventually
-from e2e.objects import gang, node, pod, pod_spec, priority_class, queue
+from e2e.objects import gang, node, pod, priority_class, queue, vcjob
 
 JOBS = "jobs.batch.volcano.sh"
 EXAMPLES = Path(__file__).parents[1] / "examples/training"
-
-
-def vcjob(name, tasks, **spec):
-    template = {"spec": pod_spec(restartPolicy="Never", terminationGracePeriodSeconds=1)}
-    spec["tasks"] = [{"name": task, "replicas": count, "template": template} for task, count in tasks.items()]
-    return {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": name}, "spec": spec}
 
 
 def command(kube, action, target):
@@ -93,7 +87,7 @@ def test_a_closed_queue_takes_no_job_until_it_is_opened(kube, pumice):
     eventually(lambda: kube.bound() == {"late-worker-0": "n1"} and not kube.names("commands"))
 
 
-def test_a_gang_on_an_unreachable_node_lets_go_and_starts_again_once_its_pod_is_gone(kube, pumice):
+def test_a_gang_on_an_unreachable_node_lets_go_and_starts_again_once_its_pod_is_gone(kube, plane, pumice):
     patience = "configurations: [{name: allocate, arguments: {healWithin: 2s}}]"
     pumice("--controllers=volcano", conf=f"actions: allocate\n{patience}\ntiers: [{{plugins: [{{name: gang}}]}}]")
     kube.apply(node("n1", cpu=1), node("n2", cpu=1), vcjob("train", {"worker": 2}))
@@ -103,10 +97,13 @@ def test_a_gang_on_an_unreachable_node_lets_go_and_starts_again_once_its_pod_is_
 
     taint = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute", "timeAdded": "2020-01-01T00:00:00Z"}
     kube.patch("pods", lost["name"], {"status": {"startTime": taint["timeAdded"]}}, subresource="status")
+    unknown = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+    kube.patch("nodes", "n1", {"status": unknown}, subresource="status")
     kube.patch("nodes", "n1", {"spec": {"taints": [taint]}})
     eventually(lambda: kube.bound() == {lost["name"]: "n1", "small": "n2"})
     assert kube.get("pods", lost["name"])["metadata"]["uid"] == lost["uid"]
     eventually(lambda: job_status(kube, "train")["state"]["reason"] == "PodStuck")
+    assert "Node n1 is unreachable" in plane.run("pumice", "explain", "train", "--no-suggestions").stdout
 
     kube.delete("nodes", "n1")
     kube.delete("pods", lost["name"], gracePeriodSeconds=0)

@@ -170,3 +170,4 @@ def test_it_looks_ahead_until_a_broken_gang_lets_go(shell, saved):
     train = jobs["default/train"]
     assert (train["after"]["running"], train["cost"]["stopped"], jobs["default/small"]["effect"]) == (0, 2, "starts")
     assert "default/small can use its room" in train["reason"]
+    assert "below its minimum; loses 1 more pod on other nodes (it has lacked" in drain(shell, *steps, output="text")

@@ -115,4 +115,4 @@ def _why(job: Effect) -> str:
     if not job.cost:
         return job.reason
     reason = job.reason if job.reason != job.cost.waits else ""
-    return "; ".join(filter(None, (reason, *drain_text.consequences(job.cost))))
+    return "; ".join(drain_text.consequences(job.cost, reason))

@@ -11,12 +11,15 @@ from pumice.model.resources import CPU, MEMORY, PODS
 from pumice.report.figures import counted, lost_work
 
 
-def consequences(cost: Cost) -> Iterator[str]:
-    """What happens to one job, in the order in which it happens."""
+def consequences(cost: Cost, reason: str) -> Iterator[str]:
+    """What happens to one job, in the order in which it happens. `reason` is Pumice's, if it evicts any of the pods."""
+    others = cost.stopped - cost.drained if cost.drained else 0
+    if reason and not others:
+        yield reason
     if cost.breaks_gang:
         yield "its gang falls below its minimum"
-    if cost.drained and cost.stopped > cost.drained:
-        yield f"loses {counted(cost.stopped - cost.drained, 'more pod')} on other nodes"
+    if others:
+        yield f"loses {counted(others, 'more pod')} on other nodes{f' ({reason})' if reason else ''}"
     if cost.starts_on:
         places = some(node if count == 1 else f"{node} ×{count}" for node, count in cost.starts_on.items())
         yield f"{'restarts' if cost.stopped else 'starts'} on {places}"
