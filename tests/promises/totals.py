@@ -42,7 +42,7 @@ def _nodes(cluster):
             "free": [node.allocatable, *({r: -n for r, n in _room(t).items()} for t in tasks if t.state.stays)],
             "leaving": [_room(task) for task in tasks if task.state is LEAVING],
             "claimed": [_room(task) for task in tasks if task.state is CLAIMED],
-            "foreign": [_room(task) for task in tasks if task.state.stays and task.job is None],
+            "foreign": [_room(task) for task in tasks if task.state.stays and task.state.present and task.job is None],
         }
         for name, parts in wanted.items():
             _same(f"{name} of {node}", {r: cells[node.row] for r, cells in getattr(table, name).cells.items()}, *parts)

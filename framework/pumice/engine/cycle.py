@@ -127,6 +127,7 @@ class Cycles:
             self.has_resumed = True
             self._guarded("resume", partial(parts.resume.run, now))
         self._guarded("review", self._review)
+        parts.nominations.wake_outranking_jobs()
         parts.pending.wake(cluster.begin_cycle(), timed_out)
 
     def _review(self) -> None:
@@ -166,6 +167,7 @@ class Cycles:
             if parts.reservations:
                 parts.reservations.apply_against(None)
             parts.pools.clear()
+            parts.nominations.end()
             self._cluster.caller.leave()
 
     def _warn_of_faults(self) -> None:

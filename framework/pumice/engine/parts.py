@@ -30,6 +30,7 @@ from pumice.placement.placer import Placer
 from pumice.placement.ranking import Ranking
 from pumice.placement.shapes import Shape
 from pumice.session.clock import Clock
+from pumice.session.nominations import Nominations
 from pumice.session.outbox import Outbox
 from pumice.session.pending_jobs import PendingJobs
 from pumice.session.pod_claims import PodClaims
@@ -69,21 +70,22 @@ class Parts:
 
         self.ranking = ranking = Ranking(cluster.nodes, hooks, shape, clock.refresh_after)
         placer = Placer(cluster.nodes, hooks, ranking)
+        self.nominations = nominations = Nominations(cluster)
 
         self.pending = pending = PendingJobs(cluster, hooks, shape)
         empty = EmptyCluster(cluster, hooks, placer)
         self.reservations = reservations = Reservations(
             cluster, hooks, ranking, empty, pending, clock, timing.gather_after
         )
-        self.turns = turns = Turns(cluster, hooks, pending, reservations, clock)
+        self.turns = turns = Turns(cluster, hooks, pending, reservations, clock, nominations)
         self.starts = starts = Starts(cluster, hooks, clock, outbox, loop_guard.note_start)
-        self.claims = PodClaims(cluster, hooks, placer, starts, clock, outbox, timing.claim_timeout)
+        self.claims = PodClaims(cluster, hooks, placer, nominations, starts, clock, outbox, timing.claim_timeout)
 
         self.evictor = evictor = Evictor(cluster, hooks, clock, outbox, loop_guard)
         self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, turns, evictor)
         self.pools = pools = Pools(cluster, starts, evictor, reservations)
         self.partial_gangs = PartialGangs(hooks, evictor, clock, timing.rollback_after)
-        self.resume = Resume(cluster, store, placer, evictor, pools, statements, evicting_actions(conf))
+        self.resume = Resume(cluster, store, placer, nominations, evictor, pools, statements, evicting_actions(conf))
 
         watched = frozenset((*always_watched, *hooks.watchers))
         self.session = session_class(cluster, store, watched, clock, outbox, ranking, turns, statements)

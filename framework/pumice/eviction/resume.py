@@ -21,6 +21,7 @@ from pumice.model.transaction import Transaction
 from pumice.model.values import parse_time
 from pumice.model.victim import Victim, running_tasks
 from pumice.placement.placer import Placer
+from pumice.session.nominations import Nominations
 from pumice.session.statement import Cause, Statements
 
 
@@ -32,6 +33,7 @@ class Resume:
         cluster: Cluster,
         store: Store,
         placer: Placer,
+        nominations: Nominations,
         evictor: Evictor,
         pools: Pools,
         statements: Statements,
@@ -41,6 +43,7 @@ class Resume:
         self._cluster = cluster
         self._store = store
         self._placer = placer
+        self._nominations = nominations
         self._evictor = evictor
         self._pools = pools
         self._statements = statements
@@ -60,7 +63,8 @@ class Resume:
         self._finish_marked()
         for job, claim in stored:
             if not (job.claim or job.problem):
-                self._restore(job, claim, now)
+                with self._nominations.passed_by(job):
+                    self._restore(job, claim, now)
 
     def _finish_marked(self) -> None:
         """Evict the pods that are marked as victims, and the rest of any gang that cannot spare them.

@@ -18,7 +18,7 @@ from pumice.model.node import Node, NodeSpec, NodeTable
 from pumice.model.plugin_cache import Caller
 from pumice.model.promises import Promises
 from pumice.model.queue import ROOT, Queue
-from pumice.model.reasons import admission_in
+from pumice.model.reasons import FOREIGN_POD, admission_in
 from pumice.model.resources import add
 from pumice.model.task import (
     BINDING,
@@ -206,6 +206,19 @@ class Cluster:
         del self.tasks[task.uid]
         if task.job and not task.reserved:
             del task.job.tasks[task.uid]
+
+    def add_nominee(self, task: Task) -> None:
+        """Count a reserved task on the node that another scheduler has nominated for its pod."""
+        self.nodes.nominees[task.key] = task
+        self.add_task(task)
+        self.wake(FOREIGN_POD)
+
+    def remove_nominee(self, task: Task) -> None:
+        del self.nodes.nominees[task.key]
+        self.remove_task(task)
+        self.note_freed(task.node)
+        if task.node:
+            self.nodes.release(task.node)
 
     def update_task(self, task: Task, new: Task) -> None:
         """Make a task like `new`, which is its pod read again. Plugins may hold on to a task, so the object stays."""

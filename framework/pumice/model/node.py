@@ -146,6 +146,8 @@ class NodeTable:
         """What other schedulers' pods hold, which Pumice can never free."""
         self.foreign_clock = 0
         """Moves with every change of `foreign`."""
+        self.nominees: dict[str, Task] = {}
+        """The reserved tasks that stand for other schedulers' nominated pods, by the pod's key."""
         self.usable: BoolArray = np.zeros(0, np.bool_)
         self.total: dict[str, int] = {}
         """The allocatable resources of all nodes together."""

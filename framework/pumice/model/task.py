@@ -171,7 +171,8 @@ class Task:
         self.declarations: tuple[Declaration, ...] = ()
         """For the framework: what the pod and its owner declare about its end. Its job has a declaration too."""
         self.job: Job | None = None
-        """The job that it belongs to; None for another scheduler's pod."""
+        """The job that it belongs to; None for another scheduler's pod. Such a pod is `reserved` while a node is only
+        nominated for it, and BINDING once its room there is free."""
         self.state: TaskState = PENDING
         self.node: Node | None = None
         """The node on which it holds or has claimed room."""

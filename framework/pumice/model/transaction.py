@@ -88,6 +88,11 @@ class Transaction:
         self._cluster.add_task(task)
         self._log.append(partial(self._cluster.remove_task, task))
 
+    def remove_stand_in(self, task: Task) -> None:
+        """Take out such a task that was there before the transaction."""
+        self._cluster.remove_task(task)
+        self._log.append(partial(self._cluster.add_task, task))
+
     def use_quota(self, queue: QuotaQueue, usage: Resources, book: Book = "planned") -> None:
         """Count usage against a ClusterQueue and its Cohorts."""
         queue.charge(usage, 1, book)

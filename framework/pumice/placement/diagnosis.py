@@ -43,6 +43,7 @@ def no_room(
     for name, refusal in refusals:
         if refusal.lasting and rule_out(refusal.where, refusal.why):
             plugin = name
+    nominee = _first_nominee(table, left)
     nodes, short = Nodes(table, None, task.request, filled_with), []
     for resource, amount in (*sorted(task.request.items(), reverse=True), (PODS, 1)):
         if rule_out(nodes.free(resource) < amount, "Too many pods" if resource == PODS else f"Insufficient {resource}"):
@@ -53,8 +54,16 @@ def no_room(
 
     causes = ", ".join(f"{counts[why]} {why}" for why in sorted(counts, key=lambda why: (-counts[why], why)))
     message = f"0/{total} nodes are available: {causes}" if total else "there are no nodes"
+    if nominee and nominee.node:
+        message += f"; another scheduler has nominated {nominee.node.name} for its pod {nominee.key}"
     numbers = {"nodes": total, "fit": placed, "needed": len(tasks)}
     numbers |= {RULED_OUT + why: count for why, count in counts.items()}
     return Reason(
         so_far + message, "NoRoom", plugin, numbers, resources=tuple(short), until=PLACEMENT if relational else None
     )
+
+
+def _first_nominee(table: NodeTable, among: BoolArray) -> Task | None:
+    """A nominated pod of another scheduler that counts on one of these nodes."""
+    nominees = table.nominees.values()
+    return next((each for each in nominees if (on := each.node) and among[on.row] and each in on.tasks_on_node), None)

@@ -174,7 +174,7 @@ class PendingJobs:
         shape = self._shape.key
         tasks: dict[Hashable, int] = {}
         for task in job.pending:
-            kind = shape(task), task.role, task.subgroup, task.priority, task.may_preempt
+            kind = shape(task), task.role, task.subgroup, task.priority, task.priority_class, task.may_preempt
             tasks[kind] = tasks.get(kind, 0) + 1
         notes = tuple([(key, text) for key, text in job.annotations.items() if "volcano.sh/" in key or "sla-" in key])
         limits = job.min_member, job.min_roles, job.min_resources, job.network, job.subgroups, job.may_preempt

@@ -21,6 +21,7 @@ from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 from pumice.placement.placer import Placer
 from pumice.session.clock import Alarm, Clock
+from pumice.session.nominations import Nominations
 from pumice.session.outbox import Outbox
 from pumice.session.starts import Starts, node_names
 
@@ -38,6 +39,7 @@ class PodClaims:
         cluster: Cluster,
         hooks: Hooks,
         placer: Placer,
+        nominations: Nominations,
         starts: Starts,
         clock: Clock,
         outbox: Outbox,
@@ -46,6 +48,7 @@ class PodClaims:
         self._cluster = cluster
         self._hooks = hooks
         self._placer = placer
+        self._nominations = nominations
         self._starts = starts
         self._clock = clock
         self._outbox = outbox
@@ -99,8 +102,10 @@ class PodClaims:
                 self._drop(job, "its claim expired")
             elif job.problem or not self._cluster.is_attached(job) or not job.admitted:
                 self._drop(job, None)
-            elif (concerns_all or job in touched) and (self._is_in_doubt(job) or not self.try_to_start(job)):
-                self._verify(job)
+            elif concerns_all or job in touched:
+                with self._nominations.passed_by(job):
+                    if self._is_in_doubt(job) or not self.try_to_start(job):
+                        self._verify(job)
 
     def try_to_start(self, job: Job) -> bool:
         """Bind the claimed tasks whose room is free by now, if they are enough for the gang.

@@ -82,7 +82,7 @@ class Session:
 
     @property
     def tasks(self) -> Mapping[str, Task]:
-        """All tasks, by UID. Other schedulers' pods are here once they have a node."""
+        """All tasks, by UID. Other schedulers' pods are here once they have a node, or are nominated for one."""
         return self._cluster.tasks
 
     @property

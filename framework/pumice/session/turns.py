@@ -10,6 +10,7 @@ from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in
 from pumice.session.clock import Clock
 from pumice.session.needs import Need, needs_of
+from pumice.session.nominations import Nominations
 from pumice.session.pending_jobs import EquivalenceClass, PendingJobs
 from pumice.session.reservations import Reservations
 
@@ -37,13 +38,20 @@ class Turns:
     """The loop of every action: take a job from `waiting`, then either commit a statement for it or refuse it."""
 
     def __init__(
-        self, cluster: Cluster, hooks: Hooks, pending: PendingJobs, reservations: Reservations, clock: Clock
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        pending: PendingJobs,
+        reservations: Reservations,
+        clock: Clock,
+        nominations: Nominations,
     ) -> None:
         self._cluster = cluster
         self._hooks = hooks
         self._pending = pending
         self._reservations = reservations
         self._clock = clock
+        self._nominations = nominations
 
     def waiting(self, wanted: Callable[[Job], bool], *, overtake: bool = False) -> Iterator[Job]:
         """The jobs that are worth a try, the best first. Unless it may `overtake`, each sees the reserved room."""
@@ -60,7 +68,8 @@ class Turns:
                 if pause > 0 and (job.was_whole or not job.seated or job.is_whole()):
                     self.refuse(job, Reason(f"{job.setback}; it will try again", "BackOff", retry_after=pause))
                 else:
-                    yield job
+                    with self._nominations.passed_by(job):
+                        yield job
         finally:
             faults.job_in_turn = None
             reservations.apply_against(None)

@@ -9,6 +9,7 @@ from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import OWNER_KINDS
 from pumice.manifests.intake.jobs import JobIntake
 from pumice.manifests.intake.nodes import is_ours, read_node
+from pumice.manifests.intake.nominations import NominationIntake
 from pumice.manifests.intake.queues import QueueIntake
 from pumice.manifests.intake.tasks import TaskIntake
 from pumice.manifests.kinds import NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, VOLCANO_JOB, Kind, Object
@@ -36,6 +37,7 @@ class Intake:
         self._jobs = JobIntake(store, cluster, options, self._warn)
         self._declarations = DeclarationIntake(store, cluster, self._warn)
         self._tasks = TaskIntake(store, cluster, options, self._jobs, self._declarations, self._warn)
+        self._nominations = NominationIntake(store, cluster, options.scheduler_names)
         self.kueue = KueueIntake(store, cluster, options) if "kueue" in options.controllers else None
         if self.kueue:
             self._tasks.workload_of = self.kueue.job_of
@@ -46,7 +48,7 @@ class Intake:
         return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, *OWNER_KINDS, VOLCANO_JOB, *kueue
 
     def next_time(self) -> float | None:
-        return earliest(self._jobs.timers.next_time(), self._tasks.timers.next_time())
+        return earliest(*(each.timers.next_time() for each in (self._jobs, self._tasks, self._nominations)))
 
     def apply(self, changes: Changes, now: float) -> None:
         jobs, tasks = self._jobs, self._tasks
@@ -62,6 +64,9 @@ class Intake:
             self._safely(POD, key, tasks.read, key, now)
         for key in dict.fromkeys(moved):
             self._safely(POD, key, tasks.read, key, now, True)
+        for key in changes.get(POD, ()):
+            self._safely(POD, key, self._nominations.read, key)
+        self._nominations.review(now)
         for job in tasks.emptied:
             if not job.workload:
                 tasks.regrouped[job.key] = None

@@ -1,15 +1,16 @@
-"""A stand-in for every other scheduler. It heeds resources, node selectors, node affinity, taints and cordons."""
+"""A stand-in for every other scheduler. It heeds resources, nominated nodes, and what a pod asks of a node itself."""
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pumice.errors import InputError
+from pumice.manifests.intake.nominations import nominated_node
 from pumice.manifests.kinds import NODE, POD, Kind, Object
 from pumice.manifests.meta import labels_of, spec_of, status_of, typed
 from pumice.manifests.pod_status import has_ended, is_live
 from pumice.manifests.pods import node_rules, pod_request
-from pumice.model.resources import PODS, FrozenMap, add
+from pumice.model.resources import EMPTY, PODS, FrozenMap, Resources, add
 from pumice.model.rules import NodeRules
 from pumice.model.selectors import Taint
 from pumice.model.values import parse_resources
@@ -22,6 +23,10 @@ _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 def _occupied_node(pod: Object | None) -> str:
     return node_of(pod) if pod and not has_ended(pod) else ""
+
+
+def _order(pod: Object) -> tuple[int, bool]:
+    return -pod["spec"].get("priority", 0), not nominated_node(pod)
 
 
 class _Node:
@@ -42,7 +47,10 @@ class _Node:
 
 
 class OtherScheduler(SimulatedController):
-    """Binds the pods that Pumice does not schedule, by priority and age, to the nodes in turn. It never preempts."""
+    """Binds the pods that Pumice does not schedule, by priority and age, to the nodes in turn. It never preempts.
+
+    A pod tries its nominated node first, and counts there against the pods after it.
+    """
 
     kinds = (POD, NODE)
 
@@ -67,7 +75,7 @@ class OtherScheduler(SimulatedController):
             return ("",)
         if old and self._waiting:
             self._waiting.pop(old["metadata"]["uid"], None)
-            return ("",) if _occupied_node(old) and not _occupied_node(new) else ()
+            return ("",) if (_occupied_node(old) or nominated_node(old)) and not _occupied_node(new) else ()
         return ()
 
     def _is_mine(self, pod: Object) -> bool:
@@ -76,23 +84,35 @@ class OtherScheduler(SimulatedController):
         return other and not node_of(pod) and not spec.get("schedulingGates") and is_live(pod)
 
     def reconcile(self, key: str) -> None:
-        unplaceable: set[tuple[FrozenMap[int], NodeRules]] = set()
-        for pod in sorted(self._waiting.values(), key=lambda pod: -pod["spec"].get("priority", 0)):
+        unplaceable: set[tuple[FrozenMap[int], NodeRules, str]] = set()
+        nominated: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for pod in sorted(self._waiting.values(), key=_order):
             with contextlib.suppress(InputError):
-                shape = pod_request(pod["spec"]), node_rules(pod["spec"])
-                if shape not in unplaceable and (node := self._find_node(*shape)):
+                request, _, nominee_of = shape = pod_request(pod["spec"]), node_rules(pod["spec"]), nominated_node(pod)
+                if shape not in unplaceable and (node := self._find_node(*shape, nominated)):
                     self.api.bind(pod, node)
-                else:
-                    unplaceable.add(shape)
+                    continue
+                unplaceable.add(shape)
+                if nominee_of:
+                    add(nominated[nominee_of], {**request, PODS: 1})
 
-    def _find_node(self, request: FrozenMap[int], rules: NodeRules) -> str | None:
+    def _find_node(
+        self, request: FrozenMap[int], rules: NodeRules, first: str, nominated: Mapping[str, Resources]
+    ) -> str | None:
         nodes, used = self._read_cluster()
         wanted = {**request, PODS: 1}.items()
+
+        def fits(node: _Node) -> bool:
+            taken, promised, room = used[node.name], nominated.get(node.name, EMPTY), node.allocatable
+            has_room = all(taken.get(name, 0) + promised.get(name, 0) + n <= room.get(name, 0) for name, n in wanted)
+            return has_room and node.suits(rules)
+
+        if first and any(node.name == first and fits(node) for node in nodes):
+            return first
         for _ in nodes:
             node = nodes[self._next_node % len(nodes)]
             self._next_node += 1
-            taken, room = used[node.name], node.allocatable
-            if all(taken.get(name, 0) + amount <= room.get(name, 0) for name, amount in wanted) and node.suits(rules):
+            if fits(node):
                 return node.name
         return None
 

@@ -61,6 +61,10 @@ class Pod:
         self.node: str = spec.get("nodeName") or ""
         self.phase: str = dig(obj, "status").get("phase", "Pending")
         self.deleting = bool(meta.get("deletionTimestamp"))
+        self.priority: int = spec.get("priority") or 0
+        waits = not (self.node or self.deleting) and self.phase == "Pending"
+        self.nominated: str = dig(obj, "status").get("nominatedNodeName", "") if waits and not self.ours else ""
+        """The node that another scheduler has promised to it."""
         self.gated = bool(spec.get("schedulingGates"))
         self.protected = tags.get("volcano.sh/preemptable") == "false"
         self.critical = self.namespace == "kube-system" or spec.get("priorityClassName") in _CRITICAL_CLASSES

@@ -118,7 +118,8 @@ class Replay:
                 return {}
             places |= own
         everyone, jobs = world.placements | places, world.gangs_of(places)
-        fits = not any(moment.room.objection(pod, node, everyone) for pod, node in places.items())
+        crowd = everyone | moment.room.nominees_in_the_way(places)
+        fits = not any(moment.room.objection(pod, node, crowd) for pod, node in places.items())
         allowed = all(moment.shares.surely_allows(job.queue, requested(job.among(places)), everyone) for job in jobs)
         if not (fits and allowed and all(job.is_whole(job.among(everyone)) for job in jobs)):
             return {}
@@ -211,6 +212,8 @@ class Replay:
             moment.coverage.count(Check.NODE_FIT)
             if objection := moment.room.objection(pod, node, world.placements):
                 raise self._overcommitted(f"{pod} on {node}: {objection}", pod, node)
+            if objection := moment.room.nominee_objection(pod, node, world.placements):
+                raise BrokenPromise(0, "a nominated pod's room is given away", f"{pod} on {node}: {objection}")
         for job in world.gangs_of(self._gained):
             new = job.among(self._gained)
             request = requested(self._charged.intersection(new))

@@ -1,5 +1,6 @@
 """Whether pods fit on nodes, found by trying every way."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from pumice.testing.checker.jobs import Job
@@ -23,21 +24,43 @@ class Room:
         node = self._world.nodes.get(name)
         if node is None:
             return "there is no such node"
-        beside = [other for other, where in placements.items() if where == name and other is not pod]
-        held = {**requested(beside), "pods": len(beside)}
-        for resource, wanted in {**pod.request, "pods": 1}.items():
-            if (total := held.get(resource, 0) + wanted) > (there := node.allocatable.get(resource, 0)):
-                return f"its pods would ask for {total} {resource} of {there}"
+        if shortage := _shortage(pod, node, placements):
+            return shortage
         if not self._policy.filters:
             return None
         if why := mismatch(pod, node):
             return why
+        beside = _beside(pod, node, placements)
         if any(ours.clashes_with(theirs) for ours in pod.host_ports for other in beside for theirs in other.host_ports):
             return "a host port is taken"
         for other, where in placements.items():
             if (pod.anti_affinity or other.anti_affinity) and other is not pod and self._repel(pod, node, other, where):
                 return f"it must keep away from {other}"
         return None
+
+    def nominee_objection(self, pod: Pod, name: str, placements: Placements) -> str | None:
+        """Why the pod may not have the node because another scheduler has nominated it for a pod of no lower priority.
+
+        Of the placed pods, those do not count that were free to pass a nominated one.
+        """
+        nominees = {other: on for other, on in self._world.nominated.items() if other.priority >= pod.priority}
+        if name not in nominees.values():
+            return None
+        lowest = min(other.priority for other in nominees)
+        bound = {other: on for other, on in placements.items() if other.node or other.priority <= lowest}
+        return self.objection(pod, name, bound | nominees)
+
+    def nominees_in_the_way(self, pods: Iterable[Pod]) -> Placements:
+        """The nominated pods that may count against a gang: those that any of its pods does not outrank, and those
+        whose room is free, since their scheduler may be binding them."""
+        world = self._world
+        lowest = min((mate.priority for job in world.gangs_of(pods) for mate in job.pods), default=-math.inf)
+        present = {pod: node for pod, node in (world.placements | world.leaving).items() if pod.node}
+        return {
+            pod: name
+            for pod, name in world.nominated.items()
+            if pod.priority >= lowest or (name in world.nodes and not _shortage(pod, world.nodes[name], present))
+        }
 
     def limits(self, job: Job, pods: Iterable[Pod]) -> list[TopologyLimit]:
         """The topology limits that bear on these pods of a job."""
@@ -50,7 +73,7 @@ class Room:
         self, pods: Sequence[Pod], limits: list[TopologyLimit], placements: Placements
     ) -> Placements | None:
         """Nodes for all of these pods beside the placed ones, if there is any way."""
-        names, trial = sorted(self._world.nodes), dict(placements)
+        names, trial = sorted(self._world.nodes), placements | self.nominees_in_the_way(pods)
 
         def arrange(left: Sequence[Pod], first: int) -> bool:
             if not left:
@@ -80,6 +103,20 @@ class Room:
             for avoider, avoided in ((one, other), (other, one))
             for term in avoider.anti_affinity
         )
+
+
+def _beside(pod: Pod, node: Node, placements: Placements) -> list[Pod]:
+    return [other for other, where in placements.items() if where == node.name and other is not pod]
+
+
+def _shortage(pod: Pod, node: Node, placements: Placements) -> str | None:
+    """What the node lacks for the pod."""
+    beside = _beside(pod, node, placements)
+    held = {**requested(beside), "pods": len(beside)}
+    for resource, wanted in {**pod.request, "pods": 1}.items():
+        if (total := held.get(resource, 0) + wanted) > (there := node.allocatable.get(resource, 0)):
+            return f"its pods would ask for {total} {resource} of {there}"
+    return None
 
 
 def mismatch(pod: Pod, node: Node) -> str | None:

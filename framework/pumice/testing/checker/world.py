@@ -67,6 +67,7 @@ class World:
         """The pods that hold a node and will stay, or that have claimed one."""
         self.leaving: Placements = {}
         """The pods that still hold a node, but are being deleted or have been chosen as victims."""
+        self.nominated: Placements = {pod: pod.nominated for pod in self.pods.values() if pod.nominated}
         for pod in self.pods.values():
             if pod.job and pod.job not in self.jobs:
                 queue = pod.tags.get("scheduling.volcano.sh/queue-name", "default")
