@@ -37,6 +37,23 @@ def test_other_schedulers_pods_take_room_and_are_left_alone(kube, pumice):
     assert kube.names("podgroups") == kube.names("queues") == set()
 
 
+def test_a_pod_that_is_resized_in_place_holds_its_room_until_it_has_shrunk(kube, pumice):
+    def report(cpu):
+        sizes = {"allocatedResources": {"cpu": cpu}, "resources": {"requests": {"cpu": cpu}}}
+        status = {"name": "main", "image": "pause", "imageID": "", "ready": True, "restartCount": 0, **sizes}
+        kube.patch("pods", "web", {"status": {"containerStatuses": [status]}}, subresource="status")
+
+    kube.apply(node("n1", cpu=4), pod("web", cpu=4, nodeName="n1"))
+    report("4")
+    smaller = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}]}}
+    kube.call("PATCH", "/api/v1/namespaces/default/pods/web/resize", smaller, "application/strategic-merge-patch+json")
+    kube.apply(pod("next", cpu=3))
+    pumice()
+    eventually(lambda: kube.events("FailedScheduling", "next"))
+    report("1")
+    eventually(lambda: kube.bound("next"))
+
+
 def test_a_pod_recreated_under_its_name_is_another_pod(kube, pumice):
     on_small = {"nodeSelector": {"kubernetes.io/hostname": "small"}}
     kube.apply(node("small", cpu=1), node("large", cpu=4), pod("p", **on_small))

@@ -44,7 +44,8 @@ _POD_SPEC = _fields(
 _CONTAINER = _fields("name image ports resources restartPolicy")
 _VOLUME = _fields("name persistentVolumeClaim ephemeral")
 _STORED_VOLUME = _fields("accessModes capacity claimRef nodeAffinity storageClassName volumeMode")
-_POD_STATUS = _fields("phase conditions startTime nominatedNodeName qosClass reason")
+_POD_STATUS = _fields("phase conditions startTime nominatedNodeName qosClass reason allocatedResources resources")
+_CONTAINER_STATUS = _fields("name allocatedResources resources")
 _NODE_STATUS = _fields("allocatable capacity conditions images")
 _JOB_WORDS = _fields(
     "name groupName type status state reason jobStatus jobDeploymentStatus submissionMode startupPolicyOrder "
@@ -121,6 +122,15 @@ def _only(fields: Object | None, names: frozenset[str]) -> Object:
     return {name: value for name, value in (fields or {}).items() if name in names}
 
 
+def _pod_status(status: Object | None) -> Object:
+    kept = _only(status, _POD_STATUS)
+    for field in ("containerStatuses", "initContainerStatuses"):
+        sizes = (_only(container, _CONTAINER_STATUS) for container in (status or {}).get(field) or ())
+        if reported := [size for size in sizes if len(size) > 1]:
+            kept[field] = reported
+    return kept
+
+
 class _Redactor:
     """Copies objects without what could be a secret. `keep` has more prefixes of annotations that stay."""
 
@@ -133,7 +143,7 @@ class _Redactor:
         top["metadata"].pop("managedFields", None)
         body = self._copy({name: value for name, value in obj.items() if name not in top}, texts=kind is not None)
         if kind in (kinds.POD, kinds.NODE) and "status" in body:
-            body["status"] = _only(body["status"], _POD_STATUS if kind is kinds.POD else _NODE_STATUS)
+            body["status"] = _pod_status(body["status"]) if kind is kinds.POD else _only(body["status"], _NODE_STATUS)
         elif kind is kinds.VOLUME:
             driver = _only(spec_of(body).get("csi"), _fields("driver volumeHandle"))
             body["spec"] = _only(body.get("spec"), _STORED_VOLUME) | ({"csi": driver} if driver else {})

@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import typed
+from pumice.manifests.resizes import resized_specs
 from pumice.manifests.selectors import LabelSelector, NodeSelector
 from pumice.model.resources import CPU, EMPTY, MEMORY, PODS, FrozenMap, add
 from pumice.model.rules import HostPort, NodeRules, PodRules, PodTerm, Spread
@@ -168,6 +169,20 @@ def pod_request(spec: Object, place: str = "spec") -> FrozenMap[int]:
     return _parse(spec, place).needs.request
 
 
+def resized_request(pod: Object) -> FrozenMap[int] | None:
+    """What a pod takes from its node by its status, as while it is resized in place. None if its spec tells."""
+    sizes = [pod_request(spec) for spec in resized_specs(pod)] if "status" in pod else ()
+    if not sizes:
+        return None
+    return frozen({name: max(size.get(name, 0) for size in sizes) for name in sorted(set().union(*sizes))})
+
+
+def held_request(pod: Object) -> FrozenMap[int]:
+    """What a pod takes from its node, resized or not."""
+    resized = resized_request(pod)
+    return pod_request(pod["spec"]) if resized is None else resized
+
+
 def pod_limits(spec: Object, place: str = "spec") -> FrozenMap[int]:
     """The limits of one pod of this spec, added up as requests are."""
     return _parse(spec, place).limits
@@ -181,6 +196,8 @@ def read_task(pod: Object, place: str = "spec") -> Task:
     """A pending task for a Pod, or for a template whose `metadata` has been given a name, namespace and uid."""
     meta, spec = pod["metadata"], pod.get("spec") or EMPTY
     needs, _, with_pod_rules = _parse(spec, place)
+    if "nodeName" in spec and (resized := resized_request(pod)) is not None:
+        needs = structs.replace(needs, request=resized)
     namespace, name = meta["namespace"], meta["name"]
     labels, annotations = frozen(meta.get("labels")), frozen(meta.get("annotations"))
     role = annotations.get(ROLE) or labels.get(ROLE) or ""

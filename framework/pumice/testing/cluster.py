@@ -10,7 +10,7 @@ from pumice.errors import did_you_mean
 from pumice.hooks.conf import Conf
 from pumice.manifests.kinds import NODE, POD, Object
 from pumice.manifests.meta import key_of
-from pumice.manifests.pods import pod_request
+from pumice.manifests.pods import held_request
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.resources import total_of
@@ -270,7 +270,7 @@ class Cluster:
         api = self.simulation.api
         for name, node in api.all(NODE).items():
             neighbours = (other for other in api.all(POD).values() if other["spec"].get("nodeName") == name)
-            wanted = total_of(pod_request(each["spec"]) for each in (pod, *neighbours))
+            wanted = total_of(held_request(each) for each in (pod, *neighbours))
             allocatable = parse_resources(node["status"]["allocatable"])
             if all(amount <= allocatable.get(resource, 0) for resource, amount in wanted.items()):
                 return name

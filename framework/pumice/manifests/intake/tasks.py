@@ -12,7 +12,7 @@ from pumice.manifests.intake.lost_pods import LostPods
 from pumice.manifests.intake.queues import Warn
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
-from pumice.manifests.pods import GROUP_NAME, read_task
+from pumice.manifests.pods import GROUP_NAME, read_task, resized_request
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
@@ -24,7 +24,7 @@ from pumice.model.values import parse_time
 from pumice.options import Options
 
 _FINISHED = {"Succeeded": SUCCEEDED, "Failed": FAILED}
-_SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead")
+_SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead", "nodeName")
 
 
 class TaskIntake:
@@ -85,7 +85,7 @@ class TaskIntake:
         if state.present and self._is_lost(key, pod, node_name, ours, now):
             self._read_lost(key, pod, task, ours, node_name, now)
             return
-        if task is None or reread or was_lost or not _asks_the_same(task.pod, pod):
+        if task is None or reread or was_lost or not _asks_the_same(task.pod, pod) or _is_resized(task, pod):
             self._reread(key, pod, task, ours, state, node_name, now)
             return
         task.update_pod(pod)
@@ -256,6 +256,17 @@ class TaskIntake:
             self._foreign_groups[key] = group
             members[group] += 1
             self.regrouped[group] = None
+
+
+def _is_resized(task: Task, pod: Object) -> bool:
+    """Whether the pod's status now gives it another size than its task has."""
+    if "nodeName" not in spec_of(pod):
+        return False
+    try:
+        resized = resized_request(pod)
+        return resized_request(task.pod) is not None if resized is None else resized != task.request
+    except InputError:
+        return True
 
 
 def _asks_the_same(old: Object, new: Object) -> bool:

@@ -9,7 +9,7 @@ from pumice.manifests.intake.nominations import nominated_node
 from pumice.manifests.kinds import NODE, POD, Kind, Object
 from pumice.manifests.meta import labels_of, spec_of, status_of, typed
 from pumice.manifests.pod_status import has_ended, is_live
-from pumice.manifests.pods import node_rules, pod_request
+from pumice.manifests.pods import held_request, node_rules, pod_request
 from pumice.model.resources import EMPTY, PODS, FrozenMap, Resources, add
 from pumice.model.rules import NodeRules
 from pumice.model.selectors import Taint
@@ -21,8 +21,17 @@ from pumice.simulator.status import node_of
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
-def _occupied_node(pod: Object | None) -> str:
-    return node_of(pod) if pod and not has_ended(pod) else ""
+def _held(pod: Object | None) -> tuple[str, Resources] | None:
+    """The node that a pod occupies, and what it takes there."""
+    if pod and node_of(pod) and not has_ended(pod):
+        with contextlib.suppress(InputError):
+            return node_of(pod), {**held_request(pod), PODS: 1}
+    return None
+
+
+def _count(used: defaultdict[str, dict[str, int]], held: tuple[str, Resources] | None, sign: int) -> None:
+    if held:
+        add(used[held[0]], held[1], sign)
 
 
 def _order(pod: Object) -> tuple[int, bool]:
@@ -67,15 +76,16 @@ class OtherScheduler(SimulatedController):
         if kind is NODE:
             self._nodes = None
             return ("",)
-        if self._used is not None and _occupied_node(old) != _occupied_node(new):
-            self._count(self._used, old, -1)
-            self._count(self._used, new, 1)
+        held_before, held = (_held(old), _held(new)) if self._used is not None else (None, None)
+        if self._used is not None and held_before != held:
+            _count(self._used, held_before, -1)
+            _count(self._used, held, 1)
         if new and self._is_mine(new):
             self._waiting[new["metadata"]["uid"]] = new
             return ("",)
         if old and self._waiting:
             self._waiting.pop(old["metadata"]["uid"], None)
-            return ("",) if (_occupied_node(old) or nominated_node(old)) and not _occupied_node(new) else ()
+            return ("",) if (held_before and held_before != held) or nominated_node(old) else ()
         return ()
 
     def _is_mine(self, pod: Object) -> bool:
@@ -125,11 +135,5 @@ class OtherScheduler(SimulatedController):
         if self._used is None:
             self._used = defaultdict(dict)
             for pod in self.api.all(POD).values():
-                self._count(self._used, pod, 1)
+                _count(self._used, _held(pod), 1)
         return self._nodes, self._used
-
-    @staticmethod
-    def _count(used: defaultdict[str, dict[str, int]], pod: Object | None, sign: int) -> None:
-        if pod and (node := _occupied_node(pod)):
-            with contextlib.suppress(InputError):
-                add(used[node], {**pod_request(pod["spec"]), PODS: 1}, sign)

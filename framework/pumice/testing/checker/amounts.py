@@ -90,5 +90,34 @@ def request_of(spec: Json) -> dict[str, int]:
     return {resource: n for resource, n in summed([peak, amounts(spec.get("overhead"))]).items() if n}
 
 
+def held_by(pod: Json) -> dict[str, int]:
+    """The largest of a pod's wanted, allocated and actuated sizes. One that the node can never give does not count."""
+    spec, status = pod["spec"], dig(pod, "status")
+    reports = {
+        each["name"]: each for each in (*dig(status, "initContainerStatuses"), *dig(status, "containerStatuses"))
+    }
+    if not (reports or "resources" in status):
+        return request_of(spec)
+    infeasible = true_condition(pod, "PodResizePending").get("reason") == "Infeasible"
+    sizes = [] if infeasible else [request_of(spec)]
+    for path in (("allocatedResources",), ("resources", "requests")):
+        size = dict(spec)
+        for field in ("initContainers", "containers"):
+            size[field] = []
+            for container in dig(spec, field):
+                report = reports.get(container["name"])
+                reported = dig(report, *path) or dig(report, "allocatedResources")
+                size[field].append(
+                    {**container, "resources": {"requests": reported}} if reported or infeasible else container
+                )
+        of_pod = {"resources": {"requests": dig(status, *path)}}
+        if dig(status, "allocatedResources") and dig(status, "resources", "requests"):
+            size |= {"initContainers": [], "containers": [of_pod]}
+        if dig(spec, "resources", "requests") and "resources" in status and dig(status, *path):
+            size |= of_pod
+        sizes.append(request_of(size))
+    return {resource: max(size.get(resource, 0) for size in sizes) for resource in summed(sizes)}
+
+
 def _asked(container: Json) -> dict[str, int]:
     return amounts(dig(container, "resources", "limits")) | amounts(dig(container, "resources", "requests"))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple, Self
 
-from pumice.testing.checker.amounts import Amounts, Json, dig, request_of, seconds, summed, true_condition
+from pumice.testing.checker.amounts import Amounts, Json, dig, held_by, seconds, summed, true_condition
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -72,7 +72,7 @@ class Pod:
         scheduled = true_condition(obj, "PodScheduled").get("lastTransitionTime")
         self.placed_at = seconds(scheduled) if scheduled else None
 
-        self.request: Amounts = request_of(spec)
+        self.request: Amounts = held_by(obj)
         self.node_selector: Json = dig(spec, "nodeSelector")
         self.node_affinity: Json = dig(spec, "affinity", "nodeAffinity", _REQUIRED)
         self.tolerations: list[Json] = list(dig(spec, "tolerations"))
