@@ -19,6 +19,8 @@ from pumice.api.job_kinds import (
 
 # What KubeRay gives the container that submits a RayJob.
 _SUBMITTER_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+_SHUTDOWN = ("spec", "shutdownAfterJobFinishes")
+_EXCLUSIVE, _BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/exclusive-topology", "alpha.jobset.sigs.k8s.io/node-selector"
 
 
 def _replicas(spec: Object) -> int:
@@ -29,6 +31,26 @@ def _status(job: Object, *path: str) -> Any:
     return field_at(job, ("status", *path))
 
 
+def _label(pod: Object, key: str) -> str:
+    """A label with which an operator names a pod's role, spelt as a pod set's name."""
+    return str(field_at(pod, ("metadata", "labels", key)) or "").lower()
+
+
+def _ray_workers(group: Object) -> int:
+    """How many pods KubeRay makes for a worker group. It keeps `replicas`, 0 by default, within the group's bounds."""
+    replicas, least, most = (
+        int(group.get("replicas") or 0),
+        int(group.get("minReplicas") or 0),
+        group.get("maxReplicas"),
+    )
+    replicas = max(least, replicas if most is None else min(replicas, int(most)))
+    return 0 if group.get("suspend") else replicas * int(group.get("numOfHosts") or 1)
+
+
+def _ray_pod_set_of(pod: Object) -> str:
+    return {"head": "head", "worker": _label(pod, "ray.io/group")}.get(_label(pod, "ray.io/node-type"), "")
+
+
 def _ray_pod_sets(job: Object, cluster: FieldPath) -> list[PodSet]:
     if field_at(job, (*cluster, "enableInTreeAutoscaling")):
         raise InputError("enableInTreeAutoscaling is not served: the Ray cluster could outgrow its quota; turn it off")
@@ -36,7 +58,7 @@ def _ray_pod_sets(job: Object, cluster: FieldPath) -> list[PodSet]:
         PodSet(
             group["groupName"].lower(),
             (*cluster, "workerGroupSpecs", index, "template"),
-            _replicas(group) * (group.get("numOfHosts") or 1),
+            _ray_workers(group),
         )
         for index, group in enumerate(field_at(job, (*cluster, "workerGroupSpecs")) or ())
     ]
@@ -49,6 +71,9 @@ class RayCluster(JobKind):
 
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
         return _ray_pod_sets(job, ("spec",))
+
+    def pod_set_of(self, job: Object, pod: Object) -> str:
+        return _ray_pod_set_of(pod)
 
     def is_ready(self, job: Object) -> bool:
         return bool(_status(job, "state") == "ready")
@@ -74,6 +99,18 @@ class RayJob(JobKind):
             case "SidecarMode":
                 return [replace(head, added_containers=(submitter,)), *workers]
         return [head, *workers]
+
+    def pod_set_of(self, job: Object, pod: Object) -> str:
+        return _ray_pod_set_of(pod) if _label(pod, "ray.io/node-type") else "submitter"
+
+    def suspension(self, job: Object) -> Mapping[FieldPath, Any]:
+        """KubeRay fails a RayJob that is suspended without `shutdownAfterJobFinishes`, which Kueue demands anyway."""
+        if field_at(job, ("spec", "deletionStrategy", "deletionRules")):
+            raise InputError(
+                "spec.deletionStrategy.deletionRules: KubeRay cannot suspend such a RayJob, so it cannot wait for "
+                "quota; set shutdownAfterJobFinishes instead"
+            )
+        return {self.suspend: True, _SHUTDOWN: True}
 
     def ignores(self, job: Object) -> bool:
         return bool(field_at(job, ("spec", "clusterSelector")))
@@ -103,9 +140,13 @@ class JobSet(JobKind):
                 ("spec", "replicatedJobs", index, "template", "spec", "template"),
                 _replicas(part) * parallel_pods(part["template"]["spec"]),
                 starts_later=bool(part.get("dependsOn") or (in_order and index)),
+                leaders=_replicas(part) if self._follows_leaders(job, part) else None,
             )
             for index, part in enumerate(job["spec"]["replicatedJobs"])
         ]
+
+    def pod_set_of(self, job: Object, pod: Object) -> str:
+        return _label(pod, "jobset.sigs.k8s.io/replicatedjob-name")
 
     def is_active(self, job: Object) -> bool:
         return any(self._jobs(job, "active").values())
@@ -120,6 +161,13 @@ class JobSet(JobKind):
             part["name"].lower(): done.get(part["name"], 0) * parallel_pods(part["template"]["spec"])
             for part in job["spec"]["replicatedJobs"]
         }
+
+    @staticmethod
+    def _follows_leaders(job: Object, part: Object) -> bool:
+        """Whether JobSet's webhook refuses the other pods of each Job until its first pod has a node."""
+        places = job, part["template"], field_at(part, ("template", "spec", "template"))
+        keys = {key for place in places for key in field_at(place, ("metadata", "annotations")) or ()}
+        return _EXCLUSIVE in keys and _BY_NODE_SELECTOR not in keys
 
     @staticmethod
     def _jobs(job: Object, state: str) -> dict[str, int]:
@@ -149,6 +197,9 @@ class KubeflowJob(JobKind):
             )
             for role in sorted(specs, key=lambda role: self.rank.get(role.lower(), len(self.rank)))
         ]
+
+    def pod_set_of(self, job: Object, pod: Object) -> str:
+        return _label(pod, "training.kubeflow.org/replica-type") or _label(pod, "training.kubeflow.org/job-role")
 
     def is_active(self, job: Object) -> bool:
         return any(role.get("active") for role in (_status(job, "replicaStatuses") or {}).values())

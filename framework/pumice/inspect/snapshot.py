@@ -34,7 +34,7 @@ def _fields(names: str) -> frozenset[str]:
 
 _ANNOTATIONS = re.compile(
     r"sla-waiting-time$|([a-z0-9.-]+\.)?(volcano\.sh|kueue\.x-k8s\.io|pumice\.dev|scheduling\.k8s\.io"
-    r"|(batch|volume|volume\.beta|pv|storageclass|scheduler\.alpha|storage\.alpha)\.kubernetes\.io)/"
+    r"|jobset\.sigs\.k8s\.io|(batch|volume|volume\.beta|pv|storageclass|scheduler\.alpha|storage\.alpha)\.kubernetes\.io)/"
 )
 _POD_SPEC = _fields(
     "affinity containers hostNetwork initContainers nodeName nodeSelector overhead preemptionPolicy priority "

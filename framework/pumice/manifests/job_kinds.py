@@ -40,6 +40,8 @@ class PodSet:
     """What the operator uses if the job has no template here."""
     added_containers: tuple[Object, ...] = ()
     """What the operator adds to each pod."""
+    leaders: int | None = None
+    """If only this many of its pods are made at first, and the others once those have nodes. The gang is then these."""
 
     def template_in(self, job: Object) -> Object:
         """The set's pod template in this job. Raises InputError if there is none."""
@@ -109,6 +111,19 @@ class JobKind:
     def resize(self, job: Object, counts: Mapping[str, int]) -> Object:
         """The merge patch that gives the pod sets with a `min_count` these sizes."""
         return {}
+
+    def pod_set_of(self, job: Object, pod: Object) -> str:
+        """The name of the pod set of a pod that lacks the labels of its admission; empty if it is of none.
+
+        Some operators make pods from a copy of the template that is older than the admission. The default answers for
+        a job with one pod set.
+        """
+        pod_sets = self.pod_sets(job)
+        return pod_sets[0].name if len(pod_sets) == 1 else ""
+
+    def suspension(self, job: Object) -> Mapping[FieldPath, Any]:
+        """The values to write, by their paths, that suspend the job. Raise InputError if it cannot be suspended."""
+        return {self.suspend: True}
 
     def is_suspended(self, job: Object) -> bool:
         """Whether the job's operator is told to run no pods."""

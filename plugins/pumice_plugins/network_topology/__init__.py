@@ -1,4 +1,4 @@
-"""The plugin `network-topology-aware`: Volcano's HyperNodes and Kueue's Topology."""
+"""The plugin `network-topology-aware`: Volcano's HyperNodes, Kueue's Topology and JobSet's leaders."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -28,6 +28,7 @@ from pumice.api import (
 )
 from pumice_plugins.network_topology.choice import DomainChoice
 from pumice_plugins.network_topology.hypernodes import HyperNodes
+from pumice_plugins.network_topology.leaders import is_leader, leader_domains, leader_groups
 from pumice_plugins.network_topology.scopes import Scopes, asks_for_topology
 from pumice_plugins.network_topology.tree import Level
 
@@ -80,8 +81,10 @@ class NetworkTopology:
 
     @hookimpl
     def task_groups(self, session: Session, job: Job, tasks: Sequence[Task]) -> Sequence[Sequence[Task]] | None:
-        if not (job.subgroups or job.workload) or len(tasks) < 2 or not asks_for_topology(job):
+        if not (job.subgroups or job.workload) or len(tasks) < 2:
             return None
+        if not asks_for_topology(job):
+            return leader_groups(tasks) if job.workload and any(map(is_leader, tasks)) else None
         parts = Scopes(job, tasks, session.nodes, self._hypernodes).parts()
         # The tightest limits choose first. Equal ones keep their order, which slices without indexes rely on.
         return [parts[scope] for scope in sorted(parts, key=lambda s: s.limit.last if s and s.limit else np.inf)]
@@ -91,7 +94,8 @@ class NetworkTopology:
         self, session: Session, job: Job, tasks: Sequence[Task], depth: int, slots: Callable[[], IntArray]
     ) -> Iterable[Sequence[Domain]] | Reason | None:
         if not asks_for_topology(job):
-            return None
+            leads = job.workload and len(tasks) == 1 and is_leader(tasks[0])
+            return leader_domains(job, tasks[0], session.nodes, slots()) if leads else None
         if not (job.workload or self._hypernodes.exist):
             self._warn_once(session, job, tasks[0])
             return None

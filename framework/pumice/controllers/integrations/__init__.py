@@ -10,6 +10,7 @@ from pumice.controllers.base import Context, Controller
 from pumice.controllers.integrations.jobs import JobController
 from pumice.controllers.integrations.pods import PodController
 from pumice.controllers.integrations.topology_gates import TopologyGates
+from pumice.controllers.integrations.unmarked_pods import UnmarkedPods
 from pumice.errors import InputError
 from pumice.hooks.conf import Conf
 from pumice.manifests.batch_job import BatchJob
@@ -54,4 +55,4 @@ def controllers(context: Context) -> list[Controller[Any]]:
     for name in kueue_scope.unknown_frameworks:
         _log.warning("integrations.frameworks: Pumice has no kind of job named %r; such jobs need no quota", name[:80])
     jobs = [JobController(context, kueue_scope, each) for each in kueue_scope.job_kinds]
-    return [*jobs, PodController(context, kueue_scope), TopologyGates(context)]
+    return [*jobs, PodController(context, kueue_scope), UnmarkedPods(context, kueue_scope), TopologyGates(context)]

@@ -102,7 +102,7 @@ class LonePod(ManagedJob):
                 places[role] -= 1
                 effects.append(
                     patch(
-                        POD, pod, _release(pod, by_name[role]), unchanged=True, events=[Event(pod, "Started", message)]
+                        POD, pod, release(pod, by_name[role]), unchanged=True, events=[Event(pod, "Started", message)]
                     )
                 )
             else:
@@ -216,7 +216,7 @@ class StatefulPods(LonePod):
         return Ending(False, "The StatefulSet is being deleted") if is_deleting(self.obj) else None
 
 
-def _release(pod: Object, info: PodSetInfo) -> Object:
+def release(pod: Object, info: PodSetInfo) -> Object:
     """The patch that lets a pod be placed."""
     new = info.applied_to(pod)
     spec, selector = new["spec"], spec_of(pod).get("nodeSelector") or {}

@@ -1,6 +1,7 @@
 """A job of any kind that can be suspended: starting it, and stopping it again."""
 
 import copy
+import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -88,10 +89,16 @@ class SuspendableJob(ManagedJob):
         return self._change(edits, counts, False, Event(self.obj, "Started", message))
 
     def stop(self, workload: Object | None, message: str) -> list[Effect]:
-        stopped = Event(self.obj, "Stopped", message)
+        suspension = self.job_kind.suspension(self.obj) if self.is_started() else {}
+        besides = (
+            f"; {spell(path)} is set to {json.dumps(value)}, as suspending it requires"
+            for path, value in suspension.items()
+            if path != self.job_kind.suspend and field_at(self.obj, path) != value
+        )
+        stopped = Event(self.obj, "Stopped", message + "".join(besides))
         if self.is_started() and (self.job_kind.kind is BATCH_JOB or not workload):
             # A batch Job's template may change only once it is suspended. The annotation says that this is to come.
-            changes = difference(self.obj, _with(self.obj, {self.job_kind.suspend: True}))
+            changes = difference(self.obj, _with(self.obj, suspension))
             if workload:
                 changes["metadata"] = {"annotations": {_STOPPING: "true"}}
             return [patch(self.job_kind.kind, self.obj, changes, events=[stopped])]
@@ -111,10 +118,10 @@ class SuspendableJob(ManagedJob):
             for (name, path), template in templates.items()
         }
         counts = {name: each["count"] for name, each in before.items() if "minCount" in each}
-        return self._change(edits, counts, True, stopped)
+        return self._change({**edits, **suspension}, counts, True, stopped)
 
     def _change(
-        self, edits: Mapping[FieldPath, Object], counts: Mapping[str, int], suspend: bool, event: Event
+        self, edits: Mapping[FieldPath, Any], counts: Mapping[str, int], suspend: bool, event: Event
     ) -> list[Effect]:
         """One write for the templates, the sizes and `suspend`."""
         job, kind = self.obj, self.job_kind.kind

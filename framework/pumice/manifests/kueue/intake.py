@@ -13,7 +13,7 @@ from pumice.manifests.kueue.requests import by_namespace
 from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.kueue.tree import QuotaTreeIntake, Warn
 from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
-from pumice.manifests.meta import condition_of, is_true, labels_of, spec_of, status_of
+from pumice.manifests.meta import annotations_of, condition_of, is_true, labels_of, spec_of, status_of
 from pumice.manifests.store import Changes, Store
 from pumice.model import workload_jobs
 from pumice.model.cluster import Cluster
@@ -84,6 +84,7 @@ class KueueIntake:
         for key in self._redefined(changes):
             self._needs.pop(key, None)
             stale[key] = None
+        stale |= dict.fromkeys(self._of_edited_jobs(changes))
         pods = list(self._moved_pods(changes))
         for key, old in changes.get(WORKLOAD, {}).items():
             stale[key] = None
@@ -118,6 +119,14 @@ class KueueIntake:
             for kind in scope.kinds:
                 for key, old in changes.get(kind, {}).items():
                     yield from scope.pods_moved(kind, old, self._store.get(kind, key))
+
+    def _of_edited_jobs(self, changes: Changes) -> Iterator[str]:
+        """The Workloads whose gang may have changed with their job."""
+        for kind in self.job_kinds:
+            for key, old in changes.get(kind, {}).items():
+                new = self._store.get(kind, key)
+                if self._scope and new and not (old and _as_written(old) == _as_written(new)):
+                    yield from self._scope.workloads_of(kind, key)
 
     def _redefined(self, changes: Changes) -> Iterator[str]:
         """The Workloads whose requests, or right to a queue, may have changed with some other object."""
@@ -168,7 +177,7 @@ class KueueIntake:
             if needs is None or read_from != source:
                 needs = read_needs(obj, self._store, self._workloads.args, self._schedulers)
                 self._needs[key] = source, needs
-            self._workloads.update(job, job.workload, obj, needs)
+            self._workloads.update(job, job.workload, obj, needs, self._scope.job_pod_sets(obj) if self._scope else ())
         except (InputError, AttributeError, KeyError, TypeError) as error:
             # The others come from a status of the wrong shape, which only a CRD without a schema lets in.
             job.set_uid(obj["metadata"]["uid"])
@@ -189,3 +198,7 @@ class KueueIntake:
             if reason not in ("Preempted", NODE_FAILURES):
                 queue = admission.get("clusterQueue", "")
                 self._ledger.add_record(Evicted(key, queue, (), reason, None, "", message, workload=True))
+
+
+def _as_written(job: Object) -> object:
+    return spec_of(job), annotations_of(job)

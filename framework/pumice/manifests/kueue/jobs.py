@@ -1,5 +1,8 @@
 """Brings one job of the ledger in step with its Workload, keeping the decisions that the object does not show yet."""
 
+from collections.abc import Sequence
+
+from pumice.manifests.job_kinds import PodSet
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue import obstacles
 from pumice.manifests.kueue.admissions import read_admission, read_claim, write_claim
@@ -36,7 +39,8 @@ class WorkloadIntake:
         self.enqueues = True
         """The conf has the `enqueue` action, without which nothing is admitted."""
 
-    def update(self, job: Job, workload: Workload, obj: Object, needs: Needs) -> None:
+    def update(self, job: Job, workload: Workload, obj: Object, needs: Needs, parts: Sequence[PodSet]) -> None:
+        """`parts` are the pod sets of the job that the Workload was made for, if that is known."""
         cluster, conditions = self._cluster, obstacles.conditions_of(obj)
         ended = obstacles.ended(obj, conditions)
         priority, queue_name = spec_of(obj).get("priority"), spec_of(obj).get("queueName") or ""
@@ -48,8 +52,9 @@ class WorkloadIntake:
             workload_jobs.drop_claim(cluster, job, workload)
         _read_metadata(job, workload, obj)
         workload_jobs.set_templates(workload, needs.templates, needs.requests)
-        if edited or state != workload_jobs.current_state(job, workload):
-            workload_jobs.update(cluster, job, workload, spec, state, _gang(job, spec, state.reservation), new=new)
+        gang = _gang(job, spec, state.reservation, parts)
+        if edited or state != workload_jobs.current_state(job, workload) or gang != (job.min_member, job.min_roles):
+            workload_jobs.update(cluster, job, workload, spec, state, gang, new=new)
         self._read_claim(job, workload, obj, state.queue)
         if not workload.eviction or workload.eviction.recorded:
             let_go = spec.live and holds(conditions, "Evicted") and conditions["Evicted"].get("reason") == NODE_FAILURES
@@ -130,10 +135,13 @@ def _read_eviction(workload: Workload, obj: Object, conditions: Conditions) -> W
     return eviction
 
 
-def _gang(job: Job, spec: WorkloadSpec, held: Reservation | None) -> Gang:
+def _gang(job: Job, spec: WorkloadSpec, held: Reservation | None, parts: Sequence[PodSet]) -> Gang:
     """The gang is every pod that Pumice is to place, and that is made without waiting for another."""
-    later = job.annotations.get(STARTS_LATER, "submitter").split(",")
+    later = job.annotations.get(STARTS_LATER, "submitter").split(",") + [
+        each.name for each in parts if each.starts_later
+    ]
     counts = {each.name: each.count for each in (held.allotments if held else spec.pod_sets)}
+    counts |= {each.name: min(each.leaders, counts.get(each.name, 0)) for each in parts if each.leaders is not None}
     roles = {each.name: counts.get(each.name, 0) for each in spec.pod_sets if each.ours and each.name not in later}
     return Gang(max(1, sum(roles.values())), frozen(roles if len(spec.pod_sets) > 1 else None))
 

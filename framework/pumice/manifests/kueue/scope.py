@@ -6,11 +6,13 @@ queue counts. A job has one Workload, a StatefulSet or a pod group one for all i
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pumice.manifests.job_kinds import JobKind
-from pumice.manifests.kinds import DEPLOYMENT, LOCAL_QUEUE, NAMESPACE, POD, STATEFUL_SET, Kind, Object
+from pumice.errors import InputError
+from pumice.manifests.job_kinds import JobKind, PodSet
+from pumice.manifests.kinds import DEPLOYMENT, LOCAL_QUEUE, NAMESPACE, POD, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, QUEUE_NAME, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import (
@@ -22,7 +24,7 @@ from pumice.manifests.kueue.pod_marks import (
     is_gated,
     is_released,
 )
-from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of
+from pumice.manifests.meta import annotations_of, controller_of, key_of, labels_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
 from pumice.manifests.store import Store
@@ -33,6 +35,8 @@ from pumice.model.values import parse_time
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _USUAL_NAMESPACES = Selector((Requirement(_NAMESPACE_NAME, "NotIn", ("kube-system", "kueue-system")),))
 _DEEPEST_OWNER = 10
+_UNREADABLE = (InputError, AttributeError, KeyError, TypeError, ValueError)
+"""What a `JobKind` may raise on a job of the wrong shape. The job's controller reports that."""
 
 
 class Membership(NamedTuple):
@@ -135,11 +139,36 @@ class Scope:
             return None
         top = self.top_of(POD, pod)
         if top and top.kind in self._job_kinds:
-            # It was made before its job could be suspended.
-            return Membership(f"{namespace}/{annotation_or_label(top.obj, PREBUILT) or workload_name(*top)}", pod_set)
+            return self._unmarked_member(pod, top)
         if top and self.can_hold(pod):
             return Membership(f"{namespace}/{self.own_workload_name(pod, top)}", pod_set, is_released(pod))
         return None
+
+    def unmarked_member(self, pod: Object) -> Membership | None:
+        """The Workload and pod set of a job's pod that does not name its Workload; None for any other pod."""
+        top = None if WORKLOAD_NAME in annotations_of(pod) else self.top_of(POD, pod)
+        return self._unmarked_member(pod, top) if top and top.kind in self._job_kinds else None
+
+    def _unmarked_member(self, pod: Object, top: Owner) -> Membership:
+        """The pod was made before its job could be suspended, or from a template that is older than the admission."""
+        name = annotation_or_label(top.obj, PREBUILT) or workload_name(*top)
+        pod_set = labels_of(pod).get(POD_SET, "")
+        with suppress(*_UNREADABLE):
+            pod_set = pod_set or self._job_kinds[top.kind].pod_set_of(top.obj, pod)
+        return Membership(f"{pod['metadata']['namespace']}/{name}", pod_set or MAIN, released=False)
+
+    def job_pod_sets(self, workload: Object) -> Sequence[PodSet]:
+        """The pod sets of a Workload's job, as its `JobKind` describes them; none if it has no such job."""
+        address = _owner_address(workload)
+        kind = self._owner_kinds.get((address.group, address.kind)) if address else None
+        if address and kind in self._job_kinds and (job := self.store.get(kind, address.key)):
+            with suppress(*_UNREADABLE):
+                return self._job_kinds[kind].pod_sets(job)
+        return ()
+
+    def workloads_of(self, kind: Kind, key: str) -> Mapping[str, Object]:
+        """The Workloads whose controller is this object, by key."""
+        return self.store.index(WORKLOAD, _by_owner)[f"{kind.group}/{kind.name}/{key}"]
 
     def own_workload_name(self, pod: Object, top: Owner) -> str:
         """The name of the Workload for a pod that is part of no job."""
@@ -188,11 +217,22 @@ class Scope:
             return
         if namespace := self.namespace_moved(kind, old, new):
             yield from self.in_namespace(POD, namespace)
-        elif kind in self._owners and self.queue_of(kind, old or obj) is self.queue_of(kind, obj) is None:
-            return
-        elif kind in self._owners:
-            meta = obj["metadata"]
-            yield from self.store.index(POD, _by_owner)[f"{kind.group}/{kind.name}/{meta['namespace']}/{meta['name']}"]
+        elif kind in self._owners and any(self._may_wait(kind, each) for each in (old or obj, obj)):
+            yield from self._pods_under(kind, key_of(obj))
+
+    def _may_wait(self, kind: Kind, obj: Object) -> bool:
+        """Whether an object names a queue, or belongs to a kind of object that could."""
+        address = _owner_address(obj)
+        owned = address is not None and (address.group, address.kind) in self._owner_kinds
+        return owned or self.queue_of(kind, obj) is not None
+
+    def _pods_under(self, kind: Kind, key: str, depth: int = _DEEPEST_OWNER) -> Iterator[str]:
+        """The keys of an object's pods, and of the pods of what it owns, such as a JobSet's Jobs."""
+        address = f"{kind.group}/{kind.name}/{key}"
+        yield from self.store.index(POD, _by_owner)[address]
+        for middle in self._owners if depth else ():
+            for middle_key in self.store.index(middle, _by_owner)[address]:
+                yield from self._pods_under(middle, middle_key, depth - 1)
 
     def namespace_moved(self, kind: Kind, old: Object | None, new: Object | None) -> str | None:
         """The namespace, if any, in which a change may decide anew what waits for quota."""

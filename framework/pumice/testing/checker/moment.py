@@ -53,6 +53,8 @@ class Moment:
             return f"the job has {rule}"
         if rule := next(filter(None, (world.queues[name].unknown_rule for name in world.ancestry(job.queue))), None):
             return f"its queue has {rule}"
+        if any("alpha.jobset.sigs.k8s.io/exclusive-topology" in pod.tags for pod in job.pods):
+            return "a JobSet's leader needs room for pods that do not exist yet"
         if job.is_workload and not _is_as_declared(job):
             return "a Workload's pods differ from its pod sets, or have an unknown topology request"
         has_quota = any(key.startswith(f"{job.namespace}/") for key in world.listed(kinds.RESOURCE_QUOTA))

@@ -13,6 +13,8 @@ Lister = Callable[[kinds.Kind], Mapping[str, Json]]
 MIN_RUNTIME = "pumice.dev/min-runtime"
 _CONVERGE = "pumice.dev/converge"
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_JOB_SET = kinds.Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",))
+_JOB_SET_ALPHA = "alpha.jobset.sigs.k8s.io/"
 _MOST_FUTURE_PODS = 16
 """Of one task. This is already more than brute force takes on."""
 
@@ -141,6 +143,22 @@ class World:
             for each in dig(obj, "spec", "podSets")
             if each["name"] not in later and each["template"]["spec"].get("schedulerName") in self.scheduler_names
         }
+        counts |= {name: min(counts[name], pods) for name, pods in self._first_pods(obj).items() if name in counts}
         admitted = is_true(obj, "Admitted") and not (is_true(obj, "Evicted") or is_true(obj, "Finished"))
         roles = counts if len(dig(obj, "spec", "podSets")) > 1 else {}
         return Job(key, "", 0, sum(counts.values()), roles, obj, admitted=admitted)
+
+    def _first_pods(self, workload: Json) -> dict[str, int]:
+        """For the Workload of a JobSet: how many pods exist at the start, of each pod set that is not made at once."""
+        first = {}
+        for owner in (each for each in dig(workload, "metadata", "ownerReferences") if each["kind"] == _JOB_SET.name):
+            job_set = self.listed(_JOB_SET).get(f"{workload['metadata']['namespace']}/{owner['name']}")
+            in_order = dig(job_set, "spec", "startupPolicy").get("startupPolicyOrder") == "InOrder"
+            for index, part in enumerate(dig(job_set, "spec", "replicatedJobs")):
+                places = job_set, dig(part, "template"), dig(part, "template", "spec", "template")
+                keys = {key for place in places for key in dig(place, "metadata", "annotations")}
+                if part.get("dependsOn") or (in_order and index):
+                    first[part["name"]] = 0
+                elif f"{_JOB_SET_ALPHA}exclusive-topology" in keys and f"{_JOB_SET_ALPHA}node-selector" not in keys:
+                    first[part["name"]] = part.get("replicas", 1)
+        return first
