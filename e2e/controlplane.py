@@ -26,7 +26,7 @@ _CONTROLLERS = (
 )
 _SWEPT = """deployments replicasets statefulsets daemonsets jobs pods nodes services configmaps secrets limitranges
     resourcequotas persistentvolumeclaims persistentvolumes storageclasses csinodes csidrivers networkpolicies
-    priorityclasses runtimeclasses poddisruptionbudgets controllerrevisions leases events"""
+    csistoragecapacities priorityclasses runtimeclasses poddisruptionbudgets controllerrevisions leases events"""
 
 
 def free_port():

@@ -2,7 +2,20 @@
 
 from e2e.kube import eventually
 from e2e.objects import node, pod
-from tests.nodes.storage import DRIVER, SELECTED_NODE, ZONE, bound, claim, gang, storage_class, using, volume
+from tests.nodes.storage import (
+    DRIVER,
+    HOSTNAME,
+    SELECTED_NODE,
+    ZONE,
+    bound,
+    capacity,
+    claim,
+    driver,
+    gang,
+    storage_class,
+    using,
+    volume,
+)
 
 
 def test_a_gang_starts_once_all_of_its_claims_are_bound(kube, pumice):
@@ -25,6 +38,28 @@ def test_a_gang_starts_once_all_of_its_claims_are_bound(kube, pumice):
     kube.apply(volume("new", on="n1", storage="cloud", claimRef=holder))
     pumice("--controllers=volcano")
     eventually(lambda: kube.bound("job") == {"job-0": "n2", "job-1": "n1"})
+
+
+def test_a_claim_goes_to_another_node_when_its_provisioner_refuses(kube, pumice):
+    def selected():
+        return kube.get("persistentvolumeclaims", "data")["metadata"].get("annotations", {}).get(SELECTED_NODE)
+
+    kube.apply(node("full", cpu=64), node("roomy", cpu=32), node("small"), driver(storageCapacity=True))
+    sizes = {"full": "1Gi", "roomy": "1Ti", "small": "1Ti"}
+    kube.apply(*(capacity(name, {HOSTNAME: name}, size) for name, size in sizes.items()))
+    kube.apply(storage_class("cloud", DRIVER), claim("data", storage="cloud"), pod("train", **using("data")))
+    pumice()
+    eventually(lambda: selected() == "roomy")
+    eventually(lambda: kube.get("pods", "train")["status"].get("nominatedNodeName"))
+    kube.patch("persistentvolumeclaims", "data", {"metadata": {"annotations": {SELECTED_NODE: None}}})
+    eventually(selected)
+    assert selected() == "small"
+
+    holder = {
+        field: kube.get("persistentvolumeclaims", "data")["metadata"][field] for field in ("namespace", "name", "uid")
+    }
+    kube.apply(volume("new", on="small", storage="cloud", claimRef=holder))
+    eventually(lambda: kube.bound() == {"train": "small"})
 
 
 def test_bound_claims_decide_where_and_when_pods_start(kube, pumice):

@@ -26,6 +26,16 @@ def claim(name, size="10Gi", storage="local", mode="ReadWriteOnce", **spec):
     return objects.manifest("v1", "PersistentVolumeClaim", name, spec=spec)
 
 
+def driver(**spec):
+    return objects.manifest("storage.k8s.io/v1", "CSIDriver", DRIVER, spec=spec)
+
+
+def capacity(name, labels, size, storage="cloud", **fields):
+    """With `labels` None it is for no node, and with none for all."""
+    obj = objects.manifest("storage.k8s.io/v1", "CSIStorageCapacity", name, storageClassName=storage, capacity=size)
+    return obj | fields | ({} if labels is None else {"nodeTopology": {"matchLabels": labels}})
+
+
 def bound(name, mode="ReadWriteOnce", **fields):
     return volume(name, storage="", mode=mode, **fields), claim(name, storage="", mode=mode, volumeName=name)
 

@@ -4,7 +4,20 @@ from pytest import param
 from pumice.manifests import kinds
 from pumice.manifests.writes import Outcome
 from pumice.testing import objects
-from tests.nodes.storage import DRIVER, HOSTNAME, SELECTED_NODE, ZONE, bound, claim, gang, storage_class, using, volume
+from tests.nodes.storage import (
+    DRIVER,
+    HOSTNAME,
+    SELECTED_NODE,
+    ZONE,
+    bound,
+    capacity,
+    claim,
+    driver,
+    gang,
+    storage_class,
+    using,
+    volume,
+)
 
 PLUGINS = ["priority", "gang", "predicates", "nodeorder"]
 
@@ -173,3 +186,59 @@ def test_read_write_once_pod_has_one_user_at_a_time(cluster, priority, running):
     cluster.apply(*bound("data", "ReadWriteOncePod")).running("old", spec=using("data"))
     run = cluster.submit("new", priority=priority, spec=using("data")).settle(PLUGINS)
     assert run.running == {running}
+
+
+@pytest.mark.parametrize(
+    ("tracked", "reports", "node"),
+    [
+        param(True, [capacity("c", {ZONE: "b"}, "10Gi")], "b1", id="just enough"),
+        param(True, [capacity("c", {ZONE: "a"}, "9Gi"), capacity("d", {HOSTNAME: "a2"}, "1Ti")], "a2", id="any one"),
+        param(True, [capacity("c", {}, "6Gi"), capacity("d", {}, "6Gi")], None, id="reports do not add up"),
+        param(True, [capacity("c", {}, "1Ti", maximumVolumeSize="9Gi")], None, id="the largest volume decides"),
+        param(True, [capacity("c", {}, "1Gi", maximumVolumeSize="10Gi")], "a1", id="either way"),
+        param(True, [capacity("c", None, "1Ti")], None, id="without a topology it is for no node"),
+        param(True, [capacity("c", {}, None)], None, id="an unknown size"),
+        param(True, [capacity("c", {}, "1Ti", storage="local")], None, id="another class"),
+        param(True, [volume("v", "a2", storage="cloud")], "a2", id="a free volume needs no capacity"),
+        param(False, [capacity("c", {}, "1Gi")], "a1", id="the driver does not ask for it"),
+    ],
+)
+def test_storage_capacity(cluster, tracked, reports, node):
+    run = cluster.apply(driver(storageCapacity=tracked), *reports, claim("x", storage="cloud"), *gang("x")).settle(
+        PLUGINS
+    )
+    assert run.nodes["job"] == ({node: 1} if node else {})
+    assert node or "3 not enough free storage for claim default/x" in run.reasons["job"]
+    assert cluster.apply(capacity("more", {}, "1Ti")).settle().running == {"job"}
+
+
+def test_a_node_that_the_provisioner_refuses_is_left_out_for_a_growing_pause(cluster, monkeypatch):
+    def selected():
+        return cluster.get("x", "PersistentVolumeClaim")["metadata"].get("annotations", {}).get(SELECTED_NODE)
+
+    def refuse(wait=0):
+        removal = {"metadata": {"annotations": {SELECTED_NODE: None}}}
+        cluster.simulation.api.patch(kinds.VOLUME_CLAIM, cluster.get("x", "PersistentVolumeClaim"), removal)
+        reason = cluster.settle(wait=wait).reasons["job"]
+        return selected() or reason
+
+    monkeypatch.setattr("pumice.simulator.controllers.volumes.Volumes._provision", lambda *_: None)
+    cluster.apply(claim("x", storage="cloud"), *gang("x")).settle(PLUGINS)
+    assert [selected(), refuse(wait=60), refuse(wait=60)] == ["a1", "a2", "b1"]
+    assert "3 the provisioner has just refused claim default/x there" in refuse(wait=39)
+    cluster.settle(wait=1)
+    assert [selected(), refuse()] == ["a1", "a2"]
+
+
+@pytest.mark.parametrize("storage", [[claim("x", storage="cloud")], bound("x")], ids=["to be made", "bound"])
+@pytest.mark.parametrize(("prevent", "nodes"), [(True, {}), (False, {"a1": 1})])
+def test_a_driver_may_ask_to_be_installed_first(cluster, storage, prevent, nodes):
+    def csi_node(name, installed):
+        drivers = [{"name": installed, "nodeID": name}]
+        return objects.manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": drivers})
+
+    cluster.apply(driver(preventPodSchedulingIfMissing=prevent), csi_node("a1", "other"), *storage, *gang("x"))
+    run = cluster.settle(PLUGINS)
+    assert run.nodes["job"] == nodes
+    assert nodes or f"3 CSI driver {DRIVER} is not installed" in run.reasons["job"]
+    assert cluster.apply(csi_node("b1", DRIVER)).settle().nodes["job"] == (nodes or {"b1": 1})

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pumice.api import BoolArray, IntArray, Node, NodeRules, Nodes, NodeTerm, Requirement, Taint, Toleration
+from pumice.api import BoolArray, IntArray, Node, NodeRules, Nodes, NodeTerm, Requirement, Selector, Taint, Toleration
 
 HOSTNAME = "kubernetes.io/hostname"
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -77,17 +77,22 @@ def matching(nodes: Nodes, terms: Iterable[NodeTerm]) -> BoolArray:
     return result
 
 
+def selected(nodes: Nodes, selector: Selector) -> BoolArray:
+    """A mask of the nodes whose labels the selector matches. `nodes` are all nodes."""
+    mask = np.ones(len(nodes), bool)
+    for rule in selector.requirements:
+        mask &= _meeting(by_label(nodes, rule.key), rule)
+    return mask
+
+
 def unselected(nodes: Nodes, rules: NodeRules) -> BoolArray | None:
     """A mask over all nodes of those that fail the node selector or the required affinity; None if there is neither."""
     if rules.required is None and not rules.selector.requirements:
         return None
 
     def find(every: Nodes) -> BoolArray:
-        masks = [_meeting(by_label(every, rule.key), rule) for rule in rules.selector.requirements]
-        if rules.required is not None:
-            masks.append(matching(every, rules.required))
-        selected: BoolArray = np.logical_and.reduce(masks)
-        return ~selected
+        mask = selected(every, rules.selector)
+        return ~(mask if rules.required is None else mask & matching(every, rules.required))
 
     return nodes.derived(("unselected", rules.selector, rules.required), find)
 

@@ -58,6 +58,8 @@ class Predicates:
     @hookimpl
     def session_open(self, session: Session) -> None:
         self._session = session
+        if self._volumes:
+            self._volumes.begin_cycle()
 
     @hookimpl
     def task_counted(self, task: Task, node: Node, sign: int) -> None:

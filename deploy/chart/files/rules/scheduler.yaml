@@ -12,5 +12,5 @@
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
-- {apiGroups: [storage.k8s.io], resources: [csinodes, storageclasses], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [list, watch]}
 - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}

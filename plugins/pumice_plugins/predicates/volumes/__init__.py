@@ -42,6 +42,11 @@ class Volumes:
             self.usage.recount([*holders, self.usage.taken.get(key, "")])
         elif kind is kinds.STORAGE_CLASS:
             self.usage.recount(list(self.usage.users))
+        elif kind in (kinds.CSI_DRIVER, kinds.STORAGE_CAPACITY):
+            self.usage.recount(list(self.usage.choices))
+
+    def begin_cycle(self) -> None:
+        self._catalog.refusals.end_pauses()
 
     def problem(self, task: Task) -> Reason | None:
         """A fault of one of the pod's claims that keeps the pod from every node."""
@@ -145,8 +150,8 @@ class Volumes:
             # Each of the pod's earlier claims may take one of the same volumes.
             found = pool.count_by_row(suiting) > sum(bool((suiting & mask).any()) for mask in earlier_masks)
             earlier_masks.append(suiting)
-            lacking = ~(found | self._catalog.provisionable(claim))
-            yield RuledOut(lacking, f"no volume for claim {claim.key}", lasting=not self.usage.taken)
+            for where, why in self._catalog.obstacles(claim):
+                yield RuledOut(where & ~found, why, lasting=not self.usage.taken)
 
     def _over_limits(self, task: Task, nodes: Nodes) -> Iterator[RuledOut]:
         handles: dict[str, list[str]] = {}
@@ -154,5 +159,8 @@ class Volumes:
             handles.setdefault(driver, []).append(handle)
         for driver, wanted in handles.items():
             held, gained = self.usage.attachments(driver, wanted, nodes)
-            over = (gained > 0) & (held + gained > self._catalog.limit(driver))
+            limit = self._catalog.limit(driver)
+            if self._catalog.must_be_installed(driver):
+                yield RuledOut(np.isnan(limit), f"CSI driver {driver} is not installed", lasting=True)
+            over = (gained > 0) & (held + gained > limit)
             yield RuledOut(over, f"no room to attach more volumes of {driver}")

@@ -1,32 +1,66 @@
 """The cluster's storage objects, read once each, and the nodes that each volume reaches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from pumice.api import BoolArray, FloatArray, InputError, IntArray, Kind, Node, NodeTerm, Object, Session, kinds
-from pumice_plugins.matching.nodes import matching, partition
-from pumice_plugins.predicates.volumes.objects import ZONE_LABELS, Claim, Disk, StorageClass, Volume, attach_limits
+from pumice.api import (
+    BoolArray,
+    FloatArray,
+    InputError,
+    IntArray,
+    Kind,
+    Node,
+    NodeTerm,
+    Object,
+    Selector,
+    Session,
+    kinds,
+)
+from pumice_plugins.matching.nodes import matching, partition, selected
+from pumice_plugins.predicates.volumes.objects import (
+    ZONE_LABELS,
+    Capacity,
+    Claim,
+    Disk,
+    Driver,
+    StorageClass,
+    Volume,
+    attach_limits,
+)
 from pumice_plugins.predicates.volumes.pool import Pool
+from pumice_plugins.predicates.volumes.refusals import Refusals
 
-KINDS = (kinds.VOLUME_CLAIM, kinds.VOLUME, kinds.STORAGE_CLASS, kinds.CSI_NODE)
+KINDS = (
+    kinds.VOLUME_CLAIM,
+    kinds.VOLUME,
+    kinds.STORAGE_CLASS,
+    kinds.CSI_NODE,
+    kinds.CSI_DRIVER,
+    kinds.STORAGE_CAPACITY,
+)
 
 
 class Catalog:
-    """The claims, volumes, storage classes and attach limits, parsed and kept current through `update`."""
+    """The claims, volumes, storage classes and CSI drivers, parsed and kept current through `update`."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self.claims: dict[str, Claim] = {}
         self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
-        self._limits: dict[str, dict[str, int]] = {}
+        self.refusals = Refusals(session)
+        self._limits: dict[str, dict[str, float]] = {}
+        self._drivers: dict[str, Driver] = {}
+        self._capacities: dict[str, Capacity] = {}
         self._tables: dict[Kind, tuple[dict[str, Any], Callable[[Object], object]]] = {
             kinds.VOLUME_CLAIM: (self.claims, Claim),
             kinds.VOLUME: (self.volumes, Volume),
             kinds.STORAGE_CLASS: (self.classes, StorageClass),
             kinds.CSI_NODE: (self._limits, attach_limits),
+            kinds.CSI_DRIVER: (self._drivers, Driver),
+            kinds.STORAGE_CAPACITY: (self._capacities, Capacity),
         }
         self._by_claim: dict[str, dict[str, Volume]] = {}
         """The volumes whose `claimRef` names a claim, by the claim's key."""
@@ -34,6 +68,8 @@ class Catalog:
         self._pools: dict[str, Pool] = {}
         self._pooled_rows: dict[tuple[NodeTerm, ...] | None, IntArray] = {}
         self._limit_columns: dict[str, FloatArray] = {}
+        self._capacity_rows: dict[Selector, IntArray] = {}
+        self._largest_columns: dict[str, IntArray] = {}
         for kind in KINDS:
             for key, obj in session.objects(kind).items():
                 self.update(kind, key, obj)
@@ -48,6 +84,10 @@ class Catalog:
                 self._session.warn(obj, "Malformed", f"this {kind.name} is left out: {error}")
         if kind is kinds.CSI_NODE:
             self._limit_columns.clear()
+        elif kind is kinds.STORAGE_CAPACITY:
+            self._largest_columns.clear()
+        elif kind is kinds.VOLUME_CLAIM and old:
+            self.refusals.claim_changed(old, self.claims.get(key))
         elif kind is kinds.VOLUME:
             self._reindex(old, self.volumes.get(key))
 
@@ -93,8 +133,22 @@ class Catalog:
         return mask
 
     def provisionable(self, claim: Claim) -> BoolArray:
+        """A mask of the nodes for which the claim's class may make volumes."""
         storage_class = self.classes[claim.wants.storage_class]
         return self.reach((storage_class.topologies or None) if storage_class.provisioner else ())
+
+    def obstacles(self, claim: Claim) -> Iterator[tuple[BoolArray, str]]:
+        """The nodes for which no volume can be made for the claim, by cause."""
+        yield ~self.provisionable(claim), f"no volume for claim {claim.key}"
+        driver = self._drivers.get(self.classes[claim.wants.storage_class].provisioner)
+        if driver and driver.reports_capacity and claim.wants.size:
+            too_small = self._largest_volume(claim.wants.storage_class) < claim.wants.size
+            yield too_small, f"not enough free storage for claim {claim.key}"
+        if names := self.refusals.nodes(claim):
+            nodes = self._session.nodes
+            refused = np.zeros(len(nodes), bool)
+            refused[[node.row for node in map(nodes.get, names) if node]] = True
+            yield refused, f"the provisioner has just refused claim {claim.key} there"
 
     def pool(self, storage_class: str) -> Pool:
         self._follow_nodes()
@@ -107,12 +161,29 @@ class Catalog:
         return self._pools[storage_class]
 
     def limit(self, driver: str) -> FloatArray:
-        """How many volumes of the driver each node can have attached."""
+        """How many volumes of the driver each node can have attached; NaN, which limits nothing, without the driver."""
         self._follow_nodes()
         if driver not in self._limit_columns:
-            limits = [self._limits.get(node.name, {}).get(driver, np.inf) for node in self._session.nodes]
+            limits = [self._limits.get(node.name, {}).get(driver, np.nan) for node in self._session.nodes]
             self._limit_columns[driver] = np.array(limits, float)
         return self._limit_columns[driver]
+
+    def must_be_installed(self, driver: str) -> bool:
+        return driver in self._drivers and self._drivers[driver].must_be_installed
+
+    def _largest_volume(self, storage_class: str) -> IntArray:
+        """The size of the largest volume of the class that its driver can make for each node."""
+        self._follow_nodes()
+        if storage_class not in self._largest_columns:
+            nodes = self._session.nodes
+            largest = self._largest_columns[storage_class] = np.zeros(len(nodes), np.int64)
+            for capacity in self._capacities.values():
+                if capacity.storage_class == storage_class and (selector := capacity.nodes) is not None:
+                    if selector not in self._capacity_rows:
+                        self._capacity_rows[selector] = selected(nodes, selector).nonzero()[0]
+                    rows = self._capacity_rows[selector]
+                    largest[rows] = np.maximum(largest[rows], min(capacity.largest, np.iinfo(np.int64).max))
+        return self._largest_columns[storage_class]
 
     def _reindex(self, old: Volume | None, new: Volume | None) -> None:
         if old and old.claim_key:
@@ -130,6 +201,8 @@ class Catalog:
             self._node_version = self._session.nodes.version
             for cache in (self._pools, self._pooled_rows, self._limit_columns):
                 cache.clear()
+            self._capacity_rows.clear()
+            self._largest_columns.clear()
 
 
 def _zone_labels(node: Node) -> tuple[tuple[str, str], ...]:

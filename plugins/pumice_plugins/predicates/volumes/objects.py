@@ -1,5 +1,6 @@
-"""PersistentVolumeClaims, PersistentVolumes and StorageClasses, as far as placing a pod depends on them."""
+"""Claims, volumes, storage classes and what CSI drivers report, as far as placing a pod depends on them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -116,12 +117,31 @@ class StorageClass:
         )
 
 
-def attach_limits(csi_node: Object) -> dict[str, int]:
-    """How many volumes of each driver a node can have attached."""
+class Driver:
+    """What a CSIDriver asks of the scheduler."""
+
+    def __init__(self, obj: Object) -> None:
+        spec = obj.get("spec") or {}
+        self.reports_capacity = bool(spec.get("storageCapacity"))
+        self.must_be_installed = bool(spec.get("preventPodSchedulingIfMissing"))
+
+
+class Capacity:
+    """A CSIStorageCapacity: the largest volume of a class that can be made for some nodes."""
+
+    def __init__(self, obj: Object) -> None:
+        self.storage_class: str = obj["storageClassName"]
+        self.nodes = read_selector(obj.get("nodeTopology"), "nodeTopology")
+        """None stands for no node."""
+        field = "capacity" if obj.get("maximumVolumeSize") is None else "maximumVolumeSize"
+        self.largest = -1 if obj.get(field) is None else parse_resources({"storage": obj[field]}, field)["storage"]
+
+
+def attach_limits(csi_node: Object) -> dict[str, float]:
+    """How many volumes a node can have attached, for each driver that is installed on it."""
     return {
-        driver["name"]: int(count)
+        driver["name"]: math.inf if (count := (driver.get("allocatable") or {}).get("count")) is None else int(count)
         for driver in (csi_node.get("spec") or {}).get("drivers") or ()
-        if (count := (driver.get("allocatable") or {}).get("count")) is not None
     }
 
 

@@ -100,7 +100,7 @@ class Usage:
             claim is not None
             and self._catalog.is_open(claim)
             and any(used is node for _, used in self._own_users(key))
-            and (volume is None or self._catalog.volumes.get(volume.name) is volume)
+            and (self._catalog.volumes.get(volume.name) is volume if volume else self._can_provision(claim, node))
         )
 
     def _choose(self, task: Task, node: Node) -> None:
@@ -108,8 +108,11 @@ class Usage:
             pool = self._catalog.pool(claim.wants.storage_class)
             if volume := pool.smallest(pool.suiting(claim, self.taken), node.row):
                 self.taken[volume.name] = claim.key
-            if volume or self._catalog.provisionable(claim)[node.row]:
+            if volume or self._can_provision(claim, node):
                 self.choices[claim.key] = Choice(node, volume)
+
+    def _can_provision(self, claim: Claim, node: Node) -> bool:
+        return not any(where[node.row] for where, _ in self._catalog.obstacles(claim))
 
     def _attach(self, disk: Disk, row: int, sign: int, stays: bool) -> None:
         pods = self._pods_by_disk.setdefault(disk, Tally())
