@@ -4,6 +4,7 @@ from pytest import param
 from pumice.errors import InputError
 from pumice.manifests.kinds import ADMISSION_CHECK
 from pumice.manifests.kueue.names import ELASTIC
+from pumice.manifests.writes import Outcome
 from pumice.model.values import format_time
 from tests.kueue.objects import (
     PREEMPTS,
@@ -241,3 +242,35 @@ def test_a_workload_that_is_slow_to_be_deleted_holds_up_no_other(kueue):
 def test_a_workload_that_is_no_longer_elastic_is_admitted(kueue):
     assert not admissions(kueue.apply(*queue("a", 2), workload("a1", annotations={ELASTIC: "true"})).settle())
     assert admissions(kueue.apply(workload("a1")).settle()) == ["a1"]
+
+
+@pytest.mark.parametrize("policy", ["Hold", "HoldAndDrain"])
+@pytest.mark.parametrize(("stopped", "pending"), [("LocalQueue", 0), ("ClusterQueue", 2)])
+def test_a_stopped_local_queue_has_no_pending_workloads(kueue, stopped, policy, pending):
+    def counts():
+        return [status(kueue, "a", kind)["pendingWorkloads"] for kind in ("ClusterQueue", "LocalQueue")]
+
+    def stop(policy):
+        [made] = [each for each in queue("a", 1) if each["kind"] == stopped]
+        made["spec"]["stopPolicy"] = policy
+        kueue.apply(made).settle()
+
+    gated = workload("a3", annotations={"kueue.x-k8s.io/admission-gated-by": "example.com/budget"})
+    kueue.apply(*queue("a", 1), workload("a1", 2), workload("a2", 2), gated).settle()
+    assert counts() == [2, 2]
+    stop(policy)
+    assert counts() == [pending, pending]
+    stop("None")
+    assert counts() == [2, 2]
+
+
+@pytest.mark.parametrize("slow", ["ClusterQueue", "ResourceFlavor"])
+def test_an_admission_is_written_only_once_its_queue_and_flavor_have_their_finalizers(kueue, slow):
+    kueue.settle()
+    kueue.simulation.refuse = lambda write: Outcome(503) if write.kind.name == slow else None
+    kueue.apply(flavor("new"), *queue("a", {"new": 1}), workload("a1"))
+    kueue.simulation.settle(until=kueue.now + 5)
+    assert holding(kueue) == set()
+    kueue.simulation.refuse = None
+    kueue.simulation.settle(until=kueue.now + 60)
+    assert holding(kueue) == {"a1"}

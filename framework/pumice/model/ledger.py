@@ -315,8 +315,9 @@ class Ledger:
         if reservation := workload.reservation:
             self._count_reservation(job, workload, reservation, local, sign)
             return
-        queue.tally.pending += sign
-        local.tally.pending += sign
+        if workload.counts_as_pending:
+            queue.tally.pending += sign
+            local.tally.pending += sign
         if workload.claim:
             self._count_planned(job, workload.claim, sign)
             _add_or_remove(queue.claimants, job, workload, sign)

@@ -150,6 +150,8 @@ class Workload:
         """The Workload exists, and is neither finished nor deactivated."""
         self.obstacle: Reason | None = None
         """What keeps the Workload from even waiting for quota, such as a stopped queue."""
+        self.counts_as_pending: bool = True
+        """For the framework: while it has no quota, its queues' status and metrics count it."""
         self.pods_ready: bool = False
         """Its condition PodsReady is True."""
         self.passed_checks: bool = False

@@ -35,6 +35,7 @@ class WorkloadState(NamedTuple):
     eviction: WorkloadEviction | None
     pods_ready: bool
     passed_checks: bool
+    counts_as_pending: bool = True
 
 
 class Gang(NamedTuple):
@@ -58,6 +59,7 @@ def current_state(job: Job, workload: Workload) -> WorkloadState:
         workload.eviction,
         workload.pods_ready,
         workload.passed_checks,
+        workload.counts_as_pending,
     )
 
 
@@ -105,6 +107,7 @@ def update(
     workload.queued_at, workload.obstacle = state.queued_at, state.obstacle
     workload.reservation, workload.eviction = state.reservation, state.eviction
     workload.pods_ready, workload.passed_checks = state.pods_ready, state.passed_checks
+    workload.counts_as_pending = state.counts_as_pending
     if (state.queue, spec.priority, *gang) != (job.queue, job.priority, job.min_member, job.min_roles):
         with cluster.editing(job):
             job.queue, job.priority = state.queue, spec.priority

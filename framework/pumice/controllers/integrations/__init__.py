@@ -8,6 +8,7 @@ import pluggy
 
 from pumice.controllers.base import Context, Controller
 from pumice.controllers.integrations.jobs import JobController
+from pumice.controllers.integrations.orphans import Orphans
 from pumice.controllers.integrations.pods import PodController
 from pumice.controllers.integrations.topology_gates import TopologyGates
 from pumice.controllers.integrations.unmarked_pods import UnmarkedPods
@@ -55,4 +56,5 @@ def controllers(context: Context) -> list[Controller[Any]]:
     for name in kueue_scope.unknown_frameworks:
         _log.warning("integrations.frameworks: Pumice has no kind of job named %r; such jobs need no quota", name[:80])
     jobs = [JobController(context, kueue_scope, each) for each in kueue_scope.job_kinds]
-    return [*jobs, PodController(context, kueue_scope), UnmarkedPods(context, kueue_scope), TopologyGates(context)]
+    others = [controller(context, kueue_scope) for controller in (PodController, UnmarkedPods, Orphans)]
+    return [*jobs, *others, TopologyGates(context)]

@@ -158,7 +158,7 @@ class Integration(Controller[str]):
 def _release_orphan(workload: Object, now: float) -> list[Effect]:
     """Free the quota and the finalizer of a Workload whose job is gone.
 
-    The garbage collector deletes the Workload; an eviction need not wait for that.
+    The garbage collector deletes the Workload, or `Orphans` finishes it; an eviction need not wait for either.
     """
     if is_true(workload, "Evicted") and status_of(workload).get("admission") and not is_deleting(workload):
         status = WorkloadStatus(workload, now)

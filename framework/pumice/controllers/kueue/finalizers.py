@@ -6,9 +6,14 @@ from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, RESOURCE_FLAVOR, TOPOLOGY, Kind, Object
 from pumice.manifests.kueue.names import IN_USE
 from pumice.manifests.meta import is_deleting, key_of, spec_of
-from pumice.manifests.writes import patch, remove_finalizer
+from pumice.manifests.writes import Event, Outcome, Write, patch, remove_finalizer
 
 Key = tuple[Kind, str]
+
+
+def lacks_finalizer(obj: Object | None) -> bool:
+    """Whether the object is still to get the finalizer, so that deleting it would remove it at once."""
+    return obj is not None and not is_deleting(obj) and IN_USE not in (obj["metadata"].get("finalizers") or ())
 
 
 class Finalizers(Controller[Key]):
@@ -16,7 +21,6 @@ class Finalizers(Controller[Key]):
 
     kinds = (CLUSTER_QUEUE, RESOURCE_FLAVOR, ADMISSION_CHECK, TOPOLOGY)
     needs = tuple((kind, "patch") for kind in kinds)
-    reports = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -35,14 +39,20 @@ class Finalizers(Controller[Key]):
         kind, name = key
         if (obj := self.store.get(kind, name)) is None:
             return ()
+        if lacks_finalizer(obj):
+            finalizers = [*(obj["metadata"].get("finalizers") or ()), IN_USE]
+            return (patch(kind, obj, {"metadata": {"finalizers": finalizers}}, unchanged=True),)
         if not is_deleting(obj):
-            present = obj["metadata"].get("finalizers") or []
-            changes = {"metadata": {"finalizers": [*present, IN_USE]}}
-            return () if IN_USE in present else (patch(kind, obj, changes, unchanged=True),)
+            return ()
         if self._in_use(kind, name):
             self._held[key] = None
             return ()
         return remove_finalizer(kind, obj, IN_USE)
+
+    def refused(self, key: Key, write: Write, outcome: Outcome) -> Iterable[Event]:
+        if outcome.status in (400, 403, 422) and (obj := self.store.get(*key)):
+            effect = "" if is_deleting(obj) else ", without which no Workload may use it"
+            yield Event(obj, "WriteRefused", f"Could not write its finalizer{effect}: {outcome.message}", warning=True)
 
     def _in_use(self, kind: Kind, name: str) -> bool:
         queues = self._ledger.queues

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from pumice.controllers.base import Context, Controller, Effect
+from pumice.controllers.kueue.finalizers import lacks_finalizer
 from pumice.controllers.kueue.lifecycle import Lifecycle
-from pumice.manifests.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, Kind, Object
+from pumice.manifests.kinds import CLUSTER_QUEUE, RESOURCE_FLAVOR, WORKLOAD, WORKLOAD_PRIORITY_CLASS, Kind, Object
 from pumice.manifests.kueue.admissions import write_claim
 from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.names import IN_USE, QUOTA_CLAIM, priority_class_of
@@ -12,7 +13,7 @@ from pumice.manifests.meta import annotations_of, is_deleting, is_true, key_of, 
 from pumice.manifests.writes import Event, Outcome, Write, patch
 from pumice.model import workload_jobs
 from pumice.model.job import Job
-from pumice.model.workload import Workload
+from pumice.model.workload import Reservation, Workload
 
 _FOR_GOOD = (400, 403, 422)
 
@@ -25,7 +26,7 @@ def _by_priority_class(workload: Object) -> tuple[str, ...]:
 class Workloads(Controller[str]):
     """Writes each Workload's admission, claim, eviction and priority. Keys are those of the Workloads."""
 
-    kinds = (WORKLOAD, WORKLOAD_PRIORITY_CLASS)
+    kinds = (WORKLOAD, WORKLOAD_PRIORITY_CLASS, CLUSTER_QUEUE, RESOURCE_FLAVOR)
     needs = ((WORKLOAD, "patch"), (WORKLOAD, "patch status"))
 
     def __init__(self, context: Context) -> None:
@@ -36,8 +37,12 @@ class Workloads(Controller[str]):
         self._by_class = self.store.index(WORKLOAD, _by_priority_class)
         self._priorities: dict[str, int] = {}
         """Edits of a class that have yet to reach its Workloads. At other times a Workload's priority is its own."""
+        self._awaiting_finalizer: dict[tuple[Kind, str], dict[str, None]] = {}
+        """The Workloads whose admission is not written until this ClusterQueue or flavor has its finalizer."""
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        if kind in (CLUSTER_QUEUE, RESOURCE_FLAVOR):
+            return self._awaiting_finalizer.pop((kind, key_of(new or old or {})), ())
         if new is None:
             return ()
         if kind is WORKLOAD:
@@ -61,12 +66,21 @@ class Workloads(Controller[str]):
         if not (obj and job and job.workload and job.uid == obj["metadata"]["uid"]):
             self._priorities.pop(key, None)
             return ()
+        if (held := job.workload.reservation) and not held.recorded and (used := self._unprotected(held)):
+            self._awaiting_finalizer.setdefault(used, {})[key] = None
+            return ()
         effects = Lifecycle(obj, job, job.workload, self._cluster.ledger, self._args, now).effects()
         if effects and isinstance(write := effects[0], Write):
             write.events += self._tell_preemptor(job, job.workload)
             return effects
         changes = self._outside_status(key, obj, job.workload)
         return [*effects, patch(WORKLOAD, obj, changes, unchanged=True)] if changes else effects
+
+    def _unprotected(self, held: Reservation) -> tuple[Kind, str] | None:
+        """A reservation's ClusterQueue or flavor that lacks its finalizer. Kueue's webhook adds that at creation."""
+        flavors = ((RESOURCE_FLAVOR, name) for each in held.allotments for name in each.flavors.values())
+        used = (CLUSTER_QUEUE, held.queue.name), *flavors
+        return next((each for each in used if lacks_finalizer(self.store.get(*each))), None)
 
     def _tell_preemptor(self, job: Job, workload: Workload) -> tuple[Event, ...]:
         eviction, held = workload.eviction, workload.reservation

@@ -86,7 +86,8 @@ class WorkloadIntake:
             decided = workload.reservation
             if decided and not decided.recorded and not edited and not obstacle and decided.queue is queue:
                 return WorkloadState(queue, workload.queued_at, None, decided, workload.eviction, False, False)
-        return WorkloadState(queue, _queued_at(obj, self.args), obstacle, None, None, False, False)
+        pending = obstacles.is_pending(obj, conditions, local)
+        return WorkloadState(queue, _queued_at(obj, self.args), obstacle, None, None, False, False, pending)
 
     def _read_claim(self, job: Job, workload: Workload, obj: Object, queue: QuotaQueue) -> None:
         """Take up a stored claim when the process starts, and later notice when a claim has been stored."""

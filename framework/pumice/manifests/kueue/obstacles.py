@@ -1,10 +1,10 @@
 """Why a Workload is not in its queue's line, or why its pods may not start. The codes are Kueue's reasons."""
 
 from pumice.manifests.kinds import Object
-from pumice.manifests.kueue.names import GATED_BY
+from pumice.manifests.kueue.names import GATED_BY, JOB_UID
 from pumice.manifests.kueue.scope import namespace_labels
 from pumice.manifests.kueue.status import checks_in
-from pumice.manifests.meta import annotations_of, is_deleting, spec_of, status_of
+from pumice.manifests.meta import annotations_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.store import Store
 from pumice.model.local_queue import LocalQueue
 from pumice.model.quota import QuotaQueue
@@ -24,10 +24,17 @@ def holds(conditions: Conditions, name: str) -> bool:
     return name in conditions and conditions[name].get("status") == "True"
 
 
+def is_orphaned(workload: Object) -> bool:
+    """Whether the Workload was made for a job, which has since been deleted without its dependents."""
+    return bool(labels_of(workload).get(JOB_UID)) and not workload["metadata"].get("ownerReferences")
+
+
 def ended(obj: Object, conditions: Conditions) -> Reason | None:
-    """Why the Workload needs no quota any more: it has finished or is deactivated."""
+    """Why the Workload needs no quota any more: it has finished, has lost its job or is deactivated."""
     if holds(conditions, "Finished"):
         return Reason("it has finished", "Finished", permanent=True)
+    if is_orphaned(obj):
+        return Reason("its job no longer exists", "Finished", permanent=True)
     if spec_of(obj).get("active") is False:
         evicted = conditions.get("Evicted", EMPTY)
         why = evicted.get("message") if str(evicted.get("reason")).startswith("Deactivated") else None
@@ -56,6 +63,13 @@ def held_back(obj: Object, conditions: Conditions) -> Reason | None:
     if requeued.get("status") == "False" and requeued.get("reason") != "Inadmissible":
         return Reason(f"it has not been requeued: {requeued.get('message', '')}", PENDING)
     return None
+
+
+def is_pending(obj: Object, conditions: Conditions, local: LocalQueue) -> bool:
+    """Whether Kueue counts a Workload that has no quota among the pending ones of its queues."""
+    on_hold = conditions.get("QuotaReserved", EMPTY).get("reason") == "OnHold"
+    set_aside = on_hold or annotations_of(obj).get(GATED_BY) or holds(conditions, "WaitingForReplacementPods")
+    return local.stop == "None" and not set_aside
 
 
 def shut_out(local: LocalQueue, queue: QuotaQueue, store: Store) -> Reason | None:

@@ -166,6 +166,24 @@ class Scope:
                 return self._job_kinds[kind].pod_sets(job)
         return ()
 
+    def has_lost_owner(self, workload: Object) -> bool:
+        """Whether a Workload's controller is of a kind that is watched, and is not there."""
+        address, owner = _owner_address(workload), controller_of(workload)
+        kind = self._kind_of_owner(owner) if owner else None
+        if not (address and owner and kind and self.store.api_version(kind)):
+            return False
+        found = self.store.get(kind, address.key)
+        return not found or found["metadata"]["uid"] != owner.get("uid")
+
+    def is_foreign(self, workload: Object) -> bool:
+        """Whether a Workload has owners, and all are of kinds that Pumice does not serve."""
+        owners = workload["metadata"].get("ownerReferences") or ()
+        return bool(owners) and not any(map(self._kind_of_owner, owners))
+
+    def _kind_of_owner(self, reference: Object) -> Kind | None:
+        name = reference.get("apiVersion", "").rpartition("/")[0], reference.get("kind", "")
+        return POD if name == (POD.group, POD.name) else self._owner_kinds.get(name)
+
     def workloads_of(self, kind: Kind, key: str) -> Mapping[str, Object]:
         """The Workloads whose controller is this object, by key."""
         return self.store.index(WORKLOAD, _by_owner)[f"{kind.group}/{kind.name}/{key}"]
