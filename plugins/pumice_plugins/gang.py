@@ -10,6 +10,7 @@ class Gang:
     """Start no pod of a job until its minimum fits, and evict only its surplus or all of it."""
 
     treats_alike = True
+    stable_job_order = True
     always_on = ("can_spare",)
 
     @hookimpl

@@ -7,6 +7,7 @@ class Priority:
     """Order jobs and tasks by priority. Within a queue, a job may preempt lower ones and never higher ones."""
 
     treats_alike = True
+    stable_job_order = True
     always_on = ("protect_victim",)
 
     @hookimpl

@@ -132,10 +132,10 @@ class SharePolicy:
             for borrower in bid.victim_queues:
                 branches[(self.chain(job.queue, borrower) or (job.queue,))[-1]] = None
         for queue in branches:
-            share, used = self.share(queue, job), self.total(queue, "allocated")
+            share, used, held = self.share(queue, job), self.total(queue, "allocated"), self.total(queue, "held")
             for resource, wanted in request.items():
-                if resource in share and used.get(resource, 0) + wanted > share[resource]:
-                    has = used.get(resource, 0)
+                has = used.get(resource, 0) + (held.get(resource, 0) if queue is job.queue else 0)
+                if resource in share and has + wanted > share[resource]:
                     return over_limit("AboveShare", "its share", job, queue, resource, has, wanted, share[resource])
         return None
 

@@ -15,6 +15,7 @@ class Sla:
     """
 
     treats_alike = True
+    stable_job_order = True
 
     class Args(Arguments):
         waiting_time: Duration | None = field(name="sla-waiting-time", default=None)

@@ -14,9 +14,7 @@ from tests.promises.soak import attempt
 
 MUTANTS = {
     "no-reprieve": Mutant("pumice.eviction.solver:reprieve", returns="list(taken)", try_first="unequal-victims"),
-    "no-reservations": Mutant(
-        "pumice.session.reservations:Reservations.apply_against", returns="None", try_first="stream"
-    ),
+    "no-reservations": Mutant("pumice.session.in_turn:InTurn.apply_against", returns="None", try_first="stream"),
     "no-pod-loop-guard": Mutant("pumice.eviction.loop_guards:PodLoopGuard.veto", returns="None", try_first="pod-ring"),
     "no-workload-loop-guard": Mutant(
         "pumice.eviction.loop_guards:WorkloadLoopGuard.veto", returns="None", try_first="workload-ring"

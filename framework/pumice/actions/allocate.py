@@ -13,6 +13,7 @@ from pumice.model.reasons import Reason
 from pumice.model.task import Task
 from pumice.placement.placer import Placer
 from pumice.session import pod_claims, reservations
+from pumice.session.in_turn import InTurn
 from pumice.session.session import Session
 from pumice.session.turns import Turns
 
@@ -31,10 +32,11 @@ class Allocate(BuiltIn):
         rollback_after: Duration = field(name="rollbackAfter", default=Duration(partial_gangs.DEFAULT_PATIENCE))
         """How long a gang of which only some binds went through may try to finish, before those pods are deleted."""
 
-    def __init__(self, args: Arguments, hooks: Hooks, placer: Placer, turns: Turns) -> None:
+    def __init__(self, args: Arguments, hooks: Hooks, placer: Placer, turns: Turns, in_turn: InTurn) -> None:
         self._hooks = hooks
         self._placer = placer
         self._turns = turns
+        self._in_turn = in_turn
 
     def takes(self, task: Task) -> bool:
         return bool(task.request)
@@ -43,7 +45,7 @@ class Allocate(BuiltIn):
         # Ordering a large job's pods anew for each of its turns would take quadratic time.
         surplus: dict[Job, list[list[Task]]] = {}
         for job in self._turns.waiting(self._wants):
-            reason = self._turns.invalidity(job) or self._limit(job)
+            reason = self._turns.invalidity(job) or self._limit(job) or self._in_turn.share_refusal(job)
             if not reason:
                 with session.statement() as statement:
                     steps = partial(self._steps, job, surplus)

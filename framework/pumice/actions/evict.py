@@ -37,7 +37,7 @@ class Evicting(BuiltIn):
         self._bidding = bidding
 
     def run(self, session: Session) -> None:
-        for job in self._turns.waiting(lambda job: job.admitted and not job.workload, overtake=self.kind == "reclaim"):
+        for job in self._turns.waiting(lambda job: job.admitted and not job.workload, evicts=True):
             if self._turns.invalidity(job):
                 self._turns.refuse_eviction(job, None, ())
             elif loss := self._bidding.evict_for(job, self.kind, self._message(job), whole_gangs=self._whole_gangs):

@@ -15,8 +15,8 @@ from pumice.model.records import LET_GO, SessionRan
 from pumice.model.task import Task
 from pumice.model.timers import backoff, earliest
 from pumice.session.clock import Alarm, PluginTimer
+from pumice.session.lines import EquivalenceClass
 from pumice.session.outbox import Outbox
-from pumice.session.pending_jobs import EquivalenceClass
 
 
 class Cycles:
@@ -88,6 +88,7 @@ class Cycles:
         self._prepare(now)
         seconds = dict.fromkeys((name for name, _ in parts.actions), 0.0)
         complete = self._run_actions(seconds)
+        self._guarded("review", parts.reservations.end_cycle)
         parts.turns.announce_reasons(complete=complete)
         parts.pending.end_cycle(complete=complete)
         if complete and not parts.pending.awake:
@@ -164,8 +165,7 @@ class Cycles:
             parts.faults.report(name, "run", error)
         finally:
             parts.statements.close_all()
-            if parts.reservations:
-                parts.reservations.apply_against(None)
+            parts.in_turn.end()
             parts.pools.clear()
             parts.nominations.end()
             self._cluster.caller.leave()

@@ -29,7 +29,13 @@ from pumice.placement.empty_cluster import EmptyCluster
 from pumice.placement.placer import Placer
 from pumice.placement.ranking import Ranking
 from pumice.placement.shapes import Shape
+from pumice.reservations.planner import Planner
+from pumice.reservations.soonest_room import SoonestRoom
+from pumice.reservations.timeline import Timeline
 from pumice.session.clock import Clock
+from pumice.session.holders import Holders
+from pumice.session.hopeless import HopelessJobs
+from pumice.session.in_turn import InTurn
 from pumice.session.nominations import Nominations
 from pumice.session.outbox import Outbox
 from pumice.session.pending_jobs import PendingJobs
@@ -72,18 +78,23 @@ class Parts:
         placer = Placer(cluster.nodes, hooks, ranking)
         self.nominations = nominations = Nominations(cluster)
 
-        self.pending = pending = PendingJobs(cluster, hooks, shape)
-        empty = EmptyCluster(cluster, hooks, placer)
-        self.reservations = reservations = Reservations(
-            cluster, hooks, ranking, empty, pending, clock, timing.gather_after
+        self.pending = pending = PendingJobs(cluster, hooks, shape, clock)
+        empty, timeline = EmptyCluster(cluster, hooks, placer), Timeline(cluster)
+        rooms = SoonestRoom(cluster, timeline, placer, ranking, empty)
+        planner = Planner(cluster, hooks, ranking, empty, timeline, rooms, reclaims="reclaim" in evicting_actions(conf))
+        holders = Holders(cluster, hooks, pending, planner, timing.gather_after)
+        self.reservations = reservations = Reservations(cluster, hooks, planner, pending, holders, clock)
+        self.in_turn = in_turn = InTurn(cluster, hooks, placer, reservations)
+        hopeless = HopelessJobs(cluster.nodes, ranking, empty)
+        self.turns = turns = Turns(
+            cluster, hooks, pending, hopeless, holders, reservations, in_turn, clock, nominations
         )
-        self.turns = turns = Turns(cluster, hooks, pending, reservations, clock, nominations)
-        self.starts = starts = Starts(cluster, hooks, clock, outbox, loop_guard.note_start)
+        self.starts = starts = Starts(cluster, hooks, clock, outbox, pending, in_turn, loop_guard.note_start)
         self.claims = PodClaims(cluster, hooks, placer, nominations, starts, clock, outbox, timing.claim_timeout)
 
         self.evictor = evictor = Evictor(cluster, hooks, clock, outbox, loop_guard)
         self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, turns, evictor)
-        self.pools = pools = Pools(cluster, starts, evictor, reservations)
+        self.pools = pools = Pools(cluster, starts, evictor, in_turn)
         self.partial_gangs = PartialGangs(hooks, evictor, clock, timing.rollback_after)
         self.resume = Resume(cluster, store, placer, nominations, evictor, pools, statements, evicting_actions(conf))
 
@@ -98,8 +109,8 @@ class Parts:
             *(AdmissionTrials(admission), clock, outbox, timing.heal_within),
         )
         for_actions = _by_type(
-            *(cluster, hooks, placer, pending, turns, outbox),
-            Bidding(cluster, hooks, placer, evictor, pools, statements, reservations, clock),
+            *(cluster, hooks, placer, pending, turns, in_turn, outbox),
+            Bidding(cluster, hooks, placer, evictor, pools, statements, clock),
             LookAhead(cluster, evictor, pools, turns, evicting_actions(conf)),
             CapabilityConvergence(cluster, store, evictor, statements, clock, outbox),
             WorkloadAdmission(admission),

@@ -16,7 +16,6 @@ from pumice.model.resources import total_of
 from pumice.model.task import Task
 from pumice.placement.placer import Placer
 from pumice.session.clock import Clock
-from pumice.session.reservations import Reservations
 from pumice.session.statement import Cause, LostBid, Statements
 
 _ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
@@ -42,7 +41,6 @@ class Bidding:
         evictor: Evictor,
         pools: Pools,
         statements: Statements,
-        reservations: Reservations,
         clock: Clock,
     ) -> None:
         self._table = cluster.nodes
@@ -51,7 +49,6 @@ class Bidding:
         self._evictor = evictor
         self._pools = pools
         self._statements = statements
-        self._reservations = reservations
         self._clock = clock
 
     def evict_for(self, job: Job, action: EvictingAction, message: str, *, whole_gangs: bool) -> LostBid | None:
@@ -91,11 +88,7 @@ class Bidding:
             candidates = Candidates(
                 self._evictor, self._pools, statement.transaction, action, job, request, whole_gangs=whole_gangs
             )
-            # A queue that is owed room may have what is reserved for a starving gang.
-            overtakes = (
-                bool(self._reservations) and action == "reclaim" and (candidates.is_owed or not candidates.refusal)
-            )
-            if candidates.refusal and not overtakes:
+            if candidates.refusal:
                 return LostBid(candidates.refusal, candidates.topics)
             plan = Plan(self._table, self._hooks, self._placer, candidates, want.tasks, self._clock.now)
             with self._placer.without_diagnosis():
@@ -103,7 +96,7 @@ class Bidding:
             if not made:
                 topics = [*candidates.topics, *self._hooks.watching(_ASKED_BY_PLANS)]
                 return LostBid(candidates.failure("evicting what it may would not make enough room"), topics)
-            if not (statement.transaction.victims or overtakes):
+            if not statement.transaction.victims:
                 # It fits as things are, which is for `allocate` to act on. That may give the room to another job.
                 return LostBid(None, [PLACEMENT, *candidates.topics])
             refusal = self._statements.commit(statement, job, Cause(action, message, candidates.granted_by), candidates)

@@ -147,7 +147,7 @@ class BrokenGangs:
 
     def _waiting(self, gangs: list[Job]) -> list[Job]:
         """One of each class of waiting jobs: broken gangs, then the others in turn, then Workloads without quota."""
-        cluster, order, seen = self._cluster, TurnOrder(self._hooks), set()
+        cluster, order, seen = self._cluster, TurnOrder(self._hooks, self._cluster, {}), set()
         healing = [job for job in self._broken if job.is_broken and job.pending]
         for job in (*cluster.jobs.values(), *cluster.ledger.jobs.values()):
             waits = bool(job.pending) if job.admitted else not job.workload

@@ -11,7 +11,7 @@ from pumice.model.node import IntArray
 from pumice.model.queue import Queue
 from pumice.model.resources import PODS, add
 from pumice.model.task import Task
-from pumice.session.reservations import Reservations
+from pumice.session.in_turn import InTurn
 from pumice.session.starts import Starts
 
 
@@ -56,16 +56,16 @@ class Pool:
 class Pools:
     """A cache of pools, since many waiting jobs look at the same victims. Clear it when an action ends."""
 
-    def __init__(self, cluster: Cluster, starts: Starts, evictor: Evictor, reservations: Reservations) -> None:
+    def __init__(self, cluster: Cluster, starts: Starts, evictor: Evictor, in_turn: InTurn) -> None:
         self._cluster = cluster
         self._starts = starts
         self._evictor = evictor
-        self._reservations = reservations
+        self._in_turn = in_turn
         self._pools: dict[tuple[JobGroup, ...], Pool] = {}
         self._cache_key: object = None
 
     def of(self, groups: tuple[JobGroup, ...]) -> Pool:
-        key = self._starts.count, self._evictor.count, self._reservations.in_the_way()
+        key = self._starts.count, self._evictor.count, [each.plan for each in self._in_turn.applied]
         if key != self._cache_key:
             self._cache_key, self._pools = key, {}
         if groups not in self._pools:

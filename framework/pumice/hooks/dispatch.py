@@ -129,6 +129,10 @@ class Hooks(HookSet):
         """Whether every plugin and action that could tell equivalent jobs apart promises not to."""
         return all(getattr(plugin, "treats_alike", False) for plugin in self._tell_jobs_apart.values())
 
+    def job_order_is_stable(self) -> bool:
+        """Whether every plugin with a `job_order` promises that its answer for a job changes only with that job."""
+        return all(getattr(self.plugins[impl.plugin], "stable_job_order", False) for impl in self.of["job_order"])
+
     def real(self, impls: Iterable[Impl]) -> list[Impl]:
         """The implementations that can answer; `grpc` has every hook, whether or not its server does.
 

@@ -48,6 +48,10 @@ def controller_of(obj: Object) -> Object | None:
     return None
 
 
+def owner_uids(obj: Object) -> list[str]:
+    return [owner.get("uid") for owner in (obj.get("metadata") or EMPTY).get("ownerReferences") or ()]
+
+
 def controller_reference(owner: Object) -> Object:
     meta = owner["metadata"]
     return {

@@ -12,7 +12,7 @@ from typing import Final
 from msgspec import structs
 
 from pumice.model.declarations import Declarations, job_address
-from pumice.model.job import Claim, Job, JobSpec
+from pumice.model.job import Claim, Job, JobSpec, LostPod
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeSpec, NodeTable
 from pumice.model.plugin_cache import Caller
@@ -20,9 +20,11 @@ from pumice.model.promises import Promises
 from pumice.model.queue import ROOT, Queue
 from pumice.model.reasons import FOREIGN_POD, admission_in
 from pumice.model.resources import add
+from pumice.model.run_times import RunTimes
 from pumice.model.task import (
     BINDING,
     CLAIMED,
+    FAILED,
     GATED,
     LEAVING,
     PENDING,
@@ -90,6 +92,7 @@ class Cluster:
         self.promises = Promises()
         self.ledger = Ledger()
         self.declarations = Declarations()
+        self.run_times = RunTimes()
         self.evictions: dict[str, Eviction] = {}
         """The evictions that are under way, by pod UID."""
         self.fresh: dict[Task, str] = {}
@@ -195,6 +198,14 @@ class Cluster:
         if node:
             self.freed_rows.add(node.row)
 
+    def note_stopped(self, task: Task, node: Node, now: float) -> None:
+        """Record that a running pod has ended or is being deleted, through no decision of the scheduler."""
+        if job := task.job:
+            if task.state in (SUCCEEDED, FAILED):
+                self.run_times.record(job, now - task.started_at)
+            if task.state is not SUCCEEDED:
+                job.note_pod_lost(LostPod(task, node, now))
+
     def add_task(self, task: Task) -> None:
         self.tasks[task.uid] = task
         if task.job and not task.reserved:
@@ -277,6 +288,8 @@ class Cluster:
         """Make the placement of these tasks final."""
         for task in tasks:
             task.started_at = now
+            if job := task.job:
+                job.most_members = max(job.most_members, job.members)
             self.fresh[task] = task.node.name if task.node else ""
 
     def take_fresh(self) -> list[Task]:
@@ -310,6 +323,7 @@ class Cluster:
         for eviction in evictions:
             self.evictions[eviction.task.uid] = eviction
             self.note_freed(eviction.task.node)
+        job.most_members = job.members
         if not job.seated:
             job.waiting_since, job.was_whole = now, False
             job.note_no_pod_runs()

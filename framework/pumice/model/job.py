@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, structs
 
 from pumice.model.breakage import Breakage
 from pumice.model.declarations import UNDECLARED, Declaration
+from pumice.model.node import Node
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason, Verdict
 from pumice.model.resources import EMPTY, FrozenMap
@@ -51,6 +52,14 @@ class Claim:
 
     def set_reason(self, reason: Reason) -> None:
         self.reason = reason
+
+
+class LostPod(NamedTuple):
+    """A gang's pod that has failed or was deleted while it ran."""
+
+    task: Task
+    node: Node
+    time: float
 
 
 class _Unassignable:
@@ -177,6 +186,10 @@ class Job:
         """How many tasks count towards its minimum: those in `seated`, and those that have succeeded."""
         self.members_by: dict[str | tuple[str, ...], int] = {}
         """`members` by role, and by `Task.subgroup`."""
+        self.most_members: int = 0
+        """For the framework: the most `members` since its last eviction. Up to so many, a new pod is a replacement."""
+        self.lost_pods: list[LostPod] = []
+        """For the framework: the pods that it has lost since the last cycle; see `take_lost_pods`."""
 
     @property
     def reason(self) -> Reason | None:
@@ -247,6 +260,7 @@ class Job:
         """For the framework: its minimum is seen to run. If none of its pods waits either, it is `settled`."""
         self._forget_losses()
         self.was_whole = self.started_whole = True
+        self.most_members = max(self.most_members, self.members)
         if settled:
             self.setbacks = 0
 
@@ -257,7 +271,7 @@ class Job:
     def note_no_pod_runs(self) -> None:
         """For the framework: it has no pod on a node, so its next pods start as a new gang."""
         self._forget_losses()
-        self.started_whole = False
+        self.started_whole, self.most_members = False, 0
 
     def note_broken(self, now: float, heal_within: float) -> Breakage:
         """For the framework: its `breakage`, which begins now unless it has begun."""
@@ -265,10 +279,13 @@ class Job:
         self.breakage.heal_by = self.breakage.since + heal_within
         return self.breakage
 
-    def note_pod_lost(self, node_name: str) -> None:
-        """For the framework: a pod that it had on this node has failed or is going, by no decision of the scheduler."""
+    def note_pod_lost(self, lost: LostPod) -> None:
+        """For the framework: one of its running pods has failed or is going, by no decision of the scheduler."""
         if not self.is_whole():
-            self.lost_on[node_name] = None
+            self.lost_on[lost.node.name] = None
+        if self.min_member > 1:
+            self.lost_pods.append(lost)
+            del self.lost_pods[: -self.min_member]
 
     def note_success_deleted(self, task: Task) -> None:
         """For the framework: a pod that had succeeded is gone."""
@@ -293,6 +310,11 @@ class Job:
         self.breakage = None
         self.lost_on.clear()
         self._deleted_successes.clear()
+
+    def take_lost_pods(self) -> list[LostPod]:
+        """For the framework: empty `lost_pods`, and return what was in it."""
+        lost, self.lost_pods = self.lost_pods, []
+        return lost
 
     def try_alone(self) -> None:
         """For the framework: count a setback without a pause. A job with setbacks is equivalent to no other."""

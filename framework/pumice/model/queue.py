@@ -110,7 +110,7 @@ class Queue:
         self.requested: dict[str, int] = {}
         """`allocated`, plus what the pending pods of those jobs ask for."""
         self.held: dict[str, int] = {}
-        """Quota that is reserved for a starving job in or below the queue."""
+        """Quota that is reserved for waiting gangs in or below the queue, against the job whose turn it is."""
         self.jobs: dict[int, dict[Job, None]] = {}
         """The jobs directly in the queue, as an ordered set for each priority."""
 
@@ -130,6 +130,8 @@ class Queue:
             amounts = dict(amounts)
             for child in self.children:
                 add(amounts, getattr(child, total), -1)
+            # A parent may hold less for a gang than its child does, if other pods give its quota back in time.
+            amounts = {name: max(amount, 0) for name, amount in amounts.items()}
         return amounts
 
     def all_jobs(self) -> Iterator["Job"]:

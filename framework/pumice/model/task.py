@@ -178,17 +178,23 @@ class Task:
         """The node on which it holds or has claimed room."""
         self.reserved: bool = False
         """True for a copy of a waiting pod that marks room reserved for its gang. It counts on its node, where its
-        state is CLAIMED, but not in its job or queue, and the pod may never run there."""
+        state is CLAIMED, but not in its job or queue, and the pod may never run there. Its `request` leaves out what
+        running pods will give back before the gang starts."""
 
     def placement(self) -> Placement:
         """For the framework: its state and its node, for `Cluster.restore`."""
         return Placement(self.state, self.node)
 
-    def reserved_copy(self, node: "Node") -> "Task":
-        """For the framework: a task that holds this one's room on a node; see `reserved`."""
+    def reserved_copy(self, node: "Node", request: FrozenMap[int] | None = None) -> "Task":
+        """For the framework: a task that holds this one's request, or `request`, on a node; see `reserved`."""
         twin = copy(self)
-        twin.uid, twin.reserved, twin.state, twin.node = f"{self.uid}/reserved", True, CLAIMED, node
+        twin.hold_reserved_room(node, self._request if request is None else request)
         return twin
+
+    def hold_reserved_room(self, node: "Node", request: FrozenMap[int]) -> None:
+        """For the framework: turn a fresh copy of a task into a `reserved_copy`."""
+        self.uid, self.reserved, self.state, self.node = f"{self.uid}/reserved", True, CLAIMED, node
+        self._request = request
 
     def assign(self, job: "Job | None", state: TaskState, node: "Node | None") -> None:
         """For the framework: give a task that is not in the cluster yet its job, its state and its node."""

@@ -104,10 +104,14 @@ class Transaction:
         self._log.append(partial(queue.charge, usage, 1))
 
     def hold_quota(self, queue: Queue, amounts: Resources) -> None:
-        """Set quota aside for a waiting job, in a Volcano Queue and its ancestors."""
-        for holder in queue.path:
-            add(holder.held, amounts)
-            self._log.append(partial(add, holder.held, amounts, -1))
+        """Set quota aside for a waiting job, in one Volcano Queue."""
+        add(queue.held, amounts)
+        self._log.append(partial(add, queue.held, amounts, -1))
+
+    def count_as_allocated(self, queue: Queue, amounts: Resources) -> None:
+        """Let one queue look as if it held these resources too."""
+        add(queue.allocated, amounts)
+        self._log.append(partial(add, queue.allocated, amounts, -1))
 
     def withdraw_promise(self, job: Job) -> None:
         """Leave a job out of what `enqueue` has promised to admitted jobs."""

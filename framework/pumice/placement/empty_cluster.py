@@ -1,6 +1,6 @@
-"""Could a gang ever fit, and where? The answer on nodes without Pumice's other pods."""
+"""Could a gang ever fit? The answer on nodes without Pumice's other pods."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
@@ -14,9 +14,10 @@ from pumice.model.resources import PODS
 from pumice.model.rules import PodTerm
 from pumice.model.task import FAILED, PENDING, Task
 from pumice.model.transaction import Transaction
+from pumice.placement.packer import Preference
 from pumice.placement.placer import Placer
 
-_FEW_TASKS = 2000
+FEW_TASKS = 2000
 """Up to so many, taking every task off its node is quick."""
 
 
@@ -35,30 +36,45 @@ class EmptyCluster:
 
     def could_fit(self, job: Job) -> bool:
         """A quick test by sums, which fails only if the gang can never fit."""
-        return any(self._placer.could_fit(tasks, None, self._free) for tasks in self._minimums(job))
+        return any(self._placer.could_fit(tasks, None, self.free) for tasks in self.minimums(job))
 
     def surely_never_fits(self, job: Job) -> bool:
         """A trial that gives the gang the benefit of the doubt if only emptying a large cluster could tell."""
-        minimums = self._minimums(job)
+        minimums = self.minimums(job)
         nodes = self._likeliest_nodes(job, minimums[0]) if minimums else []
         if nodes and self._try(job, minimums[:1], nodes):
             return False
-        if len(self._cluster.tasks) > _FEW_TASKS:
+        if len(self._cluster.tasks) > FEW_TASKS:
             return not nodes and len(minimums) <= 1
         return self._try(job, minimums, self._table.existing()) is None
 
-    def place(self, job: Job) -> dict[Task, Node] | None:
-        """A node for each task of the gang's minimum, preferring the nodes that are nearest to free; None if none."""
-        minimums = self._minimums(job)
-        nodes = self._likeliest_nodes(job, minimums[0]) if minimums else []
-        if not nodes and len(minimums) <= 1:
-            return None
-        return self._try(job, minimums[:1], nodes) or self._try(job, minimums, self._table.existing())
+    def place_without(
+        self,
+        job: Job,
+        minimums: list[list[Task]],
+        ended: list[Task],
+        preference: Preference,
+        within: BoolArray | None = None,
+    ) -> dict[Task, Node] | None:
+        """A node for each task of the first of the minimums that would fit once these pods have ended."""
+        placer, needed = self._placer, _needed_neighbours(job, ended)
+        with Transaction(self._cluster) as transaction:
+            for task in ended:
+                if task not in needed:
+                    # These states leave its queue's demand as it is.
+                    transaction.move(task, PENDING if task.state.wanted else FAILED, None)
+            with placer.preferring(preference), placer.without_diagnosis():
+                for tasks in minimums:
+                    if placer.find_nodes(transaction, job, tasks, within) is None:
+                        return {task: task.node for task in tasks if task.node}
+        return None
 
-    def _free(self, resource: str) -> IntArray:
+    def free(self, resource: str) -> IntArray:
+        """What each node would have free without any of Pumice's pods."""
         return self._table.allocatable[resource] - self._table.foreign[resource]
 
-    def _minimums(self, job: Job) -> list[list[Task]]:
+    def minimums(self, job: Job) -> list[list[Task]]:
+        """The sets of pending tasks with which the job could go on, the preferred one first."""
         pending = self._placer.in_order(list(job.pending))
         if len(pending) == 1 or self._hooks.ready(job):
             return [pending[:1]] if pending else []
@@ -70,41 +86,28 @@ class EmptyCluster:
         if (within := self._first_domain(job, tasks)) is None:
             return []
         for alike in placer.by_shape(tasks).values():
-            suitable = np.flatnonzero(placer.slots(alike[:1], within, self._free))
-            nearness = self._nearness(alike[0], {})[suitable]
+            suitable = np.flatnonzero(placer.slots(alike[:1], within, self.free))
+            nearness = self._nearness(alike[0])[suitable]
             rows.update(suitable[np.argsort(-nearness, kind="stable")[: len(tasks)]].tolist())
         return [self._table.rows[row] for row in sorted(rows)]
 
     def _first_domain(self, job: Job, tasks: list[Task]) -> BoolArray | None:
         """The best topology domain that could hold the tasks once it is empty; all nodes if they need no domain."""
-        levels = self._placer.domains(job, tasks, 0, lambda: self._placer.slots(tasks, None, self._free))
+        levels = self._placer.domains(job, tasks, 0, lambda: self._placer.slots(tasks, None, self.free))
         if levels is None:
             return self._table.usable
         domains = () if isinstance(levels, Reason) else (domain.nodes for level in levels for domain in level)
-        return next((nodes for nodes in domains if self._placer.could_fit(tasks, nodes, self._free)), None)
+        return next((nodes for nodes in domains if self._placer.could_fit(tasks, nodes, self.free)), None)
 
-    def _nearness(self, task: Task, emptied: Mapping[str, IntArray]) -> FloatArray:
-        """How much of this task each node has room for, without the room that was only `emptied` on trial."""
+    def _nearness(self, task: Task) -> FloatArray:
+        """How much of this task each node has room for."""
         free, wanted = self._table.free, (*task.request.items(), (PODS, 1))
-        return reduce(np.minimum, [(free[name] - emptied.get(name, 0)) / amount for name, amount in wanted])
+        return reduce(np.minimum, [free[name] / amount for name, amount in wanted])
 
     def _try(self, job: Job, minimums: list[list[Task]], nodes: Iterable[Node]) -> dict[Task, Node] | None:
         """Empty these nodes, and place the first of the minimums that then fits."""
-        placer, free = self._placer, self._table.free
-        before = {name: array.copy() for name, array in free.arrays.items()}
-        with Transaction(self._cluster) as transaction:
-            others = [task for node in nodes for task in node.tasks_on_node if _would_end(task, job)]
-            needed = _needed_neighbours(job, others)
-            for task in others:
-                if task not in needed:
-                    # These states leave its queue's demand as it is.
-                    transaction.move(task, PENDING if task.state.wanted else FAILED, None)
-            emptied = {name: free[name] - room for name, room in before.items()}
-            with placer.preferring(lambda task: self._nearness(task, emptied)), placer.without_diagnosis():
-                for tasks in minimums:
-                    if placer.find_nodes(transaction, job, tasks) is None:
-                        return {task: task.node for task in tasks if task.node}
-        return None
+        others = [task for node in nodes for task in node.tasks_on_node if _would_end(task, job)]
+        return self.place_without(job, minimums, others, self._nearness)
 
 
 def _would_end(task: Task, job: Job) -> bool:

@@ -25,6 +25,7 @@ Preference = Callable[[Task], FloatArray]
 
 _COUNT_FIRST = 32  # A larger gang is counted before it is tried.
 _FRESH_STARTS = 8
+_LAST_RESORT = 2.0**30  # Outweighs the plugins' scores.
 _SEARCH_STEPS = 400
 _DEEPEST_SEARCH = 256
 _NO_ROOM = Reason("the nodes have no room", "NoRoom")
@@ -55,6 +56,7 @@ class Packer:
         self._hooks = hooks
         self._ranking = ranking
         self._preference: Preference | None = None
+        self._avoided: list[int] = []
         self._diagnoses = True
         self._stuck: Stuck | None = None
 
@@ -75,6 +77,10 @@ class Packer:
             yield
         finally:
             self._preference = outer
+
+    def avoid(self, rows: list[int]) -> None:
+        """Until further notice, use these nodes only for tasks that fit no other."""
+        self._avoided = rows
 
     def size(self, request: Resources) -> float:
         """A request's dominant share of the cluster."""
@@ -107,6 +113,9 @@ class Packer:
         scores = self._ranking.scores(task, within, upcoming)
         if self._preference:
             scores = np.where(scores > NOWHERE, self._preference(task), NOWHERE)
+        elif self._avoided:
+            scores = scores.copy()
+            scores[self._avoided] -= _LAST_RESORT
         row = int(scores.argmax())
         if scores[row] == NOWHERE:
             return False

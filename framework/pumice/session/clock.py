@@ -17,6 +17,8 @@ class Alarm(Enum):
     """A cached filter answer runs out."""
     CLAIMS = auto()
     """A claimant's `before_bind` is to be asked again."""
+    RESERVATIONS = auto()
+    """A reservation lapses, or a lost pod's place is given up."""
     ADMISSION = auto()
     CONVERGENCE = auto()
     BROKEN_GANGS = auto()

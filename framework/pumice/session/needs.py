@@ -1,13 +1,14 @@
 """What a refused job is short of, in a form that is much cheaper to look at than trying the job again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from pumice.model.job import Job
-from pumice.model.node import NodeTable
+from pumice.model.node import IntArray, NodeTable
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
-from pumice.model.resources import PODS
+from pumice.model.resources import EMPTY, PODS
+from pumice.reservations.reservation import Plan
 
 _ROWS_LOOKED_AT = 8
 # Reasons with these codes are lifted by no pod that ends.
@@ -54,20 +55,32 @@ class FreedRoom:
     """The nodes on which room was freed since the last cycle."""
 
     def __init__(self, table: NodeTable, rows: Collection[int]) -> None:
+        self.rows = set(rows)
+        self.is_current = False
+        """No job has got room since `look` was called."""
         self._table = table
-        self._rows = list(rows)
-        self._clock = -1
-        self._rooms: list[dict[str, int]] = []
+        self._rows = list(self.rows)
+        self._free: dict[str, IntArray] = {}
+        self._rooms: dict[tuple[Plan, ...], list[dict[str, int]]] = {}
 
-    def meets(self, needs: list[Need]) -> bool:
-        if self._clock != self._table.clock:
-            self._look()
+    def look(self) -> None:
+        """Read what is free on the nodes. No reservation may be in the model."""
+        self._free = {name: array[self._rows] for name, array in self._table.free.arrays.items()}
+        self._rooms, self.is_current = {}, True
+
+    def outdate(self) -> None:
+        self.is_current = False
+
+    def meets(self, needs: list[Need], reserved: Sequence[Plan] = ()) -> bool:
+        """Whether any of the needs is met by what these plans leave of the room."""
+        if (rooms := self._rooms.get(key := tuple(reserved))) is None:
+            rooms = self._rooms[key] = self._left_by(reserved)
         for need in needs:
             if isinstance(need, QuotaNeed):
                 if need.queue.allocated.get(need.resource, 0) <= need.most:
                     return True
                 continue
-            for room in self._rooms:
+            for room in rooms:
                 for name, amount in need.least:
                     if room.get(name, 0) < amount:
                         break
@@ -75,10 +88,13 @@ class FreedRoom:
                     return True
         return False
 
-    def _look(self) -> None:
-        table, rows = self._table, self._rows
-        self._clock = table.clock
-        if len(rows) <= _ROWS_LOOKED_AT:
-            self._rooms = [{name: cells[row] for name, cells in table.free.cells.items()} for row in rows]
-        else:
-            self._rooms = [{name: int(array[rows].max()) for name, array in table.free.arrays.items()}]
+    def _left_by(self, reserved: Sequence[Plan]) -> list[dict[str, int]]:
+        """The room on each node; or if they are many, the most that any has of each resource."""
+        free = {name: array.tolist() for name, array in self._free.items()}
+        for plan in reserved:
+            for index, row in enumerate(self._rows):
+                for name, amount in plan.withheld.get(row, EMPTY).items():
+                    free[name][index] -= amount
+        if len(self._rows) > _ROWS_LOOKED_AT:
+            return [{name: max(amounts) for name, amounts in free.items()}]
+        return [{name: amounts[index] for name, amounts in free.items()} for index in range(len(self._rows))]

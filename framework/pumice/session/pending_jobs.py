@@ -5,76 +5,57 @@ got nowhere sleeps until something happens that could change the answer, so wait
 """
 
 import bisect
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from operator import attrgetter
-
-from msgspec import Struct
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
+from pumice.model.queue import Queue
 from pumice.model.reasons import Verdict
 from pumice.model.timers import Timers
 from pumice.placement.shapes import Shape
-from pumice.session.needs import FreedRoom, Need
-from pumice.session.turn_order import TurnOrder
+from pumice.session.clock import Clock
+from pumice.session.lines import EquivalenceClass, Line, Member, Position
+from pumice.session.needs import FreedRoom, QuotaNeed
 
 _age = attrgetter("age")
-
-
-class Member(Struct):
-    """One waiting job."""
-
-    age: tuple[float, str]
-    """Its creation time and key when it joined, by which it is found again."""
-    job: Job
-    alike: "EquivalenceClass"
-
-
-class EquivalenceClass:
-    """The waiting jobs that every plugin would treat alike. They share a verdict, and sleep and wake together."""
-
-    __slots__ = ("announced", "key", "members", "needs", "never_fits", "refused", "tentative", "topics", "verdict")
-
-    def __init__(self, key: Hashable) -> None:
-        self.key = key
-        self.members: list[Member] = []
-        """The oldest first."""
-        self.verdict = Verdict()
-        self.topics: set[str] = set()
-        """Any of these wakes it."""
-        self.needs: list[Need] | None = []
-        """What freed room has to meet in order to wake it, over all of its refusals; None if any room will do."""
-        self.tentative = False
-        """It was woken only because its needs were met, which the jobs before it may undo."""
-        self.refused = False
-        """It gets no more turns in the running action."""
-        self.never_fits: tuple[object, bool] = (None, False)
-        """Whether it would not fit even an empty cluster, after the cache key of that answer."""
-        self.announced: tuple[Hashable, float] = (None, 0.0)
-        """The cause that its jobs' status was last written for, and when."""
 
 
 class PendingJobs:
     """All equivalence classes of waiting jobs, each either awake or asleep."""
 
-    def __init__(self, cluster: Cluster, hooks: Hooks, shape: Shape) -> None:
+    def __init__(self, cluster: Cluster, hooks: Hooks, shape: Shape, clock: Clock) -> None:
         self.changed = cluster.job_feed()
         """The jobs that may no longer be in the right class; see `reclassify`."""
         self.changed.update(dict.fromkeys((*cluster.jobs.values(), *cluster.ledger.jobs.values())))
         self.awake: dict[EquivalenceClass, None] = {}
+        self.freed = FreedRoom(cluster.nodes, ())
+        self.sleepers: dict[Line, list[EquivalenceClass]] = {}
+        """The classes that have not been compared with `freed` yet, the first in line last. They are compared when
+        their turn comes, since the jobs before them usually take all of the room."""
         self.timers: Timers[EquivalenceClass] = Timers()
         self.late: list[EquivalenceClass] = []
         """The classes that were formed after the cycle's first action, and so have missed some actions."""
+        self.vacated: dict[Line, None] = {}
+        """The lines that their `holder` has left; see `take_vacated`."""
+        self.backfill_until = 0.0
+        """The latest start of any reservation. A job that would end by then may fit where its class does not."""
         self._cluster = cluster
         self._hooks = hooks
-        self._freed = FreedRoom(cluster.nodes, ())
+        self._clock = clock
         self._shape = shape
         self._shape_version = shape.version
         self._treat_alike = hooks.treat_alike()
+        self._order_is_stable = hooks.job_order_is_stable()
         self._classes: dict[Hashable, EquivalenceClass] = {}
+        self._lines: dict[tuple[Queue, bool], Line] = {}
+        """By queue, and by whether their jobs are admitted."""
         self._members: dict[Job, Member] = {}
         self._listeners: dict[str, dict[EquivalenceClass, None]] = {}
+
+    def __len__(self) -> int:
+        return len(self._members)
 
     def class_of(self, job: Job) -> EquivalenceClass | None:
         member = self._members.get(job)
@@ -84,25 +65,59 @@ class PendingJobs:
         """At the start of a cycle, wake the classes that these topics, or the room that was freed, could help."""
         if self._treat_alike != self._hooks.treat_alike():
             self._shape_version, self._treat_alike = -1, not self._treat_alike
-        # Classes that are still awake may have been promised room by an earlier event than the latest.
         woken = [*self.awake, *timed_out]
-        if EVERYTHING in topics:
-            woken = list(self._classes.values())
+        # A cycle that has ended early may have left some classes uncompared with the room that it began with.
+        rows = self._cluster.take_freed_rows() | (self.freed.rows if self.sleepers else set())
+        is_freed = FREED in topics or bool(self.sleepers)
+        if EVERYTHING in topics or (is_freed and not self._treat_alike):
+            woken, is_freed = list(self._classes.values()), False
+            for line in self._lines.values():
+                line.forget_order()
         else:
             woken += [alike for topic in sorted(topics) for alike in self._listeners.get(topic, ())]
         for alike in woken:
             self.wake_class(alike)
-        self._freed = FreedRoom(self._cluster.nodes, self._cluster.take_freed_rows())
-        for alike in self._classes.values() if FREED in topics else ():
-            if alike not in self.awake and (alike.needs is None or not self._treat_alike):
-                self.wake_class(alike)
-            elif alike not in self.awake and alike.needs and self._freed.meets(alike.needs):
-                alike.tentative, self.awake[alike] = True, None
+        self.freed = FreedRoom(self._cluster.nodes, rows)
+        self.sleepers = {}
+        if is_freed:
+            self.freed.look()
+            self._lines = {key: line for key, line in self._lines.items() if line}
+            self.sleepers = {line: self._sleepers_of(line) for line in self._lines.values()}
+
+    def _sleepers_of(self, line: Line) -> list[EquivalenceClass]:
+        if self._order_is_stable:
+            return line.in_order(self._position)[::-1]
+        helped = [alike for alike in line.classes() if alike.needs is None or self.freed.meets(alike.needs)]
+        return sorted(helped, key=lambda alike: self._position(alike.members[0].job), reverse=True)
+
+    def in_order(self, line: Line) -> list[EquivalenceClass]:
+        if not self._order_is_stable:
+            line.forget_order()
+        return line.in_order(self._position)
+
+    def _position(self, job: Job) -> Position:
+        return not job.is_broken, self._hooks.ask.job_order(job), job.created, job.key
+
+    def take_vacated(self) -> dict[Line, None]:
+        lines, self.vacated = self.vacated, {}
+        return lines
+
+    def wake_job(self, job: Job) -> None:
+        """Give the job another turn in every action, in this cycle or the next."""
+        if (alike := self.class_of(job)) and alike not in self.awake:
+            self.wake_class(alike)
+            alike.refused = False
+            self.late.append(alike)
+
+    def note_passed_over(self, alike: EquivalenceClass, needs: list[QuotaNeed]) -> None:
+        """The class has slept on because freed room was reserved. With one of these needs met, it could have that."""
+        if alike.needs is not None:
+            alike.needs += [need for need in needs if need not in alike.needs]
 
     def wake_class(self, alike: EquivalenceClass) -> None:
         if alike.members:
             self._unlisten(alike)
-            alike.needs, alike.tentative, self.awake[alike] = [], False, None
+            alike.needs, self.awake[alike] = [], None
 
     def listen(self, alike: EquivalenceClass, topic: str) -> None:
         alike.topics.add(topic)
@@ -112,6 +127,7 @@ class PendingJobs:
         """If every action has run, put the classes to sleep that have been through all of them."""
         if complete:
             self.awake = dict.fromkeys(alike for alike in self.late if alike.members)
+            self.sleepers = {}
         self.late.clear()
 
     def reclassify(self) -> list[EquivalenceClass]:
@@ -130,43 +146,6 @@ class PendingJobs:
         self.changed.clear()
         return joined
 
-    def turns(self, wanted: Callable[[Job], bool], room_is_reserved: Callable[[], bool]) -> Iterator[Job]:
-        """The best job of the best queue, again and again. A job that changes in its turn gets another."""
-        self.reclassify()
-        order = TurnOrder(self._hooks)
-        offered: set[EquivalenceClass] = set()
-        passed: dict[EquivalenceClass, int] = {}
-        """How many jobs of each class have had a turn that neither changed nor refused them."""
-
-        def offer(alike: EquivalenceClass) -> None:
-            index = passed.get(alike, 0)
-            if index < len(alike.members) and alike in self.awake and alike not in offered and not alike.refused:
-                member = alike.members[index]
-                if wanted(member.job):
-                    offered.add(alike)
-                    order.push(member.job, member)
-
-        for alike in self.awake:
-            alike.refused = False
-            offer(alike)
-        while turn := order.pop():
-            job, alike = turn.job, turn.alike
-            offered.remove(alike)
-            # Reserved room does not show as free, although this class may be one that can have it.
-            if alike.tentative and not room_is_reserved() and not self._freed.meets(alike.needs or []):
-                alike.tentative = False
-                self.awake.pop(alike, None)
-                continue
-            if alike.tentative:
-                self.wake_class(alike)
-            if self.class_of(job) is alike:
-                yield job
-                if job not in self.changed and not alike.refused:
-                    passed[alike] = passed.get(alike, 0) + 1
-            for joined in self.reclassify():
-                offer(joined)
-            offer(alike)
-
     def _equivalence_key(self, job: Job) -> Hashable:
         """All that a plugin with `treats_alike` may judge a job by. A job that has run or failed to bind is alone."""
         if job.seated or job.members or job.setbacks or job.workload or not self._treat_alike:
@@ -182,18 +161,31 @@ class PendingJobs:
 
     def _join(self, job: Job, key: Hashable) -> EquivalenceClass:
         alike = self._classes.get(key)
+        is_new = alike is None
         if alike is None:
-            alike = self._classes[key] = EquivalenceClass(key)
+            if (line := self._lines.get((job.queue, job.admitted))) is None:
+                line = self._lines[job.queue, job.admitted] = Line()
+            alike = self._classes[key] = EquivalenceClass(key, line)
+            line.add(alike)
             self.awake[alike] = None
             self.late.append(alike)
         member = self._members[job] = Member((job.created, job.key), job, alike)
         bisect.insort(alike.members, member, key=_age)
         job.share_verdict(alike.verdict)
+        if not is_new and alike.members[0] is member:
+            alike.line.remove(alike)
+            alike.line.add(alike)
+        if alike.patience is not None and (alike.members[0] is member or self._ends_in_time(member)):
+            self.wake_job(job)  # It may be due for a reservation, or fit into one, although the others are not.
         if alike.verdict.reason and job.admitted and job.min_resources:
             # It is stuck without having had a turn, so the quota that was promised to it may be free.
             self._cluster.announce(job)
             self._cluster.note_admission(job)
         return alike
+
+    def _ends_in_time(self, member: Member) -> bool:
+        now = self._clock.now
+        return now < self.backfill_until and now + member.expected_duration(now) <= self.backfill_until
 
     def _leave(self, job: Job) -> None:
         member = self._members.pop(job)
@@ -203,6 +195,12 @@ class PendingJobs:
             index += 1
         del alike.members[index]
         job.share_verdict(Verdict())
+        if alike.line.holder is job:
+            self.vacated[alike.line] = None
+        if index == 0:
+            alike.line.remove(alike)
+            if alike.members:
+                alike.line.add(alike)
         if not alike.members:
             self._unlisten(alike)
             self.awake.pop(alike, None)

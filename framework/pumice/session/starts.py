@@ -9,7 +9,9 @@ from pumice.model.reasons import PLACEMENT, grew
 from pumice.model.records import Placed
 from pumice.model.task import Task
 from pumice.session.clock import Clock
+from pumice.session.in_turn import InTurn
 from pumice.session.outbox import Outbox
+from pumice.session.pending_jobs import PendingJobs
 
 
 def node_names(tasks: Iterable[Task]) -> dict[str, str]:
@@ -21,7 +23,14 @@ class Starts:
     """Starts tasks. Their binds leave only when the cycle ends, so until then a later decision can take their place."""
 
     def __init__(
-        self, cluster: Cluster, hooks: Hooks, clock: Clock, outbox: Outbox, on_start: Callable[[Job], None]
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        clock: Clock,
+        outbox: Outbox,
+        pending: PendingJobs,
+        in_turn: InTurn,
+        on_start: Callable[[Job], None],
     ) -> None:
         self.count = 0
         """Moves whenever a job gets room, at once or by a claim."""
@@ -29,16 +38,20 @@ class Starts:
         self._hooks = hooks
         self._clock = clock
         self._outbox = outbox
+        self._pending = pending
+        self._in_turn = in_turn
         self._on_start = on_start
 
     def start(self, job: Job, tasks: list[Task]) -> None:
         self._on_start(job)
         self._cluster.start(tasks, self._clock.now)
-        self.announce(job)
+        self.announce(job, tasks)
 
-    def announce(self, job: Job) -> None:
+    def announce(self, job: Job, tasks: list[Task]) -> None:
         """Tell the controllers, and the jobs that wait for such a thing, that this job has got room."""
         self.count += 1
+        self._pending.freed.outdate()
+        self._in_turn.note_start(job, tasks)
         self._cluster.touch(job)
         self._cluster.wake(PLACEMENT)
         self._cluster.wake(grew(job.queue.name, job.priority))

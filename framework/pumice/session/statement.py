@@ -326,5 +326,5 @@ class Statements:
         claim = self._claims.extend(job, cause.action, victims)
         self._evictor.evict(victims, cause, Winner(job, placed, claim))
         self._claims.record(job, placed, cause.action)
-        self._starts.announce(job)
+        self._starts.announce(job, placed)
         self._claims.try_to_start(job)

@@ -1,23 +1,32 @@
-"""Whose turn it is: the best job of the best queue, by `queue_lineage`, `queue_order` and `job_order`."""
+"""Whose turn it is: the best job of the best queue, by `queue_lineage`, `queue_order` and `job_order`.
+
+Broken gangs go before all others. Of queues that plugins rank alike, the one with the oldest reservation goes first.
+"""
 
 import heapq
 import itertools
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from pumice.hooks.dispatch import Hooks
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
+from pumice.model.resources import EMPTY, Resources
+from pumice.model.transaction import Transaction
 
 
 class _Entry(Struct, order=True):
     """A job in its queue's heap, or a branch in its parent's."""
 
     keys: list[Any]
+    reserved_since: float
     created: float
     name: str
+    is_after_the_turn: bool
     serial: int
     item: Any
 
@@ -42,21 +51,44 @@ class _Branch:
 class TurnOrder:
     """A priority queue of jobs, kept as a tournament: a turn changes only the keys on one path through the queues."""
 
-    def __init__(self, hooks: Hooks) -> None:
+    def __init__(
+        self,
+        hooks: Hooks,
+        cluster: Cluster,
+        reserved_since: Mapping[Queue, float],
+        reserved: Mapping[Queue, Resources] = EMPTY,  # type: ignore[assignment]
+    ) -> None:
+        """Both mappings are read anew for each turn.
+
+        `reserved_since` has the queues with a reservation whose turn is still to come. `reserved` is what the others
+        ask for. It counts as allocated here, or a queue's later jobs would keep its gang from ever being first.
+        """
         self._ask = hooks.ask
+        self._cluster = cluster
+        self._reserved_since = reserved_since
+        self._reserved = reserved
+        self._broken: list[_Entry] = []
         self._top = _Branch(None)
         self._leaves: dict[Queue, _Branch] = {}
         self._stale: dict[_Branch, None] = {}
         self._serials = itertools.count()
 
-    def push(self, job: Job, item: object) -> None:
-        """Add a job, with what `pop` is to return for it."""
+    def push(self, job: Job, item: object, *, after_its_turn: bool = False) -> None:
+        """Add a job, with what `pop` is to return for it. With `after_its_turn`, the job's other items go first."""
+        serial = next(self._serials)
+        if job.is_broken:
+            heapq.heappush(self._broken, _Entry([-job.priority], 0, job.created, job.key, after_its_turn, serial, item))
+            return
         leaf = self._leaves.get(job.queue) or self._leaf(job.queue)
-        heapq.heappush(leaf.heap, _Entry(self._ask.job_order(job), job.created, job.key, next(self._serials), item))
+        keys = self._ask.job_order(job)
+        heapq.heappush(leaf.heap, _Entry(keys, 0, job.created, job.key, after_its_turn, serial, item))
         self._stale[leaf] = None
 
     def pop(self) -> Any:
         """The item of the job whose turn it is; None when no job is left."""
+        if self._broken:
+            self._stale.update(dict.fromkeys(self._leaves.values()))
+            return heapq.heappop(self._broken).item
         self._rekey()
         queue = self._best(self._top)
         if queue is None:
@@ -93,10 +125,19 @@ class TurnOrder:
             branch.queue = self._best(branch)
         branch.serial = next(self._serials)
         if (queue := branch.queue) and branch.heap:
-            keys = self._ask.queue_order(queue, parent.depth)
-            heapq.heappush(parent.heap, _Entry(keys, queue.created, queue.name, branch.serial, branch))
+            keys, since = self._keys(queue, parent.depth), self._reserved_since.get(queue, math.inf)
+            heapq.heappush(parent.heap, _Entry(keys, since, queue.created, queue.name, False, branch.serial, branch))
         if parent.parent:
             self._stale[parent] = None
+
+    def _keys(self, queue: Queue, depth: int) -> list[Any]:
+        if not self._reserved:
+            return self._ask.queue_order(queue, depth)  # type: ignore[no-any-return]
+        with Transaction(self._cluster) as transaction:
+            for each in queue.path:
+                if amounts := self._reserved.get(each):
+                    transaction.count_as_allocated(each, amounts)
+            return self._ask.queue_order(queue, depth)  # type: ignore[no-any-return]
 
     @staticmethod
     def _best(group: _Branch) -> Queue | None:

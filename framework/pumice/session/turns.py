@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in
+from pumice.reservations.reservation import Reservation
 from pumice.session.clock import Clock
+from pumice.session.holders import Holders
+from pumice.session.hopeless import HopelessJobs
+from pumice.session.in_turn import InTurn
+from pumice.session.lines import EquivalenceClass
 from pumice.session.needs import Need, needs_of
 from pumice.session.nominations import Nominations
-from pumice.session.pending_jobs import EquivalenceClass, PendingJobs
-from pumice.session.reservations import Reservations
+from pumice.session.pending_jobs import PendingJobs
+from pumice.session.reservations import Reservations, reserved_quota_of
+from pumice.session.turn_sequence import TurnSequence
 
 _REPEAT_REASONS_AFTER = 30.0
 _NO_ACTION = Reason(
@@ -42,28 +49,38 @@ class Turns:
         cluster: Cluster,
         hooks: Hooks,
         pending: PendingJobs,
+        hopeless: HopelessJobs,
+        holders: Holders,
         reservations: Reservations,
+        in_turn: InTurn,
         clock: Clock,
         nominations: Nominations,
     ) -> None:
         self._cluster = cluster
         self._hooks = hooks
         self._pending = pending
+        self._hopeless = hopeless
+        self._holders = holders
         self._reservations = reservations
+        self._in_turn = in_turn
         self._clock = clock
         self._nominations = nominations
+        self._sequence: TurnSequence | None = None
 
-    def waiting(self, wanted: Callable[[Job], bool], *, overtake: bool = False) -> Iterator[Job]:
+    def waiting(self, wanted: Callable[[Job], bool], *, overtake: bool = False, evicts: bool = False) -> Iterator[Job]:
         """The jobs that are worth a try, the best first. Unless it may `overtake`, each sees the reserved room."""
-        reservations, pending, faults = self._reservations, self._pending, self._hooks.faults
-        if not (pending.awake or pending.changed):
+        pending, in_turn, faults, now = self._pending, self._in_turn, self._hooks.faults, self._clock.now
+        if not (pending.awake or pending.changed or pending.sleepers):
             return
+        reservations = self._reservations
+        in_turn.begin(evicts=evicts)
+        self._sequence = TurnSequence(self._cluster, self._hooks, pending, reservations, in_turn, wanted, now)
         try:
-            for job in pending.turns(wanted, reservations.__bool__):
-                faults.job_in_turn = job
-                if reservations:
-                    reservations.apply_against(None if overtake else job)
-                pause = job.paused_until - self._clock.now
+            for member in self._sequence.members(overtake=overtake):
+                job = faults.job_in_turn = member.job
+                if (reservations.of or reservations.of_workloads) and not overtake:
+                    in_turn.apply_against(job, partial(member.expected_duration, now), now)
+                pause = job.paused_until - now
                 # A gang that is half bound must not lose the rest of its room by pausing.
                 if pause > 0 and (job.was_whole or not job.seated or job.is_whole()):
                     self.refuse(job, Reason(f"{job.setback}; it will try again", "BackOff", retry_after=pause))
@@ -71,12 +88,12 @@ class Turns:
                     with self._nominations.passed_by(job):
                         yield job
         finally:
-            faults.job_in_turn = None
-            reservations.apply_against(None)
+            faults.job_in_turn = self._sequence = None
+            in_turn.end()
 
     def waiting_and_valid(self, wanted: Callable[[Job], bool], *, overtake: bool) -> Iterator[Job]:
         """`waiting`, but the admitted jobs that are invalid are refused in place of getting a turn."""
-        for job in self.waiting(wanted, overtake=overtake):
+        for job in self.waiting(wanted, overtake=overtake, evicts=True):
             if job.admitted and (reason := self.invalidity(job)):
                 self.refuse(job, reason)
             else:
@@ -88,25 +105,41 @@ class Turns:
 
     def refuse(self, job: Job, reason: Reason) -> None:
         """Say why a job, and every job that is equivalent to it, gets nothing more in this action."""
-        if (
-            self._reservations
-            and self._reservations.is_about_room(reason)
-            and (ahead := self._reservations.in_the_way())
-        ):
-            message = f"{reason.message}; room is being gathered for {ahead[0].key}, which has waited longer"
-            reason = replace(reason, message=message, jobs=(*reason.jobs, ahead[0].key))
+        is_about_room = self._in_turn.applied and self._hopeless.is_about_room(reason)
+        ahead = self._in_turn.in_the_way(job, reason) if is_about_room else []
+        if ahead:
+            first = ahead[0].job.key
+            message = f"{reason.message}; {ahead[0].describe(self._clock.now)}"
+            reason = replace(reason, message=message, jobs=(*reason.jobs, first))
         job.verdict.set_reason(reason)
         self.end_turns(job, reason)
+        if ahead and (alike := self._pending.class_of(job)) and alike.refused:
+            self._wait_behind(alike, job, reason, ahead)
+
+    def _wait_behind(self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[Reservation]) -> None:
+        """Have a class that reservations keep out tried again when it may pass them, or they hold less quota."""
+        self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
+        for each in ahead if reason.queue else ():
+            self._pending.listen(alike, reserved_quota_of(each.job))
+        seconds = max(each.plan.start for each in ahead) - self._clock.now
+        if self._sequence and seconds > 0 and len(alike.members) > 1:
+            self._sequence.try_shorter(alike, seconds)
 
     def refuse_room(self, job: Job, reason: Reason) -> None:
         """`refuse`, for a job that may by now deserve a reservation, or turn out unable ever to start."""
         self.refuse(job, reason)
-        hopeless = not (job.seated and job.is_whole()) and self._reservations.consider(job, reason)
-        alike = self._pending.class_of(job)
-        if alike and hopeless:
+        if (alike := self._pending.class_of(job)) is None:
+            return
+        runs = job.seated and job.is_whole()
+        hopeless = not runs and self._hopeless.is_hopeless(job, alike, reason)
+        lacks_room = not (hopeless or reason.permanent) and self._hopeless.is_about_room(reason)
+        holder = self._holders.by_line.get(alike.line)
+        is_behind = holder is not None and self._reservations.of.get(holder.job) in self._in_turn.active
+        self._holders.note_refusal(job, alike, self._clock.now, lacks_room=lacks_room, is_behind=is_behind)
+        if hopeless:
             for topic in self._hooks.watching(PLACEMENT_FILTERS):
                 self._pending.listen(alike, topic)
-        if alike and hopeless != job.verdict.hopeless:
+        if hopeless != job.verdict.hopeless:
             job.verdict.set_hopeless(hopeless)
             for member in alike.members:
                 self._cluster.announce(member.job)
@@ -115,6 +148,8 @@ class Turns:
     def refuse_eviction(self, job: Job, reason: Reason | None, topics: Iterable[str]) -> None:
         """Say why the running action evicts nobody for a job. Why the job waits stays as it is."""
         job.verdict.set_eviction_reason(self._cluster.caller.name, reason)
+        if self._in_turn.applied:
+            topics = [*topics, *(reserved_quota_of(each.job) for each in self._in_turn.holding_quota_of(job))]
         self.end_turns(job, reason, topics)
 
     def note_no_eviction(self, job: Job, reason: Reason | None, topics: Iterable[str]) -> None:

@@ -13,6 +13,7 @@ class Drf:
     """Serve first the job that holds least of its scarcest resource, and let it preempt towards equal shares."""
 
     treats_alike = True
+    stable_job_order = True
 
     class Args(Arguments):
         hierarchy: bool = msgspec.field(name="enableHierarchy", default=False)

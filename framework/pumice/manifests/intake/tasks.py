@@ -69,7 +69,7 @@ class TaskIntake:
         """Bring one pod's task up to date. With `reread`, its job is looked up again even if the pod is unchanged."""
         pod, task = self._store.get(POD, key), self._by_key.get(key)
         if task and (pod is None or pod["metadata"]["uid"] != task.uid):
-            self._remove(key, task)
+            self._remove(key, task, now)
             task = None
         ours = pod is not None and spec_of(pod).get("schedulerName") in self._names
         if not ours:
@@ -79,7 +79,7 @@ class TaskIntake:
         state, node_name = self._state(pod, task, ours)
         if state is None:
             if task:
-                self._remove(key, task)
+                self._remove(key, task, now)
             return
         was_lost = task is not None and self._forget_lost(task)
         if state.present and self._is_lost(key, pod, node_name, ours, now):
@@ -145,7 +145,7 @@ class TaskIntake:
         task = self._parse(pod, bool(node_name))
         if task is None:
             if old:
-                self._remove(key, old)
+                self._remove(key, old, now)
             return
         job = self._job_of(pod, task, now) if ours else None
         if task.state is GATED and not state.present and state.wanted:
@@ -191,6 +191,8 @@ class TaskIntake:
         expected = before is not None and before.stays and node is task.node
         if before and before.stays and not (state.stays and expected):
             cluster.note_freed(node)
+            if node and before is RUNNING and not state.stays:
+                cluster.note_stopped(task, node, now)
         elif before is LEAVING and state is not LEAVING:
             cluster.wake(DEPARTURE)
         if state.present and not (expected and before is not CLAIMED):
@@ -204,8 +206,6 @@ class TaskIntake:
         if node and node is not task.node:
             cluster.nodes.release(node)
         if job:
-            if before is RUNNING and node and state in (LEAVING, FAILED):
-                job.note_pod_lost(node.name)
             if state is RUNNING and not (job.workload or job.admitted):
                 cluster.admit(job)
             if not (before is BINDING and state is RUNNING):
@@ -214,7 +214,7 @@ class TaskIntake:
                 cluster.note_admission(job)
             cluster.touch(job)
 
-    def _remove(self, key: str, task: Task) -> None:
+    def _remove(self, key: str, task: Task, now: float) -> None:
         cluster = self._cluster
         del self._by_key[key]
         self.timers.cancel(key)
@@ -226,11 +226,11 @@ class TaskIntake:
             cluster.wake(DEPARTURE)
             if task.state.stays:
                 cluster.note_freed(task.node)
+            if task.state is RUNNING:
+                cluster.note_stopped(task, task.node, now)
         if task.job:
             if task.state is SUCCEEDED:
                 task.job.note_success_deleted(task)
-            elif task.state is RUNNING and task.node:
-                task.job.note_pod_lost(task.node.name)
             self._left(task.job)
 
     def _left(self, job: Job) -> None:

@@ -1,0 +1,80 @@
+"""Bounds the time for which a reservation keeps room idle behind pods whose ends are unknown or overrun.
+
+A reservation that has come no nearer for two hours lapses, and other jobs may have its room. It returns as soon as one
+of the pods that outlasted it ends, and then holds for twice as long, so that a gang starts however long jobs run. If
+none ends, it returns after a pause and goes around those pods; where there is no way around, it stays away.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.task import Task
+from pumice.reservations.reservation import Plan
+
+FIRST_HOLD = 7200.0
+
+
+@dataclass
+class _Wait:
+    """One gang's history of reservations."""
+
+    hold: float = FIRST_HOLD
+    since: float = math.inf
+    """From when room counts as idle in vain."""
+    fewest: float = math.inf
+    """The fewest pods that it has had to wait for. It comes nearer when that falls."""
+    paused_until: float = 0.0
+    outlasting: set[Task | Job] = field(default_factory=set)
+
+
+class Lapses:
+    """Says when each gang's reservation lapses, and when it returns."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._waits: dict[Job, _Wait] = {}
+        self._lapsed: dict[Job, _Wait] = {}
+
+    def note_plan(self, job: Job, plan: Plan, now: float) -> None:
+        wait = self._waits.get(job) or self._waits.setdefault(job, _Wait())
+        if not plan.keeps_idle:
+            wait.since = math.inf
+            return
+        if len(plan.awaited) < wait.fewest or wait.since == math.inf:
+            wait.since, wait.fewest = now, min(wait.fewest, len(plan.awaited))
+        wait.since = max(wait.since, plan.start)
+
+    def lapses_at(self, job: Job) -> float:
+        wait = self._waits.get(job)
+        return wait.since + wait.hold if wait else math.inf
+
+    def lapse(self, job: Job, plan: Plan, now: float) -> None:
+        wait = self._lapsed[job] = self._waits[job]
+        wait.outlasting.update(plan.awaited)
+        wait.since, wait.fewest, wait.paused_until = math.inf, math.inf, now + wait.hold
+
+    def paused_until(self, job: Job) -> float:
+        return self._lapsed[job].paused_until if job in self._lapsed else 0.0
+
+    def outlasting(self, job: Job) -> set[Task | Job]:
+        """What the gang's reservation is not to wait for again."""
+        return self._lapsed[job].outlasting if job in self._lapsed else set()
+
+    def take_returned(self) -> list[Job]:
+        """The gangs that may reserve again because something that had outlasted them has ended."""
+        returned = [job for job, wait in self._lapsed.items() if not all(map(self._runs, wait.outlasting))]
+        for job in returned:
+            self._waits[job] = _Wait(2 * self._lapsed.pop(job).hold)
+        return returned
+
+    def forget(self, job: Job) -> None:
+        """The gang waits no longer."""
+        if self._waits.pop(job, None):
+            self._lapsed.pop(job, None)
+
+    def _runs(self, each: Task | Job) -> bool:
+        if isinstance(each, Task):
+            return each.state.stays and self._cluster.tasks.get(each.uid) is each
+        return bool(each.workload and each.workload.live and each.workload.reservation)

@@ -1,0 +1,55 @@
+"""Holds the place of a broken gang's lost pod while its controller makes the replacement."""
+
+import math
+
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job, LostPod
+from pumice.model.resources import add, total_of
+from pumice.model.task import LEAVING
+from pumice.reservations.reservation import Plan
+
+_HELD_FOR = 60.0
+"""Seconds, beyond the lost pod's grace period."""
+_LONGEST_GRACE = 600.0
+
+
+class LostPlaces:
+    """Remembers where broken gangs lost pods, until their replacements exist."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._lost: dict[Job, list[LostPod]] = {}
+        self._until: dict[Job, float] = {}
+
+    def review(self, job: Job) -> None:
+        """Take in a change of the job."""
+        lost = job.take_lost_pods()
+        if not (job.is_broken and self._cluster.is_attached(job)):
+            self._forget(job)
+            return
+        for each in lost:
+            grace = min(each.task.grace_period, _LONGEST_GRACE) if each.task.state is LEAVING else 0
+            self._until[job] = max(self._until.get(job, 0.0), each.time + grace + _HELD_FOR)
+            self._lost.setdefault(job, []).append(each)
+
+    def held_until(self, job: Job) -> float:
+        return self._until.get(job, math.inf)
+
+    def plan(self, job: Job, now: float) -> Plan | None:
+        """None if no place is held, because the time is up or enough replacements exist."""
+        if now >= self.held_until(job) or job.is_whole(adding=list(job.pending)):
+            self._forget(job)
+        if job not in self._lost:
+            return None
+        plan = Plan(total_of(each.task.request for each in self._lost[job]))
+        plan.placements = {each.task: each.node for each in self._lost[job] if each.node.exists}
+        withheld: dict[int, dict[str, int]] = {}
+        for task, node in plan.placements.items():
+            add(withheld.setdefault(node.row, {}), task.request)
+        plan.withheld = withheld
+        plan.held = {} if job.workload else dict.fromkeys(job.queue.path, plan.request)
+        return plan
+
+    def _forget(self, job: Job) -> None:
+        if self._lost.pop(job, None):
+            del self._until[job]

@@ -1,0 +1,180 @@
+"""Plans the reservation of a gang whose pods exist, or of a PodGroup that waits for admission."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from pumice.hooks.dispatch import Hooks
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.queue import Queue
+from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY, Resources, add, total_of
+from pumice.model.task import PENDING, Task
+from pumice.model.transaction import Transaction
+from pumice.placement.empty_cluster import EmptyCluster
+from pumice.placement.ranking import Ranking
+from pumice.reservations.lapses import Lapses
+from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.soonest_room import ByRow, Room, Search, SoonestRoom
+from pumice.reservations.timeline import Ending, Timeline
+
+
+class Planner:
+    """Makes plans. No reservation may be in the model meanwhile, and nothing is changed."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        ranking: Ranking,
+        empty: EmptyCluster,
+        timeline: Timeline,
+        rooms: SoonestRoom,
+        *,
+        reclaims: bool,
+    ) -> None:
+        """`reclaims` says whether the conf has the action `reclaim`."""
+        self.timeline = timeline
+        self.lapses = Lapses(cluster)
+        self._cluster = cluster
+        self._hooks = hooks
+        self._ranking = ranking
+        self._empty = empty
+        self._rooms = rooms
+        self._reclaims = reclaims
+
+    def cache_key(self, job: Job) -> object:
+        """What a plan rests on, besides the pods that run."""
+        return job.admitted, job.members, tuple(job.pending), job.spec(), self.nodes_key()
+
+    def nodes_key(self) -> object:
+        """Changes whenever a pod may have become suitable for other nodes."""
+        return self._cluster.nodes.spec_clock, self._ranking.generation, self._ranking.shape.version
+
+    def plan(self, reservation: Reservation, ahead: Sequence[Reservation]) -> Plan | None:
+        """None if waiting cannot help the gang: it needs what a service holds, or what is reserved `ahead` of it."""
+        job, total = reservation.job, self._cluster.nodes.total
+        minimums = self._empty.minimums(job) if job.admitted else []
+        plan = Plan(total_of(task.request for task in minimums[0]) if minimums else job.min_resources)
+        room, taken = self.find_room(reservation, job, minimums, ahead) if job.admitted else (None, {})
+        if room:
+            plan.request = total_of(task.request for task in room.placements)
+        if job.workload:  # It has its quota.
+            return self._with_room(plan, room, taken)
+        if (for_limits := self._ends_for_limits(job, plan.request, ahead)) is None:
+            return None
+        for_share = self._ends_for_share(job, plan.request) if job.admitted else None
+        can_reclaim_later = self._reclaims and bool(for_share)
+        if job.admitted and not (room or can_reclaim_later):
+            return None
+        if for_share is not None and not (room and for_share and for_share[-1].time > room.time):
+            plan.holds_share = True
+            plan.wait_for(for_share)
+        if for_limits or not job.admitted:  # Idle nodes would bring it no nearer.
+            plan.lacks_quota = True
+            plan.wait_for(for_limits)
+        else:
+            self._with_room(plan, room, taken)
+        plan.is_limited = bool(for_limits or self._limit(job, {name: total.get(name, 0) for name in plan.request}))
+        plan.held = self._quota_to_hold(job, plan) if job.admitted else dict.fromkeys(job.queue.path, plan.request)
+        return plan
+
+    def find_room(
+        self, reservation: Reservation, job: Job, minimums: list[list[Task]], ahead: Sequence[Reservation]
+    ) -> tuple[Room | None, ByRow]:
+        """The soonest room for these tasks of `job`, and what the reservations `ahead` need of each node."""
+        taken: dict[int, dict[str, int]] = {}
+        for other in ahead:
+            for row, need in other.plan.room.needs.items() if other.plan.room else ():
+                add(taken.setdefault(row, {}), need)
+        previous = reservation.plan.room if reservation.cache_key == self.cache_key(reservation.job) else None
+        outlasting = {each for each in self.lapses.outlasting(reservation.job) if isinstance(each, Task)}
+        search = Search(job, minimums, taken, partial(self._beside, ahead), outlasting, previous)
+        return self._rooms.find(search), taken
+
+    def _with_room(self, plan: Plan, room: Room | None, taken: ByRow) -> Plan | None:
+        if room is None:
+            return None
+        plan.wait_for(room.endings)
+        plan.withhold(room, taken, self.timeline)
+        return plan
+
+    @contextmanager
+    def _beside(self, others: Sequence[Reservation]) -> Iterator[None]:
+        with Transaction(self._cluster) as transaction:
+            for other in others:
+                other.hold_nodes(transaction, whole=True)
+            yield
+
+    def _limit(self, job: Job, request: Resources) -> Reason | None:
+        ask = self._hooks.ask
+        reason: Reason | None = ask.allocatable(job, request) if job.admitted else ask.job_enqueueable(job)
+        return reason
+
+    def _ends_for_limits(self, job: Job, request: Resources, ahead: Sequence[Reservation]) -> list[Ending] | None:
+        """The soonest pods whose ends leave the gang within its queues' limits; None if no ends would."""
+        awaited: list[Ending] = []
+        helpful: dict[object, Iterator[Ending]] = {}
+        with Transaction(self._cluster) as transaction:
+            for other in ahead:
+                if other.job.admitted == job.admitted:
+                    other.hold_quota(transaction, whole=True)
+            while reason := self._limit(job, request):
+                queue = self._cluster.queues.get(reason.queue or "")
+                if queue is None or reason.permanent:
+                    return None
+                if (key := (queue, reason.resources)) not in helpful:
+                    helpful[key] = self._holding(self.timeline.below(queue), reason.resources, job)
+                if (ending := next(helpful[key], None)) is None:
+                    return awaited if not job.admitted and self._only_admitted_jobs_remain(queue, reason) else None
+                transaction.move(ending.task, PENDING, None)
+                awaited.append(ending)
+        return awaited
+
+    def _only_admitted_jobs_remain(self, queue: Queue, reason: Reason) -> bool:
+        """Whether a limit would be met once the jobs that are admitted, but do not run yet, have run too."""
+        numbers, promised = reason.numbers, self._cluster.promises.promised(queue)
+        excess = numbers.get("used", 0) + numbers.get("requested", 0) - numbers.get("limit", 0)
+        return all(0 < excess <= promised.get(name, 0) for name in reason.resources)
+
+    def _ends_for_share(self, job: Job, request: Resources) -> list[Ending] | None:
+        """The soonest pods whose ends leave the gang within its queue's share; None if no ends would."""
+        queue, share = job.queue, self._hooks.ask.queue_share(job.queue) or EMPTY
+        named = [name for name in request if name in share]
+        if not named or any(request[name] > share[name] for name in named):
+            return None
+        excess = {name: queue.allocated.get(name, 0) + request[name] - share[name] for name in named}
+        awaited: list[Ending] = []
+        endings = self._holding(iter(self.timeline.in_queue(queue)), named, job)
+        while lacking := [name for name in named if excess[name] > 0]:
+            if (ending := next(endings, None)) is None:
+                return None
+            if not ending.task.request.keys().isdisjoint(lacking):
+                add(excess, ending.task.request, -1)
+                awaited.append(ending)
+        return awaited
+
+    def _holding(self, endings: Iterator[Ending], resources: Collection[str], job: Job) -> Iterator[Ending]:
+        """Those of these pods that the gang may wait for, and that hold any of these resources."""
+        outlasting = self.lapses.outlasting(job)
+        for each in endings:
+            task = each.task
+            holds = task.state.stays and not task.request.keys().isdisjoint(resources)
+            if holds and task.job is not job and task not in outlasting:
+                yield each
+
+    def _quota_to_hold(self, job: Job, plan: Plan) -> dict[Queue, Resources]:
+        """For the gang's queue and each ancestor, what the gang needs beyond the quota that comes back in time."""
+        ending = {each: None for each in plan.awaited if isinstance(each, Task)}
+        for each in self.timeline.in_queue(job.queue):
+            if each.time > plan.start:
+                break
+            if each.is_declared:
+                ending[each.task] = None
+        held = {queue: dict(plan.request) for queue in job.queue.path}
+        for task in ending:
+            for queue in task.job.queue.path if task.job else ():
+                if queue in held:
+                    add(held[queue], task.request, -1)
+        return {queue: {name: n for name, n in amounts.items() if n > 0} for queue, amounts in held.items()}

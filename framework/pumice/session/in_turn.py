@@ -1,0 +1,156 @@
+"""The reservations that the job in turn has to respect."""
+
+from collections.abc import Callable, Iterable
+
+from pumice.hooks.dispatch import Hooks
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.queue import Queue
+from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY, Resources, add, total_of
+from pumice.model.task import Task
+from pumice.model.transaction import Transaction
+from pumice.placement.placer import Placer
+from pumice.reservations.reservation import Reservation
+from pumice.session.needs import QuotaNeed
+from pumice.session.passing import Shares, is_needed_by, is_owed_pods
+from pumice.session.reservations import Reservations
+
+
+class InTurn:
+    """Follows one action's turns: which reservations are active by now, and which of them are in the model."""
+
+    def __init__(self, cluster: Cluster, hooks: Hooks, placer: Placer, reservations: Reservations) -> None:
+        self.active: list[Reservation] = []
+        """Those whose gangs' turns have come."""
+        self.requests: dict[Queue, dict[str, int]] = {}
+        """For each queue, what the active ones in and below it ask for."""
+        self.applied: dict[Reservation, Transaction] = {}
+        """Those that are in the model, each with what takes it out again."""
+        self._cluster = cluster
+        self._placer = placer
+        self._reservations = reservations
+        self._shares = Shares(hooks)
+        self._whole = False
+        self._outrun: list[Reservation] = []
+        """Those that the job in turn passes only because it is expected to end in time."""
+        self._avoids = False
+
+    def begin(self, *, evicts: bool) -> None:
+        """For an action that `evicts`, all of a gang's room counts, or a job could evict its way into that room."""
+        self.end()
+        self._whole = evicts
+
+    def end(self) -> None:
+        self.lift()
+        if self.active:
+            self.active = []
+            self.requests.clear()
+
+    def lift(self) -> None:
+        """Take every reservation out of the model."""
+        while self.applied:
+            self.applied.popitem()[1].rollback()
+        if self._avoids:
+            self._placer.avoid([])
+        self._avoids, self._outrun = False, []
+
+    def update(self) -> None:
+        """Have the plans made again that the last turn has outdated."""
+        reservations = self._reservations
+        if not reservations.is_current:
+            self.lift()
+            reservations.update(self.active)
+            active, self.active = self.active, []
+            self.requests.clear()
+            for each in active:
+                self.activate(each)
+
+    def activate(self, reservation: Reservation) -> None:
+        """The gang's turn has come. It does nothing for a reservation that has ended."""
+        job, reservations = reservation.job, self._reservations
+        if reservation in (reservations.of.get(job), reservations.of_workloads.get(job)):
+            self.active.append(reservation)
+            for queue in () if job.workload else job.queue.path:
+                add(self.requests.setdefault(queue, {}), reservation.plan.request)
+
+    def binding(self, job: Job, among: Iterable[Reservation]) -> list[Reservation]:
+        """Those of these reservations that the job has no right to pass, however long it runs."""
+        binding = [each for each in among if each.job is not job and _waits_for_nodes(each.job) == job.admitted]
+        if _was_fitted(job):
+            binding = [each for each in binding if each.job not in self._reservations.of_workloads]
+        if not binding:
+            return binding
+        if is_owed_pods(job) or any(is_needed_by(job, each.plan.awaited) for each in self.active):
+            return [each for each in binding if each.job.is_broken]
+        if any(each.job.queue is not job.queue for each in binding) and self._shares.is_within(job, self._held(job)):
+            return [each for each in binding if each.job.is_broken or each.job.queue is job.queue]
+        return binding
+
+    def apply_against(self, job: Job, duration: Callable[[], float], now: float) -> None:
+        """Put the reservations into the model that the job has to respect, and take the others out.
+
+        The job keeps off the nodes of the others, as long as it fits elsewhere or would not end in time.
+        """
+        everyone = self._reservations.all()
+        end = now + duration() if any(each.plan.start > now for each in everyone) else None
+        binding = self.binding(job, self.active)
+        self._outrun = [each for each in binding if end is not None and end <= each.plan.start]
+        respected = [each for each in binding if each not in self._outrun]
+        for each in [each for each in self.applied if each not in respected]:
+            self.applied.pop(each).rollback()
+        for each in respected:
+            if each not in self.applied:
+                transaction = self.applied[each] = Transaction(self._cluster)
+                each.hold_nodes(transaction, whole=self._whole)
+                each.hold_quota(transaction, whole=self._whole)
+        passed = [each for each in everyone if each not in self.applied and each.job is not job]
+        rows = [row for each in passed if end is None or end > each.plan.start for row in each.plan.withheld]
+        self._avoids = bool(rows)
+        self._placer.avoid(rows)
+
+    def note_start(self, job: Job, tasks: list[Task]) -> None:
+        """Remember a job that has got reserved room on the strength of its expected end."""
+        for each in self._outrun:
+            plan = each.plan
+            takes_quota = (plan.lacks_quota or plan.holds_share) and job.queue in plan.held
+            if takes_quota or any(task.node and task.node.row in plan.withheld for task in tasks):
+                each.backfilled[job] = None
+        self._reservations.note_start(job, tasks)
+
+    def share_refusal(self, job: Job) -> Reason | None:
+        """Why the job may not start although it fits: it would use up the share that a gang ahead of it needs."""
+        for each in self.applied:
+            if each.plan.holds_share and each.job.queue is job.queue:
+                return self._shares.refusal(job, each)
+        return None
+
+    def in_the_way(self, job: Job, reason: Reason) -> list[Reservation]:
+        """The reservations in the model that may be why the job was refused."""
+        if reason.queue is None:
+            return [each for each in self.applied if each.plan.is_in_the_way_of(reason)]
+        limited = next((queue for queue in job.queue.path if queue.name == reason.queue), self._cluster.root)
+        return [each for each in self.applied if each.plan.holds_quota_of(limited)]
+
+    def holding_quota_of(self, job: Job) -> list[Reservation]:
+        """The reservations in the model that hold some of the share of the job's own queue."""
+        return [each for each in self.applied if each.job.queue is job.queue]
+
+    def needs_to_pass(self, job: Job) -> list[QuotaNeed]:
+        """What would bring the job within its queue's share, and so past other queues' reservations."""
+        return self._shares.needs(job, self._held(job))
+
+    def _held(self, job: Job) -> Resources:
+        own = [each for each in self.active if each.job.queue is job.queue and each.job is not job]
+        return total_of(each.plan.held.get(job.queue, EMPTY) for each in own) if own else EMPTY
+
+
+def _waits_for_nodes(holder: Job) -> bool:
+    """A PodGroup that waits for admission holds quota only against others that do."""
+    return holder.admitted or holder.workload is not None
+
+
+def _was_fitted(job: Job) -> bool:
+    """Whether the job is a Workload whose admission has shown that it fits beside other Workloads' reservations."""
+    quota = job.workload.reservation if job.workload else None
+    return quota is not None and quota.queue.checks_nodes

@@ -1,0 +1,93 @@
+"""Which jobs may use room that is reserved for a gang ahead of them."""
+
+from collections.abc import Iterable
+
+from pumice.hooks.dispatch import Hooks
+from pumice.manifests.meta import owner_uids
+from pumice.model.job import Job
+from pumice.model.promises import promised_to
+from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY, Resources, quantity, total_of
+from pumice.model.task import Task
+from pumice.reservations.reservation import Reservation
+from pumice.session.needs import QuotaNeed
+
+
+def is_owed_pods(job: Job) -> bool:
+    """Whether a running job waits for pods that it has a right to: its minimum, replacements or its `minResources`."""
+    if not (job.seated and job.pending):
+        return False
+    if job.members < job.most_members or not job.is_whole():
+        return True
+    unused = promised_to(job)
+    return bool(unused) and any(
+        all(amount <= unused.get(name, 0) for name, amount in request.items() if name in job.min_resources)
+        for request in {task.request for task in job.pending}
+    )
+
+
+def is_needed_by(job: Job, awaited: Iterable[Task | Job]) -> bool:
+    """Whether one of these running pods may be unable to end before the job's waiting pods have run.
+
+    That is a pod that owns them, or one of their own job with another role or size: a driver and its executors.
+    """
+    first = next(iter(job.pending), None)
+    owners = owner_uids(first.pod) if first else ()
+    if not (first and (owners or job.seated)):
+        return False
+    return any(
+        each.uid in owners or (each.job is job and (each.role, each.request) != (first.role, first.request))
+        for each in awaited
+        if isinstance(each, Task)
+    )
+
+
+class Shares:
+    """Judges a job's next pods against its queue's share, or a Workload against its nominal quota."""
+
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+
+    def is_within(self, job: Job, held: Resources) -> bool:
+        """`held` is the part of the share that is reserved for a gang ahead of the job."""
+        if job.workload:
+            usage, queue = job.workload.reservation.usage if job.workload.reservation else EMPTY, job.queue
+            return bool(usage) and all(queue.allocated.get(key, 0) <= queue.deserved.get(key, 0) for key in usage)
+        excess = self._excess(job, held)
+        return bool(excess) and max(excess.values()) <= 0
+
+    def needs(self, job: Job, held: Resources) -> list[QuotaNeed]:
+        """By how much the queue's usage has to fall for the job to be within the share."""
+        used, excess = job.queue.allocated, EMPTY if job.workload else self._excess(job, held)
+        return [QuotaNeed(job.queue, name, used.get(name, 0) - over) for name, over in excess.items() if over > 0]
+
+    def refusal(self, job: Job, reservation: Reservation) -> Reason | None:
+        """Why the job may not use its queue's share, of which a gang ahead of it is to get a part."""
+        queue, held = job.queue, reservation.plan.held.get(job.queue, EMPTY)
+        for name, over in self._excess(job, held).items():
+            if over > 0 and name in reservation.plan.request:
+                wanted, used = _next_request(job)[name], queue.allocated.get(name, 0) + held.get(name, 0)
+                numbers = {"requested": wanted, "used": used, "limit": used + wanted - over}
+                needs, has, share = (quantity(name, amount) for amount in numbers.values())
+                taken = f"queue {queue.name} has {has} in use or reserved of its share of {share}"
+                message = f"it needs {needs} {name}, and {taken}"
+                return Reason(message, "ShareUsed", numbers=numbers, queue=queue.name, resources=(name,))
+        return None
+
+    def _excess(self, job: Job, held: Resources) -> dict[str, int]:
+        """For each requested resource that the share names, how far above the share the queue would end."""
+        share, used = self._hooks.ask.queue_share(job.queue), job.queue.allocated
+        return {
+            name: used.get(name, 0) + held.get(name, 0) + amount - share[name]
+            for name, amount in (_next_request(job) if share else EMPTY).items()
+            if name in share
+        }
+
+
+def _next_request(job: Job) -> Resources:
+    """What the job asks for in its next turn: its minimum, or one more pod."""
+    if not job.admitted:
+        return job.min_resources
+    if len(job.pending) == 1 or job.is_whole():
+        return next((task.request for task in job.pending), EMPTY)
+    return total_of([task.request for task in job.completion(job.pending)])

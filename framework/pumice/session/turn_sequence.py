@@ -1,0 +1,188 @@
+"""The turns of one action: the classes that are awake, and those that freed room can help, the best job first."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from pumice.hooks.dispatch import Hooks
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.queue import Queue
+from pumice.reservations.reservation import Reservation
+from pumice.session.in_turn import InTurn
+from pumice.session.lines import EquivalenceClass, Line, Member
+from pumice.session.pending_jobs import PendingJobs
+from pumice.session.reservations import Reservations, reserved_since
+from pumice.session.turn_order import TurnOrder
+
+
+class _Sleeper(NamedTuple):
+    """The first class of a line that sleeps and that freed room could help, unless earlier turns take the room."""
+
+    alike: EquivalenceClass
+
+
+class TurnSequence:
+    """Gives one action its jobs. A job that changes in its turn gets another.
+
+    Of a class only the first job is tried. If reserved room was in its way, so is the first that would end in time.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        pending: PendingJobs,
+        reservations: Reservations,
+        in_turn: InTurn,
+        wanted: Callable[[Job], bool],
+        now: float,
+    ) -> None:
+        self._pending = pending
+        self._reservations = reservations
+        self._in_turn = in_turn
+        self._wanted = wanted
+        self._now = now
+        self._reserved_since: dict[Queue, float] = {}
+        self._order = TurnOrder(hooks, cluster, self._reserved_since, in_turn.requests)
+        self._turns_left = 0
+        self._offered: set[EquivalenceClass] = set()
+        self._passed: dict[EquivalenceClass, int] = {}
+        """How many jobs of each class have had a turn, or need none."""
+        self._longest: dict[EquivalenceClass, float] = {}
+        """For classes that reserved room keeps out, how long a job may run to be worth a turn all the same."""
+        self._unchecked: dict[EquivalenceClass, None] = {}
+        """The sleeping classes that this action has taken up but not compared with the freed room, in order."""
+        self._entered: set[Reservation] = set()
+        self._reservations_version = -1
+        self._on_freed_nodes: list[Reservation] = []
+        """The active reservations that withhold some of the freed room."""
+
+    def members(self, *, overtake: bool) -> Iterator[Member]:
+        """With `overtake`, no reservation becomes active."""
+        pending, in_turn = self._pending, self._in_turn
+        pending.reclassify()
+        try:
+            for alike in pending.awake:
+                alike.refused = False
+                self._offer(alike)
+            for line in list(pending.sleepers):
+                self._offer_sleeper(line)
+            while self._turns_left:
+                in_turn.update()
+                if self._reservations_version != self._reservations.version and not overtake:
+                    self._enter_reservations()
+                item = self._order.pop()
+                if isinstance(item, Member):
+                    self._turns_left -= 1
+                    self._offered.remove(item.alike)
+                    if pending.class_of(item.job) is item.alike:
+                        yield item
+                        self._after_turn(item)
+                    for joined in pending.reclassify():
+                        self._offer(joined)
+                    self._offer(item.alike)
+                elif isinstance(item, _Sleeper):
+                    self._turns_left -= 1
+                    self._check_sleeper(item.alike)
+                else:
+                    self._activate(item)
+        finally:
+            for alike in reversed(self._unchecked):
+                pending.sleepers.setdefault(alike.line, []).append(alike)
+
+    def try_shorter(self, alike: EquivalenceClass, seconds: float) -> None:
+        """The class was just refused, but those of its jobs that run no longer than this may fare better."""
+        if seconds < self._longest.get(alike, math.inf):
+            self._longest[alike], alike.refused = seconds, False
+
+    def _after_turn(self, member: Member) -> None:
+        alike = member.alike
+        if member.job not in self._pending.changed and not alike.refused:
+            self._passed[alike] = self._passed.get(alike, 0) + 1
+
+    def _offer(self, alike: EquivalenceClass) -> None:
+        if alike.refused or alike in self._offered or alike not in self._pending.awake:
+            return
+        index, members = self._passed.get(alike, 0), alike.members
+        if (longest := self._longest.get(alike)) is not None:
+            while index < len(members) and members[index].expected_duration(self._now) > longest:
+                index = self._passed[alike] = index + 1
+        if index < len(members) and self._wanted(members[index].job):
+            self._offered.add(alike)
+            self._turns_left += 1
+            self._order.push(members[index].job, members[index])
+
+    # Classes that sleep
+
+    def _offer_sleeper(self, line: Line) -> None:
+        pending = self._pending
+        sleepers, awake = pending.sleepers[line], pending.awake
+        self._look_at_freed_room()
+        while sleepers:
+            alike = sleepers.pop()
+            if alike.members and alike not in awake:
+                if not self._wanted(alike.members[0].job):
+                    self._unchecked[alike] = None
+                elif self._is_helped(alike):
+                    self._turns_left += 1
+                    self._order.push(alike.members[0].job, _Sleeper(alike))
+                    self._unchecked[alike] = None
+                    return
+        del pending.sleepers[line]
+
+    def _check_sleeper(self, alike: EquivalenceClass) -> None:
+        pending = self._pending
+        del self._unchecked[alike]
+        self._look_at_freed_room()
+        if alike.members and alike not in pending.awake and self._is_helped(alike):
+            pending.wake_class(alike)
+            alike.refused = False
+            self._offer(alike)
+        self._offer_sleeper(alike.line)
+
+    def _look_at_freed_room(self) -> None:
+        freed = self._pending.freed
+        if not freed.is_current:
+            self._in_turn.lift()
+            freed.look()
+
+    def _is_helped(self, alike: EquivalenceClass) -> bool:
+        """Whether the freed room meets the class's needs, without what is reserved against all of its jobs."""
+        needs, freed = alike.needs, self._pending.freed
+        if needs is None or not freed.meets(needs):
+            return needs is None
+        if not self._on_freed_nodes or freed.meets(needs, [each.plan for each in self._on_freed_nodes]):
+            return True
+        now, job = self._now, alike.members[0].job
+        binding = self._in_turn.binding(job, self._on_freed_nodes)
+        if any(each.plan.start > now for each in binding):
+            end = now + min([member.expected_duration(now) for member in alike.members])
+            binding = [each for each in binding if each.plan.start < end]
+        if len(binding) < len(self._on_freed_nodes) and freed.meets(needs, [each.plan for each in binding]):
+            return True
+        self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
+        return False
+
+    # Reservations
+
+    def _enter_reservations(self) -> None:
+        """Give each new reservation its gang's place in the order."""
+        self._reservations_version = self._reservations.version
+        for each in self._reservations.all():
+            if each not in self._entered:
+                self._entered.add(each)
+                self._order.push(each.job, each, after_its_turn=True)
+                if alike := self._pending.class_of(each.job):
+                    self._offer(alike)
+        self._note_active()
+
+    def _activate(self, reservation: Reservation) -> None:
+        self._in_turn.activate(reservation)
+        self._note_active()
+
+    def _note_active(self) -> None:
+        active, rows = self._in_turn.active, self._pending.freed.rows
+        self._on_freed_nodes = [each for each in active if not rows.isdisjoint(each.plan.withheld)]
+        self._reserved_since.clear()
+        self._reserved_since.update(reserved_since(each for each in self._reservations.all() if each not in active))
