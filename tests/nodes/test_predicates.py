@@ -1,6 +1,8 @@
 import pytest
 from pytest import param
 
+from pumice.inspect import snapshot
+from pumice.inspect.scheduler import Scheduler
 from pumice.testing import objects
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -153,3 +155,61 @@ def test_counts_stay_right_with_more_selectors_than_are_remembered(zones, monkey
     first = zones.settle(PLUGINS).nodes["p"]
     run = zones.submit("late", pods=2, min_member=1, cpu="1m", spec=term("podAntiAffinity", "p")).settle()
     assert run.nodes["late"] == dict.fromkeys({"a1", "a2", "b1"} - first.keys(), 2)
+
+
+@pytest.mark.parametrize(
+    ("tainted", "operator", "tolerated", "runs"),
+    [
+        ("950", "Gt", "900", True),
+        ("900", "Gt", "900", False),
+        ("1000", "Gt", "900", True),
+        ("800", "Lt", "900", True),
+        ("900", "Lt", "900", False),
+        ("0", "Gt", "-1", True),
+        ("0950", "Gt", "900", False),
+        ("high", "Gt", "900", False),
+        ("", "Lt", "900", False),
+        (str(2**63), "Gt", "900", False),
+    ],
+)
+def test_a_toleration_may_compare_numbers(cluster, tainted, operator, tolerated, runs):
+    cluster.node("n1", taints=[{"key": "sla", "value": tainted, "effect": "NoExecute"}])
+    cluster.submit("job", spec={"tolerations": [{"key": "sla", "operator": operator, "value": tolerated}]})
+    assert cluster.settle(PLUGINS, wait=60).pods["job"] == runs
+
+
+RESTARTS = {"restartPolicy": "Never", "restartPolicyRules": [{"action": "RestartAllContainers"}]}
+
+
+@pytest.mark.parametrize("scheduler", ["pumice", "default-scheduler"])
+@pytest.mark.parametrize(
+    ("container", "spec", "feature"),
+    [
+        (RESTARTS, {}, "RestartAllContainersOnContainerExits"),
+        ({}, {"initContainers": [{"name": "first", **RESTARTS}]}, "RestartAllContainersOnContainerExits"),
+        ({}, {"hostNetwork": True, "hostUsers": False}, "UserNamespacesHostNetworkSupport"),
+        ({"volumeMounts": [{"name": "tmp", "bindMountOptions": ["noexec"]}]}, {}, "VolumeBindMountOptions"),
+        (
+            {"restartPolicyRules": [{"action": "Restart"}], "volumeMounts": [{"name": "tmp"}]},
+            {"hostUsers": False},
+            None,
+        ),
+    ],
+)
+def test_a_pod_needs_a_node_that_declares_its_features(cluster, scheduler, container, spec, feature):
+    def apply_snapshot(obj):
+        return cluster.apply(*snapshot.take([obj], Scheduler(), 0)[1:])
+
+    def declaring(*features):
+        node = objects.node("n1", {"cpu": 4})
+        node["status"]["declaredFeatures"] = list(features)
+        return node
+
+    apply_snapshot(declaring("Another"))
+    run = apply_snapshot(objects.pod("job", {"cpu": 1}, None, container, schedulerName=scheduler, **spec)).settle(
+        PLUGINS
+    )
+    assert run.pods["job"] == (feature is None)
+    if feature:
+        assert scheduler != "pumice" or f"1 feature {feature} not declared" in run.reasons["job"]
+        assert apply_snapshot(declaring("Another", feature)).settle().pods["job"] == 1

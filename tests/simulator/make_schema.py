@@ -69,6 +69,8 @@ def builtin_types():
     for kind in kinds.KNOWN.values():
         if kind.versions == ("v1",) and kind not in UNCHECKED:
             types[f"{kind.api_version()} {kind.name}"] = translate(f"V1{kind.name}")
+    for version in ("v1beta1", "v1alpha3"):
+        types[f"{kinds.SCHEDULING_GROUP.api_version(version)} PodGroup"] = translate(f"{version.capitalize()}PodGroup")
     return types
 
 

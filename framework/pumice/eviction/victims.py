@@ -97,7 +97,7 @@ class Victims:
 
     def can_spare(self, job: Job, tasks: Sequence[Task]) -> bool | Reason:
         """Whether the job can go on without these pods. A Reason says that a plugin failed to answer."""
-        if job.workload:  # Its quota is for all of its pods.
+        if job.workload or job.goes_whole:  # A Workload's quota is for all of its pods.
             return False
         bid = self._bid_against(job)
         answer: bool | Reason | None = self._hooks_for(bid).ask.can_spare(bid, job, tasks)

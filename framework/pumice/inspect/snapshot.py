@@ -39,14 +39,15 @@ _ANNOTATIONS = re.compile(
 _POD_SPEC = _fields(
     "affinity containers hostNetwork initContainers nodeName nodeSelector overhead preemptionPolicy priority "
     "priorityClassName resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates "
-    "terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes activeDeadlineSeconds"
+    "terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes activeDeadlineSeconds "
+    "hostUsers schedulingGroup workloadRef"
 )
-_CONTAINER = _fields("name image ports resources restartPolicy")
+_CONTAINER = _fields("name image ports resources restartPolicy restartPolicyRules")
 _VOLUME = _fields("name persistentVolumeClaim ephemeral")
 _STORED_VOLUME = _fields("accessModes capacity claimRef nodeAffinity storageClassName volumeMode")
 _POD_STATUS = _fields("phase conditions startTime nominatedNodeName qosClass reason allocatedResources resources")
 _CONTAINER_STATUS = _fields("name allocatedResources resources")
-_NODE_STATUS = _fields("allocatable capacity conditions images")
+_NODE_STATUS = _fields("allocatable capacity conditions images declaredFeatures")
 _JOB_WORDS = _fields(
     "name groupName type status state reason jobStatus jobDeploymentStatus submissionMode startupPolicyOrder "
     "launcherCreationPolicy priorityClass completionMode restartPolicy lastTransitionTime startTime ray.io/cluster"
@@ -122,6 +123,13 @@ def _only(fields: Object | None, names: frozenset[str]) -> Object:
     return {name: value for name, value in (fields or {}).items() if name in names}
 
 
+def _container(container: Object) -> Object:
+    """A mount stays, without its path, only if its options need a feature of the node."""
+    mounts = [_only(mount, _fields("name bindMountOptions")) for mount in container.get("volumeMounts") or ()]
+    with_options = [mount for mount in mounts if mount.get("bindMountOptions")]
+    return _only(container, _CONTAINER) | ({"volumeMounts": with_options} if with_options else {})
+
+
 def _pod_status(status: Object | None) -> Object:
     kept = _only(status, _POD_STATUS)
     for field in ("containerStatuses", "initContainerStatuses"):
@@ -180,7 +188,7 @@ class _Redactor:
         kept = _only(spec, _POD_SPEC)
         for name in ("containers", "initContainers"):
             if kept.get(name):
-                kept[name] = [_only(container, _CONTAINER) for container in kept[name]]
+                kept[name] = [*map(_container, kept[name])]
         volumes = [_only(volume, _VOLUME) for volume in kept.pop("volumes", None) or ()]
         if claims := [volume for volume in volumes if len(volume) > 1]:
             kept["volumes"] = self._copy(claims, True)

@@ -71,6 +71,9 @@ VOLCANO_JOB: Kind = Kind("batch.volcano.sh", "Job", "jobs", ("v1alpha1",))
 COMMAND: Kind = Kind("bus.volcano.sh", "Command", "commands", ("v1alpha1",), status_subresource=False)
 HYPER_NODE: Kind = _cluster_scoped("topology.volcano.sh", "HyperNode", "hypernodes", "v1alpha1")
 
+# After Volcano's, which is the one that a bare "PodGroup" means.
+SCHEDULING_GROUP: Kind = Kind("scheduling.k8s.io", "PodGroup", "podgroups", ("v1beta1", "v1alpha3", "v1alpha2"))
+
 _KUEUE, _BETAS = "kueue.x-k8s.io", ("v1beta2", "v1beta1")
 CLUSTER_QUEUE: Kind = _cluster_scoped(_KUEUE, "ClusterQueue", "clusterqueues", *_BETAS)
 COHORT: Kind = _cluster_scoped(_KUEUE, "Cohort", "cohorts", *_BETAS)

@@ -49,11 +49,21 @@ class _Port(Struct, rename="camel"):
     host_ip: str = field(name="hostIP", default="")
 
 
+class _RestartRule(Struct):
+    action: str = ""
+
+
+class _Mount(Struct, rename="camel"):
+    bind_mount_options: list[str] | None = None
+
+
 class _Container(Struct, rename="camel"):
     image: str = ""
     resources: _Requirements | None = None
     ports: list[_Port] | None = None
     restart_policy: str | None = None
+    restart_policy_rules: list[_RestartRule] | None = None
+    volume_mounts: list[_Mount] | None = None
 
     def amounts(self, place: str) -> dict[str, int]:
         return self.resources.amounts(f"{place}.resources") if self.resources else {}
@@ -148,6 +158,7 @@ class _Spec(Struct, rename="camel"):
     resources: _Requirements | None = None
     overhead: dict[str, Any] | None = None
     host_network: bool = False
+    host_users: bool | None = None
     node_selector: dict[str, str] | None = None
     affinity: _Affinity | None = None
     tolerations: tuple[Toleration, ...] | None = None
@@ -274,6 +285,7 @@ def _parse_packed(packed: bytes, place: str) -> _ParsedSpec:
         on_nodes.required.node_selector_terms if on_nodes.required else None,
         tuple((term.weight, term.preference) for term in on_nodes.preferred or ()),
         spec.tolerations or (),
+        _needed_features(spec),
     )
     containers, init = spec.containers or [], spec.init_containers or []
     ports = tuple(
@@ -293,6 +305,19 @@ def _parse_packed(packed: bytes, place: str) -> _ParsedSpec:
         frozen(_request(spec, place)),
         spec if affinity.pod_affinity or affinity.pod_anti_affinity or spec.topology_spread_constraints else None,
     )
+
+
+def _needed_features(spec: _Spec) -> tuple[str, ...]:
+    """The features that a node has to declare for this pod, by their names in Kubernetes 1.37."""
+    containers = (*(spec.containers or ()), *(spec.init_containers or ()))
+    rules = (rule for container in containers for rule in container.restart_policy_rules or ())
+    mounts = (mount for container in containers for mount in container.volume_mounts or ())
+    uses = {
+        "RestartAllContainersOnContainerExits": any(rule.action == "RestartAllContainers" for rule in rules),
+        "UserNamespacesHostNetworkSupport": spec.host_network and spec.host_users is False,
+        "VolumeBindMountOptions": any(mount.bind_mount_options for mount in mounts),
+    }
+    return tuple(feature for feature, is_used in uses.items() if is_used)
 
 
 @lru_cache(maxsize=1024)

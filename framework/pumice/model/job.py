@@ -91,6 +91,7 @@ class JobSpec(Struct, frozen=True):
     subgroups: tuple[SubGroupPolicy, ...] = ()
     labels: FrozenMap[str] = EMPTY
     annotations: FrozenMap[str] = EMPTY
+    goes_whole: bool = False
 
 
 _spec_fields = attrgetter(*JobSpec.__struct_fields__)
@@ -136,6 +137,8 @@ class Job:
         """False if its priority class has `preemptionPolicy: Never`."""
         self.preemptable: bool = True
         """False if it is marked `volcano.sh/preemptable: "false"`."""
+        self.goes_whole: bool = False
+        """For the framework: it has no surplus to lose, as its PodGroup's `disruptionMode` is `all`."""
         self.workload: Workload | None = None
         """Its Kueue side; None for a job in a Volcano Queue."""
         self.declaration: Declaration = UNDECLARED

@@ -40,6 +40,7 @@ class NodeSpec(Struct, frozen=True):
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     images: Mapping[str, int] = EMPTY
+    declared_features: tuple[str, ...] = ()
 
 
 class Node:
@@ -63,6 +64,8 @@ class Node:
         """What the node offers to pods."""
         self.images: Mapping[str, int] = EMPTY
         """The size in bytes of each container image that the node has, under each of the image's names."""
+        self.declared_features: tuple[str, ...] = ()
+        """Its `status.declaredFeatures`: the newer features of Kubernetes that its kubelet has."""
 
     def free(self, resource: str) -> int:
         """How much of a resource is left once the leaving pods have gone and the claims are served."""
@@ -79,7 +82,15 @@ class Node:
         """For the framework: what the Node object said when it was last read; None if there is none."""
         if not self.exists:
             return None
-        return NodeSpec(self.allocatable, self.labels, self.annotations, self.taints, self.unschedulable, self.images)
+        return NodeSpec(
+            self.allocatable,
+            self.labels,
+            self.annotations,
+            self.taints,
+            self.unschedulable,
+            self.images,
+            self.declared_features,
+        )
 
     @property
     def tasks(self) -> Mapping[Task, None]:
@@ -186,7 +197,11 @@ class NodeTable:
         """Give a node a new spec, or with None mark it as deleted."""
         exists, spec = spec is not None, spec or NodeSpec()
         node.labels, node.annotations, node.taints = spec.labels, spec.annotations, spec.taints
-        node.unschedulable, node.images = spec.unschedulable, spec.images
+        node.unschedulable, node.images, node.declared_features = (
+            spec.unschedulable,
+            spec.images,
+            spec.declared_features,
+        )
         allocatable = {resource: min(amount, _MOST) for resource, amount in spec.allocatable.items()}
         for amounts, times in ((node.allocatable, -1), (allocatable, 1)):
             self.allocatable.add(node.row, amounts, times, 0)

@@ -8,7 +8,7 @@ from pumice.model.selectors import NodeTerm, Selector, Toleration
 
 
 class NodeRules(Struct, frozen=True, cache_hash=True):
-    """What a pod asks of a node itself: its node selector, node affinity and tolerations."""
+    """What a pod asks of a node itself: its node selector, node affinity, tolerations and features."""
 
     selector: Selector = Selector()
     """Its `nodeSelector`."""
@@ -17,6 +17,8 @@ class NodeRules(Struct, frozen=True, cache_hash=True):
     preferred: tuple[tuple[int, NodeTerm], ...] = ()
     """The terms of its preferred node affinity, each after its weight."""
     tolerations: tuple[Toleration, ...] = ()
+    features: tuple[str, ...] = ()
+    """What its spec uses that a node has to list in `Node.declared_features`."""
 
     def selects(self, name: str, labels: Mapping[str, str]) -> bool:
         """Whether a node meets the node selector and the required affinity."""

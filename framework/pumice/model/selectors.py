@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Requirement(Struct, frozen=True):
@@ -78,7 +79,7 @@ class Taint(Struct, frozen=True):
         return any(
             toleration.effect in ("", self.effect)
             and toleration.key in ("", self.key)
-            and (toleration.operator == "Exists" or toleration.value == self.value)
+            and _accepts(toleration, self.value)
             for toleration in tolerations
         )
 
@@ -87,6 +88,16 @@ class Toleration(Struct, frozen=True):
     """A pod's leave to run on nodes with a matching taint. An empty `key` or `effect` matches any."""
 
     key: str = ""
-    operator: Literal["", "Equal", "Exists"] = "Equal"
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"
+    """With "Gt" or "Lt", it tolerates the taints whose value is an integer greater or less than `value`."""
     value: str = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+
+def _accepts(toleration: Toleration, value: str) -> bool:
+    """Whether a taint's value is one that the toleration allows."""
+    if toleration.operator not in ("Gt", "Lt"):
+        return toleration.operator == "Exists" or toleration.value == value
+    if not all(_PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (value, toleration.value)):
+        return False
+    return int(value) > int(toleration.value) if toleration.operator == "Gt" else int(value) < int(toleration.value)

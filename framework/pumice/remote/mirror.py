@@ -171,7 +171,10 @@ class Mirror:
         labels, annotations = FrozenMap(_plain(message.labels)), FrozenMap(_plain(message.annotations))
         taints = tuple(Taint(taint.key, taint.effect, taint.value) for taint in message.taints)  # type: ignore[arg-type]
         allocatable, images = _plain(message.allocatable), _plain(message.images)
-        self._table.update(node, NodeSpec(allocatable, labels, annotations, taints, message.unschedulable, images))
+        features = tuple(message.declared_features)
+        self._table.update(
+            node, NodeSpec(allocatable, labels, annotations, taints, message.unschedulable, images, features)
+        )
 
     def _remove_node(self, id: int) -> None:
         node = self._nodes.pop(id)

@@ -54,6 +54,7 @@ def node(node: Node) -> pb.Node:
         unschedulable=node.unschedulable,
         allocatable=node.allocatable,
         images=node.images or None,
+        declared_features=node.declared_features,
     )
 
 

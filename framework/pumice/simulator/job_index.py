@@ -10,6 +10,7 @@ from pumice.manifests import kinds
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, key_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
+from pumice.manifests.scheduling_groups import scheduling_group_of
 from pumice.model.job import Job
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
 
@@ -99,6 +100,8 @@ class JobIndex:
                 return self._deleted_owners.get(reference.get("uid", ""), named)
             obj = owner
         if obj["kind"] == POD.name and (group := annotations_of(obj).get(GROUP_NAME)) and group[:9] != "podgroup-":
+            return TopJob(f"{namespace}/{group}", POD_GROUP.name)
+        if obj["kind"] == POD.name and (group := scheduling_group_of(obj)):
             return TopJob(f"{namespace}/{group}", POD_GROUP.name)
         return TopJob(key_of(obj), obj["kind"])
 

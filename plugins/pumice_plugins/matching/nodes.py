@@ -101,10 +101,17 @@ def tolerance(tolerations: tuple[Toleration, ...]) -> Callable[[Taint], bool]:
     """A test of whether a taint is tolerated, which looks only at the tolerations that could match it."""
     by_key_and_value: dict[tuple[str, str | None], list[Toleration]] = {}
     for each in tolerations:
-        by_key_and_value.setdefault((each.key, None if each.operator == "Exists" else each.value), []).append(each)
+        by_key_and_value.setdefault((each.key, each.value if each.operator in ("", "Equal") else None), []).append(each)
     return lambda taint: any(
         taint.tolerated_by(by_key_and_value.get(entry, ())) for entry in product((taint.key, ""), (taint.value, None))
     )
+
+
+def undeclared(nodes: Nodes, feature: str) -> BoolArray:
+    """A mask over all nodes of those that do not declare the feature."""
+    by_features = partition(nodes, "declared features", lambda node: node.declared_features)
+    mask: BoolArray = by_features.judge(lambda declared: feature not in (declared or ()))
+    return mask
 
 
 def untolerated(nodes: Nodes, tolerations: tuple[Toleration, ...]) -> dict[Taint, BoolArray]:

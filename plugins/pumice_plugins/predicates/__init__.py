@@ -17,7 +17,7 @@ from pumice.api import (
     hookimpl,
     kinds,
 )
-from pumice_plugins.matching.nodes import cordoned, unselected, untolerated
+from pumice_plugins.matching.nodes import cordoned, undeclared, unselected, untolerated
 from pumice_plugins.matching.pods import too_many_terms
 from pumice_plugins.predicates.neighbours import Neighbours
 from pumice_plugins.predicates.volumes import Volumes
@@ -104,6 +104,8 @@ class Predicates:
                 ruled_out.append(RuledOut(nodes.pick(where), f"untolerated taint {taint.key}"))
         if self._args.node_affinity and (outside := unselected(nodes, rules)) is not None:
             ruled_out.append(RuledOut(nodes.pick(outside), "node selector or affinity"))
+        for feature in rules.features:
+            ruled_out.append(RuledOut(nodes.pick(undeclared(nodes, feature)), f"feature {feature} not declared"))
         return ruled_out or None
 
     @hookimpl(specname="filter_nodes")

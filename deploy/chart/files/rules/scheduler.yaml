@@ -8,7 +8,8 @@
 - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [podgroups, priorityclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}

@@ -6,7 +6,10 @@ from pumice.controllers.base import Context, Controller
 from pumice.controllers.status.groups import GroupAdmission, GroupStatus
 from pumice.controllers.status.pods import PodConditions
 from pumice.controllers.status.queues import QueueAllocation
+from pumice.controllers.status.scheduling_groups import SchedulingGroupStatus
 
 
 def controllers(context: Context) -> list[Controller[Any]]:
-    return [GroupAdmission(context), GroupStatus(context), QueueAllocation(context), PodConditions(context)]
+    return [
+        each(context) for each in (GroupAdmission, GroupStatus, SchedulingGroupStatus, QueueAllocation, PodConditions)
+    ]

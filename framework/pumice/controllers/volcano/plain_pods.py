@@ -9,6 +9,7 @@ from pumice.manifests.kueue.names import QUEUE_NAME, WORKLOAD_NAME
 from pumice.manifests.meta import annotations_of, controller_of, is_deleting, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import has_ended
 from pumice.manifests.pods import GROUP_NAME
+from pumice.manifests.scheduling_groups import scheduling_group_of
 from pumice.manifests.writes import create, delete, difference, patch
 
 _SCALED = (REPLICA_SET, STATEFUL_SET)
@@ -17,7 +18,7 @@ _SCALED = (REPLICA_SET, STATEFUL_SET)
 def _implied_by(pod: Object) -> tuple[str, ...]:
     """The key of the PodGroup that the pod implies, unless it names another."""
     named = annotations_of(pod).get(GROUP_NAME)
-    if named and not named.startswith("podgroup-"):
+    if (named and not named.startswith("podgroup-")) or scheduling_group_of(pod):
         return ()
     name = implied_name(pod)
     return (f"{pod['metadata']['namespace']}/{name}",) if name == (named or name) else ()

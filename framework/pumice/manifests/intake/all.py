@@ -12,9 +12,20 @@ from pumice.manifests.intake.nodes import is_ours, read_node
 from pumice.manifests.intake.nominations import NominationIntake
 from pumice.manifests.intake.queues import QueueIntake
 from pumice.manifests.intake.tasks import TaskIntake
-from pumice.manifests.kinds import NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, VOLCANO_JOB, Kind, Object
+from pumice.manifests.kinds import (
+    NODE,
+    POD,
+    POD_GROUP,
+    PRIORITY_CLASS,
+    QUEUE,
+    SCHEDULING_GROUP,
+    VOLCANO_JOB,
+    Kind,
+    Object,
+)
 from pumice.manifests.kueue.intake import KueueIntake
 from pumice.manifests.meta import annotations_of
+from pumice.manifests.scheduling_groups import job_of_group
 from pumice.manifests.store import Changes, Store
 from pumice.manifests.writes import Event
 from pumice.model.cluster import Cluster
@@ -45,7 +56,7 @@ class Intake:
     @property
     def kinds(self) -> tuple[Kind, ...]:
         kueue = self.kueue.kinds if self.kueue else ()
-        return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, *OWNER_KINDS, VOLCANO_JOB, *kueue
+        return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, SCHEDULING_GROUP, *OWNER_KINDS, VOLCANO_JOB, *kueue
 
     def next_time(self) -> float | None:
         return earliest(*(each.timers.next_time() for each in (self._jobs, self._tasks, self._nominations)))
@@ -87,6 +98,7 @@ class Intake:
         """The keys of the jobs to read again, because their PodGroup, its owner or a PriorityClass changed."""
         store, known = self._store, self._cluster.jobs
         keys = dict.fromkeys((*changes.get(POD_GROUP, ()), *self._jobs.timers.pop_due(now)))
+        keys |= dict.fromkeys(map(job_of_group, changes.get(SCHEDULING_GROUP, ())))
         if PRIORITY_CLASS in changes and self._jobs.read_classes():
             keys |= dict.fromkeys(known)
         for kind in OWNER_KINDS:

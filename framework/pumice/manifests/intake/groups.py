@@ -10,6 +10,7 @@ from pumice.manifests.claim_annotation import CLAIM
 from pumice.manifests.kinds import BATCH_JOB, DAEMON_SET, REPLICA_SET, STATEFUL_SET, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, labels_of, spec_of, typed
 from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, QUEUE_NAME, frozen, is_false, pod_limits, pod_request
+from pumice.manifests.scheduling_groups import SchedulingGroup, job_of_group, scheduling_group_of
 from pumice.manifests.selectors import LabelSelector
 from pumice.manifests.store import Store
 from pumice.model.job import JobSpec
@@ -82,7 +83,11 @@ def implied_name(pod: Object) -> str:
 
 
 def group_name(pod: Object) -> str:
-    return annotations_of(pod).get(GROUP_NAME) or implied_name(pod)
+    """The name of a pod's job. Its `schedulingGroup` goes before the PodGroup that Volcano makes for it unasked."""
+    named, scheduling_group = annotations_of(pod).get(GROUP_NAME), scheduling_group_of(pod)
+    if scheduling_group and (not named or named == implied_name(pod)):
+        return job_of_group(scheduling_group)
+    return named or implied_name(pod)
 
 
 def owner_address(pod: Object) -> tuple[Kind, str] | None:
@@ -128,6 +133,17 @@ def implicit_group(pod: Object, store: Store) -> Object:
         "ownerReferences": [controller_of(pod) or controller_reference(pod)],
     }
     return {"metadata": meta, "spec": spec}
+
+
+def as_volcano_group(group: Object, policy: SchedulingGroup, pod: Object, store: Store) -> Object:
+    """One of Kubernetes' own PodGroups in Volcano's terms. What it does not say comes from one of its pods."""
+    implied, annotations = implicit_group(pod, store), annotations_of(group)
+    spec = implied["spec"] | {"minMember": policy.min_count, "minResources": None}
+    own = {"queue": annotations.get(QUEUE_NAME), "priorityClassName": policy.priority_class_name}
+    meta = {
+        field: implied["metadata"][field] | (group["metadata"].get(field) or {}) for field in ("labels", "annotations")
+    }
+    return {"metadata": meta, "spec": spec | {field: value for field, value in own.items() if value}}
 
 
 def read_group(

@@ -5,11 +5,19 @@ from collections import Counter
 from msgspec import structs
 
 from pumice.errors import InputError
-from pumice.manifests.intake.groups import PriorityClass, implicit_group, implied_name, owner_address, read_group
+from pumice.manifests.intake.groups import (
+    PriorityClass,
+    as_volcano_group,
+    implicit_group,
+    implied_name,
+    owner_address,
+    read_group,
+)
 from pumice.manifests.intake.queues import Warn
-from pumice.manifests.kinds import POD_GROUP, PRIORITY_CLASS, Object
-from pumice.manifests.meta import condition_of, status_of
+from pumice.manifests.kinds import POD_GROUP, PRIORITY_CLASS, SCHEDULING_GROUP, Object
+from pumice.manifests.meta import condition_of, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME
+from pumice.manifests.scheduling_groups import SchedulingGroup, group_of_job, scheduling_group_of
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job, JobSpec
@@ -20,7 +28,8 @@ from pumice.model.values import parse_time
 from pumice.options import Options
 
 _OWNER_LAG = 2.0  # Each kind has its own watch, so a pod can be seen just before its owner.
-_FOREIGN = Reason("its pods belong to another scheduler", "OtherScheduler")
+_FOREIGN = Reason("its pods belong to another scheduler, or have a schedulingGroup", "OtherScheduler")
+_WORKLOAD_REF = Reason("Pumice does not serve `workloadRef`; name a PodGroup in its place", "NotServed")
 
 
 class JobIntake:
@@ -30,7 +39,7 @@ class JobIntake:
         self.timers: Timers[str] = Timers()
         """When to stop waiting for the owner of a job's pods, by the job's key."""
         self.foreign_members: Counter[str] = Counter()
-        """How many pods of each group another scheduler is in charge of, by the group's key."""
+        """How many pods name each group and are not placed as its members, by the group's key."""
         self._store = store
         self._cluster = cluster
         self._options = options
@@ -89,6 +98,8 @@ class JobIntake:
 
     def _read_spec(self, key: str, job: Job | None, group: Object | None, pod: Object | None, now: float) -> JobSpec:
         name = key.partition("/")[2]
+        if pod and not group and scheduling_group_of(pod) and (group_key := group_of_job(key)):
+            return self._read_scheduling_group(group_key, job, pod, now)
         if not group and not (pod and name == implied_name(pod)):
             return self._with_problem(job, Reason(f"its PodGroup {name} does not exist", "PodGroupNotFound"), now)
         source = group or pod or {}
@@ -104,6 +115,29 @@ class JobIntake:
         if not group:
             problem = self._missing_owner(key, source, now)
         return structs.replace(spec, problem=problem) if problem else spec
+
+    def _read_scheduling_group(self, key: str, job: Job | None, pod: Object, now: float) -> JobSpec:
+        """The spec of the job for one of Kubernetes' own PodGroups."""
+        group, what = self._store.get(SCHEDULING_GROUP, key), f"its schedulingGroup {key.partition('/')[2]}"
+        if spec_of(pod).get("workloadRef"):
+            return self._with_problem(job, _WORKLOAD_REF, now)
+        if not group:
+            return self._with_problem(job, Reason(f"{what} does not exist", "PodGroupNotFound"), now)
+        created = job.created if job else parse_time(pod["metadata"].get("creationTimestamp")) or now
+        try:
+            policy = SchedulingGroup.read(group)
+            translated = as_volcano_group(group, policy, pod, self._store)
+            spec = read_group(translated, self._classes, self._queue_named, created)
+        except InputError as error:
+            self._warn(group, "Invalid", str(error))
+            return self._with_problem(job, Reason(f"{what} is invalid: {error}", "Invalid"), now)
+        field = policy.unserved_field
+        return structs.replace(
+            spec,
+            problem=Reason(f"{what} has `{field}`, which Pumice does not serve", "NotServed") if field else None,
+            may_preempt=spec.may_preempt and policy.preemption_policy != "Never",
+            goes_whole=policy.goes_whole,
+        )
 
     def _with_problem(self, job: Job | None, problem: Reason, now: float) -> JobSpec:
         """The spec of a job whose group cannot be read. It keeps what was last read."""

@@ -33,4 +33,5 @@ def read_node(obj: Object) -> NodeSpec:
         typed(spec["taints"], tuple[Taint, ...], "spec.taints") if spec.get("taints") else (),
         bool(spec.get("unschedulable")),
         {alias: image.size_bytes for image in images for alias in image.names or ()} or EMPTY,
+        typed(status.get("declaredFeatures") or (), tuple[str, ...], "status.declaredFeatures"),
     )

@@ -72,8 +72,7 @@ class TaskIntake:
             self._remove(key, task, now)
             task = None
         ours = pod is not None and spec_of(pod).get("schedulerName") in self._names
-        if not ours:
-            self._note_foreign_group(key, pod)
+        self._note_foreign_group(key, pod, ours)
         if pod is None:
             return
         state, node_name = self._state(pod, task, ours)
@@ -240,8 +239,11 @@ class TaskIntake:
         if not job.tasks:
             self.emptied[job] = None
 
-    def _note_foreign_group(self, key: str, pod: Object | None) -> None:
+    def _note_foreign_group(self, key: str, pod: Object | None, ours: bool) -> None:
+        """Count the pods that name a PodGroup and are not in its job, so that no room is kept for that job."""
         named = annotations_of(pod).get(GROUP_NAME) if pod else None
+        if pod and ours and named and named == group_name(pod):
+            named = None
         group, before = f"{key.partition('/')[0]}/{named}" if named else None, self._foreign_groups.get(key)
         if group == before:
             return

@@ -179,7 +179,7 @@ class State(_message.Message):
     def __init__(self, session: _Optional[str] = ..., now: _Optional[float] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[WatchedObject, _Mapping]]] = ..., refreshed: _Optional[bool] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., moves: _Optional[_Iterable[_Union[Move, _Mapping]]] = ..., removed_tasks: _Optional[_Iterable[str]] = ..., removed_jobs: _Optional[_Iterable[str]] = ..., removed_queues: _Optional[_Iterable[str]] = ..., fresh_tasks: _Optional[_Iterable[str]] = ..., stale_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("id", "name", "labels", "annotations", "taints", "unschedulable", "allocatable", "images")
+    __slots__ = ("id", "name", "labels", "annotations", "taints", "unschedulable", "allocatable", "images", "declared_features")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -216,6 +216,7 @@ class Node(_message.Message):
     UNSCHEDULABLE_FIELD_NUMBER: _ClassVar[int]
     ALLOCATABLE_FIELD_NUMBER: _ClassVar[int]
     IMAGES_FIELD_NUMBER: _ClassVar[int]
+    DECLARED_FEATURES_FIELD_NUMBER: _ClassVar[int]
     id: int
     name: str
     labels: _containers.ScalarMap[str, str]
@@ -224,7 +225,8 @@ class Node(_message.Message):
     unschedulable: bool
     allocatable: _containers.ScalarMap[str, int]
     images: _containers.ScalarMap[str, int]
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[Taint, _Mapping]]] = ..., unschedulable: _Optional[bool] = ..., allocatable: _Optional[_Mapping[str, int]] = ..., images: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    declared_features: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[Taint, _Mapping]]] = ..., unschedulable: _Optional[bool] = ..., allocatable: _Optional[_Mapping[str, int]] = ..., images: _Optional[_Mapping[str, int]] = ..., declared_features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Taint(_message.Message):
     __slots__ = ("key", "value", "effect")

@@ -45,6 +45,7 @@ class _Node:
         self.name: str = node["metadata"]["name"]
         self.labels = labels_of(node)
         self.allocatable = parse_resources(status_of(node)["allocatable"])
+        self.features = set(status_of(node).get("declaredFeatures") or ())
         taints = typed(spec_of(node).get("taints") or [], list[Taint], "spec.taints")
         self.taints = [taint for taint in taints if taint.effect != "PreferNoSchedule"]
         if spec_of(node).get("unschedulable"):
@@ -52,7 +53,7 @@ class _Node:
 
     def suits(self, rules: NodeRules) -> bool:
         tolerated = all(taint.tolerated_by(rules.tolerations) for taint in self.taints)
-        return tolerated and rules.selects(self.name, self.labels)
+        return tolerated and self.features.issuperset(rules.features) and rules.selects(self.name, self.labels)
 
 
 class OtherScheduler(SimulatedController):

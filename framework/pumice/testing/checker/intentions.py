@@ -12,9 +12,10 @@ from pumice.testing.checker.world import World
 
 
 def recorded_claim(job: Job | None) -> Json:
-    """The claim in the annotation of the job's PodGroup; empty if there is none that can be read."""
+    """The claim in the annotation of the job's PodGroup, or else of a pod; empty if there is none that can be read."""
+    holders = (job.annotations, *(pod.tags for pod in job.pods)) if job else ()
     try:
-        return dict(json.loads(job.annotations.get("pumice.dev/claim") or "{}")) if job else {}
+        return dict(json.loads(next(filter(None, (each.get("pumice.dev/claim") for each in holders)), "{}")))
     except (ValueError, TypeError):
         return {}
 

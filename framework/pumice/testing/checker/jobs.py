@@ -35,6 +35,10 @@ class Job:
     never_preempts: bool = False
     admitted: bool = False
     pods: list[Pod] = field(default_factory=list)
+    goes_whole: bool = False
+    """It may not lose its surplus alone."""
+    is_served: bool = True
+    """False if its pods name a group that is missing, or that asks for what Pumice does not do."""
 
     @property
     def is_workload(self) -> bool:
@@ -64,6 +68,8 @@ class Job:
     def unknown_rule(self) -> str | None:
         """A rule on how its pods go together that the checker cannot judge."""
         spec = dig(self.group, "spec")
+        if self.goes_whole:
+            return "a disruption mode"
         if len(self._policies) < len(dig(spec, "subGroupPolicy")):
             return "a subgroup policy without a selector"
         if any("highestTierName" in dig(each, "networkTopology") for each in (spec, *self._policies)):

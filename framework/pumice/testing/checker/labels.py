@@ -25,13 +25,23 @@ def selects_node(terms: Iterable[Json], name: str, labels: Json) -> bool:
 
 
 def tolerates(tolerations: Iterable[Json], taint: Json) -> bool:
-    """A toleration that compares numbers is taken to match; `Pod.unknown_rule` reports it."""
     return any(
         (toleration.get("key") or taint["key"]) == taint["key"]
         and (toleration.get("effect") or taint["effect"]) == taint["effect"]
-        and ((toleration.get("operator") or "Equal") != "Equal" or _value(toleration) == _value(taint))
+        and _compares(_value(taint), toleration.get("operator") or "Equal", _value(toleration))
         for toleration in tolerations
     )
+
+
+def _compares(tainted: str, operator: str, tolerated: str) -> bool:
+    if operator in ("Equal", "Exists"):
+        return operator == "Exists" or tainted == tolerated
+    try:
+        left, right = int(tainted), int(tolerated)
+    except ValueError:
+        return False
+    is_plain = (str(left), str(right)) == (tainted, tolerated) and all(-(2**63) <= n < 2**63 for n in (left, right))
+    return is_plain and (left > right if operator == "Gt" else left < right)
 
 
 def _value(taint_or_toleration: Json) -> str:

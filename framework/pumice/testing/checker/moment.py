@@ -82,6 +82,8 @@ class Moment:
         if job.is_workload:
             has_all_pods = len(job.among(world.placements)) + len(world.waiting(job)) == job.minimum
             return job.admitted and has_all_pods and "deletionTimestamp" not in job.group["metadata"]
+        if not job.is_served:
+            return False
         if not job.group and any("scheduling.k8s.io/group-name" in pod.tags for pod in job.pods):
             return False
         ancestry = world.ancestry(job.queue)

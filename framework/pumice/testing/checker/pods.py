@@ -1,6 +1,6 @@
 """Pods as the checker reads them, and sets of pods on nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -52,6 +52,11 @@ class Pod:
         self.ours = spec.get("schedulerName") in scheduler_names
         owner = next((owner["uid"] for owner in dig(meta, "ownerReferences") if owner.get("controller")), self.uid)
         group = tags.get("scheduling.k8s.io/group-name") or f"podgroup-{owner}"
+        named = dig(spec, "schedulingGroup").get("podGroupName") or dig(spec, "workloadRef").get("name")
+        self.scheduling_group: str = named if named and group == f"podgroup-{owner}" else ""
+        """The name of the PodGroup of Kubernetes' own that makes it part of a gang."""
+        if self.scheduling_group:
+            group = f"{self.scheduling_group}.scheduling.k8s.io"
         self.job = f"{self.namespace}/{group}" if self.ours and tags.keys().isdisjoint(_KUEUE_KEYS) else ""
         """The key of its PodGroup. Empty for another scheduler's pod and for a Workload's."""
         workload = self.ours and dig(meta, "annotations").get("kueue.x-k8s.io/workload")
@@ -76,6 +81,7 @@ class Pod:
         self.node_selector: Json = dig(spec, "nodeSelector")
         self.node_affinity: Json = dig(spec, "affinity", "nodeAffinity", _REQUIRED)
         self.tolerations: list[Json] = list(dig(spec, "tolerations"))
+        self.features = sorted(set(_features(spec)))
         self.host_ports = _host_ports(spec)
         terms = dig(spec, "affinity", "podAntiAffinity", _REQUIRED)
         known = [term for term in terms if term.keys() == {"topologyKey", "labelSelector"}]
@@ -85,7 +91,7 @@ class Pod:
         self.unknown_rule = "anti-affinity beyond labels" if self.has_unknown_anti_affinity else _unknown_rule(spec)
         """A rule on where the pod may run that the checker cannot judge."""
 
-        self.node_rules = self.node_selector, self.node_affinity, self.tolerations
+        self.node_rules = self.node_selector, self.node_affinity, self.tolerations, self.features
         rules = self.node_rules, self.host_ports, self.anti_affinity, self.never_preempts, self.protected, self.critical
         labels = {key: value for key, value in self.labels.items() if key not in _INDEX_LABELS}
         self.shape = repr((self.request, self.role, rules, labels))
@@ -126,6 +132,17 @@ def _host_ports(spec: Json) -> list[HostPort]:
     ]
 
 
+def _features(spec: Json) -> Iterator[str]:
+    """What a node has to declare for the pod."""
+    if spec.get("hostNetwork") and spec.get("hostUsers") is False:
+        yield "UserNamespacesHostNetworkSupport"
+    for container in (*spec["containers"], *dig(spec, "initContainers")):
+        if "RestartAllContainers" in [rule.get("action") for rule in dig(container, "restartPolicyRules")]:
+            yield "RestartAllContainersOnContainerExits"
+        if any(mount.get("bindMountOptions") for mount in dig(container, "volumeMounts")):
+            yield "VolumeBindMountOptions"
+
+
 def _unknown_rule(spec: Json) -> str | None:
     """Preferences are no rules: they only choose among the nodes that are allowed."""
     if dig(spec, "affinity", "podAffinity", _REQUIRED):
@@ -138,6 +155,4 @@ def _unknown_rule(spec: Json) -> str | None:
         return "a topology spread constraint"
     if any(volume.keys() - _VOLUMES_ON_ANY_NODE for volume in dig(spec, "volumes")):
         return "a persistent volume"
-    if any(each.get("operator") in ("Gt", "Lt") for each in dig(spec, "tolerations")):
-        return "a toleration that compares numbers"
     return "a resource claim" if spec.get("resourceClaims") else None

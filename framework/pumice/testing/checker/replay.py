@@ -233,6 +233,8 @@ class Replay:
     def _check_start(self, job: Job, new: list[Pod]) -> None:
         moment = self._moment
         bound = [pod for pod in job.among(self._world.placements) if pod.uid not in self._intentions.claims]
+        if not job.is_served:
+            raise BrokenPromise(1, "a pod is bound whose group is missing or not served", f"{new}")
         if moment.policy.gangs and not job.is_whole(bound):
             raise BrokenPromise(1, "part of a gang is bound", f"{bound}")
         if moment.policy.gangs and not job.completes_subgroups(new, bound):

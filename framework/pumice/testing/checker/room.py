@@ -125,5 +125,7 @@ def mismatch(pod: Pod, node: Node) -> str | None:
         return "its labels do not match"
     if pod.node_affinity and not selects_node(pod.node_affinity.get("nodeSelectorTerms") or (), node.name, node.labels):
         return "it fails the node affinity"
+    if not node.features.issuperset(pod.features):
+        return "it does not declare a feature that the pod needs"
     untolerated = (taint for taint in node.taints if not tolerates(pod.tolerations, taint))
     return next((f"its taint {taint['key']} is not tolerated" for taint in untolerated), None)

@@ -46,6 +46,7 @@ class Node:
         self.uid: str = obj["metadata"]["uid"]
         self.labels: Json = dig(obj, "metadata", "labels")
         self.allocatable = amounts(dig(obj, "status", "allocatable"))
+        self.features = set(dig(obj, "status", "declaredFeatures"))
         self.taints = [taint for taint in dig(obj, "spec", "taints") if taint["effect"] != "PreferNoSchedule"]
         """The taints that a new pod must tolerate. A cordon is one of them."""
         if dig(obj, "spec", "unschedulable"):
@@ -71,6 +72,8 @@ class World:
         """The pods that still hold a node, but are being deleted or have been chosen as victims."""
         self.nominated: Placements = {pod: pod.nominated for pod in self.pods.values() if pod.nominated}
         for pod in self.pods.values():
+            if pod.job and pod.scheduling_group and pod.job not in self.jobs:
+                self.jobs[pod.job] = self._scheduling_group(pod)
             if pod.job and pod.job not in self.jobs:
                 queue = pod.tags.get("scheduling.volcano.sh/queue-name", "default")
                 self.jobs[pod.job] = Job(pod.job, queue, pod.obj["spec"].get("priority") or 0)
@@ -129,6 +132,23 @@ class World:
         return Job(
             key, spec.get("queue") or "default", chosen.get("value", 0), minimum, roles, group, never_preempts, admitted
         )
+
+    def _scheduling_group(self, pod: Pod) -> Job:
+        """The gang of one of Kubernetes' own PodGroups, still without its pods."""
+        group = self.listed(kinds.SCHEDULING_GROUP).get(f"{pod.namespace}/{pod.scheduling_group}", {})
+        own, annotations = dig(group, "spec"), dig(group, "metadata", "annotations")
+        spec = {
+            "minMember": dig(own, "schedulingPolicy", "gang").get("minCount", 1),
+            "queue": (pod.tags | annotations).get("scheduling.volcano.sh/queue-name"),
+            "priorityClassName": own.get("priorityClassName") or pod.obj["spec"].get("priorityClassName", ""),
+        }
+        meta = {"creationTimestamp": pod.obj["metadata"]["creationTimestamp"], "annotations": annotations}
+        job = self._job(pod.job, {"metadata": meta, "spec": spec, "status": {"phase": "Inqueue"}})
+        job.never_preempts |= own.get("preemptionPolicy") == "Never"
+        job.goes_whole = own.get("disruptionMode") in ("PodGroup", {"all": {}})
+        unserved = dig(own, "schedulingConstraints", "topology") or own.get("parentCompositePodGroupName")
+        job.is_served = bool(group) and not unserved and "workloadRef" not in pod.obj["spec"]
+        return job
 
     def workload(self, key: str) -> Job:
         """A Workload as a gang, still without its pods.
