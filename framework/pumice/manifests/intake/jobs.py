@@ -163,7 +163,8 @@ class JobIntake:
             job.start_over()
         self._cluster.edit_job(job, spec)
         self._note_change(job)
-        if job.seated or moved:
+        # A running job may now be a victim, but not one with a problem, such as one that is being deleted.
+        if moved or (job.seated and not spec.problem):
             self._cluster.wake()
 
     def _read_progress(self, job: Job, group: Object) -> None:
