@@ -1,6 +1,7 @@
 """Arithmetic on the limits and shares of Volcano's queues, and the refusal of a job that would exceed one."""
 
 from collections.abc import Collection
+from functools import lru_cache
 
 from pumice.api import ADMISSION, SHARES, Job, Queue, Reason, Resources, quantity, total_of
 
@@ -9,17 +10,35 @@ def over_limit(
     code: str, limit_name: str, job: Job | None, queue: Queue, resource: str, used: int, wanted: int, limit: int
 ) -> Reason:
     """The refusal for `used + wanted > limit`. `limit_name` is how the message calls the limit, such as "its share"."""
+    taken = "in use or admitted" if used > queue.allocated.get(resource, 0) else "in use"
+    permanent = job is not None and job.allocated.get(resource, 0) + wanted > limit
+    until = ADMISSION if job and not job.admitted else SHARES
+    return _refusal(code, limit_name, queue.name, resource, (wanted, used, limit), taken, permanent, until)
+
+
+@lru_cache(maxsize=256)
+def _refusal(
+    code: str,
+    limit_name: str,
+    queue: str,
+    resource: str,
+    amounts: tuple[int, int, int],
+    taken: str,
+    permanent: bool,
+    until: str,
+) -> Reason:
+    """It is remembered because the jobs of a backlog mostly get the same few."""
+    wanted, used, limit = amounts
     has, most = quantity(resource, used), quantity(resource, limit)
     asks = f"it needs {quantity(resource, wanted)} {resource}, and " if wanted else ""
-    taken = "in use or admitted" if used > queue.allocated.get(resource, 0) else "in use"
     return Reason(
-        f"{asks}queue {queue.name} has {has}{'' if wanted else ' ' + resource} {taken} of {limit_name} of {most}",
+        f"{asks}queue {queue} has {has}{'' if wanted else ' ' + resource} {taken} of {limit_name} of {most}",
         code,
         numbers={"requested": wanted, "used": used, "limit": limit},
-        queue=queue.name,
+        queue=queue,
         resources=(resource,),
-        permanent=job is not None and job.allocated.get(resource, 0) + wanted > limit,
-        until=ADMISSION if job and not job.admitted else SHARES,
+        permanent=permanent,
+        until=until,
     )
 
 

@@ -1,7 +1,6 @@
 """A waiting job's turn in `preempt` or `reclaim`: which of its pods to evict for, and what came of it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.evictor import NEVER_PREEMPTS, Evictor
@@ -12,22 +11,13 @@ from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.reasons import PLACEMENT, Reason
-from pumice.model.resources import total_of
-from pumice.model.task import Task
+from pumice.model.task import Task, requested_by
 from pumice.placement.placer import Placer
 from pumice.session.clock import Clock
 from pumice.session.statement import Cause, LostBid, Statements
 
 _ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
 _NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
-
-
-class _Want(NamedTuple):
-    """Tasks that are worth evicting for."""
-
-    tasks: list[Task]
-    surplus: list[list[Task]]
-    """The steps that could follow them."""
 
 
 class Bidding:
@@ -56,43 +46,57 @@ class Bidding:
         if action == "preempt" and not self._hooks.ask.job_starving(job):
             return LostBid(_NOT_STARVING, self._hooks.watching(("job_starving",)))
         reason, topics = None, []
-        for want in self._wants(job):
-            if (lost := self._bid(job, want, action, message, whole_gangs)) is None:
+        for tasks, surplus in self._wants(job):
+            if (lost := self._bid(job, tasks, surplus, action, message, whole_gangs)) is None:
                 return None
             reason = reason or lost.reason
             topics += lost.topics
         return LostBid(reason, topics)
 
-    def _wants(self, job: Job) -> Iterator[_Want]:
-        """For a gang that is not ready, each way to reach its minimum; for one that is, each kind of further pod."""
+    def _wants(self, job: Job) -> Iterator[tuple[list[Task], list[list[Task]]]]:
+        """The tasks that are worth evicting for, with the steps that could follow them.
+
+        For a gang that is not ready, each way to reach its minimum; for one that is, each kind of further pod.
+        """
         placer = self._placer
         ordered = placer.in_order(list(job.pending))
+        if len(ordered) == 1 and not job.subgroups and job.is_whole(adding=ordered):
+            yield ordered, []
+            return
         if self._hooks.ready(job):
             steps, seen = job.steps(ordered), set()
             for index, step in enumerate(steps):
                 if (key := placer.equivalence_key(step)) not in seen:
                     seen.add(key)
-                    yield _Want(step, steps[index + 1 :])
+                    yield step, steps[index + 1 :]
             return
         for tasks in placer.minimums(job, ordered) if not job.is_whole() else [ordered]:
             chosen = set(tasks)
-            yield _Want(tasks, job.steps([task for task in ordered if task not in chosen], beside=tasks))
+            yield tasks, job.steps([task for task in ordered if task not in chosen], beside=tasks)
 
-    def _bid(self, job: Job, want: _Want, action: EvictingAction, message: str, whole_gangs: bool) -> LostBid | None:
-        if not (job.may_preempt and all(task.may_preempt for task in want.tasks)):
+    def _bid(
+        self,
+        job: Job,
+        tasks: list[Task],
+        surplus: list[list[Task]],
+        action: EvictingAction,
+        message: str,
+        whole_gangs: bool,
+    ) -> LostBid | None:
+        if not (job.may_preempt and all(task.may_preempt for task in tasks)):
             return LostBid(NEVER_PREEMPTS, [])
-        if refused := self._placer.task_refusal(want.tasks):
+        if refused := self._placer.task_refusal(tasks):
             return LostBid(None, self._hooks.watch_topics(refused))
-        request = total_of([task.request for task in want.tasks])
+        request = requested_by(tasks)
         with self._statements.open() as statement:
             candidates = Candidates(
                 self._evictor, self._pools, statement.transaction, action, job, request, whole_gangs=whole_gangs
             )
             if candidates.refusal:
                 return LostBid(candidates.refusal, candidates.topics)
-            plan = Plan(self._table, self._hooks, self._placer, candidates, want.tasks, self._clock.now)
+            plan = Plan(self._table, self._hooks, self._placer, candidates, tasks, self._clock.now)
             with self._placer.without_diagnosis():
-                made = plan.make(want.surplus)
+                made = plan.make(surplus)
             if not made:
                 topics = [*candidates.topics, *self._hooks.watching(_ASKED_BY_PLANS)]
                 return LostBid(candidates.failure("evicting what it may would not make enough room"), topics)

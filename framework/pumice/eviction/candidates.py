@@ -20,6 +20,7 @@ from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 
 _WHOLE_GANG = Reason("it would break a gang, and allowWholeBundle is off", "WholeGang", "gang")
+_NOTHING = Reason("there is nothing that it may evict", "NoVictims", numbers={"candidates": 0})
 
 
 class Candidates(Victims):
@@ -45,7 +46,7 @@ class Candidates(Victims):
         """The plugin that gave the latest grant."""
         self.is_owed = False
         """A plugin has said that the claimant's queue may reclaim this much."""
-        self.pool = pools.of(())
+        self.pool = pools.empty
         self._topics = [SHARES]
         self._whole_gangs = whole_gangs
         self._grants: list[Impl] = []
@@ -109,16 +110,21 @@ class Candidates(Victims):
         else:
             queues = [bid.job.queue]
         self._topics.append(NEW_PRIORITY)
-        valid = [queue for queue in queues if queue.jobs and queue.exists and not queue.problem]
-        groups = [JobGroup(queue, priority) for queue in valid for priority in sorted(queue.jobs)]
+        groups = [
+            JobGroup(queue, priority)
+            for queue in queues
+            if queue.exists and not queue.problem
+            for priority in sorted(queue.jobs)
+        ]
         for tier in hooks.grant_tiers:
             self._grants, self._shortcuts = tier
-            granted = tuple(group for group in groups if self._may_grant(group) and self._lends(group.queue))
-            self._topics += [grew(queue.name, priority) for queue, priority in granted]
-            self.pool = pools.of(granted)
-            if self.pool.tasks and any(self.offer(self.pool.tasks)):
-                return None
-        return self.failure("there is nothing that it may evict")
+            granted = [group for group in groups if self._may_grant(group) and self._lends(group.queue)]
+            self.pool = pools.of(tuple(granted)) if granted else pools.empty
+            if granted:
+                self._topics += [grew(queue.name, priority) for queue, priority in granted]
+                if any(self.offer(self.pool.tasks)):
+                    return None
+        return self.failure(_NOTHING.message) if self.vetoes or self.pool.tasks else _NOTHING
 
     def _may_grant(self, group: JobGroup) -> bool:
         agreed = all_agree(self._shortcuts, self.bid, *group)

@@ -46,6 +46,8 @@ class Pool:
 
     def free(self, resource: str) -> IntArray:
         """What each node would have free without any of these tasks."""
+        if not self.tasks:
+            return self._table.free[resource]
         if resource not in self._freed:
             free = self._freed[resource] = self._free_at_first.get(resource, self._table.free[resource]).copy()
             for row, tasks in self.by_row.items():
@@ -63,6 +65,7 @@ class Pools:
         self._in_turn = in_turn
         self._pools: dict[tuple[JobGroup, ...], Pool] = {}
         self._cache_key: object = None
+        self.empty = Pool(cluster, ())
 
     def of(self, groups: tuple[JobGroup, ...]) -> Pool:
         key = self._starts.count, self._evictor.count, [each.plan for each in self._in_turn.applied]

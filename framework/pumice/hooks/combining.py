@@ -64,8 +64,17 @@ def all_agree(impls: Sequence[Impl], *args: object) -> bool | Reason | None:
 
 
 def _first_tier_agrees(impls: Sequence[Impl], *args: object) -> bool | Reason | None:
-    answers = (all_agree(tier, *args) for tier in tiers(impls))
-    return next((answer for answer in answers if answer is not None), None)
+    agreed_in = None
+    for impl in impls:
+        if agreed_in is not None and impl.tier != agreed_in:
+            break
+        if (answer := impl.call(*args)) is not None:
+            if type(answer) is Reason:
+                return answer
+            if not answer:
+                return False
+            agreed_in = impl.tier
+    return None if agreed_in is None else True
 
 
 def _sum(impls: Sequence[Impl], *args: object) -> float:

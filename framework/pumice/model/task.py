@@ -1,5 +1,6 @@
 """A pod, as the scheduler sees it."""
 
+from collections.abc import Sequence
 from copy import copy
 from enum import Enum
 from operator import attrgetter
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from pumice.model.declarations import Declaration
-from pumice.model.resources import EMPTY, FrozenMap
+from pumice.model.resources import EMPTY, FrozenMap, Resources, total_of
 from pumice.model.rules import HostPort, NodeRules, PodRules
 
 if TYPE_CHECKING:
@@ -256,3 +257,8 @@ class Task:
 
     def __repr__(self) -> str:
         return f"<Task {self.key} {self.state.label}>"
+
+
+def requested_by(tasks: Sequence[Task]) -> Resources:
+    """What these tasks request together."""
+    return tasks[0].request if len(tasks) == 1 else total_of([task.request for task in tasks])

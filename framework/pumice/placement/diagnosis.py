@@ -2,13 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
 
 from pumice.model.arrays import Nodes
 from pumice.model.node import BoolArray, IntArray, NodeTable
 from pumice.model.reasons import PLACEMENT, RULED_OUT, Reason
-from pumice.model.resources import PODS
+from pumice.model.resources import PODS, FrozenMap
 from pumice.model.task import Task
 from pumice.placement.ranking import Ranking
+
+
+class _Causes:
+    """How many nodes each cause has ruled out, and which nodes are left."""
+
+    __slots__ = ("counts", "left", "open", "total")
+
+    def __init__(self, usable: BoolArray) -> None:
+        self.counts: dict[str, int] = {}
+        self.total = self.left = int(np.count_nonzero(usable))
+        self.open = usable
+
+    def rule_out(self, where: BoolArray, why: str) -> bool:
+        """Returns whether any of these nodes was still left."""
+        hit = where & self.open
+        if count := int(np.count_nonzero(hit)):
+            self.counts[why] = self.counts.get(why, 0) + count
+            self.left -= count
+            self.open = self.open ^ hit
+        return count > 0
 
 
 def no_room(
@@ -18,49 +41,62 @@ def no_room(
     placed: int,
     within: BoolArray | None,
     filled_with: IntArray | None = None,
-) -> Reason:
+) -> tuple[Reason, int]:
     """`placed` of `tasks` are on nodes, or would be if each node were `filled_with` so many; the next one fails.
 
-    The numbers are `nodes`, `fit`, `needed`, and a count under "ruled out: CAUSE" for each cause.
+    Returns the Reason, and how many nodes nothing rules out. The Reason's numbers are `nodes`, `fit`, `needed`, and a
+    count under "ruled out: CAUSE" for each cause.
     """
-    task, left = tasks[placed], table.usable.copy()
-    so_far = f"only {placed} of the {len(tasks)} pods that must start together fit; then " if placed else ""
+    task = tasks[placed]
     if filled_with is None and (refused := ranking.task_refusal(task, live_only=True)):
-        return replace(refused, message=so_far + refused.message)
-    total, plugin, relational = int(left.sum()), "", False
-    counts: dict[str, int] = {}
-
-    def rule_out(where: BoolArray, why: str) -> int:
-        hit = where & left
-        if count := int(hit.sum()):
-            counts[why] = counts.get(why, 0) + count
-            left[hit] = False
-        return count
-
+        return replace(refused, message=_so_far(placed, len(tasks)) + refused.message), 0
+    causes, plugin, until = _Causes(table.usable), "", None
     if within is not None:
-        rule_out(~within, "outside the topology domain")
-    refusals = list(ranking.refusals(task)) if total else []
+        causes.rule_out(~within, "outside the topology domain")
+    refusals = ranking.refusals(task) if causes.total else []
     for name, refusal in refusals:
-        if refusal.lasting and rule_out(refusal.where, refusal.why):
+        if refusal.lasting and causes.rule_out(refusal.where, refusal.why):
             plugin = name
-    nominee = _first_nominee(table, left)
-    nodes, short = Nodes(table, None, task.request, filled_with), []
+    nominee = _first_nominee(table, causes.open) if table.nominees else None
+    free = table.free.__getitem__ if filled_with is None else Nodes(table, None, task.request, filled_with).free
+    short: tuple[str, ...] = ()
     for resource, amount in (*sorted(task.request.items(), reverse=True), (PODS, 1)):
-        if rule_out(nodes.free(resource) < amount, "Too many pods" if resource == PODS else f"Insufficient {resource}"):
-            short.append(resource)
+        if not causes.left:
+            break
+        why = "Too many pods" if resource == PODS else f"Insufficient {resource}"
+        if causes.rule_out(free(resource) < amount, why):
+            short += (resource,)
     for name, refusal in refusals:
-        if not refusal.lasting and rule_out(refusal.where, refusal.why):
-            plugin, relational = name, True
+        if not refusal.lasting and causes.rule_out(refusal.where, refusal.why):
+            plugin, until = name, PLACEMENT
 
-    causes = ", ".join(f"{counts[why]} {why}" for why in sorted(counts, key=lambda why: (-counts[why], why)))
-    message = f"0/{total} nodes are available: {causes}" if total else "there are no nodes"
+    reason = _reason(placed, len(tasks), causes.total, tuple(causes.counts.items()), short, plugin, until)
     if nominee and nominee.node:
-        message += f"; another scheduler has nominated {nominee.node.name} for its pod {nominee.key}"
-    numbers = {"nodes": total, "fit": placed, "needed": len(tasks)}
-    numbers |= {RULED_OUT + why: count for why, count in counts.items()}
-    return Reason(
-        so_far + message, "NoRoom", plugin, numbers, resources=tuple(short), until=PLACEMENT if relational else None
-    )
+        note = f"another scheduler has nominated {nominee.node.name} for its pod {nominee.key}"
+        reason = replace(reason, message=f"{reason.message}; {note}")
+    return reason, causes.left
+
+
+@lru_cache(maxsize=256)
+def _reason(
+    placed: int,
+    needed: int,
+    total: int,
+    counts: tuple[tuple[str, int], ...],
+    short: tuple[str, ...],
+    plugin: str,
+    until: str | None,
+) -> Reason:
+    """It is remembered because the jobs of a backlog mostly get the same few."""
+    causes = ", ".join(f"{count} {why}" for why, count in sorted(counts, key=lambda cause: (-cause[1], cause[0])))
+    message = f"0/{total} nodes are available: {causes}" if total else "there are no nodes"
+    numbers = {"nodes": total, "fit": placed, "needed": needed} | {RULED_OUT + why: count for why, count in counts}
+    message = _so_far(placed, needed) + message
+    return Reason(message, "NoRoom", plugin, FrozenMap(numbers), resources=short, until=until)
+
+
+def _so_far(placed: int, needed: int) -> str:
+    return f"only {placed} of the {needed} pods that must start together fit; then " if placed else ""
 
 
 def _first_nominee(table: NodeTable, among: BoolArray) -> Task | None:

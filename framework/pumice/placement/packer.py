@@ -58,6 +58,8 @@ class Packer:
         self._preference: Preference | None = None
         self._avoided: list[int] = []
         self._diagnoses = True
+        self._expects_refusal = False
+        """The last try found no node at all. The next will probably need a diagnosis too, which saves scoring it."""
         self._stuck: Stuck | None = None
 
     @contextmanager
@@ -175,17 +177,23 @@ class Packer:
 
     def _pack(self, transaction: Transaction, tasks: Sequence[Task], within: BoolArray | None) -> Reason | None:
         if not len(self._table):
-            return no_room(self._table, self._ranking, tasks, 0, within)
+            return no_room(self._table, self._ranking, tasks, 0, within)[0]
         mark, self._ranking.relational = transaction.mark(), False
         if len(tasks) > _COUNT_FIRST and len(shapes := self.by_shape(tasks)) == 1:
             slots = self.slots(tasks[:1], within)
             if slots.sum() < len(tasks):
                 self._stuck = Stuck(next(iter(shapes)), int(slots.sum()))
-                return no_room(self._table, self._ranking, tasks, int(slots.sum()), within, slots)
+                return no_room(self._table, self._ranking, tasks, int(slots.sum()), within, slots)[0]
+        if self._expects_refusal and self._diagnoses:
+            reason, nodes_left = no_room(self._table, self._ranking, tasks, 0, within)
+            if not nodes_left and (len(tasks) == 1 or len(self.by_shape(tasks)) == 1):
+                self._stuck = Stuck(self.shape_of(tasks[0]), 0)
+                return reason
         placed = self._greedily(transaction, tasks, within)
+        self._expects_refusal = not placed
         if placed == len(tasks):
             return None
-        reason = no_room(self._table, self._ranking, tasks, placed, within) if self._diagnoses else _NO_ROOM
+        reason = no_room(self._table, self._ranking, tasks, placed, within)[0] if self._diagnoses else _NO_ROOM
         shape = self.shape_of(tasks[placed])
         self._stuck = Stuck(shape, len(self.by_shape(tasks[:placed]).get(shape, ())))
         transaction.rollback(mark)

@@ -13,8 +13,7 @@ from pumice.hooks.guard import wrong_answer
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, IntArray, Node
 from pumice.model.reasons import Reason
-from pumice.model.resources import total_of
-from pumice.model.task import Task
+from pumice.model.task import Task, requested_by
 from pumice.model.transaction import Transaction
 from pumice.placement.packer import Packer, Stuck
 
@@ -59,7 +58,7 @@ class Placer(Packer):
         reason = self.task_refusal(tasks)
         if job.workload:
             return reason or job.workload.overrun(job, tasks)
-        return reason or self._hooks.ask.allocatable(job, total_of([task.request for task in tasks]))
+        return reason or self._hooks.ask.allocatable(job, requested_by(tasks))
 
     def task_refusal(self, tasks: Sequence[Task]) -> Reason | None:
         """The first Reason that `filter_task` has against any of these tasks."""

@@ -6,7 +6,7 @@ one, two, … more of its pods on trial. That saves calls and changes no score.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -156,25 +156,25 @@ class Ranking:
                 open_now &= ~refusal.where
         return open_now
 
-    def refusals(self, task: Task) -> Iterator[tuple[str, RuledOut]]:
+    def refusals(self, task: Task) -> list[tuple[str, RuledOut]]:
         """What each filter rules out at present, with its plugin."""
-        nodes = Nodes(self._table)
+        table, nodes = self._table, Nodes(self._table)
+        found: list[tuple[str, RuledOut]] = []
         for impl in self._row_filters:
-            usage_reads = self._table.usage_reads
-            refusals = ruled_out_by(impl, impl.call(self._row_shape.probe(task), nodes), nodes)
-            if self._table.usage_reads != usage_reads or self._row_shape.volatile:
+            usage_reads = table.usage_reads
+            answer = impl.call(self._row_shape.probe(task), nodes)
+            if table.usage_reads != usage_reads or self._row_shape.volatile:
                 self._usage_readers.add(impl)
-            for refusal in refusals:
-                yield (
-                    impl.plugin,
-                    refusal if impl in self._usage_readers else RuledOut(refusal.where, refusal.why, True),
-                )
+            for refusal in ruled_out_by(impl, answer, nodes):
+                reads_usage = impl in self._usage_readers
+                found.append((impl.plugin, refusal if reads_usage else RuledOut(refusal.where, refusal.why, True)))
         for hook in self._per_node:
             if hook.is_filter:
-                yield from ((hook.impl.plugin, refusal) for refusal in hook.ruled_out(task))
+                found += [(hook.impl.plugin, refusal) for refusal in hook.ruled_out(task)]
         for impl in self._live_filters:
-            answer = impl.call(self.shape.probe(task), nodes)
-            yield from ((impl.plugin, refusal) for refusal in ruled_out_by(impl, answer, nodes))
+            if (answer := impl.call(self.shape.probe(task), nodes)) is not None:
+                found += [(impl.plugin, refusal) for refusal in ruled_out_by(impl, answer, nodes)]
+        return found
 
     def allowed(self, task: Task, *, ever: bool = False) -> BoolArray:
         """The nodes that pass the filters, resources aside; with `ever`, those that evictions could make pass."""

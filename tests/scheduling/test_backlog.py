@@ -1,0 +1,59 @@
+"""Many different waiting jobs: each gets its own answer, and nothing is asked that cannot change one."""
+
+import pytest
+
+from pumice.api import hookimpl
+from tests.nodes.test_predicates import HOSTNAME, REQUIRED
+
+PLUGINS = ["priority", "gang", "predicates", "capacity"]
+ACTIONS = "enqueue, allocate, backfill, reclaim, preempt"
+
+
+@pytest.fixture
+def asked():
+    return {"job_valid": [], "score_nodes": []}
+
+
+@pytest.fixture
+def witness(asked):
+    class Witness:
+        treats_alike = True
+
+        @hookimpl
+        def job_valid(self, job):
+            asked["job_valid"].append(job.name)
+
+        @hookimpl
+        def score_nodes(self, session, task, nodes):
+            asked["score_nodes"].append(task.request["cpu"])
+
+    return [Witness, *PLUGINS]
+
+
+def test_after_a_refusal_nodes_are_scored_only_for_a_job_that_fits(cluster, witness, asked):
+    cluster.node("n1", cpu=8, gpu=1).running("full", cpu=7)
+    cluster.submit("first", cpu=4, age="4m").submit("second", cpu=3, age="3m").submit("third", gpu=2, age="2m")
+    run = cluster.submit("small", cpu=1, age="1m").settle(witness, actions=ACTIONS)
+    assert run.running == {"full", "small"}
+    assert run.reasons["second"] == "0/1 nodes are available: 1 Insufficient cpu"
+    assert run.reasons["third"] == "0/1 nodes are available: 1 Insufficient nvidia.com/gpu"
+    assert 3000 not in asked["score_nodes"]
+
+
+def test_after_a_refusal_a_gang_starts_whose_first_pod_needs_its_mate(cluster):
+    beside = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "cache"}}}
+    cluster.node("n1", cpu=4, labels={HOSTNAME: "n1"}).submit("huge", cpu=9, age="1m")
+    cluster.submit("pair", min_member=2, spec={"affinity": {"podAffinity": {REQUIRED: [beside]}}})
+    metadata = {"name": "pair-1", "labels": {"app": "cache"}, "annotations": {"scheduling.k8s.io/group-name": "pair"}}
+    container = {"name": "main", "image": "cache", "resources": {"requests": {"cpu": "1"}}}
+    spec = {"schedulerName": "pumice", "containers": [container]}
+    cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    assert cluster.settle(PLUGINS, actions=ACTIONS).nodes["pair"] == {"n1": 2}
+
+
+def test_a_deleted_job_wakes_only_the_jobs_that_its_room_could_help(cluster, witness, asked):
+    cluster.node("n1", cpu=8).running("stays", cpu=6).running("goes", cpu=2)
+    cluster.submit("large", cpu=4, age="1m").submit("small", cpu=2).settle(witness, actions="enqueue, allocate")
+    asked["job_valid"].clear()
+    assert cluster.delete("goes").settle().running == {"stays", "small"}
+    assert set(asked["job_valid"]) == {"small"}
