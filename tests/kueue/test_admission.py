@@ -195,11 +195,19 @@ def test_the_local_queue_that_used_least_goes_first_even_after_a_restart(kueue):
 
 
 @pytest.mark.parametrize(
-    ("missing", "words"), [({"plugins": ["gang"]}, "capacity"), ({"actions": "allocate"}, "enqueue")]
+    "conf",
+    [
+        param({"plugins": ["priority", "gang", "drf", "predicates", "proportion"]}, id="proportion"),
+        param({"plugins": ["gang"]}, id="no plugin for queues"),
+        param({"plugins": [{"name": "capacity", "alias": "quota"}]}, id="capacity by another name"),
+        param({"actions": "allocate"}, id="no enqueue"),
+    ],
 )
-def test_a_conf_that_cannot_admit_says_so(kueue, missing, words):
-    assert words in kueue.apply(*queue("a", 4), workload("a1")).settle(**missing).reasons["a1"]
-    assert kueue.settle(plugins=["capacity"], actions="enqueue").admitted == {"a1"}
+def test_kueues_rules_hold_under_any_conf(kueue, conf):
+    kueue.apply(*queue("a", 2, "all", preemption=RECLAIMS), *queue("b", 2, "all"), workload("b1", 3), workload("b2", 3))
+    assert kueue.settle(**conf).admitted == {"b1"}
+    run = kueue.apply(workload("a1", 2)).settle()
+    assert (run.admitted, run.evicted) == ({"a1"}, {"b1"})
 
 
 FITS_NODES = {"annotations": {"pumice.dev/fit-nodes": "true"}}

@@ -16,15 +16,22 @@ from pumice.session.turns import Turns, queue_refusal
 
 
 class AdmitAll(BuiltIn):
-    """What runs first in a conf without `enqueue`: as in Volcano, every PodGroup is admitted unchecked."""
+    """What runs first in a conf without `enqueue`: as in Volcano, every PodGroup is admitted unchecked.
 
-    def __init__(self, cluster: Cluster, hooks: Hooks, turns: Turns, outbox: Outbox) -> None:
+    Workloads still wait for their quota.
+    """
+
+    def __init__(
+        self, cluster: Cluster, hooks: Hooks, turns: Turns, outbox: Outbox, workloads: WorkloadAdmission
+    ) -> None:
         self._cluster = cluster
         self._hooks = hooks
         self._turns = turns
         self._outbox = outbox
+        self._workloads = workloads
 
     def run(self, session: Session) -> None:
+        self._workloads.run()
         for job in self._turns.waiting(lambda job: not job.admitted):
             self._admit(job, session.now)
 
@@ -51,12 +58,11 @@ class Enqueue(AdmitAll):
         capabilities: CapabilityConvergence,
         workloads: WorkloadAdmission,
     ) -> None:
-        super().__init__(cluster, hooks, turns, outbox)
+        super().__init__(cluster, hooks, turns, outbox, workloads)
         self._grace = args.convergence_grace_period
         self._pending = pending
         self._look_ahead = look_ahead
         self._capabilities = capabilities
-        self._workloads = workloads
 
     def run(self, session: Session) -> None:
         self._capabilities.run(self._grace)

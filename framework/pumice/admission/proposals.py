@@ -20,7 +20,6 @@ from pumice.model.workload import PodSet, Workload
 _BORROW_BACKOFF = Reason(
     "it recently lost what it had preempted for, so it does not preempt in order to borrow", "BorrowBackOff"
 )
-_NO_POLICY = Reason("the scheduler conf lacks the plugin capacity, which admits Workloads", "Misconfigured")
 
 
 def is_viable(proposal: Proposal) -> bool:
@@ -47,11 +46,10 @@ def propose(
             searches.append((demand, found))
             return found.victims, found.measured
 
-        faults = context.hooks.faults
-        faults_before, asked = faults.count, Attempt(job, workload, queue, pod_sets, cursor, what_if)
+        asked = Attempt(job, workload, queue, pod_sets, cursor, what_if)
         proposal: Proposal | None = context.hooks.ask.assign_flavors(asked, context.rules)
-        if proposal is None:
-            reason = _NO_POLICY if faults.count == faults_before else faults.last
+        if proposal is None:  # Kueue's rules always answer, unless they fail.
+            reason = context.hooks.faults.last
             context.retry_when_lifted(queue, reason)
             return Proposal(job, workload, queue, {}, (), reason=reason)
         checks_nodes = queue.checks_nodes or bool(context.ledger.let_go)

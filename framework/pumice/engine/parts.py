@@ -68,7 +68,7 @@ class Parts:
         self.faults = faults = Faults(outbox.records)
         shape = Shape(reads=("request",))
         self.hooks = hooks = Hooks(
-            conf.plugins, faults, cluster.caller, stopwatch, _by_type(cluster, clock, faults, shape)
+            conf.all_plugins, faults, cluster.caller, stopwatch, _by_type(cluster, clock, faults, shape)
         )
 
         for entry in conf.actions:

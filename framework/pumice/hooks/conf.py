@@ -59,6 +59,16 @@ class Conf:
     """What the entry points of `pumice.job_plugins` name."""
     job_kinds: Mapping[str, Any] = field(default_factory=dict)
     """What the entry points of `pumice.job_kinds` name."""
+    kueue_rules: Entry | None = None
+    """The half of the plugin `capacity` that admits Workloads."""
+
+    @property
+    def all_plugins(self) -> tuple[Entry, ...]:
+        """`plugins`, and then Kueue's rules if none of them has those: Volcano's confs have no reason to name them."""
+        rules = self.kueue_rules
+        if rules is None or any(issubclass(entry.cls, rules.cls) for entry in self.plugins):
+            return self.plugins
+        return (*self.plugins, rules)
 
     def action_args(self, name: str) -> Arguments | None:
         return next((entry.args for entry in self.actions if entry.name == name), None)

@@ -111,10 +111,8 @@ def _contradictions(queue: Queue) -> Iterator[tuple[str, str]]:
 
 def _kueue_queues(inspection: Inspection) -> Iterator[Finding]:
     simulation = inspection.simulation
-    view, conf = inspection.view, simulation.conf
+    view = inspection.view
     queues = [queue for queue in view.cluster_queues.values() if queue.exists]
-    if queues and not (plugin_entry(conf, "capacity") and conf.action_args("enqueue")):
-        yield Finding("error", "NoAdmission", "conf", "ClusterQueues need the action enqueue and the plugin capacity")
     for queue in (*queues, *view.cohorts):
         subject = f"{queue.kind} {queue.name}"
         if queue.inactive or queue.problem:

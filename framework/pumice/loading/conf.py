@@ -1,11 +1,12 @@
 """Volcano's scheduler conf, read into its actions and plugins."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pumice import documents
+from pumice.admission.context import POLICY
 from pumice.errors import InputError
 from pumice.hooks.catalog import FLAGS
 from pumice.hooks.conf import Conf, Entry
@@ -39,6 +40,7 @@ FLAGS_WITHOUT_HOOKS = (
 """Volcano's flags for hooks that Pumice does not have. A conf may set them, to no effect."""
 ALL_FLAGS = (*FLAGS, *VICTIM_FLAGS.values(), HIERARCHY, *FLAGS_WITHOUT_HOOKS)
 _ENTRY_KEYS = ("name", "alias", "arguments", *ALL_FLAGS)
+_KUEUE_RULES = "pumice_plugins.capacity.cohorts:CohortPolicy"
 
 
 def load_conf(path: Path | None, *, plugins_dir: Path | None = None, ignore_unknown_plugins: bool = False) -> Conf:
@@ -69,7 +71,8 @@ def parse_conf(
     warnings = [*root.warnings, *(f"{error}; it is left out" for error in catalog.broken.values())]
     job_plugins = _job_extensions(JOB_PLUGINS, catalog, warnings)
     job_kinds = _job_extensions(JOB_KINDS, catalog, warnings)
-    return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds)
+    kueue_rules = Entry(_unique(POLICY, plugins), catalog.find(PLUGINS, _KUEUE_RULES))
+    return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds, kueue_rules)
 
 
 def _job_extensions(group: str, catalog: Catalog, warnings: list[str]) -> dict[str, object]:
@@ -101,7 +104,7 @@ def _check_metrics(field: Field) -> None:
         field.warn("metrics has no effect: it feeds Volcano's usage and rescheduling plugins, which Pumice lacks")
 
 
-def _unique(name: str, entries: list[Entry]) -> str:
+def _unique(name: str, entries: Sequence[Entry]) -> str:
     """The name itself, or "name#2", "name#3" and so on if entries have taken it."""
     taken = {entry.name for entry in entries}
     return next(free for n in range(1, len(taken) + 2) if (free := name if n == 1 else f"{name}#{n}") not in taken)

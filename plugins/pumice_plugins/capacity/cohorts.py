@@ -15,7 +15,12 @@ from pumice_plugins.capacity.reach import within_reach
 
 
 class CohortPolicy:
-    """Kueue's rules for flavors, borrowing, preemption and fair sharing, as the hooks that admit Workloads."""
+    """Kueue's rules for flavors, borrowing, preemption and fair sharing, as the hooks that admit Workloads.
+
+    A conf that does not name `capacity` gets this half alone, after its own plugins.
+    """
+
+    treats_alike = True
 
     @hookimpl
     def assign_flavors(self, attempt: Attempt, rules: Rules) -> Proposal:

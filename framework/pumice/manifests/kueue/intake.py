@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pumice.errors import InputError
 from pumice.manifests import kinds
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
-from pumice.manifests.kueue.config import AdmissionArgs, admission_args
+from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.jobs import WorkloadIntake
 from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
@@ -64,7 +64,6 @@ class KueueIntake:
         """Take a new conf. `args` are those of the `enqueue` action; None if the conf lacks it."""
         self._reconfigured, self._scope = self._scope is not None, scope
         self.job_kinds = tuple(each.kind for each in scope.job_kinds)
-        self._workloads.enqueues = isinstance(args, AdmissionArgs)
         self._workloads.args = admission_args(args)
         usage = self._workloads.args.admission_fair_sharing
         self._ledger.set_decay(

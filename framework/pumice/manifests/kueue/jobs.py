@@ -25,8 +25,6 @@ from pumice.model.values import parse_time
 from pumice.model.workload import Reservation, Workload, WorkloadEviction
 from pumice.model.workload_jobs import Gang, WorkloadSpec, WorkloadState
 
-_NO_ENQUEUE = Reason("the scheduler conf lacks the action enqueue, which admits Workloads", obstacles.MISCONFIGURED)
-
 
 class WorkloadIntake:
     """Reads one Workload's spec and status, and hands the result to the model."""
@@ -36,8 +34,6 @@ class WorkloadIntake:
         self._cluster = cluster
         self._ledger = cluster.ledger
         self.args = AdmissionArgs()
-        self.enqueues = True
-        """The conf has the `enqueue` action, without which nothing is admitted."""
 
     def update(self, job: Job, workload: Workload, obj: Object, needs: Needs, parts: Sequence[PodSet]) -> None:
         """`parts` are the pod sets of the job that the Workload was made for, if that is known."""
@@ -81,7 +77,6 @@ class WorkloadIntake:
                 (Reason(problem, obstacles.MISCONFIGURED, permanent=True) if problem else None)
                 or obstacles.shut_out(local, queue, self._store)
                 or obstacles.held_back(obj, conditions)
-                or (None if self.enqueues else _NO_ENQUEUE)
             )
             decided = workload.reservation
             if decided and not decided.recorded and not edited and not obstacle and decided.queue is queue:

@@ -154,8 +154,6 @@ class Policy:
             unknown["both capacity and proportion are on"] = Rules.FIT | Rules.GRANTS
         if not self.gangs:
             unknown["gang is off"] = Rules.FIT
-        if not (self.has("capacity") and self.runs("enqueue")):
-            unknown["the conf admits no Workloads"] = Rules.QUOTA
         resources = self.argument("enqueue", "resources")
         if resources != type(resources)():
             unknown["enqueue transforms resources"] = Rules.QUOTA
