@@ -10,14 +10,17 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
 import aiohttp
+import aiohttp_socks
 import msgspec
 from yarl import URL
 
 from pumice.cluster.credentials import Login
+from pumice.cluster.proxies import SOCKS
 from pumice.errors import InputError
 from pumice.manifests.kinds import Kind, Object
 
@@ -29,6 +32,7 @@ _PLAIN = re.compile(r"[a-z0-9.-]+")
 _SERVER_DEPTH, _USEFUL_DEPTH = 10_010, 100
 _PAGE = 2000
 _LONGEST_RETRY_AFTER = 60
+_SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError)
 _guard: ContextVar[Callable[[], None]] = ContextVar("guard")
 
 
@@ -80,6 +84,14 @@ class _GuardedConnector(aiohttp.TCPConnector):
         return connection
 
 
+class _SocksConnector(_GuardedConnector, aiohttp_socks.ProxyConnector):
+    """The same through a SOCKS proxy, which also resolves the server's name."""
+
+    def __init__(self, proxy: URL, **options: Any) -> None:
+        address = proxy.host or "", proxy.port or 1080
+        super().__init__(*address, username=proxy.user, password=proxy.password, rdns=True, **options)
+
+
 class Client:
     """A connection to the API server. Use it in an `async with`, which raises InputError without credentials."""
 
@@ -93,8 +105,14 @@ class Client:
 
     async def __aenter__(self) -> Self:
         self._credentials = await asyncio.to_thread(self._login.load)
+        # Or `kubectl config use-context` would move a running scheduler to another cluster.
+        self._login = replace(self._login, context=self._credentials.context)
+        proxy = self._credentials.proxy
+        socks = proxy if proxy and proxy.scheme in SOCKS else None
+        self._http_proxy = None if socks else proxy
+        pool: dict[str, Any] = {"limit": 0, "keepalive_timeout": 60}
         self._http = aiohttp.ClientSession(
-            connector=_GuardedConnector(limit=0, keepalive_timeout=60),
+            connector=_SocksConnector(socks, **pool) if socks else _GuardedConnector(**pool),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "pumice", "Accept-Encoding": "identity"},
             read_bufsize=2**20,
@@ -230,10 +248,9 @@ class Client:
                     method,
                     URL(credentials.server + path, encoded=True),
                     data=data,
-                    headers=headers | credentials.headers,
+                    headers=[*headers.items(), *credentials.headers],
                     ssl=credentials.tls,
-                    server_hostname=credentials.server_name,
-                    proxy=credentials.proxy,
+                    proxy=self._http_proxy,
                     timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=10),
                     allow_redirects=False,
                 ) as response:
@@ -245,7 +262,7 @@ class Client:
                 if refusal.status != 401 or last_try:
                     raise refusal
                 await self._renew()
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, asyncio.IncompleteReadError, *_SOCKS_ERRORS) as error:
             self.on_answer(method, 0)
             raise ApiError(0, _describe_failure(error)) from None
 
@@ -298,6 +315,12 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
 
 
 def _describe_failure(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"its proxy answers {error.status} {error.message}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError | aiohttp_socks.ProxyConnectionError):
+        return "its proxy cannot be reached"
+    if isinstance(error, _SOCKS_ERRORS):
+        return f"its proxy says: {error}"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return str(error.certificate_error)
     if isinstance(error, aiohttp.ClientConnectorError):
