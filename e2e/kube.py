@@ -119,9 +119,9 @@ class Kube:
         path = self.resource(resource).path(namespace, name)
         self.call("DELETE", path, {"propagationPolicy": "Background", **options})
 
-    def watch(self, resource, fields=""):
-        """Yield (type, object), starting with what exists, until the server hangs up."""
-        path = f"{self.resource(resource).path()}?watch=1&resourceVersion=0&fieldSelector={fields}"
+    def watch(self, resource, fields="", since="0"):
+        """Yield (type, object), starting with what exists or after a resource version, until the server hangs up."""
+        path = f"{self.resource(resource).path()}?watch=1&resourceVersion={since}&fieldSelector={fields}"
         for line in self._pool.request("GET", path, headers=self._headers, preload_content=False, timeout=None):
             event = json.loads(line)
             if event.get("type", "ERROR") == "ERROR":

@@ -22,6 +22,7 @@ from yarl import URL
 from pumice.cluster.credentials import Login
 from pumice.cluster.proxies import SOCKS
 from pumice.errors import InputError
+from pumice.manifests.field_managers import drop_managed_fields
 from pumice.manifests.kinds import Kind, Object
 
 _log = logging.getLogger(__name__)
@@ -194,7 +195,7 @@ class Client:
         objects: list[Object] = []
         async for page in self.pages(path, query, metadata_only):
             for obj in page["items"]:
-                obj["metadata"].pop("managedFields", None)  # half of a typical object
+                drop_managed_fields(obj)
             objects += page["items"]
         return objects, int(page["metadata"]["resourceVersion"])
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.reading import describe
+from pumice.manifests.field_managers import drop_managed_fields
 from pumice.manifests.kinds import NODE, SECRET, Kind, Object
 from pumice.manifests.store import Store
 from pumice.model.timers import backoff
@@ -147,7 +148,7 @@ class Watcher:
                 continue
             deleted = event["type"] == "DELETED"
             obj.update(apiVersion=self._api_version, kind=self.kind.name)
-            obj["metadata"].pop("managedFields", None)
+            drop_managed_fields(obj)
             if self.kind is NODE:
                 (self.node_names.discard if deleted else self.node_names.add)(obj["metadata"]["name"])
             self._post(partial(Store.deleted if deleted else Store.changed, kind=self.kind, obj=obj))

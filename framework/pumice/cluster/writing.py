@@ -98,10 +98,23 @@ class Writer:
             gang.begun = True
         await self._carry_out(write)
 
+    async def _send_write(self, write: Write) -> bytes:
+        method, path, body, content_type = _request(write)
+        if apply := write.as_apply:
+            try:
+                query = f"?fieldManager={apply.manager}&force=true"
+                return await self.send(method, path + query, apply.body, "application/apply-patch+yaml")
+            except ApiError as error:
+                # Unlike a merge patch, an apply fails on a field that an older CRD lacks, and when an earlier manager
+                # used a version whose conversion webhook is gone.
+                if error.status not in (400, 500):
+                    raise
+        return await self.send(method, path, body, content_type)
+
     async def _carry_out(self, write: Write) -> None:
         while True:
             try:
-                answer = await self.send(*_request(write))
+                answer = await self._send_write(write)
                 stored = write.verb == "patch" or (write.verb == "create" and not write.subresource)
                 outcome = Outcome(200, decode(answer) if stored else None)
             except ApiError as error:

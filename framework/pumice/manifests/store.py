@@ -7,6 +7,7 @@ decide, and the copy of an object never moves backwards.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
+from pumice.manifests.field_managers import drop_managed_fields
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import key_of
 
@@ -114,7 +115,7 @@ class Store:
     def _put(self, kind: Kind, obj: Object) -> None:
         held = self._objects[kind].get(key := key_of(obj))
         if held is None or _version(held) < _version(obj):
-            obj["metadata"].pop("managedFields", None)
+            drop_managed_fields(obj)
             self._set(kind, key, obj)
 
     def _set(self, kind: Kind, key: str, new: Object | None) -> None:

@@ -17,6 +17,14 @@ class Event:
     warning: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """A server-side apply that takes its fields from any other manager."""
+
+    manager: str
+    body: Object
+
+
 @dataclass(slots=True, eq=False)
 class Write:
     """One call to the API server, for the driver to make. `patch` builds the commonest one."""
@@ -42,6 +50,8 @@ class Write:
     """For a create: finding the name taken counts as success."""
     events: tuple[Event, ...] = ()
     """For the framework: the events to emit once the write has succeeded."""
+    as_apply: Apply | None = None
+    """For the framework: an apply with the effect of this patch, to be sent in its place."""
 
 
 @dataclass(frozen=True, slots=True)

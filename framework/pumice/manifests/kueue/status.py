@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pumice.manifests.field_managers import as_apply
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import past_seconds_field
 from pumice.manifests.meta import condition_of, status_of
@@ -37,6 +38,10 @@ class Status:
         self.fields: Object = dict(status_of(obj))
         """A shallow copy: replace values, never change them in place."""
 
+    @property
+    def _present(self) -> Object:
+        return {key: value for key, value in self.fields.items() if value is not None}
+
     def get(self, condition_type: str) -> Object | None:
         return condition_of({"status": self.fields}, condition_type)
 
@@ -69,9 +74,7 @@ class Status:
 
     def writes(self, events: Iterable[Event] = ()) -> list[Write]:
         """One patch, or none if nothing changed. It is refused if someone else wrote first, as lists are replaced."""
-        changes = difference(
-            status_of(self.obj), {key: value for key, value in self.fields.items() if value is not None}
-        )
+        changes = difference(status_of(self.obj), self._present)
         return [patch(self.kind, self.obj, {"status": changes}, unchanged=True, events=events)] if changes else []
 
 
@@ -80,6 +83,12 @@ class WorkloadStatus(Status):
 
     def __init__(self, workload: Object, now: float) -> None:
         super().__init__(WORKLOAD, workload, now)
+
+    def writes(self, events: Iterable[Event] = ()) -> list[Write]:
+        writes = super().writes(events)
+        for write in writes:
+            write.as_apply = as_apply(self.obj, self._present)
+        return writes
 
     def release(self, *, requeue: bool | None = None) -> None:
         """Give up the quota of an evicted Workload whose pods have stopped.
