@@ -164,8 +164,10 @@ class _Tls(ssl.SSLContext):
 
     server_name: str | None = None
 
-    def wrap_bio(self, *args: Any, server_hostname: Any = None, **kwargs: Any) -> ssl.SSLObject:  # type: ignore[override]
-        return super().wrap_bio(*args, server_hostname=self.server_name or server_hostname, **kwargs)
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        if self.server_name:
+            kwargs["server_hostname"] = self.server_name
+        return super().wrap_bio(*args, **kwargs)
 
 
 @lru_cache(maxsize=1)

@@ -16,6 +16,8 @@ from pumice.manifests import kinds
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import QUEUE_NAME
 from pumice.manifests.meta import controller_of, controller_reference, key_of, spec_of
+from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
+from pumice.manifests.scheduling_groups import group_of_job
 from pumice.model.node import Node
 from pumice.model.queue import Queue
 from pumice.model.quota import QuotaQueue
@@ -202,6 +204,8 @@ class _Candidates:
 
     def _edit_group(self, spec: Object, owners_spec: Object) -> list[Change]:
         """Edit the job's PodGroup, and also its Volcano Job, which would otherwise undo that edit."""
+        if key := group_of_job(self.job.key):
+            return [patching(kinds.SCHEDULING_GROUP, key, _for_scheduling_group(spec))]
         owner = controller_of(self.api.get(kinds.POD_GROUP, self.job.key) or {"metadata": {}})
         edits = [patching(kinds.POD_GROUP, self.job.key, {"spec": spec})]
         if owner and owner["apiVersion"] == kinds.VOLCANO_JOB.api_version():
@@ -221,6 +225,13 @@ class _Candidates:
         copy = manifest(kinds.NODE, name, spec=spec_of(obj), status={"allocatable": obj["status"]["allocatable"]})
         copy["metadata"]["labels"] = {**model.labels, _HOSTNAME: name}
         return copy
+
+
+def _for_scheduling_group(spec: Object) -> Object:
+    """An edit of the spec of Volcano's PodGroup, as one of Kubernetes' own."""
+    if "queue" in spec:
+        return {"metadata": {"annotations": {VOLCANO_QUEUE: spec["queue"]}}}
+    return {"spec": {"schedulingPolicy": {"gang": {"minCount": spec["minMember"]}}} if "minMember" in spec else spec}
 
 
 def _as_quantities(amounts: dict[str, int]) -> dict[str, str]:
