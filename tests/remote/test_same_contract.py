@@ -3,6 +3,7 @@
 import pytest
 
 from pumice.api import GPU, PERMIT, Reason, hookimpl, kinds
+from pumice.testing import objects
 
 TEN_MINUTES = {"pumice.dev/estimate": "10m"}
 DONGLE = {"labels": {"dongle": "yes"}}
@@ -182,3 +183,17 @@ def test_a_plugin_without_can_spare_does_not_keep_gangs_from_being_evicted(clust
     cluster.node("n1", cpu=2).running("low", pods=2).submit("high", priority=9)
     gang = {"name": "gang", "enablePreemptable": False}
     assert cluster.settle(["priority", gang, plugin(OneDongleEach)], actions="allocate, preempt").evicted == {"low"}
+
+
+def test_a_plugin_sees_nominated_pods_and_declared_features(cluster, plugin):
+    class Reporting:
+        @hookimpl
+        def filter_node(self, task, node):
+            return f"{node.declared_features} {[each.name for each in node.tasks if each.reserved and not each.job]}"
+
+    node = objects.node("n1", {"cpu": 4})
+    node["status"]["declaredFeatures"] = ["New"]
+    nominee = objects.pod("urgent", {"cpu": 1}, nodeSelector={"no": "node"}) | {"status": {"nominatedNodeName": "n1"}}
+    assert (
+        "('New',) ['urgent']" in cluster.apply(node, nominee).submit("job").settle([plugin(Reporting)]).reasons["job"]
+    )
