@@ -59,7 +59,7 @@ def install(plane, kube, tmp_path):
 
 
 def helm_template(*flags):
-    command = [program("helm"), "template", "pumice", CHART, "--set", "crds.volcano=false,crds.kueue=false", *flags]
+    command = [program("helm"), "template", "pumice", CHART, *flags]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -97,8 +97,9 @@ def preempt_a_gang(kube, **spec):
 def test_standalone_and_its_uninstall(plane, kube, install):
     scheduler = install()
     eventually(lambda: kube.names("queues") == {"default", "root"})
-    task = {"name": "worker", "replicas": 2, "template": {"spec": pod_spec(restartPolicy="Never")}}
-    spec = {"schedulerName": "pumice", "plugins": {"ssh": [], "svc": []}, "tasks": [task]}
+    template = {"spec": pod_spec(restartPolicy="Never", schedulerName="volcano")}
+    task = {"name": "worker", "replicas": 2, "template": template}
+    spec = {"schedulerName": "volcano", "plugins": {"ssh": [], "svc": []}, "tasks": [task]}
     kube.apply(
         node("n1"), {"apiVersion": VOLCANO_JOB.api_version(), "kind": "Job", "metadata": {"name": "mpi"}, "spec": spec}
     )
@@ -124,6 +125,24 @@ def test_crds_that_are_someone_elses_are_left_alone(plane, kube):
     plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE)
     plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE)
     assert kube.get("customresourcedefinitions", name)["metadata"]["annotations"] == before["metadata"]["annotations"]
+
+
+def test_without_a_cluster_to_look_at_no_crd_is_rendered(binaries):
+    assert "CustomResourceDefinition" not in render()
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        ([], ["pumice", "volcano"]),
+        (["-f", CHART / "setups/replace-both.yaml"], ["pumice", "volcano"]),
+        (["--set", "controllers.volcano=false"], ["pumice"]),
+        (["--set", "schedulerNames={batch}"], ["batch"]),
+    ],
+)
+def test_volcanos_name_is_served_where_no_volcano_runs(binaries, flags, names):
+    args = render(*flags)["Deployment"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert [arg.partition("=")[2] for arg in args if arg.startswith("--scheduler-name=")] == names
 
 
 def test_in_place_of_vc_scheduler_with_a_mounted_plugin(plane, kube, install, tmp_path):

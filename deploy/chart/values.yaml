@@ -9,17 +9,18 @@ imagePullSecrets: []
 # One leads; the others keep their caches warm.
 replicas: 2
 
-# Pods with one of these as `schedulerName` are Pumice's.
-schedulerNames: [pumice]
+# Pods with one of these as `schedulerName` are Pumice's. By default `pumice`, and with controllers.volcano `volcano` too.
+schedulerNames: []
 
 # Whose controllers Pumice stands in for. Never together with the real ones.
 controllers:
   volcano: true
   kueue: true
-# Fail to install while the real ones run under their default names.
+# Fail to install while the real ones, or vc-scheduler for the same pods, run under their default names.
 refuseRivals: true
 
 # Which of Pumice's own CRDs to install. One that exists already is left alone, and none is ever uninstalled.
+# `helm template` cannot see which exist, so it renders none.
 crds:
   volcano: true
   kueue: true

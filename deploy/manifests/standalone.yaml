@@ -268,6 +268,7 @@ spec:
         args:
         - run
         - --scheduler-name=pumice
+        - --scheduler-name=volcano
         - --controllers=kueue
         - --controllers=volcano
         - --scheduler-configmap=pumice-system/pumice

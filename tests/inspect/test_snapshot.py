@@ -2,6 +2,7 @@ import pytest
 
 from pumice.inspect import snapshot
 from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
+from pumice.model.values import format_time
 from tests.integrations.objects import flavor, job, obj, queues, ray_job, replicated, template
 
 SECRET = "hunter2"
@@ -109,3 +110,16 @@ def test_cleaning_a_dump_leaves_out_what_no_scheduler_reads(shell):
 
 def test_an_empty_snapshot_is_not_taken_for_an_idle_cluster(shell):
     assert "holds no objects" in shell.text("jobs", "-f", shell.file(""))
+
+
+@pytest.mark.parametrize(("names", "unserved"), [("pumice", True), ("pumice volcano", False)])
+def test_a_pod_whose_scheduler_does_not_run_is_not_blamed_on_the_nodes(shell, cluster, names, unserved):
+    cluster.node("n1", cpu=1).settle()
+    waiting = {"apiVersion": "v1", "kind": "Pod", "spec": template()["spec"] | {"schedulerName": "volcano"}}
+    waiting["metadata"] = {"name": "train", "uid": "train", "creationTimestamp": format_time(cluster.now)}
+    header = snapshot.take([], Scheduler(names=tuple(names.split())), cluster.now + 60)
+    saved = shell.save(cluster, *header, waiting)
+    cause = shell.json("explain", "train", "-f", saved)["cause"]
+    assert (cause and cause["code"]) == ("NoScheduler" if unserved else None)
+    for command in ("jobs", "check"):
+        assert ("--scheduler-name=volcano" in shell.text(command, "-f", saved)) == unserved

@@ -26,6 +26,11 @@ labels:
 {{ .Values.existingConfigMap | default (printf "%s/%s" .Release.Namespace (include "pumice.name" .)) }}
 {{- end }}
 
+{{- /* Separated by commas. Where Pumice stands in for Volcano's controllers, no Volcano runs to serve its name. */}}
+{{- define "pumice.schedulerNames" -}}
+{{ .Values.schedulerNames | join "," | default (ternary "pumice,volcano" "pumice" .Values.controllers.volcano) }}
+{{- end }}
+
 {{- define "pumice.lease" -}}
 {{ .Values.lease.namespace | default .Release.Namespace }}/{{ .Values.lease.name | default (include "pumice.name" .) }}
 {{- end }}

@@ -44,7 +44,7 @@ spec:
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
         - run
-        {{- range .Values.schedulerNames }}
+        {{- range include "pumice.schedulerNames" . | splitList "," }}
         - --scheduler-name={{ . }}
         {{- end }}
         {{- range $project, $wanted := .Values.controllers }}

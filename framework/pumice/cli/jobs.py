@@ -54,7 +54,7 @@ def _jobs(inspection: Inspection) -> dict[str, JobResult]:
     found = {
         key: job
         for key, job in inspection.jobs.items()
-        if job.state != "Gone" and (job.queue or not inspection.inputs.is_saved)
+        if job.state != "Gone" and (job.queue or key in inspection.unserved or not inspection.inputs.is_saved)
     }
     inspection.decided()
     return {

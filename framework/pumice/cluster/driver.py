@@ -5,7 +5,7 @@ bind or lease. The event loop collects updates, and hands them over in turns, on
 
 Kinds are watched apart, so one may lag another by moments, as with any informer; the engine makes a pod wait for its
 PodGroup, and every write carries a precondition. But a watch that is broken may lag without bound, so nothing is
-decided until all of them are current again.
+decided until all of them are current again. Nor is anything decided while a rival runs.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ from pumice.cluster.client import Client
 from pumice.cluster.events import Events
 from pumice.cluster.inbox import Inbox
 from pumice.cluster.logs import log_record
+from pumice.cluster.neighbours import Neighbours
 from pumice.cluster.throttle import Throttle
 from pumice.cluster.watching import Update
 from pumice.cluster.writing import Writer
@@ -56,6 +57,10 @@ class Driver:
         self.leading = False
         self.synced = asyncio.Event()
         """Every kind has been listed once."""
+        self.neighbours = Neighbours(engine.store, engine.options)
+        self.rivals: list[str] = []
+        """Why it stands back: a message for each rival that prevails."""
+        self.has_decided = False
         self._engine = engine
         self._client = client
         self._thread = ThreadPoolExecutor(1, "engine")
@@ -130,8 +135,10 @@ class Driver:
 
         def turn(engine: Engine) -> tuple[Step | None, tuple[Kind, ...]]:
             apply_updates(engine.store)
+            self.rivals = [rival.message for rival in self.neighbours.rivals() if rival.prevails]
             if current.issuperset(engine.kinds):
-                if deciding:
+                if deciding and not self.rivals:
+                    self.has_decided = True
                     return engine.step(time.time(), max_reports), engine.kinds
                 engine.sync(time.time())
             return None, engine.kinds

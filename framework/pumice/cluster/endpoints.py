@@ -52,7 +52,7 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics, lease: Lea
     async def readyz(_: web.Request) -> web.Response:
         unsynced = [] if driver.synced.is_set() else [f"still listing {', '.join(driver.inbox.lagging())}"]
         barred = [lease.obstacle] if lease and lease.obstacle else []
-        return _health_response(driver.inbox.problems() or unsynced or barred)
+        return _health_response(driver.inbox.problems() or unsynced or driver.rivals or barred)
 
     async def scrape(_: web.Request) -> web.Response:
         text = generate_latest(metrics.registry)
@@ -90,7 +90,7 @@ def _follow(driver: Driver, metrics: Metrics) -> None:
         return lambda: getattr(driver.writer, queue).load
 
     driver.on_record.append(metrics.count)
-    metrics.leading.set_function(lambda: driver.leading)
+    metrics.leading.set_function(lambda: driver.leading and not driver.rivals)
     metrics.events_dropped.set_function(lambda: driver.events.dropped)
     for queue in ("writes", "reports", "events"):
         metrics.backlog.labels(queue).set_function(load_of(queue))

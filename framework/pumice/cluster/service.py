@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 _STOP_TIMEOUT = 20.0
 """Under the 30 s that a pod has between SIGTERM and SIGKILL."""
+_LOOK_SECONDS = 2.0
+"""The pause between two looks at the other schedulers."""
 
 
 def run(settings: Settings) -> int:
@@ -37,7 +39,7 @@ def run(settings: Settings) -> int:
     gc.set_threshold(2_000_000)  # the first lists are all kept
     status = 0
     try:
-        uvloop.run(_Service(settings).run())
+        status = uvloop.run(_Service(settings).run())
     except* InputError as errors:
         raise _first(errors) from None
     except* LeadershipLost as errors:
@@ -69,17 +71,19 @@ class _Service:
         self._driver: Driver | None = None
         self._count_reload: Callable[[bool], None] = lambda valid: None
         self._running: set[asyncio.Task[None]] = set()
+        self._stop = asyncio.Event()
+        self._status = 0
 
-    async def run(self) -> None:
-        loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+    async def run(self) -> int:
+        loop = asyncio.get_running_loop()
         loop.set_exception_handler(_on_loop_error)
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, signalled.set)
+            loop.add_signal_handler(number, self._stop.set)
         async with AsyncExitStack() as self._resources:
             await self._log_in()
             async with asyncio.TaskGroup() as self._tasks:
                 starting = self._spawn(self._start())
-                await signalled.wait()
+                await self._stop.wait()
                 _log.info("stopping")
                 starting.cancel()
                 if self._driver and self._driver.leading:
@@ -88,6 +92,7 @@ class _Service:
                     task.cancel()
             if self._lease:
                 await self._lease.release()
+        return self._status
 
     async def _log_in(self) -> None:
         try:
@@ -130,13 +135,36 @@ class _Service:
         await self._until(driver.synced.is_set, lambda: next(iter(inbox.problems()), ""))
         slow.cancel()
         gc.set_threshold(50_000, 5, 5)  # most objects live as long as their pods, and looking them over frees nothing
+        self._spawn(self._mind_neighbours(driver))
         if self._lease:
             _log.info("standing by")
+            await self._until(lambda: not driver.rivals, lambda: "")
             await self._lease.acquire()
             self._spawn(self._lease.hold())
             await inbox.catch_up()
             _log.info("leading")
             driver.lead()
+
+    async def _mind_neighbours(self, driver: "Driver") -> None:
+        """Warn of rivals and of unserved pods, and stop when a rival that prevails arrives.
+
+        What Pumice has decided and not yet written is void once the rival acts, so it exits, as when it loses the
+        Lease. The next process waits for the rival to go.
+        """
+        logged: list[str] = []
+        while True:
+            rivals = driver.rivals
+            for message in rivals:
+                if message not in logged:
+                    _log.error("not scheduling", extra={"fields": {"why": message}})
+            logged = rivals
+            if driver.leading:
+                for event in await driver.in_engine(lambda _: driver.neighbours.new_warnings(time.time())):
+                    driver.events.add(event)
+                if rivals and (driver.has_decided or self._lease):
+                    self._status = 1
+                    self._stop.set()
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def _until(self, done: Callable[[], bool], problem: Callable[[], str]) -> None:
         """Wait until `done`. A slow list may take any time; a `problem` that outlasts the sync timeout is raised."""

@@ -14,6 +14,7 @@ from pumice.inspect.evictions import PastEviction, past_evictions
 from pumice.inspect.inspection import Inspection
 from pumice.inspect.remedies import remedies
 from pumice.inspect.shortage import Holder, QueuePosition, Quota, Role, Shortage
+from pumice.manifests.unserved_pods import NO_SCHEDULER
 from pumice.model.job import Job
 from pumice.model.queue import unpair
 from pumice.model.reasons import RULED_OUT, Reason
@@ -124,6 +125,9 @@ def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explan
     )
     answer.history = _history(inspection, key)  # before `decided`, whose decisions about saved objects never happened
     answer.lost_nodes = lost_nodes(inspection, key)
+    if key in inspection.unserved:
+        answer.cause = Cause(NO_SCHEDULER, inspection.unserved[key])
+        return answer
     result = inspection.decided().jobs[key]
     if inspection.inputs.is_saved:
         answer.imminent = _imminent(inspection, key, found, result)

@@ -3,6 +3,7 @@
 import multiprocessing
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -10,9 +11,11 @@ from pumice.engine import EngineView
 from pumice.inspect.inputs import Inputs
 from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting
+from pumice.manifests.unserved_pods import advice, foreign_scheduler, unserved
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.values import parse_time
+from pumice.options import Options
 from pumice.simulator import JobResult, Simulation
 from pumice.simulator.evictions import Eviction
 from pumice.simulator.timing import ARRIVAL, parse_seconds
@@ -59,6 +62,17 @@ class Inspection:
             self.settle()
             self.past_evictions += self.evictions
         self.now = self.simulation.now
+        self.unserved = self._find_unserved() if inputs.is_saved else {}
+        """By job, what to say of pods that wait for a scheduler that does not run. The simulator places them anyway."""
+
+    def _find_unserved(self) -> dict[str, str]:
+        ours = self.inputs.scheduler.names or Options().scheduler_names
+        by_name: defaultdict[str, list[Object]] = defaultdict(list)
+        for pod in self.simulation.api.all(POD).values():
+            if name := foreign_scheduler(pod, ours):
+                by_name[name].append(pod)
+        pods = (pod for named in by_name.values() for pod in unserved(named, self.inputs.now))
+        return {self.simulation.job_index.key(pod): advice(pod, ours) for pod in pods}
 
     def settle(self, after: float = 0.0, *, only: str | None = None, past_healing: bool = False) -> None:
         """Let all happen that is about to, but let no more time pass than that takes, so that no running job ends.
@@ -117,6 +131,8 @@ class Inspection:
 
     def why_it_waits(self, key: str) -> str:
         """The `reason` of one of `jobs`, worded by `message_of` if the engine gave it."""
+        if key in self.unserved:
+            return self.unserved[key]
         stated = self.jobs[key].reason
         reasons = (job.reason for job in self.model_jobs.get(key, ()) if job.reason)
         return next((self.message_of(reason) for reason in reasons if reason.message == stated), stated)

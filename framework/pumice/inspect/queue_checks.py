@@ -9,6 +9,7 @@ from pumice.inspect.conf_checks import Finding, has_hierarchy, plugin_entry
 from pumice.inspect.inspection import Inspection
 from pumice.manifests.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE
 from pumice.manifests.meta import spec_of
+from pumice.manifests.unserved_pods import NO_SCHEDULER
 from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
@@ -19,6 +20,8 @@ def check_cluster(inspection: Inspection) -> Iterator[Finding]:
     inspection.decided()
     yield from _volcano_queues(inspection)
     yield from _kueue_queues(inspection)
+    for key, message in inspection.unserved.items():
+        yield Finding("warning", NO_SCHEDULER, f"{inspection.jobs[key].kind} {key}", message)
     for key, jobs in inspection.model_jobs.items():
         job = next((job for job in jobs if job.reason and _can_never_start(inspection.view, job)), None)
         if job and job.reason and inspection.jobs[key].reason:

@@ -14,6 +14,8 @@ from pumice.loading import load_conf, parse_conf
 from pumice.manifests import kinds
 from pumice.manifests.job_kinds import field_at
 from pumice.manifests.kinds import Kind, Object
+from pumice.manifests.meta import spec_of
+from pumice.manifests.programs import KUEUE, PUMICE, Program, programs_in
 from pumice.options import Options
 from pumice.simulator import DEFAULT
 
@@ -70,57 +72,45 @@ class ConfAddress:
     """Empty for the one key that ends in ".conf"."""
 
 
-class _Running(NamedTuple):
-    """A container that runs Pumice or Volcano's scheduler."""
+class Deployed(NamedTuple):
+    """A Deployment of Pumice, Volcano or Kueue."""
 
     deployment: Object
-    container: Object
-    is_pumice: bool
+    program: Program
+
+    @property
+    def replicas(self) -> int:
+        return int(spec_of(self.deployment).get("replicas", 1))
+
+    def scheduler(self) -> Scheduler:
+        program = self.program
+        labels = (re.split("[:=]", pair, maxsplit=1) for pair in program.listed("node-selector"))
+        return Scheduler(
+            names=tuple(program.flag("scheduler-name")),
+            default_queue=(program.flag("default-queue") or [DEFAULT.default_queue])[-1],
+            node_selector=tuple((key, value) for key, *values in labels for value in values),
+        )
+
+    def conf_address(self) -> ConfAddress | None:
+        """Where its scheduler conf is, or Kueue's Configuration."""
+        if named := self.program.flag("scheduler-configmap"):
+            namespace, _, name = named[-1].partition("/")
+            return ConfAddress(namespace, name)
+        paths = self.program.flag("config" if self.program.name == KUEUE else "scheduler-conf")
+        return _mounted(self.deployment, self.program.container, paths[-1]) if paths else None
+
+
+def find_deployed(deployments: Iterable[Object]) -> Iterator[Deployed]:
+    for deployment in deployments:
+        for program in programs_in(field_at(deployment, ("spec", "template", "spec")) or {}):
+            yield Deployed(deployment, program)
 
 
 def find_running(deployments: Iterable[Object]) -> tuple[Scheduler, ConfAddress | None] | None:
     """Pumice's Deployment if there is one, else Volcano's; with the ConfigMap that it takes its conf from."""
-    if not (found := min(_schedulers(deployments), key=lambda each: not each.is_pumice, default=None)):
-        return None
-    deployment, container = found.deployment, found.container
-    flags = _flags(container)
-    labels = (re.split("[:=]", pair, maxsplit=1) for text in flags.get("node-selector", ()) for pair in text.split(","))
-    scheduler = Scheduler(
-        names=tuple(flags.get("scheduler-name", ())),
-        default_queue=flags.get("default-queue", [DEFAULT.default_queue])[-1],
-        node_selector=tuple((key, value) for key, *values in labels for value in values),
-    )
-    if named := flags.get("scheduler-configmap"):
-        namespace, _, name = named[-1].partition("/")
-        return scheduler, ConfAddress(namespace, name)
-    path = flags.get("scheduler-conf", [""])[-1]
-    return scheduler, _mounted(deployment, container, path)
-
-
-def _schedulers(deployments: Iterable[Object]) -> Iterator[_Running]:
-    for deployment in deployments:
-        running = field_at(deployment, ("spec", "replicas")) != 0
-        for container in field_at(deployment, ("spec", "template", "spec", "containers")) or () if running else ():
-            words = _words(container)
-            program = " ".join([container.get("image", "").rpartition("/")[2], *words[:3]])
-            if "pumice" in program and "run" in words:
-                yield _Running(deployment, container, is_pumice=True)
-            elif "vc-scheduler" in program:
-                yield _Running(deployment, container, is_pumice=False)
-
-
-def _words(container: Object) -> list[str]:
-    return [*(container.get("command") or ()), *(container.get("args") or ())]
-
-
-def _flags(container: Object) -> dict[str, list[str]]:
-    flags: dict[str, list[str]] = {}
-    words = _words(container)
-    for word, following in zip(words, [*words[1:], ""], strict=True):
-        if word.startswith("-"):
-            name, equals, value = word.lstrip("-").partition("=")
-            flags.setdefault(name, []).append(value if equals else following)
-    return flags
+    running = (each for each in find_deployed(deployments) if each.replicas and each.program.scheduler_names)
+    found = min(running, key=lambda each: each.program.name != PUMICE, default=None)
+    return (found.scheduler(), found.conf_address()) if found else None
 
 
 def _mounted(deployment: Object, container: Object, path: str) -> ConfAddress | None:

@@ -1,0 +1,265 @@
+# Rendered from deploy/chart by deploy/render.sh. CRDs are in deploy/crds, so that deleting this keeps them.
+---
+# Source: pumice/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pumice
+      app.kubernetes.io/instance: "pumice"
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pumice-system:pumice"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+# Scheduling, with every built-in plugin.
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+- {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, patch, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [delete, list, patch, watch]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [podgroups, priorityclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+- {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [list, watch]}
+- {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+# Standing in for Kueue.
+- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, patch, watch]}
+- {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs, tfjobs], verbs: [list, patch, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks, clusterqueues, resourceflavors, topologies], verbs: [list, patch, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status], verbs: [patch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [cohorts, localqueues, workloadpriorityclasses], verbs: [list, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, delete, list, patch, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch, watch]}
+# Some clusters ask for these of whoever gives an object such an owner.
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+- {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
+- {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}
+- {apiGroups: [kubeflow.org], resources: [mpijobs/finalizers, pytorchjobs/finalizers, tfjobs/finalizers], verbs: [update]}
+- {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers], verbs: [update]}
+# Standing in for Volcano's controllers.
+- {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, delete, list, patch, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [create]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
+- {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [delete, list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete, list, patch, watch]}
+- {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete]}
+- {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create, patch]}
+# Some clusters ask for these of whoever gives an object such an owner.
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+- {apiGroups: [apps], resources: [daemonsets/finalizers, replicasets/finalizers, statefulsets/finalizers], verbs: [update]}
+- {apiGroups: [batch, batch.volcano.sh], resources: [jobs/finalizers], verbs: [update]}
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pumice-system:pumice"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "pumice-system:pumice"}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pumice-conf
+  namespace: "volcano-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [""], resources: [configmaps], resourceNames: ["volcano-scheduler-configmap"], verbs: [list, watch]}
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pumice-lease
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["pumice"], verbs: [get, update]}
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pumice-conf
+  namespace: "volcano-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pumice-conf}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
+# Source: pumice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pumice-lease
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pumice-lease}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
+# Source: pumice/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    prometheus.io/scrape: "true"
+    prometheus.io/port: "8080"
+spec:
+  selector:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+  ports:
+  - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: pumice/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pumice
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pumice
+      app.kubernetes.io/instance: "pumice"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: pumice
+        app.kubernetes.io/name: pumice
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: pumice
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: pumice
+            app.kubernetes.io/instance: "pumice"
+      priorityClassName: system-cluster-critical
+      containers:
+      - name: pumice
+        image: "pumice:0.1.0"
+        imagePullPolicy: IfNotPresent
+        args:
+        - run
+        - --scheduler-name=pumice
+        - --scheduler-name=volcano
+        - --controllers=kueue
+        - --controllers=volcano
+        - --scheduler-configmap=volcano-system/volcano-scheduler-configmap
+        - --leader-elect
+        - --leader-elect-resource-namespace=pumice-system
+        - --leader-elect-resource-name=pumice
+        - --enable-healthz
+        - --healthz-address=:11251
+        - --enable-metrics
+        - --listen-address=:8080
+        - --log-format=json
+        ports:
+        - {name: health, containerPort: 11251}
+        - {name: metrics, containerPort: 8080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: health}
+          timeoutSeconds: 5
+          failureThreshold: 9
+        readinessProbe:
+          httpGet: {path: /readyz, port: health}
+          timeoutSeconds: 5
+          periodSeconds: 5
+        resources:
+          requests:
+            cpu: 500m
+            memory: 512Mi
+        securityContext:
+          readOnlyRootFilesystem: true
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+      volumes:
+      - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
