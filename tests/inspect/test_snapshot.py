@@ -123,3 +123,12 @@ def test_a_pod_whose_scheduler_does_not_run_is_not_blamed_on_the_nodes(shell, cl
     assert (cause and cause["code"]) == ("NoScheduler" if unserved else None)
     for command in ("jobs", "check"):
         assert ("--scheduler-name=volcano" in shell.text(command, "-f", saved)) == unserved
+
+
+def test_a_new_bare_pod_lands_in_the_snapshots_default_queue(shell):
+    queue = obj("scheduling.volcano.sh/v1beta1", "Queue", "shared")
+    taken = shell.file(*snapshot.take([queue], Scheduler(default_queue="shared"), 0))
+    plain = obj("v1", "Pod", "plain", **template()["spec"])
+    named = obj("v1", "Pod", "named", None, {"scheduling.volcano.sh/queue-name": "default"}, **template()["spec"])
+    jobs = shell.json("simulate", taken, shell.file(plain, named))["steps"][-1]["jobs"]
+    assert {key: each["queue"] for key, each in jobs.items()} == {"default/plain": "shared", "default/named": "default"}

@@ -129,3 +129,45 @@ def test_a_bad_row_is_named(read, old, new, message):
 def test_a_bad_mapping_is_named(read, column, message):
     with pytest.raises(InputError, match=message):
         read(CLEAN, column)
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "#N/A", "-"])
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("name,cpu,memory\na,1,1Gi\nb,{},1Gi\n", "cpu"),
+        ("name,cpu,memory\na,1,1Gi\nb,1,{}\n", "memory"),
+        ("name,cpu,pods\na,1,4\nb,1,{}\n", "pods"),
+        ("name,cpu,gpu\na,1,0\nb,1,{}\n", "gpu"),
+        ("node,cpu,memory\na,1,1Gi\nb,1,{}\n", "memory"),
+        ("name,cpu,start,end\na,1,100,200\nb,1,{},300\n", "start"),
+    ],
+)
+def test_a_missing_amount_is_not_guessed(read, text, column, cell):
+    with pytest.raises(InputError, match=f"t.csv:3: column '{column}': "):
+        read(text.format(cell))
+
+
+def test_a_file_that_never_writes_0_gpus_may_leave_the_cell_empty(read):
+    assert read(CLEAN.replace("2,0", "2,")) == read(CLEAN)
+    with pytest.raises(InputError, match=r"t\.csv:3: column 'gpu': 'NaN' is not an amount; write 0 for none"):
+        read(CLEAN.replace("2,0", "2,NaN"))
+
+
+def test_a_job_without_a_run_time_is_named(read):
+    read(CLEAN.replace("3600", "NaN"), warnings=(warnings := []))
+    assert warnings[0].endswith("t.csv:3: column 'run-time': it gives no time, so this job never ends (1 of 2 rows)")
+
+
+@pytest.mark.parametrize("mapping", ["memory=ReqMem:Mi", "cpu=ReqCPUS:m", "gpu=GRES", "node=Host", "gpu-model=Card"])
+def test_a_file_of_nodes_keeps_its_own_columns_whatever_is_mapped_for_the_jobs(read, mapping):
+    nodes = "node,cpu,memory,gpu,gpu-model\nn1,8,1073741824,2,T4\n"
+    assert read(nodes, mapping) == read(nodes)
+    assert read(nodes)[0]["status"]["allocatable"] == {"cpu": "8", "memory": "1Gi", "nvidia.com/gpu": "2"}
+
+
+def test_a_mapping_that_finds_no_column_is_named(read):
+    read("node,cpu,RAM\nn1,8,64\n", "memory=RAMs:Gi", warnings=(warnings := []))
+    assert "no column 'RAMs' for --column memory, so these nodes have no memory" in warnings[0]
+    with pytest.raises(InputError, match="no column 'ReqMem' for --column memory"):
+        read("name,cpu,memory\na,1,1Gi\n", "memory=ReqMem:Mi")

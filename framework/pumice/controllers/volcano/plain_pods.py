@@ -52,6 +52,8 @@ class PlainPods(Controller[str]):
         newest = max(pods, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]))
         wanted = implicit_group(newest, self.store)
         if not group:
+            # The CRD would fill in "default", whatever --default-queue says.
+            wanted["spec"].setdefault("queue", self.context.options.default_queue)
             yield create(POD_GROUP, {"apiVersion": version, "kind": POD_GROUP.name, **wanted}, may_exist=True)
             return
         if changes := _update(group, wanted):

@@ -20,6 +20,7 @@ SPANS = ("run-time", "estimate")
 TIMES = ("arrival", *SPANS, "start", "end")
 AMOUNTS = ("cpu", "memory", "gpu", "gpu-share")
 FIELDS = ("name", "node", "namespace", "queue", "local-queue", "priority", "pods", "gpu-model", *TIMES, *AMOUNTS)
+OF_NODES = ("node", "gpu-model", "cpu", "memory", "gpu")
 
 ALIBABA: Columns = {
     "node": Column("sn"),
@@ -41,9 +42,13 @@ def plain(header: str) -> str:
 
 
 def candidates(field: str, given: Columns) -> list[Column]:
-    """The columns that may hold a field, the best first."""
+    """The columns that may hold a field, the best first.
+
+    Mappings apply to every file, and most are meant for the jobs. So a file of nodes keeps its own columns.
+    """
     known = _MODELS if field == "gpu-model" else [ALIBABA[field]] if field in ALIBABA else []
-    return [given[field]] if field in given else [Column(field), *known]
+    own = [Column(field), *known]
+    return own if field not in given else [given[field], *(own if field in OF_NODES else ())]
 
 
 def parse_columns(texts: Iterable[str]) -> Columns:

@@ -52,6 +52,10 @@ def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
             row.fail("pods", f"with this row, the trace has more than the limit of {MAX_PODS:,} pods")
     if shared := sum(_shares_a_gpu(row) for row in table.rows):
         warn(f"{table.source}: a part of a GPU ({shared:,} of {len(table.rows):,} rows) is rounded up to a whole one")
+    timed = next((field for field in ("run-time", "end") if field in table.fields), None)
+    if timed and (endless := [row for row in table.rows if _run_time(row) is None]):
+        count = f"{len(endless):,} of {len(table.rows):,} rows"
+        warn(f"{endless[0].place(timed)} it gives no time, so this job never ends ({count})")
     for (kind, name), fields in needed.items():
         yield Manifest(_object(kind, {"name": name}, **fields), if_absent=True)
     yield from jobs
@@ -79,9 +83,9 @@ def _shared_name(row: Row, field: str) -> str:
 
 def _resources(row: Row) -> FrozenMap[int]:
     amounts = {
-        CPU: (row.amount("cpu") or 0) * 1000,
-        MEMORY: row.amount("memory") or 0,
-        GPU: row.amount("gpu" if "gpu" in row.table.fields else "gpu-share") or 0,
+        CPU: (row.required_amount("cpu", "write 0 for none") or 0) * 1000,
+        MEMORY: row.required_amount("memory", "write 0 for none") or 0,
+        GPU: row.gpus("gpu" if "gpu" in row.table.fields else "gpu-share") or 0,
     }
     return FrozenMap({name: math.ceil(amount) for name, amount in amounts.items() if amount})
 
@@ -96,6 +100,8 @@ def _run_time(row: Row) -> float | None:
     if (end := row.seconds("end")) is None:
         return None
     start = row.seconds("start")
+    if start is None and "start" in row.table.fields and "arrival" not in row.table.fields:
+        row.fail("start", "a job with an end needs a start, as the file has no arrivals")
     return _span(row, "end", end - ((row.seconds("arrival") or 0.0) if start is None else start))
 
 
@@ -146,7 +152,7 @@ def _object(kind: Kind, meta: Object, **fields: object) -> Object:
 
 
 def _pods(row: Row) -> int:
-    pods = row.amount("pods")
+    pods = row.required_amount("pods", "write 1 for a single pod")
     if pods is not None and (pods % 1 or not 1 <= pods <= MAX_REPLICAS):
         row.fail("pods", f"{row.text('pods')[:60]!r} is not a whole number from 1 to {MAX_REPLICAS:,}")
     return int(pods or 1)

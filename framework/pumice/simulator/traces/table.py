@@ -13,12 +13,13 @@ from typing import NamedTuple, NoReturn
 
 from pumice.errors import InputError, did_you_mean
 from pumice.model.values import parse_duration, parse_quantity, parse_time
-from pumice.simulator.traces.columns import AMOUNTS, FIELDS, SPANS, Columns, candidates, plain
+from pumice.simulator.traces.columns import AMOUNTS, FIELDS, OF_NODES, SPANS, Columns, candidates, plain
 from pumice.simulator.validation import MAX_PODS
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
-_NOTHING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "none", "null"))
+_NONE = frozenset(("", "-", "none"))
+_NOTHING = _NONE | {"na", "n/a", "#n/a", "nan", "null"}
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -55,9 +56,18 @@ class Table:
     fields: dict[str, _FoundColumn]
     rows: list["Row"]
 
+    def __post_init__(self) -> None:
+        self._zeros: dict[str, bool] = {}
+
     @property
     def lists_nodes(self) -> bool:
         return "node" in self.fields and not {"name", "arrival", *SPANS} & self.fields.keys()
+
+    def writes_zero(self, field: str) -> bool:
+        """Whether any row has the amount 0 in this field, so that an empty cell must mean something else."""
+        if field not in self._zeros:
+            self._zeros[field] = any(row.amount(field) == 0 for row in self.rows)
+        return self._zeros[field]
 
     @property
     def has_unknown_columns(self) -> bool:
@@ -66,16 +76,22 @@ class Table:
 
 @dataclass(slots=True)
 class Row:
-    """One row of a `Table`. Each method gives None, or "", for an empty cell and for a field that has no column."""
+    """One row of a `Table`.
+
+    Unless it says otherwise, a method gives None, or "", for an empty cell and for a field that has no column.
+    """
 
     table: Table
     line: int
     cells: list[str]
 
-    def fail(self, field: str, problem: str) -> NoReturn:
+    def place(self, field: str) -> str:
         found = self.table.fields.get(field)
         column = f" column {self.table.headers[found.position]!r}:" if found else ""
-        raise InputError(f"{self.table.source}:{self.line}:{column} {problem}")
+        return f"{self.table.source}:{self.line}:{column}"
+
+    def fail(self, field: str, problem: str) -> NoReturn:
+        raise InputError(f"{self.place(field)} {problem}")
 
     def text(self, field: str) -> str:
         return self.cells[self.table.fields[field].position] if field in self.table.fields else ""
@@ -109,6 +125,19 @@ class Row:
             self.fail(field, f"{self.text(field)[:60]!r} is not an amount; write it like 2, 0.5, 500m or 4Gi")
         return amount if amount >= 0 else self.fail(field, f"{text!r} is negative")
 
+    def required_amount(self, field: str, fix: str) -> Fraction | None:
+        """Like `amount`, but an empty cell is an error. None if the field has no column."""
+        if (amount := self.amount(field)) is None and field in self.table.fields:
+            text = self.text(field)
+            self.fail(field, f"{f'{text!r} is not an amount' if text else 'the cell is empty'}; {fix}")
+        return amount
+
+    def gpus(self, field: str) -> Fraction | None:
+        """An amount that most rows lack, so that a file may leave the cell empty for none."""
+        if self.folded(field).lower() in _NONE and not self.table.writes_zero(field):
+            return None
+        return self.required_amount(field, "write 0 for none")
+
     def is_date(self, field: str) -> bool:
         return bool(_DATE.match(self.text(field)))
 
@@ -137,7 +166,7 @@ def read_table(text: str, source: str, given: Columns, warn: Callable[[str], Non
         raise InputError(f"{source}: the file is empty")
     fields, header_line, headers, delimiter = max(tried, key=lambda each: (len(each.fields), len(each.cells)))
     table = Table(source, delimiter, headers, fields, [])
-    _check_header(table, header_line, given)
+    _check_header(table, header_line, given, warn)
     needed = max(index for index, _ in fields.values()) + 1
     for line, cells in _records(text, source, delimiter, strict=True):
         if line <= header_line or cells == headers or cells[0].startswith("#"):
@@ -175,13 +204,17 @@ def _fields(headers: list[str], given: Columns) -> dict[str, _FoundColumn]:
     return found
 
 
-def _check_header(table: Table, line: int, given: Columns) -> None:
+def _check_header(table: Table, line: int, given: Columns, warn: Callable[[str], None]) -> None:
     place, names = f"{table.source}:{line}", [plain(header) for header in table.headers]
-    if not table.lists_nodes:
-        for field, column in given.items():
-            if field not in table.fields and field != "node":
-                hint = did_you_mean(column.header, table.headers)
-                raise InputError(f"{place}: there is no column {column.header!r} for --column {field}{hint}")
+    for field, column in given.items():
+        if plain(column.header) in names or field == "node":
+            continue
+        lack = f"{place}: there is no column {column.header!r} for --column {field}"
+        hint = did_you_mean(column.header, table.headers)
+        if not table.lists_nodes:
+            raise InputError(lack + hint)
+        if field in OF_NODES and field not in table.fields and table.has_unknown_columns:
+            warn(f"{lack}, so these nodes have no {field}{hint}")
     if not table.fields.keys() & set(AMOUNTS):
         raise InputError(f"{place}: no column gives cpu, memory or gpu; name one with --column, as in cpu=HEADER")
     for index, _ in table.fields.values():
