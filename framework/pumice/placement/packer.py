@@ -1,7 +1,7 @@
 """Finds nodes for given tasks: for all of them, or for none.
 
 One greedy pass in the tasks' own order is nearly always enough. When it fails and the arithmetic says that the gang
-might fit all the same, the hardest tasks go first, then other nodes are tried, and last a bounded exhaustive search.
+might fit all the same, the hardest tasks go first, and then other nodes are tried. What is left is for `gang_search`.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -26,8 +26,6 @@ Preference = Callable[[Task], FloatArray]
 _COUNT_FIRST = 32  # A larger gang is counted before it is tried.
 _FRESH_STARTS = 8
 _LAST_RESORT = 2.0**30  # Outweighs the plugins' scores.
-_SEARCH_STEPS = 400
-_DEEPEST_SEARCH = 256
 _NO_ROOM = Reason("the nodes have no room", "NoRoom")
 
 
@@ -46,6 +44,11 @@ class Hardness(NamedTuple):
     nodes: int
     """How many nodes could take it."""
     size: float
+
+    @property
+    def order(self) -> tuple[bool, int, float]:
+        """The hardest first. A task that fits nowhere yet may be waiting for a gang mate that it has affinity for."""
+        return not self.nodes, self.nodes, -self.size
 
 
 class Packer:
@@ -175,6 +178,16 @@ class Packer:
         wanted = total_of(task.request for task in tasks) if len(shapes) > 1 else {}
         return all(free(name)[anywhere].clip(0).sum(dtype=float) >= amount for name, amount in wanted.items())
 
+    def hardness(self, task: Task, within: BoolArray | None, *, ever: bool = False) -> Hardness:
+        """Judged by the nodes that could take the task now; with `ever`, by those that its lasting filters allow."""
+        open_to = self._ranking.allowed(task, ever=True) if ever else self._ranking.scores(task, within) > NOWHERE
+        return Hardness(int(open_to.sum()), self.size(task.request))
+
+    def tightness(self, task: Task) -> FloatArray:
+        """How full each node would be with the task, summed over what that requests."""
+        nodes = Nodes(self._table)
+        return sum((nodes.fill(name, amount) for name, amount in task.request.items()), np.zeros(len(nodes)))
+
     def _pack(self, transaction: Transaction, tasks: Sequence[Task], within: BoolArray | None) -> Reason | None:
         if not len(self._table):
             return no_room(self._table, self._ranking, tasks, 0, within)[0]
@@ -213,8 +226,7 @@ class Packer:
         if not (unequal or (relational and placed_greedily)) or not self.could_fit(tasks, within):
             return False
         mark, hardness = transaction.mark(), self._hardness(tasks, within, ever=False)
-        # A task that fits nowhere yet may be waiting for a gang mate that it has affinity for.
-        hardest = sorted(tasks, key=lambda task: (not hardness[task].nodes, hardness[task].nodes, -hardness[task].size))
+        hardest = sorted(tasks, key=lambda task: hardness[task].order)
         untried = np.ones(len(self._table), np.bool_) if within is None else within.copy()
         for _ in range(_FRESH_STARTS if relational else 1):
             placed = self._greedily(transaction, hardest, untried)
@@ -222,51 +234,10 @@ class Packer:
                 return True
             untried[[task.node.row for task in hardest[:placed] if task.node]] = False
             transaction.rollback(mark)
-        if len(tasks) > _DEEPEST_SEARCH:
-            with self.preferring(self._tightness):
-                packed = self._greedily(transaction, hardest, within) == len(tasks)
-        else:
-            packed = self._backtrack(transaction, hardest, within)
-        if not packed:
-            transaction.rollback(mark)
-        return packed
-
-    def _backtrack(self, transaction: Transaction, tasks: Sequence[Task], within: BoolArray | None) -> bool:
-        """Depth first, the tightest node first. Equal tasks take nodes in rising order, as swapping gains nothing."""
-        steps_left = _SEARCH_STEPS + len(tasks)
-
-        def descend(index: int, lowest_row: int) -> bool:
-            nonlocal steps_left
-            if index == len(tasks):
-                return True
-            task = tasks[index]
-            rows = (self._ranking.scores(task, within) > NOWHERE).nonzero()[0]
-            next_is_alike = index + 1 < len(tasks) and self.shape_of(tasks[index + 1]) == self.shape_of(task)
-            in_rising_order = next_is_alike and not self._ranking.relational
-            rows = rows[rows >= lowest_row]
-            if not (in_rising_order or lowest_row):
-                rows = rows[np.argsort(-self._tightness(task)[rows], kind="stable")]
-            for row in rows[:steps_left].tolist():
-                if steps_left <= 0:
-                    break
-                steps_left -= 1
-                mark = transaction.mark()
-                placed = self.place_again(transaction, {task: self._table.rows[row]})
-                if placed and descend(index + 1, row if in_rising_order else 0):
-                    return True
-                transaction.rollback(mark)
-            return False
-
-        return descend(0, 0)
-
-    def _tightness(self, task: Task) -> FloatArray:
-        nodes = Nodes(self._table)
-        return sum((nodes.fill(name, amount) for name, amount in task.request.items()), np.zeros(len(nodes)))
+        return False
 
     def _hardness(self, tasks: Sequence[Task], within: BoolArray | None, ever: bool) -> dict[Task, Hardness]:
         hardness = {}
         for alike in self.by_shape(tasks).values():
-            task = alike[0]
-            open_to = self._ranking.allowed(task, ever=True) if ever else self._ranking.scores(task, within) > NOWHERE
-            hardness.update(dict.fromkeys(alike, Hardness(int(open_to.sum()), self.size(task.request))))
+            hardness.update(dict.fromkeys(alike, self.hardness(alike[0], within, ever=ever)))
         return hardness

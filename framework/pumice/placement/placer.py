@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, product
 from typing import Any
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from pumice.hooks.answers import Domain
 from pumice.hooks.guard import wrong_answer
+from pumice.model.arrays import FreeRoom
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, IntArray, Node
 from pumice.model.reasons import Reason
 from pumice.model.task import Task, requested_by
 from pumice.model.transaction import Transaction
+from pumice.placement.gang_search import GangSearch, Topology
 from pumice.placement.packer import Packer, Stuck
 
 _DEEPEST_GROUPS = 8
@@ -78,20 +81,7 @@ class Placer(Packer):
         self, transaction: Transaction, job: Job, tasks: Sequence[Task], within: BoolArray | None = None, depth: int = 0
     ) -> Reason | None:
         """Put the tasks on nodes, inside the domains that plugins ask for. Quota is not looked at."""
-        levels = self.domains(job, tasks, depth, lambda: self.slots(tasks, within))
-        if levels is None:
-            return self._place_groups(transaction, job, tasks, within, depth)
-        if isinstance(levels, Reason):
-            return levels
-        reason = None
-        for level in levels:
-            for domain in level:
-                inside = domain.nodes if within is None else domain.nodes & within
-                failure = self._place_groups(transaction, job, tasks, inside, depth)
-                if failure is None:
-                    return None
-                reason = reason or failure
-        return reason or Reason(f"no topology domain has room for {len(tasks)} pods", "NoDomain")
+        return self._first_fit(transaction, job, tasks, within, depth, searches=len(tasks) > 1)
 
     def equivalence_key(self, step: Sequence[Task]) -> Hashable:
         """Steps with equal keys succeed and fail alike."""
@@ -221,6 +211,56 @@ class Placer(Packer):
                 tasks = job.completion(usable) if too_many else []
         return first or self._hooks.why_not_ready(job)
 
+    def _first_fit(
+        self,
+        transaction: Transaction,
+        job: Job,
+        tasks: Sequence[Task],
+        within: BoolArray | None,
+        depth: int,
+        *,
+        searches: bool = False,
+    ) -> Reason | None:
+        """Use the first domain in which greedy passes work. If it `searches`, it does so before each wider level."""
+        levels = self.domains(job, tasks, depth, lambda: self.slots(tasks, within))
+        if isinstance(levels, Reason):
+            return levels
+        reason = None
+        for level in [[within]] if levels is None else (_inside(level, within) for level in levels):
+            promising = []
+            for nodes in level:
+                failure = self._place_groups(transaction, job, tasks, nodes, depth)
+                if failure is None:
+                    return None
+                reason = reason or failure
+                if searches and self._order_matters(job, tasks, depth):
+                    promising.append(self._table.usable if nodes is None else nodes)
+            if promising and self._search(transaction, job, tasks, promising, depth):
+                return None
+        return reason or Reason(f"no topology domain has room for {len(tasks)} pods", "NoDomain")
+
+    def _order_matters(self, job: Job, tasks: Sequence[Task], depth: int) -> bool:
+        """Whether other choices might work where a greedy pass has just failed."""
+        return self._ranking.relational or len(self.by_shape(tasks)) > 1 or self.groups(job, tasks, depth) is not None
+
+    def _search(
+        self, transaction: Transaction, job: Job, tasks: Sequence[Task], domains: list[BoolArray], depth: int
+    ) -> bool:
+        def widest_domains(group: Sequence[Task], within: BoolArray, depth: int, free: FreeRoom) -> list[BoolArray]:
+            levels = self.domains(job, group, depth, lambda: self.slots(group, within, free))
+            if levels is None:
+                return [within]
+            return [] if isinstance(levels, Reason) else list(_inside(next(reversed(list(levels)), ()), within))
+
+        def place_greedily(group: Sequence[Task], within: BoolArray, depth: int) -> bool:
+            return self._first_fit(transaction, job, group, within, depth) is None
+
+        topology, stuck = Topology(partial(self.groups, job), widest_domains, place_greedily), self._stuck
+        with self.without_diagnosis():
+            found = GangSearch(self._table, self._ranking, self, transaction, topology).run(tasks, domains, depth)
+        self._stuck = stuck
+        return found
+
     def _place_groups(
         self, transaction: Transaction, job: Job, tasks: Sequence[Task], within: BoolArray | None, depth: int
     ) -> Reason | None:
@@ -231,7 +271,11 @@ class Placer(Packer):
             return groups
         mark = transaction.mark()
         for group in groups:
-            if reason := self.find_nodes(transaction, job, group, within, depth + 1):
+            if reason := self._first_fit(transaction, job, group, within, depth + 1):
                 transaction.rollback(mark)
                 return reason
         return None
+
+
+def _inside(level: Sequence[Domain], within: BoolArray | None) -> Iterator[BoolArray]:
+    return (domain.nodes if within is None else domain.nodes & within for domain in level)

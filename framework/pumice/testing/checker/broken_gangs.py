@@ -180,5 +180,5 @@ def _fits_anew(moment: Moment, gang: Job, left: Placements, *, surely: bool = Tr
 def _has_room(moment: Moment, job: Job, pods: Sequence[Pod], placements: Placements, surely: bool) -> bool:
     """Unless it is to be `surely`, only the nodes are asked: the checker knows some queues' limits only roughly."""
     if surely:
-        return not moment.why_fit_may_be_missed(job, pods) and moment.fits(job, pods, placements) is not None
+        return moment.fits(job, pods, placements) is not None
     return moment.room.arrangement(pods, moment.room.limits(job, pods), placements) is not None

@@ -99,10 +99,8 @@ def _check_drf_shares(moment: Moment, decision: Decision) -> None:
 
 def _check_none_could_be_spared(moment: Moment, decision: Decision, after: Placements) -> None:
     claimant, action = decision.claimant, decision.action
-    cause = (
-        moment.why_unsearchable(claimant)
-        or (moment.why_shares_are_unknown if action == "reclaim" else moment.policy.unknown(Rules.GRANTS))
-        or moment.why_fit_may_be_missed(claimant, list(decision.won))
+    cause = moment.why_unsearchable(claimant) or (
+        moment.why_shares_are_unknown if action == "reclaim" else moment.policy.unknown(Rules.GRANTS)
     )
     if not cause and action == "preempt":
         cause = why_held_back(claimant, moment.may_have_reservations())

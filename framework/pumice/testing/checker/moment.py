@@ -6,13 +6,13 @@ from itertools import combinations
 
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import created, request_of
-from pumice.testing.checker.coverage import Coverage, scheduler_limit
+from pumice.testing.checker.coverage import Coverage
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.pods import Placements, Pod, requested
 from pumice.testing.checker.policy import Policy, Rules
 from pumice.testing.checker.room import Room
 from pumice.testing.checker.shares import Shares
-from pumice.testing.checker.topology import is_understood, parts_are_alike
+from pumice.testing.checker.topology import is_understood
 from pumice.testing.checker.vetoes import Vetoes
 from pumice.testing.checker.world import World
 
@@ -59,12 +59,6 @@ class Moment:
             return "a Workload's pods differ from its pod sets, or have an unknown topology request"
         has_quota = any(key.startswith(f"{job.namespace}/") for key in world.listed(kinds.RESOURCE_QUOTA))
         return "its namespace has a ResourceQuota" if has_quota and not job.admitted else None
-
-    def why_fit_may_be_missed(self, job: Job, pods: Sequence[Pod]) -> str | None:
-        """Why the scheduler is excused if it does not find the nodes that brute force finds for these pods."""
-        if parts_are_alike(pods, self.room.limits(job, pods), self.world.placements):
-            return None
-        return scheduler_limit("unequal subgroups or slices are placed one after another, with no backtracking")
 
     @property
     def reclaims_by_drf(self) -> bool:

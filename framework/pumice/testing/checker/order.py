@@ -40,7 +40,6 @@ class OrderChecker:
             for ahead in self._passed_by(job) if new else ():
                 cause = why_unsettled or self._why_unsure(job, ahead)
                 fitting = None if cause else self._fitting_instead(ahead, new)
-                cause = cause or (moment.why_fit_may_be_missed(ahead, fitting) if fitting else None)
                 if moment.coverage.count(Check.JOB_ORDER, cause) and fitting:
                     raise BrokenPromise(8, "a job starts before one that is ahead of it", f"{new} pass {list(fitting)}")
             if self._is_a_loan(job, new):
@@ -67,7 +66,6 @@ class OrderChecker:
             if other.queue and other.queue != borrower.queue:
                 cause = why_unsettled or self._why_unsure(borrower, other)
                 fitting = None if cause else self._fitting_instead(other, new)
-                cause = cause or (moment.why_fit_may_be_missed(other, fitting) if fitting else None)
                 if moment.coverage.count(Check.JOB_ORDER, cause) and fitting:
                     raise BrokenPromise(4, "room is lent that a queue within its share could use", f"{new}, {fitting}")
 

@@ -63,7 +63,7 @@ def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled:
         reserving = moment.may_have_reservations() if reserving is None else reserving
         held_back = why_held_back(job, reserving)
         for pods in moment.startable_sets(job):
-            if cause := _why_not_admitted(moment, job, pods, held_back) or moment.why_fit_may_be_missed(job, pods):
+            if cause := _why_not_admitted(moment, job, pods, held_back):
                 moment.coverage.count(Check.JOB_STARTS, cause)
                 continue
             _check_cannot_start(moment, job, pods, held_back)

@@ -149,7 +149,7 @@ def _why_unsure(moment: Moment, intentions: Intentions, job: Job, reserving: lis
         return scheduler_limit(
             "`reclaim` lets later jobs of the gang's own queue pass it while that is within its share"
         )
-    return next(filter(None, (moment.why_fit_may_be_missed(job, pods) for pods in moment.startable_sets(job))), None)
+    return None
 
 
 def _check_passing(

@@ -1,7 +1,7 @@
 """Which of a gang's pods must stay together, and where they may."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pumice.manifests import kinds
@@ -55,20 +55,6 @@ def kueue_limits(world: World, pod_set: Json, flavors: Iterable[str], pods: list
                 )
                 for number in {int(pod.labels[INDEX]) // size for pod in own}:
                     yield TopologyLimit([pod for pod in own if int(pod.labels[INDEX]) // size == number], domains)
-
-
-def parts_are_alike(pods: Sequence[Pod], limits: list[TopologyLimit], placements: Placements) -> bool:
-    """Whether the subgroups or slices among these pods are so alike that the order of placing them cannot matter."""
-    parts = [limit for limit in limits if not set(pods) <= set(limit.pods)]
-    sizes = [sum(pod in pods for pod in part.pods) for part in parts]
-    return not parts or (
-        len({pod.role for pod in pods}) == 1
-        and sum(sizes) == len(pods)
-        and len(set(sizes)) == 1
-        and all(pod.request == pods[0].request and pod.node_rules == pods[0].node_rules for pod in pods)
-        and not any(pod.anti_affinity for pod in pods)
-        and not any(pod in placements for part in parts for pod in part.pods)
-    )
 
 
 def is_understood(pod_set: Json, pods: list[Pod]) -> bool:

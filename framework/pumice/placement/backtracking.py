@@ -1,0 +1,33 @@
+"""A depth-first search with a bound on its steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Choices: TypeAlias = Iterator["Choices | None"]
+"""A generator that makes one choice after another, and undoes each when it is resumed.
+
+After each it yields the choices that follow, or None if nothing is left to choose.
+"""
+
+
+@dataclass
+class Budget:
+    """How many steps a search has left. Nested searches share one."""
+
+    steps: int
+
+
+def backtrack(first: Choices, budget: Budget) -> bool:
+    """Whether some series of choices reaches an end within the budget. If not, the caller rolls back."""
+    stack = [first]
+    while stack and budget.steps > 0:
+        try:
+            following = next(stack[-1])
+        except StopIteration:
+            stack.pop()
+            continue
+        if following is None:
+            return True
+        stack.append(following)
+    return False
