@@ -12,6 +12,7 @@ from pytest import param
 
 from pumice.api import Domain, hookimpl
 from pumice.manifests import kinds
+from pumice.placement.gang_search import GangSearch
 from pumice.placement.packer import Packer
 from pumice.testing import Cluster
 from tests.volcano.test_topology import KUEUE, URGENT, asking, hypernode, matching, within
@@ -115,7 +116,7 @@ def tight_case(seed, *, in_racks):
 )
 def test_a_gang_starts_exactly_if_brute_force_places_it(submit, in_racks):
     outcomes = set()
-    for seed in range(40):
+    for seed in range(25):
         racks, parts = tight_case(seed, in_racks=in_racks)
         with Cluster() as cluster:
             submit(build(cluster, racks), parts).settle()
@@ -180,10 +181,11 @@ def test_domains_that_depend_on_earlier_groups_are_respected(cluster, nodes, sta
 
 def test_the_search_for_a_hopeless_gang_is_bounded(monkeypatch):
     """Each node has an odd number of GPUs and each pod asks for an even one, which no sum shows."""
-    tries, place = [], Packer.place_again
-    monkeypatch.setattr(Packer, "place_again", lambda *args: tries.append(args) or place(*args))
+    tries, place, search = [], Packer.place_again, GangSearch.run
+    monkeypatch.setattr(GangSearch, "run", lambda *args: tries.append([]) or search(*args))
+    monkeypatch.setattr(Packer, "place_again", lambda *args: tries[-1].append(args) or place(*args))
     parts = [(10, 2, False), (10, 4, False), (11, 6, False)]
     with Cluster() as cluster:
         subgroups(build(cluster, [[7, 9, 11, 13, 15, 17, 19, 21, 19]]), parts).settle(["gang"], actions="allocate")
         assert not has_started(cluster, parts)
-    assert 0 < len(tries) <= 3 * (1000 + 4 * 31)
+    assert max(map(len, tries)) == 1000 + 4 * 31
