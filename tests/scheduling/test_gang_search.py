@@ -153,6 +153,13 @@ def test_a_gang_evicts_for_the_only_arrangement_that_fits(cluster):
     assert (has_started(cluster, parts), run.evicted) == (True, {"a", "b"})
 
 
+def test_a_gang_evicts_although_its_first_part_would_take_the_room_that_the_next_needs(cluster):
+    build(cluster, [[4], [3]]).running("low", on="r0-0", gpu=2).running("kept", on="r1-0", gpu=1, priority=100)
+    parts = [(1, 2, True), (1, 4, False)]
+    run = subgroups(cluster.apply(URGENT), parts, priorityClassName="urgent").settle()
+    assert (run.nodes["job"], run.evicted) == ({"r0-0": 1, "r1-0": 1}, {"low"})
+
+
 def test_nobody_is_evicted_if_another_arrangement_fits(cluster):
     build(cluster, [[6], [4], [4]]).running("low", on="r2-0", gpu=4)
     parts = [(3, 1, True), (3, 1, True), (4, 1, True)]

@@ -152,6 +152,7 @@ class NodePreemption:
         placer = self._placer
         groups = placer.groups(self._job, tasks, depth)
         if groups is not None:
+            self._had_choices = True  # An earlier group may take the only room that a later one could get.
             return not isinstance(groups, Reason) and all(self.place(group, within, depth + 1) for group in groups)
         largest_first = sorted(placer.by_shape(tasks).values(), key=lambda alike: -placer.size(alike[0].request))
         self._had_choices |= len(largest_first) > 1
