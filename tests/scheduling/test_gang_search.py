@@ -167,6 +167,18 @@ def test_nobody_is_evicted_if_another_arrangement_fits(cluster):
     assert (has_started(cluster, parts), run.evicted) == (True, set())
 
 
+def test_a_hopeless_gang_is_not_searched_anew_for_each_set_of_victims(cluster, monkeypatch):
+    searches, search = [], GangSearch.run
+    monkeypatch.setattr(GangSearch, "run", lambda *args: searches.append(args[0]) or search(*args))
+    build(cluster, [[7]] * 6 + [[9]] * 6)
+    for number in range(12):
+        cluster.running(f"low-{number}", on=f"r{number}-0", gpu=1)
+    parts = [(2, 1, True)] * 7 + [(4, 1, True)] * 9 + [(6, 1, True)] * 6
+    run = subgroups(cluster.apply(URGENT), parts, priorityClassName="urgent").settle()
+    assert (run.pods["job"], run.evicted) == (0, set())
+    assert 0 < sum(each.steps_taken for each in searches) < 40_000
+
+
 class OneRoleOnEachNode:
     @hookimpl
     def task_groups(self, tasks):

@@ -20,6 +20,7 @@ from pumice.model.victim import Victim
 from pumice.placement.placer import Placer
 
 _TRIAL_PLACEMENTS = 8000  # Bounds the effort of each stage.
+_SEARCH_STEPS = 4000  # Once a stage has spent so many, its trials are greedy.
 
 
 class Plan:
@@ -37,7 +38,7 @@ class Plan:
         self._bid = candidates.bid
         self._nodes = NodePreemption(table, placer, candidates, now)
         self._last_placements: dict[Task, Node] = {}
-        self._effort = 0
+        self._begin_stage()
         self._quota_victims: dict[Hashable, Iterator[Victim]] = {}
         """For each limit that was in the way, the victims that could still help."""
 
@@ -57,10 +58,14 @@ class Plan:
                 return False
         if transaction.victims:
             self._add_surplus(surplus)
-            self._effort = 0
+            self._begin_stage()
             self._reprieve()
             self._keep_minimums()
         return True
+
+    def _begin_stage(self) -> None:
+        self._effort = 0
+        self._last_search_step = self._placer.search_steps + _SEARCH_STEPS
 
     def _undo(self, mark: int) -> None:
         self._transaction.rollback(mark)
@@ -99,7 +104,7 @@ class Plan:
         tasks = candidates.cheapest_first(candidates.pool.tasks, wanted)
         if solve(candidates.offer(tasks), self._fits, transaction, candidates.invariant):
             return True
-        self._effort = 0
+        self._begin_stage()
         return take_any(tasks, candidates.offer, self._fits, transaction)
 
     def _add_surplus(self, surplus: list[list[Task]]) -> None:
@@ -190,7 +195,8 @@ class Plan:
         mark = transaction.mark()
         if not (self._last_placements and self._placer.place_again(transaction, self._last_placements)):
             transaction.rollback(mark)
-            if self._placer.find_nodes(transaction, job, self._tasks):
+            searches = self._placer.search_steps < self._last_search_step
+            if self._placer.find_nodes(transaction, job, self._tasks, searches=searches):
                 return False
         self._last_placements = {task: task.node for task in self._tasks if task.node}
         return self._hooks.ready(job)

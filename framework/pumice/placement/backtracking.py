@@ -13,15 +13,20 @@ After each it yields the choices that follow, or None if nothing is left to choo
 
 @dataclass
 class Budget:
-    """How many steps a search has left. Nested searches share one."""
+    """How many steps a search may take. Nested searches share one."""
 
-    steps: int
+    limit: int
+    taken: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.taken >= self.limit
 
 
 def backtrack(first: Choices, budget: Budget) -> bool:
     """Whether some series of choices reaches an end within the budget. If not, the caller rolls back."""
     stack = [first]
-    while stack and budget.steps > 0:
+    while stack and not budget.is_spent:
         try:
             following = next(stack[-1])
         except StopIteration:

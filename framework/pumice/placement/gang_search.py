@@ -81,12 +81,16 @@ class GangSearch:
         self._domains: dict[bytes, _Domains] = {}
         self._placed: list[tuple[_Group, BoolArray]] = []
 
+    @property
+    def steps_taken(self) -> int:
+        return self._budget.taken
+
     def run(self, tasks: Sequence[Task], domains: Sequence[BoolArray], depth: int) -> bool:
         """Place all the tasks inside one of these domains, or place none."""
-        self._budget.steps = _STEPS + _STEPS_PER_POD * len(tasks)
+        self._budget.limit = _STEPS + _STEPS_PER_POD * len(tasks)
         mark = self._transaction.mark()
         for nodes in domains:
-            if self._budget.steps > 0 and self._packer.could_fit(tasks, nodes):
+            if not self._budget.is_spent and self._packer.could_fit(tasks, nodes):
                 if self._search(tasks, nodes, depth):
                     return True
                 self._transaction.rollback(mark)
@@ -109,7 +113,7 @@ class GangSearch:
         packer, topology, groups = self._packer, self._topology, []
         parts = topology.groups(tasks, depth)
         for part in () if isinstance(parts, Reason) else parts or ():
-            self._budget.steps -= 1
+            self._budget.taken += 1
             if not (masks := topology.domains(part, within, depth + 1, self._free.__getitem__)):
                 return []
             domains, total = self._shared(masks), total_of(task.request for task in part)
@@ -147,10 +151,10 @@ class GangSearch:
         ruled_out = failed.get(group.kind, np.zeros(len(spare), np.bool_)).copy()
         failed = {**failed, group.kind: ruled_out}
         for number in np.argsort(spare, kind="stable").tolist():
-            if spare[number] < 1 or ruled_out[number] or self._budget.steps <= 0:
+            if spare[number] < 1 or ruled_out[number] or self._budget.is_spent:
                 continue
             nodes, mark = group.domains.nodes[number], self._transaction.mark()
-            self._budget.steps -= 1
+            self._budget.taken += 1
             if group.is_split:
                 if inner := self._split(group.tasks, nodes, group.depth):
                     yield self._choices(inner + rest, failed, accept)
@@ -186,7 +190,7 @@ class GangSearch:
 
     def _place(self, group: _Group, nodes: BoolArray) -> bool:
         """Put the group's pods on these nodes. Earlier groups may move within their own domains to make room."""
-        self._budget.steps -= len(group.tasks)
+        self._budget.taken += len(group.tasks)
         if self._topology.place_greedily(group.tasks, nodes, group.depth):
             return True
         parts, others = [Confined(group.tasks, nodes)], self._placed[:-1]
@@ -231,7 +235,7 @@ class GangSearch:
             return True
 
         mark = transaction.mark()
-        self._budget.steps -= 1
+        self._budget.taken += 1
         for task in tasks:
             transaction.move(task, PENDING, None)
         agree = replay(tasks, within, depth)

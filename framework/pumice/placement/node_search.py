@@ -61,7 +61,7 @@ class NodeSearch:
         while feasible.any():
             row = int(np.where(feasible, tightness, NOWHERE).argmax())
             mark = transaction.mark()
-            budget.steps -= 1
+            budget.taken += 1
             if self._packer.place_again(transaction, {task: self._table.rows[row]}):
                 if placed + 1 < len(tasks):
                     yield self._choices(kind, placed + 1, untried, budget)

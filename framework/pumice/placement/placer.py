@@ -30,6 +30,9 @@ class Placer(Packer):
     A *step* is the fewest tasks that may start beyond a job's minimum: one pod, or the minimum of one subgroup.
     """
 
+    search_steps = 0
+    """How many steps all searches have taken so far."""
+
     def in_order(self, tasks: Sequence[Task]) -> list[Task]:
         if len(tasks) == 1:
             return list(tasks)
@@ -78,10 +81,35 @@ class Placer(Packer):
         return None
 
     def find_nodes(
-        self, transaction: Transaction, job: Job, tasks: Sequence[Task], within: BoolArray | None = None, depth: int = 0
+        self,
+        transaction: Transaction,
+        job: Job,
+        tasks: Sequence[Task],
+        within: BoolArray | None = None,
+        depth: int = 0,
+        *,
+        searches: bool = True,
     ) -> Reason | None:
-        """Put the tasks on nodes, inside the domains that plugins ask for. Quota is not looked at."""
-        return self._first_fit(transaction, job, tasks, within, depth, searches=len(tasks) > 1)
+        """Put the tasks on nodes, inside the domains that plugins ask for. Quota is not looked at.
+
+        The first domain in which greedy passes work is used. If a level has none, it `searches` before it goes wider.
+        """
+        levels = self.domains(job, tasks, depth, lambda: self.slots(tasks, within))
+        if isinstance(levels, Reason):
+            return levels
+        reason = None
+        for level in [[within]] if levels is None else (_inside(level, within) for level in levels):
+            promising = []
+            for nodes in level:
+                failure = self._place_groups(transaction, job, tasks, nodes, depth)
+                if failure is None:
+                    return None
+                reason = reason or failure
+                if searches and len(tasks) > 1 and self._order_matters(job, tasks, depth):
+                    promising.append(self._table.usable if nodes is None else nodes)
+            if promising and self._search(transaction, job, tasks, promising, depth):
+                return None
+        return reason or Reason(f"no topology domain has room for {len(tasks)} pods", "NoDomain")
 
     def equivalence_key(self, step: Sequence[Task]) -> Hashable:
         """Steps with equal keys succeed and fail alike."""
@@ -93,13 +121,13 @@ class Placer(Packer):
 
     def minimums(self, job: Job, ordered: Sequence[Task]) -> Iterator[list[Task]]:
         """Ways for an unready job to reach its minimum: with its first tasks, its smallest, or a few other mixes."""
-        if job.members + len(ordered) == job.min_member and not job.subgroups:
-            first = list(ordered)
-        else:
-            first = job.completion(ordered)
+        needs_all = job.members + len(ordered) == job.min_member
+        first = list(ordered) if needs_all and not job.subgroups else job.completion(ordered)
         if not (first and job.is_whole(adding=first)):
             return
         yield first
+        if needs_all:
+            return
         by_key: dict[Hashable, list[list[Task]]] = {}
         for step in job.steps(ordered) if job.subgroups or len(first) < len(ordered) else ():
             key = self.equivalence_key(step) if job.subgroups else self.shape_of(step[0])
@@ -211,34 +239,6 @@ class Placer(Packer):
                 tasks = job.completion(usable) if too_many else []
         return first or self._hooks.why_not_ready(job)
 
-    def _first_fit(
-        self,
-        transaction: Transaction,
-        job: Job,
-        tasks: Sequence[Task],
-        within: BoolArray | None,
-        depth: int,
-        *,
-        searches: bool = False,
-    ) -> Reason | None:
-        """Use the first domain in which greedy passes work. If it `searches`, it does so before each wider level."""
-        levels = self.domains(job, tasks, depth, lambda: self.slots(tasks, within))
-        if isinstance(levels, Reason):
-            return levels
-        reason = None
-        for level in [[within]] if levels is None else (_inside(level, within) for level in levels):
-            promising = []
-            for nodes in level:
-                failure = self._place_groups(transaction, job, tasks, nodes, depth)
-                if failure is None:
-                    return None
-                reason = reason or failure
-                if searches and self._order_matters(job, tasks, depth):
-                    promising.append(self._table.usable if nodes is None else nodes)
-            if promising and self._search(transaction, job, tasks, promising, depth):
-                return None
-        return reason or Reason(f"no topology domain has room for {len(tasks)} pods", "NoDomain")
-
     def _order_matters(self, job: Job, tasks: Sequence[Task], depth: int) -> bool:
         """Whether other choices might work where a greedy pass has just failed."""
         return self._ranking.relational or len(self.by_shape(tasks)) > 1 or self.groups(job, tasks, depth) is not None
@@ -253,11 +253,13 @@ class Placer(Packer):
             return [] if isinstance(levels, Reason) else list(_inside(next(reversed(list(levels)), ()), within))
 
         def place_greedily(group: Sequence[Task], within: BoolArray, depth: int) -> bool:
-            return self._first_fit(transaction, job, group, within, depth) is None
+            return self.find_nodes(transaction, job, group, within, depth, searches=False) is None
 
         topology, stuck = Topology(partial(self.groups, job), widest_domains, place_greedily), self._stuck
+        search = GangSearch(self._table, self._ranking, self, transaction, topology)
         with self.without_diagnosis():
-            found = GangSearch(self._table, self._ranking, self, transaction, topology).run(tasks, domains, depth)
+            found = search.run(tasks, domains, depth)
+        self.search_steps += search.steps_taken
         self._stuck = stuck
         return found
 
@@ -271,7 +273,7 @@ class Placer(Packer):
             return groups
         mark = transaction.mark()
         for group in groups:
-            if reason := self._first_fit(transaction, job, group, within, depth + 1):
+            if reason := self.find_nodes(transaction, job, group, within, depth + 1, searches=False):
                 transaction.rollback(mark)
                 return reason
         return None
