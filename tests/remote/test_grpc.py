@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from grpc import UnaryUnaryClientInterceptor, insecure_channel, intercept_channel
 from grpc_health.v1.health_pb2 import HealthCheckResponse
+from packaging.version import Version
 
 from pumice.api import Arguments, InputError, Reason, hookimpl
 from pumice.remote import server as servers
@@ -104,7 +105,7 @@ def test_a_server_that_is_down_at_first(cluster, serve, tmp_path, ignorable):
     address = f"unix:{tmp_path}/s"
     run = cluster.submit("early").settle(plugins=[grpc(address, ignorable=ignorable)], allow_failures=True)
     assert run.running == ({"early"} if ignorable else set())
-    assert run.failures[0].message.startswith(f"the server at {address} cannot be reached: No such file")
+    assert re.match(f"the server at {re.escape(address)} cannot be reached: .*No such file", run.failures[0].message)
     serve(Only, address)
     cluster.settle(wait="1m", allow_failures=True)
     run = cluster.submit("late").settle()
@@ -297,3 +298,13 @@ def test_the_stubs_are_not_stale(tmp_path):
         found = re.findall(pattern, fresh.read_text())
         assert found
         assert found == re.findall(pattern, kept.read_text()), "run protos/generate.sh"
+
+
+@pytest.mark.parametrize(
+    ("package", "stub", "pattern"),
+    [("protobuf", "pb2", r"Protobuf Python Version: (\S+)"), ("grpcio", "pb2_grpc", r"GENERATED_VERSION = '(.+)'")],
+)
+def test_the_stubs_load_with_the_oldest_versions_that_pumice_allows(package, stub, pattern):
+    needed = re.search(pattern, (ROOT / f"framework/pumice/remote/v1/plugin_{stub}.py").read_text())[1]
+    allowed = re.search(f'"{package}>=(.+)"', (ROOT / "pyproject.toml").read_text())[1]
+    assert Version(needed) <= Version(allowed), "run protos/generate.sh without PYTHON"

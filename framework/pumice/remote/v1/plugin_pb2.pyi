@@ -2,8 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -126,7 +125,7 @@ class HandshakeResponse(_message.Message):
     treats_alike: bool
     reserved_tasks: bool
     filter_task_per_pod: bool
-    def __init__(self, hooks: _Optional[_Iterable[_Union[Hook, str]]] = ..., whole_cluster: _Optional[bool] = ..., watches: _Optional[_Iterable[_Union[Kind, _Mapping]]] = ..., scores_need_feasible: _Optional[bool] = ..., treats_alike: _Optional[bool] = ..., reserved_tasks: _Optional[bool] = ..., filter_task_per_pod: _Optional[bool] = ...) -> None: ...
+    def __init__(self, hooks: _Optional[_Iterable[_Union[Hook, str]]] = ..., whole_cluster: bool = ..., watches: _Optional[_Iterable[_Union[Kind, _Mapping]]] = ..., scores_need_feasible: bool = ..., treats_alike: bool = ..., reserved_tasks: bool = ..., filter_task_per_pod: bool = ...) -> None: ...
 
 class Kind(_message.Message):
     __slots__ = ("group", "name", "plural", "versions", "namespaced")
@@ -140,7 +139,7 @@ class Kind(_message.Message):
     plural: str
     versions: _containers.RepeatedScalarFieldContainer[str]
     namespaced: bool
-    def __init__(self, group: _Optional[str] = ..., name: _Optional[str] = ..., plural: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., namespaced: _Optional[bool] = ...) -> None: ...
+    def __init__(self, group: _Optional[str] = ..., name: _Optional[str] = ..., plural: _Optional[str] = ..., versions: _Optional[_Iterable[str]] = ..., namespaced: bool = ...) -> None: ...
 
 class State(_message.Message):
     __slots__ = ("session", "now", "nodes", "removed_nodes", "usage", "objects", "refreshed", "jobs", "tasks", "queues", "moves", "removed_tasks", "removed_jobs", "removed_queues", "fresh_tasks", "stale_tasks")
@@ -176,7 +175,7 @@ class State(_message.Message):
     removed_queues: _containers.RepeatedScalarFieldContainer[str]
     fresh_tasks: _containers.RepeatedScalarFieldContainer[str]
     stale_tasks: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, session: _Optional[str] = ..., now: _Optional[float] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[WatchedObject, _Mapping]]] = ..., refreshed: _Optional[bool] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., moves: _Optional[_Iterable[_Union[Move, _Mapping]]] = ..., removed_tasks: _Optional[_Iterable[str]] = ..., removed_jobs: _Optional[_Iterable[str]] = ..., removed_queues: _Optional[_Iterable[str]] = ..., fresh_tasks: _Optional[_Iterable[str]] = ..., stale_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, session: _Optional[str] = ..., now: _Optional[float] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., removed_nodes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., objects: _Optional[_Iterable[_Union[WatchedObject, _Mapping]]] = ..., refreshed: bool = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., moves: _Optional[_Iterable[_Union[Move, _Mapping]]] = ..., removed_tasks: _Optional[_Iterable[str]] = ..., removed_jobs: _Optional[_Iterable[str]] = ..., removed_queues: _Optional[_Iterable[str]] = ..., fresh_tasks: _Optional[_Iterable[str]] = ..., stale_tasks: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Node(_message.Message):
     __slots__ = ("id", "name", "labels", "annotations", "taints", "unschedulable", "allocatable", "images", "declared_features")
@@ -226,7 +225,7 @@ class Node(_message.Message):
     allocatable: _containers.ScalarMap[str, int]
     images: _containers.ScalarMap[str, int]
     declared_features: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[Taint, _Mapping]]] = ..., unschedulable: _Optional[bool] = ..., allocatable: _Optional[_Mapping[str, int]] = ..., images: _Optional[_Mapping[str, int]] = ..., declared_features: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., taints: _Optional[_Iterable[_Union[Taint, _Mapping]]] = ..., unschedulable: bool = ..., allocatable: _Optional[_Mapping[str, int]] = ..., images: _Optional[_Mapping[str, int]] = ..., declared_features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Taint(_message.Message):
     __slots__ = ("key", "value", "effect")
@@ -326,7 +325,7 @@ class Task(_message.Message):
     queue_name: str
     pod: bytes
     reserved: bool
-    def __init__(self, uid: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., request: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., role: _Optional[str] = ..., subgroup: _Optional[_Iterable[str]] = ..., priority: _Optional[int] = ..., priority_class: _Optional[str] = ..., preemptable: _Optional[bool] = ..., may_preempt: _Optional[bool] = ..., created: _Optional[float] = ..., started_at: _Optional[float] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., job: _Optional[str] = ..., queue_name: _Optional[str] = ..., pod: _Optional[bytes] = ..., reserved: _Optional[bool] = ...) -> None: ...
+    def __init__(self, uid: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., request: _Optional[_Mapping[str, int]] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., role: _Optional[str] = ..., subgroup: _Optional[_Iterable[str]] = ..., priority: _Optional[int] = ..., priority_class: _Optional[str] = ..., preemptable: bool = ..., may_preempt: bool = ..., created: _Optional[float] = ..., started_at: _Optional[float] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., job: _Optional[str] = ..., queue_name: _Optional[str] = ..., pod: _Optional[bytes] = ..., reserved: bool = ...) -> None: ...
 
 class Move(_message.Message):
     __slots__ = ("uid", "state", "node", "started_at", "pod")
@@ -425,7 +424,7 @@ class Job(_message.Message):
     members: int
     pending: int
     started_at: float
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., created: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., min_member: _Optional[int] = ..., min_roles: _Optional[_Mapping[str, int]] = ..., min_resources: _Optional[_Mapping[str, int]] = ..., preemptable: _Optional[bool] = ..., may_preempt: _Optional[bool] = ..., admitted: _Optional[bool] = ..., was_whole: _Optional[bool] = ..., waiting_since: _Optional[float] = ..., is_workload: _Optional[bool] = ..., topology: _Optional[bytes] = ..., allocated: _Optional[_Mapping[str, int]] = ..., members: _Optional[int] = ..., pending: _Optional[int] = ..., started_at: _Optional[float] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., created: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., min_member: _Optional[int] = ..., min_roles: _Optional[_Mapping[str, int]] = ..., min_resources: _Optional[_Mapping[str, int]] = ..., preemptable: bool = ..., may_preempt: bool = ..., admitted: bool = ..., was_whole: bool = ..., waiting_since: _Optional[float] = ..., is_workload: bool = ..., topology: _Optional[bytes] = ..., allocated: _Optional[_Mapping[str, int]] = ..., members: _Optional[int] = ..., pending: _Optional[int] = ..., started_at: _Optional[float] = ...) -> None: ...
 
 class Queue(_message.Message):
     __slots__ = ("id", "name", "kind", "parent", "exists", "open", "created", "labels", "annotations", "weight", "priority", "reclaimable", "deserved", "guarantee", "capability", "allocated", "requested", "problem", "misplaced", "affinity")
@@ -518,7 +517,7 @@ class Queue(_message.Message):
     problem: str
     misplaced: str
     affinity: bytes
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., parent: _Optional[str] = ..., exists: _Optional[bool] = ..., open: _Optional[bool] = ..., created: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., weight: _Optional[float] = ..., priority: _Optional[int] = ..., reclaimable: _Optional[bool] = ..., deserved: _Optional[_Mapping[str, int]] = ..., guarantee: _Optional[_Mapping[str, int]] = ..., capability: _Optional[_Mapping[str, int]] = ..., allocated: _Optional[_Mapping[str, int]] = ..., requested: _Optional[_Mapping[str, int]] = ..., problem: _Optional[str] = ..., misplaced: _Optional[str] = ..., affinity: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., kind: _Optional[str] = ..., parent: _Optional[str] = ..., exists: bool = ..., open: bool = ..., created: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., weight: _Optional[float] = ..., priority: _Optional[int] = ..., reclaimable: bool = ..., deserved: _Optional[_Mapping[str, int]] = ..., guarantee: _Optional[_Mapping[str, int]] = ..., capability: _Optional[_Mapping[str, int]] = ..., allocated: _Optional[_Mapping[str, int]] = ..., requested: _Optional[_Mapping[str, int]] = ..., problem: _Optional[str] = ..., misplaced: _Optional[str] = ..., affinity: _Optional[bytes] = ...) -> None: ...
 
 class Reason(_message.Message):
     __slots__ = ("message", "code", "numbers", "queue", "resources", "permanent", "retry_after", "until")
@@ -545,7 +544,7 @@ class Reason(_message.Message):
     permanent: bool
     retry_after: float
     until: str
-    def __init__(self, message: _Optional[str] = ..., code: _Optional[str] = ..., numbers: _Optional[_Mapping[str, int]] = ..., queue: _Optional[str] = ..., resources: _Optional[_Iterable[str]] = ..., permanent: _Optional[bool] = ..., retry_after: _Optional[float] = ..., until: _Optional[str] = ...) -> None: ...
+    def __init__(self, message: _Optional[str] = ..., code: _Optional[str] = ..., numbers: _Optional[_Mapping[str, int]] = ..., queue: _Optional[str] = ..., resources: _Optional[_Iterable[str]] = ..., permanent: bool = ..., retry_after: _Optional[float] = ..., until: _Optional[str] = ...) -> None: ...
 
 class Effects(_message.Message):
     __slots__ = ("refresh", "wake", "wake_at", "warnings", "faults")
@@ -559,7 +558,7 @@ class Effects(_message.Message):
     wake_at: _containers.RepeatedScalarFieldContainer[float]
     warnings: _containers.RepeatedCompositeFieldContainer[WarningEvent]
     faults: _containers.RepeatedCompositeFieldContainer[Fault]
-    def __init__(self, refresh: _Optional[bool] = ..., wake: _Optional[_Iterable[str]] = ..., wake_at: _Optional[_Iterable[float]] = ..., warnings: _Optional[_Iterable[_Union[WarningEvent, _Mapping]]] = ..., faults: _Optional[_Iterable[_Union[Fault, _Mapping]]] = ...) -> None: ...
+    def __init__(self, refresh: bool = ..., wake: _Optional[_Iterable[str]] = ..., wake_at: _Optional[_Iterable[float]] = ..., warnings: _Optional[_Iterable[_Union[WarningEvent, _Mapping]]] = ..., faults: _Optional[_Iterable[_Union[Fault, _Mapping]]] = ...) -> None: ...
 
 class WarningEvent(_message.Message):
     __slots__ = ("object_json", "reason", "message")
@@ -604,7 +603,7 @@ class JudgeRequest(_message.Message):
     infeasible: _containers.RepeatedScalarFieldContainer[int]
     with_leavers: bool
     likely: _containers.ScalarMap[int, int]
-    def __init__(self, state: _Optional[_Union[State, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., nodes: _Optional[_Iterable[int]] = ..., filter: _Optional[bool] = ..., score: _Optional[bool] = ..., infeasible: _Optional[_Iterable[int]] = ..., with_leavers: _Optional[bool] = ..., likely: _Optional[_Mapping[int, int]] = ...) -> None: ...
+    def __init__(self, state: _Optional[_Union[State, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., nodes: _Optional[_Iterable[int]] = ..., filter: bool = ..., score: bool = ..., infeasible: _Optional[_Iterable[int]] = ..., with_leavers: bool = ..., likely: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class JudgeResponse(_message.Message):
     __slots__ = ("refusals", "scores", "reads", "effects", "outlooks")
@@ -642,7 +641,7 @@ class Refusal(_message.Message):
     retry_after: float
     failed: bool
     local: bool
-    def __init__(self, nodes: _Optional[_Iterable[int]] = ..., why: _Optional[str] = ..., lasting: _Optional[bool] = ..., retry_after: _Optional[float] = ..., failed: _Optional[bool] = ..., local: _Optional[bool] = ...) -> None: ...
+    def __init__(self, nodes: _Optional[_Iterable[int]] = ..., why: _Optional[str] = ..., lasting: bool = ..., retry_after: _Optional[float] = ..., failed: bool = ..., local: bool = ...) -> None: ...
 
 class Reads(_message.Message):
     __slots__ = ("task", "scope")
@@ -704,7 +703,7 @@ class Victim(_message.Message):
     whole: bool
     request: _containers.ScalarMap[str, int]
     started_at: float
-    def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., whole: _Optional[bool] = ..., request: _Optional[_Mapping[str, int]] = ..., started_at: _Optional[float] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., whole: bool = ..., request: _Optional[_Mapping[str, int]] = ..., started_at: _Optional[float] = ...) -> None: ...
 
 class Question(_message.Message):
     __slots__ = ("job", "queue", "task", "tasks", "request", "depth", "priority", "node", "whole", "started_at")
@@ -735,7 +734,7 @@ class Question(_message.Message):
     node: str
     whole: bool
     started_at: float
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., request: _Optional[_Mapping[str, int]] = ..., depth: _Optional[int] = ..., priority: _Optional[int] = ..., node: _Optional[str] = ..., whole: _Optional[bool] = ..., started_at: _Optional[float] = ...) -> None: ...
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., request: _Optional[_Mapping[str, int]] = ..., depth: _Optional[int] = ..., priority: _Optional[int] = ..., node: _Optional[str] = ..., whole: bool = ..., started_at: _Optional[float] = ...) -> None: ...
 
 class AskResponse(_message.Message):
     __slots__ = ("answers", "effects")
@@ -759,7 +758,7 @@ class Answer(_message.Message):
     error: str
     steady: bool
     reads: Reads
-    def __init__(self, yes: _Optional[bool] = ..., reason: _Optional[_Union[Reason, _Mapping]] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., error: _Optional[str] = ..., steady: _Optional[bool] = ..., reads: _Optional[_Union[Reads, _Mapping]] = ...) -> None: ...
+    def __init__(self, yes: bool = ..., reason: _Optional[_Union[Reason, _Mapping]] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., error: _Optional[str] = ..., steady: bool = ..., reads: _Optional[_Union[Reads, _Mapping]] = ...) -> None: ...
 
 class Key(_message.Message):
     __slots__ = ("parts",)

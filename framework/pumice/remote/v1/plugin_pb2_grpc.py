@@ -5,7 +5,7 @@ import warnings
 
 from pumice.remote.v1 import plugin_pb2 as pumice_dot_remote_dot_v1_dot_plugin__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.66.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in pumice/remote/v1/plugin_pb2_grpc.py depends on'
+        + f' but the generated code in pumice/remote/v1/plugin_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class PluginStub:
+class PluginStub(object):
     """Missing associated documentation comment in .proto file."""
 
     def __init__(self, channel):
@@ -61,7 +61,7 @@ class PluginStub:
                 _registered_method=True)
 
 
-class PluginServicer:
+class PluginServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Handshake(self, request, context):
@@ -135,7 +135,7 @@ def add_PluginServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Plugin:
+class Plugin(object):
     """Missing associated documentation comment in .proto file."""
 
     @staticmethod
