@@ -4,7 +4,19 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("race", "deciding", "busy", "eviction", "topology", "admission", "plugins", "explain", "trace", "memory")
+NAMES = (
+    "race",
+    "deciding",
+    "busy",
+    "eviction",
+    "topology",
+    "admission",
+    "plugins",
+    "explain",
+    "trace",
+    "footprint",
+    "memory",
+)
 
 
 def main() -> int:

@@ -137,6 +137,37 @@ def test_a_410_brings_a_new_list_and_the_deletions_that_were_missed(kube, proxy)
     watching(proxy.kubeconfig, scenario)
 
 
+def test_a_second_list_keeps_only_what_has_changed(kube, proxy, monkeypatch):
+    def scenario(watcher, store):
+        eventually(lambda: watcher.current)
+        kube.apply(node("watched"))
+        eventually(lambda: store.get(NODE, "watched"))
+        proxy.rule = lambda request: 500
+        proxy.cut_watches()
+        eventually(lambda: watcher.problem)
+        kube.patch("nodes", "edited", {"spec": {"unschedulable": True}})
+        kube.delete("nodes", "gone")
+        kube.delete("nodes", "replaced")
+        kube.apply(node("new"), node("replaced"))
+        given, listed = [], store.listed
+
+        def note(kind, api_version, objects, *rest):
+            given.extend(obj["metadata"]["name"] for obj in objects)
+            listed(kind, api_version, objects, *rest)
+
+        store.listed = note
+        proxy.rule = lambda request: 410 if request.watches("nodes") and not given else None
+        eventually(lambda: watcher.current)
+        assert given == ["edited", "new", "replaced"]
+        held = {name: obj["metadata"]["resourceVersion"] for name, obj in store.all(NODE).items()}
+        assert held == {obj["metadata"]["name"]: obj["metadata"]["resourceVersion"] for obj in kube.list("nodes")}
+        assert set(watcher.keys) == set(held)
+
+    monkeypatch.setattr(client_module, "_PAGE", 2)
+    kube.apply(*map(node, ("listed", "edited", "gone", "replaced")))
+    watching(proxy.kubeconfig, scenario)
+
+
 def test_a_silent_watch_is_given_up(kube, proxy, monkeypatch):
     def scenario(watcher, store):
         eventually(lambda: proxy.faults)

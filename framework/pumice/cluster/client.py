@@ -7,11 +7,11 @@ import logging
 import re
 import sys
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -26,12 +26,13 @@ from pumice.manifests.field_managers import drop_managed_fields
 from pumice.manifests.kinds import Kind, Object
 
 _log = logging.getLogger(__name__)
+_Decoded = TypeVar("_Decoded")
 JSON = "application/json"
 _METADATA_ONLY = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
 _NOT_AN_API_SERVER = "the answer is not from a Kubernetes API server"
 _PLAIN = re.compile(r"[a-z0-9.-]+")
 _SERVER_DEPTH, _USEFUL_DEPTH = 10_010, 100
-_PAGE = 2000
+_PAGE = 500
 _LONGEST_RETRY_AFTER = 60
 _SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError)
 _guard: ContextVar[Callable[[], None]] = ContextVar("guard")
@@ -49,6 +50,24 @@ class ApiError(Exception):
     def is_transient(self) -> bool:
         """Whether the same request may well succeed later."""
         return self.status in (0, 429) or self.status >= 500
+
+
+class Page(msgspec.Struct):
+    """One page of a list. Its objects stay JSON until they are taken, since decoded they are several times as large."""
+
+    metadata: Object
+    items: list[msgspec.Raw] | None = None
+
+    @property
+    def resource_version(self) -> int:
+        """That of the whole list, from which to watch."""
+        return int(self.metadata["resourceVersion"])
+
+    def objects(self) -> Iterator[Object]:
+        for item in self.items or ():
+            obj = decode(item)
+            drop_managed_fields(obj)
+            yield obj
 
 
 def path_of(kind: Kind, api_version: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
@@ -148,16 +167,8 @@ class Client:
         async with self._open(method, path, data, headers, self._timeout, guard) as response:
             return await response.read()
 
-    async def get(self, path: str, accept: str = JSON) -> Object:
-        """Read, and wait as long as a busy server asks."""
-        for _ in range(5):
-            try:
-                return decode(await self.send("GET", path, accept=accept))
-            except ApiError as error:
-                if not error.retry_after:
-                    raise
-                await asyncio.sleep(error.retry_after)
-        return decode(await self.send("GET", path, accept=accept))
+    async def get(self, path: str) -> Object:
+        return decode(await self._read(path, JSON))
 
     async def connect(self, connections: int) -> None:
         """Have this many connections open in the pool."""
@@ -176,28 +187,20 @@ class Client:
                 served.append(api_version)
         return next(iter(served), None)
 
-    async def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> AsyncIterator[Object]:
-        """One consistent list, a page at a time."""
+    async def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> AsyncIterator[Page]:
+        """One consistent list, a page at a time. Each page is emptied when the next is asked for."""
         query = {**query, "limit": str(_PAGE)}
         accept = _METADATA_ONLY.format("List") if metadata_only else JSON
         while True:
-            page = await self.get(f"{path}?{urlencode(query)}", accept)
-            page["items"] = page.get("items") or []
+            page = _decode(_decode_page, await self._read(f"{path}?{urlencode(query)}", accept))
             yield page
-            if not (token := page["metadata"].get("continue")):
+            page.items = None
+            if not (token := page.metadata.get("continue")):
                 return
             query = {**query, "continue": token}
 
-    async def list_all(
-        self, path: str, query: Mapping[str, str], metadata_only: bool = False
-    ) -> tuple[list[Object], int]:
-        """Every object, and the resource version from which to watch."""
-        objects: list[Object] = []
-        async for page in self.pages(path, query, metadata_only):
-            for obj in page["items"]:
-                drop_managed_fields(obj)
-            objects += page["items"]
-        return objects, int(page["metadata"]["resourceVersion"])
+    async def list_all(self, path: str, query: Mapping[str, str]) -> list[Object]:
+        return [obj async for page in self.pages(path, query) for obj in page.objects()]
 
     async def watch(
         self, path: str, query: Mapping[str, str], metadata_only: bool
@@ -210,6 +213,17 @@ class Client:
             async for chunk in response.content.iter_any():
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 yield [decode(line) for line in lines if line]
+
+    async def _read(self, path: str, accept: str) -> bytes:
+        """Read, and wait as long as a busy server asks."""
+        for _ in range(5):
+            try:
+                return await self.send("GET", path, accept=accept)
+            except ApiError as error:
+                if not error.retry_after:
+                    raise
+                await asyncio.sleep(error.retry_after)
+        return await self.send("GET", path, accept=accept)
 
     async def _served(self, api_version: str) -> dict[str, Object]:
         """The resources of a group version. All who ask within a second share one request."""
@@ -279,11 +293,16 @@ class Client:
 
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+_decode_page = msgspec.json.Decoder(Page).decode
 
 
-def decode(data: bytes) -> Object:
+def decode(data: bytes | msgspec.Raw) -> Object:
+    return _decode(_decode_object, data)
+
+
+def _decode(decoder: Callable[[bytes | msgspec.Raw], _Decoded], data: bytes | msgspec.Raw) -> _Decoded:
     try:
-        return _decode_object(data)
+        return decoder(data)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise ApiError(0, _NOT_AN_API_SERVER) from None
     except RecursionError:
@@ -291,7 +310,7 @@ def decode(data: bytes) -> Object:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _SERVER_DEPTH)
         try:
-            deep: Object = _truncate(_decode_object(data), _USEFUL_DEPTH)
+            deep: _Decoded = _truncate(decoder(data), _USEFUL_DEPTH)
             return deep
         finally:
             sys.setrecursionlimit(limit)

@@ -29,7 +29,7 @@ class Inbox:
 
     @property
     def node_names(self) -> Set[str]:
-        return self._watchers[NODE].node_names
+        return self._watchers[NODE].keys
 
     def current(self) -> set[Kind]:
         return {kind for kind, watcher in self._watchers.items() if watcher.current}

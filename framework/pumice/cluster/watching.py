@@ -4,14 +4,15 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import aclosing
 from functools import partial
 
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.reading import describe
 from pumice.manifests.field_managers import drop_managed_fields
-from pumice.manifests.kinds import NODE, SECRET, Kind, Object
+from pumice.manifests.kinds import SECRET, Kind, Object
+from pumice.manifests.meta import key_of
 from pumice.manifests.store import Store
 from pumice.model.timers import backoff
 
@@ -36,8 +37,8 @@ class Watcher:
         """The store follows the server, or the kind is known not to be served."""
         self.problem = ""
         """What failed last, while not `current`."""
-        self.node_names: set[str] = set()
-        """Kept by the watcher of nodes, which is ahead of the engine."""
+        self._versions: dict[str, int] = {}
+        """The resource version that was last posted of each object, by key."""
         self._metadata_only = kind is SECRET  # their data is none of our business
         self._client = client
         self._post = post
@@ -48,6 +49,11 @@ class Watcher:
         self._must_list = True
         self._failures = 0
         self._watch_timeout: asyncio.Timeout | None = None
+
+    @property
+    def keys(self) -> Set[str]:
+        """Those of the objects that exist. The watcher is ahead of the store in this."""
+        return self._versions.keys()
 
     async def run(self) -> None:
         while True:
@@ -78,7 +84,7 @@ class Watcher:
         newest = 0
         if self._api_version:
             async for page in self._client.pages(self._path(self._api_version), self._query, metadata_only=True):
-                newest = max([newest, *(int(obj["metadata"]["resourceVersion"]) for obj in page["items"])])
+                newest = max([newest, *(int(obj["metadata"]["resourceVersion"]) for obj in page.objects())])
         elif await self._client.served_version(self.kind):
             newest = 1
         waiting_since = time.monotonic()
@@ -93,19 +99,25 @@ class Watcher:
         if self._api_version and not api_version:
             await asyncio.sleep(_ABSENT_SECONDS)  # a server that is starting denies CRDs for a moment
             api_version = await self._client.served_version(self.kind)
-        objects: list[Object] = []
-        position = 0
+        changed: list[Object] = []
+        versions: dict[str, int] = {}
+        position, comparable = 0, api_version == self._api_version
         if api_version:
-            objects, position = await self._client.list_all(self._path(api_version), self._query, self._metadata_only)
-        for obj in objects:
-            obj.update(apiVersion=api_version, kind=self.kind.name)
-        if self.kind is NODE:
-            self.node_names = {obj["metadata"]["name"] for obj in objects}
-        if api_version != self._api_version or position < self._position:
-            # Another version of the CRD, or etcd restored from a backup: what is held cannot be compared.
+            async for page in self._client.pages(self._path(api_version), self._query, self._metadata_only):
+                position = page.resource_version
+                # With another version of the CRD, or etcd restored from a backup, what is held cannot be compared.
+                comparable = comparable and position >= self._position
+                for obj in page.objects():
+                    versions[key := key_of(obj)] = int(obj["metadata"]["resourceVersion"])
+                    # A second copy of what the store holds would double the memory, and Python gives little back.
+                    if not comparable or versions[key] != self._versions.get(key):
+                        obj.update(apiVersion=api_version, kind=self.kind.name)
+                        changed.append(obj)
+        self._versions, keys = versions, frozenset(versions)
+        if not comparable:
             self._post(lambda store: store.listed(self.kind, None, (), 0))
         if api_version or not self.current:
-            self._post(lambda store: store.listed(self.kind, api_version, objects, position))
+            self._post(lambda store: store.listed(self.kind, api_version, changed, position, keys))
         if not api_version and not self.current:
             _log.debug("the cluster does not serve %s; skipping them until it does", self.kind)
         self._api_version, self._position, self._must_list = api_version, position, not api_version
@@ -149,8 +161,10 @@ class Watcher:
             deleted = event["type"] == "DELETED"
             obj.update(apiVersion=self._api_version, kind=self.kind.name)
             drop_managed_fields(obj)
-            if self.kind is NODE:
-                (self.node_names.discard if deleted else self.node_names.add)(obj["metadata"]["name"])
+            if deleted:
+                self._versions.pop(key_of(obj), None)
+            else:
+                self._versions[key_of(obj)] = self._position
             self._post(partial(Store.deleted if deleted else Store.changed, kind=self.kind, obj=obj))
 
     def _set_state(self, current: bool, problem: str = "") -> None:

@@ -124,4 +124,4 @@ async def _eviction_events(client: Client) -> list[Object]:
     lists = [
         await client.list_all(path_of(EVENT, "v1"), {"fieldSelector": f"reason={each}"}) for each in EVICTION_EVENTS
     ]
-    return [{"apiVersion": "v1", "kind": EVENT.name, **event} for events, _ in lists for event in events]
+    return [{"apiVersion": "v1", "kind": EVENT.name, **event} for events in lists for event in events]

@@ -5,7 +5,7 @@ decide, and the copy of an object never moves backwards.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from pumice.manifests.field_managers import drop_managed_fields
 from pumice.manifests.kinds import Kind, Object
@@ -73,11 +73,21 @@ class Store:
                 index.update(key, None, obj)
         return self._indexes[kind][values_of]
 
-    def listed(self, kind: Kind, api_version: str | None, objects: Iterable[Object], resource_version: int) -> None:
-        """Take a complete list. `api_version` None, with no objects, says that the kind is not served."""
+    def listed(
+        self,
+        kind: Kind,
+        api_version: str | None,
+        objects: Iterable[Object],
+        resource_version: int,
+        keys: Container[str] = (),
+    ) -> None:
+        """Take a complete list. `api_version` None, with no objects, says that the kind is not served.
+
+        An object that the store has been given before may be left out of `objects`, if its key is in `keys`.
+        """
         fresh = {key_of(obj): obj for obj in objects}
         for key, held in list(self._objects[kind].items()):
-            if key not in fresh and (api_version is None or _version(held) <= resource_version):
+            if key not in fresh and key not in keys and (api_version is None or _version(held) <= resource_version):
                 self._set(kind, key, None)
         for obj in fresh.values():
             obj.setdefault("apiVersion", api_version)
