@@ -1,6 +1,7 @@
 """The chart on the real API server. No kubelet runs its pod, so the tests do, with its arguments and its token."""
 
 import itertools
+import json
 import subprocess
 from importlib.metadata import entry_points, version
 
@@ -113,9 +114,52 @@ def test_standalone_and_its_uninstall(plane, kube, install):
 
     crds = kube.names("customresourcedefinitions")
     plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE)
-    assert kube.names("deployments") == set()
+    assert kube.names("deployments") == kube.names("configmaps", NAMESPACE) == set()
     assert kube.names("customresourcedefinitions") == crds
     assert (kube.names(str(VOLCANO_JOB)), kube.names("clusterqueues"), len(kube.bound("mpi"))) == ({"mpi"}, {"team"}, 2)
+
+
+def test_the_commands_answer_from_the_conf_that_the_scheduler_uses(plane, kube, install):
+    def write(text):
+        kube.patch("configmaps", "pumice", {"data": {"scheduler.conf": text}}, NAMESPACE)
+
+    def stored():
+        return kube.get("configmaps", "pumice-last-good", NAMESPACE)["data"]
+
+    def ask(command):
+        done = plane.run("pumice", command, "-o", "json", check=False)
+        return done.returncode, json.loads(done.stdout), done.stderr
+
+    scheduler = install()
+    kube.apply(node("n1", cpu=1), *gang("wide", 2))
+    good = eventually(stored)["scheduler.conf"]
+    write(good.replace("name: gang", "name: gnag"))
+    eventually(lambda: stored()["rejected-because"])
+    plane.run(
+        "helm", "upgrade", "pumice", CHART, "-n", NAMESPACE, "--set", "conf=actions: alocate", "--force-conflicts"
+    )
+    eventually(lambda: "did you mean 'allocate'" in stored()["rejected-because"])
+    assert stored()["scheduler.conf"] == good
+    scheduler.end()
+
+    status, answer, _ = ask("check")
+    [finding] = (each for each in answer["findings"] if each["code"] == "InvalidConf")
+    assert (status, finding["severity"]) == (1, "error") and "did you mean 'allocate'" in finding["message"]
+    status, answer, warnings = ask("jobs")
+    assert (status, answer["conf"]) == (0, f"configmap/{NAMESPACE}/pumice-last-good")
+    assert "Insufficient cpu" in answer["jobs"]["default/wide"]["reason"] and "rejects its latest conf" in warnings
+
+    write("actions: enqueue")
+    _, answer, warnings = ask("jobs")
+    assert answer["conf"].endswith("-last-good") and "has not yet accepted" in warnings
+    write(good)
+    assert ask("jobs")[1]["conf"] == f"configmap/{NAMESPACE}/pumice"
+
+
+def test_a_conf_that_was_never_good_is_not_answered_from(plane, install):
+    assert install("--set", "conf=actions: alocate").wait(60) == 2
+    done = plane.run("pumice", "check", check=False)
+    assert done.returncode == 2 and "the scheduler rejects its conf and has no good one" in done.stderr
 
 
 def test_crds_that_are_someone_elses_are_left_alone(plane, kube):
@@ -154,6 +198,8 @@ def test_in_place_of_vc_scheduler_with_a_mounted_plugin(plane, kube, install, tm
     install(*values, flags=[f"--plugins-dir={tmp_path}"])
     preempt_a_gang(kube, schedulerName="volcano")
     assert kube.get("leases", "volcano", "volcano-system")["spec"]["holderIdentity"]
+    stored = eventually(lambda: kube.get("configmaps", f"{name}-last-good", "volcano-system"))
+    assert stored["data"] == {"scheduler.conf": conf.read_text()}
 
     spec = kube.get("deployments", "pumice", NAMESPACE)["spec"]["template"]["spec"]
     [_, volume], [_, mount] = spec["volumes"], spec["containers"][0]["volumeMounts"]

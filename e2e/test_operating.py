@@ -104,6 +104,74 @@ def test_the_conf_reloads_and_a_bad_one_changes_nothing(kube, pumice, endpoints,
     eventually(lambda: endpoints.metric("pumice_conf_valid") == 1)
 
 
+def test_a_restart_on_a_bad_conf_starts_from_the_last_good_one(plane, kube, endpoints, conf, tmp_path):
+    def start():
+        started.append(container.start("run", flag, *endpoints.flags, confined=False))
+        return started[-1]
+
+    def stored():
+        [config_map] = (each for each in kube.list("configmaps") if each["metadata"]["name"].endswith("-last-good"))
+        assert config_map["metadata"]["annotations"] == {"pumice.dev/last-good-version": "1"}
+        return config_map
+
+    (flag, write), started = conf, []
+    container = Container(plane, tmp_path / "account")
+    container.mount_token(plane.token)
+    try:
+        write(MISSPELT)
+        assert start().wait(60) == 2 and "did you mean 'gang'" in started[0].log()
+        write(PLACING)
+        start()
+        eventually(lambda: stored()["data"] == {"scheduler.conf": PLACING})
+        started[-1].end()
+
+        write(MISSPELT)
+        kube.apply(node("n1"), pod("train"))
+        start()
+        eventually(lambda: kube.bound("train"))
+        [event] = eventually(lambda: kube.events("InvalidConf"))
+        assert "did you mean 'gang'" in event["message"] and endpoints.metric("pumice_conf_valid") == 0
+        assert "did you mean 'gang'" in eventually(lambda: stored()["data"]["rejected-because"])
+        write(HOLDING)
+        eventually(lambda: stored()["data"] == {"scheduler.conf": HOLDING})
+        assert endpoints.metric("pumice_conf_valid") == 1
+        started[-1].end()
+
+        write(MISSPELT)
+        later = {"metadata": {"annotations": {"pumice.dev/last-good-version": "2"}}}
+        kube.patch("configmaps", stored()["metadata"]["name"], later)
+        assert start().wait(60) == 2 and "in version 2; upgrade Pumice" in started[-1].log()
+    finally:
+        for process in started:
+            process.end()
+            print(process.log())
+
+
+def test_a_conf_without_allocate_gets_a_warning(kube, pumice):
+    pumice(conf=HOLDING)
+    [event] = eventually(lambda: kube.events("NoAllocate"))
+    assert event["type"] == "Warning" and kube.names("configmaps", "default") == set()
+
+
+def test_a_conf_that_needs_a_forbidden_kind_is_not_stored_as_good(kube, pumice, proxy, tmp_path):
+    def write(text):
+        kube.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "conf"}, "data": {"a.conf": text}})
+
+    def stored():
+        return kube.get("configmaps", "conf-last-good")["data"]
+
+    (tmp_path / "watchful.py").write_text(WATCHFUL)
+    proxy.rule = lambda request: 403 if "/limitranges" in request.path else None
+    write(PLACING)
+    scheduler = pumice("--scheduler-configmap=default/conf", f"--plugins-dir={tmp_path}", kubeconfig=proxy.kubeconfig)
+    eventually(stored)
+    write(PLACING.replace("pdb", "watchful"))
+    eventually(lambda: "no permission to read limitranges" in scheduler.log())
+    kube.delete("configmaps", "conf")
+    assert "no such ConfigMap" in eventually(lambda: stored()["rejected-because"])
+    assert stored()["scheduler.conf"] == PLACING
+
+
 def test_undoing_an_edit_that_needs_a_forbidden_kind_resumes_scheduling(kube, pumice, proxy, endpoints, tmp_path):
     (tmp_path / "watchful.py").write_text(WATCHFUL)
     (conf := tmp_path / "scheduler.conf").write_text(PLACING)

@@ -29,6 +29,18 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 ---
 # Source: pumice/templates/configmaps.yaml
+# Pumice fills this one. It is here so that uninstalling removes it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pumice-last-good
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: pumice/templates/configmaps.yaml
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -142,6 +154,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
 - {apiGroups: [""], resources: [configmaps], resourceNames: ["pumice"], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: ["pumice-last-good"], verbs: [create, get, patch]}
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

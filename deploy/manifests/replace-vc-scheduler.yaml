@@ -83,6 +83,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
 - {apiGroups: [""], resources: [configmaps], resourceNames: ["volcano-scheduler-configmap"], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: ["volcano-scheduler-configmap-last-good"], verbs: [create, get, patch]}
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

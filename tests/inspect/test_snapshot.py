@@ -91,7 +91,7 @@ PUMICE = ("pumice:1", "run", "--scheduler-configmap", "sys/pumice", "--scheduler
     ("deployments", "name", "address"),
     [
         ([deployment("nginx", "run"), VOLCANO], "old", ConfAddress("ns", "mounted", "v.conf")),
-        ([VOLCANO, deployment(*PUMICE)], "new", ConfAddress("sys", "pumice")),
+        ([VOLCANO, deployment(*PUMICE)], "new", ConfAddress("sys", "pumice", last_good="pumice-last-good")),
         ([VOLCANO, deployment(*PUMICE, replicas=0)], "old", ConfAddress("ns", "mounted", "v.conf")),
     ],
 )

@@ -5,6 +5,15 @@
 {{- fail "conf is not UTF-8; save the file as UTF-8" }}
 {{- end }}
 {{- if not .Values.existingConfigMap }}
+# Pumice fills this one. It is here so that uninstalling removes it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "pumice.name" . }}-last-good
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "pumice.labels" . | nindent 4 }}
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:

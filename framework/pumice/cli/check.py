@@ -34,6 +34,7 @@ def command(
     """
     inputs = _read(source, conf_only)
     findings = [*check_conf(inputs.conf), *(Finding("warning", "Input", "input", each) for each in inputs.warnings)]
+    findings += [Finding("error", "InvalidConf", "conf", each) for each in inputs.conf_errors]
     if inputs.steps:
         findings += check_cluster(Inspection(inputs))
     if namespace and not all_namespaces:

@@ -59,7 +59,7 @@ def read(source: Source) -> Inputs:
 
 
 def warn_about(inputs: Inputs) -> None:
-    warn_of([*inputs.warnings, *inputs.conf.warnings])
+    warn_of([*inputs.conf_errors, *inputs.warnings, *inputs.conf.warnings])
 
 
 def answer_in_json(inputs: Inputs, answer: object) -> None:

@@ -11,8 +11,9 @@ import click
 from pumice.cli.common import conf_options
 from pumice.cli.go_flags import GoCommand, switch
 from pumice.cluster import logs
-from pumice.cluster.confs import ConfLocation, own_namespace
+from pumice.cluster.confs import ConfLocation, own_namespace, pod_namespace
 from pumice.cluster.credentials import Login
+from pumice.cluster.last_good import last_good_name
 from pumice.cluster.lease import LeaseTerms
 from pumice.cluster.settings import Address, Settings
 from pumice.errors import InputError, did_you_mean
@@ -74,9 +75,7 @@ def settings_of(flags: dict[str, Any]) -> Settings:
         raise InputError("--tls-cert-file and --tls-private-key-file go together; give both")
     return Settings(
         login=Login(flags["kubeconfig"], flags["context"], flags["master"]),
-        conf=ConfLocation(
-            flags["scheduler_conf"], _config_map(flags), flags["plugins_dir"], flags["ignore_unknown_plugins"]
-        ),
+        conf=_conf_location(flags),
         options=Options(
             scheduler_names=frozenset(flags["scheduler_name"]),
             controllers=frozenset(map(_controller, _split(flags["controllers"]))),
@@ -109,6 +108,16 @@ def _label(text: str) -> tuple[str, str]:
     if not (match := re.fullmatch(r"([^\s:=!]+)\s*[:=]\s*([^\s:=]*)", text)):
         raise InputError(f"--node-selector: {text!r} is not a label; write it like pool:training")
     return match[1], match[2]
+
+
+def _conf_location(flags: dict[str, Any]) -> ConfLocation:
+    """Outside a pod a conf file has no last good conf: whoever starts Pumice there sees the error."""
+    file, config_map, last_good = flags["scheduler_conf"], _config_map(flags), None
+    if config_map:
+        last_good = config_map[0], last_good_name(config_map[1])
+    elif file and not flags["kubeconfig"] and pod_namespace():
+        last_good = pod_namespace(), last_good_name(flags["scheduler_name"][0])
+    return ConfLocation(file, config_map, flags["plugins_dir"], flags["ignore_unknown_plugins"], last_good)
 
 
 def _config_map(flags: dict[str, Any]) -> tuple[str, str] | None:

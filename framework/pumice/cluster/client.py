@@ -199,8 +199,14 @@ class Client:
                 return
             query = {**query, "continue": token}
 
-    async def list_all(self, path: str, query: Mapping[str, str]) -> list[Object]:
-        return [obj async for page in self.pages(path, query) for obj in page.objects()]
+    async def list_all(
+        self, path: str, query: Mapping[str, str], metadata_only: bool = False
+    ) -> tuple[list[Object], int]:
+        """Every object, and the resource version from which to watch."""
+        objects: list[Object] = []
+        async for page in self.pages(path, query, metadata_only):
+            objects += page.objects()
+        return objects, page.resource_version
 
     async def watch(
         self, path: str, query: Mapping[str, str], metadata_only: bool

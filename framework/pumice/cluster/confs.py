@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pumice.cluster.client import Client
+from pumice.cluster.last_good import conf_in
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
 from pumice.manifests.kinds import CONFIG_MAP, Object
@@ -21,8 +22,13 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _POLL_SECONDS = 1.0
 
 
+def pod_namespace() -> str:
+    """The namespace of the pod in which this runs; empty outside one."""
+    return os.environ.get("POD_NAMESPACE") or (_OWN_NAMESPACE.read_text() if _OWN_NAMESPACE.is_file() else "")
+
+
 def own_namespace() -> str:
-    return os.environ.get("POD_NAMESPACE") or (_OWN_NAMESPACE.read_text() if _OWN_NAMESPACE.is_file() else "default")
+    return pod_namespace() or "default"
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class ConfLocation:
     config_map: tuple[str, str] | None = None
     plugins_dir: Path | None = None
     ignore_unknown_plugins: bool = False
+    last_good: tuple[str, str] | None = None
+    """The namespace and name of the ConfigMap that stores the last good conf."""
 
 
 class ConfSource:
@@ -42,6 +50,8 @@ class ConfSource:
     """
 
     def __init__(self, location: ConfLocation, client: Client) -> None:
+        self.text = ""
+        """What `load` last read, good or bad; empty if it found no conf."""
         self._location = location
         self._store = Store()
         self._loaded: object = None
@@ -69,20 +79,30 @@ class ConfSource:
 
     async def load(self) -> "Conf":
         """Load the conf, or raise InputError. That runs in a thread, since importing plugins is slow."""
-        return await asyncio.to_thread(self._parse, self._config_map())
+        return await asyncio.to_thread(self._load, self._config_map())
 
-    def _parse(self, config_map: Object | None) -> "Conf":
-        from pumice.loading import load_conf, parse_conf
+    async def parse(self, text: str, source: str) -> "Conf":
+        """Load another text in the same way."""
+        return await asyncio.to_thread(self._parse, text, source)
 
-        self._loaded = self._version(config_map)
-        location = self._location
-        folder, lenient = location.plugins_dir, location.ignore_unknown_plugins
-        if not location.config_map:
-            return load_conf(location.file, plugins_dir=folder, ignore_unknown_plugins=lenient)
-        source = f"configmap/{'/'.join(location.config_map)}"
+    def _load(self, config_map: Object | None) -> "Conf":
+        from pumice.loading import read_conf
+
+        self._loaded, self.text = self._version(config_map), ""
+        if not self._location.config_map:
+            self.text, source = read_conf(self._location.file)
+            return self._parse(self.text, source)
+        source = f"configmap/{'/'.join(self._location.config_map)}"
         if not config_map:
             raise InputError(f"{source}: there is no such ConfigMap; create it, or correct --scheduler-configmap")
-        text = json.dumps({"kind": "ConfigMap", "data": config_map.get("data", {})}, ensure_ascii=False)
+        data = config_map.get("data", {})
+        self.text = conf_in(data)
+        return self._parse(json.dumps({"kind": "ConfigMap", "data": data}, ensure_ascii=False), source)
+
+    def _parse(self, text: str, source: str) -> "Conf":
+        from pumice.loading import parse_conf
+
+        folder, lenient = self._location.plugins_dir, self._location.ignore_unknown_plugins
         return parse_conf(text, source, plugins_dir=folder, ignore_unknown_plugins=lenient)
 
     def _version(self, config_map: Object | None) -> object:

@@ -37,7 +37,6 @@ class Metrics:
         )
         self.events_dropped = gauge("pumice_events_dropped", "Events that could not be written, since the start")
         self.conf_valid = gauge("pumice_conf_valid", "0 while the latest conf is bad and an older one is in use")
-        self.conf_valid.set(1)
         self._reloads = counter("pumice_conf_reloads", "Changes of the conf", "result")
         self._requests = counter(
             "pumice_api_requests", "Requests to the API server; code 0: no answer", "method", "code"
@@ -62,7 +61,6 @@ class Metrics:
 
     def count_reload(self, valid: bool) -> None:
         self._reloads.labels("success" if valid else "failure").inc()
-        self.conf_valid.set(valid)
 
     def count(self, record: Record) -> None:
         match record:

@@ -48,5 +48,5 @@ async def _read_all(kinds: list[Kind], login: Login) -> dict[Kind, list[Object]]
 async def _read(client: Client, kind: Kind) -> list[Object] | None:
     if not (api_version := await client.served_version(kind)):
         return None
-    objects = await client.list_all(path_of(kind, api_version), {})
+    objects, _ = await client.list_all(path_of(kind, api_version), {})
     return [{"apiVersion": api_version, "kind": kind.name, **obj} for obj in objects]

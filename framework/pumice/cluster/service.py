@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import uvloop
 
 from pumice.cluster.client import Client
+from pumice.cluster.conf_keeper import ConfKeeper
 from pumice.cluster.confs import ConfSource
 from pumice.cluster.inbox import Inbox
 from pumice.cluster.lease import LeadershipLost, Lease
@@ -20,10 +21,10 @@ from pumice.cluster.settings import Settings
 from pumice.cluster.throttle import Throttle
 from pumice.errors import InputError
 from pumice.manifests.kinds import NODE, POD
-from pumice.manifests.writes import Event
 
 if TYPE_CHECKING:
     from pumice.cluster.driver import Driver
+    from pumice.engine.core import Engine
     from pumice.hooks.conf import Conf
 
 _log = logging.getLogger(__name__)
@@ -67,9 +68,9 @@ class _Service:
         self._settings = settings
         self._client = Client(settings.login)
         self._confs = ConfSource(settings.conf, self._client)
+        self._keeper = ConfKeeper(self._confs, self._client, settings.conf.last_good)
         self._lease = Lease(self._client, settings.lease) if settings.lease else None
         self._driver: Driver | None = None
-        self._count_reload: Callable[[bool], None] = lambda valid: None
         self._running: set[asyncio.Task[None]] = set()
         self._stop = asyncio.Event()
         self._status = 0
@@ -113,12 +114,9 @@ class _Service:
         if watcher := self._confs.watcher:
             self._spawn(watcher.run())
             await self._until(lambda: watcher.current, lambda: watcher.problem)
-        conf = await self._confs.load()
+        engine = await self._keeper.start(self._make_engine, settings.sync_timeout)
         from pumice.cluster.driver import Driver
-        from pumice.engine.core import Engine
 
-        _log_conf(conf)
-        engine = Engine(conf, settings.options, time.perf_counter)
         guard = self._lease.check if self._lease else lambda: None
         throttle = Throttle(settings.qps, settings.burst)
         driver = self._driver = Driver(engine, self._client, inbox, throttle, guard, settings.component)
@@ -126,7 +124,8 @@ class _Service:
             await self._listen(driver)
         gc.freeze()
         self._spawn(driver.run())
-        self._spawn(self._follow_conf(driver))
+        self._spawn(self._keeper.follow(driver))
+        self._spawn(self._keeper.publish(driver))
         if not self._lease:
             driver.lead()
         slow = asyncio.get_running_loop().call_later(
@@ -166,6 +165,11 @@ class _Service:
                     self._stop.set()
             await asyncio.sleep(_LOOK_SECONDS)
 
+    def _make_engine(self, conf: "Conf") -> "Engine":
+        from pumice.engine.core import Engine
+
+        return Engine(conf, self._settings.options, time.perf_counter)
+
     async def _until(self, done: Callable[[], bool], problem: Callable[[], str]) -> None:
         """Wait until `done`. A slow list may take any time; a `problem` that outlasts the sync timeout is raised."""
         timeout = self._settings.sync_timeout
@@ -180,28 +184,6 @@ class _Service:
         from pumice.cluster.metrics import Metrics
 
         metrics = Metrics()
-        self._client.on_answer, self._count_reload = metrics.count_request, metrics.count_reload
+        self._client.on_answer, self._keeper.on_reload = metrics.count_request, metrics.count_reload
+        metrics.conf_valid.set_function(lambda: self._keeper.rejection is None)
         await self._resources.enter_async_context(serve(self._settings, driver, metrics, self._lease))
-
-    async def _follow_conf(self, driver: "Driver") -> None:
-        while True:
-            await self._confs.changed()
-            try:
-                conf = await self._confs.load()
-                await driver.reconfigure(conf)
-            except Exception as error:  # a plugin's own code runs here
-                _log.error("bad conf; keeping the last good one", extra={"fields": {"why": str(error)}})
-                event = Event(self._confs.subject, "InvalidConf", f"{error}; the last good conf stays", warning=True)
-            else:
-                _log_conf(conf)
-                event = Event(self._confs.subject, "ConfReloaded", f"Now using {conf.source}")
-            self._count_reload(not event.warning)
-            if driver.leading:
-                driver.events.add(event)
-
-
-def _log_conf(conf: "Conf") -> None:
-    for warning in conf.warnings:
-        _log.warning("%s", warning)
-    actions, plugins = (tuple(entry.name for entry in entries) for entries in (conf.actions, conf.plugins))
-    _log.info("loaded the conf", extra={"fields": {"source": conf.source, "actions": actions, "plugins": plugins}})

@@ -9,6 +9,8 @@ from pumice.arguments import Duration as Duration
 from pumice.errors import InputError
 from pumice.model.resources import EMPTY
 
+NO_ALLOCATE = "without the action allocate, no pod that requests anything starts"
+
 
 class BuiltIn:
     """The base of the actions and plugins that are part of the framework, and so may use more than the public API.
@@ -69,6 +71,10 @@ class Conf:
         if rules is None or any(issubclass(entry.cls, rules.cls) for entry in self.plugins):
             return self.plugins
         return (*self.plugins, rules)
+
+    @property
+    def allocates(self) -> bool:
+        return any(entry.name == "allocate" for entry in self.actions)
 
     def action_args(self, name: str) -> Arguments | None:
         return next((entry.args for entry in self.actions if entry.name == name), None)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, to_builtins
 
-from pumice.hooks.conf import Conf, Entry
+from pumice.hooks.conf import NO_ALLOCATE, Conf, Entry
 
 
 class Finding(Struct, frozen=True):
@@ -24,10 +24,8 @@ def check_conf(conf: Conf) -> Iterator[Finding]:
     for warning in conf.warnings:
         yield warning_of("NoEffect", warning)
     actions = {entry.name.removeprefix("gang") for entry in conf.actions}
-    if "allocate" not in actions:
-        yield Finding(
-            "error", "NoAllocate", "conf", "without the action allocate, no pod that requests anything starts"
-        )
+    if not conf.allocates:
+        yield Finding("error", "NoAllocate", "conf", NO_ALLOCATE)
     if "reclaim" in actions and not _granters(conf, "enableReclaimable", "capacity", "proportion", "drf"):
         yield warning_of("ReclaimIdle", "reclaim evicts nothing: add capacity or proportion, with enableReclaimable on")
     if "preempt" in actions and not _granters(conf, "enablePreemptable", "priority", "drf"):

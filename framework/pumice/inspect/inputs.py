@@ -31,6 +31,12 @@ class Inputs:
     scheduler: Scheduler = field(default_factory=Scheduler)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def conf_errors(self) -> list[str]:
+        """What keeps the cluster's scheduler from using its latest conf."""
+        why = self.scheduler.rejection
+        return [f"the scheduler rejects its latest conf and stays on the last good one: {why}"] if why else []
+
     def __post_init__(self) -> None:
         objects = [manifest.obj for step in self.steps for manifest in step]
         self.is_saved = bool(self.steps) and any(each.obj["metadata"].get("uid") for each in self.steps[-1])

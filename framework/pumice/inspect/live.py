@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.credentials import Login
+from pumice.cluster.last_good import LastGood, conf_in, digest_of
 from pumice.cluster.reading import describe, read_objects
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
@@ -77,14 +78,27 @@ class Reader:
         asyncio.run(watch())
 
     def find_scheduler(self, *, with_conf: bool) -> Scheduler:
+        """The running scheduler. Its conf is the one that it uses, which is not always the latest."""
         scheduler, address = find_running(self._deployments) or (Scheduler(), _VOLCANO_DEFAULT)
         if not (address and with_conf):
             return scheduler
-        path = path_of(CONFIG_MAP, "v1", address.namespace, address.name)
         source = f"configmap/{address.namespace}/{address.name}"
-        data = (self._if_allowed(source, lambda client: client.get(path)) or {}).get("data") or {}
-        key = address.key or next((key for key in data if key.endswith(".conf")), "")
-        return replace(scheduler, conf=data[key], conf_source=source) if key in data else scheduler
+        data = (self._config_map(address.namespace, address.name) or {}).get("data") or {}
+        latest = data.get(address.key, "") if address.key else conf_in(data)
+        stored = LastGood.read(self._config_map(address.namespace, address.last_good) if address.last_good else None)
+        why = stored.why_rejected(latest)
+        if stored.text is None and why:
+            raise InputError(f"the scheduler rejects its conf and has no good one: {why}")
+        if stored.text is None or (not why and digest_of(stored.text) == digest_of(latest)):
+            return replace(scheduler, conf=latest, conf_source=source) if latest else scheduler
+        if not why:
+            self._warnings.append(f"the scheduler has not yet accepted {source}; this is from its last good conf")
+        source = f"configmap/{address.namespace}/{address.last_good}"
+        return replace(scheduler, conf=stored.text, conf_source=source, rejection=why)
+
+    def _config_map(self, namespace: str, name: str) -> Object | None:
+        path = path_of(CONFIG_MAP, "v1", namespace, name)
+        return self._if_allowed(f"configmap/{namespace}/{name}", lambda client: client.get(path))
 
     def _list(self, kinds: Iterable[Kind]) -> list[Object]:
         lists = read_objects(kinds, self._login.kubeconfig, self._login.context)
@@ -124,4 +138,4 @@ async def _eviction_events(client: Client) -> list[Object]:
     lists = [
         await client.list_all(path_of(EVENT, "v1"), {"fieldSelector": f"reason={each}"}) for each in EVICTION_EVENTS
     ]
-    return [{"apiVersion": "v1", "kind": EVENT.name, **event} for events in lists for event in events]
+    return [{"apiVersion": "v1", "kind": EVENT.name, **event} for events, _ in lists for event in events]

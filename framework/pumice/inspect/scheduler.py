@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from pumice.cluster.last_good import last_good_name
 from pumice.engine import Engine
 from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
@@ -36,6 +37,8 @@ class Scheduler:
     uses_kueue: bool = True
     conf: str | None = None
     conf_source: str = "the default conf"
+    rejection: str = ""
+    """Why the scheduler rejects its latest conf. `conf` is then the last good one."""
 
     def load_conf(self, plugins_dir: Path | None) -> Conf:
         """The conf without its remote plugins, so that a conf that the user did not name makes no call to anyone."""
@@ -70,6 +73,8 @@ class ConfAddress:
     name: str
     key: str = ""
     """Empty for the one key that ends in ".conf"."""
+    last_good: str = ""
+    """The ConfigMap of the same namespace in which Pumice stores its last good conf; empty for Volcano."""
 
 
 class Deployed(NamedTuple):
@@ -95,9 +100,12 @@ class Deployed(NamedTuple):
         """Where its scheduler conf is, or Kueue's Configuration."""
         if named := self.program.flag("scheduler-configmap"):
             namespace, _, name = named[-1].partition("/")
-            return ConfAddress(namespace, name)
+            return ConfAddress(namespace, name, last_good=last_good_name(name))
         paths = self.program.flag("config" if self.program.name == KUEUE else "scheduler-conf")
-        return _mounted(self.deployment, self.program.container, paths[-1]) if paths else None
+        address = _mounted(self.deployment, self.program.container, paths[-1]) if paths else None
+        if address and self.program.name == PUMICE:
+            return replace(address, last_good=last_good_name((self.program.flag("scheduler-name") or ["pumice"])[0]))
+        return address
 
 
 def find_deployed(deployments: Iterable[Object]) -> Iterator[Deployed]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pumice import documents
 from pumice.admission.context import POLICY
 from pumice.errors import InputError
 from pumice.hooks.catalog import FLAGS
@@ -25,7 +24,7 @@ from pumice.loading.catalog import (
 )
 from pumice.loading.checks import check_class
 from pumice.loading.field import Field, show
-from pumice.loading.source import ACTIONS_EXAMPLE, find_conf, read_file
+from pumice.loading.source import ACTIONS_EXAMPLE, find_conf, read_conf
 
 FLAGS_WITHOUT_HOOKS = (
     "enableTargetJob",
@@ -45,8 +44,7 @@ _KUEUE_RULES = "pumice_plugins.capacity.cohorts:CohortPolicy"
 
 def load_conf(path: Path | None, *, plugins_dir: Path | None = None, ignore_unknown_plugins: bool = False) -> Conf:
     """The conf in a file, or the default one."""
-    source = "default.conf" if path is None else str(path)
-    text = documents.decode(read_file(path), source)
+    text, source = read_conf(path)
     return parse_conf(text, source, plugins_dir=plugins_dir, ignore_unknown_plugins=ignore_unknown_plugins)
 
 

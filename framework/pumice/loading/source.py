@@ -28,6 +28,12 @@ def fingerprint(path: Path | None, plugins_dir: Path | None = None) -> str:
     return digest.hexdigest()
 
 
+def read_conf(path: Path | None) -> tuple[str, str]:
+    """The text of a conf file or of the default conf, and what messages call it."""
+    source = "default.conf" if path is None else str(path)
+    return documents.decode(read_file(path), source), source
+
+
 def read_file(path: Path | None) -> bytes:
     """The bytes of a conf file; those of the default conf if there is no path."""
     if path is None:

@@ -1,0 +1,146 @@
+"""Keeps the scheduler on a good conf, through edits and restarts, and says so while the latest one is bad."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pumice.cluster.client import ApiError, Client, path_of
+from pumice.cluster.confs import ConfSource
+from pumice.cluster.last_good import LastGood, Rejection
+from pumice.cluster.reading import describe
+from pumice.errors import InputError
+from pumice.manifests.kinds import CONFIG_MAP, Kind, Object
+from pumice.manifests.writes import Event
+
+if TYPE_CHECKING:
+    from pumice.cluster.driver import Driver
+    from pumice.engine.core import Engine
+    from pumice.hooks.conf import Conf
+
+_log = logging.getLogger(__name__)
+_POLL_SECONDS, _RETRY_SECONDS = 0.5, 5.0
+_REPEAT_SECONDS = 300.0
+"""Events expire after an hour, so a warning that still holds is repeated."""
+
+
+class ConfKeeper:
+    """Gives the engine the latest conf that loads. The leader stores it in the ConfigMap `address`, if there is one."""
+
+    def __init__(self, source: ConfSource, client: Client, address: tuple[str, str] | None) -> None:
+        self.rejection: Rejection | None = None
+        """What is wrong with the latest conf."""
+        self.on_reload: Callable[[bool], None] = lambda valid: None
+        self._source, self._client, self._address = source, client, address
+        self._in_use = ""
+        self._kinds: tuple[Kind, ...] = ()
+        self._allocates = True
+
+    async def start(self, make_engine: Callable[["Conf"], "Engine"], timeout: float) -> "Engine":
+        """An engine with the latest conf, else with the stored one. Raises InputError if neither loads.
+
+        `timeout` is how long to go on trying if the cluster does not answer; 0 is for ever.
+        """
+        try:
+            engine, text = make_engine(await self._source.load()), self._source.text
+        except InputError as error:
+            if not self._address:
+                raise
+            self.rejection = Rejection.of(self._source.text, error)
+            try:
+                text = await self._stored_text(self._address, timeout)
+                engine = make_engine(await self._source.parse(text, f"configmap/{'/'.join(self._address)}"))
+            except InputError as second:
+                raise InputError(f"{error}; there is no last good conf to start from: {second}") from None
+            _log.error("bad conf; starting from the last good one", extra={"fields": {"why": str(error)}})
+        self._note_in_use(engine.conf, engine.kinds, text)
+        return engine
+
+    async def follow(self, driver: "Driver") -> None:
+        """Load each change of the conf."""
+        while True:
+            await self._source.changed()
+            try:
+                await driver.reconfigure(conf := await self._source.load())
+            except Exception as error:  # a plugin's own code runs here
+                _log.error("bad conf; keeping the last good one", extra={"fields": {"why": str(error)}})
+                self.rejection = Rejection.of(self._source.text, error)
+            else:
+                self._note_in_use(conf, await driver.in_engine(lambda engine: engine.kinds), self._source.text)
+                self.rejection = None
+                if driver.leading:
+                    driver.events.add(Event(self._source.subject, "ConfReloaded", f"Now using {conf.source}"))
+            self.on_reload(self.rejection is None)
+
+    async def publish(self, driver: "Driver") -> None:
+        """While leading, send the conf's warnings as events and store it: after each change, and again now and then."""
+        good: str | None = None
+        warned_of = stored = None
+        warn_at = store_at = 0.0
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if driver.inbox.current().issuperset(self._kinds):  # or else its plugins may watch a forbidden kind
+                good = self._in_use
+            if not driver.leading:
+                continue
+            now, warnings = time.monotonic(), self._warnings()
+            if warnings != warned_of or now > warn_at:
+                warned_of, warn_at = warnings, now + _REPEAT_SECONDS
+                for reason, message in warnings.items():
+                    _log.warning("%s", message)
+                    driver.events.add(Event(self._source.subject, reason, message, warning=True))
+            record = LastGood(good, self.rejection)
+            if self._address and good is not None and (record != stored or now > store_at):
+                stored, store_at = record, now + _REPEAT_SECONDS
+                try:
+                    await _store(driver.writer.send, self._address, record)
+                except ApiError as error:
+                    _log.warning("cannot store the last good conf", extra={"fields": {"why": str(error)}})
+                    store_at = now + (_RETRY_SECONDS if error.is_transient else _REPEAT_SECONDS)
+
+    def _warnings(self) -> dict[str, str]:
+        """The message of each warning event, by its reason."""
+        from pumice.hooks.conf import NO_ALLOCATE
+
+        warnings = {} if self._allocates else {"NoAllocate": NO_ALLOCATE}
+        if self.rejection:
+            warnings["InvalidConf"] = f"{self.rejection.why}; the last good conf stays"
+        return warnings
+
+    async def _stored_text(self, address: tuple[str, str], timeout: float) -> str:
+        """If there is none, this stores the rejection for `pumice check` to find, and raises InputError."""
+        text = LastGood.read(await self._fetch(address, timeout)).text
+        if text is None:
+            with suppress(ApiError):
+                await _store(self._client.send, address, LastGood(None, self.rejection))
+            raise InputError("none has been stored yet")
+        return text
+
+    async def _fetch(self, address: tuple[str, str], timeout: float) -> Object | None:
+        give_up = time.monotonic() + timeout
+        while True:
+            try:
+                return await self._client.get(path_of(CONFIG_MAP, "v1", *address))
+            except ApiError as error:
+                if error.status == 404:
+                    return None
+                if not error.is_transient or (timeout and time.monotonic() > give_up):
+                    raise InputError(describe(error, self._client.server, f"configmap/{'/'.join(address)}")) from None
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _note_in_use(self, conf: "Conf", kinds: tuple[Kind, ...], text: str) -> None:
+        self._in_use, self._kinds, self._allocates = text, kinds, conf.allocates
+        for warning in conf.warnings:
+            _log.warning("%s", warning)
+        actions, plugins = (tuple(entry.name for entry in entries) for entries in (conf.actions, conf.plugins))
+        _log.info("loaded the conf", extra={"fields": {"source": conf.source, "actions": actions, "plugins": plugins}})
+
+
+async def _store(
+    send: Callable[[str, str, Object, str], Awaitable[bytes]], address: tuple[str, str], record: LastGood
+) -> None:
+    """Applied on the server, since a role can limit that, unlike a POST, to creating this one ConfigMap."""
+    path = f"{path_of(CONFIG_MAP, 'v1', *address)}?fieldManager=pumice&force=true"
+    await send("PATCH", path, record.as_config_map(*address), "application/apply-patch+yaml")
