@@ -63,8 +63,9 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# Enough for 5,000 nodes and 20,000 pods of 13 KB. See docs/performance.md to size it for your cluster.
 resources:
-  requests: {cpu: 500m, memory: 512Mi}
+  requests: {cpu: 500m, memory: 1280Mi}
 priorityClassName: system-cluster-critical
 # Where the cluster assigns user IDs, as OpenShift does, set runAsUser and runAsGroup to null.
 podSecurityContext:

@@ -255,7 +255,7 @@ spec:
         resources:
           requests:
             cpu: 500m
-            memory: 512Mi
+            memory: 1280Mi
         securityContext:
           readOnlyRootFilesystem: true
           allowPrivilegeEscalation: false
