@@ -20,7 +20,7 @@ MUTANTS = {
         "pumice.eviction.loop_guards:WorkloadLoopGuard.veto", returns="None", try_first="workload-ring"
     ),
     "job-order-ignored": Mutant(
-        "pumice.session.turn_order:TurnOrder.push", replaces=("self._ask.job_order(job)", "()"), try_first="stream"
+        "pumice.session.turn_order:TurnOrder.push", replaces=("self._job_order(job)", "()"), try_first="stream"
     ),
     "broken-gangs-keep-wanted-room": Mutant(
         "pumice.eviction.broken_gangs:BrokenGangs._make_room", returns="None", try_first="broken-gangs"

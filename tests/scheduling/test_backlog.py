@@ -57,3 +57,27 @@ def test_a_deleted_job_wakes_only_the_jobs_that_its_room_could_help(cluster, wit
     asked["job_valid"].clear()
     assert cluster.delete("goes").settle().running == {"stays", "small"}
     assert set(asked["job_valid"]) == {"small"}
+
+
+def test_each_job_of_a_backlog_is_judged_once_in_each_action(cluster, witness, asked):
+    cluster.node("n1", cpu=8).running("full", cpu=8)
+    for cpu in range(1, 6):
+        cluster.submit(f"needs-{cpu}", cpu=cpu)
+    cluster.settle(witness, actions="enqueue, allocate")
+    assert sorted(asked["job_valid"]) == [f"needs-{cpu}" for cpu in range(1, 6)]
+
+
+def test_freed_room_reaches_a_job_that_needs_less_than_any_before_it(cluster):
+    cluster.node("n1", cpu=8).running("stays", cpu=6).running("first", cpu=1).running("second", cpu=1)
+    cluster.submit("large", cpu=4).submit("larger", cpu=5).settle(PLUGINS, actions="enqueue, allocate")
+    cluster.delete("first").settle()
+    assert "small" not in cluster.submit("small", cpu=2).settle().running
+    assert cluster.delete("second").settle().running == {"stays", "small"}
+
+
+def test_a_refused_job_is_hopeless_only_if_no_node_is_large_enough(cluster):
+    cluster.node("small", cpu=2).node("large", cpu=8).running("a", cpu=2, on="small").running("b", cpu=8, on="large")
+    for cpu in (1, 8, 9, 2):
+        cluster.submit(f"needs-{cpu}", cpu=cpu, age=f"{cpu % 3}m")
+    cluster.settle(PLUGINS, actions=ACTIONS)
+    assert [cpu for cpu in (1, 2, 8, 9) if cluster.job(f"needs-{cpu}").verdict.hopeless] == [9]

@@ -32,7 +32,7 @@ class AdmitAll(BuiltIn):
 
     def run(self, session: Session) -> None:
         self._workloads.run()
-        for job in self._turns.waiting(lambda job: not job.admitted):
+        for job in self._turns.unadmitted():
             self._admit(job, session.now)
 
     def _admit(self, job: Job, now: float) -> None:
@@ -72,7 +72,7 @@ class Enqueue(AdmitAll):
             exempt = not (job.admitted or job.min_resources or job.workload or job.problem or queue_refusal(job))
             if exempt and self._cluster.is_attached(job):
                 self._admit(job, session.now)
-        for job in self._turns.waiting(lambda job: not job.admitted):
+        for job in self._turns.unadmitted():
             reason = queue_refusal(job)
             if not reason and job.min_resources:
                 reason = self._hooks.ask.job_enqueueable(job)

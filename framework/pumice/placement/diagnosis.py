@@ -13,6 +13,8 @@ from pumice.model.resources import PODS, FrozenMap
 from pumice.model.task import Task
 from pumice.placement.ranking import Ranking
 
+_OUTSIDE = "outside the topology domain"
+
 
 class _Causes:
     """How many nodes each cause has ruled out, and which nodes are left."""
@@ -52,7 +54,7 @@ def no_room(
         return replace(refused, message=_so_far(placed, len(tasks)) + refused.message), 0
     causes, plugin, until = _Causes(table.usable), "", None
     if within is not None:
-        causes.rule_out(~within, "outside the topology domain")
+        causes.rule_out(~within, _OUTSIDE)
     refusals = ranking.refusals(task) if causes.total else []
     for name, refusal in refusals:
         if refusal.lasting and causes.rule_out(refusal.where, refusal.why):
@@ -75,6 +77,12 @@ def no_room(
         note = f"another scheduler has nominated {nominee.node.name} for its pod {nominee.key}"
         reason = replace(reason, message=f"{reason.message}; {note}")
     return reason, causes.left
+
+
+def lacks_only_room(reason: Reason) -> bool:
+    """Whether a Reason comes from `no_room`, and says that no node is ruled out for good by a filter or a domain."""
+    numbers = reason.numbers
+    return reason.code == "NoRoom" and not reason.plugin and "nodes" in numbers and RULED_OUT + _OUTSIDE not in numbers
 
 
 @lru_cache(maxsize=256)

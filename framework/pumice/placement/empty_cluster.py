@@ -10,10 +10,11 @@ from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, FloatArray, IntArray, Node
 from pumice.model.reasons import Reason
-from pumice.model.resources import PODS
+from pumice.model.resources import PODS, Resources
 from pumice.model.rules import PodTerm
 from pumice.model.task import FAILED, PENDING, Task
 from pumice.model.transaction import Transaction
+from pumice.placement.diagnosis import lacks_only_room
 from pumice.placement.packer import Preference
 from pumice.placement.placer import Placer
 
@@ -33,9 +34,12 @@ class EmptyCluster:
         self._table = cluster.nodes
         self._hooks = hooks
         self._placer = placer
+        self._large_row = 0
 
-    def could_fit(self, job: Job) -> bool:
-        """A quick test by sums, which fails only if the gang can never fit."""
+    def could_fit(self, job: Job, refusal: Reason | None = None) -> bool:
+        """A quick test by sums, which fails only if the gang can never fit. `refusal` is from its latest turn."""
+        if refusal and len(job.pending) == 1 and lacks_only_room(refusal):
+            return self._has_room_for(next(iter(job.pending)).request)
         return any(self._placer.could_fit(tasks, None, self.free) for tasks in self.minimums(job))
 
     def surely_never_fits(self, job: Job) -> bool:
@@ -79,6 +83,18 @@ class EmptyCluster:
         if len(pending) == 1 or self._hooks.ready(job):
             return [pending[:1]] if pending else []
         return list(self._placer.minimums(job, pending))
+
+    def _has_room_for(self, request: Resources) -> bool:
+        """Whether any node is large enough. The one found last is looked at first, as it nearly always is."""
+        table, row = self._table, self._large_row
+        wanted = (*request.items(), (PODS, 1))
+        if row < len(table) and table.rows[row].exists:
+            offered, taken = table.rows[row].allocatable, table.foreign.cells
+            if all(offered.get(name, 0) - (taken[name][row] if name in taken else 0) >= n for name, n in wanted):
+                return True
+        large = reduce(np.logical_and, [self.free(name) >= amount for name, amount in wanted], table.usable)
+        self._large_row = int(large.argmax())
+        return bool(large[self._large_row])
 
     def _likeliest_nodes(self, job: Job, tasks: list[Task]) -> list[Node]:
         """For each shape of task, enough of the nodes that are nearest to free. None at all if the tasks cannot fit."""

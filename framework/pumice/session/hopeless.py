@@ -34,15 +34,15 @@ class HopelessJobs:
         )
         known_for, hopeless = alike.never_fits
         if known_for != key:
-            hopeless = self._is_too_large(job)
+            hopeless = self._is_too_large(job, reason)
             alike.never_fits = key, hopeless
         return hopeless
 
-    def _is_too_large(self, job: Job) -> bool:
+    def _is_too_large(self, job: Job, reason: Reason) -> bool:
         table = self._table
         if not job.admitted or not len(table):
             return any(amount > table.total.get(name, 0) for name, amount in job.min_resources.items())
-        if not self._empty.could_fit(job):
+        if not self._empty.could_fit(job, reason):
             return True
         # Sums settle it for one pod, and a trial is worth its cost only for a job that holds quota meanwhile.
         return len(job.pending) > 1 and bool(job.min_resources) and self._empty.surely_never_fits(job)

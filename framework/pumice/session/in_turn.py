@@ -27,6 +27,8 @@ class InTurn:
         """For each queue, what the active ones in and below it ask for."""
         self.applied: dict[Reservation, Transaction] = {}
         """Those that are in the model, each with what takes it out again."""
+        self.version = 0
+        """Moves with each change of `active` or `applied`."""
         self._cluster = cluster
         self._placer = placer
         self._reservations = reservations
@@ -51,6 +53,7 @@ class InTurn:
         """Take every reservation out of the model."""
         while self.applied:
             self.applied.popitem()[1].rollback()
+            self.version += 1
         if self._avoids:
             self._placer.avoid([])
         self._avoids, self._outrun = False, []
@@ -62,6 +65,7 @@ class InTurn:
             self.lift()
             reservations.update(self.active)
             active, self.active = self.active, []
+            self.version += bool(active)
             self.requests.clear()
             for each in active:
                 self.activate(each)
@@ -71,6 +75,7 @@ class InTurn:
         job, reservations = reservation.job, self._reservations
         if reservation in (reservations.of.get(job), reservations.of_workloads.get(job)):
             self.active.append(reservation)
+            self.version += 1
             for queue in () if job.workload else job.queue.path:
                 add(self.requests.setdefault(queue, {}), reservation.plan.request)
 
@@ -99,8 +104,10 @@ class InTurn:
         respected = [each for each in binding if each not in self._outrun]
         for each in [each for each in self.applied if each not in respected]:
             self.applied.pop(each).rollback()
+            self.version += 1
         for each in respected:
             if each not in self.applied:
+                self.version += 1
                 transaction = self.applied[each] = Transaction(self._cluster)
                 each.hold_nodes(transaction, whole=self._whole)
                 each.hold_quota(transaction, whole=self._whole)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from pumice.model.expected_ends import expected_duration
 from pumice.model.job import Job
 from pumice.model.reasons import Verdict
-from pumice.session.needs import Need
+from pumice.session.needs import LeastNeeds, Need
 
 Position = tuple[Any, ...]
 """The sort key of a job among those of its queue."""
@@ -76,6 +76,11 @@ class EquivalenceClass:
         self.announced: tuple[Hashable, float] = (None, 0.0)
         """The cause that its jobs' status was last written for, and when."""
 
+    def add_needs(self, needs: list[Need] | None) -> None:
+        """Freed room that meets one of these is to wake it too; with None, any room."""
+        self.needs = None if needs is None or self.needs is None else self.needs + needs
+        self.line.note_needs(needs)
+
 
 class Line:
     """The classes of one queue that wait for admission, or those that wait for nodes.
@@ -83,10 +88,12 @@ class Line:
     They are put in order only when someone asks, and then only those that have come since the last time.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, admitted: bool) -> None:
+        self.admitted = admitted
         self.holder: Job | None = None
         """The job that has the line's reservation."""
         self._ordered: list[EquivalenceClass] = []
+        self._least: LeastNeeds | None = None
         self._new: dict[EquivalenceClass, None] = {}
 
     def __bool__(self) -> bool:
@@ -104,6 +111,19 @@ class Line:
     def forget_order(self) -> None:
         self._new.update(dict.fromkeys(self._ordered))
         self._ordered = []
+
+    def least_needs(self) -> LeastNeeds:
+        """What freed room must meet to help any of its classes. Classes that have left count until `forget_needs`."""
+        if self._least is None:
+            self._least = LeastNeeds(alike.needs for alike in self.classes())
+        return self._least
+
+    def note_needs(self, needs: list[Need] | None) -> None:
+        if self._least:
+            self._least.add(needs)
+
+    def forget_needs(self) -> None:
+        self._least = None
 
     def classes(self) -> list[EquivalenceClass]:
         """All of them, in no particular order."""

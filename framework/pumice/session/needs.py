@@ -1,27 +1,29 @@
 """What a refused job is short of, in a form that is much cheaper to look at than trying the job again."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec import Struct
 
 from pumice.model.job import Job
 from pumice.model.node import IntArray, NodeTable
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
-from pumice.model.resources import EMPTY, PODS
+from pumice.model.resources import EMPTY, PODS, Resources
 from pumice.reservations.reservation import Plan
 
 _ROWS_LOOKED_AT = 8
+_LIMIT_NUMBERS = frozenset({"used", "requested", "limit"})
 # Reasons with these codes are lifted by no pod that ends.
 _INDIFFERENT = ("NeverPreempts", "NotStarving", "NoShare", "QueueClosed", "QueueNotFound", "QueueInvalid")
 
 
-class NodeNeed(NamedTuple):
-    """A node with at least this much free."""
+class NodeNeed(Struct, frozen=True, gc=False):
+    """A node with room for one pod of this request."""
 
-    least: tuple[tuple[str, int], ...]
+    request: Resources
 
 
-class QuotaNeed(NamedTuple):
+class QuotaNeed(Struct, frozen=True):
     """A queue that holds no more than this."""
 
     queue: Queue
@@ -38,17 +40,44 @@ def needs_of(job: Job, reason: Reason) -> list[Need] | None:
     if reason.code in _INDIFFERENT or (reason.code == "NoVictims" and not numbers.get("candidates")):
         return []
     # With pods of several sizes, the reason speaks of one choice among them only.
-    requests = {task.request for task in job.pending}
-    if len(requests) > 1:
+    requests = [task.request for task in job.pending]
+    if len(requests) > 1 and len(set(requests)) > 1:
         return None
     if reason.code == "NoRoom" and not (reason.until or job.network or job.subgroups):
-        return [NodeNeed((*request.items(), (PODS, 1))) for request in requests]
+        return [NodeNeed(request) for request in requests[:1]]
     if reason.code in ("QueueFull", "ShareUsed", "AboveShare"):
-        queue = next((queue for queue in job.queue.path if queue.name == reason.queue), None)
-        if queue and not job.queue.children and numbers.keys() >= {"used", "requested", "limit"}:
-            excess = numbers["used"] + numbers["requested"] - numbers["limit"]
-            return [QuotaNeed(queue, name, queue.allocated.get(name, 0) - excess) for name in reason.resources]
+        for queue in job.queue.path:
+            if queue.name == reason.queue and not job.queue.children and numbers.keys() >= _LIMIT_NUMBERS:
+                excess = numbers["used"] + numbers["requested"] - numbers["limit"]
+                return [QuotaNeed(queue, name, queue.allocated.get(name, 0) - excess) for name in reason.resources]
     return None
+
+
+class LeastNeeds:
+    """A few needs that stand for many: room that meets none of these meets none of those."""
+
+    def __init__(self, each: Iterable[list[Need] | None]) -> None:
+        self._any_room = False
+        self._request: dict[str, int] | None = None
+        self._most: dict[tuple[Queue, str], int] = {}
+        for needs in each:
+            self.add(needs)
+
+    def add(self, needs: list[Need] | None) -> None:
+        """None stands for a refusal that any room may lift."""
+        self._any_room |= needs is None
+        for need in needs or ():
+            if isinstance(need, QuotaNeed):
+                key = need.queue, need.resource
+                self._most[key] = max(need.most, self._most.get(key, need.most))
+            else:
+                least, request = need.request if self._request is None else self._request, need.request
+                self._request = {name: min(amount, request[name]) for name, amount in least.items() if name in request}
+
+    def are_met_by(self, freed: "FreedRoom") -> bool:
+        needs: list[Need] = [] if self._request is None else [NodeNeed(self._request)]
+        needs += [QuotaNeed(queue, resource, most) for (queue, resource), most in self._most.items()]
+        return self._any_room or freed.meets(needs)
 
 
 class FreedRoom:
@@ -81,7 +110,7 @@ class FreedRoom:
                     return True
                 continue
             for room in rooms:
-                for name, amount in need.least:
+                for name, amount in need.request.items():
                     if room.get(name, 0) < amount:
                         break
                 else:
@@ -96,5 +125,7 @@ class FreedRoom:
                 for name, amount in plan.withheld.get(row, EMPTY).items():
                     free[name][index] -= amount
         if len(self._rows) > _ROWS_LOOKED_AT:
-            return [{name: max(amounts) for name, amounts in free.items()}]
-        return [{name: amounts[index] for name, amounts in free.items()} for index in range(len(self._rows))]
+            rooms = [{name: max(amounts) for name, amounts in free.items()}]
+        else:
+            rooms = [{name: amounts[index] for name, amounts in free.items()} for index in range(len(self._rows))]
+        return [room for room in rooms if room.get(PODS, 0) >= 1]

@@ -7,6 +7,7 @@ got nowhere sleeps until something happens that could change the answer, so wait
 import bisect
 from collections.abc import Hashable, Iterable
 from operator import attrgetter
+from typing import Any
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
@@ -52,6 +53,8 @@ class PendingJobs:
         self._lines: dict[tuple[Queue, bool], Line] = {}
         """By queue, and by whether their jobs are admitted."""
         self._members: dict[Job, Member] = {}
+        self._orders: dict[Job, list[Any]] = {}
+        self._last_order: list[Any] = []
         self._listeners: dict[str, dict[EquivalenceClass, None]] = {}
 
     def __len__(self) -> int:
@@ -64,13 +67,15 @@ class PendingJobs:
     def wake(self, topics: set[str], timed_out: Iterable[EquivalenceClass]) -> None:
         """At the start of a cycle, wake the classes that these topics, or the room that was freed, could help."""
         if self._treat_alike != self._hooks.treat_alike():
-            self._shape_version, self._treat_alike = -1, not self._treat_alike
+            self._treat_alike = not self._treat_alike
+            self.changed.update(dict.fromkeys(self._members))
         woken = [*self.awake, *timed_out]
         # A cycle that has ended early may have left some classes uncompared with the room that it began with.
         rows = self._cluster.take_freed_rows() | (self.freed.rows if self.sleepers else set())
         is_freed = FREED in topics or bool(self.sleepers)
         if EVERYTHING in topics or (is_freed and not self._treat_alike):
             woken, is_freed = list(self._classes.values()), False
+            self._orders.clear()
             for line in self._lines.values():
                 line.forget_order()
         else:
@@ -96,7 +101,17 @@ class PendingJobs:
         return line.in_order(self._position)
 
     def _position(self, job: Job) -> Position:
-        return not job.is_broken, self._hooks.ask.job_order(job), job.created, job.key
+        return not job.is_broken, self.job_order(job), job.created, job.key
+
+    def job_order(self, job: Job) -> list[Any]:
+        """The plugins' sort keys. Those of a waiting job are asked for once, if all plugins promise stable ones."""
+        if (keys := self._orders.get(job)) is None or job in self.changed:
+            keys = self._hooks.ask.job_order(job)
+            if self._order_is_stable and job in self._members:
+                if keys == self._last_order:
+                    keys = self._last_order  # A list compares with itself at once.
+                self._orders[job] = self._last_order = keys
+        return keys
 
     def take_vacated(self) -> dict[Line, None]:
         lines, self.vacated = self.vacated, {}
@@ -112,7 +127,7 @@ class PendingJobs:
     def note_passed_over(self, alike: EquivalenceClass, needs: list[QuotaNeed]) -> None:
         """The class has slept on because freed room was reserved. With one of these needs met, it could have that."""
         if alike.needs is not None:
-            alike.needs += [need for need in needs if need not in alike.needs]
+            alike.add_needs([need for need in needs if need not in alike.needs])
 
     def wake_class(self, alike: EquivalenceClass) -> None:
         if alike.members:
@@ -134,7 +149,7 @@ class PendingJobs:
         """Put the jobs that changed where they now belong. Returns the classes that they joined."""
         if self._shape_version != self._shape.version:
             self._shape_version = self._shape.version
-            self.changed.update(dict.fromkeys(self._members))
+            self._update_keys()
         joined = []
         for job in self.changed:
             waits = bool(job.pending) if job.admitted else not job.workload
@@ -145,6 +160,19 @@ class PendingJobs:
                 joined.append(self._join(job, key))
         self.changed.clear()
         return joined
+
+    def _update_keys(self) -> None:
+        """Hooks have read more of tasks. A class stays, with what is known of it, unless its jobs differ in that."""
+        classes, self._classes = self._classes, {}
+        for alike in classes.values():
+            jobs = [member.job for member in alike.members]
+            keys = {self._equivalence_key(job) for job in jobs if job not in self.changed}
+            if len(keys) == 1 and (key := keys.pop()) not in self._classes:
+                alike.key = key
+            else:
+                alike.key = alike  # No job joins it under this key, and it ends when its jobs have left.
+                self.changed.update(dict.fromkeys(jobs))
+            self._classes[alike.key] = alike
 
     def _equivalence_key(self, job: Job) -> Hashable:
         """All that a plugin with `treats_alike` may judge a job by. A job that has run or failed to bind is alone."""
@@ -164,7 +192,7 @@ class PendingJobs:
         is_new = alike is None
         if alike is None:
             if (line := self._lines.get((job.queue, job.admitted))) is None:
-                line = self._lines[job.queue, job.admitted] = Line()
+                line = self._lines[job.queue, job.admitted] = Line(admitted=job.admitted)
             alike = self._classes[key] = EquivalenceClass(key, line)
             line.add(alike)
             self.awake[alike] = None
@@ -189,6 +217,7 @@ class PendingJobs:
 
     def _leave(self, job: Job) -> None:
         member = self._members.pop(job)
+        self._orders.pop(job, None)
         alike = member.alike
         index = bisect.bisect_left(alike.members, member.age, key=_age)
         while alike.members[index].job is not job:

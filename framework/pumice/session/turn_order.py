@@ -6,7 +6,7 @@ Broken gangs go before all others. Of queues that plugins rank alike, the one wi
 import heapq
 import itertools
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -57,6 +57,7 @@ class TurnOrder:
         cluster: Cluster,
         reserved_since: Mapping[Queue, float],
         reserved: Mapping[Queue, Resources] = EMPTY,  # type: ignore[assignment]
+        job_order: Callable[[Job], list[Any]] | None = None,
     ) -> None:
         """Both mappings are read anew for each turn.
 
@@ -64,6 +65,7 @@ class TurnOrder:
         ask for. It counts as allocated here, or a queue's later jobs would keep its gang from ever being first.
         """
         self._ask = hooks.ask
+        self._job_order = job_order or hooks.ask.job_order
         self._cluster = cluster
         self._reserved_since = reserved_since
         self._reserved = reserved
@@ -72,6 +74,10 @@ class TurnOrder:
         self._leaves: dict[Queue, _Branch] = {}
         self._stale: dict[_Branch, None] = {}
         self._serials = itertools.count()
+        self._last: _Branch | None = None
+        """The leaf that had the last turn."""
+        self._last_stays = False
+        """It had the turn before too, so that it is first by its present keys."""
 
     def push(self, job: Job, item: object, *, after_its_turn: bool = False) -> None:
         """Add a job, with what `pop` is to return for it. With `after_its_turn`, the job's other items go first."""
@@ -80,20 +86,28 @@ class TurnOrder:
             heapq.heappush(self._broken, _Entry([-job.priority], 0, job.created, job.key, after_its_turn, serial, item))
             return
         leaf = self._leaves.get(job.queue) or self._leaf(job.queue)
-        keys = self._ask.job_order(job)
+        keys = self._job_order(job)
         heapq.heappush(leaf.heap, _Entry(keys, 0, job.created, job.key, after_its_turn, serial, item))
         self._stale[leaf] = None
 
-    def pop(self) -> Any:
-        """The item of the job whose turn it is; None when no job is left."""
+    def pop(self, *, unchanged: bool = False) -> Any:
+        """The item of the job whose turn it is; None when no job is left.
+
+        `unchanged` says that nothing has happened since the last call that could move a queue, as after a refusal.
+        """
+        last = self._last
         if self._broken:
+            self._last, self._last_stays = None, False
             self._stale.update(dict.fromkeys(self._leaves.values()))
             return heapq.heappop(self._broken).item
+        if unchanged and self._last_stays and last and last.heap and len(self._stale) == 1:
+            return heapq.heappop(last.heap).item
         self._rekey()
         queue = self._best(self._top)
         if queue is None:
             return None
-        leaf = self._leaves[queue]
+        leaf = self._last = self._leaves[queue]
+        self._last_stays = leaf is last
         self._stale[leaf] = None
         return heapq.heappop(leaf.heap).item
 

@@ -44,7 +44,8 @@ class TurnSequence:
         self._wanted = wanted
         self._now = now
         self._reserved_since: dict[Queue, float] = {}
-        self._order = TurnOrder(hooks, cluster, self._reserved_since, in_turn.requests)
+        self._order = TurnOrder(hooks, cluster, self._reserved_since, in_turn.requests, pending.job_order)
+        self._table = cluster.nodes
         self._turns_left = 0
         self._offered: set[EquivalenceClass] = set()
         self._passed: dict[EquivalenceClass, int] = {}
@@ -58,30 +59,36 @@ class TurnSequence:
         self._on_freed_nodes: list[Reservation] = []
         """The active reservations that withhold some of the freed room."""
 
-    def members(self, *, overtake: bool) -> Iterator[Member]:
-        """With `overtake`, no reservation becomes active."""
+    def members(self, *, overtake: bool, admits: bool) -> Iterator[Member]:
+        """With `overtake`, no reservation becomes active. An action that `admits` wants no admitted job."""
         pending, in_turn = self._pending, self._in_turn
         pending.reclassify()
         try:
             for alike in pending.awake:
                 alike.refused = False
                 self._offer(alike)
-            for line in list(pending.sleepers):
+            for line in [line for line in pending.sleepers if not (admits and line.admitted)]:
                 self._offer_sleeper(line)
+            refused, state = False, None
             while self._turns_left:
                 in_turn.update()
                 if self._reservations_version != self._reservations.version and not overtake:
                     self._enter_reservations()
-                item = self._order.pop()
+                before, state = state, (self._table.clock, in_turn.version, self._reservations.version)
+                item = self._order.pop(unchanged=refused and state == before)
+                refused = False
                 if isinstance(item, Member):
                     self._turns_left -= 1
                     self._offered.remove(item.alike)
                     if pending.class_of(item.job) is item.alike:
                         yield item
-                        self._after_turn(item)
+                        refused = item.alike.refused and not pending.changed
+                        if not refused:
+                            self._after_turn(item)
                     for joined in pending.reclassify():
                         self._offer(joined)
-                    self._offer(item.alike)
+                    if not refused:
+                        self._offer(item.alike)
                 elif isinstance(item, _Sleeper):
                     self._turns_left -= 1
                     self._check_sleeper(item.alike)
@@ -117,18 +124,23 @@ class TurnSequence:
 
     def _offer_sleeper(self, line: Line) -> None:
         pending = self._pending
-        sleepers, awake = pending.sleepers[line], pending.awake
+        sleepers, awake, freed = pending.sleepers[line], pending.awake, pending.freed
         self._look_at_freed_room()
-        while sleepers:
-            alike = sleepers.pop()
-            if alike.members and alike not in awake:
-                if not self._wanted(alike.members[0].job):
-                    self._unchecked[alike] = None
-                elif self._is_helped(alike):
-                    self._turns_left += 1
-                    self._order.push(alike.members[0].job, _Sleeper(alike))
-                    self._unchecked[alike] = None
-                    return
+        if sleepers and line.least_needs().are_met_by(freed):
+            any_met = False
+            while sleepers:
+                alike = sleepers.pop()
+                if alike.members and alike not in awake and (alike.needs is None or freed.meets(alike.needs)):
+                    any_met = True
+                    if not self._wanted(alike.members[0].job):
+                        self._unchecked[alike] = None
+                    elif self._is_helped(alike):
+                        self._turns_left += 1
+                        self._order.push(alike.members[0].job, _Sleeper(alike))
+                        self._unchecked[alike] = None
+                        return
+            if not any_met:
+                line.forget_needs()
         del pending.sleepers[line]
 
     def _check_sleeper(self, alike: EquivalenceClass) -> None:

@@ -67,7 +67,9 @@ class Turns:
         self._nominations = nominations
         self._sequence: TurnSequence | None = None
 
-    def waiting(self, wanted: Callable[[Job], bool], *, overtake: bool = False, evicts: bool = False) -> Iterator[Job]:
+    def waiting(
+        self, wanted: Callable[[Job], bool], *, overtake: bool = False, evicts: bool = False, admits: bool = False
+    ) -> Iterator[Job]:
         """The jobs that are worth a try, the best first. Unless it may `overtake`, each sees the reserved room."""
         pending, in_turn, faults, now = self._pending, self._in_turn, self._hooks.faults, self._clock.now
         if not (pending.awake or pending.changed or pending.sleepers):
@@ -76,7 +78,7 @@ class Turns:
         in_turn.begin(evicts=evicts)
         self._sequence = TurnSequence(self._cluster, self._hooks, pending, reservations, in_turn, wanted, now)
         try:
-            for member in self._sequence.members(overtake=overtake):
+            for member in self._sequence.members(overtake=overtake, admits=admits):
                 job = faults.job_in_turn = member.job
                 if (reservations.of or reservations.of_workloads) and not overtake:
                     in_turn.apply_against(job, partial(member.expected_duration, now), now)
@@ -84,12 +86,18 @@ class Turns:
                 # A gang that is half bound must not lose the rest of its room by pausing.
                 if pause > 0 and (job.was_whole or not job.seated or job.is_whole()):
                     self.refuse(job, Reason(f"{job.setback}; it will try again", "BackOff", retry_after=pause))
-                else:
+                elif self._cluster.nodes.nominees:
                     with self._nominations.passed_by(job):
                         yield job
+                else:
+                    yield job
         finally:
             faults.job_in_turn = self._sequence = None
             in_turn.end()
+
+    def unadmitted(self) -> Iterator[Job]:
+        """`waiting`, for the jobs that are still to be admitted."""
+        return self.waiting(lambda job: not job.admitted, admits=True)
 
     def waiting_and_valid(self, wanted: Callable[[Job], bool], *, overtake: bool) -> Iterator[Job]:
         """`waiting`, but the admitted jobs that are invalid are refused in place of getting a turn."""
@@ -169,7 +177,7 @@ class Turns:
         self, alike: EquivalenceClass, needs: list[Need] | None, reason: Reason | None, topics: Iterable[str]
     ) -> None:
         pending = self._pending
-        alike.needs = None if needs is None or alike.needs is None else alike.needs + needs
+        alike.add_needs(needs)
         for topic in topics:
             pending.listen(alike, topic)
         if reason is None:
