@@ -309,3 +309,20 @@ def test_a_workload_moves_to_another_flavor(cluster):
     cluster.apply(queue, local, queued("train", 2)).settle()
     run = cluster.delete("a1", "Node").settle(wait="1h")
     assert (run.nodes["train"], run.lost) == ({"b1": 1, "b2": 1}, {"train": 2})
+
+
+def test_the_job_that_a_gang_lets_go_for_gets_the_room_although_another_has_a_reservation(cluster):
+    nodes(cluster, "n1", "n2").apply(gang("job")).settle()
+    nodes(cluster, "n3").apply(gang("long", 1)).settle(wait="1h")
+    cluster.apply(gang("wide", 2)).settle(wait="1h")
+    run = cluster.apply(gang("small", 1)).delete("n1", "Node").settle(wait="12m")
+    assert (run.evicted, run.running) == ({"job"}, {"long", "small"})
+
+
+def test_the_nodes_that_a_gang_moves_to_are_held_while_its_old_pods_stop(cluster):
+    nodes(cluster, "a1", "a2").apply(*(hyper_node(rack, 1, "Node", [f"{rack}1", f"{rack}2"]) for rack in "ab"))
+    cluster.apply(gang("job", networkTopology=ONE_RACK)).settle(["gang", "network-topology-aware"])
+    nodes(cluster, "b1", "b2").delete("a1", "Node").settle(wait=590)
+    cluster.simulation.settle(cluster.simulation.now + 15)
+    cluster.apply(gang("newcomer", 1, pod={"nodeSelector": {"kubernetes.io/hostname": "b1"}}))
+    assert cluster.settle(wait="1m").nodes["job"] == {"b1": 1, "b2": 1}

@@ -19,19 +19,28 @@ class WorkloadAdmission:
     def run(self) -> None:
         context, ledger = self._context, self._ledger
         ledger.take_over()
-        if not (ledger.queues or ledger.jobs or ledger.dirty):
+        if not (ledger.queues or ledger.jobs or ledger.dirty or context.reservations.of):
             return
         ledger.set_time(context.clock.now)
         for record in ledger.take_records():
             context.outbox.records.append(record)
             if isinstance(record, Evicted) and (job := ledger.jobs.get(record.job)):
                 context.evictor.tell_of_workload(job)
-        self._mark_retries()
         ledger.pass_deadlines(context.args.eviction_timeout)
-        while ledger.edited or ledger.freed or ledger.dirty:
+        context.reservations.begin_cycle()
+        self._mark_retries()
+        while self._has_work():
             for root in dict.fromkeys(queue.root for queue in (*ledger.edited, *ledger.freed, *ledger.dirty)):
                 self._run_tree(root)
         context.clock.reset(Alarm.ADMISSION, earliest(ledger.deadlines.next_time(), context.retries.next_time()))
+
+    def _has_work(self) -> bool:
+        """Whether a tree has to be looked at. A reservation that changes can give one work."""
+        context, ledger = self._context, self._ledger
+        if not (ledger.edited or ledger.freed or ledger.dirty):
+            with context.stand_ins:
+                context.reservations.update()
+        return bool(ledger.edited or ledger.freed or ledger.dirty)
 
     def _mark_retries(self) -> None:
         """Mark the trees that time, or a change outside the ledger, gives something to do."""

@@ -1,5 +1,9 @@
 """What the parts of admission share, and the decisions that they can make final."""
 
+from pumice.admission.free_quota import FreeQuota
+from pumice.admission.passing import Passing
+from pumice.admission.reservation_plans import WorkloadPlanner
+from pumice.admission.reservations import WorkloadReservations
 from pumice.admission.stand_ins import StandIns
 from pumice.eviction.evictor import Evictor
 from pumice.hooks.dispatch import Hooks
@@ -15,8 +19,10 @@ from pumice.model.resources import Resources
 from pumice.model.timers import Timers
 from pumice.model.workload import Allotment, Workload
 from pumice.placement.placer import Placer
+from pumice.reservations.planner import Planner
 from pumice.session.clock import Clock
 from pumice.session.outbox import Outbox
+from pumice.session.reservations import Reservations
 from pumice.session.statement import Cause
 
 POLICY = "capacity"
@@ -35,6 +41,8 @@ class AdmissionContext:
         hooks: Hooks,
         placer: Placer,
         evictor: Evictor,
+        planner: Planner,
+        reservations: Reservations,
         clock: Clock,
         outbox: Outbox,
     ) -> None:
@@ -53,7 +61,14 @@ class AdmissionContext:
             args.gate("FairSharingPreemptWithinNominal"),
             args.gate("FairSharingPrioritizeNonBorrowing"),
         )
-        self.stand_ins = StandIns(cluster, placer)
+        self.stand_ins = stand_ins = StandIns(cluster, placer, reservations)
+        self.free_quota = FreeQuota(hooks, self.rules, admits_partly=args.gate("PartialAdmission"))
+        plans = WorkloadPlanner(cluster, hooks, planner, self.free_quota, stand_ins)
+        self.reservations = WorkloadReservations(
+            cluster, hooks, self.rules, planner, plans, reservations, stand_ins, clock
+        )
+        self.backfilled = planner.backfilled
+        self.passing = Passing(cluster, hooks, self.rules, self.reservations, self.backfilled, clock)
         self.retries: Timers[QuotaQueue] = Timers()
         self.listeners: dict[str, dict[QuotaQueue, None]] = {}
         """By topic, the queues whose last answer depended on nodes or a plugin, which the ledger does not see."""
@@ -101,6 +116,7 @@ class AdmissionContext:
 
     def reserve(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
         self.ledger.reserve(job, workload, queue, allotments)
+        self.reservations.note_turn(queue, job)
         self.cluster.touch(job)
         waited = max(self.clock.now - job.waiting_since, 0.0)
         self.outbox.records.append(Admitted(job.key, queue.name, waited, workload=True))
@@ -116,6 +132,8 @@ class AdmissionContext:
             )
             self.evictor.evict_workload(victim.job, victim.reason, Cause("Preempted", message, POLICY), job)
         self.ledger.claim(job, workload, proposal.queue, proposal.allotments)
+        self.reservations.note_turn(proposal.queue, job)
+        self.reservations.outdate(self.reservations.of.values())
         self.explain_claim(job, proposal.queue, [victim.job for victim in proposal.victims])
         self.outbox.records.append(Claimed(job.key, proposal.queue.name, "enqueue", {}))
         self.cluster.touch(job)

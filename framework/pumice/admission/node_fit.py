@@ -8,18 +8,16 @@ from pumice.hooks.workload_answers import Proposal
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.timers import earliest
-from pumice.model.workload import Reservation
 
 
 class NodeFitCheck:
-    """Tries one proposal's pods on the nodes, beside those of the Workloads that were admitted before it."""
+    """Tries one proposal's pods on the nodes, beside earlier Workloads' pods and the room that is reserved."""
 
     def __init__(self, context: AdmissionContext, proposal: Proposal, lasts: float | None = None) -> None:
         """`lasts` is for how many seconds the check is needed, if that ends by itself."""
         self._lasts = lasts
         self._context = context
         self._proposal = proposal
-        self._wanted = Reservation(proposal.queue, proposal.allotments, 0, 0)
 
     @classmethod
     def needed_for(cls, context: AdmissionContext, proposal: Proposal) -> "NodeFitCheck | None":
@@ -30,12 +28,7 @@ class NodeFitCheck:
         admitted Workload make an autoscaler add nodes.
         """
         queue, let_go = proposal.queue, context.ledger.let_go
-        if queue.checks_nodes:
-            flavors = (queue.flavors[name] for allotment in proposal.allotments for name in allotment.flavors.values())
-            has_nodes = bool(context.cluster.nodes.by_name)
-            if queue.policy.fits_nodes or (has_nodes and any(flavor.topology for flavor in flavors)):
-                return cls(context, proposal)
-        if proposal.contested and proposal.job in let_go:
+        if context.stand_ins.are_needed_for(proposal) or (proposal.contested and proposal.job in let_go):
             return cls(context, proposal)
         times = [time for job, time in let_go.items() if job.queue.path[-1] is queue.root]
         lasts = max(times) + context.args.eviction_timeout - context.clock.now if times else 0.0
@@ -46,10 +39,12 @@ class NodeFitCheck:
 
     def objection(self, without: Collection[Job]) -> Reason | None:
         """Why it would not fit once these have gone, and those that were admitted before it have arrived."""
-        proposal = self._proposal
-        reason = self._context.stand_ins.objection(proposal.job, proposal.workload, self._wanted, without)
-        if reason is None:
+        proposal, passing = self._proposal, self._context.passing
+        binding = passing.ahead_of(proposal).binding
+        if (reason := self._context.stand_ins.objection(proposal, without, binding)) is None:
             return None
+        if in_the_way := next((each for each in binding if each.plan.is_in_the_way_of(reason)), None):
+            reason = passing.naming(in_the_way, reason)
         retry_after = earliest(reason.retry_after, self._lasts)
         self._context.retry_when_lifted(proposal.queue, replace(reason, retry_after=retry_after))
         for_topology = proposal.queue.checks_nodes and not proposal.queue.policy.fits_nodes

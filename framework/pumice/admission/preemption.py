@@ -9,7 +9,7 @@ from pumice.eviction.loop_guards import TENURE
 from pumice.eviction.solver import Goal, reprieve, solve
 from pumice.eviction.victims import Victims
 from pumice.hooks.answers import Bid
-from pumice.hooks.workload_answers import Candidate, Demand
+from pumice.hooks.workload_answers import Candidate, Demand, Run
 from pumice.model.job import Job
 from pumice.model.queue import by_resource
 from pumice.model.quota import QuotaQueue
@@ -65,9 +65,13 @@ def find_preemption(
     demand: Demand,
     measure: Callable[[], int] = lambda: 0,
     fits_nodes: Callable[[Collection[Job]], bool] | None = None,
+    runs: Iterable[Run] | None = None,
 ) -> Preemption:
-    """Whom a Workload would have to preempt. `fits_nodes` is a further goal, given the victims. Nothing changes."""
-    runs = context.hooks.ask.victim_runs(demand, context.rules)
+    """Whom a Workload would have to preempt, by its queue's policy or in these `runs`. Nothing changes.
+
+    `fits_nodes` is a further goal, given the victims.
+    """
+    runs = context.hooks.ask.victim_runs(demand, context.rules) if runs is None else runs
     if not runs:
         return Preemption((), measure())
     with Transaction(context.cluster) as transaction:

@@ -11,10 +11,12 @@ from msgspec import structs
 from pumice.admission.context import AdmissionContext
 from pumice.admission.node_fit import NodeFitCheck
 from pumice.admission.preemption import Preemption, find_preemption
-from pumice.hooks.workload_answers import Attempt, Candidate, Cursor, Demand, Proposal
+from pumice.admission.reservation_plans import WorkloadPlan
+from pumice.hooks.workload_answers import Attempt, Candidate, Cursor, Demand, Proposal, Run
 from pumice.model.job import Job
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
+from pumice.model.records import ESTIMATE_OVERRUN
 from pumice.model.workload import PodSet, Workload
 
 _BORROW_BACKOFF = Reason(
@@ -53,7 +55,9 @@ def propose(
             context.retry_when_lifted(queue, reason)
             return Proposal(job, workload, queue, {}, (), reason=reason)
         checks_nodes = queue.checks_nodes or bool(context.ledger.let_go)
-        if proposal.allotments and (proposal.contested or checks_nodes) and (evicting or not proposal.contested):
+        if proposal.reason is None and (reserved := context.passing.objection(proposal)):
+            proposal.reason = reserved
+        elif proposal.allotments and (proposal.contested or checks_nodes) and (evicting or not proposal.contested):
             # A request for one pair has already been searched for, to rank its flavor.
             same = next((found for demand, found in searches if demand.usage == proposal.usage), None)
             if same and not checks_nodes:
@@ -62,9 +66,13 @@ def propose(
                 find_victims(context, proposal)
         if proposal.victims and proposal.height and workload.borrow_backoff_until > context.clock.now:
             _set_victims(proposal, (), _BORROW_BACKOFF)
+        if proposal.victims and (reserved := context.passing.objection(proposal)):
+            _set_victims(proposal, (), reserved)
         return proposal
 
     full = attempt(workload.pod_sets)
+    if evicting and not is_viable(full) and job in context.reservations.of:
+        full = _in_place_of_overruns(context, full) or full
     slack = 0 if is_viable(full) else sum([pod_set.count - pod_set.min_count for pod_set in workload.pod_sets])
     if not slack or not context.args.gate("PartialAdmission"):
         return full
@@ -80,6 +88,26 @@ def propose(
     if fewest > slack and full.reason and (least := tried[slack].reason):
         full.reason = replace(full.reason, permanent=least.permanent)
     return tried.get(fewest, full)
+
+
+def _in_place_of_overruns(context: AdmissionContext, refused: Proposal) -> Proposal | None:
+    """The proposal on a Workload's reserved flavors, if only backfilled Workloads that have overrun are in its way."""
+    plan = context.reservations.of[refused.job].plan
+    late = context.backfilled.overrunning_workloads(refused.job, context.clock.now)
+    if not (late and isinstance(plan, WorkloadPlan)):
+        return None
+    planned = plan.option.proposal
+    proposal = replace(planned, contested=tuple(planned.usage), height=plan.height, reason=refused.reason, cursor=())
+    candidates = [
+        Candidate(job, job.workload, quota.queue, quota.usage, ESTIMATE_OVERRUN)
+        for job in reversed(late)
+        if job.workload and (quota := job.workload.reservation) and not job.workload.eviction
+    ]
+    run = Run(candidates, lambda: context.fits(proposal.queue, proposal.usage))
+    nodes = NodeFitCheck.needed_for(context, proposal)
+    found = find_preemption(context, proposal, fits_nodes=nodes.fits_without if nodes else None, runs=[run])
+    proposal.victims = found.victims
+    return proposal if found.victims and not context.passing.objection(proposal) else None
 
 
 def find_victims(context: AdmissionContext, proposal: Proposal) -> None:

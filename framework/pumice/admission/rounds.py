@@ -9,10 +9,12 @@ from pumice.admission.node_fit import NodeFitCheck
 from pumice.admission.proposals import find_victims, propose
 from pumice.admission.quota_claims import Claimant, QuotaClaims
 from pumice.hooks.workload_answers import Cursor, Proposal
+from pumice.model.expected_ends import expected_duration
 from pumice.model.job import Job
-from pumice.model.pending_workloads import EquivalenceClass, Size, position_of, size_of, sizes_beyond
+from pumice.model.pending_workloads import EquivalenceClass, Member, Size, position_of, size_of, sizes_beyond
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
+from pumice.model.records import ESTIMATE_OVERRUN
 from pumice.model.resources import Resources
 from pumice.model.transaction import Transaction
 
@@ -36,6 +38,8 @@ class Rounds:
         """The attempts that have failed since usage last changed."""
         self._passed_over: set[Job] = set()
         """The Workloads whose proposal fitted until another was served first."""
+        self._short: dict[EquivalenceClass, Member] = {}
+        """For classes that a reservation keeps out, the Workload that is tried next because it would end in time."""
         self._smallest: dict[QuotaQueue, list[Size]] = {}
         """For each queue, the smallest sizes among the Workloads that were parked."""
         self._kept_back: list[tuple[QuotaQueue, Resources]] = []
@@ -110,6 +114,7 @@ class Rounds:
     def _round(self, ready: list[Claimant]) -> bool:
         """Returns whether another round could go differently."""
         context = self._context
+        context.reservations.update()
         heads = dict(self._heads())
         if (heads or ready) and self._blocked():
             for queue, alike in heads.items():
@@ -141,7 +146,7 @@ class Rounds:
         return moved
 
     def _propose(self, queue: QuotaQueue, alike: EquivalenceClass) -> Proposal:
-        head = alike.members[0]
+        head = self._short.get(alike) or alike.head
         return propose(self._context, head.job, head.workload, queue, self._cursors.get(head.job, ()))
 
     def _serve(self, proposal: Proposal, alike: EquivalenceClass) -> bool:
@@ -162,11 +167,15 @@ class Rounds:
                 proposal, alike, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name), may_park=False
             )
         leaving = bool(context.ledger.leaving)
+        outrun = context.passing.outrun_by(proposal) if context.reservations.of else {}
         if proposal.victims or (leaving and not context.fits(queue, proposal.usage, "present")):
             context.claim(proposal)
             self._smallest.clear()
         else:
             context.reserve(job, proposal.workload, queue, proposal.allotments)
+        if outrun:
+            context.passing.note_backfill(proposal, outrun)
+        self._short.pop(alike, None)
         self._cursors.pop(job, None)
         self._changed = True
         return True
@@ -175,8 +184,10 @@ class Rounds:
         """Whether a proposal survives those served before it. Its victims are chosen again, so that none is spare."""
         context, queue = self._context, proposal.queue
         shared = any(victim.workload.eviction for victim in proposal.victims)
-        if not (shared or self._ask_quota(proposal)):
+        if not (shared or self._ask_quota(proposal)) or context.passing.objection(proposal):
             return False
+        if any(victim.reason == ESTIMATE_OVERRUN for victim in proposal.victims):
+            return not self._changed
         if not proposal.victims:
             nodes = NodeFitCheck.needed_for(context, proposal) if self._changed else None
             return nodes is None or nodes.objection(()) is None
@@ -217,8 +228,13 @@ class Rounds:
         if reason.plugin not in ("", POLICY):  # Another plugin's answer may rest on more than the ledger.
             self._context.retry_when_lifted(queue, reason)
         self._cursors[job] = proposal.cursor
-        if not cursor or alike.verdict.reason is None:
+        if (not cursor and alike not in self._short) or alike.verdict.reason is None:
             self._context.refuse(alike, reason)
+        self._context.reservations.note_turn(queue, job)
+        is_kept_out = any(each.key in reason.jobs for each in self._context.reservations.of)
+        alike.is_kept_out = is_kept_out or (alike.is_kept_out and bool(cursor or alike in self._short))
+        if is_kept_out:
+            self._context.reservations.note_kept_out(alike, queue)
         if not may_park:
             self._passed_over.add(job)
         elif job in self._passed_over and cursor and not (proposal.cursor or repeated):
@@ -228,12 +244,26 @@ class Rounds:
             self._failures.clear()
             return True
         can_go_on = not repeated and (job, proposal.cursor) not in self._failures
-        if may_park and not (can_go_on and proposal.cursor) and not self._blocks_its_queue(job, queue, reason):
-            queue.pending.park(alike)
-            self._park_larger(proposal, alike, reason)
+        if may_park and not (can_go_on and proposal.cursor) and not queue.policy.strict:
+            if not (alike.is_kept_out and self._try_shorter(proposal, alike)):
+                queue.pending.park(alike)
+                self._park_larger(proposal, alike, reason)
             return True
         self._blocked_queues[queue] = None
         return can_go_on
+
+    def _try_shorter(self, failed: Proposal, alike: EquivalenceClass) -> bool:
+        """Give the class's next turn to its first Workload that would end before a reservation in its way starts."""
+        now = self._context.clock.now
+        longest = max((each.plan.start - now for each in self._context.passing.ahead_of(failed).binding), default=0.0)
+        tried = self._short.pop(alike, alike.head)
+        for member in alike.members if longest > 0 else ():
+            if member.duration < 0:
+                member.duration = expected_duration(member.job, now)
+            if member.duration <= longest and member.position > tried.position:
+                self._short[alike] = member
+                return True
+        return False
 
     def _park_larger(self, failed: Proposal, alike: EquivalenceClass, reason: Reason) -> None:
         """Where many classes wait, park untried those that were refused before and cannot do better than this one.
@@ -241,7 +271,7 @@ class Rounds:
         They ask as much as it does, or more than the queue could get.
         """
         queue, pending = failed.queue, failed.queue.pending
-        if len(pending.classes) < _MANY_CLASSES or queue.policy.gather_after is not None:
+        if len(pending.classes) < _MANY_CLASSES or alike.is_kept_out:
             return
         following = pending.first()
         worth_asking = following and following.verdict.reason  # A class that is new has to be tried anyway.
@@ -255,12 +285,3 @@ class Rounds:
             others = [each for each in smallest if any(each.get(key, 0) < size[key] for key in size)]
             smallest = self._smallest[queue] = [*others, size][-_MANY_CLASSES:]
         pending.park_while_as_large([*beyond, *smallest])
-
-    def _blocks_its_queue(self, job: Job, queue: QuotaQueue, reason: Reason) -> bool:
-        """Whether nobody may pass this Workload: under StrictFIFO, or once it has waited for `gather-after`."""
-        if queue.policy.strict or queue.policy.gather_after is None or reason.permanent:
-            return queue.policy.strict
-        if self._context.clock.now < (starves_at := job.waiting_since + queue.policy.gather_after):
-            self._context.retries.set(queue, starves_at)
-            return False
-        return True

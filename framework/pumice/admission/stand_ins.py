@@ -1,8 +1,9 @@
 """The nodes as they will be once admitted pods have arrived and evicted ones have gone."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from pumice.hooks.workload_answers import Proposal
 from pumice.manifests.kueue.names import POD_SET, WORKLOAD_NAME
 from pumice.manifests.kueue.pods import flavored, stand_in
 from pumice.model.cluster import Cluster
@@ -13,6 +14,8 @@ from pumice.model.task import BINDING, LEAVING, RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.workload import Reservation, Workload
 from pumice.placement.placer import Placer
+from pumice.reservations.reservation import Reservation as ReservedRoom
+from pumice.session.reservations import Reservations
 
 
 class _Arrival(NamedTuple):
@@ -23,6 +26,10 @@ class _Arrival(NamedTuple):
     quota: Reservation
 
 
+def _arrival_of(proposal: Proposal) -> _Arrival:
+    return _Arrival(proposal.job, proposal.workload, Reservation(proposal.queue, proposal.allotments, 0, 0))
+
+
 class StandIns:
     """Places stand-ins, made from their templates, for the pods of Workloads that do not exist yet.
 
@@ -30,8 +37,9 @@ class StandIns:
     Workload again for each new one. Leaving the `with` block restores the model.
     """
 
-    def __init__(self, cluster: Cluster, placer: Placer) -> None:
+    def __init__(self, cluster: Cluster, placer: Placer, reservations: Reservations) -> None:
         self._cluster = cluster
+        self._reservations = reservations
         self._placer = placer
         self._transaction = Transaction(cluster)
         self._gone: list[Job] | None = None
@@ -46,12 +54,35 @@ class StandIns:
     def __exit__(self, *_: object) -> None:
         self.clear()
 
-    def objection(self, job: Job, workload: Workload, wanted: Reservation, without: Collection[Job]) -> Reason | None:
-        """Why this Workload's pods would not fit too, even once `without` have gone."""
-        self._arrange(list(dict.fromkeys((*without, *self._cluster.ledger.leaving))), job)
+    def are_needed_for(self, proposal: Proposal) -> bool:
+        """Whether admission checks the nodes: where a ClusterQueue opts in and, as in Kueue, for topology flavors."""
+        queue = proposal.queue
+        if not queue.checks_nodes:
+            return False
+        flavors = (queue.flavors[name] for allotment in proposal.allotments for name in allotment.flavors.values())
+        has_nodes = bool(self._cluster.nodes.by_name)
+        return queue.policy.fits_nodes or (has_nodes and any(flavor.topology for flavor in flavors))
+
+    def gang_for(self, proposal: Proposal) -> list[Task]:
+        """Stand-ins for a proposal's pods, as the tasks of one job. They are not in the model."""
+        tasks = list(self._missing_pods(arrival := _arrival_of(proposal)))
+        stand_in_job(*arrival, tasks)
+        return tasks
+
+    def arrange(self) -> None:
+        """Put the pods that are expected on their nodes, and take those off that are going."""
+        self._arrange(list(self._cluster.ledger.leaving), None)
+
+    def objection(
+        self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom] = ()
+    ) -> Reason | None:
+        """Why the proposal's pods would not fit too, `beside` this reserved room, even once `without` have gone."""
+        self._arrange(list(dict.fromkeys((*without, *self._cluster.ledger.leaving))), proposal.job)
         mark = self._transaction.mark()
         try:
-            return self._place(_Arrival(job, workload, wanted))
+            for each in beside:
+                each.hold_nodes(self._transaction, whole=bool(without))
+            return self._place(_arrival_of(proposal))
         finally:
             self._transaction.rollback(mark)
             if without:
@@ -62,7 +93,7 @@ class StandIns:
             self._transaction.rollback()
             self._gone, self._arrived = None, []
 
-    def _arrange(self, gone: list[Job], asker: Job) -> None:
+    def _arrange(self, gone: list[Job], asker: Job | None) -> None:
         unplaced = self._cluster.ledger.unplaced
         expected = [
             _Arrival(job, job.workload, quota)
@@ -88,7 +119,8 @@ class StandIns:
         job = stand_in_job(*arrival, tasks)
         for task in tasks:
             self._transaction.add_stand_in(task)
-        return self._placer.place(self._transaction, job, tasks)
+        with self._placer.avoiding(self._reservations.rows_outlasted_by(arrival.job)):
+            return self._placer.place(self._transaction, job, tasks)
 
     def _missing_pods(self, arrival: _Arrival) -> Iterator[Task]:
         job, workload, quota = arrival

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from msgspec import structs
-
 from pumice.admission.context import AdmissionContext
-from pumice.hooks.workload_answers import Attempt, Cursor, Proposal
+from pumice.hooks.workload_answers import Proposal
 from pumice.model.job import Job
 from pumice.model.pending_workloads import position_of
 from pumice.model.quota import QuotaQueue
 from pumice.model.transaction import Transaction
-from pumice.model.workload import Reservation, Workload
 
 
 class AdmissionTrials:
@@ -34,7 +31,9 @@ class AdmissionTrials:
         requeued = (position_of(gang, gang.workload) for gang in without if gang.workload and gang.queue is queue)
         if queue.policy.strict and any(position < position_of(job, workload) for position in requeued):
             return False
-        return any(self._fits_nodes(proposal, without) for proposal in self._proposals(job, workload, queue))
+        return any(
+            self._fits_nodes(proposal, without) for proposal in self._context.free_quota.proposals(job, workload, queue)
+        )
 
     def fits_other_flavors(self, job: Job) -> bool:
         """Whether an admitted Workload could start on other flavors if it gave up its quota and its pods."""
@@ -48,26 +47,11 @@ class AdmissionTrials:
             return any(
                 [allotment.flavors for allotment in proposal.allotments] != flavors
                 and self._fits_nodes(proposal, [job])
-                for proposal in self._proposals(job, workload, held.queue)
+                for proposal in self._context.free_quota.proposals(job, workload, held.queue)
             )
 
-    def _proposals(self, job: Job, workload: Workload, queue: QuotaQueue) -> Iterator[Proposal]:
-        """Those that fit the free quota, flavor after flavor, for the fewest pods that the Workload would accept."""
-        context, pod_sets = self._context, workload.pod_sets
-        if context.args.gate("PartialAdmission"):
-            pod_sets = tuple(structs.replace(each, count=each.min_count) for each in pod_sets)
-        cursor: Cursor = ()
-        tried: set[Cursor] = set()
-        while cursor not in tried:
-            tried.add(cursor)
-            attempt = Attempt(job, workload, queue, pod_sets, cursor, lambda demand, measure: ((), measure()))
-            if (proposal := context.hooks.ask.assign_flavors(attempt, context.rules)) is None:
-                return
-            if proposal.reason is None and context.hooks.ask.quota_fits(queue, proposal.usage, "planned") is not False:
-                yield proposal
-            cursor = proposal.cursor
-
     def _fits_nodes(self, proposal: Proposal, without: Sequence[Job]) -> bool:
-        stand_ins, wanted = self._context.stand_ins, Reservation(proposal.queue, proposal.allotments, 0, 0)
+        stand_ins, passing = self._context.stand_ins, self._context.passing
         with stand_ins:
-            return stand_ins.objection(proposal.job, proposal.workload, wanted, without) is None
+            binding = passing.ahead_of(proposal).binding
+            return not (passing.objection(proposal) or stand_ins.objection(proposal, without, binding))

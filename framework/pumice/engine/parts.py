@@ -103,9 +103,9 @@ class Parts:
         hooks.connect(self.session)
 
         kueue_args = admission_args(conf.action_args("enqueue"))
-        admission = AdmissionContext(kueue_args, cluster, hooks, placer, evictor, clock, outbox)
+        admission = AdmissionContext(kueue_args, cluster, hooks, placer, evictor, planner, reservations, clock, outbox)
         self.broken_gangs = BrokenGangs(
-            *(cluster, hooks, placer, evictor, statements, turns),
+            *(cluster, hooks, placer, evictor, statements, turns, reservations),
             *(AdmissionTrials(admission), clock, outbox, timing.heal_within),
         )
         for_actions = _by_type(

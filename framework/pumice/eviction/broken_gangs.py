@@ -16,9 +16,10 @@ from pumice.manifests.meta import controller_of
 from pumice.model.breakage import Breakage
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
+from pumice.model.node import Node
 from pumice.model.reasons import Reason
 from pumice.model.records import LET_GO, Admitted
-from pumice.model.task import PENDING
+from pumice.model.task import PENDING, Task
 from pumice.model.timers import earliest
 from pumice.model.transaction import Transaction
 from pumice.model.values import format_duration
@@ -26,6 +27,7 @@ from pumice.model.victim import Victim, running_tasks, whole_workload
 from pumice.placement.placer import Placer
 from pumice.session.clock import Alarm, Clock
 from pumice.session.outbox import Outbox
+from pumice.session.reservations import Reservations
 from pumice.session.statement import Cause, Statements
 from pumice.session.turn_order import TurnOrder
 from pumice.session.turns import Turns, queue_refusal
@@ -59,6 +61,7 @@ class BrokenGangs:
         evictor: Evictor,
         statements: Statements,
         turns: Turns,
+        reservations: Reservations,
         workloads: AdmissionTrials,
         clock: Clock,
         outbox: Outbox,
@@ -70,6 +73,7 @@ class BrokenGangs:
         self._evictor = evictor
         self._statements = statements
         self._turns = turns
+        self._reservations = reservations
         self._workloads = workloads
         self._clock = clock
         self._outbox = outbox
@@ -108,7 +112,9 @@ class BrokenGangs:
                     transaction.take(victim)
                     free_to_go.append(job)
         if moving := next(filter(self._could_start_elsewhere, reversed(free_to_go)), None):
-            self._let_go([moving], "it can start whole elsewhere")
+            elsewhere = self._places_elsewhere(moving)
+            if self._let_go([moving], "it can start whole elsewhere") and elsewhere:
+                self._reservations.hold_for_moving_gang(moving, elsewhere)
         elif free_to_go:
             self._make_room(free_to_go)
         pauses = [each.kept_because.retry_after for each in overdue.values() if each.kept_because]
@@ -119,13 +125,17 @@ class BrokenGangs:
         # A pod without a controller would not come back. A gang that fits as it is only waits for a back-off to end.
         if not all(controller_of(task.pod) for task in tasks) or self._could_start(job):
             return False
-        with Transaction(self._cluster) as transaction:
-            for task in tasks:
-                transaction.move(task, PENDING, None)
-            if self._could_start(job):
-                return True
-            has_all_pods = job.is_whole(adding=list(job.pending))
+        if self._places_elsewhere(job):
+            return True
+        has_all_pods = job.is_whole(adding=list(job.pending))
         return has_all_pods and job.workload is not None and self._workloads.fits_other_flavors(job)
+
+    def _places_elsewhere(self, job: Job) -> dict[Task, Node]:
+        """Where the gang would go if it started afresh; empty if it would not fit."""
+        with Transaction(self._cluster) as transaction:
+            for task in running_tasks(job):
+                transaction.move(task, PENDING, None)
+            return self._places_for(job)
 
     def _make_room(self, gangs: list[Job]) -> None:
         """Find the first waiting job that could start without these gangs, and have those go that it needs."""
@@ -138,7 +148,8 @@ class BrokenGangs:
         if not needed:
             self._paused_until = self._clock.now + max(_SHORTEST_PAUSE, _PAUSE_PER_TRIAL * len(waiting))
         elif other.admitted or other.workload:
-            self._let_go(needed, f"{other.key} can use its room", other)
+            if self._let_go(needed, f"{other.key} can use its room", other) and other.admitted:
+                self._claim_room(other)
         else:
             # Only its pods can show whether it fits the nodes, and its controller makes them once it is admitted.
             self._cluster.admit(other)
@@ -187,12 +198,23 @@ class BrokenGangs:
 
     def _could_start(self, job: Job) -> bool:
         """Whether `allocate` would find a place for the job's minimum or, if that runs, for one more pod."""
-        if self._turns.invalidity(job) or (not job.workload and self._hooks.ask.queue_overused(job.queue)):
-            return False
-        with Transaction(self._cluster) as transaction, self._placer.without_diagnosis():
-            return self._placer.place_next(transaction, job) is None
+        return bool(self._places_for(job))
 
-    def _let_go(self, gangs: list[Job], gain: str, other: Job | None = None) -> None:
+    def _places_for(self, job: Job) -> dict[Task, Node]:
+        if self._turns.invalidity(job) or (not job.workload and self._hooks.ask.queue_overused(job.queue)):
+            return {}
+        with Transaction(self._cluster) as transaction, self._placer.without_diagnosis():
+            self._placer.place_next(transaction, job)
+            return {task: task.node for task in transaction.moved() if task.node}
+
+    def _claim_room(self, job: Job) -> None:
+        """Hold the freed room for the job that it was freed for, or a reservation could keep that job out of it."""
+        with self._statements.open() as statement:
+            if statement.place_job(job) is None:
+                statement.commit(job)
+
+    def _let_go(self, gangs: list[Job], gain: str, other: Job | None = None) -> bool:
+        """Returns False if a veto was in the way."""
         message = f"it has lacked part of its minimum for more than {format_duration(self._heal_within)}, and {gain}"
         with self._statements.open() as statement:
             for job in gangs:
@@ -201,6 +223,7 @@ class BrokenGangs:
             if refusal := self._statements.commit(statement, None, cause):
                 for job in gangs:
                     self._broken[job].keep_pods(refusal)
+        return not refusal
 
 
 def _rest_of(job: Job) -> Victim:

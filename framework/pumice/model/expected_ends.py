@@ -51,6 +51,16 @@ def estimated_end(task: Task) -> float | None:
     return task.started_at + seconds if task.started_at and seconds < inf else None
 
 
+def estimated_workload_end(job: Job) -> float | None:
+    """The same for a Workload that holds quota: when the estimates of all of its pods have run out."""
+    ends = [estimated_end(task) for task in job.tasks.values() if task.state.present]
+    if ends or not (job.workload and (held := job.workload.reservation)) or job.pending:
+        return None if None in ends else max(filter(None, ends), default=None)
+    own = job.declaration.limits
+    seconds = min(each.limits.estimate for each in job.declaration.with_owners())
+    return max(held.since, own.admitted_at) + seconds if seconds < inf and not own.is_service else None
+
+
 def workload_end(job: Job) -> float | None:
     """When a Workload is expected to give its quota back: infinity for a service, and None if it declares no end.
 

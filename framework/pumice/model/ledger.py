@@ -51,6 +51,8 @@ class Ledger:
         """The queues in whose trees parked Workloads deserve another try."""
         self.edited: dict[QuotaQueue, None] = {}
         """The queues in whose trees usage may no longer be covered, or a claim no longer fit."""
+        self.tree_edits = 0
+        """Moves whenever a queue, or something that it refers to, is edited."""
         self.adopted: dict[QuotaQueue, None] = {}
         """The queues in which reservations that someone else made have just been found."""
         self.status_changed: dict[QuotaQueue | LocalQueue, None] = {}
@@ -108,6 +110,7 @@ class Ledger:
 
     def note_tree_edit(self, root: QuotaQueue) -> None:
         """Have admission look at a tree afresh after its queues, or what they refer to, were edited."""
+        self.tree_edits += 1
         self.input_changed(root, frees=True)
         self.edited[root] = None
         self.status_changed |= dict.fromkeys(root.walk())

@@ -67,17 +67,21 @@ class Member(Struct):
     position: Position
     job: "Job"
     workload: "Workload"
+    duration: float = -1.0
+    """How long it would run, once that has been asked."""
 
 
 class EquivalenceClass:
     """The waiting Workloads that have one `equivalence_key`. They share a verdict."""
 
-    __slots__ = ("members", "verdict")
+    __slots__ = ("is_kept_out", "members", "verdict")
 
     def __init__(self) -> None:
         self.members: list[Member] = []
         """In order."""
         self.verdict = Verdict()
+        self.is_kept_out = False
+        """A reservation was in its way when it was last tried. A new member may end in time, so it wakes the class."""
 
     @property
     def head(self) -> Member:
@@ -115,6 +119,8 @@ class PendingWorkloads:
         insort(alike.members, member, key=_position)
         if is_head:
             self._insert_row(alike)
+        elif alike.is_kept_out:
+            self.wake_class(alike)
 
     def remove(self, job: "Job", workload: "Workload") -> None:
         alike = self.classes[key := equivalence_key(job, workload)]
@@ -133,6 +139,10 @@ class PendingWorkloads:
     def in_order(self) -> list[Member]:
         """Every waiting Workload, parked or not."""
         return sorted((member for alike in self.classes.values() for member in alike.members), key=_position)
+
+    def ordered(self) -> Sequence[EquivalenceClass]:
+        """Every class, parked or not, by the position of its first Workload."""
+        return self._order
 
     def first(self) -> EquivalenceClass | None:
         """The class of the first Workload that is not parked."""
@@ -175,6 +185,10 @@ class PendingWorkloads:
     def wake(self) -> None:
         """Have every class tried again."""
         self._awake = bytearray(b"\1") * len(self._order)
+
+    def wake_class(self, alike: EquivalenceClass) -> None:
+        if alike.members:
+            self._awake[self._row(alike)] = True
 
     def _as_large(self, sizes: Sequence[Size]) -> NDArray[np.bool_]:
         self._sizes = self._sizes or _SizeTable(size_of(alike.head.workload) for alike in self._order)

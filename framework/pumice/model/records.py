@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 
+ESTIMATE_OVERRUN = "EstimateOverrun"
 PREEMPTION_CAUSES = {
     "InClusterQueue": "prioritization in the ClusterQueue",
     "InCohortReclamation": "reclamation within the cohort",
     "InCohortFairSharing": "Fair Sharing within the cohort",
     "InCohortReclaimWhileBorrowing": "reclamation within the cohort while borrowing",
+    ESTIMATE_OVERRUN: "an overrun pumice.dev/estimate in reserved room",
 }
-"""Kueue's words for each reason of a Workload's `Preempted` condition."""
+"""Words for each reason of a Workload's `Preempted` condition. All but the last are Kueue's."""
 
 
 def preemption_summary(cause: str, claimant: str) -> str:
@@ -40,6 +42,8 @@ class Placed:
 
 EVICTED_BY_SCHEDULER = "EvictedByScheduler"
 """The `cause` of a Workload that loses its admission because its pods were evicted."""
+OVERRUN = "overrun"
+"""The action of an eviction from reserved room after `pumice.dev/estimate`."""
 LET_GO = "let-go"
 """The `action` that evicts the rest of a broken gang."""
 NODE_FAILURES = "NodeFailures"

@@ -87,6 +87,15 @@ class Packer:
         """Until further notice, use these nodes only for tasks that fit no other."""
         self._avoided = rows
 
+    @contextmanager
+    def avoiding(self, rows: list[int]) -> Iterator[None]:
+        """`avoid`, within the block."""
+        outer, self._avoided = self._avoided, rows
+        try:
+            yield
+        finally:
+            self._avoided = outer
+
     def size(self, request: Resources) -> float:
         """A request's dominant share of the cluster."""
         total = self._table.total

@@ -1,11 +1,15 @@
-"""Holds the place of a broken gang's lost pod while its controller makes the replacement."""
+"""Holds places for pods that a gang's controller has yet to make.
+
+That is the place of a broken gang's lost pod, or the nodes that a gang is to move to after letting go.
+"""
 
 import math
 
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job, LostPod
+from pumice.model.node import Node
 from pumice.model.resources import add, total_of
-from pumice.model.task import LEAVING
+from pumice.model.task import LEAVING, Task
 from pumice.reservations.reservation import Plan
 
 _HELD_FOR = 60.0
@@ -14,9 +18,11 @@ _LONGEST_GRACE = 600.0
 
 
 class LostPlaces:
-    """Remembers where broken gangs lost pods, until their replacements exist."""
+    """Remembers those places until the pods exist, or for about a minute."""
 
     def __init__(self, cluster: Cluster) -> None:
+        self.moving: dict[Job, float] = {}
+        """The gangs that have let go in order to start elsewhere, and when."""
         self._cluster = cluster
         self._lost: dict[Job, list[LostPod]] = {}
         self._until: dict[Job, float] = {}
@@ -24,9 +30,17 @@ class LostPlaces:
     def review(self, job: Job) -> None:
         """Take in a change of the job."""
         lost = job.take_lost_pods()
-        if not (job.is_broken and self._cluster.is_attached(job)):
+        if (job.is_broken or job in self.moving) and self._cluster.is_attached(job):
+            self._hold(job, lost)
+        else:
             self._forget(job)
-            return
+
+    def note_move(self, job: Job, placements: dict[Task, Node], now: float) -> None:
+        self._forget(job)
+        self.moving[job] = now
+        self._hold(job, [LostPod(task, node, now) for task, node in placements.items()])
+
+    def _hold(self, job: Job, lost: list[LostPod]) -> None:
         for each in lost:
             grace = min(each.task.grace_period, _LONGEST_GRACE) if each.task.state is LEAVING else 0
             self._until[job] = max(self._until.get(job, 0.0), each.time + grace + _HELD_FOR)
@@ -37,7 +51,7 @@ class LostPlaces:
 
     def plan(self, job: Job, now: float) -> Plan | None:
         """None if no place is held, because the time is up or enough replacements exist."""
-        if now >= self.held_until(job) or job.is_whole(adding=list(job.pending)):
+        if job in self._lost and (now >= self.held_until(job) or job.is_whole(adding=list(job.pending))):
             self._forget(job)
         if job not in self._lost:
             return None
@@ -51,5 +65,6 @@ class LostPlaces:
         return plan
 
     def _forget(self, job: Job) -> None:
+        self.moving.pop(job, None)
         if self._lost.pop(job, None):
             del self._until[job]

@@ -14,6 +14,7 @@ from pumice.model.task import PENDING, Task
 from pumice.model.transaction import Transaction
 from pumice.placement.empty_cluster import EmptyCluster
 from pumice.placement.ranking import Ranking
+from pumice.reservations.backfilled import Backfilled
 from pumice.reservations.lapses import Lapses
 from pumice.reservations.reservation import Plan, Reservation
 from pumice.reservations.soonest_room import ByRow, Room, Search, SoonestRoom
@@ -37,6 +38,7 @@ class Planner:
         """`reclaims` says whether the conf has the action `reclaim`."""
         self.timeline = timeline
         self.lapses = Lapses(cluster)
+        self.backfilled = Backfilled(cluster)
         self._cluster = cluster
         self._hooks = hooks
         self._ranking = ranking
@@ -57,7 +59,8 @@ class Planner:
         job, total = reservation.job, self._cluster.nodes.total
         minimums = self._empty.minimums(job) if job.admitted else []
         plan = Plan(total_of(task.request for task in minimums[0]) if minimums else job.min_resources)
-        room, taken = self.find_room(reservation, job, minimums, ahead) if job.admitted else (None, {})
+        previous = reservation.plan.room if reservation.cache_key == self.cache_key(job) else None
+        room, taken = self.find_room(job, minimums, ahead, previous, self.lapses.outlasting(job))
         if room:
             plan.request = total_of(task.request for task in room.placements)
         if job.workload:  # It has its quota.
@@ -81,16 +84,20 @@ class Planner:
         return plan
 
     def find_room(
-        self, reservation: Reservation, job: Job, minimums: list[list[Task]], ahead: Sequence[Reservation]
+        self,
+        job: Job,
+        minimums: list[list[Task]],
+        ahead: Sequence[Reservation],
+        previous: Room | None,
+        outlasting: Collection[Task | Job],
     ) -> tuple[Room | None, ByRow]:
         """The soonest room for these tasks of `job`, and what the reservations `ahead` need of each node."""
         taken: dict[int, dict[str, int]] = {}
         for other in ahead:
             for row, need in other.plan.room.needs.items() if other.plan.room else ():
                 add(taken.setdefault(row, {}), need)
-        previous = reservation.plan.room if reservation.cache_key == self.cache_key(reservation.job) else None
-        outlasting = {each for each in self.lapses.outlasting(reservation.job) if isinstance(each, Task)}
-        search = Search(job, minimums, taken, partial(self._beside, ahead), outlasting, previous)
+        pods = {each for each in outlasting if isinstance(each, Task)}
+        search = Search(job, minimums, taken, partial(self._beside, ahead), pods, previous)
         return self._rooms.find(search), taken
 
     def _with_room(self, plan: Plan, room: Room | None, taken: ByRow) -> Plan | None:

@@ -48,10 +48,13 @@ class Plan:
         known = set(self.awaited)
         for each in endings:
             if each.task not in known:
-                self.awaited.append(each.task)
-            self.is_declared &= each.is_declared
-            if each.is_declared:
-                self.start = max(self.start, each.time)
+                self.await_end(each.task, each.time, is_declared=each.is_declared)
+
+    def await_end(self, awaited: Task | Job, time: float, *, is_declared: bool) -> None:
+        self.awaited.append(awaited)
+        self.is_declared &= is_declared
+        if is_declared:
+            self.start = max(self.start, time)
 
     def withhold(self, room: Room, taken: ByRow, timeline: Timeline) -> None:
         """Set the room aside, once `start` is known. `taken` is what the reservations ahead need of the same nodes."""
@@ -126,8 +129,6 @@ class Reservation:
     cache_key: object = None
     """The state of the gang and of the nodes themselves that `plan` was made for."""
     is_stale: bool = True
-    backfilled: dict[Job, None] = field(default_factory=dict)
-    """The jobs that were let into its room because they were expected to end in time."""
     _stand_ins: dict[bool, list[Task]] = field(default_factory=dict)
 
     def set_plan(self, plan: Plan, cache_key: object) -> None:

@@ -16,7 +16,7 @@ from pumice.model.queue import Queue
 from pumice.model.resources import PODS
 from pumice.model.task import Task
 
-_GUESSES_LAST = 300.0
+GUESSES_LAST = 300.0
 """Seconds after which guessed ends are guessed again, as they depend on the pods' ages."""
 
 
@@ -34,7 +34,7 @@ def guess_end(cluster: Cluster, job: Job, started_at: float, declared: float | N
     """The end of a pod or Workload that has declared none, or has overrun the one that it `declared`."""
     if declared is None:
         return now + cluster.run_times.time_left(job, max(now - started_at, 0.0))
-    return now + max(now - declared, _GUESSES_LAST)
+    return now + max(now - declared, GUESSES_LAST)
 
 
 class Timeline:
@@ -69,7 +69,7 @@ class Timeline:
             self._endings += [[] for _ in range(more)]
             self._tasks += [set() for _ in range(more)]
             self._resize(self.times.shape[1])
-        is_outdated = now >= self._guessed_at + _GUESSES_LAST
+        is_outdated = now >= self._guessed_at + GUESSES_LAST
         if is_outdated:
             self._guessed_at = now
         elif self._table_clock == table.clock:

@@ -122,8 +122,15 @@ class InTurn:
             plan = each.plan
             takes_quota = (plan.lacks_quota or plan.holds_share) and job.queue in plan.held
             if takes_quota or any(task.node and task.node.row in plan.withheld for task in tasks):
-                each.backfilled[job] = None
+                self._reservations.backfilled.note_pods(each.job, tasks)
         self._reservations.note_start(job, tasks)
+
+    def overrunning(self, job: Job, now: float) -> list[Task]:
+        """The pods that were let into the gang's reserved room, and have overrun their `pumice.dev/estimate`."""
+        return self._reservations.backfilled.overrunning_pods(job, now) if job in self._reservations.of else []
+
+    def has_overruns(self, now: float) -> bool:
+        return any(self.overrunning(job, now) for job in self._reservations.of)
 
     def share_refusal(self, job: Job) -> Reason | None:
         """Why the job may not start although it fits: it would use up the share that a gang ahead of it needs."""

@@ -1,6 +1,6 @@
 """Which jobs may use room that is reserved for a gang ahead of them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from pumice.hooks.dispatch import Hooks
 from pumice.manifests.meta import owner_uids
@@ -26,13 +26,16 @@ def is_owed_pods(job: Job) -> bool:
     )
 
 
-def is_needed_by(job: Job, awaited: Iterable[Task | Job]) -> bool:
+def is_needed_by(job: Job, awaited: Collection[Task | Job]) -> bool:
     """Whether one of these running pods may be unable to end before the job's waiting pods have run.
 
-    That is a pod that owns them, or one of their own job with another role or size: a driver and its executors.
+    That is a pod that owns them, or one of their own job with another role or size: a driver and its executors. It is
+    also the job itself, if it is a Workload whose quota is awaited.
     """
     first = next(iter(job.pending), None)
     owners = owner_uids(first.pod) if first else ()
+    if job.workload and job in awaited:
+        return True
     if not (first and (owners or job.seated)):
         return False
     return any(

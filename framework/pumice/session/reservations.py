@@ -7,11 +7,13 @@ it: on nodes as copies of the gang's pods (`task.reserved`), so that every filte
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.expected_ends import expected_duration
 from pumice.model.job import Job
+from pumice.model.node import Node
 from pumice.model.queue import Queue
 from pumice.model.reasons import FOREIGN_POD
 from pumice.model.task import Task
@@ -39,10 +41,16 @@ class Reservations:
     ) -> None:
         self.of: dict[Job, Reservation] = {}
         """In the order in which they were planned, each around those before it."""
-        self.of_workloads: dict[Job, Reservation] = {}
+        self.of_workloads: Mapping[Job, Reservation] = {}
         """Those of Workloads that wait for admission, which makes and plans them."""
         self.version = 0
         """Moves whenever a reservation comes, goes or changes."""
+        self.changes_at = math.inf
+        """When time alone next changes a reservation, as of the end of the last cycle."""
+        self.backfilled = planner.backfilled
+        self._alarm_at = math.inf
+        """The same, leaving out the changes that matter only if other jobs wait."""
+        self._timed_version = -1
         self._cluster = cluster
         self._hooks = hooks
         self._planner = planner
@@ -61,32 +69,41 @@ class Reservations:
     def all(self) -> list[Reservation]:
         return [*self.of.values(), *self.of_workloads.values()]
 
+    def rows_outlasted_by(self, job: Job) -> list[int]:
+        """The nodes that are reserved for other gangs, and that the job would still be on when those could start."""
+        plans, now = [each.plan for each in self.all() if each.job is not job], self._clock.now
+        end = now + expected_duration(job, now) if any(plan.start > now for plan in plans) else math.inf
+        return [row for plan in plans if end > plan.start for row in plan.withheld]
+
     def review(self, changed: Iterable[Job]) -> None:
         """At the start of a cycle, take in what has happened since the last."""
         now, lapses = self._clock.now, self._planner.lapses
         for job in changed:
-            if job.lost_pods or job in self._broken or job.is_broken:
+            if job.lost_pods or job in self._broken or job.is_broken or job in self._lost_places.moving:
                 self._review_broken(job, now)
             if job in self.of:
                 self.of[job].is_stale = self._is_stale = True
             if not self._cluster.is_attached(job) or (job.admitted and not job.pending):
                 lapses.forget(job)
+                self.backfilled.forget(job)
         self._holders.begin_cycle(now)
         for job in lapses.take_returned():
             self._holders.look_again(job)
             self._mark_stale()
-        if (self.of or self._broken) and (
-            not self._cluster.topics.isdisjoint((FREED, EVERYTHING, FOREIGN_POD)) or now >= self._next_change()
+        if self.of and (
+            not self._cluster.topics.isdisjoint((FREED, EVERYTHING, FOREIGN_POD)) or now >= self.changes_at
         ):
             self._mark_stale()
         self.update(())
 
     def note_start(self, job: Job, tasks: list[Task]) -> None:
         """A job has got room, at once or by a claim. That matters to the reservations on its nodes and in its queue."""
-        rows = {task.node.row for task in tasks if task.node} if self.of else ()
+        rows = {task.node.row for task in tasks if task.node} if self.of or self.of_workloads else ()
         for each in self.of.values():
             if each.job.queue is job.queue or not each.plan.withheld.keys().isdisjoint(rows):
                 each.is_stale = self._is_stale = True
+        for each in self.of_workloads.values():
+            each.is_stale |= not each.plan.withheld.keys().isdisjoint(rows)
         if job in self._broken and not job.is_broken:
             self._review_broken(job, self._clock.now)
 
@@ -101,21 +118,35 @@ class Reservations:
         while not self.is_current:
             self._is_stale = False
             self._holders.update(now)
-            wanted = {**self._broken, **dict(self._holders.by_line.values())}
+            wanted = {**self._lost_places.moving, **self._broken, **dict(self._holders.by_line.values())}
             self.of = self._in_order([self.of.get(job) or Reservation(job, wanted[job]) for job in wanted], active)
             if self.of:
                 self._planner.timeline.update(now)
                 self._plan_all(now)
-        self.note_released(before, self.of)
+        self._note_released(before, self.of)
+
+    def set_for_workloads(self, reservations: Mapping[Job, Reservation], before: dict[Job, Plan]) -> None:
+        """Take in what admission has planned, in place of the plans `before`."""
+        self.of_workloads = reservations
+        self._note_released(before, reservations)
+
+    def hold_for_moving_gang(self, job: Job, placements: dict[Task, Node]) -> None:
+        """Hold the nodes that a gang has let go for, until its pods have been made again."""
+        self._lost_places.note_move(job, placements, self._clock.now)
+        self._is_stale = True
 
     def end_cycle(self) -> None:
         """Bring the plans up to date for those who ask, and set the alarm for the next change that time brings."""
         self.update(())
-        others_wait = len(self._pending) > 1 or self._cluster.ledger.jobs
-        time = self._next_change() if self.of and others_wait else math.inf
+        now, everyone = self._clock.now, self.all()
+        if self._timed_version != self.version or self.changes_at <= now:
+            self._timed_version = self.version
+            self._alarm_at = min((self.backfilled.next_overrun(each.job, now) for each in everyone), default=math.inf)
+            self.changes_at = min(self._alarm_at, self._next_release(everyone))
+        time = self.changes_at if len(self._pending) > 1 or self._cluster.ledger.jobs else self._alarm_at
         self._clock.reset(Alarm.RESERVATIONS, time if time < math.inf else None)
 
-    def note_released(self, before: dict[Job, Plan], after: dict[Job, Reservation]) -> None:
+    def _note_released(self, before: dict[Job, Plan], after: Mapping[Job, Reservation]) -> None:
         """Wake the jobs that can use what these plans withheld and the present ones do not."""
         cluster, now = self._cluster, self._clock.now
         self.version += 1
@@ -136,14 +167,15 @@ class Reservations:
         for each in self.of.values():
             each.is_stale = True
 
-    def _next_change(self) -> float:
+    def _next_release(self, everyone: list[Reservation]) -> float:
         """When a reservation lapses, a lost pod's place is given up, or a broken gang may reserve again."""
         lapses, now = self._planner.lapses, self._clock.now
-        times = [*map(lapses.lapses_at, self.of), *map(self._lost_places.held_until, self._broken)]
+        times = [*(lapses.lapses_at(each.job) for each in everyone), *map(self._lost_places.held_until, self.of)]
         times += [time for job in self._broken if (time := lapses.paused_until(job)) > now]
         return min(times, default=math.inf)
 
     def _review_broken(self, job: Job, now: float) -> None:
+        self._is_stale |= job in self._lost_places.moving
         self._lost_places.review(job)
         if job.is_broken and not job.problem and self._cluster.is_attached(job):
             self._broken.setdefault(job, now)
@@ -174,8 +206,10 @@ class Reservations:
 
     def _plan(self, reservation: Reservation, ahead: list[Reservation], now: float) -> None:
         job, planner, lapses = reservation.job, self._planner, self._planner.lapses
-        plan = self._lost_places.plan(job, now) if job in self._broken else None
-        if plan is None and lapses.paused_until(job) <= now and (job.pending or not job.admitted):
+        was_moving, plan = job in self._lost_places.moving, self._lost_places.plan(job, now)
+        if plan is None and was_moving:
+            self._is_stale = True  # From now on it has a reservation only as any other gang does.
+        elif plan is None and lapses.paused_until(job) <= now and (job.pending or not job.admitted):
             plan = planner.plan(reservation, ahead)
             lapses.note_plan(job, plan or Plan(), now)
             if plan and lapses.lapses_at(job) <= now:
@@ -184,8 +218,10 @@ class Reservations:
                 plan = None
             elif plan is None and not (ahead and planner.plan(reservation, ())):
                 self._holders.give_up(job)
-            elif plan and not plan.awaited and reservation.plan.awaited:
-                self._pending.wake_job(job)  # Whatever it was refused for last, its room is there now.
+            elif plan and (
+                (reservation.plan.awaited and not plan.awaited) or self.backfilled.overrunning_pods(job, now)
+            ):
+                self._pending.wake_job(job)  # Whatever it was refused for last, its room may be there now.
         reservation.set_plan(plan or Plan(), planner.cache_key(job))
 
 

@@ -1,0 +1,117 @@
+"""Which reservations a Workload has to respect to be admitted, and whether it leaves them their quota."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from pumice.admission.reservation_plans import WorkloadPlan
+from pumice.admission.reservations import WorkloadReservation, WorkloadReservations
+from pumice.hooks.dispatch import Hooks
+from pumice.hooks.workload_answers import Proposal, Rules
+from pumice.model.cluster import Cluster
+from pumice.model.expected_ends import expected_duration
+from pumice.model.pending_workloads import position_of
+from pumice.model.quota import describe_pairs
+from pumice.model.reasons import Reason
+from pumice.model.transaction import Transaction
+from pumice.reservations.backfilled import Backfilled
+from pumice.session.clock import Clock
+
+
+class Ahead(NamedTuple):
+    """The reservations that come before a Workload."""
+
+    binding: list[WorkloadReservation]
+    outrun: list[WorkloadReservation]
+    """It is expected to end before their Workloads could start."""
+
+
+class Passing:
+    """Judges proposals against the reservations."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        rules: Rules,
+        reservations: WorkloadReservations,
+        backfilled: Backfilled,
+        clock: Clock,
+    ) -> None:
+        self._cluster = cluster
+        self._hooks = hooks
+        self._rules = rules
+        self._reservations = reservations
+        self._backfilled = backfilled
+        self._clock = clock
+
+    def ahead_of(self, proposal: Proposal) -> Ahead:
+        ahead, now, end = Ahead([], []), self._clock.now, None
+        has_its_own = proposal.job in self._reservations.of
+        for each in self._reservations.of.values():
+            if each.job is proposal.job:
+                break
+            if each.in_line and _still_waits(each) and self._comes_first(each, each.in_line, proposal, has_its_own):
+                if end is None and each.plan.start > now:
+                    end = now + expected_duration(proposal.job, now)
+                (ahead.outrun if end is not None and end <= each.plan.start else ahead.binding).append(each)
+        return ahead
+
+    def _comes_first(self, each: WorkloadReservation, in_line: Proposal, proposal: Proposal, is_before: bool) -> bool:
+        """`is_before` says that the proposal's Workload has a reservation too, which comes later."""
+        if in_line.queue is not proposal.queue:
+            if not proposal.height or is_before:
+                return bool(proposal.height)
+            if in_line.queue.root is proposal.queue.root:
+                return (
+                    next(iter(self._hooks.ask.order_proposals([in_line, proposal], self._rules) or ()), None) is in_line
+                )
+        return each.member.position < position_of(proposal.job, proposal.workload)
+
+    def objection(self, proposal: Proposal) -> Reason | None:
+        """Why a proposal that fits now would take quota that is reserved."""
+        if not (self._reservations.of and (each := self._delayed_by(proposal, self.ahead_of(proposal).binding))):
+            return None
+        message = f"it needs {describe_pairs(proposal.usage)} in ClusterQueue {proposal.queue.name}"
+        return self.naming(each, Reason(message, "WaitingForQuota", queue=proposal.queue.name))
+
+    def naming(self, reservation: WorkloadReservation, reason: Reason) -> Reason:
+        """The reason, with the reservation that is in the way."""
+        message = f"{reason.message}; {reservation.describe(self._clock.now)}"
+        return replace(reason, message=message, jobs=(*reason.jobs, reservation.job.key))
+
+    def _delayed_by(self, proposal: Proposal, among: list[WorkloadReservation]) -> WorkloadReservation | None:
+        """The first of these reservations that would lack quota if the proposal were served."""
+        queue, usage = proposal.queue, proposal.usage
+        plans = [(each, each.plan) for each in among if each.job.queue.path[-1] is queue.root]
+        with Transaction(self._cluster) as transaction:
+            for victim in proposal.victims:
+                transaction.free_quota(victim.queue, victim.usage)
+            for each, plan in plans:
+                limit = plan.own_limit if each.job.queue is queue and isinstance(plan, WorkloadPlan) else {}
+                if any(usage.get(key) and queue.planned.get(key, 0) + usage[key] > n for key, n in limit.items()):
+                    return each
+            for each, plan in plans:
+                if isinstance(plan, WorkloadPlan):
+                    # One that preempts could take as victims the very Workloads whose quota is counted on.
+                    plan.hold_quota(transaction, whole=bool(proposal.victims))
+                    if not self._hooks.ask.quota_fits(queue, usage, "planned"):
+                        return each
+        return None
+
+    def outrun_by(self, proposal: Proposal) -> dict[WorkloadReservation, bool]:
+        """For a proposal about to be served: each reservation that it outruns, and whether it takes its quota."""
+        ahead = self.ahead_of(proposal)
+        self._reservations.outdate(each for each in self._reservations.of.values() if each not in ahead.binding)
+        return {each: self._delayed_by(proposal, [*ahead.binding, each]) is not None for each in ahead.outrun}
+
+    def note_backfill(self, proposal: Proposal, outrun: dict[WorkloadReservation, bool]) -> None:
+        """The proposal has been served. `outrun` is what `outrun_by` said of it."""
+        if quota := proposal.workload.reservation:
+            for each, takes_quota in outrun.items():
+                rows = None if takes_quota else set(each.plan.withheld)
+                self._backfilled.note_workload(each.job, proposal.job, quota, rows)
+
+
+def _still_waits(reservation: WorkloadReservation) -> bool:
+    workload = reservation.member.workload
+    return not (workload.reservation or workload.claim)

@@ -1,0 +1,254 @@
+"""Plans the reservation of a Workload that waits for admission: its flavors, its quota, and its nodes if they count."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from pumice.admission.free_quota import FreeQuota
+from pumice.admission.stand_ins import StandIns
+from pumice.hooks.dispatch import Hooks
+from pumice.hooks.workload_answers import Proposal
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.quota import QuotaQueue
+from pumice.model.resources import EMPTY, Resources, add, total_of
+from pumice.model.task import Task
+from pumice.model.transaction import Transaction
+from pumice.model.workload import Workload
+from pumice.reservations.planner import Planner
+from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.soonest_room import Room
+from pumice.reservations.workload_ends import WorkloadEnding, WorkloadEnds
+
+
+class Option(NamedTuple):
+    """Flavors on which a Workload could be admitted if nothing else ran in its tree."""
+
+    proposal: Proposal
+    tasks: list[Task]
+    """Stand-ins for its pods on those flavors; none unless admission checks the nodes and Pumice places the pods."""
+
+
+@dataclass(eq=False, kw_only=True)
+class WorkloadPlan(Plan):
+    """A plan for a Workload. Quota is not withheld by amounts, since queues lend it by rules that only a plugin knows.
+
+    Instead, another Workload is tried against the usage as it will be once this one has started; see `hold_quota`.
+    """
+
+    option: Option
+    time: float = 0.0
+    """When the Workload is expected to start, guesses included."""
+    height: int = 0
+    """How far up the tree it will borrow then."""
+    ending: dict[Job, WorkloadEnding] = field(default_factory=dict)
+    """The Workloads whose quota it counts on, apart from those that the plans ahead of it count on."""
+    returned: dict[QuotaQueue, Resources] = field(default_factory=dict)
+    """Their quota, by queue."""
+    waits_for_quota: bool = True
+    """False if it counts on no free quota, because it will take its queue's nominal quota back."""
+    own_limit: Resources = EMPTY
+    """The usage up to which later Workloads of its own queue may start."""
+
+    @property
+    def keeps_idle(self) -> bool:
+        return True
+
+    def hold_quota(self, transaction: Transaction, *, whole: bool) -> None:
+        """Count the Workload as admitted and, unless `whole`, those that it waits for as ended."""
+        if self.waits_for_quota:
+            for queue, usage in () if whole else self.returned.items():
+                transaction.free_quota(queue, usage)
+            transaction.use_quota(self.option.proposal.queue, self.option.proposal.usage)
+
+    def count_on(self, endings: Iterable[WorkloadEnding]) -> None:
+        for each in endings:
+            self.ending[each.job] = each
+            queue = each.quota.queue
+            self.returned[queue] = total_of((self.returned.get(queue, EMPTY), each.quota.usage))
+
+    def wait_for_workloads(self, endings: Iterable[WorkloadEnding]) -> None:
+        for each in endings:
+            self.await_end(each.job, each.time, is_declared=each.is_declared)
+            self.time = max(self.time, each.time)
+
+    def effect(self) -> object:
+        """Plans that agree in this keep the same Workloads out."""
+        return self.option.proposal, self.start, self.returned, self.own_limit, self.withheld
+
+
+class WorkloadPlanner:
+    """Makes plans. The stand-ins of admitted Workloads must be on their nodes, and nothing is changed."""
+
+    def __init__(
+        self, cluster: Cluster, hooks: Hooks, planner: Planner, free_quota: FreeQuota, stand_ins: StandIns
+    ) -> None:
+        self.ends = WorkloadEnds(cluster)
+        self._cluster = cluster
+        self._hooks = hooks
+        self._planner = planner
+        self._free_quota = free_quota
+        self._stand_ins = stand_ins
+
+    def options(self, job: Job, workload: Workload, queue: QuotaQueue) -> list[Option]:
+        """Valid until the Workload or a queue of its tree is edited."""
+        with Transaction(self._cluster) as transaction:
+            for each in queue.root.walk():
+                if each.kind == "ClusterQueue":
+                    transaction.free_quota(each, dict(each.planned))
+            proposals = list(self._free_quota.proposals(job, workload, queue))
+        is_ours = all(pod_set.ours for pod_set in workload.pod_sets)
+        return [
+            Option(each, self._stand_ins.gang_for(each) if is_ours and self._stand_ins.are_needed_for(each) else [])
+            for each in proposals
+        ]
+
+    def plan(self, job: Job, options: list[Option], old: Plan, ahead: Sequence[Reservation]) -> WorkloadPlan | None:
+        """The plan on the flavors that will be free soonest; None if waiting cannot help the Workload.
+
+        As with nodes, it leaves the flavors of its `old` plan only for some that are declared to be free sooner.
+        """
+        chosen = old.option if isinstance(old, WorkloadPlan) else None
+        plans = [plan for each in options if (plan := self._plan(job, each, old if each is chosen else Plan(), ahead))]
+        if any(plan.option is chosen for plan in plans):
+            plans = [plan for plan in plans if plan.is_declared or plan.option is chosen]
+        return min(plans, key=lambda plan: (plan.time, plan.option is not chosen), default=None)
+
+    def _plan(self, job: Job, option: Option, old: Plan, ahead: Sequence[Reservation]) -> WorkloadPlan | None:
+        outlasting = self._planner.lapses.outlasting(job)
+        passed_over = {self._real_job(each) for each in outlasting}
+        queue, for_share = option.proposal.queue, self._ends_for_share(option.proposal, passed_over)
+        plan = self._in_free_room(option, old, ahead, outlasting, passed_over)
+        if plan is None and for_share and queue.policy.within_cohort != "Never":
+            plan = WorkloadPlan(option=option, waits_for_quota=False)
+        elif plan is None or for_share is None or (for_share and for_share[-1].time > plan.time) or plan.own_limit:
+            return plan
+        plan.wait_for_workloads(for_share)
+        limit = {key: queue.deserved[key] - amount for key, amount in option.proposal.usage.items() if amount}
+        for each in for_share:
+            add(limit, {key: amount for key, amount in each.quota.usage.items() if key in limit})
+        plan.own_limit = limit
+        return plan
+
+    def _in_free_room(
+        self,
+        option: Option,
+        old: Plan,
+        ahead: Sequence[Reservation],
+        outlasting: Collection[Task | Job],
+        passed_over: Collection[Job | None],
+    ) -> WorkloadPlan | None:
+        """The plan by which the Workload starts without preempting."""
+        plan, proposal = WorkloadPlan(option=option), option.proposal
+        room: Room | None = None
+        if option.tasks and (twin := option.tasks[0].job):
+            with Transaction(self._cluster) as transaction:
+                for task in option.tasks:
+                    transaction.add_stand_in(task)
+                room, taken = self._planner.find_room(twin, [option.tasks], ahead, old.room, outlasting)
+        if room:
+            plan.wait_for(room.endings)
+            plan.time = room.time
+        if (for_quota := self._ends_for_quota(plan, ahead, passed_over)) is None:
+            return None
+        plan.wait_for_workloads(for_quota)
+        if room and (room.endings or not for_quota):  # While only quota is lacking, idle nodes bring it no nearer.
+            plan.withhold(room, taken, self._planner.timeline)
+        elif not room and self._stand_ins.are_needed_for(proposal):
+            return self._holding_its_queue_back(plan, passed_over)
+        return plan
+
+    def _holding_its_queue_back(self, plan: WorkloadPlan, passed_over: Collection[Job | None]) -> WorkloadPlan | None:
+        """Nodes cannot be reserved against another scheduler. They empty only if nothing more is admitted."""
+        proposal = plan.option.proposal
+        endings = [each for each in self.ends.in_queues(proposal.queue.root.walk()) if each.job not in passed_over]
+        workloads = (proposal.workload, *(each.job.workload for each in endings if each.job.workload))
+        if not endings or all(pod_set.ours for workload in workloads for pod_set in workload.pod_sets):
+            return None
+        plan.awaited = list(dict.fromkeys((*plan.awaited, *(each.job for each in endings))))
+        plan.is_declared, plan.own_limit = False, dict.fromkeys(proposal.usage, 0)
+        return plan
+
+    def _ends_for_quota(
+        self, plan: WorkloadPlan, ahead: Sequence[Reservation], passed_over: Collection[Job | None]
+    ) -> list[WorkloadEnding] | None:
+        """The soonest Workloads that have to end besides those on its nodes; None if no ends would do."""
+        proposal = plan.option.proposal
+        queue, counted = proposal.queue, set(passed_over)
+        with Transaction(self._cluster) as transaction:
+            for other in ahead:
+                if isinstance(other.plan, WorkloadPlan) and other.job.queue.path[-1] is queue.root:
+                    other.plan.hold_quota(transaction, whole=False)
+                    counted.update(other.plan.ending)
+            on_its_nodes = (job for job in dict.fromkeys(map(self._real_job, plan.awaited)) if job not in counted)
+            endings = filter(None, (self.ends.of(job) for job in on_its_nodes if job))
+            # A batch Job with further rounds keeps its quota when its pods end.
+            plan.count_on(each for each in endings if each.time <= plan.time or not each.is_declared)
+            for each, usage in plan.returned.items():
+                transaction.free_quota(each, usage)
+            more = [] if self._fits(proposal) else self._free_until_it_fits(plan, counted, transaction)
+            if more is not None:
+                fitting = self._free_quota.proposals(proposal.job, proposal.workload, queue)
+                plan.height = next((each.height for each in fitting if each.allotments == proposal.allotments), 0)
+            return more
+
+    def _free_until_it_fits(
+        self, plan: WorkloadPlan, counted: Collection[Job | None], transaction: Transaction
+    ) -> list[WorkloadEnding] | None:
+        proposal, taken, fits = plan.option.proposal, list[WorkloadEnding](), False
+        for each in self.ends.in_queues(proposal.queue.root.walk()):
+            if fits and not (each.is_declared and each.time <= taken[-1].time):
+                break
+            if not (
+                each.job in counted or each.job in plan.ending or each.quota.usage.keys().isdisjoint(proposal.usage)
+            ):
+                transaction.free_quota(each.quota.queue, each.quota.usage)
+                taken.append(each)
+                fits = fits or self._fits(proposal)
+        if not fits:
+            return None
+        # Quota is lent out on the strength of what is counted on, so a guess that is not needed is not counted on.
+        needed = [each for each in reversed(taken) if each.is_declared or self._is_needed(each, proposal, transaction)]
+        plan.count_on(needed)
+        return needed
+
+    def _is_needed(self, ending: WorkloadEnding, proposal: Proposal, transaction: Transaction) -> bool:
+        """If it is not, its quota stays in use."""
+        mark = transaction.mark()
+        transaction.use_quota(ending.quota.queue, ending.quota.usage)
+        if self._fits(proposal):
+            return False
+        transaction.rollback(mark)
+        return True
+
+    def _ends_for_share(self, proposal: Proposal, passed_over: Collection[Job | None]) -> list[WorkloadEnding] | None:
+        """The soonest Workloads whose ends leave this one within its queue's nominal quota; None if no ends would."""
+        queue, usage = proposal.queue, {key: amount for key, amount in proposal.usage.items() if amount}
+        if proposal.height or not queue.parent:
+            return None
+        excess = {key: queue.planned.get(key, 0) + amount - queue.deserved[key] for key, amount in usage.items()}
+        awaited: list[WorkloadEnding] = []
+        endings = iter(self.ends.in_queues([queue]) if max(excess.values(), default=0) > 0 else ())
+        while lacking := [key for key in usage if excess[key] > 0]:
+            if (ending := next(endings, None)) is None:
+                return None
+            if ending.job not in passed_over and not ending.quota.usage.keys().isdisjoint(lacking):
+                add(excess, ending.quota.usage, -1)
+                awaited.append(ending)
+        return awaited
+
+    def _fits(self, proposal: Proposal) -> bool:
+        return bool(self._hooks.ask.quota_fits(proposal.queue, proposal.usage, "planned"))
+
+    def _real_job(self, each: Task | Job) -> Job | None:
+        """The Workload that a pod, or a stand-in for one, belongs to."""
+        job = each.job if isinstance(each, Task) else each
+        return self._cluster.ledger.jobs.get(job.key) if job and job.workload else None
+
+
+def place_in_line(plan: WorkloadPlan) -> Proposal:
+    """What `order_proposals` is asked about a reservation.
+
+    It has no usage. Fair sharing would count that against its queue, and a large Workload would never be first.
+    """
+    return replace(plan.option.proposal, usage={}, height=plan.height)

@@ -1,0 +1,216 @@
+"""Reservations for Workloads that wait in a ClusterQueue with `pumice.dev/gather-after`.
+
+Each such queue has at most one, for the first Workload that has waited that long and that waiting can help. It binds
+the later Workloads of its queue, and those of other queues that would borrow and come after it in the policy's order.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from pumice.admission.reservation_plans import Option, WorkloadPlan, WorkloadPlanner, place_in_line
+from pumice.admission.stand_ins import StandIns
+from pumice.hooks.dispatch import Hooks
+from pumice.hooks.workload_answers import Proposal, Rules
+from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.job import Job
+from pumice.model.pending_workloads import EquivalenceClass, Member
+from pumice.model.quota import QuotaQueue
+from pumice.model.reasons import FOREIGN_POD
+from pumice.reservations.planner import Planner
+from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.timeline import GUESSES_LAST
+from pumice.session.clock import Clock
+from pumice.session.reservations import Reservations
+
+_GIVEN_UP_PER_UPDATE = 32
+"""So many Workloads can turn out at once to have nothing to wait for. The next cycle goes on from there."""
+
+
+@dataclass(eq=False, kw_only=True)
+class WorkloadReservation(Reservation):
+    """The reservation of one ClusterQueue."""
+
+    member: Member
+    alike: EquivalenceClass
+    options: list[Option]
+    nodes_key: object = None
+    """The state of the nodes themselves that its plan was made for."""
+    in_line: Proposal | None = None
+    """See `place_in_line`; None while it has no plan."""
+
+
+class WorkloadReservations:
+    """Chooses the Workloads that have reservations, and keeps their plans current. `passing.py` applies them."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        rules: Rules,
+        planner: Planner,
+        workload_planner: WorkloadPlanner,
+        reservations: Reservations,
+        stand_ins: StandIns,
+        clock: Clock,
+    ) -> None:
+        self.of: dict[Job, WorkloadReservation] = {}
+        """In order. Each is planned around those before it."""
+        self._cluster = cluster
+        self._hooks = hooks
+        self._rules = rules
+        self._planner = planner
+        self._workload_planner = workload_planner
+        self._reservations = reservations
+        self._stand_ins = stand_ins
+        self._clock = clock
+        self._queues: list[QuotaQueue] = []
+        """Those that have opted in."""
+        self._tree_edits = -1
+        self._may_have_changed = False
+        """Other Workloads may be first in line by now."""
+        self._given_up: set[EquivalenceClass] = set()
+        self._given_up_for: object = None
+        self._kept_out: dict[EquivalenceClass, QuotaQueue] = {}
+
+    def begin_cycle(self) -> None:
+        """Take in what has happened since the last cycle. Call it before the ledger's marks are taken."""
+        ledger, is_due = self._cluster.ledger, self._reservations.changes_at <= self._clock.now
+        if self._tree_edits != ledger.tree_edits:
+            self._tree_edits = ledger.tree_edits
+            self._queues = [queue for queue in ledger.queues.values() if queue.policy.gather_after is not None]
+        self._may_have_changed = bool(self._queues or self.of)
+        is_freed = ledger.freed or not self._cluster.cycle_topics.isdisjoint((FREED, EVERYTHING, FOREIGN_POD))
+        if is_freed or is_due:
+            self.outdate(self.of.values())
+        if is_due:
+            ledger.retry(each.in_line.queue for each in self.of.values() if each.in_line)
+
+    def outdate(self, reservations: Iterable[WorkloadReservation]) -> None:
+        for each in reservations:
+            each.is_stale = self._may_have_changed = True
+
+    def note_turn(self, queue: QuotaQueue, job: Job) -> None:
+        """A Workload was admitted or refused, which can change who is first in its queue."""
+        wait = queue.policy.gather_after
+        if wait is not None and job.waiting_since + wait <= self._clock.now:
+            self._may_have_changed = True
+
+    def note_kept_out(self, alike: EquivalenceClass, queue: QuotaQueue) -> None:
+        """Have the class tried again when a reservation changes."""
+        self._kept_out[alike] = queue
+
+    def update(self) -> None:
+        """Choose and plan again, as far as anything has changed. No quota may be on trial."""
+        given_up, before = 0, None
+        while self._may_have_changed and given_up < _GIVEN_UP_PER_UPDATE:
+            self._may_have_changed = False
+            wanted = {each.job: each for queue in self._queues if (each := self._first_in(queue))}
+            if wanted.keys() == self.of.keys() and not any(each.is_stale for each in wanted.values()):
+                break
+            before = {job: each.plan for job, each in self.of.items()} if before is None else before
+            self.of = {each.job: each for each in self._in_order(wanted.values())}
+            given_up += self._plan_all()
+        if before is not None:
+            self._reservations.set_for_workloads(self.of, before)
+            if list(before) != list(self.of) or any(_differ(plan, self.of[job].plan) for job, plan in before.items()):
+                self._wake_kept_out()
+
+    def _wake_kept_out(self) -> None:
+        for alike, queue in self._kept_out.items():
+            queue.pending.wake_class(alike)
+        self._cluster.ledger.mark_dirty(self._kept_out.values())
+        self._kept_out.clear()
+
+    def _first_in(self, queue: QuotaQueue) -> WorkloadReservation | None:
+        now, wait, lapses = self._clock.now, queue.policy.gather_after or 0.0, self._planner.lapses
+        if self._given_up and self._given_up_for != self._cluster_key():
+            self._given_up.clear()
+        for alike in () if queue.inactive else queue.pending.ordered():
+            job, verdict = alike.head.job, alike.verdict
+            is_due = job.waiting_since + wait <= now and lapses.paused_until(job) <= now
+            if is_due and (verdict.reason or job in self.of) and not verdict.hopeless and alike not in self._given_up:
+                return self._reservation_of(alike, queue, job.waiting_since + wait)
+            if queue.policy.strict:
+                break
+        return None
+
+    def _reservation_of(self, alike: EquivalenceClass, queue: QuotaQueue, since: float) -> WorkloadReservation:
+        head = alike.head
+        workload, has_nodes = head.workload, bool(self._cluster.nodes.by_name)
+        key = queue, self._cluster.ledger.tree_edits, workload.pod_sets, workload.templates, has_nodes
+        known = self.of.get(head.job)
+        if known and known.cache_key == key:
+            known.member, known.alike = head, alike
+            return known
+        options = self._workload_planner.options(head.job, workload, queue)
+        return WorkloadReservation(head.job, since, cache_key=key, member=head, alike=alike, options=options)
+
+    def _cluster_key(self) -> object:
+        """Changes when a Workload that had nothing to wait for may have something, and every few minutes anyway."""
+        planner, edits = self._planner, self._cluster.ledger.tree_edits
+        return planner.nodes_key(), planner.timeline.services_clock, edits, self._clock.now // GUESSES_LAST
+
+    def _in_order(self, reservations: Iterable[WorkloadReservation]) -> Iterator[WorkloadReservation]:
+        """Within a tree by the policy's order, and between trees by priority and age."""
+        by_tree: dict[QuotaQueue, dict[Job, WorkloadReservation]] = {}
+        for each in reservations:
+            if each.options:
+                by_tree.setdefault(each.options[0].proposal.queue.root, {})[each.job] = each
+            else:
+                self._give_up(each)
+        orders = []
+        for tree in by_tree.values():
+            proposals = [each.in_line or self._first_guess(each) for each in tree.values()]
+            order = self._hooks.ask.order_proposals(proposals, self._rules) if len(proposals) > 1 else None
+            orders.append([tree[proposal.job] for proposal in order or proposals])
+        return heapq.merge(*orders, key=lambda each: each.member.position)
+
+    @staticmethod
+    def _first_guess(reservation: WorkloadReservation) -> Proposal:
+        """The place in line of a reservation that has no plan yet: it borrows from the root, or not at all."""
+        proposal = reservation.options[0].proposal
+        queue = proposal.queue
+        borrows = any(queue.planned.get(key, 0) + n > queue.deserved[key] for key, n in proposal.usage.items() if n)
+        return replace(proposal, usage={}, height=queue.root.height if borrows else 0)
+
+    def _plan_all(self) -> int:
+        """Returns how many turned out to have nothing to wait for."""
+        now, planned, has_changed, given_up = self._clock.now, list[Reservation](), False, 0
+        self._workload_planner.ends.update(now)
+        if any(option.tasks for each in self.of.values() for option in each.options):
+            self._stand_ins.arrange()
+            self._planner.timeline.update(now)
+        for each in self.of.values():
+            if each.is_stale or has_changed:
+                old = each.plan
+                given_up += not self._plan(each, planned, now)
+                has_changed |= _differ(old, each.plan)
+            planned.append(each)
+        return given_up
+
+    def _plan(self, reservation: WorkloadReservation, ahead: list[Reservation], now: float) -> bool:
+        job, options, lapses = reservation.job, reservation.options, self._planner.lapses
+        if reservation.nodes_key != (nodes_key := self._planner.nodes_key()):
+            reservation.nodes_key, reservation.plan.room = nodes_key, None
+        plan = self._workload_planner.plan(job, options, reservation.plan, ahead)
+        lapses.note_plan(job, plan or Plan(), now)
+        is_hopeless = plan is None and not (ahead and self._workload_planner.plan(job, options, Plan(), ()))
+        if is_hopeless:
+            self._give_up(reservation)
+        elif plan and lapses.lapses_at(job) <= now:
+            lapses.lapse(job, plan, now)
+            plan, self._may_have_changed = None, True
+        reservation.set_plan(plan or Plan(), reservation.cache_key)
+        reservation.in_line = place_in_line(plan) if plan else None
+        return not is_hopeless
+
+    def _give_up(self, reservation: WorkloadReservation) -> None:
+        self._given_up.add(reservation.alike)
+        self._given_up_for, self._may_have_changed = self._cluster_key(), True
+
+
+def _differ(old: Plan, new: Plan) -> bool:
+    if isinstance(old, WorkloadPlan) and isinstance(new, WorkloadPlan):
+        return old is not new and old.effect() != new.effect()
+    return isinstance(old, WorkloadPlan) or isinstance(new, WorkloadPlan)

@@ -1,0 +1,56 @@
+"""When Workloads are expected to give their quota back."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pumice.model.cluster import Cluster
+from pumice.model.expected_ends import workload_end
+from pumice.model.job import Job
+from pumice.model.quota import QuotaQueue
+from pumice.model.workload import Reservation as Quota
+from pumice.reservations.timeline import GUESSES_LAST, guess_end
+
+
+class WorkloadEnding(NamedTuple):
+    """The expected end of a Workload that holds quota. Endings sort by time."""
+
+    time: float
+    is_declared: bool
+    """False if `time` is a guess, because the Workload declares no end or has overrun it."""
+    serial: int
+    job: Job
+    quota: Quota
+    seated: int
+    """How many of its pods had nodes when this was worked out."""
+
+
+class WorkloadEnds:
+    """Works out the ends of Workloads, and remembers each for a few minutes."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._known: dict[Job, WorkloadEnding] = {}
+        self._now = self._known_since = -math.inf
+
+    def update(self, now: float) -> None:
+        self._now = now
+        if now >= self._known_since + GUESSES_LAST:
+            self._known, self._known_since = {}, now
+
+    def of(self, job: Job) -> WorkloadEnding | None:
+        """None for a service, and for a Workload that has no quota or is giving it up."""
+        workload, now = job.workload, self._now
+        if not (workload and workload.live and (quota := workload.reservation)) or workload.eviction:
+            return None
+        known = self._known.get(job)
+        if not (known and known.quota is quota and known.seated == job.seated and known.time > now):
+            end = workload_end(job)
+            is_declared = end is not None and end > now
+            time = end if end and is_declared else guess_end(self._cluster, job, quota.since, end, now)
+            known = self._known[job] = WorkloadEnding(time, is_declared, quota.serial, job, quota, job.seated)
+        return known if known.time < math.inf else None
+
+    def in_queues(self, queues: Iterable[QuotaQueue]) -> list[WorkloadEnding]:
+        """The Workloads of these queues that will end, the soonest first."""
+        return sorted(filter(None, [self.of(holder.job) for queue in queues for holder in queue.holders]))
