@@ -37,6 +37,11 @@ def test_a_wish_that_cannot_be_met_is_named_and_the_job_starts_once_it_is_mended
     assert racks.apply(wishing(required_topology="rack")).settle().pods["train"] == 2
 
 
+def test_a_required_topology_holds_under_a_conf_without_the_plugin(racks):
+    run = racks.apply(wishing(required_topology=HOST)).settle(plugins=["gang", "predicates", "proportion", "nodeorder"])
+    assert list(run.nodes["train"].values()) == [2]
+
+
 def admitted_by_kueue(assignment, **pod_set):
     given = {"name": "main", "count": 2, "flavors": {"cpu": "plain"}, "resourceUsage": {"cpu": "2"}}
     since = {"status": "True", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}

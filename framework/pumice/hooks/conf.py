@@ -61,16 +61,15 @@ class Conf:
     """What the entry points of `pumice.job_plugins` name."""
     job_kinds: Mapping[str, Any] = field(default_factory=dict)
     """What the entry points of `pumice.job_kinds` name."""
-    kueue_rules: Entry | None = None
-    """The half of the plugin `capacity` that admits Workloads."""
+    for_workloads: Mapping[type, Entry] = field(default_factory=dict)
+    """By a built-in plugin's class, the part of it that serves Kueue's Workloads."""
 
     @property
     def all_plugins(self) -> tuple[Entry, ...]:
-        """`plugins`, and then Kueue's rules if none of them has those: Volcano's confs have no reason to name them."""
-        rules = self.kueue_rules
-        if rules is None or any(issubclass(entry.cls, rules.cls) for entry in self.plugins):
-            return self.plugins
-        return (*self.plugins, rules)
+        """`plugins`, and then what Workloads need of those that are missing, as they are from most Volcano confs."""
+        named = [entry.cls for entry in self.plugins]
+        parts = (part for whole, part in self.for_workloads.items() if not any(issubclass(cls, whole) for cls in named))
+        return (*self.plugins, *parts)
 
     @property
     def allocates(self) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pumice.admission.context import POLICY
 from pumice.errors import InputError
 from pumice.hooks.catalog import FLAGS
 from pumice.hooks.conf import Conf, Entry
@@ -39,7 +38,11 @@ FLAGS_WITHOUT_HOOKS = (
 """Volcano's flags for hooks that Pumice does not have. A conf may set them, to no effect."""
 ALL_FLAGS = (*FLAGS, *VICTIM_FLAGS.values(), HIERARCHY, *FLAGS_WITHOUT_HOOKS)
 _ENTRY_KEYS = ("name", "alias", "arguments", *ALL_FLAGS)
-_KUEUE_RULES = "pumice_plugins.capacity.cohorts:CohortPolicy"
+_FOR_WORKLOADS = (
+    ("capacity", "pumice_plugins.capacity", "Capacity", "CohortPolicy"),
+    ("network-topology-aware", "pumice_plugins.network_topology", "NetworkTopology", "WorkloadTopology"),
+)
+"""A plugin's name, module and class, and the class that stands in for it in a conf without it."""
 
 
 def load_conf(path: Path | None, *, plugins_dir: Path | None = None, ignore_unknown_plugins: bool = False) -> Conf:
@@ -69,8 +72,13 @@ def parse_conf(
     warnings = [*root.warnings, *(f"{error}; it is left out" for error in catalog.broken.values())]
     job_plugins = _job_extensions(JOB_PLUGINS, catalog, warnings)
     job_kinds = _job_extensions(JOB_KINDS, catalog, warnings)
-    kueue_rules = Entry(_unique(POLICY, plugins), catalog.find(PLUGINS, _KUEUE_RULES))
-    return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds, kueue_rules)
+    for_workloads = {
+        catalog.find(PLUGINS, f"{module}:{whole}"): Entry(
+            _unique(name, plugins), catalog.find(PLUGINS, f"{module}:{part}")
+        )
+        for name, module, whole, part in _FOR_WORKLOADS
+    }
+    return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds, for_workloads)
 
 
 def _job_extensions(group: str, catalog: Catalog, warnings: list[str]) -> dict[str, object]:

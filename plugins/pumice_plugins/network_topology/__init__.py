@@ -144,6 +144,25 @@ class NetworkTopology:
             session.warn(task.pod, "NoTopology", "networkTopology has no effect, as the cluster has no HyperNodes")
 
 
+class WorkloadTopology:
+    """What a conf without `network-topology-aware` gets in its place: Kueue's Topology holds under any conf."""
+
+    treats_alike = True
+
+    def __init__(self) -> None:
+        self._plugin = NetworkTopology(NetworkTopology.Args())
+
+    @hookimpl
+    def task_groups(self, session: Session, job: Job, tasks: Sequence[Task]) -> Sequence[Sequence[Task]] | None:
+        return self._plugin.task_groups(session, job, tasks) if job.workload else None
+
+    @hookimpl
+    def task_domains(
+        self, session: Session, job: Job, tasks: Sequence[Task], depth: int, slots: Callable[[], IntArray]
+    ) -> Iterable[Sequence[Domain]] | Reason | None:
+        return self._plugin.task_domains(session, job, tasks, depth, slots) if job.workload else None
+
+
 def _content(hypernode: Object) -> tuple[object, object]:
     """The parts of a HyperNode object on which the tree depends."""
     return hypernode.get("spec"), hypernode["metadata"].get("labels")

@@ -65,7 +65,7 @@ class Room:
     def limits(self, job: Job, pods: Iterable[Pod]) -> list[TopologyLimit]:
         """The topology limits that bear on these pods of a job."""
         if job not in self._limits:
-            self._limits[job] = limits_of(self._world, job) if self._policy.topology else []
+            self._limits[job] = limits_of(self._world, job) if self._policy.topology or job.is_workload else []
         among = set(pods)
         return [limit for limit in self._limits[job] if not among.isdisjoint(limit.pods)]
 

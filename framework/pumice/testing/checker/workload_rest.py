@@ -194,7 +194,7 @@ def _future_pods(key: str, pod_set: Json, flavor: Json) -> list[Pod]:
 
 def _why_nodes_are_unknown(moment: Moment, pod_set: Json, pods: list[Pod]) -> str | None:
     world = moment.world
-    if not (moment.policy.topology and pod_set["template"]["spec"].get("schedulerName") in world.scheduler_names):
+    if pod_set["template"]["spec"].get("schedulerName") not in world.scheduler_names:
         return "Pumice does not place the Workload's pods by topology"
     if not is_understood(pod_set, pods) or any(pod.unknown_rule for pod in pods):
         return "the Workload has an unknown rule on where its pods run"
