@@ -77,7 +77,7 @@ class Kube:
     def discover(self):
         found, groups = {}, self.call("GET", "/apis")["groups"]
         for api_version in ["v1", *(version["groupVersion"] for group in groups for version in group["versions"])]:
-            with tolerating(404):
+            with tolerating(404, 503):
                 for entry in self.call("GET", Resource(api_version, "", False).path().rstrip("/"))["resources"]:
                     if "/" not in (plural := entry["name"]):
                         for key in (plural, f"{plural}.{api_version.split('/')[0]}", (api_version, entry["kind"])):

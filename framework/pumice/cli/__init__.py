@@ -18,6 +18,7 @@ _COMMANDS = {
     "diff": "Show what a change would start and evict.",
     "check": "Look for errors and pitfalls in a conf and its queues.",
     "snapshot": "Save a cluster as a file for `pumice simulate`.",
+    "migrate": "Plan the switch from Volcano or Kueue, and the way back.",
     "plugins": "List, describe and write plugins.",
 }
 

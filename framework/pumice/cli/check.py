@@ -6,7 +6,7 @@ import click
 
 from pumice.cli import inspect_common
 from pumice.cli.common import output_option, warn
-from pumice.cli.display import show, table, text
+from pumice.cli.display import show
 from pumice.errors import InputError
 from pumice.inspect.conf_checks import Finding, check_conf
 from pumice.inspect.inputs import Inputs
@@ -44,11 +44,8 @@ def command(
     if output == "json":
         inspect_common.answer_in_json(inputs, {"findings": findings})
     else:
-        rows = table("", "", "")
-        for each in findings:
-            severity = text(each.severity, "red" if each.severity == "error" else "yellow")
-            rows.add_row(severity, text(each.subject, "bold"), text(each.message))
         summary = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}."
+        rows = inspect_common.findings_table(findings)
         show([*([rows, "", summary] if findings else ["Nothing is wrong."]), inspect_common.footer(inputs)])
     sys.exit(int(bool(errors or (strict and findings))))
 

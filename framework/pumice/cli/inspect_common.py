@@ -1,16 +1,18 @@
 """The options and the output that `explain`, `queues`, `jobs`, `diff`, `check` and `snapshot` share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 from msgspec import to_builtins
+from rich.table import Table
 from rich.text import Text
 
 from pumice.cli.common import plugin_options, print_json, tune_garbage_collector, warn_of
-from pumice.cli.display import text
+from pumice.cli.display import table, text
+from pumice.inspect.conf_checks import Finding
 from pumice.inspect.inputs import Inputs
 from pumice.inspect.sources import Source
 
@@ -64,6 +66,14 @@ def warn_about(inputs: Inputs) -> None:
 
 def answer_in_json(inputs: Inputs, answer: object) -> None:
     print_json({"source": inputs.source, "conf": inputs.conf_source, **to_builtins(answer)})
+
+
+def findings_table(findings: Iterable[Finding]) -> Table:
+    rows = table("", "", "")
+    for each in findings:
+        severity = text(each.severity, {"error": "red", "warning": "yellow"}.get(each.severity, ""))
+        rows.add_row(severity, text(each.subject, "bold"), text(each.message))
+    return rows
 
 
 def footer(inputs: Inputs) -> Text:

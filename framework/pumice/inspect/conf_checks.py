@@ -9,9 +9,9 @@ from pumice.hooks.conf import NO_ALLOCATE, Conf, Entry
 
 
 class Finding(Struct, frozen=True):
-    """One error or warning of `pumice check`."""
+    """One error or warning of `pumice check`. `pumice migrate` also lists, as a step, what its commands deal with."""
 
-    severity: Literal["error", "warning"]
+    severity: Literal["error", "warning", "step"]
     code: str
     subject: str
     message: str

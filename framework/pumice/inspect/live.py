@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.credentials import Login
-from pumice.cluster.last_good import LastGood, conf_in, digest_of
+from pumice.cluster.last_good import LastGood, digest_of
 from pumice.cluster.reading import describe, read_objects
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
@@ -84,7 +84,7 @@ class Reader:
             return scheduler
         source = f"configmap/{address.namespace}/{address.name}"
         data = (self._config_map(address.namespace, address.name) or {}).get("data") or {}
-        latest = data.get(address.key, "") if address.key else conf_in(data)
+        latest = address.text_in(data)
         stored = LastGood.read(self._config_map(address.namespace, address.last_good) if address.last_good else None)
         why = stored.why_rejected(latest)
         if stored.text is None and why:

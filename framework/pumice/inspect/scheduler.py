@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pumice.cluster.last_good import last_good_name
+from pumice.cluster.last_good import conf_in, last_good_name
 from pumice.engine import Engine
 from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
@@ -75,6 +75,10 @@ class ConfAddress:
     """Empty for the one key that ends in ".conf"."""
     last_good: str = ""
     """The ConfigMap of the same namespace in which Pumice stores its last good conf; empty for Volcano."""
+
+    def text_in(self, data: Mapping[str, str]) -> str:
+        """The conf in the ConfigMap's data; empty if it is not there."""
+        return data.get(self.key, "") if self.key else conf_in(data)
 
 
 class Deployed(NamedTuple):

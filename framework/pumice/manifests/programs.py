@@ -8,25 +8,26 @@ from pumice.manifests.kinds import Object
 from pumice.options import Options
 
 PUMICE, VC_SCHEDULER, VC_CONTROLLERS, KUEUE = "pumice", "vc-scheduler", "vc-controller-manager", "kueue"
-_NAMES = re.compile(rf"{VC_SCHEDULER}|{VC_CONTROLLERS}|^{KUEUE}(?=(-rhel\d+)?([:@ ]|$))|{PUMICE}")
+VC_WEBHOOKS = "vc-webhook-manager"
+_NAMES = re.compile(rf"{VC_SCHEDULER}|{VC_CONTROLLERS}|{VC_WEBHOOKS}|^{KUEUE}(?=(-rhel\d+)?([:@ ]|$))|{PUMICE}")
 _DEFAULT_SCHEDULER_NAME = {PUMICE: "pumice", VC_SCHEDULER: "volcano"}
 PROJECT_OF = {VC_CONTROLLERS: "volcano", KUEUE: "kueue"}
 """What `--controllers` calls the work of each program."""
 
 
 class Program(NamedTuple):
-    """A container that runs Pumice, Volcano's scheduler, Volcano's controllers or Kueue."""
+    """A container that runs Pumice, Kueue, or Volcano's scheduler, controllers or webhooks."""
 
     name: str
     container: Object
 
     def flag(self, name: str) -> list[str]:
-        """Each value that the command line gives this flag."""
+        """Each value that the command line gives this flag; "true" for a switch."""
         words, values = _words(self.container), []
         for word, following in zip(words, [*words[1:], ""], strict=False):
             flag, equals, value = word.partition("=")
             if flag in (f"-{name}", f"--{name}"):
-                values.append(value if equals else following)
+                values.append(value if equals else "true" if following[:1] in ("", "-") else following)
         return values
 
     def listed(self, name: str) -> list[str]:

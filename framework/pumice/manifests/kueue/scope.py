@@ -119,8 +119,11 @@ class Scope:
         selector = self.args.managed_jobs_namespace_selector
         self._namespaces = selector.selector() if selector else _USUAL_NAMESPACES
         known = (POD, DEPLOYMENT, STATEFUL_SET, *(each.kind for each in self.job_kinds))
-        spellings = {name for kind in known for name in _framework_names(kind)}
-        self.unknown_frameworks = [name for name in self.args.integrations.frameworks or () if name not in spellings]
+        self.frameworks = {name for kind in known for name in _framework_names(kind)}
+        """All that `integrations.frameworks` can name."""
+        self.unknown_frameworks = [
+            name for name in self.args.integrations.frameworks or () if name not in self.frameworks
+        ]
         self.job_kinds = [each for each in self.job_kinds if self._integrates(each.kind)]
         self._owners = (DEPLOYMENT, STATEFUL_SET, *(each.kind for each in self.job_kinds)) if self.enabled else ()
         self._owner_kinds = {(kind.group, kind.name): kind for kind in self._owners}

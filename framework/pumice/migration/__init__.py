@@ -1,0 +1,1 @@
+"""`pumice migrate`: reads a cluster of Volcano or Kueue, and plans the switch to Pumice and back. It writes nothing."""
