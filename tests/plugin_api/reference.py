@@ -55,6 +55,8 @@ right to list and watch them. |
 | `treats_alike = True` | A promise that its hooks about jobs depend only on a job's namespace, queue, priority, \
 minimums, `volcano.sh/` annotations and tasks' shapes, and never favour the younger of two such jobs. If all plugins \
 make it, equivalent waiting jobs are tried once. |
+| `stable_job_order = True` | A promise that its `job_order` for a job changes only when that job does. If all that \
+order jobs make it, a long backlog is not sorted anew for each pod that ends. |
 | `always_on` | Names of its hooks about victims that `enablePreemptable` and `enableReclaimable` cannot turn off. |
 | `instance_name` | If the class has it, it is set to the plugin's name in the conf. |
 | `close()` | Called when the conf is replaced. |

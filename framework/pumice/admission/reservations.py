@@ -148,8 +148,7 @@ class WorkloadReservations:
 
     def _cluster_key(self) -> object:
         """Changes when a Workload that had nothing to wait for may have something, and every few minutes anyway."""
-        planner, edits = self._planner, self._cluster.ledger.tree_edits
-        return planner.nodes_key(), planner.timeline.services_clock, edits, self._clock.now // GUESSES_LAST
+        return self._planner.outlook_key(), self._cluster.ledger.tree_edits, self._clock.now // GUESSES_LAST
 
     def _in_order(self, reservations: Iterable[WorkloadReservation]) -> Iterator[WorkloadReservation]:
         """Within a tree by the policy's order, and between trees by priority and age."""

@@ -33,6 +33,8 @@ class Lapses:
     """Says when each gang's reservation lapses, and when it returns."""
 
     def __init__(self, cluster: Cluster) -> None:
+        self.returns = 0
+        """Moves when a gang may wait again for what had outlasted it."""
         self._cluster = cluster
         self._waits: dict[Job, _Wait] = {}
         self._lapsed: dict[Job, _Wait] = {}
@@ -67,6 +69,7 @@ class Lapses:
         returned = [job for job, wait in self._lapsed.items() if not all(map(self._runs, wait.outlasting))]
         for job in returned:
             self._waits[job] = _Wait(2 * self._lapsed.pop(job).hold)
+        self.returns += len(returned)
         return returned
 
     def forget(self, job: Job) -> None:

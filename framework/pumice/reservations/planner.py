@@ -50,6 +50,10 @@ class Planner:
         """What a plan rests on, besides the pods that run."""
         return job.admitted, job.members, tuple(job.pending), job.spec(), self.nodes_key()
 
+    def outlook_key(self) -> object:
+        """Changes whenever a gang that had nothing to wait for may have something, edits of queues aside."""
+        return self.nodes_key(), self.timeline.services_clock, self.lapses.returns
+
     def nodes_key(self) -> object:
         """Changes whenever a pod may have become suitable for other nodes."""
         return self._cluster.nodes.spec_clock, self._ranking.generation, self._ranking.shape.version

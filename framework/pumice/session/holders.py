@@ -93,8 +93,7 @@ class Holders:
                 self.by_line.pop(line, None)
 
     def _note_cluster(self) -> None:
-        cluster, planner = self._cluster, self._planner
-        key = planner.nodes_key(), cluster.queue_edits, planner.timeline.services_clock
+        key = self._planner.outlook_key(), self._cluster.queue_edits
         if key != self._cluster_key:
             self._cluster_key = key
             self._dirty.update(dict.fromkeys(self._given_up))

@@ -86,10 +86,10 @@ class Reservations:
             if not self._cluster.is_attached(job) or (job.admitted and not job.pending):
                 lapses.forget(job)
                 self.backfilled.forget(job)
-        self._holders.begin_cycle(now)
         for job in lapses.take_returned():
             self._holders.look_again(job)
             self._mark_stale()
+        self._holders.begin_cycle(now)
         if self.of and (
             not self._cluster.topics.isdisjoint((FREED, EVERYTHING, FOREIGN_POD)) or now >= self.changes_at
         ):

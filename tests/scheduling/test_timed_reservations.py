@@ -1,0 +1,203 @@
+"""Reservations have a time, and the same rules hold for Volcano's Queues and for ClusterQueues that opt in."""
+
+import pytest
+from pytest import param
+
+from pumice.manifests.kinds import BATCH_JOB, VOLCANO_JOB
+from pumice.manifests.writes import patch
+from pumice.model.records import Evicted, Placed
+from pumice.testing import objects
+from tests.integrations import objects as batch
+from tests.kueue import objects as kueue
+from tests.volcano.vcjobs import task, vcjob
+
+MINUTE = 60
+
+
+class Site:
+    """Two nodes of 4 CPUs, and the queues `a` and `b`, which borrow all that they use unless they are given a share."""
+
+    def __init__(self, cluster, api):
+        self.cluster, self.api, self.began, self.records = cluster, api, cluster.now, []
+        self.started = {}
+        cluster.node("n1", cpu=4).node("n2", cpu=4)
+        cluster.simulation.on_step.append(self._watch)
+        self.shares()
+
+    def _watch(self, step):
+        self.records += step.records
+        for record in step.records:
+            if isinstance(record, Placed):
+                name = record.job.removeprefix("default/").removeprefix("job-").split("-")[0]
+                self.started.setdefault(name, round((self.cluster.now - self.began) / MINUTE))
+
+    def shares(self, a=0, b=0, **spec):
+        if self.api == "volcano":
+            for name, share in ("a", a), ("b", b):
+                self.cluster.queue(name, **({"deserved": {"cpu": share}} if share else {}))
+            return self
+        notes = {"pumice.dev/gather-after": "10m", "pumice.dev/fit-nodes": str(self.api == "fit-nodes").lower()}
+        self.cluster.apply(kueue.flavor(), kueue.cohort("all", cpu=8 - a - b))
+        for name, share in ("a", a), ("b", b):
+            self.cluster.apply(*kueue.queue(name, share, "all", annotations=notes, **spec))
+        return self
+
+    def job(self, name, cpu=1, pods=1, queue="a", runs=None, estimate=None, deadline=None):
+        notes = {"pumice.dev/run-time": runs, "pumice.dev/estimate": estimate}
+        notes = {key: value for key, value in notes.items() if value}
+        pod = {"activeDeadlineSeconds": deadline} if deadline else {}
+        if self.api == "volcano":
+            made = vcjob(task(replicas=pods, cpu=cpu, pod={"schedulerName": "pumice", **pod}), name=name, queue=queue)
+            made["metadata"]["annotations"] = notes
+        else:
+            made = batch.job(name, pods, cpu, queue, annotations=notes, pod=pod, completions=pods)
+        self.cluster.apply(made).settle()
+        return self
+
+    def wait(self, time):
+        self.run = self.cluster.settle(wait=time)
+        return self
+
+    @property
+    def evicted(self):
+        return {record.job.split("/")[1].removeprefix("job-").split("-")[0] for record in self.evictions}
+
+    @property
+    def evictions(self):
+        return [record for record in self.records if isinstance(record, Evicted)]
+
+
+@pytest.fixture(params=["volcano", "quota", "fit-nodes"])
+def site(request, cluster):
+    return Site(cluster, request.param)
+
+
+@pytest.fixture
+def reserved(site):
+    """After 15 minutes: `wide` needs everything, and waits for `first`, which ends at the full hour as it declared."""
+    return site.job("first", 4, runs="1h", estimate="1h").job("wide", 4, 2, runs="1h").wait("15m")
+
+
+@pytest.mark.parametrize("queue", ["a", "b"])
+@pytest.mark.parametrize(
+    ("declared", "starts"),
+    [
+        param({"estimate": "40m"}, 15, id="it ends in time"),
+        param({"deadline": 40 * MINUTE}, 15, id="its deadline is in time"),
+        param({"estimate": "50m"}, 120, id="it would end too late"),
+        param({}, 120, id="it declares nothing"),
+    ],
+)
+def test_only_a_job_that_ends_in_time_runs_in_reserved_room(reserved, queue, declared, starts):
+    reserved.job("small", queue=queue, runs="5m", **declared).wait("3h")
+    assert reserved.started == {"first": 0, "wide": 60, "small": starts}
+
+
+def test_a_short_job_passes_equal_jobs_that_would_run_too_long(reserved):
+    reserved.job("long", runs="2h", estimate="2h").job("short", runs="5m", estimate="5m").wait("3h")
+    assert reserved.started == {"first": 0, "short": 15, "wide": 60, "long": 120}
+
+
+def test_a_job_that_is_kept_out_is_told_for_whom_and_until_when(reserved):
+    reason = reserved.job("small").wait(0).run.reasons["small"]
+    assert "wide" in reason
+    assert "is expected to start by" in reason
+
+
+def test_a_job_starts_when_the_gang_that_kept_it_out_is_deleted(reserved):
+    reserved.job("small").wait("5m").cluster.delete("wide", "Job")
+    assert reserved.wait(0).started["small"] == 20
+
+
+@pytest.mark.parametrize("api", ["volcano", "fit-nodes"])
+def test_room_that_the_gang_does_not_need_stays_in_use(cluster, api):
+    site = Site(cluster, api)
+    site.job("first", 3, runs="1h", estimate="1h").job("second", 3, runs="5h", estimate="5h").job("mid", 4).wait("15m")
+    site.job("one").job("two").wait("1h")
+    assert site.started == {"first": 0, "second": 0, "one": 15, "mid": 60}
+
+
+def test_another_queue_within_its_share_passes(reserved):
+    reserved.shares(a=4, b=1).job("owed", queue="b").job("borrower", queue="b")
+    assert reserved.started == {"first": 0, "owed": 15}
+
+
+def test_nothing_is_reserved_behind_a_service(site):
+    marks = {"kueue.x-k8s.io/pod-group-serving": "true"}
+    service = batch.pod("web", group="web", total=1, annotations=marks, labels=batch.queued("a"))
+    if site.api == "volcano":
+        service = batch.replicated("Deployment", "web", 1) | {"metadata": {"name": "web"}}
+    site.cluster.apply(service)
+    assert site.wait(0).job("wide", 4, 2).wait("15m").job("small").started["small"] == 15
+
+
+def test_behind_an_unknown_end_room_idles_for_two_hours_and_the_gang_still_starts(site):
+    site.job("first", 4, runs="5h").job("wide", 4, 2, runs="1h").wait("15m").job("small", runs="1h").wait("4h")
+    assert 120 <= site.started["small"] <= 135
+    site.job("later", runs="2h").wait("1h").job("last", runs="1h").wait("4h")
+    assert (site.started["later"], site.started["wide"], site.started["last"]) == (255, 375, 435)
+
+
+def test_a_job_that_got_in_by_a_false_estimate_gives_way_once_only_it_is_in_the_way(reserved):
+    reserved.job("liar", runs="9h", estimate="5m").wait("40m")
+    assert reserved.evicted == set()
+    reserved.wait("10m")
+    assert (reserved.evicted, reserved.started["wide"] <= 61) == ({"liar"}, True)
+    assert "pumice.dev/estimate" in reserved.evictions[0].message
+
+
+def test_a_job_that_overruns_by_seconds_is_left_to_finish(reserved):
+    reserved.job("late", runs="45m30s", estimate="45m").wait("1h")
+    assert (reserved.evicted, reserved.started["wide"] <= 61) == (set(), True)
+
+
+def test_an_overrun_evicts_no_job_that_would_have_started_anyway(site):
+    site.job("first", 4, runs="1h", estimate="5m").job("wide", 4, 2).wait("2h")
+    assert (site.evicted, site.started["wide"]) == (set(), 60)
+
+
+def test_a_longer_estimate_saves_a_running_job(reserved):
+    reserved.job("grown", runs="2h", estimate="5m").wait("2m")
+    kind = VOLCANO_JOB if reserved.api == "volcano" else BATCH_JOB
+    longer = {"metadata": {"annotations": {"pumice.dev/estimate": "2h"}}}
+    reserved.cluster.simulation.api.write(patch(kind, reserved.cluster.get("grown", "Job"), longer))
+    reserved.wait("3h")
+    assert (reserved.evicted, reserved.started["wide"]) == (set(), 135)
+
+
+def test_a_veto_protects_a_job_that_overran(reserved):
+    budget = {"selector": {}, "maxUnavailable": 0}
+    reserved.cluster.apply(objects.manifest("policy/v1", "PodDisruptionBudget", "all", spec=budget))
+    assert reserved.job("liar", runs="2h", estimate="5m").wait("1h").evicted == set()
+
+
+@pytest.mark.parametrize("api", ["volcano", "fit-nodes"])
+def test_the_node_that_is_free_soonest_is_reserved_even_if_it_is_the_fuller_one(cluster, api):
+    site = Site(cluster, api)
+    site.job("slow", 2, runs="5h", estimate="5h").job("quick", 3, runs="1h", estimate="1h").job("whole", 4).wait("15m")
+    site.job("two", 2).job("one").wait("1h")
+    assert site.started == {"slow": 0, "quick": 0, "two": 15, "whole": 60}
+
+
+def test_under_strict_fifo_no_short_job_passes(cluster):
+    site = Site(cluster, "quota").shares(queueingStrategy="StrictFIFO")
+    site.job("first", 4, runs="1h", estimate="1h").job("wide", 4, 2, runs="1h").wait("15m")
+    assert site.job("small", runs="5m", estimate="5m").wait("3h").started["small"] == 120
+
+
+def test_a_workload_reserves_the_flavor_that_is_free_soonest_and_leaves_the_other_open(cluster):
+    cluster.apply(kueue.flavor("x"), kueue.flavor("y"))
+    cluster.apply(*kueue.queue("a", {"x": 4, "y": 4}, annotations={"pumice.dev/gather-after": "10m"}))
+    slow, quick = ({"pumice.dev/estimate": time} for time in ("5h", "1h"))
+    kueue.one_by_one(cluster, kueue.workload("a1", 3, annotations=slow), kueue.workload("a2", 3, annotations=quick))
+    cluster.apply(kueue.workload("a3", 4)).settle(wait="11m")
+    run = kueue.one_by_one(cluster, kueue.workload("a4"), kueue.workload("a5"))
+    assert (run.admitted, run.flavors["a4"]) == ({"a1", "a2", "a4"}, {"main": {"cpu": "x"}})
+
+
+def test_later_workloads_do_not_use_up_the_nominal_quota_that_a_workload_waits_for(cluster):
+    site = Site(cluster, "quota").shares(a=4, b=0, preemption=kueue.RECLAIMS)
+    site.job("own", 2, runs="1h", estimate="1h").job("loan", 1, 6, queue="b", estimate="9h").job("owed", 4).wait("15m")
+    site.job("later", 2).wait("40m")
+    assert (site.started, site.evicted) == ({"own": 0, "loan": 0}, set())
+    assert site.wait("10m").started["owed"] <= 61
