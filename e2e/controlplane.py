@@ -120,10 +120,10 @@ class ControlPlane(contextlib.ExitStack):
         for crd in crds:
             eventually(lambda crd=crd: self._answers(self.kube.resource(crd["metadata"]["name"]).path()))
 
-    def start_controllers(self):
+    def start_controllers(self, controllers=_CONTROLLERS):
         """Install CRDs first: the garbage collector looks for new kinds only every 30 s."""
         return self._component(
-            "kube-controller-manager", f"--controllers={_CONTROLLERS}", "--pvclaimbinder-sync-period=1s"
+            "kube-controller-manager", f"--controllers={controllers}", "--pvclaimbinder-sync-period=1s"
         )
 
     def start_default_scheduler(self):

@@ -12,7 +12,8 @@ from e2e.binaries import program
 from e2e.container import Container, confinement_refused
 from e2e.controlplane import ROOT, ControlPlane, free_port
 from e2e.kube import eventually
-from e2e.objects import gang, node, pod_spec, priority_class
+from e2e.objects import gang, node, pod_spec, priority_class, vcjob
+from e2e.scraping import scrape
 from pumice.engine import Engine
 from pumice.loading import load_conf
 from pumice.manifests.kinds import EVENT, VOLCANO_JOB
@@ -65,10 +66,11 @@ def helm_template(*flags):
 
 
 def render(*flags):
-    """The chart's objects by kind."""
+    """The chart's objects by kind, the last of each, and by kind and name."""
     done = helm_template(*flags)
     assert done.returncode == 0, done.stderr
-    return {obj["kind"]: obj for obj in yaml.load_all(done.stdout, yaml.CSafeLoader) if obj}
+    objects = filter(None, yaml.load_all(done.stdout, yaml.CSafeLoader))
+    return {key: obj for obj in objects for key in (obj["kind"], (obj["kind"], obj["metadata"]["name"]))}
 
 
 def admit_a_job(kube):
@@ -162,6 +164,92 @@ def test_a_conf_that_was_never_good_is_not_answered_from(plane, install):
     assert done.returncode == 2 and "the scheduler rejects its conf and has no good one" in done.stderr
 
 
+def test_metrics_are_for_the_named_readers_only(plane, install):
+    def token_of(name):
+        plane.run("kubectl", "create", "serviceaccount", name)
+        return plane.run("kubectl", "create", "token", name).stdout.strip()
+
+    tokens, port = [token_of("prometheus"), token_of("tenant"), None], free_port()
+    install("--set", "metrics.readers={default/prometheus}", flags=[f"--listen-address=127.0.0.1:{port}"])
+    assert eventually(lambda: [scrape(port, token).status for token in tokens]) == [200, 403, 401]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "tls"),
+    [
+        ("metrics.port=8443", ["--metrics-secure"], {"insecureSkipVerify": True}),
+        ("metrics.insecure=true", [], None),
+        (
+            "metrics.certificateSecret=tls",
+            ["--metrics-secure", "--metrics-cert-dir=/metrics-tls"],
+            {"serverName": f"pumice.{NAMESPACE}.svc", "ca": {"secret": {"name": "tls", "key": "ca.crt"}}},
+        ),
+    ],
+)
+def test_prometheus_is_told_how_metrics_are_served(kube, values, flags, tls):
+    objects = render("-n", NAMESPACE, "--set", f"metrics.serviceMonitor.enabled=true,{values}")
+    path = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments?dryRun=All"
+    [container] = kube.call("POST", path, objects["Deployment"])["spec"]["template"]["spec"]["containers"]
+    [endpoint] = objects["ServiceMonitor"]["spec"]["endpoints"]
+    assert [arg for arg in container["args"] if arg.startswith("--metrics")] == flags
+    assert (endpoint.get("tlsConfig"), "bearerTokenFile" in endpoint) == (tls, bool(tls))
+    scheme = objects["Service"]["metadata"]["annotations"]["prometheus.io/scheme"]
+    assert scheme == endpoint.get("scheme", "http") == ("https" if tls else "http")
+
+
+def test_a_namespaces_users_submit_and_read_their_jobs(plane, kube):
+    def may(user, verb, resource, namespace="default"):
+        plural, _, group = resource.partition(".")
+        group, _, subresource = group.partition("/")
+        what = {"verb": verb, "group": group, "resource": plural, "subresource": subresource, "namespace": namespace}
+        review = {"spec": {"user": user, "resourceAttributes": what}}
+        return kube.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
+
+    everyone, editors = ["view", "edit", "admin"], ["edit", "admin"]
+    expected = {
+        ("list", "jobs.batch.volcano.sh"): everyone,
+        ("watch", "podgroups.scheduling.volcano.sh"): everyone,
+        ("get", "workloads.kueue.x-k8s.io"): everyone,
+        ("list", "localqueues.kueue.x-k8s.io"): everyone,
+        ("list", "rayjobs.ray.io"): everyone,
+        ("create", "jobs.batch.volcano.sh"): editors,
+        ("delete", "podgroups.scheduling.volcano.sh"): editors,
+        ("patch", "jobs.batch.volcano.sh/status"): [],
+        ("create", "commands.bus.volcano.sh"): [],
+        ("patch", "workloads.kueue.x-k8s.io"): [],
+        ("create", "localqueues.kueue.x-k8s.io"): [],
+        ("list", "workloads.kueue.x-k8s.io", "kueue-system"): [],
+        ("list", "clusterqueues.kueue.x-k8s.io", ""): [],
+    }
+
+    def as_expected():
+        assert {right: [role for role in everyone if may(role, *right)] for right in expected} == expected
+        return True
+
+    aggregation = plane.start_controllers("clusterrole-aggregation")
+    plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE)
+    try:
+        for role in everyone:
+            plane.run("kubectl", "create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
+        eventually(as_expected, timeout=60, every=0.5)
+        job = json.dumps(vcjob("mine", {"worker": 1}))
+        plane.run("kubectl", "apply", "--as=edit", "-f", "-", input=job)
+        assert (
+            "mine" in plane.run("kubectl", "get", "--as=view", "jobs.batch.volcano.sh,workloads.kueue.x-k8s.io").stdout
+        )
+    finally:
+        aggregation.end()
+        plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE)
+
+
+def test_users_may_view_every_kind_of_job_that_gets_a_workload(binaries):
+    rules = render("-n", NAMESPACE)["ClusterRole", f"{NAMESPACE}:pumice:view"]["rules"]
+    viewed = {kind for rule in rules for kind in itertools.product(rule["apiGroups"], rule["resources"])}
+    patched = {(group, resource) for group, resource, verb in needed(["kueue"]) - needed([]) if verb == "patch"}
+    jobs = {kind for kind in patched if kind[0] not in ("", "apps", "batch", "kueue.x-k8s.io")}
+    assert ("ray.io", "rayjobs") in jobs and jobs <= viewed
+
+
 def test_crds_that_are_someone_elses_are_left_alone(plane, kube):
     plane.run("kubectl", "apply", "--server-side", "--force-conflicts", "-f", ROOT / "deploy/crds")
     name, theirs = "queues.scheduling.volcano.sh", {"meta.helm.sh/release-name": "volcano"}
@@ -236,7 +324,7 @@ def needed(controllers):
 @pytest.mark.parametrize("controllers", [[], ["volcano"], ["kueue"]], ids=str)
 def test_the_cluster_role_grants_what_is_needed_and_no_more(binaries, controllers):
     values = ",".join(f"controllers.{name}={str(name in controllers).lower()}" for name in ("volcano", "kueue"))
-    role = render("--set", values)["ClusterRole"]
+    role = render("--set", values, "-n", NAMESPACE)["ClusterRole", f"{NAMESPACE}:pumice"]
     rules = (itertools.product(rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in role["rules"])
     granted = set(itertools.chain(*rules))
     # Clusters that enforce it ask for this of whoever makes an object that blocks its owner's deletion.
@@ -280,6 +368,8 @@ def test_a_conf_from_windows_stays_editable(binaries, tmp_path):
         ("controllers.vulcano=false", "'vulcano' not allowed"),
         ("conf=x,existingConfigMap=a/b", "conf or existingConfigMap, not both"),
         ("existingConfigMap=b", "NAMESPACE/NAME"),
+        ("metrics.readers={prometheus}", "does not match pattern"),
+        ("metrics.insecure=true,metrics.certificateSecret=tls", "not both"),
     ],
 )
 def test_values_that_cannot_work_are_refused(binaries, values, message):

@@ -1,6 +1,7 @@
 """Running in a pod: its credentials, reloads, probes, metrics and logs."""
 
 import json
+import sys
 
 import pytest
 import urllib3
@@ -147,9 +148,16 @@ def test_a_restart_on_a_bad_conf_starts_from_the_last_good_one(plane, kube, endp
             print(process.log())
 
 
-def test_a_conf_without_allocate_gets_a_warning(kube, pumice):
-    pumice(conf=HOLDING)
-    [event] = eventually(lambda: kube.events("NoAllocate"))
+def test_a_conf_without_allocate_gets_a_warning_again_and_again(plane, kube, tmp_path):
+    (file := tmp_path / "scheduler.conf").write_text(HOLDING)
+    hurried = "from pumice.cluster import conf_keeper as k; k._REPEAT_SECONDS = 0; from pumice.cli import main; main()"
+    flags = f"--kubeconfig={plane.kubeconfig}", f"--scheduler-conf={file}"
+    scheduler = plane.spawn("pumice", [sys.executable, "-c", hurried, "run", *flags])
+    try:
+        eventually(lambda: kube.events("NoAllocate")[0]["count"] > 1)
+    finally:
+        scheduler.end()
+    [event] = kube.events("NoAllocate")
     assert event["type"] == "Warning" and kube.names("configmaps", "default") == set()
 
 

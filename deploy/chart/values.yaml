@@ -25,6 +25,9 @@ crds:
   volcano: true
   kueue: true
 
+# Add the kinds of `controllers` to Kubernetes' roles view, edit and admin, as in files/user-rules.yaml.
+userRoles: true
+
 # The scheduler conf, as text (--set-file conf=FILE); by default, conf/default.conf.
 conf: ""
 # Or NAMESPACE/NAME of a ConfigMap that holds one.
@@ -50,10 +53,19 @@ plugins:
 metrics:
   enabled: true
   port: 8080
+  # Metrics name every tenant's jobs, so they need HTTPS and a token that may get /metrics.
+  # These ServiceAccounts, each as NAMESPACE/NAME, are given that right.
+  readers: []
+  # A Secret with tls.crt and tls.key, such as cert-manager's. By default, each pod signs a certificate of its own.
+  certificateSecret: ""
+  # Serve plain HTTP, to anyone who can reach the pod.
+  insecure: false
   # For the Prometheus operator, which ignores the Service's prometheus.io annotations.
   serviceMonitor:
     enabled: false
     labels: {}
+    # By default, certificateSecret's ca.crt is trusted for SERVICE.NAMESPACE.svc. Without that Secret, nothing is verified.
+    tlsConfig: {}
 healthPort: 11251
 logFormat: json  # or text
 

@@ -80,6 +80,18 @@ data:
           binpack.accelerators: 1000  # against 1 each for CPU and memory
       - name: network-topology-aware
 ---
+# Source: pumice/templates/metrics-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pumice-system:pumice:metrics-reader"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {nonResourceURLs: [/metrics], verbs: [get]}
+---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -126,6 +138,51 @@ rules:
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}
 - {apiGroups: [kubeflow.org], resources: [mpijobs/finalizers, pytorchjobs/finalizers, tfjobs/finalizers], verbs: [update]}
 - {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers], verbs: [update]}
+---
+# Source: pumice/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pumice-system:pumice:view"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["get","list","watch"]}
+- {"apiGroups":["kubeflow.org"],"resources":["mpijobs","pytorchjobs","tfjobs"],"verbs":["get","list","watch"]}
+- {"apiGroups":["kueue.x-k8s.io"],"resources":["localqueues","localqueues/status","workloads","workloads/status"],"verbs":["get","list","watch"]}
+- {"apiGroups":["ray.io"],"resources":["rayclusters","rayjobs"],"verbs":["get","list","watch"]}
+---
+# Source: pumice/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pumice-system:pumice:admin"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- {"apiGroups":["kueue.x-k8s.io"],"resources":["clusterqueues","cohorts","resourceflavors","topologies"],"verbs":["get","list","watch"]}
+---
+# Source: pumice/templates/metrics-rbac.yaml
+# Lets Pumice ask the API server whose token a scrape has, and what that may do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pumice-system:pumice:auth-delegator"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -214,6 +271,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   annotations:
     prometheus.io/scrape: "true"
+    prometheus.io/scheme: https
     prometheus.io/port: "8080"
 spec:
   selector:
@@ -277,6 +335,7 @@ spec:
         - --healthz-address=:11251
         - --enable-metrics
         - --listen-address=:8080
+        - --metrics-secure
         - --log-format=json
         ports:
         - {name: health, containerPort: 11251}

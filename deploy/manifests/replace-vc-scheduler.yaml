@@ -28,6 +28,18 @@ metadata:
     app.kubernetes.io/instance: "pumice"
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: pumice/templates/metrics-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pumice-system:pumice:metrics-reader"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {nonResourceURLs: [/metrics], verbs: [get]}
+---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -55,6 +67,22 @@ rules:
 - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
 - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities, storageclasses], verbs: [list, watch]}
 - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+---
+# Source: pumice/templates/metrics-rbac.yaml
+# Lets Pumice ask the API server whose token a scrape has, and what that may do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pumice-system:pumice:auth-delegator"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -143,6 +171,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   annotations:
     prometheus.io/scrape: "true"
+    prometheus.io/scheme: https
     prometheus.io/port: "8080"
 spec:
   selector:
@@ -205,6 +234,7 @@ spec:
         - --healthz-address=:11251
         - --enable-metrics
         - --listen-address=:8080
+        - --metrics-secure
         - --log-format=json
         ports:
         - {name: health, containerPort: 11251}

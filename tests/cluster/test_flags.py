@@ -50,6 +50,7 @@ def test_nothing_is_on_unless_asked_for(flags):
         ("--leader-elect --leader-elect-lease-duration=5s", "lease-duration > --leader-elect-renew-deadline"),
         ("--leader-elect --leader-elect-retry-period=2", "--leader-elect-retry-period: '2' is not a duration"),
         ("--tls-cert-file=crt", "give both"),
+        ("--enable-metrics --metrics-cert-dir=tls", "without --metrics-secure"),
     ],
 )
 def test_a_bad_flag_is_refused_with_the_reason(flags, message, tmp_path):

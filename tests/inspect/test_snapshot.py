@@ -92,6 +92,11 @@ PUMICE = ("pumice:1", "run", "--scheduler-configmap", "sys/pumice", "--scheduler
     [
         ([deployment("nginx", "run"), VOLCANO], "old", ConfAddress("ns", "mounted", "v.conf")),
         ([VOLCANO, deployment(*PUMICE)], "new", ConfAddress("sys", "pumice", last_good="pumice-last-good")),
+        (
+            [deployment("pumice:1", "run", "--scheduler-conf=/etc/scheduler/v.conf", "--scheduler-name=new")],
+            "new",
+            ConfAddress("ns", "mounted", "v.conf", "new-last-good"),
+        ),
         ([VOLCANO, deployment(*PUMICE, replicas=0)], "old", ConfAddress("ns", "mounted", "v.conf")),
     ],
 )

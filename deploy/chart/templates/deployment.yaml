@@ -1,6 +1,10 @@
 {{- if and .Values.plugins.files .Values.plugins.volume }}
 {{- fail "give plugins.files or plugins.volume, not both" }}
 {{- end }}
+{{- if and .Values.metrics.insecure .Values.metrics.certificateSecret }}
+{{- fail "give metrics.insecure or metrics.certificateSecret, not both" }}
+{{- end }}
+{{- $certificate := and .Values.metrics.enabled .Values.metrics.certificateSecret }}
 {{- $plugins := .Values.plugins.volume }}
 {{- if .Values.plugins.files }}
 {{- $plugins = dict "configMap" (dict "name" (printf "%s-plugins" (include "pumice.name" .))) }}
@@ -67,6 +71,12 @@ spec:
         {{- if .Values.metrics.enabled }}
         - --enable-metrics
         - --listen-address=:{{ .Values.metrics.port }}
+        {{- if not .Values.metrics.insecure }}
+        - --metrics-secure
+        {{- end }}
+        {{- end }}
+        {{- if $certificate }}
+        - --metrics-cert-dir=/metrics-tls
         {{- end }}
         - --log-format={{ .Values.logFormat }}
         {{- range .Values.extraArgs }}
@@ -100,6 +110,9 @@ spec:
         {{- if $plugins }}
         - {name: plugins, mountPath: /plugins, readOnly: true}
         {{- end }}
+        {{- if $certificate }}
+        - {name: metrics-tls, mountPath: /metrics-tls, readOnly: true}
+        {{- end }}
         {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -111,6 +124,9 @@ spec:
       {{- if $plugins }}
       - name: plugins
         {{- toYaml $plugins | nindent 8 }}
+      {{- end }}
+      {{- if $certificate }}
+      - {name: metrics-tls, secret: {secretName: {{ quote $certificate }}}}
       {{- end }}
       {{- with .Values.extraVolumes }}
       {{- toYaml . | nindent 6 }}

@@ -5,6 +5,7 @@ metadata:
   {{- include "pumice.metadata" . | nindent 2 }}
   annotations:
     prometheus.io/scrape: "true"
+    prometheus.io/scheme: {{ .Values.metrics.insecure | default false | ternary "http" "https" }}
     prometheus.io/port: {{ .Values.metrics.port | quote }}
 spec:
   selector:
@@ -25,6 +26,20 @@ spec:
     matchLabels:
       {{- include "pumice.selector" . | nindent 6 }}
   endpoints:
-  - {port: metrics, honorLabels: true}
+  - port: metrics
+    honorLabels: true
+    {{- if not .Values.metrics.insecure }}
+    scheme: https
+    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    tlsConfig:
+      {{- if .Values.metrics.serviceMonitor.tlsConfig }}
+      {{- toYaml .Values.metrics.serviceMonitor.tlsConfig | nindent 6 }}
+      {{- else if .Values.metrics.certificateSecret }}
+      serverName: {{ include "pumice.name" . }}.{{ .Release.Namespace }}.svc
+      ca: {secret: {name: {{ quote .Values.metrics.certificateSecret }}, key: ca.crt}}
+      {{- else }}
+      insecureSkipVerify: true
+      {{- end }}
+    {{- end }}
 {{- end }}
 {{- end }}

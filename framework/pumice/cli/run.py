@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -51,6 +52,8 @@ _VERBOSE = 4
 @click.option("--tls-private-key-file", metavar="FILE")
 @switch("--enable-metrics", "Serve /metrics.")
 @click.option("--listen-address", default=":8080", metavar="[HOST]:PORT", help="Where to serve /metrics.")
+@switch("--metrics-secure", "Serve /metrics over HTTPS, and only for a token that RBAC allows.")
+@click.option("--metrics-cert-dir", type=Path, metavar="DIR", help="Holds tls.crt and tls.key; else self-signed.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @click.option("-v", "--v", "verbosity", type=int, default=0, help=f"From {_VERBOSE} on, log debug lines too.")
 @click.version_option(package_name="pumice", prog_name="pumice")
@@ -73,6 +76,8 @@ def settings_of(flags: dict[str, Any]) -> Settings:
     tls = flags["tls_cert_file"], flags["tls_private_key_file"]
     if any(tls) and not all(tls):
         raise InputError("--tls-cert-file and --tls-private-key-file go together; give both")
+    if (folder := flags["metrics_cert_dir"]) and not flags["metrics_secure"]:
+        raise InputError("--metrics-cert-dir has no effect without --metrics-secure; add that")
     return Settings(
         login=Login(flags["kubeconfig"], flags["context"], flags["master"]),
         conf=_conf_location(flags),
@@ -89,8 +94,10 @@ def settings_of(flags: dict[str, Any]) -> Settings:
         sync_timeout=_seconds(flags, "resource-sync-timeout"),
         lease=_lease(flags) if flags["leader_elect"] else None,
         health_address=_address(flags, "healthz-address") if flags["enable_healthz"] else None,
-        health_tls=tls if all(tls) else None,
+        health_tls=(Path(tls[0]), Path(tls[1])) if all(tls) else None,
         metrics_address=_address(flags, "listen-address") if flags["enable_metrics"] else None,
+        metrics_secure=flags["metrics_secure"],
+        metrics_tls=(folder / "tls.crt", folder / "tls.key") if folder else None,
     )
 
 

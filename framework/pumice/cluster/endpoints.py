@@ -1,14 +1,16 @@
 """/healthz, /readyz and /metrics."""
 
 import asyncio
-import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 from prometheus_client import generate_latest
 
+from pumice.cluster.access import Access
+from pumice.cluster.certificates import KeyPair, ServingCertificate
 from pumice.cluster.driver import Driver
 from pumice.cluster.gauges import Gauges
 from pumice.cluster.lease import Lease
@@ -44,7 +46,9 @@ class GaugeText:
 
 
 @asynccontextmanager
-async def serve(settings: Settings, driver: Driver, metrics: Metrics, lease: Lease | None) -> AsyncIterator[None]:
+async def serve(
+    settings: Settings, driver: Driver, metrics: Metrics, lease: Lease | None, access: Access
+) -> AsyncIterator[None]:
     async def healthz(_: web.Request) -> web.Response:
         stuck = driver.busy_for > _STUCK_SECONDS
         return _health_response([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
@@ -54,7 +58,9 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics, lease: Lea
         barred = [lease.obstacle] if lease and lease.obstacle else []
         return _health_response(driver.inbox.problems() or unsynced or driver.rivals or barred)
 
-    async def scrape(_: web.Request) -> web.Response:
+    async def scrape(request: web.Request) -> web.Response:
+        if settings.metrics_secure:
+            await access.require_path(request)
         text = generate_latest(metrics.registry)
         if driver.leading:
             text += await gauges.latest()
@@ -76,7 +82,10 @@ async def serve(settings: Settings, driver: Driver, metrics: Metrics, lease: Lea
             runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
-            tls = _tls(*settings.health_tls) if settings.health_tls and address == settings.health_address else None
+            tls = None
+            if certificate := _certificate(settings, address):
+                tls = certificate.context
+                stack.callback(asyncio.create_task(certificate.follow()).cancel)
             try:
                 await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
             except OSError as error:
@@ -108,10 +117,15 @@ def _health_response(problems: list[str]) -> web.Response:
     return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]))
 
 
-def _tls(certificate: str, key: str) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(certificate, key)
-    except OSError as error:
-        raise InputError(f"--tls-cert-file and --tls-private-key-file must be a pair in PEM: {error}") from None
-    return context
+def _certificate(settings: Settings, address: Address) -> ServingCertificate | None:
+    """What the address is served with; None for plain HTTP. Health and metrics may share one address."""
+    is_secure = settings.metrics_secure and address == settings.metrics_address
+    files = settings.health_tls if address == settings.health_address else None
+    if is_secure and settings.metrics_tls:
+        files = settings.metrics_tls
+    if files:
+        return ServingCertificate(partial(KeyPair.read, *files))
+    if is_secure:
+        pair = KeyPair.self_signed("localhost")
+        return ServingCertificate(lambda: pair)
+    return None

@@ -180,10 +180,13 @@ class _Service:
             await asyncio.sleep(0.05)
 
     async def _listen(self, driver: "Driver") -> None:
-        from pumice.cluster.endpoints import serve  # slow to import, and off by default
+        from pumice.cluster.access import Access  # slow to import, and off by default
+        from pumice.cluster.endpoints import serve
         from pumice.cluster.metrics import Metrics
 
         metrics = Metrics()
         self._client.on_answer, self._keeper.on_reload = metrics.count_request, metrics.count_reload
         metrics.conf_valid.set_function(lambda: self._keeper.rejection is None)
-        await self._resources.enter_async_context(serve(self._settings, driver, metrics, self._lease))
+        await self._resources.enter_async_context(
+            serve(self._settings, driver, metrics, self._lease, Access(self._client))
+        )

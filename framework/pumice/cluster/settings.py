@@ -1,6 +1,7 @@
 """Everything that the command line decides about `pumice run`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from pumice.cluster.confs import ConfLocation
@@ -33,6 +34,10 @@ class Settings:
     """How long to go on trying at the start if the cluster cannot be read; 0 is for ever."""
     lease: LeaseTerms | None
     health_address: Address | None
-    health_tls: tuple[str, str] | None
+    health_tls: tuple[Path, Path] | None
     """The files of a certificate and its key."""
     metrics_address: Address | None
+    metrics_secure: bool
+    """Metrics are served over HTTPS, and only for a token that RBAC allows."""
+    metrics_tls: tuple[Path, Path] | None
+    """The files of their certificate and its key, if it is not to be self-signed."""
