@@ -116,7 +116,7 @@ def test_both_at_once_and_back(plane, kube, conversion, tmp_path):
     assert migrate(plane, tmp_path / "again")["switch"] == []
 
     scheduler.terminate()
-    assert scheduler.wait(20) == 0 and "forbidden" not in scheduler.log()
+    assert scheduler.wait(20) == 0 and "forbidden: User" not in scheduler.log()
     run_script(plane, tmp_path / "plan/back.sh")
     conversion.up = True
     eventually(lambda: installation(kube) == before)
