@@ -59,12 +59,14 @@ def test_a_deleted_job_wakes_only_the_jobs_that_its_room_could_help(cluster, wit
     assert set(asked["job_valid"]) == {"small"}
 
 
-def test_each_job_of_a_backlog_is_judged_once_in_each_action(cluster, witness, asked):
+def test_each_job_of_a_backlog_is_validated_once_and_told_why_it_evicts_nobody(cluster, witness, asked):
     cluster.node("n1", cpu=8).running("full", cpu=8)
     for cpu in range(1, 6):
         cluster.submit(f"needs-{cpu}", cpu=cpu)
-    cluster.settle(witness, actions="enqueue, allocate")
+    cluster.settle(witness, actions=ACTIONS)
     assert sorted(asked["job_valid"]) == [f"needs-{cpu}" for cpu in range(1, 6)]
+    codes = {action: reason.code for action, reason in cluster.cannot_evict("needs-3").items()}
+    assert codes == {"reclaim": "NoShare", "preempt": "NoVictims"}
 
 
 def test_freed_room_reaches_a_job_that_needs_less_than_any_before_it(cluster):

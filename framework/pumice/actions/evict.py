@@ -38,7 +38,9 @@ class Evicting(BuiltIn):
 
     def run(self, session: Session) -> None:
         for job in self._turns.waiting(lambda job: job.admitted and not job.workload, evicts=True):
-            if self._turns.invalidity(job):
+            if loss := self._bidding.lack_of_candidates(job, self.kind, whole_gangs=self._whole_gangs):
+                self._turns.refuse_eviction(job, loss.reason, loss.topics)
+            elif self._turns.invalidity(job):
                 self._turns.refuse_eviction(job, None, ())
             elif loss := self._bidding.evict_for(job, self.kind, self._message(job), whole_gangs=self._whole_gangs):
                 self._turns.refuse_eviction(job, loss.reason, loss.topics)

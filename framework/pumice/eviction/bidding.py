@@ -12,9 +12,11 @@ from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.reasons import PLACEMENT, Reason
 from pumice.model.task import Task, requested_by
+from pumice.model.transaction import Transaction
 from pumice.placement.placer import Placer
 from pumice.session.clock import Clock
 from pumice.session.statement import Cause, LostBid, Statements
+from pumice.session.turns import queue_refusal
 
 _ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
 _NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
@@ -34,12 +36,29 @@ class Bidding:
         clock: Clock,
     ) -> None:
         self._table = cluster.nodes
+        self._no_changes = Transaction(cluster)
         self._hooks = hooks
         self._placer = placer
         self._evictor = evictor
         self._pools = pools
         self._statements = statements
         self._clock = clock
+
+    def lack_of_candidates(self, job: Job, action: EvictingAction, *, whole_gangs: bool) -> LostBid | None:
+        """A shortcut for most of a long backlog: a single pod that found no room, and has nobody to evict.
+
+        Its turn in `allocate` has shown the job to be valid, so that is not asked again. None means: make a full bid.
+        """
+        reason = job.verdict.reason
+        if job.members or len(job.pending) != 1 or not (reason and reason.code == "NoRoom") or queue_refusal(job):
+            return None
+        (task,) = job.pending
+        if not (job.may_preempt and task.may_preempt):
+            return None
+        candidates = Candidates(
+            self._evictor, self._pools, self._no_changes, action, job, task.request, whole_gangs=whole_gangs
+        )
+        return LostBid(candidates.refusal, candidates.topics) if candidates.refusal else None
 
     def evict_for(self, job: Job, action: EvictingAction, message: str, *, whole_gangs: bool) -> LostBid | None:
         """Evict for the job if that lets some of its pods start. `message` is for the victims. None means success."""
@@ -60,9 +79,6 @@ class Bidding:
         """
         placer = self._placer
         ordered = placer.in_order(list(job.pending))
-        if len(ordered) == 1 and not job.subgroups and job.is_whole(adding=ordered):
-            yield ordered, []
-            return
         if self._hooks.ready(job):
             steps, seen = job.steps(ordered), set()
             for index, step in enumerate(steps):

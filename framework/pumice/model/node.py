@@ -160,6 +160,7 @@ class NodeTable:
         self.nominees: dict[str, Task] = {}
         """The reserved tasks that stand for other schedulers' nominated pods, by the pod's key."""
         self.usable: BoolArray = np.zeros(0, np.bool_)
+        self.usable_count = 0
         self.total: dict[str, int] = {}
         """The allocatable resources of all nodes together."""
         self.leaving_count = 0
@@ -209,6 +210,7 @@ class NodeTable:
             for resource, amount in amounts.items():
                 self.total[resource] = self.total.get(resource, 0) + amount * times
         node.allocatable = FrozenMap(allocatable)
+        self.usable_count += exists - node.exists
         self.usable[node.row] = node.exists = exists
         self.touch(node.row)
         self._spec_changed_at[node.row] = self.spec_clock = self.clock

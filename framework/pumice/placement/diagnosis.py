@@ -21,10 +21,10 @@ class _Causes:
 
     __slots__ = ("counts", "left", "open", "total")
 
-    def __init__(self, usable: BoolArray) -> None:
+    def __init__(self, table: NodeTable) -> None:
         self.counts: dict[str, int] = {}
-        self.total = self.left = int(np.count_nonzero(usable))
-        self.open = usable
+        self.total = self.left = table.usable_count
+        self.open = table.usable
 
     def rule_out(self, where: BoolArray, why: str) -> bool:
         """Returns whether any of these nodes was still left."""
@@ -52,7 +52,7 @@ def no_room(
     task = tasks[placed]
     if filled_with is None and (refused := ranking.task_refusal(task, live_only=True)):
         return replace(refused, message=_so_far(placed, len(tasks)) + refused.message), 0
-    causes, plugin, until = _Causes(table.usable), "", None
+    causes, plugin, until = _Causes(table), "", None
     if within is not None:
         causes.rule_out(~within, _OUTSIDE)
     refusals = ranking.refusals(task) if causes.total else []

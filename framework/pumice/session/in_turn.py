@@ -86,7 +86,7 @@ class InTurn:
             binding = [each for each in binding if each.job not in self._reservations.of_workloads]
         if not binding:
             return binding
-        if is_owed_pods(job) or any(is_needed_by(job, each.plan.awaited) for each in self.active):
+        if is_owed_pods(job) or is_needed_by(job, [one for each in self.active for one in each.plan.awaited]):
             return [each for each in binding if each.job.is_broken]
         if any(each.job.queue is not job.queue for each in binding) and self._shares.is_within(job, self._held(job)):
             return [each for each in binding if each.job.is_broken or each.job.queue is job.queue]
