@@ -28,6 +28,8 @@ from pumice.session.statement import Cause
 POLICY = "capacity"
 """The plugin that reasons and records name for admission's decisions."""
 _POLICY_HOOKS = ("assign_flavors", "quota_fits", "quota_to_hold", "victim_runs", "surplus_workloads")
+_LACKS_ROOM = {"WaitingForQuota", "WaitingForNodes"}
+"""In a full cluster, a reason goes back and forth between these. A Workload's status has one code for both."""
 _DECIDING_HOOKS = ("assign_flavors", "quota_fits", "victim_runs", "quota_within_reach")
 
 
@@ -61,7 +63,7 @@ class AdmissionContext:
             args.gate("FairSharingPreemptWithinNominal"),
             args.gate("FairSharingPrioritizeNonBorrowing"),
         )
-        self.stand_ins = stand_ins = StandIns(cluster, placer, reservations)
+        self.stand_ins = stand_ins = StandIns(cluster, placer, reservations, clock)
         self.free_quota = FreeQuota(hooks, self.rules, admits_partly=args.gate("PartialAdmission"))
         plans = WorkloadPlanner(cluster, hooks, planner, self.free_quota, stand_ins)
         self.reservations = WorkloadReservations(
@@ -110,7 +112,8 @@ class AdmissionContext:
         verdict.set_reason(reason)
         verdict.set_hopeless(reason.permanent)
         if old is not reason and old != reason:
-            for member in alike.members if old is None or old.code != reason.code else alike.members[:1]:
+            is_news = old is None or (old.code != reason.code and {old.code, reason.code} != _LACKS_ROOM)
+            for member in alike.members if is_news else alike.members[:1]:
                 member.job.share_verdict(verdict)
                 self.cluster.announce(member.job)
 
@@ -133,7 +136,7 @@ class AdmissionContext:
             self.evictor.evict_workload(victim.job, victim.reason, Cause("Preempted", message, POLICY), job)
         self.ledger.claim(job, workload, proposal.queue, proposal.allotments)
         self.reservations.note_turn(proposal.queue, job)
-        self.reservations.outdate(self.reservations.of.values())
+        self.reservations.outdate()
         self.explain_claim(job, proposal.queue, [victim.job for victim in proposal.victims])
         self.outbox.records.append(Claimed(job.key, proposal.queue.name, "enqueue", {}))
         self.cluster.touch(job)

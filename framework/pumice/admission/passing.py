@@ -101,7 +101,8 @@ class Passing:
     def outrun_by(self, proposal: Proposal) -> dict[WorkloadReservation, bool]:
         """For a proposal about to be served: each reservation that it outruns, and whether it takes its quota."""
         ahead = self.ahead_of(proposal)
-        self._reservations.outdate(each for each in self._reservations.of.values() if each not in ahead.binding)
+        if len(ahead.binding) < len(self._reservations.of):
+            self._reservations.note_passed()
         return {each: self._delayed_by(proposal, [*ahead.binding, each]) is not None for each in ahead.outrun}
 
     def note_backfill(self, proposal: Proposal, outrun: dict[WorkloadReservation, bool]) -> None:

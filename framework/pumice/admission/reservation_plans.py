@@ -57,9 +57,13 @@ class WorkloadPlan(Plan):
     def hold_quota(self, transaction: Transaction, *, whole: bool) -> None:
         """Count the Workload as admitted and, unless `whole`, those that it waits for as ended."""
         if self.waits_for_quota:
-            for queue, usage in () if whole else self.returned.items():
-                transaction.free_quota(queue, usage)
+            if not whole:
+                self.give_back_quota(transaction)
             transaction.use_quota(self.option.proposal.queue, self.option.proposal.usage)
+
+    def give_back_quota(self, transaction: Transaction) -> None:
+        for queue, usage in self.returned.items():
+            transaction.free_quota(queue, usage)
 
     def count_on(self, endings: Iterable[WorkloadEnding]) -> None:
         for each in endings:
@@ -114,11 +118,25 @@ class WorkloadPlanner:
             plans = [plan for plan in plans if plan.is_declared or plan.option is chosen]
         return min(plans, key=lambda plan: (plan.time, plan.option is not chosen), default=None)
 
+    def still_stands(self, plan: Plan, ahead: Sequence[Reservation]) -> bool:
+        """A quick test, after Workloads have come or gone, that planning again on its flavors would change nothing."""
+        if not (isinstance(plan, WorkloadPlan) and self._planner.still_stands(plan)):
+            return False
+        if not all(self.ends.of(job) for job in plan.ending):
+            return False
+        with Transaction(self._cluster) as transaction:
+            for other in _in_tree(ahead, plan):
+                other.hold_quota(transaction, whole=False)
+            plan.give_back_quota(transaction)
+            return self._fits(plan.option.proposal)
+
     def _plan(self, job: Job, option: Option, old: Plan, ahead: Sequence[Reservation]) -> WorkloadPlan | None:
         outlasting = self._planner.lapses.outlasting(job)
         passed_over = {self._real_job(each) for each in outlasting}
         queue, for_share = option.proposal.queue, self._ends_for_share(option.proposal, passed_over)
         plan = self._in_free_room(option, old, ahead, outlasting, passed_over)
+        if plan and for_share is not None:
+            plan.rests_on_room_alone = False
         if plan is None and for_share and queue.policy.within_cohort != "Never":
             plan = WorkloadPlan(option=option, waits_for_quota=False)
         elif plan is None or for_share is None or (for_share and for_share[-1].time > plan.time) or plan.own_limit:
@@ -154,6 +172,7 @@ class WorkloadPlanner:
         plan.wait_for_workloads(for_quota)
         if room and (room.endings or not for_quota):  # While only quota is lacking, idle nodes bring it no nearer.
             plan.withhold(room, taken, self._planner.timeline)
+            plan.rests_on_room_alone = not for_quota
         elif not room and self._stand_ins.are_needed_for(proposal):
             return self._holding_its_queue_back(plan, passed_over)
         return plan
@@ -176,16 +195,14 @@ class WorkloadPlanner:
         proposal = plan.option.proposal
         queue, counted = proposal.queue, set(passed_over)
         with Transaction(self._cluster) as transaction:
-            for other in ahead:
-                if isinstance(other.plan, WorkloadPlan) and other.job.queue.path[-1] is queue.root:
-                    other.plan.hold_quota(transaction, whole=False)
-                    counted.update(other.plan.ending)
+            for other in _in_tree(ahead, plan):
+                other.hold_quota(transaction, whole=False)
+                counted.update(other.ending)
             on_its_nodes = (job for job in dict.fromkeys(map(self._real_job, plan.awaited)) if job not in counted)
             endings = filter(None, (self.ends.of(job) for job in on_its_nodes if job))
             # A batch Job with further rounds keeps its quota when its pods end.
             plan.count_on(each for each in endings if each.time <= plan.time or not each.is_declared)
-            for each, usage in plan.returned.items():
-                transaction.free_quota(each, usage)
+            plan.give_back_quota(transaction)
             more = [] if self._fits(proposal) else self._free_until_it_fits(plan, counted, transaction)
             if more is not None:
                 fitting = self._free_quota.proposals(proposal.job, proposal.workload, queue)
@@ -244,6 +261,12 @@ class WorkloadPlanner:
         """The Workload that a pod, or a stand-in for one, belongs to."""
         job = each.job if isinstance(each, Task) else each
         return self._cluster.ledger.jobs.get(job.key) if job and job.workload else None
+
+
+def _in_tree(reservations: Iterable[Reservation], plan: WorkloadPlan) -> list[WorkloadPlan]:
+    """The plans of those reservations that draw on the same tree of quota as this plan."""
+    root, plans = plan.option.proposal.queue.root, (each.plan for each in reservations)
+    return [each for each in plans if isinstance(each, WorkloadPlan) and each.option.proposal.queue.root is root]
 
 
 def place_in_line(plan: WorkloadPlan) -> Proposal:

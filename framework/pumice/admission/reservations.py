@@ -5,7 +5,7 @@ the later Workloads of its queue, and those of other queues that would borrow an
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 
 from pumice.admission.reservation_plans import Option, WorkloadPlan, WorkloadPlanner, place_in_line
@@ -69,6 +69,8 @@ class WorkloadReservations:
         self._tree_edits = -1
         self._may_have_changed = False
         """Other Workloads may be first in line by now."""
+        self._needs_check = False
+        """Workloads or pods have come or gone since the plans were last looked at."""
         self._given_up: set[EquivalenceClass] = set()
         self._given_up_for: object = None
         self._kept_out: dict[EquivalenceClass, QuotaQueue] = {}
@@ -80,15 +82,21 @@ class WorkloadReservations:
             self._tree_edits = ledger.tree_edits
             self._queues = [queue for queue in ledger.queues.values() if queue.policy.gather_after is not None]
         self._may_have_changed = bool(self._queues or self.of)
-        is_freed = ledger.freed or not self._cluster.cycle_topics.isdisjoint((FREED, EVERYTHING, FOREIGN_POD))
-        if is_freed or is_due:
-            self.outdate(self.of.values())
+        topics = self._cluster.cycle_topics
+        self._needs_check |= bool(ledger.freed) or FREED in topics or FOREIGN_POD in topics
+        if is_due or ledger.edited or EVERYTHING in topics:
+            self.outdate()
         if is_due:
             ledger.retry(each.in_line.queue for each in self.of.values() if each.in_line)
 
-    def outdate(self, reservations: Iterable[WorkloadReservation]) -> None:
-        for each in reservations:
+    def outdate(self) -> None:
+        """Have every plan made again."""
+        for each in self.of.values():
             each.is_stale = self._may_have_changed = True
+
+    def note_passed(self) -> None:
+        """A Workload is admitted without having to respect some reservation, so it may take that one's room."""
+        self._needs_check = self._may_have_changed = True
 
     def note_turn(self, queue: QuotaQueue, job: Job) -> None:
         """A Workload was admitted or refused, which can change who is first in its queue."""
@@ -106,7 +114,8 @@ class WorkloadReservations:
         while self._may_have_changed and given_up < _GIVEN_UP_PER_UPDATE:
             self._may_have_changed = False
             wanted = {each.job: each for queue in self._queues if (each := self._first_in(queue))}
-            if wanted.keys() == self.of.keys() and not any(each.is_stale for each in wanted.values()):
+            is_stale = self._needs_check or any(each.is_stale for each in wanted.values())
+            if wanted.keys() == self.of.keys() and not (wanted and is_stale):
                 break
             before = {job: each.plan for job, each in self.of.items()} if before is None else before
             self.of = {each.job: each for each in self._in_order(wanted.values())}
@@ -175,17 +184,23 @@ class WorkloadReservations:
 
     def _plan_all(self) -> int:
         """Returns how many turned out to have nothing to wait for."""
-        now, planned, has_changed, given_up = self._clock.now, list[Reservation](), False, 0
-        self._workload_planner.ends.update(now)
+        now, planned, given_up = self._clock.now, list[Reservation](), 0
+        rows, endings = set[int](), set[Job]()
+        """What the reservations so far have newly taken, and newly count on."""
+        planner = self._workload_planner
+        planner.ends.update(now)
         if any(option.tasks for each in self.of.values() for option in each.options):
             self._stand_ins.arrange()
             self._planner.timeline.update(now)
         for each in self.of.values():
-            if each.is_stale or has_changed:
-                old = each.plan
+            old = each.plan
+            overlaps = not (rows.isdisjoint(old.withheld) and endings.isdisjoint(_endings(old)))
+            if each.is_stale or overlaps or len(each.options) > 1 or not planner.still_stands(old, planned):
                 given_up += not self._plan(each, planned, now)
-                has_changed |= _differ(old, each.plan)
+                rows.update(each.plan.withheld.keys() - old.withheld.keys())
+                endings.update(_endings(each.plan) ^ _endings(old))
             planned.append(each)
+        self._needs_check = False
         return given_up
 
     def _plan(self, reservation: WorkloadReservation, ahead: list[Reservation], now: float) -> bool:
@@ -207,6 +222,10 @@ class WorkloadReservations:
     def _give_up(self, reservation: WorkloadReservation) -> None:
         self._given_up.add(reservation.alike)
         self._given_up_for, self._may_have_changed = self._cluster_key(), True
+
+
+def _endings(plan: Plan) -> Set[Job]:
+    return plan.ending.keys() if isinstance(plan, WorkloadPlan) else frozenset()
 
 
 def _differ(old: Plan, new: Plan) -> bool:

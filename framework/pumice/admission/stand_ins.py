@@ -6,16 +6,23 @@ from typing import NamedTuple
 from pumice.hooks.workload_answers import Proposal
 from pumice.manifests.kueue.names import POD_SET, WORKLOAD_NAME
 from pumice.manifests.kueue.pods import flavored, stand_in
+from pumice.model.arrays import slots_in
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
+from pumice.model.node import IntArray
 from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY
 from pumice.model.stand_in import stand_in_job
 from pumice.model.task import BINDING, LEAVING, RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.workload import Reservation, Workload
 from pumice.placement.placer import Placer
 from pumice.reservations.reservation import Reservation as ReservedRoom
+from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
+
+_WORDS_LAST = 300.0
+"""Seconds for which the numbers in a refusal may be out of date."""
 
 
 class _Arrival(NamedTuple):
@@ -37,7 +44,8 @@ class StandIns:
     Workload again for each new one. Leaving the `with` block restores the model.
     """
 
-    def __init__(self, cluster: Cluster, placer: Placer, reservations: Reservations) -> None:
+    def __init__(self, cluster: Cluster, placer: Placer, reservations: Reservations, clock: Clock) -> None:
+        self._clock = clock
         self._cluster = cluster
         self._reservations = reservations
         self._placer = placer
@@ -45,6 +53,9 @@ class StandIns:
         self._gone: list[Job] | None = None
         """The Workloads whose pods are taken off their nodes; None while nothing is arranged."""
         self._arrived: list[_Arrival] = []
+        self._refusals: dict[object, Reason] = {}
+        """Why no nodes had room for such pods, as a trial found in this `_period`."""
+        self._period: object = None
         self._foreign: dict[str, list[Task]] | None = None
         """The pods of other schedulers, by the key of the Workload that they name."""
 
@@ -74,10 +85,22 @@ class StandIns:
         self._arrange(list(self._cluster.ledger.leaving), None)
 
     def objection(
-        self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom] = ()
+        self, proposal: Proposal, without: Collection[Job], beside: Collection[ReservedRoom] = ()
     ) -> Reason | None:
         """Why the proposal's pods would not fit too, `beside` this reserved room, even once `without` have gone."""
         self._arrange(list(dict.fromkeys((*without, *self._cluster.ledger.leaving))), proposal.job)
+        if without or not self._lacks_room_by_sums(proposal, beside):
+            return self._try(proposal, without, beside)
+        # Only the words are missing, and a trial for them would be most of a full cluster's work.
+        if (period := (self._clock.now // _WORDS_LAST, self._cluster.nodes.spec_clock)) != self._period:
+            self._period, self._refusals = period, {}
+        key = proposal.workload.pod_sets, proposal.allotments
+        reason = self._refusals.get(key) or self._try(proposal, (), beside)
+        if reason and reason.code == "NoRoom" and not reason.plugin:
+            self._refusals[key] = reason
+        return reason
+
+    def _try(self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom]) -> Reason | None:
         mark = self._transaction.mark()
         try:
             for each in beside:
@@ -87,6 +110,20 @@ class StandIns:
             self._transaction.rollback(mark)
             if without:
                 self.clear()  # The search that asked is about to give their pods back.
+
+    def _lacks_room_by_sums(self, proposal: Proposal, beside: Collection[ReservedRoom]) -> bool:
+        def free(resource: str) -> IntArray:
+            left = self._cluster.nodes.free[resource].copy()
+            for each in beside:
+                for row, amounts in each.plan.withheld.items():
+                    left[row] -= amounts.get(resource, 0)
+            return left
+
+        requests = proposal.workload.requests
+        return any(
+            slots_in(free, {name: n for name, n in requests.get(each.name, EMPTY).items() if n}).sum() < each.count
+            for each in proposal.allotments
+        )
 
     def clear(self) -> None:
         if self._gone is not None:
@@ -137,6 +174,8 @@ class StandIns:
                 yield task
 
     def _pods_of(self, job: Job) -> list[Task]:
+        if job.workload and all(pod_set.ours for pod_set in job.workload.pod_sets):
+            return list(job.tasks.values())
         if self._foreign is None:
             self._foreign = {}
             for task in self._cluster.tasks.values():

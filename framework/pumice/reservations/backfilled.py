@@ -6,8 +6,8 @@ evicted for an overrun that began before it.
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from pumice.model.cluster import Cluster
 from pumice.model.expected_ends import estimated_end, estimated_workload_end
@@ -19,12 +19,16 @@ _ALLOWANCE = 60.0
 """Seconds by which an estimate may be overrun. They cover the time that a pod takes to start and to be seen to end."""
 
 
-class _Admission(NamedTuple):
-    """How a Workload got past a reservation."""
+@dataclass(slots=True)
+class _Entry:
+    """How one pod or Workload got past a reservation."""
 
-    quota: Quota
-    rows: Collection[int] | None
-    """It counts only if it has a pod on one of these nodes; None if it has taken reserved quota."""
+    quota: Quota | None = None
+    """What a Workload was admitted with. It no longer counts once it has lost that."""
+    rows: Collection[int] | None = None
+    """A Workload that took no reserved quota counts only if it has a pod on one of these nodes."""
+    limit: float = 0.0
+    """From when it has overrun. It is worked out again when that time comes, as an estimate can be raised."""
 
 
 class Backfilled:
@@ -32,50 +36,59 @@ class Backfilled:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._pods: dict[Job, dict[Task, None]] = {}
-        self._workloads: dict[Job, dict[Job, _Admission]] = {}
+        self._entries: dict[Job, dict[Task | Job, _Entry]] = {}
 
     def note_pods(self, gang: Job, tasks: Iterable[Task]) -> None:
-        self._pods.setdefault(gang, {}).update(dict.fromkeys(tasks))
+        self._entries.setdefault(gang, {}).update({task: _Entry() for task in tasks})
 
     def note_workload(self, gang: Job, job: Job, quota: Quota, rows: Collection[int] | None) -> None:
-        self._workloads.setdefault(gang, {})[job] = _Admission(quota, rows)
+        self._entries.setdefault(gang, {})[job] = _Entry(quota, rows)
 
     def forget(self, gang: Job) -> None:
         """The gang waits no longer."""
-        self._pods.pop(gang, None)
-        self._workloads.pop(gang, None)
+        self._entries.pop(gang, None)
 
     def overrunning_pods(self, gang: Job, now: float) -> list[Task]:
-        return [task for task, time in self._pod_limits(gang) if time <= now]
+        return [each for each in self._overrunning(gang, now) if isinstance(each, Task)]
 
     def overrunning_workloads(self, gang: Job, now: float) -> list[Job]:
-        return [job for job, time in self._workload_limits(gang) if time <= now]
+        return [each for each in self._overrunning(gang, now) if isinstance(each, Job)]
 
     def next_overrun(self, gang: Job, now: float) -> float:
-        if gang not in self._pods and gang not in self._workloads:
-            return math.inf
-        limits = (*self._pod_limits(gang), *self._workload_limits(gang))
-        return min((time for _, time in limits if time > now), default=math.inf)
+        self._overrunning(gang, now)
+        return min([each.limit for each in self._entries.get(gang, {}).values() if each.limit > now], default=math.inf)
 
-    def _pod_limits(self, gang: Job) -> Iterator[tuple[Task, float]]:
-        """The pods that have an estimate, each with the time from which it has overrun."""
-        own = self._pods.get(gang, {})
-        for task in list(own):
-            if not (task.state.stays and self._cluster.tasks.get(task.uid) is task):
-                del own[task]
-            elif task.state.present and (end := estimated_end(task)) is not None:
-                yield task, end + _ALLOWANCE
-            elif task.state.present:
-                del own[task]
+    def _overrunning(self, gang: Job, now: float) -> list[Task | Job]:
+        own, late = self._entries.get(gang, {}), []
+        for each, entry in [(each, entry) for each, entry in own.items() if entry.limit <= now]:
+            if not self._still_runs(each, entry):
+                del own[each]
+            elif each.state.present if isinstance(each, Task) else _has_started(each):
+                end = estimated_end(each) if isinstance(each, Task) else _estimate_if_in_the_way(each, entry)
+                if end is None:
+                    del own[each]
+                    continue
+                entry.limit = end + _ALLOWANCE
+                late += [each] if entry.limit <= now else []
+        return late
 
-    def _workload_limits(self, gang: Job) -> Iterator[tuple[Job, float]]:
-        own = self._workloads.get(gang, {})
-        for job, (quota, rows) in list(own.items()):
-            held = job.workload.reservation if job.workload and job.workload.live else None
-            if held is None or held.serial != quota.serial:
-                del own[job]
-            elif (end := estimated_workload_end(job)) is not None and (
-                rows is None or any(task.node and task.node.row in rows for task in job.tasks.values())
-            ):
-                yield job, end + _ALLOWANCE
+    def _still_runs(self, each: Task | Job, entry: _Entry) -> bool:
+        if isinstance(each, Task):
+            return each.state.stays and self._cluster.tasks.get(each.uid) is each
+        held = each.workload.reservation if each.workload and each.workload.live else None
+        return held is not None and entry.quota is not None and held.serial == entry.quota.serial
+
+
+def _has_started(job: Job) -> bool:
+    """Whether a Workload's pods have their nodes, as far as Pumice places them."""
+    return job.admitted and (bool(job.seated) or not _has_pods_for_us(job))
+
+
+def _has_pods_for_us(job: Job) -> bool:
+    return job.workload is not None and any(each.ours for each in job.workload.pod_sets)
+
+
+def _estimate_if_in_the_way(job: Job, entry: _Entry) -> float | None:
+    rows = entry.rows
+    is_in_the_way = rows is None or any(task.node and task.node.row in rows for task in job.tasks.values())
+    return estimated_workload_end(job) if is_in_the_way else None

@@ -68,6 +68,7 @@ class Planner:
         if room:
             plan.request = total_of(task.request for task in room.placements)
         if job.workload:  # It has its quota.
+            plan.rests_on_room_alone = True
             return self._with_room(plan, room, taken)
         if (for_limits := self._ends_for_limits(job, plan.request, ahead)) is None:
             return None
@@ -85,7 +86,12 @@ class Planner:
             self._with_room(plan, room, taken)
         plan.is_limited = bool(for_limits or self._limit(job, {name: total.get(name, 0) for name in plan.request}))
         plan.held = self._quota_to_hold(job, plan) if job.admitted else dict.fromkeys(job.queue.path, plan.request)
+        plan.rests_on_room_alone = for_share is None and not (plan.is_limited or plan.lacks_quota)
         return plan
+
+    def still_stands(self, plan: Plan) -> bool:
+        """A quick test, after pods have come or gone, that planning again would change nothing."""
+        return plan.rests_on_room_alone and plan.room is not None and self._rooms.is_still_soonest(plan.room)
 
     def find_room(
         self,

@@ -43,6 +43,8 @@ class Plan:
     holds_share: bool = False
     """The gang will be within its queue's share, so later jobs of that queue may not use the share up."""
     room: Room | None = None
+    rests_on_room_alone: bool = False
+    """Neither a limit nor a share is near, so the plan stands for as long as its `room` is the soonest."""
 
     def wait_for(self, endings: list[Ending]) -> None:
         known = set(self.awaited)
@@ -129,6 +131,7 @@ class Reservation:
     cache_key: object = None
     """The state of the gang and of the nodes themselves that `plan` was made for."""
     is_stale: bool = True
+    """It has to be planned again. Otherwise it is only checked when pods come and go."""
     _stand_ins: dict[bool, list[Task]] = field(default_factory=dict)
 
     def set_plan(self, plan: Plan, cache_key: object) -> None:

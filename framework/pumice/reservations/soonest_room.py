@@ -64,6 +64,10 @@ class Room:
     choice: _Choice
     """What the sums said."""
     suitable: _Suitable
+    taken: ByRow
+    """What the reservations ahead needed."""
+    clock: int
+    """That of the timeline when it was last known to be the soonest."""
     seen: set[Task] = field(default_factory=set)
     """The pods that were on its nodes in the last trial."""
 
@@ -120,6 +124,27 @@ class SoonestRoom:
         if choice and (placements := self._confirm(search, suitable, choice)):
             return self._room(search, placements, choice, suitable, None)
         return self._find_by_trials(search, suitable, choice or {})
+
+    def is_still_soonest(self, room: Room) -> bool:
+        """A quick test that pods have come and gone only where that cannot matter to the gang."""
+        shapes, timeline = room.suitable.shapes, self._timeline
+        is_simple = len(shapes) == 1 and room.suitable.domains is None and not room.is_hindered
+        alike, allowed = shapes[0]
+        for row in timeline.changed_since(room.clock):
+            if not is_simple or row in room.needs or (allowed[row] and self._opens_sooner(row, alike[0], room)):
+                return False
+        room.clock = timeline.clock
+        return True
+
+    def _opens_sooner(self, row: int, task: Task, room: Room) -> bool:
+        """Whether the node has room for the task, or is declared to have it before the gang's own room is free."""
+        cells, taken, time = self._table.free.cells, room.taken.get(row, EMPTY), room.time
+        short = {name: amount + taken.get(name, 0) - cells[name][row] for name, amount in _with_pod(task).items()}
+        for each in self._timeline.on(row):
+            if not each.is_declared or each.time >= time:
+                break
+            add(short, _with_pod(each.task), -1)
+        return all(amount <= 0 for amount in short.values())
 
     # By sums
 
@@ -219,7 +244,8 @@ class SoonestRoom:
         hindrances: list[Ending] | None,
     ) -> Room:
         """`hindrances` are the pods that have to end for a filter's sake."""
-        room = Room(placements, _needs(placements), {}, {}, hindrances is not None, choice, suitable)
+        is_hindered, clock = hindrances is not None, self._timeline.clock
+        room = Room(placements, _needs(placements), {}, {}, is_hindered, choice, suitable, search.taken, clock)
         for row, need in room.needs.items():
             room.awaited[row], room.times[row] = self._in_the_way(search, row, need)
             room.seen |= self._timeline.tasks_on(row)

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -50,11 +50,15 @@ class Timeline:
         """When that many pods will have ended: 0 for none, and infinity for more than there are."""
         self.is_guessed: BoolArray = np.zeros((0, 1), np.bool_)
         """Whether that time rests on a guess."""
+        self.clock = 0
+        """Moves whenever a row is worked out again."""
         self.services_clock = 0
         """Moves when a pod that was never going to end has gone."""
         self._cluster = cluster
         self._endings: list[list[Ending]] = []
         self._tasks: list[set[Task]] = []
+        self._changed_at: dict[int, int] = {}
+        """The `clock` of each row's last change, the latest last."""
         self._freed: dict[str, IntArray] = {}
         self._by_queue: dict[Queue, dict[Task, Ending]] = {}
         self._queue_of: dict[Task, Queue] = {}
@@ -79,6 +83,10 @@ class Timeline:
             if tasks != self._tasks[row] or (is_outdated and tasks):
                 self._read(row, tasks, now)
         self._table_clock = table.clock
+
+    def changed_since(self, clock: int) -> Iterator[int]:
+        """The rows that were worked out again after that reading of `clock`."""
+        return takewhile(lambda row: self._changed_at[row] > clock, reversed(self._changed_at))
 
     def on(self, row: int) -> list[Ending]:
         return self._endings[row]
@@ -107,6 +115,8 @@ class Timeline:
         return self._freed[resource]
 
     def _read(self, row: int, tasks: set[Task], now: float) -> None:
+        self._changed_at.pop(row, None)
+        self._changed_at[row] = self.clock = self.clock + 1
         services = self._tasks[row].difference(each.task for each in self._endings[row])
         for each in self._endings[row]:
             if (queue := self._queue_of.get(each.task)) and self._by_queue[queue].get(each.task) is each:

@@ -61,6 +61,8 @@ class Reservations:
         self._broken: dict[Job, float] = {}
         """The broken gangs, each with the time at which it was first seen so."""
         self._is_stale = False
+        self._is_freed = False
+        """Pods have gone since the plans were last looked at."""
 
     @property
     def is_current(self) -> bool:
@@ -90,17 +92,19 @@ class Reservations:
             self._holders.look_again(job)
             self._mark_stale()
         self._holders.begin_cycle(now)
-        if self.of and (
-            not self._cluster.topics.isdisjoint((FREED, EVERYTHING, FOREIGN_POD)) or now >= self.changes_at
-        ):
+        topics = self._cluster.topics
+        if self.of and (EVERYTHING in topics or now >= self.changes_at):
             self._mark_stale()
+        elif self.of and (FREED in topics or FOREIGN_POD in topics):
+            self._is_stale = self._is_freed = True
         self.update(())
 
     def note_start(self, job: Job, tasks: list[Task]) -> None:
         """A job has got room, at once or by a claim. That matters to the reservations on its nodes and in its queue."""
         rows = {task.node.row for task in tasks if task.node} if self.of or self.of_workloads else ()
         for each in self.of.values():
-            if each.job.queue is job.queue or not each.plan.withheld.keys().isdisjoint(rows):
+            shares_quota = each.job.queue is job.queue and not each.plan.rests_on_room_alone
+            if shares_quota or not each.plan.withheld.keys().isdisjoint(rows):
                 each.is_stale = self._is_stale = True
         for each in self.of_workloads.values():
             each.is_stale |= not each.plan.withheld.keys().isdisjoint(rows)
@@ -198,11 +202,17 @@ class Reservations:
         moved: set[int] = set()
         """The rows that the reservations so far have newly taken."""
         for each in self.of.values():
-            if each.is_stale or not moved.isdisjoint(each.plan.withheld):
+            is_outdated = self._is_freed and not self._still_stands(each, now)
+            if each.is_stale or is_outdated or not moved.isdisjoint(each.plan.withheld):
                 before = each.plan.withheld
                 self._plan(each, [*planned, *(w for w in self.of_workloads.values() if w.since <= each.since)], now)
                 moved.update(each.plan.withheld.keys() - before.keys())
             planned.append(each)
+        self._is_freed = False
+
+    def _still_stands(self, reservation: Reservation, now: float) -> bool:
+        has_overruns = self.backfilled.overrunning_pods(reservation.job, now)
+        return not (reservation.is_stale or has_overruns) and self._planner.still_stands(reservation.plan)
 
     def _plan(self, reservation: Reservation, ahead: list[Reservation], now: float) -> None:
         job, planner, lapses = reservation.job, self._planner, self._planner.lapses
