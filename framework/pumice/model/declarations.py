@@ -58,6 +58,8 @@ class Declarations:
     """The declaration of each object, by its address: a `job_address`, or else the object's UID."""
 
     def __init__(self) -> None:
+        self.edits = 0
+        """Moves when someone edits what an existing object declares."""
         self._in_use: WeakValueDictionary[str, Declaration] = WeakValueDictionary()
         self._of_objects: dict[str, Declaration] = {}
         """Those whose object exists. They are kept although nothing may refer to them yet."""
@@ -76,6 +78,9 @@ class Declarations:
         if owner is not declaration.owner:
             # Nothing keeps objects from naming each other as their owners.
             declaration.owner = None if owner and declaration in owner.with_owners() else owner
+
+    def note_edit(self) -> None:
+        self.edits += 1
 
     def remove(self, address: str) -> None:
         if declaration := self._of_objects.pop(address, None):

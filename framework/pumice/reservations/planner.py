@@ -91,7 +91,8 @@ class Planner:
 
     def still_stands(self, plan: Plan) -> bool:
         """A quick test, after pods have come or gone, that planning again would change nothing."""
-        return plan.rests_on_room_alone and plan.room is not None and self._rooms.is_still_soonest(plan.room)
+        room = plan.room if plan.rests_on_room_alone else None
+        return room is not None and self._rooms.is_still_soonest(room, room.taken)
 
     def find_room(
         self,

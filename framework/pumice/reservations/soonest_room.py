@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -114,6 +115,8 @@ class SoonestRoom:
         if not search.minimums:
             return None
         previous, tasks = search.previous, search.minimums[0]
+        if previous and not search.outlasting and self.is_still_soonest(previous, search.taken):
+            return previous
         suitable = previous.suitable if previous else self._suitable(search.job, tasks)
         choice = self._choose(search, suitable)
         if choice is None and len(search.minimums) == 1:
@@ -125,20 +128,24 @@ class SoonestRoom:
             return self._room(search, placements, choice, suitable, None)
         return self._find_by_trials(search, suitable, choice or {})
 
-    def is_still_soonest(self, room: Room) -> bool:
-        """A quick test that pods have come and gone only where that cannot matter to the gang."""
+    def is_still_soonest(self, room: Room, taken: ByRow) -> bool:
+        """A quick test that pods, and the room that is `taken` ahead, have changed only where that cannot matter."""
         shapes, timeline = room.suitable.shapes, self._timeline
         is_simple = len(shapes) == 1 and room.suitable.domains is None and not room.is_hindered
         alike, allowed = shapes[0]
-        for row in timeline.changed_since(room.clock):
-            if not is_simple or row in room.needs or (allowed[row] and self._opens_sooner(row, alike[0], room)):
+        both = () if taken is room.taken else taken.keys() | room.taken.keys()
+        moved = (row for row in both if taken.get(row) != room.taken.get(row))
+        for row in chain(timeline.changed_since(room.clock), moved):
+            if not is_simple or row in room.needs:
                 return False
-        room.clock = timeline.clock
+            if allowed[row] and self._opens_sooner(row, alike[0], taken.get(row, EMPTY), room.time):
+                return False
+        room.clock, room.taken = timeline.clock, taken
         return True
 
-    def _opens_sooner(self, row: int, task: Task, room: Room) -> bool:
-        """Whether the node has room for the task, or is declared to have it before the gang's own room is free."""
-        cells, taken, time = self._table.free.cells, room.taken.get(row, EMPTY), room.time
+    def _opens_sooner(self, row: int, task: Task, taken: Resources, time: float) -> bool:
+        """Whether the node has room for the task, or is declared to have it before this time."""
+        cells = self._table.free.cells
         short = {name: amount + taken.get(name, 0) - cells[name][row] for name, amount in _with_pod(task).items()}
         for each in self._timeline.on(row):
             if not each.is_declared or each.time >= time:

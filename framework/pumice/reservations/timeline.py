@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterator
-from itertools import accumulate, takewhile
+from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,12 @@ from pumice.model.node import BoolArray, FloatArray, IntArray
 from pumice.model.queue import Queue
 from pumice.model.resources import PODS
 from pumice.model.task import Task
+from pumice.model.timers import Timers
 
 GUESSES_LAST = 300.0
 """Seconds after which guessed ends are guessed again, as they depend on the pods' ages."""
+_EXPIRED_PER_UPDATE = 64
+"""Rows. A large cluster's guesses are made again a part at a time, so that no one cycle takes long."""
 
 
 class Ending(NamedTuple):
@@ -64,7 +67,10 @@ class Timeline:
         self._queue_of: dict[Task, Queue] = {}
         self._sorted_by_queue: dict[Queue, list[Ending]] = {}
         self._table_clock = -1
-        self._guessed_at = -math.inf
+        self._edits = cluster.declarations.edits
+        self._expiries: Timers[int] = Timers()
+        """When a row's guesses are to be made again, or one of its declared ends has passed."""
+        self._expired: dict[int, None] = {}
 
     def update(self, now: float) -> None:
         """Call this with no pods on trial, before reading anything."""
@@ -73,14 +79,13 @@ class Timeline:
             self._endings += [[] for _ in range(more)]
             self._tasks += [set() for _ in range(more)]
             self._resize(self.times.shape[1])
-        is_outdated = now >= self._guessed_at + GUESSES_LAST
-        if is_outdated:
-            self._guessed_at = now
-        elif self._table_clock == table.clock:
-            return
-        for row in range(len(table)) if is_outdated else table.changed_since(self._table_clock).tolist():
+        was_edited, self._edits = self._edits != self._cluster.declarations.edits, self._cluster.declarations.edits
+        self._expired.update(dict.fromkeys(self._expiries.pop_due(now)))
+        outdated = set(range(len(table)) if was_edited else islice(self._expired, _EXPIRED_PER_UPDATE))
+        changed = table.changed_since(self._table_clock).tolist() if self._table_clock != table.clock else []
+        for row in sorted(outdated.union(changed)):
             tasks = {task for task in table.rows[row].tasks_on_node if task.state.stays and not task.reserved}
-            if tasks != self._tasks[row] or (is_outdated and tasks):
+            if tasks != self._tasks[row] or row in outdated:
                 self._read(row, tasks, now)
         self._table_clock = table.clock
 
@@ -124,6 +129,10 @@ class Timeline:
                 self._sorted_by_queue.pop(queue, None)
         endings = sorted(filter(None, (self._ending(task, now) for task in tasks)))
         self._endings[row], self._tasks[row] = endings, tasks
+        self._expired.pop(row, None)
+        self._expiries.cancel(row)
+        if endings:
+            self._expiries.set(row, min([each.time if each.is_declared else now + GUESSES_LAST for each in endings]))
         if services and not services <= tasks.difference(each.task for each in endings):
             self.services_clock += 1
         for each in endings:

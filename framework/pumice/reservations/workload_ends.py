@@ -32,11 +32,13 @@ class WorkloadEnds:
         self._cluster = cluster
         self._known: dict[Job, WorkloadEnding] = {}
         self._now = self._known_since = -math.inf
+        self._edits = 0
 
     def update(self, now: float) -> None:
         self._now = now
-        if now >= self._known_since + GUESSES_LAST:
-            self._known, self._known_since = {}, now
+        edits = self._cluster.declarations.edits
+        if now >= self._known_since + GUESSES_LAST or edits != self._edits:
+            self._known, self._known_since, self._edits = {}, now, edits
 
     def of(self, job: Job) -> WorkloadEnding | None:
         """None for a service, and for a Workload that has no quota or is giving it up."""

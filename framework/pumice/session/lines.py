@@ -51,6 +51,7 @@ class EquivalenceClass:
         "refused",
         "topics",
         "verdict",
+        "was_passed_over",
     )
 
     def __init__(self, key: Hashable, line: "Line") -> None:
@@ -65,6 +66,8 @@ class EquivalenceClass:
         """Any of these wakes it."""
         self.needs: list[Need] | None = []
         """What freed room has to meet in order to wake it, over all of its refusals; None if any room will do."""
+        self.was_passed_over = False
+        """Since its last turn, `needs` also says when its queue's share would let it into reserved room."""
         self.refused = False
         """It gets no more turns in the running action."""
         self.patience: float | None = None

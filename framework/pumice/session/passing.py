@@ -1,6 +1,7 @@
 """Which jobs may use room that is reserved for a gang ahead of them."""
 
 from collections.abc import Collection
+from itertools import islice
 
 from pumice.hooks.dispatch import Hooks
 from pumice.manifests.meta import owner_uids
@@ -43,6 +44,12 @@ def is_needed_by(job: Job, awaited: Collection[Task | Job]) -> bool:
         for each in awaited
         if isinstance(each, Task)
     )
+
+
+def passes_only_by_share(job: Job) -> bool:
+    """Whether the job can have no other right to reserved room than that its queue comes within its share."""
+    owners = (owner for task in islice(job.pending, 1) for owner in task.pod["metadata"].get("ownerReferences") or ())
+    return job.admitted and not (job.seated or job.workload or any(owner.get("kind") == "Pod" for owner in owners))
 
 
 class Shares:

@@ -132,6 +132,7 @@ class PendingJobs:
     def wake_class(self, alike: EquivalenceClass) -> None:
         if alike.members:
             self._unlisten(alike)
+            alike.was_passed_over = False
             alike.needs, self.awake[alike] = [], None
 
     def listen(self, alike: EquivalenceClass, topic: str) -> None:

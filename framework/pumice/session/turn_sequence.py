@@ -11,6 +11,7 @@ from pumice.model.queue import Queue
 from pumice.reservations.reservation import Reservation
 from pumice.session.in_turn import InTurn
 from pumice.session.lines import EquivalenceClass, Line, Member
+from pumice.session.passing import passes_only_by_share
 from pumice.session.pending_jobs import PendingJobs
 from pumice.session.reservations import Reservations, reserved_since
 from pumice.session.turn_order import TurnOrder
@@ -167,13 +168,15 @@ class TurnSequence:
         if not self._on_freed_nodes or freed.meets(needs, [each.plan for each in self._on_freed_nodes]):
             return True
         now, job = self._now, alike.members[0].job
-        binding = self._in_turn.binding(job, self._on_freed_nodes)
+        binding = self._on_freed_nodes if alike.was_passed_over else self._in_turn.binding(job, self._on_freed_nodes)
         if any(each.plan.start > now for each in binding):
             end = now + min([member.expected_duration(now) for member in alike.members])
             binding = [each for each in binding if each.plan.start < end]
         if len(binding) < len(self._on_freed_nodes) and freed.meets(needs, [each.plan for each in binding]):
             return True
-        self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
+        if not alike.was_passed_over:
+            self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
+            alike.was_passed_over = passes_only_by_share(job)
         return False
 
     # Reservations

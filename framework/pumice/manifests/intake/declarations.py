@@ -45,7 +45,7 @@ class DeclarationIntake:
         if declarations:
             task.declare(declarations)
         if old and old.state.stays and written_limits(old.pod) != written_limits(pod):
-            self._cluster.wake()
+            self._note_edit()
         if ESTIMATE in annotations and not (old and old.annotations.get(ESTIMATE) == annotations[ESTIMATE]):
             self._warn_of_bad_estimates(POD, pod)
 
@@ -60,9 +60,13 @@ class DeclarationIntake:
         owner = controller_of(new)
         self._declarations.update(_address(kind, new), limits, owner.get("uid") if owner else None)
         if edited:
-            self._cluster.wake()
+            self._note_edit()
         if edited or old is None:
             self._warn_of_bad_estimates(kind, new)
+
+    def _note_edit(self) -> None:
+        self._declarations.note_edit()
+        self._cluster.wake()
 
     def _warn_of_bad_estimates(self, kind: Kind, obj: Object) -> None:
         for message in bad_estimates(kind, obj, self._store):
