@@ -89,9 +89,9 @@ class Plan:
         """Whether the plan may be why a job met this queue's limit or share."""
         return queue in self.held and (self.holds_share or bool(self.held[queue]))
 
-    def withholds_more(self, row: int, other: "Plan | None", table: NodeTable, now: float) -> bool:
+    def withholds_more(self, row: int, other: "Plan", table: NodeTable, now: float) -> bool:
         """Whether some job could use a node under the `other` plan that this one kept from it."""
-        if other is None:
+        if row not in other.withheld:
             return True
         lasts_longer, kept = other.start > max(self.start, now), other.withheld[row]
         return any(

@@ -155,13 +155,12 @@ class Reservations:
         cluster, now = self._cluster, self._clock.now
         self.version += 1
         self._pending.backfill_until = max((each.plan.start for each in self.all()), default=0.0)
-        by_row = {row: each.plan for each in after.values() for row in each.plan.withheld}
         for job, old in before.items():
             new = after[job].plan if job in after else Plan()
             if new is old:
                 continue
             for row in old.withheld:
-                if old.withholds_more(row, by_row.get(row), cluster.nodes, now):
+                if old.withholds_more(row, new, cluster.nodes, now):
                     cluster.note_freed(cluster.nodes.rows[row])
             if old.holds_more(new, now):
                 cluster.wake(reserved_quota_of(job))
