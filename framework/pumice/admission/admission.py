@@ -3,7 +3,9 @@
 from pumice.admission.context import AdmissionContext
 from pumice.admission.convergence import QuotaConvergence
 from pumice.admission.rounds import Rounds
+from pumice.model.cluster import FREED
 from pumice.model.quota import QuotaQueue
+from pumice.model.reasons import PLACEMENT
 from pumice.model.records import Evicted
 from pumice.model.timers import earliest
 from pumice.session.clock import Alarm
@@ -48,6 +50,8 @@ class WorkloadAdmission:
         due = context.retries.pop_due(context.clock.now)
         for topic in [topic for topic in context.listeners if topic in context.cluster.cycle_topics]:
             due += context.listeners.pop(topic)
+        if PLACEMENT in context.cluster.cycle_topics and context.stand_ins.take_wrong_guesses():
+            due += context.listeners.pop(FREED, ())
         if context.blocked and not ledger.unready:
             ledger.mark_dirty(context.blocked)
             context.blocked.clear()

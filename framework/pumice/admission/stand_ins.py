@@ -58,6 +58,8 @@ class StandIns:
         self._period: object = None
         self._foreign: dict[str, list[Task]] | None = None
         """The pods of other schedulers, by the key of the Workload that they name."""
+        self._guessed: dict[Job, set[tuple[int, ...]]] = {}
+        """For the Workloads whose pods are still expected, each list of rows that their stand-ins have had."""
 
     def __enter__(self) -> None:
         self._foreign = None
@@ -105,7 +107,7 @@ class StandIns:
         try:
             for each in beside:
                 each.hold_nodes(self._transaction, whole=bool(without))
-            return self._place(_arrival_of(proposal))
+            return self._place(arrival := _arrival_of(proposal), list(self._missing_pods(arrival)))
         finally:
             self._transaction.rollback(mark)
             if without:
@@ -124,6 +126,16 @@ class StandIns:
             slots_in(free, {name: n for name, n in requests.get(each.name, EMPTY).items() if n}).sum() < each.count
             for each in proposal.allotments
         )
+
+    def take_wrong_guesses(self) -> bool:
+        """Whether pods have arrived on other nodes than their stand-ins had. Room that seemed taken may be free."""
+        were_wrong, self._foreign = False, None
+        for job, guesses in list(self._guessed.items()):
+            pods = job.tasks.values() or self._pods_of(job)
+            rows = tuple(sorted(task.node.row for task in pods if task.node and task.state.stays))
+            if len(rows) >= max(map(len, guesses)) or job not in self._cluster.ledger.unplaced:
+                were_wrong |= self._guessed.pop(job) != {rows}
+        return were_wrong
 
     def clear(self) -> None:
         if self._gone is not None:
@@ -144,12 +156,14 @@ class StandIns:
             for task in (task for job in gone for task in self._pods_of(job) if task.state in (BINDING, RUNNING)):
                 self._transaction.move(task, LEAVING, task.node)
         for arrival in expected[len(self._arrived) :]:
-            self._place(arrival)
+            tasks = list(self._missing_pods(arrival))
+            if self._place(arrival, tasks) is None and tasks:
+                rows = tuple(sorted(task.node.row for task in tasks if task.node))
+                self._guessed.setdefault(arrival.job, set()).add(rows)
             if arrival.job in unplaced:
                 self._arrived.append(arrival)
 
-    def _place(self, arrival: _Arrival) -> Reason | None:
-        tasks = list(self._missing_pods(arrival))
+    def _place(self, arrival: _Arrival, tasks: list[Task]) -> Reason | None:
         if not tasks:
             self._cluster.ledger.note_placed(arrival.job)
             return None
