@@ -257,7 +257,7 @@ class NodeTable:
 
     def changed_since(self, clock: int, *, spec_only: bool = False) -> IntArray:
         """The rows that changed after `clock`."""
-        if not spec_only and clock == self.clock - 1:
+        if not spec_only and 0 <= clock == self.clock - 1:
             return np.array([self._last_row])
         return ((self._spec_changed_at if spec_only else self._changed_at) > clock).nonzero()[0]
 
