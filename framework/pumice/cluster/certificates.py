@@ -95,11 +95,12 @@ def _context_of(pair: KeyPair) -> ssl.SSLContext:
 def _as_file(data: bytes) -> Iterator[str]:
     """The path of a pipe that holds the data. `ssl` loads only from paths, and the root may be read-only."""
     reader, writer = os.pipe()
-    with open(reader, "rb"):
-        with open(writer, "wb", buffering=0) as stream:
-            os.set_blocking(writer, False)
-            if data and stream.write(data) != len(data):
-                raise InputError(
-                    f"{len(data):,} bytes are too many for a certificate or a key; is this the right file?"
-                )
+    os.set_blocking(writer, False)
+    written = os.write(writer, data)
+    os.close(writer)
+    try:
+        if written < len(data):
+            raise InputError(f"{len(data):,} bytes are too many for a certificate or a key; is this the right file?")
         yield f"/dev/fd/{reader}"
+    finally:
+        os.close(reader)
