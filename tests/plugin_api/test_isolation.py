@@ -153,4 +153,5 @@ def test_no_action_splits_a_gang_or_overcommits(cluster, action):
 def test_time_is_measured_for_each_plugin(cluster):
     run = cluster.node("n").submit("job").settle(plugins=["gang", faulty("score_node", lambda: 0)])
     cycle = next(record for record in run.records if isinstance(record, SessionRan))
-    assert {name.lower() for name, seconds in cycle.plugin_seconds.items() if seconds > 0} == {"gang", "faulty"}
+    timed = {name.lower() for name, seconds in cycle.plugin_seconds.items() if seconds > 0}
+    assert timed == {"gang", "faulty", "network-topology-aware"}  # Any conf has that plugin's part for Workloads.
