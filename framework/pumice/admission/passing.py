@@ -50,7 +50,7 @@ class Passing:
         for each in self._reservations.of.values():
             if each.job is proposal.job:
                 break
-            if each.in_line and _still_waits(each) and self._comes_first(each, each.in_line, proposal, has_its_own):
+            if each.in_line and _holds_room(each) and self._comes_first(each, each.in_line, proposal, has_its_own):
                 if end is None and each.plan.start > now:
                     end = now + expected_duration(proposal.job, now)
                 (ahead.outrun if end is not None and end <= each.plan.start else ahead.binding).append(each)
@@ -113,6 +113,6 @@ class Passing:
                 self._backfilled.note_workload(each.job, proposal.job, quota, rows)
 
 
-def _still_waits(reservation: WorkloadReservation) -> bool:
+def _holds_room(reservation: WorkloadReservation) -> bool:
     workload = reservation.member.workload
-    return not (workload.reservation or workload.claim)
+    return isinstance(reservation.plan, WorkloadPlan) and not (workload.reservation or workload.claim)

@@ -39,8 +39,6 @@ class WorkloadPlan(Plan):
     option: Option
     time: float = 0.0
     """When the Workload is expected to start, guesses included."""
-    height: int = 0
-    """How far up the tree it will borrow then."""
     ending: dict[Job, WorkloadEnding] = field(default_factory=dict)
     """The Workloads whose quota it counts on, apart from those that the plans ahead of it count on."""
     returned: dict[QuotaQueue, Resources] = field(default_factory=dict)
@@ -203,11 +201,7 @@ class WorkloadPlanner:
             # A batch Job with further rounds keeps its quota when its pods end.
             plan.count_on(each for each in endings if each.time <= plan.time or not each.is_declared)
             plan.give_back_quota(transaction)
-            more = [] if self._fits(proposal) else self._free_until_it_fits(plan, counted, transaction)
-            if more is not None:
-                fitting = self._free_quota.proposals(proposal.job, proposal.workload, queue)
-                plan.height = next((each.height for each in fitting if each.allotments == proposal.allotments), 0)
-            return more
+            return [] if self._fits(proposal) else self._free_until_it_fits(plan, counted, transaction)
 
     def _free_until_it_fits(
         self, plan: WorkloadPlan, counted: Collection[Job | None], transaction: Transaction
@@ -269,9 +263,14 @@ def _in_tree(reservations: Iterable[Reservation], plan: WorkloadPlan) -> list[Wo
     return [each for each in plans if isinstance(each, WorkloadPlan) and each.option.proposal.queue.root is root]
 
 
-def place_in_line(plan: WorkloadPlan) -> Proposal:
-    """What `order_proposals` is asked about a reservation.
+def place_in_line(proposal: Proposal) -> Proposal:
+    """What `order_proposals` is asked about a reservation: how far it would borrow as things are, and no usage.
 
-    It has no usage. Fair sharing would count that against its queue, and a large Workload would never be first.
+    Fair sharing would count the usage against its queue, and a large Workload would never be first. Nothing here comes
+    from the plan, which depends on the order in turn.
     """
-    return replace(plan.option.proposal, usage={}, height=plan.height)
+    path, usage = proposal.queue.path, proposal.usage.items()
+    covering = (
+        each for each in path if all(each.planned.get(k, 0) + n <= each.subtree.get(k, 0) for k, n in usage if n)
+    )
+    return replace(proposal, usage={}, height=next(covering, path[-1]).height)

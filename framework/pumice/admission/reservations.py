@@ -6,7 +6,7 @@ the later Workloads of its queue, and those of other queues that would borrow an
 
 import heapq
 from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pumice.admission.reservation_plans import Option, WorkloadPlan, WorkloadPlanner, place_in_line
 from pumice.admission.stand_ins import StandIns
@@ -16,7 +16,7 @@ from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass, Member
 from pumice.model.quota import QuotaQueue
-from pumice.model.reasons import FOREIGN_POD
+from pumice.model.reasons import FOREIGN_POD, Reason
 from pumice.reservations.planner import Planner
 from pumice.reservations.reservation import Plan, Reservation
 from pumice.reservations.timeline import GUESSES_LAST
@@ -37,7 +37,7 @@ class WorkloadReservation(Reservation):
     nodes_key: object = None
     """The state of the nodes themselves that its plan was made for."""
     in_line: Proposal | None = None
-    """See `place_in_line`; None while it has no plan."""
+    """See `place_in_line`; None until it is first put in order."""
 
 
 class WorkloadReservations:
@@ -104,9 +104,17 @@ class WorkloadReservations:
         if wait is not None and job.waiting_since + wait <= self._clock.now:
             self._may_have_changed = True
 
-    def note_kept_out(self, alike: EquivalenceClass, queue: QuotaQueue) -> None:
-        """Have the class tried again when a reservation changes."""
-        self._kept_out[alike] = queue
+    def note_refusal(self, queue: QuotaQueue, alike: EquivalenceClass, reason: Reason, *, is_first_try: bool) -> None:
+        """Have a class that a reservation keeps out tried again when one changes.
+
+        Its turn can take several tries, on other flavors and with shorter Workloads. A reservation in any of them counts.
+        """
+        self.note_turn(queue, alike.head.job)
+        if any(job.key in reason.jobs for job in self.of):
+            alike.set_kept_out(True)
+            self._kept_out[alike] = queue
+        elif is_first_try:
+            alike.set_kept_out(False)
 
     def update(self) -> None:
         """Choose and plan again, as far as anything has changed. No quota may be on trial."""
@@ -164,23 +172,17 @@ class WorkloadReservations:
         by_tree: dict[QuotaQueue, dict[Job, WorkloadReservation]] = {}
         for each in reservations:
             if each.options:
+                chosen = each.plan.option if isinstance(each.plan, WorkloadPlan) else each.options[0]
+                each.in_line = place_in_line(chosen.proposal)
                 by_tree.setdefault(each.options[0].proposal.queue.root, {})[each.job] = each
             else:
                 self._give_up(each)
         orders = []
         for tree in by_tree.values():
-            proposals = [each.in_line or self._first_guess(each) for each in tree.values()]
+            proposals = [each.in_line for each in tree.values() if each.in_line]
             order = self._hooks.ask.order_proposals(proposals, self._rules) if len(proposals) > 1 else None
             orders.append([tree[proposal.job] for proposal in order or proposals])
         return heapq.merge(*orders, key=lambda each: each.member.position)
-
-    @staticmethod
-    def _first_guess(reservation: WorkloadReservation) -> Proposal:
-        """The place in line of a reservation that has no plan yet: it borrows from the root, or not at all."""
-        proposal = reservation.options[0].proposal
-        queue = proposal.queue
-        borrows = any(queue.planned.get(key, 0) + n > queue.deserved[key] for key, n in proposal.usage.items() if n)
-        return replace(proposal, usage={}, height=queue.root.height if borrows else 0)
 
     def _plan_all(self) -> int:
         """Returns how many turned out to have nothing to wait for."""
@@ -216,7 +218,6 @@ class WorkloadReservations:
             lapses.lapse(job, plan, now)
             plan, self._may_have_changed = None, True
         reservation.set_plan(plan or Plan(), reservation.cache_key)
-        reservation.in_line = place_in_line(plan) if plan else None
         return not is_hopeless
 
     def _give_up(self, reservation: WorkloadReservation) -> None:

@@ -3,6 +3,7 @@ proposal against the same usage, and the proposals are served in the policy's or
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from pumice.admission.context import POLICY, AdmissionContext
 from pumice.admission.node_fit import NodeFitCheck
@@ -230,11 +231,9 @@ class Rounds:
         self._cursors[job] = proposal.cursor
         if (not cursor and alike not in self._short) or alike.verdict.reason is None:
             self._context.refuse(alike, reason)
-        self._context.reservations.note_turn(queue, job)
-        is_kept_out = any(each.key in reason.jobs for each in self._context.reservations.of)
-        alike.is_kept_out = is_kept_out or (alike.is_kept_out and bool(cursor or alike in self._short))
-        if is_kept_out:
-            self._context.reservations.note_kept_out(alike, queue)
+        self._context.reservations.note_refusal(
+            queue, alike, reason, is_first_try=not cursor and alike not in self._short
+        )
         if not may_park:
             self._passed_over.add(job)
         elif job in self._passed_over and cursor and not (proposal.cursor or repeated):
@@ -256,11 +255,9 @@ class Rounds:
         """Give the class's next turn to its first Workload that would end before a reservation in its way starts."""
         now = self._context.clock.now
         longest = max((each.plan.start - now for each in self._context.passing.ahead_of(failed).binding), default=0.0)
-        tried = self._short.pop(alike, alike.head)
+        tried, duration_of = self._short.pop(alike, alike.head), partial(expected_duration, now=now)
         for member in alike.members if longest > 0 else ():
-            if member.duration < 0:
-                member.duration = expected_duration(member.job, now)
-            if member.duration <= longest and member.position > tried.position:
+            if member.position > tried.position and member.duration(duration_of) <= longest:
                 self._short[alike] = member
                 return True
         return False

@@ -6,7 +6,7 @@ that does not fit is parked, as Kueue sets inadmissible Workloads aside, until q
 
 from array import array
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 from operator import and_, attrgetter
 from typing import TYPE_CHECKING
@@ -67,8 +67,13 @@ class Member(Struct):
     position: Position
     job: "Job"
     workload: "Workload"
-    duration: float = -1.0
-    """How long it would run, once that has been asked."""
+    known_duration: float | None = None
+
+    def duration(self, duration_of: Callable[["Job"], float]) -> float:
+        """How long it would run, as `duration_of` said when this was first asked."""
+        if self.known_duration is None:
+            self.known_duration = duration_of(self.job)
+        return self.known_duration
 
 
 class EquivalenceClass:
@@ -82,6 +87,9 @@ class EquivalenceClass:
         self.verdict = Verdict()
         self.is_kept_out = False
         """A reservation was in its way when it was last tried. A new member may end in time, so it wakes the class."""
+
+    def set_kept_out(self, is_kept_out: bool) -> None:
+        self.is_kept_out = is_kept_out
 
     @property
     def head(self) -> Member:
