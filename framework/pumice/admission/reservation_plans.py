@@ -191,7 +191,7 @@ class WorkloadPlanner:
     ) -> list[WorkloadEnding] | None:
         """The soonest Workloads that have to end besides those on its nodes; None if no ends would do."""
         proposal = plan.option.proposal
-        queue, counted = proposal.queue, set(passed_over)
+        counted = set(passed_over)
         with Transaction(self._cluster) as transaction:
             for other in _in_tree(ahead, plan):
                 other.hold_quota(transaction, whole=False)

@@ -107,7 +107,7 @@ class WorkloadReservations:
     def note_refusal(self, queue: QuotaQueue, alike: EquivalenceClass, reason: Reason, *, is_first_try: bool) -> None:
         """Have a class that a reservation keeps out tried again when one changes.
 
-        Its turn can take several tries, on other flavors and with shorter Workloads. A reservation in any of them counts.
+        Its turn can take several tries, on other flavors and with shorter Workloads. Any of them counts.
         """
         self.note_turn(queue, alike.head.job)
         if any(job.key in reason.jobs for job in self.of):
