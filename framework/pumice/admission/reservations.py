@@ -71,6 +71,8 @@ class WorkloadReservations:
         """Other Workloads may be first in line by now."""
         self._needs_check = False
         """Workloads or pods have come or gone since the plans were last looked at."""
+        self._is_first_update = True
+        """Reservations are not stored, so at first a Workload gets one without having been refused."""
         self._given_up: set[EquivalenceClass] = set()
         self._given_up_for: object = None
         self._kept_out: dict[EquivalenceClass, QuotaQueue] = {}
@@ -86,6 +88,10 @@ class WorkloadReservations:
         self._needs_check |= bool(ledger.freed) or FREED in topics or FOREIGN_POD in topics
         if is_due or ledger.edited or EVERYTHING in topics:
             self.outdate()
+        if self._queues and EVERYTHING in topics:  # An estimate may have been edited.
+            for queue in ledger.queues.values():
+                queue.pending.forget_durations()
+            self._wake_kept_out()
         if is_due:
             ledger.retry(each.in_line.queue for each in self.of.values() if each.in_line)
 
@@ -128,6 +134,10 @@ class WorkloadReservations:
             before = {job: each.plan for job, each in self.of.items()} if before is None else before
             self.of = {each.job: each for each in self._in_order(wanted.values())}
             given_up += self._plan_all()
+            if self._is_first_update:  # Their order was only guessed, and rests on the plans.
+                self._is_first_update = False
+                self.outdate()
+        self._is_first_update = False
         if before is not None:
             self._reservations.set_for_workloads(self.of, before)
             if list(before) != list(self.of) or any(_differ(plan, self.of[job].plan) for job, plan in before.items()):
@@ -146,7 +156,8 @@ class WorkloadReservations:
         for alike in () if queue.inactive else queue.pending.ordered():
             job, verdict = alike.head.job, alike.verdict
             is_due = job.waiting_since + wait <= now and lapses.paused_until(job) <= now
-            if is_due and (verdict.reason or job in self.of) and not verdict.hopeless and alike not in self._given_up:
+            is_refused = verdict.reason or job in self.of or self._is_first_update
+            if is_due and is_refused and not verdict.hopeless and alike not in self._given_up:
                 return self._reservation_of(alike, queue, job.waiting_since + wait)
             if queue.policy.strict:
                 break

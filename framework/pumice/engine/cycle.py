@@ -44,6 +44,7 @@ class Cycles:
         self._loop_guard = loop_guard
         self._stopwatch = stopwatch
         self._bad_cycles = 0
+        self._is_first = True
         self._queue_edits = cluster.queue_edits
 
     def open(self) -> None:
@@ -130,6 +131,9 @@ class Cycles:
         self._guarded("review", self._review)
         parts.nominations.wake_outranking_jobs()
         parts.pending.wake(cluster.begin_cycle(), timed_out)
+        if self._is_first:
+            self._is_first = False
+            self._guarded("review", partial(parts.standing.restore, now))
 
     def _review(self) -> None:
         """Look at what earlier cycles have left unfinished."""

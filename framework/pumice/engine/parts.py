@@ -42,6 +42,7 @@ from pumice.session.pending_jobs import PendingJobs
 from pumice.session.pod_claims import PodClaims
 from pumice.session.reservations import Reservations
 from pumice.session.session import Session
+from pumice.session.standing import StandingReservations
 from pumice.session.starts import Starts
 from pumice.session.statement import Statements
 from pumice.session.turns import Turns
@@ -82,10 +83,12 @@ class Parts:
         empty, timeline = EmptyCluster(cluster, hooks, placer), Timeline(cluster)
         rooms = SoonestRoom(cluster, timeline, placer, ranking, empty)
         planner = Planner(cluster, hooks, ranking, empty, timeline, rooms, reclaims="reclaim" in evicting_actions(conf))
+        self.lapses = planner.lapses
         holders = Holders(cluster, hooks, pending, planner, timing.gather_after)
         self.reservations = reservations = Reservations(cluster, hooks, planner, pending, holders, clock)
         self.in_turn = in_turn = InTurn(cluster, hooks, placer, reservations)
         hopeless = HopelessJobs(cluster.nodes, ranking, empty)
+        self.standing = StandingReservations(cluster, hooks, placer, pending, hopeless, holders, reservations)
         self.turns = turns = Turns(
             cluster, hooks, pending, hopeless, holders, reservations, in_turn, clock, nominations
         )

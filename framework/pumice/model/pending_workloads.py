@@ -144,6 +144,11 @@ class PendingWorkloads:
         elif index == 0:
             self._insert_row(alike)
 
+    def forget_durations(self) -> None:
+        for alike in self.classes.values():
+            for member in alike.members:
+                member.known_duration = None
+
     def in_order(self) -> list[Member]:
         """Every waiting Workload, parked or not."""
         return sorted((member for alike in self.classes.values() for member in alike.members), key=_position)

@@ -53,12 +53,18 @@ class Holders:
             if holder and self._pending.class_of(holder.job) is alike:
                 self._dirty[alike.line] = None
             return
-        patience = self._hooks.ask.job_patience(job)
-        alike.patience = self._wait if patience is None else patience
+        alike.patience = self._patience(job)
         if (due := _due(job, alike.patience, now)) > now:
             self._due.set(alike.line, due)
         elif not (holder and (is_behind or holder.job is job)):
             self._dirty[alike.line] = None
+
+    def has_waited_enough(self, job: Job, now: float) -> bool:
+        return _due(job, self._patience(job), now) <= now
+
+    def _patience(self, job: Job) -> float:
+        patience: float | None = self._hooks.ask.job_patience(job)
+        return self._wait if patience is None else patience
 
     def give_up(self, job: Job) -> None:
         """Pass over a job that waiting cannot help, until the nodes, the queues or the services change."""

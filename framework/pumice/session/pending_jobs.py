@@ -76,6 +76,8 @@ class PendingJobs:
         if EVERYTHING in topics or (is_freed and not self._treat_alike):
             woken, is_freed = list(self._classes.values()), False
             self._orders.clear()
+            for member in self._members.values():
+                member.duration = -1.0  # An estimate may have been edited.
             for line in self._lines.values():
                 line.forget_order()
         else:
