@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.controllers.status.reporter import Reporter
 from pumice.manifests.kinds import POD, POD_GROUP, VOLCANO_JOB, Kind, Object
-from pumice.manifests.meta import annotations_of, controller_of, key_of, status_of
+from pumice.manifests.meta import annotations_of, condition_of, controller_of, key_of, status_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, patch
@@ -92,7 +92,12 @@ class GroupStatus(Reporter):
         if condition and any(latest.get(name) != value for name, value in condition.items()):
             only_rewords = not changes and latest.get("type") == condition["type"]
             others = [other for other in conditions if other.get("type") != condition["type"]]
-            changes["conditions"] = [*others, {**condition, "status": "True", "lastTransitionTime": format_time(now)}]
+            # Only `Scheduled` tells a later reader that a gang which broke before its status was written had run.
+            is_missing = job.is_broken and not condition_of(group, _SCHEDULED["type"])
+            added = (_SCHEDULED, condition) if is_missing else (condition,)
+            changes["conditions"] = others + [
+                {**each, "status": "True", "lastTransitionTime": format_time(now)} for each in added
+            ]
             message = condition.get("message", "pod group is ready")
             events.append(Event(group, condition["type"], message, warning=condition is not _SCHEDULED))
             if condition is not _SCHEDULED and (owner := self._volcano_job(group)):
