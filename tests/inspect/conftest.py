@@ -25,7 +25,7 @@ class Shell:
 
     def run(self, *arguments, status=0):
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         return result
 
     def text(self, *arguments, status=0):

@@ -8,7 +8,7 @@ from tests.integrations.objects import K, flavor, job, priority, queues
 from tests.scheduling.test_broken_gangs import gang, nodes, strand
 from tests.simulator import builders
 
-RUN_TIME = "pumice.dev/run-time"
+ESTIMATE = "pumice.dev/estimate"
 
 
 def changes(answer):
@@ -19,7 +19,7 @@ def changes(answer):
 def capped(cluster):
     """`second` fits its own queue, but not the parent, in which `first` holds 3 of 4 CPUs."""
     cluster.node("n1").queue("dept", capability={"cpu": 4}).queue("a", parent="dept").queue("b", parent="dept")
-    cluster.submit("first", pods=3, queue="a", annotations={RUN_TIME: "1h"}).settle(wait="10m")
+    cluster.submit("first", pods=3, queue="a", annotations={ESTIMATE: "1h"}).settle(wait="10m")
     cluster.submit("second", pods=2, queue="b").submit("third", pods=2, queue="b").settle()
     return cluster
 
@@ -218,7 +218,7 @@ def test_under_fair_sharing_borrowing_alone_forbids_no_eviction(shell):
 def test_it_shows_the_history_of_a_simulated_job(shell, timed):
     low, urgent = job("low", 4), job("urgent", 2, rank="high")
     if timed:
-        low["metadata"]["annotations"] = {RUN_TIME: "1h"}
+        low["metadata"]["annotations"] = {ESTIMATE: "1h"}
         urgent["metadata"]["annotations"] = {"pumice.dev/arrival": "10m"}
     files = ["-f", shell.file(flavor(), *queues(), priority("high", 100), low), "-f", shell.file(urgent)]
     history = shell.json("explain", "low", *files, "--no-suggestions")["history"]

@@ -8,10 +8,9 @@ from msgspec import field
 from pumice.eviction import broken_gangs, partial_gangs
 from pumice.hooks.conf import Arguments, BuiltIn, Duration
 from pumice.hooks.dispatch import Hooks
-from pumice.manifests.time_limits import ESTIMATE
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
-from pumice.model.records import OVERRUN
+from pumice.model.records import OVERRUN, overrun_summary
 from pumice.model.task import Task
 from pumice.placement.placer import Placer
 from pumice.session import pod_claims, reservations
@@ -64,12 +63,11 @@ class Allocate(BuiltIn):
             return self._in_turn.overrunning(job, session.now)
 
         for job in self._turns.waiting(lambda job: self._wants(job) and bool(overrunning(job)), evicts=True):
-            message = f"it has overrun its {ESTIMATE} in room that is reserved for {job.key}"
             with session.statement() as statement:
                 fits = partial(statement.would_fit, job)
                 if not (self._turns.invalidity(job) or fits() or statement.evict_until(fits, overrunning(job), job)):
                     statement.place_job(job)
-                    statement.commit(job, OVERRUN, message)
+                    statement.commit(job, OVERRUN, overrun_summary(job.key))
 
     def _wants(self, job: Job) -> bool:
         return job.admitted and any(map(self.takes, job.pending))

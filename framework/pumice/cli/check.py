@@ -38,7 +38,7 @@ def command(
     if inputs.steps:
         findings += check_cluster(Inspection(inputs))
     if namespace and not all_namespaces:
-        findings = [each for each in findings if "/" not in each.subject or f" {namespace}/" in each.subject]
+        findings = [each for each in findings if _concerns(each, namespace)]
     findings.sort(key=lambda each: each.severity)
     errors = sum(each.severity == "error" for each in findings)
     if output == "json":
@@ -48,6 +48,11 @@ def command(
         rows = inspect_common.findings_table(findings)
         show([*([rows, "", summary] if findings else ["Nothing is wrong."]), inspect_common.footer(inputs)])
     sys.exit(int(bool(errors or (strict and findings))))
+
+
+def _concerns(finding: Finding, namespace: str) -> bool:
+    names = (finding.subject.rpartition(" ")[2], *finding.jobs)
+    return "/" not in finding.subject or any(name.startswith(f"{namespace}/") for name in names)
 
 
 def _read(source: Source, conf_only: bool) -> Inputs:

@@ -11,6 +11,7 @@ from rich.text import Text
 from pumice.cli import inspect_common
 from pumice.cli.common import output_option
 from pumice.cli.display import STATE_STYLES, amount, show, some, table, text
+from pumice.cli.waiting_text import kept_out, own_reservation, start_time
 from pumice.inspect.evictions import PastEviction
 from pumice.inspect.explanation import Explanation, HistoryEntry, UnlentQuota, explain
 from pumice.inspect.inspection import Inspection
@@ -69,7 +70,7 @@ def command(
     sections = Table.grid(padding=(1, 2))
     sections.add_column(style="bold", no_wrap=True)
     sections.add_column(overflow="fold")
-    for title, parts in _sections(answer, inputs.has_run_times):
+    for title, parts in _sections(answer):
         if parts:
             sections.add_row(title, Group(*(text(part) if isinstance(part, str) else part for part in parts)))
     show([_headline(answer), "", *([sections, ""] if sections.rows else ()), inspect_common.footer(inputs)])
@@ -83,7 +84,7 @@ def _headline(answer: Explanation) -> Text:
     return Text.assemble(text(f"{answer.kind} {answer.job} ", "bold"), state, text(f": {', '.join(facts)}."))
 
 
-def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, list[RenderableType]]]:
+def _sections(answer: Explanation) -> Iterator[tuple[str, list[RenderableType]]]:
     if answer.imminent:
         yield (
             "Next",
@@ -97,6 +98,8 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
         yield "Why", [why, *["It could not start even if nothing else ran."] * cause.permanent]
     elif answer.nodes:
         yield "Nodes", [some((f"{name} ({counted(pods, 'pod')})" for name, pods in answer.nodes.items()), 8)]
+    yield "Kept out by", list(kept_out(answer))
+    yield "Reserved for it", list(own_reservation(answer))
     yield "Cannot evict", [f"{action}: {why.message}" for action, why in answer.cannot_evict.items()]
     yield "Evicted", [_past_eviction(eviction) for eviction in answer.evictions]
     yield "Pods", list(_gang(answer))
@@ -114,10 +117,7 @@ def _sections(answer: Explanation, has_run_times: bool) -> Iterator[tuple[str, l
         yield "In line", [f"{place}{behind}.{' The queue is StrictFIFO: nobody passes the first.' * line.strict}"]
     yield "History", list(_history(answer))
     yield "What would help", list(_suggestions(answer))
-    if answer.starts_in_seconds is not None:
-        yield "Should start", [f"In about {format_duration(answer.starts_in_seconds)}, if no other job arrives."]
-    elif has_run_times and answer.tried:
-        yield "Should start", ["Not known: it waits for more than the jobs whose run time is given."]
+    yield "Should start", list(start_time(answer))
 
 
 def _lost(answer: Explanation) -> Iterator[RenderableType]:

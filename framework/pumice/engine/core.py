@@ -89,7 +89,7 @@ class Engine:
 
     @property
     def view(self) -> EngineView:
-        return EngineView(self.cluster, self._cycles.parts.hooks, self._cycles.parts.ranking, self._stories)
+        return EngineView(self.cluster, self._cycles.parts, self._stories)
 
     @property
     def controllers(self) -> list[Controller[Any]]:
@@ -102,6 +102,11 @@ class Engine:
         self._cycles.close()
         self._cycles, self._replay = cycles, True
         self._adopt(conf)
+
+    def try_again(self) -> None:
+        """Give every waiting job a turn in the next step, so that the numbers in its reason are the present ones."""
+        self.cluster.wake()
+        self.cluster.ledger.retry(self.cluster.ledger.queues.values())
 
     def close(self) -> None:
         self._cycles.close()

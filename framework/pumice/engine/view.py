@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from pumice.engine.parts import Parts
+from pumice.engine.reserved_room import ReservedRoom, reserved_room
 from pumice.engine.story import Stories, StoryEntry
-from pumice.hooks.dispatch import Hooks
 from pumice.model.arrays import Nodes, slots_in
 from pumice.model.cluster import Cluster
+from pumice.model.expected_ends import expected_end, workload_end
 from pumice.model.job import Job
 from pumice.model.local_queue import LocalQueue
 from pumice.model.node import BoolArray, Node
@@ -16,7 +18,6 @@ from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources, total_of
 from pumice.model.task import Task
-from pumice.placement.ranking import Ranking
 
 
 class Refusals(NamedTuple):
@@ -35,10 +36,12 @@ class EngineView:
     The queues, jobs, nodes and tasks that it gives are those that plugins get, and must not be changed either.
     """
 
-    def __init__(self, cluster: Cluster, hooks: Hooks, ranking: Ranking, stories: Stories) -> None:
+    def __init__(self, cluster: Cluster, parts: Parts, stories: Stories) -> None:
         self._cluster = cluster
-        self._hooks = hooks
-        self._ranking = ranking
+        self._hooks = parts.hooks
+        self._ranking = parts.ranking
+        self._reservations = parts.reservations
+        self._lapses = parts.lapses
         self._stories = stories
 
     # Queues
@@ -118,6 +121,34 @@ class EngineView:
     def story(self, job: Job) -> tuple[StoryEntry, ...]:
         """The job's latest decisions and changes of reason since this engine began to lead, the oldest first."""
         return self._stories.of(job)
+
+    def expected_end(self, uid: str, now: float) -> float | None:
+        """The declared end of any scheduler's pod: infinity for a service's, and None if it declares none."""
+        task = self._cluster.tasks.get(uid)
+        return expected_end(task, now) if task else None
+
+    def workload_end(self, job: Job) -> float | None:
+        """The same for the quota that a Workload holds."""
+        return workload_end(job)
+
+    # Reservations
+
+    def reservations(self, now: float) -> list[ReservedRoom]:
+        """The reservations of both APIs, as the last cycle planned them."""
+        found = (
+            reserved_room(self._cluster, each, self._lapses.lapses_at(each.job), now)
+            for each in self._reservations.all()
+        )
+        return list(filter(None, found))
+
+    def reservation_in_the_way(self, job: Job, now: float) -> ReservedRoom | None:
+        """The first of the reservations that withheld room or quota from the job when it was last refused."""
+        named = job.reason.jobs if job.reason else ()
+        return next((each for each in self.reservations(now) if each.owner.key in named), None)
+
+    def lapsed_until(self, job: Job, now: float) -> float | None:
+        """When the job's lapsed reservation may return although nothing has ended; None unless it has lapsed."""
+        return time if (time := self._lapses.paused_until(job)) > now else None
 
     # Nodes
 

@@ -15,6 +15,8 @@ class Finding(Struct, frozen=True):
     code: str
     subject: str
     message: str
+    jobs: tuple[str, ...] = ()
+    """The keys of the jobs in a deadlock."""
 
 
 def check_conf(conf: Conf) -> Iterator[Finding]:

@@ -1,27 +1,24 @@
 """Why a job waits, what would let it start, and when it should."""
 
-import contextlib
 from collections import Counter
 from functools import partial
 
 from msgspec import Struct, field
 
-from pumice.engine import Step
 from pumice.inspect.breakage import Broken, LostNode, broken, lost_nodes
 from pumice.inspect.changes import Remedy
 from pumice.inspect.eviction_refusals import eviction_refusals
 from pumice.inspect.evictions import PastEviction, past_evictions
+from pumice.inspect.forecast import NoStart, forecast
 from pumice.inspect.inspection import Inspection
 from pumice.inspect.remedies import remedies
+from pumice.inspect.reservations import Reserved, lapsed_for_seconds, own_reservation, reservation_in_the_way
 from pumice.inspect.shortage import Holder, QueuePosition, Quota, Role, Shortage
 from pumice.manifests.unserved_pods import NO_SCHEDULER
-from pumice.model.job import Job
 from pumice.model.queue import unpair
 from pumice.model.reasons import RULED_OUT, Reason
-from pumice.model.records import Admitted, Placed
 from pumice.simulator import JobResult
 
-_HORIZON = 90 * 86400.0
 _MOST_HOLDERS = 20
 _MOST_ENTRIES = 10
 
@@ -107,11 +104,17 @@ class Explanation(Struct):
     """By action."""
     suggestions: list[Suggestion] = field(default_factory=list)
     tried: int = 0
+    reservation: Reserved | None = None
+    """The job's own."""
+    lapsed_for_seconds: int | None = None
+    kept_out_by: Reserved | None = None
     starts_in_seconds: int | None = None
+    no_start: NoStart | None = None
+    """Why a job that waits has no `starts_in_seconds`."""
 
 
 def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explanation:
-    """Explain one top-level job. Do not use `inspection` afterwards: its clock runs on for the estimate."""
+    """Explain one top-level job. Do not use `inspection` afterwards: its clock runs on for the start time."""
     found = inspection.jobs[key]
     answer = Explanation(
         key,
@@ -135,24 +138,34 @@ def explain(inspection: Inspection, key: str, *, suggest: bool = True) -> Explan
     job = next((job for job in jobs if job.reason), None) if result.reason else None
     answer.broken = broken(inspection, jobs)
     answer.priority = (job or jobs[0]).priority if jobs else None
-    if not (job and job.reason):
-        answer.cause = Cause("Held", result.reason) if result.reason else None
-        return answer
-    shortage = Shortage(inspection, job)
-    answer.cause = _cause(inspection, job.reason)
+    answer.reservation = own_reservation(inspection, jobs)
+    answer.lapsed_for_seconds = lapsed_for_seconds(inspection, jobs)
+    if job and job.reason:
+        _add_refusal(answer, Shortage(inspection, job), job.reason, suggest=suggest)
+    elif result.reason:
+        answer.cause = Cause("Held", result.reason)
+    if answer.cause and answer.cause.permanent:
+        answer.no_start = NoStart("NeverFits")
+    elif answer.cause and result.pending:
+        start = forecast(inspection, key)
+        answer.starts_in_seconds, answer.no_start = (None, start) if isinstance(start, NoStart) else (start, None)
+    return answer
+
+
+def _add_refusal(answer: Explanation, shortage: Shortage, reason: Reason, *, suggest: bool) -> None:
+    inspection, job = shortage.inspection, shortage.job
+    answer.cause = _cause(inspection, reason)
     answer.cause.message = shortage.in_plain_words() or answer.cause.message
-    answer.cause.permanent = (job.reason.permanent or shortage.refusals.hopeless) and not job.seated
-    _add_facts(answer, shortage, job.reason)
+    answer.cause.permanent = (reason.permanent or shortage.refusals.hopeless) and not job.seated
+    answer.kept_out_by = None if answer.cause.permanent else reservation_in_the_way(inspection, job)
+    _add_facts(answer, shortage, reason)
     for forms in remedies(shortage) if suggest else ():
         for remedy in forms:
             answer.tried += 1
-            if suggestion := inspection.on_a_copy(partial(_try, remedy, key)):
+            if suggestion := inspection.on_a_copy(partial(_try, remedy, answer.job)):
                 answer.suggestions.append(suggestion)
                 break
     answer.suggestions.sort(key=lambda suggestion: bool(suggestion.evicts))
-    if inspection.inputs.has_run_times:
-        answer.starts_in_seconds = _estimate(inspection, jobs)
-    return answer
 
 
 def _history(inspection: Inspection, key: str) -> list[HistoryEntry]:
@@ -212,24 +225,3 @@ def _try(remedy: Remedy, key: str, inspection: Inspection) -> Suggestion | None:
     inspection.settle(only=key)
     gain = _gain(inspection, before, inspection.jobs[key])
     return Suggestion(remedy.text, gain, _lost(inspection, key)) if gain > 0 and inspection.settled else None
-
-
-class _StartedError(Exception):
-    """Raised to stop the simulation once the job has started."""
-
-
-def _estimate(inspection: Inspection, jobs: list[Job]) -> int | None:
-    """The seconds until one of these jobs starts in the simulator; None if none does."""
-    simulation, keys = inspection.simulation, {job.key for job in jobs}
-    placed_by_us = any(not job.workload or any(each.ours for each in job.workload.pod_sets) for job in jobs)
-    start = Placed if placed_by_us and inspection.view.has_usable_nodes() else Admitted
-
-    def watch(step: Step) -> None:
-        if any(isinstance(record, start) and record.job in keys for record in step.records):
-            raise _StartedError
-
-    simulation.on_step.append(watch)
-    with contextlib.suppress(_StartedError):
-        simulation.settle(inspection.now + _HORIZON)
-        return None
-    return round(simulation.now - inspection.now)

@@ -8,11 +8,13 @@ from pumice.hooks.conf import Conf
 from pumice.inspect.scheduler import Scheduler
 from pumice.manifests.kinds import EVENT, POD, Object
 from pumice.manifests.meta import annotations_of, labels_of
+from pumice.manifests.time_limits import ESTIMATE
 from pumice.simulator import Manifest
 from pumice.simulator.api import EPOCH
 from pumice.simulator.timing import RUN_TIME
 
 _DEADLINE = "activeDeadlineSeconds"
+_LIMITS = (_DEADLINE, "maximumExecutionTimeSeconds", "runningEstimate")
 
 
 @dataclass
@@ -46,10 +48,11 @@ class Inputs:
 
 
 def _has_run_time(obj: Object) -> bool:
+    """Whether the object says how long it runs, or is expected to. Without any such object the clock means nothing."""
     spec = obj.get("spec")
-    if MAX_SECONDS in labels_of(obj) or RUN_TIME in annotations_of(obj):
+    if MAX_SECONDS in labels_of(obj) or any(name in annotations_of(obj) for name in (RUN_TIME, ESTIMATE)):
         return True
-    if isinstance(spec, dict) and ("maximumExecutionTimeSeconds" in spec or _DEADLINE in spec):
+    if isinstance(spec, dict) and any(name in spec for name in _LIMITS):
         return True
     with_templates = "" if obj["kind"] == POD.name else str(spec)
-    return RUN_TIME in with_templates or _DEADLINE in with_templates
+    return any(name in with_templates for name in (RUN_TIME, ESTIMATE, _DEADLINE))

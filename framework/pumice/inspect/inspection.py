@@ -11,6 +11,7 @@ from pumice.engine import EngineView
 from pumice.inspect.inputs import Inputs
 from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.unserved_pods import advice, foreign_scheduler, unserved
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
@@ -58,7 +59,7 @@ class Inspection:
             self.jobs = self.simulation.describe()
         else:
             # A job that waits is not tried again until it could start, so the numbers in its reason may be old.
-            self.simulation.reconfigure(inputs.conf)
+            self.simulation.engine.try_again()
             self.settle()
             self.past_evictions += self.evictions
         self.now = self.simulation.now
@@ -101,6 +102,11 @@ class Inspection:
             if until is None or not result.settled:
                 return
 
+    def run_until(self, time: float | None) -> None:
+        """Run until the clock shows this time, or else until nothing more would change."""
+        self._model_jobs = None
+        self.jobs = self.simulation.settle(time).jobs
+
     def _end_of_healing(self) -> float | None:
         """Shortly after the next `healWithin` ends, since a job that gets the room may have to be admitted first."""
         jobs = (*self.view.jobs.values(), *self.view.workloads.values())
@@ -124,6 +130,10 @@ class Inspection:
     @property
     def view(self) -> EngineView:
         return self.simulation.view
+
+    def live_pods(self, key: str) -> list[Object]:
+        """The pods of one of `jobs` that run or wait."""
+        return list(filter(is_live, self.simulation.job_index.parts(key).pods))
 
     def message_of(self, reason: Reason) -> str:
         """A reason's message, with the names that users know in place of those of PodGroups and Workloads."""
@@ -157,12 +167,13 @@ class Inspection:
         return self
 
     def on_a_copy(self, experiment: Callable[["Inspection"], _Answer]) -> _Answer:
-        """Run an experiment on a copy of the `decided` inspection.
+        """Run an experiment on a copy of this inspection, which must not have gone further than `decided`.
 
         The copy is a forked process, which costs little. Where threads make a fork unsafe, the inputs are loaded again.
         """
         if sys.platform != "linux" or threading.active_count() > 1 or "grpc" in sys.modules:
-            return experiment(Inspection(self.inputs).decided())
+            copy = Inspection(self.inputs)
+            return experiment(copy if self._undecided else copy.decided())
         context = multiprocessing.get_context("fork")
         receiver, sender = context.Pipe(duplex=False)
 

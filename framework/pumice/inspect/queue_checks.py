@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pumice.engine import EngineView
 from pumice.errors import did_you_mean
 from pumice.inspect.conf_checks import Finding, has_hierarchy, plugin_entry
+from pumice.inspect.deadlocks import check_deadlocks
 from pumice.inspect.inspection import Inspection
 from pumice.manifests.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE
 from pumice.manifests.meta import spec_of
@@ -17,6 +18,7 @@ from pumice.model.resources import Resources, describe, total_of
 
 
 def check_cluster(inspection: Inspection) -> Iterator[Finding]:
+    yield from check_deadlocks(inspection)
     inspection.decided()
     yield from _volcano_queues(inspection)
     yield from _kueue_queues(inspection)

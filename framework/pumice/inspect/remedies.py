@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from pumice.hooks.conf import Conf
-from pumice.inspect.changes import Change, Remedy, applying, manifest, patching
+from pumice.inspect.changes import Change, Remedy, applying, delete_job, manifest, patching
 from pumice.inspect.kueue_remedies import KueueCandidates
 from pumice.inspect.shortage import Shortage
 from pumice.loading import parse_conf
@@ -18,12 +18,13 @@ from pumice.manifests.kueue.names import QUEUE_NAME
 from pumice.manifests.meta import controller_of, controller_reference, key_of, spec_of
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
 from pumice.manifests.scheduling_groups import group_of_job
+from pumice.manifests.time_limits import ESTIMATE
 from pumice.model.node import Node
 from pumice.model.queue import Queue
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import PODS, describe, quantity
 from pumice.model.task import Task
-from pumice.simulator import Simulation
+from pumice.model.values import format_duration
 
 _HOSTNAME = "kubernetes.io/hostname"
 _MOST_NEW_NODES = 2000
@@ -40,6 +41,7 @@ def remedies(shortage: Shortage) -> Iterator[list[Remedy]]:
         yield from KueueCandidates(shortage, queue, workload).remedies()
     for kind in (candidates.pod_rules(), candidates.smaller_gang(), candidates.other_queues()):
         yield from ([remedy] for remedy in kind)
+    yield list(candidates.shorter_estimate())
     yield list(candidates.higher_priority())
     yield list(candidates.more_nodes())
     yield list(candidates.ending_holders())
@@ -135,6 +137,17 @@ class _Candidates:
             if not any(least > fit for least in job.min_roles.values()) and len(job.min_roles) < 2:
                 yield Remedy(f"Lower its minimum from {job.min_member} to {fit} pods", self._edit_group(changes, owner))
 
+    def shorter_estimate(self) -> Iterator[Remedy]:
+        """The estimates with which the job would end before one of the reservations is due, the longest first."""
+        now, top = self.simulation.now, self.shortage.top
+        if not (top and self.view.reservation_in_the_way(self.job, now)):
+            return
+        times = [each.backfill_until for each in self.view.reservations(now) if each.owner is not self.job]
+        minutes = {math.ceil((time - now) / 60) - 1 for time in times if time}
+        for estimate in (format_duration(60 * each) for each in sorted(minutes, reverse=True) if each):
+            edit = patching(self.api.kind_of(top), key_of(top), {"metadata": {"annotations": {ESTIMATE: estimate}}})
+            yield Remedy(f"If it ends within {estimate}, annotate it with `{ESTIMATE}: {estimate}` or less", [edit])
+
     def higher_priority(self) -> Iterator[Remedy]:
         job, top_keys = self.job, self.shortage.top_keys
         priorities = {other.priority for other in job.queue.all_jobs() if top_keys.get(other) != top_keys.get(job)}
@@ -197,7 +210,7 @@ class _Candidates:
         largest = [] if self.shortage.refusals.hopeless else holders[:_MOST_HOLDERS]
         for keys in [[key] for key in largest] + [largest[:count] for count in range(2, len(largest) + 1)]:
             text = f"Wait for {', '.join(keys)} to end, or delete {'it' if len(keys) == 1 else 'them'}"
-            yield Remedy(text, [partial(_delete_job, key=key) for key in keys])
+            yield Remedy(text, [partial(delete_job, key=key) for key in keys])
 
     def _edit_pods(self, changes: Callable[[Object], Object]) -> list[Change]:
         return [patching(kinds.POD, task.key, {"spec": changes(spec_of(task.pod))}) for task in self.job.pending]
@@ -244,10 +257,3 @@ def _capacity(node: Node, task: Task) -> int:
 
 def _reconfigure(conf: Conf) -> Change:
     return lambda simulation: simulation.reconfigure(conf)
-
-
-def _delete_job(simulation: Simulation, key: str) -> None:
-    api, job_index = simulation.api, simulation.job_index
-    for uid in (job_index.uids[key], *(pod["metadata"]["uid"] for pod in job_index.parts(key).pods)):
-        if obj := api.by_uid(uid):
-            api.delete(api.kind_of(obj), obj)

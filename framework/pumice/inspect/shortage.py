@@ -11,6 +11,7 @@ from pumice.inspect.queues import Amounts, amounts_of
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of
 from pumice.model.job import Job
+from pumice.model.node import Node
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import PODS, FrozenMap, Resources, describe, quantity, total_of
@@ -138,6 +139,11 @@ class Shortage:
         return [(node, key, amount) for node, key, amount in idle if amount > 0]
 
     @cached_property
+    def suitable_nodes(self) -> set[Node]:
+        """The nodes on which any of `tasks` could run, were there room."""
+        return {node for task in self._one_of_each_role().values() for node in self.view.suitable_nodes(task)}
+
+    @cached_property
     def holders(self) -> list[Holder]:
         """Who has the first resource that is short, in the short queue or on the job's nodes; the largest first."""
         held: Counter[tuple[str, str]] = Counter()
@@ -148,8 +154,7 @@ class Shortage:
                 amounts = reservation.usage if reservation else job.allocated
                 held[self.top_keys.get(job, job.key), job.queue.name] += amounts.get(key, 0)
         elif key and self.tasks:
-            suitable = {node for task in self._one_of_each_role().values() for node in self.view.suitable_nodes(task)}
-            for task in self.view.tasks_on(suitable):
+            for task in self.view.tasks_on(self.suitable_nodes):
                 name = self.top_keys.get(task.job, task.job.key) if task.job else ""
                 held[name, task.queue_name] += 1 if key == PODS else task.request.get(key, 0)
         return [Holder(*names, *unpair(key), amount) for names, amount in held.most_common() if amount]

@@ -13,8 +13,15 @@ PREEMPTION_CAUSES = {
 """Words for each reason of a Workload's `Preempted` condition. All but the last are Kueue's."""
 
 
+def overrun_summary(claimant: str) -> str:
+    """Why backfilled work was evicted, in the same words for both APIs."""
+    return f"it has overrun its pumice.dev/estimate in room that is reserved for {claimant}"
+
+
 def preemption_summary(cause: str, claimant: str) -> str:
     """Why a Workload was preempted, in short. `cause` is empty if it is no longer known."""
+    if cause == ESTIMATE_OVERRUN:
+        return overrun_summary(claimant)
     due_to = f" due to {PREEMPTION_CAUSES.get(cause, cause)}" if cause else ""
     return f"Preempted to accommodate a workload{due_to}, for {claimant}"
 

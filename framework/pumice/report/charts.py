@@ -152,7 +152,7 @@ class Charts:
         arrows = _Strokes()
         for eviction in self._history.evictions:
             if (victim := eviction.victim) in rows:
-                lines = [f"{victim} lost {counted(eviction.pods, 'pod')}", *textwrap.wrap(eviction.message, 70)]
+                lines = [f"{victim} lost {counted(eviction.pods, 'pod')}", *textwrap.wrap(eviction.summary, 70)]
                 x, tail = self._x(eviction.time), rows.get(eviction.claimant or "", rows[victim] + 0.5)
                 arrows.add((x, tail), (x, rows[victim]), "<br>".join(map(_plain, lines)))
         heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 10, 0] * (len(arrows.x) // 3), "color": _ARROW}

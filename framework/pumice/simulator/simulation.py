@@ -17,6 +17,7 @@ from pumice.options import Options
 from pumice.simulator.api import EPOCH, MemoryApi
 from pumice.simulator.controllers import start_controllers
 from pumice.simulator.controllers.base import SimulatedController
+from pumice.simulator.controllers.kubelet import RunTimes
 from pumice.simulator.controllers.operators import Operator
 from pumice.simulator.evictions import EvictionCounter, append_eviction
 from pumice.simulator.job_index import JobIndex
@@ -66,7 +67,8 @@ class Simulation:
         self._until = math.inf
         self.api.watchers.append(self._tell_engine)
         self.engine = Engine(conf, options, time.perf_counter)
-        self._controllers = start_controllers(self.api, options)
+        self._run_times = RunTimes(self.api)
+        self._controllers = start_controllers(self.api, options, self._run_times)
         self._watch()
         self._watchdog = Watchdog(self.api, self.job_index, self.eviction_counter)
         self._result = StepResult(True, {})
@@ -99,6 +101,12 @@ class Simulation:
     def add_controller(self, controller: SimulatedController) -> None:
         """Run one more controller from now on."""
         self._controllers.add(controller)
+
+    def replace_run_times(self, end_of: Callable[[Object, float], float | None]) -> None:
+        """From now on each pod and bare Workload succeeds when this says, given its start; never for None."""
+        self._run_times.replacement = end_of
+        self._controllers.resync(POD)
+        self._controllers.resync(WORKLOAD)
 
     def restart(self) -> None:
         """Put a new engine on the same API, as after a crash."""

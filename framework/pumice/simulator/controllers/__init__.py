@@ -4,7 +4,7 @@ from pumice.options import Options
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.controllers.budgets import DisruptionBudgets
 from pumice.simulator.controllers.jobs import Jobs
-from pumice.simulator.controllers.kubelet import BareWorkloads, Kubelets, LostPods
+from pumice.simulator.controllers.kubelet import BareWorkloads, Kubelets, LostPods, RunTimes
 from pumice.simulator.controllers.manager import ControllerManager
 from pumice.simulator.controllers.replicas import Deployments, ReplicaSets, StatefulSets
 from pumice.simulator.controllers.resubmits import Resubmits
@@ -13,7 +13,7 @@ from pumice.simulator.controllers.taints import TaintEvictions, UnreadyNodes
 from pumice.simulator.controllers.volumes import EphemeralClaims, Volumes
 
 
-def start_controllers(api: MemoryApi, options: Options) -> ControllerManager:
+def start_controllers(api: MemoryApi, options: Options, run_times: RunTimes) -> ControllerManager:
     replica_sets = ReplicaSets(api)
     controllers = [
         Deployments(api, replica_sets),
@@ -25,9 +25,9 @@ def start_controllers(api: MemoryApi, options: Options) -> ControllerManager:
         Volumes(api),
         LostPods(api),
         UnreadyNodes(api),
-        Kubelets(api),
+        Kubelets(api, run_times),
         TaintEvictions(api),
-        BareWorkloads(api),
+        BareWorkloads(api, run_times),
         DisruptionBudgets(api),
         OtherScheduler(api, options.scheduler_names),
     ]

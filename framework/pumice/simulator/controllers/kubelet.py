@@ -1,6 +1,7 @@
 """Kubelets: a bound pod runs at once, ends after its run time or deadline, and takes its grace period to go."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from pumice.manifests.fields import dig
@@ -16,6 +17,21 @@ from pumice.simulator.status import DEADLINE_EXCEEDED, condition, exact_time, no
 from pumice.simulator.timing import RUN_TIME, parse_seconds
 
 _NEVER_END = ("ReplicaSet", "StatefulSet", "DaemonSet")
+
+
+class RunTimes:
+    """Says when pods and bare Workloads succeed: after their `pumice.dev/run-time`, unless that has been replaced."""
+
+    def __init__(self, api: MemoryApi) -> None:
+        self.replacement: Callable[[Object, float], float | None] | None = None
+        self._api = api
+
+    def end_of(self, obj: Object, started: float) -> float | None:
+        """None if it runs for ever."""
+        if self.replacement:
+            return self.replacement(obj, started)
+        seconds = run_time(self._api, obj)
+        return None if seconds is None else started + seconds
 
 
 def run_time(api: MemoryApi, pod: Object) -> float | None:
@@ -45,8 +61,9 @@ class Kubelets(SimulatedController):
 
     kinds = (POD, NODE)
 
-    def __init__(self, api: MemoryApi) -> None:
+    def __init__(self, api: MemoryApi, run_times: RunTimes) -> None:
         super().__init__(api)
+        self._run_times = run_times
         self._began = api.now
         self._stuck: dict[str, None] = {}
         """The saved pods that were past their grace period on a failed node. They stay until the node recovers."""
@@ -77,13 +94,16 @@ class Kubelets(SimulatedController):
         return None
 
     def _run(self, pod: Object) -> float | None:
-        """End a pod after its run time or its `activeDeadlineSeconds`, whichever is first. A tie is a failure."""
-        seconds, deadline = run_time(self.api, pod), spec_of(pod).get("activeDeadlineSeconds")
-        fails = deadline is not None and (seconds is None or deadline <= seconds)
-        if (lasts := deadline if fails else seconds) is None:
-            return None
-        end: float = parse_time(status_of(pod).get("startTime") or pod["metadata"]["creationTimestamp"]) + lasts
-        if end > self.api.now:
+        """End a pod after its run time or its `activeDeadlineSeconds`, whichever is first.
+
+        A tie is a failure, except where the run times are replaced: an expected end may be that very deadline.
+        """
+        started = parse_time(status_of(pod).get("startTime") or pod["metadata"]["creationTimestamp"])
+        end, deadline = self._run_times.end_of(pod, started), spec_of(pod).get("activeDeadlineSeconds")
+        killed_at = math.inf if deadline is None else started + deadline
+        fails = deadline is not None and (end is None or (killed_at <= end and not self._run_times.replacement))
+        end = killed_at if fails else end
+        if end is None or end > self.api.now:
             return end
         if fails:
             self._end(pod, "Failed", reason=DEADLINE_EXCEEDED, message=f"It ran for its deadline of {deadline}s")
@@ -147,6 +167,10 @@ class BareWorkloads(SimulatedController):
 
     kinds = (WORKLOAD,)
 
+    def __init__(self, api: MemoryApi, run_times: RunTimes) -> None:
+        super().__init__(api)
+        self._run_times = run_times
+
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         return (new["metadata"]["uid"],) if new and not new["metadata"].get("ownerReferences") else ()
 
@@ -156,9 +180,9 @@ class BareWorkloads(SimulatedController):
         ready = is_true(workload, "Admitted") and not is_true(workload, "Evicted")
         if ready != is_true(workload, "PodsReady"):
             self._set(workload, "PodsReady", ready, "Started" if ready else "WaitForStart")
-        elif ready and (text := annotations_of(workload).get(RUN_TIME)):
-            end = parse_time(dig(condition_of(workload, "Admitted"), "lastTransitionTime")) + parse_seconds(text)
-            if end > self.api.now:
+        elif ready:
+            admitted = parse_time(dig(condition_of(workload, "Admitted"), "lastTransitionTime"))
+            if (end := self._run_times.end_of(workload, admitted)) is None or end > self.api.now:
                 return end
             self._set(workload, "Finished", True, "Succeeded")
         return None

@@ -48,6 +48,13 @@ class ControllerManager:
         for item in self.problems:
             self._enqueue(item)
 
+    def resync(self, kind: Kind) -> None:
+        """Have the controllers that watch all objects of this kind reconcile each of them again."""
+        for controller in self._listeners[kind, None]:
+            for obj in self._api.all(kind).values():
+                for key in controller.affected(kind, obj, obj):
+                    self._enqueue((controller, key))
+
     def run_due(self) -> None:
         """Reconcile until nothing more is due at the present time."""
         for item in self._timers.pop_due(self._api.now):
