@@ -9,6 +9,8 @@ from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.timers import earliest
 
+_NO_ROOM = Reason("the nodes lack room for its pods", "NoRoom")
+
 
 class NodeFitCheck:
     """Tries one proposal's pods on the nodes, beside earlier Workloads' pods and the room that is reserved."""
@@ -35,6 +37,10 @@ class NodeFitCheck:
         return cls(context, proposal, lasts) if lasts > 0 else None
 
     def fits_without(self, victims: Collection[Job]) -> bool:
+        proposal, context = self._proposal, self._context
+        if context.stand_ins.surely_lacks_room(proposal, victims, context.passing.ahead_of(proposal).binding):
+            context.retry_when_lifted(proposal.queue, replace(_NO_ROOM, retry_after=self._lasts))
+            return False
         return self.objection(victims) is None
 
     def objection(self, without: Collection[Job]) -> Reason | None:

@@ -11,13 +11,14 @@ from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import IntArray
 from pumice.model.reasons import Reason
-from pumice.model.resources import EMPTY
+from pumice.model.resources import EMPTY, PODS
 from pumice.model.stand_in import stand_in_job
 from pumice.model.task import BINDING, LEAVING, RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.workload import Reservation, Workload
 from pumice.placement.placer import Placer
 from pumice.reservations.reservation import Reservation as ReservedRoom
+from pumice.reservations.soonest_room import ByRow
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
 
@@ -91,7 +92,7 @@ class StandIns:
     ) -> Reason | None:
         """Why the proposal's pods would not fit too, `beside` this reserved room, even once `without` have gone."""
         self._arrange(list(dict.fromkeys((*without, *self._cluster.ledger.leaving))), proposal.job)
-        if without or not self._lacks_room_by_sums(proposal, beside):
+        if without or not self._lacks_room_by_sums(proposal, [each.plan.withheld for each in beside]):
             return self._try(proposal, without, beside)
         # Only the words are missing, and a trial for them would be most of a full cluster's work.
         if (period := (self._clock.now // _WORDS_LAST, self._cluster.nodes.spec_clock)) != self._period:
@@ -113,12 +114,21 @@ class StandIns:
             if without:
                 self.clear()  # The search that asked is about to give their pods back.
 
-    def _lacks_room_by_sums(self, proposal: Proposal, beside: Collection[ReservedRoom]) -> bool:
+    def surely_lacks_room(self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom]) -> bool:
+        """A quick test for a search for victims, which asks after each one. It leaves out expected pods."""
+        self.clear()
+        going = (task for job in {*without, *self._cluster.ledger.leaving} for task in self._pods_of(job))
+        reserved = [each.plan.room.needs for each in beside if each.plan.room]
+        return self._lacks_room_by_sums(proposal, reserved, [task for task in going if task.state.stays])
+
+    def _lacks_room_by_sums(self, proposal: Proposal, reserved: list[ByRow], going: Collection[Task] = ()) -> bool:
         def free(resource: str) -> IntArray:
             left = self._cluster.nodes.free[resource].copy()
-            for each in beside:
-                for row, amounts in each.plan.withheld.items():
-                    left[row] -= amounts.get(resource, 0)
+            for row, amounts in (item for each in reserved for item in each.items()):
+                left[row] -= amounts.get(resource, 0)
+            for task in going:
+                if task.node:
+                    left[task.node.row] += task.request.get(resource, resource == PODS)
             return left
 
         requests = proposal.workload.requests
