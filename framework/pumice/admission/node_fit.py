@@ -45,14 +45,20 @@ class NodeFitCheck:
 
     def objection(self, without: Collection[Job]) -> Reason | None:
         """Why it would not fit once these have gone, and those that were admitted before it have arrived."""
-        proposal, passing = self._proposal, self._context.passing
-        binding = passing.ahead_of(proposal).binding
-        if (reason := self._context.stand_ins.objection(proposal, without, binding)) is None:
+        proposal, stand_ins = self._proposal, self._context.stand_ins
+        reason = (None if without else stand_ins.plain_lack(proposal)) or self._beside_reservations(without)
+        if reason is None:
             return None
-        if in_the_way := next((each for each in binding if each.plan.is_in_the_way_of(reason)), None):
-            reason = passing.naming(in_the_way, reason)
         retry_after = earliest(reason.retry_after, self._lasts)
         self._context.retry_when_lifted(proposal.queue, replace(reason, retry_after=retry_after))
         for_topology = proposal.queue.checks_nodes and not proposal.queue.policy.fits_nodes
         code = "TopologyPlacementFailed" if for_topology else "WaitingForNodes"
         return replace(reason, message=f"its pods would not fit on the nodes: {reason}", code=code, permanent=False)
+
+    def _beside_reservations(self, without: Collection[Job]) -> Reason | None:
+        passing = self._context.passing
+        binding = passing.ahead_of(self._proposal).binding
+        if (reason := self._context.stand_ins.objection(self._proposal, without, binding)) is None:
+            return None
+        in_the_way = next((each for each in binding if each.plan.is_in_the_way_of(reason)), None)
+        return passing.naming(in_the_way, reason) if in_the_way else reason

@@ -55,9 +55,7 @@ def propose(
             context.retry_when_lifted(queue, reason)
             return Proposal(job, workload, queue, {}, (), reason=reason)
         checks_nodes = queue.checks_nodes or bool(context.ledger.let_go)
-        if proposal.reason is None and (reserved := context.passing.objection(proposal)):
-            proposal.reason = reserved
-        elif proposal.allotments and (proposal.contested or checks_nodes) and (evicting or not proposal.contested):
+        if proposal.allotments and (proposal.contested or checks_nodes) and (evicting or not proposal.contested):
             # A request for one pair has already been searched for, to rank its flavor.
             same = next((found for demand, found in searches if demand.usage == proposal.usage), None)
             if same and not checks_nodes:
@@ -66,8 +64,9 @@ def propose(
                 find_victims(context, proposal)
         if proposal.victims and proposal.height and workload.borrow_backoff_until > context.clock.now:
             _set_victims(proposal, (), _BORROW_BACKOFF)
-        if proposal.victims and (reserved := context.passing.objection(proposal)):
+        if is_viable(proposal) and (reserved := context.passing.objection(proposal)):
             _set_victims(proposal, (), reserved)
+            proposal.reason = proposal.reason or reserved
         return proposal
 
     full = attempt(workload.pod_sets)

@@ -202,13 +202,15 @@ class WorkloadReservations:
         """What the reservations so far have newly taken, and newly count on."""
         planner = self._workload_planner
         planner.ends.update(now)
-        if any(option.tasks for each in self.of.values() for option in each.options):
-            self._stand_ins.arrange()
+        if has_nodes := any(option.tasks for each in self.of.values() for option in each.options):
             self._planner.timeline.update(now)
         for each in self.of.values():
             old = each.plan
             overlaps = not (rows.isdisjoint(old.withheld) and endings.isdisjoint(_endings(old)))
             if each.is_stale or overlaps or len(each.options) > 1 or not planner.still_stands(old, planned):
+                if has_nodes:  # The pods of Workloads that were just admitted must not look like free room.
+                    self._stand_ins.arrange()
+                    self._planner.timeline.update(now)
                 given_up += not self._plan(each, planned, now)
                 rows.update(each.plan.withheld.keys() - old.withheld.keys())
                 endings.update(_endings(each.plan) ^ _endings(old))

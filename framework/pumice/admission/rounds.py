@@ -263,12 +263,12 @@ class Rounds:
         return False
 
     def _park_larger(self, failed: Proposal, alike: EquivalenceClass, reason: Reason) -> None:
-        """Where many classes wait, park untried those that were refused before and cannot do better than this one.
+        """Park untried the classes that were refused before and cannot do better than this one.
 
-        They ask as much as it does, or more than the queue could get.
+        They ask as much as it does, or more than the queue could get. That pays where many wait or nodes are checked.
         """
         queue, pending = failed.queue, failed.queue.pending
-        if len(pending.classes) < _MANY_CLASSES or alike.is_kept_out:
+        if alike.is_kept_out or not (queue.checks_nodes or len(pending.classes) >= _MANY_CLASSES):
             return
         following = pending.first()
         worth_asking = following and following.verdict.reason  # A class that is new has to be tried anyway.

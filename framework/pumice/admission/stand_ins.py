@@ -92,9 +92,17 @@ class StandIns:
     ) -> Reason | None:
         """Why the proposal's pods would not fit too, `beside` this reserved room, even once `without` have gone."""
         self._arrange(list(dict.fromkeys((*without, *self._cluster.ledger.leaving))), proposal.job)
-        if without or not self._lacks_room_by_sums(proposal, [each.plan.withheld for each in beside]):
-            return self._try(proposal, without, beside)
-        # Only the words are missing, and a trial for them would be most of a full cluster's work.
+        if beside and not without and self._lacks_room_by_sums(proposal, [each.plan.withheld for each in beside]):
+            return self._no_room(proposal, beside)
+        return self._try(proposal, without, beside)
+
+    def plain_lack(self, proposal: Proposal) -> Reason | None:
+        """Why its pods would not fit even if nothing were reserved, as far as sums can tell."""
+        self._arrange(list(self._cluster.ledger.leaving), proposal.job)
+        return self._no_room(proposal, ()) if self._lacks_room_by_sums(proposal, []) else None
+
+    def _no_room(self, proposal: Proposal, beside: Iterable[ReservedRoom]) -> Reason | None:
+        """The words for a lack that sums have shown. A trial for each would be most of a full cluster's work."""
         if (period := (self._clock.now // _WORDS_LAST, self._cluster.nodes.spec_clock)) != self._period:
             self._period, self._refusals = period, {}
         key = proposal.workload.pod_sets, proposal.allotments
@@ -122,10 +130,13 @@ class StandIns:
         return self._lacks_room_by_sums(proposal, reserved, [task for task in going if task.state.stays])
 
     def _lacks_room_by_sums(self, proposal: Proposal, reserved: list[ByRow], going: Collection[Task] = ()) -> bool:
+        table = self._cluster.nodes
+
         def free(resource: str) -> IntArray:
-            left = self._cluster.nodes.free[resource].copy()
-            for row, amounts in (item for each in reserved for item in each.items()):
-                left[row] -= amounts.get(resource, 0)
+            left = table.free[resource].copy() if reserved or going else table.free[resource]
+            for each in reserved:
+                for row, amounts in each.items():
+                    left[row] -= amounts.get(resource, 0)
             for task in going:
                 if task.node:
                     left[task.node.row] += task.request.get(resource, resource == PODS)
