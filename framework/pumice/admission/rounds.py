@@ -268,10 +268,11 @@ class Rounds:
         They ask as much as it does, or more than the queue could get. That pays where many wait or nodes are checked.
         """
         queue, pending = failed.queue, failed.queue.pending
-        if alike.is_kept_out or not (queue.checks_nodes or len(pending.classes) >= _MANY_CLASSES):
+        are_many = len(pending.classes) >= _MANY_CLASSES
+        if alike.is_kept_out or not (are_many or (queue.checks_nodes and reason.plugin in ("", POLICY))):
             return
         following = pending.first()
-        worth_asking = following and following.verdict.reason  # A class that is new has to be tried anyway.
+        worth_asking = are_many and following and following.verdict.reason  # A new class has to be tried anyway.
         beyond = sizes_beyond(self._context.quota_within_reach(failed)) if worth_asking else []
         sizes = [] if reason.permanent else [size_of(failed.workload)]
         if queue.policy.by_usage:  # Classes ahead of it may still be awake, and may preempt more than it can.
