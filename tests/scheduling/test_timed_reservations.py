@@ -138,6 +138,15 @@ def test_behind_an_unknown_end_room_idles_for_two_hours_and_the_gang_still_start
     assert (site.started["later"], site.started["wide"], site.started["last"]) == (255, 375, 435)
 
 
+def test_the_two_hours_do_not_run_while_another_gang_has_the_queues_reservation(cluster):
+    cluster.node("n1", cpu=4).node("n2", cpu=4).running("first", cpu=4).submit("wide", cpu=4, pods=2)
+    cluster.settle(actions="enqueue, allocate", wait="15m")
+    cluster.submit("small").submit("urgent", cpu=4, pods=2, priority=10).settle(wait="11m")
+    cluster.submit("tiny", cpu="100m").settle(wait="100m")
+    assert cluster.delete("urgent").settle(wait="90m").running == {"first"}
+    assert cluster.settle(wait="30m").running == {"first", "small", "tiny"}
+
+
 def test_a_job_that_got_in_by_a_false_estimate_gives_way_once_only_it_is_in_the_way(reserved):
     reserved.job("liar", runs="9h", estimate="5m").wait("40m")
     assert reserved.evicted == set()

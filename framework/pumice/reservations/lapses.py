@@ -14,6 +14,7 @@ from pumice.model.task import Task
 from pumice.reservations.reservation import Plan
 
 FIRST_HOLD = 7200.0
+"""Seconds for which a gang's first reservation may keep room idle without coming nearer."""
 
 
 @dataclass
@@ -25,8 +26,11 @@ class _Wait:
     """From when room counts as idle in vain."""
     fewest: float = math.inf
     """The fewest pods that it has had to wait for. It comes nearer when that falls."""
+    stopped_at: float | None = None
+    """Since when the gang has had no plan, so that no room was idle for it."""
     paused_until: float = 0.0
     outlasting: set[Task | Job] = field(default_factory=set)
+    """What it was waiting for when it lapsed."""
 
 
 class Lapses:
@@ -40,7 +44,11 @@ class Lapses:
         self._lapsed: dict[Job, _Wait] = {}
 
     def note_plan(self, job: Job, plan: Plan, now: float) -> None:
+        """Start, restart or go on counting the time until the gang's reservation lapses."""
         wait = self._waits.get(job) or self._waits.setdefault(job, _Wait())
+        if wait.stopped_at is not None:
+            wait.since += max(now - max(wait.stopped_at, wait.since), 0.0)
+            wait.stopped_at = None
         if not plan.keeps_idle:
             wait.since = math.inf
             return
@@ -48,9 +56,14 @@ class Lapses:
             wait.since, wait.fewest = now, min(wait.fewest, len(plan.awaited))
         wait.since = max(wait.since, plan.start)
 
+    def stop_counting(self, job: Job, now: float) -> None:
+        """The time until the gang's next plan does not count, as when another gang has its queue's reservation."""
+        if (wait := self._waits.get(job)) and wait.stopped_at is None:
+            wait.stopped_at = now
+
     def lapses_at(self, job: Job) -> float:
         wait = self._waits.get(job)
-        return wait.since + wait.hold if wait else math.inf
+        return wait.since + wait.hold if wait and wait.stopped_at is None else math.inf
 
     def lapse(self, job: Job, plan: Plan, now: float) -> None:
         wait = self._lapsed[job] = self._waits[job]

@@ -156,6 +156,8 @@ class Reservations:
         self.version += 1
         self._pending.backfill_until = max((each.plan.start for each in self.all()), default=0.0)
         for job, old in before.items():
+            if job not in after:
+                self._planner.lapses.stop_counting(job, now)
             new = after[job].plan if job in after else Plan()
             if new is old:
                 continue
@@ -216,9 +218,11 @@ class Reservations:
     def _plan(self, reservation: Reservation, ahead: list[Reservation], now: float) -> None:
         job, planner, lapses = reservation.job, self._planner, self._planner.lapses
         was_moving, plan = job in self._lost_places.moving, self._lost_places.plan(job, now)
-        if plan is None and was_moving:
+        if plan is not None:
+            lapses.stop_counting(job, now)  # Held places have a time limit of their own.
+        elif was_moving:
             self._is_stale = True  # From now on it has a reservation only as any other gang does.
-        elif plan is None and lapses.paused_until(job) <= now and (job.pending or not job.admitted):
+        elif lapses.paused_until(job) <= now and (job.pending or not job.admitted):
             plan = planner.plan(reservation, ahead)
             lapses.note_plan(job, plan or Plan(), now)
             if plan and lapses.lapses_at(job) <= now:
