@@ -165,6 +165,27 @@ def test_an_overrun_evicts_no_job_that_would_have_started_anyway(site):
     assert (site.evicted, site.started["wide"]) == (set(), 60)
 
 
+@pytest.mark.parametrize(("share", "evicted"), [param(20, set(), id="ample"), param(7, {"small"}, id="all needed")])
+def test_off_the_reserved_nodes_an_overrun_counts_only_if_the_job_took_the_reserved_share(cluster, share, evicted):
+    site = Site(cluster, "volcano").shares(a=share)
+    site.job("first", 4, runs="5h", estimate="1h").job("second", 3, runs="30m", estimate="2h").job("whole", 4)
+    site.wait("15m").job("small", runs="9h", estimate="5m").wait("30m")
+    assert (site.started["small"], site.evicted) == (15, evicted)
+
+
+@pytest.mark.parametrize("queue", ["a", "b"])
+def test_a_false_estimate_gains_no_quota_under_a_parents_capability(cluster, queue):
+    def times(runs, estimate):
+        return {"pumice.dev/run-time": runs, "pumice.dev/estimate": estimate}
+
+    cluster.node("n1", cpu=40).queue("both", capability={"cpu": 8}).queue("a", parent="both").queue("b", parent="both")
+    cluster.submit("first", cpu=4, queue="a", annotations=times("1h", "1h")).settle()
+    cluster.submit("wide", cpu=8, queue="a").settle(wait="15m")
+    assert "liar" in cluster.submit("liar", queue=queue, annotations=times("9h", "5m")).settle().running
+    run = cluster.settle(wait="1h")
+    assert (run.evicted, run.running) == ({"liar"}, {"wide"})
+
+
 def test_a_longer_estimate_saves_a_running_job(reserved):
     reserved.job("grown", runs="2h", estimate="5m").wait("2m")
     kind = VOLCANO_JOB if reserved.api == "volcano" else BATCH_JOB

@@ -30,6 +30,7 @@ class InTurn:
         self.version = 0
         """Moves with each change of `active` or `applied`."""
         self._cluster = cluster
+        self._hooks = hooks
         self._placer = placer
         self._reservations = reservations
         self._shares = Shares(hooks)
@@ -119,11 +120,27 @@ class InTurn:
     def note_start(self, job: Job, tasks: list[Task]) -> None:
         """Remember a job that has got reserved room on the strength of its expected end."""
         for each in self._outrun:
-            plan = each.plan
-            takes_quota = (plan.lacks_quota or plan.holds_share) and job.queue in plan.held
-            if takes_quota or any(task.node and task.node.row in plan.withheld for task in tasks):
+            is_on_its_nodes = any(task.node and task.node.row in each.plan.withheld for task in tasks)
+            if is_on_its_nodes or self._has_taken_quota(job, tasks, each):
                 self._reservations.backfilled.note_pods(each.job, tasks)
         self._reservations.note_start(job, tasks)
+
+    def _has_taken_quota(self, job: Job, tasks: list[Task], reservation: Reservation) -> bool:
+        """Whether a share or a limit would have kept these tasks from starting, had they respected the reservation."""
+        plan = reservation.plan
+        if job.workload or not (plan.is_limited or plan.holds_share):
+            return False
+        request = total_of(task.request for task in tasks)
+        if plan.holds_share and reservation.job.queue is job.queue and self._shares.is_cut_into(reservation, request):
+            return True
+        if not plan.is_limited:
+            return False
+        with Transaction(self._cluster) as transaction:
+            reservation.hold_quota(transaction, whole=False)
+            for queue in job.queue.path:  # The tasks count already.
+                transaction.count_as_allocated(queue, {name: -amount for name, amount in request.items()})
+            refusal: Reason | None = self._hooks.ask.allocatable(job, request)
+        return refusal is not None and refusal.queue is not None
 
     def overrunning(self, job: Job, now: float) -> list[Task]:
         """The pods that were let into the gang's reserved room, and have overrun their `pumice.dev/estimate`."""

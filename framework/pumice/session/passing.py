@@ -84,6 +84,13 @@ class Shares:
                 return Reason(message, "ShareUsed", numbers=numbers, queue=queue.name, resources=(name,))
         return None
 
+    def is_cut_into(self, reservation: Reservation, started: Resources) -> bool:
+        """Whether pods that have just `started` in the gang's queue leave less of its share than the gang is to get."""
+        queue, plan = reservation.job.queue, reservation.plan
+        share, held = self._hooks.ask.queue_share(queue) or EMPTY, plan.held.get(queue, EMPTY)
+        contested = (name for name in started if name in share and name in plan.request)
+        return any(queue.allocated.get(name, 0) + held.get(name, 0) > share[name] for name in contested)
+
     def _excess(self, job: Job, held: Resources) -> dict[str, int]:
         """For each requested resource that the share names, how far above the share the queue would end."""
         share, used = self._hooks.ask.queue_share(job.queue), job.queue.allocated
