@@ -10,8 +10,9 @@ from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests import claim_annotation
 from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
 from pumice.manifests.writes import Event, Outcome, Write, delete, patch
-from pumice.model.cluster import Eviction
+from pumice.model import pod_evictions
 from pumice.model.values import format_time
+from pumice.model.victim import Eviction
 
 _TRIES_TO_MARK = 3
 _TRIES_TO_DELETE = 10
@@ -35,7 +36,7 @@ class Evictions(Controller[str]):
 
     def noticed(self) -> Iterable[str]:
         keys = []
-        for eviction in self.context.cluster.take_sendable_evictions():
+        for eviction in pod_evictions.take_sendable_evictions(self.context.cluster):
             task = eviction.task
             keys.append(key := task.job.key if task.job else task.uid)
             self._by_job.setdefault(key, {})[task.uid] = eviction
@@ -72,7 +73,7 @@ class Evictions(Controller[str]):
 
     def _give_up(self, eviction: Eviction, now: float) -> Event:
         pod = eviction.task.pod
-        self.context.cluster.give_up_eviction(eviction, now, bound=bool(pod["spec"].get("nodeName")))
+        pod_evictions.give_up_eviction(self.context.cluster, eviction, now, bound=bool(pod["spec"].get("nodeName")))
         return Event(pod, "EvictionFailed", "the API server keeps refusing to delete this pod", warning=True)
 
 

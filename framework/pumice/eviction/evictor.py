@@ -12,14 +12,15 @@ from pumice.eviction.victims import Victims
 from pumice.hooks.answers import Bid
 from pumice.hooks.dispatch import Hooks
 from pumice.manifests.writes import Event
-from pumice.model.cluster import Cluster, Eviction
+from pumice.model import pod_evictions
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job, no_claimant
 from pumice.model.reasons import Reason
 from pumice.model.records import EVICTED_BY_SCHEDULER, LET_GO, NODE_FAILURES, Evicted, Withdrawn
 from pumice.model.resources import total_of
 from pumice.model.task import LEAVING, PENDING, Task
 from pumice.model.transaction import Transaction
-from pumice.model.victim import Victim, running_tasks, whole_workload
+from pumice.model.victim import Eviction, Victim, running_tasks, whole_workload
 from pumice.model.workload import WorkloadEviction
 from pumice.session.clock import Clock
 from pumice.session.outbox import Outbox
@@ -127,9 +128,8 @@ class Evictor:
         if withdrawn := cluster.withdraw(victim.tasks):
             records.append(Withdrawn(job.key, withdrawn, for_whom))
         leaving = [task for task in victim.tasks if task.state is LEAVING]
-        cluster.evict(
-            job, [Eviction(task, cause.action, cause.message, claimant, claim) for task in leaving], self.clock.now
-        )
+        evictions = [Eviction(task, cause.action, cause.message, claimant, claim) for task in leaving]
+        pod_evictions.evict(cluster, job, evictions, self.clock.now)
         if leaving:
             pods = tuple(task.key for task in leaving)
             record = Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message)

@@ -6,13 +6,12 @@ totals, alter it, put it back. Events and decisions both go through here, and un
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Final
 
 from msgspec import structs
 
 from pumice.model.declarations import Declarations, job_address
-from pumice.model.job import Claim, Job, JobSpec, LostPod
+from pumice.model.job import Job, JobSpec, LostPod
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeSpec, NodeTable
 from pumice.model.plugin_cache import Caller
@@ -23,10 +22,8 @@ from pumice.model.resources import add
 from pumice.model.run_times import RunTimes
 from pumice.model.task import (
     BINDING,
-    CLAIMED,
     FAILED,
     GATED,
-    LEAVING,
     PENDING,
     RUNNING,
     SUCCEEDED,
@@ -34,6 +31,7 @@ from pumice.model.task import (
     Task,
     TaskState,
 )
+from pumice.model.victim import Eviction
 
 EVERYTHING = "everything"
 """The topic that has every waiting job tried again."""
@@ -44,30 +42,6 @@ NEW_PRIORITY = "new priority"
 _TOTALS: Final = ("allocated", "claimed", "requested")
 
 _COPIED_ON_UPDATE = tuple(field for field in Task.__slots__ if field != "started_at")
-
-
-@dataclass(eq=False)
-class Eviction:
-    """A pod that was chosen to go, until the API server shows it as being deleted."""
-
-    task: Task
-    action: str
-    """The name of the action that chose the pod."""
-    message: str
-    claimant: Job | None = None
-    """The job that the pod makes room for, if any."""
-    claim: Claim | None = None
-    """The claim that must be recorded before the pod is deleted, if any."""
-    sent: bool = False
-    """The eviction controller has begun to mark and delete the pod."""
-
-    def may_begin(self) -> bool:
-        """Not before its claim is recorded, nor while the owner of its Workload is stopping the pods.
-
-        A Job counts a pod that someone else deletes as failed, but not one that it stops itself on being suspended.
-        """
-        workload = self.task.job.workload if self.task.job else None
-        return (self.claim is None or self.claim.recorded) and not (workload and workload.leaving)
 
 
 class Cluster:
@@ -94,7 +68,7 @@ class Cluster:
         self.declarations = Declarations()
         self.run_times = RunTimes()
         self.evictions: dict[str, Eviction] = {}
-        """The evictions that are under way, by pod UID."""
+        """The evictions that are under way, by pod UID; see `pod_evictions.py`."""
         self.fresh: dict[Task, str] = {}
         """The tasks that got a node in the running cycle, each with that node's name. Their binds are sent when the
         cycle ends, and until then another task can take their place at no cost."""
@@ -316,72 +290,6 @@ class Cluster:
             if node and not node.exists:
                 job.paused_until = now
             self.touch(job)
-        self.wake()
-
-    def evict(self, job: Job, evictions: list[Eviction], now: float) -> None:
-        """Make it final that a job loses pods. They are already out of the totals."""
-        for eviction in evictions:
-            self.evictions[eviction.task.uid] = eviction
-            self.note_freed(eviction.task.node)
-        job.most_members = job.members
-        if not job.seated:
-            job.waiting_since, job.was_whole = now, False
-            job.note_no_pod_runs()
-        self.touch(job)
-
-    def take_sendable_evictions(self) -> list[Eviction]:
-        """The evictions that have not begun and now may. They count as sent."""
-        sendable = [each for each in self.evictions.values() if not each.sent and each.may_begin()]
-        for eviction in sendable:
-            eviction.sent = True
-        return sendable
-
-    def end_eviction(self, uid: str) -> bool:
-        """Forget the eviction of a pod that is being deleted, has ended or is gone. Returns whether there was one."""
-        return self.evictions.pop(uid, None) is not None
-
-    def give_up_eviction(self, eviction: Eviction, now: float, *, bound: bool) -> None:
-        """Let a pod stay that cannot be deleted. It is not chosen again, and the claim that counted on it expires.
-
-        A pod that is not `bound` to its node yet becomes pending.
-        """
-        task = eviction.task
-        del self.evictions[task.uid]
-        self.move(task, RUNNING if bound else PENDING, task.node if bound else None)
-        task.forbid_eviction()
-        if task.job:
-            self.touch(task.job)
-        if eviction.claim:
-            eviction.claim.expires = now
-        self.wake()
-
-    def open_claim(self, job: Job, action: str, expires: float) -> Claim:
-        """The job's claim, made if it has none. It has to be written to the API server again."""
-        claim = job.claim = job.claim or Claim(action, expires)
-        claim.recorded = False
-        return claim
-
-    def end_claim(self, job: Job) -> None:
-        """All of the job's claimed tasks have started."""
-        job.claim = None
-
-    def drop_claim(self, job: Job) -> None:
-        """Give up a claim's room, and spare the victims whose eviction has not begun."""
-        for task in job.tasks.values():
-            if task.state is CLAIMED:
-                self.move(task, PENDING, None)
-        for eviction in [each for each in self.evictions.values() if each.claim is job.claim]:
-            # A gang that has begun to lose its pods must lose the rest.
-            victim = eviction.task.job
-            begun = victim and any(t.state is LEAVING and t.uid not in self.evictions for t in victim.tasks.values())
-            eviction.claim = None
-            if not (begun or eviction.sent):
-                del self.evictions[eviction.task.uid]
-                self.move(eviction.task, RUNNING, eviction.task.node)
-                if victim:
-                    self.touch(victim)
-        job.claim = None
-        self.touch(job)
         self.wake()
 
     def _confirm(self, task: Task, node: Node) -> None:

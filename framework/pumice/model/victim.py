@@ -1,9 +1,10 @@
-"""The units in which work is evicted."""
+"""The units in which work is evicted, and the record of each pod's eviction."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from pumice.errors import PluginError
-from pumice.model.job import Job
+from pumice.model.job import Claim, Job
 from pumice.model.queue import by_resource
 from pumice.model.resources import Resources, total_of
 from pumice.model.task import BINDING, RUNNING, Task
@@ -32,6 +33,30 @@ class Victim:
 
     def __repr__(self) -> str:
         return f"<Victim {self.job.key} {[task.name for task in self.tasks]}>"
+
+
+@dataclass(eq=False)
+class Eviction:
+    """A pod that was chosen to go, until the API server shows it as being deleted."""
+
+    task: Task
+    action: str
+    """The name of the action that chose the pod."""
+    message: str
+    claimant: Job | None = None
+    """The job that the pod makes room for, if any."""
+    claim: Claim | None = None
+    """The claim that must be recorded before the pod is deleted, if any."""
+    sent: bool = False
+    """The eviction controller has begun to mark and delete the pod."""
+
+    def may_begin(self) -> bool:
+        """Not before its claim is recorded, nor while the owner of its Workload is stopping the pods.
+
+        A Job counts a pod that someone else deletes as failed, but not one that it stops itself on being suspended.
+        """
+        workload = self.task.job.workload if self.task.job else None
+        return (self.claim is None or self.claim.recorded) and not (workload and workload.leaving)
 
 
 def _checked(tasks: Iterable[Task]) -> tuple[Task, ...]:

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from pumice.hooks.dispatch import Hooks
+from pumice.model import pod_evictions
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Claim, Job
 from pumice.model.node import IntArray, Node
@@ -62,7 +63,7 @@ class PodClaims:
     def extend(self, job: Job, action: str, victims: list[Victim]) -> Claim:
         """Make the job's claim, or add to the one that it has. Its tasks are CLAIMED already."""
         expires = self._clock.now + self._timeout
-        claim = self._cluster.open_claim(job, action, expires)
+        claim = pod_evictions.open_claim(job, action, expires)
         if leaving := {task: victim.job for victim in victims for task in victim.tasks if task.state is LEAVING}:
             grace = max(task.grace_period for task in leaving)
             claim.extend(action, expires + grace, {task.uid: owner.key for task, owner in leaving.items()})
@@ -136,7 +137,7 @@ class PodClaims:
                     transaction.move(task, CLAIMED, node)
             transaction.keep()
         if len(started) == len(placements):
-            self._cluster.end_claim(job)
+            pod_evictions.end_claim(job)
             del self._claimants[job]
         self._starts.start(job, started)
 
@@ -209,7 +210,7 @@ class PodClaims:
 
     def _drop(self, job: Job, setback: str | None) -> None:
         """Give the room up. After a `setback`, the job pauses before it plans again."""
-        self._cluster.drop_claim(job)
+        pod_evictions.drop_claim(self._cluster, job)
         del self._claimants[job]
         self._outbox.records.append(ClaimDropped(job.key, setback or "it no longer wants the room"))
         if setback:

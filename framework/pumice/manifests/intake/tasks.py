@@ -14,6 +14,7 @@ from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME, read_task, resized_request
 from pumice.manifests.store import Store
+from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
@@ -99,7 +100,7 @@ class TaskIntake:
         """The state and the node name that the pod's task is to have. The state is None if the pod needs no task."""
         cluster, spec, uid = self._cluster, spec_of(pod), pod["metadata"]["uid"]
         finished, deleting = _FINISHED.get(status_of(pod).get("phase", "")), is_deleting(pod)
-        if (finished or deleting) and cluster.end_eviction(uid):
+        if (finished or deleting) and pod_evictions.end_eviction(cluster, uid):
             cluster.wake(DEPARTURE)
         if finished:
             return finished if ours else None, ""
@@ -217,7 +218,7 @@ class TaskIntake:
         cluster = self._cluster
         del self._by_key[key]
         self.timers.cancel(key)
-        cluster.end_eviction(task.uid)
+        pod_evictions.end_eviction(cluster, task.uid)
         cluster.remove_task(task)
         self._forget_lost(task)
         if task.node:
