@@ -71,6 +71,13 @@ class Controller(Generic[Key]):
         """The writes, events and timers that bring one key closer to what it should be."""
         raise NotImplementedError
 
+    def only_informs(self, key: Key) -> bool:
+        """Whether reconciling the key now could only tell people how things stand.
+
+        Such a write changes no decision and warns of no fault, so a simulation leaves it until someone will look.
+        """
+        return False
+
     def refused(self, key: Key, write: Write, outcome: Outcome) -> Iterable[Event]:
         """Hear of a failed write, before the retry."""
         return ()

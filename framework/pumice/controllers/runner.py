@@ -23,6 +23,7 @@ class Runner(Generic[Key]):
         self._after_flight: set[Key] = set()
         self._failed_in_flight: set[Key] = set()
         self._failures: dict[Key, int] = {}
+        self._deferred: dict[Key, None] = {}
 
     @property
     def has_work(self) -> bool:
@@ -39,6 +40,15 @@ class Runner(Generic[Key]):
                 self._after_flight.add(key)
             else:
                 self._due[key] = None
+
+    def defer(self) -> None:
+        """Set aside the due keys that only inform, until `catch_up` or their next `touch`."""
+        for key in list(filter(self.controller.only_informs, self._due)):
+            self._deferred[key] = self._due.pop(key)
+
+    def catch_up(self) -> None:
+        deferred, self._deferred = self._deferred, {}
+        self.touch(deferred)
 
     def run(self, now: float, events: list[Event], limit: float) -> list[tuple[Key, Write]]:
         """Reconcile the keys that are due, oldest first, until there are `limit` writes."""

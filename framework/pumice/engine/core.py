@@ -80,6 +80,7 @@ class Engine:
         self._events: list[Event] = []
         self._replay = False
         self._leads = False
+        self._observed = True
         self._cycles = self._make_cycles(conf, has_resumed=False)
         self._adopt(conf)
 
@@ -126,8 +127,11 @@ class Engine:
             self.cluster.forget_gone_jobs()
             self._intake.events.clear()
 
-    def step(self, now: float, max_reports: float = math.inf) -> Step:
-        """Bring the model up to date, run a cycle if anything could start, and reconcile."""
+    def step(self, now: float, max_reports: float = math.inf, *, observed: bool = True) -> Step:
+        """Bring the model up to date, run a cycle if anything could start, and reconcile.
+
+        Unless the cluster is `observed`, status that only informs people is left for the next step at which it is.
+        """
         self._leads = True
         self.sync(now)
         outbox, step = self._outbox, Step()
@@ -139,6 +143,10 @@ class Engine:
         step.writes = list(outbox.writes)
         self._plugin_writes.update(outbox.writes)
         outbox.writes.clear()
+        if observed and not self._observed:
+            for runner in self._runners:
+                runner.catch_up()
+        self._observed = observed
         controllers_at = self._reconcile(step, now, max_reports)
         step.records = list(outbox.records)
         outbox.records.clear()
@@ -221,6 +229,8 @@ class Engine:
                 runner.touch(keys)
             if not runner.is_idle:
                 reports = runner.controller.reports
+                if reports and not self._observed:
+                    runner.defer()
                 outbox = step.reports if reports else step.writes
                 for key, write in runner.run(now, step.events, max_reports - len(outbox) if reports else math.inf):
                     self._senders[write] = runner, key

@@ -8,7 +8,7 @@ from pumice.controllers.integrations import job_kinds
 from pumice.engine import Engine, EngineView, Step, StoryEntry
 from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import JobKind
-from pumice.manifests.kinds import COMMAND, NAMESPACE, POD, QUEUE, VOLCANO_JOB, WORKLOAD, Kind, Object
+from pumice.manifests.kinds import NAMESPACE, POD, QUEUE, WORKLOAD, Kind, Object
 from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.job import Job
@@ -65,6 +65,7 @@ class Simulation:
         self._stepped = False
         self._last_step = Step()
         self._until = math.inf
+        self._plays_trace = False
         self.api.watchers.append(self._tell_engine)
         self.engine = Engine(conf, options, time.perf_counter)
         self._run_times = RunTimes(self.api)
@@ -149,6 +150,7 @@ class Simulation:
         self._watchdog.reset()
         self._stepped = True
         self._until = math.inf if until is None else until
+        self._plays_trace = bool(self.arrivals_left) and self._kubectl.next_arrival <= self._until
         result.settled = self._run()
         if until is not None and result.settled:
             self.api.now = max(self.now, until)
@@ -241,8 +243,7 @@ class Simulation:
         """Do all that there is to do at this instant."""
         while True:
             self._controllers.run_due()
-            defers_status = self._defers_status()
-            step = self.engine.step(self.now, 0 if defers_status else math.inf)
+            step = self.engine.step(self.now, observed=self._is_observed())
             for listener in self.on_step:
                 listener(step)
             self._add_to_result(step)
@@ -251,15 +252,13 @@ class Simulation:
             self._last_step = step
             if self._watchdog.detects_loop(step):
                 return False
-            more = (step.reports_left and not defers_status) or (step.wake_at is not None and step.wake_at <= self.now)
-            if not (more or step.writes or step.reports):
+            if not (step.writes or step.reports or (step.wake_at is not None and step.wake_at <= self.now)):
                 return True
 
-    def _defers_status(self) -> bool:
-        """Whether to skip status writes for now, since in the middle of a trace nothing may read them."""
-        if self._kubectl.next_arrival > self._until or not self._kubectl.arrivals_left:
-            return False
-        return not any(self.api.all(kind) for kind in (VOLCANO_JOB, WORKLOAD, COMMAND))
+    def _is_observed(self) -> bool:
+        """Whether anyone may look at the objects as they are now. In the middle of a trace nobody does."""
+        upcoming = min(self._kubectl.next_arrival, self._controllers.next_time)
+        return not self._plays_trace or upcoming == math.inf or upcoming > self._until
 
     def _carry_out(self, write: Write) -> Outcome:
         if self.refuse and (outcome := self.refuse(write)):

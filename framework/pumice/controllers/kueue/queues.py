@@ -8,7 +8,7 @@ from pumice.manifests.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, Kind, Obj
 from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.names import COVERED, INHERITED, is_v1beta1
 from pumice.manifests.kueue.status import Status
-from pumice.manifests.meta import key_of, spec_of
+from pumice.manifests.meta import is_true, key_of, spec_of
 from pumice.manifests.writes import Event
 from pumice.model.local_queue import LocalQueue
 from pumice.model.queue import pair
@@ -58,6 +58,14 @@ class QueueStatus(Controller[Key]):
 
     def subject(self, key: Key) -> Object | None:
         return self.store.get(*key)
+
+    def only_informs(self, key: Key) -> bool:
+        """Usage that no quota covers is a fault to warn of, and the condition that says so is read back."""
+        kind, name = key
+        obj, queue = self.store.get(kind, name), self._ledger.queues.get(name)
+        if not (kind is CLUSTER_QUEUE and obj and queue):
+            return True
+        return is_true(obj, COVERED) and not any(node.excess for node in queue.path)
 
     def reconcile(self, key: Key, now: float) -> Iterable[Effect]:
         (kind, name), ledger = key, self._ledger

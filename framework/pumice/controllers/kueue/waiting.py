@@ -26,6 +26,12 @@ class WaitingReasons(Reporter):
     def noticed(self) -> Iterable[str]:
         return [job.key for job in self.changed_jobs() if job.workload and not job.workload.reservation]
 
+    def only_informs(self, key: str) -> bool:
+        """Any reason but an ordinary wait may be read back, or be a fault to warn of."""
+        job = self.cluster.ledger.jobs.get(key)
+        reason = job.reason if job and job.workload and job.workload.live else None
+        return not reason or reason.code in ("WaitingForQuota", *_OWN_REASONS)
+
     def report(self, key: str, now: float) -> tuple[Effect, bool] | None:
         obj, job = self.store.get(WORKLOAD, key), self.cluster.ledger.jobs.get(key)
         if not (obj and job and (workload := job.workload) and workload.live and (reason := job.reason)):

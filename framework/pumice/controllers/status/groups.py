@@ -77,6 +77,14 @@ class GroupStatus(Reporter):
     def noticed(self) -> Iterable[str]:
         return [job.key for job in self.changed_jobs() if job.uid and not job.workload]
 
+    def only_informs(self, key: str) -> bool:
+        """A Volcano Job acts on its PodGroup's phases Pending and Unknown, and the intake on the first Running."""
+        job = self.cluster.jobs.get(key)
+        if not (job and (group := _group_of(job, self.store)) and self._volcano_job(group)):
+            return True
+        phases = {status_of(group).get("phase"), _observe(job)[0]["phase"]}
+        return len(phases) == 1 or (job.was_whole and phases <= {"Inqueue", "Running", "Completed"})
+
     def report(self, key: str, now: float) -> tuple[Effect, bool] | None:
         job = self.cluster.jobs.get(key)
         if not job or not (group := _group_of(job, self.store)) or _holds_pods_back(job, group):

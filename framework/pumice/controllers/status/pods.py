@@ -27,6 +27,11 @@ class PodConditions(Reporter):
     def noticed(self) -> Iterable[str]:
         return [task.uid for job in self.changed_jobs() for task in (job.tasks.values() if job.claim else job.pending)]
 
+    def only_informs(self, key: str) -> bool:
+        """Other schedulers respect a nomination."""
+        task = self.cluster.tasks.get(key)
+        return not (task and (task.state is CLAIMED or status_of(task.pod).get(_NOMINATED)))
+
     def report(self, key: str, now: float) -> tuple[Effect, bool] | None:
         task = self.cluster.tasks.get(key)
         if not task or not task.job or task.state is BINDING:

@@ -27,6 +27,9 @@ class Reporter(Controller[str]):
         self._feed.clear()
         return jobs
 
+    def only_informs(self, key: str) -> bool:
+        return True
+
     def report(self, key: str, now: float) -> tuple[Effect, bool] | None:
         """The write that is due, and whether it only rewords a message."""
         raise NotImplementedError
