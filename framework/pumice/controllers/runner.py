@@ -18,6 +18,8 @@ class Runner(Generic[Key]):
     def __init__(self, controller: Controller[Key]) -> None:
         self.controller = controller
         self.timers: Timers[Key] = Timers()
+        self.is_idle = True
+        """No key is due or has a timer. Most runners are idle at most steps."""
         self._due: dict[Key, None] = {}
         self._in_flight: dict[Key, int] = {}
         self._after_flight: set[Key] = set()
@@ -29,10 +31,6 @@ class Runner(Generic[Key]):
     def has_work(self) -> bool:
         return bool(self._due)
 
-    @property
-    def is_idle(self) -> bool:
-        return not (self._due or self.timers)
-
     def touch(self, keys: Iterable[Key]) -> None:
         """Have these keys reconciled, each as soon as none of its writes is in flight."""
         for key in keys:
@@ -40,6 +38,7 @@ class Runner(Generic[Key]):
                 self._after_flight.add(key)
             else:
                 self._due[key] = None
+                self.is_idle = False
 
     def defer(self) -> None:
         """Set aside the due keys that only inform, until `catch_up` or their next `touch`."""
@@ -52,7 +51,8 @@ class Runner(Generic[Key]):
 
     def run(self, now: float, events: list[Event], limit: float) -> list[tuple[Key, Write]]:
         """Reconcile the keys that are due, oldest first, until there are `limit` writes."""
-        self.touch(self.timers.pop_due(now))
+        if timed := self.timers.pop_due(now):
+            self.touch(timed)
         writes: list[tuple[Key, Write]] = []
         done = []
         for key in self._due:
@@ -73,6 +73,7 @@ class Runner(Generic[Key]):
         else:
             for key in done:
                 del self._due[key]
+        self.is_idle = not (self._due or self.timers)
         return writes
 
     def finished(self, key: Key, write: Write, outcome: Outcome, now: float) -> Iterable[Event]:
@@ -92,11 +93,12 @@ class Runner(Generic[Key]):
             self._failed_in_flight.remove(key)
             self._failures[key] = self._failures.get(key, 0) + 1
             self.timers.set(key, now + backoff(self._failures[key]))
+            self.is_idle = False
         else:
             self._failures.pop(key, None)
         if key in self._after_flight:
             self._after_flight.remove(key)
-            self._due[key] = None
+            self.touch((key,))
 
     def _reconcile(self, key: Key, now: float) -> list[Effect]:
         """Reconcile a key, and turn an error into a warning: one broken object disables itself, never the cycle."""

@@ -212,7 +212,8 @@ class Engine:
             objects = self.store.all(kind)
             for runner in listeners.get(kind, ()):
                 controller = runner.controller
-                runner.touch(controller.listed(kind))
+                if keys := controller.listed(kind):
+                    runner.touch(keys)
                 for key, old in changed.items():
                     if (new := objects.get(key)) or old:
                         try:
@@ -236,7 +237,8 @@ class Engine:
                     self._senders[write] = runner, key
                     outbox.append(write)
                 step.reports_left |= reports and runner.has_work
-                wake_at = earliest(wake_at, runner.timers.next_time())
+                if not runner.is_idle:
+                    wake_at = earliest(wake_at, runner.timers.next_time())
         return wake_at
 
 

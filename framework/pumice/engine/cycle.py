@@ -61,25 +61,31 @@ class Cycles:
         hooks = self.parts.hooks
         self.parts.clock.now = now
         for kind, plugins in hooks.watchers.items():
-            for key, old in changes.get(kind, {}).items():
+            if not (changed := changes.get(kind)):
+                continue
+            for key, old in changed.items():
                 new = self._store.get(kind, key)
                 if old or new:
                     hooks.ask.object_changed(kind, old, new)
-            for plugin in plugins if changes.get(kind) else ():
+            for plugin in plugins:
                 self.parts.ranking.clear_filters_of(plugin)
                 self._cluster.wake(watched_by(plugin))
 
     def next_time(self) -> float | None:
         parts = self.parts
-        timers = parts.clock.alarms, parts.pending.timers, parts.partial_gangs.timers
-        return earliest(*(each.next_time() for each in timers), parts.claims.next_expiry())
+        return earliest(
+            parts.clock.alarms.next_time(),
+            parts.pending.timers.next_time(),
+            parts.partial_gangs.timers.next_time(),
+            parts.claims.next_expiry(),
+        )
 
     def has_work(self) -> bool:
         pending = self.parts.pending
         return bool(pending.changed or pending.awake or self._cluster.topics or not self.has_resumed)
 
     def is_due(self, now: float) -> bool:
-        return self.has_work() or any(time is not None and time <= now for time in (self.next_time(), self.retry_at))
+        return self.has_work() or ((time := earliest(self.next_time(), self.retry_at)) is not None and time <= now)
 
     def run(self, now: float) -> list[Task]:
         """One cycle. Returns the tasks to bind."""

@@ -1,6 +1,6 @@
 """The fields that all objects share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -65,7 +65,11 @@ def controller_reference(owner: Object) -> Object:
 
 
 def condition_of(obj: Object, condition_type: str) -> Object | None:
-    conditions: list[Object] = status_of(obj).get("conditions") or []
+    return find_condition(obj.get("status") or EMPTY, condition_type)
+
+
+def find_condition(status: Object, condition_type: str) -> Object | None:
+    conditions: Sequence[Object] = status.get("conditions") or ()
     for condition in conditions:
         if condition.get("type") == condition_type:
             return condition
@@ -73,7 +77,7 @@ def condition_of(obj: Object, condition_type: str) -> Object | None:
 
 
 def is_true(obj: Object, condition_type: str) -> bool:
-    condition = condition_of(obj, condition_type)
+    condition = find_condition(obj.get("status") or EMPTY, condition_type)
     return condition is not None and condition.get("status") == "True"
 
 

@@ -92,8 +92,10 @@ def patch(
     the object since. Changes to `status` go to the status subresource where the kind has one, so they need a patch of
     their own.
     """
-    guards = {field: obj["metadata"][field] for field in (("uid", "resourceVersion") if unchanged else ("uid",))}
-    body = {**changes, "metadata": {**changes.get("metadata", {}), **guards}}
+    meta = {**changes.get("metadata", {}), "uid": obj["metadata"]["uid"]}
+    if unchanged:
+        meta["resourceVersion"] = obj["metadata"]["resourceVersion"]
+    body = {**changes, "metadata": meta}
     subresource = "status" if "status" in changes and kind.status_subresource else ""
     return Write("patch", kind, *_address(obj), body, subresource, strategic, events=tuple(events))
 
@@ -122,9 +124,10 @@ def difference(old: Object, new: Object) -> Object:
     """The JSON merge patch that turns `old` into `new`; empty if they are equal."""
     changes: Object = {key: None for key in old if key not in new}
     for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            if inner := difference(old[key], value):
-                changes[key] = inner
-        elif old.get(key) != value:
+        if (was := old.get(key)) is value or was == value:
+            continue
+        if not (isinstance(value, dict) and isinstance(was, dict)):
             changes[key] = value
+        elif inner := difference(was, value):
+            changes[key] = inner
     return changes

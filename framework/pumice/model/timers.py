@@ -15,7 +15,11 @@ def backoff(failures: int, first: float = 0.1, longest: float = 60.0) -> float:
 
 def earliest(*times: float | None) -> float | None:
     """The earliest of some times, among which None stands for never."""
-    return min((time for time in times if time is not None), default=None)
+    first = None
+    for time in times:
+        if time is not None and (first is None or time < first):
+            first = time
+    return first
 
 
 class Timers(Generic[Key]):
@@ -57,7 +61,7 @@ class Timers(Generic[Key]):
     def pop_due(self, now: float) -> list[Key]:
         """Remove the keys whose time has come, and return them, the earliest first."""
         due = []
-        while (time := self.next_time()) is not None and time <= now:
+        while self._times and (time := self.next_time()) is not None and time <= now:
             _, _, key = heapq.heappop(self._heap)
             del self._times[key]
             due.append(key)

@@ -88,4 +88,4 @@ def parse_time(text: str | None) -> float:
 
 @lru_cache(maxsize=16)
 def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(int(seconds), UTC).isoformat().replace("+00:00", "Z")

@@ -183,6 +183,8 @@ class History:
         self._victims.clear()
 
     def _on_step(self, step: Step) -> None:
+        if not step.records:
+            return
         job_index, view = self._simulation.job_index, self._simulation.view
         for record in step.records:
             if isinstance(record, Evicted) and not record.follows_its_pods:

@@ -56,7 +56,8 @@ class JobController(Integration):
         if kind is self.kind:
             return (key_of(obj),)
         if kind is WORKLOAD:
-            return [*self._owner_keys(obj), *self._prebuilt[key_of(obj)]]
+            owners = self._owner_keys(obj)
+            return (*owners, *self._prebuilt[key_of(obj)]) if self._jobs else owners
         if not self._jobs:
             return ()
         if kind is POD:
@@ -78,9 +79,8 @@ class JobController(Integration):
                 own = workload
             else:
                 yield from self.sync(key, None, workload, now)
-        top = self.scope.top_of(self.kind, job) if job else None
         # A job that loses its label still answers to the Workload that it has.
-        if not job or not (own or (top and top.obj is job)):
+        if not job or not (own or ((top := self.scope.top_of(self.kind, job)) and top.obj is job)):
             yield from self.sync(key, None, None, now)
             return
         queue = self.scope.queue_of(self.kind, job) or ""
@@ -94,4 +94,6 @@ class JobController(Integration):
         yield from self.sync(key, SuspendableJob(self.job_kind, job, name, queue, pods), own, now)
 
     def _owner_keys(self, workload: Object) -> list[str]:
+        if not (owner := controller_of(workload)) or owner["kind"] != self.kind.name:
+            return []
         return [value.removeprefix(self._prefix) for value in _by_job(workload) if value.startswith(self._prefix)]

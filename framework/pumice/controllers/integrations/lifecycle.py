@@ -41,8 +41,10 @@ class Integration(Controller[str]):
         self._served = False
 
     def listed(self, kind: Kind) -> Iterable[str]:
-        served, self._served = self._served, bool(self.store.api_version(WORKLOAD))
-        return list(self._stalled) if kind in _REFERENCED and (kind is not WORKLOAD or not served) else ()
+        if kind is WORKLOAD:
+            served, self._served = self._served, bool(self.store.api_version(WORKLOAD))
+            return () if served else list(self._stalled)
+        return list(self._stalled) if self._stalled and kind in _REFERENCED else ()
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
         if outcome.status in (400, 403, 422) and (subject := self.subject(key)):
@@ -74,9 +76,9 @@ class Integration(Controller[str]):
         return [workload_writes.new_workload(self.scope, managed, api_version, managed.pod_sets)]
 
     def _next_step(self, managed: ManagedJob, workload: Object, now: float) -> list[Effect]:
-        status = WorkloadStatus(workload, now)
-        if status.true("Finished"):
+        if is_true(workload, "Finished"):
             return [*remove_finalizer(WORKLOAD, workload, IN_USE)]
+        status = WorkloadStatus(workload, now)
         if ending := managed.ending():
             return _finish(managed, status, "Succeeded" if ending.succeeded else "Failed", ending.message)
         if is_deleting(workload):

@@ -34,7 +34,8 @@ class Orphans(Controller[str]):
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         if kind is WORKLOAD:
-            return (key_of(new or old or {}),)
+            key = key_of(new or old or {})
+            return () if old and new and key not in self._missed_since and _ties(old) == _ties(new) else (key,)
         if not old:
             return ()
         gone = not new or new["metadata"]["uid"] != old["metadata"]["uid"]
@@ -60,3 +61,8 @@ class Orphans(Controller[str]):
         status = WorkloadStatus(workload, now)
         status.set("Finished", True, "OwnerNotFound", "Its job no longer exists")
         return status.writes()
+
+
+def _ties(workload: Object) -> object:
+    """What ties a Workload to its job. Its progress makes it no orphan."""
+    return tuple(map(workload["metadata"].get, ("uid", "ownerReferences", "labels", "deletionTimestamp", "finalizers")))

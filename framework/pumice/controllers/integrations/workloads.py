@@ -55,6 +55,9 @@ def same_pod_sets(ours: Sequence[Object], theirs: Sequence[Object]) -> bool:
     The rest is not compared, as the API server may store it otherwise.
     """
 
+    if ours == theirs:
+        return True
+
     def comparable(entry: Object) -> object:
         template, spec = entry["template"], entry["template"]["spec"]
         annotations = (template.get("metadata") or {}).get("annotations") or {}
@@ -83,13 +86,20 @@ def held_counts(workload: Object) -> dict[str, int]:
 def outgrown(workload: Object, pod_sets: Sequence[Object], needed: Mapping[str, int]) -> bool:
     """Whether a job needs more pods, or larger ones, than its reservation covers."""
     held = held_counts(workload)
-    charged = {each["name"]: pod_request(each["template"]["spec"]) for each in spec_of(workload)["podSets"]}
+    charged = {each["name"]: each["template"]["spec"] for each in spec_of(workload)["podSets"]}
     return any(
         (name := each["name"]) not in held
         or needed[name] > held[name]
-        or any(amount > charged[name].get(key, 0) for key, amount in pod_request(each["template"]["spec"]).items())
+        or _is_larger(each["template"]["spec"], charged[name])
         for each in pod_sets
     )
+
+
+def _is_larger(pod_spec: Object, other: Object) -> bool:
+    if pod_spec == other:
+        return False
+    other_request = pod_request(other)
+    return any(amount > other_request.get(name, 0) for name, amount in pod_request(pod_spec).items())
 
 
 def time_limit(labels: Mapping[str, str]) -> int | None:

@@ -1,6 +1,6 @@
 """Kueue's finalizer, which keeps a ClusterQueue, flavor, check or Topology for as long as something uses it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import ADMISSION_CHECK, CLUSTER_QUEUE, RESOURCE_FLAVOR, TOPOLOGY, Kind, Object
@@ -29,10 +29,10 @@ class Finalizers(Controller[Key]):
         """The objects that are being deleted and still in use."""
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[Key]:
-        return ((kind, key_of(new)),) if new else ()
+        return ((kind, key_of(new)),) if new and (lacks_finalizer(new) or is_deleting(new)) else ()
 
-    def noticed(self) -> Iterator[Key]:
-        return (key for key in list(self._held) if not self._in_use(*key))
+    def noticed(self) -> Iterable[Key]:
+        return [key for key in self._held if not self._in_use(*key)] if self._held else ()
 
     def reconcile(self, key: Key, now: float) -> Iterable[Effect]:
         self._held.pop(key, None)

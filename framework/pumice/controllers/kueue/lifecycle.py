@@ -18,7 +18,7 @@ from pumice.model.workload import Reservation, Workload, WorkloadEviction
 
 
 class Lifecycle:
-    """One reconcile of one Workload's status. `effects` gives the write, with its events and timers."""
+    """One reconcile of an unfinished Workload's status. `effects` gives the write, with its events and timers."""
 
     def __init__(
         self, obj: Object, job: Job, workload: Workload, ledger: Ledger, args: AdmissionArgs, now: float
@@ -37,8 +37,6 @@ class Lifecycle:
 
     def effects(self) -> list[Effect]:
         status, held = self._status, self._workload.reservation
-        if status.true("Finished"):
-            return []
         if spec_of(self._obj).get("active") is False:
             self._deactivated()
         elif held and not held.recorded:

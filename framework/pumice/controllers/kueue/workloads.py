@@ -69,7 +69,9 @@ class Workloads(Controller[str]):
         if (held := job.workload.reservation) and not held.recorded and (used := self._unprotected(held)):
             self._awaiting_finalizer.setdefault(used, {})[key] = None
             return ()
-        effects = Lifecycle(obj, job, job.workload, self._cluster.ledger, self._args, now).effects()
+        effects = []
+        if not is_true(obj, "Finished"):
+            effects = Lifecycle(obj, job, job.workload, self._cluster.ledger, self._args, now).effects()
         if effects and isinstance(write := effects[0], Write):
             write.events += self._tell_preemptor(job, job.workload)
             return effects

@@ -15,6 +15,8 @@ def target_key(command: Object, kind: Kind) -> tuple[str, ...]:
 
 def next_command(store: Store, kind: Kind, key: str) -> Object | None:
     """The oldest command for this object."""
+    if not store.all(COMMAND):
+        return None
     commands = store.index(COMMAND, _target)[f"{kind.name} {key}"].values()
     return min(commands, key=lambda command: int(command["metadata"]["resourceVersion"]), default=None)
 

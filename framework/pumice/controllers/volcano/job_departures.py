@@ -44,6 +44,8 @@ class Departures:
     def jobs_with_other_victims(self) -> list[str]:
         """The keys of the Jobs of which an eviction has begun, ended or been called off since the last call."""
         before = self._victims
+        if not (before or self._context.cluster.evictions):
+            return []
         self._victims = {uid: eviction.task.pod for uid, eviction in self._context.cluster.evictions.items()}
         pods = (self._victims.get(uid) or before[uid] for uid in sorted(before.keys() ^ self._victims.keys()))
         return [job_key_of(pod) for pod in pods if job_uid_of(pod)]
@@ -67,7 +69,8 @@ class Departures:
                 del self._by_job[job["metadata"]["uid"]][pod["metadata"]["name"]]
 
     def _left(self, job: Object) -> dict[Slot, Object]:
-        return _of_this_run(job, self._by_job.get(job["metadata"]["uid"], {}).values())
+        left = self._by_job.get(job["metadata"]["uid"])
+        return _of_this_run(job, left.values()) if left else {}
 
     def _is_victim(self, pod: Object) -> bool:
         if pod["metadata"]["uid"] in self._context.cluster.evictions:

@@ -5,7 +5,7 @@ it is not made again, so every minimum of the PodGroup falls by that pod.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 import msgspec
@@ -35,13 +35,34 @@ def minimum_besides(job: VolcanoJob, slots: Iterable[Slot]) -> Minimum:
     return Minimum(max(job.min_available - have.total(), for_tasks), by_task)
 
 
-def group_spec(job: VolcanoJob, gone: Collection[Slot], store: Store) -> Object:
-    """The PodGroup's spec. `gone` are the slots whose pods succeeded and were deleted."""
+class GroupSpec:
+    """The spec of one Job's PodGroup. It is worked out again only when something that it follows from has changed."""
+
+    def __init__(self, job: VolcanoJob) -> None:
+        self._job = job
+        self._source: object = None
+        self._spec: Object = {}
+
+    def without(self, gone: Set[Slot], store: Store) -> Object:
+        """A copy of the spec. `gone` are the slots whose pods succeeded and were deleted."""
+        priorities = {task.name: _priority(task, store) for task in self._job.gang_tasks}
+        if self._source != (gone, priorities):
+            self._spec = _group_spec(self._job, gone, priorities)
+            self._source = set(gone), priorities
+        return dict(self._spec)
+
+
+def _priority(task: JobTask, store: Store) -> int:
+    named = store.get(PRIORITY_CLASS, spec_of(task.template).get("priorityClassName") or "")
+    return int(named.get("value", 0)) if named else 0
+
+
+def _group_spec(job: VolcanoJob, gone: Collection[Slot], priorities: Mapping[str, int]) -> Object:
     minimum = minimum_besides(job, gone)
     spec = {
         "minMember": minimum.pods,
         "minTaskMember": minimum.by_task,
-        "minResources": quantities(_min_resources(job, minimum, gone, store)),
+        "minResources": quantities(_min_resources(job, minimum, gone, priorities)),
         "queue": job.spec.queue or "default",
         "priorityClassName": job.spec.priority_class_name,
         "networkTopology": msgspec.to_builtins(job.spec.network_topology),
@@ -50,18 +71,15 @@ def group_spec(job: VolcanoJob, gone: Collection[Slot], store: Store) -> Object:
     return {name: value for name, value in spec.items() if value}
 
 
-def _min_resources(job: VolcanoJob, minimum: Minimum, gone: Collection[Slot], store: Store) -> dict[str, int]:
+def _min_resources(
+    job: VolcanoJob, minimum: Minimum, gone: Collection[Slot], priorities: Mapping[str, int]
+) -> dict[str, int]:
     """What the pods of the minimum ask for: each task's own if those count, then by priority."""
-
-    def priority(task: JobTask) -> int:
-        named = store.get(PRIORITY_CLASS, spec_of(task.template).get("priorityClassName") or "")
-        return int(named.get("value", 0)) if named else 0
-
     own = Counter(minimum.by_task if job.keeps_task_minimums else ())
     done = Counter(slot.task for slot in gone)
     left = minimum.pods - own.total()
     total: dict[str, int] = {}
-    for task in sorted(job.gang_tasks, key=priority, reverse=True):
+    for task in sorted(job.gang_tasks, key=lambda task: priorities[task.name], reverse=True):
         more = min(left, task.replicas - done[task.name] - own[task.name])
         left -= more
         if count := own[task.name] + more:

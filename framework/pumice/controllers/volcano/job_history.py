@@ -5,7 +5,7 @@ that it does not know.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Set
 from itertools import groupby
 from typing import Literal
 
@@ -16,7 +16,6 @@ from pumice.controllers.volcano.job_pods import JobPods, Slot
 from pumice.manifests import claim_annotation
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import condition_of, spec_of
-from pumice.manifests.pod_status import phase_of
 from pumice.manifests.volcano_jobs import MAX_PODS
 from pumice.model.values import parse_time
 
@@ -68,6 +67,8 @@ class JobHistory:
 
     def note_victims(self, victims: Mapping[Slot, Object], pods: JobPods, now: float) -> None:
         """Add the pods that Pumice evicts, and drop the slots that have recovered or were spared after all."""
+        if not (victims or self.evicted or self.replacing):
+            return
         for slot in victims.keys() - self.evicted:
             pod = victims[slot]
             mark = condition_of(pod, "DisruptionTarget") if claim_annotation.is_marked(pod) else None
@@ -75,7 +76,7 @@ class JobHistory:
             grace = min(spec_of(pod).get("terminationGracePeriodSeconds", 30), _LONGEST_GRACE)
             self._evicted_at = max(self._evicted_at, began)
             self._peers_fail_until = max(self._peers_fail_until, began + grace + _PEERS_FAIL_WITHIN)
-        pending = {slot for slot, pod in pods.staying.items() if phase_of(pod) == "Pending"}
+        pending = {slot for slot, phase in pods.phases.items() if phase == "Pending"}
         self.replacing = (self.replacing | self.evicted) & pending
         self.evicted = {*victims, *(slot for slot in self.evicted if pods.has_slot(slot) and slot not in pods.staying)}
 
@@ -88,7 +89,9 @@ class JobHistory:
         return was_peer and 0 < self._evicted_at <= failed_at <= self._peers_fail_until
 
 
-def _write_slots(slots: Iterable[Slot]) -> dict[str, str]:
+def _write_slots(slots: Set[Slot]) -> dict[str, str]:
+    if not slots:
+        return {}
     ranges: dict[str, list[str]] = {}
     kept = sorted(slot for slot in slots if 0 <= slot.number < MAX_PODS)[:MAX_PODS]
     for (task, _), run in groupby(enumerate(kept), lambda item: (item[1].task, item[1].number - item[0])):

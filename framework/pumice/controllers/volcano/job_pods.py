@@ -1,7 +1,7 @@
 """What a Volcano Job has now: its pods by task and index, and the marks that say which of them are to go."""
 
-from collections import Counter
 from collections.abc import Iterable, Set
+from itertools import repeat
 from typing import NamedTuple
 
 from pumice.manifests.kinds import VOLCANO_JOB, Object
@@ -13,7 +13,8 @@ VERSION = "volcano.sh/job-version"
 PARTITION = "volcano.sh/partition-id"
 OUT_OF_SYNC = "volcano.sh/controller-out-of-sync"
 """Marks a pod that the controller itself deletes, so that its end sets off no policy."""
-PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+_COUNT_FIELDS = {phase: phase.lower() for phase in ("Pending", "Running", "Succeeded", "Failed", "Unknown")}
+"""The field of a Job's status that counts the pods of each phase."""
 
 
 class Slot(NamedTuple):
@@ -64,17 +65,24 @@ class JobPods:
         """`succeeded` are the slots whose pods were seen to succeed earlier."""
         self._replicas = {task.name: task.replicas for task in job.tasks} if job else None
         self.all = {slot_of(pod, job_name): pod for pod in pods}
-        self.wanted = {slot: pod for slot, pod in self.all.items() if self.has_slot(slot)}
+        self.wanted: dict[Slot, Object] = {}
         """All pods but those that scaling down has left over."""
-        self.staying = {slot: pod for slot, pod in self.wanted.items() if not (is_deleting(pod) or is_marked(pod))}
+        self.staying: dict[Slot, Object] = {}
         """The wanted pods that are neither being deleted nor marked for it."""
-        self.gone = {slot for slot in succeeded if self.has_slot(slot) and slot not in self.staying}
+        self.phases: dict[Slot, str] = {}
+        """The phase of each staying pod."""
+        for slot, pod in self.all.items():
+            if self.has_slot(slot):
+                self.wanted[slot] = pod
+                if not (is_deleting(pod) or is_marked(pod)):
+                    self.staying[slot], self.phases[slot] = pod, phase_of(pod)
+        self.gone = {slot for slot in succeeded if slot not in self.staying and self.has_slot(slot)}
         """The slots whose pods succeeded and were then deleted. They count as succeeded, and get no new pods."""
 
     @property
     def succeeded(self) -> set[Slot]:
         """The slots whose work is done. A pod that exits with 0 because it is being deleted has not done its work."""
-        return self.gone | {slot for slot, pod in self.staying.items() if phase_of(pod) == "Succeeded"}
+        return self.gone | {slot for slot, phase in self.phases.items() if phase == "Succeeded"}
 
     def has_slot(self, slot: Slot) -> bool:
         """Whether the Job's spec has a place for this pod. A spec that cannot be read has one for every pod."""
@@ -88,13 +96,12 @@ class JobPods:
 
     def counts(self) -> Object:
         """The fields of the Job's status that count pods."""
-        by_task: dict[str, Counter[str]] = {}
-        for slot, pod in self.staying.items():
-            by_task.setdefault(slot.task, Counter())[phase_of(pod)] += 1
-        for slot in self.gone:
-            by_task.setdefault(slot.task, Counter())["Succeeded"] += 1
-        return {
-            **{phase.lower(): sum(phases[phase] for phases in by_task.values()) for phase in PHASES},
-            "terminating": len(self.all.keys() - self.staying.keys() - self.gone),
-            "taskStatusCount": {task: {"phase": dict(phases)} for task, phases in sorted(by_task.items())},
-        }
+        totals = dict.fromkeys(_COUNT_FIELDS.values(), 0)
+        by_task: Object = {}
+        for slot, phase in (*self.phases.items(), *zip(self.gone, repeat("Succeeded"))):
+            of_task = by_task.setdefault(slot.task, {"phase": {}})["phase"]
+            of_task[phase] = of_task.get(phase, 0) + 1
+            if phase in _COUNT_FIELDS:
+                totals[_COUNT_FIELDS[phase]] += 1
+        terminating = len(self.all.keys() - self.staying.keys() - self.gone)
+        return {**totals, "terminating": terminating, "taskStatusCount": dict(sorted(by_task.items()))}

@@ -49,12 +49,9 @@ class JobStatus:
             self.history = JobHistory()
             message = f"cannot read {HISTORY} in status.controlledResources, so deleted pods may run again: {error}"
             self.events.append(Event(obj, "Ignored", message, warning=True))
-        if not self.state.get("phase"):
+        self.phase = str(self.state.get("phase") or "")
+        if not self.phase:
             self._enter("Pending")
-
-    @property
-    def phase(self) -> str:
-        return str(self.state["phase"])
 
     @property
     def restarts_whole_job(self) -> bool:
@@ -92,6 +89,8 @@ class JobStatus:
     def follow(self, findings: Findings, job: VolcanoJob) -> None:
         """Carry out the policies. An action on the whole Job goes before those on its parts."""
         self.notes = {key: value for key, value in self.notes.items() if not key.startswith(SINCE)} | findings.notes
+        if not findings.due:
+            return
         restarting = self._restarting_slots()
         due = [
             each
@@ -128,6 +127,8 @@ class JobStatus:
 
     def to_run_again(self, pods: JobPods) -> set[Slot]:
         """The slots whose pods have succeeded, and which the restart under way takes all the same."""
+        if _RESTARTING not in self.notes:
+            return set()
         return pods.succeeded if self.restarts_whole_job else pods.succeeded & self._restarting_slots()
 
     def advance(self, job: VolcanoJob | None, pods: JobPods, group: Object | None) -> None:
@@ -192,7 +193,7 @@ class JobStatus:
 
     def _enter(self, phase: str, reason: str = "", message: str = "") -> None:
         time = format_time(self._now)
-        self.state = {"phase": phase, "lastTransitionTime": time}
+        self.phase, self.state = phase, {"phase": phase, "lastTransitionTime": time}
         self.history.free_restart = False
         self._set_reason(reason, message)
         earlier = [condition for condition in self.fields.get("conditions") or () if condition.get("status") != phase]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pumice.controllers.base import Context
-from pumice.controllers.volcano.job_gang import group_spec
+from pumice.controllers.volcano.job_gang import GroupSpec
 from pumice.controllers.volcano.job_plugin_runner import JobPlugins
 from pumice.controllers.volcano.job_plugins import JobObject
 from pumice.controllers.volcano.job_pods import (
@@ -36,7 +36,7 @@ class JobWork:
     def __init__(self, context: Context, obj: Object, pods: JobPods, plugin_kinds: tuple[Kind, ...]) -> None:
         self._store, self._obj, self._pods, self._plugin_kinds = context.store, obj, pods, plugin_kinds
         self._cluster = context.cluster
-        self._scheduler = min(context.options.scheduler_names, key=lambda name: (name != "volcano", name))
+        self._schedulers = context.options.scheduler_names
         # By owner and not by name, as Volcano before 1.5 named it otherwise.
         self.group = next(self._owned(POD_GROUP), None)
 
@@ -63,8 +63,7 @@ class JobWork:
     def deadlock(self, job: VolcanoJob) -> tuple[str, ...]:
         """The reason and message, if the gang waits for pods that wait for the gang."""
         first = sum(task.replicas for task in job.tasks if not task.awaited)
-        has_started = self._pods.gone or any(map(satisfies_dependents, self._pods.staying.values()))
-        if first >= job.min_available or has_started:
+        if first >= job.min_available or self._pods.gone or any(map(satisfies_dependents, self._pods.staying.values())):
             return ()
         message = f"minAvailable is {job.min_available}, but only {first} pods do not wait for dependsOn"
         return "GangAwaitsDependents", f"{message}; set it to at most {first}"
@@ -105,13 +104,13 @@ class JobWork:
             if kind is not VOLUME_CLAIM:  # a Job's output outlives its pods
                 yield from (delete(kind, obj) for obj in self._owned(kind) if not is_deleting(obj))
 
-    def create(self, job: VolcanoJob, plugins: JobPlugins, cautious: bool) -> Iterator[Write]:
+    def create(self, job: VolcanoJob, plugins: JobPlugins, gang: GroupSpec, cautious: bool) -> Iterator[Write]:
         """First what the pods need, then their PodGroup, and the pods once that is admitted."""
         needs = [write for wanted in (*new_claims(job), *plugins.objects) for write in self._keep(wanted)]
         yield from needs
         if any(write.verb == "create" for write in needs):
             return
-        spec = group_spec(job, self._pods.gone, self._store)
+        spec = gang.without(self._pods.gone, self._store)
         if not self.group:
             annotations = {key: text for key, text in annotations_of(self._obj).items() if "kubectl." not in key}
             fields = {"metadata": {"labels": dict(labels_of(self._obj)), "annotations": annotations}, "spec": spec}
@@ -123,10 +122,12 @@ class JobWork:
             spec["queue"] = old["queue"]
         if changes := difference(old, spec):
             yield patch(POD_GROUP, self.group, {"spec": changes})
-        elif admitted:
-            factory = PodFactory(self._obj, job, plugins, self.group["metadata"]["name"], self._scheduler)
-            # After a refusal, one pod finds out whether the others would be refused too.
-            for task, number in islice(self._missing(job), 1 if cautious else _PODS_AT_ONCE):
+            return
+        # After a refusal, one pod finds out whether the others would be refused too.
+        if admitted and (missing := list(islice(self._missing(job), 1 if cautious else _PODS_AT_ONCE))):
+            scheduler = min(self._schedulers, key=lambda name: (name != "volcano", name))
+            factory = PodFactory(self._obj, job, plugins, self.group["metadata"]["name"], scheduler)
+            for task, number in missing:
                 yield create(POD, factory.make(task, number))
 
     def _missing(self, job: VolcanoJob) -> Iterator[tuple[JobTask, int]]:

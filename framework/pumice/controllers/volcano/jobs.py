@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pumice.controllers.base import Context, Controller, Effect, WakeAt
 from pumice.controllers.volcano.commands import next_command, target_key
 from pumice.controllers.volcano.job_departures import Departures
+from pumice.controllers.volcano.job_gang import GroupSpec
 from pumice.controllers.volcano.job_plugin_runner import JobPlugins
 from pumice.controllers.volcano.job_pods import JobPods, job_key_of, job_uid_of
 from pumice.controllers.volcano.job_policies import apply_policies
@@ -54,6 +55,7 @@ class _ParsedJob:
     source: object
     job: VolcanoJob | None = None
     plugins: JobPlugins | None = None
+    gang: GroupSpec | None = None
     problem: str = ""
     refused: _RefusedCreate | None = None
 
@@ -62,6 +64,16 @@ def _depends_on(job: Object) -> list[str]:
     """For an index: the queue and the claims that a Job may be waiting for."""
     claims = [f"claims {job['metadata']['namespace']}"] if spec_of(job).get("volumes") else []
     return [f"queue {spec_of(job).get('queue') or 'default'}", *claims]
+
+
+def _seen_by_job(group: Object) -> object:
+    """What a Job acts on of its PodGroup. The counts and conditions, which change most often, are no part of it."""
+    phase = status_of(group).get("phase", "Pending")
+    return (
+        phase if phase in ("Pending", "Unknown") else "",
+        spec_of(group),
+        {**group["metadata"], "resourceVersion": ""},
+    )
 
 
 class Jobs(Controller[str]):
@@ -97,6 +109,8 @@ class Jobs(Controller[str]):
                 return ()
             queues = (key_of(obj), *parent_of(obj), *parent_of(old or obj))
             return [key for queue in queues for key in self.store.index(VOLCANO_JOB, _depends_on)[f"queue {queue}"]]
+        if kind is POD_GROUP and old and new and _seen_by_job(old) == _seen_by_job(new):
+            return ()
         if job_uid_of(obj):
             return (job_key_of(obj),)
         if kind is VOLUME_CLAIM and not (old and new):
@@ -104,11 +118,15 @@ class Jobs(Controller[str]):
         return ()
 
     def noticed(self) -> Iterable[str]:
-        self._with_lost_pods |= {job: job_key_of(task.pod) for job in self._feed for task in job.lost.values()}
-        keys = [self._with_lost_pods[job] for job in self._feed if job in self._with_lost_pods]
-        self._with_lost_pods = {job: key for job, key in self._with_lost_pods.items() if job.lost}
+        keys = self._departures.jobs_with_other_victims()
+        for job in self._feed:
+            key = self._with_lost_pods.pop(job, None)
+            for task in job.lost.values():
+                key = self._with_lost_pods[job] = job_key_of(task.pod)
+            if key:
+                keys.append(key)
         self._feed.clear()
-        return [*self._departures.jobs_with_other_victims(), *keys]
+        return keys
 
     def reconcile(self, key: str, now: float) -> Iterator[Effect]:
         obj = self.store.get(VOLCANO_JOB, key)
@@ -147,8 +165,8 @@ class Jobs(Controller[str]):
         if command:
             yield delete(COMMAND, command)
         yield from work.remove(status)
-        if job and parsed.plugins and status.phase in ("Pending", "Running") and not blocked:
-            yield from work.create(job, parsed.plugins, cautious=parsed.refused is not None)
+        if job and parsed.plugins and parsed.gang and status.phase in ("Pending", "Running") and not blocked:
+            yield from work.create(job, parsed.plugins, parsed.gang, cautious=parsed.refused is not None)
         ttl = spec_of(obj).get("ttlSecondsAfterFinished")
         if status.phase in FINISHED and isinstance(ttl, int):
             expires = parse_time(status.state.get("lastTransitionTime")) + ttl
@@ -176,7 +194,7 @@ class Jobs(Controller[str]):
                 for task in job.tasks:
                     if task.replicas:
                         dry_run.make(task, 0)
-                parsed.job, parsed.plugins = job, plugins
+                parsed.job, parsed.plugins, parsed.gang = job, plugins, GroupSpec(job)
             except InputError as error:
                 parsed.problem = str(error)
             except Exception as error:

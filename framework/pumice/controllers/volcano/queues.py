@@ -24,6 +24,11 @@ def _queue_of(group: Object) -> tuple[str, ...]:
     return (str(spec_of(group).get("queue") or "default"),)
 
 
+def _without_usage(queue: Object) -> object:
+    """The parts of a Queue that matter here. What it has allocated, which changes with every job, does not."""
+    return status_of(queue).get("state"), spec_of(queue), annotations_of(queue), queue["metadata"]["uid"]
+
+
 class Queues(Controller[str]):
     """Creates the standard Queues, and opens and closes Queues on a Command or with their parent. Keys are names."""
 
@@ -37,11 +42,13 @@ class Queues(Controller[str]):
             return target_key(obj, QUEUE)
         if kind is POD_GROUP:
             return _queue_of(old) if old and not (new and _queue_of(new) == _queue_of(old)) else ()
+        if old and new and _without_usage(old) == _without_usage(new):
+            return ()
         children = self.store.index(QUEUE, parent_of)[key_of(obj)] if is_closed(old) != is_closed(new) else ()
         return (key_of(obj), *children)
 
     def listed(self, kind: Kind) -> Iterable[str]:
-        return self._standard() if kind is QUEUE else ()
+        return [name for name in self._standard() if not self.store.get(QUEUE, name)] if kind is QUEUE else ()
 
     def reconcile(self, key: str, now: float) -> Iterable[Effect]:
         queue, command = self.store.get(QUEUE, key), next_command(self.store, QUEUE, key)

@@ -59,7 +59,9 @@ class Intake:
         return NODE, POD, PRIORITY_CLASS, QUEUE, POD_GROUP, SCHEDULING_GROUP, *OWNER_KINDS, VOLCANO_JOB, *kueue
 
     def next_time(self) -> float | None:
-        return earliest(*(each.timers.next_time() for each in (self._jobs, self._tasks, self._nominations)))
+        return earliest(
+            self._jobs.timers.next_time(), self._tasks.timers.next_time(), self._nominations.timers.next_time()
+        )
 
     def apply(self, changes: Changes, now: float) -> None:
         jobs, tasks = self._jobs, self._tasks

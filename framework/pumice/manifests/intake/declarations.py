@@ -4,7 +4,7 @@ from pumice.manifests.intake.queues import Warn
 from pumice.manifests.kinds import BATCH_JOB, POD, POD_GROUP, VOLCANO_JOB, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import WORKLOAD_NAME
 from pumice.manifests.kueue.time_limits import read_workload_limits
-from pumice.manifests.meta import controller_of, key_of
+from pumice.manifests.meta import annotations_of, controller_of, key_of, spec_of
 from pumice.manifests.store import Changes, Store
 from pumice.manifests.time_limits import ESTIMATE, bad_estimates, pod_declarations, read_limits, written_limits
 from pumice.model.cluster import Cluster
@@ -12,6 +12,8 @@ from pumice.model.declarations import job_address
 from pumice.model.task import Task
 
 _DECLARING = (POD_GROUP, WORKLOAD, BATCH_JOB, VOLCANO_JOB)
+_READ_WITH_OTHERS = (POD_GROUP, WORKLOAD, BATCH_JOB)
+"""The kinds whose limits also depend on their status, or on their owner."""
 
 
 class DeclarationIntake:
@@ -51,7 +53,10 @@ class DeclarationIntake:
 
     def _read(self, kind: Kind, old: Object | None, new: Object) -> None:
         try:
-            edited = old is not None and written_limits(old) != written_limits(new)
+            rewritten = old is not None and (spec_of(old), annotations_of(old)) != (spec_of(new), annotations_of(new))
+            if old and not rewritten and kind not in _READ_WITH_OTHERS and controller_of(old) == controller_of(new):
+                return
+            edited = old is not None and rewritten and written_limits(old) != written_limits(new)
             limits = read_workload_limits(new, self._store) if kind is WORKLOAD else read_limits(kind, new, self._store)
         except (AttributeError, KeyError, TypeError, ValueError):
             # Only a CRD without a schema lets in an object of the wrong shape. The reader of its kind reports that.

@@ -28,6 +28,7 @@ from pumice.options import Options
 
 _QUOTA = "quota"
 """A topic that only brings about a session."""
+_BOOKKEEPING = dict.fromkeys(("finalizers", "managedFields", "resourceVersion"))
 
 
 class KueueIntake:
@@ -59,11 +60,14 @@ class KueueIntake:
         self._needs: dict[str, tuple[object, Needs]] = {}
         """What each Workload needs, after the parts of its object that this was read from."""
         self._reconfigured = False
+        self._relevant = frozenset(self.kinds)
+        """The kinds whose changes can concern the ledger, or a pod's Workload."""
 
     def configure(self, args: object, scope: Scope) -> None:
         """Take a new conf. `args` are those of the `enqueue` action; None if the conf lacks it."""
         self._reconfigured, self._scope = self._scope is not None, scope
         self.job_kinds = tuple(each.kind for each in scope.job_kinds)
+        self._relevant = frozenset((*self.kinds, *self.job_kinds, *scope.kinds))
         self._workloads.args = admission_args(args)
         usage = self._workloads.args.admission_fair_sharing
         self._ledger.set_decay(
@@ -72,8 +76,18 @@ class KueueIntake:
 
     def apply(self, changes: Changes, now: float, warn: Warn) -> Iterable[str]:
         """Read what has changed. Returns the keys of the pods that may now belong to another job."""
-        ledger, store = self._ledger, self._store
+        ledger = self._ledger
         ledger.set_time(now)
+        pods = self._read(changes, warn) if self._reconfigured or not self._relevant.isdisjoint(changes) else []
+        if self._reconfigured:
+            ledger.retry(ledger.queues.values())
+        if (changes or self._reconfigured) and (ledger.dirty or ledger.freed or ledger.edited):
+            self._cluster.wake(_QUOTA)
+        self._reconfigured = False
+        return pods
+
+    def _read(self, changes: Changes, warn: Warn) -> list[str]:
+        ledger, store = self._ledger, self._store
         stale: dict[str, None] = {}
         for key, old in changes.get(kinds.LOCAL_QUEUE, {}).items():
             if self._read_local_queue(local := ledger.local_queue(key), old, warn):
@@ -86,16 +100,13 @@ class KueueIntake:
         stale |= dict.fromkeys(self._of_edited_jobs(changes))
         pods = list(self._moved_pods(changes))
         for key, old in changes.get(WORKLOAD, {}).items():
-            stale[key] = None
             if old and (new := store.get(WORKLOAD, key)):
+                if _without_bookkeeping(old) == _without_bookkeeping(new):
+                    continue
                 self._record_eviction(key, old, new)
+            stale[key] = None
         for key in stale:
             self._read_workload(key, warn)
-        if self._reconfigured:
-            self._reconfigured = False
-            ledger.retry(ledger.queues.values())
-        if (changes or stale) and (ledger.dirty or ledger.freed or ledger.edited):
-            self._cluster.wake(_QUOTA)
         return pods
 
     def job_of(self, pod: Object, task: Task) -> Job | None:
@@ -201,3 +212,8 @@ class KueueIntake:
 
 def _as_written(job: Object) -> object:
     return spec_of(job), annotations_of(job)
+
+
+def _without_bookkeeping(workload: Object) -> object:
+    """A Workload without its finalizers, field managers and resource version, which the ledger does not read."""
+    return status_of(workload), spec_of(workload), {**workload["metadata"], **_BOOKKEEPING}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pumice.manifests.field_managers import as_apply
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import past_seconds_field
-from pumice.manifests.meta import condition_of, status_of
+from pumice.manifests.meta import find_condition, status_of
 from pumice.manifests.writes import Event, Write, difference, patch
 from pumice.model.records import NODE_FAILURES
 from pumice.model.values import format_time, parse_time
@@ -43,7 +43,7 @@ class Status:
         return {key: value for key, value in self.fields.items() if value is not None}
 
     def get(self, condition_type: str) -> Object | None:
-        return condition_of({"status": self.fields}, condition_type)
+        return find_condition(self.fields, condition_type)
 
     def true(self, condition_type: str) -> Object | None:
         """The condition, if it is True."""
@@ -74,7 +74,8 @@ class Status:
 
     def writes(self, events: Iterable[Event] = ()) -> list[Write]:
         """One patch, or none if nothing changed. It is refused if someone else wrote first, as lists are replaced."""
-        changes = difference(status_of(self.obj), self._present)
+        stored = status_of(self.obj)
+        changes = self.fields != stored and difference(stored, self._present)
         return [patch(self.kind, self.obj, {"status": changes}, unchanged=True, events=events)] if changes else []
 
 
