@@ -18,6 +18,8 @@ class Runner(Generic[Key]):
     def __init__(self, controller: Controller[Key]) -> None:
         self.controller = controller
         self.timers: Timers[Key] = Timers()
+        self.follows_model = type(controller).noticed is not Controller.noticed
+        """The controller has a `noticed` of its own."""
         self.is_idle = True
         """No key is due or has a timer. Most runners are idle at most steps."""
         self._due: dict[Key, None] = {}

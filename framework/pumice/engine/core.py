@@ -226,7 +226,7 @@ class Engine:
         """Returns the time of the controllers' next timer."""
         wake_at = None
         for runner in self._runners:
-            if keys := runner.controller.noticed():
+            if runner.follows_model and (keys := runner.controller.noticed()):
                 runner.touch(keys)
             if not runner.is_idle:
                 reports = runner.controller.reports

@@ -15,8 +15,8 @@ from pumice.model.resources import EMPTY
 from pumice.model.values import format_duration, parse_duration, parse_time
 
 ESTIMATE = "pumice.dev/estimate"
+DEADLINE = "activeDeadlineSeconds"
 
-_DEADLINE = "activeDeadlineSeconds"
 _LONGEST_ESTIMATE = 365 * 24 * 3600
 _SERVICE_KINDS = frozenset({"ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Node"})
 """The owners of pods that never end. A Node owns its static pods."""
@@ -28,7 +28,7 @@ def pod_declarations(pod: Object) -> tuple[Declaration, ...]:
     meta = pod.get("metadata") or EMPTY
     if belongs_to_service(meta):
         return _SERVICE
-    estimate, deadline = (meta.get("annotations") or EMPTY).get(ESTIMATE), spec_of(pod).get(_DEADLINE)
+    estimate, deadline = (meta.get("annotations") or EMPTY).get(ESTIMATE), spec_of(pod).get(DEADLINE)
     if estimate is None and deadline is None:
         return ()
     return _pod_declarations(_estimate(estimate), seconds_in(deadline))
@@ -52,7 +52,7 @@ def read_limits(kind: Kind, obj: Object, store: Store) -> TimeLimits:
 def written_limits(obj: Object) -> object:
     """The fields in which a user declares an object's end, to tell an edit from the progress of a job."""
     spec = spec_of(obj)
-    fields = (_DEADLINE, "runningEstimate", "maximumExecutionTimeSeconds")
+    fields = (DEADLINE, "runningEstimate", "maximumExecutionTimeSeconds")
     return annotations_of(obj).get(ESTIMATE), *map(spec.get, fields)
 
 
@@ -88,7 +88,7 @@ def _own_estimate(obj: Object, store: Store) -> str | None:
 def _batch_job_limits(job: Object, estimate: float) -> TimeLimits:
     spec, started = spec_of(job), status_of(job).get("startTime")
     rounds = max(1, -(-(spec.get("completions") or 1) // max(1, parallel_pods(spec))))
-    seconds = seconds_in(spec.get(_DEADLINE))
+    seconds = seconds_in(spec.get(DEADLINE))
     # Resuming sets `startTime` anew, in the write that ends the condition Suspended.
     if started and not (spec.get("suspend") or is_true(job, "Suspended")):
         return TimeLimits(estimate, estimate, parse_time(started) + seconds, rounds=rounds)

@@ -1,6 +1,5 @@
 """A PodGroup's phase, counts and conditions."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from pumice.controllers.base import Context, Controller, Effect
@@ -128,10 +127,10 @@ class GroupStatus(Reporter):
 def _observe(job: Job) -> tuple[Object, Object | None]:
     """The job's phase and counts, and the condition that describes it now."""
     tasks = job.tasks.values()
-    states = Counter([task.state.label for task in tasks])
+    states = [task.state.label for task in tasks]
     running = sum(task.state is RUNNING and status_of(task.pod).get("phase") == "Running" for task in tasks)
-    succeeded, failed = states[SUCCEEDED.label], states[FAILED.label]
-    placed = states[RUNNING.label] + states[LEAVING.label] + succeeded + failed
+    succeeded, failed = states.count(SUCCEEDED.label), states.count(FAILED.label)
+    placed = states.count(RUNNING.label) + states.count(LEAVING.label) + succeeded + failed
     unbound = [task for task in tasks if task.state is BINDING or task.state is CLAIMED]
     whole = job.members > len(unbound) and job.is_whole(without=unbound)
     stuck = not whole and job.reason is not None
@@ -145,7 +144,7 @@ def _observe(job: Job) -> tuple[Object, Object | None]:
 
     condition = _SCHEDULED if whole else None
     if stuck:
-        waiting = len(job.pending) + states[CLAIMED.label]
+        waiting = len(job.pending) + states.count(CLAIMED.label)
         message = f"{waiting}/{len(tasks)} tasks in gang unschedulable: {job.reason}"
         condition = {"type": "Unschedulable", "reason": "NotEnoughResources", "message": message}
     return {"phase": phase, "running": running, "succeeded": succeeded, "failed": failed}, condition

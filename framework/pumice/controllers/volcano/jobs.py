@@ -20,6 +20,7 @@ from pumice.controllers.volcano.job_templates import PodFactory
 from pumice.controllers.volcano.job_work import JobWork
 from pumice.controllers.volcano.queues import is_closed, parent_of
 from pumice.errors import InputError
+from pumice.manifests.fields import dig
 from pumice.manifests.kinds import (
     COMMAND,
     POD,
@@ -109,13 +110,18 @@ class Jobs(Controller[str]):
                 return ()
             queues = (key_of(obj), *parent_of(obj), *parent_of(old or obj))
             return [key for queue in queues for key in self.store.index(VOLCANO_JOB, _depends_on)[f"queue {queue}"]]
-        if kind is POD_GROUP and old and new and _seen_by_job(old) == _seen_by_job(new):
-            return ()
         if job_uid_of(obj):
-            return (job_key_of(obj),)
+            key = job_key_of(obj)
+            return () if kind is POD_GROUP and old and self._ignores(key, old, new) else (key,)
         if kind is VOLUME_CLAIM and not (old and new):
             return list(self.store.index(VOLCANO_JOB, _depends_on)[f"claims {obj['metadata']['namespace']}"])
         return ()
+
+    def _ignores(self, key: str, old: Object, new: Object | None) -> bool:
+        """Whether a change of a Job's PodGroup, or its removal, leaves the Job nothing to do."""
+        if new:
+            return _seen_by_job(old) == _seen_by_job(new)
+        return dig(self.store.get(VOLCANO_JOB, key), "status", "state", "phase") in FINISHED
 
     def noticed(self) -> Iterable[str]:
         keys = self._departures.jobs_with_other_victims()

@@ -6,14 +6,19 @@ from pumice.manifests.kueue.names import WORKLOAD_NAME
 from pumice.manifests.kueue.time_limits import read_workload_limits
 from pumice.manifests.meta import annotations_of, controller_of, key_of, spec_of
 from pumice.manifests.store import Changes, Store
-from pumice.manifests.time_limits import ESTIMATE, bad_estimates, pod_declarations, read_limits, written_limits
+from pumice.manifests.time_limits import (
+    DEADLINE,
+    ESTIMATE,
+    bad_estimates,
+    pod_declarations,
+    read_limits,
+    written_limits,
+)
 from pumice.model.cluster import Cluster
 from pumice.model.declarations import job_address
 from pumice.model.task import Task
 
 _DECLARING = (POD_GROUP, WORKLOAD, BATCH_JOB, VOLCANO_JOB)
-_READ_WITH_OTHERS = (POD_GROUP, WORKLOAD, BATCH_JOB)
-"""The kinds whose limits also depend on their status, or on their owner."""
 
 
 class DeclarationIntake:
@@ -54,7 +59,7 @@ class DeclarationIntake:
     def _read(self, kind: Kind, old: Object | None, new: Object) -> None:
         try:
             rewritten = old is not None and (spec_of(old), annotations_of(old)) != (spec_of(new), annotations_of(new))
-            if old and not rewritten and kind not in _READ_WITH_OTHERS and controller_of(old) == controller_of(new):
+            if old and not rewritten and not _depends_on_more(kind, new) and controller_of(old) == controller_of(new):
                 return
             edited = old is not None and rewritten and written_limits(old) != written_limits(new)
             limits = read_workload_limits(new, self._store) if kind is WORKLOAD else read_limits(kind, new, self._store)
@@ -76,6 +81,11 @@ class DeclarationIntake:
     def _warn_of_bad_estimates(self, kind: Kind, obj: Object) -> None:
         for message in bad_estimates(kind, obj, self._store):
             self._warn(obj, "InvalidEstimate", message)
+
+
+def _depends_on_more(kind: Kind, obj: Object) -> bool:
+    """Whether an object's limits depend on more than its spec and its annotations: on its status, or on its owner."""
+    return DEADLINE in spec_of(obj) if kind is BATCH_JOB else kind is POD_GROUP or kind is WORKLOAD
 
 
 def _address(kind: Kind, obj: Object) -> str:

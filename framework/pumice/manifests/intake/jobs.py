@@ -61,7 +61,9 @@ class JobIntake:
     def job_for(self, key: str, pod: Object, now: float) -> Job:
         """The job of this key, for a pod that belongs to it. The job is made if need be."""
         job = self._cluster.jobs.get(key)
-        return job if job and (job.uid or job.tasks) else self._update(key, self._store.get(POD_GROUP, key), pod, now)
+        if job and (job.uid or job.tasks) and job.problem is not _FOREIGN:
+            return job
+        return self._update(key, self._store.get(POD_GROUP, key), pod, now)
 
     def refresh(self, key: str, now: float) -> None:
         """Read the job of this key again, or drop it if nothing is left of it."""

@@ -132,11 +132,15 @@ class KueueIntake:
 
     def _of_edited_jobs(self, changes: Changes) -> Iterator[str]:
         """The Workloads whose gang may have changed with their job."""
+        if not (scope := self._scope):
+            return
         for kind in self.job_kinds:
-            for key, old in changes.get(kind, {}).items():
+            for key, old in changes[kind].items() if kind in changes else ():
                 new = self._store.get(kind, key)
-                if self._scope and new and not (old and _as_written(old) == _as_written(new)):
-                    yield from self._scope.workloads_of(kind, key)
+                if not new or (old and _as_written(old) == _as_written(new)):
+                    continue
+                if not (old and scope.pod_sets_of(kind, old) == scope.pod_sets_of(kind, new)):
+                    yield from scope.workloads_of(kind, key)
 
     def _redefined(self, changes: Changes) -> Iterator[str]:
         """The Workloads whose requests, or right to a queue, may have changed with some other object."""

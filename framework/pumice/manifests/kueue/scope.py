@@ -165,9 +165,15 @@ class Scope:
         address = _owner_address(workload)
         kind = self._owner_kinds.get((address.group, address.kind)) if address else None
         if address and kind in self._job_kinds and (job := self.store.get(kind, address.key)):
-            with suppress(*_UNREADABLE):
-                return self._job_kinds[kind].pod_sets(job)
+            return self.pod_sets_of(kind, job)
         return ()
+
+    def pod_sets_of(self, kind: Kind, job: Object) -> Sequence[PodSet]:
+        """A job's pod sets; none if they cannot be read."""
+        try:
+            return self._job_kinds[kind].pod_sets(job)
+        except _UNREADABLE:
+            return ()
 
     def has_lost_owner(self, workload: Object) -> bool:
         """Whether a Workload's controller is of a kind that is watched, and is not there."""
