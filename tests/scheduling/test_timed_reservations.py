@@ -6,6 +6,7 @@ from pytest import param
 from pumice.manifests.kinds import BATCH_JOB, VOLCANO_JOB
 from pumice.manifests.writes import patch
 from pumice.model.records import Evicted, Placed
+from pumice.reservations.timeline import Timeline
 from pumice.testing import objects
 from tests.integrations import objects as batch
 from tests.kueue import objects as kueue
@@ -231,3 +232,14 @@ def test_later_workloads_do_not_use_up_the_nominal_quota_that_a_workload_waits_f
     site.job("later", 2).wait("40m")
     assert (site.started, site.evicted) == ({"own": 0, "loan": 0}, set())
     assert site.wait("10m").started["owed"] <= 61
+
+
+def test_the_timeline_keeps_nothing_of_a_queue_whose_pods_have_gone(cluster):
+    cluster.node("n1").queue("brief").running("job", queue="brief").settle()
+    timeline, queue = Timeline(cluster.simulation.engine.cluster), cluster.job("job").queue
+    timeline.update(cluster.now)
+    assert len(timeline.in_queue(queue)) == 1
+    cluster.delete("job").settle()
+    timeline.update(cluster.now)
+    assert timeline.in_queue(queue) == []
+    assert not any(queue in each for each in vars(timeline).values() if isinstance(each, dict))

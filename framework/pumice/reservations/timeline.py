@@ -106,9 +106,9 @@ class Timeline:
 
     def in_queue(self, queue: Queue) -> list[Ending]:
         """The pods directly in a queue that will end, the soonest first."""
-        if queue not in self._sorted_by_queue:
-            self._sorted_by_queue[queue] = sorted(self._by_queue.get(queue, {}).values())
-        return self._sorted_by_queue[queue]
+        if queue not in self._sorted_by_queue and queue in self._by_queue:
+            self._sorted_by_queue[queue] = sorted(self._by_queue[queue].values())
+        return self._sorted_by_queue.get(queue, [])
 
     def freed(self, resource: str) -> IntArray:
         """How much of a resource that many pods give back."""
@@ -127,6 +127,8 @@ class Timeline:
             if (queue := self._queue_of.get(each.task)) and self._by_queue[queue].get(each.task) is each:
                 del self._by_queue[queue][each.task], self._queue_of[each.task]
                 self._sorted_by_queue.pop(queue, None)
+                if not self._by_queue[queue]:
+                    del self._by_queue[queue]
         endings = sorted(filter(None, (self._ending(task, now) for task in tasks)))
         self._endings[row], self._tasks[row] = endings, tasks
         self._expired.pop(row, None)
