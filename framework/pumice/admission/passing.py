@@ -45,6 +45,7 @@ class Passing:
         self._clock = clock
 
     def ahead_of(self, proposal: Proposal) -> Ahead:
+        """The rule of who may pass: a Workload has to respect only the reservations that this calls `binding`."""
         ahead, now, end = Ahead([], []), self._clock.now, None
         has_its_own = proposal.job in self._reservations.of
         for each in self._reservations.of.values():
@@ -56,11 +57,11 @@ class Passing:
                 (ahead.outrun if end is not None and end <= each.plan.start else ahead.binding).append(each)
         return ahead
 
-    def _comes_first(self, each: WorkloadReservation, in_line: Proposal, proposal: Proposal, is_before: bool) -> bool:
-        """`is_before` says that the proposal's Workload has a reservation too, which comes later."""
+    def _comes_first(self, each: WorkloadReservation, in_line: Proposal, proposal: Proposal, has_its_own: bool) -> bool:
+        """`has_its_own` says that the proposal's Workload has a reservation too, which comes after this one."""
         if in_line.queue is not proposal.queue:
-            if not proposal.height or is_before:
-                return bool(proposal.height)
+            if not proposal.height or has_its_own:
+                return bool(proposal.height)  # Another queue's reservation binds only a Workload that borrows.
             if in_line.queue.root is proposal.queue.root:
                 return (
                     next(iter(self._hooks.ask.order_proposals([in_line, proposal], self._rules) or ()), None) is in_line

@@ -219,6 +219,7 @@ class WorkloadReservations:
         return given_up
 
     def _plan(self, reservation: WorkloadReservation, ahead: list[Reservation], now: float) -> bool:
+        """Returns False if waiting cannot help the Workload."""
         job, options, lapses = reservation.job, reservation.options, self._planner.lapses
         if reservation.nodes_key != (nodes_key := self._planner.nodes_key()):
             reservation.nodes_key, reservation.plan.room = nodes_key, None

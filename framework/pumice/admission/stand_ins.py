@@ -22,7 +22,7 @@ from pumice.reservations.soonest_room import ByRow
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
 
-_WORDS_LAST = 300.0
+_REUSE_REFUSALS_FOR = 300.0
 """Seconds for which the numbers in a refusal may be out of date."""
 
 
@@ -103,7 +103,7 @@ class StandIns:
 
     def _no_room(self, proposal: Proposal, beside: Iterable[ReservedRoom]) -> Reason | None:
         """The words for a lack that sums have shown. A trial for each would be most of a full cluster's work."""
-        if (period := (self._clock.now // _WORDS_LAST, self._cluster.nodes.spec_clock)) != self._period:
+        if (period := (self._clock.now // _REUSE_REFUSALS_FOR, self._cluster.nodes.spec_clock)) != self._period:
             self._period, self._refusals = period, {}
         key = proposal.workload.pod_sets, proposal.allotments
         reason = self._refusals.get(key) or self._try(proposal, (), beside)

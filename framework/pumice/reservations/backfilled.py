@@ -27,8 +27,8 @@ class _Entry:
     """What a Workload was admitted with. It no longer counts once it has lost that."""
     rows: Collection[int] | None = None
     """A Workload that took no reserved quota counts only if it has a pod on one of these nodes."""
-    limit: float = 0.0
-    """From when it has overrun. It is worked out again when that time comes, as an estimate can be raised."""
+    overruns_at: float = 0.0
+    """It is worked out again when that time comes, as an estimate can be raised."""
 
 
 class Backfilled:
@@ -56,11 +56,13 @@ class Backfilled:
 
     def next_overrun(self, gang: Job, now: float) -> float:
         self._overrunning(gang, now)
-        return min([each.limit for each in self._entries.get(gang, {}).values() if each.limit > now], default=math.inf)
+        times = [each.overruns_at for each in self._entries.get(gang, {}).values()]
+        return min([time for time in times if time > now], default=math.inf)
 
     def _overrunning(self, gang: Job, now: float) -> list[Task | Job]:
+        """Also works out `overruns_at` for the entries that are due, and drops those that no longer count."""
         own, late = self._entries.get(gang, {}), []
-        for each, entry in [(each, entry) for each, entry in own.items() if entry.limit <= now]:
+        for each, entry in [(each, entry) for each, entry in own.items() if entry.overruns_at <= now]:
             if not self._still_runs(each, entry):
                 del own[each]
             elif each.state.present if isinstance(each, Task) else _has_started(each):
@@ -68,8 +70,8 @@ class Backfilled:
                 if end is None:
                     del own[each]
                     continue
-                entry.limit = end + _ALLOWANCE
-                late += [each] if entry.limit <= now else []
+                entry.overruns_at = end + _ALLOWANCE
+                late += [each] if entry.overruns_at <= now else []
         return late
 
     def _still_runs(self, each: Task | Job, entry: _Entry) -> bool:

@@ -120,6 +120,7 @@ class Planner:
 
     @contextmanager
     def _beside(self, others: Sequence[Reservation]) -> Iterator[None]:
+        """Have all pods of these reservations on their nodes, for a trial."""
         with Transaction(self._cluster) as transaction:
             for other in others:
                 other.hold_nodes(transaction, whole=True)

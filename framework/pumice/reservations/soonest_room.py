@@ -166,6 +166,7 @@ class SoonestRoom:
         return _Suitable(shapes, [domain.nodes for domain in widest])
 
     def _choose(self, search: Search, suitable: _Suitable) -> _Choice | None:
+        """Give each shape the openings that come soonest, inside the domain that is soonest for the largest."""
         taken = {row: dict(amounts) for row, amounts in search.taken.items()}
         for task in (*search.outlasting, *(search.job.tasks.values() if search.job.seated else ())):
             if task.node and any(each.task is task for each in self._timeline.on(task.node.row)):
@@ -191,6 +192,7 @@ class SoonestRoom:
         return choice
 
     def _openings(self, alike: list[Task], allowed: BoolArray, taken: ByRow, previous: Room | None) -> _Openings:
+        """When each allowed node gains room for more of these tasks, beside what is `taken`."""
         timeline = self._timeline
 
         def free(resource: str) -> IntArray:

@@ -18,7 +18,7 @@ class Alarm(Enum):
     CLAIMS = auto()
     """A claimant's `before_bind` is to be asked again."""
     RESERVATIONS = auto()
-    """A reservation lapses, or a lost pod's place is given up."""
+    """A reservation lapses, a lost pod's place is given up, or backfilled work overruns its estimate."""
     ADMISSION = auto()
     CONVERGENCE = auto()
     BROKEN_GANGS = auto()

@@ -35,9 +35,11 @@ class InTurn:
         self._reservations = reservations
         self._shares = Shares(hooks)
         self._whole = False
+        """All of a gang's room is put into the model, not only what is withheld; see `begin`."""
         self._outrun: list[Reservation] = []
         """Those that the job in turn passes only because it is expected to end in time."""
         self._avoids = False
+        """The placer has been told to keep off some reserved nodes."""
 
     def begin(self, *, evicts: bool) -> None:
         """For an action that `evicts`, all of a gang's room counts, or a job could evict its way into that room."""

@@ -15,7 +15,8 @@ from pumice.session.needs import LeastNeeds, Need
 Position = tuple[Any, ...]
 """The sort key of a job among those of its queue."""
 
-_FEW = 8
+_INSERTED_SINGLY = 8
+"""With more new classes than this, sorting the whole line is faster."""
 _position = attrgetter("position")
 
 
@@ -136,7 +137,7 @@ class Line:
         """Valid until the line changes."""
         for alike in self._new:
             alike.position = position_of(alike.members[0].job)
-        if len(self._new) > _FEW:
+        if len(self._new) > _INSERTED_SINGLY:
             self._ordered = sorted(self.classes(), key=_position)
         else:
             for alike in self._new:

@@ -216,6 +216,7 @@ class Reservations:
         return not (reservation.is_stale or has_overruns) and self._planner.still_stands(reservation.plan)
 
     def _plan(self, reservation: Reservation, ahead: list[Reservation], now: float) -> None:
+        """Hold the gang's lost places, or else plan for it. Its plan is empty if it lapses or waiting cannot help."""
         job, planner, lapses = reservation.job, self._planner, self._planner.lapses
         was_moving, plan = job in self._lost_places.moving, self._lost_places.plan(job, now)
         if plan is not None:

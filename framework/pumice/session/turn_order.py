@@ -26,7 +26,7 @@ class _Entry(Struct, order=True):
     reserved_since: float
     created: float
     name: str
-    is_after_the_turn: bool
+    after_its_turn: bool
     serial: int
     item: Any
 
