@@ -94,10 +94,14 @@ class AdmissionContext:
     def fits(self, queue: QuotaQueue, usage: Resources, book: Book = "planned") -> bool:
         return bool(self.hooks.ask.quota_fits(queue, usage, book))
 
+    @property
+    def has_one_policy(self) -> bool:
+        """Whether one plugin alone decides on flavors, quota and victims."""
+        return len({impl.plugin for hook in _DECIDING_HOOKS for impl in self.hooks.of[hook]}) == 1
+
     def quota_within_reach(self, refused: Proposal) -> Resources:
         """What `quota_within_reach` says; nothing if another plugin than the one that answers has a say in policy."""
-        deciders = {impl.plugin for hook in _DECIDING_HOOKS for impl in self.hooks.of[hook]}
-        return (self.hooks.ask.quota_within_reach(refused, self.rules) if len(deciders) == 1 else None) or {}
+        return (self.hooks.ask.quota_within_reach(refused, self.rules) if self.has_one_policy else None) or {}
 
     def quota_refusal(self, queue: QuotaQueue, usage: Resources) -> Reason:
         """The reason for a Workload that a plugin's `quota_fits` has just refused."""

@@ -11,7 +11,7 @@ from msgspec import structs
 from pumice.admission.context import AdmissionContext
 from pumice.admission.node_fit import NodeFitCheck
 from pumice.admission.preemption import Preemption, find_preemption
-from pumice.admission.reservation_plans import WorkloadPlan, place_in_line
+from pumice.admission.reservation_plans import WorkloadPlan, borrowing_height
 from pumice.hooks.workload_answers import Attempt, Candidate, Cursor, Demand, Proposal, Run
 from pumice.model.job import Job
 from pumice.model.quota import QuotaQueue
@@ -96,7 +96,7 @@ def _in_place_of_overruns(context: AdmissionContext, refused: Proposal) -> Propo
     if not (late and isinstance(plan, WorkloadPlan)):
         return None
     planned = plan.option.proposal
-    height = place_in_line(planned).height
+    height = borrowing_height(planned)
     proposal = replace(planned, contested=tuple(planned.usage), height=height, reason=refused.reason, cursor=())
     candidates = [
         Candidate(job, job.workload, quota.queue, quota.usage, ESTIMATE_OVERRUN)

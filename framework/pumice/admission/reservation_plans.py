@@ -269,8 +269,12 @@ def place_in_line(proposal: Proposal) -> Proposal:
     Fair sharing would count the usage against its queue, and a large Workload would never be first. Nothing here comes
     from the plan, which depends on the order in turn.
     """
-    path, usage = proposal.queue.path, proposal.usage.items()
-    covering = (
-        each for each in path if all(each.planned.get(k, 0) + n <= each.subtree.get(k, 0) for k, n in usage if n)
-    )
-    return replace(proposal, usage={}, height=next(covering, path[-1]).height)
+    return replace(proposal, usage={}, height=borrowing_height(proposal))
+
+
+def borrowing_height(proposal: Proposal) -> int:
+    """The height of the lowest queue on its path whose quota would hold the proposal now; else the root's."""
+    for queue in proposal.queue.path:
+        if all(queue.planned.get(key, 0) + n <= queue.subtree.get(key, 0) for key, n in proposal.usage.items() if n):
+            break
+    return queue.height

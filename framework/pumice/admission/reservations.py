@@ -17,6 +17,7 @@ from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass, Member
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import FOREIGN_POD, Reason
+from pumice.model.resources import EMPTY
 from pumice.reservations.planner import Planner
 from pumice.reservations.reservation import Plan, Reservation
 from pumice.reservations.timeline import GUESSES_LAST
@@ -72,7 +73,9 @@ class WorkloadReservations:
         self._needs_check = False
         """Workloads or pods have come or gone since the plans were last looked at."""
         self._is_first_update = True
-        """Reservations are not stored, so at first a Workload gets one without having been refused."""
+        """After a start no Workload has been refused yet, so any that has waited long enough counts as refused."""
+        self._order: object = []
+        """The holders, with their places in line, when classes were last woken for them."""
         self._given_up: set[EquivalenceClass] = set()
         self._given_up_for: object = None
         self._kept_out: dict[EquivalenceClass, QuotaQueue] = {}
@@ -134,20 +137,25 @@ class WorkloadReservations:
             before = {job: each.plan for job, each in self.of.items()} if before is None else before
             self.of = {each.job: each for each in self._in_order(wanted.values())}
             given_up += self._plan_all()
-            if self._is_first_update:  # Their order was only guessed, and rests on the plans.
-                self._is_first_update = False
-                self.outdate()
         self._is_first_update = False
         if before is not None:
             self._reservations.set_for_workloads(self.of, before)
-            if list(before) != list(self.of) or any(_differ(plan, self.of[job].plan) for job, plan in before.items()):
-                self._wake_kept_out()
+            self._wake_for_changes(before)
 
-    def _wake_kept_out(self) -> None:
-        for alike, queue in self._kept_out.items():
+    def _wake_for_changes(self, before: dict[Job, Plan]) -> None:
+        """Have the classes tried again that the plans `before` kept out, and the present ones may not."""
+        order = [(job, each.in_line and each.in_line.height) for job, each in self.of.items()]
+        is_reordered, self._order = order != self._order, order
+        plans = [] if is_reordered else [(old, self.of[job].plan) for job, old in before.items()]
+        frees_nodes = is_reordered or any(_withholds_less(new, old) for old, new in plans)
+        if frees_nodes or any(_differ(old, new) for old, new in plans):
+            self._wake_kept_out(only_for_quota=not frees_nodes)
+
+    def _wake_kept_out(self, *, only_for_quota: bool = False) -> None:
+        for alike in [alike for alike in self._kept_out if not (only_for_quota and alike.lack)]:
+            queue = self._kept_out.pop(alike)
             queue.pending.wake_class(alike)
-        self._cluster.ledger.mark_dirty(self._kept_out.values())
-        self._kept_out.clear()
+            self._cluster.ledger.mark_dirty([queue])
 
     def _first_in(self, queue: QuotaQueue) -> WorkloadReservation | None:
         now, wait, lapses = self._clock.now, queue.policy.gather_after or 0.0, self._planner.lapses
@@ -241,6 +249,12 @@ class WorkloadReservations:
 
 def _endings(plan: Plan) -> Set[Job]:
     return plan.ending.keys() if isinstance(plan, WorkloadPlan) else frozenset()
+
+
+def _withholds_less(new: Plan, old: Plan) -> bool:
+    """Whether the new plan lets longer jobs onto the old one's nodes, or leaves more of any."""
+    kept = ((new.withheld.get(row, EMPTY), amounts) for row, amounts in old.withheld.items())
+    return new.start > old.start or any(now.get(name, 0) < n for now, amounts in kept for name, n in amounts.items())
 
 
 def _differ(old: Plan, new: Plan) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 
 from pumice.admission.context import POLICY, AdmissionContext
 from pumice.admission.node_fit import NodeFitCheck
+from pumice.admission.node_lacks import NodeLacks
 from pumice.admission.proposals import find_victims, propose
 from pumice.admission.quota_claims import Claimant, QuotaClaims
 from pumice.hooks.workload_answers import Cursor, Proposal
@@ -31,6 +32,7 @@ class Rounds:
         self._root = queues[0]
         self._queues = [queue for queue in queues if queue.pending.classes or queue.claimants]
         self._claims = QuotaClaims(context, self._queues)
+        self._lacks = NodeLacks(context)
         self._trial = Transaction(context.cluster)
         self._cursors = context.cursors.pop(self._root, {})
         self._recent = set(self._cursors)
@@ -98,6 +100,9 @@ class Rounds:
         self._blocked_queues.clear()
         for queue in self._queues:
             alike = None if queue.inactive else queue.pending.first()
+            while alike and alike.lack and self._lacks.still_lacks_room(queue, alike):
+                queue.pending.park(alike)
+                alike = queue.pending.first()
             if alike and queue.policy.by_usage and ledger.decay:
                 awake = queue.pending.awake()
                 locals_ = {each: ledger.local_queue(each.head.workload.local_queue) for each in awake}
@@ -229,11 +234,11 @@ class Rounds:
         if reason.plugin not in ("", POLICY):  # Another plugin's answer may rest on more than the ledger.
             self._context.retry_when_lifted(queue, reason)
         self._cursors[job] = proposal.cursor
-        if (not cursor and alike not in self._short) or alike.verdict.reason is None:
+        is_first_try = not cursor and alike not in self._short
+        if is_first_try or alike.verdict.reason is None:
             self._context.refuse(alike, reason)
-        self._context.reservations.note_refusal(
-            queue, alike, reason, is_first_try=not cursor and alike not in self._short
-        )
+        self._context.reservations.note_refusal(queue, alike, reason, is_first_try=is_first_try)
+        self._lacks.note_try(alike, reason, is_first=is_first_try)
         if not may_park:
             self._passed_over.add(job)
         elif job in self._passed_over and cursor and not (proposal.cursor or repeated):
@@ -246,6 +251,7 @@ class Rounds:
         if may_park and not (can_go_on and proposal.cursor) and not queue.policy.strict:
             if not (alike.is_kept_out and self._try_shorter(proposal, alike)):
                 queue.pending.park(alike)
+                self._lacks.note_parked(alike, proposal, reason)
                 self._park_larger(proposal, alike, reason)
             return True
         self._blocked_queues[queue] = None

@@ -79,14 +79,19 @@ class Member(Struct):
 class EquivalenceClass:
     """The waiting Workloads that have one `equivalence_key`. They share a verdict."""
 
-    __slots__ = ("is_kept_out", "members", "verdict")
+    __slots__ = ("is_kept_out", "lack", "members", "verdict")
 
     def __init__(self) -> None:
         self.members: list[Member] = []
         """In order."""
         self.verdict = Verdict()
+        self.lack: object = None
+        """What admission remembers of the room that it lacked, until something else may have come to help it."""
         self.is_kept_out = False
         """A reservation was in its way when it was last tried. A new member may end in time, so it wakes the class."""
+
+    def set_lack(self, lack: object) -> None:
+        self.lack = lack
 
     def set_kept_out(self, is_kept_out: bool) -> None:
         self.is_kept_out = is_kept_out
@@ -201,7 +206,7 @@ class PendingWorkloads:
 
     def wake_class(self, alike: EquivalenceClass) -> None:
         if alike.members:
-            self._awake[self._row(alike)] = True
+            self._awake[self._row(alike)], alike.lack = True, None
 
     def _as_large(self, sizes: Sequence[Size]) -> NDArray[np.bool_]:
         self._sizes = self._sizes or _SizeTable(size_of(alike.head.workload) for alike in self._order)
@@ -212,6 +217,7 @@ class PendingWorkloads:
 
     def _insert_row(self, alike: EquivalenceClass) -> None:
         row, head = self._row(alike), alike.members[0]
+        alike.lack = None
         self._order.insert(row, alike)
         self._positions.insert(row, head.position)
         self._awake.insert(row, True)

@@ -1,0 +1,87 @@
+"""Spares a class of Workloads its turn if it lacked room on the nodes, and no node has gained room for its pods.
+
+Any release of quota wakes every parked class. In a full cluster, trying them all would be most of admission's work.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pumice.admission.context import AdmissionContext
+from pumice.admission.reservation_plans import borrowing_height
+from pumice.hooks.workload_answers import Proposal
+from pumice.model.arrays import slots_in
+from pumice.model.pending_workloads import EquivalenceClass
+from pumice.model.quota import QuotaQueue
+from pumice.model.reasons import Reason
+
+_MOST_ROWS = 64
+"""With room on more nodes than this, the cluster is not full, and nothing is remembered."""
+
+
+class _Lack(NamedTuple):
+    """What the nodes had free for a class when it was parked."""
+
+    proposal: Proposal
+    height: int
+    """How far up the tree it would have borrowed, which decides whose reservations bind it."""
+    reason: Reason
+    slots: dict[int, int]
+    """By row, how many of its pods fitted, reserved room included."""
+    tree_edits: int
+
+
+class NodeLacks:
+    """Follows the turns of one run of rounds. What outlasts the run is kept in each class's `lack`."""
+
+    def __init__(self, context: AdmissionContext) -> None:
+        self._context = context
+        self._only_room: dict[EquivalenceClass, bool] = {}
+        """Whether nothing but room on the nodes has failed in each try of the class's turn."""
+        self._slots: dict[object, dict[int, int] | None] = {}
+        self._slots_clock = -1
+
+    def note_try(self, alike: EquivalenceClass, reason: Reason, *, is_first: bool) -> None:
+        lacks_room = reason.code == "WaitingForNodes" and not reason.plugin
+        self._only_room[alike] = lacks_room and (is_first or self._only_room.get(alike, False))
+
+    def note_parked(self, alike: EquivalenceClass, proposal: Proposal, reason: Reason) -> None:
+        is_simple = self._only_room.get(alike) and self._only_room_can_help(alike, proposal)
+        slots = self._slots_for(proposal) if is_simple else None
+        edits = self._context.ledger.tree_edits
+        alike.set_lack(None if slots is None else _Lack(proposal, borrowing_height(proposal), reason, slots, edits))
+
+    def still_lacks_room(self, queue: QuotaQueue, alike: EquivalenceClass) -> bool:
+        context, lack = self._context, alike.lack
+        if not (isinstance(lack, _Lack) and lack.tree_edits == context.ledger.tree_edits):
+            return False
+        slots = None if alike.head.job in context.reservations.of else self._slots_for(lack.proposal)
+        if slots is None or any(count > lack.slots.get(row, 0) for row, count in slots.items()):
+            alike.set_lack(None)
+            return False
+        if alike.is_kept_out and borrowing_height(lack.proposal) < lack.height:
+            alike.set_lack(None)
+            return False
+        context.retry_when_lifted(queue, lack.reason)
+        return True
+
+    def _only_room_can_help(self, alike: EquivalenceClass, proposal: Proposal) -> bool:
+        """Whether neither preempting, another flavor nor a new order of fair sharing could admit the class."""
+        policy, context = proposal.queue.policy, self._context
+        may_preempt = policy.within_queue != "Never" or policy.within_cohort != "Never" or not context.has_one_policy
+        has_choices = len(proposal.allotments) != 1 or any(len(group.flavors) > 1 for group in policy.groups)
+        order_moves = alike.is_kept_out and context.rules.strategies
+        return policy.fits_nodes and not (may_preempt or has_choices or order_moves)
+
+    def _slots_for(self, proposal: Proposal) -> dict[int, int] | None:
+        table = self._context.cluster.nodes
+        self._context.stand_ins.arrange()
+        if self._slots_clock != table.clock:
+            self._slots_clock, self._slots = table.clock, {}
+        request = proposal.workload.requests[proposal.allotments[0].name]
+        if (key := tuple(request.items())) not in self._slots:
+            slots = slots_in(table.free.__getitem__, {name: amount for name, amount in key if amount})
+            rows = np.flatnonzero(slots)
+            by_row = dict(zip(rows.tolist(), slots[rows].tolist(), strict=True)) if len(rows) <= _MOST_ROWS else None
+            self._slots[key] = by_row
+        return self._slots[key]
