@@ -81,6 +81,6 @@ if __name__ == "__main__":
     mounted = Path(sys.argv.pop(1))
     paths = {"SERVICE_TOKEN_FILENAME": str(mounted / "token"), "SERVICE_CERT_FILENAME": str(mounted / "ca.crt")}
     mock.patch.multiple("kubernetes.config.incluster_config", **paths).start()
-    mock.patch("pumice.cluster.confs._OWN_NAMESPACE", mounted / "namespace").start()
+    mock.patch("pumice.cluster.own_pod._NAMESPACE_FILE", mounted / "namespace").start()
     sys.addaudithook(_refuse_writes)
     main()

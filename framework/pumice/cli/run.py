@@ -12,10 +12,11 @@ import click
 from pumice.cli.common import conf_options
 from pumice.cli.go_flags import GoCommand, switch
 from pumice.cluster import logs
-from pumice.cluster.confs import ConfLocation, own_namespace, pod_namespace
+from pumice.cluster.confs import ConfLocation
 from pumice.cluster.credentials import Login
 from pumice.cluster.last_good import last_good_name
 from pumice.cluster.lease import LeaseTerms
+from pumice.cluster.own_pod import own_namespace, pod_namespace
 from pumice.cluster.settings import Address, Settings
 from pumice.errors import InputError, did_you_mean
 from pumice.model.values import parse_duration

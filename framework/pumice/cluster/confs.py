@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import os
-import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pumice.cluster.client import Client
 from pumice.cluster.last_good import conf_in
+from pumice.cluster.own_pod import own_pod
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
 from pumice.manifests.kinds import CONFIG_MAP, Object
@@ -18,17 +17,7 @@ from pumice.manifests.store import Store
 if TYPE_CHECKING:
     from pumice.hooks.conf import Conf
 
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _POLL_SECONDS = 1.0
-
-
-def pod_namespace() -> str:
-    """The namespace of the pod in which this runs; empty outside one."""
-    return os.environ.get("POD_NAMESPACE") or (_OWN_NAMESPACE.read_text() if _OWN_NAMESPACE.is_file() else "")
-
-
-def own_namespace() -> str:
-    return pod_namespace() or "default"
 
 
 @dataclass(frozen=True)
@@ -64,9 +53,7 @@ class ConfSource:
             namespace, name = self._location.config_map
             named = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": namespace, "name": name}}
             return self._config_map() or named
-        name = os.environ.get("POD_NAME") or socket.gethostname().lower()
-        metadata = {"namespace": own_namespace(), "name": name, "uid": os.environ.get("POD_UID", "")}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
+        return own_pod()
 
     async def changed(self) -> None:
         """Return once the conf has changed and then stood still for a moment, since files are written in parts."""

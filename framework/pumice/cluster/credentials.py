@@ -13,13 +13,13 @@ from typing import Any
 from yarl import URL
 
 from pumice.cluster.kubeconfig import Context, Entry, Headers, User, read_context
+from pumice.cluster.own_pod import own_namespace
 from pumice.cluster.proxies import is_loopback, proxy_for
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 
 _REREAD_SECONDS = 60.0
 """Token files and certificates rotate without notice."""
-_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,7 @@ def _read_service_account(found: _Found) -> None:
     from kubernetes.config import load_incluster_config
 
     load_incluster_config(found, try_refresh_token=False)
-    in_file = _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else ""
-    found.namespace = os.environ.get("POD_NAMESPACE") or in_file or "default"
+    found.namespace = own_namespace()
 
 
 def _read_kubeconfig(found: _Found, context: Context, server: str | None) -> None:
