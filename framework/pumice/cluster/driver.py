@@ -19,7 +19,7 @@ from pumice.cluster.client import Client
 from pumice.cluster.events import Events
 from pumice.cluster.inbox import Inbox
 from pumice.cluster.logs import log_record
-from pumice.cluster.neighbours import Neighbours
+from pumice.cluster.other_schedulers import OtherSchedulers
 from pumice.cluster.throttle import Throttle
 from pumice.cluster.watching import Update
 from pumice.cluster.writing import Writer
@@ -57,10 +57,11 @@ class Driver:
         self.leading = False
         self.synced = asyncio.Event()
         """Every kind has been listed once."""
-        self.neighbours = Neighbours(engine.store, engine.options)
+        self.other_schedulers = OtherSchedulers(engine.store, engine.options)
         self.rivals: list[str] = []
-        """Why it stands back: a message for each rival that prevails."""
+        """A message for each rival that stops Pumice. While there is one, nothing is decided."""
         self.has_decided = False
+        """The engine has run a step, so it may hold decisions that are not written yet."""
         self._engine = engine
         self._client = client
         self._thread = ThreadPoolExecutor(1, "engine")
@@ -135,7 +136,7 @@ class Driver:
 
         def turn(engine: Engine) -> tuple[Step | None, tuple[Kind, ...]]:
             apply_updates(engine.store)
-            self.rivals = [rival.message for rival in self.neighbours.rivals() if rival.prevails]
+            self.rivals = [rival.message for rival in self.other_schedulers.rivals() if rival.stops_pumice]
             if current.issuperset(engine.kinds):
                 if deciding and not self.rivals:
                     self.has_decided = True

@@ -134,7 +134,7 @@ class _Service:
         await self._until(driver.synced.is_set, lambda: next(iter(inbox.problems()), ""))
         slow.cancel()
         gc.set_threshold(50_000, 5, 5)  # most objects live as long as their pods, and looking them over frees nothing
-        self._spawn(self._mind_neighbours(driver))
+        self._spawn(self._watch_other_schedulers(driver))
         if self._lease:
             _log.info("standing by")
             await self._until(lambda: not driver.rivals, lambda: "")
@@ -144,8 +144,8 @@ class _Service:
             _log.info("leading")
             driver.lead()
 
-    async def _mind_neighbours(self, driver: "Driver") -> None:
-        """Warn of rivals and of unserved pods, and stop when a rival that prevails arrives.
+    async def _watch_other_schedulers(self, driver: "Driver") -> None:
+        """Warn of rivals and of unserved pods, and exit when a rival arrives that stops Pumice.
 
         What Pumice has decided and not yet written is void once the rival acts, so it exits, as when it loses the
         Lease. The next process waits for the rival to go.
@@ -158,7 +158,7 @@ class _Service:
                     _log.error("not scheduling", extra={"fields": {"why": message}})
             logged = rivals
             if driver.leading:
-                for event in await driver.in_engine(lambda _: driver.neighbours.new_warnings(time.time())):
+                for event in await driver.in_engine(lambda _: driver.other_schedulers.new_warnings(time.time())):
                     driver.events.add(event)
                 if rivals and (driver.has_decided or self._lease):
                     self._status = 1

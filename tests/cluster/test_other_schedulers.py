@@ -3,7 +3,7 @@
 import pytest
 from pytest import param
 
-from pumice.cluster.neighbours import Neighbours
+from pumice.cluster.other_schedulers import OtherSchedulers
 from pumice.manifests.kinds import POD
 from pumice.manifests.store import Store
 from pumice.model.values import format_time
@@ -21,10 +21,10 @@ def pod(name, namespace="default", image="pause", args=(), condition=None, **spe
     }
 
 
-def neighbours(options, *pods):
+def among(options, *pods):
     store = Store()
     store.listed(POD, "v1", pods, 1)
-    return Neighbours(store, options)
+    return OtherSchedulers(store, options)
 
 
 @pytest.mark.parametrize(
@@ -44,13 +44,13 @@ def neighbours(options, *pods):
 )
 def test_a_rival_is_what_does_the_same_work(image, args, options, is_rival):
     ready = pod("ready", "kube-system", image, args, {"type": "Ready", "status": "True"})
-    found = neighbours(options, ready, pod("unready", "kube-system", image, args)).rivals()
-    assert [(rival.pod, rival.prevails) for rival in found] == [(ready, True)] * is_rival
+    found = among(options, ready, pod("unready", "kube-system", image, args)).rivals()
+    assert [(rival.pod, rival.stops_pumice) for rival in found] == [(ready, True)] * is_rival
 
 
 def test_a_tenants_pod_gets_a_warning_and_stops_nothing():
-    seen = neighbours(BOTH, pod("mine", "team", "kueue", condition={"type": "Ready", "status": "True"}))
-    assert [rival.prevails for rival in seen.rivals()] == [False]
+    seen = among(BOTH, pod("mine", "team", "kueue", condition={"type": "Ready", "status": "True"}))
+    assert [rival.stops_pumice for rival in seen.rivals()] == [False]
     reasons = [[event.reason for event in seen.new_warnings(now)] for now in (0, 60, 1800)]
     assert reasons == [["RivalRunning"], [], ["RivalRunning"]]
 
@@ -75,6 +75,6 @@ def verdict(time, reason="Unschedulable"):
 )
 def test_a_pod_is_told_when_nobody_serves_its_scheduler(fields, others, now, warned):
     others = [pod("other", schedulerName="volcano", condition=each) for each in others]
-    seen = neighbours(Options(), pod("train", **{"schedulerName": "volcano"} | fields), *others)
+    seen = among(Options(), pod("train", **{"schedulerName": "volcano"} | fields), *others)
     first, second, third = (seen.new_warnings(now) for _ in range(3))
     assert (first, [event.reason for event in second], third) == ([], ["NoScheduler"] * warned, [])

@@ -14,6 +14,7 @@ from pumice.options import Options
 
 _ADMINS_NAMESPACES = ("volcano-system", "kueue-system", "kube-system")
 _RIVALS, _UNTOUCHED = "rivals", "untouched"
+"""Groups of the index of pods. It also has a group "scheduler/NAME" for each other scheduler."""
 _REPEAT_AFTER = 1800.0
 """The API server keeps an event for an hour."""
 
@@ -25,24 +26,26 @@ class Rival(NamedTuple):
     work: str
 
     @property
-    def prevails(self) -> bool:
-        """Whether Pumice stands back. Anyone can name an image `kueue`, so in other namespaces it only warns."""
+    def stops_pumice(self) -> bool:
+        """Only a rival in an administrator's namespace does, since any tenant can name an image `kueue`."""
         return self.pod["metadata"]["namespace"] in _ADMINS_NAMESPACES
 
     @property
     def message(self) -> str:
-        outcome = "Pumice decides nothing while it runs" if self.prevails else "stop one of the two"
+        outcome = "Pumice decides nothing while it runs" if self.stops_pumice else "stop one of the two"
         return f"pod {key_of(self.pod)} {self.work}, as Pumice does; {outcome}. See `pumice migrate`"
 
 
-class Neighbours:
+class OtherSchedulers:
     """Reads the store's pods for rivals and for unserved scheduler names. Use it in the engine's thread."""
 
     def __init__(self, store: Store, options: Options) -> None:
         self._options = options
         self._pods = store.index(POD, self._groups_of)
         self._suspects: set[str] = set()
+        """The UIDs of the pods that were unserved at the last look."""
         self._warned_at: dict[tuple[str, str], float] = {}
+        """By the pod's UID and the event's reason."""
 
     def rivals(self) -> list[Rival]:
         return [Rival(pod, self._shared_work(pod)) for pod in self._pods[_RIVALS].values()]
