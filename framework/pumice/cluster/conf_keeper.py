@@ -33,8 +33,10 @@ class ConfKeeper:
         self.rejection: Rejection | None = None
         """What is wrong with the latest conf."""
         self.on_reload: Callable[[bool], None] = lambda valid: None
+        """Called after each change of the conf, with whether it loaded."""
         self._source, self._client, self._address = source, client, address
         self._in_use = ""
+        """The text of the engine's conf."""
         self._kinds: tuple[Kind, ...] = ()
         self._allocates = True
 
@@ -74,31 +76,39 @@ class ConfKeeper:
                     driver.events.add(Event(self._source.subject, "ConfReloaded", f"Now using {conf.source}"))
             self.on_reload(self.rejection is None)
 
-    async def publish(self, driver: "Driver") -> None:
-        """While leading, send the conf's warnings as events and store it: after each change, and again now and then."""
-        good: str | None = None
-        warned_of = stored = None
-        warn_at = store_at = 0.0
+    async def warn(self, driver: "Driver") -> None:
+        """While leading, log the conf's warnings and send them as events: after each change, and again now and then."""
+        sent: dict[str, str] = {}
+        repeat_at = 0.0
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            if driver.inbox.current().issuperset(self._kinds):  # or else its plugins may watch a forbidden kind
-                good = self._in_use
-            if not driver.leading:
-                continue
             now, warnings = time.monotonic(), self._warnings()
-            if warnings != warned_of or now > warn_at:
-                warned_of, warn_at = warnings, now + _REPEAT_SECONDS
+            if driver.leading and (warnings != sent or now > repeat_at):
+                sent, repeat_at = warnings, now + _REPEAT_SECONDS
                 for reason, message in warnings.items():
                     _log.warning("%s", message)
                     driver.events.add(Event(self._source.subject, reason, message, warning=True))
-            record = LastGood(good, self.rejection)
-            if self._address and good is not None and (record != stored or now > store_at):
-                stored, store_at = record, now + _REPEAT_SECONDS
+
+    async def store(self, driver: "Driver") -> None:
+        """While leading, store the last good conf: after each change, and again now and then in case it was deleted.
+
+        A conf counts as good only once all that it watches has been listed. Its plugins may need a forbidden kind.
+        """
+        good: str | None = None
+        stored: LastGood | None = None
+        repeat_at = 0.0
+        while self._address:
+            await asyncio.sleep(_POLL_SECONDS)
+            if driver.inbox.current().issuperset(self._kinds):
+                good = self._in_use
+            now, record = time.monotonic(), LastGood(good, self.rejection)
+            if driver.leading and good is not None and (record != stored or now > repeat_at):
+                stored, repeat_at = record, now + _REPEAT_SECONDS
                 try:
                     await _store(driver.writer.send, self._address, record)
                 except ApiError as error:
                     _log.warning("cannot store the last good conf", extra={"fields": {"why": str(error)}})
-                    store_at = now + (_RETRY_SECONDS if error.is_transient else _REPEAT_SECONDS)
+                    repeat_at = now + (_RETRY_SECONDS if error.is_transient else _REPEAT_SECONDS)
 
     def _warnings(self) -> dict[str, str]:
         """The message of each warning event, by its reason."""
@@ -110,7 +120,7 @@ class ConfKeeper:
         return warnings
 
     async def _stored_text(self, address: tuple[str, str], timeout: float) -> str:
-        """If there is none, this stores the rejection for `pumice check` to find, and raises InputError."""
+        """The last good conf. Without one, it stores the rejection for `pumice check` and raises InputError."""
         text = LastGood.read(await self._fetch(address, timeout)).text
         if text is None:
             with suppress(ApiError):

@@ -125,7 +125,8 @@ class _Service:
         gc.freeze()
         self._spawn(driver.run())
         self._spawn(self._keeper.follow(driver))
-        self._spawn(self._keeper.publish(driver))
+        self._spawn(self._keeper.warn(driver))
+        self._spawn(self._keeper.store(driver))
         if not self._lease:
             driver.lead()
         slow = asyncio.get_running_loop().call_later(
