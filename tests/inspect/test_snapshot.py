@@ -1,7 +1,8 @@
 import pytest
 
 from pumice.inspect import snapshot
-from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
+from pumice.inspect.deployments import ConfAddress, find_running
+from pumice.inspect.scheduler import Scheduler
 from pumice.model.values import format_time
 from tests.integrations.objects import flavor, job, obj, queues, ray_job, replicated, template
 

@@ -9,7 +9,7 @@ from pytest import param
 
 from pumice.cluster.credentials import Login
 from pumice.errors import InputError
-from pumice.inspect.scheduler import find_deployed
+from pumice.inspect.deployments import find_deployed
 from pumice.migration import obstacles
 from pumice.migration.scripts import Scripts, as_shell
 from pumice.migration.survey import Survey

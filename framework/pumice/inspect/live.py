@@ -11,8 +11,9 @@ from pumice.cluster.last_good import LastGood, digest_of
 from pumice.cluster.reading import describe, read_objects
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
+from pumice.inspect.deployments import ConfAddress, find_running
 from pumice.inspect.evictions import EVICTION_EVENTS
-from pumice.inspect.scheduler import ConfAddress, Scheduler, find_running
+from pumice.inspect.scheduler import Scheduler
 from pumice.manifests.fields import merged
 from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, Kind, Object
 from pumice.manifests.meta import spec_of

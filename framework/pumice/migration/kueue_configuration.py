@@ -11,7 +11,7 @@ import msgspec
 
 from pumice.documents import parse
 from pumice.errors import InputError
-from pumice.inspect.scheduler import Deployed
+from pumice.inspect.deployments import Deployed
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.config import AdmissionArgs, Integrations, ResourceRules
 from pumice.manifests.meta import labels_of, typed

@@ -8,7 +8,7 @@ from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.credentials import Login
 from pumice.cluster.reading import describe
 from pumice.errors import InputError
-from pumice.inspect.scheduler import ConfAddress, Deployed, find_deployed
+from pumice.inspect.deployments import ConfAddress, Deployed, find_deployed
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, WORKLOAD, Kind, Object
 from pumice.manifests.meta import key_of, spec_of
