@@ -38,11 +38,8 @@ def _label(pod: Object, key: str) -> str:
 
 def _ray_workers(group: Object) -> int:
     """How many pods KubeRay makes for a worker group. It keeps `replicas`, 0 by default, within the group's bounds."""
-    replicas, least, most = (
-        int(group.get("replicas") or 0),
-        int(group.get("minReplicas") or 0),
-        group.get("maxReplicas"),
-    )
+    replicas = int(group.get("replicas") or 0)
+    least, most = int(group.get("minReplicas") or 0), group.get("maxReplicas")
     replicas = max(least, replicas if most is None else min(replicas, int(most)))
     return 0 if group.get("suspend") else replicas * int(group.get("numOfHosts") or 1)
 

@@ -123,16 +123,17 @@ def _read_kubeconfig(found: _Found, context: Context, server: str | None) -> Non
     found.context, found.namespace, found.impersonation = context.name, context.namespace, user.impersonation()
     found.proxy_url = cluster.fields.get("proxy-url")
     authorization = user.authorization(entry.file.parent)
-    left = {key: value for key, value in entry.fields.items() if key.startswith("client-")}
+    # The package gets only the fields that it reads as kubectl does.
+    for_package = {key: value for key, value in entry.fields.items() if key.startswith("client-")}
     if user.plugin and not (authorization or user.client_certificate or user.client_certificate_data):
         issued = user.plugin.run(entry.file.parent, cluster.fields, cluster.file.parent)
         authorization = issued.token and f"Bearer {issued.token}"
         found.expires = issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf
         pair = {"client-certificate-data": issued.client_certificate_data, "client-key-data": issued.client_key_data}
-        left = {key: base64.b64encode(text.encode()) for key, text in pair.items() if text}
+        for_package = {key: base64.b64encode(text.encode()) for key, text in pair.items() if text}
     if user.auth_provider and not authorization:
-        left["auth-provider"] = _verifying(user.auth_provider)
-    _read_with_package(found, cluster, entry._replace(fields=left))
+        for_package["auth-provider"] = _verifying(user.auth_provider)
+    _read_with_package(found, cluster, entry._replace(fields=for_package))
     if authorization:
         found.api_key = {"": authorization}
     elif user.auth_provider and not found.api_key:
@@ -140,13 +141,14 @@ def _read_kubeconfig(found: _Found, context: Context, server: str | None) -> Non
 
 
 def _verifying(provider: Object) -> Object:
-    """The package would not check the certificate of an OIDC issuer that has no authority of its own."""
+    """The auth-provider with the system's authorities by default, or else the package trusts any OIDC issuer."""
     paths = ssl.get_default_verify_paths()
     trusted = {"idp-certificate-authority": paths.cafile or paths.openssl_cafile}
     return provider | {"config": trusted | (provider.get("config") or {})}
 
 
 def _read_with_package(found: _Found, cluster: Entry, user: Entry) -> None:
+    """Have the `kubernetes` package fill in `found`, from a kubeconfig with only this cluster and this user."""
     from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
 
     config: Object = {"contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}]}

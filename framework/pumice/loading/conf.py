@@ -72,13 +72,17 @@ def parse_conf(
     warnings = [*root.warnings, *(f"{error}; it is left out" for error in catalog.broken.values())]
     job_plugins = _job_extensions(JOB_PLUGINS, catalog, warnings)
     job_kinds = _job_extensions(JOB_KINDS, catalog, warnings)
-    for_workloads = {
-        catalog.find(PLUGINS, f"{module}:{whole}"): Entry(
-            _unique(name, plugins), catalog.find(PLUGINS, f"{module}:{part}")
-        )
-        for name, module, whole, part in _FOR_WORKLOADS
-    }
+    for_workloads = _for_workloads(catalog, plugins)
     return Conf(actions, plugins, source, tuple(dict.fromkeys(warnings)), job_plugins, job_kinds, for_workloads)
+
+
+def _for_workloads(catalog: Catalog, plugins: Sequence[Entry]) -> dict[type, Entry]:
+    """See `Conf.for_workloads`."""
+    found = {}
+    for name, module, whole, part in _FOR_WORKLOADS:
+        entry = Entry(_unique(name, plugins), catalog.find(PLUGINS, f"{module}:{part}"))
+        found[catalog.find(PLUGINS, f"{module}:{whole}")] = entry
+    return found
 
 
 def _job_extensions(group: str, catalog: Catalog, warnings: list[str]) -> dict[str, object]:

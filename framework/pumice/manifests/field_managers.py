@@ -3,7 +3,7 @@
 Kueue writes the status by server-side apply, and removes a field, such as `admission`, by leaving it out. The API
 server removes it only if no other manager owns it. So Pumice applies what it adds under Kueue's names. For the same
 reason an apply cannot be trusted to remove anything, so a change that removes something is a merge patch. That makes
-`pumice` a manager, as every write of the first release did, and `handed_over` then passes its fields on to Kueue's.
+`pumice` a manager, and `handed_over` then passes its fields on to Kueue's, whichever release of Pumice wrote them.
 """
 
 from collections import defaultdict
@@ -22,10 +22,11 @@ _ADMISSION_CONDITIONS = (
     *("BlockedOnPreemptionGates", "Finished", "PodsReady"),
 )
 _LIST_KEYS = ("type", "name")
+"""The fields that tell the entries of a status's lists apart."""
 
 
 def as_apply(workload: Object, status: Object) -> Apply | None:
-    """The apply, by the manager that Kueue would use, that gives a Workload this status; None if there is none."""
+    """The apply, by the manager that Kueue would use, that gives a Workload this status; None if none can."""
     old = status_of(workload)
     if not _only_adds(old, status):
         return None
@@ -41,14 +42,16 @@ def as_apply(workload: Object, status: Object) -> Apply | None:
 def _split(status: Object, manager: str) -> tuple[Object, Object]:
     """The part of a status that a manager applies, and the rest."""
     types = {_ADMISSION: _ADMISSION_CONDITIONS, _PODS_READY: ("PodsReady",)}.get(manager, ())
-    parts: tuple[Object, Object] = {}, {}
+    owned: Object = {}
+    others: Object = {}
     for field, value in status.items():
         if field == "conditions":
             for condition in value or ():
-                parts[condition.get("type") not in types].setdefault(field, []).append(condition)
+                (owned if condition.get("type") in types else others).setdefault(field, []).append(condition)
         else:
-            parts[manager != (_RECLAIMABLE if field == "reclaimablePods" else _ADMISSION)][field] = value
-    return parts
+            owner = _RECLAIMABLE if field == "reclaimablePods" else _ADMISSION
+            (owned if owner == manager else others)[field] = value
+    return owned, others
 
 
 def _only_adds(old: Any, new: Any) -> bool:

@@ -19,6 +19,12 @@ def key_of(obj: Object) -> str:
     return f"{namespace}/{meta['name']}" if namespace else str(meta["name"])
 
 
+def api_group_of(obj: Object) -> str:
+    """The API group of an object or of an owner reference; empty for the core group."""
+    api_version: str = obj.get("apiVersion", "")
+    return api_version.rpartition("/")[0]
+
+
 def labels_of(obj: Object) -> Mapping[str, str]:
     return obj["metadata"].get("labels") or EMPTY
 

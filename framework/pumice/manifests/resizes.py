@@ -51,11 +51,12 @@ def resized_specs(pod: Object) -> list[Object]:
 
 def _as_reported(spec: Object, status: _Status, *, actuated: bool, infeasible: bool) -> Object:
     """The spec with the requests that the status reports."""
-    whole = _requesting(status.amounts(actuated=actuated))
-    if status.resources and (spec.get("resources") or {}).get("requests") and whole["resources"]["requests"]:
-        spec = spec | whole
+    total = status.amounts(actuated=actuated)
+    if total and status.resources and (spec.get("resources") or {}).get("requests"):  # pod-level requests
+        spec = spec | _requesting(total)
     if status.allocated_resources and status.resources and status.resources.requests:
-        return spec | {"containers": [whole], "initContainers": []}
+        # The kubelet has added up the containers, so one container stands for them all.
+        return spec | {"containers": [_requesting(total)], "initContainers": []}
     statuses = (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
     reported = {each.name: each.amounts(actuated=actuated) for each in statuses}
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of, typed
+from pumice.model.resources import EMPTY
 
 _SUFFIX = ".scheduling.k8s.io"
 """Ends the name of such a group's job, since a PodGroup of Volcano's may have the group's name too."""
@@ -44,12 +45,13 @@ class SchedulingGroup(Struct, rename="camel"):
 
     @property
     def goes_whole(self) -> bool:
-        """Its pods may only be evicted all together. Version v1alpha2 says so with a word."""
+        """Its pods may only be evicted all together. That is `{all: {}}`, or in v1alpha2 the word "PodGroup"."""
         mode = self.disruption_mode
         return mode.get("all") is not None if isinstance(mode, dict) else mode == "PodGroup"
 
     @property
     def unserved_field(self) -> str | None:
+        """A field that the group sets and that Pumice cannot honour."""
         if self.scheduling_constraints and self.scheduling_constraints.topology:
             return "schedulingConstraints"
         return "parentCompositePodGroupName" if self.parent_composite_pod_group_name else None
@@ -58,9 +60,8 @@ class SchedulingGroup(Struct, rename="camel"):
 def scheduling_group_of(pod: Object) -> str:
     """The name of the group that a pod names; empty if none. Kubernetes 1.35 had `workloadRef` for this."""
     spec = spec_of(pod)
-    if named := spec.get("schedulingGroup"):
-        return named.get("podGroupName") or ""
-    return spec["workloadRef"].get("name") or "" if spec.get("workloadRef") else ""
+    group, workload = spec.get("schedulingGroup"), spec.get("workloadRef") or EMPTY
+    return (group.get("podGroupName") if group else workload.get("name")) or ""
 
 
 def job_of_group(name_or_key: str) -> str:

@@ -36,10 +36,10 @@ class Conversion:
         versions = enumerate(self.crd["spec"]["versions"])
         return {place: each["name"] for place, each in versions if each["served"] and not each["storage"]}
 
-    def ending(self) -> list[Object]:
+    def patch_to_end(self) -> list[Object]:
         return self._patch({"strategy": "None"}, served=False)
 
-    def restoring(self) -> list[Object]:
+    def patch_to_restore(self) -> list[Object]:
         return self._patch(self.crd["spec"]["conversion"], served=True)
 
     def _patch(self, conversion: Object, *, served: bool) -> list[Object]:

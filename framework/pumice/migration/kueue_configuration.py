@@ -96,7 +96,10 @@ def _with_defaults(waiting: Object | None, release: tuple[int, ...], is_v1beta1:
 
 
 def _release(kueue: Deployed) -> tuple[int, ...]:
-    """From the image's tag or the Deployment's label. Without either it counts as old, whose defaults evict least."""
+    """Kueue's major and minor version, from the image's tag or the Deployment's label.
+
+    Without either it is (), which sorts before every release: the oldest defaults evict least.
+    """
     image = kueue.program.container.get("image", "").rpartition("/")[2]
     label = labels_of(kueue.deployment).get("app.kubernetes.io/version", "")
     found = re.search(r":v?(\d{1,3})\.(\d{1,3})\b", f"{image} :{label}")

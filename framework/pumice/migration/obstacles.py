@@ -12,7 +12,7 @@ from pumice.inspect.queue_checks import check_cluster
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.kueue.pod_marks import MANAGED
-from pumice.manifests.meta import controller_of, is_true, key_of, labels_of, spec_of
+from pumice.manifests.meta import api_group_of, controller_of, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.programs import KUEUE, PUMICE, VC_CONTROLLERS
 from pumice.migration.conversions import conversions_of, storage_version
@@ -30,7 +30,7 @@ _MOST_NAMES = 3
 
 
 def in_installation(survey: Survey, target: Target) -> Iterator[Finding]:
-    """A finding of the severity `step` is one that the switch deals with."""
+    """Findings about the programs, webhooks and CRDs. The switch deals with those of the severity `step`."""
     for program in filter(survey.runs, target.replaced):
         subject = f"Deployment {key_of(survey.deployed[program].deployment)}"
         yield Finding("step", "Running", subject, f"it runs {program}, and is scaled to 0")
@@ -70,6 +70,7 @@ def _in_crds(survey: Survey) -> Iterator[Finding]:
 
 
 def in_objects(objects: Sequence[Object], target: Target, now: float) -> Iterator[Finding]:
+    """Findings about the jobs and queues: what Pumice does not serve, and what it would refuse or evict at once."""
     if VC_CONTROLLERS in target.replaced:
         yield from _in_volcanos(objects, target)
     if KUEUE in target.replaced:
@@ -114,7 +115,7 @@ def _in_kueues(objects: Sequence[Object], target: Target) -> Iterator[Finding]:
 
 
 def _is(obj: Object, kind: Kind) -> bool:
-    return (obj["apiVersion"].rpartition("/")[0], obj["kind"]) == (kind.group, kind.name)
+    return (api_group_of(obj), obj["kind"]) == (kind.group, kind.name)
 
 
 def _of(objects: Iterable[Object], kind: Kind) -> list[Object]:

@@ -14,7 +14,7 @@ import yaml
 from pumice.cluster.credentials import Login
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import WORKLOAD, Object
-from pumice.manifests.meta import annotations_of
+from pumice.manifests.meta import annotations_of, api_group_of
 from pumice.manifests.programs import KUEUE, PROJECT_OF, PUMICE, VC_CONTROLLERS, VC_SCHEDULER, VC_WEBHOOKS
 from pumice.migration.conversions import Conversion, conversions_of
 from pumice.migration.releases import Release
@@ -60,7 +60,7 @@ class Scripts:
             Step("Try the chart with its values before anything stops.", self._preflight()),
             Step("Store Kueue's objects in one version, while it can convert them.", list(self._store_again(older))),
             Step("Stop what Pumice replaces. Running jobs go on.", list(self._stop(self._running))),
-            Step("Serve only the stored version, which needs no webhook.", self._patch_crds(Conversion.ending)),
+            Step("Serve only the stored version, which needs no webhook.", self._patch_crds(Conversion.patch_to_end)),
             Step("Remove the webhooks. Submit nothing until Pumice is ready.", [save, delete] if webhooks else []),
             Step("Start Pumice.", self._install()),
             self._refresh(),
@@ -74,14 +74,17 @@ class Scripts:
         return _steps(
             Step("Let Pumice hand Workloads' status over to Kueue. Any that is left is named.", self._hand_over()),
             Step("Undo the change to Pumice.", self._uninstall()),
-            Step("Convert with Kueue's webhook again.", self._patch_crds(Conversion.restoring)),
+            Step("Convert with Kueue's webhook again.", self._patch_crds(Conversion.patch_to_restore)),
             Step("Restore the webhooks.", restore),
             Step("Start what Pumice replaced.", start),
             self._refresh(),
         )
 
     def retire(self) -> list[Step]:
-        """`helm uninstall` would delete the CRDs, whatever is annotated on them since, so this does the rest of it."""
+        """Delete what each replaced Helm release installed, object by object, and then Helm's record of it.
+
+        `helm uninstall` would delete the CRDs too, even if `helm.sh/resource-policy: keep` is put on them first.
+        """
         steps = []
         for project in (PROJECT_OF[program] for program in self.target.replaced if program in PROJECT_OF):
             parts = [program for program in _PARTS[project] if program in self.survey.deployed]
@@ -155,7 +158,10 @@ class Scripts:
         ]
 
     def _hand_over(self) -> list[str]:
-        """Kueue can clear only the fields that its own managers own. A Pumice that is down must not bar the way."""
+        """Wait until Pumice has passed Workloads' status to Kueue's field managers, so that Kueue can clear it.
+
+        The wait ends after 30 s, so that a Pumice that is down does not bar the way back.
+        """
         if KUEUE not in self._running:
             return []
         listing = self._kubectl("get", str(WORKLOAD), "-A", "-o", f"go-template={_NOT_HANDED_OVER}")
@@ -190,13 +196,13 @@ class Scripts:
         return [self._kubectl("patch", "crd", *names, "--type=json", "-p", patch) for patch, names in alike.items()]
 
     def _refresh(self) -> Step:
-        """The command fails if any aggregated API is down, and has done its work even so."""
+        """Refresh kubectl's cache. `api-resources` does so even when it fails, as when an aggregated API is down."""
         commands = [f"{self._kubectl('api-resources')} > /dev/null || true"] if self._conversions else []
         return Step("Make kubectl forget the versions that it has cached.", commands)
 
     def _stays(self, obj: Object, release: Release) -> bool:
         """Whether an object of a peer's release holds users' data or rights, or is Pumice's conf."""
-        group, meta = obj["apiVersion"].rpartition("/")[0], obj["metadata"]
+        group, meta = api_group_of(obj), obj["metadata"]
         pumice = self.survey.deployed.get(PUMICE)
         conf = pumice.conf_address() if pumice and "conf" not in self.target.values else None
         followed = conf and ("ConfigMap", conf.namespace, conf.name)
@@ -239,7 +245,7 @@ def _steps(*steps: Step) -> list[Step]:
 
 
 def _kind(obj: Object) -> str:
-    return f"{obj['kind'].lower()}.{obj['apiVersion'].rpartition('/')[0]}".rstrip(".")
+    return f"{obj['kind'].lower()}.{api_group_of(obj)}".rstrip(".")
 
 
 def _name(obj: Object) -> str:

@@ -99,7 +99,7 @@ class _Surveyor:
 
 
 def _project_called_by(obj: Object) -> str:
-    """Judged by what is the same under any release name."""
+    """Whether a webhook or an APIService calls "volcano" or "kueue"; else empty. The name varies with the release."""
     hooks = obj.get("webhooks") or ()
     paths = (dig(hook, "clientConfig", "service", "path") or "" for hook in hooks)
     if spec_of(obj).get("group") == f"visibility.{WORKLOAD.group}" or any("-kueue-x-k8s-io-" in path for path in paths):

@@ -198,11 +198,8 @@ class NodeTable:
         """Give a node a new spec, or with None mark it as deleted."""
         exists, spec = spec is not None, spec or NodeSpec()
         node.labels, node.annotations, node.taints = spec.labels, spec.annotations, spec.taints
-        node.unschedulable, node.images, node.declared_features = (
-            spec.unschedulable,
-            spec.images,
-            spec.declared_features,
-        )
+        node.unschedulable, node.images = spec.unschedulable, spec.images
+        node.declared_features = spec.declared_features
         allocatable = {resource: min(amount, _MOST) for resource, amount in spec.allocatable.items()}
         for amounts, times in ((node.allocatable, -1), (allocatable, 1)):
             self.allocatable.add(node.row, amounts, times, 0)

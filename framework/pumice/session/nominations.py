@@ -18,7 +18,9 @@ class Nominations:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._passing: Transaction | None = None
+        """Has taken the nominated pods off their nodes; rolling it back returns them."""
         self._was_passed = False
+        """A job has outranked a nominated pod since jobs were last woken for that."""
 
     @contextmanager
     def passed_by(self, job: Job) -> Iterator[None]:
@@ -42,7 +44,10 @@ class Nominations:
             self._passing = None
 
     def wake_outranking_jobs(self) -> None:
-        """When room is freed. A job that may pass a nominated pod can fit although the nodes' free room says no."""
+        """Wake all waiting jobs if room has been freed and some job outranks a nominated pod.
+
+        Jobs are usually woken by the nodes' free room. That leaves out what is nominated, which such a job may use.
+        """
         if self._was_passed and FREED in self._cluster.topics:
             self._was_passed = False
             self._cluster.wake()
@@ -54,5 +59,5 @@ def _lowest_priority(job: Job) -> int:
 
 
 def _priority(task: Task) -> int:
-    """The priority that the other scheduler sees. It would preempt a pod again that had passed by any other."""
+    """The pod's own priority, not its job's: the other scheduler sees only that, and would preempt by it."""
     return int(task.pod.get("spec", {}).get("priority") or 0)

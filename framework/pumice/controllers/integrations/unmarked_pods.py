@@ -1,4 +1,4 @@
-"""Gives the admission to a job's pods whose template did not have it.
+"""Adds what an admission puts in a job's templates to those pods that were made from an older template.
 
 mpi-operator 0.6 and 0.7 make the launcher's Job while the MPIJob is suspended, and never update its template. Such a
 pod lacks its pod set and its flavors' node labels and tolerations, so it is not placed until it has them.
@@ -47,8 +47,8 @@ class UnmarkedPods(Controller[str]):
         if not (workload and _may_run(workload)):
             self._waiting.setdefault(member.workload, {})[key] = None
             return
-        of_no_set = PodSetInfo(0, [{"annotations": {WORKLOAD_NAME: workload["metadata"]["name"]}}])
-        info = pod_set_infos(self.store, workload).get(member.pod_set, of_no_set)
+        without_pod_set = PodSetInfo(0, [{"annotations": {WORKLOAD_NAME: workload["metadata"]["name"]}}])
+        info = pod_set_infos(self.store, workload).get(member.pod_set, without_pod_set)
         yield patch(POD, pod, release(pod, info), unchanged=True)
 
     def _may_be_unmarked(self, pod: Object) -> bool:

@@ -10,7 +10,7 @@ from pumice.manifests.writes import patch
 
 
 class Handover(Controller[str]):
-    """Rewrites `managedFields`, which the store keeps only of the Workloads that need it. Keys are theirs."""
+    """Rewrites `managedFields`, which the store keeps only where that is needed. Keys are those of the Workloads."""
 
     kinds = (WORKLOAD,)
     needs = ((WORKLOAD, "patch"),)

@@ -8,7 +8,15 @@ from msgspec import Struct
 from pumice.errors import InputError
 from pumice.manifests.claim_annotation import CLAIM
 from pumice.manifests.kinds import BATCH_JOB, DAEMON_SET, REPLICA_SET, STATEFUL_SET, Kind, Object
-from pumice.manifests.meta import annotations_of, controller_of, controller_reference, labels_of, spec_of, typed
+from pumice.manifests.meta import (
+    annotations_of,
+    api_group_of,
+    controller_of,
+    controller_reference,
+    labels_of,
+    spec_of,
+    typed,
+)
 from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, QUEUE_NAME, frozen, is_false, pod_limits, pod_request
 from pumice.manifests.scheduling_groups import SchedulingGroup, job_of_group, scheduling_group_of
 from pumice.manifests.selectors import LabelSelector
@@ -93,9 +101,8 @@ def group_name(pod: Object) -> str:
 def owner_address(pod: Object) -> tuple[Kind, str] | None:
     """The kind and key of the pod's controller, if that is a kind whose annotations its group inherits."""
     if reference := controller_of(pod):
-        group = reference.get("apiVersion", "").rpartition("/")[0]
         for kind in OWNER_KINDS:
-            if (kind.group, kind.name) == (group, reference.get("kind")):
+            if (kind.group, kind.name) == (api_group_of(reference), reference.get("kind")):
                 return kind, f"{pod['metadata']['namespace']}/{reference.get('name')}"
     return None
 

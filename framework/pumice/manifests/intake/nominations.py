@@ -35,6 +35,7 @@ class NominationIntake:
         self._cluster = cluster
         self._our_names = our_names
         self._has_room: set[Task] = set()
+        """The nominees whose room is free. Each gets its time to bind once, and again only if the room fills first."""
 
     def read(self, key: str) -> None:
         pod, cluster = self._store.get(POD, key), self._cluster

@@ -137,7 +137,7 @@ class KueueIntake:
         for kind in self.job_kinds:
             for key, old in changes[kind].items() if kind in changes else ():
                 new = self._store.get(kind, key)
-                if not new or (old and _as_written(old) == _as_written(new)):
+                if not new or (old and _gang_source(old) == _gang_source(new)):
                     continue
                 if not (old and scope.pod_sets_of(kind, old) == scope.pod_sets_of(kind, new)):
                     yield from scope.workloads_of(kind, key)
@@ -214,7 +214,8 @@ class KueueIntake:
                 self._ledger.add_record(Evicted(key, queue, (), reason, None, "", message, workload=True))
 
 
-def _as_written(job: Object) -> object:
+def _gang_source(job: Object) -> object:
+    """The parts of a job that decide which of its pods are a gang."""
     return spec_of(job), annotations_of(job)
 
 

@@ -133,9 +133,8 @@ def _read_eviction(workload: Workload, obj: Object, conditions: Conditions) -> W
 
 def _gang(job: Job, spec: WorkloadSpec, held: Reservation | None, parts: Sequence[PodSet]) -> Gang:
     """The gang is every pod that Pumice is to place, and that is made without waiting for another."""
-    later = job.annotations.get(STARTS_LATER, "submitter").split(",") + [
-        each.name for each in parts if each.starts_later
-    ]
+    later = job.annotations.get(STARTS_LATER, "submitter").split(",")
+    later += [each.name for each in parts if each.starts_later]
     counts = {each.name: each.count for each in (held.allotments if held else spec.pod_sets)}
     counts |= {each.name: min(each.leaders, counts.get(each.name, 0)) for each in parts if each.leaders is not None}
     roles = {each.name: counts.get(each.name, 0) for each in spec.pod_sets if each.ours and each.name not in later}

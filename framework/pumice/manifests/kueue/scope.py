@@ -24,7 +24,7 @@ from pumice.manifests.kueue.pod_marks import (
     is_gated,
     is_released,
 )
-from pumice.manifests.meta import annotations_of, controller_of, key_of, labels_of, spec_of
+from pumice.manifests.meta import annotations_of, api_group_of, controller_of, key_of, labels_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
 from pumice.manifests.store import Store
@@ -81,8 +81,7 @@ def _owner_address(obj: Object) -> _Address | None:
     kind, name = owner.get("kind", ""), owner.get("name", "")
     if kind == "ReplicaSet" and (revision := labels_of(obj).get("pod-template-hash")):
         kind, name = DEPLOYMENT.name, name.removesuffix(f"-{revision}")
-    group, _, _ = owner.get("apiVersion", "").rpartition("/")
-    return _Address(group, kind, f"{obj['metadata'].get('namespace')}/{name}")
+    return _Address(api_group_of(owner), kind, f"{obj['metadata'].get('namespace')}/{name}")
 
 
 def _framework_names(kind: Kind) -> tuple[str, str]:
@@ -190,7 +189,7 @@ class Scope:
         return bool(owners) and not any(map(self._kind_of_owner, owners))
 
     def _kind_of_owner(self, reference: Object) -> Kind | None:
-        name = reference.get("apiVersion", "").rpartition("/")[0], reference.get("kind", "")
+        name = api_group_of(reference), reference.get("kind", "")
         return POD if name == (POD.group, POD.name) else self._owner_kinds.get(name)
 
     def workloads_of(self, kind: Kind, key: str) -> Mapping[str, Object]:

@@ -161,7 +161,7 @@ class Catalog:
         return self._pools[storage_class]
 
     def limit(self, driver: str) -> FloatArray:
-        """How many volumes of the driver each node can have attached; NaN, which limits nothing, without the driver."""
+        """How many volumes of the driver each node can have attached; NaN where it is not installed."""
         self._follow_nodes()
         if driver not in self._limit_columns:
             limits = [self._limits.get(node.name, {}).get(driver, np.nan) for node in self._session.nodes]

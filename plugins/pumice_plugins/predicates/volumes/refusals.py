@@ -17,6 +17,7 @@ class _Refused:
 
     nodes: set[str] = field(default_factory=set)
     pause: float = _FIRST_PAUSE / 2
+    """It is doubled before each use."""
     until: float = 0.0
 
 
