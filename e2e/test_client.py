@@ -46,14 +46,15 @@ def watching(kubeconfig, scenario, kind=NODE):
 def test_lists_are_paged_and_absent_kinds_skipped(kube, proxy, monkeypatch):
     monkeypatch.setattr(client_module, "_PAGE", 2)
     kube.create_all(node(f"n{number}") for number in range(5))
-    found = read_objects([NODE, Kind("example.com", "Thing", "things")], proxy.kubeconfig)
+    found = read_objects([NODE, Kind("example.com", "Thing", "things")], Login(proxy.kubeconfig))
     assert {kind: len(objects) for kind, objects in found.items()} == {NODE: 5}
     assert sum("continue=" in request.path for request in proxy.requests) == 2
 
 
 def test_a_client_certificate(plane):
     certificate, key = plane.authority.issue("ada", "system:masters")
-    assert NODE in read_objects([NODE], plane.write_kubeconfig({"client-certificate": certificate, "client-key": key}))
+    kubeconfig = plane.write_kubeconfig({"client-certificate": certificate, "client-key": key})
+    assert NODE in read_objects([NODE], Login(kubeconfig))
 
 
 def test_failures_are_one_line(plane, dead_url):
@@ -65,7 +66,7 @@ def test_failures_are_one_line(plane, dead_url):
         (plane.folder / "missing", "missing: no such file"),
     ]:
         with pytest.raises(InputError, match=rf"\A.*{message}.*\Z"):
-            read_objects([NODE], kubeconfig)
+            read_objects([NODE], Login(kubeconfig))
 
 
 def test_a_token_file_is_read_again_after_a_401(plane, tmp_path):
@@ -86,7 +87,7 @@ def test_an_exec_plugin_runs_again_only_when_its_token_expires(plane, tmp_path, 
     answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
     script = "import sys; open(sys.argv[1], 'a').write('x'); print(sys.argv[2])"
     plugin = {"apiVersion": version, "command": sys.executable, "args": ["-c", script, str(tmp_path / "runs"), answer]}
-    assert NODE in read_objects([NODE], plane.write_kubeconfig({"exec": plugin}))
+    assert NODE in read_objects([NODE], Login(plane.write_kubeconfig({"exec": plugin})))
     assert min(len((tmp_path / "runs").read_text()), 2) == runs
 
 

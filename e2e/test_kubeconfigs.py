@@ -14,6 +14,8 @@ import yaml
 
 from pumice.cluster.client import ApiError, Client
 from pumice.cluster.credentials import Login
+from pumice.inspect.live import Reader
+from pumice.manifests.kinds import NAMESPACE, NODE
 
 REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
@@ -138,3 +140,13 @@ def test_a_client_stays_with_the_context_that_it_began_with(plane, monkeypatch):
             return await ask_who(client)
 
     assert asyncio.run(main())["username"] == "admin"
+
+
+def test_a_command_runs_the_credential_plugin_once(plane, tmp_path):
+    answer = json.dumps({"apiVersion": VERSION, "kind": "ExecCredential", "status": {"token": plane.token}})
+    script = ["-c", 'echo ran >> "$0"; echo "$1"', f"{tmp_path}/runs", answer]
+    file = kubeconfig(plane, {"exec": {"apiVersion": VERSION, "command": "sh", "args": script}})
+    reader = Reader(str(file), None, [])
+    reader.find_scheduler(with_conf=True)
+    reader.objects([NODE], [NAMESPACE])
+    assert (tmp_path / "runs").read_text().split() == ["ran"]

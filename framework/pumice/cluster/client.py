@@ -124,7 +124,7 @@ class Client:
         self.on_answer: Callable[[str, int], None] = lambda method, status: None
 
     async def __aenter__(self) -> Self:
-        self._credentials = await asyncio.to_thread(self._login.load)
+        self._credentials = self._login.loaded or await asyncio.to_thread(self._login.load)
         # Or `kubectl config use-context` would move a running scheduler to another cluster.
         self._login = replace(self._login, context=self._credentials.context)
         proxy = self._credentials.proxy

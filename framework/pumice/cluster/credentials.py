@@ -63,6 +63,8 @@ class Login:
     context: str | None = None
     server: str | None = None
     """Overrides the address in the kubeconfig."""
+    loaded: Credentials | None = field(default=None, repr=False)
+    """An earlier result of `load` for each new client to start with, since an exec plugin may be slow or prompt."""
 
     def load(self) -> Credentials:
         """Read the credentials, or raise InputError. This blocks while an exec plugin runs."""

@@ -1,7 +1,6 @@
 """One look at a cluster, for commands that change nothing."""
 
 import asyncio
-import os
 from collections.abc import Iterable
 
 from pumice.cluster.client import ApiError, Client, path_of
@@ -10,14 +9,12 @@ from pumice.errors import InputError
 from pumice.manifests.kinds import Kind, Object
 
 
-def read_objects(
-    kinds: Iterable[Kind], kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None
-) -> dict[Kind, list[Object]]:
+def read_objects(kinds: Iterable[Kind], login: Login) -> dict[Kind, list[Object]]:
     """Every object of each kind that the cluster serves; a kind without its CRD has no entry.
 
     Raises InputError, in one line, if the cluster cannot be reached or a kind may not be listed.
     """
-    return asyncio.run(_read_all(list(dict.fromkeys(kinds)), Login(kubeconfig, context)))
+    return asyncio.run(_read_all(list(dict.fromkeys(kinds)), login))
 
 
 def describe(error: ApiError, server: str, what: object) -> str:

@@ -28,9 +28,9 @@ class Reader:
     """Lists and watches a live cluster. What cannot be read but is not needed becomes one of `warnings`."""
 
     def __init__(self, kubeconfig: str | None, context: str | None, warnings: list[str]) -> None:
-        self._login = Login(kubeconfig, context)
+        credentials = Login(kubeconfig, context).load()
+        self._login = Login(kubeconfig, context, loaded=credentials)
         self._warnings = warnings
-        credentials = self._login.load()
         self.server, self.namespace = credentials.server, credentials.namespace
         self.served: list[Kind] = []
         self._deployments = self._list([DEPLOYMENT])
@@ -102,7 +102,7 @@ class Reader:
         return self._if_allowed(f"configmap/{namespace}/{name}", lambda client: client.get(path))
 
     def _list(self, kinds: Iterable[Kind]) -> list[Object]:
-        lists = read_objects(kinds, self._login.kubeconfig, self._login.context)
+        lists = read_objects(kinds, self._login)
         self.served += lists
         return [obj for objects in lists.values() for obj in objects]
 
