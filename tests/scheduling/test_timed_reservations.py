@@ -243,3 +243,30 @@ def test_the_timeline_keeps_nothing_of_a_queue_whose_pods_have_gone(cluster):
     timeline.update(cluster.now)
     assert timeline.in_queue(queue) == []
     assert not any(queue in each for each in vars(timeline).values() if isinstance(each, dict))
+
+
+def test_gang_after_gang_does_not_keep_the_same_room_idle(site):
+    site.job("first", 4)
+    for number in range(4):
+        site.job(f"wide{number}", 4 if number % 2 else "3900m", 2)
+    assert site.wait("15m").job("small").wait("3h").started["small"] <= 135
+
+
+@pytest.fixture
+def capped(cluster):
+    """As `reserved`, but on ample nodes, where a `capability` keeps `wide` from being admitted."""
+    site = Site(cluster, "volcano")
+    cluster.node("n3", cpu=64).queue("a", capability={"cpu": 8})
+    return site.job("first", 4, runs="1h", estimate="1h").job("wide", 4, 2, runs="1h").wait("15m")
+
+
+@pytest.mark.parametrize(("declared", "starts"), [({"estimate": "40m"}, 15), ({"deadline": 600}, 15), ({}, 120)])
+def test_a_job_without_pods_yet_is_admitted_to_reserved_quota_if_it_ends_in_time(capped, declared, starts):
+    assert capped.job("small", runs="5m", **declared).wait("3h").started == {"first": 0, "wide": 60, "small": starts}
+
+
+def test_a_false_estimate_gains_no_quota_from_a_gang_that_waits_for_admission(capped):
+    capped.job("liar", runs="9h", estimate="5m").wait("40m")
+    assert (capped.started["liar"], capped.evicted) == (15, set())
+    capped.wait("10m")
+    assert (capped.evicted, capped.started["wide"] <= 61) == ({"liar"}, True)

@@ -9,6 +9,9 @@ from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.records import Admitted
+from pumice.model.task import LEAVING
+from pumice.model.transaction import Transaction
+from pumice.session.in_turn import InTurn
 from pumice.session.outbox import Outbox
 from pumice.session.pending_jobs import PendingJobs
 from pumice.session.session import Session
@@ -55,6 +58,7 @@ class Enqueue(AdmitAll):
         outbox: Outbox,
         pending: PendingJobs,
         look_ahead: LookAhead,
+        in_turn: InTurn,
         capabilities: CapabilityConvergence,
         workloads: WorkloadAdmission,
     ) -> None:
@@ -62,6 +66,7 @@ class Enqueue(AdmitAll):
         self._grace = args.convergence_grace_period
         self._pending = pending
         self._look_ahead = look_ahead
+        self._in_turn = in_turn
         self._capabilities = capabilities
 
     def run(self, session: Session) -> None:
@@ -76,9 +81,21 @@ class Enqueue(AdmitAll):
             reason = queue_refusal(job)
             if not reason and job.min_resources:
                 reason = self._hooks.ask.job_enqueueable(job)
-            if reason and reason.queue and not reason.permanent and self._look_ahead.could_start_by_evicting(job):
+                if not reason:
+                    self._in_turn.note_admission(job, self._hooks.ask.job_enqueueable)
+            if reason and reason.queue and not reason.permanent and self._could_start_by_evicting(job, session.now):
                 reason = None
             if reason:
                 self._turns.refuse_room(job, reason)
             else:
                 self._admit(job, session.now)
+
+    def _could_start_by_evicting(self, job: Job, now: float) -> bool:
+        """Nobody is evicted here: only the job's pods, which come after admission, can show that it would fit."""
+        if late := self._in_turn.overrunning(job, now):
+            with Transaction(self._cluster) as transaction:
+                for task in late:
+                    transaction.move(task, LEAVING, task.node)
+                if self._hooks.ask.job_enqueueable(job) is None:
+                    return True
+        return self._look_ahead.could_start_by_evicting(job)

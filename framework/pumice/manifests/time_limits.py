@@ -1,6 +1,6 @@
 """Reads what pods, PodGroups and jobs declare about their end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from math import inf
@@ -45,8 +45,9 @@ def read_limits(kind: Kind, obj: Object, store: Store) -> TimeLimits:
     estimate = _estimate(_own_estimate(obj, store))
     if kind is BATCH_JOB:
         return _batch_job_limits(obj, estimate)
-    duration = min(estimate, _estimate(spec_of(obj).get("runningEstimate"))) if kind is VOLCANO_JOB else estimate
-    return TimeLimits(duration, estimate) if duration < inf else NO_LIMITS
+    if kind is VOLCANO_JOB:
+        return _volcano_job_limits(obj, estimate)
+    return TimeLimits(estimate, estimate) if estimate < inf else NO_LIMITS
 
 
 def written_limits(obj: Object) -> object:
@@ -93,6 +94,21 @@ def _batch_job_limits(job: Object, estimate: float) -> TimeLimits:
     if started and not (spec.get("suspend") or is_true(job, "Suspended")):
         return TimeLimits(estimate, estimate, parse_time(started) + seconds, rounds=rounds)
     return TimeLimits(min(estimate, seconds), estimate, rounds=rounds)
+
+
+def _volcano_job_limits(job: Object, estimate: float) -> TimeLimits:
+    tasks = spec_of(job).get("tasks") or ()
+    return TimeLimits(
+        min(estimate, _estimate(spec_of(job).get("runningEstimate"))),
+        estimate,
+        rounds=1 + sum(bool(task.get("dependsOn")) for task in tasks),
+        pod_duration=longest_duration(task.get("template") or EMPTY for task in tasks),
+    )
+
+
+def longest_duration(templates: Iterable[Object]) -> float:
+    """The most that a pod of any of these templates declares; infinity if one declares nothing."""
+    return max((own[0].limits.duration if own else inf for own in map(pod_declarations, templates)), default=inf)
 
 
 def seconds_in(value: object) -> float:

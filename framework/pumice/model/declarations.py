@@ -18,9 +18,9 @@ class TimeLimits(Struct, frozen=True):
     is_service: bool = False
     """Its pods never end."""
     rounds: int = 1
-    """For a batch Job: how many pods run one after another in each place, to reach its `completions`."""
+    """How many pods may run one after another: to reach a batch Job's `completions`, or by Volcano's `dependsOn`."""
     pod_duration: float = inf
-    """For a Workload: the `duration` of the pod template that runs longest."""
+    """For a Workload or a Volcano Job: the `duration` of the pod template that runs longest."""
     admitted_at: float = 0.0
     """For a Workload: when it passed its admission checks; 0 before that."""
 

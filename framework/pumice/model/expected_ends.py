@@ -28,10 +28,13 @@ def expected_end(task: Task, now: float) -> float | None:
 def expected_duration(job: Job, now: float) -> float:
     """The longest that a job's waiting pods would run if they started now; infinity if that is not declared.
 
-    For a Workload that has no quota or no waiting pods, it is how long the Workload would hold its quota.
+    For a job that has no pods before it is admitted, it is how long the job would hold its quota.
     """
     if job.workload and not (job.workload.reservation and job.pending):
         return max(_quota_end(job, now), now) - now
+    if not (job.admitted or job.tasks):
+        limits = [each.limits for each in job.declaration.with_owners()]
+        return min(min(each.duration, each.pod_duration) for each in limits) * _rounds(job)
     latest = now if job.pending else inf
     for task in job.pending:
         end = expected_end(task, now)

@@ -37,6 +37,16 @@ class Backfilled:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._entries: dict[Job, dict[Task | Job, _Entry]] = {}
+        self._admitted: dict[Job, set[Job]] = {}
+        """The PodGroups that `enqueue` let into each gang's quota. Their pods are listed when they start."""
+
+    def note_pod_group(self, gang: Job, job: Job) -> None:
+        self._admitted[gang] = {job, *filter(self._cluster.is_attached, self._admitted.get(gang, ()))}
+
+    def note_start(self, job: Job, tasks: list[Task]) -> None:
+        for gang, admitted in self._admitted.items():
+            if job in admitted:
+                self.note_pods(gang, tasks)
 
     def note_pods(self, gang: Job, tasks: Iterable[Task]) -> None:
         self._entries.setdefault(gang, {}).update({task: _Entry() for task in tasks})
@@ -47,6 +57,7 @@ class Backfilled:
     def forget(self, gang: Job) -> None:
         """The gang waits no longer."""
         self._entries.pop(gang, None)
+        self._admitted.pop(gang, None)
 
     def overrunning_pods(self, gang: Job, now: float) -> list[Task]:
         return [each for each in self._overrunning(gang, now) if isinstance(each, Task)]

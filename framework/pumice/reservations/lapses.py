@@ -74,8 +74,16 @@ class Lapses:
         return self._lapsed[job].paused_until if job in self._lapsed else 0.0
 
     def outlasting(self, job: Job) -> set[Task | Job]:
-        """What the gang's reservation is not to wait for again."""
-        return self._lapsed[job].outlasting if job in self._lapsed else set()
+        """What the gang's reservation is not to wait for.
+
+        A gang that has only begun learns from those that have lapsed. Otherwise one after another would keep the same
+        room idle for its two hours.
+        """
+        if job in self._lapsed:
+            return self._lapsed[job].outlasting
+        wait = self._waits.get(job)
+        has_begun = wait is not None and (wait.since < math.inf or wait.hold > FIRST_HOLD)
+        return set() if has_begun else {each for other in self._lapsed.values() for each in other.outlasting}
 
     def take_returned(self) -> list[Job]:
         """The gangs that may reserve again because something that had outlasted them has ended."""
@@ -87,8 +95,8 @@ class Lapses:
 
     def forget(self, job: Job) -> None:
         """The gang waits no longer."""
-        if self._waits.pop(job, None):
-            self._lapsed.pop(job, None)
+        if self._waits.pop(job, None) and self._lapsed.pop(job, None):
+            self.returns += 1
 
     def _runs(self, each: Task | Job) -> bool:
         if isinstance(each, Task):

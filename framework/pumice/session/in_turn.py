@@ -127,6 +127,14 @@ class InTurn:
                 self._reservations.backfilled.note_pods(each.job, tasks)
         self._reservations.note_start(job, tasks)
 
+    def note_admission(self, job: Job, ask: Callable[[Job], Reason | None]) -> None:
+        """Remember a PodGroup that `enqueue` is about to admit, if only its expected end lets it pass this test."""
+        for each in self._outrun:
+            with Transaction(self._cluster) as transaction:
+                each.hold_quota(transaction, whole=False)
+                if ask(job):
+                    self._reservations.backfilled.note_pod_group(each.job, job)
+
     def _has_taken_quota(self, job: Job, tasks: list[Task], reservation: Reservation) -> bool:
         """Whether a share or a limit would have kept these tasks from starting, had they respected the reservation."""
         plan = reservation.plan
@@ -149,6 +157,7 @@ class InTurn:
         return self._reservations.backfilled.overrunning_pods(job, now) if job in self._reservations.of else []
 
     def has_overruns(self, now: float) -> bool:
+        self.update()  # The last refusal may have earned a gang its reservation.
         return any(self.overrunning(job, now) for job in self._reservations.of)
 
     def share_refusal(self, job: Job) -> Reason | None:

@@ -85,9 +85,11 @@ class Reservations:
                 self._review_broken(job, now)
             if job in self.of:
                 self.of[job].is_stale = self._is_stale = True
-            if not self._cluster.is_attached(job) or (job.admitted and not job.pending):
+            is_gone = not self._cluster.is_attached(job)
+            if is_gone or (job.admitted and not job.pending):
                 lapses.forget(job)
-                self.backfilled.forget(job)
+                if is_gone or job.workload or job.seated:  # A PodGroup that was just admitted has yet to get its pods.
+                    self.backfilled.forget(job)
         for job in lapses.take_returned():
             self._holders.look_again(job)
             self._mark_stale()
@@ -101,6 +103,7 @@ class Reservations:
 
     def note_start(self, job: Job, tasks: list[Task]) -> None:
         """A job has got room, at once or by a claim. That matters to the reservations on its nodes and in its queue."""
+        self.backfilled.note_start(job, tasks)
         rows = {task.node.row for task in tasks if task.node} if self.of or self.of_workloads else ()
         for each in self.of.values():
             shares_quota = each.job.queue is job.queue and not each.plan.rests_on_room_alone
@@ -108,6 +111,7 @@ class Reservations:
                 each.is_stale = self._is_stale = True
         for each in self.of_workloads.values():
             each.is_stale |= not each.plan.withheld.keys().isdisjoint(rows)
+        self._timed_version = -1  # The pods may have an estimate to overrun.
         if job in self._broken and not job.is_broken:
             self._review_broken(job, self._clock.now)
 

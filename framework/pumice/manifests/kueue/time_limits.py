@@ -7,7 +7,7 @@ from pumice.manifests.kueue.names import SERVING
 from pumice.manifests.kueue.status import changed_at, past_seconds
 from pumice.manifests.meta import annotations_of, condition_of, spec_of, status_of
 from pumice.manifests.store import Store
-from pumice.manifests.time_limits import belongs_to_service, pod_declarations, read_limits, seconds_in
+from pumice.manifests.time_limits import belongs_to_service, longest_duration, read_limits, seconds_in
 from pumice.model.declarations import TimeLimits
 from pumice.model.resources import EMPTY
 
@@ -17,13 +17,13 @@ def read_workload_limits(workload: Object, store: Store) -> TimeLimits:
     left = seconds_in(spec.get("maximumExecutionTimeSeconds")) - past_seconds(status_of(workload))
     admitted = condition_of(workload, "Admitted") or EMPTY
     admitted_at = changed_at(admitted) if admitted.get("status") == "True" else 0.0
-    templates = [pod_declarations(each["template"]) for each in spec.get("podSets") or () if each.get("count") != 0]
+    templates = [each["template"] for each in spec.get("podSets") or () if each.get("count") != 0]
     return TimeLimits(
         duration=estimate if admitted_at else min(estimate, max(left, 0.0)),
         estimate=estimate,
         deadline=admitted_at + left if admitted_at else inf,
         is_service=_is_service(workload, store),
-        pod_duration=max((own[0].limits.duration if own else inf for own in templates), default=inf),
+        pod_duration=longest_duration(templates),
         admitted_at=admitted_at,
     )
 
