@@ -1,5 +1,7 @@
 """What the parts of admission share, and the decisions that they can make final."""
 
+from functools import cached_property
+
 from pumice.admission.free_quota import FreeQuota
 from pumice.admission.passing import Passing
 from pumice.admission.reservation_plans import WorkloadPlanner
@@ -94,7 +96,7 @@ class AdmissionContext:
     def fits(self, queue: QuotaQueue, usage: Resources, book: Book = "planned") -> bool:
         return bool(self.hooks.ask.quota_fits(queue, usage, book))
 
-    @property
+    @cached_property
     def has_one_policy(self) -> bool:
         """Whether one plugin alone decides on flavors, quota and victims."""
         return len({impl.plugin for hook in _DECIDING_HOOKS for impl in self.hooks.of[hook]}) == 1

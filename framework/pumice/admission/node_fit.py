@@ -9,7 +9,7 @@ from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.timers import earliest
 
-_NO_ROOM = Reason("the nodes lack room for its pods", "NoRoom")
+NO_ROOM = Reason("the nodes lack room for its pods", "NoRoom")
 
 
 class NodeFitCheck:
@@ -39,7 +39,7 @@ class NodeFitCheck:
     def fits_without(self, victims: Collection[Job]) -> bool:
         proposal, context = self._proposal, self._context
         if context.stand_ins.surely_lacks_room(proposal, victims, context.passing.ahead_of(proposal).binding):
-            context.retry_when_lifted(proposal.queue, replace(_NO_ROOM, retry_after=self._lasts))
+            context.retry_when_lifted(proposal.queue, replace(NO_ROOM, retry_after=self._lasts))
             return False
         return self.objection(victims) is None
 

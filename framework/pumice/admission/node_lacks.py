@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pumice.admission.context import AdmissionContext
+from pumice.admission.node_fit import NO_ROOM
 from pumice.admission.reservation_plans import borrowing_height
 from pumice.hooks.workload_answers import Proposal
 from pumice.model.arrays import slots_in
 from pumice.model.pending_workloads import EquivalenceClass
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY
 
 _MOST_ROWS = 64
 """With room on more nodes than this, the cluster is not full, and nothing is remembered."""
@@ -25,7 +27,6 @@ class _Lack(NamedTuple):
     proposal: Proposal
     height: int
     """How far up the tree it would have borrowed, which decides whose reservations bind it."""
-    reason: Reason
     slots: dict[int, int]
     """By row, how many of its pods fitted, reserved room included."""
     tree_edits: int
@@ -45,11 +46,16 @@ class NodeLacks:
         lacks_room = reason.code == "WaitingForNodes" and not reason.plugin
         self._only_room[alike] = lacks_room and (is_first or self._only_room.get(alike, False))
 
-    def note_parked(self, alike: EquivalenceClass, proposal: Proposal, reason: Reason) -> None:
-        is_simple = self._only_room.get(alike) and self._only_room_can_help(alike, proposal)
-        slots = self._slots_for(proposal) if is_simple else None
-        edits = self._context.ledger.tree_edits
-        alike.set_lack(None if slots is None else _Lack(proposal, borrowing_height(proposal), reason, slots, edits))
+    def note_parked(self, alike: EquivalenceClass, proposal: Proposal) -> None:
+        """Whatever it was refused for, it is remembered if the nodes have too few places for its pods."""
+        slots = self._slots_for(proposal) if self._only_room_can_help(alike, proposal) else None
+        if slots is None or not (
+            self._only_room[alike] or sum(slots.values()) < proposal.workload.pod_sets[0].min_count
+        ):
+            alike.set_lack(None)
+        else:
+            alike.set_lack(_Lack(proposal, borrowing_height(proposal), slots, self._context.ledger.tree_edits))
+            self._context.retry_when_lifted(proposal.queue, NO_ROOM)
 
     def still_lacks_room(self, queue: QuotaQueue, alike: EquivalenceClass) -> bool:
         context, lack = self._context, alike.lack
@@ -62,23 +68,25 @@ class NodeLacks:
         if alike.is_kept_out and borrowing_height(lack.proposal) < lack.height:
             alike.set_lack(None)
             return False
-        context.retry_when_lifted(queue, lack.reason)
+        context.retry_when_lifted(queue, NO_ROOM)
         return True
 
     def _only_room_can_help(self, alike: EquivalenceClass, proposal: Proposal) -> bool:
         """Whether neither preempting, another flavor nor a new order of fair sharing could admit the class."""
         policy, context = proposal.queue.policy, self._context
-        may_preempt = policy.within_queue != "Never" or policy.within_cohort != "Never" or not context.has_one_policy
-        has_choices = len(proposal.allotments) != 1 or any(len(group.flavors) > 1 for group in policy.groups)
+        if not policy.fits_nodes:
+            return False
+        may_preempt = policy.within_queue != "Never" or policy.within_cohort != "Never"
+        has_choices = len(proposal.workload.pod_sets) != 1 or any(len(group.flavors) > 1 for group in policy.groups)
         order_moves = alike.is_kept_out and context.rules.strategies
-        return policy.fits_nodes and not (may_preempt or has_choices or order_moves)
+        return not (may_preempt or has_choices or order_moves) and context.has_one_policy
 
     def _slots_for(self, proposal: Proposal) -> dict[int, int] | None:
         table = self._context.cluster.nodes
         self._context.stand_ins.arrange()
         if self._slots_clock != table.clock:
             self._slots_clock, self._slots = table.clock, {}
-        request = proposal.workload.requests[proposal.allotments[0].name]
+        request = proposal.workload.requests.get(proposal.workload.pod_sets[0].name, EMPTY)
         if (key := tuple(request.items())) not in self._slots:
             slots = slots_in(table.free.__getitem__, {name: amount for name, amount in key if amount})
             rows = np.flatnonzero(slots)

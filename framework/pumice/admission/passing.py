@@ -51,7 +51,7 @@ class Passing:
         for each in self._reservations.of.values():
             if each.job is proposal.job:
                 break
-            if each.in_line and _holds_room(each) and self._comes_first(each, each.in_line, proposal, has_its_own):
+            if each.in_line and each.holds_room() and self._comes_first(each, each.in_line, proposal, has_its_own):
                 if end is None and each.plan.start > now:
                     end = now + expected_duration(proposal.job, now)
                 (ahead.outrun if end is not None and end <= each.plan.start else ahead.binding).append(each)
@@ -112,8 +112,3 @@ class Passing:
             for each, takes_quota in outrun.items():
                 rows = None if takes_quota else set(each.plan.withheld)
                 self._backfilled.note_workload(each.job, proposal.job, quota, rows)
-
-
-def _holds_room(reservation: WorkloadReservation) -> bool:
-    workload = reservation.member.workload
-    return isinstance(reservation.plan, WorkloadPlan) and not (workload.reservation or workload.claim)

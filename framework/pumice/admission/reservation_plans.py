@@ -116,17 +116,23 @@ class WorkloadPlanner:
             plans = [plan for plan in plans if plan.is_declared or plan.option is chosen]
         return min(plans, key=lambda plan: (plan.time, plan.option is not chosen), default=None)
 
-    def still_stands(self, plan: Plan, ahead: Sequence[Reservation]) -> bool:
-        """A quick test, after Workloads have come or gone, that planning again on its flavors would change nothing."""
-        if not (isinstance(plan, WorkloadPlan) and self._planner.still_stands(plan)):
-            return False
-        if not all(self.ends.of(job) for job in plan.ending):
-            return False
+    def still_stands(self, plan: Plan) -> bool:
+        """A quick test, after Workloads have ended, that planning again on its flavors would change nothing."""
+        return (
+            isinstance(plan, WorkloadPlan) and self._planner.still_stands(plan) and all(map(self.ends.of, plan.ending))
+        )
+
+    def still_have_quota(self, reservations: Iterable[Reservation]) -> bool:
+        """Whether each plan has the quota that it counts on, although others were admitted."""
         with Transaction(self._cluster) as transaction:
-            for other in _in_tree(ahead, plan):
-                other.hold_quota(transaction, whole=False)
-            plan.give_back_quota(transaction)
-            return self._fits(plan.option.proposal)
+            for each in reservations:
+                if isinstance(plan := each.plan, WorkloadPlan) and plan.waits_for_quota:
+                    proposal = plan.option.proposal
+                    plan.give_back_quota(transaction)
+                    if not self._fits(proposal):
+                        return False
+                    transaction.use_quota(proposal.queue, proposal.usage)
+        return True
 
     def _plan(self, job: Job, option: Option, old: Plan, ahead: Sequence[Reservation]) -> WorkloadPlan | None:
         outlasting = self._planner.lapses.outlasting(job)

@@ -40,6 +40,11 @@ class WorkloadReservation(Reservation):
     in_line: Proposal | None = None
     """See `place_in_line`; None until it is first put in order."""
 
+    def holds_room(self) -> bool:
+        """Whether it has a plan, and its Workload has not just been served."""
+        workload = self.member.workload
+        return isinstance(self.plan, WorkloadPlan) and not (workload.reservation or workload.claim)
+
 
 class WorkloadReservations:
     """Chooses the Workloads that have reservations, and keeps their plans current. `passing.py` applies them."""
@@ -70,6 +75,7 @@ class WorkloadReservations:
         self._tree_edits = -1
         self._may_have_changed = False
         """Other Workloads may be first in line by now."""
+        self._was_passed = False
         self._needs_check = False
         """Workloads or pods have come or gone since the plans were last looked at."""
         self._is_first_update = True
@@ -104,8 +110,8 @@ class WorkloadReservations:
             each.is_stale = self._may_have_changed = True
 
     def note_passed(self) -> None:
-        """A Workload is admitted without having to respect some reservation, so it may take that one's room."""
-        self._needs_check = self._may_have_changed = True
+        """A Workload is admitted without having to respect some reservation, so it may take that one's quota."""
+        self._was_passed = True
 
     def note_turn(self, queue: QuotaQueue, job: Job) -> None:
         """A Workload was admitted or refused, which can change who is first in its queue."""
@@ -128,6 +134,10 @@ class WorkloadReservations:
     def update(self) -> None:
         """Choose and plan again, as far as anything has changed. No quota may be on trial."""
         given_up, before = 0, None
+        if self._was_passed:
+            self._was_passed = False
+            if not self._workload_planner.still_have_quota(each for each in self.of.values() if each.holds_room()):
+                self.outdate()
         while self._may_have_changed and given_up < _GIVEN_UP_PER_UPDATE:
             self._may_have_changed = False
             wanted = {each.job: each for queue in self._queues if (each := self._first_in(queue))}
@@ -215,7 +225,7 @@ class WorkloadReservations:
         for each in self.of.values():
             old = each.plan
             overlaps = not (rows.isdisjoint(old.withheld) and endings.isdisjoint(_endings(old)))
-            if each.is_stale or overlaps or len(each.options) > 1 or not planner.still_stands(old, planned):
+            if each.is_stale or overlaps or len(each.options) > 1 or not planner.still_stands(old):
                 if has_nodes:  # The pods of Workloads that were just admitted must not look like free room.
                     self._stand_ins.arrange()
                     self._planner.timeline.update(now)

@@ -251,7 +251,7 @@ class Rounds:
         if may_park and not (can_go_on and proposal.cursor) and not queue.policy.strict:
             if not (alike.is_kept_out and self._try_shorter(proposal, alike)):
                 queue.pending.park(alike)
-                self._lacks.note_parked(alike, proposal, reason)
+                self._lacks.note_parked(alike, proposal)
                 self._park_larger(proposal, alike, reason)
             return True
         self._blocked_queues[queue] = None
@@ -269,16 +269,15 @@ class Rounds:
         return False
 
     def _park_larger(self, failed: Proposal, alike: EquivalenceClass, reason: Reason) -> None:
-        """Park untried the classes that were refused before and cannot do better than this one.
+        """Where many classes wait, park untried those that were refused before and cannot do better than this one.
 
-        They ask as much as it does, or more than the queue could get. That pays where many wait or nodes are checked.
+        They ask as much as it does, or more than the queue could get.
         """
         queue, pending = failed.queue, failed.queue.pending
-        are_many = len(pending.classes) >= _MANY_CLASSES
-        if alike.is_kept_out or not (are_many or (queue.checks_nodes and reason.plugin in ("", POLICY))):
+        if len(pending.classes) < _MANY_CLASSES or alike.is_kept_out:
             return
         following = pending.first()
-        worth_asking = are_many and following and following.verdict.reason  # A new class has to be tried anyway.
+        worth_asking = following and following.verdict.reason  # A class that is new has to be tried anyway.
         beyond = sizes_beyond(self._context.quota_within_reach(failed)) if worth_asking else []
         sizes = [] if reason.permanent else [size_of(failed.workload)]
         if queue.policy.by_usage:  # Classes ahead of it may still be awake, and may preempt more than it can.

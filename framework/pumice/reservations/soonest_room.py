@@ -273,7 +273,9 @@ class SoonestRoom:
             ended = any(each.task not in timeline.tasks_on(row) for row, own in room.awaited.items() for each in own)
             if ended or not room.needs.keys().isdisjoint(search.taken):
                 return False
-        return all(timeline.tasks_on(row) <= room.seen for row in room.needs)
+        changed = {row for row in room.needs if not timeline.tasks_on(row) <= room.seen}
+        newly_beside = ((task, node) for task, node in room.placements.items() if node.row in changed)
+        return not changed or (not room.is_hindered and all(self._passes_now(search, *each) for each in newly_beside))
 
     # By trials
 
