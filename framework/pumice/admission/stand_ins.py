@@ -22,7 +22,7 @@ from pumice.reservations.soonest_room import ByRow
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
 
-_REUSE_REFUSALS_FOR = 300.0
+_REUSE_REFUSALS_FOR = 1800.0
 """Seconds for which the numbers in a refusal may be out of date."""
 
 
