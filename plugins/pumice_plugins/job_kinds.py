@@ -20,6 +20,7 @@ from pumice.api.job_kinds import (
 # What KubeRay gives the container that submits a RayJob.
 _SUBMITTER_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
 _SHUTDOWN = ("spec", "shutdownAfterJobFinishes")
+_STRATEGY, _POLICY, _KEEP = ("spec", "deletionStrategy"), ("spec", "deletionPolicy"), "DeleteNone"
 _EXCLUSIVE, _BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/exclusive-topology", "alpha.jobset.sigs.k8s.io/node-selector"
 
 
@@ -101,13 +102,18 @@ class RayJob(JobKind):
         return _ray_pod_set_of(pod) if _label(pod, "ray.io/node-type") else "submitter"
 
     def suspension(self, job: Object) -> Mapping[FieldPath, Any]:
-        """KubeRay fails a RayJob that is suspended without `shutdownAfterJobFinishes`, which Kueue demands anyway."""
-        if field_at(job, ("spec", "deletionStrategy", "deletionRules")):
-            raise InputError(
-                "spec.deletionStrategy.deletionRules: KubeRay cannot suspend such a RayJob, so it cannot wait for "
-                "quota; set shutdownAfterJobFinishes instead"
-            )
-        return {self.suspend: True, _SHUTDOWN: True}
+        """KubeRay fails a RayJob that is suspended without `shutdownAfterJobFinishes`, which Kueue demands anyway.
+
+        It also fails one that has that field and either deletion rules or a policy to keep the cluster, so those go.
+        """
+        strategy = field_at(job, _STRATEGY) or {}
+        policies = (field_at(strategy, (outcome, "policy")) for outcome in ("onSuccess", "onFailure"))
+        values: dict[FieldPath, Any] = {self.suspend: True, _SHUTDOWN: True}
+        if strategy.get("deletionRules") or _KEEP in policies:
+            values[_STRATEGY] = None
+        if field_at(job, _POLICY) == _KEEP:
+            values[_POLICY] = None
+        return values
 
     def ignores(self, job: Object) -> bool:
         return bool(field_at(job, ("spec", "clusterSelector")))

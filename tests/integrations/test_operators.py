@@ -151,10 +151,25 @@ def test_a_ray_job_is_never_suspended_in_a_way_that_kuberay_would_fail(team):
     assert [spec.get("shutdownAfterJobFinishes") for spec in written if spec["suspend"]] == [True, True]
 
 
-def test_a_ray_job_that_cannot_be_suspended_is_told_so(team):
-    rules = {"deletionRules": [{"policy": "DeleteCluster", "condition": {"jobStatus": "SUCCEEDED"}}]}
-    manifest = ray_job("x", 0, suspend=False, deletionStrategy=rules)
-    manifest["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["metadata"] = {"labels": queued()}
-    run = team.apply(manifest).settle()
-    assert not run.running and not stored(team, manifest)["spec"]["suspend"]
-    assert "set shutdownAfterJobFinishes instead" in said(run, "Invalid")[0]
+@pytest.mark.parametrize(
+    ("field", "value", "stays"),
+    [
+        (
+            "deletionStrategy",
+            {"deletionRules": [{"policy": "DeleteSelf", "condition": {"jobStatus": "FAILED"}}]},
+            False,
+        ),
+        ("deletionStrategy", {"onSuccess": {"policy": "DeleteSelf"}, "onFailure": {"policy": "DeleteNone"}}, False),
+        ("deletionStrategy", {"onSuccess": {"policy": "DeleteSelf"}, "onFailure": {"policy": "DeleteCluster"}}, True),
+        ("deletionPolicy", "DeleteNone", False),
+        ("deletionPolicy", "DeleteSelf", True),
+    ],
+)
+def test_no_deletion_setting_keeps_a_ray_job_from_waiting_for_quota(team, field, value, stays):
+    team.apply(job("first", 4)).settle()
+    run = team.apply(manifest := ray_job("x", suspend=False, **{field: value})).settle()
+    spec = stored(team, manifest)["spec"]
+    assert (run.running, spec["suspend"], spec["shutdownAfterJobFinishes"]) == ({"first"}, True, True)
+    assert spec.get(field) == (value if stays else None)
+    assert (f"spec.{field} is set to null" in said(run, "Stopped")[0]) != stays
+    assert team.delete("first").settle().running == {"x"}
