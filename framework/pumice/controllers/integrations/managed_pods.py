@@ -20,6 +20,7 @@ from pumice.manifests.kueue.pod_marks import (
     ADMISSION_GATE,
     MAIN,
     NODE_SELECTOR,
+    OWN_WORKLOAD,
     PREBUILT,
     annotation_or_label,
     gates_without,
@@ -35,6 +36,7 @@ from pumice.manifests.meta import (
     status_of,
 )
 from pumice.manifests.pod_status import has_ended, is_live, is_ready
+from pumice.manifests.scheduling_groups import SchedulingGroup, scheduling_group_of
 from pumice.manifests.writes import Event, delete, difference, patch
 
 _TOTAL = f"{PREFIX}pod-group-total-count"
@@ -45,6 +47,12 @@ _IS_GROUP = f"{PREFIX}is-group-workload"
 
 def _succeeded(pod: Object) -> bool:
     return bool(status_of(pod).get("phase") == "Succeeded")
+
+
+def _shared_reference(pod: Object) -> Object:
+    """An owner reference to one of several pods, none of which is the controller."""
+    reference = controller_reference(pod)
+    return {field: reference[field] for field in ("apiVersion", "kind", "name", "uid")}
 
 
 def all_ready(pods: Iterable[Object], counts: Mapping[str, int]) -> bool:
@@ -128,8 +136,7 @@ class PodGroup(LonePod):
     """The pods that share a `kueue.x-k8s.io/pod-group-name`, with one Workload. It is not Volcano's PodGroup."""
 
     def read_owners(self) -> list[Object]:
-        references = (controller_reference(pod) for pod in self.pods if not is_deleting(pod))
-        return [{field: each[field] for field in ("apiVersion", "kind", "name", "uid")} for each in references]
+        return [_shared_reference(pod) for pod in self.pods if not is_deleting(pod)]
 
     @cached_property
     def total(self) -> int:
@@ -158,7 +165,9 @@ class PodGroup(LonePod):
     def read_pod_sets(self) -> list[Object] | None:
         if self.workload:
             return list(spec_of(self.workload)["podSets"])
-        members = [pod for pod in self.pods if is_live(pod) or _succeeded(pod)]
+        return self._pod_sets_of([pod for pod in self.pods if is_live(pod) or _succeeded(pod)])
+
+    def _pod_sets_of(self, members: list[Object]) -> list[Object] | None:
         if len(queues := sorted({labels_of(pod).get(QUEUE_NAME, self.queue) for pod in members})) > 1:
             raise InputError(f"the pods of group {self.name!r} name different queues: {', '.join(queues)}")
         if members and annotations_of(members[0]).get(_FAST) == "true":
@@ -191,6 +200,54 @@ class PodGroup(LonePod):
 
     def _serves(self) -> bool:
         return annotations_of(self.pods[0]).get(SERVING) == "true"
+
+
+class GangPods(PodGroup):
+    """The pods that share a `spec.schedulingGroup`. Its `minCount` of them have one Workload, and so start together.
+
+    The others get Workloads of their own once those have nodes. `group` is Kubernetes' PodGroup, if it exists.
+    """
+
+    def __init__(
+        self, name: str, queue: str, obj: Object, pods: list[Object], workload: Object | None, group: Object | None
+    ) -> None:
+        self._group = group
+        super().__init__(name, queue, obj, pods, workload)
+
+    @cached_property
+    def total(self) -> int:
+        if self.workload and status_of(self.workload).get("admission"):
+            return sum(each["count"] for each in spec_of(self.workload)["podSets"])
+        what = f"its schedulingGroup {scheduling_group_of(self.pods[0])}"
+        if not self._group:
+            raise InputError(f"{what} does not exist")
+        policy = SchedulingGroup.read(self._group)
+        if policy.unserved_field:
+            raise InputError(f"{what} has {policy.unserved_field}, which is not served")
+        return policy.min_count
+
+    def read_pod_sets(self) -> list[Object] | None:
+        if self.workload and (status_of(self.workload).get("admission") or len(self.live) < self.total):
+            return list(spec_of(self.workload)["podSets"])
+        return self._pod_sets_of(self.live)
+
+    def read_owners(self) -> list[Object]:
+        """Only the pods that keep this Workload, so that it does not outlive them."""
+        keeping = list(filter(is_released, self.live)) or (self.live[: self.total] if self._group else [])
+        return list(map(_shared_reference, keeping))
+
+    def ending(self) -> Ending | None:
+        """As a lone pod's, its quota is not kept for a replacement that may never come."""
+        succeeded = sum(map(_succeeded, self.pods))
+        return None if self.live else Ending(succeeded == len(self.pods), f"Pods succeeded: {succeeded}.")
+
+    def reject_excess(self, pod: Object) -> list[Effect]:
+        marked = {"metadata": {"annotations": {OWN_WORKLOAD: "true"}}}
+        return [patch(POD, pod, marked, unchanged=True)] if self._has_nodes else []
+
+    @cached_property
+    def _has_nodes(self) -> bool:
+        return self.is_started() and all(spec_of(pod).get("nodeName") for pod in filter(is_released, self.live))
 
 
 class StatefulPods(LonePod):

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from pumice.controllers.base import Context, Effect
 from pumice.controllers.integrations.lifecycle import Integration
 from pumice.controllers.integrations.managed_job import ManagedJob
-from pumice.controllers.integrations.managed_pods import LonePod, PodGroup, StatefulPods
-from pumice.manifests.kinds import DEPLOYMENT, POD, STATEFUL_SET, WORKLOAD, Kind, Object
+from pumice.controllers.integrations.managed_pods import GangPods, LonePod, PodGroup, StatefulPods
+from pumice.manifests.fields import dig
+from pumice.manifests.kinds import DEPLOYMENT, POD, SCHEDULING_GROUP, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME, scheduler_to_name
-from pumice.manifests.kueue.pod_marks import MANAGED, annotation_or_label, is_gated
-from pumice.manifests.kueue.scope import Owner, Scope, workload_name
+from pumice.manifests.kueue.pod_marks import MANAGED, OWN_WORKLOAD, annotation_or_label, is_gated, is_released
+from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, workload_name
 from pumice.manifests.meta import annotations_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Event, delete, patch, remove_finalizer
@@ -28,12 +29,24 @@ def _is_of_pods(workload: Object) -> bool:
     return any((owner["apiVersion"], owner["kind"]) in (("v1", "Pod"), ("apps/v1", "StatefulSet")) for owner in owners)
 
 
+def _gang_key(obj: Object, group: str) -> str:
+    return f"{obj['metadata']['namespace']}/{gang_workload_name(group)}"
+
+
+def _is_of_gang(pod: Object, key: str) -> bool:
+    return bool(group := gang_of(pod)) and key == _gang_key(pod, group)
+
+
+def _owner_uids(workload: Object | None) -> set[str]:
+    return {owner["uid"] for owner in dig(workload, "metadata", "ownerReferences") or ()}
+
+
 class PodController(Integration):
     """Makes the pods that belong to no job wait for quota. Keys are those of the Workloads, which need not exist."""
 
     def __init__(self, context: Context, scope: Scope) -> None:
         super().__init__(context, scope)
-        self.kinds = (*self.kinds, POD, *scope.kinds)
+        self.kinds = (*self.kinds, POD, SCHEDULING_GROUP, *scope.kinds)
         self.needs = (*self.needs, (POD, "patch"), (POD, "delete"))
         self._members: dict[str, dict[str, None]] = {}
         """The keys of each Workload's pods."""
@@ -51,6 +64,9 @@ class PodController(Integration):
         elif kind is WORKLOAD:
             if key in self._members or _is_of_pods(obj):
                 yield key
+        elif kind is SCHEDULING_GROUP:
+            if (gang := _gang_key(obj, obj["metadata"]["name"])) in self._members:
+                yield gang
         elif kind in self.scope.kinds:
             if kind is STATEFUL_SET:
                 yield from self.store.index(WORKLOAD, _by_stateful_set)[key]
@@ -116,8 +132,17 @@ class PodController(Integration):
                 marks["labels"] = {QUEUE_NAME: queue}
             if top.kind is STATEFUL_SET and not annotation_or_label(pod, POD_GROUP_NAME):
                 marks["annotations"] = {POD_GROUP_NAME: key.partition("/")[2]}
+            elif dig(self._group_of(pod, key), "spec", "schedulingPolicy", "basic") is not None and not is_released(
+                pod
+            ):
+                marks["annotations"] = {OWN_WORKLOAD: "true"}
             if marks:
                 yield patch(POD, pod, {"metadata": marks})
+
+    def _group_of(self, pod: Object, key: str) -> Object | None:
+        """Kubernetes' PodGroup, if it is what gives the pod this Workload."""
+        address = f"{pod['metadata']['namespace']}/{gang_of(pod)}"
+        return self.store.get(SCHEDULING_GROUP, address) if _is_of_gang(pod, key) else None
 
     def _why_not_held(self, pod: Object) -> str:
         theirs = spec_of(pod).get("schedulerName") or "default-scheduler"
@@ -139,6 +164,14 @@ class PodController(Integration):
         if not pods:
             return None
         top = top or Owner(POD, pods[0])
+        if _is_of_gang(pods[0], key):
+            owners_now = _owner_uids(workload)  # Other pods that have ended are left from an earlier run.
+            if not (pods := [pod for pod in pods if is_live(pod) or pod["metadata"]["uid"] in owners_now]):
+                return None
+            top = self.scope.top_of(POD, pods[0]) or Owner(POD, pods[0])
+            return GangPods(
+                name, self.scope.queue_of(*top) or "", top.obj, pods, workload, self._group_of(pods[0], key)
+            )
         grouped = annotation_or_label(pods[0], POD_GROUP_NAME)
         if grouped and not any(map(is_live, pods)) and not workload:
             return None
@@ -149,7 +182,9 @@ class PodController(Integration):
         if isinstance(managed, StatefulPods):
             gone = spec_of(managed.obj).get("replicas") == 0 or self.scope.queue_of(STATEFUL_SET, managed.obj) is None
             return gone and not any(not is_gated(pod) for pod in managed.live)
+        if isinstance(managed, GangPods):
+            return bool(is_true(workload, "Finished") and managed.live) and not managed.is_started()
         if isinstance(managed, PodGroup) and is_true(workload, "Finished"):
-            owners = {owner["uid"] for owner in workload["metadata"].get("ownerReferences") or ()}
+            owners = _owner_uids(workload)
             return bool(managed.live) and not any(pod["metadata"]["uid"] in owners for pod in managed.pods)
         return False

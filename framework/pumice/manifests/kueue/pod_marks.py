@@ -10,6 +10,8 @@ ADMISSION_GATE = f"{PREFIX}admission"
 PREBUILT = f"{PREFIX}prebuilt-workload-name"
 NODE_SELECTOR = "pumice.dev/node-selector"
 """On a pod, whose own nodeSelector cannot change: "key=value,…" for the nodes of the flavors that it was given."""
+OWN_WORKLOAD = "pumice.dev/own-workload"
+"""On a pod of one of Kubernetes' PodGroups that is not needed for the group's minimum, and so waits by itself."""
 MAIN = "main"
 
 

@@ -12,13 +12,24 @@ from typing import NamedTuple
 
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import JobKind, PodSet
-from pumice.manifests.kinds import DEPLOYMENT, LOCAL_QUEUE, NAMESPACE, POD, STATEFUL_SET, WORKLOAD, Kind, Object
+from pumice.manifests.kinds import (
+    DEPLOYMENT,
+    LOCAL_QUEUE,
+    NAMESPACE,
+    POD,
+    SCHEDULING_GROUP,
+    STATEFUL_SET,
+    WORKLOAD,
+    Kind,
+    Object,
+)
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, QUEUE_NAME, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import (
     MAIN,
     MANAGED,
     NODE_SELECTOR,
+    OWN_WORKLOAD,
     PREBUILT,
     annotation_or_label,
     is_gated,
@@ -27,6 +38,7 @@ from pumice.manifests.kueue.pod_marks import (
 from pumice.manifests.meta import annotations_of, api_group_of, controller_of, key_of, labels_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
+from pumice.manifests.scheduling_groups import scheduling_group_of
 from pumice.manifests.store import Store
 from pumice.model.resources import EMPTY
 from pumice.model.selectors import Requirement, Selector
@@ -72,6 +84,19 @@ def workload_name(kind: Kind, owner: Object) -> str:
     identity = "\n".join((kind.name, kind.group, meta["name"], meta["uid"]))
     digest = hashlib.sha1(identity.encode(), usedforsecurity=False).hexdigest()
     return f"{kind.name.lower()}-{meta['name']}"[:247] + f"-{digest[:5]}"
+
+
+def gang_workload_name(group: str) -> str:
+    """The name of the Workload for the minimum of one of Kubernetes' PodGroups. The group may not exist yet."""
+    return workload_name(SCHEDULING_GROUP, {"metadata": {"name": group, "uid": ""}})
+
+
+def gang_of(pod: Object) -> str:
+    """The `schedulingGroup` whose Workload a plain pod shares; empty if none. Kueue gives its pods their own."""
+    group, annotations = scheduling_group_of(pod), annotations_of(pod)
+    if not group or OWN_WORKLOAD in annotations or MANAGED in labels_of(pod):
+        return ""
+    return group if annotations.get(WORKLOAD_NAME) in (None, gang_workload_name(group)) else ""
 
 
 def _owner_address(obj: Object) -> _Address | None:
@@ -200,7 +225,9 @@ class Scope:
         """The name of the Workload for a pod that is part of no job."""
         if name := annotation_or_label(pod, POD_GROUP_NAME) or annotation_or_label(pod, PREBUILT):
             return name
-        return workload_name(*top) if top.kind is STATEFUL_SET else workload_name(POD, pod)
+        if top.kind is STATEFUL_SET:
+            return workload_name(*top)
+        return gang_workload_name(group) if (group := gang_of(pod)) else workload_name(POD, pod)
 
     def can_hold(self, pod: Object) -> bool:
         """Whether the pod can be made to wait: Pumice places it, or it has or had Kueue's gate."""
