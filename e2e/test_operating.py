@@ -161,36 +161,37 @@ def test_a_conf_without_allocate_gets_a_warning_again_and_again(plane, kube, tmp
     assert event["type"] == "Warning" and kube.names("configmaps", "default") == set()
 
 
-def test_a_conf_that_needs_a_forbidden_kind_is_not_stored_as_good(kube, pumice, proxy, tmp_path):
+@pytest.mark.parametrize("refused", ["/limitranges", "/limitranges?watch"])
+def test_a_conf_that_needs_a_forbidden_kind_stops_nothing_and_waits_for_the_permission(
+    kube, pumice, proxy, endpoints, tmp_path, refused
+):
     def write(text):
         kube.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "conf"}, "data": {"a.conf": text}})
+
+    def start():
+        flags = "--scheduler-configmap=default/conf", f"--plugins-dir={tmp_path}", *endpoints.flags
+        return pumice(*flags, kubeconfig=proxy.kubeconfig)
 
     def stored():
         return kube.get("configmaps", "conf-last-good")["data"]
 
     (tmp_path / "watchful.py").write_text(WATCHFUL)
-    proxy.rule = lambda request: 403 if "/limitranges" in request.path else None
+    proxy.rule = lambda request: 403 if refused in request.path else None
     write(PLACING)
-    scheduler = pumice("--scheduler-configmap=default/conf", f"--plugins-dir={tmp_path}", kubeconfig=proxy.kubeconfig)
+    first = start()
     eventually(stored)
-    write(PLACING.replace("pdb", "watchful"))
-    eventually(lambda: "no permission to read limitranges" in scheduler.log())
-    kube.delete("configmaps", "conf")
-    assert "no such ConfigMap" in eventually(lambda: stored()["rejected-because"])
-    assert stored()["scheduler.conf"] == PLACING
+    write(watchful := PLACING.replace("pdb", "watchful"))
+    assert "no permission to read limitranges" in eventually(lambda: stored()["rejected-because"])
+    kube.apply(node("n1"), pod("early"))
+    eventually(lambda: kube.bound("early") and endpoints.get("/readyz").status == 200)
 
-
-def test_undoing_an_edit_that_needs_a_forbidden_kind_resumes_scheduling(kube, pumice, proxy, endpoints, tmp_path):
-    (tmp_path / "watchful.py").write_text(WATCHFUL)
-    (conf := tmp_path / "scheduler.conf").write_text(PLACING)
-    proxy.rule = lambda request: 403 if "/limitranges" in request.path else None
-    pumice(f"--scheduler-conf={conf}", f"--plugins-dir={tmp_path}", *endpoints.flags, kubeconfig=proxy.kubeconfig)
-    eventually(lambda: endpoints.get("/readyz").status == 200)
-    conf.write_text(PLACING.replace("pdb", "watchful"))
-    eventually(lambda: b"no permission to read limitranges" in endpoints.get("/readyz").data)
-    kube.apply(node("n1"), pod("late"))
-    conf.write_text(PLACING)
-    eventually(lambda: kube.bound("late") and endpoints.get("/readyz").status == 200)
+    first.end()
+    start()
+    kube.apply(pod("late"))
+    eventually(lambda: kube.bound("late"))
+    assert (endpoints.metric("pumice_conf_valid"), stored()["scheduler.conf"]) == (0, PLACING)
+    proxy.rule = lambda request: None
+    eventually(lambda: stored() == {"scheduler.conf": watchful} and endpoints.metric("pumice_conf_valid") == 1)
 
 
 def test_ready_only_once_synced(pumice, proxy, endpoints):

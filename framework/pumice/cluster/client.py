@@ -187,7 +187,9 @@ class Client:
                 served.append(api_version)
         return next(iter(served), None)
 
-    async def pages(self, path: str, query: Mapping[str, str], metadata_only: bool = False) -> AsyncIterator[Page]:
+    async def pages(
+        self, path: str, query: Mapping[str, str], metadata_only: bool = False
+    ) -> AsyncGenerator[Page, None]:
         """One consistent list, a page at a time. Each page is emptied when the next is asked for."""
         query = {**query, "limit": str(_PAGE)}
         accept = _METADATA_ONLY.format("List") if metadata_only else JSON

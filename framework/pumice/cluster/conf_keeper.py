@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.confs import ConfSource
 from pumice.cluster.last_good import LastGood, Rejection
-from pumice.cluster.reading import describe
+from pumice.cluster.reading import describe, forbidden
 from pumice.errors import InputError
 from pumice.manifests.kinds import CONFIG_MAP, Kind, Object
 from pumice.manifests.writes import Event
@@ -27,7 +27,10 @@ _REPEAT_SECONDS = 300.0
 
 
 class ConfKeeper:
-    """Gives the engine the latest conf that loads. The leader stores it in the ConfigMap `address`, if there is one."""
+    """Gives the engine the latest conf that loads and whose kinds may be read.
+
+    The leader stores it in the ConfigMap `address`, if there is one.
+    """
 
     def __init__(self, source: ConfSource, client: Client, address: tuple[str, str] | None) -> None:
         self.rejection: Rejection | None = None
@@ -38,6 +41,8 @@ class ConfKeeper:
         self._in_use = ""
         """The text of the engine's conf."""
         self._kinds: tuple[Kind, ...] = ()
+        self._forbidden: dict[Kind, str] = {}
+        """What the latest conf watches and may not read, each with the message."""
         self._allocates = True
 
     async def start(self, make_engine: Callable[["Conf"], "Engine"], timeout: float) -> "Engine":
@@ -53,28 +58,80 @@ class ConfKeeper:
             self.rejection = Rejection.of(self._source.text, error)
             try:
                 text = await self._stored_text(self._address, timeout)
-                engine = make_engine(await self._source.parse(text, f"configmap/{'/'.join(self._address)}"))
+                engine = make_engine(await self._parse_stored(self._address, text))
             except InputError as second:
                 raise InputError(f"{error}; there is no last good conf to start from: {second}") from None
-            _log.error("bad conf; starting from the last good one", extra={"fields": {"why": str(error)}})
+        else:
+            with suppress(InputError):  # Without a stored conf that loads, the latest is the only one.
+                engine, text = await self._readable(engine, make_engine, timeout)
+        if self.rejection:
+            _log.error("bad conf; starting from the last good one", extra={"fields": {"why": self.rejection.why}})
         self._note_in_use(engine.conf, engine.kinds, text)
         return engine
 
     async def follow(self, driver: "Driver") -> None:
-        """Load each change of the conf."""
+        """Load each change of the conf, and load it again once the kinds that it watches may be read."""
         while True:
-            await self._source.changed()
+            await self._until_worth_loading()
+            self._forbidden = {}
             try:
-                await driver.reconfigure(conf := await self._source.load())
+                conf = await self._source.load()
+                kinds = await self._switch(driver, conf)
             except Exception as error:  # a plugin's own code runs here
                 _log.error("bad conf; keeping the last good one", extra={"fields": {"why": str(error)}})
                 self.rejection = Rejection.of(self._source.text, error)
             else:
-                self._note_in_use(conf, await driver.in_engine(lambda engine: engine.kinds), self._source.text)
+                self._note_in_use(conf, kinds, self._source.text)
                 self.rejection = None
                 if driver.leading:
                     driver.events.add(Event(self._source.subject, "ConfReloaded", f"Now using {conf.source}"))
             self.on_reload(self.rejection is None)
+
+    async def _readable(
+        self, latest: "Engine", make_engine: Callable[["Conf"], "Engine"], timeout: float
+    ) -> tuple["Engine", str]:
+        """The latest conf's engine and text, or the stored one's if only the latest watches a forbidden kind."""
+        address, text = self._address, self._source.text
+        stored = LastGood.read(await self._fetch(address, timeout)).text if address else None
+        if not address or stored is None or stored == text:
+            return latest, text
+        if not (refused := await forbidden(self._client, latest.kinds)):
+            return latest, text
+        earlier = make_engine(await self._parse_stored(address, stored))
+        self._forbidden = {kind: why for kind, why in refused.items() if kind not in earlier.kinds}
+        (latest if self._forbidden else earlier).close()
+        if not self._forbidden:
+            return latest, text
+        self.rejection = Rejection.of(text, self._lack_of_permission())
+        return earlier, stored
+
+    async def _switch(self, driver: "Driver", conf: "Conf") -> tuple[Kind, ...]:
+        """Give the engine a conf, and return its kinds. It is taken back if one of them is forbidden.
+
+        Only the plugins, once made, know what they watch. The engine decides nothing until it has listed that.
+        """
+        before = await driver.in_engine(lambda engine: engine.conf)
+        await driver.reconfigure(conf)
+        kinds = await driver.in_engine(lambda engine: engine.kinds)
+        self._forbidden = await forbidden(self._client, (kind for kind in kinds if kind not in self._kinds))
+        if self._forbidden:
+            await driver.reconfigure(before)
+            raise self._lack_of_permission()
+        return kinds
+
+    async def _until_worth_loading(self) -> None:
+        while self._forbidden:
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(self._source.changed(), _RETRY_SECONDS)
+            if not await forbidden(self._client, self._forbidden):
+                return None
+        return await self._source.changed()
+
+    def _lack_of_permission(self) -> InputError:
+        return InputError("; ".join(self._forbidden.values()))
+
+    async def _parse_stored(self, address: tuple[str, str], text: str) -> "Conf":
+        return await self._source.parse(text, f"configmap/{'/'.join(address)}")
 
     async def warn(self, driver: "Driver") -> None:
         """While leading, log the conf's warnings and send them as events: after each change, and again now and then."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import aclosing
 
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.credentials import Login
@@ -26,6 +27,25 @@ def describe(error: ApiError, server: str, what: object) -> str:
     if error.status == 403:
         return f"no permission to read {what}; grant it in a role: {error}"
     return f"cannot read {what} from {server}: {error}"
+
+
+async def forbidden(client: Client, kinds: Iterable[Kind]) -> dict[Kind, str]:
+    """Those of these kinds that the cluster serves and does not let the client list and watch, each with a message."""
+
+    async def refusal(kind: Kind) -> str:
+        try:
+            if api_version := await client.served_version(kind):
+                path = path_of(kind, api_version)
+                async with aclosing(client.pages(path, {}, metadata_only=True)) as pages:
+                    query = {"watch": "1", "resourceVersion": str((await anext(pages)).resource_version)}
+                async with aclosing(client.watch(path, query, metadata_only=True)) as batches:
+                    await anext(batches)
+        except ApiError as error:
+            return describe(error, client.server, kind) if error.status == 403 else ""
+        return ""
+
+    kinds = list(kinds)
+    return {kind: why for kind, why in zip(kinds, await asyncio.gather(*map(refusal, kinds)), strict=True) if why}
 
 
 async def _read_all(kinds: list[Kind], login: Login) -> dict[Kind, list[Object]]:
