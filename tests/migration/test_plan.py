@@ -1,5 +1,6 @@
 """From what is installed to a set-up, findings and commands. `e2e/test_migration.py` runs the commands."""
 
+import copy
 import json
 import subprocess
 
@@ -128,6 +129,16 @@ def test_what_pumice_does_not_serve_is_an_error(cluster):
     findings = obstacles.in_objects([*cluster.simulation.api.objects(), flow], target, cluster.now)
     errors = {each.subject for each in findings if each.severity == "error"}
     assert errors == {"JobFlow x/f", "Workload default/a1", "ClusterQueue b"}
+
+
+def test_workloads_that_kueue_could_not_take_back_are_named(cluster):
+    cluster.apply(flavor(), *queue("a", 4), workload("a1"), workload("a2")).settle()
+    objects = copy.deepcopy(list(cluster.simulation.api.objects()))
+    for each in (each for each in objects if each["kind"] == "Workload"):
+        manager = "pumice" if each["metadata"]["name"] == "a1" else "kueue-admission"
+        each["metadata"]["managedFields"] = [{"manager": manager, "operation": "Update", "subresource": "status"}]
+    [found] = obstacles.in_objects(objects, target_of(survey("kueue")), cluster.now)
+    assert (found.severity, found.code, found.subject) == ("warning", "NotHandedOver", "Workload default/a1")
 
 
 def test_a_conf_stays_text_in_the_script(tmp_path):

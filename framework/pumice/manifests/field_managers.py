@@ -64,12 +64,16 @@ def _only_adds(old: Any, new: Any) -> bool:
     return new is not None
 
 
+def awaits_handover(workload: Object) -> bool:
+    """Whether `pumice` owns a part of an unfinished Workload's status."""
+    entries = workload["metadata"].get("managedFields") or ()
+    return _OURS in map(_identity, entries) and not is_true(workload, "Finished")
+
+
 def drop_managed_fields(obj: Object) -> None:
     """Remove `managedFields`, which are half of a typical object, unless they are still to be handed over."""
-    entries = obj["metadata"].pop("managedFields", None)
-    is_ours = entries and obj.get("kind") == WORKLOAD.name and _OURS in map(_identity, entries)
-    if is_ours and not is_true(obj, "Finished"):
-        obj["metadata"]["managedFields"] = entries
+    if obj.get("kind") != WORKLOAD.name or not awaits_handover(obj):
+        obj["metadata"].pop("managedFields", None)
 
 
 def handed_over(entries: list[Object]) -> list[Object]:

@@ -10,6 +10,7 @@ from pumice.inspect.inputs import Inputs
 from pumice.inspect.inspection import Inspection
 from pumice.inspect.queue_checks import check_cluster
 from pumice.manifests import kinds
+from pumice.manifests.field_managers import awaits_handover
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.kueue.pod_marks import MANAGED
 from pumice.manifests.meta import api_group_of, controller_of, is_true, key_of, labels_of, spec_of
@@ -105,6 +106,10 @@ def _in_kueues(objects: Sequence[Object], target: Target) -> Iterator[Finding]:
             by_owner.setdefault(owner["kind"], []).append(workload)
     for kind_name, workloads in by_owner.items():
         yield from _unserved("Workload", workloads, f"Pumice does not start or stop a {kind_name}; stay with Kueue")
+    ours = (obj for obj in _of(objects, kinds.WORKLOAD) if awaits_handover(obj))
+    message = "Kueue could not clear what Pumice wrote to their status; run this release of Pumice before you go back"
+    for finding in _unserved("Workload", ours, message):
+        yield replace(finding, severity="warning", code="NotHandedOver")
     gated = (pod for pod in _of(objects, kinds.POD) if MANAGED in labels_of(pod) and is_live(pod))
     foreign = (pod for pod in gated if spec_of(pod).get("schedulerName") not in target.scheduler.names)
     message = "with no webhook to gate them, new pods like these start without quota; give them schedulerName: pumice"
