@@ -75,6 +75,7 @@ def exclusive_job_set(cluster, jobs, pods, place="JobSet"):
         key = {"jobset.sigs.k8s.io/job-key": str(index)}
         leaders.append(leader := marked(f"x-{index}-0", parent, workload, "workers", key, EXCLUSIVE | notes))
         others = [{"key": "jobset.sigs.k8s.io/job-key", "operator": "NotIn", "values": [str(index)]}]
+        others.append({"key": "jobset.sigs.k8s.io/job-key", "operator": "Exists"})
         apart = [{"labelSelector": {"matchExpressions": others}, "topologyKey": "rack"}]
         leader["spec"]["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}
     return parent, workload, *leaders
@@ -104,6 +105,48 @@ def test_followers_join_their_leader(cluster):
     cluster.apply(parent, workload, leader).settle()
     follower = marked("x-0-1", parent, workload, "workers", leader["metadata"]["labels"], EXCLUSIVE)
     assert cluster.apply(follower).settle().nodes["x"] == {"a": 2}
+
+
+@pytest.mark.parametrize("other_comes", ["with the leader", "later", "after a restart"])
+def test_the_followers_room_is_held_until_they_come(cluster, other_comes):
+    cluster.node("a1", cpu=2, labels={"rack": "a"}).node("a2", cpu=2, labels={"rack": "a"})
+    parent, workload, leader = exclusive_job_set(cluster, 1, 3)
+    cluster.apply(flavor(), *queues(cpu=8), parent, workload, leader)
+    if other_comes != "with the leader":
+        cluster.settle()
+    if other_comes == "after a restart":
+        cluster.restart()
+    for name in ("y", "z"):
+        other = saved(obj("jobset.x-k8s.io/v1alpha2", "JobSet", name, queued(), **job_set()["spec"]))
+        other["spec"]["replicatedJobs"] = other["spec"]["replicatedJobs"][:1]
+        cluster.apply(other, given := admitted(cluster, other, driver=1), marked(name, other, given, "driver"))
+    run = cluster.settle()
+    assert run.running == {"x", "y"} and "room is held for the pods that default/jobset-x" in run.reasons["z"]
+    for count in (2, 3):
+        follower = marked(f"x-0-{count}", parent, workload, "workers", leader["metadata"]["labels"], EXCLUSIVE)
+        assert cluster.apply(follower).settle().pods["x"] == count
+
+
+def test_the_followers_room_is_given_up_if_they_do_not_come(cluster):
+    cluster.node("a", cpu=2, labels={"rack": "a"}).apply(
+        flavor(), *queues(), *exclusive_job_set(cluster, 1, 2)
+    ).settle()
+    assert cluster.submit("other").settle(wait="110s").running == {"x"}
+    assert cluster.settle(wait="20s").running == {"x", "other"}
+
+
+def test_the_followers_room_is_given_up_with_their_leader(cluster):
+    parent, workload, leader = exclusive_job_set(cluster, 1, 2)
+    cluster.node("a", cpu=2, labels={"rack": "a"}).apply(flavor(), *queues(), parent, workload, leader).settle()
+    cluster.submit("other", cpu=2).settle()
+    assert cluster.delete(parent).settle().running == {"other"}
+
+
+def test_only_the_leaders_domain_is_held(cluster):
+    cluster.node("a", cpu=2, labels={"rack": "a"}).node("b", cpu=1, labels={"rack": "b"})
+    cluster.apply(flavor(), *queues(), *exclusive_job_set(cluster, 1, 2)).settle()
+    run = cluster.submit("one", priority=9).submit("two").settle()
+    assert (run.nodes["one"], run.running) == ({"b": 1}, {"x", "one"})
 
 
 @pytest.mark.parametrize(
@@ -172,4 +215,4 @@ def test_no_deletion_setting_keeps_a_ray_job_from_waiting_for_quota(team, field,
     assert (run.running, spec["suspend"], spec["shutdownAfterJobFinishes"]) == ({"first"}, True, True)
     assert spec.get(field) == (value if stays else None)
     assert (f"spec.{field} is set to null" in said(run, "Stopped")[0]) != stays
-    assert team.delete("first").settle().running == {"x"}
+    assert team.delete("first", "Job").settle().running == {"x"}

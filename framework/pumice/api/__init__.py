@@ -9,6 +9,7 @@ from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.selectors import read_node_terms, read_selector
 from pumice.manifests.writes import Write, patch
 from pumice.model.arrays import Nodes
+from pumice.model.followers import followers_of
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, FloatArray, IntArray, Node
 from pumice.model.queue import Queue
@@ -70,6 +71,7 @@ __all__ = [
     "Victim",
     "Write",
     "describe",
+    "followers_of",
     "format_duration",
     "hookimpl",
     "kinds",

@@ -149,6 +149,7 @@ class Cycles:
         parts.broken_gangs.review(changed)
         parts.claims.review(set(self._cluster.topics), changed)
         parts.reservations.review(changed)
+        parts.followers.review(changed)
 
     def _run_actions(self, seconds: dict[str, float]) -> bool:
         """Run the actions in order, adding up their time. Returns False if the cycle has to end early."""
@@ -178,6 +179,7 @@ class Cycles:
             parts.in_turn.end()
             parts.pools.clear()
             parts.nominations.end()
+            parts.followers.end()
             self._cluster.caller.leave()
 
     def _warn_of_faults(self) -> None:

@@ -33,6 +33,7 @@ from pumice.reservations.planner import Planner
 from pumice.reservations.soonest_room import SoonestRoom
 from pumice.reservations.timeline import Timeline
 from pumice.session.clock import Clock
+from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
 from pumice.session.in_turn import InTurn
@@ -78,6 +79,7 @@ class Parts:
         self.ranking = ranking = Ranking(cluster.nodes, hooks, shape, clock.refresh_after)
         placer = Placer(cluster.nodes, hooks, ranking)
         self.nominations = nominations = Nominations(cluster)
+        self.followers = followers = FollowerPlaces(cluster, placer, clock)
 
         self.pending = pending = PendingJobs(cluster, hooks, shape, clock)
         empty, timeline = EmptyCluster(cluster, hooks, placer), Timeline(cluster)
@@ -90,9 +92,9 @@ class Parts:
         hopeless = HopelessJobs(cluster.nodes, ranking, empty)
         self.standing = StandingReservations(cluster, hooks, placer, pending, hopeless, holders, reservations)
         self.turns = turns = Turns(
-            cluster, hooks, pending, hopeless, holders, reservations, in_turn, clock, nominations
+            cluster, hooks, pending, hopeless, holders, reservations, in_turn, clock, nominations, followers
         )
-        self.starts = starts = Starts(cluster, hooks, clock, outbox, pending, in_turn, loop_guard.note_start)
+        self.starts = starts = Starts(cluster, hooks, clock, outbox, pending, in_turn, followers, loop_guard.note_start)
         self.claims = PodClaims(cluster, hooks, placer, nominations, starts, clock, outbox, timing.claim_timeout)
 
         self.evictor = evictor = Evictor(cluster, hooks, clock, outbox, loop_guard)

@@ -1,6 +1,6 @@
 """A pod, as the scheduler sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from enum import Enum
 from operator import attrgetter
@@ -191,6 +191,13 @@ class Task:
         twin = copy(self)
         twin.hold_reserved_room(node, self._request if request is None else request)
         return twin
+
+    def reserved_copies(self, nodes: Iterable["Node"]) -> list["Task"]:
+        """For the framework: a `reserved_copy` on each of these nodes, all of which can be in the cluster at once."""
+        twins = [self.reserved_copy(node) for node in nodes]
+        for number, twin in enumerate(twins):
+            twin.uid += f"/{number}"
+        return twins
 
     def hold_reserved_room(self, node: "Node", request: FrozenMap[int]) -> None:
         """For the framework: turn a fresh copy of a task into a `reserved_copy`."""

@@ -19,6 +19,8 @@ class Alarm(Enum):
     """A claimant's `before_bind` is to be asked again."""
     RESERVATIONS = auto()
     """A reservation lapses, a lost pod's place is given up, or backfilled work overruns its estimate."""
+    FOLLOWERS = auto()
+    """The places of a JobSet leader's followers are given up."""
     ADMISSION = auto()
     CONVERGENCE = auto()
     BROKEN_GANGS = auto()

@@ -9,6 +9,7 @@ from pumice.model.reasons import PLACEMENT, grew
 from pumice.model.records import Placed
 from pumice.model.task import Task
 from pumice.session.clock import Clock
+from pumice.session.follower_places import FollowerPlaces
 from pumice.session.in_turn import InTurn
 from pumice.session.outbox import Outbox
 from pumice.session.pending_jobs import PendingJobs
@@ -30,6 +31,7 @@ class Starts:
         outbox: Outbox,
         pending: PendingJobs,
         in_turn: InTurn,
+        followers: FollowerPlaces,
         on_start: Callable[[Job], None],
     ) -> None:
         self.count = 0
@@ -40,6 +42,7 @@ class Starts:
         self._outbox = outbox
         self._pending = pending
         self._in_turn = in_turn
+        self._followers = followers
         self._on_start = on_start
 
     def start(self, job: Job, tasks: list[Task]) -> None:
@@ -52,6 +55,7 @@ class Starts:
         self.count += 1
         self._pending.freed.outdate()
         self._in_turn.note_start(job, tasks)
+        self._followers.outdate(job)
         self._cluster.touch(job)
         self._cluster.wake(PLACEMENT)
         self._cluster.wake(grew(job.queue.name, job.priority))

@@ -11,6 +11,7 @@ from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in
 from pumice.reservations.reservation import Reservation
 from pumice.session.clock import Clock
+from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
 from pumice.session.in_turn import InTurn
@@ -55,6 +56,7 @@ class Turns:
         in_turn: InTurn,
         clock: Clock,
         nominations: Nominations,
+        followers: FollowerPlaces,
     ) -> None:
         self._cluster = cluster
         self._hooks = hooks
@@ -65,6 +67,7 @@ class Turns:
         self._in_turn = in_turn
         self._clock = clock
         self._nominations = nominations
+        self._followers = followers
         self._sequence: TurnSequence | None = None
 
     def waiting(
@@ -80,6 +83,7 @@ class Turns:
         try:
             for member in self._sequence.members(overtake=overtake, admits=admits):
                 job = faults.job_in_turn = member.job
+                self._followers.hold_against(job)
                 if (reservations.of or reservations.of_workloads) and not overtake:
                     in_turn.apply_against(job, partial(member.expected_duration, now), now)
                 pause = job.paused_until - now
@@ -94,6 +98,7 @@ class Turns:
         finally:
             faults.job_in_turn = self._sequence = None
             in_turn.end()
+            self._followers.end()
 
     def unadmitted(self) -> Iterator[Job]:
         """`waiting`, for the jobs that are still to be admitted."""
@@ -119,6 +124,9 @@ class Turns:
             first = ahead[0].job.key
             message = f"{reason.message}; {ahead[0].describe(self._clock.now)}"
             reason = replace(reason, message=message, jobs=(*reason.jobs, first))
+        elif (leading := next(iter(self._followers.applied), None)) and self._hopeless.is_about_room(reason):
+            message = f"{reason.message}; room is held for the pods that {leading.key} is about to make"
+            reason = replace(reason, message=message, jobs=(*reason.jobs, leading.key))
         job.verdict.set_reason(reason)
         self.end_turns(job, reason)
         if ahead and (alike := self._pending.class_of(job)) and alike.refused:

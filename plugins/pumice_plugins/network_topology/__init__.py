@@ -23,12 +23,13 @@ from pumice.api import (
     Reason,
     Session,
     Task,
+    followers_of,
     hookimpl,
     kinds,
 )
 from pumice_plugins.network_topology.choice import DomainChoice
 from pumice_plugins.network_topology.hypernodes import HyperNodes
-from pumice_plugins.network_topology.leaders import is_leader, leader_domains, leader_groups
+from pumice_plugins.network_topology.leaders import leader_domains, leader_groups
 from pumice_plugins.network_topology.scopes import Scopes, asks_for_topology
 from pumice_plugins.network_topology.tree import Level
 
@@ -84,7 +85,7 @@ class NetworkTopology:
         if not (job.subgroups or job.workload) or len(tasks) < 2:
             return None
         if not asks_for_topology(job):
-            return leader_groups(tasks) if job.workload and any(map(is_leader, tasks)) else None
+            return leader_groups(job, tasks)
         parts = Scopes(job, tasks, session.nodes, self._hypernodes).parts()
         # The tightest limits choose first. Equal ones keep their order, which slices without indexes rely on.
         return [parts[scope] for scope in sorted(parts, key=lambda s: s.limit.last if s and s.limit else np.inf)]
@@ -94,8 +95,10 @@ class NetworkTopology:
         self, session: Session, job: Job, tasks: Sequence[Task], depth: int, slots: Callable[[], IntArray]
     ) -> Iterable[Sequence[Domain]] | Reason | None:
         if not asks_for_topology(job):
-            leads = job.workload and len(tasks) == 1 and is_leader(tasks[0])
-            return leader_domains(job, tasks[0], session.nodes, slots()) if leads else None
+            if len(tasks) == 1 and (followers := followers_of(job, tasks[0])):
+                label, count = followers
+                return leader_domains(label, 1 + count, session.nodes, slots())
+            return None
         if not (job.workload or self._hypernodes.exist):
             self._warn_once(session, job, tasks[0])
             return None

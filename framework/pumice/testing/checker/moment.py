@@ -42,6 +42,8 @@ class Moment:
             return f"more than {_MOST_PODS} pods"
         if any(pod.has_unknown_anti_affinity for pod in world.pods.values()):
             return "a pod has anti-affinity beyond labels"
+        if any("alpha.jobset.sigs.k8s.io/exclusive-topology" in pod.tags for pod in world.pods.values()):
+            return "a JobSet's leader needs room for pods that do not exist yet"
         return self.policy.unknown(Rules.FIT)
 
     def why_unsearchable(self, job: Job) -> str | None:
@@ -53,8 +55,6 @@ class Moment:
             return f"the job has {rule}"
         if rule := next(filter(None, (world.queues[name].unknown_rule for name in world.ancestry(job.queue))), None):
             return f"its queue has {rule}"
-        if any("alpha.jobset.sigs.k8s.io/exclusive-topology" in pod.tags for pod in job.pods):
-            return "a JobSet's leader needs room for pods that do not exist yet"
         if job.is_workload and not _is_as_declared(job):
             return "a Workload's pods differ from its pod sets, or have an unknown topology request"
         has_quota = any(key.startswith(f"{job.namespace}/") for key in world.listed(kinds.RESOURCE_QUOTA))
