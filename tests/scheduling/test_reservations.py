@@ -1,6 +1,8 @@
 import pytest
 from pytest import param
 
+from pumice.testing import objects
+
 
 @pytest.fixture
 def starving(cluster):
@@ -49,3 +51,15 @@ def test_quota_is_gathered_too(cluster, group):
     cluster.settle(wait="11m")
     assert cluster.submit("small", queue="q", gpu=1, group=least).settle().running == {"a"}
     assert cluster.delete("a").settle().running == {"big"}
+
+
+@pytest.mark.parametrize(("wait", "starts"), [("9m", False), ("11m", True)])
+def test_a_gang_behind_a_service_keeps_its_min_resources_only_for_so_long(cluster, wait, starts):
+    pod = objects.pod("any", {"gpu": 1}, schedulerName="pumice")
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": pod["spec"]}
+    spec = {"replicas": 1, "selector": {"matchLabels": {"app": "web"}}, "template": template}
+    cluster.node("n1", gpu=8).apply(objects.manifest("apps/v1", "Deployment", "web", spec=spec)).settle()
+    cluster.queue("q", capability={"gpu": 8})
+    cluster.submit("big", queue="q", gpu=8, priority=9, group={"minResources": {"nvidia.com/gpu": 8}}).settle()
+    cluster.submit("small", queue="q", gpu=1, group={"minResources": {"nvidia.com/gpu": 1}})
+    assert ("small" in cluster.settle(plugins=["gang", "predicates", "capacity"], wait=wait).running) == starts

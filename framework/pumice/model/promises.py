@@ -32,9 +32,9 @@ def promised_to(job: Job) -> Resources:
 
 
 def _is_stuck(job: Job) -> bool:
-    """Whether quota would not help the job's waiting pods: they never fit, or other pods' rules keep them out."""
-    reason = job.verdict.reason
-    return job.verdict.hopeless or bool(reason and (reason.permanent or reason.until == PLACEMENT))
+    """Whether quota would not help the job's waiting pods: they never fit, or other pods keep them out for good."""
+    verdict, reason = job.verdict, job.verdict.reason
+    return verdict.hopeless or verdict.waits_in_vain or bool(reason and (reason.permanent or reason.until == PLACEMENT))
 
 
 class _Contribution(NamedTuple):

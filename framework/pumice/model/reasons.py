@@ -82,7 +82,7 @@ class Reason:
 class Verdict:
     """Why a job waits, as its last turn found. Jobs that wait for the very same thing share one."""
 
-    __slots__ = ("eviction", "hopeless", "reason")
+    __slots__ = ("eviction", "hopeless", "reason", "waits_in_vain")
 
     def __init__(self) -> None:
         self.reason: Reason | None = None
@@ -90,12 +90,17 @@ class Verdict:
         """Why each evicting action could not help, by the action's name."""
         self.hopeless = False
         """The job would not fit even if Pumice ran nothing else."""
+        self.waits_in_vain = False
+        """It got no reservation because it needs what pods hold that do not end, such as a service's."""
 
     def set_reason(self, reason: Reason | None) -> None:
         self.reason = reason
 
     def set_hopeless(self, hopeless: bool) -> None:
         self.hopeless = hopeless
+
+    def set_waits_in_vain(self) -> None:
+        self.waits_in_vain = True
 
     def set_eviction_reason(self, action: str, reason: Reason | None) -> None:
         """Say why an action evicts nobody for the job; None if it has nothing to add to `reason`."""

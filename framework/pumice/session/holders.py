@@ -1,5 +1,6 @@
 """Chooses the gang in each line that has a reservation: the first that lacks room and has waited for `gatherAfter`."""
 
+import math
 from typing import NamedTuple
 
 from pumice.hooks.dispatch import Hooks
@@ -35,8 +36,8 @@ class Holders:
         self._wait = wait
         self._dirty: dict[Line, None] = {}
         self._due: Timers[Line] = Timers()
-        """When a job in the line will have waited long enough. No cycle is needed for that, since a reservation
-        matters only when another job wants room."""
+        """When a job in the line will have waited long enough. As a rule no cycle is needed for that, since a
+        reservation matters only when another job wants room; see `next_look`."""
         self._given_up: dict[Line, int] = {}
         """The lines with jobs that have nothing to wait for, and how many turned out so in this cycle."""
         self._cluster_key: object = None
@@ -44,6 +45,12 @@ class Holders:
     @property
     def is_current(self) -> bool:
         return not (self._dirty or self._pending.vacated)
+
+    @property
+    def next_look(self) -> float:
+        """When a job may turn out to wait in vain, if that could let another be admitted."""
+        due = self._due.next_time()
+        return due if due is not None and self._pending.any_waits_for_admission() else math.inf
 
     def note_refusal(self, job: Job, alike: EquivalenceClass, now: float, *, lacks_room: bool, is_behind: bool) -> None:
         """`lacks_room` says that the job could start if others ended, and `is_behind` that the holder came first."""
@@ -67,12 +74,20 @@ class Holders:
         return self._wait if patience is None else patience
 
     def give_up(self, job: Job) -> None:
-        """Pass over a job that waiting cannot help, until the nodes, the queues or the services change."""
+        """Pass over a job that waiting cannot help, until the nodes, the queues or the services change.
+
+        Its `minResources` are no longer kept from the jobs that wait for admission.
+        """
         if alike := self._pending.class_of(job):
             self._note_cluster()
             alike.given_up_for = self._cluster_key
             self._given_up[alike.line] = self._given_up.get(alike.line, 0) + 1
             self._dirty[alike.line] = None
+            if job.admitted and job.min_resources and not alike.verdict.waits_in_vain:
+                alike.verdict.set_waits_in_vain()
+                for member in alike.members:
+                    self._cluster.announce(member.job)
+                self._cluster.note_admission(job)
 
     def look_again(self, job: Job) -> None:
         if alike := self._pending.class_of(job):

@@ -64,6 +64,9 @@ class PendingJobs:
         member = self._members.get(job)
         return member.alike if member else None
 
+    def any_waits_for_admission(self) -> bool:
+        return any(line for (_, admitted), line in self._lines.items() if not admitted)
+
     def wake(self, topics: set[str], timed_out: Iterable[EquivalenceClass]) -> None:
         """At the start of a cycle, wake the classes that these topics, or the room that was freed, could help."""
         if self._treat_alike != self._hooks.treat_alike():

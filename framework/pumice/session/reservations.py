@@ -152,6 +152,7 @@ class Reservations:
             self._alarm_at = min((self.backfilled.next_overrun(each.job, now) for each in everyone), default=math.inf)
             self.changes_at = min(self._alarm_at, self._next_release(everyone))
         time = self.changes_at if len(self._pending) > 1 or self._cluster.ledger.jobs else self._alarm_at
+        time = min(time, self._holders.next_look)
         self._clock.reset(Alarm.RESERVATIONS, time if time < math.inf else None)
 
     def _note_released(self, before: dict[Job, Plan], after: Mapping[Job, Reservation]) -> None:
