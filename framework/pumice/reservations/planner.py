@@ -79,10 +79,11 @@ class Planner:
         if for_share is not None and not (room and for_share and for_share[-1].time > room.time):
             plan.holds_share = True
             plan.wait_for(for_share)
-        if for_limits or not job.admitted:  # Idle nodes would bring it no nearer.
-            plan.lacks_quota = True
-            plan.wait_for(for_limits)
-        else:
+        plan.lacks_quota = bool(for_limits) or not job.admitted
+        plan.wait_for(for_limits)
+        # While it lacks quota, nodes are kept only if it waits for them too, and backfill can use them meanwhile.
+        is_timed = room and room.endings and all(each.is_declared for each in (*for_limits, *room.endings))
+        if is_timed or not plan.lacks_quota:
             self._with_room(plan, room, taken)
         plan.is_limited = bool(for_limits or self._limit(job, {name: total.get(name, 0) for name in plan.request}))
         plan.held = self._quota_to_hold(job, plan) if job.admitted else dict.fromkeys(job.queue.path, plan.request)

@@ -39,7 +39,7 @@ class Plan:
     is_limited: bool = False
     """Its queues have a limit that is tighter than the nodes, so that `held` can keep other jobs out."""
     lacks_quota: bool = False
-    """It waits for that limit, and holds no nodes meanwhile."""
+    """It waits for that limit."""
     holds_share: bool = False
     """The gang will be within its queue's share, so later jobs of that queue may not use the share up."""
     room: Room | None = None
