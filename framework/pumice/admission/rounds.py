@@ -143,6 +143,7 @@ class Rounds:
                 and not self._blocked()
             ):
                 self._claims.admit(claimant)
+                context.reservations.outdate()
                 self._changed = True
         order = context.hooks.ask.order_proposals(proposals, context.rules) if len(proposals) > 1 else None
         for proposal in order or proposals:

@@ -41,8 +41,12 @@ class WorkloadEnds:
             self._known, self._known_since, self._edits = {}, now, edits
 
     def of(self, job: Job) -> WorkloadEnding | None:
-        """None for a service, and for a Workload that has no quota or is giving it up."""
+        """None for a service, and for a Workload that has neither quota nor a claim, or is giving its quota up."""
         workload, now = job.workload, self._now
+        if workload and workload.live and workload.claim and not job.declaration.limits.is_service:
+            # It has yet to start, so whatever it declares, its end is a guess.
+            time = guess_end(self._cluster, job, now, None, now)
+            return WorkloadEnding(time, False, workload.claim.serial, job, workload.claim, job.seated)
         if not (workload and workload.live and (quota := workload.reservation)) or workload.eviction:
             return None
         known = self._known.get(job)
@@ -55,4 +59,5 @@ class WorkloadEnds:
 
     def in_queues(self, queues: Iterable[QuotaQueue]) -> list[WorkloadEnding]:
         """The Workloads of these queues that will end, the soonest first."""
-        return sorted(filter(None, [self.of(holder.job) for queue in queues for holder in queue.holders]))
+        jobs = (job for queue in queues for job in (*[holder.job for holder in queue.holders], *queue.claimants))
+        return sorted(filter(None, map(self.of, jobs)))
