@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 
 from pumice.testing.checker import Check, Coverage
-from tests.promises import broken_gangs, crowded, rings, streams, unequal_victims
+from tests.promises import broken_gangs, crowded, rings, streams, timed, unequal_victims
 from tests.promises.scenario import Ingredients, Scenario
 
 
@@ -37,6 +37,7 @@ def _crowded(ingredients: Ingredients, *exercises: Check) -> Family:
 
 _RECLAIM = Check.JOB_STARTS, Check.JOB_RECLAIMS, Check.SHARES, Check.SPARED
 _QUOTA = Check.WORKLOAD_STARTS, Check.WORKLOAD_PREEMPTS, Check.WORKLOAD_POLICY, Check.WORKLOAD_SPARED
+_RESERVED = Check.IDLE_ROOM, Check.JOBS_FINISH
 
 CROWDED = {
     "capacity": _crowded(Ingredients("capacity"), *_RECLAIM),
@@ -66,6 +67,12 @@ FAMILIES = CROWDED | {
     "lost-nodes": Family(streams.WithLostNodes.scenario, (Check.JOB_STARTS, Check.JOB_ORDER), 10),
     "broken-gangs": Family(broken_gangs.scenario, (Check.BROKEN_GANG_LETS_GO, Check.LETTING_GO_HELPS)),
     "workload-stream": Family(streams.of_workloads, (*_QUOTA, Check.FAIR_STRATEGY, Check.WORKLOAD_ORDER)),
+    "estimates": Family(timed.WithEstimates.scenario, (*_RESERVED, Check.NO_DELAY, Check.OVERRUN, Check.NO_STARVATION)),
+    "estimates-and-limits": Family(timed.WithLimits.scenario, _RESERVED, 10),
+    "gather-after": Family(
+        partial(timed.of_workloads, with_nodes=False), (Check.IDLE_QUOTA, Check.NO_WORKLOAD_DELAY, Check.OVERRUN)
+    ),
+    "fit-nodes": Family(partial(timed.of_workloads, with_nodes=True), (Check.WORKLOAD_STARTS, Check.JOBS_FINISH), 10),
     "unequal-victims": Family(unequal_victims.scenario, (Check.SPARED, Check.GRANT)),
     "pod-ring": Family(rings.of_pods, (Check.POD_RING_ENDS,), 40),
     "workload-ring": Family(rings.of_workloads, (Check.WORKLOAD_RING_ENDS,), 40),

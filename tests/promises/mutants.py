@@ -15,6 +15,35 @@ from tests.promises.soak import attempt
 MUTANTS = {
     "no-reprieve": Mutant("pumice.eviction.solver:reprieve", returns="list(taken)", try_first="unequal-victims"),
     "no-reservations": Mutant("pumice.session.in_turn:InTurn.apply_against", returns="None", try_first="stream"),
+    "stuck-gangs-keep-min-resources": Mutant("pumice.model.promises:_is_stuck", returns="False", try_first="estimates"),
+    "reservations-wait-for-services": Mutant(
+        "pumice.model.expected_ends:expected_end", replaces=("return inf", "return None"), try_first="estimates"
+    ),
+    "no-backfill": Mutant(
+        "pumice.session.in_turn:InTurn.apply_against",
+        replaces=("end <= each.plan.start", "False"),
+        try_first="estimates",
+    ),
+    "backfill-ends-late": Mutant(
+        "pumice.session.in_turn:InTurn.apply_against",
+        replaces=("now + duration()", "now + duration() / 4"),
+        try_first="estimates",
+    ),
+    "no-workload-backfill": Mutant(
+        "pumice.admission.passing:Passing.ahead_of",
+        replaces=("end <= each.plan.start", "False"),
+        try_first="gather-after",
+    ),
+    "workload-backfill-ends-late": Mutant(
+        "pumice.admission.passing:Passing.ahead_of",
+        replaces=("end <= each.plan.start", "end is not None"),
+        try_first="gather-after",
+    ),
+    "reservations-evict-anything": Mutant(
+        "pumice.reservations.backfilled:Backfilled.overrunning_pods",
+        returns="[task for task in self._cluster.tasks.values() if task.state.stays]",
+        try_first="estimates",
+    ),
     "no-pod-loop-guard": Mutant("pumice.eviction.loop_guards:PodLoopGuard.veto", returns="None", try_first="pod-ring"),
     "no-workload-loop-guard": Mutant(
         "pumice.eviction.loop_guards:WorkloadLoopGuard.veto", returns="None", try_first="workload-ring"

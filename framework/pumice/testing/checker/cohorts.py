@@ -13,6 +13,7 @@ from pumice.testing.checker.amounts import (
     amounts,
     created,
     dig,
+    duration,
     is_true,
     request_of,
     seconds,
@@ -20,6 +21,7 @@ from pumice.testing.checker.amounts import (
 )
 from pumice.testing.checker.world import Lister
 
+GATHER_AFTER, FIT_NODES = "pumice.dev/gather-after", "pumice.dev/fit-nodes"
 _KNOWN_QUEUE_FIELDS = {
     *("cohortName", "resourceGroups", "namespaceSelector", "queueingStrategy"),
     *("preemption", "fairSharing", "flavorFungibility", "stopPolicy"),
@@ -61,6 +63,16 @@ class QuotaNode:
     @property
     def is_strict(self) -> bool:
         return self.spec.get("queueingStrategy") == "StrictFIFO"
+
+    @property
+    def fits_nodes(self) -> bool:
+        return bool(dig(self.obj, "metadata", "annotations").get(FIT_NODES, "").strip().lower() == "true")
+
+    @property
+    def gather_after(self) -> float:
+        """After how many seconds a Workload may get a reservation. One that the checker cannot read counts as none."""
+        written = dig(self.obj, "metadata", "annotations").get(GATHER_AFTER)
+        return math.inf if written is None else duration(written) or 0.0
 
     def path(self) -> list["QuotaNode"]:
         """From this node up to the root."""
@@ -180,7 +192,7 @@ class QuotaTrees:
     def needs_nodes(self, queue: QuotaNode) -> bool:
         """Whether a Workload of this queue may need room on nodes, besides quota."""
         by_topology = any("topologyName" in self.flavor_spec(pair.flavor) for pair in queue.quotas)
-        return by_topology or self.let_go_at(queue) > -math.inf
+        return by_topology or queue.fits_nodes or self.let_go_at(queue) > -math.inf
 
     def let_go_at(self, queue: QuotaNode) -> float:
         """When a Workload of the queue's tree last let go, of those that have had no quota since."""
@@ -194,7 +206,8 @@ class QuotaTrees:
         if self._has_cycle:
             return "Cohorts form a cycle"
         for node in member.root.subtree():
-            if any(key.startswith("pumice.dev/") for key in dig(node.obj, "metadata", "annotations")):
+            options = dig(node.obj, "metadata", "annotations").keys() - {GATHER_AFTER, FIT_NODES}
+            if any(key.startswith("pumice.dev/") for key in options):
                 return "a ClusterQueue or Cohort has an option of Pumice's own"
             if self.queues.get(node.name) is node and not is_true(node.obj, "Active"):
                 return "a ClusterQueue is not active"
@@ -212,6 +225,15 @@ class QuotaTrees:
         wanted = obj["spec"].get("active", True) and "deletionTimestamp" not in obj["metadata"]
         has_queue = self.queue_of(key) is not None and is_true(self._local_queue(key), "Active")
         return wanted and has_queue and key not in self.held and not (held_back or gated or requeue)
+
+    def overdue(self, now: float) -> dict[QuotaNode, list[str]]:
+        """The Workloads that may have waited for their ClusterQueue's `pumice.dev/gather-after`."""
+        found: dict[QuotaNode, list[str]] = {}
+        for key, obj in self.workloads.items():
+            queue = None if key in self.held else self.queue_of(key)
+            if queue and queue.gather_after < math.inf and created(obj) + queue.gather_after <= now:
+                found.setdefault(queue, []).append(key)
+        return found
 
     def is_ahead(self, one: str, other: str) -> bool:
         """Whether one Workload surely comes before another in a ClusterQueue: by priority, then by age."""

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from pumice.testing.checker import drf
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.holders import Holders
 from pumice.testing.checker.jobs import Job
-from pumice.testing.checker.moment import Moment, smallest_reprieves, why_held_back, why_units_are_unknown
+from pumice.testing.checker.moment import Moment, smallest_reprieves, why_units_are_unknown
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.policy import Rules
 
@@ -103,7 +104,7 @@ def _check_none_could_be_spared(moment: Moment, decision: Decision, after: Place
         moment.why_shares_are_unknown if action == "reclaim" else moment.policy.unknown(Rules.GRANTS)
     )
     if not cause and action == "preempt":
-        cause = why_held_back(claimant, moment.may_have_reservations())
+        cause = Holders(moment).why_held_back(claimant)
     for job in moment.world.gangs_of(decision.victims):
         if skipped := cause or why_units_are_unknown(job):
             moment.coverage.count(Check.SPARED, skipped)

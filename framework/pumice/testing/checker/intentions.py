@@ -49,6 +49,8 @@ class Intentions:
     """The jobs that the loop guard may protect: they have won twice, or have taken the room of such a job."""
     last_loss: dict[str, float] = field(default_factory=dict)
     """When each job last lost pods."""
+    most_members: Counter[str] = field(default_factory=Counter)
+    """The most pods that each job has had on nodes or succeeded."""
 
     def apply(self, world: World) -> None:
         """Forget what has come true or lost its pod, and enter the rest in the world."""
@@ -63,6 +65,12 @@ class Intentions:
             pods[uid].placed_at = time
         for uid in self.undeletable & pods.keys():
             pods[uid].protected = True
+        self.count_members(world)
+
+    def count_members(self, world: World) -> None:
+        for job in world.gangs():
+            members = job.count_members(job.among(world.placements))
+            job.most_members = self.most_members[job.key] = max(members, self.most_members[job.key])
 
     def note_failures(self, events: Iterable[Event]) -> None:
         """Take note of the writes that the scheduler has given up."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pumice.testing.checker.amounts import Amounts, Json, amounts, dig
 from pumice.testing.checker.labels import selects
-from pumice.testing.checker.pods import Placements, Pod
+from pumice.testing.checker.pods import Placements, Pod, requested
 
 
 @dataclass
@@ -39,6 +39,8 @@ class Job:
     """It may not lose its surplus alone."""
     is_served: bool = True
     """False if its pods name a group that is missing, or that asks for what Pumice does not do."""
+    most_members: int = 0
+    """The most pods that it has had on nodes or succeeded, as far as the checker remembers."""
 
     @property
     def is_workload(self) -> bool:
@@ -108,6 +110,16 @@ class Job:
         """Whether it has pods on nodes, and enough of them."""
         placed = self.among(placements)
         return bool(placed) and self.is_whole(placed)
+
+    def count_members(self, placed: Iterable[Pod]) -> int:
+        return len(self._members(placed))
+
+    def lacks_pods_that_it_had(self, placed: Iterable[Pod]) -> bool:
+        return self.count_members(placed) < self.most_members
+
+    def unused_min_resources(self, placed: Iterable[Pod]) -> Amounts:
+        used = requested(self._members(placed))
+        return {name: n - used.get(name, 0) for name, n in self.min_resources.items() if n > used.get(name, 0)}
 
     def completes_subgroups(self, new: Iterable[Pod], placed: Iterable[Pod]) -> bool:
         """Whether each subgroup that gets one of the new pods then has its size."""

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import combinations
 
 from pumice.manifests import kinds
-from pumice.testing.checker.amounts import created, request_of
+from pumice.testing.checker.amounts import request_of
 from pumice.testing.checker.coverage import Coverage
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.pods import Placements, Pod, requested
@@ -113,21 +113,6 @@ class Moment:
         annotated = any(key.endswith("sla-waiting-time") for key in job.annotations)
         return self.policy.has("sla") and bool(annotated or self.policy.argument("sla", "sla-waiting-time"))
 
-    def may_have_reservations(self) -> list[Job]:
-        """The waiting gangs that may be holding room back from other jobs. No other gang can be."""
-
-        def has_waited(job: Job) -> bool:
-            unknown = self.policy.unknown(Rules.RESERVATIONS) or self.has_own_deadline(job)
-            return bool(unknown) or self.now >= created(job.group) + self.policy.gather_after
-
-        def wants_room(job: Job) -> bool:
-            if not job.admitted:
-                return not job.is_workload
-            return bool(self.world.waiting(job) and (self.why_unsearchable(job) or self.could_ever_fit(job)))
-
-        waiting = (job for job in self.world.gangs() if job.group and not job.is_running(self.world.placements))
-        return [job for job in waiting if has_waited(job) and wants_room(job)]
-
     def units(self, job: Job, placements: Placements, action: str) -> list[tuple[Pod, ...]]:
         """What the job can lose next: each pod that it can spare; and all that is left, if it cannot spare some pod."""
         placed, by_gangs = job.among(placements), self.policy.has("gang")
@@ -135,15 +120,6 @@ class Moment:
         units: list[tuple[Pod, ...]] = list({(pod.shape, placements[pod]): (pod,) for pod in spare}.values())
         whole = len(spare) < len(placed) and self.policy.argument(action, "allowWholeBundle")
         return [*units, tuple(placed)] if whole else units
-
-
-def why_held_back(job: Job, reserving: list[Job]) -> str | None:
-    """Whether a reservation of one of these gangs may bind the job. In one queue, none binds a higher priority."""
-    for other in reserving:
-        outranks = other.queue == job.queue and job.priority > other.priority
-        if other is not job and not outranks:
-            return "room may be reserved for another gang"
-    return None
 
 
 def why_units_are_unknown(job: Job) -> str | None:

@@ -1,16 +1,14 @@
 """The jobs of one queue start in the order that the conf gives them, and `proportion` lends only idle room."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 
 from pumice.model.records import Admitted, Placed, Record, Withdrawn
-from pumice.testing.checker.amounts import created
 from pumice.testing.checker.coverage import Check
-from pumice.testing.checker.drf import dominant_share
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.holders import Holders
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
-from pumice.testing.checker.moment import Moment, why_held_back
+from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.policy import Rules
 
@@ -22,12 +20,12 @@ class OrderChecker:
     the cycle leaves plus what the later job took. Make the checker before the cycle's decisions are replayed.
     """
 
-    def __init__(self, moment: Moment, intentions: Intentions, records: Sequence[Record]) -> None:
+    def __init__(self, moment: Moment, intentions: Intentions, holders: Holders, records: Sequence[Record]) -> None:
         self._moment = moment
         self._intentions = intentions
         self._records = records
         self._before = dict(moment.world.placements)
-        self._reserving = moment.may_have_reservations()
+        self._holders = holders
 
     def check(self, why_unsettled: str | None) -> None:
         """Call it after the replay. `why_unsettled` says why the API may not show what the scheduler counts on."""
@@ -87,7 +85,7 @@ class OrderChecker:
     def _passed_by(self, job: Job) -> list[Job]:
         """The jobs that were ahead of this one in its queue, and got nothing in this cycle."""
         peers = (other for other in self._left_waiting() if other.queue == job.queue)
-        return [other for other in peers if self._sort_key(other) < self._sort_key(job)]
+        return [other for other in peers if self._holders.place_in_line(other) < self._holders.place_in_line(job)]
 
     def _left_waiting(self) -> list[Job]:
         """The jobs that had a right to a turn in this cycle's `allocate`, and got nothing."""
@@ -105,16 +103,6 @@ class OrderChecker:
             and moment.can_start(other)
         ]
 
-    def _sort_key(self, job: Job) -> tuple[list[Fraction | int], float, str]:
-        """Its place in line when the cycle began. Gaining pods only moves a job further back."""
-        placed = job.among(self._before)
-        keys: dict[str, Fraction | int] = {
-            "priority": -job.priority,
-            "gang": 2 if job.is_whole(placed) else 0 if placed else 1,
-            "drf": dominant_share(self._moment.world, placed),
-        }
-        return [keys[name] for name in self._moment.policy.ordering() if name in keys], created(job.group), job.key
-
     def _why_unsure(self, job: Job, ahead: Job) -> str | None:
         moment, intentions = self._moment, self._intentions
         if cause := moment.policy.unknown(Rules.ORDER) or moment.why_unsearchable(ahead):
@@ -125,4 +113,4 @@ class OrderChecker:
             return "the job ahead has a claim, or has lost one"
         if any(isinstance(record, Withdrawn) for record in self._records):
             return "the cycle took placements back"
-        return why_held_back(ahead, self._reserving)
+        return self._holders.why_held_back(ahead)

@@ -23,9 +23,11 @@ class Rules(Flag):
     """Which job of a queue has the next turn."""
     RESERVATIONS = auto()
     """When a waiting gang reserves room, and who respects that."""
+    QUEUES = auto()
+    """Which queue has the next turn, and what its share is."""
     QUOTA = auto()
     """How Workloads are admitted and preempted."""
-    ALL = FIT | GRANTS | VETOES | ORDER | RESERVATIONS | QUOTA
+    ALL = FIT | GRANTS | VETOES | ORDER | RESERVATIONS | QUEUES | QUOTA
 
 
 _KNOWN_PLUGINS = {
@@ -40,8 +42,8 @@ _KNOWN_ACTIONS = {"enqueue", "allocate", "backfill", "reclaim", "preempt", "gang
 _HOOKS = {
     Rules.NONE: (
         *("session_open", "session_close", "object_changed", "task_counted"),
-        *("job_enqueued", "tasks_placed", "tasks_evicted", "queue_share", "fair_share"),
-        *("score_node", "score_nodes", "best_node", "task_order", "queue_order", "queue_lineage"),
+        *("job_enqueued", "tasks_placed", "tasks_evicted", "fair_share"),
+        *("score_node", "score_nodes", "best_node", "task_order"),
         *("victim_order", "victim_queue_order"),
     ),
     Rules.FIT: (
@@ -52,6 +54,7 @@ _HOOKS = {
     Rules.VETOES: ("protect_victim", "job_starving"),
     Rules.ORDER: ("job_order",),
     Rules.RESERVATIONS: ("job_patience",),
+    Rules.QUEUES: ("queue_order", "queue_lineage", "queue_share"),
     Rules.QUOTA: (
         *("assign_flavors", "order_proposals", "quota_fits", "quota_to_hold", "victim_runs"),
         *("quota_within_reach", "uncovered_usage", "surplus_workloads"),

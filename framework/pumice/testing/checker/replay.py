@@ -13,6 +13,7 @@ from pumice.testing.checker.evictions import Decision, Unit, check_decision
 from pumice.testing.checker.intentions import Intentions, recorded_claim
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.overruns import OVERRUN, check_overrun_pods
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.victims import VictimChecker
 
@@ -146,6 +147,8 @@ class Replay:
             placements = without(placements, pods)
         if decision:
             check_decision(self._moment, decision)
+        elif losses and claim.action == OVERRUN:
+            check_overrun_pods(self._moment, claim.job, [pod for loss in losses for pod in self._pods_of(loss)])
         for loss in losses:
             self._lose(loss)
         for pod, node in self._assign(claim.nodes).items():

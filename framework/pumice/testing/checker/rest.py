@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from pumice.testing.checker import drf
 from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.coverage import Check, scheduler_limit
+from pumice.testing.checker.ends import is_service
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.holders import Holders
+from pumice.testing.checker.idle_room import RefusedJob
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
-from pumice.testing.checker.moment import Moment, why_held_back
+from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.policy import Rules
 
@@ -52,7 +55,7 @@ def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled:
         # proportion's shares would depend on which of the jobs without pods were admitted.
         if not (job.admitted or job.pods or moment.policy.has("proportion")):
             world.jobs[key] = replace(job, pods=world.future_pods(job))
-    reserving = None
+    holders = Holders(moment)
     for job in world.gangs():
         if not (world.waiting(job) and moment.can_start(job)):
             continue
@@ -60,18 +63,35 @@ def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled:
         if cause := why_unsettled or backing_off or moment.why_unsearchable(job):
             moment.coverage.count(Check.JOB_STARTS, cause)
             continue
-        reserving = moment.may_have_reservations() if reserving is None else reserving
-        held_back = why_held_back(job, reserving)
         for pods in moment.startable_sets(job):
-            if cause := _why_not_admitted(moment, job, pods, held_back):
+            if cause := _why_not_admitted(moment, job, pods):
                 moment.coverage.count(Check.JOB_STARTS, cause)
                 continue
-            _check_cannot_start(moment, job, pods, held_back)
+            _check_cannot_start(moment, holders, job, pods)
+            if not job.admitted and holders.why_held_back(job):
+                continue
             if not (job.is_workload or job.never_preempts or any(pod.never_preempts for pod in pods)):
-                _check_cannot_evict(moment, intentions, job, pods, held_back)
+                _check_cannot_evict(moment, intentions, holders, job, pods)
 
 
-def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod], held_back: str | None) -> str | None:
+def check_all_have_finished(moment: Moment) -> None:
+    """Once only services run, nothing is left to wait for: no reservation or admission excuses a job that fits."""
+    world = moment.world
+    if not all(is_service(pod.obj) or not pod.ours for pod in world.placements | world.leaving):
+        return
+    moment.coverage.count(Check.JOBS_FINISH)
+    for job in world.gangs():
+        if not (job.admitted or job.pods):
+            job = world.jobs[job.key] = replace(job, pods=world.future_pods(job))
+        if not (world.waiting(job) and moment.can_start(job) and moment.policy.runs("allocate")):
+            continue
+        for pods in moment.startable_sets(job) if not moment.why_unsearchable(job) else ():
+            is_judged_by_pods = job.admitted or job.min_resources in ({}, requested(pods))
+            if is_judged_by_pods and requested(pods) and moment.fits(job, pods, world.placements):
+                raise BrokenPromise(8, "a job that could run never does", f"{list(pods)}, with only services running")
+
+
+def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod]) -> str | None:
     """Why `enqueue` may be keeping the job out although these pods could start."""
     if job.admitted:
         return None
@@ -79,33 +99,27 @@ def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod], held_back: 
         return "enqueue judges by minResources, which differ from the pods' requests"
     world = moment.world
     for other in world.gangs():
-        waits = world.waiting(other) and not other.is_whole(other.among(world.placements))
-        if _keeps_min_resources(moment, other):
+        placed = other.among(world.placements)
+        if len(placed) >= max(other.minimum, 1) and other.is_whole(placed) and other.unused_min_resources(placed):
             return "a running job keeps the unused part of its minResources"
+        waits = world.waiting(other) and not other.is_whole(placed)
         if other.admitted and other.min_resources and waits and moment.can_start(other):
             return scheduler_limit("enqueue keeps room for the minResources of admitted jobs that still wait")
-    return held_back
+    return None
 
 
-def _keeps_min_resources(moment: Moment, job: Job) -> bool:
-    placed = job.among(moment.world.placements)
-    used = requested([*placed, *(pod for pod in job.pods if pod.phase == "Succeeded")])
-    runs = len(placed) >= max(job.minimum, 1) and job.is_whole(placed)
-    return runs and any(used.get(name, 0) < amount for name, amount in job.min_resources.items())
-
-
-def _check_cannot_start(moment: Moment, job: Job, pods: Sequence[Pod], held_back: str | None) -> None:
+def _check_cannot_start(moment: Moment, holders: Holders, job: Job, pods: Sequence[Pod]) -> None:
     if moment.policy.runs("allocate" if requested(pods) else "backfill"):
-        after = moment.fits(job, pods, moment.world.placements)
-        if moment.coverage.count(Check.JOB_STARTS, held_back) and after:
-            raise BrokenPromise(8, "a gang that fits is left waiting", f"{ {pod: after[pod] for pod in pods} }")
+        moment.coverage.count(Check.JOB_STARTS)
+        if after := moment.fits(job, pods, moment.world.placements):
+            RefusedJob(moment, holders, job, pods).check({pod: after[pod] for pod in pods})
 
 
 def _check_cannot_evict(
-    moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod], held_back: str | None
+    moment: Moment, intentions: Intentions, holders: Holders, job: Job, pods: Sequence[Pod]
 ) -> None:
-    reclaimable = _check_cannot_reclaim(moment, intentions, job, pods)
-    preemptable = _check_cannot_preempt(moment, intentions, job, pods, held_back)
+    reclaimable = _check_cannot_reclaim(moment, intentions, holders, job, pods)
+    preemptable = _check_cannot_preempt(moment, intentions, job, pods, holders.why_held_back(job))
     if (
         reclaimable
         and preemptable
@@ -114,7 +128,9 @@ def _check_cannot_evict(
         moment.coverage.count(Check.JOB_PREEMPTS, scheduler_limit("no plan reclaims and preempts at once"))
 
 
-def _check_cannot_reclaim(moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod]) -> list[Pod]:
+def _check_cannot_reclaim(
+    moment: Moment, intentions: Intentions, holders: Holders, job: Job, pods: Sequence[Pod]
+) -> list[Pod]:
     """Returns the pods of the jobs that it could take something from."""
     world, shares, request = moment.world, moment.shares, requested(pods)
     if not (moment.policy.runs("reclaim") and moment.policy.granting("reclaim")):
@@ -140,7 +156,9 @@ def _check_cannot_reclaim(moment: Moment, intentions: Intentions, job: Job, pods
         return []
     others = [other for other in world.jobs.values() if other.queue != job.queue and moment.can_start(other)]
     search = _VictimSearch(moment, intentions, job, pods, "reclaim", others, grants, ancestors_end_within_share)
-    if victims := search.run(Check.JOB_RECLAIMS):
+    binding = (gang for gang in holders.ahead_of(job) if gang.queue == job.queue or holders.is_broken(gang))
+    cause = "a gang ahead of it in its queue, or a broken one, may hold the share or the room" if any(binding) else None
+    if victims := search.run(Check.JOB_RECLAIMS, cause):
         raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(pods)} could reclaim {victims}")
     return search.exposed
 

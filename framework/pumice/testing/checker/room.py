@@ -1,7 +1,7 @@
 """Whether pods fit on nodes, found by trying every way."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.labels import selects, selects_node, tolerates
@@ -73,23 +73,28 @@ class Room:
         self, pods: Sequence[Pod], limits: list[TopologyLimit], placements: Placements
     ) -> Placements | None:
         """Nodes for all of these pods beside the placed ones, if there is any way."""
+        return next(self.arrangements(pods, limits, placements), None)
+
+    def arrangements(
+        self, pods: Sequence[Pod], limits: list[TopologyLimit], placements: Placements
+    ) -> Iterator[Placements]:
+        """Every such way."""
         names, trial = sorted(self._world.nodes), placements | self.nominees_in_the_way(pods)
 
-        def arrange(left: Sequence[Pod], first: int) -> bool:
+        def arrange(left: Sequence[Pod], first: int) -> Iterator[Placements]:
             if not left:
-                return True
+                yield {pod: trial[pod] for pod in pods}
+                return
             pod, *rest = left
             # Pods of one shape are interchangeable, so only one order of their nodes is tried.
             same_shape_follows = bool(rest) and rest[0].shape == pod.shape
             for index in range(first, len(names)):
                 trial[pod] = names[index]
-                allowed = all(limit.holds(trial) for limit in limits) and not self.objection(pod, names[index], trial)
-                if allowed and arrange(rest, index if same_shape_follows else 0):
-                    return True
+                if all(limit.holds(trial) for limit in limits) and not self.objection(pod, names[index], trial):
+                    yield from arrange(rest, index if same_shape_follows else 0)
                 del trial[pod]
-            return False
 
-        return {pod: trial[pod] for pod in pods} if arrange(sorted(pods, key=lambda pod: pod.shape), 0) else None
+        return arrange(sorted(pods, key=lambda pod: pod.shape), 0)
 
     def _repel(self, one: Pod, here: Node, other: Pod, where: str) -> bool:
         """Whether the anti-affinity of either pod forbids that they are on these nodes."""

@@ -1,8 +1,9 @@
-"""Promise 8: smaller jobs cannot pass a large gang that is first in line for ever.
+"""Promise 8 over time: the jobs behind a gang that has a reservation neither starve it nor delay it.
 
-Once such a gang has waited for `gatherAfter`, room is reserved for it. The checker does not know which room. It knows
-that only two sorts of pod can be in that room: those that were running then, and those that have a right to pass the
-gang. When all of these have ended, the gang must start before any other job does.
+The first gang of a queue that has waited for `gatherAfter`, and that waiting can help, has a reservation. The checker
+does not know on which room. It knows that only the pods that were running then can be in it, and those that are
+declared to end in time. When all of these have ended, the gang must start before any job behind it does. And where all
+ends are declared, no job behind it may move the time at which it could start.
 """
 
 import math
@@ -10,15 +11,18 @@ from dataclasses import dataclass
 
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import created
-from pumice.testing.checker.coverage import Check, Coverage, scheduler_limit
+from pumice.testing.checker.coverage import Check, Coverage
+from pumice.testing.checker.ends import ROUNDING, declared_by_pod
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.holders import Holders, all_ends_are_declared, has_quota, lasting, soonest_start
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Placements, requested, without
 from pumice.testing.checker.policy import Rules
 
-_HANDED_ON = scheduler_limit("when one job gives up its queue's reservation, a later job than the next may get it")
+_FIRST_LAPSE = 7200.0
+"""Behind unknown ends, a reservation may lapse after so many seconds."""
 
 
 @dataclass
@@ -26,14 +30,12 @@ class _Wait:
     """One gang's wait, for as long as nothing changes that its reservation is planned from."""
 
     inputs: object
-    since: float
-    """A job of its priority that had waited long enough by this time may have got the reservation instead."""
-    contested_at: float = math.inf
-    """From when a job that is ahead of it may hold the queue's one reservation."""
     in_the_way: set[str] | None = None
-    """The UIDs of the pods that may be in its reserved room. None until it surely has a reservation."""
+    """The UIDs of the pods that may be in its reserved room. None unless it surely has a reservation."""
+    lacks_quota: bool = False
+    """It waits for its queue's limit, and reserves nodes only after that."""
     why_unsure: str | None = None
-    """Why it may have none, although it has waited long enough."""
+    """Why it may have none, although it is first and has waited long enough."""
 
 
 class StarvationChecker:
@@ -43,8 +45,8 @@ class StarvationChecker:
         self._coverage = coverage
         self._waits: dict[str, _Wait] = {}
 
-    def after_cycle(self, moment: Moment, intentions: Intentions, before: Placements) -> None:
-        """`before` are the placements with which the cycle began."""
+    def after_cycle(self, moment: Moment, intentions: Intentions, holders: Holders, before: Placements) -> None:
+        """`holders` and `before` are as the cycle began."""
         world = moment.world
         cluster = _cluster_inputs(moment)
         waiting = {key: job for key, job in world.jobs.items() if _waits_whole(moment, job)}
@@ -55,21 +57,10 @@ class StarvationChecker:
             inputs = cluster, job.queue, job.priority, job.minimum, [pod.uid for pod in world.waiting(job)]
             if key in self._waits and self._waits[key].inputs != inputs:
                 self._end(key, "the gang or the cluster changed")
-            rivals = _rivals(moment, job, before)
-            oldest_ahead = min(
-                (created(other.group) for other in rivals if not _is_behind(other, job)), default=math.inf
-            )
-            contested_at = oldest_ahead + moment.policy.gather_after
-            if key in self._waits and moment.now >= min(contested_at, self._waits[key].contested_at):
-                self._end(key, _HANDED_ON)
-            wait = self._waits.setdefault(key, _Wait(inputs, moment.now))
-            wait.contested_at = contested_at
+            wait = self._waits.setdefault(key, _Wait(inputs))
             # Only a cycle that places pods has surely given the gang a turn.
-            if gained := without(world.placements, before):
-                if wait.in_the_way is None:
-                    _begin(moment, intentions, job, wait, rivals)
-                else:
-                    _check_passing(moment, intentions, job, wait.in_the_way, before, gained)
+            if without(world.placements, before):
+                _Cycle(moment, intentions, holders, before, job).follow(wait)
 
     def give_up(self, cause: str) -> None:
         """Stop following the gangs that still wait."""
@@ -96,75 +87,111 @@ def _waits_whole(moment: Moment, job: Job) -> bool:
     return bool(job.group and job.admitted and needs_room and not job.among(world.placements) and moment.can_start(job))
 
 
-def _rivals(moment: Moment, job: Job, before: Placements) -> list[Job]:
-    """The other jobs of the gang's queue that waited during this cycle. Only one job of a queue has a reservation."""
-    world = moment.world
-    peers = (other for other in world.jobs.values() if other is not job and other.queue == job.queue and other.group)
-    return [
-        other
-        for other in peers
-        if not other.admitted or world.waiting(other) or other.among(world.placements) != other.among(before)
-    ]
+@dataclass
+class _Cycle:
+    """A cycle that has placed pods, as it bears on one gang that still waits."""
 
+    moment: Moment
+    intentions: Intentions
+    holders: Holders
+    before: Placements
+    gang: Job
 
-def _is_behind(one: Job, other: Job) -> bool:
-    return (-one.priority, created(one.group)) > (-other.priority, created(other.group))
-
-
-def _begin(moment: Moment, intentions: Intentions, job: Job, wait: _Wait, rivals: list[Job]) -> None:
-    """Note the pods in the gang's way, if it surely has a reservation now."""
-    gather_after = moment.policy.gather_after
-    due = max(created(job.group), intentions.last_loss.get(job.key, 0)) + gather_after
-    if moment.now < due or moment.now >= wait.contested_at or not moment.policy.runs("allocate"):
-        return
-    reserving = moment.may_have_reservations()
-    if job not in reserving:
-        return  # It could never fit.
-    for other in rivals:
-        its_due = created(other.group) + gather_after
-        came_later = its_due > max(due, wait.since) and _waits_whole(moment, other)
-        if other.priority == job.priority and its_due <= moment.now and not came_later:
-            wait.why_unsure, wait.since = _HANDED_ON, moment.now
+    def follow(self, wait: _Wait) -> None:
+        moment, world, gang = self.moment, self.moment.world, self.gang
+        is_first = self._is_first()
+        wait.why_unsure = self._why_unsure() if is_first else None
+        if not is_first or wait.why_unsure or not self._waiting_helps(world.placements):
+            wait.in_the_way = None
             return
-    wait.why_unsure = _why_unsure(moment, intentions, job, reserving)
-    if not wait.why_unsure:
-        wait.in_the_way = {pod.uid for pod in moment.world.placements | moment.world.leaving}
+        gained = without(world.placements, self.before)
+        passing = world.gangs_of(gained)
+        is_passed_by_right = not all(map(self._is_bound, passing))
+        lacked_quota, wait.lacks_quota = wait.lacks_quota, self._lacks_quota(self.before)
+        if not is_passed_by_right and self._waiting_helps(self.before):
+            self._check_delay(gained, by_quota_alone=wait.lacks_quota)
+        present = without(world.placements | world.leaving, lasting(moment, gang, world.placements))
+        if wait.in_the_way is None or is_passed_by_right or (lacked_quota and not wait.lacks_quota):
+            # Its room may be anywhere now.
+            wait.in_the_way, wait.lacks_quota = {pod.uid for pod in present}, self._lacks_quota(world.placements)
+            return
+        wait.lacks_quota = lacked_quota
+        if wait.in_the_way.isdisjoint(pod.uid for pod in present):
+            details = f"{list(gained)} pass {gang.key}, although every pod that was in its way has ended"
+            raise BrokenPromise(8, "a gang that is first in line is passed for ever", details)
+        for pod in gained:
+            if (declared := declared_by_pod(world.listed, pod)) is None or declared.duration < math.inf:
+                wait.in_the_way.add(pod.uid)
 
+    def _is_first(self) -> bool:
+        """Whether it has waited long enough, and no gang before it in its queue may have the reservation."""
+        moment, holders, gang = self.moment, self.holders, self.gang
+        due = max(created(gang.group), self.intentions.last_loss.get(gang.key, 0)) + moment.policy.gather_after
+        if moment.now < due + ROUNDING or gang not in holders.gangs or not moment.policy.runs("allocate"):
+            return False
+        peers = (other for other in holders.gangs if other.queue == gang.queue and other is not gang)
+        return all(holders.place_in_line(gang) < holders.place_in_line(other) for other in peers)
 
-def _why_unsure(moment: Moment, intentions: Intentions, job: Job, reserving: list[Job]) -> str | None:
-    world, shares = moment.world, moment.shares
-    if cause := moment.policy.unknown(Rules.ORDER | Rules.RESERVATIONS) or moment.why_unsearchable(job):
-        return cause
-    if any(map(moment.has_own_deadline, world.jobs.values())):
-        return "sla orders the jobs"
-    if any(other.queue != job.queue for other in reserving):
-        return "a gang of another queue may have an earlier reservation"
-    if job.key in intentions.backing_off:
-        return "the gang has lost a claim"
-    ceilings = (shares.ceiling(name) for name in shares.lineage(job.queue))
-    if moment.policy.has("proportion") or any(n < world.total.get(r, 0) for each in ceilings for r, n in each.items()):
-        return scheduler_limit("a gang that lacks quota reserves no nodes")
-    by_share = moment.reclaims_by_drf or shares.names_any(job.queue, world.total)
-    if moment.policy.runs("reclaim") and by_share:
-        return scheduler_limit(
-            "`reclaim` lets later jobs of the gang's own queue pass it while that is within its share"
+    def _why_unsure(self) -> str | None:
+        moment, holders, gang = self.moment, self.holders, self.gang
+        if cause := moment.policy.unknown(Rules.ORDER | Rules.RESERVATIONS) or moment.why_unsearchable(gang):
+            return cause
+        if any(map(moment.has_own_deadline, moment.world.jobs.values())):
+            return "sla orders the jobs"
+        if any(
+            holders.is_broken(other) or not self._is_surely_after(other) for other in holders.gangs if other is not gang
+        ):
+            return "a gang of another queue, or a broken one, may have an earlier reservation"
+        if gang.key in self.intentions.backing_off:
+            return "the gang has lost a claim"
+        if moment.now >= created(gang.group) + _FIRST_LAPSE:
+            return "the reservation may have lapsed"
+        return holders.why_nodes_may_be_reserved_for_workloads()
+
+    def _waiting_helps(self, placements: Placements) -> bool:
+        moment, gang = self.moment, self.gang
+        staying = lasting(moment, gang, placements)
+        return any(moment.fits(gang, pods, staying) for pods in moment.startable_sets(gang))
+
+    def _lacks_quota(self, placements: Placements) -> bool:
+        """Whether a limit that is tighter than the nodes keeps the gang out."""
+        moment, gang, total = self.moment, self.gang, self.moment.world.total
+        ceilings = (moment.shares.ceiling(name) for name in moment.shares.lineage(gang.queue))
+        is_limited = any(amount < total.get(name, 0) for each in ceilings for name, amount in each.items())
+        return is_limited and not all(has_quota(moment, gang, pods, placements) for pods in moment.startable_sets(gang))
+
+    def _is_bound(self, job: Job) -> bool:
+        """Whether a job that has got room surely had to respect the gang's reservation."""
+        if job.is_workload or job.among(self.before) or job.key in self.intentions.wins:
+            return False
+        if job.queue == self.gang.queue:
+            return self.holders.is_surely_before(self.gang, job)
+        shares, own = self.moment.shares, dict.fromkeys(job.among(self.moment.world.placements)[:1], "")
+        return self._is_surely_after(job) and not shares.is_within(
+            job.queue, requested(own), self.before | own, surely=False
         )
-    return None
 
+    def _is_surely_after(self, job: Job) -> bool:
+        """Whether the job's queue is the gang's, or has its turn later: it uses its share, and the gang's uses none."""
+        moment, shares, own = self.moment, self.moment.shares, self.gang.queue
+        if job.queue == own or job.queue not in moment.world.queues:
+            return job.queue == own
+        ours, theirs = moment.world.queues[own], moment.world.queues[job.queue]
+        by_capacity = moment.policy.has("capacity", "enableQueueOrder") and not moment.policy.is_hierarchical("drf")
+        if not by_capacity or moment.policy.unknown(Rules.QUEUES):
+            return False
+        is_unused = not (shares.usage(own, moment.world.placements | self.before | moment.world.leaving))
+        stay = {pod: node for pod, node in self.before.items() if pod in moment.world.placements}
+        are_peers = (ours.parent, ours.priority) == (theirs.parent, theirs.priority) and bool(ours.deserved)
+        return are_peers and is_unused and shares.names_any(job.queue, shares.usage(job.queue, stay))
 
-def _check_passing(
-    moment: Moment, intentions: Intentions, gang: Job, in_the_way: set[str], before: Placements, gained: Placements
-) -> None:
-    world = moment.world
-
-    def may_pass(job: Job) -> bool:
-        if job.is_workload or job.among(before) or job.key in intentions.wins:
-            return True
-        # Another queue may be reclaiming its share, even where that takes no victim.
-        return job.priority > gang.priority if job.queue == gang.queue else moment.policy.runs("reclaim")
-
-    passing = world.gangs_of(gained)
-    in_the_way.update(pod.uid for job in passing if may_pass(job) for pod in job.among(gained))
-    if in_the_way.isdisjoint(pod.uid for pod in world.placements | world.leaving):
-        details = f"{list(gained)} pass {gang.key}, although every pod that was in its way has ended"
-        raise BrokenPromise(8, "a gang that is first in line is passed for ever", details)
+    def _check_delay(self, gained: Placements, *, by_quota_alone: bool) -> None:
+        moment, gang, after = self.moment, self.gang, self.moment.world.placements
+        if moment.world.leaving or not all_ends_are_declared(moment, gang, self.before):
+            return
+        moment.coverage.count(Check.NO_DELAY)
+        was = soonest_start(moment, gang, self.before, by_quota_alone=by_quota_alone)
+        now = soonest_start(moment, gang, after, by_quota_alone=by_quota_alone, unknown=math.inf)
+        if now > was + ROUNDING:
+            details = f"{gang.key} could start in {was - moment.now:g}s, and with {gained} in {now - moment.now:g}s"
+            raise BrokenPromise(8, "backfill delays a reservation", details)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import Json, dig, duration, is_true
+from pumice.testing.checker.ends import ROUNDING
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.labels import selects
 from pumice.testing.checker.pods import Placements, Pod
@@ -11,8 +12,6 @@ from pumice.testing.checker.policy import Policy, Rules
 from pumice.testing.checker.world import MIN_RUNTIME, World
 
 _COOLDOWN = "volcano.sh/cooldown-time"
-_ROUNDING = 1.0
-"""The API's timestamps are whole seconds."""
 
 
 class Vetoes:
@@ -81,12 +80,12 @@ class Vetoes:
         return float(self._policy.argument("min-runtime", "default") or 0)
 
     def _is_surely_younger(self, pod: Pod, age: float | None) -> bool:
-        return bool(age and pod.placed_at is not None and self._now - pod.placed_at < age - _ROUNDING)
+        return bool(age and pod.placed_at is not None and self._now - pod.placed_at < age - ROUNDING)
 
     def _is_surely_older(self, pod: Pod, age: float | None) -> bool:
         if not age:
             return age is not None
-        return pod.placed_at is not None and self._now - pod.placed_at > age + _ROUNDING
+        return pod.placed_at is not None and self._now - pod.placed_at > age + ROUNDING
 
 
 def _cooldown(pod: Pod) -> float | None:

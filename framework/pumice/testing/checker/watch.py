@@ -10,16 +10,22 @@ from pumice.simulator import Simulation
 from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.broken_gangs import BrokenGangChecker
 from pumice.testing.checker.capability import CapabilityChecker
-from pumice.testing.checker.coverage import Coverage, scheduler_limit
+from pumice.testing.checker.coverage import Coverage
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.failures import Failures
+from pumice.testing.checker.holders import Holders
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.order import OrderChecker
 from pumice.testing.checker.pods import Pod
 from pumice.testing.checker.policy import Policy
 from pumice.testing.checker.replay import Replay
-from pumice.testing.checker.rest import check_no_gang_is_partial, check_nothing_is_owed, check_reasons
+from pumice.testing.checker.rest import (
+    check_all_have_finished,
+    check_no_gang_is_partial,
+    check_nothing_is_owed,
+    check_reasons,
+)
 from pumice.testing.checker.starvation import StarvationChecker
 from pumice.testing.checker.workloads import WorkloadChecker
 from pumice.testing.checker.world import Queue, World
@@ -60,7 +66,7 @@ class Checker:
             self._engine, self._intentions = simulation.engine, Intentions()
             self._workloads.restarted()
             self._broken.restarted()
-            self._starvation.give_up(scheduler_limit("a restart forgets reservations"))
+            self._starvation.give_up("the scheduler restarted, and may have reserved other room")
             self._ever_restarted = True
         for record in step.records:
             if isinstance(record, LoopStopped):
@@ -88,7 +94,8 @@ class Checker:
         if for_good:
             if intentions.claims or intentions.victims:
                 raise BrokenPromise(6, "a claim never ends", f"{intentions}")
-            self._starvation.give_up(scheduler_limit("a reservation may be behind pods that never end"))
+            self._starvation.give_up("the scenario ended before the pods in its way")
+            check_all_have_finished(self._moment())
             check_no_gang_is_partial(moment, intentions, restarted=self._ever_restarted, lost=self._broken.lost_a_pod)
             check_reasons(moment)
             intentions.backing_off.clear()
@@ -99,17 +106,19 @@ class Checker:
     def _check_pods(self, step: Step, pod_writes: list[Write], *, restarted: bool) -> None:
         moment, intentions = self._moment(), self._intentions
         before = dict(moment.world.placements)
+        holders = Holders(moment)
         places = any(isinstance(record, Placed) for record in step.records)
-        order = OrderChecker(moment, intentions, step.records) if places else None
+        order = OrderChecker(moment, intentions, holders, step.records) if places else None
         self._capability.follow(moment, step.events)
         self._broken.follow(moment)
         Replay(moment, intentions, self._capability, self._broken, step.records).run(pod_writes, restarted=restarted)
+        intentions.count_members(moment.world)
         if order:
             order.check(self._failures.why_unsettled)
         if self._failures.why_unsettled:
             self._starvation.give_up(self._failures.why_unsettled)
         else:
-            self._starvation.after_cycle(moment, intentions, before)
+            self._starvation.after_cycle(moment, intentions, holders, before)
 
     def _a_queue_converges(self) -> bool:
         queues = self._simulation.api.all(kinds.QUEUE).values()

@@ -11,6 +11,7 @@ from pumice.testing.checker.fair_sharing import strategy_allows
 from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Pod
 from pumice.testing.checker.topology import INDEX, has_requested_levels, is_understood, kueue_limits
+from pumice.testing.checker.workload_holders import WorkloadHolders
 from pumice.testing.checker.workload_loops import WorkloadLoopChecker
 
 _MOST_CANDIDATES = 10
@@ -21,10 +22,17 @@ class WaitingWorkload:
     """Checks that one Workload without quota could not be admitted, in free quota or by preempting."""
 
     def __init__(
-        self, moment: Moment, trees: QuotaTrees, loops: WorkloadLoopChecker, key: str, queue: QuotaNode
+        self,
+        moment: Moment,
+        trees: QuotaTrees,
+        holders: WorkloadHolders,
+        loops: WorkloadLoopChecker,
+        key: str,
+        queue: QuotaNode,
     ) -> None:
         self._moment = moment
         self._trees = trees
+        self._holders = holders
         self._loops = loops
         self._key = key
         self._queue = queue
@@ -57,7 +65,8 @@ class WaitingWorkload:
         moment, (flavor,) = self._moment, {pair.flavor for pair in option.usage}
         cause, fits = None, True
         checks_until = self._trees.let_go_at(self._queue) + moment.policy.argument("enqueue", "evictionTimeout")
-        if "topologyName" in (spec := self._trees.flavor_spec(flavor)) or moment.now <= checks_until:
+        spec = self._trees.flavor_spec(flavor)
+        if "topologyName" in spec or self._queue.fits_nodes or moment.now <= checks_until:
             (pod_set,) = self._trees.workloads[self._key]["spec"]["podSets"]
             pods = _future_pods(self._key, pod_set, spec)
             if not (cause := _why_nodes_are_unknown(moment, pod_set, pods)):
@@ -65,7 +74,7 @@ class WaitingWorkload:
                 has_room = moment.room.arrangement(pods, limits, moment.world.placements) is not None
                 fits = has_room and has_requested_levels(moment.world, pod_set, flavor)
         if moment.coverage.count(Check.WORKLOAD_STARTS, cause) and fits:
-            raise BrokenPromise(8, "a Workload that fits is left waiting", f"{self._key} could take {option.usage}")
+            self._holders.check_is_kept_out(self._key, option, moment.coverage)
 
     def _check_cannot_preempt(self, option: Charge) -> None:
         held, coverage = self._trees.held, self._moment.coverage
@@ -101,7 +110,7 @@ class WaitingWorkload:
             return "the Workload also needs room on nodes"
         if self._loops.may_forbid_borrowing(self._trees, self._key):
             return scheduler_limit("the loop guard may keep the Workload from preempting in order to borrow")
-        return None
+        return self._holders.why_held_back(self._key, self._queue)
 
     def _is_entitled(self, option: Charge, candidates: list[str], exposed: list[str]) -> bool:
         """Whether taking victims one by one leads to a fit, in whichever order they are taken.

@@ -11,8 +11,10 @@ from pumice.testing.checker.cohorts import Charge, Charges, Pair, QuotaNode, Quo
 from pumice.testing.checker.coverage import Check, Coverage, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.overruns import ESTIMATE_OVERRUN, check_overrun_workloads
 from pumice.testing.checker.policy import Policy, Rules
 from pumice.testing.checker.workload_evictions import Preemption, check_convergence, check_preemption
+from pumice.testing.checker.workload_holders import WorkloadHolders
 from pumice.testing.checker.workload_loops import WorkloadLoopChecker
 from pumice.testing.checker.workload_rest import WaitingWorkload, check_has_reason, why_it_may_be_protected
 from pumice.testing.checker.world import Lister
@@ -75,10 +77,13 @@ class WorkloadChecker:
         self._check_convergence(trees, staying, evictions, now - grace, cause)
         if len(written) < len(admitted) or not claims.keys() >= set(filter(None, map(_claimant_of, evictions))):
             cause = cause or "a claim or an admission of the cycle was given up again, or is not written yet"
-        self._check_preemptions(trees, policy, staying, written, claims, records, cause)
+        self._check_preemptions(trees, policy, now, staying, written, claims, records, cause)
+        holders = WorkloadHolders(trees, now)
+        if not (cause or evictions or claims or self._leaving_since or self._claimants):
+            holders.check_delay(written, self._coverage)
         for key, charge in written.items():
             if key not in self._claimants and not _claim_in(trees.workloads[key]):
-                self._check_order(trees, key, charge, {*admitted, *claims, *self._claimants}, cause)
+                self._check_order(trees, holders, key, charge, {*admitted, *claims, *self._claimants}, cause)
         self._ours.update(admitted)
         self._claimants.difference_update(admitted)
         self._chosen.update(record.job for record in evictions)
@@ -87,6 +92,7 @@ class WorkloadChecker:
         trees = QuotaTrees(self._listed)
         cause = why_unsettled or moment.policy.unknown(Rules.QUOTA)
         self._check_uncovered(moment, trees, cause, for_good=for_good)
+        holders = WorkloadHolders(trees, moment.now)
         busy = {trees.held[key].queue.root for key in (*self._leaving_since, *self._chosen) if key in trees.held}
         for key in filter(trees.is_in_line, trees.workloads):
             queue = trees.queue_of(key)
@@ -97,7 +103,7 @@ class WorkloadChecker:
             if skipped := cause or unsettled or trees.why_options_are_unknown(key, queue):
                 self._coverage.count(Check.WORKLOAD_STARTS, skipped)
             else:
-                WaitingWorkload(moment, trees, self._loops, key, queue).check()
+                WaitingWorkload(moment, trees, holders, self._loops, key, queue).check()
 
     def _follow(self, trees: QuotaTrees, now: float, step: Step) -> Charges:
         """Note who is leaving and what is uncovered. Returns the charges of those that the API shows as staying."""
@@ -130,6 +136,7 @@ class WorkloadChecker:
         self,
         trees: QuotaTrees,
         policy: Policy,
+        now: float,
         staying: Charges,
         admitted: Charges,
         claims: Charges,
@@ -140,6 +147,7 @@ class WorkloadChecker:
         earlier = trees.charges({key: _claim_in(trees.workloads[key]) for key in admitted}) | claims
         charges = staying | less(earlier, [record.job for record in records if isinstance(record, Claimed)])
         victims: list[str] = []
+        overran = {record.job for record in records if isinstance(record, Evicted) and record.cause == ESTIMATE_OVERRUN}
         for record in records:
             if isinstance(record, Admitted) and record.job in admitted:
                 charges[record.job] = admitted[record.job]
@@ -152,7 +160,12 @@ class WorkloadChecker:
                 unknown = cause or (trees.why_tree_is_unknown(claim.queue) if claim else None)
                 if not charges.keys() >= set(victims):
                     unknown = unknown or "a victim was leaving already"
-                if victims and self._coverage.count(Check.WORKLOAD_POLICY, unknown) and claim:
+                if not overran.isdisjoint(victims):
+                    if claim and (not unknown or self._coverage.count(Check.OVERRUN, unknown)):
+                        check_overrun_workloads(
+                            Preemption(record.job, claim, victims, charges), trees, now, self._coverage
+                        )
+                elif victims and self._coverage.count(Check.WORKLOAD_POLICY, unknown) and claim:
                     preemption = Preemption(record.job, claim, victims, charges)
                     check_preemption(preemption, trees, policy.fair_strategies, self._coverage)
                 charges, victims = less(charges, victims) | ({record.job: claim} if claim else {}), []
@@ -160,7 +173,9 @@ class WorkloadChecker:
             if key in charges and charge.lacking(charges) and not trees.why_tree_is_unknown(charge.queue):
                 raise BrokenPromise(6, "a Workload takes claimed quota", f"{key}, with claims of {list(claims)}")
 
-    def _check_order(self, trees: QuotaTrees, key: str, charge: Charge, served: set[str], cause: str | None) -> None:
+    def _check_order(
+        self, trees: QuotaTrees, holders: WorkloadHolders, key: str, charge: Charge, served: set[str], cause: str | None
+    ) -> None:
         """Check that an admitted Workload has passed none that asks for no more; under StrictFIFO, none at all."""
         queue = charge.queue
         for other in trees.workloads:
@@ -171,6 +186,8 @@ class WorkloadChecker:
             unknown = cause or trees.why_options_are_unknown(other, queue)
             if not queue.is_strict and trees.needs_nodes(queue):
                 unknown = unknown or "the Workload ahead also needs room on nodes"
+            if not queue.is_strict:
+                unknown = unknown or holders.why_held_back(other, queue)
             if self._coverage.count(Check.WORKLOAD_ORDER, unknown) and not _may_pass(trees, queue, charge, other):
                 raise BrokenPromise(8, "a Workload is admitted before one that is ahead of it", f"{key} passes {other}")
 

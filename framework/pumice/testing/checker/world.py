@@ -31,6 +31,7 @@ class Queue:
         options = (key for key in self.annotations if key.startswith("pumice.dev/"))
         self.unknown_rule = next((key for key in options if key not in (_CONVERGE, MIN_RUNTIME)), None)
         self.weight: int = spec.get("weight", 1)
+        self.priority: int = spec.get("priority", 0)
         self.reclaimable: bool = spec.get("reclaimable", True)
         self.open: bool = dig(obj, "status").get("state", "Open") == "Open"
         self.deserved = amounts(spec.get("deserved"))

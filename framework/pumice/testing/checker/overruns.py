@@ -1,0 +1,60 @@
+"""Promise 8: a reservation evicts only work that was let into its room and has overrun its `pumice.dev/estimate`.
+
+That vetoes hold and gangs go whole is checked as for any eviction, in `victims`.
+"""
+
+from collections.abc import Sequence
+
+from pumice.testing.checker.amounts import created
+from pumice.testing.checker.cohorts import QuotaTrees
+from pumice.testing.checker.coverage import Check, Coverage
+from pumice.testing.checker.ends import ROUNDING, admitted_at, declared_by_pod, declared_by_workload, started_at
+from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.holders import Holders
+from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.pods import Pod, without
+from pumice.testing.checker.workload_evictions import Preemption
+
+OVERRUN, ESTIMATE_OVERRUN = "overrun", "EstimateOverrun"
+"""The action that evicts pods, and the cause of a Workload's eviction."""
+_UNREADABLE = "the checker cannot tell what a victim declares"
+
+
+def check_overrun_pods(moment: Moment, claimant: str, victims: Sequence[Pod]) -> None:
+    """`moment` is the world before the victims go."""
+    world, now, holders = moment.world, moment.now, Holders(moment)
+    gang = world.jobs.get(claimant) or world.workloads[claimant]
+    if gang not in holders.gangs:
+        raise BrokenPromise(8, "work gives way to a gang that has no reservation", f"{victims} for {claimant}")
+    for job in world.gangs_of(victims):
+        declared = {pod: declared_by_pod(world.listed, pod) for pod in job.among(world.placements)}
+        if moment.coverage.count(Check.OVERRUN, None if all(declared.values()) else _UNREADABLE):
+            runs = [(started_at(pod, now), each.estimate) for pod, each in declared.items() if each]
+            _check_has_overrun(job.key, runs, created(gang.group), now)
+        others = without(world.placements, [pod for pod in victims if pod not in job.pods])
+        is_sure = not (moment.why_unsearchable(gang) or holders.why_held_back(gang))
+        if is_sure and any(moment.fits(gang, pods, others) for pods in moment.startable_sets(gang)):
+            raise BrokenPromise(2, "a victim could have been spared", f"{job.key} of {victims} for {claimant}")
+
+
+def check_overrun_workloads(preemption: Preemption, trees: QuotaTrees, now: float, coverage: Coverage) -> None:
+    claim, claimant = preemption.claim, preemption.claimant
+    if claimant not in trees.overdue(now).get(claim.queue, ()):
+        raise BrokenPromise(8, "work gives way to a gang that has no reservation", str(preemption))
+    if claim.lacking(preemption.after):
+        raise BrokenPromise(2, "the Workload does not fit after its preemptions", str(preemption))
+    for key in preemption.victims:
+        declared = declared_by_workload(trees.listed, trees.workloads[key])
+        if coverage.count(Check.OVERRUN, None if declared else _UNREADABLE) and declared:
+            run = admitted_at(trees.workloads[key], now), declared.estimate
+            _check_has_overrun(key, [run], claim.created + claim.queue.gather_after, now)
+        if not (trees.needs_nodes(claim.queue) or claim.lacking(preemption.after | {key: preemption.before[key]})):
+            raise BrokenPromise(2, "a Workload could have been spared", f"{key} of {preemption}")
+
+
+def _check_has_overrun(victim: str, runs: list[tuple[float, float]], reserved_from: float, now: float) -> None:
+    """`runs` are the starts and estimates of its pods. The reservation cannot be older than `reserved_from`."""
+    if not any(start + estimate <= now for start, estimate in runs):
+        raise BrokenPromise(8, "work gives way although it has not overrun a pumice.dev/estimate", victim)
+    if all(start + ROUNDING < reserved_from for start, _ in runs):
+        raise BrokenPromise(8, "work gives way to a reservation that is younger than it", victim)
