@@ -160,9 +160,11 @@ class Rounds:
         """Admit, claim or refuse. Returns whether the queue's next round could go differently."""
         context, job, queue = self._context, proposal.job, proposal.queue
         if proposal.reason and not proposal.victims:
-            if proposal.allotments and (held := context.hooks.ask.quota_to_hold(proposal)):
+            can_go_on = self._fail(proposal, alike, proposal.reason, may_park=True)
+            # One that waits for a reserved Workload must not keep that one waiting in turn.
+            if proposal.allotments and not alike.is_kept_out and (held := context.hooks.ask.quota_to_hold(proposal)):
                 self._kept_back.append((queue, held))
-            return self._fail(proposal, alike, proposal.reason, may_park=True)
+            return can_go_on
         if self._changed and self._blocked():
             return True
         if not (self._changed or self._kept_back):

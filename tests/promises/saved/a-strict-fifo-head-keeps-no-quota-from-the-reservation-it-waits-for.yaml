@@ -1,0 +1,179 @@
+conf:
+  actions: enqueue, allocate
+  configurations:
+  - name: enqueue
+    arguments:
+      fairSharing:
+        preemptionStrategies: [LessThanOrEqualToFinalShare]
+  tiers:
+  - plugins:
+    - {name: gang}
+    - {name: capacity}
+steps:
+- objects:
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: ResourceFlavor
+    metadata: {name: plain}
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: WorkloadPriorityClass
+    metadata: {name: p0}
+    value: 0
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: WorkloadPriorityClass
+    metadata: {name: p1}
+    value: 1
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: WorkloadPriorityClass
+    metadata: {name: p2}
+    value: 2
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: ClusterQueue
+    metadata:
+      name: cq0
+      annotations: {pumice.dev/gather-after: 15s}
+    spec:
+      queueingStrategy: BestEffortFIFO
+      namespaceSelector: {}
+      preemption: {withinClusterQueue: Never, reclaimWithinCohort: Never}
+      resourceGroups:
+      - coveredResources: [cpu]
+        flavors:
+        - name: plain
+          resources:
+          - {name: cpu, nominalQuota: 3}
+      cohortName: all
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: LocalQueue
+    metadata: {name: cq0}
+    spec: {clusterQueue: cq0}
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: ClusterQueue
+    metadata:
+      name: cq1
+      annotations: {pumice.dev/gather-after: 15s}
+    spec:
+      queueingStrategy: StrictFIFO
+      namespaceSelector: {}
+      preemption: {withinClusterQueue: Never, reclaimWithinCohort: Never}
+      resourceGroups:
+      - coveredResources: [cpu]
+        flavors:
+        - name: plain
+          resources:
+          - {name: cpu, nominalQuota: 3}
+      cohortName: all
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: LocalQueue
+    metadata: {name: cq1}
+    spec: {clusterQueue: cq1}
+  seconds: 5
+  restart: false
+  faults: []
+- objects: []
+  seconds: 10
+  restart: false
+  faults: []
+- objects: []
+  seconds: 10
+  restart: false
+  faults: []
+- objects: []
+  seconds: 10
+  restart: false
+  faults: []
+- objects:
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: Workload
+    metadata:
+      name: w11
+      annotations: {pumice.dev/run-time: 200s, pumice.dev/estimate: 10s}
+    spec:
+      queueName: cq0
+      priority: 2
+      podSets:
+      - name: main
+        count: 1
+        template:
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '1'}
+            restartPolicy: Never
+            terminationGracePeriodSeconds: 0
+  seconds: 10
+  restart: false
+  faults: []
+- objects:
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: Workload
+    metadata:
+      name: w12
+      annotations: {pumice.dev/run-time: 200s, pumice.dev/estimate: 5s}
+    spec:
+      queueName: cq0
+      priority: 2
+      podSets:
+      - name: main
+        count: 1
+        template:
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '2'}
+            restartPolicy: Never
+            terminationGracePeriodSeconds: 5
+  seconds: 10
+  restart: false
+  faults: []
+- objects:
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: Workload
+    metadata:
+      name: w13
+      annotations: {pumice.dev/run-time: 70s, pumice.dev/estimate: 70s}
+    spec:
+      queueName: cq0
+      priority: 1
+      podSets:
+      - name: main
+        count: 2
+        template:
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '3'}
+            restartPolicy: Never
+            terminationGracePeriodSeconds: 5
+  seconds: 10
+  restart: false
+  faults: []
+- objects:
+  - apiVersion: kueue.x-k8s.io/v1beta2
+    kind: Workload
+    metadata:
+      name: w16
+      annotations: {pumice.dev/run-time: 200s, pumice.dev/estimate: 10s}
+    spec:
+      queueName: cq1
+      priority: 1
+      podSets:
+      - name: main
+        count: 2
+        template:
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '2'}
+            restartPolicy: Never
+            terminationGracePeriodSeconds: 0
+  seconds: 10
+  restart: false
+  faults: []
