@@ -11,6 +11,7 @@ from pumice.testing.checker.world import Lister
 
 ROUNDING = 1.0
 """The API's timestamps are whole seconds."""
+UNREADABLE = "the checker cannot tell what a job declares"
 _SERVICE_KINDS = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Node")
 _JOB_KINDS = {"batch/v1": kinds.BATCH_JOB, "batch.volcano.sh/v1alpha1": kinds.VOLCANO_JOB}
 

@@ -8,7 +8,14 @@ from collections.abc import Sequence
 from pumice.testing.checker.amounts import created
 from pumice.testing.checker.cohorts import QuotaTrees
 from pumice.testing.checker.coverage import Check, Coverage
-from pumice.testing.checker.ends import ROUNDING, admitted_at, declared_by_pod, declared_by_workload, started_at
+from pumice.testing.checker.ends import (
+    ROUNDING,
+    UNREADABLE,
+    admitted_at,
+    declared_by_pod,
+    declared_by_workload,
+    started_at,
+)
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.holders import Holders
 from pumice.testing.checker.moment import Moment
@@ -17,7 +24,6 @@ from pumice.testing.checker.workload_evictions import Preemption
 
 OVERRUN, ESTIMATE_OVERRUN = "overrun", "EstimateOverrun"
 """The action that evicts pods, and the cause of a Workload's eviction."""
-_UNREADABLE = "the checker cannot tell what a victim declares"
 
 
 def check_overrun_pods(moment: Moment, claimant: str, victims: Sequence[Pod]) -> None:
@@ -28,7 +34,7 @@ def check_overrun_pods(moment: Moment, claimant: str, victims: Sequence[Pod]) ->
         raise BrokenPromise(8, "work gives way to a gang that has no reservation", f"{victims} for {claimant}")
     for job in world.gangs_of(victims):
         declared = {pod: declared_by_pod(world.listed, pod) for pod in job.among(world.placements)}
-        if moment.coverage.count(Check.OVERRUN, None if all(declared.values()) else _UNREADABLE):
+        if moment.coverage.count(Check.OVERRUN, None if all(declared.values()) else UNREADABLE):
             runs = [(started_at(pod, now), each.estimate) for pod, each in declared.items() if each]
             _check_has_overrun(job.key, runs, created(gang.group), now)
         others = without(world.placements, [pod for pod in victims if pod not in job.pods])
@@ -45,7 +51,7 @@ def check_overrun_workloads(preemption: Preemption, trees: QuotaTrees, now: floa
         raise BrokenPromise(2, "the Workload does not fit after its preemptions", str(preemption))
     for key in preemption.victims:
         declared = declared_by_workload(trees.listed, trees.workloads[key])
-        if coverage.count(Check.OVERRUN, None if declared else _UNREADABLE) and declared:
+        if coverage.count(Check.OVERRUN, None if declared else UNREADABLE) and declared:
             run = admitted_at(trees.workloads[key], now), declared.estimate
             _check_has_overrun(key, [run], claim.created + claim.queue.gather_after, now)
         if not (trees.needs_nodes(claim.queue) or claim.lacking(preemption.after | {key: preemption.before[key]})):

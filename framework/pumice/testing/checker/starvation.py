@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import created
 from pumice.testing.checker.coverage import Check, Coverage
-from pumice.testing.checker.ends import ROUNDING, declared_by_pod
+from pumice.testing.checker.ends import ROUNDING, UNREADABLE, declared_by_pod
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.holders import Holders, all_ends_are_declared, has_quota, lasting, soonest_start
 from pumice.testing.checker.intentions import Intentions
@@ -109,7 +109,7 @@ class _Cycle:
         is_passed_by_right = not all(map(self._is_bound, passing))
         lacked_quota, wait.lacks_quota = wait.lacks_quota, self._lacks_quota(self.before)
         if not is_passed_by_right and self._waiting_helps(self.before):
-            self._check_delay(gained, by_quota_alone=wait.lacks_quota)
+            self._check_delay(gained, lacks_quota=wait.lacks_quota)
         present = without(world.placements | world.leaving, lasting(moment, gang, world.placements))
         if wait.in_the_way is None or is_passed_by_right or (lacked_quota and not wait.lacks_quota):
             # Its room may be anywhere now.
@@ -185,11 +185,18 @@ class _Cycle:
         are_peers = (ours.parent, ours.priority) == (theirs.parent, theirs.priority) and bool(ours.deserved)
         return are_peers and is_unused and shares.names_any(job.queue, shares.usage(job.queue, stay))
 
-    def _check_delay(self, gained: Placements, *, by_quota_alone: bool) -> None:
+    def _check_delay(self, gained: Placements, *, lacks_quota: bool) -> None:
         moment, gang, after = self.moment, self.gang, self.moment.world.placements
         if moment.world.leaving or not all_ends_are_declared(moment, gang, self.before):
             return
-        moment.coverage.count(Check.NO_DELAY)
+        is_unreadable = any(declared_by_pod(moment.world.listed, pod) is None for pod in gained)
+        if not moment.coverage.count(Check.NO_DELAY, UNREADABLE if is_unreadable else None):
+            return
+        # A gang that waits only for its queue's limit keeps no nodes idle.
+        room, choices = moment.room, moment.startable_sets(gang)
+        by_quota_alone = lacks_quota and any(
+            room.arrangement(pods, room.limits(gang, pods), self.before) for pods in choices
+        )
         was = soonest_start(moment, gang, self.before, by_quota_alone=by_quota_alone)
         now = soonest_start(moment, gang, after, by_quota_alone=by_quota_alone, unknown=math.inf)
         if now > was + ROUNDING:

@@ -7,7 +7,7 @@ from itertools import product
 from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.cohorts import Charge, Charges, QuotaNode, QuotaTrees
 from pumice.testing.checker.coverage import Check, Coverage
-from pumice.testing.checker.ends import ROUNDING, declared_by_workload, is_service, soonest, workload_end
+from pumice.testing.checker.ends import ROUNDING, UNREADABLE, declared_by_workload, is_service, soonest, workload_end
 from pumice.testing.checker.errors import BrokenPromise
 
 
@@ -54,11 +54,13 @@ class WorkloadHolders:
                 continue
             held = {key: charge for key, charge in trees.held.items() if charge.queue.root is queue.root}
             was = self._soonest_start(first, queue, held, 0.0)
-            if was < math.inf and None not in self._ends(held).values():
-                coverage.count(Check.NO_WORKLOAD_DELAY)
-                if (now := self._soonest_start(first, queue, held | new, math.inf)) > was + ROUNDING:
-                    details = f"{first} could start in {was - self._now:g}s, and with {[*new]} in {now - self._now:g}s"
-                    raise BrokenPromise(8, "backfill delays a Workload's reservation", details)
+            if was == math.inf or None in self._ends(held).values():
+                continue
+            is_readable = all(declared_by_workload(trees.listed, trees.workloads[key]) for key in new)
+            now = self._soonest_start(first, queue, held | new, math.inf)
+            if coverage.count(Check.NO_WORKLOAD_DELAY, None if is_readable else UNREADABLE) and now > was + ROUNDING:
+                details = f"{first} could start in {was - self._now:g}s, and with {[*new]} in {now - self._now:g}s"
+                raise BrokenPromise(8, "backfill delays a Workload's reservation", details)
 
     def _surely_has_reservation(self, key: str, queue: QuotaNode) -> bool:
         trees, obj = self._trees, self._trees.workloads[key]
