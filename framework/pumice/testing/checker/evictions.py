@@ -103,8 +103,8 @@ def _check_none_could_be_spared(moment: Moment, decision: Decision, after: Place
     cause = moment.why_unsearchable(claimant) or (
         moment.why_shares_are_unknown if action == "reclaim" else moment.policy.unknown(Rules.GRANTS)
     )
-    if not cause and action == "preempt":
-        cause = Holders(moment).why_held_back(claimant)
+    holders = Holders(moment)
+    cause = cause or (holders.why_held_back if action == "preempt" else holders.why_held_back_within_share)(claimant)
     for job in moment.world.gangs_of(decision.victims):
         if skipped := cause or why_units_are_unknown(job):
             moment.coverage.count(Check.SPARED, skipped)

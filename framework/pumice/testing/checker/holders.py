@@ -31,6 +31,12 @@ class Holders:
             return "room may be reserved for another gang"
         return self.why_nodes_may_be_reserved_for_workloads()
 
+    def why_held_back_within_share(self, job: Job) -> str | None:
+        """The same for a job that stays within its queue's share, as one that reclaims does."""
+        if any(gang.queue == job.queue or self.is_broken(gang) for gang in self.ahead_of(job)):
+            return "room may be reserved for a gang of its own queue, or a broken one"
+        return None
+
     def why_nodes_may_be_reserved_for_workloads(self) -> str | None:
         listed = self._moment.world.listed
         if not any(GATHER_AFTER in dig(obj, "metadata", "annotations") for obj in listed(kinds.CLUSTER_QUEUE).values()):

@@ -156,9 +156,7 @@ def _check_cannot_reclaim(
         return []
     others = [other for other in world.jobs.values() if other.queue != job.queue and moment.can_start(other)]
     search = _VictimSearch(moment, intentions, job, pods, "reclaim", others, grants, ancestors_end_within_share)
-    binding = (gang for gang in holders.ahead_of(job) if gang.queue == job.queue or holders.is_broken(gang))
-    cause = "a gang ahead of it in its queue, or a broken one, may hold the share or the room" if any(binding) else None
-    if victims := search.run(Check.JOB_RECLAIMS, cause):
+    if victims := search.run(Check.JOB_RECLAIMS, holders.why_held_back_within_share(job)):
         raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(pods)} could reclaim {victims}")
     return search.exposed
 
