@@ -274,6 +274,14 @@ def test_it_names_a_lost_node_and_says_when_the_gang_lets_go(shell):
     assert broken["lets_go_in_seconds"] is None and "no waiting job could use its room" in broken["stays_because"]
 
 
+def test_it_names_an_unreachable_node_after_the_lost_pod_has_gone(shell):
+    first = shell.file(builders.node("n1", cpu=8), builders.node("n2", cpu=8), gang("train"))
+    down = builders.node("n1", cpu=8)
+    down["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+    answer = shell.json("explain", "train", "-f", first, "-f", shell.file(down), "--no-suggestions")
+    assert answer["lost_nodes"] == [{"node": "n1", "problem": "is unreachable", "stuck_pods": []}]
+
+
 def test_it_names_a_pod_that_is_stuck_on_an_unreachable_node(shell, cluster):
     nodes(cluster, "n1", "n2").apply(gang("job")).settle()
     stuck = strand(cluster, "n1")

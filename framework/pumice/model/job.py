@@ -299,6 +299,8 @@ class Job:
         """For the framework: see `lost`."""
         task.subgroup = self.subgroup_of(task)
         self.lost[task.uid] = task
+        if task.node and not self.is_whole():
+            self.lost_on[task.node.name] = None
 
     def remove_lost(self, task: Task) -> None:
         """For the framework: a pod in `lost` is gone, or its node has recovered."""
