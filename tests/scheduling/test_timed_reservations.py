@@ -270,3 +270,12 @@ def test_a_false_estimate_gains_no_quota_from_a_gang_that_waits_for_admission(ca
     assert (capped.started["liar"], capped.evicted) == (15, set())
     capped.wait("10m")
     assert (capped.evicted, capped.started["wide"] <= 61) == ({"liar"}, True)
+
+
+@pytest.mark.parametrize("estimate", ["1h", None])
+def test_an_admitted_workload_keeps_its_reserved_nodes_until_its_pods_exist(cluster, estimate):
+    site = Site(cluster, "fit-nodes")
+    site.job("first", 4, runs="1h", estimate=estimate).job("wide", 4, 2, runs="1h").wait("15m")
+    site.api = "volcano"
+    site.job("small", queue="default", runs="1h").wait("3h")
+    assert site.started == {"first": 0, "wide": 60, "small": 120}

@@ -125,7 +125,7 @@ class AdmissionContext:
 
     def reserve(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
         self.ledger.reserve(job, workload, queue, allotments)
-        self.reservations.note_turn(queue, job)
+        self.reservations.note_admission(queue, job)
         self.cluster.touch(job)
         waited = max(self.clock.now - job.waiting_since, 0.0)
         self.outbox.records.append(Admitted(job.key, queue.name, waited, workload=True))

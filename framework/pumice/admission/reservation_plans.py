@@ -174,7 +174,8 @@ class WorkloadPlanner:
         if (for_quota := self._ends_for_quota(plan, ahead, passed_over)) is None:
             return None
         plan.wait_for_workloads(for_quota)
-        if room and (room.endings or not for_quota):  # While only quota is lacking, idle nodes bring it no nearer.
+        # While only quota is lacking, idle nodes bring it no nearer, unless that quota is about to come back.
+        if room and (room.endings or all(_pods_have_ended(each.job) for each in for_quota)):
             plan.withhold(room, taken, self._planner.timeline)
             plan.rests_on_room_alone = not for_quota
         elif not room and self._stand_ins.are_needed_for(proposal):
@@ -261,6 +262,11 @@ class WorkloadPlanner:
         """The Workload that a pod, or a stand-in for one, belongs to."""
         job = each.job if isinstance(each, Task) else each
         return self._cluster.ledger.jobs.get(job.key) if job and job.workload else None
+
+
+def _pods_have_ended(job: Job) -> bool:
+    """A Workload gives its quota back a moment after its pods have freed their nodes."""
+    return job.was_whole and not (job.seated or job.pending)
 
 
 def _in_tree(reservations: Iterable[Reservation], plan: WorkloadPlan) -> list[WorkloadPlan]:

@@ -119,6 +119,12 @@ class WorkloadReservations:
         if wait is not None and job.waiting_since + wait <= self._clock.now:
             self._may_have_changed = True
 
+    def note_admission(self, queue: QuotaQueue, job: Job) -> None:
+        """A Workload has got its quota. Its nodes stay reserved for its pods, which do not exist yet."""
+        self.note_turn(queue, job)
+        if (own := self.of.get(job)) and own.plan.placements:
+            self._reservations.hold_until_placed(job, own.plan.placements, own.since)
+
     def note_refusal(self, queue: QuotaQueue, alike: EquivalenceClass, reason: Reason, *, is_first_try: bool) -> None:
         """Have a class that a reservation keeps out tried again when one changes.
 

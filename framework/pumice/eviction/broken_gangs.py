@@ -114,7 +114,7 @@ class BrokenGangs:
         if moving := next(filter(self._could_start_elsewhere, reversed(free_to_go)), None):
             elsewhere = self._places_elsewhere(moving)
             if self._let_go([moving], "it can start whole elsewhere") and elsewhere:
-                self._reservations.hold_for_moving_gang(moving, elsewhere)
+                self._reservations.hold_until_placed(moving, elsewhere, self._clock.now)
         elif free_to_go:
             self._make_room(free_to_go)
         pauses = [each.kept_because.retry_after for each in overdue.values() if each.kept_because]

@@ -1,6 +1,7 @@
 """Holds places for pods that a gang's controller has yet to make.
 
-That is the place of a broken gang's lost pod, or the nodes that a gang is to move to after letting go.
+That is the place of a broken gang's lost pod, the nodes that a gang is to move to after letting go, or those that a
+Workload had reserved before it was admitted.
 """
 
 import math
@@ -22,7 +23,7 @@ class LostPlaces:
 
     def __init__(self, cluster: Cluster) -> None:
         self.moving: dict[Job, float] = {}
-        """The gangs that have let go in order to start elsewhere, and when."""
+        """The gangs that are to move in whole, because they have let go or were admitted, and since when."""
         self._cluster = cluster
         self._lost: dict[Job, list[LostPod]] = {}
         self._until: dict[Job, float] = {}
@@ -35,9 +36,9 @@ class LostPlaces:
         else:
             self._forget(job)
 
-    def note_move(self, job: Job, placements: dict[Task, Node], now: float) -> None:
+    def note_move(self, job: Job, placements: dict[Task, Node], since: float, now: float) -> None:
         self._forget(job)
-        self.moving[job] = now
+        self.moving[job] = since
         self._hold(job, [LostPod(task, node, now) for task, node in placements.items()])
 
     def _hold(self, job: Job, lost: list[LostPod]) -> None:
@@ -50,8 +51,12 @@ class LostPlaces:
         return self._until.get(job, math.inf)
 
     def plan(self, job: Job, now: float) -> Plan | None:
-        """None if no place is held, because the time is up or enough replacements exist."""
-        if job in self._lost and (now >= self.held_until(job) or job.is_whole(adding=list(job.pending))):
+        """None if no place is held, because the time is up or enough replacements exist.
+
+        A broken gang's replacements go first anyway. A gang that moves in needs its place in line until it is placed.
+        """
+        replacements = () if job in self.moving else list(job.pending)
+        if job in self._lost and (now >= self.held_until(job) or job.is_whole(adding=replacements)):
             self._forget(job)
         if job not in self._lost:
             return None

@@ -138,9 +138,9 @@ class Reservations:
         self.of_workloads = reservations
         self._note_released(before, reservations)
 
-    def hold_for_moving_gang(self, job: Job, placements: dict[Task, Node]) -> None:
-        """Hold the nodes that a gang has let go for, until its pods have been made again."""
-        self._lost_places.note_move(job, placements, self._clock.now)
+    def hold_until_placed(self, job: Job, placements: dict[Task, Node], since: float) -> None:
+        """Hold the nodes that a gang has let go for, or that a Workload had reserved before it was admitted."""
+        self._lost_places.note_move(job, placements, since, self._clock.now)
         self._is_stale = True
 
     def end_cycle(self) -> None:
