@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pumice.testing.checker import drf
-from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.amounts import created, dig
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.ends import is_service
 from pumice.testing.checker.errors import BrokenPromise
@@ -79,7 +79,11 @@ def check_all_have_finished(moment: Moment) -> None:
     world = moment.world
     if not all(is_service(pod.obj) or not pod.ours for pod in world.placements | world.leaving):
         return
-    moment.coverage.count(Check.JOBS_FINISH)
+    promised = (job for job in world.jobs.values() if job.admitted and job.min_resources and world.waiting(job))
+    is_early = any(moment.now < created(job.group) + moment.policy.gather_after for job in promised)
+    limit = scheduler_limit("until gatherAfter, enqueue keeps the minResources of a gang that waits for a service")
+    if not moment.coverage.count(Check.JOBS_FINISH, limit if is_early else None):
+        return
     for job in world.gangs():
         if not (job.admitted or job.pods):
             job = world.jobs[job.key] = replace(job, pods=world.future_pods(job))
