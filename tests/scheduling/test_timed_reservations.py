@@ -279,3 +279,14 @@ def test_an_admitted_workload_keeps_its_reserved_nodes_until_its_pods_exist(clus
     site.api = "volcano"
     site.job("small", queue="default", runs="1h").wait("3h")
     assert site.started == {"first": 0, "wide": 60, "small": 120}
+
+
+@pytest.mark.parametrize("why", ["its pod is larger than any node", "a node is cordoned"])
+def test_a_job_that_waits_for_admission_and_could_never_fit_holds_no_quota(cluster, why):
+    site = Site(cluster, "volcano")
+    cluster.queue("a", capability={"cpu": 8})
+    site.job("first", 2)
+    if why == "a node is cordoned":
+        cluster.apply(objects.node("n2", {"cpu": 4}, unschedulable=True))
+    site.job("wide", *((4, 2) if why == "a node is cordoned" else (8, 1)))
+    assert site.wait("15m").job("small").started["small"] == 15

@@ -1,7 +1,9 @@
 """Whether a refused job could ever start. One that could not holds nothing and blocks nobody."""
 
+import numpy as np
+
 from pumice.model.job import Job
-from pumice.model.node import NodeTable
+from pumice.model.node import IntArray, NodeTable
 from pumice.model.reasons import Reason
 from pumice.placement.empty_cluster import EmptyCluster
 from pumice.placement.ranking import Ranking
@@ -15,6 +17,7 @@ class HopelessJobs:
         self._table = table
         self._ranking = ranking
         self._empty = empty
+        self._open: tuple[int, IntArray] = -1, np.zeros(0, np.int64)
 
     def is_about_room(self, reason: Reason) -> bool:
         """Whether other jobs ending could lift the refusal."""
@@ -39,10 +42,30 @@ class HopelessJobs:
         return hopeless
 
     def _is_too_large(self, job: Job, reason: Reason) -> bool:
-        table = self._table
-        if not job.admitted or not len(table):
-            return any(amount > table.total.get(name, 0) for name, amount in job.min_resources.items())
+        if not job.admitted or not len(self._table):
+            return self._exceeds_the_nodes(job)
         if not self._empty.could_fit(job, reason):
             return True
         # Sums settle it for one pod, and a trial is worth its cost only for a job that holds quota meanwhile.
         return len(job.pending) > 1 and bool(job.min_resources) and self._empty.surely_never_fits(job)
+
+    def _exceeds_the_nodes(self, job: Job) -> bool:
+        """For a job whose pods may not exist yet, so that only its `minResources` are known.
+
+        With a minimum for each role, as a Volcano Job has, they are the sum over the minimum's pods. Then some pod asks
+        for at least the average, and needs a node that is as large.
+        """
+        open_rows = self._open_rows()
+        for name, amount in job.min_resources.items():
+            sizes = self._table.allocatable[name][open_rows]
+            if amount > sizes.sum() or (job.min_roles and amount > sizes.max(initial=0) * max(job.min_member, 1)):
+                return True
+        return False
+
+    def _open_rows(self) -> IntArray:
+        """The nodes that are not cordoned."""
+        table = self._table
+        if self._open[0] != table.spec_clock:
+            rows = [node.row for node in table.existing() if not node.unschedulable]
+            self._open = table.spec_clock, np.array(rows, np.int64)
+        return self._open[1]
