@@ -290,3 +290,11 @@ def test_a_job_that_waits_for_admission_and_could_never_fit_holds_no_quota(clust
         cluster.apply(objects.node("n2", {"cpu": 4}, unschedulable=True))
     site.job("wide", *((4, 2) if why == "a node is cordoned" else (8, 1)))
     assert site.wait("15m").job("small").started["small"] == 15
+
+
+@pytest.mark.parametrize(("stood", "passes"), [("5m", True), ("55m", False)])
+def test_the_longer_a_gang_has_gathered_the_further_behind_a_queue_must_be_to_pass_it(cluster, stood, passes):
+    site = Site(cluster, "volcano").shares(a=1, b=1)
+    site.job("ours", 3, estimate="9h").job("theirs", 2, queue="b", estimate="9h").job("wide", 4, 2).wait("11m")
+    site.job("later").wait(stood).job("small", queue="b")
+    assert set(site.started) == {"ours", "theirs", *["small"] * passes}

@@ -39,7 +39,7 @@ class NodeFitCheck:
     def fits_without(self, victims: Collection[Job]) -> bool:
         proposal, context = self._proposal, self._context
         if context.stand_ins.surely_lacks_room(proposal, victims, context.passing.ahead_of(proposal).binding):
-            context.retry_when_lifted(proposal.queue, replace(NO_ROOM, retry_after=self._lasts))
+            self._retry_when_lifted(NO_ROOM)
             return False
         return self.objection(victims) is None
 
@@ -49,11 +49,15 @@ class NodeFitCheck:
         reason = (None if without else stand_ins.plain_lack(proposal)) or self._beside_reservations(without)
         if reason is None:
             return None
-        retry_after = earliest(reason.retry_after, self._lasts)
-        self._context.retry_when_lifted(proposal.queue, replace(reason, retry_after=retry_after))
+        self._retry_when_lifted(reason)
         for_topology = proposal.queue.checks_nodes and not proposal.queue.policy.fits_nodes
         code = "TopologyPlacementFailed" if for_topology else "WaitingForNodes"
         return replace(reason, message=f"its pods would not fit on the nodes: {reason}", code=code, permanent=False)
+
+    def _retry_when_lifted(self, reason: Reason) -> None:
+        if self._lasts is not None:
+            reason = replace(reason, retry_after=earliest(reason.retry_after, self._lasts))
+        self._context.retry_when_lifted(self._proposal.queue, reason)
 
     def _beside_reservations(self, without: Collection[Job]) -> Reason | None:
         passing = self._context.passing

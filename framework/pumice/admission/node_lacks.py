@@ -40,7 +40,11 @@ class NodeLacks:
         self._only_room: dict[EquivalenceClass, bool] = {}
         """Whether nothing but room on the nodes has failed in each try of the class's turn."""
         self._slots: dict[object, dict[int, int] | None] = {}
-        self._slots_clock = -1
+        self._listening: set[QuotaQueue] = set()
+
+    def note_admission(self) -> None:
+        """Only an admission or a claim changes the room on the nodes during a run."""
+        self._slots.clear()
 
     def note_try(self, alike: EquivalenceClass, reason: Reason, *, is_first: bool) -> None:
         lacks_room = reason.code == "WaitingForNodes" and not reason.plugin
@@ -55,7 +59,7 @@ class NodeLacks:
             alike.set_lack(None)
         else:
             alike.set_lack(_Lack(proposal, borrowing_height(proposal), slots, self._context.ledger.tree_edits))
-            self._context.retry_when_lifted(proposal.queue, NO_ROOM)
+            self._retry_when_room_is_freed(proposal.queue)
 
     def still_lacks_room(self, queue: QuotaQueue, alike: EquivalenceClass) -> bool:
         context, lack = self._context, alike.lack
@@ -68,8 +72,13 @@ class NodeLacks:
         if alike.is_kept_out and borrowing_height(lack.proposal) < lack.height:
             alike.set_lack(None)
             return False
-        context.retry_when_lifted(queue, NO_ROOM)
+        self._retry_when_room_is_freed(queue)
         return True
+
+    def _retry_when_room_is_freed(self, queue: QuotaQueue) -> None:
+        if queue not in self._listening:
+            self._listening.add(queue)
+            self._context.retry_when_lifted(queue, NO_ROOM)
 
     def _only_room_can_help(self, alike: EquivalenceClass, proposal: Proposal) -> bool:
         """Whether neither preempting, another flavor nor a new order of fair sharing could admit the class."""
@@ -82,13 +91,12 @@ class NodeLacks:
         return not (may_preempt or has_choices or order_moves) and context.has_one_policy
 
     def _slots_for(self, proposal: Proposal) -> dict[int, int] | None:
-        table = self._context.cluster.nodes
-        self._context.stand_ins.arrange()
-        if self._slots_clock != table.clock:
-            self._slots_clock, self._slots = table.clock, {}
         request = proposal.workload.requests.get(proposal.workload.pod_sets[0].name, EMPTY)
         if (key := tuple(request.items())) not in self._slots:
-            slots = slots_in(table.free.__getitem__, {name: amount for name, amount in key if amount})
+            self._context.stand_ins.arrange()
+            slots = slots_in(
+                self._context.cluster.nodes.free.__getitem__, {name: amount for name, amount in key if amount}
+            )
             rows = np.flatnonzero(slots)
             by_row = dict(zip(rows.tolist(), slots[rows].tolist(), strict=True)) if len(rows) <= _MOST_ROWS else None
             self._slots[key] = by_row

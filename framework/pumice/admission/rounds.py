@@ -143,6 +143,7 @@ class Rounds:
                 and not self._blocked()
             ):
                 self._claims.admit(claimant)
+                self._lacks.note_admission()
                 context.reservations.outdate()
                 self._changed = True
         order = context.hooks.ask.order_proposals(proposals, context.rules) if len(proposals) > 1 else None
@@ -184,6 +185,7 @@ class Rounds:
             context.reserve(job, proposal.workload, queue, proposal.allotments)
         if outrun:
             context.passing.note_backfill(proposal, outrun)
+        self._lacks.note_admission()
         self._short.pop(alike, None)
         self._cursors.pop(job, None)
         self._changed = True

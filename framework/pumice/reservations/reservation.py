@@ -1,5 +1,6 @@
 """What is set aside for one gang, and how it is put into the model."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -13,6 +14,10 @@ from pumice.model.transaction import Transaction
 from pumice.model.values import format_time
 from pumice.reservations.soonest_room import ByRow, Room
 from pumice.reservations.timeline import Ending, Timeline
+
+_FULL_HEAD_START_AFTER = 3600.0
+_LARGEST_HEAD_START = 0.95
+"""Less than all of the usage, so that queues whose gangs have all gathered for long still go by their shares."""
 
 
 @dataclass(eq=False)
@@ -127,6 +132,8 @@ class Reservation:
     job: Job
     since: float
     """When the gang had waited long enough."""
+    made_at: float = math.inf
+    """When it began to gather room; infinity for a Workload's, whose place in line is up to admission."""
     plan: Plan = field(default_factory=Plan)
     cache_key: object = None
     """The state of the gang and of the nodes themselves that `plan` was made for."""
@@ -136,6 +143,15 @@ class Reservation:
 
     def set_plan(self, plan: Plan, cache_key: object) -> None:
         self.plan, self.cache_key, self.is_stale, self._stand_ins = plan, cache_key, False, {}
+
+    def head_start(self, now: float) -> float:
+        """The part of its queue's usage that is overlooked when its place in the order of queues is worked out.
+
+        Under fair shares, the queue whose job has just ended is often first. It would take that room straight back,
+        and the gang would gather room only to lose it. So the longer a gang has gathered, the further behind a queue
+        must be to pass it.
+        """
+        return min(max(now - self.made_at, 0.0) / _FULL_HEAD_START_AFTER, _LARGEST_HEAD_START)
 
     def describe(self, now: float) -> str:
         """For the reason of a job that it keeps out."""

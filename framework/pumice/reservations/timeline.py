@@ -19,6 +19,7 @@ from pumice.model.timers import Timers
 
 GUESSES_LAST = 300.0
 """Seconds after which guessed ends are guessed again, as they depend on the pods' ages."""
+_WEIGHT_OF_IDLE_ROOM = 4.0
 _EXPIRED_PER_UPDATE = 64
 """Rows. A large cluster's guesses are made again a part at a time, so that no one cycle takes long."""
 
@@ -176,7 +177,8 @@ def _times_until_all_end(endings: list[Ending], now: float) -> Iterator[float]:
     """For the first pod, the first two, and so on: when the last of them is expected to have ended.
 
     Guesses are often wrong, so several guessed pods take longer than the longest guess. This adds what they would if
-    the time that each has left were exponentially distributed.
+    the time that each has left were exponentially distributed. That counts several times over, since the room of those
+    that end first stands idle meanwhile.
     """
     latest, count, total, harmonic = now, 0, 0.0, 0.0
     for each in endings:
@@ -185,5 +187,5 @@ def _times_until_all_end(endings: list[Ending], now: float) -> Iterator[float]:
         else:
             count, total = count + 1, total + each.time - now
             harmonic += 1 / count
-            latest = max(latest, each.time + total / count * (harmonic - 1))
+            latest = max(latest, each.time + total / count * (harmonic - 1) * _WEIGHT_OF_IDLE_ROOM)
         yield latest

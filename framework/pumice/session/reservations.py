@@ -23,7 +23,7 @@ from pumice.reservations.reservation import Plan, Reservation
 from pumice.session.clock import Alarm, Clock
 from pumice.session.holders import Holders
 from pumice.session.pending_jobs import PendingJobs
-from pumice.session.turn_order import TurnOrder
+from pumice.session.turn_order import Seniority, TurnOrder
 
 DEFAULT_WAIT = 600.0
 
@@ -127,7 +127,7 @@ class Reservations:
             self._is_stale = False
             self._holders.update(now)
             wanted = {**self._lost_places.moving, **self._broken, **dict(self._holders.by_line.values())}
-            self.of = self._in_order([self.of.get(job) or Reservation(job, wanted[job]) for job in wanted], active)
+            self.of = self._in_order([self.of.get(job) or Reservation(job, wanted[job], now) for job in wanted], active)
             if self.of:
                 self._planner.timeline.update(now)
                 self._plan_all(now)
@@ -197,7 +197,7 @@ class Reservations:
         waiting = {each.job: each for each in wanted}
         ordered = {each.job: waiting.pop(each.job) for each in active if waiting.get(each.job) is each}
         if len(waiting) > 1:
-            order = TurnOrder(self._hooks, self._cluster, reserved_since=reserved_since(waiting.values()))
+            order = TurnOrder(self._hooks, self._cluster, seniority(waiting.values(), self._clock.now))
             for job in waiting:
                 order.push(job, job)
             waiting = {job: waiting[job] for job in iter(order.pop, None)}
@@ -244,9 +244,7 @@ class Reservations:
         reservation.set_plan(plan or Plan(), planner.cache_key(job))
 
 
-def reserved_since(reservations: Iterable[Reservation]) -> dict[Queue, float]:
-    """For each queue, since when the oldest of these reservations in it has stood."""
-    since: dict[Queue, float] = {}
-    for each in reservations:
-        since[each.job.queue] = min(each.since, since.get(each.job.queue, math.inf))
-    return since
+def seniority(reservations: Iterable[Reservation], now: float) -> dict[Queue, Seniority]:
+    """For each queue, that of the oldest of these reservations in it."""
+    oldest_last = sorted(reservations, key=lambda each: -each.since)
+    return {each.job.queue: Seniority(each.since, each.head_start(now)) for each in oldest_last}

@@ -47,6 +47,8 @@ class StandingReservations:
         pending, holders = self._pending, self._holders
         pending.reclassify()
         for line in dict.fromkeys(alike.line for alike in pending.awake):
+            if not any(holders.has_waited_enough(alike.members[0].job, now) for alike in line.classes()):
+                continue  # Putting a long line in order takes time.
             due = (alike for alike in pending.in_order(line) if holders.has_waited_enough(alike.members[0].job, now))
             for alike in islice(due, _TRIED_PER_LINE):
                 job = alike.members[0].job

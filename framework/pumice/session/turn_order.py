@@ -7,7 +7,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -17,6 +17,18 @@ from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.resources import EMPTY, Resources
 from pumice.model.transaction import Transaction
+
+
+class Seniority(NamedTuple):
+    """What a reservation whose turn is still to come does for its queue's place in the order."""
+
+    since: float
+    """It breaks ties."""
+    head_start: float
+    """The part of the queue's usage that `queue_order` does not see; see `Reservation.head_start`."""
+
+
+_NO_RESERVATION = Seniority(math.inf, 0.0)
 
 
 class _Entry(Struct, order=True):
@@ -55,19 +67,19 @@ class TurnOrder:
         self,
         hooks: Hooks,
         cluster: Cluster,
-        reserved_since: Mapping[Queue, float],
+        seniority: Mapping[Queue, Seniority],
         reserved: Mapping[Queue, Resources] = EMPTY,  # type: ignore[assignment]
         job_order: Callable[[Job], list[Any]] | None = None,
     ) -> None:
         """Both mappings are read anew for each turn.
 
-        `reserved_since` has the queues with a reservation whose turn is still to come. `reserved` is what the others
+        `seniority` has the queues with a reservation whose turn is still to come. `reserved` is what the others
         ask for. It counts as allocated here, or a queue's later jobs would keep its gang from ever being first.
         """
         self._ask = hooks.ask
         self._job_order = job_order or hooks.ask.job_order
         self._cluster = cluster
-        self._reserved_since = reserved_since
+        self._seniority = seniority
         self._reserved = reserved
         self._broken: list[_Entry] = []
         self._top = _Branch(None)
@@ -139,18 +151,22 @@ class TurnOrder:
             branch.queue = self._best(branch)
         branch.serial = next(self._serials)
         if (queue := branch.queue) and branch.heap:
-            keys, since = self._keys(queue, parent.depth), self._reserved_since.get(queue, math.inf)
+            keys, since = self._keys(queue, parent.depth), self._seniority.get(queue, _NO_RESERVATION).since
             heapq.heappush(parent.heap, _Entry(keys, since, queue.created, queue.name, False, branch.serial, branch))
         if parent.parent:
             self._stale[parent] = None
 
     def _keys(self, queue: Queue, depth: int) -> list[Any]:
-        if not self._reserved:
+        part = self._seniority.get(queue, _NO_RESERVATION).head_start
+        if not (self._reserved or part):
             return self._ask.queue_order(queue, depth)  # type: ignore[no-any-return]
+        head_start = {name: -int(amount * part) for name, amount in queue.allocated.items()} if part else None
         with Transaction(self._cluster) as transaction:
             for each in queue.path:
                 if amounts := self._reserved.get(each):
                     transaction.count_as_allocated(each, amounts)
+                if head_start:
+                    transaction.count_as_allocated(each, head_start)
             return self._ask.queue_order(queue, depth)  # type: ignore[no-any-return]
 
     @staticmethod

@@ -13,8 +13,8 @@ from pumice.session.in_turn import InTurn
 from pumice.session.lines import EquivalenceClass, Line, Member
 from pumice.session.passing import passes_only_by_share
 from pumice.session.pending_jobs import PendingJobs
-from pumice.session.reservations import Reservations, reserved_since
-from pumice.session.turn_order import TurnOrder
+from pumice.session.reservations import Reservations, seniority
+from pumice.session.turn_order import Seniority, TurnOrder
 
 
 class _Sleeper(NamedTuple):
@@ -44,8 +44,8 @@ class TurnSequence:
         self._in_turn = in_turn
         self._wanted = wanted
         self._now = now
-        self._reserved_since: dict[Queue, float] = {}
-        self._order = TurnOrder(hooks, cluster, self._reserved_since, in_turn.requests, pending.job_order)
+        self._seniority: dict[Queue, Seniority] = {}
+        self._order = TurnOrder(hooks, cluster, self._seniority, in_turn.requests, pending.job_order)
         self._table = cluster.nodes
         self._turns_left = 0
         self._offered: set[EquivalenceClass] = set()
@@ -199,5 +199,5 @@ class TurnSequence:
     def _note_active(self) -> None:
         active, rows = self._in_turn.active, self._pending.freed.rows
         self._on_freed_nodes = [each for each in active if not rows.isdisjoint(each.plan.withheld)]
-        self._reserved_since.clear()
-        self._reserved_since.update(reserved_since(each for each in self._reservations.all() if each not in active))
+        self._seniority.clear()
+        self._seniority.update(seniority((each for each in self._reservations.all() if each not in active), self._now))
