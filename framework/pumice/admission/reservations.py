@@ -80,8 +80,8 @@ class WorkloadReservations:
         """Workloads or pods have come or gone since the plans were last looked at."""
         self._is_first_update = True
         """After a start no Workload has been refused yet, so any that has waited long enough counts as refused."""
-        self._order: object = []
-        """The holders, with their places in line, when classes were last woken for them."""
+        self._heights: dict[Job, int] = {}
+        """The holders in order, and how far each would borrow, when classes were last woken for them."""
         self._given_up: set[EquivalenceClass] = set()
         self._given_up_for: object = None
         self._kept_out: dict[EquivalenceClass, QuotaQueue] = {}
@@ -160,15 +160,21 @@ class WorkloadReservations:
 
     def _wake_for_changes(self, before: dict[Job, Plan]) -> None:
         """Have the classes tried again that the plans `before` kept out, and the present ones may not."""
-        order = [(job, each.in_line and each.in_line.height) for job, each in self.of.items()]
-        is_reordered, self._order = order != self._order, order
-        plans = [] if is_reordered else [(old, self.of[job].plan) for job, old in before.items()]
-        frees_nodes = is_reordered or any(_withholds_less(new, old) for old, new in plans)
-        if frees_nodes or any(_differ(old, new) for old, new in plans):
-            self._wake_kept_out(only_for_quota=not frees_nodes)
+        heights = {job: each.in_line.height for job, each in self.of.items() if each.in_line}
+        has_changed, rows = list(heights.items()) != list(self._heights.items()), set[int]()
+        for job, old in before.items():
+            new = self.of[job].plan if job in heights and heights[job] == self._heights.get(job) else Plan()
+            has_changed |= _differ(old, new)
+            rows.update(_released_rows(old, new))
+        self._heights = heights
+        if has_changed:
+            self._wake_kept_out(rows)
 
-    def _wake_kept_out(self, *, only_for_quota: bool = False) -> None:
-        for alike in [alike for alike in self._kept_out if not (only_for_quota and alike.lack)]:
+    def _wake_kept_out(self, rows: Set[int] | None = None) -> None:
+        """Given the `rows` that were released, a class that lacks only nodes sleeps on unless it has room on one."""
+        for alike in list(self._kept_out):
+            if rows is not None and alike.lack and rows.isdisjoint(alike.lack.slots):
+                continue
             queue = self._kept_out.pop(alike)
             queue.pending.wake_class(alike)
             self._cluster.ledger.mark_dirty([queue])
@@ -267,10 +273,12 @@ def _endings(plan: Plan) -> Set[Job]:
     return plan.ending.keys() if isinstance(plan, WorkloadPlan) else frozenset()
 
 
-def _withholds_less(new: Plan, old: Plan) -> bool:
-    """Whether the new plan lets longer jobs onto the old one's nodes, or leaves more of any."""
-    kept = ((new.withheld.get(row, EMPTY), amounts) for row, amounts in old.withheld.items())
-    return new.start > old.start or any(now.get(name, 0) < n for now, amounts in kept for name, n in amounts.items())
+def _released_rows(old: Plan, new: Plan) -> Iterator[int]:
+    """The nodes of the old plan onto which the new one lets longer jobs, or of which it leaves more."""
+    for row, amounts in old.withheld.items() if new is not old else ():
+        kept = new.withheld.get(row, EMPTY)
+        if new.start > old.start or any(kept.get(name, 0) < amount for name, amount in amounts.items()):
+            yield row
 
 
 def _differ(old: Plan, new: Plan) -> bool:

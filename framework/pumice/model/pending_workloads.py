@@ -9,7 +9,7 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 from operator import and_, attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -76,6 +76,13 @@ class Member(Struct):
         return self.known_duration
 
 
+class Lack(Protocol):
+    """What the nodes had free for a class when it was parked; see `admission/node_lacks.py`."""
+
+    @property
+    def slots(self) -> dict[int, int]: ...
+
+
 class EquivalenceClass:
     """The waiting Workloads that have one `equivalence_key`. They share a verdict."""
 
@@ -85,12 +92,12 @@ class EquivalenceClass:
         self.members: list[Member] = []
         """In order."""
         self.verdict = Verdict()
-        self.lack: object = None
+        self.lack: Lack | None = None
         """What admission remembers of the room that it lacked, until something else may have come to help it."""
         self.is_kept_out = False
         """A reservation was in its way when it was last tried. A new member may end in time, so it wakes the class."""
 
-    def set_lack(self, lack: object) -> None:
+    def set_lack(self, lack: Lack | None) -> None:
         self.lack = lack
 
     def set_kept_out(self, is_kept_out: bool) -> None:
