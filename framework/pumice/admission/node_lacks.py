@@ -65,7 +65,9 @@ class NodeLacks:
         context, lack = self._context, alike.lack
         if not (isinstance(lack, _Lack) and lack.tree_edits == context.ledger.tree_edits):
             return False
-        slots = None if alike.head.job in context.reservations.of else self._slots_for(lack.proposal)
+        job = alike.head.job
+        may_evict = job in context.reservations.of and context.backfilled.overrunning_workloads(job, context.clock.now)
+        slots = None if may_evict else self._slots_for(lack.proposal)
         if slots is None or any(count > lack.slots.get(row, 0) for row, count in slots.items()):
             alike.set_lack(None)
             return False
