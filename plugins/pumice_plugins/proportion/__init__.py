@@ -23,6 +23,8 @@ class Proportion(SharePolicy):
         self._shares: dict[Queue, Resources] = {}
         self._short_shares: dict[tuple[Queue, str], int] = {}
         """The shares that are less than their queue's demand. No other share can hold back a pod."""
+        self._may_exceed: set[Queue] = set()
+        """The queues whose pods ask for more than their share. No other queue's job can be a borrower."""
         self._unadmitted: Job | None = None
         self._shares_if_admitted: dict[Queue, Resources] = {}
         """What `_shares` would be if the job `_unadmitted` were admitted."""
@@ -65,6 +67,7 @@ class Proportion(SharePolicy):
             self._judged_without_pods = False
             session.wake(SHARES)
         self._shares, self._short_shares = shares, short
+        self._may_exceed = {queue for queue, _ in short} | self._demand.queues_with_hopeless_pods()
 
     @hookimpl
     def session_close(self, session: Session) -> None:
@@ -106,7 +109,7 @@ class Proportion(SharePolicy):
 
     @hookimpl(specname="job_enqueueable")
     def admit_borrowers_last(self, session: Session, job: Job) -> Reason | None:
-        return self._loans.postpone(session, job)
+        return self._postpone(session, job)
 
     @hookimpl(specname="job_valid")
     def note_turn(self, job: Job) -> None:
@@ -117,7 +120,12 @@ class Proportion(SharePolicy):
     def queue_overused(self, session: Session, queue: Queue) -> Reason | None:
         """Only `allocate` asks this. Room that a job frees by evicting is not idle, so no queue goes before it."""
         job = self._job_in_turn
-        return self._loans.postpone(session, job) if job and job.queue is queue else None
+        return self._postpone(session, job) if job and job.queue is queue else None
+
+    def _postpone(self, session: Session, job: Job) -> Reason | None:
+        queue = job.queue
+        is_covered = queue in self._shares and queue not in self._may_exceed and not any(queue.held.values())
+        return None if is_covered else self._loans.postpone(session, job)
 
     @hookimpl(specname="allocatable")
     def lend_no_guarantee(self, session: Session, job: Job, request: Resources) -> Reason | None:

@@ -47,7 +47,7 @@ class Demand:
         if nodes.version != self._node_version:
             self._node_version, self._sizes = nodes.version, {}
             changed += session.jobs.values()
-        for job in changed:
+        for job in dict.fromkeys(changed):
             self.recount(job, nodes)
         return bool(changed)
 
@@ -57,9 +57,12 @@ class Demand:
             self._hopeless[queue] -= Counter(request)
             if not self._hopeless[queue]:
                 del self._hopeless[queue]
-        if request := total_of(task.request for task in self._hopeless_tasks(job, nodes)):
+        if job.pending and (request := total_of(task.request for task in self._hopeless_tasks(job, nodes))):
             self._hopeless_of_job[job] = job.queue, request
             self._hopeless.setdefault(job.queue, Counter()).update(request)
+
+    def queues_with_hopeless_pods(self) -> set[Queue]:
+        return set(self._hopeless)
 
     def of(self, queue: Queue) -> Resources:
         hopeless = self._hopeless.get(queue, Counter())
