@@ -298,3 +298,12 @@ def test_the_longer_a_gang_has_gathered_the_further_behind_a_queue_must_be_to_pa
     site.job("ours", 3, estimate="9h").job("theirs", 2, queue="b", estimate="9h").job("wide", 4, 2).wait("11m")
     site.job("later").wait(stood).job("small", queue="b")
     assert set(site.started) == {"ours", "theirs", *["small"] * passes}
+
+
+def test_a_short_job_does_not_reclaim_the_share_that_a_gang_ahead_of_it_waits_for(site):
+    site.shares(a=4, b=1, **({} if site.api == "volcano" else {"preemption": kueue.RECLAIMS}))
+    site.job("own", 2, runs="1h", estimate="1h")
+    for number in range(3):
+        site.job(f"loan{number}", 2, queue="b", estimate="9h")
+    site.job("owed", 4).wait("15m").job("short", 2, runs="5m", estimate="5m").wait("30m")
+    assert (site.evicted, "short" in site.started) == (set(), False)

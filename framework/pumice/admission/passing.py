@@ -69,8 +69,13 @@ class Passing:
         return each.member.position < position_of(proposal.job, proposal.workload)
 
     def objection(self, proposal: Proposal) -> Reason | None:
-        """Why a proposal that fits now would take quota that is reserved."""
-        if not (self._reservations.of and (each := self._delayed_by(proposal, self.ahead_of(proposal).binding))):
+        """Why a proposal that fits now would take quota that is reserved. Backfill is worth no preemption."""
+        if not self._reservations.of:
+            return None
+        ahead = self.ahead_of(proposal)
+        if not (
+            each := self._delayed_by(proposal, ahead.binding + ahead.outrun if proposal.victims else ahead.binding)
+        ):
             return None
         message = f"it needs {describe_pairs(proposal.usage)} in ClusterQueue {proposal.queue.name}"
         return self.naming(each, Reason(message, "WaitingForQuota", queue=proposal.queue.name))

@@ -42,7 +42,10 @@ class InTurn:
         """The placer has been told to keep off some reserved nodes."""
 
     def begin(self, *, evicts: bool) -> None:
-        """For an action that `evicts`, all of a gang's room counts, or a job could evict its way into that room."""
+        """For an action that `evicts`, all of a gang's room counts, or a job could evict its way into that room.
+
+        It counts against short jobs too: backfill is for room that is idle, and worth no eviction.
+        """
         self.end()
         self._whole = evicts
 
@@ -103,7 +106,7 @@ class InTurn:
         everyone = self._reservations.all()
         end = now + duration() if any(each.plan.start > now for each in everyone) else None
         binding = self.binding(job, self.active)
-        self._outrun = [each for each in binding if end is not None and end <= each.plan.start]
+        self._outrun = [each for each in binding if end is not None and end <= each.plan.start and not self._whole]
         respected = [each for each in binding if each not in self._outrun]
         for each in [each for each in self.applied if each not in respected]:
             self.applied.pop(each).rollback()
