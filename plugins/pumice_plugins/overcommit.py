@@ -26,7 +26,9 @@ class Overcommit:
         for resource, wanted in job.min_resources.items():
             limit = int(session.total.get(resource, 0) * self._factor)
             # A node that is overfull takes nothing away from the others.
-            used = session.total.get(resource, 0) - int(nodes.free(resource).clip(0).sum(where=nodes.usable))
+            used = session.total.get(resource, 0) - int(
+                nodes.free(resource).clip(0).sum(dtype=float, where=nodes.usable)
+            )
             used += promised.get(resource, 0) + root.held.get(resource, 0)
             if used + wanted > limit:
                 needs, has, takes = (quantity(resource, amount) for amount in (wanted, used, limit))

@@ -10,6 +10,8 @@ from pumice.model.records import Evicted
 from pumice.model.timers import earliest
 from pumice.session.clock import Alarm
 
+_STAGE = "admission"
+
 
 class WorkloadAdmission:
     """Admits Workloads. Its decisions enter the ledger at once, and the Workload controller writes them."""
@@ -33,7 +35,10 @@ class WorkloadAdmission:
         self._mark_retries()
         while self._has_work():
             for root in dict.fromkeys(queue.root for queue in (*ledger.edited, *ledger.freed, *ledger.dirty)):
-                self._run_tree(root)
+                try:
+                    self._run_tree(root)
+                except Exception as error:
+                    self._set_aside(root, error)
         context.clock.reset(Alarm.ADMISSION, earliest(ledger.deadlines.next_time(), context.retries.next_time()))
 
     def _has_work(self) -> bool:
@@ -56,6 +61,26 @@ class WorkloadAdmission:
             ledger.mark_dirty(context.blocked)
             context.blocked.clear()
         ledger.retry(due)
+
+    def _set_aside(self, root: QuotaQueue, error: Exception) -> None:
+        """After an exception, go on without the Workload whose turn it was. If it was nobody's, the tree waits."""
+        context, ledger, failures = self._context, self._ledger, self._context.cluster.failures
+        job, context.unfinished = context.unfinished, None
+        retry_at = failures.report(_STAGE, job.key if job else f"{root.kind} {root.name}", error, job)
+        if job and (workload := job.workload):
+            if not workload.reservation:
+                context.drop_claim(job, workload)
+                ledger.pause(job, workload, retry_at)
+                job.verdict.set_reason(failures.refusal(_STAGE, job.key))
+            context.cluster.touch(job)
+            context.reservations.outdate()
+            ledger.retry([root])
+        else:
+            queues = list(root.walk())
+            ledger.take_edited(queues)
+            ledger.take_freed(queues)
+            ledger.mark_clean(queues)
+            context.retries.set(root, retry_at)
 
     def _run_tree(self, root: QuotaQueue) -> None:
         context, ledger, queues = self._context, self._ledger, list(root.walk())

@@ -80,6 +80,8 @@ class AdmissionContext:
         """Where the search for flavors goes on, in each tree that has paused."""
         self.blocked: dict[QuotaQueue, None] = {}
         """The trees that wait for all admitted pods to be ready."""
+        self.unfinished: Job | None = None
+        """The Workload whose turn has begun and not ended. After an exception, it is the one that caused it."""
 
     def retry_when_lifted(self, queue: QuotaQueue, reason: Reason) -> None:
         """Have the queue's tree looked at again when something happens that could lift this refusal."""
@@ -132,6 +134,15 @@ class AdmissionContext:
 
     def claim(self, proposal: Proposal) -> None:
         """Evict the proposal's victims, and hold its quota until they, and whoever else is leaving, have gone."""
+        recorded = len(self.outbox.records)
+        try:
+            self._claim(proposal)
+        except Exception:
+            self.drop_claim(proposal.job, proposal.workload)
+            del self.outbox.records[recorded:]
+            raise
+
+    def _claim(self, proposal: Proposal) -> None:
         job, workload = proposal.job, proposal.workload
         for victim in proposal.victims:
             message = (

@@ -188,7 +188,10 @@ class WorkloadReservations:
             is_due = job.waiting_since + wait <= now and lapses.paused_until(job) <= now
             is_refused = verdict.reason or job in self.of or self._is_first_update
             if is_due and is_refused and not verdict.hopeless and alike not in self._given_up:
-                return self._reservation_of(alike, queue, job.waiting_since + wait)
+                try:
+                    return self._reservation_of(alike, queue, job.waiting_since + wait)
+                except Exception as error:
+                    self._set_aside(job, error)
             if queue.policy.strict:
                 break
         return None
@@ -241,7 +244,11 @@ class WorkloadReservations:
                 if has_nodes:  # The pods of Workloads that were just admitted must not look like free room.
                     self._stand_ins.arrange()
                     self._planner.timeline.update(now)
-                given_up += not self._plan(each, planned, now)
+                try:
+                    given_up += not self._plan(each, planned, now)
+                except Exception as error:
+                    self._set_aside(each.job, error)
+                    each.set_plan(Plan(), each.cache_key)
                 rows.update(each.plan.withheld.keys() - old.withheld.keys())
                 endings.update(_endings(each.plan) ^ _endings(old))
             planned.append(each)
@@ -263,6 +270,11 @@ class WorkloadReservations:
             plan, self._may_have_changed = None, True
         reservation.set_plan(plan or Plan(), reservation.cache_key)
         return not is_hopeless
+
+    def _set_aside(self, job: Job, error: Exception) -> None:
+        """Give a Workload no reservation for a while, after an exception in planning for it."""
+        self._planner.lapses.pause(job, self._cluster.failures.report("reservations", job.key, error, job))
+        self._may_have_changed = True
 
     def _give_up(self, reservation: WorkloadReservation) -> None:
         self._given_up.add(reservation.alike)

@@ -133,6 +133,7 @@ class Rounds:
                 trial.free_quota(claimant.claim.queue, claimant.claim.usage)
                 heads.pop(claimant.claim.queue, None)
             proposals = [self._propose(queue, alike) for queue, alike in heads.items()]
+        context.unfinished = None
         self._recent = {proposal.job for proposal in proposals}
         self._kept_back, self._changed, moved = [], False, bool(ready)
         for claimant in ready:
@@ -142,19 +143,24 @@ class Rounds:
                 and context.fits(claim.queue, claim.usage, "present")
                 and not self._blocked()
             ):
+                context.unfinished = claimant.job
                 self._claims.admit(claimant)
+                context.unfinished = None
                 self._lacks.note_admission()
                 context.reservations.outdate()
                 self._changed = True
         order = context.hooks.ask.order_proposals(proposals, context.rules) if len(proposals) > 1 else None
         for proposal in order or proposals:
+            context.unfinished = proposal.job
             moved |= self._serve(proposal, heads[proposal.queue])
+        context.unfinished = None
         if self._changed:
             self._failures.clear()
         return moved
 
     def _propose(self, queue: QuotaQueue, alike: EquivalenceClass) -> Proposal:
         head = self._short.get(alike) or alike.head
+        self._context.unfinished = head.job
         return propose(self._context, head.job, head.workload, queue, self._cursors.get(head.job, ()))
 
     def _serve(self, proposal: Proposal, alike: EquivalenceClass) -> bool:

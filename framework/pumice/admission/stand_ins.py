@@ -177,10 +177,15 @@ class StandIns:
             for task in (task for job in gone for task in self._pods_of(job) if task.state in (BINDING, RUNNING)):
                 self._transaction.move(task, LEAVING, task.node)
         for arrival in expected[len(self._arrived) :]:
-            tasks = list(self._missing_pods(arrival))
-            if self._place(arrival, tasks) is None and tasks:
-                rows = tuple(sorted(task.node.row for task in tasks if task.node))
-                self._guessed.setdefault(arrival.job, set()).add(rows)
+            mark = self._transaction.mark()
+            try:
+                tasks = list(self._missing_pods(arrival))
+                if self._place(arrival, tasks) is None and tasks:
+                    rows = tuple(sorted(task.node.row for task in tasks if task.node))
+                    self._guessed.setdefault(arrival.job, set()).add(rows)
+            except Exception as error:  # It is not the asker's fault.
+                self._transaction.rollback(mark)
+                self._cluster.failures.report("admission", arrival.job.key, error, arrival.job)
             if arrival.job in unplaced:
                 self._arrived.append(arrival)
 

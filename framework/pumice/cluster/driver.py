@@ -166,7 +166,10 @@ class Driver:
             self.events.add(event)
         for record in step.records:
             for listener in self.on_record:
-                listener(record)
+                try:
+                    listener(record)
+                except Exception:  # A log line or a metric is not worth the process.
+                    _log.exception("could not log or count a record of the type %s", type(record).__name__)
 
     def _wake_at(self, when: float | None) -> None:
         if self._timer:

@@ -5,7 +5,17 @@ import logging
 import re
 import time
 
-from pumice.model.records import Admitted, ClaimDropped, Evicted, LoopStopped, Placed, PluginFailed, Record, Withdrawn
+from pumice.model.records import (
+    Admitted,
+    ClaimDropped,
+    Evicted,
+    HandlingFailed,
+    LoopStopped,
+    Placed,
+    PluginFailed,
+    Record,
+    Withdrawn,
+)
 
 _log = logging.getLogger("pumice")
 _BARE = re.compile(r"[\w./:@-]+", re.ASCII)
@@ -73,6 +83,8 @@ def log_record(record: Record) -> None:
             _log_fields(logging.INFO, "dropped a claim", job=record.job, why=record.why)
         case PluginFailed():
             _log_fields(logging.ERROR, "plugin failed", plugin=record.plugin, hook=record.hook, why=record.message)
+        case HandlingFailed():
+            _log_fields(logging.ERROR, "internal error", stage=record.stage, object=record.key, why=record.message)
         case LoopStopped():
             _log_fields(logging.ERROR, "stopped an eviction loop", job=record.job, evictions=record.evictions)
 

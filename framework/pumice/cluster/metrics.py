@@ -3,7 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
 from pumice.cluster.kueue_metrics import KueueMetrics
-from pumice.model.records import Evicted, LoopStopped, Placed, PluginFailed, Record, SessionRan
+from pumice.model.records import Evicted, HandlingFailed, LoopStopped, Placed, PluginFailed, Record, SessionRan
 
 
 def _spread(low: float, high: float, count: int) -> list[float]:
@@ -43,6 +43,7 @@ class Metrics:
         )
         self._evicted = counter("pumice_evicted_pods", "Pods that were chosen to go", "queue", "action")
         self._failures = counter("pumice_plugin_failures", "Hooks that raised or timed out", "plugin", "hook")
+        self._errors = counter("pumice_internal_errors", "Exceptions while one object was handled", "stage")
         self._loops = counter("pumice_eviction_loops_stopped", "Jobs that were evicted again and again")
 
         self._session = latency("e2e", "A whole session", _spread(1, 5000, 20))
@@ -86,5 +87,7 @@ class Metrics:
                 self.kueue.count_preemption(record)
             case PluginFailed():
                 self._failures.labels(record.plugin, record.hook).inc()
+            case HandlingFailed():
+                self._errors.labels(record.stage).inc()
             case LoopStopped():
                 self._loops.inc()

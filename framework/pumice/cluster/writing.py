@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pumice.cluster.client import JSON, ApiError, Client, decode, path_of
+from pumice.cluster.lease import LeadershipLost
 from pumice.cluster.request_queue import RequestQueue
 from pumice.cluster.throttle import Throttle
 from pumice.engine.core import Step
@@ -125,6 +126,11 @@ class Writer:
                 level = logging.DEBUG if error.status in (404, 409) else logging.WARNING
                 fields = {"verb": write.verb, "kind": str(write.kind), "object": f"{write.namespace}/{write.name}"}
                 _log.log(level, "write failed", extra={"fields": {**fields, "status": error.status, "why": str(error)}})
+            except LeadershipLost:
+                raise
+            except Exception as error:  # To the engine this is a write that was refused, so it backs off.
+                _log.exception("could not send a write for %s %s/%s", write.kind.name, write.namespace, write.name)
+                outcome = Outcome(400, message=f"the request could not be made: {error!r}")
             self._finished(write, outcome)
             return
 

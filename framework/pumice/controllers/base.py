@@ -83,5 +83,5 @@ class Controller(Generic[Key]):
         return ()
 
     def subject(self, key: Key) -> Object | None:
-        """The object that gets a warning event if `reconcile` raises InputError."""
-        return None
+        """The object that gets a warning event if `reconcile` raises. By default, that of the first of `kinds`."""
+        return self.store.get(self.kinds[0], key) if self.kinds and isinstance(key, str) else None

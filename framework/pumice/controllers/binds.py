@@ -6,7 +6,7 @@ A bind is safe to repeat, so one whose answer was lost is simply sent again whil
 from collections.abc import Iterable
 
 from pumice.controllers.base import Context, Controller, Effect
-from pumice.manifests.kinds import POD
+from pumice.manifests.kinds import POD, Object
 from pumice.manifests.writes import Event, Outcome, Write, bind
 from pumice.model.node import Node
 from pumice.model.task import BINDING, RUNNING, Task
@@ -39,6 +39,9 @@ class Binds(Controller[str]):
         if why := self._reason_to_give_up(key, task):
             return self._give_up(task, why, now)
         return (_bind(task, task.node),)
+
+    def subject(self, key: str) -> Object | None:
+        return task.pod if (task := self.context.cluster.tasks.get(key)) else None
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
         self._failures[key] = [*self._failures.get(key, ())[-_TRIES_IF_UNCLEAR:], outcome]

@@ -44,6 +44,9 @@ class ClaimRecords(Controller[Holder]):
         self.feed.clear()
         return keys
 
+    def subject(self, key: Holder) -> Object | None:
+        return self.store.get(*key)
+
     def reconcile(self, key: Holder, now: float) -> Iterable[Effect]:
         kind, name = key
         obj, job = self.store.get(kind, name), self._jobs.get(key)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests import claim_annotation
 from pumice.manifests.kinds import POD, POD_GROUP, Kind, Object
+from pumice.manifests.pods import LONGEST_GRACE
 from pumice.manifests.writes import Event, Outcome, Write, delete, patch
 from pumice.model import pod_evictions
 from pumice.model.values import format_time
@@ -58,7 +59,15 @@ class Evictions(Controller[str]):
         ]
         yield from (_mark(eviction, now) for eviction in unmarked)
         for eviction in () if unmarked else evictions.values():
-            yield delete(POD, eviction.task.pod, events=self._events(eviction))
+            write = delete(POD, eviction.task.pod, events=self._events(eviction))
+            if (
+                eviction.task.grace_period == LONGEST_GRACE
+            ):  # Its own may be longer, and its claimant would never start.
+                write.body["gracePeriodSeconds"] = LONGEST_GRACE
+            yield write
+
+    def subject(self, key: str) -> Object | None:
+        return next((each.task.pod for each in self._by_job.get(key, {}).values()), None)
 
     def refused(self, key: str, write: Write, outcome: Outcome) -> Iterable[Event]:
         if outcome.status not in (0, 429):

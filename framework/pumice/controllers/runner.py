@@ -1,19 +1,21 @@
 """The loop that runs one controller."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Generic
 
-from pumice.controllers.base import Controller, Effect, Key
+from pumice.controllers.base import Controller, Effect, Key, WakeAt
 from pumice.errors import InputError
+from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.timers import Timers, backoff
 
-_log = logging.getLogger(__name__)
-
 
 class Runner(Generic[Key]):
-    """Keeps track of one controller's keys: those that are due, wait for answers to writes, or back off."""
+    """Keeps track of one controller's keys: those that are due, wait for answers to writes, or back off.
+
+    An exception in the controller stays with the key, or the changed object, for which it was raised.
+    """
 
     def __init__(self, controller: Controller[Key]) -> None:
         self.controller = controller
@@ -42,10 +44,35 @@ class Runner(Generic[Key]):
                 self._due[key] = None
                 self.is_idle = False
 
+    def hear(self, kind: Kind, changed: dict[str, Object | None], objects: Mapping[str, Object]) -> None:
+        """Touch the keys that these changes concern. `changed` has the old versions, and `objects` the new."""
+        controller = self.controller
+        if keys := controller.listed(kind):
+            self.touch(keys)
+        for key, old in changed.items():
+            if (new := objects.get(key)) or old:
+                try:
+                    if keys := controller.affected(kind, old, new):
+                        self.touch(keys)
+                except Exception as error:
+                    self._report(f"{kind.name} {key}", error, new)
+
+    def notice(self) -> None:
+        """Touch the keys that changes of the model concern."""
+        try:
+            if keys := self.controller.noticed():
+                self.touch(keys)
+        except Exception as error:
+            self._report("", error, None)
+
     def defer(self) -> None:
         """Set aside the due keys that only inform, until `catch_up` or their next `touch`."""
-        for key in list(filter(self.controller.only_informs, self._due)):
-            self._deferred[key] = self._due.pop(key)
+        for key in list(self._due):
+            try:
+                if self.controller.only_informs(key):
+                    self._deferred[key] = self._due.pop(key)
+            except Exception as error:
+                self._report(str(key), error, self._subject(key))
 
     def catch_up(self) -> None:
         deferred, self._deferred = self._deferred, {}
@@ -87,7 +114,13 @@ class Runner(Generic[Key]):
         self._in_flight[key] -= 1
         if not self._in_flight[key]:
             self._all_answered(key, now)
-        return self.controller.refused(key, write, outcome) if failed else write.events if outcome.ok else ()
+        if not failed:
+            return write.events if outcome.ok else ()
+        try:
+            return list(self.controller.refused(key, write, outcome))
+        except Exception as error:
+            self._report(str(key), error, self._subject(key))
+            return ()
 
     def _all_answered(self, key: Key, now: float) -> None:
         del self._in_flight[key]
@@ -103,14 +136,22 @@ class Runner(Generic[Key]):
             self.touch((key,))
 
     def _reconcile(self, key: Key, now: float) -> list[Effect]:
-        """Reconcile a key, and turn an error into a warning: one broken object disables itself, never the cycle."""
+        """A key's effects; none of them if the controller raises. Bad input only warns, until its object changes."""
         try:
             effects = list(self.controller.reconcile(key, now))
-        except Exception as error:
-            if not isinstance(error, InputError):
-                _log.exception("%s failed on %r", type(self.controller).__name__, key)
-            subject = self.controller.subject(key)
+        except InputError as error:
+            subject = self._subject(key)
             effects = [Event(subject, "Invalid", str(error), warning=True)] if subject else []
+        except Exception as error:
+            return [WakeAt(self._report(str(key), error, self._subject(key)))]
         if self._failures and not any(isinstance(effect, Write) for effect in effects):
             self._failures.pop(key, None)
         return effects
+
+    def _subject(self, key: Key) -> Object | None:
+        with suppress(Exception):  # Looking for it may fail for the same cause.
+            return self.controller.subject(key)
+        return None
+
+    def _report(self, key: str, error: Exception, about: Object | None) -> float:
+        return self.controller.context.cluster.failures.report(type(self.controller).__name__, key, error, about)

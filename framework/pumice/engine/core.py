@@ -5,7 +5,6 @@ A driver lists and watches `engine.kinds` into `engine.store`, and calls `step` 
 write and reports it to `finished`, exactly once.
 """
 
-import logging
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from pumice.controllers.binds import Binds
 from pumice.controllers.claim_records import ClaimRecords
 from pumice.controllers.evictions import Evictions
 from pumice.controllers.runner import Runner
-from pumice.engine.cycle import Cycles
+from pumice.engine.cycle import Cycles, object_of
 from pumice.engine.parts import Parts
 from pumice.engine.story import Stories
 from pumice.engine.view import EngineView
@@ -28,12 +27,12 @@ from pumice.manifests.kinds import POD_GROUP, Kind
 from pumice.manifests.store import Changes, Store
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.cluster import Cluster
+from pumice.model.failures import INTERNAL_ERROR
+from pumice.model.job import Job
 from pumice.model.records import LoopStopped, PluginFailed, Record
 from pumice.model.timers import earliest
 from pumice.options import Options
 from pumice.session.outbox import Outbox
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -59,8 +58,8 @@ class Engine:
 
     def __init__(self, conf: Conf, options: Options, stopwatch: Callable[[], float] = lambda: 0.0) -> None:
         """`stopwatch` only measures how long cycles and plugins take; no decision depends on it."""
-        self.store = Store()
         self.cluster = Cluster()
+        self.store = Store(self.cluster.failures)
         self.options = options
         self.kinds: tuple[Kind, ...] = ()
         """What to watch. It may change when the conf reloads."""
@@ -114,6 +113,7 @@ class Engine:
 
     def sync(self, now: float) -> None:
         """Bring the model up to date and decide nothing, as a standby does."""
+        self.cluster.failures.set_time(now)
         changes = self.store.take_changes()
         self._intake.apply(changes, now)
         self._tell(self._own_listeners, changes)
@@ -125,6 +125,7 @@ class Engine:
         self._tell(self._listeners, changes)
         if not self._leads:
             self.cluster.forget_gone_jobs()
+            self.cluster.failures.take()
             self._intake.events.clear()
 
     def step(self, now: float, max_reports: float = math.inf, *, observed: bool = True) -> Step:
@@ -150,6 +151,11 @@ class Engine:
         controllers_at = self._reconcile(step, now, max_reports)
         step.records = list(outbox.records)
         outbox.records.clear()
+        for failed, about in self.cluster.failures.take():
+            step.records.append(failed)
+            if obj := object_of(about, self.store) if isinstance(about, Job) else about:
+                message = f"Pumice failed on it in {failed.stage}: {failed.message}"
+                step.events.append(Event(obj, INTERNAL_ERROR, message, warning=True))
         self._stories.update(step.records, now)
         for record in step.records:
             if isinstance(record, LoopStopped) and (group := self.store.get(POD_GROUP, record.job)):
@@ -211,23 +217,14 @@ class Engine:
         for kind, changed in changes.items():
             objects = self.store.all(kind)
             for runner in listeners.get(kind, ()):
-                controller = runner.controller
-                if keys := controller.listed(kind):
-                    runner.touch(keys)
-                for key, old in changed.items():
-                    if (new := objects.get(key)) or old:
-                        try:
-                            if keys := controller.affected(kind, old, new):
-                                runner.touch(keys)
-                        except Exception:
-                            _log.exception("%s could not read %s %r", type(controller).__name__, kind.name, key)
+                runner.hear(kind, changed, objects)
 
     def _reconcile(self, step: Step, now: float, max_reports: float) -> float | None:
         """Returns the time of the controllers' next timer."""
         wake_at = None
         for runner in self._runners:
-            if runner.follows_model and (keys := runner.controller.noticed()):
-                runner.touch(keys)
+            if runner.follows_model:
+                runner.notice()
             if not runner.is_idle:
                 reports = runner.controller.reports
                 if reports and not self._observed:

@@ -5,10 +5,12 @@ from functools import partial
 
 from pumice.engine.parts import Parts
 from pumice.eviction.loop_guards import PodLoopGuard
+from pumice.hooks.conf import BuiltIn
 from pumice.hooks.faults import PLUGIN_FAILED
-from pumice.manifests.kinds import POD_GROUP, QUEUE
+from pumice.manifests.kinds import POD_GROUP, QUEUE, WORKLOAD, Object
 from pumice.manifests.store import Changes, Store
 from pumice.model.cluster import Cluster
+from pumice.model.job import Job
 from pumice.model.queue import ROOT
 from pumice.model.reasons import DEPARTURE, watched_by
 from pumice.model.records import LET_GO, SessionRan
@@ -134,7 +136,7 @@ class Cycles:
         if not self.has_resumed:
             self.has_resumed = True
             self._guarded("resume", partial(parts.resume.run, now))
-        self._guarded("review", self._review)
+        self._review()
         parts.nominations.wake_outranking_jobs()
         parts.pending.wake(cluster.begin_cycle(), timed_out)
         if self._is_first:
@@ -144,36 +146,62 @@ class Cycles:
     def _review(self) -> None:
         """Look at what earlier cycles have left unfinished."""
         parts = self.parts
-        parts.partial_gangs.review(list(parts.pending.changed))
+        self._guarded("review", partial(parts.partial_gangs.review, list(parts.pending.changed)))
         changed = list(parts.pending.changed)
-        parts.broken_gangs.review(changed)
-        parts.claims.review(set(self._cluster.topics), changed)
-        parts.reservations.review(changed)
-        parts.followers.review(changed)
+        self._guarded("review", partial(parts.broken_gangs.review, changed))
+        self._guarded("review", partial(parts.claims.review, set(self._cluster.topics), changed))
+        self._guarded("review", partial(parts.reservations.review, changed))
+        self._guarded("review", partial(parts.followers.review, changed))
 
     def _run_actions(self, seconds: dict[str, float]) -> bool:
         """Run the actions in order, adding up their time. Returns False if the cycle has to end early."""
         parts = self.parts
-        evictions = parts.evictor.count
+        evictions, complete = parts.evictor.count, True
         for index, (name, action) in enumerate(parts.actions):
             began = self._stopwatch()
-            self._guarded(name, partial(action.run, parts.session))
+            is_own = isinstance(action, BuiltIn)
+            turn_failed = self._guarded(name, partial(action.run, parts.session), is_own=is_own)
             seconds[name] += self._stopwatch() - began
             parts.pending.reclassify()
             if index == 0:
                 parts.pending.late.clear()
             if parts.evictor.count != evictions:
                 return False  # What is left of the freed room belongs to whoever is first in line, asleep or not.
-        return True
+            if turn_failed:
+                # The jobs behind get their turns in the next cycle, which begins at once. A later action must not
+                # take their room meanwhile, but it does not wait for a plugin's action, which may fail for every job.
+                complete = False
+                if is_own:
+                    break
+        return complete
 
-    def _guarded(self, name: str, run: Callable[[], None]) -> None:
-        """Run an action, or a part of the cycle, so that a failure leaves nothing on trial."""
-        parts = self.parts
+    def _guarded(self, name: str, run: Callable[[], None], *, is_own: bool = True) -> bool:
+        """Run an action, or a part of the cycle, so that a failure leaves nothing on trial.
+
+        Returns whether it failed in a job's turn. That job then sits this action out for a while.
+        """
+        parts, failures = self.parts, self._cluster.failures
         self._cluster.caller.enter(name)
+        parts.turns.unfinished = None
         try:
             run()
+            return False
         except (Exception, SystemExit) as error:
-            parts.faults.report(name, "run", error)
+            job = parts.turns.unfinished
+            if is_own:
+                retry_at = failures.report(name, job.key if job else "", error, job)
+                if not job:
+                    self.retry_at = earliest(self.retry_at, retry_at)
+            else:
+                parts.faults.job_in_turn = job
+                reason = parts.faults.report(name, "run", error)
+                parts.faults.job_in_turn = None
+                if job:
+                    failures.pause(name, job.key, reason.message)
+            if job:
+                job.try_alone()
+                self._cluster.touch(job)
+            return job is not None
         finally:
             parts.statements.close_all()
             parts.in_turn.end()
@@ -185,12 +213,15 @@ class Cycles:
     def _warn_of_faults(self) -> None:
         faults = self.parts.faults
         for job, message in faults.to_warn:
-            about = self._store.get(QUEUE, ROOT)
-            if job:
-                about = self._store.get(POD_GROUP, job.key) or next((task.pod for task in job.tasks.values()), about)
-            if about:
+            if about := (object_of(job, self._store) if job else None) or self._store.get(QUEUE, ROOT):
                 self.parts.session.warn(about, PLUGIN_FAILED, message)
         faults.to_warn.clear()
+
+
+def object_of(job: Job, store: Store) -> Object | None:
+    """What gets a job's events: its PodGroup or Workload, or else one of its pods."""
+    own = store.get(WORKLOAD if job.workload else POD_GROUP, job.key)
+    return own or next((task.pod for task in job.tasks.values()), None)
 
 
 def _is_on_a_plugins_timer(alarms: list[Hashable], timed_out: list[EquivalenceClass]) -> bool:

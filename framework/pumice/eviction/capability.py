@@ -69,7 +69,13 @@ class CapabilityConvergence:
         due = self._due.pop_due(self._clock.now)
         for queue in self._opted_in:
             if _excess(queue):
-                self._attend(queue, before.pop(queue, {}), grace, is_due=queue in due)
+                known = before.pop(queue, {})
+                try:
+                    self._attend(queue, known, grace, is_due=queue in due)
+                except Exception as error:
+                    about = self._store.get(QUEUE, queue.name)
+                    self._excess[queue] = known
+                    self._due.set(queue, cluster.failures.report("converge", f"Queue {queue.name}", error, about))
         for queue in before:
             self._due.cancel(queue)
         self._clock.reset(Alarm.CONVERGENCE, self._due.next_time())

@@ -66,7 +66,10 @@ class LookAhead:
     def _make_room(self, candidates: Candidates, request: Resources) -> bool:
         """Take victims, if any are needed, until the cluster's free room and the quota suffice."""
         table, allocated, transaction = self._cluster.nodes, self._cluster.root.allocated, candidates.transaction
-        short = {name: amount - int(table.free[name][table.usable].clip(0).sum()) for name, amount in request.items()}
+        short = {
+            name: amount - int(table.free[name][table.usable].clip(0).sum(dtype=float))
+            for name, amount in request.items()
+        }
         most = {name: allocated.get(name, 0) - amount for name, amount in short.items() if amount > 0}
 
         def fits() -> bool:

@@ -63,8 +63,11 @@ class Resume:
         self._finish_marked()
         for job, claim in stored:
             if not (job.claim or job.problem):
-                with self._nominations.passed_by(job):
-                    self._restore(job, claim, now)
+                try:
+                    with self._nominations.passed_by(job):
+                        self._restore(job, claim, now)
+                except Exception as error:  # Without its claim, the job plans again.
+                    cluster.failures.report("resume", job.key, error, job)
 
     def _finish_marked(self) -> None:
         """Evict the pods that are marked as victims, and the rest of any gang that cannot spare them.

@@ -23,6 +23,8 @@ QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 ROLE = "volcano.sh/task-spec"
 PREEMPTABLE = "volcano.sh/preemptable"
 TASK_PRIORITY = "volcano.sh/task-priority"
+LONGEST_GRACE = 24 * 3600
+"""The most seconds that Pumice waits for a pod to stop. Kubernetes takes any grace period, even one of millennia."""
 
 _LARGEST_REQUEST = 2**53
 _REQUIRED, _PREFERRED = (f"{word}DuringSchedulingIgnoredDuringExecution" for word in ("required", "preferred"))
@@ -218,6 +220,8 @@ def read_task(pod: Object, place: str = "spec") -> Task:
     preemptable = not is_false(annotations.get(PREEMPTABLE) or labels.get(PREEMPTABLE))
     created = parse_time(meta.get("creationTimestamp"))
     grace_period = spec.get("terminationGracePeriodSeconds", 30) or 0
+    if not 0 <= grace_period <= LONGEST_GRACE:
+        grace_period = 1 if grace_period < 0 else LONGEST_GRACE  # Kubernetes reads a negative one as a second.
     pod_rules = _pod_rules(with_pod_rules, namespace, labels) if with_pod_rules else None
     volume_claims = _volume_claims(spec["volumes"], name, place) if spec.get("volumes") else ()
     # By position, as keywords would add a tenth to the time that it takes to read a pod.
@@ -295,6 +299,9 @@ def _parse_packed(packed: bytes, place: str) -> _ParsedSpec:
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     )
     request = frozen(_request(spec, place))
+    for name, amount in request.items():
+        if amount > _LARGEST_REQUEST:
+            raise InputError(f"{place}: it requests more {name} than the limit of {_LARGEST_REQUEST}")
     for resources in filter(None, (spec.resources, *(container.resources for container in containers + init))):
         resources.requests = None  # What is left are the limits.
     spec.overhead = None
@@ -346,9 +353,6 @@ def _request(spec: _Spec, place: str) -> dict[str, int]:
             if name.startswith("hugepages-") or (stated and name in (CPU, MEMORY)):
                 running[name] = amount
     add(running, parse_resources(spec.overhead, f"{place}.overhead"))
-    for name, amount in running.items():
-        if amount > _LARGEST_REQUEST:
-            raise InputError(f"{place}: it requests more {name} than the limit of {_LARGEST_REQUEST}")
     return {name: amount for name, amount in sorted(running.items()) if amount and name != PODS}
 
 

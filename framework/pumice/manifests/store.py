@@ -10,11 +10,12 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from pumice.manifests.field_managers import drop_managed_fields
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import key_of
+from pumice.model.failures import Failures
 
 Changes = dict[Kind, dict[str, Object | None]]
 """For each object that changed, by kind and key, what it was before; None if it is new."""
 Listener = Callable[[Object | None, Object | None], None]
-"""Hears what an object was and what it is, one version at a time. It must not raise."""
+"""Hears what an object was and what it is, one version at a time."""
 
 
 class Index:
@@ -29,14 +30,17 @@ class Index:
         return self._objects.get(value, {})
 
     def update(self, key: str, old: Object | None, new: Object | None) -> None:
-        for value in self._values_of(old) if old else ():
-            if (members := self._objects.get(value)) is not None:
-                members.pop(key, None)
-                if not members:
-                    del self._objects[value]
-        if new:
-            for value in self._values_of(new):
-                self._objects.setdefault(value, {})[key] = new
+        """If `values_of` raises for the old version, as it did when that came, the new one is entered all the same."""
+        try:
+            for value in self._values_of(old) if old else ():
+                if (members := self._objects.get(value)) is not None:
+                    members.pop(key, None)
+                    if not members:
+                        del self._objects[value]
+        finally:
+            if new:
+                for value in self._values_of(new):
+                    self._objects.setdefault(value, {})[key] = new
 
 
 def _version(obj: Object) -> int:
@@ -46,7 +50,9 @@ def _version(obj: Object) -> int:
 class Store:
     """The latest known version of every watched object, with indexes and a list of what has changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, failures: Failures | None = None) -> None:
+        """`failures` hears of each object for which an index or a listener raises."""
+        self._failures = failures or Failures()
         self._objects: defaultdict[Kind, dict[str, Object]] = defaultdict(dict)
         self._indexes: defaultdict[Kind, dict[object, Index]] = defaultdict(dict)
         self._served: dict[Kind, str] = {}
@@ -66,11 +72,14 @@ class Store:
         return self._served.get(kind)
 
     def index(self, kind: Kind, values_of: Callable[[Object], Iterable[str]]) -> Index:
-        """The index by `values_of`, which must not raise. Callers that pass the same function share one."""
+        """The index by `values_of`. Callers that pass the same function share one."""
         if values_of not in self._indexes[kind]:
             index = self._indexes[kind][values_of] = Index(values_of)
             for key, obj in self._objects[kind].items():
-                index.update(key, None, obj)
+                try:
+                    index.update(key, None, obj)
+                except Exception as error:
+                    self._failed(kind, key, error)
         return self._indexes[kind][values_of]
 
     def listed(
@@ -136,7 +145,16 @@ class Store:
         else:
             objects[key] = new
         for index in self._indexes[kind].values():
-            index.update(key, old, new)
+            try:
+                index.update(key, old, new)
+            except Exception as error:
+                self._failed(kind, key, error)
         for listener in self.listeners[kind]:
-            listener(old, new)
+            try:
+                listener(old, new)
+            except Exception as error:
+                self._failed(kind, key, error)
         self._changes.setdefault(kind, {}).setdefault(key, old)
+
+    def _failed(self, kind: Kind, key: str, error: Exception) -> None:
+        self._failures.report("store", f"{kind.name} {key}", error, self.get(kind, key))

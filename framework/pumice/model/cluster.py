@@ -11,6 +11,7 @@ from typing import Final
 from msgspec import structs
 
 from pumice.model.declarations import Declarations, job_address
+from pumice.model.failures import Failures
 from pumice.model.job import Job, JobSpec, LostPod
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeSpec, NodeTable
@@ -67,6 +68,7 @@ class Cluster:
         self.ledger = Ledger()
         self.declarations = Declarations()
         self.run_times = RunTimes()
+        self.failures = Failures()
         self.evictions: dict[str, Eviction] = {}
         """The evictions that are under way, by pod UID; see `pod_evictions.py`."""
         self.fresh: dict[Task, str] = {}

@@ -254,6 +254,12 @@ class Ledger:
         self.claim(job, workload, queue, allotments)
         self.edited[queue] = None
 
+    def pause(self, job: Job, workload: Workload, until: float) -> None:
+        """Take a waiting Workload out of its queue's line for a while."""
+        with self.editing(job, workload):
+            workload.paused_until = until
+        self.deadlines.set(job, until)
+
     def set_first_in_line(self, job: Job, workload: Workload, first: bool) -> None:
         with self.editing(job, workload):
             workload.first_in_line = first
@@ -273,7 +279,7 @@ class Ledger:
             self.freed[claim.queue] = None
             with self.editing(job, workload):
                 workload.claim = None
-        victims = workload.victims if claim and not claim.recorded else {}
+        victims = {} if claim and claim.recorded else workload.victims
         spared = {victim: its for victim, its in victims.items() if its.eviction and not its.eviction.recorded}
         for victim, its in spared.items():
             with self.editing(victim, its):

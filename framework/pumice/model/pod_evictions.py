@@ -3,9 +3,11 @@
 Those of Workloads are in `ledger.py` and `workload_jobs.py`.
 """
 
+from collections.abc import Mapping
+
 from pumice.model.cluster import Cluster
 from pumice.model.job import Claim, Job
-from pumice.model.task import CLAIMED, LEAVING, PENDING, RUNNING
+from pumice.model.task import BINDING, CLAIMED, LEAVING, PENDING, RUNNING, Placement, Task
 from pumice.model.victim import Eviction
 
 
@@ -80,3 +82,18 @@ def drop_claim(cluster: Cluster, job: Job) -> None:
     job.claim = None
     cluster.touch(job)
     cluster.wake()
+
+
+def call_off(cluster: Cluster, job: Job | None, before: Mapping[Task, Placement]) -> None:
+    """Undo a decision for this job that failed while it was being made final. `before` has where its tasks were."""
+    for task, placement in before.items():
+        if placement.state is BINDING and placement.node and task.state is PENDING:
+            cluster.fresh[task] = placement.node.name  # It was a victim whose bind had not been sent.
+        elif placement.state is PENDING:
+            cluster.fresh.pop(task, None)
+        cluster.evictions.pop(task.uid, None)
+        cluster.restore(task, placement)
+        if task.job:
+            cluster.touch(task.job)
+    if job and job.claim:
+        drop_claim(cluster, job)

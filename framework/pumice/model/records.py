@@ -127,6 +127,17 @@ class PluginFailed:
 
 
 @dataclass(frozen=True, slots=True)
+class HandlingFailed:
+    """Pumice's own code raised an exception while it worked on one object. That is always a bug."""
+
+    stage: str
+    """An action's name, a controller's, or a word such as "intake"."""
+    key: str
+    """The object's key; empty if the work was for no one object."""
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class LoopStopped:
     """The pod loop guard stopped evictions: a job was evicted again and again although the input stood still."""
 
@@ -143,4 +154,15 @@ class SessionRan:
     plugin_seconds: dict[str, float] = field(default_factory=dict)
 
 
-Record = Admitted | Placed | Evicted | Withdrawn | Claimed | ClaimDropped | PluginFailed | LoopStopped | SessionRan
+Record = (
+    Admitted
+    | Placed
+    | Evicted
+    | Withdrawn
+    | Claimed
+    | ClaimDropped
+    | PluginFailed
+    | HandlingFailed
+    | LoopStopped
+    | SessionRan
+)

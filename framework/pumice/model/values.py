@@ -12,6 +12,11 @@ from pumice.model.resources import IN_THOUSANDTHS
 
 MAX_AMOUNT = 2**63 - 1
 
+_LONGEST_DURATION = MAX_AMOUNT / 1e9
+"""In seconds. Go counts nanoseconds in 64 bits, which last for 292 years."""
+_FIRST_TIME, _LAST_TIME = -62_135_596_800, 253_402_300_799
+"""The years 1 to 9999, which are all that a timestamp can spell."""
+
 _NUMBER = r"(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})"
 _QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:[eE]([+-]?[0-9]{{1,2}})|([KMGTPE]i|[numkMGTPE]))?")
 _SCALES = {
@@ -66,6 +71,8 @@ def parse_duration(value: object) -> float:
     if not digits or len(digits) > 200 or _DURATION_PART.sub("", digits):
         raise InputError(f"{text[:60]!r} is not a duration; write it like 90s, 10m or 1h30m")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(digits))
+    if seconds > _LONGEST_DURATION:
+        raise InputError(f"{text[:60]!r} is longer than the limit of 292 years")
     return -seconds if text.startswith("-") else seconds
 
 
@@ -88,4 +95,7 @@ def parse_time(text: str | None) -> float:
 
 @lru_cache(maxsize=16)
 def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(int(seconds), UTC).isoformat().replace("+00:00", "Z")
+    """An RFC 3339 timestamp; for a time outside the calendar, its first or last second."""
+    return (
+        datetime.fromtimestamp(int(min(max(seconds, _FIRST_TIME), _LAST_TIME)), UTC).isoformat().replace("+00:00", "Z")
+    )

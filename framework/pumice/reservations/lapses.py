@@ -70,6 +70,11 @@ class Lapses:
         wait.outlasting.update(plan.awaited)
         wait.since, wait.fewest, wait.paused_until = math.inf, math.inf, now + wait.hold
 
+    def pause(self, job: Job, until: float) -> None:
+        """Give the gang no reservation until then."""
+        wait = self._lapsed[job] = self._waits.setdefault(job, _Wait())
+        wait.since, wait.paused_until = math.inf, until
+
     def paused_until(self, job: Job) -> float:
         return self._lapsed[job].paused_until if job in self._lapsed else 0.0
 

@@ -58,7 +58,8 @@ class HopelessJobs:
         open_rows = self._open_rows()
         for name, amount in job.min_resources.items():
             sizes = self._table.allocatable[name][open_rows]
-            if amount > sizes.sum() or (job.min_roles and amount > sizes.max(initial=0) * max(job.min_member, 1)):
+            largest = int(sizes.max(initial=0))
+            if amount > sizes.sum(dtype=float) or (job.min_roles and amount > largest * max(job.min_member, 1)):
                 return True
         return False
 

@@ -104,9 +104,14 @@ class PodClaims:
             elif job.problem or not self._cluster.is_attached(job) or not job.admitted:
                 self._drop(job, None)
             elif concerns_all or job in touched:
-                with self._nominations.passed_by(job):
-                    if self._is_in_doubt(job) or not self.try_to_start(job):
-                        self._verify(job)
+                try:
+                    with self._nominations.passed_by(job):
+                        if self._is_in_doubt(job) or not self.try_to_start(job):
+                            self._verify(job)
+                except Exception as error:
+                    self._cluster.failures.report("claims", job.key, error, job)
+                    if job.claim:
+                        self._drop(job, "Pumice failed on its claim")
 
     def try_to_start(self, job: Job) -> bool:
         """Bind the claimed tasks whose room is free by now, if they are enough for the gang.

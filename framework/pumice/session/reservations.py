@@ -211,7 +211,14 @@ class Reservations:
             is_outdated = self._is_freed and not self._still_stands(each, now)
             if each.is_stale or is_outdated or not moved.isdisjoint(each.plan.withheld):
                 before = each.plan.withheld
-                self._plan(each, [*planned, *(w for w in self.of_workloads.values() if w.since <= each.since)], now)
+                ahead = [*planned, *(w for w in self.of_workloads.values() if w.since <= each.since)]
+                try:
+                    self._plan(each, ahead, now)
+                except Exception as error:
+                    retry_at = self._cluster.failures.report("reservations", each.job.key, error, each.job)
+                    self._planner.lapses.pause(each.job, retry_at)
+                    self._holders.look_again(each.job)
+                    each.set_plan(Plan(), None)
                 moved.update(each.plan.withheld.keys() - before.keys())
             planned.append(each)
         self._is_freed = False

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, Self
 
 from pumice.errors import PluginError
 from pumice.hooks.dispatch import Hooks
+from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
 from pumice.model.job import Claim, Job
 from pumice.model.node import Node
@@ -263,7 +264,8 @@ class Statements:
     def commit(self, statement: Statement, job: Job | None, cause: Cause, search: object = None) -> Reason | None:
         """Check a statement and make it final. `search` is that of `preempt` or `reclaim`, if it chose the victims."""
         transaction = statement.transaction
-        placed = [task for task, before in transaction.moved().items() if not before.state.present and task.state.stays]
+        moved = transaction.moved()
+        placed = [task for task, before in moved.items() if not before.state.present and task.state.stays]
         if any(task.job is not job for task in placed):
             misuse = f"a statement for {job.key} placed tasks of another job" if job else None
             raise PluginError(misuse or "a statement that placed tasks needs `commit`")
@@ -281,11 +283,19 @@ class Statements:
         if victims and not cause.message:
             message = f"evicted by the action {self._cluster.caller.name}{f' for {job.key}' if job else ''}"
             cause = cause._replace(message=message)
-        if job and placed:
-            self._start_or_claim(transaction, job, placed, victims, cause)
-        else:
+        records = self._hooks.faults.records
+        recorded = len(records)
+        try:
+            if job and placed:
+                self._start_or_claim(transaction, job, placed, victims, cause)
+            else:
+                transaction.keep()
+                self._evictor.evict(victims, cause)
+        except Exception:
             transaction.keep()
-            self._evictor.evict(victims, cause)
+            pod_evictions.call_off(self._cluster, job, moved)
+            del records[recorded:]
+            raise
         return None
 
     def _check_independent(self, statement: Statement) -> None:

@@ -15,7 +15,7 @@ from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
 from pumice.session.in_turn import InTurn
-from pumice.session.lines import EquivalenceClass
+from pumice.session.lines import EquivalenceClass, Member
 from pumice.session.needs import Need, needs_of
 from pumice.session.nominations import Nominations
 from pumice.session.pending_jobs import PendingJobs
@@ -69,6 +69,8 @@ class Turns:
         self._nominations = nominations
         self._followers = followers
         self._sequence: TurnSequence | None = None
+        self.unfinished: Job | None = None
+        """The job whose turn has begun and not ended. After an exception, it is the one that caused it."""
 
     def waiting(
         self, wanted: Callable[[Job], bool], *, overtake: bool = False, evicts: bool = False, admits: bool = False
@@ -77,12 +79,16 @@ class Turns:
         pending, in_turn, faults, now = self._pending, self._in_turn, self._hooks.faults, self._clock.now
         if not (pending.awake or pending.changed or pending.sleepers):
             return
-        reservations = self._reservations
+        reservations, failures = self._reservations, self._cluster.failures
         in_turn.begin(evicts=evicts)
         self._sequence = TurnSequence(self._cluster, self._hooks, pending, reservations, in_turn, wanted, now)
         try:
             for member in self._sequence.members(overtake=overtake, admits=admits):
-                job = faults.job_in_turn = member.job
+                job = member.job
+                if failures.pauses and (failure := failures.refusal(self._cluster.caller.name, job.key)):
+                    self._sit_out(member, failure)
+                    continue
+                faults.job_in_turn = self.unfinished = job
                 self._followers.hold_against(job)
                 if (reservations.of or reservations.of_workloads) and not overtake:
                     in_turn.apply_against(job, partial(member.expected_duration, now), now)
@@ -95,10 +101,18 @@ class Turns:
                         yield job
                 else:
                     yield job
+                self.unfinished = None
         finally:
             faults.job_in_turn = self._sequence = None
             in_turn.end()
             self._followers.end()
+
+    def _sit_out(self, member: Member, failure: Reason) -> None:
+        """Refuse a job whose last turn in this action raised an exception. It keeps no reservation meanwhile."""
+        job = member.job
+        job.verdict.set_reason(failure)
+        self.end_turns(job, failure)
+        self._holders.note_refusal(job, member.alike, self._clock.now, lacks_room=False, is_behind=False)
 
     def unadmitted(self) -> Iterator[Job]:
         """`waiting`, for the jobs that are still to be admitted."""

@@ -12,7 +12,7 @@ from pumice.manifests.kinds import NAMESPACE, POD, QUEUE, WORKLOAD, Kind, Object
 from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.job import Job
-from pumice.model.records import Evicted, LoopStopped, PluginFailed, Record, SessionRan
+from pumice.model.records import Evicted, HandlingFailed, LoopStopped, PluginFailed, Record, SessionRan
 from pumice.options import Options
 from pumice.simulator.api import EPOCH, MemoryApi
 from pumice.simulator.controllers import start_controllers
@@ -30,7 +30,7 @@ from pumice.simulator.watchdog import Watchdog
 
 DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
 
-_ROUTINE_WARNINGS = ("FailedScheduling", "Unschedulable", "PodGroupPending", "Evict")
+_ROUTINE_WARNINGS = ("FailedScheduling", "Unschedulable", "PodGroupPending", "Evict", "InternalError")
 """Warning events that only say what the result says."""
 _MOST_IDLE_WAKES = 20
 """After this many wake-ups in a row that change nothing, the clock skips ahead in growing strides."""
@@ -282,6 +282,10 @@ class Simulation:
                 append_eviction(result.evictions, self.eviction_counter.eviction(self.view, record))
             elif isinstance(record, PluginFailed):
                 result.warnings.append(f"the plugin {record.plugin} failed in {record.hook}: {record.message}")
+            elif isinstance(record, HandlingFailed):
+                result.warnings.append(
+                    f"Pumice failed on {record.key or 'no one object'} in {record.stage}: {record.message}"
+                )
             elif isinstance(record, LoopStopped):
                 result.warnings.append(f"{record.job} was evicted {record.evictions} times, and is now left alone")
         for event in step.events:

@@ -82,7 +82,7 @@ class LoanOrder:
         """Whether all nodes together have this much free."""
         for name in request.keys() - self._idle.keys():
             nodes = session.nodes
-            self._idle[name] = int(nodes.free(name).sum(where=nodes.usable & (nodes.free(name) > 0)))
+            self._idle[name] = int(nodes.free(name).sum(dtype=float, where=nodes.usable & (nodes.free(name) > 0)))
         return _covers(self._idle, request)
 
 

@@ -10,7 +10,7 @@ from pumice.manifests.meta import key_of, status_of
 from pumice.manifests.writes import Event
 from pumice.model.resources import quantities
 
-_OWN_REASONS = ("PluginFailed", "WaitingForNodes")
+_OWN_REASONS = ("PluginFailed", "InternalError", "WaitingForNodes")
 """Kueue has no such reasons, so they are written as WaitingForQuota."""
 
 

@@ -27,6 +27,9 @@ class PodConditions(Reporter):
     def noticed(self) -> Iterable[str]:
         return [task.uid for job in self.changed_jobs() for task in (job.tasks.values() if job.claim else job.pending)]
 
+    def subject(self, key: str) -> Object | None:
+        return task.pod if (task := self.context.cluster.tasks.get(key)) else None
+
     def only_informs(self, key: str) -> bool:
         """Other schedulers respect a nomination."""
         task = self.cluster.tasks.get(key)

@@ -12,13 +12,15 @@ A decision is one guarded write of the status, and pods are deleted only on the 
 crash at any point neither loses an action nor takes it twice.
 """
 
+from itertools import islice
+
 from pumice.controllers.volcano.job_history import HISTORY, JobHistory
 from pumice.controllers.volcano.job_pods import JobPods, Slot, is_marked, is_outdated
 from pumice.controllers.volcano.job_policies import SINCE, Findings
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of, status_of
 from pumice.manifests.pod_status import has_ended, phase_of
-from pumice.manifests.volcano_jobs import DEFAULT_RETRIES, JOB_ACTIONS, VolcanoJob
+from pumice.manifests.volcano_jobs import DEFAULT_RETRIES, JOB_ACTIONS, MAX_PODS, VolcanoJob
 from pumice.manifests.writes import Event
 from pumice.model.values import format_duration, format_time, parse_time
 
@@ -189,7 +191,8 @@ class JobStatus:
 
     def _restarting_slots(self) -> set[Slot]:
         ranges = (part.split("/") for part in self.notes.get(_RESTARTING, "").split() if part != _WHOLE_JOB)
-        return {Slot(task, number) for task, start, stop in ranges for number in range(int(start), int(stop))}
+        slots = (Slot(task, number) for task, start, stop in ranges for number in range(int(start), int(stop)))
+        return set(islice(slots, MAX_PODS))
 
     def _enter(self, phase: str, reason: str = "", message: str = "") -> None:
         time = format_time(self._now)

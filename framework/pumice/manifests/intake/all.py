@@ -1,10 +1,5 @@
 """Reads each batch of changes in the order in which objects depend on each other."""
 
-import logging
-from collections.abc import Callable
-from typing import Any
-
-from pumice.errors import InputError
 from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import OWNER_KINDS
 from pumice.manifests.intake.jobs import JobIntake
@@ -21,35 +16,33 @@ from pumice.manifests.kinds import (
     SCHEDULING_GROUP,
     VOLCANO_JOB,
     Kind,
-    Object,
 )
 from pumice.manifests.kueue.intake import KueueIntake
 from pumice.manifests.meta import annotations_of
+from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.scheduling_groups import job_of_group
 from pumice.manifests.store import Changes, Store
-from pumice.manifests.writes import Event
 from pumice.model.cluster import Cluster
 from pumice.model.timers import earliest
 from pumice.options import Options
-
-_log = logging.getLogger(__name__)
 
 
 class Intake:
     """Brings the model in step with the store, by passing each changed object to the reader of its kind."""
 
     def __init__(self, store: Store, cluster: Cluster, options: Options) -> None:
-        self.events: list[Event] = []
+        self._guard = guard = ReadGuard(store, cluster.failures)
+        self.events = guard.events
         """Warnings about objects that could not be read. The engine takes them."""
         self._store = store
         self._cluster = cluster
         self._options = options
-        self._queues = QueueIntake(store, cluster, options.default_queue)
-        self._jobs = JobIntake(store, cluster, options, self._warn)
-        self._declarations = DeclarationIntake(store, cluster, self._warn)
-        self._tasks = TaskIntake(store, cluster, options, self._jobs, self._declarations, self._warn)
+        self._queues = QueueIntake(store, cluster, options.default_queue, guard)
+        self._jobs = JobIntake(store, cluster, options, guard.warn)
+        self._declarations = DeclarationIntake(store, cluster, guard)
+        self._tasks = TaskIntake(store, cluster, options, self._jobs, self._declarations, guard)
         self._nominations = NominationIntake(store, cluster, options.scheduler_names)
-        self.kueue = KueueIntake(store, cluster, options) if "kueue" in options.controllers else None
+        self.kueue = KueueIntake(store, cluster, options, guard) if "kueue" in options.controllers else None
         if self.kueue:
             self._tasks.workload_of = self.kueue.job_of
 
@@ -60,25 +53,34 @@ class Intake:
 
     def next_time(self) -> float | None:
         return earliest(
-            self._jobs.timers.next_time(), self._tasks.timers.next_time(), self._nominations.timers.next_time()
+            self._jobs.timers.next_time(),
+            self._tasks.timers.next_time(),
+            self._nominations.timers.next_time(),
+            self._guard.retries.next_time(),
         )
 
     def apply(self, changes: Changes, now: float) -> None:
-        jobs, tasks = self._jobs, self._tasks
+        jobs, tasks, safely = self._jobs, self._tasks, self._guard.read
+        retries = self._guard.retries.pop_due(now)
+        if retries:
+            changes = {kind: dict(changed) for kind, changed in changes.items()}
+            for kind, key in retries:
+                changes.setdefault(kind, {}).setdefault(key, None)
         for name in changes.get(NODE, ()):
-            if not self._safely(NODE, name, self._read_node, name, now):
+            if not safely(NODE, name, self._read_node, name, now):
                 self._cluster.set_node(name, None)
-        self._queues.apply(changes.get(QUEUE, ()), self._warn)
+        self._queues.apply(changes.get(QUEUE, ()))
         self._declarations.apply(changes, self.kueue.job_kinds if self.kueue else ())
         for key in self._changed_groups(changes, now):
-            self._safely(POD_GROUP, key, jobs.refresh, key, now)
-        moved = list(self.kueue.apply(changes, now, self._warn)) if self.kueue else []
+            safely(POD_GROUP, key, jobs.refresh, key, now)
+        moved = list(self.kueue.apply(changes, now)) if self.kueue else []
+        moved += [key for kind, key in retries if kind is POD]
         for key in (*changes.get(POD, ()), *tasks.timers.pop_due(now)):
-            self._safely(POD, key, tasks.read, key, now)
+            safely(POD, key, tasks.read, key, now)
         for key in dict.fromkeys(moved):
-            self._safely(POD, key, tasks.read, key, now, True)
+            safely(POD, key, tasks.read, key, now, True)
         for key in changes.get(POD, ()):
-            self._safely(POD, key, self._nominations.read, key)
+            safely(POD, key, self._nominations.read, key)
         self._nominations.review(now)
         for job in tasks.emptied:
             if not job.workload:
@@ -86,7 +88,7 @@ class Intake:
             elif self.kueue and not job.tasks:
                 self.kueue.job_emptied(job)
         for key in tasks.regrouped:
-            self._safely(POD_GROUP, key, jobs.refresh, key, now)
+            safely(POD_GROUP, key, jobs.refresh, key, now)
         tasks.emptied.clear()
         tasks.regrouped.clear()
 
@@ -109,18 +111,3 @@ class Intake:
                 if owner and not (old and annotations_of(old) == annotations_of(owner)):
                     keys[f"{owner['metadata']['namespace']}/podgroup-{owner['metadata']['uid']}"] = None
         return keys
-
-    def _safely(self, kind: Kind, key: str, read: Callable[..., None], *args: Any) -> bool:
-        """Call `read`, and turn an error into a warning: one broken object disables itself, never the cycle."""
-        try:
-            read(*args)
-        except Exception as error:
-            if not isinstance(error, InputError):
-                _log.exception("could not read %s %r", kind.name, key)
-            if obj := self._store.get(kind, key):
-                self._warn(obj, "Invalid", str(error))
-            return False
-        return True
-
-    def _warn(self, about: Object, reason: str, message: str) -> None:
-        self.events.append(Event(about, reason, message, warning=True))

@@ -1,10 +1,10 @@
 """Keeps the model's declarations of ends in step with the objects that make them."""
 
-from pumice.manifests.intake.queues import Warn
 from pumice.manifests.kinds import BATCH_JOB, POD, POD_GROUP, VOLCANO_JOB, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import WORKLOAD_NAME
 from pumice.manifests.kueue.time_limits import read_workload_limits
 from pumice.manifests.meta import annotations_of, controller_of, key_of, spec_of
+from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Changes, Store
 from pumice.manifests.time_limits import (
     DEADLINE,
@@ -24,11 +24,11 @@ _DECLARING = (POD_GROUP, WORKLOAD, BATCH_JOB, VOLCANO_JOB)
 class DeclarationIntake:
     """Reads what PodGroups, Workloads and jobs declare about their end, and links each pod to what concerns it."""
 
-    def __init__(self, store: Store, cluster: Cluster, warn: Warn) -> None:
+    def __init__(self, store: Store, cluster: Cluster, guard: ReadGuard) -> None:
         self._store = store
         self._cluster = cluster
         self._declarations = cluster.declarations
-        self._warn = warn
+        self._guard = guard
 
     def apply(self, changes: Changes, job_kinds: tuple[Kind, ...]) -> None:
         """Read the changed objects. `job_kinds` are the kinds of job that get Workloads."""
@@ -39,7 +39,7 @@ class DeclarationIntake:
                     self._declarations.remove(_address(kind, old))
                     old = None
                 if new:
-                    self._read(kind, old, new)
+                    self._guard.read(kind, key, self._read, kind, old, new)
 
     def link(self, task: Task, old: Task | None) -> None:
         """Give a task that was just read its declarations. `old` is the task as it was read before."""
@@ -80,7 +80,7 @@ class DeclarationIntake:
 
     def _warn_of_bad_estimates(self, kind: Kind, obj: Object) -> None:
         for message in bad_estimates(kind, obj, self._store):
-            self._warn(obj, "InvalidEstimate", message)
+            self._guard.warn(obj, "InvalidEstimate", message)
 
 
 def _depends_on_more(kind: Kind, obj: Object) -> bool:

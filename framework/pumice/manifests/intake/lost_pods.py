@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import is_deleting, spec_of, status_of
+from pumice.manifests.pods import LONGEST_GRACE
 from pumice.manifests.tolerations import NOT_READY_TAINTS, tolerated_seconds
 from pumice.model.selectors import Taint
 from pumice.model.values import parse_time
@@ -48,7 +49,7 @@ class LostPods:
     def lost_at(self, pod: Object, node_name: str) -> float:
         """When a pod on this node counts as lost, if nothing changes; infinity if it never does."""
         failure = self._failures.get(node_name)
-        due = parse_time(pod["metadata"]["deletionTimestamp"]) if is_deleting(pod) else math.inf
+        due = _due_to_go(pod) if is_deleting(pod) else math.inf
         if failure is None:
             return due + STUCK_AFTER
         try:
@@ -56,3 +57,11 @@ class LostPods:
         except InputError:  # Reading the pod itself warns of that.
             return due
         return min(due, max(failure.since, parse_time(status_of(pod).get("startTime"))) + tolerated)
+
+
+def _due_to_go(pod: Object) -> float:
+    """When a deleted pod should be gone. One with an overlong grace period is past due, so that no job waits for it."""
+    meta = pod["metadata"]
+    return (
+        0.0 if (meta.get("deletionGracePeriodSeconds") or 0) > LONGEST_GRACE else parse_time(meta["deletionTimestamp"])
+    )

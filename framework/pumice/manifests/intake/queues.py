@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from pumice.errors import InputError
 from pumice.manifests.kinds import QUEUE, Object
 from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of, typed
+from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.queue import ROOT, Queue, QueueSpec
@@ -45,25 +46,24 @@ def _amounts(quantities: dict[str, Any] | None, place: str) -> Resources:
 class QueueIntake:
     """Keeps the cluster's queues, and the tree that they form, in step with Volcano's Queue objects."""
 
-    def __init__(self, store: Store, cluster: Cluster, default_queue: str) -> None:
+    def __init__(self, store: Store, cluster: Cluster, default_queue: str, guard: ReadGuard) -> None:
+        self._guard = guard
         self._store = store
         self._cluster = cluster
         # These exist without an object, so that pods are scheduled on a cluster without Volcano's CRDs.
         self._built_in = (ROOT, default_queue)
-        self.apply(self._built_in, lambda *_: None)
+        self.apply(self._built_in)
 
-    def apply(self, names: Iterable[str], warn: Warn) -> None:
+    def apply(self, names: Iterable[str]) -> None:
         cluster, edited = self._cluster, False
         for name in names:
             obj, queue = self._store.get(QUEUE, name), cluster.queue(name)
             spec = self._read(queue, obj)
-            if spec.problem and obj and spec.problem != queue.problem:
-                warn(obj, "Invalid", spec.problem)
             if spec != queue.spec():
                 queue.set_spec(spec)
                 edited = True
         if edited:
-            self._relink(warn)
+            self._relink()
             cluster.note_queue_edit()
 
     def _read(self, queue: Queue, obj: Object | None) -> QueueSpec:
@@ -88,15 +88,17 @@ class QueueIntake:
                 annotations=annotations_of(obj),
                 affinity=spec_of(obj).get("affinity"),
             )
-        except InputError as error:
-            return structs.replace(queue.spec(), exists=exists, problem=str(error))
+        except Exception as error:
+            if not (isinstance(error, InputError) and str(error) == queue.problem):
+                self._guard.failed(QUEUE, queue.name, error)
+            return structs.replace(queue.spec(), exists=exists, problem=str(error) or repr(error))
 
-    def _relink(self, warn: Warn) -> None:
+    def _relink(self) -> None:
         cluster = self._cluster
         misplaced = {queue: self._misplacement(queue) for queue in cluster.queues.values() if queue.exists}
         for queue, why in misplaced.items():
             if why and why != queue.misplaced and (obj := self._store.get(QUEUE, queue.name)):
-                warn(obj, "Invalid", why)
+                self._guard.warn(obj, "Invalid", why)
         cluster.relink(misplaced)
         for queue in [queue for queue in cluster.queues.values() if not (queue.exists or queue.jobs)]:
             cluster.forget_queue(queue)

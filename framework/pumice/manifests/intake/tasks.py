@@ -9,10 +9,10 @@ from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import group_name
 from pumice.manifests.intake.jobs import JobIntake
 from pumice.manifests.intake.lost_pods import LostPods
-from pumice.manifests.intake.queues import Warn
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME, read_task, resized_request
+from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Store
 from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
@@ -38,7 +38,7 @@ class TaskIntake:
         options: Options,
         jobs: JobIntake,
         declarations: DeclarationIntake,
-        warn: Warn,
+        guard: ReadGuard,
     ) -> None:
         self.timers: Timers[str] = Timers()
         """When a pod may come to count as lost, by the pod's key."""
@@ -53,7 +53,7 @@ class TaskIntake:
         self._names = options.scheduler_names
         self._jobs = jobs
         self._declarations = declarations
-        self._warn = warn
+        self._guard = guard
         self._by_key: dict[str, Task] = {}
         self._foreign_groups: dict[str, str] = {}
         self._lost_pods = LostPods()
@@ -142,7 +142,7 @@ class TaskIntake:
         self, key: str, pod: Object, old: Task | None, ours: bool, state: TaskState, node_name: str, now: float
     ) -> None:
         cluster = self._cluster
-        task = self._parse(pod, bool(node_name))
+        task = self._parse(key, pod, bool(node_name))
         if task is None:
             if old:
                 self._remove(key, old, now)
@@ -168,11 +168,11 @@ class TaskIntake:
             self._left(left_job)
         self._moved(task, before, node, now)
 
-    def _parse(self, pod: Object, on_a_node: bool) -> Task | None:
+    def _parse(self, key: str, pod: Object, on_a_node: bool) -> Task | None:
         try:
             return read_task(pod)
-        except InputError as error:
-            self._warn(pod, "Invalid", str(error))
+        except Exception as error:
+            self._guard.failed(POD, key, error)
         if not on_a_node:
             return None
         # It takes up room all the same.

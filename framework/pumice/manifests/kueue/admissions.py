@@ -55,6 +55,11 @@ def read_domains(assignment: Object) -> tuple[list[str], Counter[tuple[str, ...]
     domains = Counter({tuple(each["values"]): each["count"] for each in assignment.get("domains") or ()})
     for part in assignment.get("slices") or ():
         counts = part["podCounts"]
+        if not (counts.get("individual") or any(level.get("individual") for level in part["valuesPerLevel"])):
+            # Nothing but `domainCount` bounds the loop below, and all of its rounds would be the same.
+            values = tuple(_level_value(level, 0) for level in part["valuesPerLevel"])
+            domains[values] += counts["universal"] * part["domainCount"]
+            continue
         for index in range(part["domainCount"]):
             values = tuple(_level_value(level, index) for level in part["valuesPerLevel"])
             domains[values] += counts["individual"][index] if counts.get("individual") else counts["universal"]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from pumice.errors import InputError
 from pumice.manifests import kinds
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
 from pumice.manifests.kueue.config import admission_args
@@ -11,9 +10,10 @@ from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
 from pumice.manifests.kueue.scope import Scope
-from pumice.manifests.kueue.tree import QuotaTreeIntake, Warn
+from pumice.manifests.kueue.tree import QuotaTreeIntake
 from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
 from pumice.manifests.meta import annotations_of, condition_of, is_true, labels_of, spec_of, status_of
+from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Changes, Store
 from pumice.model import workload_jobs
 from pumice.model.cluster import Cluster
@@ -47,14 +47,15 @@ class KueueIntake:
         kinds.RUNTIME_CLASS,
     )
 
-    def __init__(self, store: Store, cluster: Cluster, options: Options) -> None:
+    def __init__(self, store: Store, cluster: Cluster, options: Options, guard: ReadGuard) -> None:
         self.job_kinds: tuple[Kind, ...] = ()
         """The kinds of job that get Workloads."""
         self._store = store
         self._cluster = cluster
         self._ledger = cluster.ledger
         self._schedulers = options.scheduler_names
-        self._tree = QuotaTreeIntake(store, cluster.ledger)
+        self._tree = QuotaTreeIntake(store, cluster.ledger, guard)
+        self._guard = guard
         self._workloads = WorkloadIntake(store, cluster)
         self._scope: Scope | None = None
         self._needs: dict[str, tuple[object, Needs]] = {}
@@ -74,11 +75,11 @@ class KueueIntake:
             Decay(usage.usage_half_life_time, usage.usage_sampling_interval, usage.resource_weights) if usage else None
         )
 
-    def apply(self, changes: Changes, now: float, warn: Warn) -> Iterable[str]:
+    def apply(self, changes: Changes, now: float) -> Iterable[str]:
         """Read what has changed. Returns the keys of the pods that may now belong to another job."""
         ledger = self._ledger
         ledger.set_time(now)
-        pods = self._read(changes, warn) if self._reconfigured or not self._relevant.isdisjoint(changes) else []
+        pods = self._read(changes) if self._reconfigured or not self._relevant.isdisjoint(changes) else []
         if self._reconfigured:
             ledger.retry(ledger.queues.values())
         if (changes or self._reconfigured) and (ledger.dirty or ledger.freed or ledger.edited):
@@ -86,27 +87,32 @@ class KueueIntake:
         self._reconfigured = False
         return pods
 
-    def _read(self, changes: Changes, warn: Warn) -> list[str]:
-        ledger, store = self._ledger, self._store
+    def _read(self, changes: Changes) -> list[str]:
+        ledger, store, safely = self._ledger, self._store, self._guard.read
         stale: dict[str, None] = {}
         for key, old in changes.get(kinds.LOCAL_QUEUE, {}).items():
-            if self._read_local_queue(local := ledger.local_queue(key), old, warn):
+            if self._read_local_queue(local := ledger.local_queue(key), old):
                 stale |= dict.fromkeys(job.key for job in local.jobs)
-        for queue in self._tree.apply(changes, warn):
+        for queue in self._tree.apply(changes):
             stale |= dict.fromkeys(job.key for job in queue.all_jobs())
         for key in self._redefined(changes):
             self._needs.pop(key, None)
             stale[key] = None
-        stale |= dict.fromkeys(self._of_edited_jobs(changes))
-        pods = list(self._moved_pods(changes))
+        for kind in self.job_kinds:
+            for key, old in changes[kind].items() if kind in changes else ():
+                try:
+                    stale |= dict.fromkeys(self._of_edited_job(kind, key, old))
+                except Exception as error:
+                    self._guard.failed(kind, key, error)
+        pods = self._moved_pods(changes)
         for key, old in changes.get(WORKLOAD, {}).items():
             if old and (new := store.get(WORKLOAD, key)):
                 if _without_bookkeeping(old) == _without_bookkeeping(new):
                     continue
-                self._record_eviction(key, old, new)
+                safely(WORKLOAD, key, self._record_eviction, key, old, new)
             stale[key] = None
         for key in stale:
-            self._read_workload(key, warn)
+            safely(WORKLOAD, key, self._read_workload, key)
         return pods
 
     def job_of(self, pod: Object, task: Task) -> Job | None:
@@ -122,25 +128,26 @@ class KueueIntake:
         if not (job.uid or job.tasks) and self._ledger.jobs.get(job.key) is job:
             self._cluster.remove_job(job)
 
-    def _moved_pods(self, changes: Changes) -> Iterator[str]:
+    def _moved_pods(self, changes: Changes) -> list[str]:
         if self._reconfigured:
-            yield from self._store.all(kinds.POD)
-        elif scope := self._scope:
+            return list(self._store.all(kinds.POD))
+        pods: list[str] = []
+        if scope := self._scope:
             for kind in scope.kinds:
                 for key, old in changes.get(kind, {}).items():
-                    yield from scope.pods_moved(kind, old, self._store.get(kind, key))
+                    try:
+                        pods += scope.pods_moved(kind, old, self._store.get(kind, key))
+                    except Exception as error:
+                        self._guard.failed(kind, key, error)
+        return pods
 
-    def _of_edited_jobs(self, changes: Changes) -> Iterator[str]:
+    def _of_edited_job(self, kind: Kind, key: str, old: Object | None) -> Iterator[str]:
         """The Workloads whose gang may have changed with their job."""
-        if not (scope := self._scope):
+        scope, new = self._scope, self._store.get(kind, key)
+        if not (scope and new) or (old and _gang_source(old) == _gang_source(new)):
             return
-        for kind in self.job_kinds:
-            for key, old in changes[kind].items() if kind in changes else ():
-                new = self._store.get(kind, key)
-                if not new or (old and _gang_source(old) == _gang_source(new)):
-                    continue
-                if not (old and scope.pod_sets_of(kind, old) == scope.pod_sets_of(kind, new)):
-                    yield from scope.workloads_of(kind, key)
+        if not (old and scope.pod_sets_of(kind, old) == scope.pod_sets_of(kind, new)):
+            yield from scope.workloads_of(kind, key)
 
     def _redefined(self, changes: Changes) -> Iterator[str]:
         """The Workloads whose requests, or right to a queue, may have changed with some other object."""
@@ -155,7 +162,7 @@ class KueueIntake:
         for namespace in namespaces:
             yield from store.index(WORKLOAD, by_namespace)[namespace]
 
-    def _read_local_queue(self, local: LocalQueue, old: Object | None, warn: Warn) -> bool:
+    def _read_local_queue(self, local: LocalQueue, old: Object | None) -> bool:
         """Read a LocalQueue again. Returns whether anything but its status changed."""
         obj = self._store.get(kinds.LOCAL_QUEUE, local.key)
         if old and obj and spec_of(old) == spec_of(obj):
@@ -169,12 +176,12 @@ class KueueIntake:
             past = (status_of(obj).get("fairSharing") or EMPTY).get("admissionFairSharingStatus")
             if past and not old:
                 local.restore_usage(parse_resources(past.get("consumedResources")), parse_time(past.get("lastUpdate")))
-        except InputError as error:
-            local.set_invalid(str(error))
-            warn(obj, "Invalid", str(error))
+        except Exception as error:
+            local.set_invalid(str(error) or repr(error))
+            self._guard.failed(kinds.LOCAL_QUEUE, local.key, error)
         return True
 
-    def _read_workload(self, key: str, warn: Warn) -> None:
+    def _read_workload(self, key: str) -> None:
         obj, job = self._store.get(WORKLOAD, key), self._ledger.jobs.get(key)
         if job and job.workload and job.uid and (obj is None or obj["metadata"]["uid"] != job.uid):
             self._needs.pop(key, None)
@@ -192,11 +199,10 @@ class KueueIntake:
                 needs = read_needs(obj, self._store, self._workloads.args, self._schedulers)
                 self._needs[key] = source, needs
             self._workloads.update(job, job.workload, obj, needs, self._scope.job_pod_sets(obj) if self._scope else ())
-        except (InputError, AttributeError, KeyError, TypeError) as error:
-            # The others come from a status of the wrong shape, which only a CRD without a schema lets in.
+        except Exception as error:
             job.set_uid(obj["metadata"]["uid"])
             job.set_problem(Reason(str(error), "Misconfigured", permanent=True))
-            warn(obj, "Invalid", str(error))
+            self._guard.failed(WORKLOAD, key, error)
 
     def _record_eviction(self, key: str, old: Object, new: Object) -> None:
         """Record an eviction that no session decided: by a timeout, a check, a stopped queue or deactivation."""

@@ -4,20 +4,19 @@ No webhook guards them, so a node whose object cannot be read keeps its last goo
 its queues inactive, and takes nothing from their neighbours.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 
 from pumice.errors import InputError
 from pumice.manifests import kinds
-from pumice.manifests.kinds import Object
+from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.kueue.names import COVERED, INHERITED
 from pumice.manifests.kueue.queues import parent_named, read_cluster_queue, read_cohort, read_flavor
-from pumice.manifests.meta import annotations_of, condition_of, is_deleting, is_true, labels_of, spec_of
+from pumice.manifests.meta import annotations_of, condition_of, is_deleting, is_true, key_of, labels_of, spec_of
+from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Changes, Store
 from pumice.model.ledger import Ledger
 from pumice.model.quota import Fault, Flavor, QuotaQueue
 from pumice.model.values import parse_time
-
-Warn = Callable[[Object, str, str], None]
 
 _UNSERVED_CHECKS = {
     "kueue.x-k8s.io/multikueue": "MultiKueue",
@@ -34,14 +33,15 @@ def _without_status(obj: Object | None) -> object:
 class QuotaTreeIntake:
     """Reads ClusterQueues and Cohorts, links them into trees, and finds what makes each queue inactive."""
 
-    def __init__(self, store: Store, ledger: Ledger) -> None:
+    def __init__(self, store: Store, ledger: Ledger, guard: ReadGuard) -> None:
+        self._guard = guard
         self._store = store
         self._ledger = ledger
         self._faults: dict[QuotaQueue, Fault] = {}
         self._flavors: dict[str, Flavor | str] = {}
         """Each ResourceFlavor by name, or what is wrong with it."""
 
-    def apply(self, changes: Changes, warn: Warn) -> list[QuotaQueue]:
+    def apply(self, changes: Changes) -> list[QuotaQueue]:
         """Read what has changed. Returns the ClusterQueues whose Workloads need another look."""
         ledger, store = self._ledger, self._store
         edited: dict[QuotaQueue, None] = {}
@@ -51,7 +51,7 @@ class QuotaTreeIntake:
                 covered = condition_of(new, COVERED) if new else None
                 node.set_known_covered(covered is not None and covered.get("reason") != INHERITED)
                 if _without_status(old) != _without_status(new) or node.exists != bool(new):
-                    self._read(node, new, warn)
+                    self._guard.read(kind, name, self._read, kind, node, new)
                     edited[node] = None
         others = (kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.ADMISSION_CHECK)
         if not (edited or any(changes.get(kind) for kind in others)):
@@ -79,8 +79,11 @@ class QuotaTreeIntake:
             return read_flavor(obj, self._store.all(kinds.TOPOLOGY))
         except InputError as error:
             return str(error)
+        except Exception as error:
+            self._guard.failed(kinds.RESOURCE_FLAVOR, key_of(obj), error)
+            return repr(error)
 
-    def _read(self, node: QuotaQueue, obj: Object | None, warn: Warn) -> None:
+    def _read(self, kind: Kind, node: QuotaQueue, obj: Object | None) -> None:
         self._faults.pop(node, None)
         if obj is None:
             node.mark_deleted()
@@ -91,11 +94,11 @@ class QuotaTreeIntake:
             self._ledger.note_adopted(node)
         try:
             spec = read_cohort(obj) if node.kind == "Cohort" else read_cluster_queue(obj)
-        except InputError as error:
+        except Exception as error:
             self._faults[node] = Fault("Invalid", f"{node.kind} {node.name} is invalid: {error}")
             if not existed:
                 node.set_parent_name(parent_named(obj))
-            warn(obj, "Invalid", str(error))
+            self._guard.failed(kind, node.name, error)
             return
         node.set_quota(spec)
         if spec.unserved:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pumice.engine import Step
 from pumice.manifests.writes import Outcome, Write
-from pumice.model.records import PluginFailed
+from pumice.model.records import HandlingFailed, PluginFailed
 from pumice.simulator import Simulation
 
 _LONGEST_PAUSE, _PLUGIN_PAUSE = 1000.0, 60.0
@@ -19,13 +19,15 @@ class Failures:
         self._simulation = simulation
         self._refuse: Callable[[Write], Outcome | None] = lambda write: None
         self._failed_writes = 0
-        self._write_failed_at = self._plugin_failed_at = -math.inf
+        self._write_failed_at = self._plugin_failed_at = self._raised_at = -math.inf
 
     def watch(self, step: Step) -> None:
         """Call it before each step's writes are carried out."""
         simulation = self._simulation
         if any(isinstance(record, PluginFailed) for record in step.records):
             self._plugin_failed_at = simulation.now
+        if any(isinstance(record, HandlingFailed) for record in step.records):
+            self._raised_at = simulation.now
         if simulation.refuse and simulation.refuse != self._observe:
             self._refuse, simulation.refuse = simulation.refuse, self._observe
 
@@ -35,6 +37,8 @@ class Failures:
         now = self._simulation.now
         if now <= self._write_failed_at + min(2.0 ** min(self._failed_writes + 1, 16), _LONGEST_PAUSE):
             return "a write has failed lately"
+        if now <= self._raised_at + _LONGEST_PAUSE:
+            return "the scheduler has raised an exception lately"
         return "a plugin has failed lately" if now <= self._plugin_failed_at + _PLUGIN_PAUSE else None
 
     def _observe(self, write: Write) -> Outcome | None:

@@ -5,7 +5,7 @@ from typing import Self
 from pumice.engine import Step
 from pumice.manifests import kinds
 from pumice.manifests.writes import Write
-from pumice.model.records import Admitted, ClaimDropped, Claimed, Evicted, LoopStopped, Placed
+from pumice.model.records import Admitted, ClaimDropped, Claimed, Evicted, HandlingFailed, LoopStopped, Placed
 from pumice.simulator import Simulation
 from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.broken_gangs import BrokenGangChecker
@@ -38,6 +38,8 @@ class Checker:
 
     def __init__(self, simulation: Simulation) -> None:
         self.coverage = Coverage()
+        self.allows_exceptions = False
+        """The engine survives an exception in its own code. Unless this is set, the check fails all the same."""
         self._simulation = simulation
         self._engine = simulation.engine
         self._policy = Policy(simulation.conf)
@@ -69,6 +71,8 @@ class Checker:
             self._starvation.give_up("the scheduler restarted, and may have reserved other room")
             self._ever_restarted = True
         for record in step.records:
+            if isinstance(record, HandlingFailed) and not self.allows_exceptions:
+                raise AssertionError(f"Pumice failed on {record.key!r} in {record.stage}: {record.message}")
             if isinstance(record, LoopStopped):
                 raise BrokenPromise(6, "the last defence against loops has tripped", record.job)
             if isinstance(record, Evicted) and not (record.message and record.action):
