@@ -22,7 +22,7 @@ KUEUE_CONFIGURATION = """apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 webhook: {port: 9443}
 fairSharing: {preemptionStrategies: [LessThanInitialShare]}
-integrations: {frameworks: [batch/job, trainer.kubeflow.org/trainjob]}
+integrations: {frameworks: [batch/job, example.org/render]}
 """
 CONVERTED = ("clusterqueues", "cohorts", "localqueues", "workloads")
 

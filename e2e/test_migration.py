@@ -93,7 +93,7 @@ def test_both_at_once_and_back(plane, kube, conversion, tmp_path):
     plan = migrate(plane, tmp_path / "plan")
     assert installation(kube) == before
     warnings = [each["message"] for each in plan["findings"] if each["severity"] == "warning"]
-    assert ["trainjob" in warnings[0], "v1beta2" in warnings[1]] == [True] * len(warnings)
+    assert ["render" in warnings[0], "v1beta2" in warnings[1]] == [True] * len(warnings)
 
     run_script(plane, tmp_path / "plan/switch.sh")
     conversion.up = False

@@ -72,20 +72,29 @@ rules:
 - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, patch, watch]}
-- {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs, tfjobs], verbs: [list, patch, watch]}
+- {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [list, patch, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks, clusterqueues, resourceflavors, topologies], verbs: [list, patch, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status], verbs: [patch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [cohorts, localqueues, workloadpriorityclasses], verbs: [list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, delete, list, patch, watch]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-- {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch, watch]}
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, patch, watch]}
+- {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch, watch]}
+- {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes, trainingruntimes], verbs: [list, watch]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, patch, watch]}
+- {apiGroups: [workload.codeflare.dev], resources: [appwrappers], verbs: [list, patch, watch]}
 # Some clusters ask for these of whoever gives an object such an owner.
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
 - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
 - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}
-- {apiGroups: [kubeflow.org], resources: [mpijobs/finalizers, pytorchjobs/finalizers, tfjobs/finalizers], verbs: [update]}
-- {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers], verbs: [update]}
+- {apiGroups: [kubeflow.org], resources: [jaxjobs/finalizers, mpijobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers, tfjobs/finalizers, xgboostjobs/finalizers], verbs: [update]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets/finalizers], verbs: [update]}
+- {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers, rayservices/finalizers], verbs: [update]}
+- {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications/finalizers], verbs: [update]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs/finalizers], verbs: [update]}
+- {apiGroups: [workload.codeflare.dev], resources: [appwrappers/finalizers], verbs: [update]}
 # Standing in for Volcano's controllers.
 - {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, delete, list, patch, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [create]}
@@ -112,9 +121,13 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["get","list","watch"]}
-- {"apiGroups":["kubeflow.org"],"resources":["mpijobs","pytorchjobs","tfjobs"],"verbs":["get","list","watch"]}
+- {"apiGroups":["kubeflow.org"],"resources":["jaxjobs","mpijobs","paddlejobs","pytorchjobs","tfjobs","xgboostjobs"],"verbs":["get","list","watch"]}
 - {"apiGroups":["kueue.x-k8s.io"],"resources":["localqueues","localqueues/status","workloads","workloads/status"],"verbs":["get","list","watch"]}
-- {"apiGroups":["ray.io"],"resources":["rayclusters","rayjobs"],"verbs":["get","list","watch"]}
+- {"apiGroups":["leaderworkerset.x-k8s.io"],"resources":["leaderworkersets"],"verbs":["get","list","watch"]}
+- {"apiGroups":["ray.io"],"resources":["rayclusters","rayjobs","rayservices"],"verbs":["get","list","watch"]}
+- {"apiGroups":["sparkoperator.k8s.io"],"resources":["sparkapplications"],"verbs":["get","list","watch"]}
+- {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get","list","watch"]}
+- {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get","list","watch"]}
 - {"apiGroups":["batch.volcano.sh"],"resources":["jobs","jobs/status"],"verbs":["get","list","watch"]}
 - {"apiGroups":["scheduling.volcano.sh"],"resources":["podgroups"],"verbs":["get","list","watch"]}
 ---

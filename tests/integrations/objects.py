@@ -64,6 +64,44 @@ def ray_job(name, workers=2, queue="team", rank=None, **spec):
     return obj("ray.io/v1", "RayJob", name, queued(queue, rank), **spec)
 
 
+def ray_service(name, workers=2, **spec):
+    return obj("ray.io/v1", "RayService", name, queued(), rayClusterConfig=ray_cluster_spec(workers, **spec))
+
+
+def replicated_job(name, step=None, **spec):
+    """A part of a training runtime."""
+    pods = template(**spec)
+    pods["spec"]["containers"][0]["name"] = "node"
+    labels = {"trainer.kubeflow.org/trainjob-ancestor-step": step} if step else {}
+    return {"name": name, "template": {"metadata": {"labels": labels}, "spec": {"template": pods}}}
+
+
+def runtime(*parts, kind="ClusterTrainingRuntime", **policy):
+    job_set = {"spec": {"replicatedJobs": list(parts) or [replicated_job("node", "trainer")]}}
+    return obj("trainer.kubeflow.org/v1alpha1", kind, "torch", mlPolicy=policy, template=job_set)
+
+
+def train_job(name, **trainer):
+    reference = {"name": "torch"}
+    return obj("trainer.kubeflow.org/v1alpha1", "TrainJob", name, queued(), runtimeRef=reference, trainer=trainer)
+
+
+def spark(name, driver=None, executor=None, **spec):
+    spec = {"batchScheduler": "pumice", "driver": driver or {}, "executor": executor or {"instances": 2}, **spec}
+    return obj("sparkoperator.k8s.io/v1beta2", "SparkApplication", name, queued(), **spec)
+
+
+def app_wrapper(name, *objects):
+    components = [{"template": each} for each in objects]
+    return obj("workload.codeflare.dev/v1beta2", "AppWrapper", name, queued(), components=components)
+
+
+def leader_worker_set(name, groups=2, size=2, leader=True, cpu=1, **spec):
+    group = {"size": size, "workerTemplate": template(cpu)} | ({"leaderTemplate": template()} if leader else {})
+    spec = {"replicas": groups, "leaderWorkerTemplate": group, **spec}
+    return obj("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", name, queued(), **spec)
+
+
 def workloads(cluster):
     return list(cluster.simulation.api.all(WORKLOAD).values())
 

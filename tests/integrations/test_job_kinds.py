@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,14 +9,20 @@ from pumice.controllers.integrations import job_kinds
 from pumice.loading import load_conf
 from tests.integrations.objects import (
     K,
+    app_wrapper,
     conditions,
     job,
     obj,
+    pod,
     queued,
     ray_cluster_spec,
     ray_job,
+    ray_service,
+    runtime,
     said,
+    spark,
     template,
+    train_job,
     workloads,
 )
 
@@ -47,14 +54,21 @@ def stored(cluster, manifest):
         param(kubeflow("PyTorchJob", "v1", "pytorchReplicaSpecs", Worker=2, Master=1), {"master": 1, "worker": 2}),
         param(kubeflow("TFJob", "v1", "tfReplicaSpecs", Worker=2, PS=1), {"ps": 1, "worker": 2}),
         param(kubeflow("MPIJob", "v2beta1", "mpiReplicaSpecs", Launcher=1, Worker=2), {"launcher": 1, "worker": 2}),
+        param(kubeflow("JAXJob", "v1", "jaxReplicaSpecs", Worker=3), {"worker": 3}),
+        param(kubeflow("XGBoostJob", "v1", "xgbReplicaSpecs", Worker=2, Master=1), {"master": 1, "worker": 2}),
+        param(kubeflow("PaddleJob", "v1", "paddleReplicaSpecs", Worker=2, Master=1), {"master": 1, "worker": 2}),
+        param(ray_service("x"), {"head": 1, "small": 2}, id="RayService"),
+        param(train_job("x", numNodes=3), {"node": 3}, id="TrainJob"),
+        param(spark("x"), {"driver": 1, "executor": 2}, id="SparkApplication"),
+        param(app_wrapper("x", job("a", 2, queue=None), pod("b")), {"x-0": 2, "x-1": 1}, id="AppWrapper"),
     ],
 )
 def test_a_kind_is_admitted_preempted_and_finished(team, manifest, pod_sets):
-    assert team.apply(manifest).settle().pods["x"] == 3
+    assert team.apply(runtime(), manifest).settle().pods["x"] == 3
     assert [(each["name"], each["count"]) for each in workloads(team)[0]["spec"]["podSets"]] == list(pod_sets.items())
 
     assert team.apply(job("urgent", 2, rank="high")).settle().running == {"urgent"}
-    assert K not in str(stored(team, manifest)["spec"])
+    assert not re.search(f"{K}(podset|workload|cluster-queue)", str(stored(team, manifest)["spec"]))
     assert team.delete("urgent", "Job").settle().pods["x"] == 3
 
     api = team.simulation.api
@@ -122,3 +136,17 @@ def test_users_can_add_a_kind(team):
     assert stored(team, obj("example.org/v1", "Render", "film"))["spec"]["suspend"]
     with pytest.raises(InputError, match=r"define renders\.example\.org"):
         job_kinds(replace(conf, job_kinds={"one": Studio(), "two": Studio()}))
+
+
+def test_a_users_kind_replaces_the_built_in_one():
+    class Theirs(Render):
+        kind = Kind("kubeflow.org", "JAXJob", "jaxjobs")
+
+    class Module:
+        @hookimpl
+        def job_kinds(self):
+            return [Theirs()]
+
+    conf = load_conf(None)
+    found = job_kinds(replace(conf, job_kinds={**conf.job_kinds, "theirs": Module()}))
+    assert [type(each) for each in found if each.kind.name == "JAXJob"] == [Theirs]

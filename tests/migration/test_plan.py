@@ -61,12 +61,12 @@ def test_kueues_configuration_keeps_its_meaning(kueue, version, given, expected)
 
 def test_what_is_left_out_of_the_configuration_is_named():
     given = {"multiKueue": {"origin": "a"}, "featureGates": {"MultiKueue": True}}
-    given["integrations"] = {"frameworks": ["batch/job", "ray.io/rayservice"], "externalFrameworks": ["Foo.v1.a.b"]}
+    given["integrations"] = {"frameworks": ["batch/job", "example.org/render"], "externalFrameworks": ["Foo.v1.a.b"]}
     target = target_of(survey("kueue", confs={"kueue": json.dumps(given)}))
     [finding] = target.findings
     assert arguments_of(target) == JOBS_ONLY
     assert finding.message.endswith(
-        "multiKueue, integrations.externalFrameworks, ray.io/rayservice, featureGates.MultiKueue"
+        "multiKueue, integrations.externalFrameworks, example.org/render, featureGates.MultiKueue"
     )
 
 

@@ -3,12 +3,15 @@
 from pumice.errors import InputError
 from pumice.hooks.declaration import hookimpl
 from pumice.manifests.batch_job import parallel_pods
-from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at
+from pumice.manifests.fields import merged
+from pumice.manifests.job_kinds import Ending, FieldPath, Find, GroupedJobKind, JobKind, PodSet, field_at
 from pumice.manifests.kinds import Kind, Object
 
 __all__ = [
     "Ending",
     "FieldPath",
+    "Find",
+    "GroupedJobKind",
     "InputError",
     "JobKind",
     "Kind",
@@ -16,5 +19,6 @@ __all__ = [
     "PodSet",
     "field_at",
     "hookimpl",
+    "merged",
     "parallel_pods",
 ]

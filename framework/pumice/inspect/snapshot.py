@@ -34,6 +34,7 @@ def _fields(names: str) -> frozenset[str]:
 
 _ANNOTATIONS = re.compile(
     r"sla-waiting-time$|([a-z0-9.-]+\.)?(volcano\.sh|kueue\.x-k8s\.io|pumice\.dev|scheduling\.k8s\.io"
+    r"|leaderworkerset\.sigs\.k8s\.io"
     r"|jobset\.sigs\.k8s\.io|(batch|volume|volume\.beta|pv|storageclass|scheduler\.alpha|storage\.alpha)\.kubernetes\.io)/"
 )
 _POD_SPEC = _fields(
@@ -50,9 +51,16 @@ _CONTAINER_STATUS = _fields("name allocatedResources resources")
 _NODE_STATUS = _fields("allocatable capacity conditions images declaredFeatures")
 _JOB_WORDS = _fields(
     "name groupName type status state reason jobStatus jobDeploymentStatus submissionMode startupPolicyOrder "
-    "launcherCreationPolicy priorityClass completionMode restartPolicy lastTransitionTime startTime ray.io/cluster"
+    "launcherCreationPolicy priorityClass completionMode restartPolicy lastTransitionTime startTime ray.io/cluster "
+    "apiVersion kind manager mode phase podManagementPolicy startupPolicy batchScheduler schedulerName "
+    "priorityClassName coreRequest memory memoryOverhead memoryOverheadFactor"
 )
-"""The only texts that stay of a job whose kind we do not define, outside its pod templates."""
+"""The only texts that stay of a job whose kind we do not define, outside its pod templates and `_JOB_PARTS`."""
+_JOB_PARTS = _fields("labels nodeSelector tolerations affinity requests limits")
+_SPARK_SIZES = re.compile(
+    r"spark(\.kubernetes)?(\.driver|\.executor)?(\.pyspark|\.request)?\.(cores|instances|memory(Overhead(Factor)?)?)"
+    r"|spark\.(dynamicAllocation\.enabled|memory\.offHeap\.(enabled|size))"
+)
 
 
 def take(
@@ -119,6 +127,11 @@ def _public_conf(text: str) -> str:
     return yaml.safe_dump(public, sort_keys=False)
 
 
+def _describes_pods(name: str, text: str) -> bool:
+    in_app_wrapper = name == "path" and text.partition(".")[0] == "template"
+    return name in _JOB_WORDS or in_app_wrapper or bool(_SPARK_SIZES.fullmatch(name))
+
+
 def _only(fields: Object | None, names: frozenset[str]) -> Object:
     return {name: value for name, value in (fields or {}).items() if name in names}
 
@@ -166,7 +179,7 @@ class _Redactor:
         return {**top, **body}
 
     def _copy(self, value: Any, texts: bool) -> Any:
-        """A redacted copy. Without `texts`, only the strings in `_JOB_WORDS` and in labels stay."""
+        """A redacted copy. Without `texts`, only the strings that say how large a job is, or where it may run, stay."""
         if isinstance(value, list):
             return [self._copy(item, texts) for item in value if texts or not isinstance(item, str)]
         if not isinstance(value, dict):
@@ -177,8 +190,8 @@ class _Redactor:
         for name, item in value.items():
             if name == "annotations" and isinstance(item, dict):
                 copy[name] = {key: text for key, text in item.items() if self._stays(key)}
-            elif texts or name in _JOB_WORDS or not isinstance(item, str):
-                copy[name] = self._copy(item, texts or (name == "labels" and isinstance(item, dict)))
+            elif texts or not isinstance(item, str) or _describes_pods(name, item):
+                copy[name] = self._copy(item, texts or name in _JOB_PARTS)
         return copy
 
     def _stays(self, annotation: str) -> bool:

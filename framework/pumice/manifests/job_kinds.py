@@ -1,16 +1,18 @@
 """What Pumice must know about a kind of job to make it wait for quota."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pumice.errors import InputError
-from pumice.manifests.fields import dig
+from pumice.manifests.fields import dig, merged
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import status_of
 
 FieldPath = tuple[str | int, ...]
 """The keys and list indexes that lead from the top of an object to a field."""
+Find = Callable[[Kind, str], Object | None]
+"""Looks an object up by its kind and its key: "namespace/name", or the name alone if it is cluster-scoped."""
 
 
 def field_at(obj: Object, path: FieldPath) -> Any:
@@ -42,13 +44,22 @@ class PodSet:
     """What the operator adds to each pod."""
     leaders: int | None = None
     """If only this many of its pods are made at first, and the others once those have nodes. The gang is then these."""
+    built_template: Object | None = None
+    """The template, if the operator builds it from more than what is at `template`. The kind must then implement
+    `starting`."""
 
     def template_in(self, job: Object) -> Object:
         """The set's pod template in this job. Raises InputError if there is none."""
-        template = field_at(job, self.template) or self.default_template
+        template = self.built_template or field_at(job, self.template) or self.default_template
         if not isinstance(template, dict) or not isinstance(field_at(template, ("spec", "containers")), list):
             raise InputError(f"{spell(self.template)}: expected a pod template with spec.containers")
         return template
+
+    def pod_in(self, job: Object) -> Object:
+        """The set's pod template in this job, with what the operator adds to each pod."""
+        template = self.template_in(job)
+        containers = [*template["spec"]["containers"], *self.added_containers]
+        return merged(template, {"spec": {"containers": containers}}) if self.added_containers else template
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,20 @@ class JobKind:
     """The kind of the job objects."""
     suspend: FieldPath = ("spec", "suspend")
     """The field that tells the job's operator to run no pods."""
+    related_kinds: tuple[Kind, ...] = ()
+    """The kinds that `resolve` looks up."""
+    job_label: str = ""
+    """The label with which the job's pods name it, if some of them are owned by other pods."""
+    child_kind: "JobKind | None" = None
+    """The kind of the jobs that the operator makes of this one, if it does not pass `suspend` on to them. Pumice then
+    suspends and resumes them too."""
+
+    def resolve(self, job: Object, find: Find) -> Object:
+        """A copy of the job with what other objects say about its pods, such as a template that it names.
+
+        `pod_sets`, `is_ready`, `reclaimable`, `starting` and `stopping` get the result. It is never stored.
+        """
+        return job
 
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
         """The pods that the job will run.
@@ -121,6 +146,17 @@ class JobKind:
         pod_sets = self.pod_sets(job)
         return pod_sets[0].name if len(pod_sets) == 1 else ""
 
+    def starting(self, job: Object, templates: Mapping[str, Object]) -> Mapping[FieldPath, Any]:
+        """The values to write, by their paths, so that the pods get these templates, by the names of their sets.
+
+        They differ from the present ones only in labels, annotations, node selector, tolerations and scheduling gates.
+        """
+        return {part.template: templates[part.name] for part in self.pod_sets(job)}
+
+    def stopping(self, job: Object, templates: Mapping[str, Object]) -> Mapping[FieldPath, Any]:
+        """Like `starting`, for the templates as they were before the admission. It is asked until they are."""
+        return self.starting(job, templates)
+
     def suspension(self, job: Object) -> Mapping[FieldPath, Any]:
         """The values to write, by their paths, that suspend the job. Raise InputError if it cannot be suspended."""
         return {self.suspend: True}
@@ -128,6 +164,38 @@ class JobKind:
     def is_suspended(self, job: Object) -> bool:
         """Whether the job's operator is told to run no pods."""
         return bool(field_at(job, self.suspend))
+
+
+class GroupedJobKind(JobKind):
+    """A kind of job that is equal groups of pods, and that cannot be suspended.
+
+    Each group has a Workload of its own. Its pods wait as plain pods do, and are deleted to stop it. In a subclass, set
+    `kind`, `job_label` and `group_label`, and write `groups`, and `pod_sets` for one group.
+    """
+
+    group_label: str
+    """The label with which a pod gives the index of its group, from 0."""
+
+    def groups(self, job: Object) -> int:
+        """How many groups the job is to have."""
+        raise NotImplementedError
+
+    def is_suspended(self, job: Object) -> bool:
+        """Never: the operator always keeps the pods."""
+        return False
+
+
+def read_job(job_kind: JobKind, job: Object, find: Find) -> tuple[Object, Sequence[PodSet]]:
+    """A job as `resolve` gives it, and its pod sets. Raises InputError if it has the wrong shape."""
+    try:
+        resolved = job_kind.resolve(job, find)
+        return resolved, job_kind.pod_sets(resolved)
+    except InputError:
+        raise
+    except KeyError as missing:
+        raise InputError(f"this {job_kind.kind.name} lacks the field {missing}") from None
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise InputError(f"the pods of this {job_kind.kind.name} cannot be read: {error}") from None
 
 
 _ENDINGS = {"Complete": True, "Completed": True, "Succeeded": True, "Failed": False}

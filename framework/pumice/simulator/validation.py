@@ -8,7 +8,7 @@ from typing import Any
 from pumice.errors import InputError
 from pumice.manifests import kinds
 from pumice.manifests.fields import dig
-from pumice.manifests.job_kinds import FieldPath, JobKind, field_at, spell
+from pumice.manifests.job_kinds import FieldPath, GroupedJobKind, JobKind, field_at, spell
 from pumice.manifests.kinds import KNOWN, Object, known_kind
 from pumice.manifests.meta import spec_of
 from pumice.simulator.manifest import Manifest
@@ -77,8 +77,9 @@ def check_job(job_kind: JobKind, manifest: Manifest) -> None:
     checker = SchemaChecker()
     try:
         checker.conform(manifest.obj, _ANY_JOB)
+        groups = job_kind.groups(manifest.obj) if isinstance(job_kind, GroupedJobKind) else 1
         for pod_set in job_kind.pod_sets(manifest.obj):
-            checker.conform(pod_set.count, "count", ("spec",))
+            checker.conform(pod_set.count * groups, "count", ("spec",))
             if template := field_at(manifest.obj, pod_set.template):
                 checker.conform(template, "V1PodTemplateSpec", pod_set.template)
     except Mismatch as fault:

@@ -1,7 +1,7 @@
 """Jobs and pods that wait for Kueue's quota: a Workload is made for each, and they run only while it is admitted."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pluggy
@@ -22,6 +22,8 @@ from pumice.manifests.store import Store
 from pumice.options import Options
 
 _log = logging.getLogger(__name__)
+_BUILT_IN = "builtin"
+"""The entry point of the kinds that come with Pumice."""
 
 
 class JobKindHooks:
@@ -34,16 +36,21 @@ class JobKindHooks:
 
 
 def job_kinds(conf: Conf) -> list[JobKind]:
-    """batch/v1 Job, then the kinds of the installed plugins."""
-    manager = pluggy.PluginManager("pumice")
-    manager.add_hookspecs(JobKindHooks)
-    for name in sorted(conf.job_kinds, reverse=True):
-        manager.register(conf.job_kinds[name], name)
+    """batch/v1 Job, then the kinds of the installed plugins. A user's kind replaces the built-in one."""
+    built_in = _declared({name: module for name, module in conf.job_kinds.items() if name == _BUILT_IN})
     found: dict[str, JobKind] = {}
-    for each in (BatchJob(), *(each for answer in manager.hook.job_kinds() for each in answer)):
+    for each in (BatchJob(), *_declared({name: each for name, each in conf.job_kinds.items() if name != _BUILT_IN})):
         if found.setdefault(repr(each.kind), each) is not each:
             raise InputError(f"two entry points of pumice.job_kinds define {each.kind!r}; uninstall one")
-    return list(found.values())
+    return [*found.values(), *(each for each in built_in if repr(each.kind) not in found)]
+
+
+def _declared(modules: Mapping[str, Any]) -> list[JobKind]:
+    manager = pluggy.PluginManager("pumice")
+    manager.add_hookspecs(JobKindHooks)
+    for name in sorted(modules, reverse=True):
+        manager.register(modules[name], name)
+    return [each for answer in manager.hook.job_kinds() for each in answer]
 
 
 def scope(store: Store, conf: Conf, options: Options) -> Scope:

@@ -1,6 +1,7 @@
 """The controller of one kind of job."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from pumice.controllers.base import Context, Effect
 from pumice.controllers.integrations.lifecycle import Integration
@@ -12,6 +13,7 @@ from pumice.manifests.kueue.names import QUEUE_NAME
 from pumice.manifests.kueue.pod_marks import PREBUILT, annotation_or_label, by_workload
 from pumice.manifests.kueue.scope import Scope, workload_name
 from pumice.manifests.meta import (
+    api_group_of,
     controller_of,
     is_deleting,
     is_true,
@@ -22,12 +24,10 @@ from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import patch
 
 
-def _by_job(workload: Object) -> tuple[str, ...]:
-    if not (owner := controller_of(workload)):
+def _by_job(obj: Object) -> tuple[str, ...]:
+    if not (owner := controller_of(obj)):
         return ()
-    return (
-        f"{owner['apiVersion'].rpartition('/')[0]} {owner['kind']} {workload['metadata']['namespace']}/{owner['name']}",
-    )
+    return (f"{api_group_of(owner)} {owner['kind']} {obj['metadata'].get('namespace')}/{owner['name']}",)
 
 
 def _by_prebuilt(job: Object) -> tuple[str, ...]:
@@ -42,8 +42,12 @@ class JobController(Integration):
         super().__init__(context, scope)
         self.job_kind = job_kind
         self.kind = kind = job_kind.kind
-        self.kinds = (*self.kinds, POD, *scope.kinds)
+        self.kinds = (*self.kinds, POD, *scope.kinds, *job_kind.related_kinds)
         self.needs = (*self.needs, (kind, "patch"), *([(kind, "patch status")] if kind is BATCH_JOB else ()))
+        if child := job_kind.child_kind:
+            self.kinds, self.needs = (*self.kinds, child.kind), (*self.needs, (child.kind, "patch"))
+        self._readers: dict[tuple[Kind, str], dict[str, None]] = {}
+        """The keys of the jobs that have looked up each object of the `related_kinds` since it last changed."""
         self._prefix = f"{kind.group} {kind.name} "
         self._jobs = self.store.all(kind)
         self._workloads = self.store.index(WORKLOAD, _by_job)
@@ -60,6 +64,8 @@ class JobController(Integration):
             return (*owners, *self._prebuilt[key_of(obj)]) if self._jobs else owners
         if not self._jobs:
             return ()
+        if kind in self.job_kind.related_kinds or (self.job_kind.child_kind and kind is self.job_kind.child_kind.kind):
+            return (*self._readers.pop((kind, key_of(obj)), ()), *self._owner_keys(obj))
         if kind is POD:
             workload = next((self.store.get(WORKLOAD, key) for key in by_workload(obj)), None)
             matters = workload and (self.waits_for_pods or not is_live(new))
@@ -80,6 +86,9 @@ class JobController(Integration):
             else:
                 yield from self.sync(key, None, workload, now)
         # A job that loses its label still answers to the Workload that it has.
+        if not job:
+            for readers in self._readers.values():
+                readers.pop(key, None)
         if not job or not (own or ((top := self.scope.top_of(self.kind, job)) and top.obj is job)):
             yield from self.sync(key, None, None, now)
             return
@@ -91,9 +100,17 @@ class JobController(Integration):
         if not own and (own := self.store.get(WORKLOAD, workload_key)) and controller_of(own):
             raise InputError(f"Workload {name!r} belongs to another job")
         pods = self.store.index(POD, by_workload)[workload_key]
-        yield from self.sync(key, SuspendableJob(self.job_kind, job, name, queue, pods), own, now)
+        child = self.job_kind.child_kind
+        children = self.store.index(child.kind, _by_job)[self._prefix + key].values() if child else ()
+        find = partial(self._find, key)
+        managed = SuspendableJob(self.job_kind, job, name, queue, find=find, workload=own, pods=pods, children=children)
+        yield from self.sync(key, managed, own, now)
 
-    def _owner_keys(self, workload: Object) -> list[str]:
-        if not (owner := controller_of(workload)) or owner["kind"] != self.kind.name:
+    def _find(self, job_key: str, kind: Kind, key: str) -> Object | None:
+        self._readers.setdefault((kind, key), {})[job_key] = None
+        return self.store.get(kind, key)
+
+    def _owner_keys(self, obj: Object) -> list[str]:
+        if not (owner := controller_of(obj)) or owner["kind"] != self.kind.name:
             return []
-        return [value.removeprefix(self._prefix) for value in _by_job(workload) if value.startswith(self._prefix)]
+        return [value.removeprefix(self._prefix) for value in _by_job(obj) if value.startswith(self._prefix)]

@@ -1,11 +1,11 @@
-"""Pods that belong to no job: one alone, a pod group, or those of a StatefulSet.
+"""Pods that wait by themselves: one alone, a pod group, those of a StatefulSet, or a job's group.
 
 Pods cannot be suspended. They wait unplaced until they are released, and stopping them means deleting them.
 """
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from pumice.controllers.base import Effect
@@ -13,7 +13,7 @@ from pumice.controllers.integrations import workloads
 from pumice.controllers.integrations.managed_job import ManagedJob
 from pumice.controllers.integrations.templates import PodSetInfo
 from pumice.errors import InputError
-from pumice.manifests.job_kinds import Ending
+from pumice.manifests.job_kinds import Ending, Find, GroupedJobKind, PodSet, read_job
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.kueue.names import POD_SET, PREFIX, QUEUE_NAME, ROLE_HASH, SERVING, STARTS_LATER
 from pumice.manifests.kueue.pod_marks import (
@@ -43,6 +43,7 @@ _TOTAL = f"{PREFIX}pod-group-total-count"
 _FAST = f"{PREFIX}pod-group-fast-admission"
 _RETRIABLE = f"{PREFIX}retriable-in-group"
 _IS_GROUP = f"{PREFIX}is-group-workload"
+_GROUP_INDEX = f"{PREFIX}component-workload-index"
 
 
 def _succeeded(pod: Object) -> bool:
@@ -271,6 +272,60 @@ class StatefulPods(LonePod):
 
     def ending(self) -> Ending | None:
         return Ending(False, "The StatefulSet is being deleted") if is_deleting(self.obj) else None
+
+
+class JobGroup(LonePod):
+    """One group of a job of a `GroupedJobKind`, with one Workload. `obj` is the job."""
+
+    def __init__(
+        self,
+        name: str,
+        queue: str,
+        obj: Object,
+        pods: list[Object],
+        workload: Object | None,
+        *,
+        job_kind: GroupedJobKind,
+        find: Find,
+    ) -> None:
+        super().__init__(name, queue, obj, pods, workload)
+        self.job_kind, self._find = job_kind, find
+        self.index = labels_of(pods[0]).get(job_kind.group_label, "0") if pods else group_index_of(workload)
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether the job is to have this group. During a rolling update it may have more."""
+        return self.index.isdecimal() and int(self.index[:10]) < self.job_kind.groups(self.obj)
+
+    @cached_property
+    def _read(self) -> tuple[Object, Sequence[PodSet]]:
+        return read_job(self.job_kind, self.obj, self._find)
+
+    def read_owners(self) -> list[Object]:
+        held = self.workload["metadata"].get("ownerReferences") if self.workload else None
+        return [] if held else [controller_reference(self.obj)]
+
+    def role_of(self, pod: Object) -> str:
+        marked = labels_of(pod).get(POD_SET) or annotations_of(pod).get(ROLE_HASH)
+        return marked or self.job_kind.pod_set_of(self.obj, pod)
+
+    def annotations(self) -> dict[str, str]:
+        later = ",".join(part.name for part in self._read[1] if part.starts_later)
+        return {_IS_GROUP: "true", _GROUP_INDEX: self.index} | ({STARTS_LATER: later} if later else {})
+
+    def read_pod_sets(self) -> list[Object] | None:
+        """A running group keeps its pod sets until a rolling update reaches it."""
+        if self.workload and self.live and all(map(is_released, self.live)):
+            return list(spec_of(self.workload)["podSets"])
+        return workloads.job_pod_sets(*self._read, self.workload) if self.workload or self.live else None
+
+    def ending(self) -> Ending | None:
+        return Ending(False, f"The {self.obj['kind']} is being deleted") if is_deleting(self.obj) else None
+
+
+def group_index_of(workload: Object | None) -> str:
+    """The index of the job's group that a Workload is for; empty if it is for none."""
+    return annotations_of(workload).get(_GROUP_INDEX, "") if workload else ""
 
 
 def release(pod: Object, info: PodSetInfo) -> Object:

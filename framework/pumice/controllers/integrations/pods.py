@@ -5,28 +5,30 @@ from collections.abc import Iterable, Iterator
 from pumice.controllers.base import Context, Effect
 from pumice.controllers.integrations.lifecycle import Integration
 from pumice.controllers.integrations.managed_job import ManagedJob
-from pumice.controllers.integrations.managed_pods import GangPods, LonePod, PodGroup, StatefulPods
+from pumice.controllers.integrations.managed_pods import (
+    GangPods,
+    JobGroup,
+    LonePod,
+    PodGroup,
+    StatefulPods,
+    group_index_of,
+)
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import DEPLOYMENT, POD, SCHEDULING_GROUP, STATEFUL_SET, WORKLOAD, Kind, Object
-from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, WORKLOAD_NAME, scheduler_to_name
+from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, SERVING, WORKLOAD_NAME, scheduler_to_name
 from pumice.manifests.kueue.pod_marks import MANAGED, OWN_WORKLOAD, annotation_or_label, is_gated, is_released
-from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, workload_name
-from pumice.manifests.meta import annotations_of, is_deleting, is_true, key_of, labels_of, spec_of
+from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, group_workload_name, workload_name
+from pumice.manifests.meta import annotations_of, api_group_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Event, delete, patch, remove_finalizer
 
 _OF_PODS = (POD, DEPLOYMENT, STATEFUL_SET)
 
 
-def _by_stateful_set(workload: Object) -> list[str]:
+def _by_owners(workload: Object) -> list[str]:
     meta = workload["metadata"]
     owners = meta.get("ownerReferences") or ()
-    return [f"{meta['namespace']}/{owner['name']}" for owner in owners if owner["kind"] == STATEFUL_SET.name]
-
-
-def _is_of_pods(workload: Object) -> bool:
-    owners = workload["metadata"].get("ownerReferences") or ()
-    return any((owner["apiVersion"], owner["kind"]) in (("v1", "Pod"), ("apps/v1", "StatefulSet")) for owner in owners)
+    return [f"{owner['kind']} {meta['namespace']}/{owner['name']}" for owner in owners if owner["kind"] != POD.name]
 
 
 def _gang_key(obj: Object, group: str) -> str:
@@ -48,6 +50,9 @@ class PodController(Integration):
         super().__init__(context, scope)
         self.kinds = (*self.kinds, POD, SCHEDULING_GROUP, *scope.kinds)
         self.needs = (*self.needs, (POD, "patch"), (POD, "delete"))
+        self._sets = (STATEFUL_SET, *scope.grouped_kinds)
+        """The kinds that own the Workloads of their pods."""
+        self._owner_names = {(kind.group, kind.name) for kind in (POD, *self._sets)}
         self._members: dict[str, dict[str, None]] = {}
         """The keys of each Workload's pods."""
         self._keys: dict[str, str] = {}
@@ -62,14 +67,14 @@ class PodController(Integration):
         if kind is POD:
             yield from self._index_pod(key)
         elif kind is WORKLOAD:
-            if key in self._members or _is_of_pods(obj):
+            if key in self._members or self._is_of_pods(obj):
                 yield key
         elif kind is SCHEDULING_GROUP:
             if (gang := _gang_key(obj, obj["metadata"]["name"])) in self._members:
                 yield gang
         elif kind in self.scope.kinds:
-            if kind is STATEFUL_SET:
-                yield from self.store.index(WORKLOAD, _by_stateful_set)[key]
+            if kind in self._sets:
+                yield from self.store.index(WORKLOAD, _by_owners)[f"{kind.name} {key}"]
             for pod_key in self.scope.pods_moved(kind, old, new):
                 yield from self._index_pod(pod_key)
 
@@ -86,7 +91,11 @@ class PodController(Integration):
         managed = self._managed_job(key, [pod for pod in pods if self.scope.can_hold(pod)], workload)
         if workload and not is_deleting(workload) and self._is_stale(workload, managed):
             return [delete(WORKLOAD, workload)]
-        return self.sync(key, managed, workload if managed or (workload and _is_of_pods(workload)) else None, now)
+        return self.sync(key, managed, workload if managed or (workload and self._is_of_pods(workload)) else None, now)
+
+    def _is_of_pods(self, workload: Object) -> bool:
+        owners = workload["metadata"].get("ownerReferences") or ()
+        return any((api_group_of(owner), owner["kind"]) in self._owner_names for owner in owners)
 
     def _index_pod(self, pod_key: str) -> Iterator[str]:
         """Note which Workload a pod is for now, and yield the keys that this touches."""
@@ -110,7 +119,7 @@ class PodController(Integration):
         top = self.scope.top_of(POD, pod)
         if not top and (given or MANAGED in labels):
             top = Owner(POD, pod)
-        if not top or top.kind not in _OF_PODS:
+        if not top or not (top.kind in _OF_PODS or top.kind in self._sets):
             return None
         name = self.scope.own_workload_name(pod, top)
         return f"{pod['metadata']['namespace']}/{name}" if given in (None, name) else None
@@ -130,8 +139,8 @@ class PodController(Integration):
             queue = self.scope.queue_of(*top)
             if queue and QUEUE_NAME not in labels_of(pod):
                 marks["labels"] = {QUEUE_NAME: queue}
-            if top.kind is STATEFUL_SET and not annotation_or_label(pod, POD_GROUP_NAME):
-                marks["annotations"] = {POD_GROUP_NAME: key.partition("/")[2]}
+            if top.kind in self._sets and not annotation_or_label(pod, POD_GROUP_NAME):
+                marks["annotations"] = {POD_GROUP_NAME: key.partition("/")[2], SERVING: "true"}
             elif dig(self._group_of(pod, key), "spec", "schedulingPolicy", "basic") is not None and not is_released(
                 pod
             ):
@@ -154,11 +163,14 @@ class PodController(Integration):
 
     def _managed_job(self, key: str, pods: list[Object], workload: Object | None) -> ManagedJob | None:
         top = self.scope.top_of(POD, pods[0]) if pods else None
-        owners = (self.store.get(STATEFUL_SET, owner) for owner in _by_stateful_set(workload)) if workload else ()
         name = key.partition("/")[2]
-        for owner in filter(None, owners):
-            if pods or name == workload_name(STATEFUL_SET, owner):
-                top = Owner(STATEFUL_SET, owner)
+        for owner in self._sets_that_own(workload) if workload else ():
+            index = group_index_of(workload)
+            if pods or name == (group_workload_name(*owner, index) if index else workload_name(*owner)):
+                top = owner
+        if top and (grouped_kind := self.scope.grouped_kinds.get(top.kind)):
+            queue = self.scope.queue_of(*top) or ""
+            return JobGroup(name, queue, top.obj, pods, workload, job_kind=grouped_kind, find=self.store.get)
         if top and top.kind is STATEFUL_SET:
             return StatefulPods(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)
         if not pods:
@@ -177,11 +189,20 @@ class PodController(Integration):
             return None
         return (PodGroup if grouped else LonePod)(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)
 
+    def _sets_that_own(self, workload: Object) -> Iterator[Owner]:
+        for name, _, key in (address.partition(" ") for address in _by_owners(workload)):
+            for kind in self._sets:
+                if kind.name == name and (owner := self.store.get(kind, key)):
+                    yield Owner(kind, owner)
+
     def _is_stale(self, workload: Object, managed: ManagedJob | None) -> bool:
         """Whether the Workload outlived its use, in a way that the garbage collector cannot see."""
         if isinstance(managed, StatefulPods):
             gone = spec_of(managed.obj).get("replicas") == 0 or self.scope.queue_of(STATEFUL_SET, managed.obj) is None
             return gone and not any(not is_gated(pod) for pod in managed.live)
+        if isinstance(managed, JobGroup):
+            unqueued = self.scope.queue_of(managed.job_kind.kind, managed.obj) is None
+            return not managed.live and (unqueued or not managed.is_wanted)
         if isinstance(managed, GangPods):
             return bool(is_true(workload, "Finished") and managed.live) and not managed.is_started()
         if isinstance(managed, PodGroup) and is_true(workload, "Finished"):

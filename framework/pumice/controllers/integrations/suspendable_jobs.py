@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +13,9 @@ from pumice.controllers.integrations.managed_pods import all_ready
 from pumice.controllers.integrations.templates import PodSetInfo, carries_admission, restored
 from pumice.errors import InputError
 from pumice.manifests.fields import merged
-from pumice.manifests.job_kinds import Ending, FieldPath, JobKind, PodSet, field_at, spell
+from pumice.manifests.job_kinds import Ending, FieldPath, Find, JobKind, PodSet, field_at, read_job, spell
 from pumice.manifests.kinds import BATCH_JOB, Object
-from pumice.manifests.kueue.names import PREFIX, STARTS_LATER
+from pumice.manifests.kueue.names import PREFIX, STARTS_LATER, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import PREBUILT, annotation_or_label
 from pumice.manifests.meta import (
     annotations_of,
@@ -33,30 +33,40 @@ _STOPPING = f"{PREFIX}stopping"
 class SuspendableJob(ManagedJob):
     """A job whose operator makes its pods. It is started and stopped through the job's `suspend` field."""
 
-    def __init__(self, job_kind: JobKind, job: Object, name: str, queue: str, pods: Mapping[str, Object]) -> None:
-        self.job_kind = job_kind
-        self.obj, self.name, self.queue, self.pods = job, name, queue, pods
+    def __init__(
+        self,
+        job_kind: JobKind,
+        job: Object,
+        name: str,
+        queue: str,
+        *,
+        find: Find,
+        workload: Object | None,
+        pods: Mapping[str, Object],
+        children: Iterable[Object],
+    ) -> None:
+        """`children` are the jobs of the kind's `child_kind` that this one owns."""
+        self.job_kind, self._find, self._children = job_kind, find, children
+        self.obj, self.name, self.queue, self.workload, self.pods = job, name, queue, workload, pods
         self.owners = [controller_reference(job)]
         self.prebuilt = bool(annotation_or_label(job, PREBUILT))
 
     @cached_property
+    def _read(self) -> tuple[Object, Sequence[PodSet]]:
+        return read_job(self.job_kind, self.obj, self._find)
+
+    @property
+    def resolved(self) -> Object:
+        """The job, with what other objects say about its pods."""
+        return self._read[0]
+
+    @property
     def parts(self) -> Sequence[PodSet]:
         """The job's pod sets, as its `JobKind` describes them."""
-        try:
-            return self.job_kind.pod_sets(self.obj)
-        except KeyError as missing:
-            raise InputError(f"this {self.job_kind.kind.name} lacks the field {missing}") from None
+        return self._read[1]
 
     def read_pod_sets(self) -> list[Object]:
-        pod_sets = []
-        for part in self.parts:
-            template = part.template_in(self.obj)
-            if part.added_containers:
-                spec = template["spec"]
-                template = {**template, "spec": {**spec, "containers": [*spec["containers"], *part.added_containers]}}
-            place = spell((*part.template, "spec"))
-            pod_sets.append(workloads.pod_set(part.name, template, part.count, part.min_count, place))
-        return pod_sets
+        return workloads.job_pod_sets(self.resolved, self.parts, self.workload)
 
     def annotations(self) -> dict[str, str]:
         later = ",".join(part.name for part in self.parts if part.starts_later)
@@ -75,20 +85,41 @@ class SuspendableJob(ManagedJob):
         return self.job_kind.is_active(self.obj) or any(map(is_live, self.pods.values()))
 
     def is_ready(self, counts: Mapping[str, int]) -> bool:
-        return self.job_kind.is_ready(self.obj) or all_ready(self.pods.values(), counts)
+        return self.job_kind.is_ready(self.resolved) or all_ready(self.pods.values(), counts)
 
     def reclaimable(self) -> Mapping[str, int]:
-        return self.job_kind.reclaimable(self.obj)
+        return self.job_kind.reclaimable(self.resolved)
 
     def start(self, infos: Callable[[], Mapping[str, PodSetInfo]], message: str) -> list[Effect]:
         if self.is_started():
-            return []
+            return self._resume_children()
         by_name = infos()
-        edits = {part.template: by_name[part.name].applied_to(part.template_in(self.obj)) for part in self.parts}
+        templates = {part.name: by_name[part.name].applied_to(part.template_in(self.resolved)) for part in self.parts}
         counts = {name: info.count for name, info in by_name.items()}
+        edits = self.job_kind.starting(self.resolved, templates)
         return self._change(edits, counts, False, Event(self.obj, "Started", message))
 
+    def _resume_children(self) -> list[Effect]:
+        """Resume the children that were made for this very admission. The operator replaces the others."""
+        if not (kind := self.job_kind.child_kind):
+            return []
+        ours = _admissions(self.resolved, self.parts)
+        return [
+            patch(kind.kind, child, difference(child, _with(child, {kind.suspend: False})))
+            for child in self._children
+            if kind.is_suspended(child) and _admissions(*read_job(kind, child, self._find)) == ours
+        ]
+
+    def _suspend_children(self) -> list[Effect]:
+        if not (kind := self.job_kind.child_kind):
+            return []
+        running = (child for child in self._children if not kind.is_suspended(child))
+        return [patch(kind.kind, child, difference(child, _with(child, kind.suspension(child)))) for child in running]
+
     def stop(self, workload: Object | None, message: str) -> list[Effect]:
+        return self._stop_itself(workload, message) or self._suspend_children()
+
+    def _stop_itself(self, workload: Object | None, message: str) -> list[Effect]:
         suspension = self.job_kind.suspension(self.obj) if self.is_started() else {}
         besides = (
             f"; {spell(path)} is set to {json.dumps(value)}, as suspending it requires"
@@ -103,7 +134,7 @@ class SuspendableJob(ManagedJob):
                 changes["metadata"] = {"annotations": {_STOPPING: "true"}}
             return [patch(self.job_kind.kind, self.obj, changes, events=[stopped])]
         try:
-            templates = {(part.name, part.template): part.template_in(self.obj) for part in self.parts}
+            templates = {part.name: part.template_in(self.resolved) for part in self.parts}
         except InputError:
             templates = {}  # It must stop even if it was edited into something unreadable.
         if not (
@@ -113,10 +144,8 @@ class SuspendableJob(ManagedJob):
         ):
             return []
         before = {each["name"]: each for each in spec_of(workload)["podSets"]} if workload else {}
-        edits = {
-            path: restored(template, field_at(before, (name, "template")))
-            for (name, path), template in templates.items()
-        }
+        templates = {name: restored(each, field_at(before, (name, "template"))) for name, each in templates.items()}
+        edits = self.job_kind.stopping(self.resolved, templates) if templates else {}
         counts = {name: each["count"] for name, each in before.items() if "minCount" in each}
         return self._change({**edits, **suspension}, counts, True, stopped)
 
@@ -137,13 +166,22 @@ class SuspendableJob(ManagedJob):
         return [patch(kind, job, changes, unchanged=True, events=events)] if changes else []
 
 
+def _admissions(job: Object, parts: Sequence[PodSet]) -> dict[str, object]:
+    """The labels, the Workload and the nodes that each of a job's templates gives its pods."""
+    paths = ("metadata", "labels"), ("metadata", "annotations", WORKLOAD_NAME), ("spec", "nodeSelector")
+    return {part.name: [field_at(part.template_in(job), path) for path in paths] for part in parts}
+
+
 def _with(obj: Object, edits: Mapping[FieldPath, Any]) -> Object:
-    """A copy with new values at these paths, sharing all that is not on the way to one."""
+    """A copy with new values at these paths, sharing all that is not on the way to one. None removes a field."""
     result = dict(obj)
     for (*steps, last), value in edits.items():
         parent: Any = result
         for step in steps:
             parent[step] = copy.copy(field_at(parent, (step,)) or {})
             parent = parent[step]
-        parent[last] = value
+        if value is None:
+            parent.pop(last, None)
+        else:
+            parent[last] = value
     return result

@@ -1,9 +1,11 @@
 """Building and comparing the parts of a Workload's spec, as Kueue does."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pumice.controllers.integrations.templates import JOB_IDENTITY
 from pumice.errors import InputError, did_you_mean
+from pumice.manifests.job_kinds import PodSet, spell
 from pumice.manifests.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Object
 from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, PREFIX, priority_class_fields
 from pumice.manifests.meta import labels_of, spec_of, status_of
@@ -34,6 +36,22 @@ def pod_set(name: str, template: Object, count: int, min_count: int | None = Non
     if topology := {field: annotations[key] for key, field in _TOPOLOGY_REQUEST.items() if key in annotations}:
         entry["topologyRequest"] = topology
     return entry
+
+
+def job_pod_sets(job: Object, parts: Sequence[PodSet], workload: Object | None) -> list[Object]:
+    """The `spec.podSets` for a job.
+
+    An added container that the job's present reservation does not cover is left out: Kueue charges fewer of them than
+    Pumice does, and taking over from it must stop no job.
+    """
+    charged = spec_of(workload)["podSets"] if workload and status_of(workload).get("admission") else ()
+    covered = {each["name"]: [one.get("name") for one in each["template"]["spec"]["containers"]] for each in charged}
+    entries = []
+    for part in parts:
+        added = (each for each in part.added_containers if each["name"] in covered.get(part.name, (each["name"],)))
+        template = replace(part, added_containers=tuple(added)).pod_in(job) if covered else part.pod_in(job)
+        entries.append(pod_set(part.name, template, part.count, part.min_count, spell((*part.template, "spec"))))
+    return entries
 
 
 def check_pod_sets(pod_sets: Sequence[Object]) -> None:

@@ -32,6 +32,7 @@ _FIXED = {
             "PrioritizePreemptorWorkloads",
             "RecomputeAssignmentUponPreemptionTargetsOverlap",
             "SchedulingEquivalenceHashing",
+            "SparkApplicationIntegration",
             "TopologyAwareScheduling",
             "UnadmittedWorkloadsObservability",
         ),

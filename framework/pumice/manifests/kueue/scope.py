@@ -1,17 +1,19 @@
 """Which jobs and pods wait for Kueue's quota, and the Workload that each pod belongs to.
 
 No webhook marks a pod when it is made, so the answer may lie with its owners. Only the topmost owner that names a
-queue counts. A job has one Workload, a StatefulSet or a pod group one for all its pods, and any other pod its own.
+queue counts. A job has one Workload, or one for each of its groups. A StatefulSet or a pod group has one for all its
+pods, and any other pod its own.
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from pumice.errors import InputError
-from pumice.manifests.job_kinds import JobKind, PodSet
+from pumice.manifests.job_kinds import GroupedJobKind, JobKind, PodSet, field_at, read_job
 from pumice.manifests.kinds import (
     DEPLOYMENT,
     LOCAL_QUEUE,
@@ -91,6 +93,11 @@ def gang_workload_name(group: str) -> str:
     return workload_name(SCHEDULING_GROUP, {"metadata": {"name": group, "uid": ""}})
 
 
+def group_workload_name(kind: Kind, job: Object, index: str) -> str:
+    """The name that Kueue gives the Workload of one group of a job."""
+    return workload_name(kind, {"metadata": {**job["metadata"], "name": f"{job['metadata']['name']}-{index}"}})
+
+
 def gang_of(pod: Object) -> str:
     """The `schedulingGroup` whose Workload a plain pod shares; empty if none. Kueue gives its pods their own."""
     group, annotations = scheduling_group_of(pod), annotations_of(pod)
@@ -128,6 +135,12 @@ def _by_owner(obj: Object) -> tuple[str, ...]:
     return ("/".join(address),) if address else ()
 
 
+@cache
+def _by_label(label: str) -> Callable[[Object], tuple[str, ...]]:
+    """For an index: the key of the job that a pod names with this label."""
+    return lambda pod: (f"{pod['metadata']['namespace']}/{name}",) if (name := labels_of(pod).get(label)) else ()
+
+
 @dataclass
 class Scope:
     """Decides which jobs and pods wait for Kueue's quota, from their labels, their owners and the conf."""
@@ -135,6 +148,7 @@ class Scope:
     store: Store
     scheduler_names: frozenset[str]
     job_kinds: Sequence[JobKind]
+    """All that are known. Only those that are served, and that can be suspended, stay."""
     args: AdmissionArgs
     enabled: bool = True
     """False while Kueue itself is in charge. Only what it wrote on a pod counts then."""
@@ -148,8 +162,12 @@ class Scope:
         self.unknown_frameworks = [
             name for name in self.args.integrations.frameworks or () if name not in self.frameworks
         ]
-        self.job_kinds = [each for each in self.job_kinds if self._integrates(each.kind)]
-        self._owners = (DEPLOYMENT, STATEFUL_SET, *(each.kind for each in self.job_kinds)) if self.enabled else ()
+        self._served = served = {each.kind: each for each in self.job_kinds if self._integrates(each.kind)}
+        self.grouped_kinds = {kind: each for kind, each in served.items() if isinstance(each, GroupedJobKind)}
+        """The served kinds of job whose pods wait as plain pods do."""
+        self.job_kinds = [each for kind, each in served.items() if kind not in self.grouped_kinds]
+        self._job_labels = {kind: each.job_label for kind, each in served.items() if each.job_label and self.enabled}
+        self._owners = (DEPLOYMENT, STATEFUL_SET, *served) if self.enabled else ()
         self._owner_kinds = {(kind.group, kind.name): kind for kind in self._owners}
         self._job_kinds = {each.kind: each for each in self.job_kinds}
         self.kinds: tuple[Kind, ...] = (NAMESPACE, LOCAL_QUEUE, *self._owners) if self.enabled else ()
@@ -186,17 +204,17 @@ class Scope:
 
     def job_pod_sets(self, workload: Object) -> Sequence[PodSet]:
         """The pod sets of a Workload's job, as its `JobKind` describes them; none if it has no such job."""
-        address = _owner_address(workload)
-        kind = self._owner_kinds.get((address.group, address.kind)) if address else None
-        if address and kind in self._job_kinds and (job := self.store.get(kind, address.key)):
-            return self.pod_sets_of(kind, job)
+        for reference in workload["metadata"].get("ownerReferences") or ():
+            if (kind := self._kind_of_owner(reference)) in self._served and kind:
+                job = self.store.get(kind, f"{workload['metadata']['namespace']}/{reference.get('name')}")
+                return self.pod_sets_of(kind, job) if job else ()
         return ()
 
     def pod_sets_of(self, kind: Kind, job: Object) -> Sequence[PodSet]:
         """A job's pod sets; none if they cannot be read."""
         try:
-            return self._job_kinds[kind].pod_sets(job)
-        except _UNREADABLE:
+            return read_job(self._served[kind], job, self.store.get)[1]
+        except InputError:
             return ()
 
     def has_lost_owner(self, workload: Object) -> bool:
@@ -227,6 +245,8 @@ class Scope:
             return name
         if top.kind is STATEFUL_SET:
             return workload_name(*top)
+        if grouped := self.grouped_kinds.get(top.kind):
+            return group_workload_name(*top, labels_of(pod).get(grouped.group_label, "0"))
         return gang_workload_name(group) if (group := gang_of(pod)) else workload_name(POD, pod)
 
     def can_hold(self, pod: Object) -> bool:
@@ -239,6 +259,9 @@ class Scope:
         for _ in range(_DEEPEST_OWNER):
             if self.queue_of(*current) is not None:
                 top = current
+            if current.kind is POD and (job := self._named_job(current.obj)):
+                current = job
+                continue
             address = _owner_address(current.obj)
             if not address or not (owner_kind := self._owner_kinds.get((address.group, address.kind))):
                 break
@@ -247,6 +270,14 @@ class Scope:
                 return None if owner_kind in self._job_kinds else top
             current = Owner(owner_kind, owner)
         return top if top and self._covers(obj["metadata"]["namespace"]) else None
+
+    def _named_job(self, pod: Object) -> Owner | None:
+        """The job that a pod names with its kind's `job_label`."""
+        labels = labels_of(pod)
+        for kind, label in self._job_labels.items():
+            if label in labels and (job := self.store.get(kind, f"{pod['metadata']['namespace']}/{labels[label]}")):
+                return Owner(kind, job)
+        return None
 
     def queue_of(self, kind: Kind, obj: Object) -> str | None:
         """The LocalQueue that an object itself is sent to; "" if it must wait although it has none."""
@@ -283,6 +314,8 @@ class Scope:
         """The keys of an object's pods, and of the pods of what it owns, such as a JobSet's Jobs."""
         address = f"{kind.group}/{kind.name}/{key}"
         yield from self.store.index(POD, _by_owner)[address]
+        if label := self._job_labels.get(kind):
+            yield from self.store.index(POD, _by_label(label))[key]
         for middle in self._owners if depth else ():
             for middle_key in self.store.index(middle, _by_owner)[address]:
                 yield from self._pods_under(middle, middle_key, depth - 1)
@@ -309,6 +342,8 @@ class Scope:
     def _open_to_defaults(self, kind: Kind, obj: Object) -> bool:
         """Without a label of their own, pods wait only if they are ours to place and not meant for a Volcano queue."""
         pod = obj if kind is POD else spec_of(obj).get("template") or EMPTY
+        if kind in self.grouped_kinds:
+            pod = next((field_at(obj, each.template) for each in self.pod_sets_of(kind, obj)), None) or EMPTY
         annotations = (pod.get("metadata") or EMPTY).get("annotations") or EMPTY
         ours = spec_of(pod).get("schedulerName") in self.scheduler_names
         return ours and GROUP_NAME not in annotations and VOLCANO_QUEUE not in annotations
