@@ -1,20 +1,20 @@
-"""A Volcano Job, with the defaults and checks that Volcano leaves to its webhook.
+"""A Volcano Job, with the defaults and checks of Volcano's webhook.
 
-Defaults are filled in as the Job is read and never written back, so the stored spec stays the user's own.
+Defaults are filled in as the Job is read, so it makes no difference whether a webhook has written them to its spec.
 """
 
 import graphlib
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from pumice.errors import InputError, did_you_mean
+from pumice.errors import did_you_mean
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of, status_of, typed
 from pumice.manifests.pods import read_task
+from pumice.manifests.problems import problems_of, raise_any, repeated, require
 from pumice.model.values import parse_duration
 
 MAX_PODS = 10_000
@@ -149,7 +149,7 @@ class VolcanoJob:
         """How many of its pods must start together."""
         self.keeps_task_minimums: bool = self.min_available >= tasks_minimum
         """For the framework: whether each task's `min_available` holds. A smaller one of the Job overrides them."""
-        _check(self)
+        raise_any(_problems(self))
 
     def task(self, name: str) -> JobTask | None:
         """The task of this name, if there is one."""
@@ -166,59 +166,59 @@ class VolcanoJob:
         return [f"{name}.{spec.get('subdomain') or self.name}" for name in dict.fromkeys(names)]
 
 
-def _require(holds: object, place: str, problem: str) -> None:
-    if not holds:
-        raise InputError(f"{place}: {problem}")
-
-
-def _require_unique(values: Iterable[object], place: str, what: str) -> None:
-    for value, count in Counter(values).items():
-        _require(count == 1, place, f"{what} {value!r} appears {count} times; keep one")
-
-
-def _check(job: VolcanoJob) -> None:
-    _require(job.tasks, "spec.tasks", "a Job needs at least one task")
-    _require(len(job.tasks) <= MAX_TASKS, "spec.tasks", f"{len(job.tasks)} tasks are over the limit of {MAX_TASKS}")
-    _require(job.replicas <= MAX_PODS, "spec.tasks", f"{job.replicas} replicas are over the limit of {MAX_PODS}")
-    _require_unique((task.name for task in job.tasks), "spec.tasks", "the name")
+def _problems(job: VolcanoJob) -> Iterator[str]:
+    yield from require(job.tasks, "spec.tasks", "a Job needs at least one task")
+    if len(job.tasks) > MAX_TASKS:
+        yield f"spec.tasks: {len(job.tasks)} tasks are over the limit of {MAX_TASKS}"
+        return
+    yield from require(
+        job.replicas <= MAX_PODS, "spec.tasks", f"{job.replicas} replicas are over the limit of {MAX_PODS}"
+    )
+    yield from repeated((task.name for task in job.tasks), "spec.tasks", "the name")
     for index, task in enumerate(job.tasks):
-        _check_task(job, task, f"spec.tasks[{index}]")
+        yield from _task_problems(job, task, f"spec.tasks[{index}]")
     too_many = f"{job.min_available} is more than the {job.replicas} replicas of all tasks"
-    _require(job.min_available <= job.replicas, "spec.minAvailable", too_many)
-    _check_policies(job.spec.policies, "spec.policies")
-    _require_unique((volume.mount_path for volume in job.spec.volumes), "spec.volumes", "mountPath")
+    yield from require(job.min_available <= job.replicas, "spec.minAvailable", too_many)
+    yield from _policy_problems(job.spec.policies, "spec.policies")
+    yield from repeated((volume.mount_path for volume in job.spec.volumes), "spec.volumes", "mountPath")
     for index, volume in enumerate(job.spec.volumes):
         named, described = bool(volume.volume_claim_name), volume.volume_claim is not None
         named_by_volcano = volume.volume_claim_name.startswith(f"{job.name}-pvc-")
         problem = "give either volumeClaimName, for an existing claim, or volumeClaim, for a new one"
-        _require(named != described or named_by_volcano, f"spec.volumes[{index}]", problem)
+        yield from require(named != described or named_by_volcano, f"spec.volumes[{index}]", problem)
     try:
         graphlib.TopologicalSorter({task.name: task.awaited for task in job.tasks}).prepare()
     except graphlib.CycleError as error:
-        raise InputError(f"spec.tasks: dependsOn forms a cycle: {' -> '.join(reversed(error.args[1]))}") from None
+        yield f"spec.tasks: dependsOn forms a cycle: {' -> '.join(reversed(error.args[1]))}"
 
 
-def _check_task(job: VolcanoJob, task: JobTask, place: str) -> None:
-    _require(_DNS_LABEL.fullmatch(task.name), f"{place}.name", "use only lower-case letters, digits and '-'")
+def _task_problems(job: VolcanoJob, task: JobTask, place: str) -> Iterator[str]:
+    yield from require(_DNS_LABEL.fullmatch(task.name), f"{place}.name", "use only lower-case letters, digits and '-'")
     longest = job.pod_name(task, max(task.replicas - 1, 0))
     too_long = f"the pod name {longest!r} has over {_LONGEST_NAME} characters; shorten the Job's or the task's name"
-    _require(len(longest) <= _LONGEST_NAME, place, too_long)
+    yield from require(len(longest) <= _LONGEST_NAME, place, too_long)
     if parts := task.partition_policy:
         total, least = parts.total_partitions * parts.partition_size, parts.min_partitions * parts.partition_size
-        _require(task.replicas == total, f"{place}.replicas", f"must be totalPartitions × partitionSize, {total}")
+        yield from require(
+            task.replicas == total, f"{place}.replicas", f"must be totalPartitions × partitionSize, {total}"
+        )
         problem = f"must be minPartitions × partitionSize, {least}"
-        _require(least in (0, task.min_available), f"{place}.minAvailable", problem)
+        yield from require(least in (0, task.min_available), f"{place}.minAvailable", problem)
     too_many = f"{task.min_available} is more than the task's {task.replicas} replicas"
-    _require(task.min_available <= task.replicas, f"{place}.minAvailable", too_many)
-    _check_policies(task.policies, f"{place}.policies")
+    yield from require(task.min_available <= task.replicas, f"{place}.minAvailable", too_many)
+    yield from _policy_problems(task.policies, f"{place}.policies")
     for name in task.awaited:
         if not job.task(name):
             hint = did_you_mean(name, (other.name for other in job.tasks))
-            raise InputError(f"{place}.dependsOn: there is no task {name!r}{hint}")
-    template = typed(task.template, _Template, f"{place}.template")
-    _require(template.spec.get("containers"), f"{place}.template.spec.containers", "a pod needs a container")
+            yield f"{place}.dependsOn: there is no task {name!r}{hint}"
     meta = {"name": longest, "namespace": job.namespace, "uid": ""}
-    read_task({"metadata": meta, "spec": template.spec}, f"{place}.template.spec")
+    yield from problems_of(_check_template, task.template, meta, f"{place}.template")
+
+
+def _check_template(template: Object, meta: Object, place: str) -> None:
+    spec = typed(template, _Template, place).spec
+    raise_any(require(spec.get("containers"), f"{place}.spec.containers", "a pod needs a container"))
+    read_task({"metadata": meta, "spec": spec}, f"{place}.spec")
 
 
 class _TemplateMeta(Struct):
@@ -231,21 +231,20 @@ class _Template(Struct):
     spec: dict[str, Any] = {}
 
 
-def _check_policies(policies: tuple[Policy, ...], place: str) -> None:
+def _policy_problems(policies: tuple[Policy, ...], place: str) -> Iterator[str]:
     for index, policy in enumerate(policies):
         here = f"{place}[{index}]"
-        _require(bool(policy.all_events) != (policy.exit_code is not None), here, "give either an event or an exitCode")
-        _require(policy.exit_code != 0, f"{here}.exitCode", "0 is no failure; use the event TaskCompleted")
+        yield from require(
+            bool(policy.all_events) != (policy.exit_code is not None), here, "give either an event or an exitCode"
+        )
+        yield from require(policy.exit_code != 0, f"{here}.exitCode", "0 is no failure; use the event TaskCompleted")
         words = [("event", event, EVENTS) for event in policy.all_events]
         for what, word, known in (*words, ("action", policy.action, JOB_ACTIONS + PART_ACTIONS)):
             if word not in known:
                 hint = did_you_mean(word, known) or f"; use one of {', '.join(known)}"
-                raise InputError(f"{here}: unknown {what} {word!r}{hint}")
-        try:
-            parse_duration(policy.timeout or "0")
-        except InputError as error:
-            raise InputError(f"{here}.timeout: {error}") from None
+                yield f"{here}: unknown {what} {word!r}{hint}"
+        yield from (f"{here}.timeout: {problem}" for problem in problems_of(parse_duration, policy.timeout or "0"))
     events = [event for policy in policies for event in policy.all_events]
-    _require_unique(events, place, "the event")
-    _require_unique((policy.exit_code for policy in policies if policy.exit_code), place, "exitCode")
-    _require("*" not in events or len(events) == 1, place, "'*' covers every event; remove the others")
+    yield from repeated(events, place, "the event")
+    yield from repeated((policy.exit_code for policy in policies if policy.exit_code), place, "exitCode")
+    yield from require("*" not in events or len(events) == 1, place, "'*' covers every event; remove the others")

@@ -1,6 +1,6 @@
 """ClusterQueues, Cohorts, flavors and LocalQueues as plain values, with the checks of Kueue's webhooks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct, field, structs
@@ -9,6 +9,15 @@ from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import CONVERGE, FIT_NODES, GATHER_AFTER
 from pumice.manifests.meta import annotations_of, spec_of, typed
+from pumice.manifests.problems import (
+    annotation_path,
+    problems_of,
+    raise_any,
+    require,
+    require_key,
+    require_labels,
+    require_value,
+)
 from pumice.manifests.selectors import LabelSelector
 from pumice.model.queue import pair
 from pumice.model.quota import Flavor, Policy, QuotaSpec, ResourceGroup, StopPolicy
@@ -127,21 +136,17 @@ def parent_named(obj: Object) -> str:
 
 
 def read_cohort(obj: Object) -> QuotaSpec:
-    return _read_pool(typed(spec_of(obj), _Cohort, "spec"), parent_named(obj))
+    spec, parent = typed(spec_of(obj), _Cohort, "spec"), parent_named(obj)
+    raise_any(_pool_problems(spec, parent))
+    return _read_pool(spec, parent)
 
 
 def read_cluster_queue(obj: Object) -> QuotaSpec:
     spec = typed(spec_of(obj), _ClusterQueue, "spec")
+    raise_any((*_pool_problems(spec, parent_named(obj)), *_policy_problems(spec, annotations_of(obj))))
     pool = _read_pool(spec, parent_named(obj))
-    for key, limit in pool.lending_limit.items():
-        if limit > pool.nominal[key]:
-            raise InputError(f"spec.resourceGroups: the lendingLimit of {key} is above its nominalQuota")
     preemption, fungibility = spec.preemption or _Preemption(), spec.flavor_fungibility or _Fungibility()
     borrowing = preemption.borrow_within_cohort or _Borrowing()
-    if borrowing.policy != "Never" and preemption.reclaim_within_cohort == "Never":
-        raise InputError("spec.preemption: borrowWithinCohort needs a reclaimWithinCohort other than Never")
-    if fungibility.preference and {fungibility.when_can_borrow, fungibility.when_can_preempt} != {"TryNextFlavor"}:
-        raise InputError("spec.flavorFungibility: preference needs both policies to be TryNextFlavor")
     groups = tuple(
         ResourceGroup(tuple(group.covered_resources), tuple(flavor.name for flavor in group.flavors))
         for group in spec.resource_groups or ()
@@ -159,7 +164,7 @@ def read_cluster_queue(obj: Object) -> QuotaSpec:
         next_flavor_if_borrowing=fungibility.when_can_borrow == "TryNextFlavor",
         next_flavor_if_preempting=fungibility.when_can_preempt == "TryNextFlavor",
         prefers_preemption=fungibility.preference == "PreemptionOverBorrowing",
-        checks=_read_checks(spec, groups),
+        checks=_read_checks(spec),
         by_usage=bool(spec.admission_scope and spec.admission_scope.admission_mode.startswith("UsageBased")),
         converges=read_switch(annotations, CONVERGE, default=True),
         fits_nodes=read_switch(annotations, FIT_NODES, default=False),
@@ -179,6 +184,7 @@ def read_local_queue(obj: Object) -> tuple[str, StopPolicy, float]:
 def read_flavor(obj: Object, topologies: Mapping[str, Object]) -> Flavor:
     """A ResourceFlavor as a value. Its `levels` are empty if its Topology is missing."""
     spec = typed(spec_of(obj), _Flavor, "spec")
+    raise_any(_flavor_problems(spec))
     topology = topologies.get(spec.topology_name or "")
     levels = typed(spec_of(topology), _Topology, "its Topology's spec").levels if topology else []
     return Flavor(
@@ -194,7 +200,7 @@ def read_flavor(obj: Object, topologies: Mapping[str, Object]) -> Flavor:
 def read_switch(annotations: Mapping[str, str], key: str, *, default: bool) -> bool:
     text = str(annotations.get(key, default)).strip().lower()
     if text not in ("true", "false"):
-        raise InputError(f'annotation {key}: write "true" or "false", not {text[:60]!r}')
+        raise InputError(f'{annotation_path(key)}: write "true" or "false", not {text[:60]!r}')
     return text == "true"
 
 
@@ -202,16 +208,13 @@ def _read_wait(annotations: Mapping[str, str]) -> float | None:
     try:
         return parse_duration(annotations[GATHER_AFTER]) if GATHER_AFTER in annotations else None
     except InputError as error:
-        raise InputError(f"annotation {GATHER_AFTER}: {error}") from None
+        raise InputError(f"{annotation_path(GATHER_AFTER)}: {error}") from None
 
 
-def _read_checks(spec: _ClusterQueue, groups: tuple[ResourceGroup, ...]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+def _read_checks(spec: _ClusterQueue) -> tuple[tuple[str, tuple[str, ...]], ...]:
     checks: dict[str, tuple[str, ...]] = dict.fromkeys(spec.admission_checks or (), ())
     for check in (spec.admission_checks_strategy or _Checks()).admission_checks or ():
         checks[check.name] = check.on_flavors or ()
-        for name in checks[check.name]:
-            if not any(name in group.flavors for group in groups):
-                raise InputError(f"spec.admissionChecksStrategy: onFlavors names {name!r}, which no resource group has")
     return tuple(sorted(checks.items()))
 
 
@@ -227,39 +230,92 @@ def _read_weight(sharing: _FairSharing | None) -> float:
 
 def _read_pool(spec: _Pool, parent: str) -> QuotaSpec:
     pool = QuotaSpec(parent, _read_weight(spec.fair_sharing), {}, {}, {})
+    by_field = {
+        "nominalQuota": pool.nominal,
+        "borrowingLimit": pool.borrowing_limit,
+        "lendingLimit": pool.lending_limit,
+    }
+    for flavor in (flavor for group in spec.resource_groups or () for flavor in group.flavors):
+        for quota in flavor.resources:
+            for name, value in _amounts_of(quota).items():
+                by_field[name][pair(flavor.name, quota.name)] = parse_amount(quota.name, value)
+    return pool
+
+
+def _amounts_of(quota: _Quota) -> dict[str, Any]:
+    limits = {"borrowingLimit": quota.borrowing_limit, "lendingLimit": quota.lending_limit}
+    return {"nominalQuota": quota.nominal_quota} | {name: value for name, value in limits.items() if value is not None}
+
+
+def _pool_problems(spec: _Pool, parent: str) -> Iterator[str]:
+    yield from problems_of(_read_weight, spec.fair_sharing)
     groups = spec.resource_groups or []
-    if len(groups) > _MOST_GROUPS:
-        raise InputError(f"spec.resourceGroups: there may be at most {_MOST_GROUPS}")
+    yield from require(len(groups) <= _MOST_GROUPS, "spec.resourceGroups", f"there may be at most {_MOST_GROUPS}")
     seen: set[tuple[str, str]] = set()
     for index, group in enumerate(groups):
         place = f"spec.resourceGroups[{index}]"
         for what, names in ("resource", group.covered_resources), ("flavor", [each.name for each in group.flavors]):
-            if not 0 < len(names) <= _MOST_IN_GROUP:
-                raise InputError(f"{place}: it needs between 1 and {_MOST_IN_GROUP} {what}s")
+            yield from require(
+                0 < len(names) <= _MOST_IN_GROUP, place, f"it needs between 1 and {_MOST_IN_GROUP} {what}s"
+            )
             for name in names:
-                if (what, name) in seen:
-                    raise InputError(f"{place}: the {what} {name!r} is listed twice")
+                yield from require((what, name) not in seen, place, f"the {what} {name!r} is listed twice")
                 seen.add((what, name))
+        for number, name in enumerate(group.covered_resources):
+            yield from require_key(name, f"{place}.coveredResources[{number}]")
         for number, flavor in enumerate(group.flavors):
+            here = f"{place}.flavors[{number}].resources"
             if [quota.name for quota in flavor.resources] != group.covered_resources:
-                raise InputError(f"{place}.flavors[{number}].resources: they must be the coveredResources, in order")
+                yield f"{here}: they must be the coveredResources, in order"
             for position, quota in enumerate(flavor.resources):
-                _read_quota(pool, flavor.name, quota, f"{place}.flavors[{number}].resources[{position}]")
-    return pool
+                yield from _quota_problems(quota, parent, f"{here}[{position}]", is_cohort=isinstance(spec, _Cohort))
 
 
-def _read_quota(pool: QuotaSpec, flavor: str, quota: _Quota, place: str) -> None:
-    for name, value, amounts in (
-        ("nominalQuota", quota.nominal_quota, pool.nominal),
-        ("borrowingLimit", quota.borrowing_limit, pool.borrowing_limit),
-        ("lendingLimit", quota.lending_limit, pool.lending_limit),
-    ):
-        if amounts is not pool.nominal:
-            if value is None:
-                continue
-            if not pool.parent:
-                raise InputError(f"{place}.{name}: a limit needs a cohort above; name one or remove the limit")
+def _quota_problems(quota: _Quota, parent: str, place: str, *, is_cohort: bool) -> Iterator[str]:
+    amounts = {}
+    for name, value in _amounts_of(quota).items():
+        if name != "nominalQuota" and not parent:
+            yield f"{place}.{name}: a limit needs a cohort above; name one or remove the limit"
         try:
-            amounts[pair(flavor, quota.name)] = parse_amount(quota.name, value)
+            amounts[name] = parse_amount(quota.name, value)
         except InputError as error:
-            raise InputError(f"{place}.{name}: {error}") from None
+            yield f"{place}.{name}: {error}"
+    if not is_cohort and "nominalQuota" in amounts and amounts.get("lendingLimit", 0) > amounts["nominalQuota"]:
+        yield f"{place}.lendingLimit: it is above its nominalQuota"
+
+
+def _policy_problems(spec: _ClusterQueue, annotations: Mapping[str, str]) -> Iterator[str]:
+    preemption, fungibility = spec.preemption or _Preemption(), spec.flavor_fungibility or _Fungibility()
+    if (
+        preemption.borrow_within_cohort or _Borrowing()
+    ).policy != "Never" and preemption.reclaim_within_cohort == "Never":
+        yield "spec.preemption: borrowWithinCohort needs a reclaimWithinCohort other than Never"
+    if fungibility.preference and {fungibility.when_can_borrow, fungibility.when_can_preempt} != {"TryNextFlavor"}:
+        yield "spec.flavorFungibility: preference needs both policies to be TryNextFlavor"
+    flavors = {flavor.name for group in spec.resource_groups or () for flavor in group.flavors}
+    for name in (name for _, names in _read_checks(spec) for name in names if name not in flavors):
+        yield f"spec.admissionChecksStrategy: onFlavors names {name!r}, which no resource group has"
+    if selector := spec.namespace_selector:
+        yield from require_labels(selector.match_labels, "spec.namespaceSelector.matchLabels")
+        for index, each in enumerate(selector.match_expressions or ()):
+            place = f"spec.namespaceSelector.matchExpressions[{index}]"
+            yield from require_key(each.key, f"{place}.key")
+            if bool(each.values) == (each.operator in ("Exists", "DoesNotExist")):
+                yield f"{place}.values: {each.operator} takes {'none' if each.values else 'at least one'}"
+    for key in (CONVERGE, FIT_NODES):
+        yield from problems_of(read_switch, annotations, key, default=False)
+    yield from problems_of(_read_wait, annotations)
+
+
+def _flavor_problems(spec: _Flavor) -> Iterator[str]:
+    """What the API server would refuse in a pod, or what no node could have."""
+    yield from require_labels(spec.node_labels, "spec.nodeLabels")
+    for index, taint in enumerate(spec.node_taints or ()):
+        yield from require_key(taint.key, f"spec.nodeTaints[{index}].key")
+        yield from require_value(taint.value, f"spec.nodeTaints[{index}].value")
+    for index, toleration in enumerate(spec.tolerations or ()):
+        place, any_value = f"spec.tolerations[{index}]", toleration.operator == "Exists"
+        if toleration.key:
+            yield from require_key(toleration.key, f"{place}.key")
+        yield from require(toleration.key or any_value, f"{place}.operator", "without a key it must be Exists")
+        yield from require(not (any_value and toleration.value), f"{place}.value", "the operator Exists takes none")

@@ -1,6 +1,6 @@
 """What a Workload needs: its pod sets as model values, with the checks of Kueue's webhooks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct, field
@@ -12,6 +12,7 @@ from pumice.manifests.kueue.names import ELASTIC, MOST_POD_SETS, POD_SET_ANNOTAT
 from pumice.manifests.kueue.requests import charged, check_requests, defaulted
 from pumice.manifests.meta import annotations_of, spec_of, status_of, typed
 from pumice.manifests.pods import node_rules, pod_request
+from pumice.manifests.problems import problems_of, raise_any
 from pumice.manifests.store import Store
 from pumice.model.resources import EMPTY, Resources
 from pumice.model.workload import PodSet, TopologyRequest
@@ -102,27 +103,54 @@ def read_needs(obj: Object, store: Store, args: AdmissionArgs, schedulers: froze
         for index, (each, pod_set) in enumerate(zip(spec.pod_sets, pod_sets, strict=True)):
             pod, place = templates[each.name]["spec"], f"spec.podSets[{index}]"
             check_requests(pod, namespace, store, f"{place}.template.spec")
-            _check_pod_set(each, pod_set, pod, place, scheduler_to_name(schedulers))
-        _check_spec(spec, obj)
+            _check_served(each, pod_set, pod, place, scheduler_to_name(schedulers))
+        raise_any(_count_problems(spec))
+        _check_features(spec, obj)
     except InputError as error:
         return Needs(tuple(pod_sets), templates, requests, str(error))
     return Needs(tuple(pod_sets), templates, requests)
 
 
-def _check_spec(spec: _Spec, obj: Object) -> None:
+def check_workload(obj: Object) -> None:
+    """Raises for all that makes a Workload invalid in any cluster. One that is only not served passes."""
+    spec = typed(spec_of(obj), _Spec, "spec")
+    problems = list(_count_problems(spec))
+    for index, each in enumerate(spec.pod_sets):
+        problems += _template_problems(each, f"spec.podSets[{index}].template.spec", f"spec.podSets[{index}]")
+    raise_any(problems)
+
+
+def check_template(template: Object, place: str) -> None:
+    """The same for a job's pod template, or a pod, that is to be a pod set. `place` is its path; empty for a pod."""
+    pod_set = _PodSet(typed(template, _Template, place or "pod"))
+    raise_any(_template_problems(pod_set, f"{place}.spec".lstrip("."), f"{place}.metadata".lstrip(".")))
+
+
+def _template_problems(pod_set: _PodSet, place: str, topology_place: str) -> Iterator[str]:
+    pod = pod_set.template.spec
+    yield from problems_of(pod_request, pod, place) or problems_of(check_requests, pod, "", Store(), place)
+    yield from problems_of(node_rules, pod, place)
+    yield from problems_of(_topology, pod_set, topology_place)
+
+
+def _count_problems(spec: _Spec) -> Iterator[str]:
+    for index, each in enumerate(spec.pod_sets):
+        if (each.min_count or 0) > each.count:
+            yield f"spec.podSets[{index}].minCount: it is above count"
     if len({each.name for each in spec.pod_sets}) < len(spec.pod_sets):
-        raise InputError("spec.podSets: two have the same name")
+        yield "spec.podSets: two have the same name"
     if sum(each.min_count is not None for each in spec.pod_sets) > 1:
-        raise InputError("spec.podSets: only one may have a minCount")
+        yield "spec.podSets: only one may have a minCount"
+
+
+def _check_features(spec: _Spec, obj: Object) -> None:
     if spec.preemption_gates:
         raise InputError("spec.preemptionGates: they belong to MultiKueue, which Pumice does not serve")
     if annotations_of(obj).get(ELASTIC) == "true":
         raise InputError(f"annotation {ELASTIC}: Pumice does not serve elastic jobs")
 
 
-def _check_pod_set(written: _PodSet, pod_set: PodSet, pod: Object, place: str, scheduler: str) -> None:
-    if (written.min_count or 0) > written.count:
-        raise InputError(f"{place}.minCount: it is above count")
+def _check_served(written: _PodSet, pod_set: PodSet, pod: Object, place: str, scheduler: str) -> None:
     if pod.get("resourceClaims"):
         raise InputError(f"{place}.template.spec.resourceClaims: Pumice does not serve DRA")
     layers = (written.topology_request or _Topology()).podset_slice_required_topology_constraints
