@@ -109,11 +109,11 @@ def test_only_the_topmost_owner_gets_a_workload(team):
     assert len(workloads(team)) == 1 and not stored(team, child)["spec"].get("suspend")
 
 
-def test_an_autoscaling_ray_cluster_is_named_as_not_served(team):
+def test_an_autoscaling_ray_cluster_has_to_be_elastic(team):
     run = team.apply(
         ray_job("x", suspend=False, rayClusterSpec=ray_cluster_spec(enableInTreeAutoscaling=True))
     ).settle()
-    assert not run.running and "enableInTreeAutoscaling is not served" in said(run, "Invalid")[0]
+    assert not run.running and f"add the annotation {K}elastic-job" in said(run, "Invalid")[0]
 
 
 class Render(JobKind):

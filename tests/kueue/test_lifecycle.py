@@ -3,7 +3,6 @@ from pytest import param
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import ADMISSION_CHECK
-from pumice.manifests.kueue.names import ELASTIC
 from pumice.manifests.writes import Outcome
 from pumice.model.values import format_time
 from tests.kueue.objects import (
@@ -237,11 +236,6 @@ def test_a_workload_that_is_slow_to_be_deleted_holds_up_no_other(kueue):
     slow["metadata"]["finalizers"] = ["example.com/slow"]
     kueue.apply(*queue("a", 2), slow).settle()
     assert admissions(kueue.delete(slow).apply(workload("a-next")).settle()) == ["a-next"]
-
-
-def test_a_workload_that_is_no_longer_elastic_is_admitted(kueue):
-    assert not admissions(kueue.apply(*queue("a", 2), workload("a1", annotations={ELASTIC: "true"})).settle())
-    assert admissions(kueue.apply(workload("a1")).settle()) == ["a1"]
 
 
 @pytest.mark.parametrize("policy", ["Hold", "HoldAndDrain"])

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from pumice.hooks.workload_answers import Proposal
-from pumice.manifests.kueue.names import POD_SET, WORKLOAD_NAME
+from pumice.manifests.kueue.names import POD_SET, SLICE_NAME, WORKLOAD_NAME
 from pumice.manifests.kueue.pods import flavored, stand_in
 from pumice.model.arrays import slots_in
 from pumice.model.cluster import Cluster
@@ -219,6 +219,11 @@ class StandIns:
         if self._foreign is None:
             self._foreign = {}
             for task in self._cluster.tasks.values():
-                if task.job is None and (name := task.annotations.get(WORKLOAD_NAME)):
+                if task.job is None and (
+                    name := task.annotations.get(SLICE_NAME) or task.annotations.get(WORKLOAD_NAME)
+                ):
                     self._foreign.setdefault(f"{task.namespace}/{name}", []).append(task)
-        return [*job.tasks.values(), *(task for task in self._foreign.get(job.key, ()) if task.uid not in job.lost)]
+        if job.workload and any(pod_set.kept for pod_set in job.workload.pod_sets):
+            return []  # They are still the old slice's.
+        key = f"{job.namespace}/{job.annotations.get(SLICE_NAME, job.name)}"
+        return [*job.tasks.values(), *(task for task in self._foreign.get(key, ()) if task.uid not in job.lost)]

@@ -21,6 +21,7 @@ class BatchJob(JobKind):
     """Reads and suspends a batch/v1 Job."""
 
     kind = BATCH_JOB
+    resizable = True
 
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
         count, least = parallel_pods(spec_of(job)), annotations_of(job).get(MIN_PARALLELISM)

@@ -81,6 +81,8 @@ class JobKind:
     """The kind of the job objects."""
     suspend: FieldPath = ("spec", "suspend")
     """The field that tells the job's operator to run no pods."""
+    resizable: bool = False
+    """The operator follows a change of the pod sets' counts while the job runs, so the job can be elastic."""
     related_kinds: tuple[Kind, ...] = ()
     """The kinds that `resolve` looks up."""
     job_label: str = ""

@@ -58,6 +58,9 @@ class PodSet(Struct, frozen=True, cache_hash=True):
     """Its pods name Pumice as their scheduler."""
     topology: TopologyRequest | None = None
     """How close its pods are to be; None if it does not ask."""
+    kept: "Allotment | None" = None
+    """If the Workload is how an elastic job grows: what the job already holds for this set. `count` is then only the
+    pods that it adds, and they must get the same flavors."""
 
 
 class Allotment(Struct, frozen=True):

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from pumice.engine import EngineView
 from pumice.manifests import kinds
 from pumice.manifests.kinds import POD, POD_GROUP, WORKLOAD, Kind, Object
-from pumice.manifests.meta import annotations_of, controller_of, key_of, spec_of
+from pumice.manifests.kueue.slices import is_elastic
+from pumice.manifests.meta import annotations_of, controller_of, is_true, key_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.scheduling_groups import scheduling_group_of
 from pumice.model.job import Job
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
+from pumice.simulator.status import holds_quota
 
 PART_KINDS = (POD, POD_GROUP, WORKLOAD)
 _OWNER_KINDS = (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.BATCH_JOB, kinds.VOLCANO_JOB)
@@ -41,9 +43,12 @@ class JobParts:
     """Each Workload, with the number of its pods that belong to this job."""
 
     def model_jobs(self, view: EngineView) -> list[Job]:
-        """The engine's jobs for these objects, Workloads first."""
+        """The engine's jobs for these objects, Workloads first. Of an elastic job's slices, the newest leads."""
         workloads, jobs = view.workloads, view.jobs
+        slices = [workload for workload, _ in self.workloads if is_elastic(workload)]
+        slices.sort(key=lambda each: (is_true(each, "Finished"), holds_quota(each)))
         found = [
+            *(workloads.get(key_of(workload)) for workload in slices),
             *(workloads.get(key_of(workload)) for workload, _ in self.workloads),
             *(jobs.get(key_of(group)) for group in self.groups),
             *(view.job_of_pod(pod["metadata"]["uid"]) for pod in self.pods),

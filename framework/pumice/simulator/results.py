@@ -7,7 +7,8 @@ from typing import Literal
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import POD, POD_GROUP, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
-from pumice.manifests.meta import condition_of, is_deleting, is_true, labels_of, spec_of, status_of
+from pumice.manifests.kueue.names import REPLACES
+from pumice.manifests.meta import annotations_of, condition_of, is_deleting, is_true, labels_of, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.model.job import Job
 from pumice.simulator.evictions import Eviction
@@ -93,7 +94,7 @@ def _read_workloads(parts: JobParts, result: JobResult) -> int:
             assignments = status_of(workload)["admission"].get("podSetAssignments") or ()
             result.flavors |= {each.get("name", "main"): each.get("flavors") or {} for each in assignments}
         elif not is_true(workload, "Finished") and not is_deleting(workload):
-            waiting += count
+            waiting += 0 if REPLACES in annotations_of(workload) else count  # A job that grows has made its pods.
     return waiting
 
 

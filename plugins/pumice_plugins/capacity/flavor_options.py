@@ -87,7 +87,10 @@ def flavor_options(queue: QuotaQueue, pod_sets: tuple[PodSet, ...]) -> list[PodS
 
 def _option(queue: QuotaQueue, pod_sets: Sequence[PodSet], flavor: Flavor, request: Resources) -> FlavorOption:
     mismatches = (
-        _mismatch(each.rules, flavor) or _topology_mismatch(queue, each, flavor, request) for each in pod_sets
+        _mismatch(each.rules, flavor)
+        or _topology_mismatch(queue, each, flavor, request)
+        or _change_of_flavor(each, flavor, request)
+        for each in pod_sets
     )
     amounts = {pair(flavor.name, resource): amount for resource, amount in request.items()}
     requests = [PairRequest(key, amount, potential(queue, key)) for key, amount in amounts.items()]
@@ -104,6 +107,12 @@ def _mismatch(rules: NodeRules, flavor: Flavor) -> str | None:
         if all(each.matches(labels) for each in (*rules.selector.requirements, *term) if each.key in labels):
             return None
     return f"flavor {flavor.name} doesn't match node affinity"
+
+
+def _change_of_flavor(pod_set: PodSet, flavor: Flavor, request: Resources) -> str | None:
+    if pod_set.kept and any(pod_set.kept.flavors.get(resource, flavor.name) != flavor.name for resource in request):
+        return f"the job runs on another flavor than {flavor.name}, and can grow only in that"
+    return None
 
 
 def _topology_mismatch(queue: QuotaQueue, pod_set: PodSet, flavor: Flavor, request: Resources) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 import pluggy
 
 from pumice.controllers.base import Context, Controller
+from pumice.controllers.integrations.elastic_gates import ElasticGates
 from pumice.controllers.integrations.jobs import JobController
 from pumice.controllers.integrations.orphans import Orphans
 from pumice.controllers.integrations.pods import PodController
@@ -64,4 +65,4 @@ def controllers(context: Context) -> list[Controller[Any]]:
         _log.warning("integrations.frameworks: Pumice has no kind of job named %r; such jobs need no quota", name[:80])
     jobs = [JobController(context, kueue_scope, each) for each in kueue_scope.job_kinds]
     others = [controller(context, kueue_scope) for controller in (PodController, UnmarkedPods, Orphans)]
-    return [*jobs, *others, TopologyGates(context)]
+    return [*jobs, *others, TopologyGates(context), ElasticGates(context)]

@@ -4,16 +4,20 @@ from collections.abc import Iterable
 from functools import partial
 
 from pumice.controllers.base import Context, Effect
+from pumice.controllers.integrations.growth import REPLACED
 from pumice.controllers.integrations.lifecycle import Integration
 from pumice.controllers.integrations.suspendable_jobs import SuspendableJob
 from pumice.errors import InputError
+from pumice.manifests.fields import dig
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import BATCH_JOB, POD, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME
 from pumice.manifests.kueue.pod_marks import PREBUILT, annotation_or_label, by_workload
 from pumice.manifests.kueue.scope import Scope, workload_name
+from pumice.manifests.kueue.slices import current_key, first_key, replaced_by
 from pumice.manifests.meta import (
     api_group_of,
+    condition_of,
     controller_of,
     is_deleting,
     is_true,
@@ -21,7 +25,7 @@ from pumice.manifests.meta import (
     labels_of,
 )
 from pumice.manifests.pod_status import is_live
-from pumice.manifests.writes import patch
+from pumice.manifests.writes import delete, patch
 
 
 def _by_job(obj: Object) -> tuple[str, ...]:
@@ -67,7 +71,7 @@ class JobController(Integration):
         if kind in self.job_kind.related_kinds or (self.job_kind.child_kind and kind is self.job_kind.child_kind.kind):
             return (*self._readers.pop((kind, key_of(obj)), ()), *self._owner_keys(obj))
         if kind is POD:
-            workload = next((self.store.get(WORKLOAD, key) for key in by_workload(obj)), None)
+            workload = next((self.store.get(WORKLOAD, current_key(self.store, key)) for key in by_workload(obj)), None)
             matters = workload and (self.waits_for_pods or not is_live(new))
             return self._owner_keys(workload) if workload and matters else ()
         namespace = self.scope.namespace_moved(kind, old, new)
@@ -78,17 +82,22 @@ class JobController(Integration):
 
     def reconcile(self, key: str, now: float) -> Iterable[Effect]:
         job = self.store.get(self.kind, key)
-        own = None
+        if not job:
+            self._forget_reader(key)
+        own: Object | None = None
+        new_slices, replaced = [], {}
         for workload in self._workloads[self._prefix + key].values():
-            owner = controller_of(workload)
-            if job and owner and owner["uid"] == job["metadata"]["uid"] and not (own and not is_true(own, "Finished")):
+            is_its = job and (owner := controller_of(workload)) and owner["uid"] == job["metadata"]["uid"]
+            if is_its and dig(condition_of(workload, "Finished"), "reason") == REPLACED:
+                replaced[workload["metadata"]["name"]] = workload
+                yield from self.sync(key, None, workload, now)
+            elif is_its and replaced_by(self.store, workload):
+                new_slices.append(workload)
+            elif is_its and not (own and not is_true(own, "Finished")):
                 own = workload
             else:
                 yield from self.sync(key, None, workload, now)
         # A job that loses its label still answers to the Workload that it has.
-        if not job:
-            for readers in self._readers.values():
-                readers.pop(key, None)
         if not job or not (own or ((top := self.scope.top_of(self.kind, job)) and top.obj is job)):
             yield from self.sync(key, None, None, now)
             return
@@ -97,18 +106,29 @@ class JobController(Integration):
             yield patch(self.kind, job, {"metadata": {"labels": {QUEUE_NAME: queue}}})
         name = own["metadata"]["name"] if own else annotation_or_label(job, PREBUILT) or workload_name(self.kind, job)
         workload_key = f"{job['metadata']['namespace']}/{name}"
+        if not own and replaced:
+            # The job starts afresh, under the name of its first slice.
+            yield from (delete(WORKLOAD, each) for each in replaced.values() if not is_deleting(each))
+            return
         if not own and (own := self.store.get(WORKLOAD, workload_key)) and controller_of(own):
             raise InputError(f"Workload {name!r} belongs to another job")
-        pods = self.store.index(POD, by_workload)[workload_key]
+        pods = self.store.index(POD, by_workload)[first_key(own) if own else workload_key]
         child = self.job_kind.child_kind
         children = self.store.index(child.kind, _by_job)[self._prefix + key].values() if child else ()
         find = partial(self._find, key)
         managed = SuspendableJob(self.job_kind, job, name, queue, find=find, workload=own, pods=pods, children=children)
+        managed.new_slices, managed.may_slice = new_slices, self.scope.args.gate("ElasticJobsViaWorkloadSlices")
         yield from self.sync(key, managed, own, now)
 
     def _find(self, job_key: str, kind: Kind, key: str) -> Object | None:
         self._readers.setdefault((kind, key), {})[job_key] = None
         return self.store.get(kind, key)
+
+    def _forget_reader(self, job_key: str) -> None:
+        for read in [read for read, keys in self._readers.items() if job_key in keys]:
+            del self._readers[read][job_key]
+            if not self._readers[read]:
+                del self._readers[read]
 
     def _owner_keys(self, obj: Object) -> list[str]:
         if not (owner := controller_of(obj)) or owner["kind"] != self.kind.name:

@@ -7,7 +7,7 @@ pass. A job runs only while its Workload is admitted, and a Workload gives up qu
 from collections.abc import Iterable, Mapping, Sequence
 
 from pumice.controllers.base import Context, Controller, Effect
-from pumice.controllers.integrations import workload_writes, workloads
+from pumice.controllers.integrations import growth, workload_writes, workloads
 from pumice.controllers.integrations.managed_job import ManagedJob
 from pumice.controllers.integrations.templates import ConflictError, pod_set_infos
 from pumice.errors import InputError
@@ -78,6 +78,8 @@ class Integration(Controller[str]):
     def _next_step(self, managed: ManagedJob, workload: Object, now: float) -> list[Effect]:
         if is_true(workload, "Finished"):
             return [*remove_finalizer(WORKLOAD, workload, IN_USE)]
+        if managed.new_slices and (managed.ending() or is_deleting(workload) or is_true(workload, "Evicted")):
+            return growth.withdraw(managed.new_slices)
         status = WorkloadStatus(workload, now)
         if ending := managed.ending():
             return _finish(managed, status, "Succeeded" if ending.succeeded else "Failed", ending.message)
@@ -94,7 +96,15 @@ class Integration(Controller[str]):
                 return [*status.writes()]
         pod_sets = managed.pod_sets or spec_of(workload)["podSets"]
         needed = self._needed(managed, workload, pod_sets, reserved)
-        if reserved and workloads.outgrown(workload, pod_sets, needed):
+        outgrown = reserved and workloads.outgrown(workload, pod_sets, needed)
+        if outgrown and growth.can_grow(managed, workload, pod_sets):
+            if growing := growth.grow(managed, workload, needed, now):
+                return growing
+            held = workloads.held_counts(workload)
+            needed = {name: min(count, held[name]) for name, count in needed.items()}
+        elif managed.new_slices:
+            return growth.withdraw(managed.new_slices)
+        elif outgrown:
             return self._replace(managed, status)
         if edit := workload_writes.sync_edits(self.store, managed, workload, pod_sets, reserved):
             return edit

@@ -1,7 +1,7 @@
 """What the controllers need to know of anything that waits for Kueue's quota."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from pumice.controllers.base import Effect
@@ -23,6 +23,8 @@ class ManagedJob(ABC):
     """The owner references for the Workload."""
     prebuilt = False
     """Someone else makes the Workload."""
+    new_slices: Sequence[Object] = ()
+    """The Workloads that are to replace the present one, if the job is elastic and grows."""
 
     @abstractmethod
     def read_pod_sets(self) -> list[Object] | None:

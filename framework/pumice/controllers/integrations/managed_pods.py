@@ -24,7 +24,6 @@ from pumice.manifests.kueue.pod_marks import (
     PREBUILT,
     annotation_or_label,
     gates_without,
-    is_gated,
     is_released,
 )
 from pumice.manifests.meta import (
@@ -332,11 +331,14 @@ def release(pod: Object, info: PodSetInfo) -> Object:
     """The patch that lets a pod be placed."""
     new = info.applied_to(pod)
     spec, selector = new["spec"], spec_of(pod).get("nodeSelector") or {}
-    if is_gated(pod):
+    # Only a pod that has a gate can get another node selector, and none can get another gate.
+    has_gate = bool(spec_of(pod).get("schedulingGates"))
+    spec.pop("schedulingGates", None)
+    if has_gate:
         spec["schedulingGates"] = gates_without(pod, ADMISSION_GATE)
     elif added := [f"{key}={value}" for key, value in (spec.get("nodeSelector") or {}).items() if key not in selector]:
         new["metadata"]["annotations"][NODE_SELECTOR] = ",".join(added)
     changes = difference(pod, new)
-    if not is_gated(pod):
+    if not has_gate:
         changes.get("spec", {}).pop("nodeSelector", None)
     return changes

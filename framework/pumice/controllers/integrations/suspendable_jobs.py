@@ -15,8 +15,9 @@ from pumice.errors import InputError
 from pumice.manifests.fields import merged
 from pumice.manifests.job_kinds import Ending, FieldPath, Find, JobKind, PodSet, field_at, read_job, spell
 from pumice.manifests.kinds import BATCH_JOB, Object
-from pumice.manifests.kueue.names import PREFIX, STARTS_LATER, WORKLOAD_NAME
+from pumice.manifests.kueue.names import ELASTIC, PREFIX, REPLACES, STARTS_LATER, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import PREBUILT, annotation_or_label
+from pumice.manifests.kueue.slices import is_elastic
 from pumice.manifests.meta import (
     annotations_of,
     controller_reference,
@@ -32,6 +33,9 @@ _STOPPING = f"{PREFIX}stopping"
 
 class SuspendableJob(ManagedJob):
     """A job whose operator makes its pods. It is started and stopped through the job's `suspend` field."""
+
+    may_slice = True
+    """The conf allows elastic jobs."""
 
     def __init__(
         self,
@@ -69,8 +73,15 @@ class SuspendableJob(ManagedJob):
         return workloads.job_pod_sets(self.resolved, self.parts, self.workload)
 
     def annotations(self) -> dict[str, str]:
-        later = ",".join(part.name for part in self.parts if part.starts_later)
-        return {STARTS_LATER: later} if later else {}
+        """A slice is what it was made as for as long as it holds quota."""
+        workload = self.workload if self.workload and status_of(self.workload).get("admission") else None
+        if workload and REPLACES in annotations_of(workload):
+            return {ELASTIC: "true", REPLACES: annotations_of(workload)[REPLACES], STARTS_LATER: _names(self.parts)}
+        later = _names(part for part in self.parts if part.starts_later)
+        elastic = (
+            is_elastic(workload) if workload else is_elastic(self.obj) and self.job_kind.resizable and self.may_slice
+        )
+        return ({STARTS_LATER: later} if later else {}) | ({ELASTIC: "true"} if elastic else {})
 
     def priority_class(self) -> str:
         return self.job_kind.priority_class(self.obj)
@@ -91,13 +102,19 @@ class SuspendableJob(ManagedJob):
         return self.job_kind.reclaimable(self.resolved)
 
     def start(self, infos: Callable[[], Mapping[str, PodSetInfo]], message: str) -> list[Effect]:
-        if self.is_started():
+        if self.is_started() and not self._has_lost_admission():
             return self._resume_children()
         by_name = infos()
         templates = {part.name: by_name[part.name].applied_to(part.template_in(self.resolved)) for part in self.parts}
         counts = {name: info.count for name, info in by_name.items()}
         edits = self.job_kind.starting(self.resolved, templates)
         return self._change(edits, counts, False, Event(self.obj, "Started", message))
+
+    def _has_lost_admission(self) -> bool:
+        """Whether a resize has wiped the admission from a template, as `kubectl apply` does to one in a list."""
+        if not (self.workload and is_elastic(self.workload)) or self.job_kind.kind is BATCH_JOB:
+            return False
+        return not all(carries_admission(part.template_in(self.resolved)) for part in self.parts)
 
     def _resume_children(self) -> list[Effect]:
         """Resume the children that were made for this very admission. The operator replaces the others."""
@@ -164,6 +181,10 @@ class SuspendableJob(ManagedJob):
             changes = merged(changes, {"metadata": {"annotations": {_STOPPING: None}}})
         events = [event] if suspend == self.is_started() else []
         return [patch(kind, job, changes, unchanged=True, events=events)] if changes else []
+
+
+def _names(parts: Iterable[PodSet]) -> str:
+    return ",".join(part.name for part in parts)
 
 
 def _admissions(job: Object, parts: Sequence[PodSet]) -> dict[str, object]:

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import RESOURCE_FLAVOR, Object
-from pumice.manifests.kueue.names import POD_SET, PREFIX, WORKLOAD_NAME
+from pumice.manifests.kueue.names import ELASTIC, POD_SET, PREFIX, SLICE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.slices import first_name, is_elastic
 from pumice.manifests.meta import spec_of, status_of
 from pumice.manifests.store import Store
 
 _LOCAL_QUEUE, _CLUSTER_QUEUE = f"{PREFIX}local-queue-name", f"{PREFIX}cluster-queue-name"
-_OURS = (POD_SET, WORKLOAD_NAME, _LOCAL_QUEUE, _CLUSTER_QUEUE)
+_OURS = (POD_SET, WORKLOAD_NAME, SLICE_NAME, _LOCAL_QUEUE, _CLUSTER_QUEUE)
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?")
 _MAPS = (("metadata", "labels"), ("metadata", "annotations"), ("spec", "nodeSelector"))
+ELASTIC_GATE = {"name": ELASTIC}
 JOB_IDENTITY = ("controller-uid", "batch.kubernetes.io/controller-uid", "job-name")
 """Labels that the API server gives a Job's template. They stay there, and stay out of the Workload."""
 
@@ -27,7 +29,7 @@ class PodSetInfo:
 
     count: int
     additions: list[Object] = field(default_factory=list)
-    """Each may have `labels`, `annotations`, `nodeSelector` and `tolerations`."""
+    """Each may have `labels`, `annotations`, `nodeSelector`, `tolerations` and `schedulingGates`."""
 
     def applied_to(self, template: Object) -> Object:
         result = _editable(template)
@@ -38,9 +40,10 @@ class PodSetInfo:
                     if held.get(key, value) != value and key not in _OURS:
                         raise ConflictError(f"{name}: {key} is {held[key]!r}, but the admission needs {value!r}")
                     result[part][name] = {**held, key: value}
-            for toleration in addition.get("tolerations") or ():
-                if toleration not in (held := result["spec"].get("tolerations") or []):
-                    result["spec"]["tolerations"] = [*held, toleration]
+            for name in ("tolerations", "schedulingGates"):
+                for item in addition.get(name) or ():
+                    if item not in (held := result["spec"].get(name) or []):
+                        result["spec"][name] = [*held, item]
         return result
 
 
@@ -56,6 +59,10 @@ def pod_set_infos(store: Store, workload: Object) -> dict[str, PodSetInfo]:
         name = assignment["name"]
         infos[name] = info = PodSetInfo(assignment.get("count", counts[name]))
         info.additions.append({"labels": {**labels, POD_SET: name}, "annotations": annotations})
+        if is_elastic(workload):
+            info.additions.append(
+                {"annotations": {SLICE_NAME: first_name(workload)}, "schedulingGates": [ELASTIC_GATE]}
+            )
         for flavor_name in sorted(set((assignment.get("flavors") or {}).values())):
             if not (flavor := store.get(RESOURCE_FLAVOR, flavor_name)):
                 raise InputError(f"it was admitted with ResourceFlavor {flavor_name!r}, which does not exist")

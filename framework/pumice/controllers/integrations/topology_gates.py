@@ -12,7 +12,8 @@ from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.admissions import read_domains
 from pumice.manifests.kueue.names import POD_SET, PREFIX
 from pumice.manifests.kueue.pod_marks import MAIN, by_workload, gates_without, is_gated
-from pumice.manifests.meta import is_true, key_of, labels_of, spec_of, status_of
+from pumice.manifests.kueue.slices import current_key, first_key
+from pumice.manifests.meta import is_true, labels_of, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Write, patch
 
@@ -34,14 +35,14 @@ class TopologyGates(Controller[str]):
             self._with_gated_pods.update(by_workload(new))
         if not (self._with_gated_pods and (obj := new or old)):
             return ()
-        return [key for key in (by_workload(obj) if kind is POD else (key_of(obj),)) if key in self._with_gated_pods]
+        return [key for key in (by_workload(obj) if kind is POD else (first_key(obj),)) if key in self._with_gated_pods]
 
     def subject(self, key: str) -> Object | None:
         return self.store.get(WORKLOAD, key)
 
     def reconcile(self, key: str, now: float) -> Iterator[Effect]:
         pods = list(filter(is_live, self.store.index(POD, by_workload)[key].values()))
-        workload = self.store.get(WORKLOAD, key)
+        workload = self.store.get(WORKLOAD, current_key(self.store, key))
         if not any(is_gated(pod, _GATE) for pod in pods):
             self._with_gated_pods.discard(key)
         elif workload and is_true(workload, "Admitted") and not is_true(workload, "Evicted"):

@@ -10,15 +10,17 @@ from pumice.controllers.base import Context, Controller, Effect
 from pumice.controllers.integrations.managed_pods import release
 from pumice.controllers.integrations.templates import PodSetInfo, pod_set_infos
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
-from pumice.manifests.kueue.names import WORKLOAD_NAME
+from pumice.manifests.kueue.names import ELASTIC, WORKLOAD_NAME
+from pumice.manifests.kueue.pod_marks import is_gated
 from pumice.manifests.kueue.scope import Scope
+from pumice.manifests.kueue.slices import first_name
 from pumice.manifests.meta import annotations_of, controller_of, is_true, key_of, spec_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import patch
 
 
 class UnmarkedPods(Controller[str]):
-    """Marks each such pod that Pumice is to place, once its Workload is admitted. Keys are those of the pods."""
+    """Marks each such pod that Pumice places or holds, once its Workload is admitted. Keys are those of the pods."""
 
     needs = ((POD, "patch"),)
 
@@ -47,13 +49,14 @@ class UnmarkedPods(Controller[str]):
         if not (workload and _may_run(workload)):
             self._waiting.setdefault(member.workload, {})[key] = None
             return
-        without_pod_set = PodSetInfo(0, [{"annotations": {WORKLOAD_NAME: workload["metadata"]["name"]}}])
+        without_pod_set = PodSetInfo(0, [{"annotations": {WORKLOAD_NAME: first_name(workload)}}])
         info = pod_set_infos(self.store, workload).get(member.pod_set, without_pod_set)
         yield patch(POD, pod, release(pod, info), unchanged=True)
 
     def _may_be_unmarked(self, pod: Object) -> bool:
         spec = spec_of(pod)
-        waits = not spec.get("nodeName") and spec.get("schedulerName") in self._scope.scheduler_names
+        is_held = spec.get("schedulerName") in self._scope.scheduler_names or is_gated(pod, ELASTIC)
+        waits = is_held and not spec.get("nodeName")
         return waits and WORKLOAD_NAME not in annotations_of(pod) and bool(controller_of(pod)) and is_live(pod)
 
 

@@ -4,13 +4,16 @@ from pumice.controllers.base import Effect
 from pumice.controllers.integrations import workloads
 from pumice.controllers.integrations.managed_job import ManagedJob
 from pumice.manifests.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, Object
-from pumice.manifests.kueue.names import ELASTIC, GATED_BY, IN_USE, JOB_UID, STARTS_LATER, priority_class_of
+from pumice.manifests.kueue.names import ELASTIC, GATED_BY, IN_USE, JOB_UID, REPLACES, STARTS_LATER, priority_class_of
 from pumice.manifests.kueue.scope import Scope
+from pumice.manifests.kueue.slices import is_elastic
 from pumice.manifests.meta import annotations_of, key_of, labels_of, spec_of
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write, create, difference, patch
 
 _PRIORITY_FIELDS = ("priority", "priorityClassRef", "priorityClassName", "priorityClassSource")
+_FOLLOWED = (ELASTIC, GATED_BY, REPLACES, STARTS_LATER)
+"""The annotations of a Workload that follow its job."""
 
 
 def new_workload(scope: Scope, managed: ManagedJob, api_version: str, pod_sets: list[Object]) -> Write:
@@ -23,8 +26,8 @@ def new_workload(scope: Scope, managed: ManagedJob, api_version: str, pod_sets: 
         meta["annotations"] = annotations
     spec = _spec(scope.store, managed, api_version, pod_sets)
     events = [Event(managed.obj, "CreatedWorkload", f"Created Workload: {namespace}/{managed.name}")]
-    if annotations_of(managed.obj).get(ELASTIC) == "true":
-        message = f"{ELASTIC} is not served: if the job grows, it is stopped and waits for quota again"
+    if is_elastic(managed.obj) and ELASTIC not in annotations:
+        message = f"{ELASTIC} has no effect here: if the job grows, it is stopped and waits for quota again"
         events.append(Event(managed.obj, "NotServed", message, warning=True))
     workload = {"apiVersion": api_version, "kind": WORKLOAD.name, "metadata": meta, "spec": spec}
     return create(WORKLOAD, workload, events=events)
@@ -46,8 +49,8 @@ def sync_edits(
             changes["maximumExecutionTimeSeconds"] = workloads.time_limit(labels_of(managed.obj))
         changes |= _new_priority(store, managed, workload, pod_sets, reserved)
     edit: Object = {"spec": changes} if changes else {}
-    ours = {key: text for key, text in annotations_of(workload).items() if key in (GATED_BY, STARTS_LATER)}
-    wanted = {key: text for key, text in _annotations(managed).items() if key in (GATED_BY, STARTS_LATER)}
+    ours = {key: text for key, text in annotations_of(workload).items() if key in _FOLLOWED}
+    wanted = {key: text for key, text in _annotations(managed).items() if key in _FOLLOWED}
     if not managed.prebuilt and (annotations := difference(ours, wanted)):
         edit["metadata"] = {"annotations": annotations}
     owners = meta.get("ownerReferences") or []

@@ -60,7 +60,7 @@ class Lifecycle:
 
     def _reserve(self, held: Reservation) -> None:
         status, name = self._status, held.queue.name
-        status.fields["admission"] = write_admission(held)
+        status.fields["admission"] = write_admission(held, self._workload.pod_sets)
         status.set("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {name}")
         for past in ("Evicted", "Preempted"):
             if condition := status.true(past):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import QUOTA_CLAIM
@@ -72,13 +72,35 @@ def _level_value(level: Object, index: int) -> str:
     return str(level["universal"])
 
 
-def write_admission(held: Reservation) -> Object:
+def write_admission(held: Reservation, pod_sets: Sequence[PodSet]) -> Object:
+    """A Workload's `status.admission`. That of an elastic job's new slice includes what the old slice holds."""
+    grown = {each.name: each for each in pod_sets if each.kept}
+    allotments = (_with_kept(each, grown[each.name]) if each.name in grown else each for each in held.allotments)
     assignments = [
         {"name": each.name, "count": each.count}
         | ({"flavors": dict(each.flavors), "resourceUsage": quantities(each.usage)} if each.flavors else {})
-        for each in held.allotments
+        for each in allotments
     ]
     return {"clusterQueue": held.queue.name, "podSetAssignments": assignments}
+
+
+def _with_kept(added: Allotment, pod_set: PodSet) -> Allotment:
+    count, request = added.count + (pod_set.kept.count if pod_set.kept else 0), {**pod_set.request, PODS: 1}
+    return Allotment(added.name, count, added.flavors, FrozenMap({name: request[name] * count for name in added.usage}))
+
+
+def as_growth(pod_sets: Sequence[PodSet], old: Object, old_pod_sets: Sequence[PodSet]) -> tuple[PodSet, ...]:
+    """A slice's pod sets, less the pods that the `old` slice holds quota for. Larger pods are not the same pods."""
+    _, allotments = read_admission(old, old_pod_sets) or ("", ())
+    held, requests = {each.name: each for each in allotments}, {each.name: each.request for each in old_pod_sets}
+    growth = []
+    for each in pod_sets:
+        if (kept := held.get(each.name)) and requests.get(each.name) == each.request:
+            added = max(0, each.count - kept.count)
+            kept = structs.replace(kept, count=each.count - added)
+            each = structs.replace(each, count=added, min_count=added, kept=kept)
+        growth.append(each)
+    return tuple(growth)
 
 
 def write_claim(claim: Reservation) -> str:

@@ -19,6 +19,7 @@ _SWITCHES = (
     "FairSharingPreemptWithinNominal",
     "FairSharingPrioritizeNonBorrowing",
     "ReclaimablePods",
+    "ElasticJobsViaWorkloadSlices",
 )
 _FIXED = {
     **dict.fromkeys(
@@ -42,7 +43,6 @@ _FIXED = {
         (
             "ConcurrentAdmission",
             "DisableWaitForPodsReady",
-            "ElasticJobsViaWorkloadSlices",
             "KueueDRAIntegration",
             "MultiKueue",
             "PriorityBoost",

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator
 
 from pumice.manifests import kinds
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
+from pumice.manifests.kueue.admissions import as_growth
 from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.kueue.jobs import WorkloadIntake
+from pumice.manifests.kueue.pod_marks import by_workload
 from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
 from pumice.manifests.kueue.scope import Scope
+from pumice.manifests.kueue.slices import first_key, is_elastic, replaced_by, unfinished_slices
 from pumice.manifests.kueue.tree import QuotaTreeIntake
 from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
-from pumice.manifests.meta import annotations_of, condition_of, is_true, labels_of, spec_of, status_of
+from pumice.manifests.meta import annotations_of, condition_of, is_true, key_of, labels_of, spec_of, status_of
 from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Changes, Store
 from pumice.model import workload_jobs
@@ -111,6 +114,10 @@ class KueueIntake:
                     continue
                 safely(WORKLOAD, key, self._record_eviction, key, old, new)
             stale[key] = None
+            if (changed := store.get(WORKLOAD, key) or old) and is_elastic(changed):
+                stale |= dict.fromkeys(map(key_of, unfinished_slices(store, first_key(changed))))
+                if not old or _holds_quota(old) != _holds_quota(store.get(WORKLOAD, key)):
+                    pods += store.index(kinds.POD, by_workload)[first_key(changed)]
         for key in stale:
             safely(WORKLOAD, key, self._read_workload, key)
         return pods
@@ -192,17 +199,23 @@ class KueueIntake:
             return
         job = job or workload_jobs.add_placeholder(self._cluster, key)
         assert job.workload
-        source = source_of_needs(obj)
         try:
-            read_from, needs = self._needs.get(key, (None, None))
-            if needs is None or read_from != source:
-                needs = read_needs(obj, self._store, self._workloads.args, self._schedulers)
-                self._needs[key] = source, needs
+            needs = self._needs_of(key, obj)
+            if old := replaced_by(self._store, obj):
+                old_pod_sets = self._needs_of(key_of(old), old).pod_sets
+                needs = needs._replace(pod_sets=as_growth(needs.pod_sets, old, old_pod_sets))
             self._workloads.update(job, job.workload, obj, needs, self._scope.job_pod_sets(obj) if self._scope else ())
         except Exception as error:
             job.set_uid(obj["metadata"]["uid"])
             job.set_problem(Reason(str(error), "Misconfigured", permanent=True))
             self._guard.failed(WORKLOAD, key, error)
+
+    def _needs_of(self, key: str, obj: Object) -> Needs:
+        source, (read_from, needs) = source_of_needs(obj), self._needs.get(key, (None, None))
+        if needs is None or read_from != source:
+            needs = read_needs(obj, self._store, self._workloads.args, self._schedulers)
+            self._needs[key] = source, needs
+        return needs
 
     def _record_eviction(self, key: str, old: Object, new: Object) -> None:
         """Record an eviction that no session decided: by a timeout, a check, a stopped queue or deactivation."""
@@ -218,6 +231,10 @@ class KueueIntake:
             if reason not in ("Preempted", NODE_FAILURES):
                 queue = admission.get("clusterQueue", "")
                 self._ledger.add_record(Evicted(key, queue, (), reason, None, "", message, workload=True))
+
+
+def _holds_quota(workload: Object | None) -> bool:
+    return bool(workload and status_of(workload).get("admission") and not is_true(workload, "Finished"))
 
 
 def _gang_source(job: Object) -> object:

@@ -1,7 +1,7 @@
 """The labels, annotations and scheduling gates that tie a pod to its Workload."""
 
 from pumice.manifests.kinds import Object
-from pumice.manifests.kueue.names import PREFIX, WORKLOAD_NAME
+from pumice.manifests.kueue.names import PREFIX, SLICE_NAME, WORKLOAD_NAME
 from pumice.manifests.meta import annotations_of, labels_of, spec_of
 
 MANAGED = f"{PREFIX}managed"
@@ -21,8 +21,9 @@ def annotation_or_label(obj: Object, key: str) -> str:
 
 
 def by_workload(pod: Object) -> tuple[str, ...]:
-    """For an index: the key of the Workload that a pod names."""
-    name = annotations_of(pod).get(WORKLOAD_NAME)
+    """For an index: the key of the Workload that a pod names. For an elastic job, that is its first slice."""
+    annotations = annotations_of(pod)
+    name = annotations.get(SLICE_NAME) or annotations.get(WORKLOAD_NAME)
     return (f"{pod['metadata']['namespace']}/{name}",) if name else ()
 
 

@@ -26,7 +26,7 @@ from pumice.manifests.kinds import (
     Object,
 )
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, QUEUE_NAME, ROLE_HASH, SLICE_NAME, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import (
     MAIN,
     MANAGED,
@@ -37,6 +37,7 @@ from pumice.manifests.kueue.pod_marks import (
     is_gated,
     is_released,
 )
+from pumice.manifests.kueue.slices import current_key
 from pumice.manifests.meta import annotations_of, api_group_of, controller_of, key_of, labels_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
@@ -179,7 +180,8 @@ class Scope:
         pod_set = labels_of(pod).get(POD_SET, MAIN)
         if name := annotations.get(WORKLOAD_NAME):
             pairs = (pair.partition("=") for pair in annotations.get(NODE_SELECTOR, "").split(","))
-            return Membership(f"{namespace}/{name}", pod_set, True, {key: value for key, _, value in pairs if key})
+            workload = current_key(self.store, f"{namespace}/{annotations.get(SLICE_NAME) or name}")
+            return Membership(workload, pod_set, True, {key: value for key, _, value in pairs if key})
         if not self.enabled:
             return None
         top = self.top_of(POD, pod)
@@ -197,10 +199,11 @@ class Scope:
     def _unmarked_member(self, pod: Object, top: Owner) -> Membership:
         """The pod was made before its job could be suspended, or from a template that is older than the admission."""
         name = annotation_or_label(top.obj, PREBUILT) or workload_name(*top)
-        pod_set = labels_of(pod).get(POD_SET, "")
+        pod_set = labels_of(pod).get(POD_SET) or annotations_of(pod).get(ROLE_HASH)
         with suppress(*_UNREADABLE):
             pod_set = pod_set or self._job_kinds[top.kind].pod_set_of(top.obj, pod)
-        return Membership(f"{pod['metadata']['namespace']}/{name}", pod_set or MAIN, released=False)
+        workload = current_key(self.store, f"{pod['metadata']['namespace']}/{name}")
+        return Membership(workload, pod_set or MAIN, released=False)
 
     def job_pod_sets(self, workload: Object) -> Sequence[PodSet]:
         """The pod sets of a Workload's job, as its `JobKind` describes them; none if it has no such job."""

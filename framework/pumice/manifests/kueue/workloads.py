@@ -8,9 +8,9 @@ from msgspec import Meta, Struct, field
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.manifests.kueue.names import ELASTIC, MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, scheduler_to_name
+from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, scheduler_to_name
 from pumice.manifests.kueue.requests import charged, check_requests, defaulted
-from pumice.manifests.meta import annotations_of, spec_of, status_of, typed
+from pumice.manifests.meta import spec_of, status_of, typed
 from pumice.manifests.pods import node_rules, pod_request
 from pumice.manifests.problems import problems_of, raise_any
 from pumice.manifests.store import Store
@@ -80,7 +80,7 @@ class Needs(NamedTuple):
 
 def source_of_needs(obj: Object) -> object:
     """All that `read_needs` reads of the Workload itself."""
-    return spec_of(obj), status_of(obj).get("reclaimablePods"), annotations_of(obj).get(ELASTIC)
+    return spec_of(obj), status_of(obj).get("reclaimablePods")
 
 
 def read_needs(obj: Object, store: Store, args: AdmissionArgs, schedulers: frozenset[str]) -> Needs:
@@ -105,7 +105,7 @@ def read_needs(obj: Object, store: Store, args: AdmissionArgs, schedulers: froze
             check_requests(pod, namespace, store, f"{place}.template.spec")
             _check_served(each, pod_set, pod, place, scheduler_to_name(schedulers))
         raise_any(_count_problems(spec))
-        _check_features(spec, obj)
+        _check_features(spec)
     except InputError as error:
         return Needs(tuple(pod_sets), templates, requests, str(error))
     return Needs(tuple(pod_sets), templates, requests)
@@ -143,11 +143,9 @@ def _count_problems(spec: _Spec) -> Iterator[str]:
         yield "spec.podSets: only one may have a minCount"
 
 
-def _check_features(spec: _Spec, obj: Object) -> None:
+def _check_features(spec: _Spec) -> None:
     if spec.preemption_gates:
         raise InputError("spec.preemptionGates: they belong to MultiKueue, which Pumice does not serve")
-    if annotations_of(obj).get(ELASTIC) == "true":
-        raise InputError(f"annotation {ELASTIC}: Pumice does not serve elastic jobs")
 
 
 def _check_served(written: _PodSet, pod_set: PodSet, pod: Object, place: str, scheduler: str) -> None:

@@ -86,6 +86,7 @@ class Operator(OwnerController):
                 meta: Object = {"generateName": f"{name}-{pod_set.name}-".lower(), "labels": {_POD_SET: pod_set.name}}
                 if group_label:
                     meta["labels"] |= {kind.job_label: name, group_label: group}
+                if group_label or kind.resizable:  # These stand in for the labels that `pod_set_of` reads.
                     meta["annotations"] = {ROLE_HASH: pod_set.name}
                 for _ in range(pod_set.count - len(present)):
                     made = True

@@ -19,6 +19,7 @@ from pumice.testing.checker.amounts import (
     seconds,
     true_condition,
 )
+from pumice.testing.checker.pods import REPLACES
 from pumice.testing.checker.world import Lister
 
 GATHER_AFTER, FIT_NODES = "pumice.dev/gather-after", "pumice.dev/fit-nodes"
@@ -244,6 +245,8 @@ class QuotaTrees:
         obj = self.workloads[key]
         if any(each.get("reason") == "Misconfigured" for each in dig(obj, "status", "conditions")):
             return "the scheduler refuses the Workload as misconfigured"
+        if self._old_slice(key):
+            return "the Workload adds to an elastic job"
         if len(obj["spec"]["podSets"]) > 1:
             return "the Workload has several pod sets"
         if len(dig(queue.spec, "resourceGroups")) != 1:
@@ -285,6 +288,17 @@ class QuotaTrees:
         pairs = sorted({pair for charge in charges.values() for pair in charge.usage})
         return {(node, pair): n for node in self.nodes() for pair in pairs if (n := node.excess(pair, charges))}
 
+    def _old_slice(self, key: str) -> Json:
+        """The Workload that this one is to replace, and that still has quota; empty if there is none."""
+        old = self.workloads.get(dig(self.workloads[key], "metadata", "annotations").get(REPLACES, ""), {})
+        return old if dig(old, "status", "admission") else {}
+
+    def _pods_of_old_slice(self, key: str, pod_set: str) -> int:
+        old = self._old_slice(key)
+        counts = (each["count"] for each in dig(old, "spec", "podSets") if each["name"] == pod_set)
+        done = (each["count"] for each in dig(old, "status", "reclaimablePods") if each["name"] == pod_set)
+        return int(sum(counts) - sum(done))
+
     def _local_queue(self, key: str) -> Json:
         namespace = key.partition("/")[0]
         return self.listed(kinds.LOCAL_QUEUE).get(f"{namespace}/{self.workloads[key]['spec'].get('queueName')}", {})
@@ -298,6 +312,8 @@ class QuotaTrees:
             total = {r: n * count for r, n in {**request_of(pod_set["template"]["spec"]), "pods": 1}.items()}
             total |= amounts(given.get("resourceUsage"))
             left = min(count, pod_set.get("count", 1) - done.get(given["name"], 0))
+            if "resourceUsage" in given:  # A claim counts only the further pods.
+                left = max(0, left - self._pods_of_old_slice(key, given["name"]))
             for resource, flavor in dig(given, "flavors").items():
                 pair = Pair(flavor, resource)
                 usage[pair] = usage.get(pair, 0) + total.get(resource, 0) * left // (count or 1)

@@ -10,6 +10,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _TERMS_ALWAYS_SERVED = 32
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+SLICE_NAME, REPLACES = "kueue.x-k8s.io/workload-slice-name", "kueue.x-k8s.io/workload-slice-replacement-for"
 _KUEUE_KEYS = ("kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset", "kueue.x-k8s.io/workload")
 _INDEX_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "volcano.sh/task-index")
 _VOLUMES_ON_ANY_NODE = {"name", "emptyDir", "configMap", "secret", "projected", "downwardAPI", "hostPath", "image"}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import Json, amounts, dig, is_true, summed
 from pumice.testing.checker.jobs import Job
-from pumice.testing.checker.pods import Placements, Pod
+from pumice.testing.checker.pods import REPLACES, SLICE_NAME, Placements, Pod
 
 Lister = Callable[[kinds.Kind], Mapping[str, Json]]
 """Gives all objects of a kind, by key."""
@@ -72,7 +72,11 @@ class World:
         self.leaving: Placements = {}
         """The pods that still hold a node, but are being deleted or have been chosen as victims."""
         self.nominated: Placements = {pod: pod.nominated for pod in self.pods.values() if pod.nominated}
+        slices = _present_slices(listed(kinds.WORKLOAD))
         for pod in self.pods.values():
+            if pod.workload and slices:
+                first = dig(pod.obj, "metadata", "annotations").get(SLICE_NAME)
+                pod.workload = slices.get(f"{pod.namespace}/{first}", pod.workload)
             if pod.job and pod.scheduling_group and pod.job not in self.jobs:
                 self.jobs[pod.job] = self._scheduling_group(pod)
             if pod.job and pod.job not in self.jobs:
@@ -183,3 +187,14 @@ class World:
                 elif f"{_JOB_SET_ALPHA}exclusive-topology" in keys and f"{_JOB_SET_ALPHA}node-selector" not in keys:
                     first[part["name"]] = part.get("replicas", 1)
         return first
+
+
+def _present_slices(workloads: Mapping[str, Json]) -> dict[str, str]:
+    """The Workload that has the pods of each elastic job that has grown, by the job's first Workload."""
+    unfinished = {key: obj for key, obj in workloads.items() if not is_true(obj, "Finished")}
+    notes = {key: dig(obj, "metadata", "annotations") for key, obj in unfinished.items()}
+    return {
+        f"{key.partition('/')[0]}/{each[SLICE_NAME]}": key
+        for key, each in notes.items()
+        if SLICE_NAME in each and each.get(REPLACES) not in unfinished
+    }
