@@ -3,6 +3,10 @@
 import pytest
 from pytest import param
 
+from pumice.api import hookimpl
+from pumice_plugins.proportion import Proportion
+from pumice_plugins.proportion.division import divide
+
 PLUGINS = ["priority", "gang", "overcommit", "predicates", "proportion"]
 NO_RECLAIM = {"plugins": PLUGINS, "actions": "enqueue, allocate"}
 RECLAIM = {"plugins": PLUGINS, "actions": "enqueue, allocate, reclaim"}
@@ -119,3 +123,41 @@ def test_a_pod_takes_its_share_once_a_node_could_hold_it(cluster):
     cluster.submit("c", queue="c", gpu=5).running("a", queue="a", pods=8, min_member=1, gpu=1).settle(**RECLAIM)
     cluster.node("n3", gpu=5).running("more", queue="a", pods=5, min_member=1, gpu=1, on="n3")
     assert cluster.settle().pods["c"] == 1
+
+
+@pytest.mark.parametrize(
+    ("weights", "ceilings", "floors", "parts"),
+    [
+        param([1, 1], [3, 4], [0, 0], [3, 4], id="there is enough for all"),
+        param([1, 1], [0, 4], [5, 0], [5, 4], id="a floor holds without demand"),
+        param([1, 3], [99, 99], [0, 0], [3, 9], id="by weight"),
+        param([1, 1, 1], [2, 99, 99], [0, 0, 0], [2, 5, 5], id="what one cannot use goes to the others"),
+        param([1, 1, 1], [1, 5, 99], [0, 0, 0], [1, 5, 6], id="round after round"),
+    ],
+)
+def test_twelve_are_divided(weights, ceilings, floors, parts):
+    assert divide(12, weights, ceilings, floors) == parts
+
+
+def test_the_shares_that_are_kept_are_those_that_a_new_process_divides(cluster):
+    shares = {}
+
+    class Witness(Proportion):
+        @hookimpl(specname="session_close")
+        def note_shares(self, session):
+            shares.update({name: dict(self.share(queue)) for name, queue in session.queues.items()})
+
+    changes = [
+        lambda: singles(cluster, "a", 8),
+        lambda: singles(cluster, "b", 3),
+        lambda: cluster.submit("huge", queue="c", gpu=6),
+        lambda: cluster.node("n3", gpu=6),
+        lambda: cluster.queue("c", weight=3),
+        lambda: cluster.delete("b"),
+    ]
+    for change in changes:
+        change().settle(["gang", Witness], actions="enqueue, allocate")
+        kept = dict(shares)
+        cluster.restart().settle()
+        assert kept == shares
+    assert [kept[name]["nvidia.com/gpu"] for name in "ac"] == [8, 6]

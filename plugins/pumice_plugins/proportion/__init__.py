@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from pumice.api import PODS, SHARES, Job, Queue, Reason, Resources, Session, hookimpl, quantity, total_of
 from pumice_plugins.limits import dominant_share, guarded_limits
 from pumice_plugins.proportion.demand import Demand
+from pumice_plugins.proportion.division import divide
 from pumice_plugins.proportion.loans import LoanOrder
 from pumice_plugins.shares import SharePolicy
 
@@ -20,18 +19,19 @@ class Proportion(SharePolicy):
         self._guaranteed: list[Queue] = []
         self._demand = Demand()
         self._demands: dict[Queue, Resources] = {}
+        """Of each queue that has jobs. It is counted again when `Demand.update` names the queue."""
         self._shares: dict[Queue, Resources] = {}
+        """They are divided again when a demand, a queue or the cluster's total has changed."""
         self._short_shares: dict[tuple[Queue, str], int] = {}
         """The shares that are less than their queue's demand. No other share can hold back a pod."""
-        self._may_exceed: set[Queue] = set()
-        """The queues whose pods ask for more than their share. No other queue's job can be a borrower."""
+        self._short_queues: set[Queue] = set()
         self._unadmitted: Job | None = None
         self._shares_if_admitted: dict[Queue, Resources] = {}
         """What `_shares` would be if the job `_unadmitted` were admitted."""
         self._judged_without_pods = False
         self._loans = LoanOrder(self._unused_share)
         self._job_in_turn: Job | None = None
-        self._cache_key: object = None
+        self._queue_edits = -1
 
     def share(self, queue: Queue, claimant: Job | None = None) -> Resources:
         """The queue's share. A claimant that is not admitted has no pods, so its `minResources` count as its demand."""
@@ -46,17 +46,22 @@ class Proportion(SharePolicy):
     @hookimpl
     def session_open(self, session: Session) -> None:
         self._unadmitted = None
-        demand_changed = self._demand.update(session)
-        cache_key = session.queue_edits, dict(session.total)
-        if cache_key != self._cache_key:
-            self._cache_key, self._cluster_total = cache_key
+        changed = self._demand.update(session)
+        if was_edited := (session.queue_edits, session.total) != (self._queue_edits, self._cluster_total):
+            self._queue_edits, self._cluster_total = session.queue_edits, dict(session.total)
             queues = [queue for queue in session.queues.values() if queue.exists]
             self._guaranteed = [queue for queue in queues if queue.guarantee]
             self.set_limits(guarded_limits(self._cluster_total, queues), self._cluster_total)
-        elif not demand_changed and all(bool(queue.jobs) == (queue in self._demands) for queue in self.limits):
-            return
-        self._demands = {queue: self._demand.of(queue) for queue in self.limits if queue.jobs}
-        shares = self._divide(self._demands)
+        known = self._demands
+        self._demands = {
+            queue: self._demand.of(queue) if was_edited or queue in changed or queue not in known else known[queue]
+            for queue in self.limits
+            if queue.jobs
+        }
+        if was_edited or self._demands != known:
+            self._set_shares(session, self._divide(self._demands))
+
+    def _set_shares(self, session: Session, shares: dict[Queue, Resources]) -> None:
         short = {
             (queue, name): amount
             for queue, share in shares.items()
@@ -67,7 +72,7 @@ class Proportion(SharePolicy):
             self._judged_without_pods = False
             session.wake(SHARES)
         self._shares, self._short_shares = shares, short
-        self._may_exceed = {queue for queue, _ in short} | self._demand.queues_with_hopeless_pods()
+        self._short_queues = {queue for queue, _ in short}
 
     @hookimpl
     def session_close(self, session: Session) -> None:
@@ -79,23 +84,14 @@ class Proportion(SharePolicy):
         self._demand.recount(job, session.nodes)
 
     def _divide(self, demands: Mapping[Queue, Resources]) -> dict[Queue, Resources]:
-        """Share out each resource by weight. What a queue cannot use is offered to the others, round after round."""
-        queues = list(demands)
-        weights = np.array([queue.weight for queue in queues], float)
-        shares: dict[Queue, dict[str, int]] = {queue: {} for queue in queues}
-        for resource in sorted(self._cluster_total.keys() - {PODS}):
-            ceilings = np.array([min(demands[q].get(resource, 0), self.limits[q][resource]) for q in queues], float)
-            floors = np.array([queue.guarantee.get(resource, 0) for queue in queues], float)
-            amounts, unsatisfied = np.zeros(len(queues)), np.ones(len(queues), bool)
-            total = self._cluster_total[resource]
-            while unsatisfied.any() and (left := total - amounts.sum()) > 1e-12 * total:
-                offers = amounts + left * weights * unsatisfied / weights[unsatisfied].sum()
-                amounts = np.maximum(np.minimum(offers, ceilings), floors)
-                if (unsatisfied == (amounts < ceilings)).all():
-                    break
-                unsatisfied = amounts < ceilings
-            for queue, amount in zip(queues, np.floor(amounts + 1e-6).tolist(), strict=True):
-                shares[queue][resource] = int(amount)
+        weights = [queue.weight for queue in demands]
+        shares: dict[Queue, dict[str, int]] = {queue: {} for queue in demands}
+        for name in sorted(self._cluster_total.keys() - {PODS}):
+            ceilings = [min(demand.get(name, 0), self.limits[queue][name]) for queue, demand in demands.items()]
+            floors = [queue.guarantee.get(name, 0) for queue in demands]
+            amounts = divide(self._cluster_total[name], weights, ceilings, floors)
+            for share, amount in zip(shares.values(), amounts, strict=True):
+                share[name] = amount
         return dict(shares)
 
     def _unused_share(self, queue: Queue) -> Resources:
@@ -123,8 +119,10 @@ class Proportion(SharePolicy):
         return self._postpone(session, job) if job and job.queue is queue else None
 
     def _postpone(self, session: Session, job: Job) -> Reason | None:
+        """No job can be a borrower in a queue whose share covers all that its pods ask for."""
         queue = job.queue
-        is_covered = queue in self._shares and queue not in self._may_exceed and not any(queue.held.values())
+        may_exceed = queue in self._short_queues or self._demand.has_hopeless_pods(queue)
+        is_covered = queue in self._shares and not may_exceed and not any(queue.held.values())
         return None if is_covered else self._loans.postpone(session, job)
 
     @hookimpl(specname="allocatable")

@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
 from pumice.api import PODS, BoolArray, Job, NodeRules, Nodes, Queue, Resources, Session, Task, total_of
 from pumice_plugins.matching.nodes import cordoned, partition, unselected, untolerated
 
+_needs = attrgetter("request", "node_rules")
+
 
 def by_needs(tasks: Iterable[Task]) -> list[list[Task]]:
     """The tasks, grouped by their request and their rules for nodes."""
     groups: dict[tuple[Resources, NodeRules], list[Task]] = {}
-    for task in tasks:
-        groups.setdefault((task.request, task.node_rules), []).append(task)
+    for needs, alike in groupby(tasks, _needs):  # Comparing requests is cheaper than hashing them.
+        groups.setdefault(needs, []).extend(alike)
     return list(groups.values())
 
 
@@ -39,9 +43,11 @@ class Demand:
         self._sizes: dict[NodeRules, list[tuple[dict[str, int], int]]] = {}
         """For each set of rules, the distinct `allocatable` of the nodes that it allows, and how many have it."""
         self._node_version: int | None = None
+        self._recounted: set[Queue] = set()
+        """The queues of the jobs that were looked at since the last `update`."""
 
-    def update(self, session: Session) -> bool:
-        """Call this when a cycle begins. Returns whether any queue's demand may have changed."""
+    def update(self, session: Session) -> set[Queue]:
+        """Call this when a cycle begins. Returns the queues whose demand may have changed."""
         nodes = session.nodes
         changed = [job for jobs in session.demand_changed.values() for job in jobs]
         if nodes.version != self._node_version:
@@ -49,24 +55,27 @@ class Demand:
             changed += session.jobs.values()
         for job in dict.fromkeys(changed):
             self.recount(job, nodes)
-        return bool(changed)
+        recounted, self._recounted = self._recounted, set()
+        return recounted.union(session.demand_changed)
 
     def recount(self, job: Job, nodes: Nodes) -> None:
+        self._recounted.add(job.queue)
         if counted := self._hopeless_of_job.pop(job, None):
             queue, request = counted
             self._hopeless[queue] -= Counter(request)
             if not self._hopeless[queue]:
                 del self._hopeless[queue]
-        if job.pending and (request := total_of(task.request for task in self._hopeless_tasks(job, nodes))):
+        hopeless = self._hopeless_tasks(job, nodes) if job.pending else ()
+        if hopeless and (request := total_of(task.request for task in hopeless)):
             self._hopeless_of_job[job] = job.queue, request
             self._hopeless.setdefault(job.queue, Counter()).update(request)
 
-    def queues_with_hopeless_pods(self) -> set[Queue]:
-        return set(self._hopeless)
+    def has_hopeless_pods(self, queue: Queue) -> bool:
+        return queue in self._hopeless
 
     def of(self, queue: Queue) -> Resources:
-        hopeless = self._hopeless.get(queue, Counter())
-        return {name: amount - hopeless[name] for name, amount in queue.own("requested").items()}
+        requested, hopeless = queue.own("requested"), self._hopeless.get(queue)
+        return {name: amount - hopeless[name] for name, amount in requested.items()} if hopeless else dict(requested)
 
     def _hopeless_tasks(self, job: Job, nodes: Nodes) -> Sequence[Task]:
         """The pods that fit no node; all that wait, if the job cannot reach its minimum with those that fit."""
@@ -84,7 +93,7 @@ class Demand:
         """How many of these equal tasks the nodes could hold if they were empty."""
         request, room = alike[0].request.items(), 0
         for size, count in self._node_sizes(alike[0].node_rules, nodes):
-            room += count * min([size.get(PODS, 0), *(size.get(name, 0) // amount for name, amount in request)])
+            room += count * min([size.get(PODS, 0)] + [size.get(name, 0) // amount for name, amount in request])
             if room >= len(alike):
                 return len(alike)
         return room
