@@ -51,8 +51,7 @@ class Cycles:
 
     def open(self) -> None:
         """Put this conf's plugins in charge."""
-        hooks = self.parts.hooks
-        self._cluster.change_plugins(hooks.ask.task_counted if hooks.of["task_counted"] else None)
+        self._cluster.change_plugins([impl.call for impl in self.parts.hooks.of["task_counted"]])
 
     def close(self) -> None:
         self._cluster.drop_feed(self.parts.pending.changed)

@@ -188,4 +188,4 @@ class Nodes:
 
     def pick(self, over_all_nodes: NDArray[Any]) -> NDArray[Any]:
         """These rows' part of an array over all nodes."""
-        return over_all_nodes if self._rows is None else over_all_nodes[self._rows]
+        return over_all_nodes if self._rows is None else over_all_nodes.take(self._rows, 0)

@@ -236,9 +236,9 @@ class Cluster:
         self.cycle_topics, self.topics = self.topics, set()
         return self.cycle_topics
 
-    def change_plugins(self, task_counted: Callable[[Task, Node, int], None] | None) -> None:
+    def change_plugins(self, task_counted: list[Callable[[Task, Node, int], None]]) -> None:
         """Start afresh for the plugins of a new conf. `task_counted` tells them of each task that a node counts."""
-        self.on_count = [task_counted] if task_counted else []
+        self.on_count = task_counted
         self.demand_changed |= {queue: {} for queue in self.queues.values()}
         self.nodes.forget_plugin_values()
         self.wake()

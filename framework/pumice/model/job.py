@@ -357,12 +357,14 @@ class Job:
 
     def completion(self, tasks: Iterable[Task]) -> list[Task]:
         """The earliest of `tasks` that bring the job to its minimum, or as near as they can. Subgroups come whole."""
+        missing = self.min_member - self.members
+        if not (self.min_roles or self.subgroups):
+            return list(tasks)[: max(missing, 0)]
         steps = self.steps(tasks)
         roles = Counter({role: least - self.members_by.get(role, 0) for role, least in self.min_roles.items()})
         groups = Counter({p.name: p.min_groups - self._whole_subgroups(p, self.members_by) for p in self.subgroups})
-        missing = self.min_member - self.members
         chosen = set()
-        for for_parts in (True, False) if roles or groups else (False,):
+        for for_parts in (True, False):
             for index, step in enumerate(steps):
                 subgroup = step[0].subgroup
                 new_group = subgroup if subgroup and self._lacks(subgroup) else None

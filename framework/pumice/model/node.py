@@ -175,7 +175,9 @@ class NodeTable:
         self._changed_at: IntArray = np.zeros(0, np.int64)
         self._spec_changed_at: IntArray = np.zeros(0, np.int64)
         self._divisors: dict[str, tuple[int, FloatArray]] = {}
-        self._last_row = 0
+        self._last_row = -1
+        self._only_last_row_since = 0
+        """Since this `clock`, no other row than `_last_row` has changed."""
         self._holes: list[int] = []
 
     def __len__(self) -> int:
@@ -240,9 +242,10 @@ class NodeTable:
 
     def touch(self, row: int) -> None:
         """Record that a row has changed."""
+        if row != self._last_row:
+            self._last_row, self._only_last_row_since = row, self.clock
         self.clock += 1
         self._changed_at[row] = self.clock
-        self._last_row = row
 
     def note_usage_read(self) -> None:
         """A plugin has looked at something that trials change; see `usage_reads`."""
@@ -254,7 +257,7 @@ class NodeTable:
 
     def changed_since(self, clock: int, *, spec_only: bool = False) -> IntArray:
         """The rows that changed after `clock`."""
-        if not spec_only and 0 <= clock == self.clock - 1:
+        if not spec_only and self._only_last_row_since <= clock < self.clock:
             return np.array([self._last_row])
         return ((self._spec_changed_at if spec_only else self._changed_at) > clock).nonzero()[0]
 
@@ -285,7 +288,7 @@ class NodeTable:
         for columns in (self.allocatable, self.free, self.leaving, self.claimed, self.foreign):
             columns.resize(size)
         self.usable = np.concatenate([self.usable, np.zeros(size - old, np.bool_)])
-        self.spec_clock = self.clock = self.clock + 2  # more than one step, as more than one row changed
+        self.spec_clock = self.clock = self._only_last_row_since = self.clock + 2  # More than one row has changed.
         fresh = np.full(size - old, self.clock)
         self._changed_at = np.concatenate([self._changed_at, fresh])
         self._spec_changed_at = np.concatenate([self._spec_changed_at, fresh])

@@ -47,7 +47,10 @@ class Selector(Struct, frozen=True, cache_hash=True):
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         """Whether these labels meet every requirement."""
-        return all(requirement.matches(labels) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 (`all` takes twice as long, and this runs for every pod)
+            if not requirement.matches(labels):
+                return False
+        return True
 
 
 class NodeTerm(Struct, frozen=True, rename="camel"):

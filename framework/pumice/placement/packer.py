@@ -6,6 +6,7 @@ might fit all the same, the hardest tasks go first, and then other nodes are tri
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -169,9 +170,8 @@ class Packer:
 
     def by_shape(self, tasks: Sequence[Task]) -> dict[Hashable, list[Task]]:
         groups: dict[Hashable, list[Task]] = {}
-        key = self._ranking.shape.key
-        for task in tasks:
-            groups.setdefault(key(task), []).append(task)
+        for shape, alike in groupby(tasks, self._ranking.shape.key):  # Comparing shapes is cheaper than hashing them.
+            groups.setdefault(shape, []).extend(alike)
         return groups
 
     def could_fit(self, tasks: Sequence[Task], within: BoolArray | None, free: FreeRoom | None = None) -> bool:

@@ -6,6 +6,7 @@ got nowhere sleeps until something happens that could change the answer, so wait
 
 import bisect
 from collections.abc import Hashable, Iterable
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -21,6 +22,7 @@ from pumice.session.lines import EquivalenceClass, Line, Member, Position
 from pumice.session.needs import FreedRoom, QuotaNeed
 
 _age = attrgetter("age")
+_standing = attrgetter("role", "subgroup", "priority", "priority_class", "may_preempt")
 
 
 class PendingJobs:
@@ -184,11 +186,9 @@ class PendingJobs:
         """All that a plugin with `treats_alike` may judge a job by. A job that has run or failed to bind is alone."""
         if job.seated or job.members or job.setbacks or job.workload or not self._treat_alike:
             return job
-        shape = self._shape.key
         tasks: dict[Hashable, int] = {}
-        for task in job.pending:
-            kind = shape(task), task.role, task.subgroup, task.priority, task.priority_class, task.may_preempt
-            tasks[kind] = tasks.get(kind, 0) + 1
+        for kind, run in groupby(zip(map(self._shape.key, job.pending), map(_standing, job.pending), strict=True)):
+            tasks[kind] = tasks.get(kind, 0) + len(list(run))
         notes = tuple([(key, text) for key, text in job.annotations.items() if "volcano.sh/" in key or "sla-" in key])
         limits = job.min_member, job.min_roles, job.min_resources, job.network, job.subgroups, job.may_preempt
         return job.queue, job.namespace, job.priority, job.admitted, limits, notes, len(job.tasks), *tasks.items()

@@ -63,7 +63,6 @@ class TurnSequence:
     def members(self, *, overtake: bool, admits: bool) -> Iterator[Member]:
         """With `overtake`, no reservation becomes active. An action that `admits` wants no admitted job."""
         pending, in_turn = self._pending, self._in_turn
-        pending.reclassify()
         try:
             for alike in pending.awake:
                 alike.refused = False

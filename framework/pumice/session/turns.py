@@ -77,7 +77,8 @@ class Turns:
     ) -> Iterator[Job]:
         """The jobs that are worth a try, the best first. Unless it may `overtake`, each sees the reserved room."""
         pending, in_turn, faults, now = self._pending, self._in_turn, self._hooks.faults, self._clock.now
-        if not (pending.awake or pending.changed or pending.sleepers):
+        pending.reclassify()
+        if not (pending.sleepers or pending.awake) or (admits and not pending.any_waits_for_admission()):
             return
         reservations, failures = self._reservations, self._cluster.failures
         in_turn.begin(evicts=evicts)

@@ -22,10 +22,23 @@ class Partition(NamedTuple):
     """The code of each distinct value."""
     missing: BoolArray
     """The rows whose code is 0."""
+    is_unique: bool
+    """No two nodes have the same value, other than None, as with hostnames."""
 
     def judge(self, verdict: Callable[[Any], object], dtype: type = bool) -> Any:
         """An array over all nodes that holds `verdict` of each node's value."""
         return np.array([verdict(value) for value in self.values], dtype).take(self.codes)
+
+    def around(self, rows: list[int]) -> BoolArray:
+        """A mask over all nodes of those that have the same value, other than None, as one of these rows."""
+        if self.is_unique:
+            found = np.zeros(len(self.codes), bool)
+            found.put([row for row in rows if self.codes[row]], True)
+            return found
+        found = np.zeros(len(self.values), bool)
+        found.put(self.codes.take(rows), True)
+        found[0] = False
+        return found.take(self.codes)
 
 
 def partition(nodes: Nodes, key: Hashable, value_of: Callable[[Node], Hashable]) -> Partition:
@@ -36,7 +49,7 @@ def partition(nodes: Nodes, key: Hashable, value_of: Callable[[Node], Hashable])
 def _partition(every: Nodes, value_of: Callable[[Node], Hashable]) -> Partition:
     values: dict[Hashable, int] = {None: 0}
     codes = np.array([values.setdefault(value_of(node), len(values)) if node.exists else 0 for node in every], np.int64)
-    return Partition(codes, values, codes == 0)
+    return Partition(codes, values, codes == 0, int(np.count_nonzero(codes)) == len(values) - 1)
 
 
 class _LabelPartitions(dict[str, Partition]):

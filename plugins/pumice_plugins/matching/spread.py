@@ -40,7 +40,7 @@ def layouts(nodes: Nodes, rules: NodeRules, spreads: Sequence[Spread]) -> list[L
         outside, tainted = unselected(every, rules), list(untolerated(every, rules.tolerations).values())
         nowhere, made = np.zeros(len(every), np.int64), []
         for label, honor_affinity, honor_taints in divisions:
-            codes, values, _ = by_label(every, label)
+            codes, values, *_ = by_label(every, label)
             counted = codes * labelled if labelled.any() else nowhere
             if honor_affinity and outside is not None:
                 counted[outside] = 0

@@ -1,6 +1,7 @@
 """Counts of pods by node, stored sparsely: thousands of gangs may each have their own."""
 
 from array import array
+from itertools import compress
 
 import numpy as np
 
@@ -44,16 +45,19 @@ class Tally:
         slot = self._slots.get(row)
         return (0, 0) if slot is None else (self._staying[slot], self._with_leavers[slot])
 
+    def occupied_rows(self, with_leavers: bool = False) -> list[int]:
+        """The rows whose sum is not 0."""
+        return list(compress(self._rows, self._with_leavers if with_leavers else self._staying))
+
     def by_row(self, size: int, with_leavers: bool = False) -> FloatArray:
         sums = np.zeros(size)
         sums[np.array(self._rows)] = self._with_leavers if with_leavers else self._staying
         return sums
 
-    def by_domain(self, codes: IntArray, size: int, with_leavers: bool = False) -> FloatArray:
-        """The sums by each row's code, which is below `size`. Rows whose code is 0 belong to no domain."""
+    def by_domain(self, codes: IntArray, size: int) -> FloatArray:
+        """The sums without the leavers by each row's code, which is below `size`. Code 0 stands for no domain."""
         if not self._slots:
             return np.zeros(size)
-        amounts = self._with_leavers if with_leavers else self._staying
-        sums: FloatArray = np.bincount(codes.take(self._rows), amounts, size)  # type: ignore[assignment]
+        sums: FloatArray = np.bincount(codes.take(self._rows), self._staying, size)  # type: ignore[assignment]
         sums[0] = 0
         return sums

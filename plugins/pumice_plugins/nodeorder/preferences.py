@@ -99,7 +99,7 @@ def image_locality(images: tuple[str, ...], nodes: Nodes) -> FloatArray | None:
 
 def _nearby(tally: Tally, term: PodTerm, nodes: Nodes) -> FloatArray:
     """For each node, the tally's sum over the node's domain of the term's topology key."""
-    codes, values, _ = by_label(nodes, term.topology_key)
+    codes, values, *_ = by_label(nodes, term.topology_key)
     return tally.by_domain(codes, len(values)).take(codes)
 
 

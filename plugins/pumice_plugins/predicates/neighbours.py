@@ -84,15 +84,15 @@ class Neighbours:
         for spread, domains in zip(spreads, layouts(nodes, task.node_rules, spreads), strict=True):
             label = spread.term.topology_key
             counts = domains.counts(peers(self.pods, spread))
-            fewest = counts.take(domains.eligible).min() if len(domains.eligible) >= spread.min_domains else 0
+            eligible = counts.take(domains.eligible)
+            fewest = eligible[eligible.argmin()] if len(eligible) >= spread.min_domains else 0
             most = fewest + spread.max_skew - selects(self._session, (spread.term,), task)
             yield _unlabelled(nodes, label, "topology spread")
             yield RuledOut((counts > most).take(domains.codes), f"topology spread over {label}")
 
 
 def _near(tally: Tally, term: PodTerm, nodes: Nodes) -> BoolArray:
-    codes, values, _ = by_label(nodes, term.topology_key)
-    return (tally.by_domain(codes, len(values), nodes.with_leavers) > 0).take(codes)
+    return by_label(nodes, term.topology_key).around(tally.occupied_rows(nodes.with_leavers))
 
 
 def _unlabelled(nodes: Nodes, label: str, rule: str) -> RuledOut:
