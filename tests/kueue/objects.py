@@ -60,6 +60,23 @@ def workload(name, cpu=1, priority=0, queue=None, owned=False, spec=None, annota
     return made
 
 
+def priority_class(value):
+    return {"apiVersion": V2, "kind": "WorkloadPriorityClass", "metadata": {"name": f"p{value}"}, "value": value}
+
+
+def job(name, cpu=1, priority=None, count=1, annotations=None, requests=None, **pod):
+    """A batch Job whose pods Pumice places. Its priority needs a `priority_class`, and `annotations` are its pods'."""
+    labels = {"queue-name": name[0]} | ({} if priority is None else {"priority-class": f"p{priority}"})
+    template = pod_set(cpu, requests=requests, schedulerName="pumice", restartPolicy="Never", **pod)["template"]
+    template["metadata"] = {"annotations": annotations or {}}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "labels": {f"kueue.x-k8s.io/{key}": value for key, value in labels.items()}},
+        "spec": {"suspend": True, "parallelism": count, "completions": count, "template": template},
+    }
+
+
 def admitted_by_kueue(name, cpu, priority=0):
     since = {"status": "True", "message": "", "lastTransitionTime": format_time(0)}
     assignment = {"name": "main", "count": 1, "flavors": {"cpu": "plain"}, "resourceUsage": {"cpu": str(cpu)}}

@@ -13,6 +13,7 @@ from tests.kueue.objects import (
     flavor,
     groups,
     holding,
+    job,
     message,
     obj,
     one_by_one,
@@ -174,6 +175,39 @@ def test_requests_get_limit_range_defaults_and_overhead(kueue):
     run = kueue.apply(runtime | {"overhead": {"podFixed": {"cpu": "250m"}}}, *queue("a", 9), bare, workload("a2", 4))
     assert "above the LimitRange's maximum" in run.settle().reasons["a2"]
     assert status(kueue, "a1")["admission"]["podSetAssignments"][0]["resourceUsage"] == {"cpu": "2250m"}
+
+
+@pytest.mark.parametrize(
+    ("pod_level", "container", "charged", "on_node"),
+    [
+        param({"limits": {"cpu": 4}}, {}, "4", 4000, id="a limit, not the LimitRange's default"),
+        param({"limits": {"cpu": 4}}, {"requests": {"cpu": 1}}, "4", 1000, id="a limit above the container's request"),
+        param({"limits": {"cpu": 4}, "requests": {"cpu": 2}}, {}, "2", 2000, id="a request, not its limit"),
+        param({"limits": {"memory": "1Gi"}}, {}, "100m", 100, id="a limit of another resource"),
+    ],
+)
+def test_pod_level_resources_are_charged_as_in_kueue(kueue, pod_level, container, charged, on_node):
+    defaults = obj("LimitRange", "l", limits=[{"type": "Container", "defaultRequest": {"cpu": "100m"}}])
+    train = job("a1", resources=pod_level)
+    train["spec"]["template"]["spec"]["containers"][0]["resources"] = container
+    kueue.node("n1").apply(defaults | {"apiVersion": "v1"}, *queue("a", 9), train)
+    kueue.settle(actions=configured(resources={"excludeResourcePrefixes": ["memory"]}))
+    (name,) = holding(kueue)
+    assert status(kueue, name)["admission"]["podSetAssignments"][0]["resourceUsage"] == {"cpu": charged}
+    assert [task.request["cpu"] for task in kueue.simulation.engine.cluster.tasks.values()] == [on_node]
+
+
+@pytest.mark.parametrize(
+    ("pod_level", "reason"),
+    [
+        ({"requests": {"cpu": 4}, "limits": {"cpu": 2}}, "spec.resources: 4 cpu is above its limit, 2"),
+        ({"requests": {"cpu": 1}, "limits": {"cpu": 6}}, "6 cpu is above the LimitRange's maximum, 5"),
+    ],
+)
+def test_pod_level_resources_that_the_api_server_would_refuse_hold_no_quota(kueue, pod_level, reason):
+    kueue.apply(obj("LimitRange", "l", limits=[{"type": "Pod", "max": {"cpu": 5}}]) | {"apiVersion": "v1"})
+    run = kueue.apply(*queue("a", 4), workload("a1", resources=pod_level), workload("a2", 4)).settle()
+    assert (run.admitted, reason in run.reasons["a1"]) == ({"a2"}, True)
 
 
 def test_resources_can_be_excluded_and_transformed(kueue):

@@ -12,7 +12,7 @@ from pumice.manifests.kinds import Object
 from pumice.manifests.meta import typed
 from pumice.manifests.resizes import resized_specs
 from pumice.manifests.selectors import LabelSelector, NodeSelector
-from pumice.model.resources import CPU, EMPTY, MEMORY, PODS, FrozenMap, add
+from pumice.model.resources import CPU, EMPTY, MEMORY, PODS, FrozenMap, add, quantities
 from pumice.model.rules import HostPort, NodeRules, PodRules, PodTerm, Spread
 from pumice.model.selectors import NodeTerm, Requirement, Selector, Toleration
 from pumice.model.task import PodNeeds, Task
@@ -180,6 +180,15 @@ class _ParsedSpec(NamedTuple):
 def pod_request(spec: Object, place: str = "spec") -> FrozenMap[int]:
     """What one pod of this spec takes from a node, without zero amounts."""
     return _parse(spec, place).needs.request
+
+
+def with_pod_level_requests(spec: Object, place: str = "spec") -> Object:
+    """The spec with a pod-level request for each pod-level limit. The API server adds them before any LimitRange's."""
+    if not (own := spec.get("resources")):
+        return spec
+    request = pod_request({**spec, "overhead": None}, place)
+    implied = quantities({name: request[name] for name in own.get("limits") or () if name in request})
+    return {**spec, "resources": {**own, "requests": {**implied, **(own.get("requests") or EMPTY)}}}
 
 
 def resized_request(pod: Object) -> FrozenMap[int] | None:

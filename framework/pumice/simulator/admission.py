@@ -8,6 +8,7 @@ from pumice.manifests import kinds
 from pumice.manifests.fields import dig, merged
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.meta import annotations_of, spec_of
+from pumice.manifests.pods import with_pod_level_requests
 from pumice.manifests.tolerations import may_tolerate_unready_nodes, with_default_tolerations
 from pumice.simulator.defaults import map_containers, with_requests_from_limits
 
@@ -30,7 +31,7 @@ def _admit_pod(stored: Lister, pod: Object) -> Object:
     spec = spec_of(pod)
     for limits in stored(kinds.LIMIT_RANGE).values():
         if limits["metadata"]["namespace"] == pod["metadata"]["namespace"]:
-            spec = _with_limit_range(spec, limits)
+            spec = _with_limit_range(with_pod_level_requests(spec), limits)
     if name := spec.get("runtimeClassName"):
         spec = _with_runtime_class(spec, stored(kinds.RUNTIME_CLASS).get(name) or {})
     # For all other pods the defaults are only implied, since reading them would slow every simulation.

@@ -11,7 +11,7 @@ from pumice.errors import InputError
 from pumice.manifests.kinds import LIMIT_RANGE, RUNTIME_CLASS, Object
 from pumice.manifests.kueue.config import ResourceRules
 from pumice.manifests.meta import spec_of, typed
-from pumice.manifests.pods import frozen, pod_request
+from pumice.manifests.pods import frozen, pod_request, with_pod_level_requests
 from pumice.manifests.store import Store
 from pumice.model.resources import CPU, EMPTY, PODS, FrozenMap, Resources, add, quantity
 from pumice.model.values import parse_quantity, parse_resources
@@ -34,8 +34,9 @@ def by_namespace(obj: Object) -> tuple[str]:
 
 
 def defaulted(spec: Object, namespace: str, store: Store, place: str) -> Object:
-    """The spec with its RuntimeClass's overhead and its namespace's LimitRange defaults."""
+    """The spec as its pods will have it: with its RuntimeClass's overhead and its namespace's LimitRange defaults."""
     pod_request(spec, place)
+    spec = with_pod_level_requests(spec, place)
     runtime = store.get(RUNTIME_CLASS, str(spec.get("runtimeClassName")))
     if runtime and not spec.get("overhead") and (overhead := (runtime.get("overhead") or EMPTY).get("podFixed")):
         spec = {**spec, "overhead": overhead}
@@ -59,8 +60,21 @@ def check_requests(spec: Object, namespace: str, store: Store, place: str) -> No
             _check_ranges(
                 ranges, "Container", requests, limits | {k: v for k, v in requests.items() if k not in limits}, where
             )
+    own = spec.get("resources") or EMPTY
+    limits = parse_resources(own.get("limits"))
+    _check_range(parse_resources(own.get("requests")), EMPTY, limits, f"{place}.resources", "its limit")
     request = pod_request(spec, place)
-    _check_ranges(ranges, "Pod", request, request, place)
+    _check_ranges(ranges, "Pod", request, {**request, **limits}, place)
+
+
+def request_for_quota(written: Object, spec: Object, place: str) -> FrozenMap[int]:
+    """The request that Kueue sees in a template, given as it is `written` and as `defaulted` returns it.
+
+    For Kueue a pod-level limit stands in for a missing pod-level request, even if the containers request less.
+    """
+    own = written.get("resources") or EMPTY
+    requests = {**(own.get("limits") or EMPTY), **(own.get("requests") or EMPTY)}
+    return pod_request({**spec, "resources": {"requests": requests}}, place)
 
 
 def charged(request: FrozenMap[int], rules: ResourceRules) -> FrozenMap[int]:

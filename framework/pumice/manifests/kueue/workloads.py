@@ -9,7 +9,7 @@ from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, scheduler_to_name
-from pumice.manifests.kueue.requests import charged, check_requests, defaulted
+from pumice.manifests.kueue.requests import charged, check_requests, defaulted, request_for_quota
 from pumice.manifests.meta import spec_of, status_of, typed
 from pumice.manifests.pods import node_rules, pod_request
 from pumice.manifests.problems import problems_of, raise_any
@@ -96,6 +96,8 @@ def read_needs(obj: Object, store: Store, args: AdmissionArgs, schedulers: froze
             pod = defaulted(each.template.spec, namespace, store, place)
             count = max(0, each.count - reclaimable.get(each.name, 0))
             requests[each.name] = request = pod_request(pod, place)
+            if pod.get("resources"):
+                request = request_for_quota(each.template.spec, pod, place)
             least, ours = min(count, each.min_count or count), pod.get("schedulerName") in schedulers
             rules, topology = node_rules(pod, place), _topology(each, f"spec.podSets[{index}]")
             pod_sets.append(PodSet(each.name, count, least, charged(request, args.resources), rules, ours, topology))

@@ -267,7 +267,7 @@ class QuotaTrees:
     def options(self, key: str, queue: QuotaNode) -> list[Charge]:
         """What a waiting Workload with one pod set would take, in each flavor of a queue with one resource group."""
         (group,), (pod_set,) = queue.spec["resourceGroups"], self.workloads[key]["spec"]["podSets"]
-        request = request_of(pod_set["template"]["spec"])
+        request = _charged(pod_set)
         if not (request and request.keys() <= set(group["coveredResources"])):
             return []
         assignments = (
@@ -309,7 +309,7 @@ class QuotaTrees:
         done = {each["name"]: each["count"] for each in dig(workload, "status", "reclaimablePods")}
         for given, pod_set in zip(assignments, workload["spec"]["podSets"], strict=False):
             count = given.get("count", pod_set.get("count", 1))
-            total = {r: n * count for r, n in {**request_of(pod_set["template"]["spec"]), "pods": 1}.items()}
+            total = {r: n * count for r, n in {**_charged(pod_set), "pods": 1}.items()}
             total |= amounts(given.get("resourceUsage"))
             left = min(count, pod_set.get("count", 1) - done.get(given["name"], 0))
             if "resourceUsage" in given:  # A claim counts only the further pods.
@@ -319,6 +319,13 @@ class QuotaTrees:
                 usage[pair] = usage.get(pair, 0) + total.get(resource, 0) * left // (count or 1)
         used = {pair: n for pair, n in usage.items() if n}
         return Charge(queue, used, workload["spec"].get("priority", 0), created(workload))
+
+
+def _charged(pod_set: Json) -> dict[str, int]:
+    """The quota for one pod. A pod-level limit counts in full unless there is a pod-level request."""
+    spec = pod_set["template"]["spec"]
+    requests = {**dig(spec, "resources", "limits"), **dig(spec, "resources", "requests")}
+    return request_of(spec | {"resources": {"requests": requests}})
 
 
 def _place_in_line(workload: Json) -> tuple[int, float]:
