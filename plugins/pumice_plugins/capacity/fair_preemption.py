@@ -1,6 +1,7 @@
 """Whom a Workload may preempt under fair sharing: the queue with the highest share gives way first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from pumice.api.kueue import Candidate, Demand, Holder, QuotaQueue, Rules, Run
 from pumice_plugins.capacity.candidates import OWN, RECLAIMED, candidate, eligible
@@ -21,7 +22,8 @@ _FAIR_SHARING = "InCohortFairSharing"
 class _TargetQueues:
     """The candidates that are left in each queue, and the choice of the queue to take from next.
 
-    The choice descends from the root, at each Cohort into the child with the highest share.
+    The choice descends from the root, at each Cohort into the child with the highest share. It passes by a Cohort that
+    is within its own quota of the contested pairs, whatever else that borrows: the Cohort would only take them back.
     """
 
     def __init__(self, demand: Demand, holders: Mapping[QuotaQueue, Iterable[Holder]]) -> None:
@@ -29,14 +31,17 @@ class _TargetQueues:
         self._rest = {queue: iter(each) for queue, each in holders.items()}
         self.first = {queue: holder for queue, rest in self._rest.items() if (holder := next(rest, None))}
         """The next candidate of each queue that has any left."""
-        self._rankings: dict[QuotaQueue, list[QuotaQueue]] = {}
-        """Each Cohort's children, the highest share first. Valid until a candidate is offered."""
+        self._rankings: dict[QuotaQueue, list[list[QuotaQueue]]] = {}
+        """Each Cohort's children in groups of equal share, the highest first. Valid until a candidate is offered."""
 
     def pop(self, queue: QuotaQueue) -> Holder:
         holder = self.first.pop(queue)
         if following := next(self._rest[queue], None):
             self.first[queue] = following
         return holder
+
+    def pop_all(self, queue: QuotaQueue) -> Iterator[Holder]:
+        return chain([self.first.pop(queue)], self._rest[queue])
 
     def offer(self, found: Candidate) -> Candidate:
         """Return the candidate, and forget the rankings, because taking it changes the shares."""
@@ -52,26 +57,28 @@ class _TargetQueues:
             return node if node in self.first else None
         if node not in self._rankings:
             self._rankings[node] = self._rank(node.children)
-        for child in self._rankings[node]:
-            if child in self.first:
-                return child
-            if child.children and (found := self._highest_share(child)):
-                return found
+        for equals in self._rankings[node]:
+            if choices := [(child, found) for child in equals if (found := self._highest_share(child))]:
+                return (min(choices, key=self._among_equals) if len(choices) > 1 else choices[0])[1]
         return None
 
-    def _rank(self, children: Sequence[QuotaQueue]) -> list[QuotaQueue]:
+    def _among_equals(self, choice: tuple[QuotaQueue, QuotaQueue]) -> tuple[object, ...]:
+        """Of equal shares the claimant's queue goes last. The lowest priority goes first, then a Cohort."""
+        child, queue = choice
+        holder = self.first[queue]
+        return child is self.demand.queue, holder.job.priority, child is queue, holder.rank
+
+    def _rank(self, children: Sequence[QuotaQueue]) -> list[list[QuotaQueue]]:
         incoming = along_path(self.demand.queue, self.demand.usage)
-        ranked = []
-        for index, child in enumerate(children):
+        by_share: dict[Share, list[QuotaQueue]] = {}
+        for child in children:
             if not (child.children or child in self.first):
                 continue
-            if standing := (share(child, incoming[child]) or NO_SHARE) if child in incoming else share(child):
-                weightless, value = standing
-                # Of equal shares a Cohort goes first, then other queues before the claimant's, then by candidate.
-                tie = (1 + (child is self.demand.queue), self.first[child].rank) if child in self.first else (0, ())
-                ranked.append((not weightless, -value, tie, index, child))
-        ranked.sort()
-        return [child for _, _, _, _, child in ranked]
+            if child in incoming:
+                by_share.setdefault(share(child, incoming[child]) or NO_SHARE, []).append(child)
+            elif (not child.children or is_over(child, self.demand.contested)) and (standing := share(child)):
+                by_share.setdefault(standing, []).append(child)
+        return [by_share[standing] for standing in sorted(by_share, reverse=True)]
 
 
 def fair_runs(demand: Demand, rules: Rules) -> list[Run]:
@@ -84,32 +91,48 @@ def fair_runs(demand: Demand, rules: Rules) -> list[Run]:
 
 
 def _candidates(demand: Demand, rules: Rules, targets: _TargetQueues) -> Iterator[Candidate]:
-    """The candidates that the first strategy allows; then, of those passed over, the ones that later strategies do."""
+    """The candidates that the first strategy allows; then, of those passed over, the ones that the second does."""
     own = demand.queue
-    within_nominal = rules.reclaim_within_nominal and within_quota(
-        own, {key: demand.usage[key] for key in demand.contested}
-    )
+    owner = _owner_of_contested(demand) if rules.reclaim_within_nominal else None
     passed_over: dict[QuotaQueue, list[Holder]] = {}
+    unseen: dict[QuotaQueue, Iterator[Holder]] = {}
     for queue in targets.queues():
-        if queue is own or within_nominal:
+        if queue is own or (owner and owner not in queue.path):
             yield targets.offer(candidate(targets.pop(queue), OWN if queue is own else RECLAIMED))
             continue
         claimant_share, side = _sides(demand, queue)
         if claimant_share > (share(side) or NO_SHARE):
             # No strategy would give up any of its Workloads, at least until more of the claimant's side has gone.
-            passed_over.setdefault(queue, []).append(targets.first.pop(queue))
+            passed_over.setdefault(queue, [])
+            unseen[queue] = targets.pop_all(queue)
         while queue in targets.first:
             found = candidate(holder := targets.pop(queue), _FAIR_SHARING)
             if _is_fair(rules.strategies[0], claimant_share, side, found):
                 yield targets.offer(found)
                 break
             passed_over.setdefault(queue, []).append(holder)
-    for strategy in rules.strategies[1:] if passed_over else ():
-        targets = _TargetQueues(demand, {queue: holders[:1] for queue, holders in passed_over.items()})
-        for queue in targets.queues():
-            found = candidate(targets.pop(queue), _FAIR_SHARING)
-            if _is_fair(strategy, *_sides(demand, queue), found):
-                yield targets.offer(found)
+    if passed_over and len(rules.strategies) > 1:
+        left = {queue: chain(holders, unseen.get(queue, ())) for queue, holders in passed_over.items()}
+        yield from _one_of_each_queue(demand, rules.strategies[1], _TargetQueues(demand, left))
+
+
+def _one_of_each_queue(demand: Demand, strategy: str, targets: _TargetQueues) -> Iterator[Candidate]:
+    """The candidates of the second strategy. A queue offers its next one only if the last was not taken."""
+    for queue in targets.queues():
+        found, before = candidate(targets.pop(queue), _FAIR_SHARING), dict(queue.planned)
+        if is_fair := _is_fair(strategy, *_sides(demand, queue), found):
+            yield targets.offer(found)
+        if not is_fair or queue.planned != before:
+            targets.first.pop(queue, None)
+
+
+def _owner_of_contested(demand: Demand) -> QuotaQueue | None:
+    """The claimant's queue, or else the lowest Cohort above it, whose own quota holds the contested part of the demand.
+
+    It takes that quota back from outside itself, whatever the shares are.
+    """
+    changes = along_path(demand.queue, {key: demand.usage[key] for key in demand.contested})
+    return next((node for node, change in changes.items() if within_quota(node, change)), None)
 
 
 def _sides(demand: Demand, queue: QuotaQueue) -> tuple[Share, QuotaQueue]:

@@ -59,8 +59,12 @@ def _check_strategies(preemption: Preemption, key: str, strategies: tuple[str, .
     """Check a victim in another ClusterQueue. The order of the victims is taken to be the most favourable one."""
     claim, before = preemption.claim, preemption.before
     with_claim = before | {preemption.claimant: claim}
-    if not claim.queue.borrows(claim.lacking(with_claim) or claim.usage, with_claim):
-        return  # A queue takes its nominal quota back whatever the shares are.
+    contested, victim = claim.lacking(with_claim), before[key]
+    for cohort in victim.queue.branch(claim.queue)[1:]:
+        if not cohort.borrows(claim.usage, before):
+            raise BrokenPromise(2, "the victim's Cohort does not borrow", f"{key} of {preemption}")
+    if any(not node.borrows(contested or claim.usage, with_claim) for node in claim.queue.branch(victim.queue)):
+        return  # A queue or a Cohort takes its own quota back whatever the shares are.
 
     def allowed(with_claimant: Charges) -> bool:
         return any(strategy_allows(strategy, claim.queue, with_claimant, key, before) for strategy in strategies)
