@@ -1,6 +1,6 @@
 """Arithmetic on the limits and shares of Volcano's queues, and the refusal of a job that would exceed one."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from functools import lru_cache
 
 from pumice.api import ADMISSION, SHARES, Job, Queue, Reason, Resources, quantity, total_of
@@ -50,15 +50,12 @@ def dominant_share(used: Resources, share: Resources) -> float:
     )
 
 
-def guarded_limits(total: Resources, queues: Collection[Queue]) -> dict[Queue, dict[str, int]]:
-    """The most that each of these siblings may hold: `total` less the others' guarantees, up to its capability."""
-    guaranteed = total_of(queue.guarantee for queue in queues)
+def guarded_limits(total: Resources, floors: Mapping[Queue, Resources]) -> dict[Queue, dict[str, int]]:
+    """The most that each of some siblings may hold: `total` less the others' `floors`, up to its capability."""
+    guaranteed = total_of(floors.values())
     limits = {}
-    for queue in queues:
-        limit = {
-            name: max(amount - guaranteed.get(name, 0), 0) + queue.guarantee.get(name, 0)
-            for name, amount in total.items()
-        }
+    for queue, floor in floors.items():
+        limit = {name: max(amount - guaranteed.get(name, 0), 0) + floor.get(name, 0) for name, amount in total.items()}
         limits[queue] = limit | {
             name: min(amount, limit.get(name, amount)) for name, amount in queue.capability.items()
         }

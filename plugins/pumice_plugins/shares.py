@@ -1,6 +1,6 @@
 """The rules that `capacity` and `proportion` have in common: admission up to a limit, and reclaim up to a share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from pumice.api import (
@@ -17,6 +17,7 @@ from pumice.api import (
     hookimpl,
     quantity,
 )
+from pumice_plugins.guarantees import Guarantees, Total
 from pumice_plugins.limits import over_limit
 
 
@@ -35,6 +36,8 @@ class SharePolicy:
         """The most that each queue may hold."""
         self._tight_limits: dict[Queue, list[tuple[Queue, dict[str, int]]]] = {}
         """For each queue, the limits on its path that are tighter than the nodes themselves."""
+        self._guarantees: list[Guarantees] = []
+        """Without and with reserved quota. A parent may hold less of that than its child, so neither is enough."""
         self._requested_names: dict[Queue, list[tuple[str, ...]]] = {}
         """For each queue, the distinct sets of resources that its pods request. They are sorted, since the order in
         which they are judged decides who is woken later."""
@@ -47,8 +50,13 @@ class SharePolicy:
         """What the queue is entitled to. `claimant` is the job being judged, whose own demand may change the shares."""
         raise NotImplementedError
 
-    def set_limits(self, limits: dict[Queue, dict[str, int]], cluster_total: Resources) -> None:
+    def set_limits(
+        self, limits: dict[Queue, dict[str, int]], floors: Mapping[Queue, Resources], cluster_total: Resources
+    ) -> None:
+        """`floors` has what is guaranteed to each queue."""
         self.limits = limits
+        usages: list[list[Total]] = [["allocated"], ["allocated", "held"]] if any(floors.values()) else []
+        self._guarantees = [Guarantees(floors, self.chain, self.total, counted) for counted in usages]
         tight = {
             queue: {name: n for name, n in most.items() if n < cluster_total.get(name, 0) or name in queue.capability}
             for queue, most in limits.items()
@@ -98,8 +106,9 @@ class SharePolicy:
         return PERMIT
 
     @hookimpl
-    def allocatable(self, job: Job, request: Resources) -> Reason | None:
-        for queue, limits in self._tight_limits.get(job.queue, ()):
+    def allocatable(self, session: Session, job: Job, request: Resources) -> Reason | None:
+        own = job.volcano_queue
+        for queue, limits in self._tight_limits.get(own, ()) if own else ():
             allocated, held = self.total(queue, "allocated"), self.total(queue, "held")
             for resource, wanted in request.items():
                 if resource in limits:
@@ -108,15 +117,23 @@ class SharePolicy:
                         return over_limit(
                             "QueueFull", "its limit", job, queue, resource, used, wanted, limits[resource]
                         )
+        for guarantees in self._guarantees:
+            if reason := guarantees.refusal(session, job, request, self.limits):
+                return reason
         return None
+
+    @hookimpl
+    def workload_allocatable(self, session: Session, job: Job, request: Resources) -> Reason | None:
+        return self.allocatable(session, job, request)
 
     @hookimpl
     def tasks_placed(self, session: Session, job: Job) -> None:
         """Wake claimants if a queue rose above its share or its guarantee, since they may now reclaim from it."""
-        if not self._seen_at_guarantee.isdisjoint(job.queue.path):
-            self._seen_at_guarantee.difference_update(job.queue.path)
+        path = (job.volcano_queue or job.queue).path
+        if not self._seen_at_guarantee.isdisjoint(path):
+            self._seen_at_guarantee.difference_update(path)
             session.wake(SHARES)
-        for queue in self._seen_within_share.intersection(job.queue.path):
+        for queue in self._seen_within_share.intersection(path):
             used = self.total(queue, "allocated")
             if any(used.get(name, 0) > amount for name, amount in self.share(queue).items()):
                 self._seen_within_share.remove(queue)

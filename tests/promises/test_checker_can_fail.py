@@ -16,7 +16,7 @@ from tests.promises.volcano_side import ONE_RACK, hyper_node, subgroup_policy
 
 
 def _always(method, answer):
-    return hookimpl(lambda self: answer, specname="allocatable" if method == "lend_no_guarantee" else method)
+    return hookimpl(lambda self: answer, specname=method)
 
 
 def sabotaged(plugin, conf=None, **answers):
@@ -144,7 +144,7 @@ def two_borrowers(cluster):
     ("build", "answers", "broken"),
     [
         param(borrower_beside_an_owner, {"queue_overused": None}, "promise 4 .* room is lent", id="too soon"),
-        param(borrower_beside_a_guarantee, {"lend_no_guarantee": None}, "promise 4 .* guarantee", id="too much"),
+        param(borrower_beside_a_guarantee, {"allocatable": None}, "promise 4 .* guarantee", id="too much"),
         param(two_borrowers, {"allocatable": NO}, "promise 8 .* left waiting", id="not at all"),
     ],
 )

@@ -75,9 +75,12 @@ def _queues(cluster):
         if job.seated:
             placed.setdefault((job.queue, job.priority), set()).add(job)
     assert {key: set(jobs) for key, jobs in cluster.seated_jobs.items()} == placed
+    outside = (job.allocated for job in cluster.ledger.jobs.values() if not job.named_queue)
+    _same("outside the queues", cluster.outside_queues, *outside)
     for queue in cluster.queues.values():
         jobs = [job for job in cluster.jobs.values() if queue in job.queue.path]
-        tasks = [task for job in jobs for task in job.tasks.values()]
+        named = [job for job in cluster.ledger.jobs.values() if job.named_queue and queue in job.named_queue.path]
+        tasks = [task for job in (*jobs, *named) for task in job.tasks.values()]
         assert set(queue.all_jobs()) == {job for job in jobs if job.queue is queue}, queue
         assert queue.path == (queue, *(queue.parent.path if queue.parent else ())), queue
         _same(f"allocated of {queue}", queue.allocated, *(task.request for task in tasks if task.state.stays))

@@ -62,7 +62,7 @@ class Candidates(Victims):
     def limit(self) -> Reason | None:
         """What still stands against the claimant, other than nodes."""
         bid, ask = self.bid, self._hooks.ask
-        reason: Reason | None = ask.allocatable(bid.job, bid.request)
+        reason = self._hooks.over_limit(bid.job, bid.request)
         return reason or (ask.may_reclaim(bid) if bid.action == "reclaim" else None)
 
     def objection(self, victim: Victim) -> Reason | None:

@@ -16,6 +16,7 @@ from pumice.manifests.kinds import Kind
 from pumice.model.job import Job
 from pumice.model.plugin_cache import Caller
 from pumice.model.reasons import Reason, watched_by
+from pumice.model.resources import Resources
 
 PLACEMENT_FILTERS = ("filter_task", "filter_node", "filter_nodes", "task_domains")
 """The hooks that can keep a pod off a node."""
@@ -160,6 +161,12 @@ class Hooks(HookSet):
     def ready(self, job: Job) -> bool:
         """Whether the job may start with the tasks that it has on nodes."""
         return self.ask.job_ready(job) is not False
+
+    def over_limit(self, job: Job, request: Resources) -> Reason | None:
+        """Why the job may not hold `request` on top of what it has, whichever API it belongs to."""
+        ask = self.ask.workload_allocatable if job.workload else self.ask.allocatable
+        reason: Reason | None = ask(job, request)
+        return reason
 
     def why_not_ready(self, job: Job) -> Reason:
         faults = self.faults.count

@@ -161,7 +161,7 @@ class Admission(Protocol):
         """Called before tasks are placed: may the job hold `request` on top of what it has?
 
         Name the `queue` and `resources` in the Reason, so that the eviction search knows which victims would help.
-        It is not asked about Workloads, which have their quota already.
+        For a Workload, `workload_allocatable` is asked in its place.
         """
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import GeneratorType
 from typing import TYPE_CHECKING, Protocol
 
-from pumice.hooks.combining import (
-    FIRST,
-)
-from pumice.hooks.declaration import AMOUNTS, NUMBER, TRUTH, hook
+from pumice.hooks.combining import FIRST, FIRST_REFUSAL
+from pumice.hooks.declaration import AMOUNTS, NUMBER, REFUSAL, TRUTH, hook
 from pumice.hooks.guard import AnswerType, SafeAnswer
 from pumice.hooks.workload_answers import Attempt, Candidate, Demand, Proposal, Rules, Run
+from pumice.model.job import Job
 from pumice.model.quota import Book, QuotaQueue
+from pumice.model.reasons import Reason
 from pumice.model.resources import Resources
 
 if TYPE_CHECKING:
@@ -60,6 +60,13 @@ class Workloads(Protocol):
         """Called for a refused Workload in a long line: by resource, the most that a pod set behind it could get.
 
         Those that ask for more are not tried. It is asked only of a plugin that alone decides flavors, fit and victims.
+        """
+
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enabledAllocatable", tells_jobs_apart=True)
+    def workload_allocatable(self, session: "Session", job: Job, request: Resources) -> Reason | None:
+        """Called in place of `allocatable` for the pods of a Workload, which has its ClusterQueue's quota already.
+
+        Volcano's guarantees, and the limits of `job.volcano_queue`, are kept here.
         """
 
     @hook(FIRST, NUMBER, tells_jobs_apart=True)

@@ -64,6 +64,8 @@ class Cluster:
         self.root = Queue(ROOT)
         self.queues: dict[str, Queue] = {ROOT: self.root}
         """Volcano's queues, by name. Kueue's are in `ledger`."""
+        self.outside_queues: dict[str, int] = {}
+        """What the pods of Workloads hold or have claimed, as far as they count in no Volcano queue."""
         self.promises = Promises()
         self.ledger = Ledger()
         self.declarations = Declarations()
@@ -319,6 +321,14 @@ class Cluster:
             for task in job.tasks.values():
                 task.subgroup = job.subgroup_of(task)
 
+    def set_named_queue(self, job: Job, queue: Queue | None) -> None:
+        """Have a Workload's pods count in this Volcano queue, or in none."""
+        if queue is not job.named_queue:
+            if job.seated or job.named_queue:
+                self.wake()
+            with self.editing(job):
+                job.named_queue = queue
+
     def attach(self, job: Job) -> None:
         """Enter a job in its queue."""
         if job.priority not in job.queue.jobs:
@@ -404,10 +414,11 @@ class Cluster:
 
     def _count_in_job(self, task: Task, job: Job, sign: int, demand: bool) -> None:
         state = task.state
-        # A Workload is charged once, at admission, and not again for its pods.
-        queues = () if job.workload else job.queue.path
-        if demand and state.wanted and queues:
-            self.demand_changed.setdefault(job.queue, {})[job] = None
+        # A ClusterQueue is charged once, at admission, and not again for the pods.
+        own = job.named_queue if job.workload else job.queue
+        queues = own.path if own else ()
+        if demand and state.wanted and own:
+            self.demand_changed.setdefault(own, {})[job] = None
             for queue in queues:
                 add(queue.requested, task.request, sign)
         if state is PENDING:
@@ -425,9 +436,11 @@ class Cluster:
                 counts[task.subgroup] = counts.get(task.subgroup, 0) + sign
             if state.stays:
                 job.seated += sign
-                if queues and job.seated == (1 if sign > 0 else 0):  # It has got its first node, or lost its last.
+                if job.seated == (1 if sign > 0 else 0) and not job.workload:
                     self._note_seated(job)
                 add(job.allocated, task.request, sign)
+                if not own:
+                    add(self.outside_queues, task.request, sign)
                 for queue in queues:
                     add(queue.allocated, task.request, sign)
                     if not state.present:

@@ -120,6 +120,8 @@ class Job:
         """The UID of its PodGroup or Workload; empty if it has neither."""
         self.queue: Queue = queue
         """Its Volcano Queue, or for a Workload its ClusterQueue."""
+        self.named_queue: Queue | None = None
+        """For the framework: see `volcano_queue`."""
         self.priority: int = 0
         """The value of its priority class. Higher is more urgent."""
         self.created: float = 0.0
@@ -201,6 +203,11 @@ class Job:
         if reason is None and self.gated:
             return Reason(f"{self.gated} of its pods have scheduling gates", "Gated", numbers={"gated": self.gated})
         return reason
+
+    @property
+    def volcano_queue(self) -> Queue | None:
+        """The Volcano Queue in which its pods count. A Workload has one only if its pods name that, or a PodGroup."""
+        return self.named_queue if self.workload else self.queue
 
     @property
     def started_at(self) -> float | None:

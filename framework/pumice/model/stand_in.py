@@ -9,10 +9,10 @@ from pumice.model.workload import Reservation, Workload
 
 
 def stand_in_job(job: Job, workload: Workload, quota: Reservation, tasks: Sequence[Task]) -> Job:
-    """A copy of a Workload's job that holds `quota` and owns `tasks`, as one gang. It is in no real queue."""
+    """A copy of a Workload's job that holds `quota` and owns `tasks`, as one gang. It is in no real ClusterQueue."""
     twin = Job(job.namespace, job.name, QuotaQueue(quota.queue.name, "ClusterQueue"))
     twin.priority, twin.labels, twin.annotations = job.priority, job.labels, job.annotations
-    twin.declaration = job.declaration
+    twin.declaration, twin.named_queue = job.declaration, job.named_queue
     vars(twin).update(admitted=True, min_member=len(tasks))
     twin.workload = Workload(workload.serial)
     twin.workload.pod_sets, twin.workload.requests = workload.pod_sets, workload.requests

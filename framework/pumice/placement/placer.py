@@ -63,8 +63,8 @@ class Placer(Packer):
         """What stands against these tasks wherever they go: a `filter_task`, or quota."""
         reason = self.task_refusal(tasks)
         if job.workload:
-            return reason or job.workload.overrun(job, tasks)
-        return reason or self._hooks.ask.allocatable(job, requested_by(tasks))
+            reason = reason or job.workload.overrun(job, tasks)
+        return reason or self._hooks.over_limit(job, requested_by(tasks))
 
     def task_refusal(self, tasks: Sequence[Task]) -> Reason | None:
         """The first Reason that `filter_task` has against any of these tasks."""

@@ -67,12 +67,13 @@ class Planner:
         room, taken = self.find_room(job, minimums, ahead, previous, self.lapses.outlasting(job))
         if room:
             plan.request = total_of(task.request for task in room.placements)
-        if job.workload:  # It has its quota.
+        everything = {name: total.get(name, 0) for name in plan.request}
+        if job.workload and not self._limit(job, everything):  # It has its quota.
             plan.rests_on_room_alone = True
             return self._with_room(plan, room, taken)
         if (for_limits := self._ends_for_limits(job, plan.request, ahead)) is None:
             return None
-        for_share = self._ends_for_share(job, plan.request) if job.admitted else None
+        for_share = self._ends_for_share(job, plan.request) if job.admitted and not job.workload else None
         can_reclaim_later = self._reclaims and bool(for_share)
         if job.admitted and not (room or can_reclaim_later):
             return None
@@ -85,7 +86,7 @@ class Planner:
         is_timed = room and room.endings and all(each.is_declared for each in (*for_limits, *room.endings))
         if is_timed or not plan.lacks_quota:
             self._with_room(plan, room, taken)
-        plan.is_limited = bool(for_limits or self._limit(job, {name: total.get(name, 0) for name in plan.request}))
+        plan.is_limited = bool(for_limits or self._limit(job, everything))
         plan.held = self._quota_to_hold(job, plan) if job.admitted else dict.fromkeys(job.queue.path, plan.request)
         plan.rests_on_room_alone = for_share is None and not (plan.is_limited or plan.lacks_quota)
         return plan
@@ -128,8 +129,8 @@ class Planner:
             yield
 
     def _limit(self, job: Job, request: Resources) -> Reason | None:
-        ask = self._hooks.ask
-        reason: Reason | None = ask.allocatable(job, request) if job.admitted else ask.job_enqueueable(job)
+        hooks = self._hooks
+        reason: Reason | None = hooks.over_limit(job, request) if job.admitted else hooks.ask.job_enqueueable(job)
         return reason
 
     def _ends_for_limits(self, job: Job, request: Resources, ahead: Sequence[Reservation]) -> list[Ending] | None:
@@ -187,14 +188,15 @@ class Planner:
     def _quota_to_hold(self, job: Job, plan: Plan) -> dict[Queue, Resources]:
         """For the gang's queue and each ancestor, what the gang needs beyond the quota that comes back in time."""
         ending = {each: None for each in plan.awaited if isinstance(each, Task)}
-        for each in self.timeline.in_queue(job.queue):
+        own = job.volcano_queue or self._cluster.root
+        for each in self.timeline.in_queue(own):
             if each.time > plan.start:
                 break
             if each.is_declared:
                 ending[each.task] = None
-        held = {queue: dict(plan.request) for queue in job.queue.path}
+        held = {queue: dict(plan.request) for queue in own.path}
         for task in ending:
-            for queue in task.job.queue.path if task.job else ():
+            for queue in (task.job.volcano_queue or self._cluster.root).path if task.job else ():
                 if queue in held:
                     add(held[queue], task.request, -1)
         return {queue: {name: n for name, n in amounts.items() if n > 0} for queue, amounts in held.items()}

@@ -106,7 +106,7 @@ class Timeline:
         return heapq.merge(*map(self.in_queue, queue.walk()))
 
     def in_queue(self, queue: Queue) -> list[Ending]:
-        """The pods directly in a queue that will end, the soonest first."""
+        """The pods directly in a queue that will end, the soonest first. The root has those that count in no queue."""
         if queue not in self._sorted_by_queue and queue in self._by_queue:
             self._sorted_by_queue[queue] = sorted(self._by_queue[queue].values())
         return self._sorted_by_queue.get(queue, [])
@@ -139,9 +139,10 @@ class Timeline:
         if services and not services <= tasks.difference(each.task for each in endings):
             self.services_clock += 1
         for each in endings:
-            if (job := each.task.job) and not job.workload:
-                self._by_queue.setdefault(job.queue, {})[each.task], self._queue_of[each.task] = each, job.queue
-                self._sorted_by_queue.pop(job.queue, None)
+            if job := each.task.job:
+                queue = job.volcano_queue or self._cluster.root
+                self._by_queue.setdefault(queue, {})[each.task], self._queue_of[each.task] = each, queue
+                self._sorted_by_queue.pop(queue, None)
         if len(endings) >= self.times.shape[1]:
             self._resize(len(endings) + 4)
         self.times[row, 1:] = [*_times_until_all_end(endings, now), *[math.inf] * self._padding(row)]

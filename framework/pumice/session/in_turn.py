@@ -141,7 +141,7 @@ class InTurn:
     def _has_taken_quota(self, job: Job, tasks: list[Task], reservation: Reservation) -> bool:
         """Whether a share or a limit would have kept these tasks from starting, had they respected the reservation."""
         plan = reservation.plan
-        if job.workload or not (plan.is_limited or plan.holds_share):
+        if not (plan.is_limited or plan.holds_share):
             return False
         request = total_of(task.request for task in tasks)
         if plan.holds_share and reservation.job.queue is job.queue and self._shares.is_cut_into(reservation, request):
@@ -150,9 +150,9 @@ class InTurn:
             return False
         with Transaction(self._cluster) as transaction:
             reservation.hold_quota(transaction, whole=False)
-            for queue in job.queue.path:  # The tasks count already.
+            for queue in (job.volcano_queue or self._cluster.root).path:  # The tasks count already.
                 transaction.count_as_allocated(queue, {name: -amount for name, amount in request.items()})
-            refusal: Reason | None = self._hooks.ask.allocatable(job, request)
+            refusal = self._hooks.over_limit(job, request)
         return refusal is not None and refusal.queue is not None
 
     def overrunning(self, job: Job, now: float) -> list[Task]:
@@ -174,7 +174,8 @@ class InTurn:
         """The reservations in the model that may be why the job was refused."""
         if reason.queue is None:
             return [each for each in self.applied if each.plan.is_in_the_way_of(reason)]
-        limited = next((queue for queue in job.queue.path if queue.name == reason.queue), self._cluster.root)
+        root = self._cluster.root
+        limited = next((queue for queue in (job.volcano_queue or root).path if queue.name == reason.queue), root)
         return [each for each in self.applied if each.plan.holds_quota_of(limited)]
 
     def holding_quota_of(self, job: Job) -> list[Reservation]:

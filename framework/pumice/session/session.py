@@ -76,6 +76,11 @@ class Session:
         return self._cluster.queues
 
     @property
+    def outside_queues(self) -> Resources:
+        """What the pods hold that Pumice has placed for Workloads, as far as they count in no Volcano queue."""
+        return self._cluster.outside_queues
+
+    @property
     def jobs(self) -> Mapping[str, Job]:
         """The jobs in Volcano's queues, by key."""
         return self._cluster.jobs

@@ -30,9 +30,8 @@ _NO_ACTION = Reason(
 
 def queue_refusal(job: Job) -> Reason | None:
     """Why a job's Volcano queue starts nothing."""
-    if job.workload:
+    if (queue := job.volcano_queue) is None:
         return None
-    queue = job.queue
     if not queue.exists:
         return Reason(f"queue {queue.name} does not exist", "QueueNotFound")
     if queue.problem:

@@ -1,11 +1,12 @@
 """The half of `capacity` that serves Volcano's Queues."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from msgspec import field
 
 from pumice.api import Arguments, Bid, Job, Queue, Reason, Resources, Session, hookimpl
+from pumice_plugins.guarantees import floors_in_tree
 from pumice_plugins.limits import dominant_share, guarded_limits
 from pumice_plugins.shares import SharePolicy
 
@@ -34,18 +35,24 @@ class QueuePolicy(SharePolicy):
             return
         self._cache_key, total = cache_key, session.total
         queues = [queue for queue in session.queues.values() if queue.exists]
-        self.set_limits(self._tree_limits(session.root) if self.hierarchy else guarded_limits(total, queues), total)
+        floors = floors_in_tree(session.root) if self.hierarchy else {queue: queue.guarantee for queue in queues}
+        limits = self._tree_limits(session.root, floors, total) if self.hierarchy else guarded_limits(total, floors)
+        self.set_limits(limits, floors, total)
         self._shares = {queue: self._share(queue) for queue in queues}
 
     @staticmethod
-    def _tree_limits(root: Queue) -> dict[Queue, dict[str, int]]:
+    def _tree_limits(root: Queue, floors: Mapping[Queue, Resources], total: Resources) -> dict[Queue, dict[str, int]]:
         """The limits of every queue in the hierarchy.
 
-        As in Volcano, the root is unlimited unless it has a capability, so only then are guarantees kept idle.
+        As in Volcano, the root is unlimited unless it has a capability. But a guarantee is a part of what the nodes
+        have, so in a resource that is guaranteed, the root's children divide no more than that.
         """
-        limits = {root: dict(root.capability)}
+        limits, top = {root: dict(root.capability)}, dict(root.capability)
+        for name in {name for child in root.children for name, amount in floors[child].items() if amount}:
+            top[name] = min(total.get(name, 0), top.get(name, total.get(name, 0)))
         for parent in root.walk():
-            limits |= guarded_limits(limits[parent], parent.children)
+            children = {child: floors[child] for child in parent.children}
+            limits |= guarded_limits(top if parent is root else limits[parent], children)
         return limits
 
     def _share(self, queue: Queue) -> Resources:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pumice.api import PODS, SHARES, Job, Queue, Reason, Resources, Session, hookimpl, quantity, total_of
+from pumice.api import PODS, SHARES, Job, Queue, Reason, Resources, Session, hookimpl, total_of
 from pumice_plugins.limits import dominant_share, guarded_limits
 from pumice_plugins.proportion.demand import Demand
 from pumice_plugins.proportion.division import divide
@@ -49,9 +49,9 @@ class Proportion(SharePolicy):
         changed = self._demand.update(session)
         if was_edited := (session.queue_edits, session.total) != (self._queue_edits, self._cluster_total):
             self._queue_edits, self._cluster_total = session.queue_edits, dict(session.total)
-            queues = [queue for queue in session.queues.values() if queue.exists]
-            self._guaranteed = [queue for queue in queues if queue.guarantee]
-            self.set_limits(guarded_limits(self._cluster_total, queues), self._cluster_total)
+            floors = {queue: queue.guarantee for queue in session.queues.values() if queue.exists}
+            self._guaranteed = [queue for queue, floor in floors.items() if floor]
+            self.set_limits(guarded_limits(self._cluster_total, floors), floors, self._cluster_total)
         known = self._demands
         self._demands = {
             queue: self._demand.of(queue) if was_edited or queue in changed or queue not in known else known[queue]
@@ -89,7 +89,8 @@ class Proportion(SharePolicy):
         for name in sorted(self._cluster_total.keys() - {PODS}):
             ceilings = [min(demand.get(name, 0), self.limits[queue][name]) for queue, demand in demands.items()]
             floors = [queue.guarantee.get(name, 0) for queue in demands]
-            amounts = divide(self._cluster_total[name], weights, ceilings, floors)
+            idle = sum(queue.guarantee.get(name, 0) for queue in self._guaranteed if queue not in demands)
+            amounts = divide(max(self._cluster_total[name] - idle, 0), weights, ceilings, floors)
             for share, amount in zip(shares.values(), amounts, strict=True):
                 share[name] = amount
         return dict(shares)
@@ -124,31 +125,3 @@ class Proportion(SharePolicy):
         may_exceed = queue in self._short_queues or self._demand.has_hopeless_pods(queue)
         is_covered = queue in self._shares and not may_exceed and not any(queue.held.values())
         return None if is_covered else self._loans.postpone(session, job)
-
-    @hookimpl(specname="allocatable")
-    def lend_no_guarantee(self, session: Session, job: Job, request: Resources) -> Reason | None:
-        """Each queue's limit leaves out the others' guarantees, but two borrowers together could still take them."""
-        if not self._guaranteed:
-            return None
-        root, unused = session.root, self._unused_share(job.queue)
-        for name, wanted in request.items():
-            if wanted <= unused.get(name, 0):
-                continue
-            kept = sum(self._unused_guarantee(queue, name) for queue in self._guaranteed if queue is not job.queue)
-            used, limit = root.allocated.get(name, 0) + root.held.get(name, 0) + kept, self._cluster_total.get(name, 0)
-            if kept and used + wanted > limit:
-                needs, taken, total = (quantity(name, amount) for amount in (wanted, used, limit))
-                return Reason(
-                    f"it needs {needs} {name} and would exceed the share of queue {job.queue.name}; "
-                    f"{taken} of the cluster's {total} are in use or guaranteed to other queues",
-                    "QueueFull",
-                    numbers={"requested": wanted, "used": used, "limit": limit},
-                    queue=root.name,
-                    resources=(name,),
-                    until=SHARES,
-                )
-        return None
-
-    def _unused_guarantee(self, queue: Queue, resource: str) -> int:
-        used = self.total(queue, "allocated").get(resource, 0) + self.total(queue, "held").get(resource, 0)
-        return max(queue.guarantee.get(resource, 0) - used, 0)

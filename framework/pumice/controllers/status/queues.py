@@ -28,7 +28,7 @@ class QueueAllocation(Reporter):
         """The queue and the number of pods with which each job was last counted."""
         self._pods: Counter[str] = Counter()
         self._reshaped = False
-        self._recount(self.cluster.jobs.values())
+        self._recount((*self.cluster.jobs.values(), *self.cluster.ledger.jobs.values()))
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         self._reshaped |= not (old and new and spec_of(old).get("parent") == spec_of(new).get("parent"))
@@ -56,8 +56,8 @@ class QueueAllocation(Reporter):
                 queue, pods = self._counted.pop(job)
                 self._pods[queue.name] -= pods
                 queues[queue] = None
-            if job.seated and not job.workload:
-                self._counted[job] = job.queue, job.seated
-                self._pods[job.queue.name] += job.seated
-                queues[job.queue] = None
+            if job.seated and (own := job.volcano_queue):
+                self._counted[job] = own, job.seated
+                self._pods[own.name] += job.seated
+                queues[own] = None
         return queues

@@ -3,6 +3,7 @@
 from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import OWNER_KINDS
 from pumice.manifests.intake.jobs import JobIntake
+from pumice.manifests.intake.named_queues import NamedQueues
 from pumice.manifests.intake.nodes import is_ours, read_node
 from pumice.manifests.intake.nominations import NominationIntake
 from pumice.manifests.intake.queues import QueueIntake
@@ -42,6 +43,7 @@ class Intake:
         self._declarations = DeclarationIntake(store, cluster, guard)
         self._tasks = TaskIntake(store, cluster, options, self._jobs, self._declarations, guard)
         self._nominations = NominationIntake(store, cluster, options.scheduler_names)
+        self._named_queues = NamedQueues(store, cluster, options.default_queue)
         self.kueue = KueueIntake(store, cluster, options, guard) if "kueue" in options.controllers else None
         if self.kueue:
             self._tasks.workload_of = self.kueue.job_of
@@ -89,6 +91,8 @@ class Intake:
                 self.kueue.job_emptied(job)
         for key in tasks.regrouped:
             safely(POD_GROUP, key, jobs.refresh, key, now)
+        self._named_queues.apply(changes, tasks.naming_queues)
+        tasks.naming_queues.clear()
         tasks.emptied.clear()
         tasks.regrouped.clear()
 

@@ -28,7 +28,7 @@ from pumice.model.values import parse_time
 from pumice.options import Options
 
 _OWNER_LAG = 2.0  # Each kind has its own watch, so a pod can be seen just before its owner.
-_FOREIGN = Reason("its pods belong to another scheduler, or have a schedulingGroup", "OtherScheduler")
+_FOREIGN = Reason("its pods belong to another scheduler or to a Workload, or have a schedulingGroup", "OtherScheduler")
 _WORKLOAD_REF = Reason("Pumice does not serve `workloadRef`; name a PodGroup in its place", "NotServed")
 
 

@@ -9,6 +9,7 @@ from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import group_name
 from pumice.manifests.intake.jobs import JobIntake
 from pumice.manifests.intake.lost_pods import LostPods
+from pumice.manifests.intake.named_queues import names_a_queue
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.pods import GROUP_NAME, read_task, resized_request
@@ -47,7 +48,9 @@ class TaskIntake:
         self.emptied: dict[Job, None] = {}
         """Jobs that may have lost their last task."""
         self.regrouped: dict[str, None] = {}
-        """The keys of groups that gained or lost a pod of another scheduler."""
+        """The keys of groups that gained or lost a pod of another scheduler, or of a Workload."""
+        self.naming_queues: dict[Job, None] = {}
+        """The Workloads of which a pod was read that names a PodGroup or a Volcano Queue."""
         self._store = store
         self._cluster = cluster
         self._names = options.scheduler_names
@@ -68,12 +71,17 @@ class TaskIntake:
 
     def read(self, key: str, now: float, reread: bool = False) -> None:
         """Bring one pod's task up to date. With `reread`, its job is looked up again even if the pod is unchanged."""
-        pod, task = self._store.get(POD, key), self._by_key.get(key)
+        pod = self._store.get(POD, key)
+        ours = pod is not None and spec_of(pod).get("schedulerName") in self._names
+        self._read(key, pod, ours, now, reread)
+        job = task.job if (task := self._by_key.get(key)) else None
+        self._note_foreign_group(key, pod, ours and not (job and job.workload))
+
+    def _read(self, key: str, pod: Object | None, ours: bool, now: float, reread: bool) -> None:
+        task = self._by_key.get(key)
         if task and (pod is None or pod["metadata"]["uid"] != task.uid):
             self._remove(key, task, now)
             task = None
-        ours = pod is not None and spec_of(pod).get("schedulerName") in self._names
-        self._note_foreign_group(key, pod, ours)
         if pod is None:
             return
         state, node_name = self._state(pod, task, ours)
@@ -148,6 +156,8 @@ class TaskIntake:
                 self._remove(key, old, now)
             return
         job = self._job_of(pod, task, now) if ours else None
+        if job and job.workload and names_a_queue(task.annotations):
+            self.naming_queues[job] = None
         if task.state is GATED and not state.present and state.wanted:
             state, node_name = GATED, ""
         before, node, old_job = (old.state, old.node, old.job) if old else (None, None, None)

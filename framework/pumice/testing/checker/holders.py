@@ -99,7 +99,7 @@ def all_ends_are_declared(moment: Moment, gang: Job, placements: Placements) -> 
 
 
 def has_quota(moment: Moment, gang: Job, pods: Sequence[Pod], placements: Placements) -> bool:
-    return moment.shares.surely_allows(gang.queue, requested(pods), placements | dict.fromkeys(pods, ""))
+    return moment.shares.surely_allows(gang.counts_in, requested(pods), placements | dict.fromkeys(pods, ""))
 
 
 def soonest_start(

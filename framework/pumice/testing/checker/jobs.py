@@ -41,6 +41,13 @@ class Job:
     """False if its pods name a group that is missing, or that asks for what Pumice does not do."""
     most_members: int = 0
     """The most pods that it has had on nodes or succeeded, as far as the checker remembers."""
+    named_queue: str = ""
+    """For a Workload, the Volcano Queue that its pods name, or whose PodGroup they name."""
+
+    @property
+    def counts_in(self) -> str:
+        """The Volcano Queue whose usage its pods are; empty if there is none."""
+        return self.queue or self.named_queue
 
     @property
     def is_workload(self) -> bool:

@@ -87,7 +87,7 @@ class Moment:
 
     def fits(self, job: Job, pods: Sequence[Pod], placements: Placements) -> Placements | None:
         """The placements with these pods added, if the queue's limits and the nodes allow them."""
-        if not self.shares.surely_allows(job.queue, requested(pods), placements | dict.fromkeys(pods, "")):
+        if not self.shares.surely_allows(job.counts_in, requested(pods), placements | dict.fromkeys(pods, "")):
             return None
         arrangement = self.room.arrangement(pods, self.room.limits(job, pods), placements)
         return None if arrangement is None else placements | arrangement

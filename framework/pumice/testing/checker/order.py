@@ -57,9 +57,6 @@ class OrderChecker:
 
     def _check_room_was_idle(self, borrower: Job, new: list[Pod], why_unsettled: str | None) -> None:
         moment = self._moment
-        lent = moment.shares.lent_guarantee(borrower.queue, requested(new), self._only(new), surely=True)
-        if lent and moment.policy.limits_queues and not why_unsettled:
-            raise BrokenPromise(4, "a guarantee is lent", f"{new} take {lent}")
         for other in self._left_waiting():
             if other.queue and other.queue != borrower.queue:
                 cause = why_unsettled or self._why_unsure(borrower, other)

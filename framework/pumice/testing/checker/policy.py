@@ -49,6 +49,7 @@ _HOOKS = {
     Rules.FIT: (
         *("filter_task", "filter_node", "filter_nodes", "task_groups", "task_domains", "before_bind"),
         *("job_enqueueable", "job_valid", "job_ready", "job_pipelined", "queue_overused", "allocatable"),
+        "workload_allocatable",
     ),
     Rules.GRANTS: ("may_reclaim", "may_grant", "grant_victim", "can_spare"),
     Rules.VETOES: ("protect_victim", "job_starving"),

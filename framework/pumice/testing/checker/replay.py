@@ -121,7 +121,7 @@ class Replay:
         everyone, jobs = world.placements | places, world.gangs_of(places)
         crowd = everyone | moment.room.nominees_in_the_way(places)
         fits = not any(moment.room.objection(pod, node, crowd) for pod, node in places.items())
-        allowed = all(moment.shares.surely_allows(job.queue, requested(job.among(places)), everyone) for job in jobs)
+        allowed = all(moment.shares.surely_allows(j.counts_in, requested(j.among(places)), everyone) for j in jobs)
         if not (fits and allowed and all(job.is_whole(job.among(everyone)) for job in jobs)):
             return {}
         known = [job for job in jobs if moment.coverage.count(Check.CLAIM_KEPT, moment.why_unsearchable(job))]
@@ -220,9 +220,11 @@ class Replay:
         for job in world.gangs_of(self._gained):
             new = job.among(self._gained)
             request = requested(self._charged.intersection(new))
-            over = moment.policy.limits_queues and moment.shares.over_capability(job.queue, request, world.placements)
-            if over:
-                raise BrokenPromise(0, "a queue is above its capability", f"{over}, with {job.key}")
+            if moment.policy.limits_queues:
+                if over := moment.shares.over_capability(job.counts_in, request, world.placements):
+                    raise BrokenPromise(0, "a queue is above its capability", f"{over}, with {job.key}")
+                if taken := moment.shares.taken_guarantee(job.counts_in, request, world.placements):
+                    raise BrokenPromise(4, "a guarantee is lent", f"{new} take {taken}")
             for limit in moment.room.limits(job, new):
                 moment.coverage.count(Check.TOPOLOGY)
                 if not limit.holds(world.placements):

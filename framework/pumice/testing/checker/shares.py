@@ -45,8 +45,8 @@ class Shares:
         self._demand = {
             name: summed(
                 pod.request
-                for job in world.jobs.values()
-                if job.queue == name
+                for job in world.gangs()
+                if job.counts_in == name
                 for pod in (*job.among(world.placements), *_waiting_in_hope(world, job))
             )
             for name in (dict.fromkeys(job.queue for job in world.jobs.values()) if policy.has("proportion") else ())
@@ -62,7 +62,7 @@ class Shares:
         return Sides([name for name in ours if name not in theirs], [name for name in theirs if name not in ours])
 
     def usage(self, queue: str, placements: Placements) -> Amounts:
-        jobs = (job for job in self._world.jobs.values() if queue in self.lineage(job.queue))
+        jobs = (job for job in self._world.gangs() if queue in self.lineage(job.counts_in))
         return summed(pod.request for job in jobs for pod in job.among(placements))
 
     def share(self, name: str) -> Limits:
@@ -83,13 +83,16 @@ class Shares:
         world = self._world
         queue = world.queues[name]
         above: Limits = world.total
-        rivals = list(world.queues.values())
         if self._nested:
             if not queue.parent:
                 return queue.capability
-            above, rivals = self.ceiling(queue.parent), [other for other in rivals if other.parent == queue.parent]
-        promised = summed(other.guarantee for other in rivals)
-        room = {r: max(n - promised.get(r, 0), 0) + queue.guarantee.get(r, 0) for r, n in above.items()}
+            above = self.ceiling(queue.parent)
+            if not world.queues[queue.parent].parent:  # What is guaranteed comes out of the nodes.
+                guaranteed = summed(map(self._floor, self._below(queue.parent)))
+                nodes = {r: min(world.total.get(r, 0), above.get(r, math.inf)) for r, n in guaranteed.items() if n}
+                above = {**above, **nodes}
+        promised, own = summed(map(self._floor, self._below(queue.parent if self._nested else ""))), self._floor(name)
+        room = {r: max(n - promised.get(r, 0), 0) + own.get(r, 0) for r, n in above.items()}
         return {r: min(room.get(r, math.inf), queue.capability.get(r, math.inf)) for r in {**room, **queue.capability}}
 
     def over_capability(self, queue: str, request: Amounts, placements: Placements) -> str | None:
@@ -101,26 +104,49 @@ class Shares:
         return None
 
     def surely_allows(self, queue: str, request: Amounts, placements: Placements) -> bool:
-        if not queue:
-            return True  # A Workload's quota was settled when it was admitted.
-        if self._policy.has("proportion") and self.lent_guarantee(queue, request, placements, surely=False):
-            return False
-        return not (self._policy.has("capacity") or self._policy.has("proportion")) or all(
+        """`queue` is empty for the pods of a Workload that count in none."""
+        if not (self._policy.has("capacity") or self._policy.has("proportion")):
+            return True
+        return not self.taken_guarantee(queue, request, placements) and all(
             self.usage(name, placements).get(resource, 0) <= self.ceiling(name).get(resource, math.inf)
             for name in self.lineage(queue)
             for resource in request
         )
 
-    def lent_guarantee(self, queue: str, request: Amounts, placements: Placements, *, surely: bool) -> str | None:
-        """A resource in which the queue is above its share by weight, and holds what is guaranteed to other queues."""
-        queues = self._world.queues
-        for resource in request if any(each.guarantee for each in queues.values()) else ():
-            used = {name: self.usage(name, placements).get(resource, 0) for name in queues}
-            kept = sum(max(queues[name].guarantee.get(resource, 0) - n, 0) for name, n in used.items() if name != queue)
-            too_much = kept and sum(used.values()) + kept > self._world.total.get(resource, 0)
-            if too_much and self.is_above(queue, {resource: 1}, placements, surely=surely):
-                return resource
+    def taken_guarantee(self, queue: str, request: Amounts, placements: Placements) -> str | None:
+        """A resource of which the request leaves too little for the guarantees, in the cluster or below a parent."""
+        world = self._world
+        for resource in request if any(each.guarantee for each in world.queues.values()) else ():
+            own: dict[str, int] = {}
+            for pod in placements:
+                job = world.jobs.get(pod.job) or world.workloads.get(pod.workload)
+                if job or not pod.node:  # A pod that does not exist yet is one of those that ask.
+                    name = job.counts_in if job else queue
+                    own[name] = own.get(name, 0) + pod.request.get(resource, 0)
+            before = own | {queue: own.get(queue, 0) - request[resource]}
+            for top in (*self.lineage(queue)[1:], ""):
+                limit = min(
+                    world.total.get(resource, 0), self.ceiling(top).get(resource, math.inf) if top else math.inf
+                )
+                used = sum(n for name, n in own.items() if not top or top in self.lineage(name))
+                if self._spoken_for(top, resource, own) > max(limit, used, self._spoken_for(top, resource, before)):
+                    return resource
         return None
+
+    def _spoken_for(self, top: str, resource: str, own: Mapping[str, int]) -> int:
+        """What is used in a queue, or with "" in the cluster, and what is used by or guaranteed to those below it."""
+        return own.get(top, 0) + sum(
+            max(self._world.queues[name].guarantee.get(resource, 0), self._spoken_for(name, resource, own))
+            for name in self._below(top)
+        )
+
+    def _below(self, top: str) -> list[str]:
+        return [name for name, queue in self._world.queues.items() if (queue.parent if self._nested else "") == top]
+
+    def _floor(self, name: str) -> Amounts:
+        """The queue's guarantee, or its children's together if that is more."""
+        own, below = self._world.queues[name].guarantee, summed(map(self._floor, self._below(name)))
+        return {r: max(own.get(r, 0), below.get(r, 0)) for r in {**own, **below}}
 
     def names_any(self, queue: str, request: Amounts) -> bool:
         return not self.share(queue).keys().isdisjoint(request)
@@ -164,7 +190,9 @@ class Shares:
         most = {name: self.ceiling(name) for name in shares}
         unsatisfied = list(shares)
         while unsatisfied:
-            left = {r: max(n - sum(share[r] for share in shares.values()), 0) for r, n in world.total.items()}
+            given: list[Limits] = [queue.guarantee for name, queue in world.queues.items() if name not in shares]
+            given += shares.values()
+            left = {r: max(n - sum(each.get(r, 0) for each in given), 0) for r, n in world.total.items()}
             weights = sum(world.queues[name].weight for name in unsatisfied)
             for name in list(unsatisfied):
                 queue, old, demand = world.queues[name], shares[name], self._demand[name]

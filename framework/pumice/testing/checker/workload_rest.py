@@ -9,7 +9,7 @@ from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.fair_sharing import strategy_allows
 from pumice.testing.checker.moment import Moment
-from pumice.testing.checker.pods import Pod
+from pumice.testing.checker.pods import Pod, requested
 from pumice.testing.checker.topology import INDEX, has_requested_levels, is_understood, kueue_limits
 from pumice.testing.checker.workload_holders import WorkloadHolders
 from pumice.testing.checker.workload_loops import WorkloadLoopChecker
@@ -72,7 +72,11 @@ class WaitingWorkload:
             if not (cause := _why_nodes_are_unknown(moment, pod_set, pods)):
                 limits = list(kueue_limits(moment.world, pod_set, [flavor], pods))
                 has_room = moment.room.arrangement(pods, limits, moment.world.placements) is not None
-                fits = has_room and has_requested_levels(moment.world, pod_set, flavor)
+                with_them = moment.world.placements | dict.fromkeys(pods, "")
+                within_limits = moment.shares.surely_allows(
+                    moment.world.queue_named_by(pods), requested(pods), with_them
+                )
+                fits = has_room and within_limits and has_requested_levels(moment.world, pod_set, flavor)
         if moment.coverage.count(Check.WORKLOAD_STARTS, cause) and fits:
             self._holders.check_is_kept_out(self._key, option, moment.coverage)
 
@@ -154,6 +158,8 @@ class WaitingWorkload:
         if not all(node.borrows(contested, left) for node in victim.queue.branch(queue)):
             return False
         if not queue.borrows(option.usage, at_first):
+            return True
+        if strategies and any(not node.borrows(contested, at_first) for node in queue.branch(victim.queue)):
             return True
         return any(strategy_allows(strategy, queue, at_first, key, left) for strategy in strategies[:1])
 

@@ -90,6 +90,16 @@ class World:
                 self.workloads[pod.workload].pods.append(pod)
             if pod.node and pod.phase not in ("Succeeded", "Failed"):
                 (self.leaving if pod.deleting else self.placements)[pod] = pod.node
+        for job in self.workloads.values():
+            job.named_queue = self.queue_named_by(job.pods)
+
+    def queue_named_by(self, pods: Iterable[Pod]) -> str:
+        """The Volcano Queue in which the pods of a Workload count."""
+        names = set()
+        for pod in pods:
+            group = self.jobs.get(f"{pod.namespace}/{pod.tags.get('scheduling.k8s.io/group-name')}")
+            names.add(group.queue if group and group.group else pod.tags.get("scheduling.volcano.sh/queue-name", ""))
+        return max(names.intersection(self.queues), default="")
 
     def gangs(self) -> list[Job]:
         return [*self.jobs.values(), *self.workloads.values()]
