@@ -1,11 +1,31 @@
 """Jobs and pods that wait for Kueue's quota, against the API server's own rules for changing them."""
 
+import json
+
 import pytest
 import yaml
 
 from e2e.kube import eventually
 from e2e.objects import node
-from tests.integrations.objects import K, conditions, flavor, job, pod, priority, queues, ray_job, replicated
+from tests.integrations.objects import (
+    K,
+    conditions,
+    flavor,
+    job,
+    leader_worker_set,
+    obj,
+    pod,
+    priority,
+    queued,
+    queues,
+    ray_job,
+    replicated,
+    runtime,
+    spark,
+    template,
+    train_job,
+)
+from tests.integrations.test_operators import owned
 
 SPOT = {"key": "spot", "operator": "Exists", "effect": "NoSchedule"}
 SHORT_GRACE = """
@@ -108,6 +128,52 @@ def test_a_ray_job_gives_way_after_its_queue_leaves_the_cohort(kube, apply, pumi
 
     apply(*queues("one", cohortName="pool"))
     eventually(lambda: not suspended("low"))
+
+
+def test_an_elastic_job_grows_and_keeps_its_pods(kube, apply, pumice):
+    apply(node("plain"), flavor(), *queues())
+    pumice("--controllers=kueue")
+    apply(job("x", 2, completions=99, annotations={f"{K}elastic-job": "true"}))
+    before = eventually(lambda: len(bound := kube.bound("x")) == 2 and bound)
+    kube.patch("jobs", "x", {"spec": {"parallelism": 5}})
+    eventually(lambda: len(kube.list("workloads")) == 2 and len(kube.list("pods")) == 5)
+    assert kube.bound("x") == before
+    apply(*queues(cpu=5))
+    eventually(lambda: len(kube.bound("x")) == 5)
+    assert before.items() <= kube.bound("x").items() and not kube.events("WriteRefused")
+    ends = [conditions(each).get("Finished") for each in kube.list("workloads")]
+    assert set(ends) == {None, ("True", "WorkloadSliceReplaced")}
+
+
+def test_operators_kinds_get_workloads_and_a_label_on_any_other_is_reported(kube, plane, apply, pumice):
+    manifests = [
+        runtime(),
+        train_job("train"),
+        spark("etl", executor={"instances": 0}),
+        leader_worker_set("serve", 1, 1),
+    ]
+    flow = obj("example.org/v1", "Workflow", "flow", queued())
+    for manifest in (*manifests, flow):
+        crd, (group, version) = yaml.safe_load(RAY_JOB_CRD), manifest["apiVersion"].split("/")
+        plural, scope = f"{manifest['kind'].lower()}s", "Cluster" if "Cluster" in manifest["kind"] else "Namespaced"
+        crd["metadata"]["name"], crd["spec"]["versions"][0]["name"] = f"{plural}.{group}", version
+        crd["spec"] |= {"group": group, "scope": scope, "names": {"kind": manifest["kind"], "plural": plural}}
+        crd["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved"}
+        kube.apply(crd)
+        eventually(lambda plural=plural: kube.list(plural) == [])
+    apply(node("plain"), flavor(), *queues(), *manifests, flow)
+    group = {f"leaderworkerset.sigs.k8s.io/{key}": text for key, text in (("name", "serve"), ("worker-index", "0"))}
+    step = owned(obj("v1", "Pod", "step", **template()["spec"]), kube.get("workflows", "flow"))
+    apply(obj("v1", "Pod", "serve-0", group, **template()["spec"]), step)
+    pumice("--controllers=kueue")
+    eventually(lambda: [conditions(each)["Admitted"][0] for each in kube.list("workloads")] == ["True"] * 3)
+    eventually(lambda: kube.bound("serve") and kube.get("trainjobs", "train")["spec"]["runtimePatches"])
+    [event] = eventually(lambda: kube.events("NotHeldForQuota"))
+    assert event["involvedObject"]["name"] == "step" and "Workflow default/flow" in event["message"]
+    checked = plane.run("pumice", "check", "-o", "json", check=False)
+    findings = json.loads(checked.stdout)["findings"]
+    assert [each["subject"] for each in findings if each["code"] == "NotHeldForQuota"] == ["Workflow default/flow"]
+    assert not kube.events("WriteRefused")
 
 
 def test_both_spellings_show_in_the_cohort_column(kube, plane):

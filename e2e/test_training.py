@@ -6,6 +6,7 @@ import yaml
 
 from e2e.kube import eventually
 from e2e.objects import gang, node, pod, priority_class, queue, vcjob
+from tests.volcano.test_cron_jobs import cron_job
 
 JOBS = "jobs.batch.volcano.sh"
 EXAMPLES = Path(__file__).parents[1] / "examples/training"
@@ -110,3 +111,11 @@ def test_a_gang_on_an_unreachable_node_lets_go_and_starts_again_once_its_pod_is_
     kube.apply(node("n3", cpu=2))
     eventually(lambda: list(kube.bound("train").values()) == ["n3", "n3"])
     assert not job_status(kube, "train").get("retryCount")
+
+
+def test_a_cron_job_makes_its_job(kube, pumice):
+    kube.apply(node("n1"))
+    pumice("--controllers=volcano")
+    kube.apply(cron_job("@every 2s", concurrencyPolicy="Forbid"))
+    [active] = eventually(lambda: kube.get("cronjobs.batch.volcano.sh", "cron")["status"]["active"])
+    eventually(lambda: kube.bound(active["name"]))

@@ -28,6 +28,9 @@ crds:
 # Add the kinds of `controllers` to Kubernetes' roles view, edit and admin, as in files/user-rules.yaml.
 userRoles: true
 
+# With Kueue's controllers, bind Pumice to the role view, so that it can report a queue label on a kind that it does not serve.
+viewOwners: true
+
 # The scheduler conf, as text (--set-file conf=FILE); by default, conf/default.conf.
 conf: ""
 # Or NAMESPACE/NAME of a ConfigMap that holds one.

@@ -206,6 +206,44 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: cronjobs.batch.volcano.sh
+spec:
+  group: batch.volcano.sh
+  scope: Namespaced
+  names: {kind: CronJob, plural: cronjobs, singular: cronjob, shortNames: [cronvcjob, cronvj]}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    additionalPrinterColumns:
+    - {name: Schedule, type: string, jsonPath: .spec.schedule}
+    - {name: Suspend, type: boolean, jsonPath: .spec.suspend}
+    - {name: Last, type: date, jsonPath: .status.lastScheduleTime}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        description: Makes a Job at each time of a schedule.
+        type: object
+        properties:
+          spec:
+            type: object
+            required: [schedule, jobTemplate]
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              schedule: {type: string, description: In the five fields of cron.}
+              timeZone: {type: string, description: Such as Europe/Paris; UTC if empty.}
+              suspend: {type: boolean, default: false}
+              concurrencyPolicy: {type: string, enum: [Allow, Forbid, Replace], default: Allow}
+              startingDeadlineSeconds: {type: integer, minimum: 0, description: How late a Job may still be made.}
+              successfulJobsHistoryLimit: {type: integer, minimum: 0, default: 3}
+              failedJobsHistoryLimit: {type: integer, minimum: 0, default: 1}
+              jobTemplate: {type: object, x-kubernetes-preserve-unknown-fields: true}
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: commands.bus.volcano.sh
 spec:
   group: bus.volcano.sh

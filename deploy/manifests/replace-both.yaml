@@ -70,20 +70,22 @@ rules:
 # Standing in for Kueue.
 - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
-- {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
-- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, patch, watch]}
-- {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [list, patch, watch]}
+# Jobs are deleted only under objectRetentionPolicies.
+- {apiGroups: [batch], resources: [jobs], verbs: [delete, patch]}
+- {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [delete, list, patch, watch]}
+- {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [delete, list, patch, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks, clusterqueues, resourceflavors, topologies], verbs: [list, patch, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status], verbs: [patch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [cohorts, localqueues, workloadpriorityclasses], verbs: [list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, delete, list, patch, watch]}
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-- {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, patch, watch]}
-- {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list, patch, watch]}
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [delete, list, patch, watch]}
+- {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [delete, list, patch, watch]}
 - {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes, trainingruntimes], verbs: [list, watch]}
-- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, patch, watch]}
-- {apiGroups: [workload.codeflare.dev], resources: [appwrappers], verbs: [list, patch, watch]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [delete, list, patch, watch]}
+- {apiGroups: [workload.codeflare.dev], resources: [appwrappers], verbs: [delete, list, patch, watch]}
 # Some clusters ask for these of whoever gives an object such an owner.
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
 - {apiGroups: [apps], resources: [statefulsets/finalizers], verbs: [update]}
@@ -98,8 +100,9 @@ rules:
 # Standing in for Volcano's controllers.
 - {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [create, delete, list, patch, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [create]}
-- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [delete]}
-- {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
+- {apiGroups: [batch.volcano.sh], resources: [cronjobs], verbs: [list, watch]}
+- {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [create, delete]}
+- {apiGroups: [batch.volcano.sh], resources: [cronjobs/status, jobs/status], verbs: [patch]}
 - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [delete, list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete, list, patch, watch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete]}
@@ -108,6 +111,7 @@ rules:
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
 - {apiGroups: [apps], resources: [daemonsets/finalizers, replicasets/finalizers, statefulsets/finalizers], verbs: [update]}
 - {apiGroups: [batch, batch.volcano.sh], resources: [jobs/finalizers], verbs: [update]}
+- {apiGroups: [batch.volcano.sh], resources: [cronjobs/finalizers], verbs: [update]}
 ---
 # Source: pumice/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -128,7 +132,7 @@ rules:
 - {"apiGroups":["sparkoperator.k8s.io"],"resources":["sparkapplications"],"verbs":["get","list","watch"]}
 - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["get","list","watch"]}
 - {"apiGroups":["workload.codeflare.dev"],"resources":["appwrappers"],"verbs":["get","list","watch"]}
-- {"apiGroups":["batch.volcano.sh"],"resources":["jobs","jobs/status"],"verbs":["get","list","watch"]}
+- {"apiGroups":["batch.volcano.sh"],"resources":["cronjobs","cronjobs/status","jobs","jobs/status"],"verbs":["get","list","watch"]}
 - {"apiGroups":["scheduling.volcano.sh"],"resources":["podgroups"],"verbs":["get","list","watch"]}
 ---
 # Source: pumice/templates/user-roles.yaml
@@ -142,7 +146,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-- {"apiGroups":["batch.volcano.sh"],"resources":["jobs"],"verbs":["create","delete","deletecollection","patch","update"]}
+- {"apiGroups":["batch.volcano.sh"],"resources":["cronjobs","jobs"],"verbs":["create","delete","deletecollection","patch","update"]}
 - {"apiGroups":["scheduling.volcano.sh"],"resources":["podgroups"],"verbs":["create","delete","deletecollection","patch","update"]}
 ---
 # Source: pumice/templates/user-roles.yaml
@@ -185,6 +189,22 @@ metadata:
     app.kubernetes.io/instance: "pumice"
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "pumice-system:pumice"}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
+# Source: pumice/templates/rbac.yaml
+# To see whether a pod's owner, of whatever kind, names a queue in vain. The role has no Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pumice-system:pumice:owners"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}
 subjects:
 - kind: ServiceAccount
   name: pumice

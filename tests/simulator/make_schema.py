@@ -103,6 +103,8 @@ def custom_types():
                 if "status" in fields:
                     fields["status"] = fields["status"] | STATUS | STATUSES.get(crd["spec"]["names"]["kind"], {})
                 types[name] = fields | {"apiVersion": "string", "kind": "string", "metadata": "V1ObjectMeta"}
+    job, cron_job = (types[f"{kinds.VOLCANO_JOB.api_version()} {name}"] for name in ("Job", "CronJob"))
+    cron_job["spec"]["jobTemplate"] = {"metadata": "V1ObjectMeta", "spec": job["spec"]}
     return types
 
 

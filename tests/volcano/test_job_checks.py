@@ -30,7 +30,7 @@ def policy(**fields):
     (vcjob(**policy(event="PodFailed", timeout="soon")), "spec.policies[0].timeout: 'soon' is not a duration"),
     (vcjob(volumes=[{"mountPath": "/data"}]), "give either volumeClaimName"),
     (vcjob(volumes=[{"mountPath": "/data", "volumeClaimName": "data"}]), "'data' does not exist"),
-    (vcjob(plugins={"ray": []}), "Pumice has no job plugin 'ray'"),
+    (vcjob(plugins={"hcclrank": []}), "Pumice has no job plugin 'hcclrank'"),
     (vcjob(plugins={"mpi": []}), "there is no task 'master'"),
     (vcjob(plugins={"pytorch": ["--port=high"]}), "spec.plugins.pytorch: --port: expected `int`"),
     (vcjob(task(replicas=9000), plugins={"tensorflow": []}), "TF_CONFIG would be over the limit"),

@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives import serialization
 from pumice.api import Arguments, hookimpl, kinds
 from pumice.api.job_plugins import JobObject
 from pumice.loading import load_conf
+from pumice_plugins.jobs.ray import Ray
 from tests.volcano.vcjobs import command, names, status, task, vcjob
 
 
@@ -132,3 +133,20 @@ def test_a_plugin_of_ones_own_and_a_broken_one(cluster):
     assert cluster.settle(conf=conf).running == {"job"}
     assert (env(cluster, "worker-1"), names(cluster, kinds.CONFIG_MAP)) == ({"SEED": "41"}, ["job-seed"])
     assert "KeyError('oops')" in status(cluster, "other")["state"]["message"]
+
+
+def test_ray(cluster):
+    conf = load_conf(None)
+    conf = dataclasses.replace(conf, job_plugins={**conf.job_plugins, "ray": Ray})
+    flags = ["--headContainer=main", "--workerContainer=main", "--port=7000"]
+    headless = vcjob(name="headless", plugins={"ray": []})
+    cluster.node("n1").apply(vcjob(task("head", 1), task("worker", 1), plugins={"ray": flags}), headless)
+    cluster.settle(conf=conf)
+    head, worker = (spec(cluster, pod)["containers"][0] for pod in ("head-0", "worker-0"))
+    assert head["command"][2].startswith("ray start --block --head --dashboard-host=0.0.0.0 --port=7000 ")
+    assert worker["command"] == ["sh", "-c", "ray start --block --address=job-head-0.job:7000"]
+    service = cluster.get("job-head-svc", "Service")["spec"]
+    assert [each["containerPort"] for each in head["ports"]] == [7000, 8265, 10001]
+    assert [each["targetPort"] for each in service["ports"]] == [7000, 8265, 10001]
+    assert service["selector"].items() <= cluster.get("job-head-0", "Pod")["metadata"]["labels"].items()
+    assert "name the head with --head" in status(cluster, "headless")["state"]["message"]

@@ -2,11 +2,11 @@
 # Kubernetes adds view to edit, and edit to admin. Cluster-scoped kinds need a ClusterRoleBinding to take effect.
 volcano:
   view:
-  - {apiGroups: [batch.volcano.sh], resources: [jobs, jobs/status], verbs: [get, list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs, cronjobs/status, jobs, jobs/status], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list, watch]}
   # No Commands: one in any namespace can close any Queue.
   edit:
-  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [create, delete, deletecollection, patch, update]}
+  - {apiGroups: [batch.volcano.sh], resources: [cronjobs, jobs], verbs: [create, delete, deletecollection, patch, update]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create, delete, deletecollection, patch, update]}
   admin:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get, list, watch]}

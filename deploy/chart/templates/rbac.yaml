@@ -30,6 +30,18 @@ metadata:
     {{- include "pumice.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $global | quote }}}
 {{ include "pumice.subjects" . }}
+{{- if and .Values.controllers.kueue .Values.viewOwners }}
+---
+# To see whether a pod's owner, of whatever kind, names a queue in vain. The role has no Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ printf "%s:owners" $global | quote }}
+  labels:
+    {{- include "pumice.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}
+{{ include "pumice.subjects" . }}
+{{- end }}
 {{- range $purpose, $object := dict "conf" (include "pumice.configMap" .) "lease" (include "pumice.lease" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

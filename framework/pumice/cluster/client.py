@@ -28,6 +28,7 @@ from pumice.manifests.kinds import Kind, Object
 _log = logging.getLogger(__name__)
 _Decoded = TypeVar("_Decoded")
 JSON = "application/json"
+_API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9-]+")
 _METADATA_ONLY = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1," + JSON
 _NOT_AN_API_SERVER = "the answer is not from a Kubernetes API server"
 _PLAIN = re.compile(r"[a-z0-9.-]+")
@@ -186,6 +187,25 @@ class Client:
                     return api_version
                 served.append(api_version)
         return next(iter(served), None)
+
+    async def owner(self, reference: Object, namespace: str) -> Object | None:
+        """The kind and the metadata of what an owner reference names, whatever its kind; None if it is gone."""
+        api_version, name = reference.get("apiVersion", ""), reference.get("kind")
+        served = await self._served(api_version) if _API_VERSION.fullmatch(api_version) else {}
+        for resource in (each for each in served.values() if each.get("kind") == name and "/" not in each["name"]):
+            kind = Kind("", resource["kind"], resource["name"], namespaced=resource["namespaced"])
+            try:
+                found = await self._read(
+                    path_of(kind, api_version, namespace, reference["name"]), _METADATA_ONLY.format("")
+                )
+            except ApiError as error:
+                if error.status == 404:
+                    return None
+                raise
+            if (meta := decode(found)["metadata"])["uid"] == reference.get("uid"):
+                meta.pop("managedFields", None)
+                return {"apiVersion": api_version, "kind": name, "metadata": meta}
+        return None
 
     async def pages(
         self, path: str, query: Mapping[str, str], metadata_only: bool = False

@@ -144,6 +144,10 @@ class _Service:
             await inbox.catch_up()
             _log.info("leading")
             driver.lead()
+        if "kueue" in settings.options.controllers:
+            from pumice.cluster.ignored_labels import IgnoredLabels
+
+            self._spawn(IgnoredLabels(driver, self._client).run())
 
     async def _watch_other_schedulers(self, driver: "Driver") -> None:
         """Warn of rivals and of unserved pods, and exit when a rival arrives that stops Pumice.

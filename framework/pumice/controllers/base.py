@@ -6,6 +6,7 @@ writes. A refused write brings the key back after a growing pause; a successful 
 `affected`, like any other change. `Runner` sees to all this.
 """
 
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -28,6 +29,8 @@ class Context:
     cluster: Cluster
     options: Options
     conf: Conf
+    horizon: float = math.inf
+    """After this time a schedule starts nothing but its first run. A simulation sets it, so that it can end."""
 
 
 @dataclass(frozen=True, slots=True)

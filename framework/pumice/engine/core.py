@@ -103,6 +103,10 @@ class Engine:
         self._cycles, self._replay = cycles, True
         self._adopt(conf)
 
+    def set_horizon(self, time: float) -> None:
+        """Let no CronJob start more than its first Job after this time, so that a simulation can come to rest."""
+        self._context.horizon = time
+
     def try_again(self) -> None:
         """Give every waiting job a turn in the next step, so that the numbers in its reason are the present ones."""
         self.cluster.wake()

@@ -8,19 +8,23 @@ from typing import TypeVar
 from pumice.cluster.client import ApiError, Client, path_of
 from pumice.cluster.credentials import Login
 from pumice.cluster.last_good import LastGood, digest_of
+from pumice.cluster.owners import DEEPEST_OWNER, Owners, no_permission
 from pumice.cluster.reading import describe, read_objects
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
 from pumice.inspect.deployments import ConfAddress, find_running
 from pumice.inspect.evictions import EVICTION_EVENTS
 from pumice.inspect.scheduler import Scheduler
-from pumice.manifests.fields import merged
-from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, Kind, Object
-from pumice.manifests.meta import spec_of
+from pumice.manifests.fields import dig, merged
+from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, POD, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.names import QUEUE_NAME
+from pumice.manifests.meta import api_group_of, controller_of, labels_of, spec_of
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.store import Store
 from pumice.manifests.tolerations import NOT_READY_TAINTS
 
 _Read = TypeVar("_Read")
+_OWN_PODS = ("DaemonSet", "Deployment", "Job", "ReplicaSet", "StatefulSet")
 _VOLCANO_DEFAULT = ConfAddress("volcano-system", "volcano-scheduler-configmap")
 
 
@@ -43,6 +47,8 @@ class Reader:
                 objects += self._list([kind])
             except InputError as error:
                 self._warnings.append(str(error))
+        if WORKLOAD in self.served:
+            objects += self._if_allowed("owners", lambda client: self._labelled_owners(client, objects)) or []
         return _for_the_simulator(objects) + (self._if_allowed("events", _eviction_events) or [])
 
     def follow(self, show: Callable[[list[Object]], None], report_problem: Callable[[str], None], pause: float) -> None:
@@ -96,6 +102,27 @@ class Reader:
             self._warnings.append(f"the scheduler has not yet accepted {source}; this is from its last good conf")
         source = f"configmap/{address.namespace}/{address.last_good}"
         return replace(scheduler, conf=stored.text, conf_source=source, rejection=why)
+
+    async def _labelled_owners(self, client: Client, objects: list[Object]) -> list[Object]:
+        """The metadata of the owners of other kinds that name a queue, and of those that lead to them."""
+        owners, listed = Owners(), {(kind.group, kind.name) for kind in self.served}
+
+        def has_other_owner(obj: Object) -> bool:
+            reference = controller_of(obj)
+            return bool(reference and (api_group_of(reference), reference["kind"]) not in listed)
+
+        def leads_to_label(obj: Object | None, depth: int = DEEPEST_OWNER) -> bool:
+            if not (obj and depth):
+                return False
+            above = owners.by_uid.get(dig(controller_of(obj), "uid"))
+            return QUEUE_NAME in labels_of(obj) or leads_to_label(above, depth - 1)
+
+        dependents = [obj for obj in objects if (is_live(obj) if obj["kind"] == POD.name else obj["kind"] in _OWN_PODS)]
+        for _ in range(DEEPEST_OWNER):
+            await owners.read(client, filter(has_other_owner, dependents))
+            dependents = list(filter(None, owners.by_uid.values()))
+        self._warnings += map(no_permission, owners.forbidden)
+        return list(filter(leads_to_label, dependents))
 
     def _config_map(self, namespace: str, name: str) -> Object | None:
         path = path_of(CONFIG_MAP, "v1", namespace, name)

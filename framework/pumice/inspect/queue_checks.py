@@ -8,13 +8,16 @@ from pumice.errors import did_you_mean
 from pumice.inspect.conf_checks import Finding, has_hierarchy, plugin_entry
 from pumice.inspect.deadlocks import check_deadlocks
 from pumice.inspect.inspection import Inspection
-from pumice.manifests.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE
-from pumice.manifests.meta import spec_of
+from pumice.manifests.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, QUEUE
+from pumice.manifests.kueue.ignored_labels import NOT_HELD
+from pumice.manifests.meta import key_of, spec_of
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.unserved_pods import NO_SCHEDULER
 from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.resources import Resources, describe, total_of
+from pumice.simulator.ignored_labels import ignored_labels
 
 
 def check_cluster(inspection: Inspection) -> Iterator[Finding]:
@@ -22,6 +25,7 @@ def check_cluster(inspection: Inspection) -> Iterator[Finding]:
     inspection.decided()
     yield from _volcano_queues(inspection)
     yield from _kueue_queues(inspection)
+    yield from _escapes(inspection)
     for key, message in inspection.unserved.items():
         yield Finding("warning", NO_SCHEDULER, f"{inspection.jobs[key].kind} {key}", message)
     for key, jobs in inspection.model_jobs.items():
@@ -31,6 +35,18 @@ def check_cluster(inspection: Inspection) -> Iterator[Finding]:
             yield Finding("error", "NeverFits", subject, f"it could not start even if nothing else ran: {job.reason}")
     if not inspection.settled:
         yield Finding("error", "Unsettled", "cluster", "the scheduler does not come to rest on this input")
+
+
+def _escapes(inspection: Inspection) -> Iterator[Finding]:
+    """What names a queue and runs outside its quota."""
+    api, scope = inspection.simulation.api, inspection.simulation.scope
+    for obj, message in ignored_labels(api, scope):
+        yield Finding("error", NOT_HELD, f"{obj['kind']} {key_of(obj)}", message)
+    unheld = (pod for pod in api.all(POD).values() if scope.enabled and is_live(pod) and not scope.membership_of(pod))
+    tops = {top.obj["metadata"]["uid"]: top for pod in unheld if (top := scope.top_of(POD, pod))}
+    for kind, obj in tops.values():
+        message = "it has pods that another scheduler places, and that were made without a gate; they are not charged"
+        yield Finding("error", NOT_HELD, f"{kind.name} {key_of(obj)}", message)
 
 
 def _can_never_start(view: EngineView, job: Job) -> bool:

@@ -9,6 +9,7 @@ from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind
+from pumice.manifests.volcano_cron_jobs import CRON_JOB
 from pumice.options import Options
 from pumice.simulator import DEFAULT
 
@@ -54,4 +55,4 @@ class Scheduler:
     def kinds(self, conf: Conf) -> list[Kind]:
         """The kinds that the scheduler's decisions depend on, and the kinds that own pods."""
         with closing(Engine(conf, self.options())) as engine:
-            return [kind for kind in dict.fromkeys((*engine.kinds, *_OWNERS)) if kind not in _NEVER_READ]
+            return [kind for kind in dict.fromkeys((*engine.kinds, *_OWNERS)) if kind not in (*_NEVER_READ, CRON_JOB)]

@@ -21,10 +21,7 @@ from pumice.migration.survey import Survey
 from pumice.migration.target import Target
 from pumice.simulator import Manifest
 
-ONLY_IN_VOLCANO = (
-    Kind("batch.volcano.sh", "CronJob", "cronjobs", ("v1alpha1",)),
-    Kind("flow.volcano.sh", "JobFlow", "jobflows", ("v1alpha1",)),
-)
+ONLY_IN_VOLCANO = (Kind("flow.volcano.sh", "JobFlow", "jobflows", ("v1alpha1",)),)
 _DISCOVERED = "volcano.sh/network-topology-source"
 _KEEP_CONTROLLERS = "keep Volcano's controllers with --replace vc-scheduler"
 _MOST_NAMES = 3

@@ -12,6 +12,7 @@ from pumice.manifests.kueue.slices import is_elastic
 from pumice.manifests.meta import annotations_of, controller_of, is_true, key_of, spec_of
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.scheduling_groups import scheduling_group_of
+from pumice.manifests.volcano_cron_jobs import CRON_JOB
 from pumice.model.job import Job
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
 from pumice.simulator.status import holds_quota
@@ -63,7 +64,7 @@ class JobIndex:
     """
 
     def __init__(self, api: MemoryApi) -> None:
-        self.job_kinds = {*PART_KINDS, *_OWNER_KINDS}
+        self.job_kinds = {*PART_KINDS, *_OWNER_KINDS, CRON_JOB}
         self.uids: dict[str, str] = {}
         """The uid of each top-level object that the user applied, by the key of its job."""
         self._api = api

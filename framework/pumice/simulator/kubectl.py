@@ -46,6 +46,10 @@ class Kubectl:
         return self._arrivals[0].time if self._arrivals else math.inf
 
     @property
+    def last_arrival(self) -> float:
+        return max((arrival.time for arrival in self._arrivals), default=-math.inf)
+
+    @property
     def arrivals_left(self) -> int:
         return len(self._arrivals)
 

@@ -4,11 +4,12 @@ import math
 import time
 from collections.abc import Callable, Iterable
 
-from pumice.controllers.integrations import job_kinds
+from pumice.controllers.integrations import job_kinds, scope
 from pumice.engine import Engine, EngineView, Step, StoryEntry
 from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import JobKind
 from pumice.manifests.kinds import NAMESPACE, POD, QUEUE, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
 from pumice.model.job import Job
@@ -20,6 +21,7 @@ from pumice.simulator.controllers.base import SimulatedController
 from pumice.simulator.controllers.kubelet import RunTimes
 from pumice.simulator.controllers.operators import Operator
 from pumice.simulator.evictions import EvictionCounter, append_eviction
+from pumice.simulator.ignored_labels import ignored_labels
 from pumice.simulator.job_index import JobIndex
 from pumice.simulator.kubectl import Kubectl
 from pumice.simulator.manifest import Manifest
@@ -62,6 +64,7 @@ class Simulation:
         """The kinds that the engine watches, by group and name. Several plugins may each declare one."""
         self._job_kinds: dict[Kind, JobKind] = {}
         self._reported_problems: dict[str, str] = {}
+        self._warned_of_label: set[str] = set()
         self._stepped = False
         self._last_step = Step()
         self._until = math.inf
@@ -151,12 +154,26 @@ class Simulation:
         self._stepped = True
         self._until = math.inf if until is None else until
         self._plays_trace = bool(self.arrivals_left) and self._kubectl.next_arrival <= self._until
+        self.engine.set_horizon(max(self.now, self._kubectl.last_arrival) if until is None else until)
         result.settled = self._run()
         if until is not None and result.settled:
             self.api.now = max(self.now, until)
         result.jobs = self._jobs(self.job_index.kinds if only is None else (only, *self.eviction_counter.lost))
+        if only is None:
+            self._warn_of_ignored_labels()
         result.warnings = list(dict.fromkeys(result.warnings))
         return result
+
+    @property
+    def scope(self) -> Scope:
+        """What decides which objects wait for Kueue's quota."""
+        return scope(self.engine.store, self.conf, self.options)
+
+    def _warn_of_ignored_labels(self) -> None:
+        for obj, message in ignored_labels(self.api, self.scope):
+            if obj["metadata"]["uid"] not in self._warned_of_label:
+                self._warned_of_label.add(obj["metadata"]["uid"])
+                self._result.warnings.append(f"{obj['kind']} {key_of(obj)}: {message}")
 
     def describe(self) -> dict[str, JobResult]:
         """The jobs as they are, without deciding anything."""

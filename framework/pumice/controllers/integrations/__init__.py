@@ -11,6 +11,7 @@ from pumice.controllers.integrations.elastic_gates import ElasticGates
 from pumice.controllers.integrations.jobs import JobController
 from pumice.controllers.integrations.orphans import Orphans
 from pumice.controllers.integrations.pods import PodController
+from pumice.controllers.integrations.retention import Retention
 from pumice.controllers.integrations.topology_gates import TopologyGates
 from pumice.controllers.integrations.unmarked_pods import UnmarkedPods
 from pumice.errors import InputError
@@ -64,5 +65,5 @@ def controllers(context: Context) -> list[Controller[Any]]:
     for name in kueue_scope.unknown_frameworks:
         _log.warning("integrations.frameworks: Pumice has no kind of job named %r; such jobs need no quota", name[:80])
     jobs = [JobController(context, kueue_scope, each) for each in kueue_scope.job_kinds]
-    others = [controller(context, kueue_scope) for controller in (PodController, UnmarkedPods, Orphans)]
+    others = [controller(context, kueue_scope) for controller in (PodController, UnmarkedPods, Orphans, Retention)]
     return [*jobs, *others, TopologyGates(context), ElasticGates(context)]

@@ -15,6 +15,7 @@ from pumice.controllers.integrations.managed_pods import (
 )
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import DEPLOYMENT, POD, SCHEDULING_GROUP, STATEFUL_SET, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.ignored_labels import NOT_HELD
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, SERVING, WORKLOAD_NAME, scheduler_to_name
 from pumice.manifests.kueue.pod_marks import MANAGED, OWN_WORKLOAD, annotation_or_label, is_gated, is_released
 from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, group_workload_name, workload_name
@@ -132,7 +133,7 @@ class PodController(Integration):
         elif not self.scope.can_hold(pod):
             if self._warned.get(key_of(pod)) != meta["uid"]:
                 self._warned[key_of(pod)] = meta["uid"]
-                yield Event(pod, "NotHeldForQuota", self._why_not_held(pod), warning=True)
+                yield Event(pod, NOT_HELD, self._why_not_held(pod), warning=True)
         elif top := self.scope.top_of(POD, pod):
             # The pod keeps its queue even if the owner that named it goes first.
             marks: Object = {}

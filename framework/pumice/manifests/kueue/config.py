@@ -30,6 +30,7 @@ _FIXED = {
             "FlavorFungibilityPreserveScanProgress",
             "HierarchicalCohorts",
             "LendingLimit",
+            "ObjectRetentionPolicies",
             "PrioritizePreemptorWorkloads",
             "RecomputeAssignmentUponPreemptionTargetsOverlap",
             "SchedulingEquivalenceHashing",
@@ -128,6 +129,20 @@ class Integrations(Arguments, rename="camel"):
     label_keys_to_copy: tuple[str, ...] = ()
 
 
+class WorkloadRetention(Arguments, rename="camel"):
+    """How long Workloads that have ended are kept. None keeps them until their job is deleted."""
+
+    after_finished: Duration | None = None
+    after_deactivated_by_kueue: Duration | None = None
+    """After this long the job itself is deleted."""
+
+
+class RetentionPolicies(Arguments, rename="camel"):
+    """Kueue's `objectRetentionPolicies`."""
+
+    workloads: WorkloadRetention = field(default_factory=WorkloadRetention)
+
+
 class AdmissionArgs(Arguments, rename="camel"):
     """The arguments of the `enqueue` action: the parts of Kueue's Configuration that Pumice serves, and two more."""
 
@@ -141,6 +156,7 @@ class AdmissionArgs(Arguments, rename="camel"):
     manage_jobs_without_queue_name: bool = False
     managed_jobs_namespace_selector: LabelSelector | None = None
     integrations: Integrations = field(default_factory=Integrations)
+    object_retention_policies: RetentionPolicies = field(default_factory=RetentionPolicies)
 
     convergence_grace_period: Duration = Duration(60)
     """How long usage may stay uncovered before work is evicted."""

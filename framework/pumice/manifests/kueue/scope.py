@@ -117,9 +117,9 @@ def _owner_address(obj: Object) -> _Address | None:
     return _Address(api_group_of(owner), kind, f"{obj['metadata'].get('namespace')}/{name}")
 
 
-def _framework_names(kind: Kind) -> tuple[str, str]:
+def _framework_names(group: str, kind: str) -> tuple[str, str]:
     """Kueue names its integrations "batch/job", "ray.io/rayjob", "pod", "deployment" and so on."""
-    return kind.name.lower(), f"{kind.group}/{kind.name.lower()}"
+    return kind.lower(), f"{group}/{kind.lower()}"
 
 
 def namespace_labels(store: Store, name: str) -> dict[str, str]:
@@ -158,12 +158,14 @@ class Scope:
         selector = self.args.managed_jobs_namespace_selector
         self._namespaces = selector.selector() if selector else _USUAL_NAMESPACES
         known = (POD, DEPLOYMENT, STATEFUL_SET, *(each.kind for each in self.job_kinds))
-        self.frameworks = {name for kind in known for name in _framework_names(kind)}
+        self.frameworks = {name for kind in known for name in _framework_names(kind.group, kind.name)}
         """All that `integrations.frameworks` can name."""
         self.unknown_frameworks = [
             name for name in self.args.integrations.frameworks or () if name not in self.frameworks
         ]
-        self._served = served = {each.kind: each for each in self.job_kinds if self._integrates(each.kind)}
+        self._served = served = {
+            each.kind: each for each in self.job_kinds if self.integrates(each.kind.group, each.kind.name)
+        }
         self.grouped_kinds = {kind: each for kind, each in served.items() if isinstance(each, GroupedJobKind)}
         """The served kinds of job whose pods wait as plain pods do."""
         self.job_kinds = [each for kind, each in served.items() if kind not in self.grouped_kinds]
@@ -204,6 +206,13 @@ class Scope:
             pod_set = pod_set or self._job_kinds[top.kind].pod_set_of(top.obj, pod)
         workload = current_key(self.store, f"{pod['metadata']['namespace']}/{name}")
         return Membership(workload, pod_set or MAIN, released=False)
+
+    def job_of(self, workload: Object) -> Owner | None:
+        """The job that a Workload is for, if that is of a kind that can be suspended."""
+        address, owner = _owner_address(workload), controller_of(workload)
+        kind = self._kind_of_owner(owner) if owner else None
+        job = self.store.get(kind, address.key) if address and kind and kind in self._job_kinds else None
+        return Owner(kind, job) if kind and job and owner and job["metadata"]["uid"] == owner.get("uid") else None
 
     def job_pod_sets(self, workload: Object) -> Sequence[PodSet]:
         """The pod sets of a Workload's job, as its `JobKind` describes them; none if it has no such job."""
@@ -272,7 +281,7 @@ class Scope:
                 # What a deleted job leaves behind is on its way out.
                 return None if owner_kind in self._job_kinds else top
             current = Owner(owner_kind, owner)
-        return top if top and self._covers(obj["metadata"]["namespace"]) else None
+        return top if top and self.covers(obj["metadata"]["namespace"]) else None
 
     def _named_job(self, pod: Object) -> Owner | None:
         """The job that a pod names with its kind's `job_label`."""
@@ -295,7 +304,11 @@ class Scope:
                 return None
             if kind not in self._job_kinds and not self._open_to_defaults(kind, obj):
                 return None
-        exempt = self._job_kinds[kind].ignores(obj) if kind in self._job_kinds else not self._integrates(kind)
+        exempt = (
+            self._job_kinds[kind].ignores(obj)
+            if kind in self._job_kinds
+            else not self.integrates(kind.group, kind.name)
+        )
         return None if exempt else queue or ""
 
     def pods_moved(self, kind: Kind, old: Object | None, new: Object | None) -> Iterator[str]:
@@ -335,11 +348,11 @@ class Scope:
     def in_namespace(self, kind: Kind, namespace: str) -> list[str]:
         return [key for key in self.store.all(kind) if key.startswith(f"{namespace}/")]
 
-    def _integrates(self, kind: Kind) -> bool:
+    def integrates(self, group: str, kind: str) -> bool:
         names = self.args.integrations.frameworks
-        return names is None or any(name in names for name in _framework_names(kind))
+        return names is None or any(name in names for name in _framework_names(group, kind))
 
-    def _covers(self, namespace: str) -> bool:
+    def covers(self, namespace: str) -> bool:
         return self._namespaces.matches(namespace_labels(self.store, namespace))
 
     def _open_to_defaults(self, kind: Kind, obj: Object) -> bool:
