@@ -103,11 +103,27 @@ def test_a_claim_that_cannot_be_written_holds_up_no_other_bind(cluster, break_fo
     assert cluster.settle(wait="10s").running == {"bad", "good"}
 
 
-def test_a_gang_whose_reservation_cannot_be_planned_keeps_nobody_out(cluster, break_for):
-    cluster.node("n", cpu=4).running("old", cpu=2).submit("bad", cpu=4, age="1h")
-    break_for("pumice.reservations.planner:Planner.plan")
-    assert stages(cluster.settle()) == {"reservations"}
-    assert cluster.submit("good").settle().running == {"old", "good"}
+@pytest.mark.parametrize(
+    ("target", "stage"),
+    [
+        param("pumice.reservations.planner:Planner.plan", "reservations", id="planning it"),
+        param("pumice.reservations.reservation:Reservation.hold_nodes", "reservations", id="applying it"),
+        param("pumice.actions.allocate:Allocate._limit", "allocate", id="the gang's own turn"),
+    ],
+)
+def test_a_reservation_that_fails_keeps_nobody_out(cluster, break_for, target, stage):
+    cluster.node("n", cpu=4).running("old", cpu=2).submit("bad", cpu=4, age="1h").settle()
+    break_for(target)
+    run = cluster.node("tiny", cpu="1m").submit("good").settle(wait=100)
+    assert (run.running, stages(run), warned(run)) == ({"old", "good"}, {stage}, {"bad"})
+
+
+def test_a_gang_whose_preemption_fails_keeps_its_reservation(cluster, break_for):
+    cluster.node("n", cpu=4).running("old", cpu=2).submit("bad", cpu=4, age="1h", priority=9).submit("small")
+    break_for("pumice.eviction.bidding:Bidding.evict_for")
+    assert cluster.settle(wait=100).running == {"old"}
+    assert cluster.cannot_evict("bad")["preempt"].code == "InternalError"
+    assert cluster.delete("old").settle().running == {"bad"}
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,9 @@ from pumice.reservations.soonest_room import ByRow
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
 
+_MOST_PODS = 50_000
+"""A pod set's count may be in the billions, and every other job waits while its stand-ins are made."""
+_TOO_MANY_PODS = Reason(f"nodes are checked for at most {_MOST_PODS:,} pods of one Workload", "NoRoom")
 _REUSE_REFUSALS_FOR = 1800.0
 """Seconds for which the numbers in a refusal may be out of date."""
 
@@ -112,6 +115,8 @@ class StandIns:
         return reason
 
     def _try(self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom]) -> Reason | None:
+        if sum(each.count for each in proposal.allotments) > _MOST_PODS:
+            return _TOO_MANY_PODS
         mark = self._transaction.mark()
         try:
             for each in beside:
@@ -207,7 +212,7 @@ class StandIns:
                 continue  # It was admitted before its spec became unreadable.
             there = sum((task.role if task.job else task.labels.get(POD_SET, name)) == name for task in placed)
             # More pods than the nodes have places for cannot fit, however many more there are.
-            most = self._cluster.nodes.total.get("pods", 0) + 1
+            most = min(self._cluster.nodes.total.get("pods", 0), _MOST_PODS) + 1
             for index in range(there, min(allotment.count, most)):
                 task = stand_in(job, name, workload.templates[name], index)
                 task.join_pod_set(name, flavored(task.node_rules, quota, name))

@@ -66,7 +66,7 @@ class Cluster:
         """Volcano's queues, by name. Kueue's are in `ledger`."""
         self.outside_queues: dict[str, int] = {}
         """What the pods of Workloads hold or have claimed, as far as they count in no Volcano queue."""
-        self.promises = Promises()
+        self.promises = Promises(self.nodes.total)
         self.ledger = Ledger()
         self.declarations = Declarations()
         self.run_times = RunTimes()

@@ -29,6 +29,7 @@ FloatArray = NDArray[np.float64]
 """A NumPy array of 64-bit floats, usually with one element per node."""
 
 _MOST = 2**60  # leaves headroom for sums in 64 bits
+_MOST_PODS = 2**20  # so does this for sums of slots over all nodes
 
 
 class NodeSpec(Struct, frozen=True):
@@ -202,7 +203,10 @@ class NodeTable:
         node.labels, node.annotations, node.taints = spec.labels, spec.annotations, spec.taints
         node.unschedulable, node.images = spec.unschedulable, spec.images
         node.declared_features = spec.declared_features
-        allocatable = {resource: min(amount, _MOST) for resource, amount in spec.allocatable.items()}
+        allocatable = {
+            resource: min(amount, _MOST_PODS if resource == PODS else _MOST)
+            for resource, amount in spec.allocatable.items()
+        }
         for amounts, times in ((node.allocatable, -1), (allocatable, 1)):
             self.allocatable.add(node.row, amounts, times, 0)
             self.free.add(node.row, amounts, times, 0)
@@ -239,6 +243,11 @@ class NodeTable:
         else:
             del node.tasks_on_node[task]
         self.touch(row)
+
+    def can_count(self, request: Resources, node: Node) -> bool:
+        """Whether a node's totals stay within 64 bits with this on top. Pods that name their node need not fit it."""
+        row = node.row
+        return all(int(self.free[name][row]) - int(self.leaving[name][row]) - n > -_MOST for name, n in request.items())
 
     def touch(self, row: int) -> None:
         """Record that a row has changed."""

@@ -53,7 +53,10 @@ class Promises:
     dirty, and counted again when a total is read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, total: Resources) -> None:
+        """`total` is the nodes' allocatable resources, which their table keeps current."""
+        self._total = total
+        self._counted_with = dict(total)
         self.dirty: dict[Job, None] = {}
         self._contributions: dict[Job, _Contribution] = {}
         self._promised: dict[Queue, dict[str, int]] = {}
@@ -85,13 +88,16 @@ class Promises:
 
     def update(self) -> None:
         """Count the dirty jobs again."""
+        if self._counted_with != self._total:
+            self._counted_with = dict(self._total)
+            self.mark_all_dirty()
         for job in list(self.dirty):
             self.forget_job(job)
             if (job.min_resources or job.seated) and not job.workload and job.queue.has(job):
                 self._count_job(job)
 
     def mark_all_dirty(self) -> None:
-        """The tree of queues has changed."""
+        """The tree of queues, or the size of the cluster, has changed."""
         self.dirty.update(dict.fromkeys(self._contributions))
 
     def forget_job(self, job: Job) -> None:
@@ -108,10 +114,15 @@ class Promises:
 
     def _count_job(self, job: Job) -> None:
         elastic = {name: max(0, held - job.min_resources.get(name, 0)) for name, held in job.allocated.items()}
-        self._contributions[job] = contribution = _Contribution(job.queue, job.queue.path, promised_to(job), elastic)
+        promised = EMPTY if self._exceeds_the_cluster(job) else promised_to(job)
+        self._contributions[job] = contribution = _Contribution(job.queue, job.queue.path, promised, elastic)
         self._add(contribution, 1)
         if contribution.promised:
             self._jobs.setdefault(job.queue, {})[job] = None
+
+    def _exceeds_the_cluster(self, job: Job) -> bool:
+        """`enqueue` admits no such job, but `minResources` can be edited. A promise of them would keep everyone out."""
+        return any(0 < self._total.get(name, 0) < amount for name, amount in job.min_resources.items())
 
     def _add(self, contribution: _Contribution, sign: int) -> None:
         for queue in contribution.path:

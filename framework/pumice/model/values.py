@@ -17,8 +17,11 @@ _LONGEST_DURATION = MAX_AMOUNT / 1e9
 _FIRST_TIME, _LAST_TIME = -62_135_596_800, 253_402_300_799
 """The years 1 to 9999, which are all that a timestamp can spell."""
 
-_NUMBER = r"(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})"
-_QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:[eE]([+-]?[0-9]{{1,2}})|([KMGTPE]i|[numkMGTPE]))?")
+_LARGEST_EXPONENT = 200
+"""Any number beyond that is capped or rounded up anyway, and would take long to work out."""
+
+_NUMBER = r"(?:[0-9]{1,100}(?:\.[0-9]{0,100})?|\.[0-9]{1,100})"
+_QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:[eE]([+-]?[0-9]{{1,18}})|([KMGTPE]i|[numkMGTPE]))?")
 _SCALES = {
     **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
     **{letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)},
@@ -32,7 +35,8 @@ def parse_quantity(value: object) -> Fraction:
     if not match:
         raise InputError(f"{str(value)[:60]!r} is not a quantity; write it like 2, 500m or 4Gi")
     number, exponent, suffix = match.groups()
-    return Fraction(number) * (Fraction(10) ** int(exponent) if exponent else _SCALES[suffix or " "])
+    power = min(max(int(exponent or 0), -_LARGEST_EXPONENT), _LARGEST_EXPONENT)
+    return Fraction(number) * Fraction(10) ** power * _SCALES[suffix or " "]
 
 
 @lru_cache(maxsize=4096)

@@ -115,8 +115,12 @@ class InTurn:
             if each not in self.applied:
                 self.version += 1
                 transaction = self.applied[each] = Transaction(self._cluster)
-                each.hold_nodes(transaction, whole=self._whole)
-                each.hold_quota(transaction, whole=self._whole)
+                try:
+                    each.hold_nodes(transaction, whole=self._whole)
+                    each.hold_quota(transaction, whole=self._whole)
+                except Exception as error:  # It is not the fault of the job in turn.
+                    self.applied.pop(each).rollback()
+                    self._reservations.set_aside(each, error)
         passed = [each for each in everyone if each not in self.applied and each.job is not job]
         rows = [row for each in passed if end is None or end > each.plan.start for row in each.plan.withheld]
         self._avoids = bool(rows)

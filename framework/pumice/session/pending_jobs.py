@@ -161,7 +161,13 @@ class PendingJobs:
         joined = []
         for job in self.changed:
             waits = bool(job.pending) if job.admitted else not job.workload
-            key = self._equivalence_key(job) if waits and not job.problem and self._cluster.is_attached(job) else None
+            try:
+                key = (
+                    self._equivalence_key(job) if waits and not job.problem and self._cluster.is_attached(job) else None
+                )
+            except Exception as error:
+                self._cluster.failures.report("classes", job.key, error, job)
+                key = job
             if job in self._members:
                 self._leave(job)
             if key is not None:

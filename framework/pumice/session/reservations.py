@@ -143,6 +143,19 @@ class Reservations:
         self._lost_places.note_move(job, placements, since, self._clock.now)
         self._is_stale = True
 
+    def pause(self, job: Job, until: float) -> None:
+        """Let a job have no reservation until then."""
+        if self._planner.lapses.paused_until(job) <= self._clock.now:
+            self._planner.lapses.pause(job, until)
+            self._holders.look_again(job)
+
+    def set_aside(self, reservation: Reservation, error: Exception) -> None:
+        """Empty a reservation that has caused an exception, and let its gang have none for a while."""
+        job, before = reservation.job, reservation.plan
+        self.pause(job, self._cluster.failures.report("reservations", job.key, error, job))
+        reservation.set_plan(Plan(), None)
+        self._note_released({job: before}, {})
+
     def end_cycle(self) -> None:
         """Bring the plans up to date for those who ask, and set the alarm for the next change that time brings."""
         self.update(())
@@ -215,10 +228,7 @@ class Reservations:
                 try:
                     self._plan(each, ahead, now)
                 except Exception as error:
-                    retry_at = self._cluster.failures.report("reservations", each.job.key, error, each.job)
-                    self._planner.lapses.pause(each.job, retry_at)
-                    self._holders.look_again(each.job)
-                    each.set_plan(Plan(), None)
+                    self.set_aside(each, error)
                 moved.update(each.plan.withheld.keys() - before.keys())
             planned.append(each)
         self._is_freed = False

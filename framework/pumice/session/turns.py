@@ -15,7 +15,7 @@ from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
 from pumice.session.in_turn import InTurn
-from pumice.session.lines import EquivalenceClass, Member
+from pumice.session.lines import EquivalenceClass
 from pumice.session.needs import Need, needs_of
 from pumice.session.nominations import Nominations
 from pumice.session.pending_jobs import PendingJobs
@@ -86,7 +86,7 @@ class Turns:
             for member in self._sequence.members(overtake=overtake, admits=admits):
                 job = member.job
                 if failures.pauses and (failure := failures.refusal(self._cluster.caller.name, job.key)):
-                    self._sit_out(member, failure)
+                    self._sit_out(job, failure, evicts=evicts)
                     continue
                 faults.job_in_turn = self.unfinished = job
                 self._followers.hold_against(job)
@@ -107,12 +107,18 @@ class Turns:
             in_turn.end()
             self._followers.end()
 
-    def _sit_out(self, member: Member, failure: Reason) -> None:
-        """Refuse a job whose last turn in this action raised an exception. It keeps no reservation meanwhile."""
-        job = member.job
-        job.verdict.set_reason(failure)
-        self.end_turns(job, failure)
-        self._holders.note_refusal(job, member.alike, self._clock.now, lacks_room=False, is_behind=False)
+    def _sit_out(self, job: Job, failure: Reason, *, evicts: bool) -> None:
+        """Refuse a job whose last turn in this action raised an exception.
+
+        If that was only a try at evicting, it can still start on room that comes free, and so keeps its reservation.
+        """
+        if not (evicts and job.verdict.reason):
+            job.verdict.set_reason(failure)
+        if evicts:
+            self.refuse_eviction(job, failure, ())
+        else:
+            self.end_turns(job, failure)
+            self._reservations.pause(job, self._clock.later(failure.retry_after or 0.0))
 
     def unadmitted(self) -> Iterator[Job]:
         """`waiting`, for the jobs that are still to be admitted."""

@@ -51,6 +51,8 @@ class MemoryApi:
         self._by_uid: dict[str, Object] = {}
         self._dependents: dict[str, dict[str, None]] = {}
         self._serial = itertools.count(1)
+        self._saved_uids: set[str] = set()
+        """No new object gets one of these, even after the saved object has gone."""
         self._names = itertools.count()
         self._last_created = 0
         """In microseconds."""
@@ -151,8 +153,11 @@ class MemoryApi:
         elif key_of(obj) in self._objects[kind]:
             raise Refused(409, f'{kind} "{meta["name"]}" already exists')
         saved = bool(meta.get("uid"))
-        while not meta.get("uid") or meta["uid"] in self._by_uid:
-            meta["uid"] = f"00000000-0000-4000-8000-{next(self._serial):012x}"
+        if saved and meta["uid"] not in self._by_uid:
+            self._saved_uids.add(meta["uid"])
+        else:
+            uids = (f"00000000-0000-4000-8000-{serial:012x}" for serial in self._serial)
+            meta["uid"] = next(uid for uid in uids if uid not in self._saved_uids)
         if not meta.get("creationTimestamp"):
             meta["creationTimestamp"] = self._next_creation_time()
         meta.setdefault("generation", 1)

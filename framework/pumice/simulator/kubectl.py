@@ -15,7 +15,7 @@ from pumice.model.values import parse_time
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.manifest import Manifest
 from pumice.simulator.patches import apply_patch
-from pumice.simulator.timing import ARRIVAL, parse_seconds
+from pumice.simulator.timing import ARRIVAL, MAX_SECONDS, parse_seconds
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NEEDED_BY_OTHERS = (NAMESPACE, PRIORITY_CLASS, RUNTIME_CLASS)
@@ -60,7 +60,7 @@ class Kubectl:
         """
         api = self._api
         manifests = sorted(manifests, key=lambda manifest: api.kind_of(manifest.obj) not in _NEEDED_BY_OTHERS)
-        if (latest := _latest_time(manifest.obj for manifest in manifests)) >= api.now:
+        if (latest := _latest_time((manifest.obj for manifest in manifests), api.now + MAX_SECONDS)) >= api.now:
             api.now = math.floor(latest) + 1.0
         for manifest in manifests:
             arrival = annotations_of(manifest.obj).get(ARRIVAL)
@@ -125,8 +125,8 @@ def _as_last_applied(kind: Kind, obj: Object) -> Object:
     return {} if kind is POD else {"spec": spec_of(obj)}
 
 
-def _latest_time(objects: Iterable[Object]) -> float:
-    """The latest time of creation, start or change of a condition that the objects record."""
+def _latest_time(objects: Iterable[Object], limit: float) -> float:
+    """The latest time of creation, start or change of a condition that the objects record, up to the `limit`."""
     times = []
     for obj in objects:
         times.append(obj["metadata"].get("creationTimestamp"))
@@ -134,7 +134,8 @@ def _latest_time(objects: Iterable[Object]) -> float:
             times.append(status.get("startTime"))
             if isinstance(conditions := status.get("conditions"), list):
                 times += [held.get("lastTransitionTime") for held in conditions if isinstance(held, dict)]
-    return max(map(_time_or_zero, {time for time in times if isinstance(time, str)}), default=0.0)
+    parsed = map(_time_or_zero, {time for time in times if isinstance(time, str)})
+    return max((time for time in parsed if time <= limit), default=0.0)
 
 
 def _time_or_zero(text: str) -> float:

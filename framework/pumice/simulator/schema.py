@@ -115,6 +115,8 @@ _SCALARS: dict[str, Callable[[Any], Any]] = {
     "time": _time,
 }
 
+_SAVED_SCALARS = _SCALARS | {"count": _integer, "amount": _quantity}
+
 
 def _choice(value: Any, schema: str) -> Any:
     if value not in (choices := schema.split("|")):
@@ -133,12 +135,14 @@ class SchemaChecker:
     def __init__(self) -> None:
         self.unknown: list[Mismatch] = []
         """Fields that the server would only drop."""
-        self._valid_lists: set[tuple[int, bytes]] = set()
+        self.is_saved = False
+        """The value is from a real cluster. Only its types are checked, as one odd object must not spoil a snapshot."""
+        self._valid_lists: set[tuple[int, bool, bytes]] = set()
 
     def conform(self, value: Any, schema: Any, path: _Path = ()) -> Any:
         """The value without its nulls. Raises Mismatch."""
         while type(schema) is str:
-            if (scalar := _SCALARS.get(schema)) or "|" in schema:
+            if (scalar := (_SAVED_SCALARS if self.is_saved else _SCALARS).get(schema)) or "|" in schema:
                 try:
                     return scalar(value) if scalar else _choice(value, schema)
                 except (InputError, Mismatch) as error:
@@ -149,7 +153,7 @@ class SchemaChecker:
         return self._items(value, schema[0], path) if type(value) is list else self._fields(value, schema, path)
 
     def _items(self, value: list[Any], schema: Any, path: _Path) -> list[Any]:
-        if (cache_key := (id(schema), msgspec.json.encode(value))) in self._valid_lists:
+        if (cache_key := (id(schema), self.is_saved, msgspec.json.encode(value))) in self._valid_lists:
             return value
         unknown_before = len(self.unknown)
         items = [self.conform(item, schema, (*path, index)) for index, item in enumerate(value)]

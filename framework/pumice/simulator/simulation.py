@@ -27,6 +27,7 @@ from pumice.simulator.kubectl import Kubectl
 from pumice.simulator.manifest import Manifest
 from pumice.simulator.results import JobResult, StepResult, describe
 from pumice.simulator.status import holds_node
+from pumice.simulator.timing import MAX_SECONDS
 from pumice.simulator.validation import check_job
 from pumice.simulator.watchdog import Watchdog
 
@@ -237,7 +238,7 @@ class Simulation:
             idle_wakes, quiet_since = (idle_wakes + 1, quiet_since) if api.resource_version == version else (0, api.now)
             wake_at = self._next_wake(idle_wakes if until == math.inf else 0, api.now - quiet_since)
             upcoming = min(wake_at, self._kubectl.next_arrival, self._controllers.next_time)
-            if upcoming == math.inf or upcoming > until:
+            if upcoming > min(until, api.now + MAX_SECONDS):  # What is more than a century away never comes.
                 return True
             api.now = max(api.now, upcoming)
 

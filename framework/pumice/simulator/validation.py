@@ -45,11 +45,13 @@ class Validator:
             return None
         try:
             deletes = "$patch" in obj
+            is_saved = self._schema_checker.is_saved = _is_saved(obj)
             schema = _schema_of(obj)
             checked = self._schema_checker.conform(obj, _ANY_KIND if deletes else schema)
             _check_identity(checked, deletes)
-            _check_times(checked)
-            if not deletes:
+            if not is_saved:
+                _check_times(checked)
+            if not (deletes or is_saved):
                 _check_deadlines(checked)
                 self._count_pods(checked)
         except Mismatch as fault:
@@ -75,6 +77,7 @@ class Validator:
 def check_job(job_kind: JobKind, manifest: Manifest) -> None:
     """Check a job whose kind has no schema here, by way of its pod sets."""
     checker = SchemaChecker()
+    checker.is_saved = _is_saved(manifest.obj)
     try:
         checker.conform(manifest.obj, _ANY_JOB)
         groups = job_kind.groups(manifest.obj) if isinstance(job_kind, GroupedJobKind) else 1
@@ -88,6 +91,10 @@ def check_job(job_kind: JobKind, manifest: Manifest) -> None:
         pass  # such a job waits, with this as its reason
     except (LookupError, TypeError, AttributeError, ValueError):
         raise InputError(f"{manifest.place('spec')}: spec: its pods cannot be read; check it against its CRD") from None
+
+
+def _is_saved(obj: Object) -> bool:
+    return bool(dig(obj, "metadata", "uid"))
 
 
 def check_labels(manifest: Manifest) -> None:

@@ -40,6 +40,8 @@ class LoanOrder:
         """Why the job has to wait for the next cycle; None if it may have its turn now."""
         if job.queue in self._may_borrow or not job.pending:
             return None
+        if job.reason and job.reason.permanent:
+            return None  # Its reason would change back and forth, and each change brings another cycle.
         self._idle.clear()
         unused = self._unused_share(job.queue)
         requests = (total_of([task.request for task in step]) for step in self._next_steps(job))

@@ -26,6 +26,8 @@ from pumice.model.values import parse_time
 from pumice.options import Options
 
 _FINISHED = {"Succeeded": SUCCEEDED, "Failed": FAILED}
+_HUGE_REQUEST = 2**40
+"""It would take millions of pods with smaller requests to overflow a node's totals."""
 _SIZE_FIELDS = ("containers", "initContainers", "resources", "overhead", "nodeName")
 
 
@@ -151,6 +153,14 @@ class TaskIntake:
     ) -> None:
         cluster = self._cluster
         task = self._parse(key, pod, bool(node_name))
+        if (
+            task
+            and node_name
+            and not (old and old.node and old.request == task.request)
+            and self._overflows(task, node_name)
+        ):
+            self._guard.warn(pod, "Invalid", f"it is not counted: the pods on node {node_name} request far too much")
+            task = None
         if task is None:
             if old:
                 self._remove(key, old, now)
@@ -177,6 +187,12 @@ class TaskIntake:
         if left_job:
             self._left(left_job)
         self._moved(task, before, node, now)
+
+    def _overflows(self, task: Task, node_name: str) -> bool:
+        if max(task.request.values(), default=0) < _HUGE_REQUEST:
+            return False
+        nodes = self._cluster.nodes
+        return node_name in nodes.by_name and not nodes.can_count(task.request, nodes.by_name[node_name])
 
     def _parse(self, key: str, pod: Object, on_a_node: bool) -> Task | None:
         try:

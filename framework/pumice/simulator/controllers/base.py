@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pumice.errors import InputError
 from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.meta import (
@@ -16,6 +17,7 @@ from pumice.manifests.meta import (
 from pumice.manifests.pod_status import is_ready
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.patches import merge, with_conditions
+from pumice.simulator.schema import MAX_REPLICAS
 from pumice.simulator.status import condition
 
 
@@ -87,6 +89,13 @@ class OwnerController(SimulatedController):
         meta |= {"namespace": owner["metadata"]["namespace"], "ownerReferences": [controller_reference(owner)]}
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": template.get("spec") or {}}
         return self.api.create(POD, merge(pod, changes))
+
+
+def check_count(pods: int) -> int:
+    """Raises InputError for more pods than can be simulated. A real cluster's objects may ask for billions."""
+    if pods > MAX_REPLICAS:
+        raise InputError(f"its {pods:,} pods are not simulated; the limit is {MAX_REPLICAS:,}")
+    return pods
 
 
 def _state_for_owner(pod: Object) -> tuple[object, ...]:

@@ -13,7 +13,7 @@ from pumice.manifests.meta import annotations_of, condition_of, is_deleting, is_
 from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.model.values import format_time, parse_time
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.controllers.base import OwnerController
+from pumice.simulator.controllers.base import OwnerController, check_count
 from pumice.simulator.patches import with_conditions
 from pumice.simulator.status import DEADLINE_EXCEEDED, condition, exceeded_deadline, node_of
 from pumice.simulator.timing import MAX_SECONDS
@@ -109,7 +109,7 @@ class Jobs(OwnerController):
         spec, name = spec_of(job), job["metadata"]["name"]
         waits_for_the_old = spec["podReplacementPolicy"] == "Failed"
         counted = [pod for pod in pods if not has_ended(pod) and (waits_for_the_old or not is_deleting(pod))]
-        missing = max(0, wanted - len(counted))
+        missing = max(0, check_count(wanted) - len(counted))
         if spec["completionMode"] != "Indexed":
             for _ in range(missing):
                 self.create_pod(job, spec.get("template"), {"metadata": {"generateName": f"{name}-"}})

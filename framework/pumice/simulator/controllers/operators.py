@@ -9,7 +9,7 @@ from pumice.manifests.kueue.names import ROLE_HASH
 from pumice.manifests.meta import labels_of, status_of
 from pumice.manifests.pod_status import is_live
 from pumice.simulator.api import DEEPEST_OWNER, MemoryApi
-from pumice.simulator.controllers.base import OwnerController
+from pumice.simulator.controllers.base import OwnerController, check_count
 from pumice.simulator.patches import with_conditions
 from pumice.simulator.status import DEADLINE_EXCEEDED, condition, exceeded_deadline, node_of
 
@@ -75,6 +75,7 @@ class Operator(OwnerController):
         kind, made, name = self._job_kind, False, job["metadata"]["name"]
         resolved, pod_sets = read_job(kind, job, self.api.get)
         group_label, groups = (kind.group_label, kind.groups(job)) if isinstance(kind, GroupedJobKind) else ("", 1)
+        check_count(groups * max(1, sum(pod_set.count for pod_set in pod_sets)))
         members: defaultdict[tuple[str, str], list[Object]] = defaultdict(list)
         for pod in kept:
             if _POD_SET in (labels := labels_of(pod)):

@@ -8,7 +8,7 @@ from pumice.manifests.kinds import DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, V
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, labels_of, spec_of
 from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.simulator.api import MemoryApi
-from pumice.simulator.controllers.base import OwnerController
+from pumice.simulator.controllers.base import OwnerController, check_count
 from pumice.simulator.patches import merge
 from pumice.simulator.status import node_of
 
@@ -30,7 +30,7 @@ class ReplicaSets(OwnerController):
         pods.sort(key=lambda pod: not node_of(pod))
         for pod in pods[spec["replicas"] :]:
             self.api.delete(POD, pod)
-        for _ in range(spec["replicas"] - len(pods)):
+        for _ in range(check_count(spec["replicas"]) - len(pods)):
             self.create_pod(obj, spec.get("template"), {"metadata": {"generateName": f"{obj['metadata']['name']}-"}})
 
 
@@ -106,7 +106,9 @@ class StatefulSets(OwnerController):
     def manage(self, obj: Object) -> None:
         meta, spec = obj["metadata"], spec_of(obj)
         first = dig(spec, "ordinals", "start") or 0
-        ordinals = {f"{meta['name']}-{number}": number for number in range(first, first + spec["replicas"])}
+        ordinals = {
+            f"{meta['name']}-{number}": number for number in range(first, first + check_count(spec["replicas"]))
+        }
         outdated = self._templates.get(meta["uid"], spec.get("template")) != spec.get("template")
         self._templates[meta["uid"]] = spec.get("template")
         rolls = outdated and dig(spec, "updateStrategy", "type") != "OnDelete"
