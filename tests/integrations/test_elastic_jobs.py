@@ -1,5 +1,7 @@
 """Elastic jobs grow by workload slices, and stop nothing."""
 
+import random
+
 import pytest
 
 from pumice.manifests.kinds import CLUSTER_QUEUE, WORKLOAD
@@ -161,3 +163,23 @@ def test_a_kind_that_cannot_be_resized_is_told_so(team):
     manifest["metadata"]["annotations"] = ELASTIC
     run = team.apply(manifest).settle()
     assert run.running == {"x"} and "has no effect here" in said(run, "NotServed")[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_resizes_never_exceed_the_quota(team, seed):
+    def within_quota():
+        running = [
+            pod for pod in pods(team) if pod["spec"].get("nodeName") and "deletionTimestamp" not in pod["metadata"]
+        ]
+        assert len(running) <= 4
+
+    chance = random.Random(seed)
+    team.settle()
+    team.simulation.on_rest.append(within_quota)
+    kinds = {name: (chance.choice(["pumice", "default-scheduler"]), chance.choice([None, "high"])) for name in "abc"}
+    for _ in range(12):
+        for name in chance.sample(sorted(kinds), chance.randint(1, 2)):
+            manifest = elastic(chance.randint(1, 4), kinds[name][0], rank=kinds[name][1])
+            team.apply(manifest | {"metadata": manifest["metadata"] | {"name": name}})
+        run = (team.restart() if chance.random() < 0.2 else team).settle()
+        assert str(sum(run.pods.values())) == used(team)

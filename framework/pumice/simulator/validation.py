@@ -83,7 +83,7 @@ def check_job(job_kind: JobKind, manifest: Manifest) -> None:
         groups = job_kind.groups(manifest.obj) if isinstance(job_kind, GroupedJobKind) else 1
         for pod_set in job_kind.pod_sets(manifest.obj):
             checker.conform(pod_set.count * groups, "count", ("spec",))
-            if template := field_at(manifest.obj, pod_set.template):
+            if template := pod_set.built_template or field_at(manifest.obj, pod_set.template):
                 checker.conform(template, "V1PodTemplateSpec", pod_set.template)
     except Mismatch as fault:
         raise InputError(_message(manifest, fault)) from None

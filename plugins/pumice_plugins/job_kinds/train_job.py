@@ -27,7 +27,7 @@ class TrainJob(JobSet):
             return job
         job_set = runtime["spec"]["template"]
         for each in field_at(job, _PATCHES) or ():
-            job_set = _patched(job_set, field_at(each, ("trainingRuntimeSpec", "template")) or {})
+            job_set = _patched(job_set, (each.get("trainingRuntimeSpec") or {}).get("template") or {})
         policy, trainer = runtime["spec"].get("mlPolicy"), job["spec"].get("trainer") or {}
         parts = [_sized(part, policy, trainer) for part in job_set["spec"]["replicatedJobs"]]
         return merged(merged(job_set, {"spec": {"replicatedJobs": parts}}), job)
