@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pumice.api import Bid, Job, Reason, Task, hookimpl
+from pumice.api import Bid, Job, Queue, Reason, Task, Victim, hookimpl
 
 
 class Gang:
@@ -11,6 +11,7 @@ class Gang:
 
     treats_alike = True
     stable_job_order = True
+    adds_grants = True
     always_on = ("can_spare",)
 
     @hookimpl
@@ -42,7 +43,18 @@ class Gang:
 
     @hookimpl
     def job_starving(self, job: Job) -> bool:
-        return not (job.members and job.is_whole())
+        return bool(job.pending)
+
+    @hookimpl
+    def may_grant(self, bid: Bid, queue: Queue, priority: int) -> bool | None:
+        return (bid.action == "preempt" and bid.for_minimum and priority <= bid.job.priority) or None
+
+    @hookimpl
+    def grant_victim(self, bid: Bid, victim: Victim) -> bool | None:
+        """A job's surplus gives way to another's minimum, as long as the job keeps its `minResources`."""
+        job = victim.job
+        kept = (job.allocated[name] - lost >= job.min_resources.get(name, 0) for name, lost in victim.request.items())
+        return self.may_grant(bid, job.queue, job.priority) if not victim.whole and all(kept) else None
 
     @hookimpl
     def can_spare(self, bid: Bid, job: Job, tasks: Sequence[Task]) -> bool:

@@ -42,6 +42,20 @@ def _refusal(
     )
 
 
+def above_share_shielded(queue: Queue, resource: str, used: int, wanted: int, share: int) -> Reason:
+    """The refusal of pods that may not be evicted, and would take their queue's such pods past its share."""
+    needs, has, most = (quantity(resource, amount) for amount in (wanted, used, share))
+    return Reason(
+        f'pods marked volcano.sh/preemptable: "false" do not borrow: it needs {needs} {resource}, '
+        f"and such pods of queue {queue.name} have {has} of its share of {most}",
+        "ShieldedAboveShare",
+        numbers={"requested": wanted, "used": used, "limit": share},
+        resources=(resource,),
+        permanent=wanted > share,
+        until=SHARES,
+    )
+
+
 def dominant_share(used: Resources, share: Resources) -> float:
     """The largest fraction of its share that a queue uses in any resource. Any use of a share of 0 counts as 1."""
     return max(

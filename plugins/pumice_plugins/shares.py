@@ -18,13 +18,13 @@ from pumice.api import (
     quantity,
 )
 from pumice_plugins.guarantees import Guarantees, Total
-from pumice_plugins.limits import over_limit
+from pumice_plugins.limits import above_share_shielded, over_limit
 
 
 class SharePolicy:
     """Base class of a plugin that gives each Volcano queue a share. A subclass implements `share` and sets the limits.
 
-    A resource that a share does not name neither limits a claimant nor makes a victim.
+    A share is judged only in the resources that are short for the claimant; see `_judged`.
     """
 
     treats_alike = True
@@ -71,7 +71,7 @@ class SharePolicy:
             return (queue,)
         return queue.path if other is None else queue.path_below(other)
 
-    def total(self, queue: Queue, name: Literal["allocated", "claimed", "held"]) -> Resources:
+    def total(self, queue: Queue, name: Literal["allocated", "claimed", "shielded", "held"]) -> Resources:
         """One of the queue's totals. The queues below it count only if the hierarchy is enabled."""
         return getattr(queue, name) if self.hierarchy or not queue.children else queue.own(name)
 
@@ -140,19 +140,32 @@ class SharePolicy:
                 session.wake(SHARES)
 
     @hookimpl
+    def may_shield(self, job: Job, request: Resources) -> Reason | None:
+        queue = self._share_holder(job)
+        share, used = self.share(queue), self.total(queue, "shielded")
+        for resource, wanted in request.items():
+            if resource in share and used.get(resource, 0) + wanted > share[resource]:
+                return above_share_shielded(queue, resource, used.get(resource, 0), wanted, share[resource])
+        return None
+
+    @hookimpl
     def may_reclaim(self, bid: Bid) -> Reason | None:
         job, request = bid.job, bid.request
-        if self.share(job.queue, job).keys().isdisjoint(request):
+        holder = self._share_holder(job)
+        if self.share(holder, job).keys().isdisjoint(request):
             return Reason(f"queue {job.queue.name} has no share of anything that it requests", "NoShare", until=SHARES)
-        branches = {job.queue: None}
+        branches = {holder: None}
         if self.hierarchy:
             for borrower in bid.victim_queues:
-                branches[(self.chain(job.queue, borrower) or (job.queue,))[-1]] = None
+                branches[(self.chain(holder, borrower) or (holder,))[-1]] = None
         for queue in branches:
             share, used, held = self.share(queue, job), self.total(queue, "allocated"), self.total(queue, "held")
-            for resource, wanted in request.items():
-                has = used.get(resource, 0) + (held.get(resource, 0) if queue is job.queue else 0)
-                if resource in share and has + wanted > share[resource]:
+            for resource in _judged(share, bid.short, request):
+                has, wanted = (
+                    used.get(resource, 0) + (held.get(resource, 0) if queue is holder else 0),
+                    request[resource],
+                )
+                if has + wanted > share[resource]:
                     return over_limit("AboveShare", "its share", job, queue, resource, has, wanted, share[resource])
         return None
 
@@ -160,23 +173,23 @@ class SharePolicy:
     def may_grant(self, bid: Bid, queue: Queue, priority: int) -> bool | None:
         if bid.action != "reclaim":
             return None
-        if self.hierarchy and queue.misplaced:
+        if self.hierarchy and (queue.misplaced or self._share_holder(bid.job) in queue.path[1:]):
             return False
         if queue not in self._requested_names:
             requests = {task.request for job in queue.all_jobs() for task in job.tasks.values()}
             self._requested_names[queue] = sorted({tuple(sorted(request)) for request in requests})
         requested, chain = self._requested_names[queue], self.chain(queue, bid.job.queue)
-        return all(any(self._is_above_share(link, names, bid.job) for names in requested) for link in chain)
+        return all(any(self._is_above_share(link, names, bid) for names in requested) for link in chain)
 
     @hookimpl
     def grant_victim(self, bid: Bid, victim: Victim) -> bool | None:
         if bid.action != "reclaim":
             return None
         borrower = victim.job.queue
-        return all(
-            self._is_above_share(link, victim.request, bid.job)
-            for link in self.chain(borrower, bid.job.queue) or (borrower,)
-        )
+        if self.hierarchy and self._share_holder(bid.job) in borrower.path[1:]:
+            return False
+        chain = self.chain(borrower, bid.job.queue) or (borrower,)
+        return all(self._is_above_share(link, victim.request, bid) for link in chain)
 
     @hookimpl
     def protect_victim(self, bid: Bid, victim: Victim) -> Reason | None:
@@ -184,7 +197,7 @@ class SharePolicy:
             return None
         for queue in self.chain(victim.job.queue, bid.job.queue):
             for resource, floor in queue.guarantee.items():
-                lost = victim.request.get(resource, 0)
+                lost = victim.request.get(resource, 0) if resource in bid.short or not bid.short else 0
                 if lost and self._running(queue, resource) - lost < floor:
                     self._seen_at_guarantee.add(queue)
                     message = (
@@ -193,14 +206,26 @@ class SharePolicy:
                     return Reason(message, "Guarantee", numbers={"guarantee": floor}, resources=(resource,))
         return None
 
-    def _is_above_share(self, queue: Queue, resources: Collection[str], claimant: Job) -> bool:
-        """Whether the queue is above its share in one of these resources, or its share names none of them."""
-        share, named = self.share(queue, claimant), False
-        for resource in resources:
-            if resource in share:
-                if self._running(queue, resource) > share[resource]:
-                    return True
-                named = True
-        if named:
+    def _share_holder(self, job: Job) -> Queue:
+        """The job's queue; or if that one's share names nothing, its nearest ancestor below the root that has one."""
+        queue = job.queue
+        if self.hierarchy and not self.share(queue):
+            return next((ancestor for ancestor in queue.path[1:-1] if self.share(ancestor)), queue)
+        return queue
+
+    def _is_above_share(self, queue: Queue, held: Collection[str], bid: Bid) -> bool:
+        """Whether the queue is above its share for a victim that holds these resources, or names none of them."""
+        share = self.share(queue, bid.job)
+        judged = _judged(share, bid.short, held)
+        for resource in judged:
+            if self._running(queue, resource) > share[resource]:
+                return True
+        if judged:
             self._seen_within_share.add(queue)
-        return not named
+        return not judged
+
+
+def _judged(share: Resources, short: Collection[str], requested: Collection[str]) -> list[str]:
+    """Of what a pod requests and a share names: the short resources, or all of them if none is short."""
+    named = [resource for resource in requested if resource in share]
+    return [resource for resource in named if resource in short] or named

@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 
 from pumice.testing.checker import Check, Coverage
-from tests.promises import broken_gangs, crowded, rings, streams, timed, unequal_victims
+from tests.promises import aged_victims, broken_gangs, crowded, rings, streams, timed, unequal_victims
 from tests.promises.scenario import Ingredients, Scenario
 
 
@@ -74,6 +74,12 @@ FAMILIES = CROWDED | {
     ),
     "fit-nodes": Family(partial(timed.of_workloads, with_nodes=True), (Check.WORKLOAD_STARTS, Check.JOBS_FINISH), 10),
     "unequal-victims": Family(unequal_victims.scenario, (Check.SPARED, Check.GRANT)),
+    "least-loss": Family(partial(aged_victims.scenario, nodes=2), (*_RECLAIM, Check.LEAST_LOSS), 30),
+    "least-loss-larger": Family(partial(aged_victims.scenario, nodes=5), _RECLAIM, 5),
+    "workloads-want-nodes": Family(
+        partial(aged_victims.scenario, nodes=2, with_workloads=True), (Check.JOB_PREEMPTS, Check.LEAST_LOSS), 10
+    ),
+    "resource-ring": Family(rings.of_resources, (Check.POD_RING_ENDS, Check.SHARES)),
     "pod-ring": Family(rings.of_pods, (Check.POD_RING_ENDS,), 40),
     "workload-ring": Family(rings.of_workloads, (Check.WORKLOAD_RING_ENDS,), 40),
 }

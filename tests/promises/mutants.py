@@ -12,8 +12,22 @@ from tests.promises.families import FAMILIES
 from tests.promises.mutation import Mutant, StaleMutant
 from tests.promises.soak import attempt
 
+_NO_EXACT_SEARCH = Mutant(
+    "pumice.eviction.least_loss:least_loss", returns="Result(None, False)", try_first="least-loss"
+)
+
 MUTANTS = {
-    "no-reprieve": Mutant("pumice.eviction.solver:reprieve", returns="list(taken)", try_first="unequal-victims"),
+    "no-reprieve": Mutant(
+        "pumice.eviction.solver:reprieve", returns="list(taken)", try_first="unequal-victims", also=_NO_EXACT_SEARCH
+    ),
+    "no-exact-search": _NO_EXACT_SEARCH,
+    "cost-by-pod-count": Mutant("pumice.eviction.loss:Losses.of", returns="len(list(tasks))", try_first="least-loss"),
+    "shares-judged-in-every-resource": Mutant(
+        "pumice_plugins.shares:_judged", replaces=("if resource in short]", "]"), try_first="least-loss"
+    ),
+    "shielded-pods-borrow": Mutant(
+        "pumice_plugins.shares:SharePolicy.may_shield", returns="None", try_first="least-loss"
+    ),
     "no-reservations": Mutant("pumice.session.in_turn:InTurn.apply_against", returns="None", try_first="stream"),
     "stuck-gangs-keep-min-resources": Mutant("pumice.model.promises:_is_stuck", returns="False", try_first="estimates"),
     "reservations-wait-for-services": Mutant(

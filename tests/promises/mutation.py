@@ -5,7 +5,7 @@ import inspect
 import pkgutil
 import textwrap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 
@@ -26,6 +26,8 @@ class Mutant:
     """Text that occurs once in the function, and what takes its place."""
     try_first: str = ""
     """The family that is most likely to catch it. This only saves time."""
+    also: "Mutant | None" = None
+    """A second fault, in code that would otherwise make up for the first."""
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -33,7 +35,8 @@ class Mutant:
         function = self._function()
         original, function.__code__ = function.__code__, self._code(function)
         try:
-            yield
+            with self.also.applied() if self.also else nullcontext():
+                yield
         finally:
             function.__code__ = original
 

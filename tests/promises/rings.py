@@ -37,6 +37,21 @@ def of_pods(random: Random) -> Scenario:
     return Scenario(evicting_conf(random), _in_steps(random, setup, jobs))
 
 
+def of_resources(random: Random) -> Scenario:
+    """Each queue is within its share of the resource that it lacks, and above it in one that another queue lacks.
+
+    Every job needs most of one resource and a little of the next, so it shuts out the job that needs all of that.
+    """
+    names = ["cpu", "gpu", "example.com/link"]
+    setup = [objects.priority_class(0), objects.node("n1", dict.fromkeys(names, 8))]
+    jobs = []
+    for number, (own, following) in enumerate(zip(names, [*names[1:], names[0]], strict=True)):
+        most, little = random.randint(7, 8), random.randint(2, 3)
+        setup.append(objects.queue(f"q{number}", deserved={own: 8, following: random.randint(0, 1)}))
+        jobs.append(service(random, f"job-{number}", f"q{number}", {own: most, following: little}, 0))
+    return Scenario(evicting_conf(random), _in_steps(random, setup, jobs))
+
+
 def evicting_conf(random):
     """Whole gangs may be reclaimed and preempted, and nobody waits long enough for a reservation."""
     evicting = random.choice(["gangreclaim, gangpreempt", "gangpreempt, gangreclaim"])
@@ -47,10 +62,15 @@ def evicting_conf(random):
     }
 
 
-def service(random, name, queue, cpus, priority, replicas=1):
-    """A gang whose Deployment replaces every evicted pod. `cpus` are those of each pod."""
+def service(random, name, queue, request, priority, replicas=1):
+    """A gang whose Deployment replaces every evicted pod. `request` is each pod's, or just its CPUs."""
     grace = random.choice([0, 5])
-    pod = objects.pod(name, {"cpu": cpus}, schedulerName="pumice", terminationGracePeriodSeconds=grace)
+    pod = objects.pod(
+        name,
+        request if isinstance(request, dict) else {"cpu": request},
+        schedulerName="pumice",
+        terminationGracePeriodSeconds=grace,
+    )
     template = {"metadata": {"labels": {"app": name}, "annotations": {objects.GROUP_NAME: name}}, "spec": pod["spec"]}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
     priority_class = objects.priority_class(priority)["metadata"]["name"]

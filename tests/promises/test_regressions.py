@@ -84,12 +84,10 @@ def test_nobody_is_preempted_for_quota_that_a_deleted_workload_is_about_to_free(
 
 
 def test_enqueue_looks_past_the_victims_that_use_up_what_their_queue_owes(cluster):
-    """Without `greedy`, the borrower is within its share, and three CPUs are still missing."""
-    cluster.node("n1", cpu=5, gpu=4).queue("lender", deserved={"cpu": 4})
-    cluster.queue("borrower", deserved={"cpu": 5, "gpu": 2})
-    cluster.running("greedy", cpu=1, gpu=2, queue="borrower")
-    cluster.running("elastic", pods=2, min_member=1, cpu=2, gpu=1, queue="borrower", priority=1)
-    cluster.submit("owed", cpu=4, queue="lender", group={"minResources": {"cpu": "4"}})
+    """Without `greedy`, the borrower is within its share, and a CPU is still missing."""
+    cluster.node("n1", cpu=5).queue("lender", deserved={"cpu": 3}).queue("borrower", deserved={"cpu": 3})
+    cluster.running("greedy", cpu=2, queue="borrower").running("large", cpu=3, queue="borrower", priority=1)
+    cluster.submit("owed", cpu=3, queue="lender", group={"minResources": {"cpu": "3"}})
     assert cluster.settle(["gang", "overcommit", "capacity"]).running == {"greedy", "owed"}
 
 

@@ -85,6 +85,8 @@ def _queues(cluster):
         assert queue.path == (queue, *(queue.parent.path if queue.parent else ())), queue
         _same(f"allocated of {queue}", queue.allocated, *(task.request for task in tasks if task.state.stays))
         _same(f"requested of {queue}", queue.requested, *(task.request for task in tasks if task.state.wanted))
+        shielded = (task for task in tasks if task.state.stays and not (task.preemptable and task.job.preemptable))
+        _same(f"shielded of {queue}", queue.shielded, *(task.request for task in shielded))
         _same(f"claimed of {queue}", queue.claimed, *(task.request for task in tasks if task.state is CLAIMED))
         _same(f"held of {queue}", queue.held)
         _same(f"promised of {queue}", cluster.promises.promised(queue), *map(promised_to, jobs))

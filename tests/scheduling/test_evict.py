@@ -14,12 +14,6 @@ def test_takes_the_lowest_priority_across_nodes(cluster):
     assert cluster.submit("urgent", gpu=4, priority=100).settle().evicted == {"low"}
 
 
-def test_then_the_fewest_pods(cluster):
-    cluster.node("n1", gpu=4).node("n2", gpu=4)
-    cluster.running("many", on="n1", pods=4, gpu=1, age="1m").running("one", on="n2", gpu=4, age="9h")
-    assert cluster.submit("urgent", gpu=4, priority=100).settle().evicted == {"one"}
-
-
 def test_then_the_least_running_time(cluster):
     for name, age in [("old", "9h"), ("young", "1m"), ("middle", "1h")]:
         cluster.node(name, gpu=4).running(name, on=name, gpu=4, age=age)
@@ -112,11 +106,11 @@ def test_a_disruption_budget_holds_over_all_nodes(cluster, wanted, lost):
     assert cluster.submit("urgent", pods=wanted, gpu=1, priority=9).settle().lost.get("web", 0) == lost
 
 
-def test_reclaim_breaks_a_gang_only_as_a_last_resort(cluster):
+def test_reclaim_takes_a_whole_gang_before_the_surplus_of_a_higher_priority(cluster):
     cluster.node("n1", gpu=6).queue("a", deserved={"gpu": 2}).queue("b", deserved={"gpu": 2})
     cluster.running("gang", queue="a", pods=2, gpu=1, priority=1)
     cluster.running("elastic", queue="a", pods=4, min_member=1, gpu=1, priority=5)
-    assert cluster.submit("owed", queue="b", pods=2, gpu=1).settle().lost == {"elastic": 2}
+    assert cluster.submit("owed", queue="b", pods=2, gpu=1).settle().lost == {"gang": 2}
 
 
 @pytest.mark.parametrize(

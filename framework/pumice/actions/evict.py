@@ -7,7 +7,6 @@ from msgspec import field
 from pumice.eviction.bidding import Bidding
 from pumice.hooks.answers import EvictingAction
 from pumice.hooks.conf import Arguments, BuiltIn, Conf
-from pumice.model.job import Job
 from pumice.session.session import Session
 from pumice.session.turns import Turns
 
@@ -37,16 +36,14 @@ class Evicting(BuiltIn):
         self._bidding = bidding
 
     def run(self, session: Session) -> None:
-        for job in self._turns.waiting(lambda job: job.admitted and not job.workload, evicts=True):
-            if loss := self._bidding.lack_of_candidates(job, self.kind, whole_gangs=self._whole_gangs):
-                self._turns.refuse_eviction(job, loss.reason, loss.topics)
-            elif self._turns.invalidity(job):
-                self._turns.refuse_eviction(job, None, ())
-            elif loss := self._bidding.evict_for(job, self.kind, self._message(job), whole_gangs=self._whole_gangs):
-                self._turns.refuse_eviction(job, loss.reason, loss.topics)
-
-    def _message(self, job: Job) -> str:
-        raise NotImplementedError
+        turns, bidding, kind = self._turns, self._bidding, self.kind
+        for job in turns.waiting(lambda job: job.admitted and (kind == "preempt" or not job.workload), evicts=True):
+            if loss := bidding.lack_of_candidates(job, kind, whole_gangs=self._whole_gangs):
+                turns.refuse_eviction(job, *loss)
+            elif turns.invalidity(job):
+                turns.refuse_eviction(job, None, ())
+            elif loss := bidding.evict_for(job, kind, whole_gangs=self._whole_gangs):
+                turns.refuse_eviction(job, *loss)
 
 
 def allows_whole_gangs(args: Arguments | None) -> bool:
@@ -67,21 +64,15 @@ class Reclaim(Evicting):
 
     kind = "reclaim"
 
-    def _message(self, job: Job) -> str:
-        return f"reclaimed for {job.key}: queue {job.queue.name} is taking back its share"
-
 
 class GangPreempt(Evicting):
     """`preempt`, with `allowWholeBundle` on by default."""
 
     kind = "preempt"
 
-    def _message(self, job: Job) -> str:
-        return f"preempted by {job.key} (priority {job.priority}) in queue {job.queue.name}"
-
 
 class Preempt(GangPreempt):
-    """Make room for a job at the cost of other jobs in its queue."""
+    """Make room for a job at the cost of other jobs in its queue, and for a Workload's pods at that of lower pods."""
 
     class Args(Evicting.Args):
         allow_whole_bundle: bool = field(name="allowWholeBundle", default=False)

@@ -16,6 +16,7 @@ from pumice.eviction.evictor import Evictor
 from pumice.eviction.look_ahead import LookAhead
 from pumice.eviction.loop_guards import PodLoopGuard
 from pumice.eviction.partial_gangs import PartialGangs
+from pumice.eviction.planner import EvictionPlanner
 from pumice.eviction.pools import Pools
 from pumice.eviction.resume import Resume
 from pumice.hooks.conf import Conf, Entry
@@ -78,13 +79,14 @@ class Parts:
 
         self.ranking = ranking = Ranking(cluster.nodes, hooks, shape, clock.refresh_after)
         placer = Placer(cluster.nodes, hooks, ranking)
+        placer.reclaims = "reclaim" in evicting_actions(conf)
         self.nominations = nominations = Nominations(cluster)
         self.followers = followers = FollowerPlaces(cluster, placer, clock)
 
         self.pending = pending = PendingJobs(cluster, hooks, shape, clock)
         empty, timeline = EmptyCluster(cluster, hooks, placer), Timeline(cluster)
         rooms = SoonestRoom(cluster, timeline, placer, ranking, empty)
-        planner = Planner(cluster, hooks, ranking, empty, timeline, rooms, reclaims="reclaim" in evicting_actions(conf))
+        planner = Planner(cluster, hooks, ranking, empty, timeline, rooms, reclaims=placer.reclaims)
         self.lapses = planner.lapses
         holders = Holders(cluster, hooks, pending, planner, timing.gather_after)
         self.reservations = reservations = Reservations(cluster, hooks, planner, pending, holders, clock)
@@ -97,11 +99,12 @@ class Parts:
         self.starts = starts = Starts(cluster, hooks, clock, outbox, pending, in_turn, followers, loop_guard.note_start)
         self.claims = PodClaims(cluster, hooks, placer, nominations, starts, clock, outbox, timing.claim_timeout)
 
-        self.evictor = evictor = Evictor(cluster, hooks, clock, outbox, loop_guard)
+        self.evictor = evictor = Evictor(cluster, store, hooks, clock, outbox, loop_guard)
         self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, turns, evictor)
         self.pools = pools = Pools(cluster, starts, evictor, in_turn)
         self.partial_gangs = PartialGangs(hooks, evictor, clock, timing.rollback_after)
-        self.resume = Resume(cluster, store, placer, nominations, evictor, pools, statements, evicting_actions(conf))
+        evictions = EvictionPlanner(cluster, hooks, placer, evictor, pools, evicting_actions(conf))
+        self.resume = Resume(cluster, store, placer, nominations, evictor, evictions, statements)
 
         watched = frozenset((*always_watched, *hooks.watchers))
         self.session = session_class(cluster, store, watched, clock, outbox, ranking, turns, statements)
@@ -115,8 +118,8 @@ class Parts:
         )
         for_actions = _by_type(
             *(cluster, hooks, placer, pending, turns, in_turn, outbox),
-            Bidding(cluster, hooks, placer, evictor, pools, statements, clock),
-            LookAhead(cluster, evictor, pools, turns, evicting_actions(conf)),
+            Bidding(hooks, placer, evictions, statements),
+            LookAhead(cluster, hooks, evictions, turns),
             CapabilityConvergence(cluster, store, evictor, statements, clock, outbox),
             WorkloadAdmission(admission),
         )

@@ -2,47 +2,30 @@
 
 from collections.abc import Iterator
 
-from pumice.eviction.candidates import Candidates
-from pumice.eviction.evictor import NEVER_PREEMPTS, Evictor
-from pumice.eviction.plan import Plan
-from pumice.eviction.pools import Pools
+from pumice.eviction.candidates import Actions
+from pumice.eviction.causes import cause_of_plan
+from pumice.eviction.evictor import NEVER_PREEMPTS
+from pumice.eviction.planner import EvictionPlanner
 from pumice.hooks.answers import EvictingAction
-from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
-from pumice.model.cluster import Cluster
+from pumice.hooks.dispatch import Hooks
 from pumice.model.job import Job
 from pumice.model.reasons import PLACEMENT, Reason
-from pumice.model.task import Task, requested_by
-from pumice.model.transaction import Transaction
+from pumice.model.task import Task
 from pumice.placement.placer import Placer
-from pumice.session.clock import Clock
-from pumice.session.statement import Cause, LostBid, Statements
+from pumice.session.statement import LostBid, Statements
 from pumice.session.turns import queue_refusal
 
-_ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
-_NOT_STARVING = Reason("its minimum already runs, and pods beyond a job's minimum do not preempt", "NotStarving")
+_NOT_STARVING = Reason("no plugin lets it preempt for its waiting pods", "NotStarving")
 
 
 class Bidding:
     """Makes bids for waiting jobs, and commits the first that has a plan."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        hooks: Hooks,
-        placer: Placer,
-        evictor: Evictor,
-        pools: Pools,
-        statements: Statements,
-        clock: Clock,
-    ) -> None:
-        self._table = cluster.nodes
-        self._no_changes = Transaction(cluster)
+    def __init__(self, hooks: Hooks, placer: Placer, planner: EvictionPlanner, statements: Statements) -> None:
         self._hooks = hooks
         self._placer = placer
-        self._evictor = evictor
-        self._pools = pools
+        self._planner = planner
         self._statements = statements
-        self._clock = clock
 
     def lack_of_candidates(self, job: Job, action: EvictingAction, *, whole_gangs: bool) -> LostBid | None:
         """A shortcut for most of a long backlog: a single pod that found no room, and has nobody to evict.
@@ -53,24 +36,26 @@ class Bidding:
         if job.members or len(job.pending) != 1 or not (reason and reason.code == "NoRoom") or queue_refusal(job):
             return None
         (task,) = job.pending
-        if not (job.may_preempt and task.may_preempt):
+        if job.workload or not (job.may_preempt and task.may_preempt):
             return None
-        candidates = Candidates(
-            self._evictor, self._pools, self._no_changes, action, job, task.request, whole_gangs=whole_gangs
-        )
-        return LostBid(candidates.refusal, candidates.topics) if candidates.refusal else None
+        return self._planner.lack_of_candidates(job, task.request, {action: whole_gangs})
 
-    def evict_for(self, job: Job, action: EvictingAction, message: str, *, whole_gangs: bool) -> LostBid | None:
-        """Evict for the job if that lets some of its pods start. `message` is for the victims. None means success."""
-        if action == "preempt" and not self._hooks.ask.job_starving(job):
+    def evict_for(self, job: Job, action: EvictingAction, *, whole_gangs: bool) -> LostBid | None:
+        """Evict for the job if that lets some of its pods start. None means success."""
+        if action == "preempt" and not (job.workload or self._hooks.ask.job_starving(job)):
             return LostBid(_NOT_STARVING, self._hooks.watching(("job_starving",)))
-        reason, topics = None, []
+        actions, configured = {action: whole_gangs}, self._planner.configured
+        losses: list[LostBid] = []
         for tasks, surplus in self._wants(job):
-            if (lost := self._bid(job, tasks, surplus, action, message, whole_gangs)) is None:
+            if (lost := self._bid(job, tasks, surplus, actions)) is None:
                 return None
-            reason = reason or lost.reason
-            topics += lost.topics
-        return LostBid(reason, topics)
+            losses.append(lost)
+            # What it may preempt is not enough, but it might be with the loans that its queue is owed.
+            if action == "preempt" and "reclaim" in configured and lost.had_candidates and not job.workload:
+                if (lost := self._bid(job, tasks, surplus, {"reclaim": configured["reclaim"], **actions})) is None:
+                    return None
+                losses.append(lost._replace(reason=None, others=[*filter(None, [lost.reason]), *lost.others]))
+        return LostBid.of_all(losses)
 
     def _wants(self, job: Job) -> Iterator[tuple[list[Task], list[list[Task]]]]:
         """The tasks that are worth evicting for, with the steps that could follow them.
@@ -90,34 +75,20 @@ class Bidding:
             chosen = set(tasks)
             yield tasks, job.steps([task for task in ordered if task not in chosen], beside=tasks)
 
-    def _bid(
-        self,
-        job: Job,
-        tasks: list[Task],
-        surplus: list[list[Task]],
-        action: EvictingAction,
-        message: str,
-        whole_gangs: bool,
-    ) -> LostBid | None:
+    def _bid(self, job: Job, tasks: list[Task], surplus: list[list[Task]], actions: Actions) -> LostBid | None:
         if not (job.may_preempt and all(task.may_preempt for task in tasks)):
             return LostBid(NEVER_PREEMPTS, [])
-        if refused := self._placer.task_refusal(tasks):
-            return LostBid(None, self._hooks.watch_topics(refused))
-        request = requested_by(tasks)
+        placer = self._placer
+        if refused := placer.refusal(job, tasks) if job.workload else placer.task_refusal(tasks):
+            return LostBid(None, [*self._hooks.watch_topics(refused), *filter(None, [refused.until])])
         with self._statements.open() as statement:
-            candidates = Candidates(
-                self._evictor, self._pools, statement.transaction, action, job, request, whole_gangs=whole_gangs
-            )
-            if candidates.refusal:
-                return LostBid(candidates.refusal, candidates.topics)
-            plan = Plan(self._table, self._hooks, self._placer, candidates, tasks, self._clock.now)
-            with self._placer.without_diagnosis():
-                made = plan.make(surplus)
-            if not made:
-                topics = [*candidates.topics, *self._hooks.watching(_ASKED_BY_PLANS)]
-                return LostBid(candidates.failure("evicting what it may would not make enough room"), topics)
-            if not statement.transaction.victims:
+            outcome = self._planner.plan(statement.transaction, job, tasks, surplus, actions)
+            if isinstance(outcome, LostBid):
+                return outcome
+            topics = outcome.candidates.topics
+            if not outcome.victims:
                 # It fits as things are, which is for `allocate` to act on. That may give the room to another job.
-                return LostBid(None, [PLACEMENT, *candidates.topics])
-            refusal = self._statements.commit(statement, job, Cause(action, message, candidates.granted_by), candidates)
-            return LostBid(refusal, candidates.topics) if refusal else None
+                return LostBid(None, [PLACEMENT, *topics])
+            outcome.apply(statement.transaction)
+            refusal = self._statements.commit(statement, job, cause_of_plan(outcome), outcome.candidates)
+            return LostBid(refusal, topics) if refusal else None

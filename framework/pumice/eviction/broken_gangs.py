@@ -11,6 +11,7 @@ from typing import Protocol
 
 from pumice.eviction.evictor import Evictor
 from pumice.eviction.solver import Goal, reprieve
+from pumice.eviction.victims import Rank, Victims
 from pumice.hooks.dispatch import Hooks
 from pumice.manifests.meta import controller_of
 from pumice.model.breakage import Breakage
@@ -104,7 +105,7 @@ class BrokenGangs:
         """Make at most one decision, which brings another cycle. Returns when a veto ends that is in the way."""
         with Transaction(self._cluster) as transaction:
             victims, free_to_go = self._evictor.victims_for(transaction, None), []
-            for job in sorted(overdue, key=_cheapest_first):
+            for job in sorted(overdue, key=partial(_cost_of_letting_go, victims)):
                 victim = _rest_of(job)
                 hindrance = victims.objection(victim)
                 overdue[job].keep_pods(hindrance or _NOBODY_GAINS)
@@ -166,7 +167,7 @@ class BrokenGangs:
                 seen.add(job.verdict)
                 if job.admitted or (not queue_refusal(job) and self._hooks.ask.job_enqueueable(job)):
                     order.push(job, job)
-        healing.sort(key=_cheapest_first, reverse=True)
+        healing.sort(key=lambda job: (job.priority, -job.created, job.key), reverse=True)
         return [*healing, *iter(order.pop, None), *self._workloads.waiting(gangs)]
 
     def _take(self, transaction: Transaction, job: Job) -> Victim:
@@ -230,8 +231,9 @@ def _rest_of(job: Job) -> Victim:
     return Victim(job, running_tasks(job), whole=True)
 
 
-def _cheapest_first(job: Job) -> tuple[int, float, str]:
-    return job.priority, -job.created, job.key
+def _cost_of_letting_go(victims: Victims, job: Job) -> tuple[Rank, int, float, str]:
+    rest = _rest_of(job)
+    return victims.rank(job, rest.tasks, True), victims.losses.of(victims.priced_with(rest)), -job.created, job.key
 
 
 def _awaits_replacement(job: Job) -> bool:

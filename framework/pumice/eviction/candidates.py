@@ -1,26 +1,29 @@
-"""Whom `preempt` or `reclaim` may evict for one claimant. Unlike other evictions, theirs need a plugin's grant."""
+"""Whom `preempt`, `reclaim` or both at once may evict for one claimant."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
 from pumice.eviction.evictor import Evictor
-from pumice.eviction.pools import JobGroup, Pools
+from pumice.eviction.grants import Grants, JobGroup, groups_open_to
+from pumice.eviction.pools import Pools
 from pumice.eviction.solver import Goal
-from pumice.eviction.victims import NOT_GRANTED, Victims
+from pumice.eviction.victims import NOT_GRANTED, Rank, Victims
 from pumice.hooks.answers import Bid, EvictingAction
-from pumice.hooks.combining import all_agree
 from pumice.hooks.declaration import VICTIM_FLAGS
-from pumice.hooks.guard import Impl
 from pumice.model.cluster import NEW_PRIORITY
 from pumice.model.job import Job
+from pumice.model.node import IntArray
 from pumice.model.queue import Queue
 from pumice.model.reasons import SHARES, Reason, grew
 from pumice.model.resources import EMPTY, Resources
+from pumice.model.task import Task
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 
+Actions = Mapping[EvictingAction, bool]
+"""Some of `preempt` and `reclaim`, each with its `allowWholeBundle`."""
+
+NOTHING = Reason("there is nothing that it may evict", "NoVictims", numbers={"candidates": 0})
 _WHOLE_GANG = Reason("it would break a gang, and allowWholeBundle is off", "WholeGang", "gang")
-_NOTHING = Reason("there is nothing that it may evict", "NoVictims", numbers={"candidates": 0})
 
 
 class Candidates(Victims):
@@ -29,35 +32,30 @@ class Candidates(Victims):
     `pool` is only a first cut, by queue and priority. Each victim's grant is asked for when it is offered.
     """
 
-    def __init__(
-        self,
-        evictor: Evictor,
-        pools: Pools,
-        transaction: Transaction,
-        action: EvictingAction,
-        job: Job,
-        request: Resources,
-        *,
-        whole_gangs: bool,
-    ) -> None:
-        """`whole_gangs` is the action's `allowWholeBundle`."""
-        super().__init__(evictor, transaction, Bid(action, job, request, transaction), by_flags=True)
-        self.granted_by = ""
-        """The plugin that gave the latest grant."""
-        self.is_owed = False
-        """A plugin has said that the claimant's queue may reclaim this much."""
+    def __init__(self, evictor: Evictor, pools: Pools, transaction: Transaction, bid: Bid, actions: Actions) -> None:
+        """A bid that both reclaims and preempts has the action "reclaim"."""
+        super().__init__(evictor, transaction, bid, by_flags=bool(actions), by_queue=len(actions) != 1)
+        self.actions = actions
+        self.granted_by: dict[Job, str] = {}
+        """The plugin that gave the latest grant of each job's pods."""
         self.pool = pools.empty
-        self._topics = [SHARES]
-        self._whole_gangs = whole_gangs
-        self._grants: list[Impl] = []
-        self._shortcuts: list[Impl] = []
-        self.refusal = self._choose_tier(pools)
+        self.groups: tuple[JobGroup, ...] = ()
+        """The jobs whose pods are in the pool."""
+        self._topics = [SHARES, NEW_PRIORITY]
+        self._grants: dict[EvictingAction, Grants] = {}
+        self.refusal: Reason | None = None
         """Why nobody can be evicted at all."""
+        if not self._fill_pool(pools):
+            self.refusal = self.failure(NOTHING.message) if self.vetoes or self.pool.tasks else NOTHING
 
     @property
     def topics(self) -> list[str]:
         """What could change the outcome, besides freed room."""
         return [*self._topics, *self._hooks.watching(("may_grant", "grant_victim")), *super().topics]
+
+    def most_room(self, resource: str) -> IntArray:
+        """What each node would have free without any of the candidates."""
+        return self.pool.free_at_first(resource) if resource in self.transaction.unfreed else self.pool.free(resource)
 
     def limit(self) -> Reason | None:
         """What still stands against the claimant, other than nodes."""
@@ -65,16 +63,21 @@ class Candidates(Victims):
         reason = self._hooks.over_limit(bid.job, bid.request)
         return reason or (ask.may_reclaim(bid) if bid.action == "reclaim" else None)
 
+    def limit_for(self, request: Resources) -> Reason | None:
+        """`limit`, if the claimant wanted only this much more than it has been given so far."""
+        rest = {name: amount - request.get(name, 0) for name, amount in self.bid.request.items()}
+        self.bid.want(rest, -1)
+        try:
+            return self.limit()
+        finally:
+            self.bid.want(rest)
+
     def objection(self, victim: Victim) -> Reason | None:
-        granted_by = ""
-        for impl in self._grants:
-            if (answer := impl.call(self.bid, victim)) is not None:
-                if not answer:
-                    return NOT_GRANTED
-                granted_by = self.granted_by = impl.plugin
-        if not granted_by:
+        if not (plugin := self._plugin_for(victim)):
             return NOT_GRANTED
-        if victim.whole and not self._whole_gangs and self._anyone_votes_on_gangs:
+        self.granted_by[victim.job] = plugin
+        action = self.bid_against(victim.job).action
+        if victim.whole and not self.actions.get(action, True) and self._anyone_votes_on_gangs(action):
             return _WHOLE_GANG
         return super().objection(victim)
 
@@ -84,53 +87,64 @@ class Candidates(Victims):
         Suppose that hierarchical `drf` grants a victim in branch `b` only because a victim in the claimant's own branch
         `a` has made `a` the smaller one. Then the victim in `a` must not be given back.
         """
-        keeps_gangs, queues = super().invariant(), self.bid.victim_queues
-        groups = dict.fromkeys(
-            JobGroup(each.job.queue, each.job.priority) for each in self.bid.victims if len(queues) > 1
-        )
-        granted = [group for group in groups if self._may_grant(group)]
-        return lambda: all(self._may_grant(group) for group in granted if group.queue in queues) and keeps_gangs()
+        keeps_gangs, queues, grants = super().invariant(), self.bid.victim_queues, self._grants.get("reclaim")
+        if grants is None or len(queues) < 2:
+            return keeps_gangs
+        groups = dict.fromkeys(JobGroup(each.job.queue, each.job.priority) for each in self.bid.victims)
+        granted = [group for group in groups if group.queue is not self.bid.job.queue and grants.may_grant(group)]
+        return lambda: all(grants.may_grant(group) for group in granted if group.queue in queues) and keeps_gangs()
 
     def failure(self, message: str, numbers: Mapping[str, int] = EMPTY) -> Reason:
         return super().failure(message, {"candidates": len(self.pool.tasks), **numbers})
 
-    @cached_property
-    def _anyone_votes_on_gangs(self) -> bool:
+    def _priorities(self, job: Job, tasks: Sequence[Task]) -> Rank:
+        """Loans come back before the claimant's own queue loses anything."""
+        is_loan = job.queue is not self.bid.job.queue
+        return not is_loan, job.queue.priority, job.priority
+
+    def _plugin_for(self, victim: Victim) -> str:
+        grants = self._grants.get(self.bid_against(victim.job).action)
+        return grants.plugin_for(victim) if grants else ""
+
+    def _anyone_votes_on_gangs(self, action: EvictingAction) -> bool:
         """A plugin whose flag is off still keeps gangs from being split, but no longer from being evicted."""
-        voters = self._hooks.real(self._hooks_for(self.bid).of["can_spare"])
-        return any(VICTIM_FLAGS[self.bid.action] not in impl.calls.entry.disabled for impl in voters)
+        voters = self._hooks.real(self._hooks.for_action[action].of["can_spare"])
+        return any(VICTIM_FLAGS[action] not in impl.calls.entry.disabled for impl in voters)
 
-    def _choose_tier(self, pools: Pools) -> Reason | None:
-        bid, hooks = self.bid, self._hooks_for(self.bid)
-        if bid.action == "reclaim":
-            if reason := self._hooks.ask.may_reclaim(bid):
-                return reason  # type: ignore[no-any-return]
-            self.is_owed = bool(self._hooks.real(self._hooks.of["may_reclaim"]))
-            queues = [queue for queue in self._evictor.cluster.queues.values() if queue is not bid.job.queue]
-        else:
-            queues = [bid.job.queue]
-        self._topics.append(NEW_PRIORITY)
-        groups = [
-            JobGroup(queue, priority)
-            for queue in queues
-            if queue.exists and not queue.problem
-            for priority in sorted(queue.jobs)
-        ]
+    def _fill_pool(self, pools: Pools) -> bool:
+        """Returns whether each of the actions has some victim."""
+        for action in self.actions:
+            if not self._choose_tier(pools, self.bid_of(action)):
+                return False
+        if len(self.actions) > 1:
+            self.pool = pools.of(self.groups)
+        return True
+
+    def _choose_tier(self, pools: Pools, bid: Bid) -> bool:
+        """Find the first tier that grants anything, and add the grants that hold beside any tier's."""
+        hooks, groups = self._hooks.for_action[bid.action], groups_open_to(self._evictor.cluster, bid)
+        added = hooks.added_grants
         for tier in hooks.grant_tiers:
-            self._grants, self._shortcuts = tier
-            granted = [group for group in groups if self._may_grant(group) and self._lends(group.queue)]
-            self.pool = pools.of(tuple(granted)) if granted else pools.empty
-            if granted:
-                self._topics += [grew(queue.name, priority) for queue, priority in granted]
-                if any(self.offer(self.pool.tasks)):
-                    return None
-        return self.failure(_NOTHING.message) if self.vetoes or self.pool.tasks else _NOTHING
+            if granted := self._try_grants(pools, Grants(bid, [tier]), groups):
+                if added:
+                    granted = self._try_grants(pools, Grants(bid, [tier, *added]), groups)
+                break
+        else:
+            granted = self._try_grants(pools, Grants(bid, added), groups) if added else ()
+        self.groups += granted
+        return bool(granted)
 
-    def _may_grant(self, group: JobGroup) -> bool:
-        agreed = all_agree(self._shortcuts, self.bid, *group)
-        return len(self._shortcuts) < len(self._grants) if agreed is None else agreed is True
+    def _try_grants(self, pools: Pools, grants: Grants, groups: list[JobGroup]) -> tuple[JobGroup, ...]:
+        """Use these grants. Returns the groups that they may grant, or none if no victim at all may go."""
+        self._grants[grants.bid.action] = grants
+        granted = tuple([group for group in groups if grants.may_grant(group) and self._lends(grants.bid, group.queue)])
+        if not granted:
+            return ()
+        self.pool = pools.of(granted)
+        self._topics += [grew(queue.name, priority) for queue, priority in granted]
+        return granted if any(self.offer(self.pool.tasks)) else ()
 
-    def _lends(self, queue: Queue) -> bool:
-        if veto := self.queue_veto(self.bid, queue):
+    def _lends(self, bid: Bid, queue: Queue) -> bool:
+        if veto := self.queue_veto(bid, queue):
             self.vetoes.append(veto)
         return veto is None

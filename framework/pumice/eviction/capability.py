@@ -1,12 +1,11 @@
 """Convergence for the Volcano Queues that opt in: a lowered `capability` is restored after the grace period."""
 
 from collections.abc import Iterator
-from itertools import combinations, groupby, islice
 from operator import attrgetter
-from typing import NamedTuple
 
 from pumice.eviction.evictor import Evictor
-from pumice.eviction.solver import Goal, best_possible, reprieve, solve, take_until
+from pumice.eviction.least_loss import Arithmetic, Lack, least_loss
+from pumice.eviction.solver import Goal, best_possible, reprieve, take_until
 from pumice.eviction.victims import Rank, Victims
 from pumice.manifests.kinds import QUEUE
 from pumice.manifests.kueue.names import CONVERGE
@@ -14,7 +13,6 @@ from pumice.manifests.store import Store
 from pumice.manifests.writes import Event
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.excess import Excess, track_excess
-from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.resources import Resources, describe
 from pumice.model.task import Task
@@ -24,8 +22,6 @@ from pumice.model.victim import Victim, running_tasks
 from pumice.session.clock import Alarm, Clock
 from pumice.session.outbox import Outbox
 from pumice.session.statement import Statements
-
-_MINIMUMS_TRIED = 500
 
 
 def _excess(queue: Queue) -> dict[str, int]:
@@ -110,67 +106,46 @@ class CapabilityConvergence:
             victims = self._evictor.victims_for(transaction, None)
             restored = best_possible(_candidates(queue, victims), lambda: _excess(queue), transaction)
             taken = None if restored() else take_until(_candidates(queue, victims), restored, transaction)
-            # The highest priority gets back all that it can while the lower ones are still gone.
-            for job, own in groupby(reversed(taken or ()), key=attrgetter("job")):
-                needed = reprieve([*own][::-1], restored, transaction, victims.invariant)
-                if any(victim.whole for victim in needed):
-                    _keep_a_minimum(job, queue, victims, restored)
+            # The highest rank gets back all that it can while the lower ones are still gone.
+            for rank in sorted({victims.cost([victim]).rank for victim in taken or ()}, reverse=True):
+                _take_least_of(rank, queue, victims, restored)
             statement.commit_evictions("converge", message, "capacity")
         self._topics.update(victims.topics)
         return victims.retry_after
 
 
-class _Batch(NamedTuple):
-    """Pods of one job that are next in the order of eviction. The fields up to `whole` are the sort key."""
-
-    priority: int
-    order_keys: Rank
-    minus_start: float
-    key: str
-    whole: bool
-    """These are offered after the job's surplus, and take the rest of the job with them."""
-    tasks: list[Task]
+def _tasks_below(top: Queue) -> list[Task]:
+    """The pods that count against the queue's capability, and may be evicted for it."""
+    queues = [queue for queue in top.walk() if not (queue.problem or _converge_is(queue, "false"))]
+    jobs = [job for queue in queues for job in queue.all_jobs() if job.seated and not (job.problem or job.claim)]
+    return [task for job in sorted(jobs, key=attrgetter("key")) for task in running_tasks(job)]
 
 
 def _candidates(top: Queue, victims: Victims) -> Iterator[Victim]:
-    """The lowest priority first, then by `victim_order`, then the youngest job; of each job its surplus first."""
-    queues = [queue for queue in top.walk() if not (queue.problem or _converge_is(queue, "false"))]
-    jobs = [job for queue in queues for job in queue.all_jobs() if job.seated and not (job.problem or job.claim)]
-    for batch in sorted(batch for job in jobs for batch in _batches(job, victims)):
-        helpful = (task for task in batch.tasks if not task.request.keys().isdisjoint(_excess(top)))
-        yield from victims.offer(helpful, surplus_only=not batch.whole)
-        if not _excess(top):
-            return
+    """The victims that lower the excess when they are reached, the cheapest first."""
+    tasks = victims.cheapest_first(_tasks_below(top), _excess(top))
+    return victims.offer(task for task in tasks if not task.request.keys().isdisjoint(_excess(top)))
 
 
-def _batches(job: Job, victims: Victims) -> Iterator[_Batch]:
-    tasks = sorted(running_tasks(job), key=lambda task: (task.priority, -task.started_at, -task.rank))
-    surplus: dict[Rank, list[Task]] = {}
-    for task in tasks:
-        if victims.can_spare(job, (task,)) is True:
-            surplus.setdefault(victims.order_keys(job, task, whole=False), []).append(task)
-    minus_start = -(job.started_at or 0)
-    for keys, alike in surplus.items():
-        yield _Batch(job.priority, keys, minus_start, job.key, False, alike)
-    yield _Batch(
-        job.priority, max([victims.order_keys(job, tasks[0], whole=True), *surplus]), minus_start, job.key, True, tasks
-    )
-
-
-def _keep_a_minimum(job: Job, queue: Queue, victims: Victims, restored: Goal) -> None:
-    """A gang of unequal pods that is taken whole may have a smaller minimum than the one that was left to the last."""
+def _take_least_of(rank: Rank, queue: Queue, victims: Victims, restored: Goal) -> None:
+    """Replace the victims of one rank with the set of that rank that loses least, the other victims being gone."""
     transaction = victims.transaction
-    own = [victim for victim in transaction.victims_in_order() if victim.job is job]
-    lost, excess = [task for victim in own for task in victim.tasks], _excess(queue)
-    room = {name: most + excess.get(name, 0) - queue.allocated.get(name, 0) for name, most in queue.capability.items()}
-    lost.sort(key=lambda task: [task.request.get(name, 0) for name in sorted(room, key=room.__getitem__)])
-    for kept in islice(combinations(lost, max(job.min_member - job.members, 1)), _MINIMUMS_TRIED):
-        fits = all(sum(task.request.get(name, 0) for task in kept) <= left for name, left in room.items())
-        if fits and job.is_whole(adding=kept):
-            mark = transaction.mark()
-            for victim in reversed(own):
-                transaction.give_back(victim)
-            others = victims.offer([task for task in lost if task not in kept], surplus_only=True)
-            if not solve(others, restored, transaction):
-                transaction.rollback(mark)
-            return
+    own = [victim for victim in transaction.victims_in_order() if victims.cost([victim]).rank == rank]
+    needed, mark = reprieve(own, restored, transaction, victims.invariant), transaction.mark()
+    if not needed:
+        return
+    to_beat, left = victims.cost(needed), _excess(queue)
+    for victim in reversed(needed):
+        transaction.give_back(victim)
+    lacks = [Lack.of(name, amount - left.get(name, 0)) for name, amount in _excess(queue).items()]
+    tasks = [task for task in _tasks_below(queue) if not task.request.keys().isdisjoint(_excess(queue))]
+    found, is_exact = least_loss(victims, tasks, restored, to_beat, Arithmetic(lacks))
+    if not (found or is_exact):  # It may still be possible to try every way to cut the jobs that lose pods.
+        jobs = {victim.job for victim in needed}
+        found = least_loss(victims, [t for t in tasks if t.job in jobs], restored, to_beat, Arithmetic(lacks)).victims
+    if not found:
+        transaction.rollback(mark)
+        return
+    for victim in found:
+        transaction.take(victim)
+    reprieve(found, restored, transaction, victims.invariant)

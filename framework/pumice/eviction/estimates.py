@@ -4,33 +4,46 @@ A search estimates every node, and asks the plugins only about the best.
 """
 
 from bisect import bisect_left
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from pumice.eviction.candidates import Candidates
-from pumice.eviction.victims import Cost, Rank, coverage
+from pumice.eviction.victims import Cost, Rank
 from pumice.model.job import Job
 from pumice.model.node import NodeTable
-from pumice.model.resources import PODS, Resources
+from pumice.model.queue import Queue
+from pumice.model.resources import PODS, Resources, total_of
 from pumice.model.task import Task
+from pumice.model.victim import Victim, running_tasks
+
+
+class _Price(NamedTuple):
+    """What one victim costs."""
+
+    rank: Rank
+    loss: int
+    gangs: int
+    distance: float
+    tasks: Sequence[Task]
+    """Its pods, on whichever node."""
 
 
 class _Candidate(NamedTuple):
-    """A task on the node. The fields up to `uid` are its sort key, and the cheapest sorts first."""
+    """A victim, as one node sees it. The fields up to `uid` are its sort key, and the cheapest sorts first."""
 
-    rank: Rank
-    uncovered: float
-    """Minus its `coverage` of what the node is short of."""
-    pods: int
+    rate: float
+    """Its loss for each unit of what the node is short of."""
+    gangs: int
     distance: float
-    minus_start: float
-    """Minus its start time, so that the youngest goes first."""
     minus_rank: int
     """Minus the number that its name ends in."""
     uid: str
-    whole_gang: bool
-    task: Task
-    job: Job
+    price: _Price
+    here: list[Task]
+    """Its pods on this node."""
+    frees: list[int]
+    """Of each resource that the node is short of."""
 
 
 class Estimate(NamedTuple):
@@ -39,22 +52,49 @@ class Estimate(NamedTuple):
     cost: Cost
     needed: list[Task]
     """The cheapest tasks that free enough. Empty if the node has room, and so a filter must be in the way."""
-    others: list[Task]
-    """All of the node's candidates, the cheapest first."""
+    candidates: list[_Candidate]
+
+    @property
+    def others(self) -> list[Task]:
+        """All of the node's candidates, the cheapest first."""
+        return [task for each in sorted(self.candidates, key=_RANK) for task in each.here]
+
+
+_RANK = attrgetter("price.rank")
 
 
 class Estimator:
-    """Makes the estimates for one bid."""
+    """Makes the estimates for one pass over the nodes."""
 
-    def __init__(self, table: NodeTable, candidates: Candidates, now: float) -> None:
+    def __init__(self, table: NodeTable, candidates: Candidates, floor: Rank) -> None:
+        """Ranks up to `floor` count as equal, so that the loss decides between them."""
         self.refused: set[Task] = set()
         """The tasks that have turned out to be protected."""
+        self.only_below: Queue | None = None
+        """If set, only this queue and those below it give victims."""
         self.met_a_filter = False
         """Some node had room, so something else must have kept the pod off it."""
+        self.usable: Sequence[bool] = table.usable.tolist()
+        """By row, whether the pod could use the node at all."""
         self._table = table
         self._candidates = candidates
-        self._now = now
+        self._floor = floor
         self._surpluses: dict[Hashable, int] = {}
+        self._whole_prices: dict[Job, _Price] = {}
+        self._lost: set[Task] = set()
+        """The pods that the victims so far are priced with. They cost nothing more."""
+
+    def note_taken(self, victims: Iterable[Victim]) -> None:
+        for victim in victims:
+            self._lost.update(self._candidates.priced_with(victim))
+            self._whole_prices.pop(victim.job, None)
+
+    def forget(self) -> None:
+        """Call this after victims were given back."""
+        self.refused.clear()
+        self._lost.clear()
+        self._whole_prices.clear()
+        self.note_taken(self._candidates.transaction.victims)
 
     def shortfall(self, row: int, request: Resources, pods: int = 1) -> dict[str, int]:
         """What the node lacks for so many pods of this request."""
@@ -62,101 +102,166 @@ class Estimator:
         short = {name: amount * pods - cells[name][row] for name, amount in (*request.items(), (PODS, 1))}
         return {name: amount for name, amount in short.items() if amount > 0}
 
-    def slots(self, row: int, request: Resources, most: int, freed: Sequence[Task] = ()) -> int:
-        """How many pods of this request the node would have room for without `freed`: from 1 to `most`."""
-        cells = self._table.free.cells
-        slots = min(most, cells[PODS][row] + len(freed))
-        for name, amount in request.items():
-            slots = min(slots, (cells[name][row] + sum([task.request.get(name, 0) for task in freed])) // amount)
-        return max(slots, 1)
+    def cost_of_taken(self, victims: Sequence[Victim], pods_placed: int) -> Cost:
+        """What victims that were taken on trial cost for each pod that they make room for."""
+        return self.floored(self._candidates.cost(victims, self._lost)).per(pods_placed)
+
+    def floored(self, cost: Cost) -> Cost:
+        return cost._replace(rank=self._floor) if cost.rank and cost.rank < self._floor else cost
+
+    def slots(self, freed: dict[int, list[Task]], request: Resources, most: int) -> int:
+        """How many pods of this request some nodes would have room for without some of their tasks: 1 to `most`."""
+        cells, usable, total = self._table.free.cells, self.usable, 0
+        for row, tasks in freed.items():
+            slots = cells[PODS][row] + len(tasks) if usable[row] else 0
+            for name, amount in request.items():
+                if slots <= 0:
+                    break
+                room = cells[name][row]
+                for task in tasks:
+                    room += task.request.get(name, 0)
+                if room < slots * amount:
+                    slots = room // amount
+            if slots > 0:
+                total += slots
+        return min(total, most) or 1
 
     def estimate(self, row: int, task: Task, wanted: int, beside: int = 0) -> Estimate | None:
         """The cheapest victims for one more pod on a node that has room for `beside` such pods; None if none would do.
 
         It stands for `Victims.cost`, and has to follow it. The cost is shared among the pods that the victims make
-        room for, of which `wanted` are still to be placed.
+        room for, on any node, of which `wanted` are still to be placed.
         """
-        short = self.shortfall(row, task.request, beside + 1)
-        ranked = self._ranked(row, short)
+        request = task.request
+        short = self.shortfall(row, request, beside + 1)
+        useful = {name: amount + (wanted - 1) * request.get(name, 1) for name, amount in short.items()}
+        if not (ranked := self._ranked(row, useful, request)):
+            self.met_a_filter |= not short
+            return None
         if not short:  # At best the cheapest victim is the one that a filter objects to.
             self.met_a_filter = True
-            return Estimate(Cost(ranked[0].rank, 0.0, 0.0, 0.0), [], [each.task for each in ranked]) if ranked else None
-        if (chosen := _fewest_that_cover(ranked, short)) is None:
-            return None
-        needed = [each.task for each in chosen]
-        placed = max(1, self.slots(row, task.request, wanted + beside, needed) - beside)
-        gangs = {each.job: each.task for each in chosen if each.whole_gang}
-        alone = [other for other in needed if other.job not in gangs] if gangs else needed
-        pods, seconds = len(alone), sum([self._now - other.started_at for other in alone])
-        if gangs:
-            pods += sum(job.seated for job in gangs)
-            seconds += sum((self._now - other.started_at) * job.seated for job, other in gangs.items())
-        cost = Cost(chosen[-1].rank, pods / placed, max([each.distance for each in chosen]), seconds / placed)
-        return Estimate(cost, needed, [each.task for each in ranked])
+            return Estimate(Cost(min(map(_RANK, ranked)), 0, 0, 0, 0), [], ranked)
+        best: Estimate | None = None
+        for chosen in _covers(_of_lowest_rank(ranked, list(short.values())), list(short.values())):
+            freed: dict[int, list[Task]] = {}
+            for each in chosen:
+                for gone in each.price.tasks if wanted > 1 else ():
+                    freed.setdefault(gone.node.row, []).append(gone)  # type: ignore[union-attr]
+            placed = max(1, self.slots(freed, request, wanted + beside) - beside) if freed else 1
+            ranks, losses, gangs, distances, pods = zip(*[each.price for each in chosen], strict=True)
+            cost = Cost(max(ranks), sum(losses), sum(gangs), max(distances), sum(map(len, pods))).per(placed)
+            if best is None or cost < best.cost:
+                best = Estimate(cost, [task for each in chosen for task in each.here], ranked)
+        return best
 
-    def _ranked(self, row: int, short: Resources) -> list[_Candidate]:
-        """The node's candidates, cheapest first. Those beyond their job's surplus rank as the whole job."""
-        candidates, refused, claimant = self._candidates, self.refused, self._candidates.bid.job
-        by_job: dict[Job, list[Task]] = {}
-        uncovered: dict[Resources, float] = {}
-        for task in candidates.pool.by_row.get(row, ()):
-            if task.state.stays and task not in refused and task.job and task.job is not claimant:
-                if task.request not in uncovered:
-                    uncovered[task.request] = -coverage(task.request, short)
-                by_job.setdefault(task.job, []).append(task)
-        ranked = []
-        for job, tasks in by_job.items():
-            if len(tasks) > 1:
-                tasks.sort(
-                    key=lambda task: (uncovered[task.request], task.priority, -task.started_at, -task.rank, task.uid)
-                )
-            distance, surplus = candidates.distance(job.queue), self._surplus(job, tasks)
-            for index, task in enumerate(tasks):
-                whole = index >= surplus
-                rank, pods = candidates.rank(job, task, whole), job.seated if whole else 1
-                ranked.append(
-                    _Candidate(
-                        rank,
-                        uncovered[task.request],
-                        pods,
-                        distance,
-                        -task.started_at,
-                        -task.rank,
-                        task.uid,
-                        whole,
-                        task,
-                        job,
-                    )
-                )
+    def _ranked(self, row: int, useful: Resources, request: Resources) -> list[_Candidate]:
+        """The node's candidates, those first that lose least for what they free. No more than `useful` counts."""
+        ranked, by_request = [], {}
+        for job, tasks in self._by_job(row).items():
+            price = self._whole_prices.get(job)
+            surplus = self._surplus(job, tasks)
+            victims = [(self._price(job, (task,), False), [task]) for task in tasks[:surplus]] if surplus else []
+            if surplus < len(tasks):
+                if price is None:
+                    price = self._whole_prices[job] = self._price(job, running_tasks(job), True)
+                victims.append((price, tasks[surplus:]))
+            for price, here in victims:
+                first = here[0]
+                if len(here) > 1:
+                    frees, worth = _worth(total_of([task.request for task in here]), len(here), useful, request)
+                else:
+                    if first.request not in by_request:
+                        by_request[first.request] = _worth(first.request, 1, useful, request)
+                    frees, worth = by_request[first.request]
+                rate = price.loss / worth
+                ranked.append(_Candidate(rate, price.gangs, price.distance, -first.rank, first.uid, price, here, frees))
         ranked.sort()
         return ranked
 
+    def _by_job(self, row: int) -> dict[Job, list[Task]]:
+        """The node's tasks that may go as far as is known; those of one job with the cheapest first."""
+        candidates, refused, only_below = self._candidates, self.refused, self.only_below
+        claimant, longest_grace = candidates.bid.job, candidates.longest_grace
+        by_job: dict[Job, list[Task]] = {}
+        for task in candidates.pool.by_row.get(row, ()):
+            job = task.job
+            if not (job and task.state.stays and task.preemptable) or task in refused or job is claimant:
+                continue
+            if task.grace_period <= longest_grace and (only_below is None or only_below in job.queue.path):
+                by_job.setdefault(job, []).append(task)
+        return by_job
+
+    def _price(self, job: Job, tasks: Sequence[Task], whole: bool) -> _Price:
+        candidates, lost = self._candidates, self._lost
+        priced: Iterable[Task] = candidates.losses.priced_with(job, tasks, whole)
+        loss = candidates.losses.of([task for task in priced if task not in lost] if lost else priced)
+        rank = max(candidates.rank(job, tasks, whole), self._floor)
+        return _Price(rank, loss, len(tasks) > 1, candidates.distance(job.queue), tasks)
+
     def _surplus(self, job: Job, tasks: list[Task]) -> int:
-        """How many of these the job can spare. For an estimate, pods of one role are alike."""
+        """How many of these the job can spare. Those are put first. For an estimate, pods of one role are alike."""
         key = job, job.seated, len(tasks), tasks[0].role
+        if len(tasks) > 1 and self._surpluses.get(key) != 0:
+            can_spare, losses = self._candidates.can_spare, self._candidates.losses
+            spares = {task.role: task for task in tasks}
+            stays = {role for role, task in spares.items() if can_spare(job, (task,)) is not True}
+            if len(stays) < len(spares):
+                prices = {task: losses.of(losses.priced_with(job, (task,), False)) for task in tasks}
+                tasks.sort(key=lambda t: (t.role in stays, prices[t] / losses.size(t.request), -t.rank, t.uid))
         if key not in self._surpluses:
-            counts = range(1, len(tasks) + 1)
-            can_spare = self._candidates.can_spare
+            counts, can_spare = range(1, len(tasks) + 1), self._candidates.can_spare
             self._surpluses[key] = bisect_left(counts, True, key=lambda n: can_spare(job, tasks[:n]) is not True)
         return self._surpluses[key]
 
 
-def _fewest_that_cover(ranked: list[_Candidate], short: Resources) -> list[_Candidate] | None:
-    """The first candidates that free what is short, without those that the later ones made needless."""
-    chosen, left = [], dict(short)
-    for candidate in ranked:
-        request = candidate.task.request
-        if any(amount > 0 and (name in request or name == PODS) for name, amount in left.items()):
-            chosen.append(candidate)
-            for name in left:
-                left[name] -= request.get(name, name == PODS)
-            if max(left.values()) <= 0:
-                break
-    else:
-        return None
-    for candidate in chosen[-2::-1]:
-        request = candidate.task.request
-        if all(amount + request.get(name, name == PODS) <= 0 for name, amount in left.items()):
-            chosen.remove(candidate)
-            left = {name: amount + request.get(name, name == PODS) for name, amount in left.items()}
+_NEXT_TO_NOTHING = 1e-9
+
+
+def _worth(held: Resources, pods: int, useful: Resources, request: Resources) -> tuple[list[int], float]:
+    """What pods that hold this free of each short resource, and how many of the claimant's requests that is in all."""
+    frees = [pods if name == PODS else held.get(name, 0) for name in useful]
+    parts = [min(freed, most) / request.get(name, 1) for freed, (name, most) in zip(frees, useful.items(), strict=True)]
+    return frees, sum(parts) or _NEXT_TO_NOTHING
+
+
+def _of_lowest_rank(ranked: list[_Candidate], short: list[int]) -> list[_Candidate]:
+    """The candidates up to the lowest rank at which they free what is short."""
+    ranks = list(map(_RANK, ranked))
+    if min(ranks) == max(ranks):
+        return ranked
+    for each in sorted(ranked, key=_RANK):
+        short = [amount - freed for amount, freed in zip(short, each.frees, strict=True)]
+        if max(short) <= 0:
+            return [other for other in ranked if other.price.rank <= each.price.rank]
+    return []
+
+
+def _covers(ranked: list[_Candidate], short: list[int]) -> Iterable[list[_Candidate]]:
+    """Sets of candidates that free what is short, each of less loss than the one before.
+
+    Candidates are taken in their order. One that would complete the set gives an answer, but is then left out, since a
+    few smaller ones may complete it for less.
+    """
+    chosen: list[_Candidate] = []
+    loss, least = 0, None
+    for each in ranked:
+        if least is not None and loss + each.price.loss >= least:
+            continue
+        left = [amount - freed for amount, freed in zip(short, each.frees, strict=True)]
+        if max(left) <= 0:
+            cover = _without_needless([*chosen, each], left) if chosen else [each]
+            least = sum([member.price.loss for member in cover])
+            yield cover
+        elif any(amount > 0 and freed for amount, freed in zip(short, each.frees, strict=True)):
+            chosen.append(each)
+            short, loss = left, loss + each.price.loss
+
+
+def _without_needless(chosen: list[_Candidate], left: list[int]) -> list[_Candidate]:
+    """Leave out the candidates that later ones have made needless. `left` is what is still short, so 0 or less."""
+    for each in chosen[-2::-1]:
+        without = [amount + freed for amount, freed in zip(left, each.frees, strict=True)]
+        if max(without) <= 0:
+            chosen.remove(each)
+            left = without
     return chosen

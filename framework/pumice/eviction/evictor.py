@@ -6,11 +6,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from pumice.eviction.least_loss import take_cheapest
 from pumice.eviction.loop_guards import LoopGuard, PodLoopGuard, WorkloadLoopGuard
-from pumice.eviction.solver import Goal, reprieve, solve, take_any
+from pumice.eviction.loss import Losses
+from pumice.eviction.solver import Goal
 from pumice.eviction.victims import Victims
 from pumice.hooks.answers import Bid
 from pumice.hooks.dispatch import Hooks
+from pumice.manifests.store import Store
 from pumice.manifests.writes import Event
 from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
@@ -32,18 +35,24 @@ NEVER_PREEMPTS = Reason("its preemptionPolicy is Never", "NeverPreempts")
 class Evictor:
     """Checks evictions and makes them final. Controllers then carry them out."""
 
-    def __init__(self, cluster: Cluster, hooks: Hooks, clock: Clock, outbox: Outbox, pod_guard: PodLoopGuard) -> None:
+    def __init__(
+        self, cluster: Cluster, store: Store, hooks: Hooks, clock: Clock, outbox: Outbox, pod_guard: PodLoopGuard
+    ) -> None:
         self.cluster = cluster
         self.hooks = hooks
         self.clock = clock
         self.count = 0
         """Moves whenever pods are evicted."""
+        self._store = store
         self._outbox = outbox
         self._pod_guard = pod_guard
         self._workload_guard = WorkloadLoopGuard()
 
     def guard_of(self, victim: Victim) -> LoopGuard:
         return self._workload_guard if victim.quota else self._pod_guard
+
+    def losses(self) -> Losses:
+        return Losses(self.cluster, self._store, self.clock.now)
 
     def victims_for(self, transaction: Transaction, claimant: Job | None, wanted: Sequence[Task] = ()) -> Victims:
         """The search of an action other than `preempt` and `reclaim`. No flag turns a veto off here.
@@ -61,16 +70,12 @@ class Evictor:
         if goal():
             return None
         wanted = (claimant.completion(claimant.pending) or list(claimant.pending)[:1]) if claimant else []
-        victims, earlier = self.victims_for(transaction, claimant, wanted), len(transaction.victims)
+        victims = self.victims_for(transaction, claimant, wanted)
         # As in `Pool`: a job that waits for claimed room would start without the pods that it lost meanwhile.
         running = (
             task for task in tasks if task.job and task.state.present and not (task.job.claim or task.job.problem)
         )
-        ordered = victims.cheapest_first(running, None)
-        if solve(victims.offer(ordered), goal, transaction, victims.invariant):
-            return None
-        if take_any(ordered, victims.offer, goal, transaction):
-            reprieve(transaction.victims[earlier:], goal, transaction, victims.invariant)
+        if take_cheapest(victims, victims.cheapest_first(running), goal):
             return None
         return LostBid(victims.failure("evicting what may be evicted would not be enough"), victims.topics)
 
@@ -112,7 +117,7 @@ class Evictor:
         self._pod_guard.record(victims, claimant, winner.tasks if winner else (), self.clock.now)
         for victim in victims:
             self.count += 1
-            self._evict_pods(victim, cause, winner)
+            self._evict_pods(victim, cause.by_job.get(victim.job, cause), winner)
 
     def complete(self, victim: Victim, cause: Cause) -> None:
         """Evict pods without asking any plugin, to finish what an earlier decision began."""
@@ -133,7 +138,7 @@ class Evictor:
         if leaving:
             pods = tuple(task.key for task in leaving)
             record = Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message)
-            records.append(replace(record, jobs=cause.jobs))
+            records.append(replace(record, jobs=cause.jobs, choice=cause.choice))
             self.hooks.ask.tasks_evicted(job, leaving)
             self.evict_workload(job, NODE_FAILURES if cause.action == LET_GO else EVICTED_BY_SCHEDULER, cause)
 

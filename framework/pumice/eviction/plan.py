@@ -1,71 +1,146 @@
-"""One claimant's eviction plan: take victims on trial, place the whole claimant, and reprieve those not needed.
+"""One claimant's eviction plan: the victims that let all of it start, and cost least.
 
-Freeing one node after another finds nearly every plan. Where filters look across nodes, or a budget was spent on the
-wrong victims, the solver goes over all candidates, and then searches exhaustively if they are few.
+1. A greedy pass frees one node after another. Where filters look across nodes, or a budget was spent on the wrong
+   victims, the solver goes over all candidates, and then the exact search does.
+2. The job's further pods are added, and every victim that is not needed is given back.
+3. For those pods, a second greedy pass and the exact search look for a cheaper plan.
+4. If a victim is slow to stop, all this is done again without such victims.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from math import inf
+from typing import NamedTuple
 
+from pumice.eviction.arithmetic import ClaimantSums, excess_of, is_under
 from pumice.eviction.candidates import Candidates
+from pumice.eviction.claimant import Claimant
+from pumice.eviction.least_loss import MOST_PODS, least_loss
 from pumice.eviction.node_preemption import NodePreemption
-from pumice.eviction.solver import reprieve, solve, take_any
+from pumice.eviction.solver import reprieve, solve
+from pumice.eviction.victims import Cost, Rank
 from pumice.hooks.answers import Bid
 from pumice.hooks.dispatch import Hooks
 from pumice.model.node import Node, NodeTable
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS, total_of
-from pumice.model.task import PENDING, Task
+from pumice.model.task import CLAIMED, Task
+from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 from pumice.placement.placer import Placer
 
-_TRIAL_PLACEMENTS = 8000  # Bounds the effort of each stage.
-_SEARCH_STEPS = 4000  # Once a stage has spent so many, its trials are greedy.
+_MUCH_SOONER_BY, _MUCH_SOONER_TIMES = 300, 4
+"""One victim stops much sooner than another if its grace period is so many seconds and so many times shorter."""
+
+
+class Outcome(NamedTuple):
+    """A finished plan, as a value."""
+
+    candidates: Candidates
+    victims: list[Victim]
+    """In an order in which they may be taken."""
+    placements: dict[Task, Node]
+    cost: Cost
+    least_possible: float = 0.0
+    """A loss that no plan of this rank can beat. It is the plan's own if the search was exact."""
+    passes_over_slow: bool = False
+    """A cheaper plan was passed over, because its victims take much longer to stop."""
+
+    @property
+    def longest_grace(self) -> int:
+        return max((task.grace_period for victim in self.victims for task in victim.tasks), default=0)
+
+    def beats(self, other: "Outcome | None") -> bool:
+        """Whether it starts more pods, or as many at less cost."""
+        return other is None or (-len(self.placements), self.cost) < (-len(other.placements), other.cost)
+
+    def apply(self, transaction: Transaction) -> None:
+        for victim in self.victims:
+            transaction.take(victim)
+        for task, node in self.placements.items():
+            transaction.move(task, CLAIMED, node)
 
 
 class Plan:
-    """Finds victims for `preempt` or `reclaim`, and nodes for the claimant. The result is in the transaction."""
+    """Finds victims among some candidates, and nodes for the claimant."""
 
     def __init__(
-        self, table: NodeTable, hooks: Hooks, placer: Placer, candidates: Candidates, tasks: Sequence[Task], now: float
+        self,
+        table: NodeTable,
+        hooks: Hooks,
+        placer: Placer,
+        candidates: Candidates,
+        tasks: Sequence[Task],
+        is_valid: Callable[[dict[Task, Node]], bool],
     ) -> None:
-        self._tasks = list(tasks)
+        """`is_valid` has the last word on each finished plan. It gets the placements, with the victims taken."""
         self._table = table
         self._hooks = hooks
         self._placer = placer
         self._candidates = candidates
         self._transaction = candidates.transaction
-        self._bid = candidates.bid
-        self._nodes = NodePreemption(table, placer, candidates, now)
-        self._last_placements: dict[Task, Node] = {}
-        self._begin_stage()
+        self._is_valid = is_valid
+        self._claimant = Claimant(table, hooks, placer, candidates, tasks)
+        self._best: Outcome | None = None
+        self._nodes = NodePreemption(table, placer, candidates)
+        """That of the latest greedy pass."""
         self._quota_victims: dict[Hashable, Iterator[Victim]] = {}
         """For each limit that was in the way, the victims that could still help."""
 
-    def make(self, surplus: list[list[Task]]) -> bool:
-        """Place the tasks, and as many steps of `surplus` as the job may evict for. On failure nothing has changed."""
-        transaction, candidates, job = self._transaction, self._candidates, self._bid.job
-        limit = candidates.limit()
-        if (limit and limit.permanent) or not self._placer.could_fit(self._tasks, None, candidates.pool.free):
-            return False
-        mark = transaction.mark()
-        placed = self._placer.find_nodes(transaction, job, self._tasks) is None or self._nodes.place(self._tasks)
-        if not (placed and self._free_quota() and self._hooks.ready(job)):
-            hindered = self._nodes.was_hindered or bool(transaction.victims)
-            self._undo(mark)
-            if not (hindered and self._search_everywhere() and self._place()):
-                transaction.rollback(mark)
-                return False
-        if transaction.victims:
+    def make(self, surplus: list[list[Task]]) -> Outcome | None:
+        """Plan for the tasks, and as many steps of `surplus` as the job may evict for. The model is left as it was."""
+        claimant, minimum = self._claimant, len(self._claimant.tasks)
+        with self._on_trial():
+            if not self._place_somehow():
+                return None
+            if not self._transaction.victims:
+                return Outcome(self._candidates, [], claimant.placements(), self._candidates.cost(()))
             self._add_surplus(surplus)
-            self._begin_stage()
-            self._reprieve()
-            self._keep_minimums()
-        return True
+            self._finish()
+        self._improve()
+        if self._best is None and len(claimant.tasks) > minimum:
+            self._candidates.bid.want(total_of(task.request for task in claimant.tasks[minimum:]), -1)
+            del claimant.tasks[minimum:]
+            return self.make([])
+        while self._best and self._find_quicker(self._best):
+            pass
+        return self._best
 
-    def _begin_stage(self) -> None:
-        self._effort = 0
-        self._last_search_step = self._placer.search_steps + _SEARCH_STEPS
+    @contextmanager
+    def _on_trial(self) -> Iterator[None]:
+        mark = self._transaction.mark()
+        yield
+        self._transaction.rollback(mark)
+
+    # Finding a plan
+
+    def _place_somehow(self) -> bool:
+        transaction, candidates, tasks = self._transaction, self._candidates, self._claimant.tasks
+        mark = transaction.mark()
+        if self._place_greedily():
+            return True
+        hindered = self._nodes.was_hindered or bool(transaction.victims)
+        self._undo(mark)
+        if not hindered:
+            return False
+        self._claimant.begin_stage()
+        wanted = {**total_of(task.request for task in tasks), PODS: len(tasks)}
+        offers = candidates.offer(candidates.cheapest_first(candidates.pool.tasks, wanted))
+        if solve(offers, self._claimant.fits, transaction, candidates.invariant):
+            return self._claimant.place()
+        self._search_exactly(candidates.pool.tasks)
+        found, self._best = self._best, None
+        if found:
+            found.apply(transaction)
+            self._nodes.forget()
+        return found is not None
+
+    def _place_greedily(self, floor: Rank = ()) -> bool:
+        candidates, placer, tasks = self._candidates, self._placer, self._claimant.tasks
+        self._nodes = NodePreemption(self._table, placer, candidates, floor)
+        self._quota_victims.clear()
+        placed = placer.find_nodes(self._transaction, candidates.bid.job, tasks) is None or self._nodes.place(tasks)
+        return placed and self._free_quota() and self._hooks.ready(candidates.bid.job)
 
     def _undo(self, mark: int) -> None:
         self._transaction.rollback(mark)
@@ -86,122 +161,102 @@ class Plan:
         """The victims that hold what this limit is short of, the cheapest first."""
         candidates, key = self._candidates, (limit.queue, limit.resources)
         if key not in self._quota_victims:
-            asked = total_of(task.request for task in self._tasks)
-            wanted = {name: asked.get(name, 1) for name in limit.resources}
-            helpful = [
-                task
-                for task in candidates.pool.tasks
-                if task.job
-                and not wanted.keys().isdisjoint(task.request)
-                and any(queue.name == limit.queue for queue in task.job.queue.path)
-            ]
-            self._quota_victims[key] = candidates.offer(candidates.cheapest_first(helpful, wanted))
+            excess = excess_of(limit)
+            holders = (task for task in candidates.pool.tasks if not excess.keys().isdisjoint(task.request))
+            helpful = [task for task in holders if is_under(limit, task)]
+            self._quota_victims[key] = candidates.offer(candidates.cheapest_first(helpful, excess))
         return self._quota_victims[key]
-
-    def _search_everywhere(self) -> bool:
-        candidates, transaction = self._candidates, self._transaction
-        wanted = {**total_of(task.request for task in self._tasks), PODS: len(self._tasks)}
-        tasks = candidates.cheapest_first(candidates.pool.tasks, wanted)
-        if solve(candidates.offer(tasks), self._fits, transaction, candidates.invariant):
-            return True
-        self._begin_stage()
-        return take_any(tasks, candidates.offer, self._fits, transaction)
 
     def _add_surplus(self, surplus: list[list[Task]]) -> None:
         """Plan for all of a job's pods at once, so that a large victim for a later pod can spare an earlier victim."""
-        bid, ask, failed = self._bid, self._hooks.ask, set()
+        bid, ask, failed = self._candidates.bid, self._hooks.ask, set()
         for step in surplus:
             key = self._placer.equivalence_key(step)
-            if bid.action == "preempt" and not ask.job_starving(bid.job):
+            if "preempt" in self._candidates.actions and not ask.job_starving(bid.job):
                 return
             if key in failed or not all(task.may_preempt for task in step):
                 continue
             request, mark = total_of(task.request for task in step), self._transaction.mark()
-            owed = bid.action == "preempt" or not ask.may_reclaim(Bid("reclaim", bid.job, request))
+            owed = bid.action == "preempt" or not ask.may_reclaim(Bid("reclaim", bid.job, request, short=bid.short))
             bid.want(request)
             if owed and not self._placer.task_refusal(step) and self._nodes.place(step) and self._free_quota():
-                self._tasks += step
+                self._claimant.tasks += step
                 continue
             bid.want(request, -1)
             self._undo(mark)
             failed.add(key)
 
-    def _reprieve(self) -> None:
-        """Give back every victim without which the whole claimant still fits, on the same nodes or on others."""
-        transaction = self._transaction
+    def _finish(self) -> None:
+        """Give back every victim without which the claimant still fits, on any nodes. Keep the plan if it is best."""
+        transaction, claimant = self._transaction, self._claimant
         mark = transaction.mark()
-        self._unplace()
-        unsure = self._not_plainly_needed(transaction.victims_in_order())
-        needed = reprieve(unsure, self._fits, transaction, self._candidates.invariant)
-        if not (len(needed) < len(unsure) and self._place()):
+        claimant.begin_stage()
+        claimant.unplace()
+        unsure = claimant.not_plainly_needed(transaction.victims_in_order())
+        needed = reprieve(unsure, claimant.fits, transaction, self._candidates.invariant)
+        if not (len(needed) < len(unsure) and claimant.place()):
             transaction.rollback(mark)
+        self._keep_if_best()
 
-    def _keep_minimums(self) -> None:
-        """A gang that was taken whole may have other pods that it can spare and that would do."""
-        transaction, candidates = self._transaction, self._candidates
-        for job in [victim.job for victim in transaction.victims_in_order() if victim.whole]:
-            own = [victim for victim in transaction.victims_in_order() if victim.job is job]
-            tasks = [task for victim in own for task in victim.tasks]
-            if len(tasks) <= max(job.min_member, 1) or self._effort > _TRIAL_PLACEMENTS:
-                continue
-            mark = transaction.mark()
-            self._unplace()
-            self._effort += len(self._tasks)
-            for victim in reversed(own):
-                transaction.give_back(victim)
-            if take_any(tasks, partial(candidates.offer, surplus_only=True), self._fits, transaction):
-                reprieve(transaction.victims_in_order(), self._fits, transaction, candidates.invariant)
-            if not (self._fits() and self._place()):
-                transaction.rollback(mark)
+    def _keep_if_best(self) -> bool:
+        victims, placements = self._transaction.victims_in_order(), self._claimant.placements()
+        outcome = Outcome(self._candidates, victims, placements, self._candidates.cost(victims))
+        if is_best := bool(victims) and outcome.beats(self._best) and self._is_valid(placements):
+            self._best = outcome
+        return is_best
 
-    def _not_plainly_needed(self, victims: list[Victim]) -> list[Victim]:
-        """Leave out each victim with which the nodes would have room for too few pods. That saves most trials."""
-        cells, needed = self._table.free.cells, set()
-        for alike in self._placer.by_shape(self._tasks).values():
-            array = self._placer.slots(alike[:1], None)
-            slots, margin = array.tolist(), int(array.sum()) - len(alike)
-            request = (*alike[0].request.items(), (PODS, 1))
-            for victim in victims:
-                by_row: dict[int, list[Task]] = {}
-                for task, node in zip(victim.tasks, self._transaction.nodes_of(victim), strict=True):
-                    by_row.setdefault(node.row, []).append(task)
-                lost = 0
-                for row, back in by_row.items():
-                    left = slots[row]
-                    for name, amount in request:
-                        held = len(back) if name == PODS else sum([task.request.get(name, 0) for task in back])
-                        left = min(left, (cells[name][row] - held) // amount)
-                    lost += slots[row] - max(left, 0)
-                if lost > margin:
-                    needed.add(victim)
-        return [victim for victim in victims if victim not in needed]
+    # Finding a cheaper one
 
-    def _fits(self) -> bool:
-        """The solver's goal: the whole claimant could start now. It stays unplaced."""
-        if self._candidates.limit() or self._effort > _TRIAL_PLACEMENTS:
+    def _improve(self) -> None:
+        pool = self._candidates.pool
+        if self._best and len(self._nodes.ranks) > 1:  # The first pass took lower ranks first, whatever they lost.
+            with self._on_trial():
+                if self._place_greedily(self._best.cost.rank):
+                    self._finish()
+        is_exact = self._search_exactly(pool.tasks)
+        if self._best and not is_exact:
+            # It may still be possible to try every set near the plan.
+            rows, jobs = {node.row for node in self._best.placements.values()}, {v.job for v in self._best.victims}
+            if len(rows) + len(jobs) < MOST_PODS / 8:
+                self._search_exactly([t for t in pool.tasks if t.job in jobs or (t.node and t.node.row in rows)])
+        if best := self._best:
+            least = best.cost.loss if is_exact else self._sums().lower_bound(best.cost.rank)
+            self._best = best._replace(least_possible=min(least, best.cost.loss))
+
+    def _search_exactly(self, tasks: list[Task]) -> bool:
+        """Returns whether every set of the tasks was tried or ruled out."""
+
+        def is_new_best() -> bool:
+            with self._on_trial():
+                return self._claimant.place_if_allowed() and self._keep_if_best()
+
+        if len(tasks) > MOST_PODS:
             return False
-        self._effort += 1
-        if not self._placer.could_fit(self._tasks, None):
+        self._claimant.begin_stage()
+        to_beat = self._best.cost if self._best else None
+        result = least_loss(self._candidates, tasks, is_new_best, to_beat, self._sums().arithmetic())
+        if result.victims and self._best and not result.is_exact:
+            with self._on_trial():  # A search that was cut short may have stopped at a set with a needless victim.
+                self._best.apply(self._transaction)
+                self._finish()
+        return result.is_exact and not self._claimant.is_exhausted
+
+    def _sums(self) -> ClaimantSums:
+        return ClaimantSums(self._table, self._placer, self._candidates, self._claimant.tasks)
+
+    def _find_quicker(self, slow: Outcome) -> bool:
+        """Look for a plan of the same rank whose victims all stop much sooner. Returns whether there is one."""
+        candidates, grace = self._candidates, slow.longest_grace
+        longest = min(grace - _MUCH_SOONER_BY, grace / _MUCH_SOONER_TIMES)
+        if longest < 0 or all(task.grace_period > longest for task in candidates.pool.tasks):
             return False
-        self._effort += len(self._tasks)
-        mark = self._transaction.mark()
-        fits = self._place()
-        self._transaction.rollback(mark)
-        return fits
-
-    def _place(self) -> bool:
-        """Place the claimant with no further evictions, if possible where it was last."""
-        transaction, job = self._transaction, self._bid.job
-        mark = transaction.mark()
-        if not (self._last_placements and self._placer.place_again(transaction, self._last_placements)):
-            transaction.rollback(mark)
-            searches = self._placer.search_steps < self._last_search_step
-            if self._placer.find_nodes(transaction, job, self._tasks, searches=searches):
-                return False
-        self._last_placements = {task: task.node for task in self._tasks if task.node}
-        return self._hooks.ready(job)
-
-    def _unplace(self) -> None:
-        self._last_placements = {task: task.node for task in self._tasks if task.node}
-        for task in self._tasks:
-            self._transaction.move(task, PENDING, None)
+        candidates.longest_grace, self._best = longest, None
+        with self._on_trial():
+            if self._place_somehow():
+                self._finish()
+        if self._best:
+            self._improve()
+        candidates.longest_grace = inf
+        quick = self._best if self._best and self._best.cost.rank <= slow.cost.rank else None
+        self._best = quick._replace(passes_over_slow=True) if quick else slow
+        return quick is not None

@@ -1,40 +1,27 @@
 """The running tasks that a bid could draw on, and the room that they stand for."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
-from typing import NamedTuple
 
 from pumice.eviction.evictor import Evictor
+from pumice.eviction.grants import JobGroup
 from pumice.model.cluster import Cluster
-from pumice.model.node import IntArray
-from pumice.model.queue import Queue
+from pumice.model.job import Job
+from pumice.model.node import IntArray, NodeTable
+from pumice.model.pod_index import pod_priority
 from pumice.model.resources import PODS, add
 from pumice.model.task import Task
 from pumice.session.in_turn import InTurn
 from pumice.session.starts import Starts
 
 
-class JobGroup(NamedTuple):
-    """The jobs of one priority in one queue, which is what `may_grant` is asked about."""
-
-    queue: Queue
-    priority: int
-
-
 class Pool:
-    """The running tasks of some groups of jobs."""
+    """Some running tasks, as they were before any victim was taken."""
 
-    def __init__(self, cluster: Cluster, groups: Iterable[JobGroup]) -> None:
-        self._table = table = cluster.nodes
-        self.tasks = [
-            task
-            for group in groups
-            for job in sorted(cluster.seated_jobs.get(group, ()), key=attrgetter("created", "key"))
-            if not (job.claim or job.problem)
-            for task in job.tasks.values()
-            if task.state.stays and task.node and task.node.exists
-        ]
+    def __init__(self, table: NodeTable, tasks: Iterable[Task]) -> None:
+        self._table = table
+        self.tasks = list(tasks)
         self.by_row: dict[int, list[Task]] = {}
         self.total: dict[str, int] = {}
         self._freed: dict[str, IntArray] = {}
@@ -44,12 +31,16 @@ class Pool:
         for request, count in Counter([task.request for task in self.tasks]).items():
             add(self.total, request, count)
 
+    def free_at_first(self, resource: str) -> IntArray:
+        """What each node had free when the pool was made."""
+        return self._free_at_first.get(resource, self._table.free[resource])
+
     def free(self, resource: str) -> IntArray:
         """What each node would have free without any of these tasks."""
         if not self.tasks:
             return self._table.free[resource]
         if resource not in self._freed:
-            free = self._freed[resource] = self._free_at_first.get(resource, self._table.free[resource]).copy()
+            free = self._freed[resource] = self.free_at_first(resource).copy()
             for row, tasks in self.by_row.items():
                 free[row] += len(tasks) if resource == PODS else sum([task.request.get(resource, 0) for task in tasks])
         return self._freed[resource]
@@ -63,17 +54,44 @@ class Pools:
         self._starts = starts
         self._evictor = evictor
         self._in_turn = in_turn
-        self._pools: dict[tuple[JobGroup, ...], Pool] = {}
+        self._pools: dict[Hashable, Pool] = {}
         self._cache_key: object = None
-        self.empty = Pool(cluster, ())
+        self.empty = Pool(cluster.nodes, ())
 
     def of(self, groups: tuple[JobGroup, ...]) -> Pool:
-        key = self._starts.count, self._evictor.count, [each.plan for each in self._in_turn.applied]
-        if key != self._cache_key:
-            self._cache_key, self._pools = key, {}
-        if groups not in self._pools:
-            self._pools[groups] = Pool(self._cluster, groups)
-        return self._pools[groups]
+        """The tasks of these jobs."""
+        seated = self._cluster.seated_jobs
+        return self._pool(groups, lambda: [task for group in groups for task in _running(seated.get(group, ()))])
+
+    def below(self, priority: int) -> Pool:
+        """The tasks of both APIs whose pods have a lower priority than this."""
+
+        def tasks() -> Iterable[Task]:
+            cluster = self._cluster
+            jobs = [job for jobs in cluster.seated_jobs.values() for job in jobs if not job.queue.problem]
+            jobs += [job for job in cluster.ledger.jobs.values() if job.seated and job.admitted]
+            return (task for task in _running(jobs) if pod_priority(task) < priority)
+
+        return self._pool(priority, tasks)
 
     def clear(self) -> None:
         self._cache_key, self._pools = None, {}
+
+    def _pool(self, name: Hashable, tasks: Callable[[], Iterable[Task]]) -> Pool:
+        key = self._starts.count, self._evictor.count, [each.plan for each in self._in_turn.applied]
+        if key != self._cache_key:
+            self._cache_key, self._pools = key, {}
+        if name not in self._pools:
+            self._pools[name] = Pool(self._cluster.nodes, tasks())
+        return self._pools[name]
+
+
+def _running(jobs: Iterable[Job]) -> list[Task]:
+    """A job that waits for claimed room is left out, since it would start without the pods that it lost meanwhile."""
+    return [
+        task
+        for job in sorted(jobs, key=attrgetter("created", "key"))
+        if not (job.claim or job.problem)
+        for task in job.tasks.values()
+        if task.state.stays and task.node and task.node.exists
+    ]

@@ -1,12 +1,9 @@
 """Takes up the claims and evictions that an earlier process left in the API server."""
 
-from collections.abc import Mapping
-
 from pumice.errors import InputError
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.evictor import Evictor
-from pumice.eviction.pools import Pools
-from pumice.hooks.answers import EvictingAction
+from pumice.eviction.planner import EvictionPlanner
 from pumice.manifests import claim_annotation
 from pumice.manifests.claim_annotation import CLAIM, StoredClaim
 from pumice.manifests.kinds import POD, POD_GROUP, Object
@@ -15,7 +12,6 @@ from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job, by_job
 from pumice.model.node import Node
-from pumice.model.resources import total_of
 from pumice.model.task import RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.values import parse_time
@@ -35,19 +31,16 @@ class Resume:
         placer: Placer,
         nominations: Nominations,
         evictor: Evictor,
-        pools: Pools,
+        planner: EvictionPlanner,
         statements: Statements,
-        whole_gangs: Mapping[EvictingAction, bool],
     ) -> None:
-        """`whole_gangs` has each of `preempt` and `reclaim` that the conf names, with its `allowWholeBundle`."""
         self._cluster = cluster
         self._store = store
         self._placer = placer
         self._nominations = nominations
         self._evictor = evictor
-        self._pools = pools
+        self._planner = planner
         self._statements = statements
-        self._whole_gangs = whole_gangs
 
     def run(self, now: float) -> None:
         cluster = self._cluster
@@ -92,16 +85,19 @@ class Resume:
         if not placements or expires <= now or (job.workload and not job.admitted):
             return
         with self._statements.open() as statement:
-            search = self._take_victims(statement.transaction, job, list(placements), stored)
+            search = self._take_victims(statement.transaction, job, placements, stored)
             if self._placer.refusal(job, list(placements)) or not self._placer.place_again(
                 statement.transaction, placements
             ):
                 return
             self._cluster.admit(job)
             message = f"evicted for {job.key} ({stored.action}) in queue {job.queue.name}"
-            self._statements.commit(
-                statement, job, Cause(stored.action, message, search.granted_by if search else ""), search
-            )
+            causes = {
+                other: Cause(search.bid_against(other).action if search.actions else stored.action, message, plugin)
+                for other, plugin in (search.granted_by.items() if search else ())
+                if search
+            }
+            self._statements.commit(statement, job, Cause(stored.action, message, by_job=causes), search)
         if job.claim:
             job.claim.expire_by(expires)
 
@@ -115,16 +111,16 @@ class Resume:
         }
 
     def _take_victims(
-        self, transaction: Transaction, job: Job, tasks: list[Task], stored: StoredClaim
+        self, transaction: Transaction, job: Job, placements: dict[Task, Node], stored: StoredClaim
     ) -> Candidates | None:
         """Take the listed victims that are still granted, as anyone can write a claim. Returns the search."""
         listed = [task for uid in stored.victims if (task := self._cluster.tasks.get(uid)) and task.state is RUNNING]
-        action: EvictingAction = "reclaim" if "reclaim" in stored.action else "preempt"
-        if not listed or job.workload or action not in self._whole_gangs:
+        candidates = self._planner.candidates_among(transaction, job, placements, listed) if listed else None
+        if candidates is None:
             return None
-        request, whole_gangs = total_of(task.request for task in tasks), self._whole_gangs[action]
-        candidates = Candidates(self._evictor, self._pools, transaction, action, job, request, whole_gangs=whole_gangs)
         granted = set() if candidates.refusal else set(candidates.pool.tasks)
         for victim in candidates.offer(task for task in listed if task in granted):
             transaction.take(victim)
+        if candidates.limit():
+            transaction.rollback()
         return candidates

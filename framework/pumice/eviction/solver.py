@@ -2,12 +2,11 @@
 
 The solver knows nothing of queues, nodes or priorities. Each kind of eviction brings its own candidates, the cheapest
 first, and its own goal. Victims that are chosen stay taken in the transaction, for the caller to commit or undo.
+`least_loss.py` then looks for a cheaper set that meets the same goal.
 """
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from pumice.model.task import Task
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 
@@ -15,9 +14,6 @@ Goal = Callable[[], bool]
 """Whether enough has been evicted, judged by the model as it stands."""
 Invariant = Callable[[], Goal]
 """Called when a reprieve begins. It returns what has to stay true, besides the goal, as victims are given back."""
-
-_EXHAUSTIVE_AMONG = 32
-_EXHAUSTIVE_SETS = 1000
 
 
 def solve(
@@ -68,38 +64,6 @@ def reprieve(
             end = start
         streak = 0
     return needed[::-1]
-
-
-def take_any(
-    tasks: Sequence[Task], offer: Callable[[Sequence[Task]], Iterable[Victim]], goal: Goal, transaction: Transaction
-) -> bool:
-    """Try sets of victims, depth first, until one makes the goal hold. The caller reprieves.
-
-    This is for when `take_until` fails because its first victims used up a budget that others would have spent better.
-    `offer` gives the victims that could go next. Only a few tasks can be searched in this way.
-    """
-    if len(tasks) > _EXHAUSTIVE_AMONG:
-        return False
-    # Pods of one job and size on one node are interchangeable.
-    kinds = {task: (task.job, task.node, task.request, task.role, task.labels, task.host_ports) for task in tasks}
-    seen: set[Hashable] = set()
-
-    def descend() -> bool:
-        for victim in offer(tasks):
-            gone = Counter(kinds.get(task) for each in (*transaction.victims, victim) for task in each.tasks)
-            if (key := frozenset(gone.items())) in seen:
-                continue
-            if len(seen) >= _EXHAUSTIVE_SETS:
-                return False
-            seen.add(key)
-            mark = transaction.mark()
-            transaction.take(victim)
-            if goal() or descend():
-                return True
-            transaction.rollback(mark)
-        return False
-
-    return descend()
 
 
 def best_possible(candidates: Iterable[Victim], measure: Callable[[], object], transaction: Transaction) -> Goal:

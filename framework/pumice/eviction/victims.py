@@ -1,28 +1,31 @@
 """Who may be evicted in one search, whoever asks for it: how gangs are cut, the vetoes, and what a victim costs."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple, Protocol
 
 from pumice.eviction.loop_guards import LoopGuard
+from pumice.eviction.loss import Losses
 from pumice.eviction.solver import Goal
 from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.dispatch import Hooks, HookSet
 from pumice.model.cluster import Cluster
-from pumice.model.job import Job, by_job
+from pumice.model.job import Job
+from pumice.model.pod_index import pod_priority
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, PODS, Resources
-from pumice.model.task import CLAIMED, Task
+from pumice.model.task import CLAIMED, Task, requested_by
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim, running_tasks
 from pumice.session.clock import Clock
 
 Rank = tuple[Any, ...]
-"""A victim's place in the order of eviction; see `Victims.rank`."""
+"""What policy says of a victim, which comes before its loss; see `Victims.rank`."""
 
 NOT_GRANTED = Reason("no plugin grants it", "NotGranted")
 _SPLITS_GANG = Reason("it cannot go on without these pods, so it loses all of them or none", "SplitsGang")
@@ -34,15 +37,22 @@ class Cost(NamedTuple):
 
     rank: Rank
     """The highest among the victims."""
-    pods: float
-    """The pods that are lost for each one that is placed."""
+    loss: float
+    """The work that is lost; see `loss.py`."""
+    gangs: float
+    """How many of the victims have several pods."""
     distance: float
     """The highest `victim_queue_order` among the victims' queues."""
-    seconds: float
-    """The running time that is lost for each pod that is placed."""
+    pods: float
+
+    def per(self, pods_placed: int) -> "Cost":
+        """The part of each of the claimant's pods that the victims make room for."""
+        return Cost(
+            self.rank, self.loss / pods_placed, self.gangs / pods_placed, self.distance, self.pods / pods_placed
+        )
 
 
-FREE = Cost((), 0.0, 0.0, 0.0)
+FREE = Cost((), 0.0, 0.0, 0.0, 0.0)
 
 
 def coverage(request: Resources, wanted: Resources) -> float:
@@ -58,6 +68,8 @@ class SearchContext(Protocol):
     clock: Clock
 
     def guard_of(self, victim: Victim) -> LoopGuard: ...
+
+    def losses(self) -> Losses: ...
 
 
 class Victims:
@@ -83,6 +95,8 @@ class Victims:
         self.transaction = transaction
         self.vetoes: list[Reason] = []
         """What kept each victim that was refused, and whatever else was in the way, in order."""
+        self.longest_grace = inf
+        """Pods with a longer grace period are passed over."""
         self._evictor = evictor
         self._hooks = evictor.hooks
         self._fresh = evictor.cluster.fresh
@@ -99,9 +113,14 @@ class Victims:
         """Whether the job can go on without these pods. A Reason says that a plugin failed to answer."""
         if job.workload or job.goes_whole:  # A Workload's quota is for all of its pods.
             return False
-        bid = self._bid_against(job)
+        bid = self.bid_against(job)
         answer: bool | Reason | None = self._hooks_for(bid).ask.can_spare(bid, job, tasks)
         return True if answer is None else answer
+
+    def cut(self, task: Task) -> Victim:
+        """The task alone if its job can spare it, or else all that is left of the job."""
+        assert task.job
+        return _victim_of(task.job, task, self.can_spare(task.job, (task,)))
 
     def offer(
         self, tasks: Iterable[Task], refused: set[Task] | None = None, *, surplus_only: bool = False
@@ -119,8 +138,7 @@ class Victims:
             if surplus_only and spare is not True:
                 continue
             victim = _victim_of(job, task, spare)
-            if (veto := spare if isinstance(spare, Reason) else self.objection(victim)) is None:
-                self._offered_ranks[victim] = self.rank(job, min(victim.tasks, key=_priority), victim.whole)
+            if (veto := spare if isinstance(spare, Reason) else self.judge(victim)) is None:
                 yield victim
                 continue
             refused.add(task)
@@ -152,9 +170,19 @@ class Victims:
 
     # Vetoes
 
+    def judge(self, victim: Victim) -> Reason | None:
+        """`objection`, for a victim that is taken next if there is none."""
+        objection = self.objection(victim) if self.is_quick_enough(victim.tasks) else NOT_GRANTED
+        if objection is None:
+            self._offered_ranks[victim] = self.rank(victim.job, victim.tasks, victim.whole)
+        return objection
+
+    def is_quick_enough(self, tasks: Iterable[Task]) -> bool:
+        return self.longest_grace == inf or all(task.grace_period <= self.longest_grace for task in tasks)
+
     def objection(self, victim: Victim) -> Reason | None:
         """Why the victim may not go, with the transaction's victims gone."""
-        job, bid = victim.job, self._bid_against(victim.job)
+        job, bid = victim.job, self.bid_against(victim.job)
         if not (job.preemptable and all(task.preemptable for task in victim.tasks)):
             return _UNPREEMPTABLE
         veto: Reason | None = self.queue_veto(bid, job.queue) or self._hooks_for(bid).ask.protect_victim(bid, victim)
@@ -178,8 +206,7 @@ class Victims:
         try:
             for victim in reversed(taken):
                 transaction.give_back(victim)
-            for job, task in ((victim.job, task) for victim in taken for task in victim.tasks if task.state.stays):
-                victim = _victim_of(job, task, self.can_spare(job, (task,)))
+            for victim in (self.cut(task) for each in taken for task in each.tasks if task.state.stays):
                 if veto := self.objection(victim):
                     return victim, veto
                 transaction.take(victim)
@@ -220,27 +247,24 @@ class Victims:
 
     # Cost
 
-    def rank(self, job: Job, task: Task, whole: bool) -> Rank:
-        """The sort key of a pod as a victim, alone or with its `whole` job. Lower goes first.
+    @cached_property
+    def losses(self) -> Losses:
+        return self._evictor.losses()
+
+    def rank(self, job: Job, tasks: Sequence[Task], whole: bool) -> Rank:
+        """What policy says of these pods as one victim. A plan's highest rank counts before all of its loss.
 
         This is the one place that orders victims by policy: estimates, trials and every search compare it first.
         docs/guarantees.md has the same order as a table.
         """
-        # Pods whose binds have not been sent lose nothing.
-        has_run = task not in self._fresh or (whole and job in self._fresh_jobs_that_ran)
-        breaks_gang = has_run and whole and job.seated > 1
-        keys = self.order_keys(job, task, whole) if self._is_ordered_by_plugins else ()
-        if self.bid.action == "reclaim":
-            return breaks_gang, job.queue.priority, job.priority, has_run, keys, task.priority
-        return job.priority, breaks_gang, has_run, keys, task.priority
+        fresh = self._fresh  # Pods whose binds have not been sent lose nothing.
+        has_run = not fresh or any(task not in fresh for task in tasks)
+        keys = self._order_keys_of(job, tasks, whole) if self._is_ordered_by_plugins else ()
+        return self._priorities(job, tasks), has_run, keys
 
-    def order_keys(self, job: Job, task: Task, whole: bool) -> Rank:
-        """What `victim_order` says of a pod, alone or with its `whole` job."""
-        unit = job if whole else task
-        if unit not in self._order_keys:
-            victim = Victim(job, (running_tasks(job) if whole else ()) or (task,), whole=whole)
-            self._order_keys[unit] = tuple(self._hooks.ask.victim_order(self._bid_against(job), victim))
-        return self._order_keys[unit]
+    def jobs_above(self, rank: Rank, jobs: Iterable[Job]) -> set[Job]:
+        """Those of the jobs of which every pod has a higher priority than a victim of this rank."""
+        return {job for job in jobs if self._priorities(job, [min(job.tasks.values(), key=pod_priority)]) > rank[0]}
 
     def distance(self, queue: Queue) -> float:
         """What `victim_queue_order` says of reclaiming from this queue."""
@@ -249,48 +273,68 @@ class Victims:
             self._distances[queue] = self._hooks.ask.victim_queue_order(self.bid, queue) if reclaims else 0
         return self._distances[queue]
 
-    def cost(self, victims: Sequence[Victim], pods_placed: int = 1) -> Cost:
-        """The cost of victims that `offer` gave."""
+    def priced_with(self, victim: Victim) -> Collection[Task]:
+        return self.losses.priced_with(victim.job, victim.tasks, victim.whole)
+
+    def cost(self, victims: Sequence[Victim], paid_for: Collection[Task] = ()) -> Cost:
+        """The cost of victims that `offer` gave. Each pod counts once, and not at all if it is `paid_for`."""
         if not victims:
             return FREE
-        now = self._evictor.clock.now
+        priced = {task for victim in victims for task in self.priced_with(victim) if task not in paid_for}
         return Cost(
             max(self._offered_ranks[victim] for victim in victims),
-            sum(len(victim.tasks) for victim in victims) / pods_placed,
+            float(self.losses.of(priced)),
+            sum(len(victim.tasks) > 1 for victim in victims),
             max(self.distance(victim.job.queue) for victim in victims),
-            sum(now - task.started_at for victim in victims for task in victim.tasks) / pods_placed,
+            sum(len(victim.tasks) for victim in victims),
         )
 
-    def cheapest_first(self, tasks: Iterable[Task], wanted: Resources | None) -> list[Task]:
-        """By rank. Then those that free most of what is `wanted` and have run the shortest; or else as they come."""
+    def cheapest_first(self, tasks: Iterable[Task], wanted: Resources | None = None) -> list[Task]:
+        """By rank, then by the loss for each part of what is `wanted`, or else for each part of the cluster."""
         keys: dict[Task, Rank] = {}
+        of_whole_jobs: dict[Job, Rank] = {}
         for task in tasks:
             if (job := task.job) and task.state.stays:
-                whole = self.can_spare(job, (task,)) is not True
-                keys[task] = (self.rank(job, task, whole),)
-                if wanted is not None:
-                    size, distance = job.seated if whole else 1, self.distance(job.queue)
-                    keys[task] += (-coverage(task.request, wanted), size, distance, -task.started_at, -task.rank)
+                if self.can_spare(job, (task,)) is True:
+                    keys[task] = *self._sort_key(job, (task,), False, wanted), -task.rank
+                    continue
+                if job not in of_whole_jobs:
+                    of_whole_jobs[job] = self._sort_key(job, running_tasks(job) or (task,), True, wanted)
+                keys[task] = *of_whole_jobs[job], -task.rank
         return sorted(keys, key=keys.__getitem__)
 
-    @cached_property
-    def _is_ordered_by_plugins(self) -> bool:
-        return bool(self._hooks.of["victim_order"])
-
-    @cached_property
-    def _fresh_jobs_that_ran(self) -> set[Job]:
-        """Of the jobs that got nodes in this cycle, those that had some before."""
-        fresh = self._fresh
-        return {job for job in by_job(fresh) if any(t.state.present and t not in fresh for t in job.tasks.values())}
-
-    def _bid_against(self, job: Job) -> Bid:
-        if not self._by_queue:
-            return self.bid
-        action: EvictingAction = "preempt" if job.queue is self.bid.job.queue else "reclaim"
+    def bid_of(self, action: EvictingAction) -> Bid:
+        """The bid as plugins see it when they judge a victim for this action."""
         if action not in self._bids:
             self._bids[action] = copy(self.bid)
             self._bids[action].action = action
         return self._bids[action]
+
+    def bid_against(self, job: Job) -> Bid:
+        if not self._by_queue:
+            return self.bid
+        return self.bid_of("preempt" if job.queue is self.bid.job.queue else "reclaim")
+
+    def _sort_key(self, job: Job, tasks: Sequence[Task], whole: bool, wanted: Resources | None) -> Rank:
+        losses, held = self.losses, requested_by(tasks)
+        worth = sum(losses.size(task.request) for task in tasks) if wanted is None else coverage(held, wanted)
+        rate = losses.of(losses.priced_with(job, tasks, whole)) / worth if worth else inf
+        return self.rank(job, tasks, whole), rate, len(tasks), self.distance(job.queue)
+
+    def _priorities(self, job: Job, tasks: Sequence[Task]) -> Rank:
+        return (job.priority,)
+
+    def _order_keys_of(self, job: Job, tasks: Sequence[Task], whole: bool) -> Rank:
+        """What `victim_order` says of a pod, or of a whole job."""
+        unit = job if whole else tasks[0]
+        if unit not in self._order_keys:
+            victim = Victim(job, tasks, whole=whole)
+            self._order_keys[unit] = tuple(self._hooks.ask.victim_order(self.bid_against(job), victim))
+        return self._order_keys[unit]
+
+    @cached_property
+    def _is_ordered_by_plugins(self) -> bool:
+        return bool(self._hooks.of["victim_order"])
 
     def _hooks_for(self, bid: Bid) -> HookSet:
         return self._hooks.for_action[bid.action] if self._by_flags else self._hooks
@@ -298,7 +342,3 @@ class Victims:
 
 def _victim_of(job: Job, task: Task, can_spare: bool | Reason) -> Victim:
     return Victim(job, (task,)) if can_spare is True else Victim(job, running_tasks(job), whole=True)
-
-
-def _priority(task: Task) -> int:
-    return task.priority

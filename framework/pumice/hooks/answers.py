@@ -55,10 +55,16 @@ class Domain:
 class Bid:
     """A job's attempt to start by evicting. Victims chosen so far are already out of all totals."""
 
-    __slots__ = ("_allocated_before", "_wanted", "action", "job", "victim_queues", "victims")
+    __slots__ = ("_allocated_before", "_minimum", "_wanted", "action", "job", "short", "victim_queues", "victims")
 
     def __init__(
-        self, action: EvictingAction, job: Job, request: Resources, transaction: Transaction | None = None
+        self,
+        action: EvictingAction,
+        job: Job,
+        request: Resources,
+        transaction: Transaction | None = None,
+        short: frozenset[str] = frozenset(),
+        for_minimum: bool = False,
     ) -> None:
         self.action: Literal["preempt", "reclaim"] = action
         """"preempt" within the claimant's queue, "reclaim" from other queues, whichever action makes the bid."""
@@ -68,7 +74,13 @@ class Bid:
         """Those that have been chosen so far."""
         self.victim_queues: dict[Queue, int] = transaction.victim_queues if transaction else {}
         """How many of `victims` each queue has."""
+        self.short: frozenset[str] = short
+        """The resources that the claimant lacks, on its nodes or under a limit, unless victims go.
+
+        `reclaim` makes one bid for each set that this could be. It is empty in other actions, and if only a filter is
+        in the way."""
         self._wanted = dict(request)
+        self._minimum = request if for_minimum else None
         self._allocated_before = dict(job.allocated)
 
     @property
@@ -76,6 +88,12 @@ class Bid:
         """What the claimant wants on top of `job.allocated`; it names every resource of the bid, if only with 0."""
         before, allocated = self._allocated_before, self.job.allocated
         return {name: n + before.get(name, 0) - allocated.get(name, 0) for name, n in self._wanted.items() if n}
+
+    @property
+    def for_minimum(self) -> bool:
+        """Whether the bid is only for pods that the claimant's minimum lacks."""
+        minimum = self._minimum
+        return minimum is not None and all(amount <= minimum.get(name, 0) for name, amount in self._wanted.items())
 
     def want(self, request: Resources, times: int = 1) -> None:
         """For the framework: add to what the claimant wants, or with -1 take it off again."""

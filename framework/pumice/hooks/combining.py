@@ -107,7 +107,8 @@ VOTE = Rule("Tier by tier: any Reason refuses; otherwise a PERMIT settles it, an
 ALL_AGREE = Rule("Any False, from any tier, means no.", all_agree)
 FIRST_TIER_AGREES = Rule("All answers of the first tier that has one must be True.", _first_tier_agrees)
 GRANT = Rule(
-    "Within a tier, all who answer must say True. The first tier that grants any victim decides for all of them.",
+    "Within a tier, all who answer must say True. The first tier that grants any victim decides for all of them. "
+    "Those of a plugin with `adds_grants` are added, unless another plugin of its own tier says False.",
     all_agree,
 )
 SUM = Rule("All answers are summed.", _sum)

@@ -28,6 +28,8 @@ class GrantTier(NamedTuple):
     grants: list[Impl]
     shortcuts: list[Impl]
     """Their implementations of `may_grant`."""
+    adder: str = ""
+    """A plugin with `adds_grants`, whose own yes is needed."""
 
 
 class HookSet:
@@ -38,15 +40,21 @@ class HookSet:
         self.ask = SimpleNamespace()
         """A function for each hook, such as `ask.job_valid(job)`, that combines the answers by the hook's rule."""
         self.grant_tiers: list[GrantTier] = []
+        self.added_grants: list[GrantTier] = []
+        """For each plugin with `adds_grants`: itself, and then the other plugins of its tier, who may still say no."""
 
     def combine(self) -> None:
         """Fill `ask` and `grant_tiers`, once every implementation can be called."""
         for grants in tiers(self.of["grant_victim"]):
-            plugins = [impl.plugin for impl in grants]
-            self.grant_tiers.append(
-                GrantTier(grants, [impl for impl in self.of["may_grant"] if impl.plugin in plugins])
-            )
+            adders = [impl for impl in grants if getattr(impl.calls.entry.cls, "adds_grants", False)]
+            others = [impl for impl in grants if impl not in adders]
+            self.grant_tiers += [self._grant_tier(others)] if others else []
+            self.added_grants += [self._grant_tier([impl, *others], impl.plugin) for impl in adders]
         vars(self.ask).update({name: _combined(spec, self.of[name]) for name, spec in SPECS.items()})
+
+    def _grant_tier(self, grants: list[Impl], adder: str = "") -> GrantTier:
+        shortcuts = [each for impl in grants for each in self.of["may_grant"] if each.plugin == impl.plugin]
+        return GrantTier(grants, list(dict.fromkeys(shortcuts)), adder)
 
 
 class Hooks(HookSet):

@@ -164,6 +164,14 @@ class Admission(Protocol):
         For a Workload, `workload_allocatable` is asked in its place.
         """
 
+    @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enabledAllocatable", tells_jobs_apart=True)
+    def may_shield(self, session: "Session", job: Job, request: Resources) -> Reason | None:
+        """Called before pods marked `volcano.sh/preemptable: "false"` are placed: may the job hold `request` in them?
+
+        It is asked only where the conf has `reclaim` and the job's queue is reclaimable, since a loan to such pods
+        would never come back.
+        """
+
 
 class Placement(Protocol):
     """Where a task goes. The core itself checks that its request fits.
@@ -279,11 +287,10 @@ class Eviction(Protocol):
     def victim_order(self, session: "Session", bid: Bid, victim: Victim) -> SortKey:
         """Called to rank victims of equal priority, once for each in a search; lower goes first, and None last.
 
-        Keeping gangs whole comes before it, and the size and age of victims after it: the [whole
-        order](guarantees.md#the-order-of-victims). Convergence and other actions ask it too. Workloads go in Kueue's
-        order.
+        The work that victims lose comes after it: the [whole order](guarantees.md#the-order-of-victims). Convergence
+        and other actions ask it too. Workloads go in Kueue's order.
         """
 
     @hook(SUM, NUMBER)
     def victim_queue_order(self, session: "Session", bid: Bid, queue: Queue) -> float:
-        """Called by `reclaim` to choose between plans of equally many pods; lower goes first."""
+        """Called by `reclaim` to choose between plans that lose the same work; lower goes first."""

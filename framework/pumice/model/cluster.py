@@ -16,6 +16,7 @@ from pumice.model.job import Job, JobSpec, LostPod
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeSpec, NodeTable
 from pumice.model.plugin_cache import Caller
+from pumice.model.pod_index import PodIndex
 from pumice.model.promises import Promises
 from pumice.model.queue import ROOT, Queue
 from pumice.model.reasons import FOREIGN_POD, admission_in
@@ -39,8 +40,8 @@ EVERYTHING = "everything"
 FREED = "freed"
 """The topic of a pod giving up its room."""
 NEW_PRIORITY = "new priority"
-"""The topic of a queue getting its first job of some priority."""
-_TOTALS: Final = ("allocated", "claimed", "requested")
+"""The topic of a queue getting its first job of some priority, or the cluster its first pod."""
+_TOTALS: Final = ("allocated", "claimed", "requested", "shielded")
 
 _COPIED_ON_UPDATE = tuple(field for field in Task.__slots__ if field != "started_at")
 
@@ -70,6 +71,7 @@ class Cluster:
         self.ledger = Ledger()
         self.declarations = Declarations()
         self.run_times = RunTimes()
+        self.pod_index = PodIndex()
         self.failures = Failures()
         self.evictions: dict[str, Eviction] = {}
         """The evictions that are under way, by pod UID; see `pod_evictions.py`."""
@@ -377,7 +379,7 @@ class Cluster:
             queue.misplaced, queue.parent, queue.children = misplaced.get(queue, ""), None, []
             if queue.exists and queue is not self.root:
                 queue.parent = self.root if queue.misplaced else self.queues[queue.parent_name or ROOT]
-            queue.allocated, queue.claimed, queue.requested = {}, {}, {}
+            queue.allocated, queue.claimed, queue.requested, queue.shielded = {}, {}, {}, {}
         for queue in sorted(own, key=lambda queue: queue.name):
             if queue.parent:
                 queue.parent.children.append(queue)
@@ -445,3 +447,6 @@ class Cluster:
                     add(queue.allocated, task.request, sign)
                     if not state.present:
                         add(queue.claimed, task.request, sign)
+                if not (task.preemptable and job.preemptable):
+                    for queue in queues:
+                        add(queue.shielded, task.request, sign)

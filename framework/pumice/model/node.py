@@ -249,6 +249,11 @@ class NodeTable:
         row = node.row
         return all(int(self.free[name][row]) - int(self.leaving[name][row]) - n > -_MOST for name, n in request.items())
 
+    def withhold(self, row: int, amounts: Resources, sign: int) -> None:
+        """Take resources off a node's free room that no task holds, or with -1 return them. For trials only."""
+        self.free.add(row, amounts, -sign, 0)
+        self.touch(row)
+
     def touch(self, row: int) -> None:
         """Record that a row has changed."""
         if row != self._last_row:

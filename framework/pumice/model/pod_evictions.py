@@ -43,8 +43,8 @@ def give_up_eviction(cluster: Cluster, eviction: Eviction, now: float, *, bound:
     """
     task = eviction.task
     del cluster.evictions[task.uid]
-    cluster.move(task, RUNNING if bound else PENDING, task.node if bound else None)
     task.forbid_eviction()
+    cluster.move(task, RUNNING if bound else PENDING, task.node if bound else None)
     if task.job:
         cluster.touch(task.job)
     if eviction.claim:

@@ -109,6 +109,8 @@ class Queue:
         """The part of `allocated` whose pods still wait for their room."""
         self.requested: dict[str, int] = {}
         """`allocated`, plus what the pending pods of those jobs ask for."""
+        self.shielded: dict[str, int] = {}
+        """The part of `allocated` whose pods may not be evicted, as they are marked `volcano.sh/preemptable`."""
         self.held: dict[str, int] = {}
         """Quota that is reserved for waiting gangs in or below the queue, against the job whose turn it is."""
         self.jobs: dict[int, dict[Job, None]] = {}
@@ -123,7 +125,7 @@ class Queue:
         for field in QueueSpec.__struct_fields__:
             setattr(self, field, getattr(spec, field))
 
-    def own(self, total: Literal["allocated", "claimed", "requested", "held"]) -> Resources:
+    def own(self, total: Literal["allocated", "claimed", "requested", "shielded", "held"]) -> Resources:
         """One of the queue's totals, without the part of the queues below it."""
         amounts: dict[str, int] = getattr(self, total)
         if self.children:

@@ -77,6 +77,8 @@ class Evicted:
     """For a Workload that is preempted, the claimant's ClusterQueue."""
     jobs: tuple[str, ...] = field(default=(), repr=False)
     """The keys of the jobs that the message names, besides the claimant."""
+    choice: str = field(default="", repr=False)
+    """Why this victim was chosen, and not another."""
 
     @property
     def follows_its_pods(self) -> bool:

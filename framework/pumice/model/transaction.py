@@ -1,6 +1,7 @@
 """The undo log. Every change that the scheduler makes on trial is an entry in a `Transaction`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Self
 
@@ -30,7 +31,7 @@ class Transaction:
     only what it touches. Leaving the `with` block undoes whatever was not kept.
     """
 
-    __slots__ = ("_cluster", "_log", "_origins", "victim_queues", "victims")
+    __slots__ = ("_cluster", "_log", "_origins", "unfreed", "victim_queues", "victims")
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -39,6 +40,8 @@ class Transaction:
         """Those that are taken at present, the latest last."""
         self.victim_queues: dict[Queue, int] = {}
         """How many of `victims` each queue has."""
+        self.unfreed: frozenset[str] = frozenset()
+        """See `not_freeing`."""
         self._origins: dict[Victim, list[Placement]] = {}
         """Where the tasks were of each victim that was ever taken, in the order of first taking."""
 
@@ -119,6 +122,18 @@ class Transaction:
         promises.forget_job(job)
         self._log.append(partial(promises.dirty.setdefault, job))
 
+    @contextmanager
+    def not_freeing(self, resources: frozenset[str]) -> Iterator[None]:
+        """Within the block, victims do not free these resources on their nodes. None may be taken at its start or end.
+
+        It is for a search that has to make do with what is free of them.
+        """
+        self.unfreed = resources
+        try:
+            yield
+        finally:
+            self.unfreed = frozenset()
+
     def take(self, victim: Victim) -> None:
         """Evict a victim on trial. A pod whose bind has not been sent just becomes pending again."""
         self._origins[victim] = [task.placement() for task in victim.tasks]
@@ -128,6 +143,8 @@ class Transaction:
                 self.move(task, PENDING, None)
             else:
                 self.move(task, LEAVING, task.node)
+        if self.unfreed:
+            self._withhold(victim, 1)
         if victim.quota:
             self.free_quota(victim.quota.queue, victim.quota.usage)
         self._list(victim)
@@ -138,6 +155,8 @@ class Transaction:
         for task, origin in zip(victim.tasks, self._origins[victim], strict=True):
             self._log.append(_Move(task, task.placement()))
             self._cluster.restore(task, origin)
+        if self.unfreed:
+            self._withhold(victim, -1)
         if victim.quota:
             self.use_quota(victim.quota.queue, victim.quota.usage)
         self._unlist(victim)
@@ -151,6 +170,13 @@ class Transaction:
     def nodes_of(self, victim: Victim) -> list[Node]:
         """The node that each task of a victim was taken from."""
         return [origin.node for origin in self._origins[victim] if origin.node]
+
+    def _withhold(self, victim: Victim, sign: int) -> None:
+        table = self._cluster.nodes
+        for task, node in zip(victim.tasks, self.nodes_of(victim), strict=True):
+            amounts = {name: amount for name, amount in task.request.items() if name in self.unfreed}
+            table.withhold(node.row, amounts, sign)
+            self._log.append(partial(table.withhold, node.row, amounts, -sign))
 
     def _list(self, victim: Victim) -> None:
         self.victims.append(victim)

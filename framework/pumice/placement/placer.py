@@ -32,6 +32,8 @@ class Placer(Packer):
 
     search_steps = 0
     """How many steps all searches have taken so far."""
+    reclaims = False
+    """The conf has `reclaim`."""
 
     def in_order(self, tasks: Sequence[Task]) -> list[Task]:
         if len(tasks) == 1:
@@ -67,7 +69,9 @@ class Placer(Packer):
         return reason or self._hooks.over_limit(job, requested_by(tasks))
 
     def task_refusal(self, tasks: Sequence[Task]) -> Reason | None:
-        """The first Reason that `filter_task` has against any of these tasks."""
+        """The first Reason that `may_shield` or `filter_task` has against these tasks. No eviction would lift it."""
+        if self.reclaims and (reason := self._shield_refusal(tasks)):
+            return reason
         shape = self._ranking.shape
         if not self._hooks.of["filter_task"]:
             return None
@@ -117,7 +121,7 @@ class Placer(Packer):
         if subgroup and task.job and not task.job.members_by.get(subgroup):
             # Only its running pods tie a subgroup to a place. Until then, the name of its policy is all that counts.
             subgroup = subgroup[:1]
-        return len(step), task.role, subgroup, task.may_preempt, self.shape_of(task)
+        return len(step), task.role, subgroup, task.may_preempt, task.preemptable, self.shape_of(task)
 
     def minimums(self, job: Job, ordered: Sequence[Task]) -> Iterator[list[Task]]:
         """Ways for an unready job to reach its minimum: with its first tasks, its smallest, or a few other mixes."""
@@ -130,7 +134,7 @@ class Placer(Packer):
             return
         by_key: dict[Hashable, list[list[Task]]] = {}
         for step in job.steps(ordered) if job.subgroups or len(first) < len(ordered) else ():
-            key = self.equivalence_key(step) if job.subgroups else self.shape_of(step[0])
+            key = self.equivalence_key(step) if job.subgroups else (self.shape_of(step[0]), step[0].preemptable)
             by_key.setdefault(key, []).append(step)
         kinds = list(by_key.values())
         if len(kinds) < 2:
@@ -174,6 +178,13 @@ class Placer(Packer):
             else:
                 return impl.fail(wrong_answer(groups, "a partition of the tasks"))  # type: ignore[no-any-return]
         return None
+
+    def _shield_refusal(self, tasks: Sequence[Task]) -> Reason | None:
+        job = tasks[0].job if tasks else None
+        if job is None or job.workload or not job.queue.reclaimable:
+            return None
+        shielded = [task for task in tasks if not task.preemptable] if job.preemptable else tasks
+        return self._hooks.ask.may_shield(job, requested_by(shielded)) if shielded else None
 
     def _checked_level(self, level: object) -> Sequence[Domain]:
         def is_domain(domain: object) -> bool:

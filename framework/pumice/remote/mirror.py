@@ -80,7 +80,10 @@ class Mirror:
     def watch_totals(self) -> None:
         """Count reads of jobs' and queues' totals from now on. It slows every change, so it waits until needed."""
         of_jobs = "tasks", "pending", "allocated", "seated", "members", "members_by"
-        for cls, names in ((self._job_class, of_jobs), (self._queue_class, ("allocated", "claimed", "requested"))):
+        for cls, names in (
+            (self._job_class, of_jobs),
+            (self._queue_class, ("allocated", "claimed", "requested", "shielded")),
+        ):
             for name in names:
                 if name not in vars(cls):
                     setattr(cls, name, _Total(name, self._table))

@@ -141,7 +141,15 @@ class Questions:
             _victim_fields(gone) | {"job": wire.job_id(gone.job), "tasks": map(feed.mention, gone.tasks)}
             for gone in bid.victims
         ]
-        return pb.Bid(id=self._bids, action=bid.action, job=feed.job(bid.job), request=bid.request, victims=victims)
+        return pb.Bid(
+            id=self._bids,
+            action=bid.action,
+            job=feed.job(bid.job),
+            request=bid.request,
+            victims=victims,
+            short=sorted(bid.short),
+            for_minimum=bid.for_minimum,
+        )
 
     def _likely(self, hook: str, subject: Subject, bid: Bid | None) -> Iterator[Subject]:
         """The questions that the engine will probably ask of this hook next. A wrong guess only costs time."""

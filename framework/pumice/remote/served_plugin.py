@@ -40,7 +40,7 @@ class _MirrorBid(Bid):
     reads = 0
 
     def __getattribute__(self, name: str) -> Any:
-        if name in ("victims", "victim_queues", "request"):
+        if name in ("victims", "victim_queues", "request", "for_minimum"):
             self.reads += 1
         return super().__getattribute__(name)
 
@@ -146,7 +146,8 @@ class ServedPlugin:
             self._bid_id, self._bid = message.id, _MirrorBid.__new__(_MirrorBid)
         bid = self._bid
         action: Any = message.action
-        Bid.__init__(bid, action, self._mirror.job(message.job), dict(sorted(message.request.items())))
+        job, request = self._mirror.job(message.job), dict(sorted(message.request.items()))
+        Bid.__init__(bid, action, job, request, None, frozenset(message.short), message.for_minimum)
         bid.victims = victims = [
             self._read_victim(self._mirror.job(pb.Job(id=gone.job)), gone) for gone in message.victims
         ]

@@ -12,6 +12,7 @@ from pumice.model.resources import EMPTY, PODS, Resources
 from pumice.reservations.reservation import Plan
 
 _ROWS_LOOKED_AT = 8
+_SHORT = "ResourceShort"
 _LIMIT_NUMBERS = frozenset({"used", "requested", "limit"})
 # Reasons with these codes are lifted by no pod that ends.
 _INDIFFERENT = ("NeverPreempts", "NotStarving", "NoShare", "QueueClosed", "QueueNotFound", "QueueInvalid")
@@ -34,6 +35,11 @@ class QuotaNeed(Struct, frozen=True):
 Need = NodeNeed | QuotaNeed
 
 
+def while_short_of(resource: str) -> Reason:
+    """A refusal that holds for as long as no node has enough of this one resource for a pod of the job."""
+    return Reason(f"{resource} is short", _SHORT, resources=(resource,))
+
+
 def needs_of(job: Job, reason: Reason) -> list[Need] | None:
     """A pod that ends can lift this refusal only by meeting one of these needs. None if there is no telling."""
     numbers = reason.numbers
@@ -43,6 +49,8 @@ def needs_of(job: Job, reason: Reason) -> list[Need] | None:
     requests = [task.request for task in job.pending]
     if len(requests) > 1 and len(set(requests)) > 1:
         return None
+    if reason.code == _SHORT and requests:
+        return [NodeNeed({name: requests[0].get(name, 0)}) for name in reason.resources]
     if reason.code == "NoRoom" and not (reason.until or job.network or job.subgroups):
         return [NodeNeed(request) for request in requests[:1]]
     if reason.code in ("QueueFull", "ShareUsed", "AboveShare"):

@@ -22,7 +22,7 @@ from pumice.session.lines import EquivalenceClass, Line, Member, Position
 from pumice.session.needs import FreedRoom, QuotaNeed
 
 _age = attrgetter("age")
-_standing = attrgetter("role", "subgroup", "priority", "priority_class", "may_preempt")
+_standing = attrgetter("role", "subgroup", "priority", "priority_class", "may_preempt", "preemptable")
 
 
 class PendingJobs:
@@ -197,7 +197,8 @@ class PendingJobs:
             tasks[kind] = tasks.get(kind, 0) + len(list(run))
         notes = tuple([(key, text) for key, text in job.annotations.items() if "volcano.sh/" in key or "sla-" in key])
         limits = job.min_member, job.min_roles, job.min_resources, job.network, job.subgroups, job.may_preempt
-        return job.queue, job.namespace, job.priority, job.admitted, limits, notes, len(job.tasks), *tasks.items()
+        standing = job.queue, job.namespace, job.priority, job.admitted, job.preemptable
+        return standing, limits, notes, len(job.tasks), *tasks.items()
 
     def _join(self, job: Job, key: Hashable) -> EquivalenceClass:
         alike = self._classes.get(key)

@@ -1,6 +1,6 @@
 """Decisions on trial: they change the model at once, and are undone unless they are committed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol, Self
 
@@ -34,6 +34,10 @@ class Cause(NamedTuple):
     plugin: str = ""
     jobs: tuple[str, ...] = ()
     """The keys of the jobs that the message names, besides a claimant."""
+    choice: str = ""
+    """Why these victims were chosen, and not others."""
+    by_job: Mapping[Job, "Cause"] = {}
+    """The cause for each job's victims, where it is not this one."""
 
 
 class Winner(NamedTuple):
@@ -51,6 +55,20 @@ class LostBid(NamedTuple):
     """None if there is nothing to add to why the job waits."""
     topics: list[str]
     """What could change the outcome, besides freed room."""
+    others: Sequence[Reason] = ()
+    """Why its other ways failed. The job is also tried again when one of these may be lifted."""
+
+    @property
+    def had_candidates(self) -> bool:
+        return bool(self.reason and self.reason.numbers.get("candidates"))
+
+    @classmethod
+    def of_all(cls, losses: Sequence["LostBid"]) -> "LostBid":
+        """Several searches for one job as one, with the first reason."""
+        reasons = [reason for each in losses for reason in (each.reason, *each.others) if reason]
+        reason = next((each.reason for each in losses if each.reason), None)
+        others = [other for other in reasons if other is not reason]
+        return cls(reason, [topic for each in losses for topic in each.topics], others)
 
 
 class EvictionRules(Protocol):
@@ -132,12 +150,11 @@ class Statement:
     def evict_until(
         self, goal: Callable[[], bool], tasks: Iterable[Task], claimant: Job | None = None
     ) -> Reason | None:
-        """Evict as few of `tasks` as it takes to make `goal()` true; if it finds no way, evict none and say why.
+        """Make `goal()` true by evicting those of `tasks` that lose the least work; or evict none, and say why.
 
-        It uses the solver of the built-in actions, which tries every choice only among up to 32 pods.
-        Pods that a plugin protects are passed over, and a pod that its gang
-        cannot spare takes the gang with it. The lowest priority goes first, then `victim_order` decides, then the order
-        given. `claimant` is the job that is to get the room, if there is one.
+        It uses the solver of the built-in actions, and their [order of victims](guarantees.md#the-order-of-victims).
+        Pods that a plugin protects are passed over, and a pod that its gang cannot spare takes the gang with it.
+        `claimant` is the job that is to get the room, if there is one.
         """
         if not callable(goal):
             raise PluginError(f"statement.evict_until takes a function, such as lambda: ..., not {goal!r:.80}")

@@ -181,8 +181,15 @@ class Turns:
                 self._cluster.announce(member.job)
             self._cluster.note_admission(job)
 
-    def refuse_eviction(self, job: Job, reason: Reason | None, topics: Iterable[str]) -> None:
-        """Say why the running action evicts nobody for a job. Why the job waits stays as it is."""
+    def refuse_eviction(
+        self, job: Job, reason: Reason | None, topics: Iterable[str], others: Iterable[Reason] = ()
+    ) -> None:
+        """Say why the running action evicts nobody for a job. Why the job waits stays as it is.
+
+        The job is tried again when the reason may be lifted, or one of the `others`.
+        """
+        for other in others:
+            self.end_turns(job, other)
         job.verdict.set_eviction_reason(self._cluster.caller.name, reason)
         if self._in_turn.applied:
             topics = [*topics, *(reserved_quota_of(each.job) for each in self._in_turn.holding_quota_of(job))]

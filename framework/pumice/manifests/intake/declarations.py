@@ -1,5 +1,6 @@
 """Keeps the model's declarations of ends in step with the objects that make them."""
 
+from pumice.manifests.checkpoints import CHECKPOINTED_AT, bad_checkpoint
 from pumice.manifests.kinds import BATCH_JOB, POD, POD_GROUP, VOLCANO_JOB, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import WORKLOAD_NAME
 from pumice.manifests.kueue.time_limits import read_workload_limits
@@ -55,8 +56,12 @@ class DeclarationIntake:
             self._note_edit()
         if ESTIMATE in annotations and not (old and old.annotations.get(ESTIMATE) == annotations[ESTIMATE]):
             self._warn_of_bad_estimates(POD, pod)
+        if CHECKPOINTED_AT in annotations:
+            self._warn_of_bad_checkpoint(old.pod if old else None, pod)
 
     def _read(self, kind: Kind, old: Object | None, new: Object) -> None:
+        if (kind is POD_GROUP or kind is WORKLOAD) and CHECKPOINTED_AT in annotations_of(new):
+            self._warn_of_bad_checkpoint(old, new)
         try:
             rewritten = old is not None and (spec_of(old), annotations_of(old)) != (spec_of(new), annotations_of(new))
             if old and not rewritten and not _depends_on_more(kind, new) and controller_of(old) == controller_of(new):
@@ -77,6 +82,11 @@ class DeclarationIntake:
     def _note_edit(self) -> None:
         self._declarations.note_edit()
         self._cluster.wake()
+
+    def _warn_of_bad_checkpoint(self, old: Object | None, new: Object) -> None:
+        message = bad_checkpoint(annotations_of(new))
+        if message and not (old and bad_checkpoint(annotations_of(old))):
+            self._guard.warn(new, "InvalidCheckpoint", message)
 
     def _warn_of_bad_estimates(self, kind: Kind, obj: Object) -> None:
         for message in bad_estimates(kind, obj, self._store):

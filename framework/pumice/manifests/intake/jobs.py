@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec import structs
 
 from pumice.errors import InputError
+from pumice.manifests.checkpoints import only_checkpointed
 from pumice.manifests.intake.groups import (
     PriorityClass,
     as_volcano_group,
@@ -159,6 +160,10 @@ class JobIntake:
         return Reason("its owner, which may set the gang's size, has not been seen yet", "OwnerNotSeen")
 
     def _edit(self, job: Job, spec: JobSpec, replaced: bool) -> None:
+        is_checkpoint = not replaced and only_checkpointed(job.annotations, spec.annotations)
+        if is_checkpoint and structs.replace(spec, annotations=job.annotations) == job.spec():
+            self._cluster.edit_job(job, spec)
+            return
         moved = spec.queue is not job.queue or spec.priority != job.priority
         self._note_change(job)  # As it was, too: the edit may end its admission.
         if replaced:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from pumice.errors import InputError
+from pumice.manifests.checkpoints import only_checkpointed
 from pumice.manifests.claim_annotation import CLAIM
 from pumice.manifests.intake.declarations import DeclarationIntake
 from pumice.manifests.intake.groups import group_name
@@ -16,7 +17,7 @@ from pumice.manifests.pods import GROUP_NAME, read_task, resized_request
 from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Store
 from pumice.model import pod_evictions
-from pumice.model.cluster import Cluster
+from pumice.model.cluster import NEW_PRIORITY, Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.reasons import DEPARTURE, FOREIGN_POD, PLACEMENT, grew
@@ -176,6 +177,7 @@ class TaskIntake:
             state, node_name = PENDING, ""
         task.assign(job, state, cluster.nodes.node(node_name) if node_name else None)
         self._declarations.link(task, old)
+        is_checkpoint = old is not None and before is state and old_job is job and _has_only_checkpointed(old.pod, pod)
         if old:
             if old.state.stays and (old.request != task.request or old.labels != task.labels or old_job is not job):
                 cluster.wake()
@@ -184,9 +186,12 @@ class TaskIntake:
         else:
             self._by_key[key] = task
             cluster.add_task(task)
+        if cluster.pod_index.add(task):
+            cluster.wake(NEW_PRIORITY)
         if left_job:
             self._left(left_job)
-        self._moved(task, before, node, now)
+        if not is_checkpoint:
+            self._moved(task, before, node, now)
 
     def _overflows(self, task: Task, node_name: str) -> bool:
         if max(task.request.values(), default=0) < _HUGE_REQUEST:
@@ -246,6 +251,7 @@ class TaskIntake:
         self.timers.cancel(key)
         pod_evictions.end_eviction(cluster, task.uid)
         cluster.remove_task(task)
+        cluster.pod_index.remove(task)
         self._forget_lost(task)
         if task.node:
             cluster.nodes.release(task.node)
@@ -296,6 +302,12 @@ def _is_resized(task: Task, pod: Object) -> bool:
         return resized_request(task.pod) is not None if resized is None else resized != task.request
     except InputError:
         return True
+
+
+def _has_only_checkpointed(old: Object, new: Object) -> bool:
+    if not only_checkpointed(annotations_of(old), annotations_of(new)):
+        return False
+    return _asks_the_same(old, new | {"metadata": new["metadata"] | {"annotations": annotations_of(old)}})
 
 
 def _asks_the_same(old: Object, new: Object) -> bool:

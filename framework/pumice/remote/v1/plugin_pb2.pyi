@@ -664,7 +664,7 @@ class AskRequest(_message.Message):
     def __init__(self, state: _Optional[_Union[State, _Mapping]] = ..., hook: _Optional[_Union[Hook, str]] = ..., bid: _Optional[_Union[Bid, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[Question, _Mapping]]] = ...) -> None: ...
 
 class Bid(_message.Message):
-    __slots__ = ("id", "action", "job", "request", "victims")
+    __slots__ = ("id", "action", "job", "request", "victims", "short", "for_minimum")
     class RequestEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -677,12 +677,16 @@ class Bid(_message.Message):
     JOB_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     VICTIMS_FIELD_NUMBER: _ClassVar[int]
+    SHORT_FIELD_NUMBER: _ClassVar[int]
+    FOR_MINIMUM_FIELD_NUMBER: _ClassVar[int]
     id: int
     action: str
     job: Job
     request: _containers.ScalarMap[str, int]
     victims: _containers.RepeatedCompositeFieldContainer[Victim]
-    def __init__(self, id: _Optional[int] = ..., action: _Optional[str] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., request: _Optional[_Mapping[str, int]] = ..., victims: _Optional[_Iterable[_Union[Victim, _Mapping]]] = ...) -> None: ...
+    short: _containers.RepeatedScalarFieldContainer[str]
+    for_minimum: bool
+    def __init__(self, id: _Optional[int] = ..., action: _Optional[str] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., request: _Optional[_Mapping[str, int]] = ..., victims: _Optional[_Iterable[_Union[Victim, _Mapping]]] = ..., short: _Optional[_Iterable[str]] = ..., for_minimum: bool = ...) -> None: ...
 
 class Victim(_message.Message):
     __slots__ = ("job", "tasks", "whole", "request", "started_at")

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pumice.manifests.writes import Event
 from pumice.testing.checker.coverage import Check
 from pumice.testing.checker.errors import BrokenPromise
-from pumice.testing.checker.evictions import Unit
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment, smallest_reprieves, why_units_are_unknown
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.policy import Rules
+from pumice.testing.checker.rights import Unit
 
 Excess = dict[tuple[str, str], int]
 """How far usage is above a capability, by queue and resource."""

@@ -16,6 +16,8 @@ class Check(StrEnum):
     GRANT = "a victim has a grant"
     SHARES = "reclaim respects shares"
     SPARED = "no victim could have been spared"
+    LEAST_LOSS = "the victims lose the least work"
+    SHIELDED = "shielded pods do not borrow"
     CLAIM_KEPT = "a restart keeps claims"
     NO_PARTIAL_GANG = "no gang is left in part"
     BROKEN_GANG_LETS_GO = "no gang stays broken past healWithin while its room is wanted"
@@ -55,6 +57,8 @@ class Coverage:
     def __init__(self) -> None:
         self.checked: Counter[Check] = Counter()
         self.skipped: defaultdict[Check, Counter[str]] = defaultdict(Counter)
+        self.loss_ratios: list[float] = []
+        """For each eviction among too many candidates to demand the least loss, how many times that it lost."""
 
     def count(self, check: Check, skipped_because: str | None = None) -> bool:
         """Count the check as made, or as skipped if a cause is given. Returns whether it is to be made."""
@@ -66,6 +70,7 @@ class Coverage:
 
     def add(self, other: "Coverage") -> None:
         self.checked += other.checked
+        self.loss_ratios += other.loss_ratios
         for check, causes in other.skipped.items():
             self.skipped[check] += causes
 
@@ -81,3 +86,8 @@ class Coverage:
             if self.checked[check] or self.skips(check):
                 yield f"{self.checked[check]:9} {self.skips(check):9}  {check}"
                 yield from (f"{'':9} {times:9}    - {cause}" for cause, times in self.skipped[check].most_common())
+        if ratios := self.loss_ratios:
+            yield (
+                f"{len(ratios)} larger evictions lost {sum(ratios) / len(ratios):.3f} times the least that brute force "
+                f"found on average, and {max(ratios):.2f} times at worst"
+            )

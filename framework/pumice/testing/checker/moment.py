@@ -89,6 +89,8 @@ class Moment:
         """The placements with these pods added, if the queue's limits and the nodes allow them."""
         if not self.shares.surely_allows(job.counts_in, requested(pods), placements | dict.fromkeys(pods, "")):
             return None
+        if self.shares.lends_to_shielded(job, pods, placements | dict.fromkeys(pods, ""), surely=False):
+            return None
         arrangement = self.room.arrangement(pods, self.room.limits(job, pods), placements)
         return None if arrangement is None else placements | arrangement
 
@@ -113,12 +115,14 @@ class Moment:
         annotated = any(key.endswith("sla-waiting-time") for key in job.annotations)
         return self.policy.has("sla") and bool(annotated or self.policy.argument("sla", "sla-waiting-time"))
 
-    def units(self, job: Job, placements: Placements, action: str) -> list[tuple[Pod, ...]]:
+    def units(self, job: Job, placements: Placements, action: str | None) -> list[tuple[Pod, ...]]:
         """What the job can lose next: each pod that it can spare; and all that is left, if it cannot spare some pod."""
         placed, by_gangs = job.among(placements), self.policy.has("gang")
         spare = [pod for pod in placed if not by_gangs or job.is_whole(other for other in placed if other is not pod)]
-        units: list[tuple[Pod, ...]] = list({(pod.shape, placements[pod]): (pod,) for pod in spare}.values())
-        whole = len(spare) < len(placed) and self.policy.argument(action, "allowWholeBundle")
+        units: list[tuple[Pod, ...]] = list(
+            {(pod.shape, placements[pod], pod.placed_at): (pod,) for pod in spare}.values()
+        )
+        whole = len(spare) < len(placed) and (action is None or self.policy.argument(action, "allowWholeBundle"))
         return [*units, tuple(placed)] if whole else units
 
 

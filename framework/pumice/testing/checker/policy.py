@@ -19,6 +19,8 @@ class Rules(Flag):
     """Which victims a job is entitled to, and in which units they go."""
     VETOES = auto()
     """What keeps a job from taking a victim that it is entitled to."""
+    VICTIM_ORDER = auto()
+    """Which victims of equal priority go first."""
     ORDER = auto()
     """Which job of a queue has the next turn."""
     RESERVATIONS = auto()
@@ -27,7 +29,7 @@ class Rules(Flag):
     """Which queue has the next turn, and what its share is."""
     QUOTA = auto()
     """How Workloads are admitted and preempted."""
-    ALL = FIT | GRANTS | VETOES | ORDER | RESERVATIONS | QUEUES | QUOTA
+    ALL = FIT | GRANTS | VETOES | VICTIM_ORDER | ORDER | RESERVATIONS | QUEUES | QUOTA
 
 
 _KNOWN_PLUGINS = {
@@ -43,13 +45,14 @@ _HOOKS = {
     Rules.NONE: (
         *("session_open", "session_close", "object_changed", "task_counted"),
         *("job_enqueued", "tasks_placed", "tasks_evicted", "fair_share"),
-        *("score_node", "score_nodes", "best_node", "task_order"),
-        *("victim_order", "victim_queue_order"),
+        *("score_node", "score_nodes", "best_node", "task_order", "victim_queue_order"),
     ),
+    Rules.VICTIM_ORDER: ("victim_order",),
     Rules.FIT: (
         *("filter_task", "filter_node", "filter_nodes", "task_groups", "task_domains", "before_bind"),
         *("job_enqueueable", "job_valid", "job_ready", "job_pipelined", "queue_overused", "allocatable"),
         "workload_allocatable",
+        "may_shield",
     ),
     Rules.GRANTS: ("may_reclaim", "may_grant", "grant_victim", "can_spare"),
     Rules.VETOES: ("protect_victim", "job_starving"),
@@ -123,6 +126,12 @@ class Policy:
         else:
             names = ["capacity", "proportion", *(["drf"] if self.is_hierarchical("drf") else [])]
         return [name for name in names if self.votes(name, action)]
+
+    @property
+    def gang_grants_surplus(self) -> bool:
+        """Whether `gang` is in a tier in which no other built-in plugin has a say on `preempt`'s grants."""
+        tiers = [self._plugins[name].tier for name in self.granting("preempt")]
+        return self.votes("gang", "preempt") and self._plugins["gang"].tier not in tiers
 
     def ordering(self) -> list[str]:
         """The plugins that may order a queue's jobs, the one that decides first at the front."""

@@ -9,18 +9,21 @@ from pumice.testing.checker.broken_gangs import LET_GO, BrokenGangChecker
 from pumice.testing.checker.capability import CapabilityChecker
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
-from pumice.testing.checker.evictions import Decision, Unit, check_decision
+from pumice.testing.checker.evictions import Decision, check_decision
 from pumice.testing.checker.intentions import Intentions, recorded_claim
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.overruns import OVERRUN, check_overrun_pods
 from pumice.testing.checker.pods import Placements, Pod, requested, without
+from pumice.testing.checker.rights import Unit
 from pumice.testing.checker.victims import VictimChecker
 
 Loss = Evicted | Withdrawn
 """A record by which pods lose their nodes."""
 NodeNames = dict[str, str]
 """By pod key, as in the records."""
+
+_BUILT_IN = ("preempt", "reclaim")
 
 
 class Replay:
@@ -140,19 +143,26 @@ class Replay:
             self._intentions.claims.pop(pod.uid, None)
 
     def _claim(self, claim: Claimed, losses: list[Loss], decision: Decision | None) -> None:
-        placements = self._world.placements
+        placements, claimant = self._world.placements, self._claimant(claim)
         for loss in losses:
             pods = self._pods_of(loss)
-            self._victims.check_pods(pods, claim.action, self._world.jobs.get(claim.job), placements)
+            action = claim.action
+            if claimant and action in _BUILT_IN:  # One plan may use both, and a Workload preempts in any queue.
+                action = "preempt" if self._world.gangs_of(pods)[0].queue == claimant.queue else "reclaim"
+            self._victims.check_pods(pods, action, self._world.jobs.get(claim.job), placements)
             placements = without(placements, pods)
         if decision:
-            check_decision(self._moment, decision)
+            check_decision(self._moment, self._intentions, decision)
         elif losses and claim.action == OVERRUN:
             check_overrun_pods(self._moment, claim.job, [pod for loss in losses for pod in self._pods_of(loss)])
         for loss in losses:
             self._lose(loss)
         for pod, node in self._assign(claim.nodes).items():
             self._intentions.claims[pod.uid], self._intentions.claimants[pod.uid] = node, claim.job
+
+    def _claimant(self, claim: Claimed) -> Job | None:
+        """A PodGroup and a Workload can have one name, so the pods tell."""
+        return next(iter(self._world.gangs_of(self._world.pods[key] for key in claim.nodes)), None)
 
     def _pods_of(self, loss: Loss) -> list[Pod]:
         return [self._world.pods[key] for key in (loss.pods if isinstance(loss, Evicted) else loss.nodes)]
@@ -188,12 +198,15 @@ class Replay:
     def _decision(self, losses: list[Loss], claim: Claimed) -> Decision | None:
         """The losses and their claim as one decision of `preempt` or `reclaim`; None if it is another action's."""
         world, intentions = self._world, self._intentions
-        built_in = claim.action in ("preempt", "reclaim") and claim.job in world.jobs
+        claimant = self._claimant(claim) if claim.action in _BUILT_IN else None
+        spares_workloads = claimant is not None and not claimant.is_workload
         units: list[list[Pod]] = []
         for before, loss in zip([None, *losses], losses, strict=False):
             same_unit = isinstance(before, Withdrawn) and isinstance(loss, Evicted) and before.job == loss.job
             units.append((units.pop() if same_unit else []) + self._pods_of(loss))
-        if strangers := [pod for unit in units for pod in unit if not pod.job and (built_in or not pod.workload)]:
+        if strangers := [
+            pod for unit in units for pod in unit if not pod.job and (spares_workloads or not pod.workload)
+        ]:
             raise BrokenPromise(2, "a Workload's pod or another scheduler's is a victim", f"{strangers}")
         intentions.wins[claim.job] += 1
         if intentions.wins[claim.job] > 1 or any(loss.job in intentions.may_have_tenure for loss in losses):
@@ -201,13 +214,14 @@ class Replay:
         if claim.job in intentions.last_loss and intentions.wins[claim.job] > 1:
             # If the ring does not end, `Checker.cycle` sees the last defence trip, or the cluster never rests.
             self._moment.coverage.count(Check.POD_RING_ENDS)
-        if not built_in:
+        if claimant is None:
             return None
-        victims = [Unit(world.jobs[pods[0].job], pods) for pods in units]
+        victims = [Unit(world.gangs_of(pods)[0], pods) for pods in units]
         won = {world.pods[key]: node for key, node in claim.nodes.items()}
         holders = [pod for pod in world.placements if pod.uid in intentions.claims]
         claimed = [pod for pod in holders if pod.key not in self._placed and pod.key not in self._withdrawn]
-        return Decision(claim.action, world.jobs[claim.job], victims, won, claimed, beside_claims=bool(holders))
+        fresh = {world.pods[key] for key in (*self._placed, *self._withdrawn)}
+        return Decision(claimant, victims, won, claimed, bool(holders), fresh)
 
     def _check_gains(self) -> None:
         world, moment, intentions = self._world, self._moment, self._intentions
@@ -225,6 +239,7 @@ class Replay:
                     raise BrokenPromise(0, "a queue is above its capability", f"{over}, with {job.key}")
                 if taken := moment.shares.taken_guarantee(job.counts_in, request, world.placements):
                     raise BrokenPromise(4, "a guarantee is lent", f"{new} take {taken}")
+            self._check_shielded(job, self._charged.intersection(new))
             for limit in moment.room.limits(job, new):
                 moment.coverage.count(Check.TOPOLOGY)
                 if not limit.holds(world.placements):
@@ -234,6 +249,15 @@ class Replay:
             self._check_start(job, job.among(placed))
         intentions.binding |= {pod.uid: node for pod, node in placed.items()}
         intentions.placed_at |= {pod.uid: moment.now for pod in placed}
+
+    def _check_shielded(self, job: Job, new: set[Pod]) -> None:
+        moment = self._moment
+        if job.protected or any(pod.protected for pod in new):
+            moving = "shares by weight move within a cycle" if moment.policy.has("proportion") else None
+            cause = moving or ("a victim could not be deleted" if self._intentions.undeletable else None)
+            is_checked = moment.coverage.count(Check.SHIELDED, cause)
+            if is_checked and moment.shares.lends_to_shielded(job, new, self._world.placements, surely=True):
+                raise BrokenPromise(4, "a pod that cannot be evicted borrows", f"{new}")
 
     def _check_start(self, job: Job, new: list[Pod]) -> None:
         moment = self._moment

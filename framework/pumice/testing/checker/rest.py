@@ -1,23 +1,22 @@
 """What must not be left undone for gangs when the cluster is at rest, found by brute force."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from pumice.testing.checker import drf
 from pumice.testing.checker.amounts import created, dig
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.ends import is_service
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.evictions import why_held_back
 from pumice.testing.checker.holders import Holders
 from pumice.testing.checker.idle_room import RefusedJob
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment
-from pumice.testing.checker.pods import Placements, Pod, requested, without
+from pumice.testing.checker.plans import Plans
+from pumice.testing.checker.pods import Pod, requested
 from pumice.testing.checker.policy import Rules
-
-_MOST_SETS = 3000
-"""Of victims, in one search."""
+from pumice.testing.checker.rights import Rights
 
 
 def check_no_gang_is_partial(moment: Moment, intentions: Intentions, *, restarted: bool, lost: set[str]) -> None:
@@ -70,7 +69,7 @@ def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled:
             _check_cannot_start(moment, holders, job, pods)
             if not job.admitted and holders.why_held_back(job):
                 continue
-            if not (job.is_workload or job.never_preempts or any(pod.never_preempts for pod in pods)):
+            if not (job.never_preempts or any(pod.never_preempts for pod in pods)):
                 _check_cannot_evict(moment, intentions, holders, job, pods)
 
 
@@ -122,128 +121,23 @@ def _check_cannot_start(moment: Moment, holders: Holders, job: Job, pods: Sequen
 def _check_cannot_evict(
     moment: Moment, intentions: Intentions, holders: Holders, job: Job, pods: Sequence[Pod]
 ) -> None:
-    reclaimable = _check_cannot_reclaim(moment, intentions, holders, job, pods)
-    preemptable = _check_cannot_preempt(moment, intentions, job, pods, holders.why_held_back(job))
-    if (
-        reclaimable
-        and preemptable
-        and moment.fits(job, pods, without(moment.world.placements, reclaimable + preemptable))
-    ):
-        moment.coverage.count(Check.JOB_PREEMPTS, scheduler_limit("no plan reclaims and preempts at once"))
+    policy, rights = moment.policy, Rights(moment, job, pods)
+    reclaims = not job.is_workload and policy.runs("reclaim") and bool(policy.granting("reclaim"))
+    preempts = policy.runs("preempt") and (job.is_workload or policy.has("gang") or policy.has("priority"))
 
+    def check(actions: set[str], cause: str | None, promise: int, rule: str) -> bool:
+        """Returns whether anybody could be evicted at all."""
+        kind = Check.JOB_PREEMPTS if "preempt" in actions else Check.JOB_RECLAIMS
+        plans = Plans(moment, intentions, rights, actions)
+        if kind is Check.JOB_PREEMPTS and not (plans.exposed or plans.gap):
+            return False
+        cause = cause or why_held_back(moment, holders, job, pods, actions)
+        if not cause and (units := next(plans.search(), None)):
+            raise BrokenPromise(promise, rule, f"{list(pods)} could evict {[unit.pods for unit in units]}")
+        moment.coverage.count(kind, cause or plans.gap)
+        return bool(plans.exposed)
 
-def _check_cannot_reclaim(
-    moment: Moment, intentions: Intentions, holders: Holders, job: Job, pods: Sequence[Pod]
-) -> list[Pod]:
-    """Returns the pods of the jobs that it could take something from."""
-    world, shares, request = moment.world, moment.shares, requested(pods)
-    if not (moment.policy.runs("reclaim") and moment.policy.granting("reclaim")):
-        return []
-    if cause := moment.why_shares_are_unknown:
-        moment.coverage.count(Check.JOB_RECLAIMS, cause)
-        return []
-    added = dict.fromkeys(pods, "")
-
-    def grants(victim: Job, unit: Sequence[Pod], placements: Placements) -> bool:
-        if moment.reclaims_by_drf:
-            return drf.is_fair(world, job.queue, victim.queue, without(placements, unit) | added)
-        return shares.reclaim_objection(job.queue, victim.queue, unit, placements, surely=True) is None
-
-    def ancestors_end_within_share(victims: list[Pod], after: Placements) -> bool:
-        queues = set() if moment.reclaims_by_drf else {world.jobs[pod.job].queue for pod in victims}
-        return all(shares.side_is_within(job.queue, queue, request, after, surely=True) for queue in queues)
-
-    if not moment.reclaims_by_drf and not (
-        shares.names_any(job.queue, request)
-        and shares.is_within(job.queue, request, world.placements | added, surely=True)
-    ):
-        return []
-    others = [other for other in world.jobs.values() if other.queue != job.queue and moment.can_start(other)]
-    search = _VictimSearch(moment, intentions, job, pods, "reclaim", others, grants, ancestors_end_within_share)
-    if victims := search.run(Check.JOB_RECLAIMS, holders.why_held_back_within_share(job)):
-        raise BrokenPromise(4, "an owed share is left unclaimed", f"{list(pods)} could reclaim {victims}")
-    return search.exposed
-
-
-def _check_cannot_preempt(
-    moment: Moment, intentions: Intentions, job: Job, pods: Sequence[Pod], held_back: str | None
-) -> list[Pod]:
-    """Returns as `_check_cannot_reclaim` does."""
-    world, policy = moment.world, moment.policy
-    lower = [other for other in world.jobs.values() if other.queue == job.queue and other.priority < job.priority]
-    if not (policy.runs("preempt") and "priority" in policy.granting("preempt") and lower):
-        return []
-    cause = policy.unknown(Rules.GRANTS) or held_back
-    if "drf" in policy.granting("preempt"):
-        cause = "drf also votes on whom a job preempts"
-    if job.is_whole(job.among(world.placements)):
-        cause = scheduler_limit("as in Volcano, a job preempts only up to its minimum")
-    search = _VictimSearch(moment, intentions, job, pods, "preempt", lower, lambda *_: True, lambda *_: True)
-    if victims := search.run(Check.JOB_PREEMPTS, cause):
-        raise BrokenPromise(3, "a gang waits behind lower priorities", f"{list(pods)} could preempt {victims}")
-    return search.exposed
-
-
-@dataclass
-class _VictimSearch:
-    """Looks for victims that may be taken in some order, and that make room for some pods of a waiting job."""
-
-    moment: Moment
-    intentions: Intentions
-    job: Job
-    pods: Sequence[Pod]
-    action: str
-    candidates: list[Job]
-    grants: Callable[[Job, Sequence[Pod], Placements], bool]
-    """Whether a unit of a candidate may be taken next."""
-    approves: Callable[[list[Pod], Placements], bool]
-    """Whether a whole set of victims may be taken, given the placements with the claimant's pods."""
-    exposed: list[Pod] = field(default_factory=list)
-    """After `run`, the placed pods of the candidates from which something may be taken."""
-    _gap: str | None = None
-    """Why the search has left something out."""
-
-    def run(self, check: Check, skipped_because: str | None = None) -> list[Pod] | None:
-        """Counts as skipped if it finds nothing and has left something out."""
-        victims = None if skipped_because else self._search()
-        self.moment.coverage.count(check, skipped_because or (None if victims else self._gap))
-        return victims
-
-    def _search(self) -> list[Pod] | None:
-        moment, start = self.moment, self.moment.world.placements
-        stack = [list(unit) for unit in self._next_units(start)]
-        jobs = moment.world.gangs_of(pod for unit in stack for pod in unit)
-        self.exposed = [pod for job in jobs for pod in job.among(start)]
-        if not stack or not moment.fits(self.job, self.pods, without(start, self.exposed)):
-            return None
-        seen: set[frozenset[Pod]] = set()
-        while stack:
-            if len(seen) == _MOST_SETS:
-                self._gap = f"more than {_MOST_SETS} sets of victims"
-                break
-            victims = stack.pop()
-            if frozenset(victims) not in seen:
-                seen.add(frozenset(victims))
-                left = without(start, victims)
-                if (after := moment.fits(self.job, self.pods, left)) and self.approves(victims, after):
-                    return victims
-                stack += ([*victims, *unit] for unit in self._next_units(left))
-        return None
-
-    def _next_units(self, placements: Placements) -> Iterator[Sequence[Pod]]:
-        moment, action = self.moment, self.action
-        for other in self.candidates:
-            for unit in moment.units(other, placements, action):
-                if moment.vetoes.certain(other, unit, action, placements) or not self.grants(other, unit, placements):
-                    continue
-                unknown = f"a job has {other.unknown_rule}" if other.unknown_rule else None
-                if gap := unknown or self._tenure(other) or moment.vetoes.possible(other, unit, action, placements):
-                    self._gap = gap
-                else:
-                    yield unit
-
-    def _tenure(self, other: Job) -> str | None:
-        """The loop guard's protection holds only against jobs that have lost pods themselves."""
-        if self.job.key in self.intentions.last_loss and other.key in self.intentions.may_have_tenure:
-            return scheduler_limit("the loop guard may protect a victim")
-        return None
+    reclaims = reclaims and check({"reclaim"}, moment.why_shares_are_unknown, 4, "an owed share is left unclaimed")
+    preempts = preempts and check({"preempt"}, policy.unknown(Rules.GRANTS), 3, "a gang waits behind lower priorities")
+    if reclaims and preempts:
+        check({"reclaim", "preempt"}, moment.why_shares_are_unknown, 4, "no plan reclaims and preempts at once")

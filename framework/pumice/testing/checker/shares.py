@@ -1,7 +1,7 @@
 """What Volcano Queues may hold and are owed, and promises 4 and 5 as predicates."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -151,36 +151,68 @@ class Shares:
     def names_any(self, queue: str, request: Amounts) -> bool:
         return not self.share(queue).keys().isdisjoint(request)
 
-    def is_within(self, queue: str, request: Amounts, placements: Placements, *, surely: bool) -> bool:
-        usage, share = self.usage(queue, placements), self.share(queue)
-        return all(usage.get(name, 0) <= _rounded(share[name], up=not surely) for name in request if name in share)
+    def holder(self, queue: str) -> str:
+        """The queue on whose share this one reclaims: itself, or its nearest ancestor if its own names nothing."""
+        return next((name for name in self.lineage(queue) if name != "root" and self.share(name)), queue)
 
-    def is_above(self, queue: str, held: Amounts, placements: Placements, *, surely: bool) -> bool:
+    def is_within(
+        self, queue: str, request: Amounts, placements: Placements, short: Collection[str] = (), *, surely: bool
+    ) -> bool:
         usage, share = self.usage(queue, placements), self.share(queue)
-        named = [name for name in held if name in share]
-        return not named or any(usage.get(name, 0) > _rounded(share[name], up=surely) for name in named)
+        return all(usage.get(r, 0) <= _rounded(share[r], up=not surely) for r in _judged(share, request, short))
+
+    def is_above(
+        self, queue: str, held: Amounts, placements: Placements, short: Collection[str] = (), *, surely: bool
+    ) -> bool:
+        usage, share = self.usage(queue, placements), self.share(queue)
+        judged = _judged(share, held, short)
+        return not judged or any(usage.get(name, 0) > _rounded(share[name], up=surely) for name in judged)
+
+    def breaks_guarantee(
+        self, queue: str, unit: Sequence[Pod], placements: Placements, short: Collection[str] = ()
+    ) -> bool:
+        """Whether the queue would end below its guarantee of a short resource; of any, if none is short."""
+        usage, guarantee = self.usage(queue, placements), self._world.queues[queue].guarantee
+        held = {name: n for name, n in summed(pod.request for pod in unit).items() if name in short or not short}
+        return any(usage[name] - amount < guarantee.get(name, 0) for name, amount in held.items())
 
     def reclaim_objection(
-        self, claimant: str, victim: str, unit: Sequence[Pod], placements: Placements, *, surely: bool
+        self,
+        claimant: str,
+        victim: str,
+        unit: Sequence[Pod],
+        placements: Placements,
+        short: Collection[str],
+        *,
+        surely: bool,
     ) -> Objection | None:
         """Why the queue `claimant` may not reclaim these placed pods of the queue `victim`."""
+        if self.holder(claimant) in self.lineage(victim):
+            return Objection(5, "a queue without a share reclaims inside the ancestor whose share it uses")
         held = summed(pod.request for pod in unit)
         for name in self.sides(claimant, victim).victim:
-            if not self.is_above(name, held, placements, surely=surely):
+            if not self.is_above(name, held, placements, short, surely=surely):
                 promise = 4 if name == victim else 5
                 which = "queue" if name == victim else "ancestor"
                 return Objection(promise, f"the victim's {which} is not above its share")
-            usage, guarantee = self.usage(name, placements), self._world.queues[name].guarantee
-            if any(usage[resource] - amount < guarantee.get(resource, 0) for resource, amount in held.items()):
+            if self.breaks_guarantee(name, unit, placements, short):
                 return Objection(4, "the victim's queue ends below its guarantee")
         return None
 
-    def side_is_within(
-        self, claimant: str, victim: str, request: Amounts, placements: Placements, *, surely: bool
-    ) -> bool:
-        """Whether the topmost queue on the claimant's side is within its share."""
-        topmost = self.sides(claimant, victim).claimant[-1:]
-        return all(self.is_within(name, request, placements, surely=surely) for name in topmost)
+    def lends_to_shielded(self, job: Job, pods: Iterable[Pod], placements: Placements, *, surely: bool) -> bool:
+        """Whether some of these pods cannot be evicted, and take their queue's such pods past its share.
+
+        `placements` includes the pods.
+        """
+        policy, world = self._policy, self._world
+        request = summed(pod.request for pod in pods if pod.protected or job.protected)
+        if not (request and job.queue and policy.limits_queues and policy.runs("reclaim")):
+            return False
+        shielded = {
+            pod: "" for each in world.jobs.values() for pod in each.among(placements) if pod.protected or each.protected
+        }
+        is_within = self.is_within(self.holder(job.queue), request, shielded, surely=not surely)
+        return world.queues[job.queue].reclaimable and not is_within
 
     @cached_property
     def _by_weight(self) -> dict[str, dict[str, float]]:
@@ -225,6 +257,11 @@ def _waiting_in_hope(world: World, job: Job) -> list[Pod]:
     if len(fitting) < len(waiting) and members + len(fitting) < job.minimum:
         return []
     return [pod for pod in waiting if room(pod)]
+
+
+def _judged(share: Limits, requested: Amounts, short: Collection[str]) -> set[str]:
+    named = share.keys() & requested.keys()
+    return named.intersection(short) or named
 
 
 def _rounded(share: float, *, up: bool) -> int:

@@ -1,0 +1,113 @@
+"""The work that an eviction destroys, which is the one cost of a victim.
+
+A pod's loss is its size times its time. Its size is its dominant share of the cluster. Its time runs from its start or
+its last checkpoint, plus the few minutes that any restart takes. Losses are integers, so that equal plans tie exactly.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from pumice.manifests.checkpoints import CHECKPOINTED_AT, checkpoint_in
+from pumice.manifests.restarts import RestartScope, restart_scope
+from pumice.manifests.store import Store
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.resources import Resources, add
+from pumice.model.task import Task
+
+RESTART_SECONDS = 300
+
+_WHOLE_CLUSTER = 2**80
+"""The size of a pod that asks for all of some resource."""
+_PARTITION = "volcano.sh/partition-id"
+
+Preempted = Callable[[Job, Sequence[Task]], Iterable[Task]]
+"""The pods that these pods of a job would preempt on their return."""
+
+
+class Losses:
+    """Prices pods at one instant."""
+
+    def __init__(self, cluster: Cluster, store: Store, now: float) -> None:
+        self.preempted_on_return: Preempted | None = None
+        self._cluster = cluster
+        self._store = store
+        self._now = now
+        self._sizes: dict[Resources, int] = {}
+        self._losses: dict[Task, int] = {}
+        self._scopes: dict[tuple[Job, str], RestartScope] = {}
+        self._priorities: dict[Job, int] = {}
+
+    def size(self, request: Resources) -> int:
+        """A request's dominant share of the cluster. A pod that requests nothing has the smallest size there is."""
+        if request not in self._sizes:
+            total = self._cluster.nodes.total
+            shares = [amount * (_WHOLE_CLUSTER // total[name]) for name, amount in request.items() if total.get(name)]
+            self._sizes[request] = max(1, *shares, 0)
+        return self._sizes[request]
+
+    def seconds(self, task: Task) -> int:
+        """For how long the pod has worked since it started or saved its work."""
+        since = task.started_at
+        for annotations in (task.annotations, task.job.annotations) if task.job else (task.annotations,):
+            if CHECKPOINTED_AT in annotations:
+                since = max(since, checkpoint_in(annotations, self._now))
+        return int(self._now - since) if since < self._now else 0
+
+    def of(self, tasks: Iterable[Task]) -> int:
+        """The loss of these pods together. One whose bind has not been sent has nothing to restart."""
+        known, fresh, total = self._losses, self._cluster.fresh, 0
+        for task in tasks:
+            if (loss := known.get(task)) is None:
+                seconds = 1 if task in fresh else self.seconds(task) + RESTART_SECONDS
+                loss = known[task] = self.size(task.request) * seconds
+            total += loss
+        return total
+
+    def resource_seconds(self, tasks: Iterable[Task]) -> dict[str, int]:
+        """What these pods have worked since they started or saved their work, by resource."""
+        total: dict[str, int] = {}
+        for task in tasks:
+            add(total, task.request, self.seconds(task))
+        return total
+
+    def falling_with(self, job: Job, tasks: Sequence[Task], whole: bool) -> Collection[Task]:
+        """These pods, those that the job's controller stops with them, and the pods that any of them owns."""
+        fallen = tasks if whole else [*tasks, *(mate for task in tasks for mate in self._restarted_with(job, task))]
+        if owned := self._cluster.pod_index.owned:
+            fallen, seen = list(fallen), set(fallen)
+            for task in fallen:  # The list grows, so that what an owned pod owns falls too.
+                more = [each for each in owned.get(task.uid, ()) if each.state.stays and each not in seen]
+                fallen += more
+                seen.update(more)
+        return fallen if len(fallen) == len(tasks) else dict.fromkeys(fallen)
+
+    def priced_with(self, job: Job, tasks: Sequence[Task], whole: bool) -> Collection[Task]:
+        """The pods whose loss is the price of evicting these: all that falls, and what they would preempt on return.
+
+        A surplus pod is also priced with its job's pods of lower priority, so that those go first.
+        """
+        fallen = self.falling_with(job, tasks, whole)
+        more = [*self.preempted_on_return(job, tasks)] if self.preempted_on_return else []
+        if not whole and (priority := tasks[0].priority) > self._lowest_priority(job):
+            more += [mate for mate in job.tasks.values() if mate.state.stays and mate.priority < priority]
+        return dict.fromkeys((*fallen, *more)) if more else fallen
+
+    def _lowest_priority(self, job: Job) -> int:
+        if job not in self._priorities:
+            self._priorities[job] = min(task.priority for task in job.tasks.values())
+        return self._priorities[job]
+
+    def _restarted_with(self, job: Job, task: Task) -> Iterable[Task]:
+        if job.seated < 2 and task.state.stays:
+            return ()
+        if (job, task.role) not in self._scopes:
+            self._scopes[job, task.role] = restart_scope(task.pod, task.role, self._store)
+        if (scope := self._scopes[job, task.role]) is RestartScope.POD:
+            return ()
+        mates = (mate for mate in job.tasks.values() if mate.state.stays)
+        if scope is not RestartScope.JOB:
+            mates = (mate for mate in mates if mate.role == task.role)
+        if scope is RestartScope.PARTITION:
+            partition = task.labels.get(_PARTITION)
+            mates = (mate for mate in mates if partition and mate.labels.get(_PARTITION) == partition)
+        return mates

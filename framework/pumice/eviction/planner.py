@@ -1,0 +1,207 @@
+"""Finds the best plan for a claimant's pods: by preempting, by reclaiming, or by both at once."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from pumice.eviction.candidates import Actions, Candidates
+from pumice.eviction.comebacks import Comebacks
+from pumice.eviction.evictor import Evictor
+from pumice.eviction.least_loss import MOST_PODS
+from pumice.eviction.plan import Outcome, Plan
+from pumice.eviction.pod_priority import LowerPods
+from pumice.eviction.pools import Pool, Pools
+from pumice.eviction.short_resources import (
+    FIRST_CUT,
+    Entitlement,
+    Short,
+    entitlement,
+    ever_short,
+    sets_between,
+    short_on_nodes,
+    short_under_limits,
+)
+from pumice.hooks.answers import Bid
+from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
+from pumice.model.cluster import Cluster
+from pumice.model.job import Job
+from pumice.model.node import Node
+from pumice.model.reasons import FOREIGN_POD, PLACEMENT, SHARES, Reason
+from pumice.model.resources import Resources
+from pumice.model.task import PENDING, Task, requested_by
+from pumice.model.transaction import Transaction
+from pumice.model.victim import Victim
+from pumice.placement.placer import Placer
+from pumice.session.needs import while_short_of
+from pumice.session.statement import LostBid
+
+_ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
+_NOT_ENOUGH = "evicting what it may would not make enough room"
+
+
+class EvictionPlanner:
+    """Runs a `Plan` for each way in which plugins could judge a bid. It leaves the model as it was."""
+
+    def __init__(
+        self, cluster: Cluster, hooks: Hooks, placer: Placer, evictor: Evictor, pools: Pools, configured: Actions
+    ) -> None:
+        """`configured` are the actions that the conf names."""
+        self.configured = configured
+        self._cluster = cluster
+        self._hooks = hooks
+        self._placer = placer
+        self._evictor = evictor
+        self._pools = pools
+        self._no_changes = Transaction(cluster)
+
+    def candidates(
+        self, transaction: Transaction, job: Job, request: Resources, actions: Actions, short: Short
+    ) -> Candidates:
+        """Whom these actions may evict for a job in a Volcano Queue, if `short` is what it lacks."""
+        for_minimum = not (job.members and job.is_whole())
+        bid = Bid("reclaim" if "reclaim" in actions else "preempt", job, request, transaction, short, for_minimum)
+        return Candidates(self._evictor, self._pools, transaction, bid, actions)
+
+    def candidates_among(
+        self, transaction: Transaction, job: Job, placements: dict[Task, Node], victims: list[Task]
+    ) -> Candidates | None:
+        """Whom a job may evict for these placements, by the actions that these victims need; None if nobody."""
+        tasks, hooks = list(placements), self._hooks
+        if job.workload:
+            return (
+                LowerPods(self._evictor, self._pools, transaction, job, tasks) if "preempt" in self.configured else None
+            )
+        needed = {"preempt" if task.job and task.job.queue is job.queue else "reclaim" for task in victims}
+        actions = {action: whole for action, whole in self.configured.items() if action in needed}
+        request = requested_by(tasks)
+        short = short_on_nodes(placements, self._cluster.nodes.free.__getitem__) | short_under_limits(
+            hooks, job, request
+        )
+        return self.candidates(transaction, job, request, actions, short) if actions else None
+
+    def entitlement(self, job: Job, request: Resources, actions: Actions) -> Entitlement:
+        """In which resources the job may reclaim; if it also preempts, with all that it may preempt gone."""
+        if "preempt" not in actions:
+            return entitlement(self._hooks, job, request)
+        own = self.candidates(self._no_changes, job, request, {"preempt": actions["preempt"]}, Short()).pool.total
+        with Transaction(self._cluster) as transaction:
+            for queue in job.queue.path:
+                transaction.count_as_allocated(queue, {name: -amount for name, amount in own.items()})
+            return entitlement(self._hooks, job, request)
+
+    def lack_of_candidates(self, job: Job, request: Resources, actions: Actions) -> LostBid | None:
+        """Why a job in a Volcano Queue can evict nobody, if that shows without a plan."""
+        first = self._first_cut(self._no_changes, job, request, actions)
+        return first if isinstance(first, LostBid) else None
+
+    def plan(
+        self, transaction: Transaction, job: Job, tasks: list[Task], surplus: list[list[Task]], actions: Actions
+    ) -> Outcome | LostBid:
+        """The best plan for the tasks, and as many steps of `surplus` as the job may evict for."""
+        if job.workload:
+            lower = LowerPods(self._evictor, self._pools, transaction, job, tasks)
+            if lower.refusal:
+                return LostBid(lower.refusal, lower.topics)
+            return self._make(lower, tasks, []) or self._failure([lower])
+        first = self._first_cut(transaction, job, requested_by(tasks), actions)
+        if isinstance(first, LostBid):
+            return first
+        candidates, owed = first
+        if owed is None:
+            return self._make(candidates, tasks, surplus) or self._failure([candidates])
+        return self._reclaim(candidates, owed, tasks, surplus)
+
+    def _first_cut(
+        self, transaction: Transaction, job: Job, request: Resources, actions: Actions
+    ) -> tuple[Candidates, Entitlement | None] | LostBid:
+        """All the candidates that any plan could have; and if the job reclaims, what it is owed."""
+        owed = self.entitlement(job, request, actions) if "reclaim" in actions else None
+        if owed and owed.resources is None:
+            return LostBid(owed.refusals[0], [SHARES], owed.refusals[1:])
+        candidates = self.candidates(transaction, job, request, actions, FIRST_CUT if owed else Short())
+        if not candidates.refusal:
+            return candidates, owed
+        # While nobody can be evicted, it makes no difference what the job is owed.
+        reason = owed.refusals[0] if owed and owed.refusals else candidates.refusal
+        return LostBid(reason, candidates.topics, [candidates.refusal])
+
+    def _reclaim(
+        self, first: Candidates, owed: Entitlement, tasks: list[Task], surplus: list[list[Task]]
+    ) -> Outcome | LostBid:
+        """Plan with each set of resources that could be the short ones; on a large input, until one works."""
+        transaction, job, request = first.transaction, first.bid.job, requested_by(tasks)
+        possible = ever_short(self._placer, first.pool, [*tasks, *(task for step in surplus for task in step)])
+        limited, allowed = short_under_limits(self._hooks, job, request), owed.resources or Short()
+        best: Outcome | None = None
+        tried: list[Candidates] = []
+        for short in sets_between(limited, possible & allowed) if limited <= allowed else ():
+            with transaction.not_freeing(possible - short):
+                if not self._placer.could_fit(tasks, None, first.most_room):
+                    continue
+                tried.append(candidates := self.candidates(transaction, job, request, first.actions, short))
+                may_reclaim = "preempt" in first.actions or not self._hooks.ask.may_reclaim(candidates.bid)
+                outcome = self._make(candidates, tasks, surplus) if may_reclaim and not candidates.refusal else None
+            best = outcome if outcome and outcome.beats(best) else best
+            if best and (len(first.pool.tasks) > MOST_PODS or not best.victims):
+                break
+        return best or self._failed_reclaim(first, owed, tried)
+
+    def _failed_reclaim(self, first: Candidates, owed: Entitlement, tried: list[Candidates]) -> LostBid:
+        if owed.refusals and not tried:
+            lacked = [while_short_of(name) for refusal in owed.refusals for name in refusal.resources]
+            return LostBid(owed.refusals[0], first.topics, [*owed.refusals[1:], *lacked])
+        lost = self._failure([*tried, first])
+        # A pod that starts can make one more resource short, and so expose a queue that is above its share of that.
+        could_widen = tried and tried[0].groups != first.groups
+        return lost._replace(topics=[*lost.topics, PLACEMENT, FOREIGN_POD]) if could_widen else lost
+
+    def _failure(self, tried: Sequence[Candidates]) -> LostBid:
+        topics = [*(topic for each in tried for topic in each.topics), *self._hooks.watching(_ASKED_BY_PLANS)]
+        reasons = [each.refusal or each.failure(_NOT_ENOUGH) for each in tried]
+        return LostBid(reasons[0], topics, reasons[1:])
+
+    def _make(self, candidates: Candidates, tasks: list[Task], surplus: list[list[Task]]) -> Outcome | None:
+        limit: Reason | None = candidates.limit()
+        if (limit and limit.permanent) or not self._placer.could_fit(tasks, None, candidates.most_room):
+            return None
+        if "preempt" in self.configured:
+            parts = self._evictor, self._pools, self._placer
+            if (comebacks := Comebacks(*parts, candidates.groups, self.configured["preempt"])).lower:
+                candidates.losses.preempted_on_return = comebacks.preempted_by
+        is_valid = partial(self._holds_as_it_is, candidates, candidates.pool)
+        with self._placer.without_diagnosis():
+            return Plan(self._cluster.nodes, self._hooks, self._placer, candidates, tasks, is_valid).make(surplus)
+
+    def _holds_as_it_is(self, assumed: Candidates, pool: Pool, placements: dict[Task, Node]) -> bool:
+        """Whether the plan in the transaction is also granted when it is judged by what really is short for it."""
+        if "reclaim" not in assumed.actions:
+            return True
+        transaction, job, request = assumed.transaction, assumed.bid.job, requested_by(list(placements))
+        victims, mark = transaction.victims_in_order(), transaction.mark()
+        short = short_on_nodes(placements, pool.free_at_first)
+        gained = {name: amount for name, amount in request.items() if name not in short}
+        short |= self._limited_without(transaction, victims, job, gained)
+        if short == assumed.bid.short:
+            return True
+        try:
+            for task in placements:
+                transaction.move(task, PENDING, None)
+            for victim in reversed(victims):
+                transaction.give_back(victim)
+            real = self.candidates(transaction, job, request, assumed.actions, short)
+            for victim in victims:
+                if real.objection(victim):
+                    return False
+                transaction.take(victim)
+            return real.limit() is None
+        finally:
+            transaction.rollback(mark)
+
+    def _limited_without(self, transaction: Transaction, victims: list[Victim], job: Job, request: Resources) -> Short:
+        """Of a request that is placed already, what would be above a queue's limit if the victims stayed."""
+        mark = transaction.mark()
+        for victim in victims if request else ():
+            for queue in victim.job.queue.path:
+                transaction.count_as_allocated(queue, victim.request)
+        short = short_under_limits(self._hooks, job, dict.fromkeys(request, 0)) if request else Short()
+        transaction.rollback(mark)
+        return short
