@@ -193,9 +193,9 @@ class SharePolicy:
 
     @hookimpl
     def protect_victim(self, bid: Bid, victim: Victim) -> Reason | None:
-        if bid.action != "reclaim" or victim.job.workload:
+        if bid.action != "reclaim" or victim.quota or not victim.job.volcano_queue:
             return None
-        for queue in self.chain(victim.job.queue, bid.job.queue):
+        for queue in self.chain(victim.job.volcano_queue, bid.job.volcano_queue or bid.job.queue):
             for resource, floor in queue.guarantee.items():
                 lost = victim.request.get(resource, 0) if resource in bid.short or not bid.short else 0
                 if lost and self._running(queue, resource) - lost < floor:

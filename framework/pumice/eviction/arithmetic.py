@@ -10,6 +10,7 @@ from pumice.eviction.least_loss import Arithmetic, Lack
 from pumice.eviction.victims import Rank
 from pumice.model.job import by_job
 from pumice.model.node import NodeTable
+from pumice.model.queue import ROOT
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS
 from pumice.model.task import Task
@@ -24,8 +25,9 @@ def excess_of(limit: Reason) -> dict[str, int]:
 
 
 def is_under(limit: Reason, task: Task) -> bool:
-    """Whether the task counts against the limit's queue."""
-    return task.job is not None and any(queue.name == limit.queue for queue in task.job.queue.path)
+    """Whether the task counts against the limit's queue. The root stands for the cluster, and so for Workloads too."""
+    queue = task.job.volcano_queue if task.job else None
+    return limit.queue == ROOT or (queue is not None and any(each.name == limit.queue for each in queue.path))
 
 
 class _MissingSlots:

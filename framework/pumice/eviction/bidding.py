@@ -78,8 +78,7 @@ class Bidding:
     def _bid(self, job: Job, tasks: list[Task], surplus: list[list[Task]], actions: Actions) -> LostBid | None:
         if not (job.may_preempt and all(task.may_preempt for task in tasks)):
             return LostBid(NEVER_PREEMPTS, [])
-        placer = self._placer
-        if refused := placer.refusal(job, tasks) if job.workload else placer.task_refusal(tasks):
+        if refused := self._placer.task_refusal(tasks) or (job.workload and job.workload.overrun(job, tasks)):
             return LostBid(None, [*self._hooks.watch_topics(refused), *filter(None, [refused.until])])
         with self._statements.open() as statement:
             outcome = self._planner.plan(statement.transaction, job, tasks, surplus, actions)

@@ -222,7 +222,7 @@ class NodePreemption:
         Victims below that queue free a node and the quota at once, where others would need further victims.
         """
         own, below = self._job.queue, self._estimator.only_below
-        if all(victim.job.queue is own for victim in victims):
+        if self._job.workload or all(victim.job.queue is own for victim in victims):
             return False
         limit = self._candidates.limit_for({name: amount * pods for name, amount in task.request.items()})
         queue = next((queue for queue in own.path if queue.name == limit.queue), None) if limit else None

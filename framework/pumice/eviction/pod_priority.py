@@ -9,8 +9,7 @@ from pumice.eviction.victims import Rank
 from pumice.hooks.answers import Bid
 from pumice.model.job import Job
 from pumice.model.pod_index import pod_priority
-from pumice.model.reasons import PLACEMENT, Reason
-from pumice.model.resources import Resources
+from pumice.model.reasons import PLACEMENT
 from pumice.model.task import Task, requested_by
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
@@ -25,13 +24,6 @@ class LowerPods(Candidates):
     def __init__(self, evictor: Evictor, pools: Pools, transaction: Transaction, job: Job, tasks: list[Task]) -> None:
         self._priority = min(map(pod_priority, tasks))
         super().__init__(evictor, pools, transaction, Bid("preempt", job, requested_by(tasks), transaction), {})
-
-    def limit(self) -> Reason | None:
-        """None, since the Workload has its quota."""
-        return None
-
-    def limit_for(self, request: Resources) -> Reason | None:
-        return None
 
     def _priorities(self, job: Job, tasks: Sequence[Task]) -> Rank:
         return (max(map(pod_priority, tasks)),)

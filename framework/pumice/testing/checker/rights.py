@@ -71,7 +71,7 @@ class Rights:
     def may_evict_for_nodes(self, unit: Unit, placements: Placements) -> bool:
         """For a Workload: whether the pods are of lower priority, and leave their Queue its guarantees."""
         shares, lowest = self._moment.shares, min(pod.priority for pod in self.pods)
-        queues = shares.lineage(unit.job.queue) if self._moment.policy.limits_queues else ()
+        queues = shares.lineage(unit.job.counts_in) if self._moment.policy.limits_queues else ()
         keeps = not any(shares.breaks_guarantee(name, unit.pods, placements) for name in queues if name != "root")
         return keeps and all(pod.priority < lowest for pod in unit.pods)
 
