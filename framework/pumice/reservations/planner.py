@@ -75,7 +75,7 @@ class Planner:
             return None
         for_share = self._ends_for_share(job, plan.request) if job.admitted and not job.workload else None
         can_reclaim_later = self._reclaims and bool(for_share)
-        if job.admitted and not (room or can_reclaim_later):
+        if job.admitted and not room and (not can_reclaim_later or self._empty.surely_never_fits(job)):
             return None
         if for_share is not None and not (room and for_share and for_share[-1].time > room.time):
             plan.holds_share = True
