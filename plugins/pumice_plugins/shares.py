@@ -193,7 +193,8 @@ class SharePolicy:
 
     @hookimpl
     def protect_victim(self, bid: Bid, victim: Victim) -> Reason | None:
-        if bid.action != "reclaim" or victim.quota or not victim.job.volcano_queue:
+        is_for_quota = victim.job.workload and not bid.job.admitted  # Kueue's own rules alone decide that.
+        if bid.action != "reclaim" or is_for_quota or not victim.job.volcano_queue:
             return None
         for queue in self.chain(victim.job.volcano_queue, bid.job.volcano_queue or bid.job.queue):
             for resource, floor in queue.guarantee.items():
