@@ -21,7 +21,9 @@ MUTANTS = {
         "pumice.eviction.solver:reprieve", returns="list(taken)", try_first="unequal-victims", also=_NO_EXACT_SEARCH
     ),
     "no-exact-search": _NO_EXACT_SEARCH,
-    "cost-by-pod-count": Mutant("pumice.eviction.loss:Losses.of", returns="len(list(tasks))", try_first="least-loss"),
+    "cost-by-pod-count": Mutant(
+        "pumice.eviction.loss:Losses.of_each", returns="[1 for task in tasks]", try_first="least-loss"
+    ),
     "shares-judged-in-every-resource": Mutant(
         "pumice_plugins.shares:_judged", replaces=("if resource in short]", "]"), try_first="least-loss"
     ),

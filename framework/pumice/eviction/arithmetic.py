@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from math import ceil
 
 import numpy as np
 
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.least_loss import Arithmetic, Lack
 from pumice.eviction.victims import Rank
-from pumice.model.job import by_job
-from pumice.model.node import NodeTable
+from pumice.model.node import FloatArray, IntArray
 from pumice.model.queue import ROOT
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS
 from pumice.model.task import Task
 from pumice.placement.placer import Placer
+
+_OUT_OF_REACH = 1e300
 
 
 def excess_of(limit: Reason) -> dict[str, int]:
@@ -31,26 +33,50 @@ def is_under(limit: Reason, task: Task) -> bool:
 
 
 class _MissingSlots:
-    """How many of the claimant's pods of one shape the nodes have no room for. Make it before any victim is taken."""
+    """How many of the claimant's pods of one shape the nodes had no room for, before any victim was taken."""
 
-    def __init__(self, table: NodeTable, placer: Placer, candidates: Candidates, alike: Sequence[Task]) -> None:
+    def __init__(self, placer: Placer, candidates: Candidates, alike: Sequence[Task]) -> None:
         self.request = {**alike[0].request, PODS: 1}
-        self._free = {name: table.free[name].copy() for name in self.request}
-        self._have = placer.slots(alike[:1], None)
+        self._free = {name: candidates.pool.free_at_first(name) for name in self.request}
+        self._have = placer.slots(alike[:1], None, candidates.pool.free_at_first)
         self._most = placer.slots(alike[:1], None, candidates.most_room)
         self.count = len(alike) - int(self._have.sum())
-        self.rows = set(np.flatnonzero(self._most > self._have).tolist())
+        more = (self._most - self._have).clip(0, max(self.count, 0))
+        self.rows = set(np.flatnonzero(more).tolist())
         """The nodes on which victims could make room for more."""
+        self._slot_rows = np.repeat(np.arange(len(more)), more)
+        """The row of each further pod that the nodes could take."""
+        self._slot_numbers = np.arange(more.sum()) - np.repeat(np.cumsum(more) - more, more)
+        """How many of those come before it on its node."""
 
-    def deficits(self, resource: str, row: int) -> list[int]:
-        """How much victims have to free on a node in all, for each further pod there."""
-        have, free, amount = int(self._have[row]), int(self._free[resource][row]), self.request[resource]
-        more = min(int(self._most[row]) - have, self.count)
-        return [max(0, pods * amount - free) for pods in range(have + 1, have + more + 1)]
+    def is_ever_short(self, resource: str) -> bool:
+        return bool(self._deficits(resource).any())
 
     def lack(self, resource: str) -> Lack:
-        steps = [step for row in self.rows for step in _steps(self.deficits(resource, row))]
-        return Lack(int(sum(sorted(steps)[: self.count])), partial(self.freed_by, resource))
+        # Sums of floats are a little off, which must not rule out a set that frees just enough.
+        least = self._cheapest(self._deficits(resource))
+        return Lack(ceil(least * (1 - 1e-12)), partial(self.freed_by, resource))
+
+    def least_loss(self, resource: str, rows: IntArray, amounts: FloatArray, losses: FloatArray) -> float:
+        """What room for the missing pods would cost if any fraction of these pods could be evicted alone."""
+        order = np.lexsort((losses / amounts, rows))
+        freed, lost = (np.concatenate(([0], np.cumsum(each[order]))) for each in (amounts, losses))
+        first, end = (np.searchsorted(rows[order], self._slot_rows, side) for side in ("left", "right"))
+        reach = freed[first] + self._deficits(resource)
+        costs = np.where(reach <= freed[end] * (1 + 1e-12), np.interp(reach, freed, lost) - lost[first], _OUT_OF_REACH)
+        return self._cheapest(costs)
+
+    def _deficits(self, resource: str) -> FloatArray:
+        """For each further pod: how much victims have to free on its node for it and those before it."""
+        rows = self._slot_rows
+        pods = self._have[rows] + self._slot_numbers + 1
+        deficits: FloatArray = (pods * self.request[resource] - self._free[resource][rows]).clip(0).astype(float)
+        return deficits
+
+    def _cheapest(self, totals: FloatArray) -> float:
+        """The least sum for the missing pods. `totals` has, for each further pod, its cost with those before it."""
+        steps = np.where(self._slot_numbers, totals - np.roll(totals, 1), totals)
+        return float(np.sort(steps[totals < _OUT_OF_REACH])[: self.count].sum())
 
     def freed_by(self, resource: str, task: Task) -> int:
         on_a_useful_node = task.node is not None and task.node.row in self.rows
@@ -70,23 +96,20 @@ class _MissingSlots:
             gained += max(0, slots - self._have[row])
         return gained >= self.count
 
-    def is_ever_short(self, resource: str) -> bool:
-        return bool((self._free[resource] // self.request[resource] < self._most)[list(self.rows)].any())
-
 
 class ClaimantSums:
-    """What one claimant lacks on the nodes and under its queues' limits. Make it before any victim is taken."""
+    """What one claimant lacks on the nodes and under its queues' limits."""
 
-    def __init__(self, table: NodeTable, placer: Placer, candidates: Candidates, tasks: Sequence[Task]) -> None:
-        shapes = (_MissingSlots(table, placer, candidates, alike) for alike in placer.by_shape(tasks).values())
+    def __init__(self, placer: Placer, candidates: Candidates, tasks: Sequence[Task]) -> None:
+        shapes = (_MissingSlots(placer, candidates, alike) for alike in placer.by_shape(tasks).values())
         self._candidates = candidates
         self._missing = [each for each in shapes if each.count > 0]
-        self._limit = candidates.limit()
+        self._short = [(each, name) for each in self._missing for name in each.request if each.is_ever_short(name)]
 
     def arithmetic(self) -> Arithmetic:
-        """For the exact search."""
-        lacks = [each.lack(name) for each in self._missing for name in each.request if each.is_ever_short(name)]
-        if (limit := self._limit) and limit.queue:
+        """For the exact search. Call it while no victim is taken."""
+        lacks = [each.lack(name) for each, name in self._short]
+        if (limit := self._candidates.limit()) and limit.queue:
             lacks += [Lack(amount, partial(_counted, limit, name)) for name, amount in excess_of(limit).items()]
         return Arithmetic(
             [lack for lack in lacks if lack.amount > 0],
@@ -95,33 +118,15 @@ class ClaimantSums:
         )
 
     def lower_bound(self, rank: Rank) -> float:
-        """A loss that no plan up to this rank can beat: the least if any fraction of any pod could be evicted alone."""
-        short = ((each, name) for each in self._missing for name in each.request if each.is_ever_short(name))
-        return max((self._least_for(each, name, rank) for each, name in short), default=0.0)
-
-    def _least_for(self, missing: _MissingSlots, resource: str, rank: Rank) -> float:
-        candidates, steps = self._candidates, list[float]()
-        too_high, loss_of = candidates.jobs_above(rank, by_job(candidates.pool.tasks)), candidates.losses.of
-        for row in missing.rows:
-            rates = [
-                (loss_of((task,)) / amount, amount)
-                for task in candidates.pool.by_row[row]
-                if (amount := task.request.get(resource, resource == PODS)) and task.job not in too_high
-            ]
-            rates.sort(reverse=True)
-            freed, loss, rate, losses = 0, 0.0, 0.0, []
-            for deficit in missing.deficits(resource, row):
-                while freed < deficit and rates:
-                    rate, amount = rates.pop()
-                    freed, loss = freed + amount, loss + rate * amount
-                if freed >= deficit:
-                    losses.append(loss - rate * (freed - deficit))
-            steps += _steps(losses)
-        return sum(sorted(steps)[: missing.count])
-
-
-def _steps(totals: Sequence[float]) -> list[float]:
-    return [total - before for before, total in zip([0, *totals], totals, strict=False)]
+        """A loss that no plan up to this rank can beat."""
+        candidates, bounds = self._candidates, [0.0]
+        tasks, rows, allowed = candidates.pool.tasks, np.array(candidates.pool.rows), np.array(candidates.up_to(rank))
+        losses = np.array(candidates.losses.of_each(tasks), float)
+        for missing, name in self._short:
+            amounts = np.array([task.request.get(name, name == PODS) for task in tasks], float)
+            holds = allowed & (amounts > 0)
+            bounds.append(missing.least_loss(name, rows[holds], amounts[holds], losses[holds]))
+        return max(bounds)
 
 
 def _counted(limit: Reason, resource: str, task: Task) -> int:

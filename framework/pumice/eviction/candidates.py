@@ -57,6 +57,12 @@ class Candidates(Victims):
         """What each node would have free without any of the candidates."""
         return self.pool.free_at_first(resource) if resource in self.transaction.unfreed else self.pool.free(resource)
 
+    def up_to(self, rank: Rank) -> list[bool]:
+        """For each of the pool's tasks, whether its priority is no higher than that of a victim of this rank."""
+        if len(self.groups) == 1:
+            return [True] * len(self.pool.tasks)
+        return [task.job is not None and self._priorities(task.job, (task,)) <= rank[0] for task in self.pool.tasks]
+
     def limit(self) -> Reason | None:
         """What still stands against the claimant, other than nodes."""
         bid, ask = self.bid, self._hooks.ask

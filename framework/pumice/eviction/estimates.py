@@ -8,17 +8,19 @@ from collections.abc import Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.victims import Cost, Rank
 from pumice.model.job import Job
-from pumice.model.node import NodeTable
+from pumice.model.node import BoolArray, NodeTable
 from pumice.model.queue import Queue
 from pumice.model.resources import PODS, Resources, total_of
 from pumice.model.task import Task
 from pumice.model.victim import Victim, running_tasks
 
 
-class _Price(NamedTuple):
+class _Price(Struct, gc=False):
     """What one victim costs."""
 
     rank: Rank
@@ -29,8 +31,8 @@ class _Price(NamedTuple):
     """Its pods, on whichever node."""
 
 
-class _Candidate(NamedTuple):
-    """A victim, as one node sees it. The fields up to `uid` are its sort key, and the cheapest sorts first."""
+class _Candidate(Struct, gc=False):
+    """A victim, as one node sees it. `_CHEAPEST` sorts by the fields up to `uid`."""
 
     rate: float
     """Its loss for each unit of what the node is short of."""
@@ -60,7 +62,17 @@ class Estimate(NamedTuple):
         return [task for each in sorted(self.candidates, key=_RANK) for task in each.here]
 
 
+class _Cover(NamedTuple):
+    """Victims that make room for a pod on one node."""
+
+    cost: Cost
+    slots: int
+    """For how many pods they make room, on any node."""
+    needed: list[Task]
+
+
 _RANK = attrgetter("price.rank")
+_CHEAPEST = attrgetter("rate", "gangs", "distance", "minus_rank", "uid")
 
 
 class Estimator:
@@ -74,15 +86,24 @@ class Estimator:
         """If set, only this queue and those below it give victims."""
         self.met_a_filter = False
         """Some node had room, so something else must have kept the pod off it."""
-        self.usable: Sequence[bool] = table.usable.tolist()
-        """By row, whether the pod could use the node at all."""
+        self.usable: Sequence[bool] = ()
+        """By row, whether the pod could use the node at all; see `keep_to`."""
         self._table = table
         self._candidates = candidates
         self._floor = floor
         self._surpluses: dict[Hashable, int] = {}
         self._whole_prices: dict[Job, _Price] = {}
+        self._rigid: set[Job] = set()
+        """The jobs that have turned out to have no surplus at all."""
+        self._known: dict[int, tuple[Hashable, list[_Cover], list[_Candidate]]] = {}
+        """By row: what was found there, after the state of the node and of the search for which it holds."""
         self._lost: set[Task] = set()
         """The pods that the victims so far are priced with. They cost nothing more."""
+
+    def keep_to(self, usable: BoolArray) -> None:
+        """Call this before the estimates for another kind of pod, or for other nodes."""
+        self.usable = usable.tolist()
+        self._known.clear()
 
     def note_taken(self, victims: Iterable[Victim]) -> None:
         for victim in victims:
@@ -94,6 +115,8 @@ class Estimator:
         self.refused.clear()
         self._lost.clear()
         self._whole_prices.clear()
+        self._rigid.clear()
+        self._known.clear()
         self.note_taken(self._candidates.transaction.victims)
 
     def shortfall(self, row: int, request: Resources, pods: int = 1) -> dict[str, int]:
@@ -132,51 +155,73 @@ class Estimator:
         It stands for `Victims.cost`, and has to follow it. The cost is shared among the pods that the victims make
         room for, on any node, of which `wanted` are still to be placed.
         """
-        request = task.request
+        state = self._table.changed_at(row), len(self.refused), beside
+        known = self._known.get(row)
+        if known is None or known[0] != state:
+            known = self._known[row] = state, *self._covers_of(row, task.request, wanted, beside)
+        _, covers, ranked = known
+        best: Estimate | None = None
+        for cost, slots, needed in covers:
+            cost = cost.per(min(slots, wanted))
+            if best is None or cost < best.cost:
+                best = Estimate(cost, needed, ranked)
+        return best
+
+    def _covers_of(
+        self, row: int, request: Resources, wanted: int, beside: int
+    ) -> tuple[list[_Cover], list[_Candidate]]:
         short = self.shortfall(row, request, beside + 1)
         useful = {name: amount + (wanted - 1) * request.get(name, 1) for name, amount in short.items()}
-        if not (ranked := self._ranked(row, useful, request)):
-            self.met_a_filter |= not short
-            return None
-        if not short:  # At best the cheapest victim is the one that a filter objects to.
-            self.met_a_filter = True
-            return Estimate(Cost(min(map(_RANK, ranked)), 0, 0, 0, 0), [], ranked)
-        best: Estimate | None = None
-        for chosen in _covers(_of_lowest_rank(ranked, list(short.values())), list(short.values())):
+        ranked, amounts = self._ranked(row, useful, request), list(short.values())
+        self.met_a_filter |= not short
+        if not (short and ranked):  # At best the cheapest victim is the one that a filter objects to.
+            return [_Cover(Cost(min(map(_RANK, ranked)), 0, 0, 0, 0), 1, [])] if ranked else [], ranked
+        covers = []
+        for chosen in _covers(_of_lowest_rank(ranked, amounts), amounts):
+            rank, loss, gangs, distance, pods = chosen[0].price.rank, 0, 0, chosen[0].distance, 0
             freed: dict[int, list[Task]] = {}
             for each in chosen:
-                for gone in each.price.tasks if wanted > 1 else ():
+                price = each.price
+                rank, distance = max(rank, price.rank), max(distance, price.distance)
+                loss, gangs, pods = loss + price.loss, gangs + price.gangs, pods + len(price.tasks)
+                for gone in price.tasks if wanted > 1 else ():
                     freed.setdefault(gone.node.row, []).append(gone)  # type: ignore[union-attr]
-            placed = max(1, self.slots(freed, request, wanted + beside) - beside) if freed else 1
-            ranks, losses, gangs, distances, pods = zip(*[each.price for each in chosen], strict=True)
-            cost = Cost(max(ranks), sum(losses), sum(gangs), max(distances), sum(map(len, pods))).per(placed)
-            if best is None or cost < best.cost:
-                best = Estimate(cost, [task for each in chosen for task in each.here], ranked)
-        return best
+            slots = max(1, self.slots(freed, request, wanted + beside) - beside) if freed else 1
+            needed = [task for each in chosen for task in each.here]
+            covers.append(_Cover(Cost(rank, loss, gangs, distance, pods), slots, needed))
+        return covers, ranked
 
     def _ranked(self, row: int, useful: Resources, request: Resources) -> list[_Candidate]:
         """The node's candidates, those first that lose least for what they free. No more than `useful` counts."""
-        ranked, by_request = [], {}
+        ranked = []
+        by_request: dict[Resources, tuple[list[int], float]] = {}
         for job, tasks in self._by_job(row).items():
-            price = self._whole_prices.get(job)
-            surplus = self._surplus(job, tasks)
-            victims = [(self._price(job, (task,), False), [task]) for task in tasks[:surplus]] if surplus else []
-            if surplus < len(tasks):
-                if price is None:
-                    price = self._whole_prices[job] = self._price(job, running_tasks(job), True)
-                victims.append((price, tasks[surplus:]))
-            for price, here in victims:
+            for price, here in self._victims_among(job, tasks):
                 first = here[0]
                 if len(here) > 1:
                     frees, worth = _worth(total_of([task.request for task in here]), len(here), useful, request)
+                elif known := by_request.get(first.request):
+                    frees, worth = known
                 else:
-                    if first.request not in by_request:
-                        by_request[first.request] = _worth(first.request, 1, useful, request)
-                    frees, worth = by_request[first.request]
+                    frees, worth = by_request[first.request] = _worth(first.request, 1, useful, request)
                 rate = price.loss / worth
                 ranked.append(_Candidate(rate, price.gangs, price.distance, -first.rank, first.uid, price, here, frees))
-        ranked.sort()
+        ranked.sort(key=_CHEAPEST)
         return ranked
+
+    def _victims_among(self, job: Job, tasks: list[Task]) -> list[tuple[_Price, list[Task]]]:
+        """A job's pods on one node: each that it can spare, and the rest as the whole job."""
+        if job in self._rigid and job in self._whole_prices:
+            return [(self._whole_prices[job], tasks)]
+        surplus = self._surplus(job, tasks)
+        victims = [(self._price(job, (task,), False), [task]) for task in tasks[:surplus]]
+        if surplus < len(tasks):
+            if job not in self._whole_prices:
+                self._whole_prices[job] = self._price(job, running_tasks(job), True)
+            victims.append((self._whole_prices[job], tasks[surplus:]))
+            if not surplus and job.members <= job.min_member:
+                self._rigid.add(job)
+        return victims
 
     def _by_job(self, row: int) -> dict[Job, list[Task]]:
         """The node's tasks that may go as far as is known; those of one job with the cheapest first."""

@@ -54,14 +54,12 @@ class Losses:
         return int(self._now - since) if since < self._now else 0
 
     def of(self, tasks: Iterable[Task]) -> int:
-        """The loss of these pods together. One whose bind has not been sent has nothing to restart."""
-        known, fresh, total = self._losses, self._cluster.fresh, 0
-        for task in tasks:
-            if (loss := known.get(task)) is None:
-                seconds = 1 if task in fresh else self.seconds(task) + RESTART_SECONDS
-                loss = known[task] = self.size(task.request) * seconds
-            total += loss
-        return total
+        """The loss of these pods together."""
+        return sum(self.of_each(tasks))
+
+    def of_each(self, tasks: Iterable[Task]) -> list[int]:
+        known = self._losses
+        return [known.get(task) or self._loss(task) for task in tasks]
 
     def resource_seconds(self, tasks: Iterable[Task]) -> dict[str, int]:
         """What these pods have worked since they started or saved their work, by resource."""
@@ -91,6 +89,12 @@ class Losses:
         if not whole and (priority := tasks[0].priority) > self._lowest_priority(job):
             more += [mate for mate in job.tasks.values() if mate.state.stays and mate.priority < priority]
         return dict.fromkeys((*fallen, *more)) if more else fallen
+
+    def _loss(self, task: Task) -> int:
+        """A pod whose bind has not been sent has nothing to restart."""
+        seconds = 1 if task in self._cluster.fresh else self.seconds(task) + RESTART_SECONDS
+        loss = self._losses[task] = (self._sizes.get(task.request) or self.size(task.request)) * seconds
+        return loss
 
     def _lowest_priority(self, job: Job) -> int:
         if job not in self._priorities:

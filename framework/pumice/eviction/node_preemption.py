@@ -133,7 +133,7 @@ class NodePreemption:
             have = self._placer.slots([task], None)
             extra = (self._placer.slots([task], None, self._candidates.most_room) - have).clip(0)
             for key, mask in wanted.items():
-                self._estimator.usable = (mask & (extra > 0)).tolist()
+                self._estimator.keep_to(mask & (extra > 0))
                 known[key] = self._estimate_domain(task, len(tasks) - int(have[mask].sum()), mask, have, extra)
             self._options_key = None
         return [known.get(key, FREE) for key in keys]
@@ -236,7 +236,8 @@ class NodePreemption:
         key = self._placer.shape_of(task), None if within is None else within.tobytes()
         if key != self._options_key:
             could_be_freed = self._placer.slots([task], within, self._candidates.most_room) > 0
-            self._estimator.usable, rows = could_be_freed.tolist(), np.flatnonzero(could_be_freed).tolist()
+            self._estimator.keep_to(could_be_freed)
+            rows = np.flatnonzero(could_be_freed).tolist()
             estimates = ((self._estimator.estimate(row, task, wanted), row) for row in rows)
             self._options = sorted(_NodeOption(estimate.cost, row, False) for estimate, row in estimates if estimate)
             self._options_key = key
@@ -267,7 +268,8 @@ class NodePreemption:
                 yield from victims
 
         taken = take_until(offers(), fits, transaction)
-        if taken is None or [lost for victim in taken for lost in victim.tasks] == estimate.needed:
+        gone = {lost for victim in taken or () for lost in victim.tasks}.intersection(candidates.pool.by_row[row])
+        if taken is None or gone == set(estimate.needed):
             return taken  # The estimate has left out every task that it could.
         *earlier, last = taken
         return [*reprieve(earlier, fits, transaction, candidates.invariant), last]

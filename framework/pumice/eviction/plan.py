@@ -18,7 +18,7 @@ from pumice.eviction.claimant import Claimant
 from pumice.eviction.least_loss import MOST_PODS, least_loss
 from pumice.eviction.node_preemption import NodePreemption
 from pumice.eviction.solver import reprieve, solve
-from pumice.eviction.victims import Cost, Rank
+from pumice.eviction.victims import FREE, Cost, Rank
 from pumice.hooks.answers import Bid
 from pumice.hooks.dispatch import Hooks
 from pumice.model.node import Node, NodeTable
@@ -55,6 +55,9 @@ class Outcome(NamedTuple):
         return other is None or (-len(self.placements), self.cost) < (-len(other.placements), other.cost)
 
     def apply(self, transaction: Transaction) -> None:
+        """Put the plan into a transaction that is empty, or leave it there."""
+        if transaction.victims:
+            return
         for victim in self.victims:
             transaction.take(victim)
         for task, node in self.placements.items():
@@ -88,29 +91,36 @@ class Plan:
         """For each limit that was in the way, the victims that could still help."""
 
     def make(self, surplus: list[list[Task]]) -> Outcome | None:
-        """Plan for the tasks, and as many steps of `surplus` as the job may evict for. The model is left as it was."""
-        claimant, minimum = self._claimant, len(self._claimant.tasks)
-        with self._on_trial():
-            if not self._place_somehow():
-                return None
-            if not self._transaction.victims:
-                return Outcome(self._candidates, [], claimant.placements(), self._candidates.cost(()))
-            self._add_surplus(surplus)
-            self._finish()
+        """Plan for the tasks, and as many steps of `surplus` as the job may evict for.
+
+        The transaction starts empty. It ends empty too, or with the plan that is returned in it.
+        """
+        claimant, transaction, minimum = self._claimant, self._transaction, len(self._claimant.tasks)
+        if not self._place_somehow():
+            transaction.rollback()
+            return None
+        if not transaction.victims:
+            outcome = Outcome(self._candidates, [], claimant.placements(), FREE)
+            transaction.rollback()
+            return outcome
+        self._add_surplus(surplus)
+        self._finish()
         self._improve()
-        if self._best is None and len(claimant.tasks) > minimum:
-            self._candidates.bid.want(total_of(task.request for task in claimant.tasks[minimum:]), -1)
-            del claimant.tasks[minimum:]
-            return self.make([])
         while self._best and self._find_quicker(self._best):
             pass
-        return self._best
+        if self._best:
+            return self._best
+        transaction.rollback()
+        self._candidates.bid.want(total_of(task.request for task in claimant.tasks[minimum:]), -1)
+        had_surplus, claimant.tasks = len(claimant.tasks) > minimum, claimant.tasks[:minimum]
+        return self.make([]) if had_surplus else None
 
     @contextmanager
-    def _on_trial(self) -> Iterator[None]:
-        mark = self._transaction.mark()
+    def _afresh(self) -> Iterator[None]:
+        """The transaction is empty before and after the block."""
+        self._transaction.rollback()
         yield
-        self._transaction.rollback(mark)
+        self._transaction.rollback()
 
     # Finding a plan
 
@@ -210,7 +220,7 @@ class Plan:
     def _improve(self) -> None:
         pool = self._candidates.pool
         if self._best and len(self._nodes.ranks) > 1:  # The first pass took lower ranks first, whatever they lost.
-            with self._on_trial():
+            with self._afresh():
                 if self._place_greedily(self._best.cost.rank):
                     self._finish()
         is_exact = self._search_exactly(pool.tasks)
@@ -227,22 +237,22 @@ class Plan:
         """Returns whether every set of the tasks was tried or ruled out."""
 
         def is_new_best() -> bool:
-            with self._on_trial():
-                return self._claimant.place_if_allowed() and self._keep_if_best()
+            return self._claimant.place_if_allowed() and self._keep_if_best()  # The search rolls back.
 
         if len(tasks) > MOST_PODS:
             return False
+        self._transaction.rollback()
         self._claimant.begin_stage()
         to_beat = self._best.cost if self._best else None
         result = least_loss(self._candidates, tasks, is_new_best, to_beat, self._sums().arithmetic())
         if result.victims and self._best and not result.is_exact:
-            with self._on_trial():  # A search that was cut short may have stopped at a set with a needless victim.
+            with self._afresh():  # A search that was cut short may have stopped at a set with a needless victim.
                 self._best.apply(self._transaction)
                 self._finish()
         return result.is_exact and not self._claimant.is_exhausted
 
     def _sums(self) -> ClaimantSums:
-        return ClaimantSums(self._table, self._placer, self._candidates, self._claimant.tasks)
+        return ClaimantSums(self._placer, self._candidates, self._claimant.tasks)
 
     def _find_quicker(self, slow: Outcome) -> bool:
         """Look for a plan of the same rank whose victims all stop much sooner. Returns whether there is one."""
@@ -251,7 +261,7 @@ class Plan:
         if longest < 0 or all(task.grace_period > longest for task in candidates.pool.tasks):
             return False
         candidates.longest_grace, self._best = longest, None
-        with self._on_trial():
+        with self._afresh():
             if self._place_somehow():
                 self._finish()
         if self._best:

@@ -39,7 +39,7 @@ _NOT_ENOUGH = "evicting what it may would not make enough room"
 
 
 class EvictionPlanner:
-    """Runs a `Plan` for each way in which plugins could judge a bid. It leaves the model as it was."""
+    """Runs a `Plan` for each way in which plugins could judge a bid."""
 
     def __init__(
         self, cluster: Cluster, hooks: Hooks, placer: Placer, evictor: Evictor, pools: Pools, configured: Actions
@@ -96,7 +96,7 @@ class EvictionPlanner:
     def plan(
         self, transaction: Transaction, job: Job, tasks: list[Task], surplus: list[list[Task]], actions: Actions
     ) -> Outcome | LostBid:
-        """The best plan for the tasks, and as many steps of `surplus` as the job may evict for."""
+        """The best plan for the tasks, and as many steps of `surplus` as the job may evict for; see `Plan.make`."""
         if job.workload:
             lower = LowerPods(self._evictor, self._pools, transaction, job, tasks)
             if lower.refusal:
@@ -140,8 +140,11 @@ class EvictionPlanner:
                 tried.append(candidates := self.candidates(transaction, job, request, first.actions, short))
                 may_reclaim = "preempt" in first.actions or not self._hooks.ask.may_reclaim(candidates.bid)
                 outcome = self._make(candidates, tasks, surplus) if may_reclaim and not candidates.refusal else None
-            best = outcome if outcome and outcome.beats(best) else best
-            if best and (len(first.pool.tasks) > MOST_PODS or not best.victims):
+                is_final = outcome and (len(first.pool.tasks) > MOST_PODS or not outcome.victims)
+                if transaction.unfreed or not is_final:
+                    transaction.rollback()
+            best = outcome if outcome and (is_final or outcome.beats(best)) else best
+            if is_final:
                 break
         return best or self._failed_reclaim(first, owed, tried)
 

@@ -22,12 +22,14 @@ class Pool:
     def __init__(self, table: NodeTable, tasks: Iterable[Task]) -> None:
         self._table = table
         self.tasks = list(tasks)
+        self.rows: list[int] = [task.node.row for task in self.tasks]  # type: ignore[union-attr]
+        """The row of each task's node."""
         self.by_row: dict[int, list[Task]] = {}
         self.total: dict[str, int] = {}
         self._freed: dict[str, IntArray] = {}
         self._free_at_first = {name: array.copy() for name, array in table.free.arrays.items()}
-        for task in self.tasks:
-            self.by_row.setdefault(task.node.row, []).append(task)  # type: ignore[union-attr]
+        for task, row in zip(self.tasks, self.rows, strict=True):
+            self.by_row.setdefault(row, []).append(task)
         for request, count in Counter([task.request for task in self.tasks]).items():
             add(self.total, request, count)
 

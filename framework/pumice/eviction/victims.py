@@ -15,7 +15,6 @@ from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.dispatch import Hooks, HookSet
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.pod_index import pod_priority
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, PODS, Resources
@@ -261,10 +260,6 @@ class Victims:
         has_run = not fresh or any(task not in fresh for task in tasks)
         keys = self._order_keys_of(job, tasks, whole) if self._is_ordered_by_plugins else ()
         return self._priorities(job, tasks), has_run, keys
-
-    def jobs_above(self, rank: Rank, jobs: Iterable[Job]) -> set[Job]:
-        """Those of the jobs of which every pod has a higher priority than a victim of this rank."""
-        return {job for job in jobs if self._priorities(job, [min(job.tasks.values(), key=pod_priority)]) > rank[0]}
 
     def distance(self, queue: Queue) -> float:
         """What `victim_queue_order` says of reclaiming from this queue."""

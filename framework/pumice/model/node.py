@@ -261,6 +261,10 @@ class NodeTable:
         self.clock += 1
         self._changed_at[row] = self.clock
 
+    def changed_at(self, row: int) -> int:
+        """The `clock` of the row's last change."""
+        return int(self._changed_at[row])
+
     def note_usage_read(self) -> None:
         """A plugin has looked at something that trials change; see `usage_reads`."""
         self.usage_reads += 1
