@@ -60,7 +60,8 @@ class Guarantees:
                 limit = min(limits[above].get(name, total), total) if above else total
                 used = self._used(above, name) if above else self._in_cluster(session, name)
                 unused = self._unused_below(above, name)
-                if used + unused + beyond > limit and (kept := unused + beyond - wanted) > 0:
+                kept, lacking = unused + beyond - wanted, used + unused + beyond - limit
+                if kept > 0 and lacking > 0 and lacking > self._beyond_nodes(session, above, name):
                     others = self._others(ancestry, above)
                     never = job.allocated.get(name, 0) + wanted + self._sum_of_floors(others, name) > limit
                     owners = [owner for other in others for owner in self._owners(other, name)]
@@ -77,6 +78,15 @@ class Guarantees:
     def _in_cluster(self, session: Session, name: str) -> int:
         totals = session.outside_queues, *(getattr(session.root, total) for total in self._counted)
         return sum([each.get(name, 0) for each in totals])
+
+    def _beyond_nodes(self, session: Session, queue: Queue | None, name: str) -> int:
+        """The part of the usage that no node provides. A pod that names its node can ask for any amount."""
+        free = session.nodes.free(name)
+        if free.min(initial=0) >= 0:
+            return 0
+        provided = session.total.get(name, 0) - int(free.clip(0).sum(dtype=float))
+        totals = (self._total(queue, "allocated"),) if queue else (session.outside_queues, session.root.allocated)
+        return max(sum(each.get(name, 0) for each in totals) - provided, 0)
 
     def _unused(self, queue: Queue, name: str) -> int:
         return max(queue.guarantee.get(name, 0) - self._used(queue, name), self._unused_below(queue, name))

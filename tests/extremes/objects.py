@@ -99,6 +99,7 @@ class Odd:
         for name in ("odd", "odd-too"):
             limits = self.some(weight=POSITIVE, priority=COUNTS)
             limits |= {"deserved": self.amounts(2, SIGNED_QUANTITIES), "capability": self.some(cpu=SIGNED_QUANTITIES)}
+            limits["guarantee"] = {"cpu": "1m"}  # A large one would rightly keep the cluster idle.
             yield core.queue(name, {"annotations": self.notes(*_QUEUE_NOTES)}, **limits)
         yield kueue.obj("Topology", "odd", levels=[{"nodeLabel": "rack"}, {"nodeLabel": "kubernetes.io/hostname"}])
         yield kueue.flavor("odd", nodeLabels={"pool": "odd"}, **self.some(topologyName=("odd",)))

@@ -54,6 +54,7 @@ def conf(is_default):
 
 def plain_cluster():
     yield core.node("plain", {"cpu": 6, "memory": "8Gi"}, {"labels": {"pool": "plain"}})
+    yield core.node("spare", {"cpu": 32})  # So the other tenant cannot use up the cluster by fair means.
     yield core.queue("plain", deserved={"cpu": 6})
     yield from (core.priority_class(5), kueue.flavor(), *jobs.queues("plain", cpu=2))
     yield vcjob(task(pod=ON_OWN_NODE, cpu=2), name="low", queue="plain")

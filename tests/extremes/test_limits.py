@@ -54,6 +54,14 @@ def test_pods_that_name_a_node_cannot_overflow_its_totals(cluster):
     assert cluster.settle().running == {"job"}
 
 
+@pytest.mark.parametrize("node", ["a", "no-such-node"])
+@pytest.mark.parametrize("plugins", [None, ["gang", "proportion"]])
+def test_a_pod_beyond_its_node_uses_up_nothing_beside_a_guarantee(cluster, node, plugins):
+    cluster.node("a", cpu=4).node("b", cpu=4).queue("kept", guarantee={"cpu": 1}).queue("x").queue("y")
+    cluster.running("huge", on=node, cpu="1e9", queue="x").submit("job", queue="y", pods=9, min_member=1)
+    assert cluster.settle(plugins, actions="enqueue, allocate").pods["job"] == (3 if node == "a" else 7)
+
+
 def test_nodes_are_not_checked_for_billions_of_pods(cluster):
     cluster.node("n", resources={"pods": "1e18"})
     cluster.apply(kueue.flavor(), *kueue.queue("a", "1e18", annotations={"pumice.dev/fit-nodes": "true"}))

@@ -89,7 +89,9 @@ def _queues(cluster):
         _same(f"shielded of {queue}", queue.shielded, *(task.request for task in shielded))
         _same(f"claimed of {queue}", queue.claimed, *(task.request for task in tasks if task.state is CLAIMED))
         _same(f"held of {queue}", queue.held)
-        _same(f"promised of {queue}", cluster.promises.promised(queue), *map(promised_to, jobs))
+        total = cluster.nodes.total
+        possible = (job for job in jobs if not any(0 < total.get(r, 0) < n for r, n in job.min_resources.items()))
+        _same(f"promised of {queue}", cluster.promises.promised(queue), *map(promised_to, possible))
         beyond = ({r: max(0, n - job.min_resources.get(r, 0)) for r, n in job.allocated.items()} for job in jobs)
         _same(f"elastic of {queue}", cluster.promises.elastic(queue), *beyond)
 

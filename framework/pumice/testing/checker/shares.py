@@ -118,17 +118,22 @@ class Shares:
         world = self._world
         for resource in request if any(each.guarantee for each in world.queues.values()) else ():
             own: dict[str, int] = {}
-            for pod in placements:
+            on_nodes: dict[str, int] = {}
+            for pod, node in placements.items():
+                on_nodes[node] = on_nodes.get(node, 0) + pod.request.get(resource, 0)
                 job = world.jobs.get(pod.job) or world.workloads.get(pod.workload)
                 if job or not pod.node:  # A pod that does not exist yet is one of those that ask.
                     name = job.counts_in if job else queue
                     own[name] = own.get(name, 0) + pod.request.get(resource, 0)
+            sizes = {name: node.allocatable.get(resource, 0) for name, node in world.nodes.items()}
+            provided = sum(min(n, sizes.get(node, 0)) if node else n for node, n in on_nodes.items())
             before = own | {queue: own.get(queue, 0) - request[resource]}
             for top in (*self.lineage(queue)[1:], ""):
                 limit = min(
                     world.total.get(resource, 0), self.ceiling(top).get(resource, math.inf) if top else math.inf
                 )
                 used = sum(n for name, n in own.items() if not top or top in self.lineage(name))
+                limit += max(used - provided, 0)  # What pods hold beyond their nodes takes nothing from anyone.
                 if self._spoken_for(top, resource, own) > max(limit, used, self._spoken_for(top, resource, before)):
                     return resource
         return None
