@@ -12,6 +12,7 @@ class Gang:
     treats_alike = True
     stable_job_order = True
     adds_grants = True
+    grants_by_queue = True
     always_on = ("can_spare",)
 
     @hookimpl

@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from pumice.api import ADMISSION, SHARES, Job, Queue, Reason, Resources, quantity, total_of
+from pumice.api import ADMISSION, Job, Queue, Reason, Resources, quantity, total_of
+
+RESHARED = "reshared"
+"""The topic of a change in the shares themselves. `SHARES` also comes up whenever a queue begins to borrow, which is no
+help to a job that its own queue's share or limit keeps out."""
 
 
 def over_limit(
@@ -12,7 +16,7 @@ def over_limit(
     """The refusal for `used + wanted > limit`. `limit_name` is how the message calls the limit, such as "its share"."""
     taken = "in use or admitted" if used > queue.allocated.get(resource, 0) else "in use"
     permanent = job is not None and job.allocated.get(resource, 0) + wanted > limit
-    until = ADMISSION if job and not job.admitted else SHARES
+    until = ADMISSION if job and not job.admitted else RESHARED
     return _refusal(code, limit_name, queue.name, resource, (wanted, used, limit), taken, permanent, until)
 
 
@@ -52,7 +56,7 @@ def above_share_shielded(queue: Queue, resource: str, used: int, wanted: int, sh
         numbers={"requested": wanted, "used": used, "limit": share},
         resources=(resource,),
         permanent=wanted > share,
-        until=SHARES,
+        until=RESHARED,
     )
 
 

@@ -8,6 +8,7 @@ class Priority:
 
     treats_alike = True
     stable_job_order = True
+    grants_by_queue = True
     always_on = ("protect_victim",)
 
     @hookimpl

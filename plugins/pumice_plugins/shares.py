@@ -18,7 +18,7 @@ from pumice.api import (
     quantity,
 )
 from pumice_plugins.guarantees import Guarantees, Total
-from pumice_plugins.limits import above_share_shielded, over_limit
+from pumice_plugins.limits import RESHARED, above_share_shielded, over_limit
 
 
 class SharePolicy:
@@ -28,6 +28,7 @@ class SharePolicy:
     """
 
     treats_alike = True
+    grants_by_queue = True
     always_on = ("protect_victim",)
     hierarchy = False
 
@@ -153,7 +154,8 @@ class SharePolicy:
         job, request = bid.job, bid.request
         holder = self._share_holder(job)
         if self.share(holder, job).keys().isdisjoint(request):
-            return Reason(f"queue {job.queue.name} has no share of anything that it requests", "NoShare", until=SHARES)
+            message = f"queue {job.queue.name} has no share of anything that it requests"
+            return Reason(message, "NoShare", until=RESHARED)
         branches = {holder: None}
         if self.hierarchy:
             for borrower in bid.victim_queues:

@@ -57,6 +57,8 @@ minimums, `volcano.sh/` annotations and tasks' shapes, and never favour the youn
 make it, equivalent waiting jobs are tried once. |
 | `stable_job_order = True` | A promise that its `job_order` for a job changes only when that job does. If all that \
 order jobs make it, a long backlog is not sorted anew for each pod that ends. |
+| `grants_by_queue = True` | A promise that its `may_grant` judges a job that has yet to start only by its queue and \
+priority. If all that have the hook make it, one job that has nobody to evict spares the others their turn. |
 | `always_on` | Names of its hooks about victims that `enablePreemptable` and `enableReclaimable` cannot turn off. |
 | `adds_grants` | Its `grant_victim` never makes its tier the one that decides. Its grants are added to that tier's. |
 | `instance_name` | If the class has it, it is set to the plugin's name in the conf. |

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pumice.api import hookimpl
+from pumice.api import SHARES, hookimpl
 from tests.nodes.test_predicates import HOSTNAME, REQUIRED
 
 PLUGINS = ["priority", "gang", "predicates", "capacity"]
@@ -11,7 +11,7 @@ ACTIONS = "enqueue, allocate, backfill, reclaim, preempt"
 
 @pytest.fixture
 def asked():
-    return {"job_valid": [], "score_nodes": []}
+    return {"job_valid": [], "score_nodes": [], "may_reclaim": []}
 
 
 @pytest.fixture
@@ -22,6 +22,10 @@ def witness(asked):
         @hookimpl
         def job_valid(self, job):
             asked["job_valid"].append(job.name)
+
+        @hookimpl
+        def may_reclaim(self, bid):
+            asked["may_reclaim"].append(bid.job.name)
 
         @hookimpl
         def score_nodes(self, session, task, nodes):
@@ -83,3 +87,70 @@ def test_a_refused_job_is_hopeless_only_if_no_node_is_large_enough(cluster):
         cluster.submit(f"needs-{cpu}", cpu=cpu, age=f"{cpu % 3}m")
     cluster.settle(PLUGINS, actions=ACTIONS)
     assert [cpu for cpu in (1, 2, 8, 9) if cluster.job(f"needs-{cpu}").verdict.hopeless] == [9]
+
+
+def at_its_share(cluster, *, lent):
+    """Five different jobs wait in `a`. Only the small node holds a pod of that queue, and none of them fits there."""
+    cluster.queue("a", deserved={"nvidia.com/gpu": 1}).queue("b", deserved={"nvidia.com/gpu": 2 - lent})
+    cluster.node("small", cpu=1, gpu=1).running("goes", queue="a", cpu=1, gpu=1, on="small")
+    cluster.node("large", cpu=64, gpu=2).running("others", queue="b", pods=2, min_member=1, cpu=1, gpu=1, on="large")
+    for cpu in range(2, 7):
+        cluster.submit(f"needs-{cpu}", queue="a", cpu=cpu, gpu=1, age=f"{10 - cpu}s")
+    return cluster
+
+
+def with_all_grants(witness):
+    return {"plugins": [*witness, "conformance", "drf"], "actions": ACTIONS}
+
+
+def test_only_the_job_that_takes_back_the_share_has_a_turn(cluster, witness, asked):
+    at_its_share(cluster, lent=1).settle(**with_all_grants(witness))
+    asked["may_reclaim"].clear()
+    assert cluster.delete("goes").settle().pods["needs-2"] == 1
+    assert set(asked["may_reclaim"]) == {"needs-2"}
+
+
+def test_one_job_finds_for_its_queue_that_there_is_nobody_to_evict(cluster, witness, asked):
+    """It takes `grants_by_queue` from each of the built-in plugins that has a `may_grant`."""
+    at_its_share(cluster, lent=0).settle(**with_all_grants(witness))
+    asked["may_reclaim"].clear()
+    assert cluster.delete("goes").settle().running == {"others"}
+    assert set(asked["may_reclaim"]) == {"needs-2"}
+    assert cluster.cannot_evict("needs-6")["reclaim"].code == "NoVictims"
+
+
+def test_a_job_that_was_spared_its_turn_reclaims_once_a_queue_borrows(cluster, witness):
+    at_its_share(cluster, lent=0).settle(**with_all_grants(witness))
+    cluster.delete("goes").settle()
+    cluster.delete("needs-2").settle()
+    run = cluster.submit("borrower", queue="b", cpu=1, gpu=1).settle()
+    assert (run.running, run.evicted) == ({"others", "borrower", "needs-3"}, {"others"})
+
+
+def test_a_plugin_may_grant_by_request_unless_it_promises_not_to(cluster, witness):
+    class OnlyForLargeJobs:
+        treats_alike = True
+
+        @hookimpl
+        def may_grant(self, bid):
+            return bid.action == "reclaim" and bid.request["cpu"] >= 5000
+
+        @hookimpl
+        def grant_victim(self, bid):
+            return self.may_grant(bid)
+
+    at_its_share(cluster, lent=1).settle([OnlyForLargeJobs, *witness], actions=ACTIONS)
+    assert cluster.delete("goes").settle().running == {"others", "needs-5"}
+
+
+def test_another_queue_that_borrows_wakes_no_job_that_is_above_its_share(cluster, witness, asked):
+    class Borrowing:
+        @hookimpl
+        def tasks_placed(self, session):
+            session.wake(SHARES)
+
+    at_its_share(cluster, lent=0).settle([Borrowing, *witness], actions=ACTIONS)
+    asked["job_valid"].clear()
+    asked["may_reclaim"].clear()
+    cluster.submit("without-gpu", queue="b", cpu=1).settle()
+    assert {*asked["job_valid"], *asked["may_reclaim"]} == {"without-gpu"}

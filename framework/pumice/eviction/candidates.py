@@ -41,7 +41,7 @@ class Candidates(Victims):
         self.pool = pools.empty
         self.groups: tuple[JobGroup, ...] = ()
         """The jobs whose pods are in the pool."""
-        self._topics = [SHARES, NEW_PRIORITY]
+        self._topics = [SHARES, NEW_PRIORITY] if bid.action == "reclaim" else [NEW_PRIORITY]
         self._grants: dict[EvictingAction, Grants] = {}
         self.refusal: Reason | None = None
         """Why nobody can be evicted at all."""
@@ -146,9 +146,11 @@ class Candidates(Victims):
         granted = tuple([group for group in groups if grants.may_grant(group) and self._lends(grants.bid, group.queue)])
         if not granted:
             return ()
-        self.pool = pools.of(granted)
-        self._topics += [grew(queue.name, priority) for queue, priority in granted]
-        return granted if any(self.offer(self.pool.tasks)) else ()
+        self._topics += [SHARES, *(grew(queue.name, priority) for queue, priority in granted)]
+        if not (pool := pools.of(granted)).tasks:
+            return ()
+        self.pool = pool
+        return granted if any(self.offer(pool.tasks)) else ()
 
     def _lends(self, bid: Bid, queue: Queue) -> bool:
         if veto := self.queue_veto(bid, queue):

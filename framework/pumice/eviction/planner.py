@@ -116,7 +116,7 @@ class EvictionPlanner:
         """All the candidates that any plan could have; and if the job reclaims, what it is owed."""
         owed = self.entitlement(job, request, actions) if "reclaim" in actions else None
         if owed and owed.resources is None:
-            return LostBid(owed.refusals[0], [SHARES], owed.refusals[1:])
+            return LostBid(owed.refusals[0], [each.until or SHARES for each in owed.refusals], owed.refusals[1:])
         candidates = self.candidates(transaction, job, request, actions, FIRST_CUT if owed else Short())
         if not candidates.refusal:
             return candidates, owed

@@ -142,6 +142,11 @@ class Hooks(HookSet):
         """Whether every plugin with a `job_order` promises that its answer for a job changes only with that job."""
         return all(getattr(self.plugins[impl.plugin], "stable_job_order", False) for impl in self.of["job_order"])
 
+    def grant_by_queue(self) -> bool:
+        """Whether every plugin with a `may_grant` promises to judge a waiting job only by its queue and priority."""
+        impls = self.real(self.of["may_grant"])
+        return all(getattr(self.plugins[impl.plugin], "grants_by_queue", False) for impl in impls)
+
     def real(self, impls: Iterable[Impl]) -> list[Impl]:
         """The implementations that can answer; `grpc` has every hook, whether or not its server does.
 

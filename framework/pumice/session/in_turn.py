@@ -186,6 +186,11 @@ class InTurn:
         """The reservations in the model that hold some of the share of the job's own queue."""
         return [each for each in self.applied if each.job.queue is job.queue]
 
+    def held_against_bids(self, queue: Queue, among: Iterable[Reservation]) -> Resources:
+        """What these reservations hold in their own queue against its later jobs, in an action that evicts."""
+        own = [each.plan for each in among if each.job.queue is queue and each.job.admitted]
+        return total_of(plan.request for plan in own if queue in plan.held) if own else EMPTY
+
     def needs_to_pass(self, job: Job) -> list[QuotaNeed]:
         """What would bring the job within its queue's share, and so past other queues' reservations."""
         return self._shares.needs(job, self._held(job))

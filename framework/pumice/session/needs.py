@@ -31,6 +31,10 @@ class QuotaNeed(Struct, frozen=True):
     resource: str
     most: int
 
+    def beside(self, held: Resources) -> "QuotaNeed":
+        """The same need as one on the queue's usage and its reservations together, which hold this much at present."""
+        return QuotaNeed(self.queue, self.resource, self.most + held.get(self.resource, 0))
+
 
 Need = NodeNeed | QuotaNeed
 
@@ -40,10 +44,15 @@ def while_short_of(resource: str) -> Reason:
     return Reason(f"{resource} is short", _SHORT, resources=(resource,))
 
 
+def finds_nobody(reason: Reason) -> bool:
+    """Whether an action has refused to evict because no running pod is in any queue and priority that it may take."""
+    return reason.code == "NoVictims" and not reason.numbers.get("candidates")
+
+
 def needs_of(job: Job, reason: Reason) -> list[Need] | None:
     """A pod that ends can lift this refusal only by meeting one of these needs. None if there is no telling."""
     numbers = reason.numbers
-    if reason.code in _INDIFFERENT or (reason.code == "NoVictims" and not numbers.get("candidates")):
+    if reason.code in _INDIFFERENT or finds_nobody(reason):
         return []
     # With pods of several sizes, the reason speaks of one choice among them only.
     requests = [task.request for task in job.pending]

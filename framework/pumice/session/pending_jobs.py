@@ -5,7 +5,7 @@ got nowhere sleeps until something happens that could change the answer, so wait
 """
 
 import bisect
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -17,6 +17,7 @@ from pumice.model.queue import Queue
 from pumice.model.reasons import Verdict
 from pumice.model.timers import Timers
 from pumice.placement.shapes import Shape
+from pumice.session.bidders import Bidders
 from pumice.session.clock import Clock
 from pumice.session.lines import EquivalenceClass, Line, Member, Position
 from pumice.session.needs import FreedRoom, QuotaNeed
@@ -37,6 +38,7 @@ class PendingJobs:
         self.sleepers: dict[Line, list[EquivalenceClass]] = {}
         """The classes that have not been compared with `freed` yet, the first in line last. They are compared when
         their turn comes, since the jobs before them usually take all of the room."""
+        self.bidders = Bidders()
         self.timers: Timers[EquivalenceClass] = Timers()
         self.late: list[EquivalenceClass] = []
         """The classes that were formed after the cycle's first action, and so have missed some actions."""
@@ -89,6 +91,7 @@ class PendingJobs:
             woken += [alike for topic in sorted(topics) for alike in self._listeners.get(topic, ())]
         for alike in woken:
             self.wake_class(alike)
+        self.bidders.hear(topics)
         self.freed = FreedRoom(self._cluster.nodes, rows)
         self.sleepers = {}
         if is_freed:
@@ -101,6 +104,12 @@ class PendingJobs:
             return line.in_order(self._position)[::-1]
         helped = [alike for alike in line.classes() if alike.needs is None or self.freed.meets(alike.needs)]
         return sorted(helped, key=lambda alike: self._position(alike.members[0].job), reverse=True)
+
+    def among(self, line: Line, classes: Collection[EquivalenceClass]) -> Iterator[EquivalenceClass]:
+        """Those of a line's classes that are among these when the caller gets to them, in order."""
+        if self._order_is_stable:
+            return filter(classes.__contains__, list(line.in_order(self._position)))
+        return iter(sorted(classes, key=lambda alike: self._position(alike.members[0].job)))
 
     def in_order(self, line: Line) -> list[EquivalenceClass]:
         if not self._order_is_stable:
@@ -250,6 +259,7 @@ class PendingJobs:
 
     def _unlisten(self, alike: EquivalenceClass) -> None:
         self.timers.cancel(alike)
+        self.bidders.remove(alike)
         for topic in alike.topics:
             del self._listeners[topic][alike]
             if not self._listeners[topic]:

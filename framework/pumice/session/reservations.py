@@ -20,6 +20,7 @@ from pumice.model.task import Task
 from pumice.reservations.lost_places import LostPlaces
 from pumice.reservations.planner import Planner
 from pumice.reservations.reservation import Plan, Reservation
+from pumice.session.bidders import LESS_RESERVED
 from pumice.session.clock import Alarm, Clock
 from pumice.session.holders import Holders
 from pumice.session.pending_jobs import PendingJobs
@@ -184,6 +185,7 @@ class Reservations:
                     cluster.note_freed(cluster.nodes.rows[row])
             if old.holds_more(new, now):
                 cluster.wake(reserved_quota_of(job))
+                cluster.wake(LESS_RESERVED)
 
     def _mark_stale(self) -> None:
         self._is_stale = True

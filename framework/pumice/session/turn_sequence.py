@@ -1,14 +1,16 @@
 """The turns of one action: the classes that are awake, and those that freed room can help, the best job first."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
+from pumice.model.resources import EMPTY
 from pumice.reservations.reservation import Reservation
+from pumice.session.bidders import BidderGroup
 from pumice.session.in_turn import InTurn
 from pumice.session.lines import EquivalenceClass, Line, Member
 from pumice.session.passing import passes_only_by_share
@@ -21,6 +23,14 @@ class _Sleeper(NamedTuple):
     """The first class of a line that sleeps and that freed room could help, unless earlier turns take the room."""
 
     alike: EquivalenceClass
+
+
+class _Bidder(NamedTuple):
+    """The first class of a group whose refusal by this action may be lifted, unless earlier turns change that."""
+
+    alike: EquivalenceClass
+    group: BidderGroup
+    rest: Iterator[EquivalenceClass]
 
 
 class TurnSequence:
@@ -55,12 +65,14 @@ class TurnSequence:
         """For classes that reserved room keeps out, how long a job may run to be worth a turn all the same."""
         self._unchecked: dict[EquivalenceClass, None] = {}
         """The sleeping classes that this action has taken up but not compared with the freed room, in order."""
+        self._bidding: set[EquivalenceClass] = set()
+        """The classes that have turns in this action although they sleep; see `bidders.py`."""
         self._entered: set[Reservation] = set()
         self._reservations_version = -1
         self._on_freed_nodes: list[Reservation] = []
         """The active reservations that withhold some of the freed room."""
 
-    def members(self, *, overtake: bool, admits: bool) -> Iterator[Member]:
+    def members(self, bidders: Iterable[BidderGroup], *, overtake: bool, admits: bool) -> Iterator[Member]:
         """With `overtake`, no reservation becomes active. An action that `admits` wants no admitted job."""
         pending, in_turn = self._pending, self._in_turn
         try:
@@ -69,6 +81,9 @@ class TurnSequence:
                 self._offer(alike)
             for line in [line for line in pending.sleepers if not (admits and line.admitted)]:
                 self._offer_sleeper(line)
+            for group in bidders:
+                if group.any_is_due(EMPTY):
+                    self._offer_bidder(group, pending.among(group.line, group.waits))
             refused, state = False, None
             while self._turns_left:
                 in_turn.update()
@@ -92,6 +107,9 @@ class TurnSequence:
                 elif isinstance(item, _Sleeper):
                     self._turns_left -= 1
                     self._check_sleeper(item.alike)
+                elif isinstance(item, _Bidder):
+                    self._turns_left -= 1
+                    self._check_bidder(item)
                 else:
                     self._activate(item)
         finally:
@@ -109,7 +127,7 @@ class TurnSequence:
             self._passed[alike] = self._passed.get(alike, 0) + 1
 
     def _offer(self, alike: EquivalenceClass) -> None:
-        if alike.refused or alike in self._offered or alike not in self._pending.awake:
+        if alike.refused or alike in self._offered or not (alike in self._pending.awake or alike in self._bidding):
             return
         index, members = self._passed.get(alike, 0), alike.members
         if (longest := self._longest.get(alike)) is not None:
@@ -177,6 +195,28 @@ class TurnSequence:
             self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
             alike.was_passed_over = passes_only_by_share(job)
         return False
+
+    # Classes for which this action could evict nobody
+
+    def _offer_bidder(self, group: BidderGroup, rest: Iterator[EquivalenceClass]) -> None:
+        held = self._in_turn.held_against_bids(group.queue, self._in_turn.active)
+        if not group.any_is_due(held):
+            return
+        for alike in rest:
+            if group.is_due(alike, held):
+                self._turns_left += 1
+                self._order.push(alike.members[0].job, _Bidder(alike, group, rest))
+                return
+        group.forget_needs()
+
+    def _check_bidder(self, bidder: _Bidder) -> None:
+        alike, group, rest = bidder
+        held = self._in_turn.held_against_bids(group.queue, self._in_turn.active)
+        if not group.is_shut and group.is_due(alike, held) and alike not in self._pending.awake:
+            self._bidding.add(alike)
+            alike.refused = False
+            self._offer(alike)
+        self._offer_bidder(group, rest)
 
     # Reservations
 

@@ -1,6 +1,6 @@
 """Gives turns to the waiting jobs, and takes note of why they got nothing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,8 +16,9 @@ from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
 from pumice.session.in_turn import InTurn
 from pumice.session.lines import EquivalenceClass
-from pumice.session.needs import Need, needs_of
+from pumice.session.needs import Need, QuotaNeed, finds_nobody, needs_of
 from pumice.session.nominations import Nominations
+from pumice.session.passing import passes_only_by_share
 from pumice.session.pending_jobs import PendingJobs
 from pumice.session.reservations import Reservations, reserved_quota_of
 from pumice.session.turn_sequence import TurnSequence
@@ -77,13 +78,14 @@ class Turns:
         """The jobs that are worth a try, the best first. Unless it may `overtake`, each sees the reserved room."""
         pending, in_turn, faults, now = self._pending, self._in_turn, self._hooks.faults, self._clock.now
         pending.reclassify()
-        if not (pending.sleepers or pending.awake) or (admits and not pending.any_waits_for_admission()):
+        bidders = pending.bidders.take(self._cluster.caller.name)
+        if not (pending.sleepers or pending.awake or bidders) or (admits and not pending.any_waits_for_admission()):
             return
         reservations, failures = self._reservations, self._cluster.failures
         in_turn.begin(evicts=evicts)
         self._sequence = TurnSequence(self._cluster, self._hooks, pending, reservations, in_turn, wanted, now)
         try:
-            for member in self._sequence.members(overtake=overtake, admits=admits):
+            for member in self._sequence.members(bidders, overtake=overtake, admits=admits):
                 job = member.job
                 if failures.pauses and (failure := failures.refusal(self._cluster.caller.name, job.key)):
                     self._sit_out(job, failure, evicts=evicts)
@@ -182,18 +184,48 @@ class Turns:
             self._cluster.note_admission(job)
 
     def refuse_eviction(
-        self, job: Job, reason: Reason | None, topics: Iterable[str], others: Iterable[Reason] = ()
+        self, job: Job, reason: Reason | None, topics: Iterable[str], others: Sequence[Reason] = ()
     ) -> None:
         """Say why the running action evicts nobody for a job. Why the job waits stays as it is.
 
         The job is tried again when the reason may be lifted, or one of the `others`.
         """
+        action, alike = self._cluster.caller.name, self._pending.class_of(job)
+        job.verdict.set_eviction_reason(action, reason)
+        if alike and reason and self._keep_as_bidder(job, alike, [reason, *others], topics):
+            return
+        if alike:
+            self._pending.bidders.remove(alike, action)
+        if reason is None:
+            self._pending.wake_job(job)  # What keeps it out now is for `allocate` to say, which it has slept through.
         for other in others:
             self.end_turns(job, other)
-        job.verdict.set_eviction_reason(self._cluster.caller.name, reason)
-        if self._in_turn.applied:
-            topics = [*topics, *(reserved_quota_of(each.job) for each in self._in_turn.holding_quota_of(job))]
-        self.end_turns(job, reason, topics)
+        self.end_turns(job, reason, [*topics, *self._reserved_quota_topics(job)])
+
+    def _reserved_quota_topics(self, job: Job) -> list[str]:
+        return [reserved_quota_of(each.job) for each in self._in_turn.holding_quota_of(job)]
+
+    def _keep_as_bidder(self, job: Job, alike: EquivalenceClass, reasons: list[Reason], topics: Iterable[str]) -> bool:
+        """Leave the job's class to `Bidders`, if only topics and its queues' usage can lift these refusals."""
+        if job in self._pending.changed or job.members or not passes_only_by_share(job):
+            return False
+        held = self._in_turn.held_against_bids(job.queue, self._in_turn.applied)
+        topics, needs = list(topics), []
+        for reason in reasons:
+            if (own := needs_of(job, reason)) is None or reason.retry_after is not None or reason.until == ADMISSION:
+                return False
+            for need in own:
+                if not isinstance(need, QuotaNeed):
+                    return False
+                needs.append(need.beside(held) if need.queue is job.queue else need)
+                topics += () if need.queue is job.queue else self._reserved_quota_topics(job)
+            topics += [*self._hooks.watch_topics(reason), *filter(None, [reason.until])]
+        action, alike.refused = self._cluster.caller.name, True
+        group = self._pending.bidders.add(action, alike, needs, topics)
+        nobody = None if alike in self._pending.awake else next(filter(finds_nobody, reasons), None)
+        if nobody and self._hooks.grant_by_queue():
+            group.shut(action, nobody, held)
+        return True
 
     def note_no_eviction(self, job: Job, reason: Reason | None, topics: Iterable[str]) -> None:
         """As `refuse_eviction`, but the action may go on trying other ways for the job."""

@@ -20,6 +20,7 @@ class Drf:
         """Also share among queues, by their `volcano.sh/hierarchy` and `volcano.sh/hierarchy-weights`."""
 
     def __init__(self, args: Args) -> None:
+        self.grants_by_queue = not args.hierarchy
         self._hierarchy = args.hierarchy
         self._total: Resources = {}
         self._paths: dict[Queue, list[Group]] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pumice.api import PODS, SHARES, Job, Queue, Reason, Resources, Session, hookimpl, total_of
-from pumice_plugins.limits import dominant_share, guarded_limits
+from pumice_plugins.limits import RESHARED, dominant_share, guarded_limits
 from pumice_plugins.proportion.demand import Demand
 from pumice_plugins.proportion.division import divide
 from pumice_plugins.proportion.loans import LoanOrder
@@ -71,6 +71,7 @@ class Proportion(SharePolicy):
         if short != self._short_shares or (self._judged_without_pods and shares != self._shares):
             self._judged_without_pods = False
             session.wake(SHARES)
+            session.wake(RESHARED)
         self._shares, self._short_shares = shares, short
         self._short_queues = {queue for queue, _ in short}
 
