@@ -14,7 +14,8 @@ from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
-from pumice.model.reasons import Verdict
+from pumice.model.reasons import SHARES, Verdict
+from pumice.model.resources import EMPTY, Resources
 from pumice.model.timers import Timers
 from pumice.placement.shapes import Shape
 from pumice.session.bidders import Bidders
@@ -24,6 +25,11 @@ from pumice.session.needs import FreedRoom, QuotaNeed
 
 _age = attrgetter("age")
 _standing = attrgetter("role", "subgroup", "priority", "priority_class", "may_preempt", "preemptable")
+
+
+def _share_of(queue: Queue) -> str:
+    """The topic of this queue's share changing."""
+    return f"share of {queue.name}"
 
 
 class PendingJobs:
@@ -60,6 +66,8 @@ class PendingJobs:
         self._orders: dict[Job, list[Any]] = {}
         self._last_order: list[Any] = []
         self._listeners: dict[str, dict[EquivalenceClass, None]] = {}
+        self._awaited_shares: dict[Queue, Resources] = {}
+        """The shares that sleeping classes were judged by. Each is compared, and dropped if it differs, on `SHARES`."""
 
     def __len__(self) -> int:
         return len(self._members)
@@ -83,12 +91,14 @@ class PendingJobs:
         if EVERYTHING in topics or (is_freed and not self._treat_alike):
             woken, is_freed = list(self._classes.values()), False
             self._orders.clear()
+            self._awaited_shares.clear()
             for member in self._members.values():
                 member.duration = -1.0  # An estimate may have been edited.
             for line in self._lines.values():
                 line.forget_order()
         else:
-            woken += [alike for topic in sorted(topics) for alike in self._listeners.get(topic, ())]
+            heard = [*sorted(topics), *(self._changed_shares() if SHARES in topics else ())]
+            woken += [alike for topic in heard for alike in self._listeners.get(topic, ())]
         for alike in woken:
             self.wake_class(alike)
         self.bidders.hear(topics)
@@ -98,6 +108,15 @@ class PendingJobs:
             self.freed.look()
             self._lines = {key: line for key, line in self._lines.items() if line}
             self.sleepers = {line: self._sleepers_of(line) for line in self._lines.values()}
+
+    def _changed_shares(self) -> list[str]:
+        changed = [queue for queue, share in self._awaited_shares.items() if share != self._share(queue)]
+        for queue in changed:
+            del self._awaited_shares[queue]
+        return list(map(_share_of, changed))
+
+    def _share(self, queue: Queue) -> Resources:
+        return dict(self._hooks.ask.queue_share(queue) or EMPTY)
 
     def _sleepers_of(self, line: Line) -> list[EquivalenceClass]:
         if self._order_is_stable:
@@ -141,9 +160,16 @@ class PendingJobs:
             self.late.append(alike)
 
     def note_passed_over(self, alike: EquivalenceClass, needs: list[QuotaNeed]) -> None:
-        """The class has slept on because freed room was reserved. With one of these needs met, it could have that."""
+        """The class has slept on because freed room was reserved. With one of these needs met, it could have that.
+
+        The needs are about its queue's share, so it is woken if that changes.
+        """
         if alike.needs is not None:
             alike.add_needs([need for need in needs if need not in alike.needs])
+        if needs:
+            if (queue := needs[0].queue) not in self._awaited_shares:
+                self._awaited_shares[queue] = self._share(queue)
+            self.listen(alike, _share_of(queue))
 
     def wake_class(self, alike: EquivalenceClass) -> None:
         if alike.members:
