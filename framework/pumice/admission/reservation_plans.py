@@ -141,11 +141,18 @@ class WorkloadPlanner:
         plan = self._in_free_room(option, old, ahead, outlasting, passed_over)
         if plan and for_share is not None:
             plan.rests_on_room_alone = False
-        if plan is None and for_share and queue.policy.within_cohort != "Never":
+        reclaims = queue.policy.within_cohort != "Never"
+        if plan is None and for_share and reclaims:
             plan = WorkloadPlan(option=option, waits_for_quota=False)
-        elif plan is None or for_share is None or (for_share and for_share[-1].time > plan.time) or plan.own_limit:
+        if plan is None or for_share is None or plan.own_limit:
             return plan
-        plan.wait_for_workloads(for_share)
+        later_by = for_share[-1].time - plan.time if for_share and plan.waits_for_quota else 0.0
+        if later_by <= 0:
+            plan.wait_for_workloads(for_share)
+        # Queues within their nominal quota may take the room that a borrower gathers, again and again. So once it has
+        # waited for as long as its own quota would take beyond that room, it gathers both.
+        elif not reclaims or later_by > self.ends.now - job.waiting_since:
+            return plan
         limit = {key: queue.deserved[key] - amount for key, amount in option.proposal.usage.items() if amount}
         for each in for_share:
             add(limit, {key: amount for key, amount in each.quota.usage.items() if key in limit})

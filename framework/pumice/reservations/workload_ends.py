@@ -31,18 +31,18 @@ class WorkloadEnds:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._known: dict[Job, WorkloadEnding] = {}
-        self._now = self._known_since = -math.inf
+        self.now = self._known_since = -math.inf
         self._edits = 0
 
     def update(self, now: float) -> None:
-        self._now = now
+        self.now = now
         edits = self._cluster.declarations.edits
         if now >= self._known_since + GUESSES_LAST or edits != self._edits:
             self._known, self._known_since, self._edits = {}, now, edits
 
     def of(self, job: Job) -> WorkloadEnding | None:
         """None for a service, and for a Workload that has neither quota nor a claim, or is giving its quota up."""
-        workload, now = job.workload, self._now
+        workload, now = job.workload, self.now
         if workload and workload.live and workload.claim and not job.declaration.limits.is_service:
             # It has yet to start, so whatever it declares, its end is a guess.
             time = guess_end(self._cluster, job, now, None, now)
