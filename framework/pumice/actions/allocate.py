@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from msgspec import field
 
+from pumice.actions.overbooking import Overbooking
 from pumice.eviction import broken_gangs, partial_gangs
 from pumice.hooks.conf import Arguments, BuiltIn, Duration
 from pumice.hooks.dispatch import Hooks
@@ -33,7 +34,10 @@ class Allocate(BuiltIn):
         rollback_after: Duration = field(name="rollbackAfter", default=Duration(partial_gangs.DEFAULT_PATIENCE))
         """How long a gang of which only some binds went through may try to finish, before those pods are deleted."""
 
-    def __init__(self, args: Arguments, hooks: Hooks, placer: Placer, turns: Turns, in_turn: InTurn) -> None:
+    def __init__(
+        self, args: Arguments, hooks: Hooks, placer: Placer, turns: Turns, in_turn: InTurn, overbooking: Overbooking
+    ) -> None:
+        self._overbooking = overbooking
         self._hooks = hooks
         self._placer = placer
         self._turns = turns
@@ -73,7 +77,9 @@ class Allocate(BuiltIn):
         return job.admitted and any(map(self.takes, job.pending))
 
     def _limit(self, job: Job) -> Reason | None:
-        return None if job.workload else self._hooks.ask.queue_overused(job.queue)
+        if job.workload:
+            return None
+        return self._hooks.ask.queue_overused(job.queue) or self._overbooking.refusal_to_start(job)
 
     def _steps(self, job: Job, surplus: dict[Job, list[list[Task]]]) -> list[list[Task]]:
         if not surplus.get(job):

@@ -1,5 +1,6 @@
 """`enqueue`: admit PodGroups to their queues, and Workloads to quota."""
 
+from pumice.actions.overbooking import Overbooking
 from pumice.admission.admission import WorkloadAdmission
 from pumice.eviction.capability import CapabilityConvergence
 from pumice.eviction.look_ahead import LookAhead
@@ -45,7 +46,7 @@ class AdmitAll(BuiltIn):
 
 
 class Enqueue(AdmitAll):
-    """Admit each job whose `minResources` its queue can take, or could take by evicting."""
+    """Admit each job whose `minResources` its queue can take, or that could start in idle room or by evicting."""
 
     Args = AdmissionArgs
 
@@ -58,6 +59,7 @@ class Enqueue(AdmitAll):
         outbox: Outbox,
         pending: PendingJobs,
         look_ahead: LookAhead,
+        overbooking: Overbooking,
         in_turn: InTurn,
         capabilities: CapabilityConvergence,
         workloads: WorkloadAdmission,
@@ -66,6 +68,7 @@ class Enqueue(AdmitAll):
         self._grace = args.convergence_grace_period
         self._pending = pending
         self._look_ahead = look_ahead
+        self._overbooking = overbooking
         self._in_turn = in_turn
         self._capabilities = capabilities
 
@@ -77,14 +80,16 @@ class Enqueue(AdmitAll):
             exempt = not (job.admitted or job.min_resources or job.workload or job.problem or queue_refusal(job))
             if exempt and self._cluster.is_attached(job):
                 self._admit(job, session.now)
+        self._overbooking.begin_admission()
         for job in self._turns.unadmitted():
             reason = queue_refusal(job)
             if not reason and job.min_resources:
                 reason = self._hooks.ask.job_enqueueable(job)
                 if not reason:
                     self._in_turn.note_admission(job, self._hooks.ask.job_enqueueable)
-            if reason and reason.queue and not reason.permanent and self._could_start_by_evicting(job, session.now):
-                reason = None
+            if reason and reason.queue and not reason.permanent:
+                could_start = self._could_start_by_evicting(job, session.now)
+                reason = None if could_start else self._overbooking.refusal_to_admit(job, reason)
             if reason:
                 self._turns.refuse_room(job, reason)
             else:

@@ -6,6 +6,7 @@ from typing import Any
 from pumice.actions.allocate import Allocate
 from pumice.actions.enqueue import AdmitAll
 from pumice.actions.evict import evicting_actions
+from pumice.actions.overbooking import Overbooking
 from pumice.admission.admission import WorkloadAdmission
 from pumice.admission.context import AdmissionContext
 from pumice.admission.trials import AdmissionTrials
@@ -116,10 +117,11 @@ class Parts:
             *(cluster, hooks, placer, evictor, statements, turns, reservations),
             *(AdmissionTrials(admission), clock, outbox, timing.heal_within),
         )
+        look_ahead = LookAhead(cluster, hooks, evictions, turns)
         for_actions = _by_type(
-            *(cluster, hooks, placer, pending, turns, in_turn, outbox),
+            *(cluster, hooks, placer, pending, turns, in_turn, outbox, look_ahead),
             Bidding(hooks, placer, evictions, statements),
-            LookAhead(cluster, hooks, evictions, turns),
+            Overbooking(cluster, hooks, placer, pending, turns, in_turn, look_ahead, clock),
             CapabilityConvergence(cluster, store, evictor, statements, clock, outbox),
             WorkloadAdmission(admission),
         )

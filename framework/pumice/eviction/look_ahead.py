@@ -32,7 +32,7 @@ class LookAhead:
         configured, cluster = self._planner.configured, self._cluster
         if not (configured and job.may_preempt):
             return False
-        admitted = cluster.promises.jobs_in(job.queue)
+        admitted = [other for other in cluster.promises.jobs_in(job.queue) if other is not job]
         # Jobs that are admitted and not known to be stuck are about to take their share of the room.
         ahead = [other for other in admitted if not other.verdict.reason and other.priority >= job.priority]
         request = total_of([job.min_resources, *map(promised_to, ahead)])

@@ -10,6 +10,7 @@ from msgspec import Struct
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
+from pumice.model.promises import Stage
 from pumice.model.queue import Queue
 from pumice.model.quota import Book, QuotaQueue
 from pumice.model.resources import Resources, add
@@ -133,6 +134,12 @@ class Transaction:
             yield
         finally:
             self.unfreed = frozenset()
+
+    def count_promises_from(self, stage: Stage) -> None:
+        """Leave all jobs out of it that have not come so far."""
+        promises = self._cluster.promises
+        self._log.append(partial(setattr, promises, "counts_from", promises.counts_from))
+        promises.counts_from = stage
 
     def take(self, victim: Victim) -> None:
         """Evict a victim on trial. A pod whose bind has not been sent just becomes pending again."""

@@ -85,9 +85,10 @@ class InTurn:
             for queue in () if job.workload else job.queue.path:
                 add(self.requests.setdefault(queue, {}), reservation.plan.request)
 
-    def binding(self, job: Job, among: Iterable[Reservation]) -> list[Reservation]:
+    def binding(self, job: Job, among: Iterable[Reservation], *, to_start: bool = False) -> list[Reservation]:
         """Those of these reservations that the job has no right to pass, however long it runs."""
-        binding = [each for each in among if each.job is not job and _waits_for_nodes(each.job) == job.admitted]
+        stages = (True, job.admitted) if to_start else (job.admitted,)
+        binding = [each for each in among if each.job is not job and _waits_for_nodes(each.job) in stages]
         if _was_fitted(job):
             binding = [each for each in binding if each.job not in self._reservations.of_workloads]
         if not binding:
@@ -98,14 +99,15 @@ class InTurn:
             return [each for each in binding if each.job.is_broken or each.job.queue is job.queue]
         return binding
 
-    def apply_against(self, job: Job, duration: Callable[[], float], now: float) -> None:
+    def apply_against(self, job: Job, duration: Callable[[], float], now: float, *, to_start: bool = False) -> None:
         """Put the reservations into the model that the job has to respect, and take the others out.
 
-        The job keeps off the nodes of the others, as long as it fits elsewhere or would not end in time.
+        The job keeps off the nodes of the others, as long as it fits elsewhere or would not end in time. With
+        `to_start`, a job that waits for admission also has to respect those that would then bind its pods.
         """
         everyone = self._reservations.all()
         end = now + duration() if any(each.plan.start > now for each in everyone) else None
-        binding = self.binding(job, self.active)
+        binding = self.binding(job, self.active, to_start=to_start)
         self._outrun = [each for each in binding if end is not None and end <= each.plan.start and not self._whole]
         respected = [each for each in binding if each not in self._outrun]
         for each in [each for each in self.applied if each not in respected]:

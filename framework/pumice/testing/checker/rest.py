@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pumice.testing.checker.amounts import created, dig
+from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.ends import is_service
 from pumice.testing.checker.errors import BrokenPromise
@@ -63,7 +63,7 @@ def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled:
             moment.coverage.count(Check.JOB_STARTS, cause)
             continue
         for pods in moment.startable_sets(job):
-            if cause := _why_not_admitted(moment, job, pods):
+            if cause := _why_kept_from_quota(moment, job, pods):
                 moment.coverage.count(Check.JOB_STARTS, cause)
                 continue
             _check_cannot_start(moment, holders, job, pods)
@@ -78,11 +78,7 @@ def check_all_have_finished(moment: Moment) -> None:
     world = moment.world
     if not all(is_service(pod.obj) or not pod.ours for pod in world.placements | world.leaving):
         return
-    promised = (job for job in world.jobs.values() if job.admitted and job.min_resources and world.waiting(job))
-    is_early = any(moment.now < created(job.group) + moment.policy.gather_after for job in promised)
-    limit = scheduler_limit("until gatherAfter, enqueue keeps the minResources of a gang that waits for a service")
-    if not moment.coverage.count(Check.JOBS_FINISH, limit if is_early else None):
-        return
+    moment.coverage.count(Check.JOBS_FINISH)
     for job in world.gangs():
         if not (job.admitted or job.pods):
             job = world.jobs[job.key] = replace(job, pods=world.future_pods(job))
@@ -94,20 +90,19 @@ def check_all_have_finished(moment: Moment) -> None:
                 raise BrokenPromise(8, "a job that could run never does", f"{list(pods)}, with only services running")
 
 
-def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod]) -> str | None:
-    """Why `enqueue` may be keeping the job out although these pods could start."""
-    if job.admitted:
-        return None
-    if job.min_resources not in ({}, requested(pods)):
-        return "enqueue judges by minResources, which differ from the pods' requests"
+def _why_kept_from_quota(moment: Moment, job: Job, pods: Sequence[Pod]) -> str | None:
+    """Why the job's `minResources` may be keeping it out although these pods could start."""
     world = moment.world
+    if job.admitted and (job.among(world.placements) or not job.min_resources):
+        return None
+    if not job.admitted and job.min_resources not in ({}, requested(pods)):
+        return "enqueue judges by minResources, which differ from the pods' requests"
     for other in world.gangs():
         placed = other.among(world.placements)
         if len(placed) >= max(other.minimum, 1) and other.is_whole(placed) and other.unused_min_resources(placed):
             return "a running job keeps the unused part of its minResources"
-        waits = world.waiting(other) and not other.is_whole(placed)
-        if other.admitted and other.min_resources and waits and moment.can_start(other):
-            return scheduler_limit("enqueue keeps room for the minResources of admitted jobs that still wait")
+        if other.admitted and other.min_resources and not (job.admitted or other.is_whole(other.pods)):
+            return "an admitted job keeps its minResources for a minute, while its pods are made"
     return None
 
 
