@@ -156,6 +156,70 @@ def test_a_job_that_got_in_by_a_false_estimate_gives_way_once_only_it_is_in_the_
     assert "pumice.dev/estimate" in reserved.evictions[0].message
 
 
+def forget(cluster, how):
+    """Have the scheduler start anew, with only the API to go by."""
+    if how == "restart":
+        cluster.restart().settle()
+    else:
+        cluster.settle(actions="enqueue, allocate")
+
+
+@pytest.mark.parametrize("how", ["restart", "new conf"])
+@pytest.mark.parametrize("after", [1, 20, 50], ids=["in time", "overrun", "when only it is in the way"])
+@pytest.mark.parametrize("queue", ["a", "b"])
+def test_a_false_estimate_gains_nothing_by_a(reserved, how, after, queue):
+    budget = objects.manifest("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": 0})
+    reserved.cluster.apply(budget)
+    reserved.job("liar", queue=queue, runs="9h", estimate="5m").wait(f"{after}m")
+    forget(reserved.cluster.delete(budget), how)
+    reserved.wait("1h")
+    assert (reserved.evicted, reserved.started["wide"] <= max(61, 16 + after)) == ({"liar"}, True)
+
+
+def test_a_restart_spares_what_ran_before_the_reservation(site):
+    site.job("first", 4, runs="1h", estimate="5m").job("wide", 4, 2).wait("1m")
+    site.job("early", runs="1h", estimate="5m").wait("20m").cluster.restart()
+    assert (site.wait("2h").evicted, site.started["wide"]) == (set(), 61)
+
+
+def test_a_restart_spares_what_passed_within_its_share(reserved):
+    reserved.shares(a=4, b=1).job("owed", queue="b", runs="2h", estimate="5m").wait("20m").cluster.restart()
+    assert (reserved.wait("3h").evicted, reserved.started["wide"]) == (set(), 135)
+
+
+def test_a_restart_spares_what_passed_by_its_priority(cluster):
+    cluster.node("n1", cpu=8).running("first", cpu=4).submit("wide", cpu=8).settle(wait="15m")
+    cluster.submit("urgent", priority=10, annotations={"pumice.dev/estimate": "5m"}).settle(wait="10m")
+    assert cluster.restart().delete("first").settle(wait="1h").running == {"urgent"}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("liars", [["volcano"], ["fit-nodes"], ["volcano", "fit-nodes"]], ids="+".join)
+@pytest.mark.parametrize("api", ["volcano", "fit-nodes"])
+def test_a_false_estimate_gains_nothing_from_a_gang_of_either_api(cluster, api, liars, restart):
+    Site(cluster, "fit-nodes" if api == "volcano" else "volcano")
+    site = Site(cluster, api)
+    site.job("first", 4, runs="1h", estimate="1h").job("wide", 4, 2, runs="1h").wait("15m")
+    for site.api in liars:
+        site.job(site.api[:3], queue="b", runs="9h", estimate="5m").wait("1m")
+    if restart:
+        cluster.restart()
+    assert site.wait("40m").evicted == set()
+    assert (site.wait("10m").evicted, site.started["wide"] <= 61) == ({each[:3] for each in liars}, True)
+    assert all("pumice.dev/estimate" in each.message for each in site.evictions)
+
+
+def test_a_waiting_workload_evicts_a_volcano_job_only_once_no_veto_holds(cluster):
+    site = Site(cluster, "fit-nodes")
+    site.job("first", 4, runs="1h", estimate="1h").job("wide", 4, 2, runs="1h").wait("15m")
+    budget = objects.manifest("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": 0})
+    site.api = "volcano"
+    cluster.apply(budget)
+    assert site.job("liar", queue="default", runs="9h", estimate="5m").wait("1h").evicted == set()
+    cluster.delete(budget)
+    assert (site.wait("2m").evicted, site.started["wide"] <= 76) == ({"liar"}, True)
+
+
 def test_a_job_that_overruns_by_seconds_is_left_to_finish(reserved):
     reserved.job("late", runs="45m30s", estimate="45m").wait("1h")
     assert (reserved.evicted, reserved.started["wide"] <= 61) == (set(), True)

@@ -2,6 +2,7 @@
 
 from pumice.admission.context import AdmissionContext
 from pumice.admission.convergence import QuotaConvergence
+from pumice.admission.overruns import evict_overrunning_pods
 from pumice.admission.rounds import Rounds
 from pumice.model.cluster import FREED
 from pumice.model.quota import QuotaQueue
@@ -33,7 +34,7 @@ class WorkloadAdmission:
         ledger.pass_deadlines(context.args.eviction_timeout)
         context.reservations.begin_cycle()
         self._mark_retries()
-        while self._has_work():
+        while self._has_work() or evict_overrunning_pods(context):
             for root in dict.fromkeys(queue.root for queue in (*ledger.edited, *ledger.freed, *ledger.dirty)):
                 try:
                     self._run_tree(root)

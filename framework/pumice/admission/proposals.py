@@ -10,13 +10,12 @@ from msgspec import structs
 
 from pumice.admission.context import AdmissionContext
 from pumice.admission.node_fit import NodeFitCheck
+from pumice.admission.overruns import in_place_of_overruns
 from pumice.admission.preemption import Preemption, find_preemption
-from pumice.admission.reservation_plans import WorkloadPlan, borrowing_height
-from pumice.hooks.workload_answers import Attempt, Candidate, Cursor, Demand, Proposal, Run
+from pumice.hooks.workload_answers import Attempt, Candidate, Cursor, Demand, Proposal
 from pumice.model.job import Job
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
-from pumice.model.records import ESTIMATE_OVERRUN
 from pumice.model.workload import PodSet, Workload
 
 _BORROW_BACKOFF = Reason(
@@ -71,7 +70,7 @@ def propose(
 
     full = attempt(workload.pod_sets)
     if evicting and not is_viable(full) and job in context.reservations.of:
-        full = _in_place_of_overruns(context, full) or full
+        full = in_place_of_overruns(context, job, full.reason) or full
     slack = 0 if is_viable(full) else sum([pod_set.count - pod_set.min_count for pod_set in workload.pod_sets])
     if not slack or not context.args.gate("PartialAdmission"):
         return full
@@ -87,27 +86,6 @@ def propose(
     if fewest > slack and full.reason and (least := tried[slack].reason):
         full.reason = replace(full.reason, permanent=least.permanent)
     return tried.get(fewest, full)
-
-
-def _in_place_of_overruns(context: AdmissionContext, refused: Proposal) -> Proposal | None:
-    """The proposal on a Workload's reserved flavors, if only backfilled Workloads that have overrun are in its way."""
-    plan = context.reservations.of[refused.job].plan
-    late = context.backfilled.overrunning_workloads(refused.job, context.clock.now)
-    if not (late and isinstance(plan, WorkloadPlan)):
-        return None
-    planned = plan.option.proposal
-    height = borrowing_height(planned)
-    proposal = replace(planned, contested=tuple(planned.usage), height=height, reason=refused.reason, cursor=())
-    candidates = [
-        Candidate(job, job.workload, quota.queue, quota.usage, ESTIMATE_OVERRUN)
-        for job in reversed(late)
-        if job.workload and (quota := job.workload.reservation) and not job.workload.eviction
-    ]
-    run = Run(candidates, lambda: context.fits(proposal.queue, proposal.usage))
-    nodes = NodeFitCheck.needed_for(context, proposal)
-    found = find_preemption(context, proposal, fits_nodes=nodes.fits_without if nodes else None, runs=[run])
-    proposal.victims = found.victims
-    return proposal if found.victims and not context.passing.objection(proposal) else None
 
 
 def find_victims(context: AdmissionContext, proposal: Proposal) -> None:

@@ -269,6 +269,7 @@ class WorkloadReservations:
             lapses.lapse(job, plan, now)
             plan, self._may_have_changed = None, True
         reservation.set_plan(plan or Plan(), reservation.cache_key)
+        self._planner.backfilled.recall(reservation, now)
         return not is_hopeless
 
     def _set_aside(self, job: Job, error: Exception) -> None:

@@ -1,20 +1,25 @@
 """The work that runs in reserved room because it was expected to end in time, and which of it has overrun.
 
 Work that overruns its `pumice.dev/estimate` gives way to the gang, so that a false estimate gains nothing. Work that
-would have started whatever it had declared is never listed here. The list is not stored: after a restart, nobody is
-evicted for an overrun that began before it.
+would have started whatever it had declared is never listed here. The list is not stored: after a restart or a new
+conf, `recall` makes it again from start times, estimates and places in line.
 """
 
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
+from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.expected_ends import estimated_end, estimated_workload_end
 from pumice.model.job import Job
+from pumice.model.resources import EMPTY
 from pumice.model.task import Task
 from pumice.model.workload import Reservation as Quota
+from pumice.reservations.reservation import Reservation, still_runs
 
+_Work = TypeVar("_Work", Task, Job)
 _ALLOWANCE = 60.0
 """Seconds by which an estimate may be overrun. They cover the time that a pod takes to start and to be seen to end."""
 
@@ -34,11 +39,45 @@ class _Entry:
 class Backfilled:
     """For each waiting gang, the pods and Workloads that were let into its room."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, hooks: Hooks) -> None:
         self._cluster = cluster
+        self._hooks = hooks
+        self._took_over_at = -math.inf
+        self._inherited: set[Job] = set()
+        """The gangs that had a reservation at that time. Others may have been let into their room before it."""
         self._entries: dict[Job, dict[Task | Job, _Entry]] = {}
         self._admitted: dict[Job, set[Job]] = {}
         """The PodGroups that `enqueue` let into each gang's quota. Their pods are listed when they start."""
+
+    def note_takeover(self, now: float) -> None:
+        """The first cycle under this conf begins."""
+        self._took_over_at = now
+
+    def recall(self, reservation: Reservation, now: float) -> None:
+        """List what a new plan waits for, if only an estimate can have let that pass the gang before the takeover."""
+        gang = reservation.job
+        if reservation.since < now == self._took_over_at:
+            self._inherited.add(gang)
+        for each in reservation.plan.awaited if gang in self._inherited else ():
+            job = each.job if isinstance(each, Task) else each
+            if not (job and still_runs(self._cluster, each)):
+                continue
+            quota = job.workload.reservation if job.workload else None
+            start = quota.since if quota else each.started_at if isinstance(each, Task) else math.inf
+            if reservation.since <= start < self._took_over_at and self._had_to_respect(job, gang):
+                if quota and gang.workload and not gang.admitted:
+                    self.note_workload(gang, job, quota, None)
+                else:
+                    self.note_pods(gang, [each] if isinstance(each, Task) else ())
+
+    def _had_to_respect(self, job: Job, gang: Job) -> bool:
+        """Whether the job comes after the gang by priorities and age, and is not within another queue's share."""
+        if _place_in_line(job) <= _place_in_line(gang):
+            return False
+        queue, quota = job.queue, job.workload.reservation if job.workload else None
+        share = queue.deserved if quota else self._hooks.ask.queue_share(queue) or EMPTY
+        named = [key for key in (quota.usage if quota else job.allocated) if key in share]
+        return queue is gang.queue or not named or any(queue.allocated.get(key, 0) > share[key] for key in named)
 
     def note_pod_group(self, gang: Job, job: Job) -> None:
         self._admitted[gang] = {job, *filter(self._cluster.is_attached, self._admitted.get(gang, ()))}
@@ -58,23 +97,27 @@ class Backfilled:
         """The gang waits no longer."""
         self._entries.pop(gang, None)
         self._admitted.pop(gang, None)
+        self._inherited.discard(gang)
 
     def overrunning_pods(self, gang: Job, now: float) -> list[Task]:
-        return [each for each in self._overrunning(gang, now) if isinstance(each, Task)]
+        """No pod may be on trial as a victim."""
+        return self._overrunning(gang, now, Task)
 
     def overrunning_workloads(self, gang: Job, now: float) -> list[Job]:
-        return [each for each in self._overrunning(gang, now) if isinstance(each, Job)]
+        return self._overrunning(gang, now, Job)
 
     def next_overrun(self, gang: Job, now: float) -> float:
-        self._overrunning(gang, now)
+        self._overrunning(gang, now, Task)
+        self._overrunning(gang, now, Job)
         times = [each.overruns_at for each in self._entries.get(gang, {}).values()]
         return min([time for time in times if time > now], default=math.inf)
 
-    def _overrunning(self, gang: Job, now: float) -> list[Task | Job]:
+    def _overrunning(self, gang: Job, now: float, kind: type[_Work]) -> list[_Work]:
         """Also works out `overruns_at` for the entries that are due, and drops those that no longer count."""
-        own, late = self._entries.get(gang, {}), []
-        for each, entry in [(each, entry) for each, entry in own.items() if entry.overruns_at <= now]:
-            if not self._still_runs(each, entry):
+        own, late = self._entries.get(gang, {}), list[_Work]()
+        due = [(each, entry) for each, entry in own.items() if entry.overruns_at <= now and isinstance(each, kind)]
+        for each, entry in due:
+            if not still_runs(self._cluster, each) or _was_admitted_again(each, entry):
                 del own[each]
             elif each.state.present if isinstance(each, Task) else _has_started(each):
                 end = estimated_end(each) if isinstance(each, Task) else _estimate_if_in_the_way(each, entry)
@@ -85,11 +128,14 @@ class Backfilled:
                 late += [each] if entry.overruns_at <= now else []
         return late
 
-    def _still_runs(self, each: Task | Job, entry: _Entry) -> bool:
-        if isinstance(each, Task):
-            return each.state.stays and self._cluster.tasks.get(each.uid) is each
-        held = each.workload.reservation if each.workload and each.workload.live else None
-        return held is not None and entry.quota is not None and held.serial == entry.quota.serial
+
+def _place_in_line(job: Job) -> tuple[int, int, float]:
+    return -job.queue.priority, -job.priority, job.created
+
+
+def _was_admitted_again(each: Task | Job, entry: _Entry) -> bool:
+    held = each.workload.reservation if isinstance(each, Job) and each.workload else None
+    return bool(held and entry.quota and held.serial != entry.quota.serial)
 
 
 def _has_started(job: Job) -> bool:

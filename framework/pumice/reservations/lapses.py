@@ -7,11 +7,12 @@ none ends, it returns after a pause and goes around those pods; where there is n
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.task import Task
-from pumice.reservations.reservation import Plan
+from pumice.reservations.reservation import Plan, still_runs
 
 FIRST_HOLD = 7200.0
 """Seconds for which a gang's first reservation may keep room idle without coming nearer."""
@@ -92,7 +93,8 @@ class Lapses:
 
     def take_returned(self) -> list[Job]:
         """The gangs that may reserve again because something that had outlasted them has ended."""
-        returned = [job for job, wait in self._lapsed.items() if not all(map(self._runs, wait.outlasting))]
+        runs = partial(still_runs, self._cluster)
+        returned = [job for job, wait in self._lapsed.items() if not all(map(runs, wait.outlasting))]
         for job in returned:
             self._waits[job] = _Wait(2 * self._lapsed.pop(job).hold)
         self.returns += len(returned)
@@ -102,8 +104,3 @@ class Lapses:
         """The gang waits no longer."""
         if self._waits.pop(job, None) and self._lapsed.pop(job, None):
             self.returns += 1
-
-    def _runs(self, each: Task | Job) -> bool:
-        if isinstance(each, Task):
-            return each.state.stays and self._cluster.tasks.get(each.uid) is each
-        return bool(each.workload and each.workload.live and each.workload.reservation)

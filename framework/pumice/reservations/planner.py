@@ -38,7 +38,7 @@ class Planner:
         """`reclaims` says whether the conf has the action `reclaim`."""
         self.timeline = timeline
         self.lapses = Lapses(cluster)
-        self.backfilled = Backfilled(cluster)
+        self.backfilled = Backfilled(cluster, hooks)
         self._cluster = cluster
         self._hooks = hooks
         self._ranking = ranking

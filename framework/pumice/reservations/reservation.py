@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node, NodeTable
 from pumice.model.queue import Queue
@@ -18,6 +19,13 @@ from pumice.reservations.timeline import Ending, Timeline
 _FULL_HEAD_START_AFTER = 3600.0
 _LARGEST_HEAD_START = 0.95
 """Less than all of the usage, so that queues whose gangs have all gathered for long still go by their shares."""
+
+
+def still_runs(cluster: Cluster, each: Task | Job) -> bool:
+    """Whether a pod that a plan has waited for still has its node, or such a Workload still has quota."""
+    if isinstance(each, Task):
+        return each.state.stays and cluster.tasks.get(each.uid) is each
+    return bool(each.workload and each.workload.live and each.workload.reservation)
 
 
 @dataclass(eq=False)

@@ -261,6 +261,7 @@ class Reservations:
             ):
                 self._pending.wake_job(job)  # Whatever it was refused for last, its room may be there now.
         reservation.set_plan(plan or Plan(), planner.cache_key(job))
+        self.backfilled.recall(reservation, now)
 
 
 def seniority(reservations: Iterable[Reservation], now: float) -> dict[Queue, Seniority]:

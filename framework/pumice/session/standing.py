@@ -45,6 +45,7 @@ class StandingReservations:
     def restore(self, now: float) -> None:
         """Call it before the first action of the first cycle."""
         pending, holders = self._pending, self._holders
+        self._reservations.backfilled.note_takeover(now)
         pending.reclassify()
         for line in dict.fromkeys(alike.line for alike in pending.awake):
             if not any(holders.has_waited_enough(alike.members[0].job, now) for alike in line.classes()):

@@ -13,7 +13,7 @@ from pumice.testing.checker.evictions import Decision, check_decision
 from pumice.testing.checker.intentions import Intentions, recorded_claim
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment
-from pumice.testing.checker.overruns import OVERRUN, check_overrun_pods
+from pumice.testing.checker.overruns import OVERRUN, check_overrun_pods, check_overrun_pods_for_workload
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.rights import Unit
 from pumice.testing.checker.victims import VictimChecker
@@ -84,6 +84,8 @@ class Replay:
                 if let_go and record is let_go[0]:
                     self._place(early)
                     self._broken.check(self._moment, [pod for loss in let_go for pod in self._pods_of(loss)])
+                if isinstance(record, Evicted) and record.action == OVERRUN:
+                    check_overrun_pods_for_workload(self._moment, record)
                 action = record.action if isinstance(record, Evicted) else actions.get(record.job, "")
                 self._victims.check_pods(self._pods_of(record), action, None, self._world.placements)
                 self._lose(record)
