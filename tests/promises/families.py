@@ -69,10 +69,14 @@ FAMILIES = CROWDED | {
     "workload-stream": Family(streams.of_workloads, (*_QUOTA, Check.FAIR_STRATEGY, Check.WORKLOAD_ORDER)),
     "estimates": Family(timed.WithEstimates.scenario, (*_RESERVED, Check.NO_DELAY, Check.OVERRUN, Check.NO_STARVATION)),
     "estimates-and-limits": Family(timed.WithLimits.scenario, _RESERVED, 10),
+    "min-resources": Family(timed.WithMinResources.scenario, (Check.JOB_STARTS, Check.JOBS_FINISH), 10),
+    "lapses": Family(timed.behind_unknown_ends, (Check.LAPSES,), 10),
     "gather-after": Family(
         partial(timed.of_workloads, with_nodes=False), (Check.IDLE_QUOTA, Check.NO_WORKLOAD_DELAY, Check.OVERRUN)
     ),
-    "fit-nodes": Family(partial(timed.of_workloads, with_nodes=True), (Check.WORKLOAD_STARTS, Check.JOBS_FINISH), 10),
+    "fit-nodes": Family(
+        partial(timed.of_workloads, with_nodes=True), (Check.WORKLOAD_STARTS, Check.IDLE_NODES, Check.JOBS_FINISH), 10
+    ),
     "unequal-victims": Family(unequal_victims.scenario, (Check.SPARED, Check.GRANT)),
     "least-loss": Family(partial(aged_victims.scenario, nodes=2), (*_RECLAIM, Check.LEAST_LOSS), 30),
     "least-loss-larger": Family(partial(aged_victims.scenario, nodes=5), _RECLAIM, 5),

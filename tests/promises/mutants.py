@@ -31,7 +31,9 @@ MUTANTS = {
         "pumice_plugins.shares:SharePolicy.may_shield", returns="None", try_first="least-loss"
     ),
     "no-reservations": Mutant("pumice.session.in_turn:InTurn.apply_against", returns="None", try_first="stream"),
-    "stuck-gangs-keep-min-resources": Mutant("pumice.model.promises:_is_stuck", returns="False", try_first="estimates"),
+    "waiting-jobs-keep-min-resources": Mutant(
+        "pumice.actions.overbooking:Overbooking.refusal_to_admit", returns="reason", try_first="min-resources"
+    ),
     "reservations-wait-for-services": Mutant(
         "pumice.model.expected_ends:expected_end", replaces=("return inf", "return None"), try_first="estimates"
     ),
@@ -54,6 +56,14 @@ MUTANTS = {
         "pumice.admission.passing:Passing.ahead_of",
         replaces=("end <= each.plan.start", "end is not None"),
         try_first="gather-after",
+    ),
+    "no-backfill-on-nodes": Mutant(
+        "pumice.admission.node_fit:NodeFitCheck._beside_reservations",
+        replaces=("passing.ahead_of(self._proposal).binding", "sum(passing.ahead_of(self._proposal), [])"),
+        try_first="fit-nodes",
+    ),
+    "reservations-never-lapse": Mutant(
+        "pumice.reservations.lapses:Lapses.lapses_at", returns="math.inf", try_first="lapses"
     ),
     "reservations-evict-anything": Mutant(
         "pumice.reservations.backfilled:Backfilled.overrunning_pods",

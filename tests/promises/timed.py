@@ -6,6 +6,8 @@ Every job ends, or is a service. Large gangs get reservations soon, and small jo
 import itertools
 from random import Random
 
+from pumice.api import quantity
+from pumice.manifests.pods import held_request
 from pumice.testing import objects
 from tests.promises import kueue_side
 from tests.promises.scenario import Scenario, Step
@@ -100,6 +102,37 @@ class WithLimits(WithEstimates):
             yield objects.queue(name, deserved={"cpu": share}, capability=capability, guarantee=guarantee)
 
 
+class WithMinResources(WithLimits):
+    """Every PodGroup names what its pods ask for, so that `enqueue` has a say in all of them."""
+
+    def gang(self, name, count, spec, priority):
+        job, *pods = super().gang(name, count, spec, priority)
+        if pods:
+            job["spec"]["minResources"] = {"cpu": quantity("cpu", count * held_request(pods[0])["cpu"])}
+        return [job, *pods]
+
+
+def behind_unknown_ends(random: Random) -> Scenario:
+    """One gang waits for pods that never end, while nothing happens for hours but that a few small jobs come."""
+    stream = Stream(random)
+
+    def endless(name, count, cpus, **annotations):
+        return [
+            stream.pod_group(name, count, 10),
+            *stream.pods(name, name, count, stream.plain_spec(cpus), **annotations),
+        ]
+
+    conf, setup = stream.conf(), list(stream.setup())
+    conf["configurations"][0]["arguments"]["gatherAfter"] = "30s"
+    for number in range(random.randint(1, 2)):
+        setup += endless(f"stuck{number}", 1, 1, **random.choice([{}, {}, {ESTIMATE: "5m"}, {ESTIMATE: "1h"}]))
+    steps = [Step(setup, 5), Step(endless("large", len(stream.nodes), stream.cpus), 60)]
+    for hours in 4, 16:
+        small = stream.gang(f"small{hours}", 1, stream.plain_spec(1), 0)
+        steps += [Step(small, 60), Step([], hours * 3600), Step([], 3 * hours * 3600)]
+    return Scenario(conf, steps)
+
+
 def of_workloads(random: Random, *, with_nodes: bool) -> Scenario:
     """ClusterQueues with `pumice.dev/gather-after`, in one Cohort. `with_nodes`, most have `pumice.dev/fit-nodes`."""
     flavors = random.choice([["plain"], ["plain"], ["plain", "spot"]])
@@ -108,8 +141,9 @@ def of_workloads(random: Random, *, with_nodes: bool) -> Scenario:
     setup = [objects.manifest(kueue_side.API, "ResourceFlavor", name) for name in flavors]
     setup += kueue_side.priority_classes()
     setup += [objects.node(f"n{number}", {"cpu": 3}) for number in range(2 if with_nodes else 0)]
+    quota = random.choice([6, 12]) if with_nodes else 6  # With 12, only the nodes are short.
     for name in dict.fromkeys(queues):
-        setup += _gathering_queue(random, name, flavors, 6 // len(set(queues)), with_nodes=with_nodes)
+        setup += _gathering_queue(random, name, flavors, quota // len(set(queues)), with_nodes=with_nodes)
 
     def template(cpus, **spec):
         scheduler = "pumice" if with_nodes else None

@@ -298,6 +298,32 @@ def test_later_workloads_do_not_use_up_the_nominal_quota_that_a_workload_waits_f
     assert site.wait("10m").started["owed"] <= 61
 
 
+@pytest.mark.parametrize(("comes", "passes"), [("15m", True), ("45m", False)])
+def test_a_workload_that_has_waited_long_to_borrow_gathers_its_nominal_quota_too(cluster, comes, passes):
+    """It could borrow 30 minutes before its own quota is free, but `b` is about to take that room by right."""
+    site = Site(cluster, "quota").shares(a=4, b=4, preemption=kueue.RECLAIMS)
+    site.job("own", 2, runs="3h", estimate="3h").job("theirs", 3, queue="b", runs="150m", estimate="150m")
+    site.job("owed", 4).job("next", 4, queue="b").wait(comes).job("later").wait("4h")
+    assert ("later" in site.started, site.started.get("owed")) == ((True, None) if passes else (False, 180))
+
+
+def test_no_reserved_room_is_lent_on_a_guess_where_declared_ends_suffice(cluster):
+    cluster.node("n1", cpu=3).node("n2", cpu=3)
+    cluster.running("part", on="n1", annotations={"pumice.dev/estimate": "5h"})
+    cluster.running("most", on="n2", cpu=2, annotations={"pumice.dev/estimate": "6h"})
+    cluster.running("rest", on="n2", annotations={"pumice.dev/estimate": "9h"})
+    cluster.submit("wide", cpu=2, pods=2).settle(wait="11m")
+    assert cluster.submit("one").submit("two").settle().waiting == {"wide", "two"}
+
+
+def test_quota_that_is_reserved_for_admission_takes_no_share_from_an_admitted_job(cluster):
+    cluster.node("n1", cpu=8).queue("a", priority=1).queue("b", deserved={"cpu": 4}, capability={"cpu": 5})
+    cluster.running("ours", cpu=3, queue="a").running("theirs", cpu=2, queue="b", group={"minResources": {"cpu": 2}})
+    cluster.submit("wide", cpu=8, queue="a").submit("unadmitted", cpu=4, queue="b", group={"minResources": {"cpu": 4}})
+    cluster.settle(actions="enqueue, allocate", wait="11m")
+    assert "owed" in cluster.submit("owed", queue="b").settle().running
+
+
 def test_the_timeline_keeps_nothing_of_a_queue_whose_pods_have_gone(cluster):
     cluster.node("n1").queue("brief").running("job", queue="brief").settle()
     timeline, queue = Timeline(cluster.simulation.engine.cluster), cluster.job("job").queue

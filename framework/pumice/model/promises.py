@@ -146,8 +146,9 @@ class Promises:
 
     def forget_queue(self, queue: Queue) -> None:
         self.update()
-        for by_queue in (*self._promised, self._elastic, self._jobs):
-            by_queue.pop(queue, None)
+        for totals in (*self._promised, self._elastic):
+            totals.pop(queue, None)
+        self._jobs.pop(queue, None)
 
     def _count_job(self, job: Job, stage: Stage) -> None:
         elastic = {name: max(0, held - job.min_resources.get(name, 0)) for name, held in job.allocated.items()}

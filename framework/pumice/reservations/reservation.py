@@ -75,12 +75,20 @@ class Plan:
         """Set the room aside, once `start` is known. `taken` is what the reservations ahead need of the same nodes."""
         self.room, self.placements = room, room.placements
         awaited, withheld = set(self.awaited), {}
+        nodes = {node.row: node for node in room.placements.values()}
         for row, need in room.needs.items():
-            coming: dict[str, int] = {}
+            coming = {name: -amount for name, amount in taken.get(row, EMPTY).items()}
+            guessed: dict[str, int] = {}
             for each in timeline.on(row):
-                if each.task in awaited or (each.is_declared and each.time <= self.start):
+                if each.is_declared and each.time <= self.start:
                     add(coming, each.task.request)
-            add(coming, taken.get(row, EMPTY), -1)
+                elif each.task in awaited:
+                    add(guessed, each.task.request)
+            # Room is lent out on the strength of what is coming, so a guess counts only where it is needed.
+            if guessed and any(
+                n > nodes[row].free(name) + coming.get(name, 0) for name, n in need.items() if name != PODS
+            ):
+                add(coming, guessed)
             lacking = ((name, amount - max(coming.get(name, 0), 0)) for name, amount in need.items() if name != PODS)
             withheld[row] = {name: amount for name, amount in lacking if amount > 0}
         self.withheld = withheld

@@ -199,6 +199,7 @@ class InTurn:
 
     def _held(self, job: Job) -> Resources:
         own = [each for each in self.active if each.job.queue is job.queue and each.job is not job]
+        own = [each for each in own if each.job.admitted or not job.admitted]
         return total_of(each.plan.held.get(job.queue, EMPTY) for each in own) if own else EMPTY
 
 

@@ -8,13 +8,15 @@ from pumice.manifests import kinds
 from pumice.testing.checker.amounts import created, dig
 from pumice.testing.checker.cohorts import GATHER_AFTER, QuotaTrees
 from pumice.testing.checker.drf import dominant_share
-from pumice.testing.checker.ends import pod_end, soonest
+from pumice.testing.checker.ends import ROUNDING, admitted_at, pod_end, soonest
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Placements, Pod, requested
 from pumice.testing.checker.policy import Rules
 
 PlaceInLine = tuple[list[Fraction | int], float, str]
+_NODES_STAY_RESERVED = 60.0
+"""Seconds after a Workload's admission."""
 
 
 class Holders:
@@ -44,6 +46,10 @@ class Holders:
         trees = QuotaTrees(listed)
         if any(trees.needs_nodes(queue) for queue in trees.overdue(self._moment.now)):
             return "nodes may be reserved for a Workload that waits for admission"
+        world, now = self._moment.world, self._moment.now
+        unplaced = (job for job in world.workloads.values() if job.admitted and world.waiting(job))
+        if any(now <= admitted_at(job.group, now) + _NODES_STAY_RESERVED + ROUNDING for job in unplaced):
+            return "a Workload that was just admitted may keep its reserved nodes"
         return None
 
     def ahead_of(self, job: Job) -> list[Job]:

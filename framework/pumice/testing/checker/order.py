@@ -110,4 +110,7 @@ class OrderChecker:
             return "the job ahead has a claim, or has lost one"
         if any(isinstance(record, Withdrawn) for record in self._records):
             return "the cycle took placements back"
+        admitted_now = {record.job for record in self._records if isinstance(record, Admitted)} - {ahead.key}
+        if any(gang.key in admitted_now for gang in self._holders.gangs):
+            return "room may be reserved for a gang that the cycle has admitted"
         return self._holders.why_held_back(ahead)

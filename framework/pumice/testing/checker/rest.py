@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pumice.testing.checker.amounts import dig
+from pumice.testing.checker.amounts import dig, is_true
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.ends import is_service
 from pumice.testing.checker.errors import BrokenPromise
@@ -101,7 +101,8 @@ def _why_kept_from_quota(moment: Moment, job: Job, pods: Sequence[Pod]) -> str |
         placed = other.among(world.placements)
         if len(placed) >= max(other.minimum, 1) and other.is_whole(placed) and other.unused_min_resources(placed):
             return "a running job keeps the unused part of its minResources"
-        if other.admitted and other.min_resources and not (job.admitted or other.is_whole(other.pods)):
+        awaits_pods = not (is_true(other.group, "Scheduled") or other.is_whole([*placed, *world.waiting(other)]))
+        if other.admitted and other.min_resources and awaits_pods and not job.admitted:
             return "an admitted job keeps its minResources for a minute, while its pods are made"
     return None
 

@@ -17,12 +17,10 @@ from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.holders import Holders, all_ends_are_declared, has_quota, lasting, soonest_start
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
+from pumice.testing.checker.lapses import FIRST_LAPSE
 from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Placements, requested, without
 from pumice.testing.checker.policy import Rules
-
-_FIRST_LAPSE = 7200.0
-"""Behind unknown ends, a reservation may lapse after so many seconds."""
 
 
 @dataclass
@@ -144,7 +142,7 @@ class _Cycle:
             return "a gang of another queue, or a broken one, may have an earlier reservation"
         if gang.key in self.intentions.backing_off:
             return "the gang has lost a claim"
-        if moment.now >= created(gang.group) + _FIRST_LAPSE:
+        if moment.now >= created(gang.group) + FIRST_LAPSE:
             return "the reservation may have lapsed"
         return holders.why_nodes_may_be_reserved_for_workloads()
 
@@ -164,6 +162,8 @@ class _Cycle:
         """Whether a job that has got room surely had to respect the gang's reservation."""
         if job.is_workload or job.among(self.before) or job.key in self.intentions.wins:
             return False
+        if job.min_resources and len(job.among(self.moment.world.placements)) > max(job.minimum, 1):
+            return False  # Its later pods were those of a running job.
         if job.queue == self.gang.queue:
             return self.holders.is_surely_before(self.gang, job)
         shares, own = self.moment.shares, dict.fromkeys(job.among(self.moment.world.placements)[:1], "")

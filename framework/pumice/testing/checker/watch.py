@@ -15,6 +15,7 @@ from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.failures import Failures
 from pumice.testing.checker.holders import Holders
 from pumice.testing.checker.intentions import Intentions
+from pumice.testing.checker.lapses import LapseChecker
 from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.order import OrderChecker
 from pumice.testing.checker.pods import Pod
@@ -49,6 +50,7 @@ class Checker:
         self._capability = CapabilityChecker()
         self._broken = BrokenGangChecker(simulation)
         self._starvation = StarvationChecker(self.coverage)
+        self._lapses = LapseChecker()
         self._ever_restarted = False
         self._failures = Failures(simulation)
 
@@ -79,6 +81,8 @@ class Checker:
                 raise BrokenPromise(9, "an eviction has no reason", record.job)
         pod_writes = [write for write in step.writes if write.kind is kinds.POD and _binds_or_evicts(write)]
         decided = pod_writes or restarted or any(isinstance(record, _DECISIONS) for record in step.records)
+        if decided:
+            self._lapses.note_decision()
         if decided or (step.records and self._a_queue_converges()):
             self._check_pods(step, pod_writes, restarted=restarted)
         elif self._broken.is_stale:
@@ -105,6 +109,7 @@ class Checker:
             intentions.backing_off.clear()
         elif intentions.claims or moment.world.leaving:
             why_unsettled = why_unsettled or "pods are terminating, or a claim is open"
+        self._lapses.at_rest(moment, why_unsettled)
         check_nothing_is_owed(moment, intentions, why_unsettled)
 
     def _check_pods(self, step: Step, pod_writes: list[Write], *, restarted: bool) -> None:

@@ -9,6 +9,8 @@ from pumice.testing.checker.cohorts import Charge, Charges, QuotaNode, QuotaTree
 from pumice.testing.checker.coverage import Check, Coverage
 from pumice.testing.checker.ends import ROUNDING, UNREADABLE, declared_by_workload, is_service, soonest, workload_end
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.workload_nodes import FuturePods, ReservedNodes
 
 
 class WorkloadHolders:
@@ -23,8 +25,8 @@ class WorkloadHolders:
         """Whether any reservation may bind the Workload, whatever it asks for."""
         return "quota may be reserved for another Workload" if self._ahead_of(key, queue, borrows=True) else None
 
-    def check_is_kept_out(self, key: str, option: Charge, coverage: Coverage) -> None:
-        """Check that some reservation can need the idle quota in which a waiting Workload would fit."""
+    def check_is_kept_out(self, key: str, option: Charge, pods: FuturePods | None, moment: Moment) -> None:
+        """Check that some reservation can need the idle quota that a Workload fits, or the nodes that its pods fit."""
         trees, details = self._trees, f"{key} could take {option.usage}"
         ahead = self._ahead_of(
             key, option.queue, borrows=option.queue.borrows(option.usage, trees.held | {key: option})
@@ -35,13 +37,16 @@ class WorkloadHolders:
             raise BrokenPromise(8, "a job that could run never does", f"{details}, with only services running")
         unknown = (trees.why_options_are_unknown(other, queue) for queue, keys in ahead.items() for other in keys)
         cause = next(filter(None, unknown), None)
-        if trees.needs_nodes(option.queue) and any(map(trees.needs_nodes, ahead)):
-            cause = "nodes may be reserved for another Workload"
-        if coverage.count(Check.IDLE_QUOTA, cause):
+        nodes = ReservedNodes(moment, trees, ahead, key) if pods and not cause else None
+        if moment.coverage.count(
+            Check.IDLE_NODES if pods else Check.IDLE_QUOTA, nodes.why_unknown() if nodes else cause
+        ):
             choices = ([{}, *self._reserved_in(queue, keys, key)] for queue, keys in ahead.items())
             ways = ({other: charge for each in way for other, charge in each.items()} for way in product(*choices))
-            if not any(self._keeps_out(reserved, key, option) for reserved in ways):
-                raise BrokenPromise(8, "a Workload is refused idle quota that no reservation needs", details)
+            lacks_quota = any(self._keeps_out(reserved, key, option) for reserved in ways)
+            if not (lacks_quota or (pods and nodes and nodes.keep_out(pods))):
+                what = "nodes" if pods else "quota"
+                raise BrokenPromise(8, f"a Workload is refused idle {what} that no reservation needs", details)
 
     def check_delay(self, admitted: Charges, coverage: Coverage) -> None:
         """Where all ends are declared, check that a cycle's admissions leave a reserved Workload its time to start."""

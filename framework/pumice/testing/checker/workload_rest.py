@@ -9,10 +9,10 @@ from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.fair_sharing import strategy_allows
 from pumice.testing.checker.moment import Moment
-from pumice.testing.checker.pods import Pod, requested
-from pumice.testing.checker.topology import INDEX, has_requested_levels, is_understood, kueue_limits
+from pumice.testing.checker.pods import Pod
 from pumice.testing.checker.workload_holders import WorkloadHolders
 from pumice.testing.checker.workload_loops import WorkloadLoopChecker
+from pumice.testing.checker.workload_nodes import FuturePods
 
 _MOST_CANDIDATES = 10
 """Every subset of them may be tried."""
@@ -63,22 +63,13 @@ class WaitingWorkload:
 
     def _check_lacks_nodes(self, option: Charge) -> None:
         moment, (flavor,) = self._moment, {pair.flavor for pair in option.usage}
-        cause, fits = None, True
         checks_until = self._trees.let_go_at(self._queue) + moment.policy.argument("enqueue", "evictionTimeout")
-        spec = self._trees.flavor_spec(flavor)
-        if "topologyName" in spec or self._queue.fits_nodes or moment.now <= checks_until:
-            (pod_set,) = self._trees.workloads[self._key]["spec"]["podSets"]
-            pods = _future_pods(self._key, pod_set, spec)
-            if not (cause := _why_nodes_are_unknown(moment, pod_set, pods)):
-                limits = list(kueue_limits(moment.world, pod_set, [flavor], pods))
-                has_room = moment.room.arrangement(pods, limits, moment.world.placements) is not None
-                with_them = moment.world.placements | dict.fromkeys(pods, "")
-                within_limits = moment.shares.surely_allows(
-                    moment.world.queue_named_by(pods), requested(pods), with_them
-                )
-                fits = has_room and within_limits and has_requested_levels(moment.world, pod_set, flavor)
-        if moment.coverage.count(Check.WORKLOAD_STARTS, cause) and fits:
-            self._holders.check_is_kept_out(self._key, option, moment.coverage)
+        pods = None
+        if "topologyName" in self._trees.flavor_spec(flavor) or self._queue.fits_nodes or moment.now <= checks_until:
+            pods = FuturePods(moment, self._trees, self._key, option)
+        is_known = moment.coverage.count(Check.WORKLOAD_STARTS, pods.why_unknown() if pods else None)
+        if is_known and (pods is None or pods.fit(moment.world.placements)):
+            self._holders.check_is_kept_out(self._key, option, pods, moment)
 
     def _check_cannot_preempt(self, option: Charge) -> None:
         held, coverage = self._trees.held, self._moment.coverage
@@ -192,30 +183,3 @@ def why_it_may_be_protected(moment: Moment, key: str) -> str | None:
 def check_has_reason(key: str, conditions: Iterable[Json]) -> None:
     if not any(each["type"] == "QuotaReserved" and each["reason"] and each["message"] for each in conditions):
         raise BrokenPromise(9, "a Workload waits without a reason", key)
-
-
-def _future_pods(key: str, pod_set: Json, flavor: Json) -> list[Pod]:
-    """The pods that a Workload's pod set would get in a flavor."""
-    is_indexed = dig(pod_set, "topologyRequest").get("podIndexLabel") == INDEX
-    spec = dict(pod_set["template"]["spec"])
-    spec["nodeSelector"] = {**dig(spec, "nodeSelector"), **dig(flavor, "nodeLabels")}
-    spec["tolerations"] = [*dig(spec, "tolerations"), *dig(flavor, "tolerations")]
-    pods = []
-    for index in range(pod_set.get("count", 1)):
-        labels = {"kueue.x-k8s.io/podset": pod_set["name"]} | ({INDEX: str(index)} if is_indexed else {})
-        pods.append(Pod.from_template(pod_set["template"] | {"spec": spec}, f"{key}-{index}", labels))
-    return pods
-
-
-def _why_nodes_are_unknown(moment: Moment, pod_set: Json, pods: list[Pod]) -> str | None:
-    world = moment.world
-    if pod_set["template"]["spec"].get("schedulerName") not in world.scheduler_names:
-        return "Pumice does not place the Workload's pods by topology"
-    if not is_understood(pod_set, pods) or any(pod.unknown_rule for pod in pods):
-        return "the Workload has an unknown rule on where its pods run"
-    admitted = (key for key, obj in world.listed(kinds.WORKLOAD).items() if dig(obj, "status", "admission"))
-    if world.leaving or not all(
-        (job := world.workloads.get(key)) and job.is_running(world.placements) for key in admitted
-    ):
-        return "room is kept for the pods of Workloads that were admitted earlier"
-    return moment.why_nothing_is_searchable
