@@ -115,11 +115,11 @@ def test_an_admitted_workload_that_waits_for_a_running_job(shell):
     assert not deadlocks(shell, builders.node(cpu=4), kueue.flavor(), *kueue.queues(cpu=6), *jobs)
 
 
-def test_an_admitted_pod_group_behind_a_service_keeps_another_from_admission(shell, cluster):
+def test_an_admitted_pod_group_behind_a_service_keeps_no_other_from_starting(shell, cluster):
     cluster.node("n1", cpu=8).queue("q", capability={"cpu": 8}).apply(builders.deployment("web", 1)).settle()
     cluster.apply(gang("a", 1, 8, queue="q")).settle()
-    cluster.apply(gang("b", 1, 4, queue="q")).settle()
-    assert list(deadlocks(shell, cluster)) == [("a", "b")]
+    assert cluster.apply(gang("b", 1, 4, queue="q")).settle().running == {"web", "b"}
+    assert not deadlocks(shell, cluster)
 
 
 def test_a_gang_that_can_heal_beside_a_reservation(shell, cluster):

@@ -53,13 +53,13 @@ def test_quota_is_gathered_too(cluster, group):
     assert cluster.delete("a").settle().running == {"big"}
 
 
-@pytest.mark.parametrize(("wait", "starts"), [("9m", False), ("11m", True)])
-def test_a_gang_behind_a_service_keeps_its_min_resources_only_for_so_long(cluster, wait, starts):
+@pytest.mark.parametrize(("wait", "admitted"), [("9m", False), ("11m", True)])
+def test_a_gang_behind_a_service_keeps_its_min_resources_only_for_so_long(cluster, wait, admitted):
     pod = objects.pod("any", {"gpu": 1}, schedulerName="pumice")
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod["spec"]}
     spec = {"replicas": 1, "selector": {"matchLabels": {"app": "web"}}, "template": template}
     cluster.node("n1", gpu=8).apply(objects.manifest("apps/v1", "Deployment", "web", spec=spec)).settle()
-    cluster.queue("q", capability={"gpu": 8})
+    cluster.queue("q", capability={"gpu": 8}).running("other", gpu=7)  # With idle room, `small` would pass at once.
     cluster.submit("big", queue="q", gpu=8, priority=9, group={"minResources": {"nvidia.com/gpu": 8}}).settle()
     cluster.submit("small", queue="q", gpu=1, group={"minResources": {"nvidia.com/gpu": 1}})
-    assert ("small" in cluster.settle(plugins=["gang", "predicates", "capacity"], wait=wait).running) == starts
+    assert ("small" in cluster.settle(plugins=["gang", "predicates", "capacity"], wait=wait).admitted) == admitted
