@@ -138,9 +138,10 @@ class Cluster:
 
     def _review_promise(self, job: Job) -> None:
         """Have what is promised to the job counted again. If that is less now, other jobs may be admitted."""
-        self.promises.dirty[job] = None
         if self.promises.has_shrunk(job):
+            self.promises.forget_job(job)  # Or it would seem to shrink again, until somebody reads the totals.
             self.note_admission(job)
+        self.promises.dirty[job] = None
 
     def wake(self, topic: str = EVERYTHING) -> None:
         """Have the jobs that wait for this topic, or all of them, tried again."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pumice.testing.checker.amounts import dig, is_true
-from pumice.testing.checker.coverage import Check, scheduler_limit
+from pumice.testing.checker.coverage import Check
 from pumice.testing.checker.ends import is_service
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.evictions import why_held_back
