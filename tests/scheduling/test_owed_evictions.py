@@ -173,3 +173,17 @@ def test_they_preempt_a_lower_pod_that_took_the_room_later(cluster):
     cluster.running("one", cpu=2, spec=high).running("two", cpu=2, spec=high).apply(*kueue_job("train", 4, 9)).settle()
     assert cluster.delete("one").submit("low", cpu=2).settle().running == {"two", "low"}
     assert cluster.delete("two").settle().running == {"train"}
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [param({"guarantee": {"cpu": 1}}, id="a guarantee"), param({"capability": {"cpu": 8}}, id="a parent's capability")],
+)
+def test_a_reservation_under_a_shared_limit_stops_no_preemption_elsewhere(cluster, limit):
+    on_a, on_b = ({"nodeSelector": {"pool": pool}} for pool in "ab")
+    parent = {"parent": "other"} if "capability" in limit else {}
+    cluster.node("a", cpu=4, labels={"pool": "a"}).node("b", cpu=5, labels={"pool": "b"})
+    cluster.queue("other", **limit).queue("x", **parent).queue("y", **parent)
+    cluster.running("old", on="a", cpu=4, queue="x", spec=on_a).submit("gang", cpu=4, queue="x", age="1h", spec=on_a)
+    cluster.running("low", on="b", cpu=4, queue="y", spec=on_b).settle()
+    assert cluster.submit("high", cpu=4, queue="y", priority=9, spec=on_b).settle().running == {"old", "high"}

@@ -1,6 +1,6 @@
 """The undo log. Every change that the scheduler makes on trial is an entry in a `Transaction`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Self
@@ -111,6 +111,27 @@ class Transaction:
         """Set quota aside for a waiting job, in one Volcano Queue."""
         add(queue.held, amounts)
         self._log.append(partial(add, queue.held, amounts, -1))
+
+    def hold_quota_when_freed(self, tasks: Collection[Task], queues: Collection[Queue]) -> None:
+        """For as long as one of these tasks is off its node, set its quota aside in those of its queues."""
+        gone: dict[Task, list[Queue]] = {}
+
+        def follow(task: Task, node: Node, sign: int) -> None:
+            if task in tasks and task.state.stays and (sign < 0 or task in gone):
+                own = task.job.volcano_queue if task.job else None
+                gone[task] = [queue for queue in (own or self._cluster.root).path if queue in queues]
+                for queue in gone[task] if sign < 0 else gone.pop(task):
+                    add(queue.held, task.request, -sign)
+
+        def undo() -> None:
+            self._cluster.on_count.remove(follow)
+            for task, holders in gone.items():
+                for queue in holders:
+                    add(queue.held, task.request, -1)
+
+        if tasks:
+            self._cluster.on_count.append(follow)
+            self._log.append(undo)
 
     def count_as_allocated(self, queue: Queue, amounts: Resources) -> None:
         """Let one queue look as if it held these resources too."""

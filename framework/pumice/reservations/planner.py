@@ -194,6 +194,7 @@ class Planner:
                 break
             if each.is_declared:
                 ending[each.task] = None
+        plan.quota_from = ending
         held = {queue: dict(plan.request) for queue in own.path}
         for task in ending:
             for queue in (task.job.volcano_queue or self._cluster.root).path if task.job else ():

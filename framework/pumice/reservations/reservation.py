@@ -1,7 +1,7 @@
 """What is set aside for one gang, and how it is put into the model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from pumice.model.cluster import Cluster
@@ -41,6 +41,8 @@ class Plan:
     placements: dict[Task, Node] = field(default_factory=dict)
     withheld: ByRow = field(default_factory=dict)
     """For each of its nodes, the part of the gang's need that no pod will give back in time."""
+    quota_from: Collection[Task] = ()
+    """The pods whose quota comes back in time, and so is left out of `held`."""
     held: dict[Queue, Resources] = field(default_factory=dict)
     """The same for its Volcano queue and each ancestor."""
     awaited: list[Task | Job] = field(default_factory=list)
@@ -183,6 +185,11 @@ class Reservation:
             self._stand_ins[whole] = list(self.plan.stand_ins(whole=whole))
         for task in self._stand_ins[whole]:
             transaction.add_stand_in(task)
+
+    def hold_quota_against_evictions(self, transaction: Transaction) -> None:
+        """Hold what the gang lacks, and whatever it was to get from a pod that is evicted for another job."""
+        self.hold_quota(transaction, whole=False)
+        transaction.hold_quota_when_freed(self.plan.quota_from, self.plan.held)
 
     def hold_quota(self, transaction: Transaction, *, whole: bool) -> None:
         for queue, amounts in self.plan.held.items():

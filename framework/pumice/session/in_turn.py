@@ -119,7 +119,10 @@ class InTurn:
                 transaction = self.applied[each] = Transaction(self._cluster)
                 try:
                     each.hold_nodes(transaction, whole=self._whole)
-                    each.hold_quota(transaction, whole=self._whole)
+                    if self._whole:
+                        each.hold_quota_against_evictions(transaction)
+                    else:
+                        each.hold_quota(transaction, whole=False)
                 except Exception as error:  # It is not the fault of the job in turn.
                     self.applied.pop(each).rollback()
                     self._reservations.set_aside(each, error)
