@@ -6,7 +6,7 @@ from pumice.testing.checker.coverage import scheduler_limit
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.moment import Moment
-from pumice.testing.checker.pods import Placements, Pod, without
+from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.rights import ANY_SHORT, Rights, Unit
 
 _MOST_SETS = 3000
@@ -84,7 +84,8 @@ class Plans:
         if rights.action_against(other) == "reclaim":
             return rights.unit_objection(unit, placements, ANY_SHORT, surely=True) is None
         left = other.among(without(placements, unit.pods))
-        is_surplus = other.is_whole(left) and not other.unused_min_resources(left)
+        held = requested(left)
+        is_surplus = other.is_whole(left) and all(held.get(r, 0) >= n for r, n in other.min_resources.items())
         return rights.may_preempt(other, is_surplus=is_surplus, surely=True)
 
     def _tenure(self, other: Job) -> str | None:
