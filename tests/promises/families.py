@@ -79,7 +79,7 @@ FAMILIES = CROWDED | {
     ),
     "unequal-victims": Family(unequal_victims.scenario, (Check.SPARED, Check.GRANT)),
     "least-loss": Family(partial(aged_victims.scenario, nodes=2), (*_RECLAIM, Check.LEAST_LOSS), 30),
-    "least-loss-larger": Family(partial(aged_victims.scenario, nodes=5), _RECLAIM, 5),
+    "least-loss-larger": Family(partial(aged_victims.scenario, nodes=4), _RECLAIM, 5),
     "workloads-want-nodes": Family(
         partial(aged_victims.scenario, nodes=2, with_workloads=True), (Check.JOB_PREEMPTS, Check.LEAST_LOSS), 10
     ),

@@ -9,7 +9,8 @@ from pumice.testing.checker.moment import Moment
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.rights import ANY_SHORT, Rights, Unit
 
-_MOST_SETS = 3000
+_MOST_SETS = 1024
+"""All sets of ten pods."""
 
 
 class Plans:

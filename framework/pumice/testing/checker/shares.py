@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from pumice.testing.checker.amounts import Amounts, summed
@@ -42,6 +42,8 @@ class Shares:
         self._world = world
         self._policy = policy
         self._nested = policy.is_hierarchical("capacity")
+        # The queues stay as they are for as long as this lives.
+        self.lineage, self.share, self.ceiling = cache(self._lineage), cache(self._share), cache(self._ceiling)
         self._demand = {
             name: summed(
                 pod.request
@@ -53,7 +55,7 @@ class Shares:
             if name in world.queues
         }
 
-    def lineage(self, queue: str) -> list[str]:
+    def _lineage(self, queue: str) -> list[str]:
         """The queue and those above it whose limits bind it."""
         return self._world.ancestry(queue)[: None if self._nested else 1]
 
@@ -62,10 +64,10 @@ class Shares:
         return Sides([name for name in ours if name not in theirs], [name for name in theirs if name not in ours])
 
     def usage(self, queue: str, placements: Placements) -> Amounts:
-        jobs = (job for job in self._world.gangs() if queue in self.lineage(job.counts_in))
-        return summed(pod.request for job in jobs for pod in job.among(placements))
+        jobs = [job for job in self._world.gangs() if queue in self.lineage(job.counts_in)]
+        return summed([pod.request for job in jobs for pod in job.pods if pod in placements])
 
-    def share(self, name: str) -> Limits:
+    def _share(self, name: str) -> Limits:
         """What the queue is entitled to, with a key for each resource that its share names."""
         if self._policy.has("proportion"):
             return self._by_weight.get(name, {})
@@ -78,7 +80,7 @@ class Shares:
             for resource in {**queue.deserved, **queue.guarantee}
         }
 
-    def ceiling(self, name: str) -> Limits:
+    def _ceiling(self, name: str) -> Limits:
         """The queue's capability, less what is guaranteed to others."""
         world = self._world
         queue = world.queues[name]
