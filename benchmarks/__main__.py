@@ -14,6 +14,7 @@ NAMES = (
     "plugins",
     "explain",
     "trace",
+    "webhooks",
     "footprint",
     "memory",
 )

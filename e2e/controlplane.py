@@ -200,7 +200,7 @@ class ControlPlane(contextlib.ExitStack):
             "service-account-issuer": self.url,
             "service-account-key-file": key,
             "service-account-signing-key-file": key,
-            "service-cluster-ip-range": "10.96.0.0/16",
+            "service-cluster-ip-range": "127.96.0.0/16",  # so that a test can be what a Service leads to
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
         }

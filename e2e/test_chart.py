@@ -1,26 +1,28 @@
 """The chart on the real API server. No kubelet runs its pod, so the tests do, with its arguments and its token."""
 
+import base64
 import itertools
 import json
 import subprocess
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import entry_points, version
 
 import pytest
 import yaml
 
 from e2e.binaries import program
-from e2e.container import Container, confinement_refused
+from e2e.container import project
 from e2e.controlplane import ROOT, ControlPlane, free_port
 from e2e.kube import eventually
 from e2e.objects import gang, node, pod_spec, priority_class, vcjob
+from e2e.release import CHART, NAMESPACE, WEBHOOKS, Release
 from e2e.scraping import scrape
+from e2e.test_kueue_jobs import RAY_JOB_CRD
+from pumice.cluster.certificates import KeyPair
 from pumice.engine import Engine
 from pumice.loading import load_conf
 from pumice.manifests.kinds import EVENT, VOLCANO_JOB
 from pumice.options import Options
-
-CHART = ROOT / "deploy/chart"
-NAMESPACE = "pumice-system"
 
 
 @pytest.fixture(scope="module")
@@ -39,25 +41,14 @@ def install(plane, kube, tmp_path):
     """Installs the chart, and starts what its Deployment would."""
 
     def start(*helm_flags, flags=()):
-        plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE, *helm_flags)
+        release.install(*helm_flags)
         template = kube.get("deployments", "pumice", NAMESPACE)["spec"]["template"]
         pod = {"metadata": {"name": "admitted"}, "spec": template["spec"]}
         kube.call("POST", f"/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All", pod)
-        token = plane.run("kubectl", "create", "token", template["spec"]["serviceAccountName"], "-n", NAMESPACE).stdout
-        container = Container(plane, tmp_path / "account", NAMESPACE)
-        container.mount_token(token)
-        args = template["spec"]["containers"][0]["args"]
-        loopback = [f"--{flag}-address=127.0.0.1:{free_port()}" for flag in ("healthz", "listen")]
-        started.append(container.start(*args, *loopback, *flags, confined=not confinement_refused()))
-        return started[-1]
+        return release.start_replica(*flags)
 
-    started = []
-    yield start
-    for process in started:
-        process.end()
-        print(process.log()[-6000:])
-    plane.run("helm", "uninstall", "pumice", "-n", NAMESPACE, "--ignore-not-found")
-    assert not any(word in process.log() for process in started for word in ("forbidden", "Traceback"))
+    with Release(plane, tmp_path) as release:
+        yield start
 
 
 def helm_template(*flags):
@@ -138,7 +129,16 @@ def test_the_commands_answer_from_the_conf_that_the_scheduler_uses(plane, kube, 
     write(good.replace("name: gang", "name: gnag"))
     eventually(lambda: stored()["rejected-because"])
     plane.run(
-        "helm", "upgrade", "pumice", CHART, "-n", NAMESPACE, "--set", "conf=actions: alocate", "--force-conflicts"
+        "helm",
+        "upgrade",
+        "pumice",
+        CHART,
+        "-n",
+        NAMESPACE,
+        "--reuse-values",
+        "--set",
+        "conf=actions: alocate",
+        "--force-conflicts",
     )
     eventually(lambda: "did you mean 'allocate'" in stored()["rejected-because"])
     assert stored()["scheduler.conf"] == good
@@ -193,7 +193,7 @@ def test_prometheus_is_told_how_metrics_are_served(kube, values, flags, tls):
     [endpoint] = objects["ServiceMonitor"]["spec"]["endpoints"]
     assert [arg for arg in container["args"] if arg.startswith("--metrics")] == flags
     assert (endpoint.get("tlsConfig"), "bearerTokenFile" in endpoint) == (tls, bool(tls))
-    scheme = objects["Service"]["metadata"]["annotations"]["prometheus.io/scheme"]
+    scheme = objects["Service", "pumice"]["metadata"]["annotations"]["prometheus.io/scheme"]
     assert scheme == endpoint.get("scheme", "http") == ("https" if tls else "http")
 
 
@@ -227,7 +227,7 @@ def test_a_namespaces_users_submit_and_read_their_jobs(plane, kube):
         return True
 
     aggregation = plane.start_controllers("clusterrole-aggregation")
-    plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE)
+    plane.run("helm", "install", "pumice", CHART, "-n", NAMESPACE, "--set", "webhooks.enabled=false")
     try:
         for role in everyone:
             plane.run("kubectl", "create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
@@ -306,6 +306,31 @@ def test_in_place_of_kueue(plane, kube, install):
     admit_a_job(kube)
 
 
+def test_the_webhooks_take_their_certificate_from_cert_manager(plane, kube, install, tmp_path):
+    """The test plays cert-manager, by what the chart asks of that."""
+    crds = (RAY_JOB_CRD.replace("RayJob", kind).replace("rayjob", kind.lower()) for kind in ("Certificate", "Issuer"))
+    plane.install_crds([yaml.safe_load(crd.replace("ray.io", "cert-manager.io")) for crd in crds])
+    values = ("--set", "webhooks.certManager.enabled=true")
+    objects = render("-n", NAMESPACE, *values)
+    asked = objects["Certificate", WEBHOOKS]["spec"]
+    pair = KeyPair.self_signed(*asked["dnsNames"], datetime.now(UTC), timedelta(days=1))
+    project(tmp_path / "tls", {"tls.crt": pair.certificate.decode(), "tls.key": pair.key.decode()})
+    install(*values, flags=[f"--webhook-cert-dir={tmp_path}/tls"])
+    assert (
+        objects["Deployment"]["spec"]["template"]["spec"]["volumes"][-1]["secret"]["secretName"] == asked["secretName"]
+    )
+    assert ("Issuer", asked["issuerRef"]["name"]) in objects and WEBHOOKS not in kube.names("secrets")
+
+    [found] = kube.list("mutatingwebhookconfigurations")
+    assert found["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == f"{NAMESPACE}/{WEBHOOKS}"
+    assert all(hook["rules"] and "caBundle" not in hook["clientConfig"] for hook in found["webhooks"])
+    for hook in found["webhooks"]:
+        hook["clientConfig"]["caBundle"] = base64.b64encode(pair.certificate).decode()
+    kube.patch("mutatingwebhookconfigurations", found["metadata"]["name"], {"webhooks": found["webhooks"]})
+    path = "/apis/batch.volcano.sh/v1alpha1/namespaces/default/jobs?dryRun=All"
+    eventually(lambda: kube.call("POST", path, vcjob("dry", {"worker": 2}))["spec"]["minAvailable"] == 2)
+
+
 def needed(controllers):
     """Each (group, resource, verb) that the engine, its controllers or any built-in plugin uses."""
     engine = Engine(load_conf(None), Options(controllers=frozenset(controllers)))
@@ -351,7 +376,7 @@ def test_a_sidecar_with_certificates_makes_a_valid_pod(kube, tmp_path):
     assert (main["volumeMounts"][-1], main["env"], sidecar["name"]) == (mount, values["extraEnv"], "plugin")
     assert "runAsUser" not in template["spec"]["securityContext"]
     assert template["metadata"]["labels"]["team"] == "platform"
-    monitor, service = objects["ServiceMonitor"]["spec"], objects["Service"]
+    monitor, service = objects["ServiceMonitor"]["spec"], objects["Service", "pumice"]
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
 

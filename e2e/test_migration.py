@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,13 +12,13 @@ import yaml
 from e2e import peers
 from e2e.binaries import program
 from e2e.container import Container
-from e2e.controlplane import ROOT, ControlPlane, free_port
+from e2e.controlplane import ControlPlane, free_port
 from e2e.kube import eventually
 from e2e.objects import node, pod_spec, vcjob
+from e2e.release import CHART, webhooks_address
 from tests.kueue.objects import cluster_queue, flavor, obj
 
 V1BETA1 = {"apiVersion": "kueue.x-k8s.io/v1beta1"}
-CHART = ROOT / "deploy/chart"
 
 
 @pytest.fixture
@@ -43,8 +44,16 @@ def conversion(plane, tmp_path):
         yield webhook
 
 
+def chart_on_a_free_port(plane):
+    """A copy of the chart, since the scripts take no values and the API server will call the webhooks' port."""
+    if not (chart := plane.folder / "chart").exists():
+        values = shutil.copytree(CHART, chart) / "values.yaml"
+        values.write_text(values.read_text().replace("port: 9443", f"port: {free_port()}"))
+    return chart
+
+
 def migrate(plane, folder, *flags):
-    options = ("--image=pumice:test", f"--chart={CHART}", f"--save={folder}", "-o", "json")
+    options = ("--image=pumice:test", f"--chart={chart_on_a_free_port(plane)}", f"--save={folder}", "-o", "json")
     return json.loads(plane.run("pumice", "migrate", *options, *flags).stdout)
 
 
@@ -64,6 +73,7 @@ def start_pumice(plane, account):
     container = Container(plane, account, "pumice-system")
     container.mount_token(plane.run("kubectl", "create", "token", "pumice", "-n", "pumice-system").stdout)
     loopback = [f"--{flag}-address=127.0.0.1:{free_port()}" for flag in ("healthz", "listen")]
+    loopback.append("--webhook-address={}:{}".format(*webhooks_address(plane.kube)))
     return container.start(*arguments(plane.kube), *loopback, confined=False)
 
 
@@ -152,6 +162,7 @@ def test_one_after_the_other_and_for_good(plane, kube, conversion, tmp_path):
     crds = kube.names("customresourcedefinitions")
     run_script(plane, tmp_path / "third/retire.sh")
     assert (releases(plane), kube.names("deployments")) == ({"pumice"}, {"pumice"})
-    assert (kube.names("customresourcedefinitions"), kube.names("validatingwebhookconfigurations")) == (crds, set())
+    assert kube.names("customresourcedefinitions") == crds
+    assert kube.names("validatingwebhookconfigurations") == {"pumice-webhooks.pumice-system"}
     assert {name for name in kube.names("clusterroles") if name.startswith("kueue")} == {"kueue-job-editor-role"}
     assert kube.get("clusterqueues", "team")["spec"]["cohortName"] == "all"

@@ -19,6 +19,17 @@ controllers:
 # Fail to install while the real ones, or vc-scheduler for the same pods, run under their default names.
 refuseRivals: true
 
+# The admission webhooks of `controllers`: pods of any scheduler wait for quota, and invalid objects are refused.
+webhooks:
+  enabled: true
+  # The API server must be able to reach this port of Pumice's pods.
+  port: 9443
+  # By default Pumice makes and rotates their certificates. cert-manager can do that instead.
+  certManager:
+    enabled: false
+    # An issuer of yours that fills in ca.crt, such as {kind: ClusterIssuer, name: ca}. By default the chart adds one.
+    issuerRef: {}
+
 # Which of Pumice's own CRDs to install. One that exists already is left alone, and none is ever uninstalled.
 # `helm template` cannot see which exist, so it renders none.
 crds:
@@ -80,7 +91,7 @@ extraVolumeMounts: []
 
 # Enough for 5,000 nodes and 20,000 pods of 13 KB. See docs/performance.md to size it for your cluster.
 resources:
-  requests: {cpu: 500m, memory: 1280Mi}
+  requests: {cpu: 500m, memory: 1408Mi}
 priorityClassName: system-cluster-critical
 # Where the cluster assigns user IDs, as OpenShift does, set runAsUser and runAsGroup to null.
 podSecurityContext:

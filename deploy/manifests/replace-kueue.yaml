@@ -28,6 +28,18 @@ metadata:
     app.kubernetes.io/instance: "pumice"
     app.kubernetes.io/version: "0.1.0"
 ---
+# Source: pumice/templates/webhooks-certificate.yaml
+# Pumice fills this one. It is here so that uninstalling removes it.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: pumice-webhooks
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+---
 # Source: pumice/templates/configmaps.yaml
 # Pumice fills this one. It is here so that uninstalling removes it.
 apiVersion: v1
@@ -183,6 +195,21 @@ metadata:
 rules:
 - {"apiGroups":["kueue.x-k8s.io"],"resources":["clusterqueues","cohorts","resourceflavors","topologies"],"verbs":["get","list","watch"]}
 ---
+# Source: pumice/templates/webhooks-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pumice-system:pumice-webhooks"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [pumice-webhooks.pumice-system]
+  verbs: [get, list, patch, watch]
+---
 # Source: pumice/templates/metrics-rbac.yaml
 # Lets Pumice ask the API server whose token a scrape has, and what that may do.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -230,6 +257,21 @@ subjects:
   name: pumice
   namespace: "pumice-system"
 ---
+# Source: pumice/templates/webhooks-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pumice-system:pumice-webhooks"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "pumice-system:pumice-webhooks"}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -257,6 +299,19 @@ metadata:
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["pumice"], verbs: [get, update]}
+---
+# Source: pumice/templates/webhooks-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pumice-webhooks
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [""], resources: [secrets], resourceNames: [pumice-webhooks], verbs: [create, get, list, patch, watch]}
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -290,6 +345,22 @@ subjects:
   name: pumice
   namespace: "pumice-system"
 ---
+# Source: pumice/templates/webhooks-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pumice-webhooks
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pumice-webhooks}
+subjects:
+- kind: ServiceAccount
+  name: pumice
+  namespace: "pumice-system"
+---
 # Source: pumice/templates/service.yaml
 apiVersion: v1
 kind: Service
@@ -310,6 +381,23 @@ spec:
     app.kubernetes.io/instance: "pumice"
   ports:
   - {name: metrics, port: 8080, targetPort: metrics}
+---
+# Source: pumice/templates/webhooks.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: pumice-webhooks
+  namespace: "pumice-system"
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+  ports:
+  - {name: webhooks, port: 9443, targetPort: webhooks}
 ---
 # Source: pumice/templates/deployment.yaml
 apiVersion: apps/v1
@@ -367,10 +455,14 @@ spec:
         - --enable-metrics
         - --listen-address=:8080
         - --metrics-secure
+        - --enable-webhooks
+        - --webhook-address=:9443
+        - --webhook-service=pumice-system/pumice-webhooks
         - --log-format=json
         ports:
         - {name: health, containerPort: 11251}
         - {name: metrics, containerPort: 8080}
+        - {name: webhooks, containerPort: 9443}
         livenessProbe:
           httpGet: {path: /healthz, port: health}
           timeoutSeconds: 5
@@ -382,7 +474,7 @@ spec:
         resources:
           requests:
             cpu: 500m
-            memory: 1280Mi
+            memory: 1408Mi
         securityContext:
           readOnlyRootFilesystem: true
           allowPrivilegeEscalation: false
@@ -391,3 +483,217 @@ spec:
         - {name: tmp, mountPath: /tmp}
       volumes:
       - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
+---
+# Source: pumice/templates/webhooks.yaml
+# Pumice fills in the caBundle, and the rules of the `operators` webhooks: one for each kind of job that it serves.
+# Only the two `queued` webhooks refuse anything while Pumice is down: what has a queue label and could start at once.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: pumice-webhooks.pumice-system
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+- name: defaults.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  matchConditions:
+  - name: not-from-pumice
+    expression: request.userInfo.username != "system:serviceaccount:pumice-system:pumice"
+  rules:
+  - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2, v1beta1], resources: [clusterqueues, resourceflavors], operations: [CREATE]}
+- name: built-in.any.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  matchConditions:
+  - name: not-from-pumice
+    expression: request.userInfo.username != "system:serviceaccount:pumice-system:pumice"
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+- name: operators.any.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  matchConditions:
+  - name: not-from-pumice
+    expression: request.userInfo.username != "system:serviceaccount:pumice-system:pumice"
+- name: built-in.queued.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+  matchConditions:
+  - name: could-start-without-quota
+    expression: >-
+      !(has(object.spec) && (
+        (has(object.spec.suspend) && object.spec.suspend == true) ||
+        (has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(gate, gate.name == "kueue.x-k8s.io/admission"))
+      ))
+  - name: is-new-or-changes-its-pods
+    expression: >-
+      oldObject == null || object.spec != oldObject.spec ||
+      has(object.metadata.labels) && "kueue.x-k8s.io/queue-name" in object.metadata.labels &&
+      !(has(oldObject.metadata.labels) && "kueue.x-k8s.io/queue-name" in oldObject.metadata.labels)
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+- name: operators.queued.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+  matchConditions:
+  - name: could-start-without-quota
+    expression: >-
+      !(has(object.spec) && (
+        (has(object.spec.suspend) && object.spec.suspend == true) ||
+        (has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(gate, gate.name == "kueue.x-k8s.io/admission"))
+      ))
+  - name: is-new-or-changes-its-pods
+    expression: >-
+      oldObject == null || object.spec != oldObject.spec ||
+      has(object.metadata.labels) && "kueue.x-k8s.io/queue-name" in object.metadata.labels &&
+      !(has(oldObject.metadata.labels) && "kueue.x-k8s.io/queue-name" in oldObject.metadata.labels)
+---
+# Source: pumice/templates/webhooks.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: pumice-webhooks.pumice-system
+  labels:
+    app.kubernetes.io/name: pumice
+    app.kubernetes.io/instance: "pumice"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+- name: checks.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  matchConditions:
+  - name: not-from-pumice
+    expression: request.userInfo.username != "system:serviceaccount:pumice-system:pumice"
+  rules:
+  - apiGroups: [kueue.x-k8s.io]
+    apiVersions: [v1beta2, v1beta1]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads, workloads/status]
+    operations: [CREATE, UPDATE]
+- name: built-in.checks.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+  matchConditions:
+  - name: not-from-pumice
+    expression: request.userInfo.username != "system:serviceaccount:pumice-system:pumice"
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+- name: operators.checks.pumice.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  clientConfig:
+    service:
+      namespace: "pumice-system"
+      name: pumice-webhooks
+      port: 9443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "pumice-system"]}
+  objectSelector:
+    matchExpressions:
+    - {key: kueue.x-k8s.io/queue-name, operator: Exists}
+  matchConditions:
+  - name: not-from-pumice
+    expression: request.userInfo.username != "system:serviceaccount:pumice-system:pumice"

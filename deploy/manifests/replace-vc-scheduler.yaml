@@ -250,7 +250,7 @@ spec:
         resources:
           requests:
             cpu: 500m
-            memory: 1280Mi
+            memory: 1408Mi
         securityContext:
           readOnlyRootFilesystem: true
           allowPrivilegeEscalation: false

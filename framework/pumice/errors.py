@@ -12,6 +12,11 @@ class PluginError(Exception):
     """A plugin could not answer. The framework reports it without a traceback, fails closed and asks again later."""
 
 
+def first_error(error: BaseException) -> BaseException:
+    """The first error in a group, however deep."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suffix for a message, such as "; did you mean 'gang'?", or "" if nothing is close."""
     close = difflib.get_close_matches(word[:256], sorted(known), n=1)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from click.testing import CliRunner
 
@@ -49,6 +52,10 @@ def test_nothing_is_on_unless_asked_for(flags):
         ("--enable-metrics --listen-address=8080", "--listen-address: '8080' is not an address"),
         ("--leader-elect --leader-elect-lease-duration=5s", "lease-duration > --leader-elect-renew-deadline"),
         ("--leader-elect --leader-elect-retry-period=2", "--leader-elect-retry-period: '2' is not a duration"),
+        ("--enable-webhooks --webhook-service=a/b", "name volcano, kueue or both"),
+        ("--enable-webhooks --controllers=kueue", "needs --webhook-service"),
+        ("--enable-webhooks --controllers=kueue --webhook-service=b", "'b' is not NAMESPACE/NAME"),
+        ("--webhook-cert-dir=tls", "without --enable-webhooks"),
         ("--tls-cert-file=crt", "give both"),
         ("--enable-metrics --metrics-cert-dir=tls", "without --metrics-secure"),
     ],
@@ -57,3 +64,9 @@ def test_a_bad_flag_is_refused_with_the_reason(flags, message, tmp_path):
     result = CliRunner().invoke(main, ["run", f"--kubeconfig={tmp_path}/none", *flags.split()])
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_the_scheduler_imports_nothing_of_the_webhooks():
+    imports = "import sys, pumice.cli.run, pumice.cluster.service, pumice.cluster.endpoints, pumice.loading"
+    listing = "print([name for name in sys.modules if 'webhooks' in name])"
+    assert subprocess.check_output([sys.executable, "-c", f"{imports}; {listing}"], text=True) == "[]\n"

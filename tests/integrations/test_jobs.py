@@ -160,6 +160,7 @@ def test_a_default_queue_takes_only_jobs_that_are_younger(team):
     ],
 )
 def test_which_jobs_wait(team, arguments, queue, runs):
+    team.settle(**conf(**arguments))
     run = team.apply(job("large", 9, queue=queue, suspend=False)).settle(**conf(**arguments))
     assert bool(run.running) == runs
 

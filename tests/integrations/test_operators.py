@@ -185,6 +185,7 @@ def test_a_ray_worker_group_is_as_large_as_kuberay_makes_it(team, group, workers
 
 
 def test_a_ray_job_is_never_suspended_in_a_way_that_kuberay_would_fail(team):
+    team.simulation.turn_off_webhooks()
     written = []
     team.settle()
     team.simulation.api.watchers.append(lambda kind, old, new: kind.name == "RayJob" and written.append(new["spec"]))
@@ -209,6 +210,7 @@ def test_a_ray_job_is_never_suspended_in_a_way_that_kuberay_would_fail(team):
     ],
 )
 def test_no_deletion_setting_keeps_a_ray_job_from_waiting_for_quota(team, field, value, stays):
+    team.simulation.turn_off_webhooks()
     team.apply(job("first", 4)).settle()
     run = team.apply(manifest := ray_job("x", suspend=False, **{field: value})).settle()
     spec = stored(team, manifest)["spec"]

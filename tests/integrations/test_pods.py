@@ -17,6 +17,7 @@ from tests.integrations.objects import (
 
 
 def test_pods_wait_for_quota_and_keep_to_their_flavor(team):
+    team.simulation.turn_off_webhooks()
     team.node("spot", labels={"pool": "spot"}, taints=[{"key": "spot", "effect": "NoExecute"}])
     team.apply(flavor(nodeLabels={"pool": "spot"}, tolerations=[{"key": "spot", "operator": "Exists"}]))
     run = team.apply(pod("first", 3), pod("second", 3)).settle()
@@ -78,6 +79,7 @@ def test_a_stateful_set_waits_as_one(team):
 
 
 def test_a_pod_of_another_scheduler_is_told_why_it_is_not_held(team):
+    team.simulation.turn_off_webhooks()
     run = team.apply(pod("free", 9, scheduler="default-scheduler")).settle()
     (message,) = said(run, "NotHeldForQuota")
     assert run.running == {"free"} and "schedulerName: pumice" in message and not workloads(team)

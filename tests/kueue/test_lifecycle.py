@@ -260,6 +260,7 @@ def test_a_stopped_local_queue_has_no_pending_workloads(kueue, stopped, policy, 
 
 @pytest.mark.parametrize("slow", ["ClusterQueue", "ResourceFlavor"])
 def test_an_admission_is_written_only_once_its_queue_and_flavor_have_their_finalizers(kueue, slow):
+    kueue.simulation.turn_off_webhooks()
     kueue.settle()
     kueue.simulation.refuse = lambda write: Outcome(503) if write.kind.name == slow else None
     kueue.apply(flavor("new"), *queue("a", {"new": 1}), workload("a1"))

@@ -54,7 +54,7 @@ def test_a_refused_job_starts_once_it_is_mended(cluster):
 def test_a_bad_edit_costs_a_running_job_no_pod_and_it_can_still_be_stopped(cluster):
     cluster.node("n1").apply(vcjob()).settle()
     before = uids(cluster)
-    cluster.apply(vcjob(task(replicas=1), minAvailable=2)).settle()
+    cluster.apply(vcjob(task(replicas=1), minAvailable=3)).settle()
     assert (uids(cluster), status(cluster)["state"]["reason"]) == (before, "Refused")
     cluster.apply(command("AbortJob")).settle()
     assert (uids(cluster), phase(cluster)) == ({}, "Aborted")

@@ -35,6 +35,20 @@ labels:
 {{ .Values.lease.namespace | default .Release.Namespace }}/{{ .Values.lease.name | default (include "pumice.name" .) }}
 {{- end }}
 
+{{- /* The name of the webhooks' Service and Secret; empty if they are off. */}}
+{{- define "pumice.webhooks" -}}
+{{- if and .Values.webhooks.enabled (or .Values.controllers.volcano .Values.controllers.kueue) -}}
+{{ include "pumice.name" . | trunc 54 | trimSuffix "-" }}-webhooks
+{{- end }}
+{{- end }}
+
+{{- define "pumice.webhookObject" -}}
+name: {{ include "pumice.webhooks" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "pumice.labels" . | nindent 2 }}
+{{- end }}
+
 {{- define "pumice.subjects" -}}
 subjects:
 - kind: ServiceAccount

@@ -5,6 +5,8 @@
 {{- fail "give metrics.insecure or metrics.certificateSecret, not both" }}
 {{- end }}
 {{- $certificate := and .Values.metrics.enabled .Values.metrics.certificateSecret }}
+{{- $webhooks := include "pumice.webhooks" . }}
+{{- $issued := and $webhooks .Values.webhooks.certManager.enabled }}
 {{- $plugins := .Values.plugins.volume }}
 {{- if .Values.plugins.files }}
 {{- $plugins = dict "configMap" (dict "name" (printf "%s-plugins" (include "pumice.name" .))) }}
@@ -78,6 +80,14 @@ spec:
         {{- if $certificate }}
         - --metrics-cert-dir=/metrics-tls
         {{- end }}
+        {{- if $webhooks }}
+        - --enable-webhooks
+        - --webhook-address=:{{ .Values.webhooks.port }}
+        - --webhook-service={{ .Release.Namespace }}/{{ $webhooks }}
+        {{- end }}
+        {{- if $issued }}
+        - --webhook-cert-dir=/webhooks-tls
+        {{- end }}
         - --log-format={{ .Values.logFormat }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
@@ -90,6 +100,9 @@ spec:
         - {name: health, containerPort: {{ .Values.healthPort }}}
         {{- if .Values.metrics.enabled }}
         - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+        {{- end }}
+        {{- if $webhooks }}
+        - {name: webhooks, containerPort: {{ .Values.webhooks.port }}}
         {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: health}
@@ -113,6 +126,9 @@ spec:
         {{- if $certificate }}
         - {name: metrics-tls, mountPath: /metrics-tls, readOnly: true}
         {{- end }}
+        {{- if $issued }}
+        - {name: webhooks-tls, mountPath: /webhooks-tls, readOnly: true}
+        {{- end }}
         {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -127,6 +143,9 @@ spec:
       {{- end }}
       {{- if $certificate }}
       - {name: metrics-tls, secret: {secretName: {{ quote $certificate }}}}
+      {{- end }}
+      {{- if $issued }}
+      - {name: webhooks-tls, secret: {secretName: {{ $webhooks }}-issued}}
       {{- end }}
       {{- with .Values.extraVolumes }}
       {{- toYaml . | nindent 6 }}

@@ -17,7 +17,7 @@ from pumice.cluster.credentials import Login
 from pumice.cluster.last_good import last_good_name
 from pumice.cluster.lease import LeaseTerms
 from pumice.cluster.own_pod import own_namespace, pod_namespace
-from pumice.cluster.settings import Address, Settings
+from pumice.cluster.settings import Address, Settings, WebhookSettings
 from pumice.errors import InputError, did_you_mean
 from pumice.model.values import parse_duration
 from pumice.options import Options
@@ -55,6 +55,10 @@ _VERBOSE = 4
 @click.option("--listen-address", default=":8080", metavar="[HOST]:PORT", help="Where to serve /metrics.")
 @switch("--metrics-secure", "Serve /metrics over HTTPS, and only for a token that RBAC allows.")
 @click.option("--metrics-cert-dir", type=Path, metavar="DIR", help="Holds tls.crt and tls.key; else self-signed.")
+@switch("--enable-webhooks", "Serve the admission webhooks of --controllers.")
+@click.option("--webhook-address", default=":9443", metavar="[HOST]:PORT")
+@click.option("--webhook-service", metavar="NAMESPACE/NAME", help="The Service through which they are called.")
+@click.option("--webhook-cert-dir", type=Path, metavar="DIR", help="Holds tls.crt and tls.key; else Pumice makes them.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @click.option("-v", "--v", "verbosity", type=int, default=0, help=f"From {_VERBOSE} on, log debug lines too.")
 @click.version_option(package_name="pumice", prog_name="pumice")
@@ -99,7 +103,21 @@ def settings_of(flags: dict[str, Any]) -> Settings:
         metrics_address=_address(flags, "listen-address") if flags["enable_metrics"] else None,
         metrics_secure=flags["metrics_secure"],
         metrics_tls=(folder / "tls.crt", folder / "tls.key") if folder else None,
+        webhooks=_webhooks(flags),
     )
+
+
+def _webhooks(flags: dict[str, Any]) -> WebhookSettings | None:
+    service, folder = flags["webhook_service"], flags["webhook_cert_dir"]
+    if not flags["enable_webhooks"]:
+        if service or folder:
+            raise InputError("--webhook-service and --webhook-cert-dir have no effect without --enable-webhooks")
+        return None
+    if not _split(flags["controllers"]):
+        raise InputError("--enable-webhooks serves the webhooks of --controllers; name volcano, kueue or both")
+    if not service:
+        raise InputError("--enable-webhooks needs --webhook-service; write it like pumice-system/pumice-webhooks")
+    return WebhookSettings(_address(flags, "webhook-address"), *_namespaced(service, "webhook-service"), folder)
 
 
 def _split(values: Iterable[str]) -> list[str]:
@@ -133,8 +151,12 @@ def _config_map(flags: dict[str, Any]) -> tuple[str, str] | None:
         return None
     if flags["scheduler_conf"]:
         raise InputError("--scheduler-conf and --scheduler-configmap both name a conf; give one")
+    return _namespaced(text, "scheduler-configmap")
+
+
+def _namespaced(text: str, flag: str) -> tuple[str, str]:
     if not re.fullmatch(f"{_NAME}/{_NAME}", text):
-        raise InputError(f"--scheduler-configmap: {text!r} is not NAMESPACE/NAME; write it like pumice-system/pumice")
+        raise InputError(f"--{flag}: {text!r} is not NAMESPACE/NAME; write it like pumice-system/pumice")
     namespace, name = text.split("/")
     return namespace, name
 

@@ -6,7 +6,7 @@ import os
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -18,7 +18,7 @@ from pumice.errors import InputError
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 2.0
-_CLOCK_SKEW, _LIFETIME = timedelta(hours=1), timedelta(days=3650)
+_CLOCK_SKEW = timedelta(hours=1)
 
 
 class KeyPair(NamedTuple):
@@ -37,12 +37,12 @@ class KeyPair(NamedTuple):
             raise InputError(f"{error.filename}: {error.strerror}; HTTPS needs a certificate and its key") from None
 
     @classmethod
-    def self_signed(cls, host: str) -> Self:
-        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    def self_signed(cls, host: str, now: datetime, lifetime: timedelta) -> Self:
+        key = ec.generate_private_key(ec.SECP256R1())
         name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "pumice")])
         serial = x509.random_serial_number()
         certificate = (
-            x509.CertificateBuilder(name, name, key.public_key(), serial, now - _CLOCK_SKEW, now + _LIFETIME)
+            x509.CertificateBuilder(name, name, key.public_key(), serial, now - _CLOCK_SKEW, now + lifetime)
             .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
             .sign(key, hashes.SHA256())
         )

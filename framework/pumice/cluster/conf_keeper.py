@@ -37,6 +37,8 @@ class ConfKeeper:
         """What is wrong with the latest conf."""
         self.on_reload: Callable[[bool], None] = lambda valid: None
         """Called after each change of the conf, with whether it loaded."""
+        self.on_use: Callable[[str], None] = lambda text: None
+        """Called with the text of each conf that the engine gets."""
         self._source, self._client, self._address = source, client, address
         self._in_use = ""
         """The text of the engine's conf."""
@@ -199,6 +201,7 @@ class ConfKeeper:
 
     def _note_in_use(self, conf: "Conf", kinds: tuple[Kind, ...], text: str) -> None:
         self._in_use, self._kinds, self._allocates = text, kinds, conf.allocates
+        self.on_use(text)
         for warning in conf.warnings:
             _log.warning("%s", warning)
         actions, plugins = (tuple(entry.name for entry in entries) for entries in (conf.actions, conf.plugins))

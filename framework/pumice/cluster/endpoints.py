@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from aiohttp import web
@@ -13,13 +14,13 @@ from pumice.cluster.access import Access
 from pumice.cluster.certificates import KeyPair, ServingCertificate
 from pumice.cluster.driver import Driver
 from pumice.cluster.gauges import Gauges
-from pumice.cluster.lease import Lease
+from pumice.cluster.listening import listen
 from pumice.cluster.metrics import Metrics
 from pumice.cluster.settings import Address, Settings
-from pumice.errors import InputError
 from pumice.manifests.kinds import WORKLOAD, Object
 
 _STUCK_SECONDS = 300
+_CERTIFICATE_LIFETIME = timedelta(days=3650)
 
 
 class GaugeText:
@@ -47,16 +48,17 @@ class GaugeText:
 
 @asynccontextmanager
 async def serve(
-    settings: Settings, driver: Driver, metrics: Metrics, lease: Lease | None, access: Access
+    settings: Settings, driver: Driver, metrics: Metrics, obstacles: Callable[[], list[str]], access: Access
 ) -> AsyncIterator[None]:
+    """`obstacles` says what else keeps this replica from being ready."""
+
     async def healthz(_: web.Request) -> web.Response:
         stuck = driver.busy_for > _STUCK_SECONDS
         return _health_response([f"one session has lasted {driver.busy_for:.0f} s"] if stuck else [])
 
     async def readyz(_: web.Request) -> web.Response:
         unsynced = [] if driver.synced.is_set() else [f"still listing {', '.join(driver.inbox.lagging())}"]
-        barred = [lease.obstacle] if lease and lease.obstacle else []
-        return _health_response(driver.inbox.problems() or unsynced or driver.rivals or barred)
+        return _health_response(driver.inbox.problems() or unsynced or driver.rivals or obstacles())
 
     async def scrape(request: web.Request) -> web.Response:
         if settings.metrics_secure:
@@ -86,11 +88,8 @@ async def serve(
             if certificate := _certificate(settings, address):
                 tls = certificate.context
                 stack.callback(asyncio.create_task(certificate.follow()).cancel)
-            try:
-                await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
-            except OSError as error:
-                flag = "--healthz-address" if address == settings.health_address else "--listen-address"
-                raise InputError(f"cannot listen on {address}: {error.strerror}; choose another {flag}") from None
+            flag = "--healthz-address" if address == settings.health_address else "--listen-address"
+            await listen(runner, address, tls, flag)
         yield
 
 
@@ -126,6 +125,6 @@ def _certificate(settings: Settings, address: Address) -> ServingCertificate | N
     if files:
         return ServingCertificate(partial(KeyPair.read, *files))
     if is_secure:
-        pair = KeyPair.self_signed("localhost")
+        pair = KeyPair.self_signed("localhost", datetime.now(UTC), _CERTIFICATE_LIFETIME)
         return ServingCertificate(lambda: pair)
     return None

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from typing import TYPE_CHECKING, Any
 
 import uvloop
@@ -19,11 +19,12 @@ from pumice.cluster.inbox import Inbox
 from pumice.cluster.lease import LeadershipLost, Lease
 from pumice.cluster.settings import Settings
 from pumice.cluster.throttle import Throttle
-from pumice.errors import InputError
+from pumice.errors import InputError, first_error
 from pumice.manifests.kinds import NODE, POD
 
 if TYPE_CHECKING:
     from pumice.cluster.driver import Driver
+    from pumice.cluster.webhooks.process import WebhookProcess
     from pumice.engine.core import Engine
     from pumice.hooks.conf import Conf
 
@@ -36,21 +37,27 @@ _LOOK_SECONDS = 2.0
 
 def run(settings: Settings) -> int:
     """Schedule until a signal comes, and return the exit status. Raises InputError if it cannot start."""
+    with ExitStack() as stack:
+        webhooks = None
+        if settings.webhooks:
+            from pumice.cluster.webhooks.process import WebhookProcess
+
+            webhooks = stack.enter_context(WebhookProcess(settings))
+        return _schedule(settings, webhooks)
+
+
+def _schedule(settings: Settings, webhooks: "WebhookProcess | None") -> int:
     sys.setswitchinterval(0.001)  # how long the event loop may wait for the engine's thread to let go
     gc.set_threshold(2_000_000)  # the first lists are all kept
     status = 0
     try:
-        status = uvloop.run(_Service(settings).run())
+        status = uvloop.run(_Service(settings, webhooks).run())
     except* InputError as errors:
-        raise _first(errors) from None
+        raise first_error(errors) from None
     except* LeadershipLost as errors:
-        _log.error("no longer the leader; exiting", extra={"fields": {"why": str(_first(errors))}})
+        _log.error("no longer the leader; exiting", extra={"fields": {"why": str(first_error(errors))}})
         status = 1
     return status
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -64,8 +71,8 @@ def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> 
 class _Service:
     """One `pumice run`: it owns the client, the conf, the lease and the driver, and their tasks."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, webhooks: "WebhookProcess | None") -> None:
+        self._settings, self._webhooks = settings, webhooks
         self._client = Client(settings.login)
         self._confs = ConfSource(settings.conf, self._client)
         self._keeper = ConfKeeper(self._confs, self._client, settings.conf.last_good)
@@ -83,6 +90,9 @@ class _Service:
         async with AsyncExitStack() as self._resources:
             await self._log_in()
             async with asyncio.TaskGroup() as self._tasks:
+                if self._webhooks:
+                    self._keeper.on_use = self._webhooks.use_conf
+                    self._spawn(self._follow_webhooks(self._webhooks))
                 starting = self._spawn(self._start())
                 await self._stop.wait()
                 _log.info("stopping")
@@ -93,7 +103,18 @@ class _Service:
                     task.cancel()
             if self._lease:
                 await self._lease.release()
+            if self._webhooks:
+                await self._webhooks.drain()
         return self._status
+
+    async def _follow_webhooks(self, webhooks: "WebhookProcess") -> None:
+        await webhooks.follow()
+        _log.error("the webhooks' process has ended; exiting")
+        self._status = 1
+        self._stop.set()
+
+    def _obstacles(self) -> list[str]:
+        return [part.obstacle for part in (self._lease, self._webhooks) if part and part.obstacle]
 
     async def _log_in(self) -> None:
         try:
@@ -193,5 +214,5 @@ class _Service:
         self._client.on_answer, self._keeper.on_reload = metrics.count_request, metrics.count_reload
         metrics.conf_valid.set_function(lambda: self._keeper.rejection is None)
         await self._resources.enter_async_context(
-            serve(self._settings, driver, metrics, self._lease, Access(self._client))
+            serve(self._settings, driver, metrics, self._obstacles, Access(self._client))
         )

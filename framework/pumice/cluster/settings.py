@@ -19,6 +19,22 @@ class Address(NamedTuple):
         return f"{self.host}:{self.port}"
 
 
+class WebhookSettings(NamedTuple):
+    """Where the admission webhooks listen, and the Service through which the API server calls them."""
+
+    address: Address
+    namespace: str
+    service: str
+    """It is also the name of the Secret in which Pumice keeps their certificates."""
+    cert_dir: Path | None
+    """Holds tls.crt and tls.key, if someone else makes them and fills in the `caBundle`."""
+
+    @property
+    def configuration(self) -> str:
+        """The name of both the mutating and the validating configuration."""
+        return f"{self.service}.{self.namespace}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The flags of `pumice run`, parsed and checked."""
@@ -41,3 +57,4 @@ class Settings:
     """Metrics are served over HTTPS, and only for a token that RBAC allows."""
     metrics_tls: tuple[Path, Path] | None
     """The files of their certificate and its key, if it is not to be self-signed."""
+    webhooks: WebhookSettings | None

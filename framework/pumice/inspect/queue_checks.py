@@ -1,7 +1,6 @@
 """Finds queues whose settings do not work as they seem to, and jobs that could never start."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from pumice.engine import EngineView
 from pumice.errors import did_you_mean
@@ -12,11 +11,12 @@ from pumice.manifests.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, QUEUE
 from pumice.manifests.kueue.ignored_labels import NOT_HELD
 from pumice.manifests.meta import key_of, spec_of
 from pumice.manifests.pod_status import is_live
+from pumice.manifests.queue_limits import contradictions, excess
 from pumice.manifests.unserved_pods import NO_SCHEDULER
 from pumice.model.job import Job
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
-from pumice.model.resources import Resources, describe, total_of
+from pumice.model.resources import total_of
 from pumice.simulator.ignored_labels import ignored_labels
 
 
@@ -55,19 +55,6 @@ def _can_never_start(view: EngineView, job: Job) -> bool:
     return bool(job.problem or hopeless or (reason and (reason.permanent or reason.code in lasting)))
 
 
-class _Excess(NamedTuple):
-    """Amounts that exceed their limits, and those limits, in words."""
-
-    amounts: str
-    limits: str
-
-
-def _excess(amounts: Resources, limits: Resources) -> _Excess | None:
-    if not (over := [name for name, amount in amounts.items() if amount > limits.get(name, amount)]):
-        return None
-    return _Excess(describe({name: amounts[name] for name in over}), describe({name: limits[name] for name in over}))
-
-
 def _volcano_queues(inspection: Inspection) -> Iterator[Finding]:
     simulation = inspection.simulation
     conf, view = simulation.conf, inspection.view
@@ -78,14 +65,14 @@ def _volcano_queues(inspection: Inspection) -> Iterator[Finding]:
         top_queues = view.root.children if has_hierarchy(capacity) else queues
         for field, severity in (("guarantee", "error"), ("deserved", "warning")):
             promised = total_of(getattr(queue, field) for queue in top_queues)
-            if over := _excess(promised, dict.fromkeys(promised, 0) | dict(view.total)):
+            if over := excess(promised, dict.fromkeys(promised, 0) | dict(view.total)):
                 message = f"`{field}` adds up to {over.amounts} over the queues, but the nodes have {over.limits}"
                 yield Finding(severity, "BeyondCluster", "queues", message)  # type: ignore[arg-type]
     for queue in queues:
         subject = f"{QUEUE.name} {queue.name}"
         if queue.problem:
             yield Finding("error", "InvalidQueue", subject, queue.problem)
-        for code, message in _contradictions(queue):
+        for code, _, message in contradictions(queue):
             yield Finding("warning", code, subject, message)
         used = bool(queue.jobs or queue.children) or queue.name != simulation.options.default_queue
         if (
@@ -112,21 +99,6 @@ def _volcano_queues(inspection: Inspection) -> Iterator[Finding]:
         if queue.children and not has_hierarchy(capacity):
             yield Finding(
                 "warning", "NoEffect", subject, "it does not limit its children without capacity's enableHierarchy"
-            )
-
-
-def _contradictions(queue: Queue) -> Iterator[tuple[str, str]]:
-    for small, large in (("guarantee", "deserved"), ("guarantee", "capability"), ("deserved", "capability")):
-        if over := _excess(getattr(queue, small), getattr(queue, large)):
-            yield "BeyondOwnLimit", f"its `{small}` of {over.amounts} is more than its `{large}` of {over.limits}"
-    for field in ("guarantee", "deserved"):
-        if over := _excess(total_of(getattr(child, field) for child in queue.children), getattr(queue, field)):
-            yield "BeyondParent", f"its children's `{field}` adds up to {over.amounts}, but its own is {over.limits}"
-    for child in queue.children:
-        if over := _excess(child.capability, queue.capability):
-            yield (
-                "BeyondParent",
-                f"its child {child.name} has a `capability` of {over.amounts}, but its own is {over.limits}",
             )
 
 
@@ -172,7 +144,7 @@ def _quota_beyond_nodes(inspection: Inspection, queues: Iterable[QuotaQueue]) ->
     for name, flavor in flavors.items() if nodes else ():
         promised = {resource: amount for (of_flavor, resource), amount in quota.items() if of_flavor == name}
         there = total_of(node.allocatable for node in nodes if flavor.labels.items() <= node.labels.items())
-        if over := _excess(promised, dict.fromkeys(promised, 0) | there):
+        if over := excess(promised, dict.fromkeys(promised, 0) | there):
             message = (
                 f"its quotas add up to {over.amounts}, but its nodes have {over.limits}; admitted pods may find no node"
             )

@@ -6,15 +6,21 @@ from pumice.errors import InputError
 from pumice.manifests.job_kinds import JobKind, PodSet, field_at
 from pumice.manifests.kinds import BATCH_JOB, Object
 from pumice.manifests.meta import annotations_of, spec_of, status_of
+from pumice.manifests.problems import annotation_path
 
 MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
-_COMPLETIONS_FOLLOW = "kueue.x-k8s.io/job-completions-equal-parallelism"
+COMPLETIONS_FOLLOW = "kueue.x-k8s.io/job-completions-equal-parallelism"
 
 
 def parallel_pods(spec: Object) -> int:
     """How many pods a batch/v1 JobSpec runs at once."""
     parallelism = 1 if spec.get("parallelism") is None else int(spec["parallelism"])
     return parallelism if spec.get("completions") is None else min(parallelism, int(spec["completions"]))
+
+
+def completions_follow(job: Object) -> bool:
+    """Whether a Job that is admitted in part is to have as many completions as it has pods."""
+    return annotations_of(job).get(COMPLETIONS_FOLLOW, "").lower() in ("true", "t", "1")
 
 
 class BatchJob(JobKind):
@@ -26,7 +32,7 @@ class BatchJob(JobKind):
     def pod_sets(self, job: Object) -> Sequence[PodSet]:
         count, least = parallel_pods(spec_of(job)), annotations_of(job).get(MIN_PARALLELISM)
         if least is not None and not (least.isdecimal() and len(least) < 10 and 0 < int(least) <= count):
-            raise InputError(f"annotation {MIN_PARALLELISM}: {least[:40]!r} is not a number from 1 to {count}")
+            raise InputError(f"{annotation_path(MIN_PARALLELISM)}: {least[:40]!r} is not a number from 1 to {count}")
         return [PodSet("main", ("spec", "template"), count, int(least) if least else None)]
 
     def is_active(self, job: Object) -> bool:
@@ -49,8 +55,7 @@ class BatchJob(JobKind):
     def resize(self, job: Object, counts: Mapping[str, int]) -> Object:
         spec = {"parallelism": counts["main"]}
         # The API server lets completions change only in an Indexed Job.
-        follow = annotations_of(job).get(_COMPLETIONS_FOLLOW, "").lower() in ("true", "t", "1")
-        if follow and spec_of(job).get("completionMode") == "Indexed":
+        if completions_follow(job) and spec_of(job).get("completionMode") == "Indexed":
             spec["completions"] = counts["main"]
         return {"spec": spec}
 

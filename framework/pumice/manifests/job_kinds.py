@@ -1,5 +1,6 @@
 """What Pumice must know about a kind of job to make it wait for quota."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,21 @@ Find = Callable[[Kind, str], Object | None]
 def field_at(obj: Object, path: FieldPath) -> Any:
     """The value at a path in an object; None if there is none."""
     return dig(obj, *path)
+
+
+def edited(obj: Object, edits: Mapping[FieldPath, Any]) -> Object:
+    """A copy with new values at these paths, sharing all that is not on the way to one. None removes a field."""
+    result = dict(obj)
+    for (*steps, last), value in edits.items():
+        parent: Any = result
+        for step in steps:
+            parent[step] = copy.copy(field_at(parent, (step,)) or {})
+            parent = parent[step]
+        if value is None:
+            parent.pop(last, None)
+        else:
+            parent[last] = value
+    return result
 
 
 def spell(path: FieldPath) -> str:

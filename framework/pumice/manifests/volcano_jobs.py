@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from pumice.errors import did_you_mean
 from pumice.manifests.kinds import Object
-from pumice.manifests.meta import spec_of, status_of, typed
+from pumice.manifests.meta import annotations_of, spec_of, status_of, typed
 from pumice.manifests.pods import read_task
 from pumice.manifests.problems import problems_of, raise_any, repeated, require
 from pumice.model.values import parse_duration
@@ -20,6 +20,8 @@ from pumice.model.values import parse_duration
 MAX_PODS = 10_000
 MAX_TASKS = 100
 DEFAULT_RETRIES = 3
+DEFAULT_MINIMUM = "pumice.dev/default-min-available"
+"""The `minAvailable` that the webhook wrote. While the spec has this value, it is still a default and no choice."""
 EVENTS = ("*", "PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "Unknown", "JobUpdated")
 JOB_ACTIONS = ("AbortJob", "RestartJob", "TerminateJob", "CompleteJob", "ResumeJob")
 PART_ACTIONS = ("RestartTask", "RestartPartition", "RestartPod")
@@ -129,6 +131,8 @@ class VolcanoJob:
         self.uid: str = meta["uid"]
         self.spec: _Spec = typed(spec_of(obj), _Spec, "spec")
         """For the framework: the Job's whole spec."""
+        if annotations_of(obj).get(DEFAULT_MINIMUM) == str(self.spec.min_available):
+            self.spec.min_available = 0
         self.tasks: tuple[JobTask, ...] = self.spec.tasks
         """Its roles, in the order of `spec.tasks`."""
         self.replicas: int = sum(task.replicas for task in self.tasks)

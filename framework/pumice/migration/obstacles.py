@@ -12,9 +12,7 @@ from pumice.inspect.queue_checks import check_cluster
 from pumice.manifests import kinds
 from pumice.manifests.field_managers import awaits_handover
 from pumice.manifests.kinds import Kind, Object
-from pumice.manifests.kueue.pod_marks import MANAGED
 from pumice.manifests.meta import api_group_of, controller_of, is_true, key_of, labels_of, spec_of
-from pumice.manifests.pod_status import is_live
 from pumice.manifests.programs import KUEUE, PUMICE, VC_CONTROLLERS
 from pumice.migration.conversions import conversions_of, storage_version
 from pumice.migration.survey import Survey
@@ -107,10 +105,6 @@ def _in_kueues(objects: Sequence[Object], target: Target) -> Iterator[Finding]:
     message = "Kueue could not clear what Pumice wrote to their status; run this release of Pumice before you go back"
     for finding in _unserved("Workload", ours, message):
         yield replace(finding, severity="warning", code="NotHandedOver")
-    gated = (pod for pod in _of(objects, kinds.POD) if MANAGED in labels_of(pod) and is_live(pod))
-    foreign = (pod for pod in gated if spec_of(pod).get("schedulerName") not in target.scheduler.names)
-    message = "with no webhook to gate them, new pods like these start without quota; give them schedulerName: pumice"
-    yield from _unserved("Pod", foreign, message)
     flavors = (obj for obj in _of(objects, kinds.RESOURCE_FLAVOR) if spec_of(obj).get("topologyName"))
     message = "jobs that ask for a topology wait unless their pod templates have schedulerName: pumice"
     yield from (replace(each, severity="warning") for each in _unserved("ResourceFlavor", flavors, message))

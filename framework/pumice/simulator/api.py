@@ -18,6 +18,7 @@ from pumice.simulator.admission import admit
 from pumice.simulator.defaults import with_defaults
 from pumice.simulator.patches import merge, with_conditions
 from pumice.simulator.status import condition, exact_time, node_of
+from pumice.webhooks.rules import Webhooks
 
 Watcher = Callable[[Kind, Object | None, Object | None], None]
 """A function that is called for each change, with the object before and after. It must not write to the API."""
@@ -44,6 +45,8 @@ class MemoryApi:
         self.now = now
         self.resource_version = 0
         self.watchers: list[Watcher] = []
+        self.webhooks: Webhooks | None = None
+        """Whose mutations to play. Their refusals are not played, so that a fault shows in the object's status."""
         self._kinds = dict(KNOWN)
         self._guessed: set[Kind] = set()
         """The kinds that are known only from their objects, and so are taken to be namespaced."""
@@ -153,6 +156,7 @@ class MemoryApi:
         elif key_of(obj) in self._objects[kind]:
             raise Refused(409, f'{kind} "{meta["name"]}" already exists')
         saved = bool(meta.get("uid"))
+        describes_a_state = saved or bool(obj.get("status"))
         if saved and meta["uid"] not in self._by_uid:
             self._saved_uids.add(meta["uid"])
         else:
@@ -165,12 +169,19 @@ class MemoryApi:
             obj = with_defaults(kind, obj if saved else admit(self.all, kind, obj))
         except InputError as error:
             raise Refused(403, str(error)) from None
-        return self._store(kind, None, obj)
+        return self._store(kind, None, obj if describes_a_state else self._mutated(kind, obj, None))
 
     def patch(self, kind: Kind, held: Object, changes: Object) -> Object:
         new = merge(held, changes)
         only_metadata = changes.keys() == {"metadata"} and kind is not NAMESPACE
         return self.replace(kind, held, new if only_metadata else with_defaults(kind, new))
+
+    def edit(self, kind: Kind, held: Object, changes: Object) -> Object:
+        """Patch an object as a user would, which is through the webhooks."""
+        return self.replace(kind, held, self._mutated(kind, with_defaults(kind, merge(held, changes)), held))
+
+    def _mutated(self, kind: Kind, obj: Object, old: Object | None) -> Object:
+        return self.webhooks.mutate(kind.group, kind.name, obj, old) if self.webhooks else obj
 
     def set_status(self, kind: Kind, held: Object, status: Object) -> Object:
         """Set these fields of the status; None removes one."""

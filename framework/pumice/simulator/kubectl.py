@@ -106,7 +106,7 @@ class Kubectl:
             # Admission has added to these lists, and gates only ever go.
             same = [field for field, value in spec_of(obj).items() if spec_of(last).get(field) == value]
             changes["spec"] = {field: value for field, value in spec_of(changes).items() if field not in same}
-        return self._api.patch(kind, held, changes)
+        return self._api.edit(kind, held, changes)
 
 
 def _editable(obj: Object) -> Object:

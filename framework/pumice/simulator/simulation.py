@@ -30,6 +30,7 @@ from pumice.simulator.status import holds_node
 from pumice.simulator.timing import MAX_SECONDS
 from pumice.simulator.validation import check_job
 from pumice.simulator.watchdog import Watchdog
+from pumice.webhooks.rules import Webhooks
 
 DEFAULT = Options(scheduler_names=frozenset({"pumice", "volcano"}), controllers=frozenset({"volcano", "kueue"}))
 
@@ -60,6 +61,7 @@ class Simulation:
         """Called whenever all is done for the present instant."""
         self.refuse: Callable[[Write], Outcome | None] | None = None
         """A write for which this gives an outcome is not carried out."""
+        self._plays_webhooks = True
         self._kubectl = Kubectl(self.api, self.job_index.applied)
         self._watched: dict[tuple[str, str], list[Kind]] = {}
         """The kinds that the engine watches, by group and name. Several plugins may each declare one."""
@@ -112,6 +114,10 @@ class Simulation:
         self._run_times.replacement = end_of
         self._controllers.resync(POD)
         self._controllers.resync(WORKLOAD)
+
+    def turn_off_webhooks(self) -> None:
+        """From now on, be a cluster in which Pumice serves none."""
+        self._plays_webhooks, self.api.webhooks = False, None
 
     def restart(self) -> None:
         """Put a new engine on the same API, as after a crash."""
@@ -201,6 +207,8 @@ class Simulation:
 
     def _watch(self) -> None:
         """Simulate an operator for each job kind of the conf, and give the engine each kind that it newly watches."""
+        if self._plays_webhooks:
+            self.api.webhooks = Webhooks(self.engine.store, self.conf, self.options)
         for job_kind in job_kinds(self.conf):
             if (served := self.api.define(job_kind.kind)) not in self.job_index.job_kinds:
                 self.job_index.job_kinds.add(served)

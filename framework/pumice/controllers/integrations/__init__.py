@@ -10,6 +10,7 @@ from pumice.controllers.base import Context, Controller
 from pumice.controllers.integrations.elastic_gates import ElasticGates
 from pumice.controllers.integrations.jobs import JobController
 from pumice.controllers.integrations.orphans import Orphans
+from pumice.controllers.integrations.pod_finalizers import PodFinalizers
 from pumice.controllers.integrations.pods import PodController
 from pumice.controllers.integrations.retention import Retention
 from pumice.controllers.integrations.topology_gates import TopologyGates
@@ -55,9 +56,9 @@ def _declared(modules: Mapping[str, Any]) -> list[JobKind]:
     return [each for answer in manager.hook.job_kinds() for each in answer]
 
 
-def scope(store: Store, conf: Conf, options: Options) -> Scope:
+def scope(store: Store, conf: Conf, options: Options, *, gates_pods: bool = False) -> Scope:
     args = admission_args(conf.action_args("enqueue"))
-    return Scope(store, options.scheduler_names, job_kinds(conf), args, enabled="kueue" in options.controllers)
+    return Scope(store, options.scheduler_names, job_kinds(conf), args, "kueue" in options.controllers, gates_pods)
 
 
 def controllers(context: Context) -> list[Controller[Any]]:
@@ -66,4 +67,4 @@ def controllers(context: Context) -> list[Controller[Any]]:
         _log.warning("integrations.frameworks: Pumice has no kind of job named %r; such jobs need no quota", name[:80])
     jobs = [JobController(context, kueue_scope, each) for each in kueue_scope.job_kinds]
     others = [controller(context, kueue_scope) for controller in (PodController, UnmarkedPods, Orphans, Retention)]
-    return [*jobs, *others, TopologyGates(context), ElasticGates(context)]
+    return [*jobs, *others, PodFinalizers(context), TopologyGates(context), ElasticGates(context)]

@@ -35,12 +35,13 @@ from pumice.manifests.meta import (
     status_of,
 )
 from pumice.manifests.pod_status import has_ended, is_live, is_ready
+from pumice.manifests.problems import annotation_path
 from pumice.manifests.scheduling_groups import SchedulingGroup, scheduling_group_of
 from pumice.manifests.writes import Event, delete, difference, patch
 
-_TOTAL = f"{PREFIX}pod-group-total-count"
+TOTAL = f"{PREFIX}pod-group-total-count"
 _FAST = f"{PREFIX}pod-group-fast-admission"
-_RETRIABLE = f"{PREFIX}retriable-in-group"
+RETRIABLE = f"{PREFIX}retriable-in-group"
 _IS_GROUP = f"{PREFIX}is-group-workload"
 _GROUP_INDEX = f"{PREFIX}component-workload-index"
 
@@ -140,10 +141,12 @@ class PodGroup(LonePod):
 
     @cached_property
     def total(self) -> int:
-        texts = sorted({annotations_of(pod).get(_TOTAL, "") for pod in self.pods})
+        texts = sorted({annotations_of(pod).get(TOTAL, "") for pod in self.pods})
         if len(texts) > 1 or not (texts[0].isdecimal() and len(texts[0]) < 10 and int(texts[0])):
             said = " and ".join(repr(text[:20]) for text in texts[:3])
-            raise InputError(f"annotation {_TOTAL} must be the size of group {self.name!r} on all its pods, not {said}")
+            raise InputError(
+                f"{annotation_path(TOTAL)}: it must be the size of group {self.name!r} on all its pods, not {said}"
+            )
         return int(texts[0])
 
     @cached_property
@@ -183,7 +186,7 @@ class PodGroup(LonePod):
         if self.live or self._serves():
             return None
         succeeded = sum(map(_succeeded, self.pods))
-        if succeeded >= self.total or any(annotations_of(pod).get(_RETRIABLE) == "false" for pod in self.pods):
+        if succeeded >= self.total or any(annotations_of(pod).get(RETRIABLE) == "false" for pod in self.pods):
             return Ending(succeeded >= self.total, f"Pods succeeded: {succeeded}/{self.total}.")
         return None
 

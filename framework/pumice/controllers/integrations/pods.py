@@ -14,16 +14,14 @@ from pumice.controllers.integrations.managed_pods import (
     group_index_of,
 )
 from pumice.manifests.fields import dig
-from pumice.manifests.kinds import DEPLOYMENT, POD, SCHEDULING_GROUP, STATEFUL_SET, WORKLOAD, Kind, Object
+from pumice.manifests.kinds import POD, SCHEDULING_GROUP, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.ignored_labels import NOT_HELD
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, SERVING, WORKLOAD_NAME, scheduler_to_name
 from pumice.manifests.kueue.pod_marks import MANAGED, OWN_WORKLOAD, annotation_or_label, is_gated, is_released
 from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, group_workload_name, workload_name
 from pumice.manifests.meta import annotations_of, api_group_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
-from pumice.manifests.writes import Event, delete, patch, remove_finalizer
-
-_OF_PODS = (POD, DEPLOYMENT, STATEFUL_SET)
+from pumice.manifests.writes import Event, delete, patch
 
 
 def _by_owners(workload: Object) -> list[str]:
@@ -120,17 +118,17 @@ class PodController(Integration):
         top = self.scope.top_of(POD, pod)
         if not top and (given or MANAGED in labels):
             top = Owner(POD, pod)
-        if not top or not (top.kind in _OF_PODS or top.kind in self._sets):
+        if not top or self.scope.is_suspendable(top.kind):
             return None
         name = self.scope.own_workload_name(pod, top)
         return f"{pod['metadata']['namespace']}/{name}" if given in (None, name) else None
 
     def _maintain_pod(self, pod: Object, key: str) -> Iterator[Effect]:
-        """The labels, warnings and finalizer changes that a pod needs whatever its Workload does."""
+        """The labels and warnings that a pod needs whatever its Workload does."""
         meta = pod["metadata"]
         if not is_live(pod):
-            yield from remove_finalizer(POD, pod, MANAGED)
-        elif not self.scope.can_hold(pod):
+            return
+        if not self.scope.can_hold(pod):
             if self._warned.get(key_of(pod)) != meta["uid"]:
                 self._warned[key_of(pod)] = meta["uid"]
                 yield Event(pod, NOT_HELD, self._why_not_held(pod), warning=True)
@@ -159,7 +157,7 @@ class PodController(Integration):
         ours = scheduler_to_name(self.scope.scheduler_names)
         return (
             f"This pod names a queue, but it cannot be held for quota and is not charged: {theirs} places it, and "
-            f"Pumice has no webhook to gate it. Set schedulerName: {ours}, or run it in a Job"
+            f"no webhook gated it. Create it again with Pumice's webhooks on, or set schedulerName: {ours}"
         )
 
     def _managed_job(self, key: str, pods: list[Object], workload: Object | None) -> ManagedJob | None:

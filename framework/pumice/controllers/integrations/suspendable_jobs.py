@@ -1,6 +1,5 @@
 """A job of any kind that can be suspended: starting it, and stopping it again."""
 
-import copy
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -13,7 +12,7 @@ from pumice.controllers.integrations.managed_pods import all_ready
 from pumice.controllers.integrations.templates import PodSetInfo, carries_admission, restored
 from pumice.errors import InputError
 from pumice.manifests.fields import merged
-from pumice.manifests.job_kinds import Ending, FieldPath, Find, JobKind, PodSet, field_at, read_job, spell
+from pumice.manifests.job_kinds import Ending, FieldPath, Find, JobKind, PodSet, edited, field_at, read_job, spell
 from pumice.manifests.kinds import BATCH_JOB, Object
 from pumice.manifests.kueue.names import ELASTIC, PREFIX, REPLACES, STARTS_LATER, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import PREBUILT, annotation_or_label
@@ -122,7 +121,7 @@ class SuspendableJob(ManagedJob):
             return []
         ours = _admissions(self.resolved, self.parts)
         return [
-            patch(kind.kind, child, difference(child, _with(child, {kind.suspend: False})))
+            patch(kind.kind, child, difference(child, edited(child, {kind.suspend: False})))
             for child in self._children
             if kind.is_suspended(child) and _admissions(*read_job(kind, child, self._find)) == ours
         ]
@@ -131,7 +130,7 @@ class SuspendableJob(ManagedJob):
         if not (kind := self.job_kind.child_kind):
             return []
         running = (child for child in self._children if not kind.is_suspended(child))
-        return [patch(kind.kind, child, difference(child, _with(child, kind.suspension(child)))) for child in running]
+        return [patch(kind.kind, child, difference(child, edited(child, kind.suspension(child)))) for child in running]
 
     def stop(self, workload: Object | None, message: str) -> list[Effect]:
         return self._stop_itself(workload, message) or self._suspend_children()
@@ -146,7 +145,7 @@ class SuspendableJob(ManagedJob):
         stopped = Event(self.obj, "Stopped", message + "".join(besides))
         if self.is_started() and (self.job_kind.kind is BATCH_JOB or not workload):
             # A batch Job's template may change only once it is suspended. The annotation says that this is to come.
-            changes = difference(self.obj, _with(self.obj, suspension))
+            changes = difference(self.obj, edited(self.obj, suspension))
             if workload:
                 changes["metadata"] = {"annotations": {_STOPPING: "true"}}
             return [patch(self.job_kind.kind, self.obj, changes, events=[stopped])]
@@ -171,7 +170,7 @@ class SuspendableJob(ManagedJob):
     ) -> list[Effect]:
         """One write for the templates, the sizes and `suspend`."""
         job, kind = self.obj, self.job_kind.kind
-        changes = difference(job, _with(job, {**edits, self.job_kind.suspend: suspend}))
+        changes = difference(job, edited(job, {**edits, self.job_kind.suspend: suspend}))
         if kind is BATCH_JOB and status_of(job).get("startTime") and "template" in changes.get("spec", ()):
             # The API server freezes the template of a Job that has a start time.
             return [patch(kind, job, {"status": {"startTime": None}}, unchanged=True)]
@@ -191,18 +190,3 @@ def _admissions(job: Object, parts: Sequence[PodSet]) -> dict[str, object]:
     """The labels, the Workload and the nodes that each of a job's templates gives its pods."""
     paths = ("metadata", "labels"), ("metadata", "annotations", WORKLOAD_NAME), ("spec", "nodeSelector")
     return {part.name: [field_at(part.template_in(job), path) for path in paths] for part in parts}
-
-
-def _with(obj: Object, edits: Mapping[FieldPath, Any]) -> Object:
-    """A copy with new values at these paths, sharing all that is not on the way to one. None removes a field."""
-    result = dict(obj)
-    for (*steps, last), value in edits.items():
-        parent: Any = result
-        for step in steps:
-            parent[step] = copy.copy(field_at(parent, (step,)) or {})
-            parent = parent[step]
-        if value is None:
-            parent.pop(last, None)
-        else:
-            parent[last] = value
-    return result

@@ -10,6 +10,7 @@ from pumice.manifests.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Obje
 from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, PREFIX, priority_class_fields
 from pumice.manifests.meta import labels_of, spec_of, status_of
 from pumice.manifests.pods import node_rules, pod_request
+from pumice.manifests.problems import label_path
 from pumice.manifests.store import Store
 
 PRIORITY_CLASS_LABEL = f"{PREFIX}priority-class"
@@ -123,7 +124,7 @@ def _is_larger(pod_spec: Object, other: Object) -> bool:
 def time_limit(labels: Mapping[str, str]) -> int | None:
     text = labels.get(MAX_SECONDS)
     if text is not None and not (text.isdecimal() and len(text) < 11 and 0 < int(text) < 2**31):
-        raise InputError(f"label {MAX_SECONDS}: {text!r} is not a number of seconds above 0")
+        raise InputError(f"{label_path(MAX_SECONDS)}: {text!r} is not a number of seconds above 0")
     return int(text) if text else None
 
 

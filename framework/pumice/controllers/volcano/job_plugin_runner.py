@@ -1,6 +1,6 @@
 """Makes the plugins that a Volcano Job names, from its flags, and calls their hooks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +13,17 @@ from pumice.manifests.volcano_jobs import VolcanoJob
 _TRUTH = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 
 
+def with_required(named: Iterable[str], classes: Mapping[str, Any]) -> list[str]:
+    """The names of these job plugins, and of those that they bring along."""
+    names = list(named)
+    for name in names:  # grows on the way
+        if name not in classes:
+            hint = did_you_mean(name, classes) or f"; there are {', '.join(sorted(classes))}"
+            raise InputError(f"spec.plugins: Pumice has no job plugin {name!r}{hint}")
+        names += [other for other in getattr(classes[name], "requires", ()) if other not in names]
+    return names
+
+
 class JobPlugins:
     """The plugins of one Volcano Job. Making it checks the Job, and collects the objects that the plugins want."""
 
@@ -21,12 +32,7 @@ class JobPlugins:
         self._job = job
         self._manager = pluggy.PluginManager("pumice") if job.spec.plugins else None
         self.objects: list[JobObject] = []
-        self.names = list(job.spec.plugins)
-        for name in self.names:  # grows as plugins bring others along
-            if name not in classes:
-                hint = did_you_mean(name, classes) or f"; there are {', '.join(sorted(classes))}"
-                raise InputError(f"spec.plugins: Pumice has no job plugin {name!r}{hint}")
-            self.names += [other for other in getattr(classes[name], "requires", ()) if other not in self.names]
+        self.names = with_required(job.spec.plugins, classes)
         if self._manager:
             self._manager.add_hookspecs(JobHooks)
             for name in sorted(self.names, reverse=True):  # pluggy calls the last one first

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import msgspec
 
@@ -12,6 +13,7 @@ from pumice.manifests.kinds import POD, VOLUME_CLAIM, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_reference, labels_of, status_of
 from pumice.manifests.pods import GROUP_NAME, PREEMPTABLE, ROLE
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
+from pumice.options import Options
 
 _INHERITED_LABELS = (PREEMPTABLE, "volcano.sh/cooldown-time")
 _INHERITED_ANNOTATIONS = (
@@ -76,15 +78,33 @@ class PodFactory:
         defaults = {
             "schedulerName": job.spec.scheduler_name or self._scheduler,
             "priorityClassName": job.spec.priority_class_name,
-            "dnsPolicy": "ClusterFirstWithHostNet" if spec.get("hostNetwork") else "",
         }
-        spec |= {name: value for name, value in defaults.items() if value and not spec.get(name)}
+        spec |= {name: value for name, value in defaults.items() if value and not spec.get(name)} | pod_defaults(spec)
         fields = {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}
         pod = JobPod(task, index, owned(self._obj, POD, job.pod_name(task, index), fields))
         for claim, mounts in self._mounts.items():
             pod.add_volume(f"claim-{digest(claim)}", {"persistentVolumeClaim": {"claimName": claim}}, *mounts)
         self._plugins.prepare(pod)
         return pod.obj
+
+
+def checked_plugins(obj: Object, job: VolcanoJob, classes: Mapping[str, Any]) -> JobPlugins:
+    """The Job's plugins, tried on one pod of each task."""
+    plugins = JobPlugins(job, classes)
+    dry_run = PodFactory(obj, job, plugins, group="", scheduler="")
+    for task in job.tasks:
+        if task.replicas:
+            dry_run.make(task, 0)
+    return plugins
+
+
+def default_scheduler(options: Options) -> str:
+    return min(options.scheduler_names, key=lambda name: (name != "volcano", name))
+
+
+def pod_defaults(spec: Object) -> Object:
+    """What Volcano adds to the spec of a task's template."""
+    return {"dnsPolicy": "ClusterFirstWithHostNet"} if spec.get("hostNetwork") and not spec.get("dnsPolicy") else {}
 
 
 def _pick(values: Mapping[str, str], keys: tuple[str, ...]) -> dict[str, str]:

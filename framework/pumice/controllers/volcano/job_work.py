@@ -17,14 +17,20 @@ from pumice.controllers.volcano.job_pods import (
     satisfies_dependents,
 )
 from pumice.controllers.volcano.job_status import ACTIVE, JobStatus
-from pumice.controllers.volcano.job_templates import PodFactory, claim_names, digest, new_claims, owned
-from pumice.controllers.volcano.queues import is_closed, parent_of
+from pumice.controllers.volcano.job_templates import (
+    PodFactory,
+    claim_names,
+    default_scheduler,
+    digest,
+    new_claims,
+    owned,
+)
+from pumice.controllers.volcano.queues import submission_obstacle
 from pumice.manifests.fields import merged
-from pumice.manifests.kinds import POD, POD_GROUP, QUEUE, VOLUME_CLAIM, Kind, Object
+from pumice.manifests.kinds import POD, POD_GROUP, VOLUME_CLAIM, Kind, Object
 from pumice.manifests.meta import annotations_of, is_deleting, key_of, labels_of, spec_of, status_of
 from pumice.manifests.volcano_jobs import JobTask, VolcanoJob
 from pumice.manifests.writes import Write, create, delete, difference, patch
-from pumice.model.queue import ROOT
 
 _DIGEST = "pumice.dev/digest"
 _PODS_AT_ONCE = 2_000
@@ -36,7 +42,7 @@ class JobWork:
     def __init__(self, context: Context, obj: Object, pods: JobPods, plugin_kinds: tuple[Kind, ...]) -> None:
         self._store, self._obj, self._pods, self._plugin_kinds = context.store, obj, pods, plugin_kinds
         self._cluster = context.cluster
-        self._schedulers = context.options.scheduler_names
+        self._scheduler = default_scheduler(context.options)
         # By owner and not by name, as Volcano before 1.5 named it otherwise.
         self.group = next(self._owned(POD_GROUP), None)
 
@@ -47,14 +53,8 @@ class JobWork:
         """The reason and message, if the Job cannot start until something else changes."""
         if self.group:
             return None
-        name = job.spec.queue or "default"
-        queue = self._store.get(QUEUE, name)
-        if not queue and name != "default":
-            return "QueueNotFound", f"queue {name!r} does not exist"
-        if is_closed(queue):
-            return "QueueClosed", f"queue {name!r} is closed"
-        if name == ROOT or self._store.index(QUEUE, parent_of)[name]:
-            return "QueueNotLeaf", f"queue {name!r} has queues below it; submit the Job to one of those"
+        if obstacle := submission_obstacle(self._store, job.spec.queue or "default"):
+            return obstacle
         for volume in job.spec.volumes:
             if volume.volume_claim is None and not self._get(VOLUME_CLAIM, volume.volume_claim_name):
                 return "ClaimNotFound", f"PersistentVolumeClaim {volume.volume_claim_name!r} does not exist"
@@ -125,8 +125,7 @@ class JobWork:
             return
         # After a refusal, one pod finds out whether the others would be refused too.
         if admitted and (missing := list(islice(self._missing(job), 1 if cautious else _PODS_AT_ONCE))):
-            scheduler = min(self._schedulers, key=lambda name: (name != "volcano", name))
-            factory = PodFactory(self._obj, job, plugins, self.group["metadata"]["name"], scheduler)
+            factory = PodFactory(self._obj, job, plugins, self.group["metadata"]["name"], self._scheduler)
             for task, number in missing:
                 yield create(POD, factory.make(task, number))
 

@@ -16,7 +16,7 @@ from pumice.controllers.volcano.job_plugin_runner import JobPlugins
 from pumice.controllers.volcano.job_pods import JobPods, job_key_of, job_uid_of
 from pumice.controllers.volcano.job_policies import apply_policies
 from pumice.controllers.volcano.job_status import ACTIVE, FINISHED, LAST_COMMAND, JobStatus
-from pumice.controllers.volcano.job_templates import PodFactory
+from pumice.controllers.volcano.job_templates import checked_plugins
 from pumice.controllers.volcano.job_work import JobWork
 from pumice.controllers.volcano.queues import is_closed, parent_of
 from pumice.errors import InputError
@@ -195,11 +195,7 @@ class Jobs(Controller[str]):
             parsed = self._parsed[key] = _ParsedJob(source)
             try:
                 job = VolcanoJob(obj)
-                plugins = JobPlugins(job, self.context.conf.job_plugins)
-                dry_run = PodFactory(obj, job, plugins, group="", scheduler="")
-                for task in job.tasks:
-                    if task.replicas:
-                        dry_run.make(task, 0)
+                plugins = checked_plugins(obj, job, self.context.conf.job_plugins)
                 parsed.job, parsed.plugins, parsed.gang = job, plugins, GroupSpec(job)
             except InputError as error:
                 parsed.problem = str(error)

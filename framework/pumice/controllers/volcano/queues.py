@@ -6,10 +6,12 @@ from pumice.controllers.base import Controller, Effect
 from pumice.controllers.volcano.commands import next_command, target_key
 from pumice.manifests.kinds import COMMAND, POD_GROUP, QUEUE, Kind, Object
 from pumice.manifests.meta import annotations_of, key_of, spec_of, status_of
+from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write, create, delete, patch
 from pumice.model.queue import ROOT
 
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
+NOT_LEAF = "QueueNotLeaf"
 
 
 def parent_of(queue: Object) -> tuple[str, ...]:
@@ -18,6 +20,18 @@ def parent_of(queue: Object) -> tuple[str, ...]:
 
 def is_closed(queue: Object | None) -> bool:
     return queue is not None and status_of(queue).get("state") in ("Closing", "Closed")
+
+
+def submission_obstacle(store: Store, name: str) -> tuple[str, str] | None:
+    """The reason and message, if the queue of this name takes no new Job."""
+    queue = store.get(QUEUE, name)
+    if not queue and name != "default":
+        return "QueueNotFound", f"queue {name!r} does not exist"
+    if is_closed(queue):
+        return "QueueClosed", f"queue {name!r} is closed"
+    if name == ROOT or store.index(QUEUE, parent_of)[name]:
+        return NOT_LEAF, f"queue {name!r} has queues below it; submit the Job to one of those"
+    return None
 
 
 def _queue_of(group: Object) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Which jobs and pods wait for Kueue's quota, and the Workload that each pod belongs to.
 
-No webhook marks a pod when it is made, so the answer may lie with its owners. Only the topmost owner that names a
+A pod need not have passed a webhook, so the answer may lie with its owners. Only the topmost owner that names a
 queue counts. A job has one Workload, or one for each of its groups. A StatefulSet or a pod group has one for all its
 pods, and any other pod its own.
 """
@@ -100,9 +100,12 @@ def group_workload_name(kind: Kind, job: Object, index: str) -> str:
 
 
 def gang_of(pod: Object) -> str:
-    """The `schedulingGroup` whose Workload a plain pod shares; empty if none. Kueue gives its pods their own."""
+    """The `schedulingGroup` whose Workload a plain pod shares; empty if none.
+
+    Kueue gives each pod its own. Its webhook, unlike Pumice's, leaves a role hash on them.
+    """
     group, annotations = scheduling_group_of(pod), annotations_of(pod)
-    if not group or OWN_WORKLOAD in annotations or MANAGED in labels_of(pod):
+    if not group or OWN_WORKLOAD in annotations or (MANAGED in labels_of(pod) and ROLE_HASH in annotations):
         return ""
     return group if annotations.get(WORKLOAD_NAME) in (None, gang_workload_name(group)) else ""
 
@@ -153,6 +156,8 @@ class Scope:
     args: AdmissionArgs
     enabled: bool = True
     """False while Kueue itself is in charge. Only what it wrote on a pod counts then."""
+    gates_pods: bool = False
+    """True for the webhooks, which can make a new pod wait whichever scheduler it names."""
 
     def __post_init__(self) -> None:
         selector = self.args.managed_jobs_namespace_selector
@@ -295,8 +300,7 @@ class Scope:
         """The LocalQueue that an object itself is sent to; "" if it must wait although it has none."""
         queue = labels_of(obj).get(QUEUE_NAME)
         if not queue:
-            meta = obj["metadata"]
-            default = self.store.get(LOCAL_QUEUE, f"{meta['namespace']}/default")
+            default = self.default_queue(obj["metadata"]["namespace"])
             # Kueue's webhook fills the label in at creation, so a new default queue stops nothing that is older.
             if default and _created_at(obj) >= _created_at(default):
                 queue = "default"
@@ -310,6 +314,13 @@ class Scope:
             else not self.integrates(kind.group, kind.name)
         )
         return None if exempt else queue or ""
+
+    def default_queue(self, namespace: str) -> Object | None:
+        return self.store.get(LOCAL_QUEUE, f"{namespace}/default")
+
+    def is_suspendable(self, kind: Kind) -> bool:
+        """Whether such objects wait for quota suspended, and not by way of their pods."""
+        return kind in self._job_kinds
 
     def pods_moved(self, kind: Kind, old: Object | None, new: Object | None) -> Iterator[str]:
         """The keys of the pods whose Workload may have changed with an object of `kinds`."""
@@ -356,10 +367,10 @@ class Scope:
         return self._namespaces.matches(namespace_labels(self.store, namespace))
 
     def _open_to_defaults(self, kind: Kind, obj: Object) -> bool:
-        """Without a label of their own, pods wait only if they are ours to place and not meant for a Volcano queue."""
+        """Without a label of their own, pods wait only if they can be held and are not meant for a Volcano queue."""
         pod = obj if kind is POD else spec_of(obj).get("template") or EMPTY
         if kind in self.grouped_kinds:
             pod = next((field_at(obj, each.template) for each in self.pod_sets_of(kind, obj)), None) or EMPTY
         annotations = (pod.get("metadata") or EMPTY).get("annotations") or EMPTY
-        ours = spec_of(pod).get("schedulerName") in self.scheduler_names
-        return ours and GROUP_NAME not in annotations and VOLCANO_QUEUE not in annotations
+        holdable = self.gates_pods or spec_of(pod).get("schedulerName") in self.scheduler_names
+        return holdable and GROUP_NAME not in annotations and VOLCANO_QUEUE not in annotations

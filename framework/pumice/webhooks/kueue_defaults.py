@@ -1,0 +1,124 @@
+"""Kueue's mutations: a new job is suspended and a new pod gated, so that nothing starts before it has quota."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pumice.errors import InputError
+from pumice.manifests.fields import merged
+from pumice.manifests.job_kinds import FieldPath, JobKind, edited, field_at, spell
+from pumice.manifests.kinds import POD, STATEFUL_SET, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.names import IN_USE, PREFIX, QUEUE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.pod_marks import ADMISSION_GATE, MANAGED, by_workload, is_gated
+from pumice.manifests.kueue.scope import Owner, Scope
+from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of
+from pumice.manifests.problems import raise_any
+
+_PARENT = f"{PREFIX}pod-suspending-parent"
+
+
+def with_finalizer(obj: Object, finalizer: str = IN_USE) -> Object:
+    present = obj["metadata"].get("finalizers") or []
+    return obj if finalizer in present else merged(obj, {"metadata": {"finalizers": [*present, finalizer]}})
+
+
+def waits_by_itself(scope: Scope, kind: Kind, obj: Object) -> bool:
+    """Whether the object waits for quota, and not as a part of some job that owns it."""
+    parent = field_at(obj, ("spec", "template", "metadata", "annotations", _PARENT))
+    if kind is STATEFUL_SET and parent not in (None, _framework(kind)):
+        return False  # A LeaderWorkerSet's workers have one that belongs to their leader's pod.
+    top = scope.top_of(kind, obj)
+    return top is not None and top.obj is obj
+
+
+def suspension(job_kind: JobKind, job: Object) -> Mapping[FieldPath, Any]:
+    """The values that suspend a job. Raises InputError if they would undo something else that its author wrote."""
+    values = job_kind.suspension(job)
+    raise_any(
+        f"{spell(path)}: a job that waits for quota is suspended, which this does not allow; remove it"
+        for path, value in values.items()
+        if path != job_kind.suspend and field_at(job, path) not in (None, value)
+    )
+    return values
+
+
+def suspended(scope: Scope, job_kind: JobKind, job: Object) -> Object:
+    """A new job, suspended and with its queue's label. One that cannot be is left for validation to refuse."""
+    if not waits_by_itself(scope, job_kind.kind, job):
+        return job
+    job = merged(job, _queue_label(scope.queue_of(job_kind.kind, job)))
+    try:
+        return edited(job, suspension(job_kind, job))
+    except InputError:
+        return job
+
+
+def gating_owner(scope: Scope, pod: Object) -> Owner | None:
+    """What names the queue of a new pod that is to be gated. None if the pod needs no quota, or is part of a job."""
+    top = None if _is_admitted_with_job(scope, pod) else scope.top_of(POD, pod)
+    return top if top and not scope.is_suspendable(top.kind) else None
+
+
+def gated(scope: Scope, pod: Object) -> Object:
+    """A new pod, with Kueue's gate, labels and finalizer. The API server allows no gate on a pod that has a node."""
+    spec = spec_of(pod)
+    if spec.get("nodeName") or not (top := gating_owner(scope, pod)):
+        return pod
+    if WORKLOAD_NAME in annotations_of(pod):  # It is a copy of an admitted pod.
+        pod = edited(pod, {("metadata", "annotations", WORKLOAD_NAME): None})
+    if not is_gated(pod):
+        gates = [*(spec.get("schedulingGates") or ()), {"name": ADMISSION_GATE}]
+        pod = merged(pod, {"spec": {"schedulingGates": gates}})
+    if top.kind is POD and _PARENT not in annotations_of(pod):
+        pod = with_finalizer(pod, MANAGED)
+    pod = merged(pod, _queue_label(labels_of(pod).get(QUEUE_NAME) or scope.queue_of(*top)))
+    return merged(pod, {"metadata": {"labels": {MANAGED: "true"}}})
+
+
+def with_labelled_templates(scope: Scope, kind: Kind, obj: Object) -> Object:
+    """A Deployment, a StatefulSet or a grouped job whose pods carry its queue's label, so that none is made ungated."""
+    if not (waits_by_itself(scope, kind, obj) and (label := _queue_label(scope.queue_of(kind, obj)))):
+        return obj
+    marks = merged(label, {"metadata": {"annotations": {_PARENT: _framework(kind)}}})
+    templates = template_paths(scope, kind, obj)
+    return edited(merged(obj, label), {path: merged(field_at(obj, path), marks) for path in templates})
+
+
+def with_relabelled_templates(scope: Scope, kind: Kind, old: Object, obj: Object) -> Object:
+    """The same after an edit. A new template replaces every pod, so an edit of anything else brings none."""
+    paths = template_paths(scope, kind, obj)
+    if _queue(old) == _queue(obj) and all(field_at(old, path) == field_at(obj, path) for path in paths):
+        return obj
+    if _queue(old) and not _queue(obj):
+        marks = (("labels", QUEUE_NAME), ("labels", MANAGED), ("annotations", _PARENT))
+        marked = (path for path in paths if field_at(obj, (*path, "metadata", "annotations", _PARENT)))
+        obj = edited(obj, {(*path, "metadata", *mark): None for path in marked for mark in marks})
+    return with_labelled_templates(scope, kind, obj)
+
+
+def template_paths(scope: Scope, kind: Kind, obj: Object) -> list[FieldPath]:
+    grouped = kind in scope.grouped_kinds
+    paths = [part.template for part in scope.pod_sets_of(kind, obj)] if grouped else [("spec", "template")]
+    return [path for path in paths if field_at(obj, path)]
+
+
+def _framework(kind: Kind) -> str:
+    """Kueue's name for the kind."""
+    return f"{kind.group}/{kind.name.lower()}".removeprefix("apps/")
+
+
+def _is_admitted_with_job(scope: Scope, pod: Object) -> bool:
+    """Whether the pod comes from a template into which an admission was written."""
+    for key in by_workload(pod):
+        if controller_of(pod):
+            return True
+        if workload := scope.store.get(WORKLOAD, key):
+            return all(owner.get("kind") != POD.name for owner in workload["metadata"].get("ownerReferences") or ())
+    return False
+
+
+def _queue(obj: Object) -> str | None:
+    return labels_of(obj).get(QUEUE_NAME)
+
+
+def _queue_label(queue: str | None) -> Object:
+    return {"metadata": {"labels": {QUEUE_NAME: queue}}} if queue else {}

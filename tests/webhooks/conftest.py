@@ -1,0 +1,1 @@
+from tests.integrations.conftest import team as team
