@@ -71,7 +71,7 @@ def test_it_says_why_a_job_may_not_evict(shell, cluster):
     text = shell.text("explain", "mine", "-f", shell.save(cluster))
     assert "queue a is within its share, with 2 of 2 cpu" in text
     assert "its priority is 10, and the lowest that runs in its queue is 100 (default/boss)" in text
-    assert "Give it a priority above 100 (starts 1 pod, evicts 2 pods of default/boss)" in text
+    assert "Give it a priority above 100 (starts 1 pod, evicts 2 pods of default/boss, and loses " in text
 
 
 @pytest.mark.parametrize("saved", [False, True], ids=["from manifests", "from a cluster's conditions"])

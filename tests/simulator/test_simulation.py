@@ -5,6 +5,7 @@ import pytest
 from pumice.loading import load_conf, parse_conf
 from pumice.manifests.kinds import DISRUPTION_BUDGET, POD, VOLUME, VOLUME_CLAIM
 from pumice.manifests.writes import Outcome
+from pumice.model.values import format_time
 from pumice.simulator import Simulation
 from pumice.simulator.history import History
 from pumice.simulator.patches import merge
@@ -172,6 +173,18 @@ def test_a_saved_deployment_finds_its_pods_without_its_replica_set(simulation, c
     loaded = Simulation(conf)
     step(loaded, *(merge(obj, {"status": {"replicas": 2}}) if obj["kind"] == "Deployment" else obj for obj in saved))
     assert loaded.api.all(POD).keys() == simulation.api.all(POD).keys()
+
+
+def test_the_summary_and_the_eviction_count_from_a_checkpoint(simulation):
+    history = History(simulation)
+    low = timed(job("low", cpu=4, terminationGracePeriodSeconds=0), run_time="2h")
+    saved = {"pumice.dev/checkpointed-at": format_time(simulation.now + 2700)}
+    low["spec"]["template"].setdefault("metadata", {})["annotations"] = saved
+    step(
+        simulation, node(), HIGH, low, timed(job("high", cpu=2, priorityClassName="high"), arrival="1h", run_time="1h")
+    )
+    assert summarise(history).lost_hours["cpu"] == pytest.approx(1, abs=0.01)
+    assert history.evictions[0].lost.hours["cpu"] == pytest.approx(1, abs=0.01)
 
 
 def test_the_summary_of_a_run_worked_out_by_hand(simulation):

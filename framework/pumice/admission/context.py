@@ -7,6 +7,7 @@ from pumice.admission.passing import Passing
 from pumice.admission.reservation_plans import WorkloadPlanner
 from pumice.admission.reservations import WorkloadReservations
 from pumice.admission.stand_ins import StandIns
+from pumice.eviction.causes import in_kueues_order
 from pumice.eviction.evictor import Evictor
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.workload_answers import Cursor, Proposal, Rules
@@ -150,7 +151,8 @@ class AdmissionContext:
                 f"{PREEMPTION_CAUSES.get(victim.reason, victim.reason)}; preemptor path: {_path(proposal.queue)}; "
                 f"preemptee path: {_path(victim.queue)}; preemptor: {job.key}"
             )
-            self.evictor.evict_workload(victim.job, victim.reason, Cause("Preempted", message, POLICY), job)
+            cause = Cause("Preempted", message, POLICY, choice=in_kueues_order(victim.job))
+            self.evictor.evict_workload(victim.job, victim.reason, cause, job)
         self.ledger.claim(job, workload, proposal.queue, proposal.allotments)
         self.reservations.note_turn(proposal.queue, job)
         self.reservations.outdate()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pumice.admission.context import POLICY, AdmissionContext
 from pumice.admission.preemption import WorkloadVictims
+from pumice.eviction.causes import in_kueues_order
 from pumice.eviction.solver import best_possible, solve
 from pumice.eviction.victims import Victims
 from pumice.hooks.answers import Bid
@@ -93,9 +94,8 @@ class QuotaConvergence:
         for victim in chosen or ():
             queue = causes[victim.job]
             amounts = describe_pairs({key: queue.excess[key].amount for key in due[queue]})
-            cause = Cause(
-                "converge", f"Evicted because {queue.kind} {queue.name} uses {amounts} that no quota covers", POLICY
-            )
+            message = f"Evicted because {queue.kind} {queue.name} uses {amounts} that no quota covers"
+            cause = Cause("converge", message, POLICY, choice=in_kueues_order(victim.job))
             context.evictor.evict_workload(victim.job, workloads.candidate_of(victim).reason, cause)
 
     def _beyond(self, queue: QuotaQueue, keys: list[str]) -> dict[str, int]:

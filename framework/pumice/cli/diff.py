@@ -16,6 +16,7 @@ from pumice.errors import InputError
 from pumice.inspect.difference import Difference, Effect, difference
 from pumice.inspect.inspection import Inspection
 from pumice.inspect.sources import Source
+from pumice.model.lost_work import Account
 from pumice.report.figures import counted
 from pumice.simulator import read_manifests
 
@@ -113,6 +114,6 @@ def _effect(job: Effect) -> str:
 
 def _why(job: Effect) -> str:
     if not job.cost:
-        return job.reason
-    reason = job.reason if job.reason != job.cost.waits else ""
+        return str(Account(job.reason, job.lost, job.choice))
+    reason = str(Account(job.reason, choice=job.choice)) if job.reason != job.cost.waits else ""
     return "; ".join(drain_text.consequences(job.cost, reason))

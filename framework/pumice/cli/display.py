@@ -53,3 +53,9 @@ def amount(resource: str, value: int | None) -> str:
 def some(names: Iterable[str], most: int = 3) -> str:
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if len(every) > most else "")
+
+
+def cost_and_choice(lost: str, choice: str) -> str:
+    """What an eviction cost and why it chose this victim, as sentences. Either may be empty."""
+    sentences = (lost and f"It loses {lost}.", choice and f"{choice[0].upper()}{choice[1:]}.")
+    return " ".join(filter(None, sentences))

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from pumice.cli import inspect_common
 from pumice.cli.common import output_option
-from pumice.cli.display import STATE_STYLES, amount, show, some, table, text
+from pumice.cli.display import STATE_STYLES, amount, cost_and_choice, show, some, table, text
 from pumice.cli.waiting_text import kept_out, own_reservation, start_time
 from pumice.inspect.evictions import PastEviction
 from pumice.inspect.explanation import Explanation, HistoryEntry, UnlentQuota, explain
@@ -18,6 +18,7 @@ from pumice.inspect.inspection import Inspection
 from pumice.inspect.lookup import find_job
 from pumice.inspect.shortage import Holder
 from pumice.inspect.sources import Source
+from pumice.model.lost_work import Account
 from pumice.model.resources import describe
 from pumice.model.values import format_duration
 from pumice.report.figures import counted
@@ -148,7 +149,8 @@ def _broken(answer: Explanation) -> Iterator[RenderableType]:
 def _past_eviction(eviction: PastEviction) -> str:
     when = "" if eviction.seconds_ago is None else f" ({format_duration(eviction.seconds_ago)} ago)"
     named = eviction.claimant is None or eviction.claimant in eviction.reason
-    return _sentence(f"{eviction.reason}{'' if named else f', for {eviction.claimant}'}{when}")
+    why = _sentence(f"{eviction.reason}{'' if named else f', for {eviction.claimant}'}{when}")
+    return f"{why} {cost_and_choice(eviction.lost, eviction.choice)}".rstrip()
 
 
 def _history(answer: Explanation) -> Iterator[RenderableType]:
@@ -167,7 +169,7 @@ def _event(entry: HistoryEntry) -> str:
         words = [f"claimed room for {counted(entry.pods, 'pod')}" if entry.pods else "claimed quota"]
     elif entry.claimant and not entry.message:
         words.append(f"for {entry.claimant}")
-    return " ".join(filter(None, words)) + (f": {entry.message}" if entry.message else "")
+    return " ".join(filter(None, words)) + (f": {Account(entry.message, entry.lost)}" if entry.message else "")
 
 
 def _sentence(message: str) -> str:
@@ -226,6 +228,7 @@ def _suggestions(answer: Explanation) -> Iterator[RenderableType]:
     for suggestion in answer.suggestions:
         losses = some(f"{counted(pods, 'pod')} of {job}" for job, pods in suggestion.evicts.items())
         outcome = f"starts {counted(suggestion.starts, 'pod')}, evicts {losses or 'nothing'}"
+        outcome += f", and loses {suggestion.lost}" if suggestion.lost else ""
         yield Text.assemble("• ", text(suggestion.change), text(f" ({outcome})", "dim"))
     if answer.tried and not answer.suggestions:
         yield f"No single change did, of {answer.tried} tried in the simulator."

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from pumice.cli.display import STATE_STYLES, table, text
+from pumice.cli.display import STATE_STYLES, cost_and_choice, table, text
 from pumice.report.figures import counted, figure_rows, span
 from pumice.simulator.history import History, JobHistory
 from pumice.simulator.replay import Replay, ReplayStep
@@ -66,6 +66,7 @@ class ReplayTables:
         for eviction in shown:
             victim = eviction.victim.removeprefix("default/")
             yield text(f"{victim} lost {counted(eviction.pods, 'pod')}: {eviction.message}")
+            yield text(f"  {cost_and_choice(str(eviction.lost), eviction.choice)}", "dim")
         yield from _rest(len(result.evictions) - len(shown), "more eviction")
         yield ""
 

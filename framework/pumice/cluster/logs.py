@@ -44,6 +44,8 @@ class LineFormatter(logging.Formatter):
 
 
 def _quoted(value: object) -> str:
+    if isinstance(value, dict):
+        value = tuple(f"{name}:{amount}" for name, amount in value.items())
     text = ",".join(value) if isinstance(value, tuple) else str(value)
     return text if _BARE.fullmatch(text) else json.dumps(text)
 
@@ -74,6 +76,9 @@ def log_record(record: Record) -> None:
                 claimant=record.claimant or "",
                 plugin=record.plugin,
                 why=record.message,
+                lost="" if record.follows_its_pods else str(record.lost),
+                lost_seconds=record.lost.base_seconds(),
+                choice=record.choice,
             )
         case Withdrawn():
             _log_fields(

@@ -42,6 +42,9 @@ class Metrics:
             "pumice_api_requests", "Requests to the API server; code 0: no answer", "method", "code"
         )
         self._evicted = counter("pumice_evicted_pods", "Pods that were chosen to go", "queue", "action")
+        self._lost = counter(
+            "pumice_lost_resource_seconds", "Work that evictions destroyed", "queue", "action", "resource"
+        )
         self._failures = counter("pumice_plugin_failures", "Hooks that raised or timed out", "plugin", "hook")
         self._errors = counter("pumice_internal_errors", "Exceptions while one object was handled", "stage")
         self._loops = counter("pumice_eviction_loops_stopped", "Jobs that were evicted again and again")
@@ -64,6 +67,9 @@ class Metrics:
         self._reloads.labels("success" if valid else "failure").inc()
 
     def count(self, record: Record) -> None:
+        if isinstance(record, Evicted):
+            for resource, seconds in record.lost.base_seconds().items():
+                self._lost.labels(record.queue, record.action, resource).inc(seconds)
         match record:
             case SessionRan():
                 self._session.observe(1000 * record.seconds)

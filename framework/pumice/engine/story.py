@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
+from pumice.model.lost_work import NO_WORK, LostWork
 from pumice.model.reasons import Reason
 from pumice.model.records import (
     LET_GO,
@@ -43,6 +44,10 @@ class StoryEntry(NamedTuple):
     """Why the job was refused or evicted, or why its claim was dropped."""
     reason: Reason | None = None
     """The typed form of a refusal, or of why a broken gang let go."""
+    lost: LostWork = NO_WORK
+    """The work that an eviction destroyed."""
+    choice: str = ""
+    """Why an eviction chose this victim."""
 
 
 class Stories:
@@ -88,6 +93,7 @@ class Stories:
                 entry = StoryEntry(now, "claimed", len(record.nodes), record.action)
             case Evicted():
                 entry = StoryEntry(now, "evicted", len(record.pods), record.action, record.claimant, record.summary)
+                entry = entry._replace(lost=record.lost, choice=record.choice)
                 if record.action == LET_GO:
                     entry = entry._replace(reason=Reason(record.message, "BrokenGang", jobs=record.jobs))
             case Withdrawn():
@@ -121,9 +127,9 @@ class Stories:
     def _append(self, job: Job, entry: StoryEntry) -> None:
         story = self._stories.setdefault(job, [])
         self._stories.move_to_end(job)
-        if story and story[-1].event == entry.event and story[-1]._replace(pods=entry.pods) == entry:
+        if story and story[-1].event == entry.event and story[-1]._replace(pods=entry.pods, lost=entry.lost) == entry:
             # A job that loses its pods one by one in a single decision gets one entry.
-            story[-1] = entry._replace(pods=story[-1].pods + entry.pods)
+            story[-1] = entry._replace(pods=story[-1].pods + entry.pods, lost=story[-1].lost + entry.lost)
             return
         story.append(entry)
         if len(story) > MOST_PER_JOB:

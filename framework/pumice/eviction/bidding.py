@@ -89,5 +89,5 @@ class Bidding:
                 # It fits as things are, which is for `allocate` to act on. That may give the room to another job.
                 return LostBid(None, [PLACEMENT, *topics])
             outcome.apply(statement.transaction)
-            refusal = self._statements.commit(statement, job, cause_of_plan(outcome), outcome.candidates)
+            refusal = self._statements.commit(statement, job, cause_of_plan(outcome, self._hooks), outcome.candidates)
             return LostBid(refusal, topics) if refusal else None

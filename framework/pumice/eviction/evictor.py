@@ -6,6 +6,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from pumice.eviction.bill import CHOICES, Bill
 from pumice.eviction.least_loss import take_cheapest
 from pumice.eviction.loop_guards import LoopGuard, PodLoopGuard, WorkloadLoopGuard
 from pumice.eviction.loss import Losses
@@ -18,6 +19,7 @@ from pumice.manifests.writes import Event
 from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job, no_claimant
+from pumice.model.lost_work import NO_WORK, Account, LostWork
 from pumice.model.reasons import Reason
 from pumice.model.records import EVICTED_BY_SCHEDULER, LET_GO, NODE_FAILURES, Evicted, Withdrawn
 from pumice.model.resources import total_of
@@ -115,9 +117,20 @@ class Evictor:
         """Make the eviction of pods final. They have been taken in a transaction that was kept."""
         claimant = winner.job if winner else None
         self._pod_guard.record(victims, claimant, winner.tasks if winner else (), self.clock.now)
+        if not victims:
+            return
+        bill = Bill(victims, self.losses())
+        causes = {victim.job: self._with_choice(cause.by_job.get(victim.job, cause)) for victim in victims}
+        told = {job: _account(causes[job], lost) for job, lost in bill.of_job.items()}
         for victim in victims:
             self.count += 1
-            self._evict_pods(victim, cause.by_job.get(victim.job, cause), winner)
+            job = victim.job
+            self._evict_pods(victim, causes[job], winner, bill.of_victim.get(victim, NO_WORK), told.get(job, ""))
+
+    def _with_choice(self, cause: Cause) -> Cause:
+        if cause.choice:
+            return cause
+        return cause._replace(choice=CHOICES.get(cause.action) or f"the action {self.cluster.caller.name} chose it")
 
     def complete(self, victim: Victim, cause: Cause) -> None:
         """Evict pods without asking any plugin, to finish what an earlier decision began."""
@@ -126,37 +139,51 @@ class Evictor:
         transaction.keep()
         self.evict([victim], cause)
 
-    def _evict_pods(self, victim: Victim, cause: Cause, winner: Winner | None) -> None:
+    def _evict_pods(self, victim: Victim, cause: Cause, winner: Winner | None, lost: LostWork, told: str) -> None:
+        """`lost` is this victim's part of the bill. `told` is the message for all of its job's pods."""
         cluster, job, records = self.cluster, victim.job, self._outbox.records
         claimant, claim = (winner.job, winner.claim) if winner else (None, None)
         for_whom = claimant.key if claimant else None
         if withdrawn := cluster.withdraw(victim.tasks):
             records.append(Withdrawn(job.key, withdrawn, for_whom))
         leaving = [task for task in victim.tasks if task.state is LEAVING]
-        evictions = [Eviction(task, cause.action, cause.message, claimant, claim) for task in leaving]
+        evictions = [Eviction(task, cause.action, told, claimant, claim) for task in leaving]
         pod_evictions.evict(cluster, job, evictions, self.clock.now)
         if leaving:
             pods = tuple(task.key for task in leaving)
             record = Evicted(job.key, job.queue.name, pods, cause.action, for_whom, cause.plugin, cause.message)
-            records.append(replace(record, jobs=cause.jobs, choice=cause.choice))
+            records.append(replace(record, jobs=cause.jobs, choice=cause.choice, lost=lost))
             self.hooks.ask.tasks_evicted(job, leaving)
-            self.evict_workload(job, NODE_FAILURES if cause.action == LET_GO else EVICTED_BY_SCHEDULER, cause)
+            reason = NODE_FAILURES if cause.action == LET_GO else EVICTED_BY_SCHEDULER
+            self._end_admission(job, reason, cause, None, NO_WORK, told)
 
     def evict_workload(self, job: Job, reason: str, cause: Cause, claimant: Job | None = None) -> None:
         """Take the admission away from a job that is a Workload. `reason` is for its condition Preempted."""
+        losses = self.losses()
+        lost = losses.work_of(losses.falling_with(job, running_tasks(job), whole=True), quota_of=job)
+        self._end_admission(job, reason, cause, claimant, lost, _account(cause, lost))
+
+    def _end_admission(
+        self, job: Job, reason: str, cause: Cause, claimant: Job | None, lost: LostWork, told: str
+    ) -> None:
         workload, now = job.workload, self.clock.now
         if not (workload and workload.reservation) or workload.eviction:
             return
         victim, queue = whole_workload(job, workload.reservation), workload.reservation.queue
-        self.cluster.ledger.evict(job, workload, WorkloadEviction(reason, cause.message, now, claimant))
+        self.cluster.ledger.evict(job, workload, WorkloadEviction(reason, cause.message, now, claimant, told))
         self._workload_guard.record([victim], claimant, (), now)
         self.cluster.touch(job)
         for_whom, for_queue = (claimant.key, claimant.queue.name) if claimant else (None, "")
         record = Evicted(job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, workload=True)
-        self._outbox.records.append(replace(record, cause=reason, claimant_queue=for_queue, jobs=cause.jobs))
+        record = replace(record, cause=reason, claimant_queue=for_queue, jobs=cause.jobs)
+        self._outbox.records.append(replace(record, choice=cause.choice, lost=lost))
         self.tell_of_workload(job)
 
     def tell_of_workload(self, job: Job) -> None:
         """Tell the plugins of the pods that go with a Workload that has lost its admission."""
         if tasks := running_tasks(job):
             self.hooks.ask.tasks_evicted(job, tasks)
+
+
+def _account(cause: Cause, lost: LostWork) -> str:
+    return str(Account(cause.message, str(lost), cause.choice))

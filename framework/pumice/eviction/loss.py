@@ -6,13 +6,16 @@ its last checkpoint, plus the few minutes that any restart takes. Losses are int
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from pumice.manifests.checkpoints import CHECKPOINTED_AT, checkpoint_in
+from pumice.manifests.checkpoints import stint_of, unsaved_since
+from pumice.manifests.kinds import WORKLOAD
+from pumice.manifests.kueue.stints import stints_by_quota
 from pumice.manifests.restarts import RestartScope, restart_scope
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.resources import Resources, add
-from pumice.model.task import Task
+from pumice.model.lost_work import LostWork
+from pumice.model.resources import Resources
+from pumice.model.task import CLAIMED, Task
 
 RESTART_SECONDS = 300
 
@@ -47,11 +50,7 @@ class Losses:
 
     def seconds(self, task: Task) -> int:
         """For how long the pod has worked since it started or saved its work."""
-        since = task.started_at
-        for annotations in (task.annotations, task.job.annotations) if task.job else (task.annotations,):
-            if CHECKPOINTED_AT in annotations:
-                since = max(since, checkpoint_in(annotations, self._now))
-        return int(self._now - since) if since < self._now else 0
+        return int(self._now - unsaved_since(task.started_at, task.annotations, task.job, self._now))
 
     def of(self, tasks: Iterable[Task]) -> int:
         """The loss of these pods together."""
@@ -61,16 +60,18 @@ class Losses:
         known = self._losses
         return [known.get(task) or self._loss(task) for task in tasks]
 
-    def resource_seconds(self, tasks: Iterable[Task]) -> dict[str, int]:
-        """What these pods have worked since they started or saved their work, by resource."""
-        total: dict[str, int] = {}
-        for task in tasks:
-            add(total, task.request, self.seconds(task))
-        return total
+    def work_of(self, tasks: Iterable[Task], quota_of: Job | None = None) -> LostWork:
+        """What these pods have worked, and with `quota_of` also the pods of that Workload that are not Pumice's."""
+        now, fresh = self._now, self._cluster.fresh
+        stints = [stint_of(task, now) for task in tasks if task.state is not CLAIMED and task not in fresh]
+        if quota_of and quota_of.workload:
+            stints += stints_by_quota(quota_of, self._store.get(WORKLOAD, quota_of.key), now)
+        return LostWork.of(stints)
 
     def falling_with(self, job: Job, tasks: Sequence[Task], whole: bool) -> Collection[Task]:
         """These pods, those that the job's controller stops with them, and the pods that any of them owns."""
-        fallen = tasks if whole else [*tasks, *(mate for task in tasks for mate in self._restarted_with(job, task))]
+        unlike = tasks if whole or len(tasks) == 1 else {(t.role, t.labels.get(_PARTITION)): t for t in tasks}.values()
+        fallen = tasks if whole else [*tasks, *(mate for task in unlike for mate in self._restarted_with(job, task))]
         if owned := self._cluster.pod_index.owned:
             fallen, seen = list(fallen), set(fallen)
             for task in fallen:  # The list grows, so that what an owned pod owns falls too.

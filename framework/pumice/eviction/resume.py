@@ -1,6 +1,7 @@
 """Takes up the claims and evictions that an earlier process left in the API server."""
 
 from pumice.errors import InputError
+from pumice.eviction.bill import CHOICES
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.evictor import Evictor
 from pumice.eviction.planner import EvictionPlanner
@@ -11,6 +12,7 @@ from pumice.manifests.meta import annotations_of, condition_of
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job, by_job
+from pumice.model.lost_work import Account
 from pumice.model.node import Node
 from pumice.model.task import RUNNING, Task
 from pumice.model.transaction import Transaction
@@ -71,10 +73,9 @@ class Resume:
         marked = [task for task in tasks if task.job and task.state is RUNNING and claim_annotation.is_marked(task.pod)]
         for job, own in by_job(marked).items():
             whole = self._evictor.victims_for(Transaction(self._cluster), None).can_spare(job, own) is False
-            message = (condition_of(own[0].pod, "DisruptionTarget") or {}).get("message", "")
-            self._evictor.complete(
-                Victim(job, running_tasks(job) if whole else own, whole=whole), Cause("resume", message)
-            )
+            told = Account.read((condition_of(own[0].pod, "DisruptionTarget") or {}).get("message", ""))
+            cause = Cause("resume", told.why, choice=told.choice)
+            self._evictor.complete(Victim(job, running_tasks(job) if whole else own, whole=whole), cause)
 
     def _restore(self, job: Job, stored: StoredClaim, now: float) -> None:
         try:
@@ -92,12 +93,15 @@ class Resume:
                 return
             self._cluster.admit(job)
             message = f"evicted for {job.key} ({stored.action}) in queue {job.queue.name}"
+            cause = Cause(stored.action, message, choice=CHOICES["resume"])
             causes = {
-                other: Cause(search.bid_against(other).action if search.actions else stored.action, message, plugin)
+                other: cause._replace(
+                    action=search.bid_against(other).action if search.actions else stored.action, plugin=plugin
+                )
                 for other, plugin in (search.granted_by.items() if search else ())
                 if search
             }
-            self._statements.commit(statement, job, Cause(stored.action, message, by_job=causes), search)
+            self._statements.commit(statement, job, cause._replace(by_job=causes), search)
         if job.claim:
             job.claim.expire_by(expires)
 

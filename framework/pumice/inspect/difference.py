@@ -8,8 +8,10 @@ from msgspec import Struct
 from pumice.hooks.conf import Conf
 from pumice.inspect.drain import Cost, DrainOutcome, PodChanges, cost_of, outcome_of, start_drain
 from pumice.inspect.inspection import Inspection
+from pumice.model.lost_work import NO_WORK
 from pumice.simulator import JobResult, Manifest
 from pumice.simulator.controllers.drain import Drain
+from pumice.simulator.evictions import Eviction
 
 _Kind = Literal["starts", "drained", "evicted", "stops", "waits"]
 _NOT_THERE = JobResult("")
@@ -37,6 +39,12 @@ class Effect(Struct):
     reason: str
     cost: Cost | None
     """Only with a drain."""
+    lost: str = ""
+    """The work that Pumice's evictions destroy, in words. Empty if there are none, or the clock means nothing."""
+    lost_hours: dict[str, float] | None = None
+    """The same by resource."""
+    choice: str = ""
+    """Why Pumice chooses this victim."""
 
 
 class Difference(Struct):
@@ -53,6 +61,8 @@ class _Baseline(NamedTuple):
 
     jobs: dict[str, JobResult]
     stopped: set[str]
+    evictions: set[tuple[str, str]]
+    """The victim and the summary of each eviction."""
 
 
 def difference(
@@ -75,24 +85,38 @@ def difference(
     before = inspection.on_a_copy(lambda copy: _baseline(copy, seconds))
     changes = PodChanges(inspection)
     drain = _run_ahead(inspection, steps, conf, nodes)
-    evictions = {each.victim: each.summary for each in inspection.evictions}
+    evictions: dict[str, list[Eviction]] = {}
+    for each in inspection.evictions:
+        evictions.setdefault(each.victim, []).append(each)
     effects = {}
     for key, new in sorted(inspection.jobs.items()):
         old = before.jobs.get(key, _NOT_THERE)
         cost = cost_of(inspection, key, drain, changes, before.stopped) if drain else None
         if effect := "drained" if cost and cost.drained else _effect(old, new):
-            eviction = evictions.get(key, "") if new.evicted > old.evicted else ""
+            own = evictions.get(key, []) if new.evicted > old.evicted else []
+            own = [each for each in own if (key, each.summary) not in before.evictions] or own
+            eviction = own[-1].summary if own else ""
             reasons = {"evicted": eviction, "drained": eviction, "starts": ""}
             reason = reasons.get(effect, inspection.why_it_waits(key))
             effects[key] = Effect(new.kind, new.queue or old.queue, effect, _counts(old), _counts(new), reason, cost)
+            if own:
+                _add_cost(effects[key], own, inspection.has_clock)
     return Difference(effects, inspection.settled, outcome_of(drain) if drain else None)
+
+
+def _add_cost(effect: Effect, evictions: list[Eviction], has_clock: bool) -> None:
+    effect.choice = evictions[-1].choice
+    if has_clock:
+        lost = sum((each.lost for each in evictions), NO_WORK)
+        effect.lost, effect.lost_hours = str(lost), lost.hours
 
 
 def _baseline(inspection: Inspection, seconds: float) -> _Baseline:
     changes = PodChanges(inspection)
     inspection.simulation.apply(())
     inspection.settle(after=seconds)
-    return _Baseline(inspection.jobs, {uid for stops in changes.stopped.values() for uid in stops})
+    stopped = {uid for stops in changes.stopped.values() for uid in stops}
+    return _Baseline(inspection.jobs, stopped, {(each.victim, each.summary) for each in inspection.evictions})
 
 
 def _run_ahead(

@@ -11,12 +11,13 @@ from pumice.inspect.inspection import Inspection
 from pumice.manifests.kinds import NODE, POD, Kind, Object
 from pumice.manifests.meta import controller_of, key_of, status_of
 from pumice.model.job import Job
+from pumice.model.lost_work import in_hours
 from pumice.model.task import Task
 from pumice.model.values import parse_time
 from pumice.simulator.controllers.drain import Drain
 from pumice.simulator.history import amounts_of
+from pumice.simulator.losses import unsaved_seconds
 from pumice.simulator.status import holds_node, node_of
-from pumice.simulator.summary import in_hours
 
 
 class Blocked(Struct):
@@ -49,14 +50,14 @@ class Cost(Struct):
     """All pods that stop before their end: those too that fall with their gang, or are evicted to make room."""
     breaks_gang: bool
     lost_hours: dict[str, float] | None
-    """How long those pods have run, times their requests. None where the clock means nothing."""
+    """The unsaved time of those pods, times their requests. None where the clock means nothing."""
     starts_on: dict[str, int]
     """The job's new pods, by node."""
     waits: str
 
 
 class _Stop(NamedTuple):
-    """A pod that stopped before its end, and for how many seconds it had run."""
+    """A pod that stopped before its end, and for how many seconds it had run since its start or checkpoint."""
 
     pod: Object
     seconds: float
@@ -89,7 +90,9 @@ class PodChanges:
     def _stop(self, pod: Object) -> None:
         simulation, uid = self._simulation, pod["metadata"]["uid"]
         key, started = simulation.job_index.key(pod), parse_time(status_of(pod).get("startTime"))
-        self.stopped[key][uid] = _Stop(pod, simulation.now - started if started else 0.0)
+        self.stopped[key][uid] = _Stop(
+            pod, unsaved_seconds(simulation.view, pod, started, simulation.now) if started else 0.0
+        )
         if key not in self.broken_gangs and (job := simulation.view.job_of_pod(uid)) and job.min_member > 1:
             self._gone[job].append(job.tasks[uid])
             if job.is_whole() and not job.is_whole(without=self._gone[job]):

@@ -1,10 +1,12 @@
 """Why a waiting job may not evict: the engine's refusals, and the facts behind those that say little."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pumice.inspect.shortage import Shortage
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.model.job import Job
+from pumice.model.pod_index import pod_priority
 from pumice.model.queue import Queue, unpair
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
@@ -17,37 +19,81 @@ def eviction_refusals(shortage: Shortage) -> dict[str, Reason]:
     """Why each action evicts nobody for the job, by the action's name."""
     job = shortage.job
     refusals = dict(shortage.refusals.evictions)
-    if not shortage.keys or shortage.refusals.hopeless or (shortage.reason and shortage.reason.permanent):
+    is_futile = shortage.is_shielded or shortage.refusals.hopeless or (shortage.reason and shortage.reason.permanent)
+    if is_futile or not shortage.keys:
         return refusals
-    if isinstance(job.queue, QuotaQueue):
-        return refusals or (dict(_policies(shortage, job.queue)) if shortage.for_quota else {})
+    if isinstance(job.queue, QuotaQueue) and shortage.for_quota:
+        return refusals or dict(_policies(shortage, job.queue))
     actions = [entry.name for entry in shortage.inspection.simulation.conf.actions]
-    for kind, facts in (("reclaim", _other_branches), ("preempt", _own_queue)):
+    ways = {"preempt": _lower_pods} if job.workload else {"reclaim": _other_branches, "preempt": _own_queue_or_loans}
+    for kind, facts in ways.items():
         action = next((action for action in actions if action.endswith(kind)), None)
         if action is None and any(kind == "preempt" or each.queue != job.queue.name for each in shortage.holders):
             refusals[kind] = Reason("the scheduler conf does not have this action", "NotConfigured")
-        elif action in refusals and refusals[action].code == "NoVictims" and (told := facts(shortage)):
+        elif action in refusals:
             refusal = refusals[action]
-            refusals[action] = Reason(f"{refusal.message}: {told}", refusal.code, refusal.plugin, refusal.numbers)
+            told = [
+                facts(shortage) if refusal.code == "NoVictims" else "",
+                _whose_share(shortage) * (kind == "reclaim"),
+            ]
+            if any(told):
+                refusals[action] = replace(refusal, message=f"{refusal.message}: {'; '.join(filter(None, told))}")
     return refusals
+
+
+def _whose_share(shortage: Shortage) -> str:
+    own, holder = shortage.job.queue, shortage.share_holder
+    if holder is own:
+        return ""
+    return f"queue {own.name} has no share, so it reclaims on that of {holder.name}, and only from queues outside it"
 
 
 def _other_branches(shortage: Shortage) -> str:
     """Why `reclaim` finds no victim: above each holder, the highest queue that is within its share protects it."""
-    own, key = shortage.job.queue, shortage.keys[0]
-    queues = shortage.view.queues
+    queues, claimant = shortage.view.queues, shortage.share_holder
     holders = dict.fromkeys(queues[each.queue] for each in shortage.holders if each.queue in queues)
-    within_share: dict[Queue, int] = {}
-    for holder in holders:
-        for queue in reversed(holder.path_below(own)):
-            if queue.allocated.get(key, 0) <= (share := shortage.view.share(queue).get(key, -1)):
-                within_share[queue] = share
+    within_share: dict[Queue, str] = {}
+    for holder in (holder for holder in holders if claimant not in holder.path):
+        for queue in reversed(holder.path_below(claimant)):
+            if fact := _within_share(shortage, queue):
+                within_share[queue] = fact
                 break
-    facts = [
-        f"queue {queue.name} is within its share, with {quantity(key, queue.allocated.get(key, 0))} of "
-        + describe({key: share})
-        for queue, share in list(within_share.items())[:_MOST_NAMED]
-    ]
+    facts = list(within_share.values())[:_MOST_NAMED]
+    if any(not each.queue for each in shortage.holders):
+        facts.append("other schedulers' pods are never evicted")
+    return "; ".join(facts)
+
+
+def _within_share(shortage: Shortage, queue: Queue) -> str:
+    """That the queue is within its share of the short resources, if it is. A share that names none is judged whole."""
+    share, used = shortage.view.share(queue), queue.allocated
+    above = [name for name, amount in share.items() if used.get(name, 0) > amount]
+    judged = [name for name in shortage.keys if name in share] or [name for name in share if used.get(name)]
+    if not judged or not set(above).isdisjoint(judged):
+        return ""
+    amounts = " and ".join(f"{quantity(key, used.get(key, 0))} of {describe({key: share[key]})}" for key in judged)
+    plentiful = f" (it borrows only {', '.join(above)}, which this job does not lack)" if above else ""
+    return f"queue {queue.name} is within its share, with {amounts}{plentiful}"
+
+
+def _own_queue_or_loans(shortage: Shortage) -> str:
+    """Where `preempt` has victims, but too few, it has also tried one plan that adds what `reclaim` may take."""
+    refusals = shortage.refusals.evictions
+    has_victims = any(why.numbers.get("candidates") for name, why in refusals.items() if name.endswith("preempt"))
+    reclaims = any(name.endswith("reclaim") for name in refusals)
+    return _own_queue(shortage) or "nor would preempting and reclaiming together" * (has_victims and reclaims)
+
+
+def _lower_pods(shortage: Shortage) -> str:
+    """Why an admitted Workload's pods find no victim on their nodes, or "" if a pod of lower priority runs there."""
+    facts = []
+    if shortage.tasks and (lowest := min(shortage.rival_pods, key=pod_priority, default=None)):
+        own = min(map(pod_priority, shortage.tasks))
+        if pod_priority(lowest) >= own:
+            facts.append(
+                f"for nodes only the pods' PriorityClass counts; its pods have priority {own}, "
+                f"and the lowest on its nodes is {pod_priority(lowest)} ({lowest.key})"
+            )
     if any(not each.queue for each in shortage.holders):
         facts.append("other schedulers' pods are never evicted")
     return "; ".join(facts)

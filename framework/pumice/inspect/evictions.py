@@ -8,10 +8,16 @@ from msgspec import Struct
 from pumice.inspect.inspection import Inspection
 from pumice.manifests.kinds import POD_GROUP, WORKLOAD, Object
 from pumice.manifests.meta import condition_of, is_deleting
+from pumice.model.lost_work import Account
 from pumice.model.records import preemption_summary
 from pumice.model.values import parse_time
 
-EVICTION_EVENTS = ("Evict", "Preempted")
+EVICTION_EVENTS = (
+    "reason=Evict",
+    "reason=Preempted",
+    "involvedObject.kind=Workload,reason!=Preempted,reason!=Pending,reason!=QuotaReserved,reason!=Admitted",
+)
+"""Field selectors that find every event that `tells_of_eviction`, and few others."""
 _MOST = 3
 
 
@@ -23,6 +29,10 @@ class PastEviction(Struct):
     action: str
     claimant: str | None
     reason: str
+    lost: str
+    """The work that it destroyed, in words. Empty if that is not known, or the clock means nothing."""
+    choice: str
+    """Why this victim was chosen, if that is known."""
 
 
 class _Known(NamedTuple):
@@ -31,21 +41,28 @@ class _Known(NamedTuple):
     time: float
     action: str
     claimant: str | None
-    message: str
+    told: Account
 
 
 def past_evictions(inspection: Inspection, key: str) -> list[PastEviction]:
     """A job's last evictions, the latest first. A real cluster tells only what its events and conditions hold."""
     found = [
-        _Known(each.time, each.action, each.claimant, each.summary)
+        _Known(
+            each.time,
+            each.action,
+            each.claimant,
+            Account(each.summary, str(each.lost) * inspection.has_clock, each.choice),
+        )
         for each in inspection.past_evictions
         if each.victim == key
     ]
     if inspection.inputs.is_saved:
         found += _saved_evictions(inspection, key)
     latest: dict[str, PastEviction] = {}
-    for time, action, claimant, message in sorted(found, key=lambda each: round(max(0, inspection.now - each.time))):
-        latest.setdefault(message, PastEviction(inspection.seconds_since(time), action, claimant, message))
+    for time, action, claimant, told in sorted(found, key=lambda each: round(max(0, inspection.now - each.time))):
+        past = latest.setdefault(told.why, PastEviction(inspection.seconds_since(time), action, claimant, *told))
+        if told.cost and not past.lost:  # A Workload's conditions leave the cost to its events.
+            past.lost, past.choice = told.cost, told.choice
     return list(latest.values())[:_MOST]
 
 
@@ -59,7 +76,7 @@ def _saved_evictions(inspection: Inspection, key: str) -> Iterator[_Known]:
     }
 
     def known(source: Object, time: str | None) -> _Known:
-        message = _message_of(source)
+        message, cost, choice = Account.read(_message_of(source))
         named = _jobs_named_in(inspection, message)
         claimant = next(iter(named.values()), None)
         if claimant and message in causes:
@@ -67,16 +84,21 @@ def _saved_evictions(inspection: Inspection, key: str) -> Iterator[_Known]:
         else:
             keys = (word for word in named if "/" in word)
             message = inspection.simulation.job_index.with_top_keys(inspection.view, message, keys)
-        return _Known(parse_time(time), source.get("reason", ""), claimant, message)
+        return _Known(parse_time(time), source.get("reason", ""), claimant, Account(message, cost, choice))
 
     conditions = [condition_of(workload, "Evicted") for workload, _ in parts.workloads]
     conditions += [condition_of(pod, "DisruptionTarget") for pod in parts.pods if is_deleting(pod)]
     for condition in filter(None, conditions):
         yield known(condition, condition.get("lastTransitionTime"))
     for event in inspection.inputs.events:
-        if event.get("reason") in EVICTION_EVENTS and _job_of(inspection, event.get("involvedObject") or {}) == key:
+        if tells_of_eviction(event) and _job_of(inspection, event.get("involvedObject") or {}) == key:
             time = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"].get("creationTimestamp")
             yield known(event, time)
+
+
+def tells_of_eviction(event: Object) -> bool:
+    reason = str(event.get("reason"))
+    return reason in ("Evict", "Preempted") or reason.startswith("EvictedDueTo")
 
 
 def _message_of(condition: Object) -> str:

@@ -15,6 +15,7 @@ from pumice.inspect.remedies import remedies
 from pumice.inspect.reservations import Reserved, lapsed_for_seconds, own_reservation, reservation_in_the_way
 from pumice.inspect.shortage import Holder, QueuePosition, Quota, Role, Shortage
 from pumice.manifests.unserved_pods import NO_SCHEDULER
+from pumice.model.lost_work import NO_WORK, Account
 from pumice.model.queue import unpair
 from pumice.model.reasons import RULED_OUT, Reason
 from pumice.simulator import JobResult
@@ -42,6 +43,8 @@ class Suggestion(Struct):
     """How many more of its pods then run."""
     evicts: dict[str, int]
     """The pods that other jobs then lose."""
+    lost: str
+    """The work that they lose together, in words. Empty if nobody is evicted, or the clock means nothing."""
 
 
 class Gang(Struct):
@@ -72,6 +75,8 @@ class HistoryEntry(Struct):
     code: str
     """The code of a refusal."""
     message: str
+    lost: str
+    """The work that an eviction destroyed, in words."""
 
 
 class Explanation(Struct):
@@ -171,9 +176,16 @@ def _add_refusal(answer: Explanation, shortage: Shortage, reason: Reason, *, sug
 def _history(inspection: Inspection, key: str) -> list[HistoryEntry]:
     return [
         HistoryEntry(
-            inspection.seconds_since(time), event, pods, action, claimant, reason.code if reason else "", message
+            inspection.seconds_since(each.time),
+            each.event,
+            each.pods,
+            each.action,
+            each.claimant,
+            each.reason.code if each.reason else "",
+            each.message,
+            str(each.lost) if each.lost.held and inspection.has_clock else "",
         )
-        for time, event, pods, action, claimant, message, reason in inspection.simulation.story(key)[-_MOST_ENTRIES:]
+        for each in inspection.simulation.story(key)[-_MOST_ENTRIES:]
     ]
 
 
@@ -211,7 +223,8 @@ def _lost(inspection: Inspection, but: str) -> dict[str, int]:
 
 def _imminent(inspection: Inspection, key: str, before: JobResult, after: JobResult) -> str:
     if eviction := next((each for each in inspection.evictions if each.victim == key), None):
-        return f"evict it: {eviction.summary}"
+        lost = sum((each.lost for each in inspection.evictions if each.victim == key), NO_WORK)
+        return f"evict it: {Account(eviction.summary, str(lost), eviction.choice)}"
     if (gain := _gain(inspection, before, after)) <= 0:
         return ""
     victims = Counter(each.victim for each in inspection.evictions if each.claimant == key)
@@ -224,4 +237,9 @@ def _try(remedy: Remedy, key: str, inspection: Inspection) -> Suggestion | None:
         change(inspection.simulation)
     inspection.settle(only=key)
     gain = _gain(inspection, before, inspection.jobs[key])
-    return Suggestion(remedy.text, gain, _lost(inspection, key)) if gain > 0 and inspection.settled else None
+    if gain <= 0 or not inspection.settled:
+        return None
+    lost = sum((each.lost for each in inspection.evictions if each.victim != key), NO_WORK)
+    return Suggestion(
+        remedy.text, gain, _lost(inspection, key), str(lost) if lost.held and inspection.has_clock else ""
+    )

@@ -13,7 +13,7 @@ from pumice.cluster.reading import describe, read_objects
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
 from pumice.inspect.deployments import ConfAddress, find_running
-from pumice.inspect.evictions import EVICTION_EVENTS
+from pumice.inspect.evictions import EVICTION_EVENTS, tells_of_eviction
 from pumice.inspect.scheduler import Scheduler
 from pumice.manifests.fields import dig, merged
 from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, POD, WORKLOAD, Kind, Object
@@ -163,7 +163,6 @@ def _without_defaults(obj: Object) -> Object:
 
 
 async def _eviction_events(client: Client) -> list[Object]:
-    lists = [
-        await client.list_all(path_of(EVENT, "v1"), {"fieldSelector": f"reason={each}"}) for each in EVICTION_EVENTS
-    ]
-    return [{"apiVersion": "v1", "kind": EVENT.name, **event} for events, _ in lists for event in events]
+    lists = [await client.list_all(path_of(EVENT, "v1"), {"fieldSelector": each}) for each in EVICTION_EVENTS]
+    found = (event for events, _ in lists for event in events if tells_of_eviction(event))
+    return [{"apiVersion": "v1", "kind": EVENT.name, **event} for event in found]

@@ -16,13 +16,15 @@ from pumice.manifests import kinds
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import QUEUE_NAME
 from pumice.manifests.meta import controller_of, controller_reference, key_of, spec_of
+from pumice.manifests.pods import PREEMPTABLE
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
 from pumice.manifests.scheduling_groups import group_of_job
 from pumice.manifests.time_limits import ESTIMATE
 from pumice.model.node import Node
+from pumice.model.pod_index import pod_priority
 from pumice.model.queue import Queue
 from pumice.model.quota import QuotaQueue
-from pumice.model.resources import PODS, describe, quantity
+from pumice.model.resources import PODS, Resources, describe, quantity
 from pumice.model.task import Task
 from pumice.model.values import format_duration
 
@@ -37,12 +39,21 @@ def remedies(shortage: Shortage) -> Iterator[list[Remedy]]:
     queue, workload = shortage.job.queue, shortage.job.workload
     if not isinstance(queue, QuotaQueue):
         yield from ([remedy] for remedy in candidates.volcano_queue(queue))
+        yield list(candidates.larger_share(queue))
     elif workload and queue.exists and shortage.for_quota:
         yield from KueueCandidates(shortage, queue, workload).remedies()
-    for kind in (candidates.pod_rules(), candidates.smaller_gang(), candidates.other_queues()):
+    for kind in (
+        candidates.evicting_actions(),
+        candidates.no_shield(),
+        candidates.pod_rules(),
+        candidates.smaller_gang(),
+        candidates.other_queues(),
+    ):
         yield from ([remedy] for remedy in kind)
     yield list(candidates.shorter_estimate())
-    yield list(candidates.higher_priority())
+    yield list(
+        candidates.higher_pod_priority() if workload and not shortage.for_quota else candidates.higher_priority()
+    )
     yield list(candidates.more_nodes())
     yield list(candidates.ending_holders())
 
@@ -70,33 +81,51 @@ class _Candidates:
                 for each in closed
             ]
             yield Remedy(f"Open the queue {closed[0].name}", [applying(*orders)])
-        wanted = self.shortage.wanted
-        for field in ("capability", "deserved"):
-            raised = {}
-            for each in queue.path[:-1] if field == "deserved" else queue.path:
-                stated = getattr(each, field)
-                need = {name: each.allocated.get(name, 0) + amount for name, amount in wanted.items()}
-                short = {name: n for name, n in need.items() if n > stated.get(name, math.inf)}
-                if field == "deserved" and not stated:
-                    short = {name: need[name] for name in self.shortage.keys if name in need}
-                if short:
-                    raised[each] = short
-            if raised:
-                text = " and ".join(f"of queue {each.name} to {describe(short)}" for each, short in raised.items())
-                edits = [
-                    patching(kinds.QUEUE, each.name, {"spec": {field: _as_quantities(short)}})
-                    for each, short in raised.items()
-                ]
-                yield Remedy(f"Raise `{field}` {text}", edits)
+        yield from _raising("capability", {each: self._beyond(each, each.capability) for each in queue.path})
         conf = self.simulation.conf
         if any(entry.name == "proportion" for entry in conf.plugins):
             weight = {"spec": {"weight": math.ceil(queue.weight * 2)}}
             text = f"Raise the weight of queue {queue.name} to {weight['spec']['weight']}"
             yield Remedy(text, [patching(kinds.QUEUE, queue.name, weight)])
-        for action in ("reclaim", "preempt"):
+
+    def larger_share(self, queue: Queue) -> Iterator[Remedy]:
+        """First only where and in what the share is judged; then for the whole path, and all that the job requests."""
+        shortage = self.shortage
+        if not queue.exists:
+            return
+        short = {*shortage.keys, *(name for why in shortage.refusals.evictions.values() for name in why.resources)}
+        unnamed = dict.fromkeys(shortage.keys, 0)
+        wide = {each: self._beyond(each, each.deserved or unnamed) for each in queue.path[:-1]}
+        narrow = {
+            each: {name: amount for name, amount in amounts.items() if name in short}
+            for each, amounts in wide.items()
+            if each in shortage.share_holder.path
+        }
+        yield from _raising("deserved", narrow)
+        yield from _raising("deserved", wide) if wide != narrow else ()
+
+    def _beyond(self, queue: Queue, stated: Resources) -> dict[str, int]:
+        """What the queue would hold with the job, in the resources in which that is more than is stated."""
+        used = queue.shielded if self.shortage.is_shielded else queue.allocated
+        need = {name: used.get(name, 0) + amount for name, amount in self.shortage.wanted.items()}
+        return {name: amount for name, amount in need.items() if amount > stated.get(name, math.inf)}
+
+    def evicting_actions(self) -> Iterator[Remedy]:
+        conf = self.simulation.conf
+        useful = () if self.shortage.for_quota else ("preempt",) if self.job.workload else ("reclaim", "preempt")
+        for action in useful:
             if not any(entry.name.endswith(action) for entry in conf.actions):
                 added = replace(conf, actions=conf.actions + parse_conf(f"actions: {action}").actions)
                 yield Remedy(f"Add the action {action} to the scheduler conf", [_reconfigure(added)])
+
+    def no_shield(self) -> Iterator[Remedy]:
+        if self.shortage.is_shielded:
+            bare = {"metadata": {"annotations": {PREEMPTABLE: None}, "labels": {PREEMPTABLE: None}}}
+            edits = [patching(kinds.POD, task.key, bare) for task in self.job.pending]
+            edits.append(patching(kinds.POD_GROUP, self.job.key, bare))
+            if top := self.shortage.top:
+                edits.append(patching(self.api.kind_of(top), key_of(top), bare))
+            yield Remedy(f'Remove `{PREEMPTABLE}: "false"`, so that it may borrow', edits)
 
     def pod_rules(self) -> Iterator[Remedy]:
         if self.code != "NoRoom" or not self.shortage.tasks:
@@ -161,6 +190,14 @@ class _Candidates:
                 named = {"priorityClassName": "pumice-trial"}
                 new_class = applying(manifest(kinds.PRIORITY_CLASS, "pumice-trial", value=priority + 1))
                 yield Remedy(text, [new_class, *self._edit_group(named, named)])
+
+    def higher_pod_priority(self) -> Iterator[Remedy]:
+        """An admitted Workload preempts for nodes by its pods' priority, not by its own."""
+        own = min(map(pod_priority, self.shortage.tasks), default=math.inf)
+        above = {priority for priority in map(pod_priority, self.shortage.rival_pods) if priority >= own}
+        for priority in sorted({min(above), max(above)}) if above else ():
+            edits = [patching(kinds.POD, task.key, {"spec": {"priority": priority + 1}}) for task in self.job.pending]
+            yield Remedy(f"Give its pods a PriorityClass above {priority}", edits)
 
     def other_queues(self) -> Iterator[Remedy]:
         job = self.job
@@ -238,6 +275,16 @@ class _Candidates:
         copy = manifest(kinds.NODE, name, spec=spec_of(obj), status={"allocatable": obj["status"]["allocatable"]})
         copy["metadata"]["labels"] = {**model.labels, _HOSTNAME: name}
         return copy
+
+
+def _raising(field: str, amounts: dict[Queue, dict[str, int]]) -> Iterator[Remedy]:
+    """The change that raises a field of these queues to these amounts, unless there are none."""
+    if raised := {queue: each for queue, each in amounts.items() if each}:
+        text = " and ".join(f"of queue {queue.name} to {describe(each)}" for queue, each in raised.items())
+        edits = [
+            patching(kinds.QUEUE, queue.name, {"spec": {field: _as_quantities(each)}}) for queue, each in raised.items()
+        ]
+        yield Remedy(f"Raise `{field}` {text}", edits)
 
 
 def _for_scheduling_group(spec: Object) -> Object:

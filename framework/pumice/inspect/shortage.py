@@ -77,6 +77,8 @@ class Shortage:
         self.reason = self.refusals.reason
         self.for_quota = bool(job.workload and not job.admitted)
         """The job waits for Kueue's quota, so its amounts are by flavor and resource."""
+        self.is_shielded = bool(self.reason and self.reason.code == "ShieldedAboveShare")
+        """Its pods may not be evicted, and such pods have used up the share. Only those pods count then."""
 
     @cached_property
     def tasks(self) -> list[Task]:
@@ -95,12 +97,19 @@ class Shortage:
             return {key: self.reason.numbers.get(f"{key} requested", 0) for key in self.keys}
         return total_of(task.request for task in self.tasks) or self.job.min_resources
 
+    @cached_property
+    def share_holder(self) -> Queue:
+        """The queue whose share the job reclaims on: its own, or else its nearest ancestor that has one."""
+        return next((queue for queue in self.job.queue.path[:-1] if self.view.share(queue)), self.job.queue)
+
     @property
     def blocker(self) -> Queue | None:
         return self.blocker_of(self.keys[0]) if self.keys else None
 
     def blocker_of(self, key: str) -> Queue | None:
         """The queue that is short of this resource, if one is."""
+        if self.is_shielded:
+            return self.share_holder
         if not (self.reason and self.reason.queue):
             return None
         path = self.job.queue.path
@@ -125,7 +134,9 @@ class Shortage:
             Quota(queue.name, queue.kind, amounts, self.wanted.get(key, 0), queue is self.blocker_of(key))
             for key in self.keys
             for queue in self.job.queue.path
-            for amounts in amounts_of(self.inspection, queue, [key], queue.allocated)
+            for amounts in amounts_of(
+                self.inspection, queue, [key], queue.shielded if self.is_shielded else queue.allocated
+            )
             if queue is self.blocker_of(key)
             or (queue is not self.view.root and (amounts.share, amounts.limit) != (None, None))
         ]
@@ -144,6 +155,11 @@ class Shortage:
         return {node for task in self._one_of_each_role().values() for node in self.view.suitable_nodes(task)}
 
     @cached_property
+    def rival_pods(self) -> list[Task]:
+        """The pods of Pumice's other jobs on `suitable_nodes`."""
+        return [task for task in self.view.tasks_on(self.suitable_nodes) if task.job and task.job is not self.job]
+
+    @cached_property
     def holders(self) -> list[Holder]:
         """Who has the first resource that is short, in the short queue or on the job's nodes; the largest first."""
         held: Counter[tuple[str, str]] = Counter()
@@ -152,6 +168,8 @@ class Shortage:
             for job in (job for queue in self.blocker.walk() for job in queue.all_jobs()):
                 reservation = job.workload.reservation if job.workload else None
                 amounts = reservation.usage if reservation else job.allocated
+                if self.is_shielded and job.preemptable:
+                    amounts = total_of(t.request for t in job.tasks.values() if t.state.stays and not t.preemptable)
                 held[self.top_keys.get(job, job.key), job.queue.name] += amounts.get(key, 0)
         elif key and self.tasks:
             for task in self.view.tasks_on(self.suitable_nodes):

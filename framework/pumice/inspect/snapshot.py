@@ -14,7 +14,7 @@ import yaml
 from pumice.documents import parse
 from pumice.errors import InputError
 from pumice.hooks.conf import Conf
-from pumice.inspect.evictions import EVICTION_EVENTS
+from pumice.inspect.evictions import tells_of_eviction
 from pumice.inspect.scheduler import FOR_ANY_CONF, Scheduler
 from pumice.loading import load_conf
 from pumice.manifests import kinds
@@ -79,7 +79,7 @@ def take(
     # Without its env values, an old revision could not be told from the current one.
     needed = (obj for obj in read if obj["kind"] != kinds.REPLICA_SET.name or spec_of(obj).get("replicas") != 0)
     # Other events may quote a probe's output.
-    needed = (obj for obj in needed if obj["kind"] != kinds.EVENT.name or obj.get("reason") in EVICTION_EVENTS)
+    needed = (obj for obj in needed if obj["kind"] != kinds.EVENT.name or tells_of_eviction(obj))
     return [_header(scheduler, now), *map(redactor.redact, needed)]
 
 

@@ -1,8 +1,14 @@
-"""Reads when a pod or a job has last saved its work."""
+"""Reads when a pod or a job has last saved its work.
+
+The search for victims, the events, the simulator and `pumice diff` all measure lost work from that time.
+"""
 
 from collections.abc import Mapping
 
 from pumice.errors import InputError
+from pumice.model.job import Job
+from pumice.model.lost_work import Stint
+from pumice.model.task import Task
 from pumice.model.values import parse_time
 
 CHECKPOINTED_AT = "pumice.dev/checkpointed-at"
@@ -17,6 +23,19 @@ def checkpoint_in(annotations: Mapping[str, str], now: float) -> float:
     except InputError:
         return 0.0
     return time if time <= now + _CLOCK_SKEW else 0.0
+
+
+def unsaved_since(started: float, own: Mapping[str, str], job: Job | None, now: float) -> float:
+    """The latest of a start and the checkpoints in an object's `own` annotations and in its job's."""
+    for annotations in (own, job.annotations) if job else (own,):
+        if CHECKPOINTED_AT in annotations:
+            started = max(started, checkpoint_in(annotations, now))
+    return min(started, now)
+
+
+def stint_of(task: Task, now: float) -> Stint:
+    since = unsaved_since(task.started_at, task.annotations, task.job, now)
+    return Stint(task.request, int(now - since), since > task.started_at)
 
 
 def bad_checkpoint(annotations: Mapping[str, str]) -> str | None:

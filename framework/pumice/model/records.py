@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from pumice.model.lost_work import NO_WORK, LostWork
+
 ESTIMATE_OVERRUN = "EstimateOverrun"
 PREEMPTION_CAUSES = {
     "InClusterQueue": "prioritization in the ClusterQueue",
@@ -79,6 +81,8 @@ class Evicted:
     """The keys of the jobs that the message names, besides the claimant."""
     choice: str = field(default="", repr=False)
     """Why this victim was chosen, and not another."""
+    lost: LostWork = field(default=NO_WORK, repr=False)
+    """The work of these pods and of all that falls with them. A decision's records count each pod once."""
 
     @property
     def follows_its_pods(self) -> bool:

@@ -113,6 +113,8 @@ class WorkloadEviction:
     since: float
     claimant: "Job | None" = None
     """The job that the quota is freed for, if any."""
+    told: str = ""
+    """For events: `message`, with the work that is lost and why this victim was chosen."""
     recorded: bool = False
     """The Workload's status shows the eviction."""
     overdue: bool = False

@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pumice.model.lost_work import in_units
 from pumice.model.resources import CPU, GPU, MEMORY, PODS
 from pumice.report.figures import counted, span
 from pumice.simulator.history import History, JobHistory, QueueUsage
-from pumice.simulator.summary import NO_QUEUE, in_units, size_classes, wait_of
+from pumice.simulator.summary import NO_QUEUE, size_classes, wait_of
 
 Figure = dict[str, Any]
 

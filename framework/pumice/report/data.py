@@ -43,6 +43,9 @@ def _step(step: ReplayStep) -> dict[str, Any]:
                 "pods": each.pods,
                 "action": each.action,
                 "reason": each.message,
+                "lost": str(each.lost),
+                "lost_hours": each.lost.hours,
+                "choice": each.choice,
             }
             for each in result.evictions
         ],

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pumice.engine import EngineView
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.meta import is_true, status_of
+from pumice.model.lost_work import LostWork
 from pumice.model.records import Evicted
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.job_index import JobIndex, pods_in
@@ -23,12 +24,16 @@ class Eviction(NamedTuple):
     pods: int
     summary: str
     """`message` without the UIDs and queue paths that Kueue's wording has."""
+    lost: LostWork
+    choice: str
+    """Why this victim was chosen, and not another."""
 
 
 def append_eviction(evictions: list[Eviction], new: Eviction) -> None:
-    """Append an eviction, or merge it into the last one if the two differ only in their number of pods."""
-    if evictions and evictions[-1]._replace(pods=new.pods) == new:
-        new = new._replace(pods=evictions.pop().pods + new.pods)
+    """Append an eviction, or merge it into the last one if the two differ only in their pods."""
+    if evictions and evictions[-1]._replace(pods=new.pods, lost=new.lost) == new:
+        last = evictions.pop()
+        new = new._replace(pods=last.pods + new.pods, lost=last.lost + new.lost)
     evictions.append(new)
 
 
@@ -56,7 +61,8 @@ class EvictionCounter:
         message = self._job_index.with_top_keys(view, message, record.jobs)
         pods = len(record.pods) or pods_in(self._api.get(WORKLOAD, record.job) or {})
         summary = self._job_index.with_top_keys(view, record.summary, (record.claimant, record.job, *record.jobs))
-        return Eviction(self._api.now, self.victim(record), claimant, record.action, message, pods, summary)
+        now, victim = self._api.now, self.victim(record)
+        return Eviction(now, victim, claimant, record.action, message, pods, summary, record.lost, record.choice)
 
     def pod_deleted(self, pod: Object, chosen: bool) -> None:
         """Count a running pod that the engine deleted, if it was `chosen` as a victim or its job lost others."""

@@ -15,7 +15,7 @@ from pumice.model.records import Admitted, Evicted, Placed
 from pumice.model.resources import EMPTY, PODS, Resources, add
 from pumice.model.values import parse_resources
 from pumice.simulator.evictions import Eviction, append_eviction
-from pumice.simulator.losses import is_disrupted, lacks_the_work
+from pumice.simulator.losses import is_disrupted, lacks_the_work, unsaved_seconds
 from pumice.simulator.results import JobResult
 from pumice.simulator.simulation import Simulation
 from pumice.simulator.status import holds_quota, node_of
@@ -76,7 +76,7 @@ class History:
         """Kept only with `follow_queues`."""
         self.evicted_pods = 0
         self.lost: dict[str, float] = {}
-        """For each resource, amount times seconds that evicted pods had run."""
+        """For each resource, amount times seconds that evicted pods had run since they started or were checkpointed."""
         self.lost_otherwise: dict[str, float] = {}
         """The same for pods that were lost in any other way, such as by a deadline or with their node."""
         self.lost_on_nodes: dict[str, float] = {}
@@ -163,6 +163,7 @@ class History:
             add(self._in_use, amounts, -1)
         if status_of(obj).get("phase") == "Succeeded":
             return
+        holding = holding._replace(since=now - unsaved_seconds(self._simulation.view, obj, holding.since, now))
         if key in self._victims:
             self.evicted_pods += amounts[PODS]
             self._lose(holding, self.lost)

@@ -1,9 +1,11 @@
-"""Whether the work of a pod that stopped without succeeding was lost, or was just no longer wanted."""
+"""How much work a pod that stopped without succeeding had not saved, and whether that was still wanted."""
 
+from pumice.engine import EngineView
 from pumice.manifests import kinds
+from pumice.manifests.checkpoints import unsaved_since
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import Object
-from pumice.manifests.meta import is_deleting, is_true, status_of
+from pumice.manifests.meta import annotations_of, is_deleting, is_true, status_of
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.status import node_of
 
@@ -11,6 +13,11 @@ _WITHOUT_AN_END = {
     kind.name for kind in (kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.POD_GROUP, kinds.POD)
 }
 """The kinds of job whose pods are deleted only on the user's word, unless something disrupts them."""
+
+
+def unsaved_seconds(view: EngineView, obj: Object, started: float, now: float) -> float:
+    """For how long a pod or a Workload has worked since it started or was last checkpointed."""
+    return now - unsaved_since(started, annotations_of(obj), view.job_of_pod(obj["metadata"]["uid"]), now)
 
 
 def is_disrupted(api: MemoryApi, pod: Object) -> bool:

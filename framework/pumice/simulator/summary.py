@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pumice.model.resources import CPU, GPU, MEMORY, PODS
+from pumice.model.lost_work import in_hours
+from pumice.model.resources import GPU, PODS
 from pumice.simulator.history import History, JobHistory
 
 NO_QUEUE = "(no queue)"
-
-_UNITS = {CPU: 1000, MEMORY: 2**30}
 
 
 @dataclass(frozen=True)
@@ -43,16 +42,6 @@ class Summary:
     """What evicted pods had run for: hours of a pod, a core, a GiB or a device."""
     other_lost_hours: dict[str, float]
     """The same for the pods that were lost in any other way."""
-
-
-def in_units(resource: str, amount: float) -> float:
-    """An amount in cores, GiB or devices."""
-    return amount / _UNITS.get(resource, 2**30 if "storage" in resource or "hugepages-" in resource else 1)
-
-
-def in_hours(work: Mapping[str, float]) -> dict[str, float]:
-    """Amounts times seconds, as hours of a pod, a core, a GiB or a device."""
-    return {name: in_units(name, amount) / 3600 for name, amount in sorted(work.items())}
 
 
 def wait_of(job: JobHistory) -> float | None:

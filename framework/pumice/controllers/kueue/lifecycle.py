@@ -5,10 +5,12 @@ from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.admissions import write_admission
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.status import WorkloadStatus, changed_at, checks_in, past_seconds
+from pumice.manifests.kueue.stints import work_of_workload
 from pumice.manifests.meta import is_deleting, spec_of
 from pumice.manifests.writes import Event
 from pumice.model.job import Job
 from pumice.model.ledger import Ledger
+from pumice.model.lost_work import Account
 from pumice.model.quota import QuotaQueue
 from pumice.model.records import NODE_FAILURES
 from pumice.model.resources import EMPTY
@@ -182,7 +184,7 @@ class Lifecycle:
         if claimant and claimant.workload and claimant.workload.claim and not claimant.workload.claim.recorded:
             return
         self._status.set("Preempted", True, eviction.reason, eviction.message)
-        self._event("Preempted", eviction.message)
+        self._event("Preempted", self._told(eviction.message))
         self._evict("Preempted", eviction.message)
 
     def _deactivated(self) -> None:
@@ -208,7 +210,13 @@ class Lifecycle:
         evictions = [{"reason": why, "underlyingCause": under, "count": n} for (why, under), n in counts.items()]
         fields["schedulingStats"] = {"evictions": evictions}
         if fields.get("admission"):
-            self._event(f"EvictedDueTo{full}", message)
+            self._event(f"EvictedDueTo{full}", self._told(message))
+
+    def _told(self, message: str) -> str:
+        """An eviction's message for an event, which adds the cost. Conditions keep Kueue's wording."""
+        if (eviction := self._workload.eviction) and eviction.told and eviction.message == message:
+            return eviction.told
+        return str(Account(message, str(work_of_workload(self._job, self._obj, self._now))))
 
     def _reset(self, check: Object) -> Object:
         if (state := check.get("state")) == "Pending":

@@ -13,6 +13,8 @@ from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
 from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.kueue.slices import first_key, is_elastic, replaced_by, unfinished_slices
+from pumice.manifests.kueue.status import changed_at
+from pumice.manifests.kueue.stints import work_of_workload
 from pumice.manifests.kueue.tree import QuotaTreeIntake
 from pumice.manifests.kueue.workloads import Needs, read_needs, source_of_needs
 from pumice.manifests.meta import annotations_of, condition_of, is_true, key_of, labels_of, spec_of, status_of
@@ -22,6 +24,7 @@ from pumice.model import workload_jobs
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.local_queue import Decay, LocalQueue
+from pumice.model.lost_work import NO_WORK
 from pumice.model.reasons import Reason
 from pumice.model.records import NODE_FAILURES, Evicted
 from pumice.model.resources import EMPTY
@@ -230,7 +233,9 @@ class KueueIntake:
             reason, message = evicted.get("reason", ""), evicted.get("message", "")
             if reason not in ("Preempted", NODE_FAILURES):
                 queue = admission.get("clusterQueue", "")
-                self._ledger.add_record(Evicted(key, queue, (), reason, None, "", message, workload=True))
+                job = self._ledger.jobs.get(key)
+                lost = work_of_workload(job, old, changed_at(evicted)) if job else NO_WORK
+                self._ledger.add_record(Evicted(key, queue, (), reason, None, "", message, workload=True, lost=lost))
 
 
 def _holds_quota(workload: Object | None) -> bool:
