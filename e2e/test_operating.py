@@ -226,6 +226,10 @@ def test_an_eviction_shows_in_metrics_and_in_one_log_line(kube, pumice, endpoint
     assert endpoints.metric("pumice_api_requests_total", method="DELETE", code="200") == 2
     [line] = [line for line in map(json.loads, scheduler.log().splitlines()) if line["msg"] == "evicted"]
     assert (line["job"], line["claimant"], len(line["pods"])) == ("default/low", "default/high", 2)
+    lost = endpoints.metric("pumice_lost_resource_seconds_total", action="preempt", resource="nvidia.com/gpu")
+    assert lost == line["lost_seconds"]["nvidia.com/gpu"] and "2 GPUs" in line["lost"]
+    eventually(lambda: kube.events("Evict"))
+    assert kube.events("Evict")[0]["message"] == f"{line['why']}; it loses {line['lost']}; {line['choice']}"
 
 
 def test_kueues_metrics(kube, pumice, endpoints):
