@@ -89,6 +89,7 @@ def test_the_pods_that_a_jobs_policy_restarts_count_once(cluster):
     container = {"name": "main", "image": "x", "resources": {"limits": {GPU: 1}}}
     task = {"name": "w", "replicas": 4, "minAvailable": 1, "template": {"spec": {"containers": [container]}}}
     spec = {"minAvailable": 1, "policies": [{"event": "PodEvicted", "action": "RestartJob"}], "tasks": [task]}
+    spec["policies"][0]["timeout"] = "1m"
     job = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "low"}, "spec": spec}
     cluster.node("n1", gpu=4).apply(job).settle(wait=2 * HOUR)
     records = evictions(cluster.submit("urgent", gpu=2, priority=100).settle())

@@ -137,6 +137,42 @@ def test_a_pod_costs_what_its_jobs_policy_restarts(cluster, options, evicted):
     assert cluster.submit("urgent", gpu=1, **URGENT).settle().evicted == {evicted}
 
 
+def test_a_job_that_would_restart_is_credited_with_all_the_room_that_it_frees(cluster):
+    for number in range(120):
+        cluster.node(f"n{number}", gpu=1)
+    for number in range(60):
+        cluster.running(f"old-{number}", on=f"n{number}", gpu=1, age="4h")
+    cluster.apply(*volcano_job("train", 1, 60, **on("PodEvicted", "RestartJob"))).settle()
+    assert cluster.submit("urgent", pods=60, gpu=1, **URGENT).settle().evicted == {"train"}
+
+
+def test_a_protected_pod_is_not_restarted_by_evicting_another(cluster):
+    rank, job = volcano_job("train", 1, 2, **on("PodEvicted", "RestartJob"))
+    master = job["spec"]["tasks"][0] | {"name": "master", "replicas": 1, "minAvailable": 0}
+    master["template"] = master["template"] | {"metadata": {"annotations": {"volcano.sh/preemptable": "false"}}}
+    job["spec"]["tasks"].append(master)
+    cluster.node("n1", gpu=3).apply(rank, job).settle()
+    assert not cluster.submit("urgent", gpu=1, **URGENT).settle().evicted
+
+
+def test_a_claim_for_one_more_pod_does_not_shield_a_jobs_others(cluster):
+    cluster.node("n1", gpu=8).node("n2", gpu=1).node("n3", gpu=8)
+    cluster.running("slow", on="n2", gpu=1, spec={"terminationGracePeriodSeconds": 3600})
+    cluster.running("mid", on="n3", gpu=8, priority=50).running("low", on="n1", pods=8, min_member=1, gpu=1, priority=1)
+    cluster.settle()
+    cluster.apply(objects.pod("more", {"gpu": 1}, {"annotations": {objects.GROUP_NAME: "low"}}, schedulerName="pumice"))
+    cluster.simulation.settle(until=cluster.now + 5)
+    assert cluster.job("low").claim
+    assert "mid" not in cluster.submit("urgent", gpu=8, **URGENT).settle().evicted
+
+
+def test_a_pod_is_not_priced_with_one_of_lower_priority_that_could_not_go_in_its_place(cluster):
+    cluster.node("n1", gpu=2).running("other", gpu=1, age="5h").running("job", cpu=60, age="9h")
+    metadata = {"annotations": {objects.GROUP_NAME: "job", "volcano.sh/task-priority": "9"}}
+    cluster.apply(objects.pod("young", {"gpu": 1}, metadata, schedulerName="pumice")).settle()
+    assert cluster.submit("urgent", gpu=1, **URGENT).settle().lost == {"job": 1}
+
+
 def test_a_jobs_pods_go_in_the_order_of_their_own_priority(cluster):
     cluster.node("n1", gpu=2).submit("job", pods=0, min_member=1)
     for name, priority in (("old", "1"), ("young", "9")):
@@ -212,3 +248,12 @@ def test_restoring_a_capability_loses_the_least_too(cluster):
     cluster.node("n1", gpu=8).queue("q", capability={"gpu": 8}, **converges)
     cluster.running("large", queue="q", gpu=6, age="1h").running("small", queue="q", gpu=2, age="2h").settle()
     assert cluster.queue("q", capability={"gpu": 6}, **converges).settle(wait="2m").evicted == {"small"}
+
+
+def test_the_replicas_of_a_deployment_are_planned_for_together(cluster):
+    for number in range(70):
+        cluster.node(f"n{number}", gpu=4)
+        size = {"gpu": 4, "age": "2h"} if number < 10 else {"pods": 4, "min_member": 1, "gpu": 1, "age": "3h"}
+        cluster.running(f"{'large' if number < 10 else 'small'}-{number}", on=f"n{number}", **size)
+    run = cluster.submit("web", pods=40, min_member=1, gpu=1, **URGENT).settle()
+    assert run.evicted == {f"large-{number}" for number in range(10)}

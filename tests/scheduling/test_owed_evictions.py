@@ -187,3 +187,13 @@ def test_a_reservation_under_a_shared_limit_stops_no_preemption_elsewhere(cluste
     cluster.running("old", on="a", cpu=4, queue="x", spec=on_a).submit("gang", cpu=4, queue="x", age="1h", spec=on_a)
     cluster.running("low", on="b", cpu=4, queue="y", spec=on_b).settle()
     assert cluster.submit("high", cpu=4, queue="y", priority=9, spec=on_b).settle().running == {"old", "high"}
+
+
+def test_a_job_that_outranks_a_nominated_pod_reclaims_although_a_lower_job_had_its_turn_first(cluster):
+    cluster.node("n1", gpu=8).queue("a", deserved={"gpu": 8}).queue("b", deserved={"gpu": 8})
+    cluster.queue("c", deserved={"gpu": 0}).running("borrower", queue="c", gpu=4).settle()
+    rank = objects.priority_class(50)
+    spec = {"schedulerName": "nobody", "priorityClassName": rank["metadata"]["name"], "nodeSelector": {"x": "y"}}
+    nominee = objects.pod("foreign", {"gpu": 4}, **spec) | {"status": {"phase": "Pending", "nominatedNodeName": "n1"}}
+    cluster.apply(rank, nominee).submit("first", queue="a", gpu=8, age="1m")
+    assert cluster.submit("urgent", queue="b", gpu=8, priority=100).settle(wait="5m").evicted == {"borrower"}

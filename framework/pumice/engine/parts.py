@@ -102,7 +102,7 @@ class Parts:
 
         self.evictor = evictor = Evictor(cluster, store, hooks, clock, outbox, loop_guard)
         self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, turns, evictor)
-        self.pools = pools = Pools(cluster, starts, evictor, in_turn)
+        self.pools = pools = Pools(cluster, starts, evictor)
         self.partial_gangs = PartialGangs(hooks, evictor, clock, timing.rollback_after)
         evictions = EvictionPlanner(cluster, hooks, placer, evictor, pools, evicting_actions(conf))
         self.resume = Resume(cluster, store, placer, nominations, evictor, evictions, statements)

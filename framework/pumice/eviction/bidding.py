@@ -45,17 +45,17 @@ class Bidding:
         if action == "preempt" and not (job.workload or self._hooks.ask.job_starving(job)):
             return LostBid(_NOT_STARVING, self._hooks.watching(("job_starving",)))
         actions, configured = {action: whole_gangs}, self._planner.configured
-        losses: list[LostBid] = []
+        lost_bids: list[LostBid] = []
         for tasks, surplus in self._wants(job):
             if (lost := self._bid(job, tasks, surplus, actions)) is None:
                 return None
-            losses.append(lost)
+            lost_bids.append(lost)
             # What it may preempt is not enough, but it might be with the loans that its queue is owed.
             if action == "preempt" and "reclaim" in configured and lost.had_candidates and not job.workload:
                 if (lost := self._bid(job, tasks, surplus, {"reclaim": configured["reclaim"], **actions})) is None:
                     return None
-                losses.append(lost._replace(reason=None, others=[*filter(None, [lost.reason]), *lost.others]))
-        return LostBid.of_all(losses)
+                lost_bids.append(lost._replace(reason=None, others=[*filter(None, [lost.reason]), *lost.others]))
+        return LostBid.of_all(lost_bids)
 
     def _wants(self, job: Job) -> Iterator[tuple[list[Task], list[list[Task]]]]:
         """The tasks that are worth evicting for, with the steps that could follow them.

@@ -53,6 +53,12 @@ class Candidates(Victims):
         """What could change the outcome, besides freed room."""
         return [*self._topics, *self._hooks.watching(("may_grant", "grant_victim")), *super().topics]
 
+    @property
+    def rests_on_minimum(self) -> bool:
+        """Whether some victim so far has only a plugin's added grant, which may not hold for the claimant's surplus."""
+        adders = {tier.adder for grants in self._grants.values() for tier in grants.tiers if tier.adder}
+        return any(self.granted_by.get(victim.job) in adders for victim in self.transaction.victims)
+
     def most_room(self, resource: str) -> IntArray:
         """What each node would have free without any of the candidates."""
         return self.pool.free_at_first(resource) if resource in self.transaction.unfreed else self.pool.free(resource)

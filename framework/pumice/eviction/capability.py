@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from pumice.eviction.evictor import Evictor
-from pumice.eviction.least_loss import Arithmetic, Lack, least_loss
+from pumice.eviction.least_loss import Conditions, Lack, least_loss
 from pumice.eviction.solver import Goal, best_possible, reprieve, take_until
 from pumice.eviction.victims import Rank, Victims
 from pumice.manifests.kinds import QUEUE
@@ -18,7 +18,7 @@ from pumice.model.resources import Resources, describe
 from pumice.model.task import Task
 from pumice.model.timers import Timers
 from pumice.model.values import format_duration
-from pumice.model.victim import Victim, running_tasks
+from pumice.model.victim import Victim, may_be_victim, running_tasks
 from pumice.session.clock import Alarm, Clock
 from pumice.session.outbox import Outbox
 from pumice.session.statement import Statements
@@ -117,7 +117,7 @@ class CapabilityConvergence:
 def _tasks_below(top: Queue) -> list[Task]:
     """The pods that count against the queue's capability, and may be evicted for it."""
     queues = [queue for queue in top.walk() if not (queue.problem or _converge_is(queue, "false"))]
-    jobs = [job for queue in queues for job in queue.all_jobs() if job.seated and not (job.problem or job.claim)]
+    jobs = [job for queue in queues for job in queue.all_jobs() if job.seated and may_be_victim(job)]
     return [task for job in sorted(jobs, key=attrgetter("key")) for task in running_tasks(job)]
 
 
@@ -139,10 +139,10 @@ def _take_least_of(rank: Rank, queue: Queue, victims: Victims, restored: Goal) -
         transaction.give_back(victim)
     lacks = [Lack.of(name, amount - left.get(name, 0)) for name, amount in _excess(queue).items()]
     tasks = [task for task in _tasks_below(queue) if not task.request.keys().isdisjoint(_excess(queue))]
-    found, is_exact = least_loss(victims, tasks, restored, to_beat, Arithmetic(lacks))
+    found, is_exact = least_loss(victims, tasks, restored, to_beat, Conditions(lacks))
     if not (found or is_exact):  # It may still be possible to try every way to cut the jobs that lose pods.
         jobs = {victim.job for victim in needed}
-        found = least_loss(victims, [t for t in tasks if t.job in jobs], restored, to_beat, Arithmetic(lacks)).victims
+        found = least_loss(victims, [t for t in tasks if t.job in jobs], restored, to_beat, Conditions(lacks)).victims
     if not found:
         transaction.rollback(mark)
         return

@@ -45,9 +45,8 @@ def _cause_for(job: Job, outcome: Outcome, owed: Queue) -> Cause:
 
 def _why_these(outcome: Outcome) -> str:
     loss, least = outcome.cost.loss, outcome.least_possible
-    among = "at the lowest priority that suffices"
-    among += " and among those that stop soon" if outcome.passes_over_slow else ""
+    quick = " and among those that stop soon" if outcome.passes_over_slow else ""
     if least * (1 + _ROUNDING) >= loss:
-        return f"{among}, no other victims would lose less work"
-    bound = f", and at most {ceil(100 * loss / least) / 100:g} times the least possible" if least else ""
-    return f"{among}, these victims lose the least work that the search found{bound}"
+        return f"at the lowest priority that suffices{quick}, no other victims would lose less work"
+    bound = f", at most {ceil(100 * loss / least) / 100:g} times the least possible" if least else ""
+    return f"of the plans that the search found{quick}, this has the lowest priority and loses the least work{bound}"

@@ -36,9 +36,9 @@ class Claimant:
         self._last_search_step = self._placer.search_steps + _SEARCH_STEPS
 
     @property
-    def is_exhausted(self) -> bool:
-        """The stage has spent its effort, so `fits` says no without trying."""
-        return self._effort > _TRIAL_PLACEMENTS
+    def tried_everything(self) -> bool:
+        """False once the stage has spent its effort, so that `fits` may have said no where there is a way."""
+        return self._effort <= _TRIAL_PLACEMENTS and self._placer.search_steps < self._last_search_step
 
     def placements(self) -> dict[Task, Node]:
         return {task: task.node for task in self.tasks if task.node}
@@ -52,7 +52,7 @@ class Claimant:
 
     def place_if_allowed(self) -> bool:
         """`place`, if its queue's limits allow it. On failure the caller rolls back."""
-        if self._candidates.limit() or self.is_exhausted:
+        if self._candidates.limit() or self._effort > _TRIAL_PLACEMENTS:
             return False
         self._effort += 1
         if not self._placer.could_fit(self.tasks, None):

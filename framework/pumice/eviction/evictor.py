@@ -18,14 +18,14 @@ from pumice.manifests.store import Store
 from pumice.manifests.writes import Event
 from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
-from pumice.model.job import Job, no_claimant
+from pumice.model.job import Job, by_job, no_claimant
 from pumice.model.lost_work import NO_WORK, Account, LostWork
 from pumice.model.reasons import Reason
 from pumice.model.records import EVICTED_BY_SCHEDULER, LET_GO, NODE_FAILURES, Evicted, Withdrawn
 from pumice.model.resources import total_of
 from pumice.model.task import LEAVING, PENDING, Task
 from pumice.model.transaction import Transaction
-from pumice.model.victim import Eviction, Victim, running_tasks, whole_workload
+from pumice.model.victim import Eviction, Victim, may_be_victim, running_tasks, whole_workload
 from pumice.model.workload import WorkloadEviction
 from pumice.session.clock import Clock
 from pumice.session.outbox import Outbox
@@ -73,10 +73,8 @@ class Evictor:
             return None
         wanted = (claimant.completion(claimant.pending) or list(claimant.pending)[:1]) if claimant else []
         victims = self.victims_for(transaction, claimant, wanted)
-        # As in `Pool`: a job that waits for claimed room would start without the pods that it lost meanwhile.
-        running = (
-            task for task in tasks if task.job and task.state.present and not (task.job.claim or task.job.problem)
-        )
+        jobs = by_job(task for task in tasks if task.state.present)
+        running = [task for job, own in jobs.items() if may_be_victim(job) for task in own]
         if take_cheapest(victims, victims.cheapest_first(running), goal):
             return None
         return LostBid(victims.failure("evicting what may be evicted would not be enough"), victims.topics)

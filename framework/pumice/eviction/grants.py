@@ -34,7 +34,7 @@ class Grants(NamedTuple):
                     if not answer:
                         break
             if plugin:
-                return plugin
+                return adder or plugin
         return ""
 
     def may_grant(self, group: JobGroup) -> bool:

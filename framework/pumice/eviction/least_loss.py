@@ -6,6 +6,7 @@ veto is asked, and put to the goal. The effort is bounded, so on larger inputs t
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from pumice.eviction.solver import Goal, reprieve, solve
@@ -14,13 +15,16 @@ from pumice.model.job import Job, by_job
 from pumice.model.task import Task
 from pumice.model.victim import Victim, running_tasks
 
+ALWAYS_EXACT = 10
+"""Among so many candidate pods, the effort is not bounded."""
 MOST_PODS = 400
 """More candidate pods than this are not looked at."""
 _MOST_OPTIONS = 48
 _FEW_OPTIONS = 16
-_EFFORT_FOR_FEW, _EFFORT_FOR_MORE = 30_000, 3_000
-_EFFORT_OF_A_TRIAL = 10
+_EFFORT_FOR_FEW, _EFFORT_FOR_MORE = 30_000, 10_000
 """In steps on paper, which take a few microseconds each."""
+_EFFORT_FOR_EACH_POD = 20
+"""What a trial takes for each victim's pod, with the placing of the claimant."""
 _INDEX_LABELS = ("-index", "/pod-name")
 
 
@@ -36,8 +40,8 @@ class Lack(NamedTuple):
         return cls(amount, lambda task: task.request.get(resource, 0))
 
 
-class Arithmetic(NamedTuple):
-    """What can be said of a goal without a trial. The defaults say nothing."""
+class Conditions(NamedTuple):
+    """What any set of victims must meet for a goal to hold. They are checked without a trial, and by default all do."""
 
     lacks: Sequence[Lack] = ()
     helps: Callable[[Task], bool] = lambda task: True
@@ -53,6 +57,16 @@ class Result(NamedTuple):
     """In an order in which they may be taken. None if it found nothing that is cheaper."""
     is_exact: bool
     """Every set was tried or ruled out."""
+
+
+class _Offer(NamedTuple):
+    """What some options can do about one lack."""
+
+    total: int
+    """All that they free."""
+    loss: int
+    amount: int
+    """The least loss for an amount is `loss` for this much."""
 
 
 class _Option(NamedTuple):
@@ -72,7 +86,7 @@ class _Option(NamedTuple):
 
 
 def least_loss(
-    victims: Victims, tasks: Collection[Task], goal: Goal, to_beat: Cost | None, arithmetic: Arithmetic | None = None
+    victims: Victims, tasks: Collection[Task], goal: Goal, to_beat: Cost | None, conditions: Conditions | None = None
 ) -> Result:
     """Search the sets of these tasks for one that makes the goal hold, and costs less than `to_beat`.
 
@@ -80,13 +94,13 @@ def least_loss(
     """
     if len(tasks) > MOST_PODS:
         return Result(None, is_exact=False)
-    arithmetic = arithmetic or Arithmetic()
-    options = list(_options(victims, tasks, arithmetic))
+    conditions = conditions or Conditions()
+    options = list(_options(victims, tasks, conditions))
     is_exact, effort = True, 0
     for rank in sorted({each.rank for each in options if not to_beat or each.rank <= to_beat.rank}):
         bar = to_beat if to_beat and rank == to_beat.rank else None
         usable = [each for each in options if each.rank <= rank and not (bar and float(each.loss) > bar.loss)]
-        search = _Search(victims, usable, goal, bar, arithmetic, effort)
+        search = _Search(victims, usable, goal, bar, conditions, effort)
         is_exact &= search.run()
         if search.best:
             return Result(search.best, is_exact)
@@ -94,14 +108,14 @@ def least_loss(
     return Result(None, is_exact)
 
 
-def take_cheapest(victims: Victims, tasks: Sequence[Task], goal: Goal, arithmetic: Arithmetic | None = None) -> bool:
+def take_cheapest(victims: Victims, tasks: Sequence[Task], goal: Goal, conditions: Conditions | None = None) -> bool:
     """Take the victims of least cost that make the goal hold, or none. `tasks` has the cheapest first."""
     transaction = victims.transaction
     mark = transaction.mark()
     greedy = solve(victims.offer(tasks), goal, transaction, victims.invariant)
     to_beat = victims.cost(greedy) if greedy else None
     transaction.rollback(mark)
-    found, is_exact = least_loss(victims, tasks, goal, to_beat, arithmetic)
+    found, is_exact = least_loss(victims, tasks, goal, to_beat, conditions)
     for victim in found or greedy or ():
         transaction.take(victim)
     if found and not is_exact:
@@ -109,7 +123,7 @@ def take_cheapest(victims: Victims, tasks: Sequence[Task], goal: Goal, arithmeti
     return bool(found or greedy)
 
 
-def _options(victims: Victims, tasks: Iterable[Task], arithmetic: Arithmetic) -> Iterator[_Option]:
+def _options(victims: Victims, tasks: Iterable[Task], conditions: Conditions) -> Iterator[_Option]:
     losses = victims.losses
     for job, own in by_job(task for task in tasks if task.state.stays and task.job is not victims.bid.job).items():
         spare = [task for task in own if victims.can_spare(job, (task,)) is True]
@@ -122,21 +136,28 @@ def _options(victims: Victims, tasks: Iterable[Task], arithmetic: Arithmetic) ->
             objection = victims.objection(first)
             if (objection is None or objection is NOT_GRANTED) and victims.is_quick_enough(pods):
                 priced = frozenset(losses.priced_with(job, pods, whole))
-                helps, kind = any(map(arithmetic.helps, pods)), job if whole else _kind_of(pods[0])
+                helps, kind = any(map(conditions.helps, pods)), job if whole else _kind_of(pods[0])
                 rank = victims.rank(job, pods, whole)
                 yield _Option(job, pods, whole, rank, priced, losses.of(priced), helps, not objection, (kind, rank))
 
 
 def _kind_of(task: Task) -> Hashable:
+    """All that a filter or a plugin's budget could know a pod by, but for its number."""
     labels = frozenset(label for label in task.labels.items() if not label[0].endswith(_INDEX_LABELS))
-    return task.job, task.node, task.request, task.role, task.subgroup, task.host_ports, labels
+    return task.job, task.node, task.request, task.role, task.subgroup, task.host_ports, task.pod_rules, labels
 
 
 class _Search:
     """The search among the options up to one rank."""
 
     def __init__(
-        self, victims: Victims, options: list[_Option], goal: Goal, bar: Cost | None, sums: Arithmetic, effort: int
+        self,
+        victims: Victims,
+        options: list[_Option],
+        goal: Goal,
+        bar: Cost | None,
+        conditions: Conditions,
+        effort: int,
     ) -> None:
         size = victims.losses.size
         # A queue gives victims while it is above its share, so it can give most if the largest goes last.
@@ -146,39 +167,41 @@ class _Search:
         )
         self.best: list[Victim] | None = None
         self.effort = effort
-        self._most_effort = _EFFORT_FOR_FEW if len(options) <= _FEW_OPTIONS else _EFFORT_FOR_MORE
+        pods = {task for each in options for task in each.tasks}
+        bounded = _EFFORT_FOR_FEW if len(options) <= _FEW_OPTIONS else _EFFORT_FOR_MORE
+        self._most_effort = inf if len(pods) <= ALWAYS_EXACT else bounded
         self._victims = victims
         self._goal = goal
         self._bar = bar
         self._rank = max((each.rank for each in options), default=())
-        self._sums = sums
-        self._frees = [[sum(map(lack.freed_by, each.tasks)) for lack in sums.lacks] for each in self._options]
+        self._conditions = conditions
+        self._frees = [[sum(map(lack.freed_by, each.tasks)) for lack in conditions.lacks] for each in self._options]
         self._chosen: list[_Option] = []
         self._valid_up_to = len(options)
         """If a trial was refused, how many of the chosen options may go together."""
-        self._rest: list[list[tuple[int, int, int]]] = []
+        self._offers_from: list[list[_Offer]] = []
 
     def run(self) -> bool:
         """Returns whether it has got through all sets."""
-        lacks = [lack.amount for lack in self._sums.lacks]
+        lacks = [lack.amount for lack in self._conditions.lacks]
         frees_enough = all(sum(each[number] for each in self._frees) >= lack for number, lack in enumerate(lacks))
-        if not (frees_enough and self._sums.suffices({task for each in self._options for task in each.tasks})):
+        if not (frees_enough and self._conditions.suffices({task for each in self._options for task in each.tasks})):
             return True
         if len(self._options) > _MOST_OPTIONS:
             return False
-        self._rest = self._best_offers()
+        self._offers_from = self._best_offers()
         self._descend(0, frozenset(), 0, lacks)
         return self.effort <= self._most_effort
 
-    def _best_offers(self) -> list[list[tuple[int, int, int]]]:
-        """For the options from each index on, and for each lack: all that they free, and their best loss per amount."""
+    def _best_offers(self) -> list[list[_Offer]]:
+        """For the options from each index on, an offer for each lack."""
         shared = {task for each in self._options for task in each.priced.difference(each.tasks)}
-        rest = [[(0, 1, 0)] * len(self._sums.lacks)]
+        rest = [[_Offer(0, 1, 0)] * len(self._conditions.lacks)]
         for option, frees in zip(reversed(self._options), reversed(self._frees), strict=True):
             own = self._victims.losses.of(task for task in option.tasks if task not in shared)
             rest.append(
                 [
-                    (total + freed, own, freed) if own * amount < loss * freed else (total + freed, loss, amount)
+                    _Offer(total + freed, *((own, freed) if own * amount < loss * freed else (loss, amount)))
                     for freed, (total, loss, amount) in zip(frees, rest[-1], strict=True)
                 ]
             )
@@ -187,7 +210,9 @@ class _Search:
     def _descend(self, start: int, priced: frozenset[Task], loss: int, lacks: list[int]) -> None:
         """Try the chosen options, and then each way to add some from `start` on. The arguments describe the chosen."""
         chosen = self._chosen
-        has_enough = max(lacks, default=0) <= 0 and self._sums.suffices([t for each in chosen for t in each.tasks])
+        has_enough = max(lacks, default=0) <= 0 and self._conditions.suffices(
+            [t for each in chosen for t in each.tasks]
+        )
         if has_enough and chosen and self._try():
             return
         passed_over = {each.kind for each in self._options[:start] if not any(each is other for other in chosen)}
@@ -213,7 +238,7 @@ class _Search:
     def _could_beat(self, start: int, loss: int, lacks: list[int]) -> bool:
         """Whether the chosen options, with some from `start` on, could free what is lacking and still be the best."""
         least = 0
-        for lack, (total, best_loss, amount) in zip(lacks, self._rest[start], strict=True):
+        for lack, (total, best_loss, amount) in zip(lacks, self._offers_from[start], strict=True):
             if lack > total:
                 return False
             if lack > 0:
@@ -229,7 +254,7 @@ class _Search:
         """Take the chosen options on trial. Returns whether there is no point in adding more."""
         victims, transaction = self._victims, self._victims.transaction
         mark, earlier = transaction.mark(), set(transaction.victims)
-        self.effort += _EFFORT_OF_A_TRIAL + len(self._chosen)
+        self.effort += _EFFORT_FOR_EACH_POD * sum(len(each.tasks) for each in self._chosen)
         try:
             for count, option in enumerate(self._chosen):
                 if not all(self._take(task, option.whole, earlier) for task in option.tasks if task.state.stays):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pumice.eviction.candidates import Actions, Candidates
-from pumice.eviction.least_loss import Arithmetic, Lack, least_loss
+from pumice.eviction.least_loss import Conditions, Lack, least_loss
 from pumice.eviction.planner import EvictionPlanner
 from pumice.eviction.short_resources import Short, sets_between, short_under_limits
 from pumice.eviction.solver import take_until
@@ -99,7 +99,7 @@ class LookAhead:
         if take_until(candidates.offer(tasks), fits, transaction):
             return True
         # The first victims may use up what their queue owes, where others would have freed more.
-        sums = Arithmetic([Lack.of(name, amount) for name, amount in lacks.items()])
+        sums = Conditions([Lack.of(name, amount) for name, amount in lacks.items()])
         for victim in (found := least_loss(candidates, tasks, fits, None, sums).victims or []):
             transaction.take(victim)
         return bool(found)

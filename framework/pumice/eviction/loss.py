@@ -4,12 +4,12 @@ A pod's loss is its size times its time. Its size is its dominant share of the c
 its last checkpoint, plus the few minutes that any restart takes. Losses are integers, so that equal plans tie exactly.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from pumice.manifests.checkpoints import stint_of, unsaved_since
 from pumice.manifests.kinds import WORKLOAD
 from pumice.manifests.kueue.stints import stints_by_quota
-from pumice.manifests.restarts import RestartScope, restart_scope
+from pumice.manifests.restarts import Restart, RestartScope, restart_after
 from pumice.manifests.store import Store
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
@@ -37,7 +37,7 @@ class Losses:
         self._now = now
         self._sizes: dict[Resources, int] = {}
         self._losses: dict[Task, int] = {}
-        self._scopes: dict[tuple[Job, str], RestartScope] = {}
+        self._restarts: dict[tuple[Job, str], Restart] = {}
         self._priorities: dict[Job, int] = {}
 
     def size(self, request: Resources) -> int:
@@ -68,6 +68,13 @@ class Losses:
             stints += stints_by_quota(quota_of, self._store.get(WORKLOAD, quota_of.key), now)
         return LostWork.of(stints)
 
+    def restart_of(self, job: Job, task: Task) -> Hashable:
+        """None unless evicting the pod surely stops others of its job. Pods that stop together have equal values."""
+        scope, is_certain = self._restart_after(job, task)
+        if scope is RestartScope.POD or not is_certain:
+            return None
+        return job, job.seated, task.role, task.labels.get(_PARTITION) if scope is RestartScope.PARTITION else None
+
     def falling_with(self, job: Job, tasks: Sequence[Task], whole: bool) -> Collection[Task]:
         """These pods, those that the job's controller stops with them, and the pods that any of them owns."""
         unlike = tasks if whole or len(tasks) == 1 else {(t.role, t.labels.get(_PARTITION)): t for t in tasks}.values()
@@ -83,12 +90,12 @@ class Losses:
     def priced_with(self, job: Job, tasks: Sequence[Task], whole: bool) -> Collection[Task]:
         """The pods whose loss is the price of evicting these: all that falls, and what they would preempt on return.
 
-        A surplus pod is also priced with its job's pods of lower priority, so that those go first.
+        A surplus pod is also priced with its job's pods of lower priority that could go in its place, so that they do.
         """
         fallen = self.falling_with(job, tasks, whole)
         more = [*self.preempted_on_return(job, tasks)] if self.preempted_on_return else []
-        if not whole and (priority := tasks[0].priority) > self._lowest_priority(job):
-            more += [mate for mate in job.tasks.values() if mate.state.stays and mate.priority < priority]
+        if not whole and tasks[0].priority > self._lowest_priority(job):
+            more += self._lower_beside(job, tasks[0])
         return dict.fromkeys((*fallen, *more)) if more else fallen
 
     def _loss(self, task: Task) -> int:
@@ -97,17 +104,27 @@ class Losses:
         loss = self._losses[task] = (self._sizes.get(task.request) or self.size(task.request)) * seconds
         return loss
 
+    def _lower_beside(self, job: Job, task: Task) -> list[Task]:
+        """The job's pods of lower priority that are on the same node, and hold each resource that this one does."""
+        beside = (
+            mate for mate in (task.node.tasks_on_node if task.node else ()) if mate.job is job and mate.state.stays
+        )
+        return [mate for mate in beside if mate.priority < task.priority and mate.request.keys() >= task.request.keys()]
+
     def _lowest_priority(self, job: Job) -> int:
         if job not in self._priorities:
             self._priorities[job] = min(task.priority for task in job.tasks.values())
         return self._priorities[job]
 
+    def _restart_after(self, job: Job, task: Task) -> Restart:
+        if (job, task.role) not in self._restarts:
+            self._restarts[job, task.role] = restart_after(task.pod, task.role, self._store)
+        return self._restarts[job, task.role]
+
     def _restarted_with(self, job: Job, task: Task) -> Iterable[Task]:
         if job.seated < 2 and task.state.stays:
             return ()
-        if (job, task.role) not in self._scopes:
-            self._scopes[job, task.role] = restart_scope(task.pod, task.role, self._store)
-        if (scope := self._scopes[job, task.role]) is RestartScope.POD:
+        if (scope := self._restart_after(job, task).scope) is RestartScope.POD:
             return ()
         mates = (mate for mate in job.tasks.values() if mate.state.stays)
         if scope is not RestartScope.JOB:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from math import inf
 from typing import NamedTuple
 
-from pumice.eviction.arithmetic import ClaimantSums, excess_of, is_under
+from pumice.eviction.bounds import ClaimantBounds, excess_of, is_under
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.claimant import Claimant
 from pumice.eviction.least_loss import MOST_PODS, least_loss
@@ -86,7 +86,7 @@ class Plan:
         self._claimant = Claimant(table, hooks, placer, candidates, tasks)
         self._best: Outcome | None = None
         self._nodes = NodePreemption(table, placer, candidates)
-        """That of the latest greedy pass."""
+        """The `NodePreemption` of the latest greedy pass."""
         self._quota_victims: dict[Hashable, Iterator[Victim]] = {}
         """For each limit that was in the way, the victims that could still help."""
 
@@ -96,16 +96,17 @@ class Plan:
         The transaction starts empty. It ends empty too, or with the plan that is returned in it.
         """
         claimant, transaction, minimum = self._claimant, self._transaction, len(self._claimant.tasks)
-        if not self._place_somehow():
+        if not self._find_first_plan():
             transaction.rollback()
             return None
         if not transaction.victims:
             outcome = Outcome(self._candidates, [], claimant.placements(), FREE)
             transaction.rollback()
             return outcome
-        self._add_surplus(surplus)
+        if not self._candidates.rests_on_minimum:
+            self._add_surplus(surplus)
         self._finish()
-        self._improve()
+        self._improve(has_grown=len(claimant.tasks) > minimum)
         while self._best and self._find_quicker(self._best):
             pass
         if self._best:
@@ -124,7 +125,7 @@ class Plan:
 
     # Finding a plan
 
-    def _place_somehow(self) -> bool:
+    def _find_first_plan(self) -> bool:
         transaction, candidates, tasks = self._transaction, self._candidates, self._claimant.tasks
         mark = transaction.mark()
         if self._place_greedily():
@@ -217,9 +218,11 @@ class Plan:
 
     # Finding a cheaper one
 
-    def _improve(self) -> None:
+    def _improve(self, *, has_grown: bool = False) -> None:
+        """`has_grown` says that surplus pods were added one by one, each as if it were the last."""
         pool = self._candidates.pool
-        if self._best and len(self._nodes.ranks) > 1:  # The first pass took lower ranks first, whatever they lost.
+        # With several ranks, the first pass took the lower ones first, whatever they lost.
+        if self._best and (has_grown or len(self._nodes.ranks) > 1):
             with self._afresh():
                 if self._place_greedily(self._best.cost.rank):
                     self._finish()
@@ -230,7 +233,7 @@ class Plan:
             if len(rows) + len(jobs) < MOST_PODS / 8:
                 self._search_exactly([t for t in pool.tasks if t.job in jobs or (t.node and t.node.row in rows)])
         if best := self._best:
-            least = best.cost.loss if is_exact else self._sums().lower_bound(best.cost.rank)
+            least = best.cost.loss if is_exact else self._bounds().lower_bound(best.cost.rank)
             self._best = best._replace(least_possible=min(least, best.cost.loss))
 
     def _search_exactly(self, tasks: list[Task]) -> bool:
@@ -244,15 +247,15 @@ class Plan:
         self._transaction.rollback()
         self._claimant.begin_stage()
         to_beat = self._best.cost if self._best else None
-        result = least_loss(self._candidates, tasks, is_new_best, to_beat, self._sums().arithmetic())
+        result = least_loss(self._candidates, tasks, is_new_best, to_beat, self._bounds().conditions())
         if result.victims and self._best and not result.is_exact:
             with self._afresh():  # A search that was cut short may have stopped at a set with a needless victim.
                 self._best.apply(self._transaction)
                 self._finish()
-        return result.is_exact and not self._claimant.is_exhausted
+        return result.is_exact and self._claimant.tried_everything
 
-    def _sums(self) -> ClaimantSums:
-        return ClaimantSums(self._placer, self._candidates, self._claimant.tasks)
+    def _bounds(self) -> ClaimantBounds:
+        return ClaimantBounds(self._placer, self._candidates, self._claimant.tasks)
 
     def _find_quicker(self, slow: Outcome) -> bool:
         """Look for a plan of the same rank whose victims all stop much sooner. Returns whether there is one."""
@@ -262,7 +265,7 @@ class Plan:
             return False
         candidates.longest_grace, self._best = longest, None
         with self._afresh():
-            if self._place_somehow():
+            if self._find_first_plan():
                 self._finish()
         if self._best:
             self._improve()

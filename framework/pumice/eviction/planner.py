@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from pumice.eviction.candidates import Actions, Candidates
-from pumice.eviction.comebacks import Comebacks
 from pumice.eviction.evictor import Evictor
-from pumice.eviction.least_loss import MOST_PODS
+from pumice.eviction.least_loss import ALWAYS_EXACT, MOST_PODS
 from pumice.eviction.plan import Outcome, Plan
 from pumice.eviction.pod_priority import LowerPods
 from pumice.eviction.pools import Pool, Pools
+from pumice.eviction.return_preemptions import ReturnPreemptions
 from pumice.eviction.short_resources import (
-    FIRST_CUT,
+    ANY_SHORT,
     Entitlement,
     Short,
     entitlement,
@@ -117,7 +117,7 @@ class EvictionPlanner:
         owed = self.entitlement(job, request, actions) if "reclaim" in actions else None
         if owed and owed.resources is None:
             return LostBid(owed.refusals[0], [each.until or SHARES for each in owed.refusals], owed.refusals[1:])
-        candidates = self.candidates(transaction, job, request, actions, FIRST_CUT if owed else Short())
+        candidates = self.candidates(transaction, job, request, actions, ANY_SHORT if owed else Short())
         if not candidates.refusal:
             return candidates, owed
         # While nobody can be evicted, it makes no difference what the job is owed.
@@ -133,20 +133,28 @@ class EvictionPlanner:
         limited, allowed = short_under_limits(self._hooks, job, request), owed.resources or Short()
         best: Outcome | None = None
         tried: list[Candidates] = []
+        outcomes: list[Outcome | None] = []
         for short in sets_between(limited, possible & allowed) if limited <= allowed else ():
             with transaction.not_freeing(possible - short):
                 if not self._placer.could_fit(tasks, None, first.most_room):
                     continue
                 tried.append(candidates := self.candidates(transaction, job, request, first.actions, short))
                 may_reclaim = "preempt" in first.actions or not self._hooks.ask.may_reclaim(candidates.bid)
-                outcome = self._make(candidates, tasks, surplus) if may_reclaim and not candidates.refusal else None
+                if candidates.refusal or not may_reclaim:
+                    continue
+                outcomes.append(outcome := self._make(candidates, tasks, surplus))
                 is_final = outcome and (len(first.pool.tasks) > MOST_PODS or not outcome.victims)
                 if transaction.unfreed or not is_final:
                     transaction.rollback()
             best = outcome if outcome and (is_final or outcome.beats(best)) else best
             if is_final:
                 break
-        return best or self._failed_reclaim(first, owed, tried)
+        if best is None:
+            return self._failed_reclaim(first, owed, tried)
+        # A search that found nothing says nothing of what is possible, unless it could try every set.
+        bounds = [each.least_possible for each in outcomes if each and each.cost.rank == best.cost.rank]
+        is_unknown = None in outcomes and len(first.pool.tasks) > ALWAYS_EXACT
+        return best._replace(least_possible=0.0 if is_unknown else min(bounds))
 
     def _failed_reclaim(self, first: Candidates, owed: Entitlement, tried: list[Candidates]) -> LostBid:
         if owed.refusals and not tried:
@@ -168,13 +176,13 @@ class EvictionPlanner:
             return None
         if "preempt" in self.configured:
             parts = self._evictor, self._pools, self._placer
-            if (comebacks := Comebacks(*parts, candidates.groups, self.configured["preempt"])).lower:
-                candidates.losses.preempted_on_return = comebacks.preempted_by
-        is_valid = partial(self._holds_as_it_is, candidates, candidates.pool)
+            if (returns := ReturnPreemptions(*parts, candidates.groups, self.configured["preempt"])).lower:
+                candidates.losses.preempted_on_return = returns.preempted_by
+        is_valid = partial(self._is_granted_by_real_shortage, candidates, candidates.pool)
         with self._placer.without_diagnosis():
             return Plan(self._cluster.nodes, self._hooks, self._placer, candidates, tasks, is_valid).make(surplus)
 
-    def _holds_as_it_is(self, assumed: Candidates, pool: Pool, placements: dict[Task, Node]) -> bool:
+    def _is_granted_by_real_shortage(self, assumed: Candidates, pool: Pool, placements: dict[Task, Node]) -> bool:
         """Whether the plan in the transaction is also granted when it is judged by what really is short for it."""
         if "reclaim" not in assumed.actions:
             return True

@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from copy import copy
 from operator import attrgetter
+
+import numpy as np
 
 from pumice.eviction.evictor import Evictor
 from pumice.eviction.grants import JobGroup
@@ -12,12 +15,12 @@ from pumice.model.node import IntArray, NodeTable
 from pumice.model.pod_index import pod_priority
 from pumice.model.resources import PODS, add
 from pumice.model.task import Task
-from pumice.session.in_turn import InTurn
+from pumice.model.victim import may_be_victim
 from pumice.session.starts import Starts
 
 
 class Pool:
-    """Some running tasks, as they were before any victim was taken."""
+    """Some running tasks, and the room on their nodes as it was before any victim was taken."""
 
     def __init__(self, table: NodeTable, tasks: Iterable[Task]) -> None:
         self._table = table
@@ -26,36 +29,43 @@ class Pool:
         """The row of each task's node."""
         self.by_row: dict[int, list[Task]] = {}
         self.total: dict[str, int] = {}
-        self._freed: dict[str, IntArray] = {}
-        self._free_at_first = {name: array.copy() for name, array in table.free.arrays.items()}
+        self._held: dict[str, IntArray] = {}
+        self._free_at_first: dict[str, IntArray] = {}
         for task, row in zip(self.tasks, self.rows, strict=True):
             self.by_row.setdefault(row, []).append(task)
         for request, count in Counter([task.request for task in self.tasks]).items():
             add(self.total, request, count)
 
+    def as_of_now(self) -> "Pool":
+        """The same tasks beside the room that is free now, which differs from one job's turn to the next."""
+        pool = copy(self)
+        pool.read_free_room()
+        return pool
+
+    def read_free_room(self) -> None:
+        self._free_at_first = {name: array.copy() for name, array in self._table.free.arrays.items()}
+
     def free_at_first(self, resource: str) -> IntArray:
-        """What each node had free when the pool was made."""
         return self._free_at_first.get(resource, self._table.free[resource])
 
     def free(self, resource: str) -> IntArray:
         """What each node would have free without any of these tasks."""
         if not self.tasks:
             return self._table.free[resource]
-        if resource not in self._freed:
-            free = self._freed[resource] = self.free_at_first(resource).copy()
+        if resource not in self._held:
+            held = self._held[resource] = np.zeros(len(self._table), np.int64)
             for row, tasks in self.by_row.items():
-                free[row] += len(tasks) if resource == PODS else sum([task.request.get(resource, 0) for task in tasks])
-        return self._freed[resource]
+                held[row] = len(tasks) if resource == PODS else sum([task.request.get(resource, 0) for task in tasks])
+        return self.free_at_first(resource) + self._held[resource]
 
 
 class Pools:
     """A cache of pools, since many waiting jobs look at the same victims. Clear it when an action ends."""
 
-    def __init__(self, cluster: Cluster, starts: Starts, evictor: Evictor, in_turn: InTurn) -> None:
+    def __init__(self, cluster: Cluster, starts: Starts, evictor: Evictor) -> None:
         self._cluster = cluster
         self._starts = starts
         self._evictor = evictor
-        self._in_turn = in_turn
         self._pools: dict[Hashable, Pool] = {}
         self._cache_key: object = None
         self.empty = Pool(cluster.nodes, ())
@@ -80,20 +90,20 @@ class Pools:
         self._cache_key, self._pools = None, {}
 
     def _pool(self, name: Hashable, tasks: Callable[[], Iterable[Task]]) -> Pool:
-        key = self._starts.count, self._evictor.count, [each.plan for each in self._in_turn.applied]
+        key = self._starts.count, self._evictor.count
         if key != self._cache_key:
             self._cache_key, self._pools = key, {}
         if name not in self._pools:
             self._pools[name] = Pool(self._cluster.nodes, tasks())
-        return self._pools[name]
+        pool = self._pools[name]
+        return pool.as_of_now() if pool.tasks else pool
 
 
 def _running(jobs: Iterable[Job]) -> list[Task]:
-    """A job that waits for claimed room is left out, since it would start without the pods that it lost meanwhile."""
     return [
         task
         for job in sorted(jobs, key=attrgetter("created", "key"))
-        if not (job.claim or job.problem)
+        if may_be_victim(job)
         for task in job.tasks.values()
-        if task.state.stays and task.node and task.node.exists
+        if task.state.stays and task.state.present and task.node and task.node.exists
     ]

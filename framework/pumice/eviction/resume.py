@@ -72,7 +72,7 @@ class Resume:
         tasks = self._cluster.tasks.values()
         marked = [task for task in tasks if task.job and task.state is RUNNING and claim_annotation.is_marked(task.pod)]
         for job, own in by_job(marked).items():
-            whole = self._evictor.victims_for(Transaction(self._cluster), None).can_spare(job, own) is False
+            whole = self._evictor.victims_for(Transaction(self._cluster), None).plugins_can_spare(job, own) is False
             told = Account.read((condition_of(own[0].pod, "DisruptionTarget") or {}).get("message", ""))
             cause = Cause("resume", told.why, choice=told.choice)
             self._evictor.complete(Victim(job, running_tasks(job) if whole else own, whole=whole), cause)

@@ -23,7 +23,7 @@ from pumice.placement.placer import Placer
 
 Short = frozenset[str]
 
-FIRST_CUT: Short = frozenset({PODS})
+ANY_SHORT: Short = frozenset({PODS})
 """No share or guarantee names it, so no set of short resources exposes more victims."""
 _MOST_SETS = 16
 

@@ -1,4 +1,4 @@
-"""The one eviction search: take victims on trial until a goal holds, then reprieve all that were not needed.
+"""The core of every eviction search: take victims on trial until a goal holds, then reprieve all that were not needed.
 
 The solver knows nothing of queues, nodes or priorities. Each kind of eviction brings its own candidates, the cheapest
 first, and its own goal. Victims that are chosen stay taken in the transaction, for the caller to commit or undo.

@@ -1,7 +1,7 @@
 """Who may be evicted in one search, whoever asks for it: how gangs are cut, the vetoes, and what a victim costs."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -14,13 +14,13 @@ from pumice.eviction.solver import Goal
 from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.dispatch import Hooks, HookSet
 from pumice.model.cluster import Cluster
-from pumice.model.job import Job
+from pumice.model.job import Job, by_job
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, PODS, Resources
-from pumice.model.task import CLAIMED, Task, requested_by
+from pumice.model.task import Task, requested_by
 from pumice.model.transaction import Transaction
-from pumice.model.victim import Victim, running_tasks
+from pumice.model.victim import Victim, claimed_tasks, running_tasks
 from pumice.session.clock import Clock
 
 Rank = tuple[Any, ...]
@@ -104,14 +104,31 @@ class Victims:
         self._bids = {bid.action: bid}
         self._order_keys: dict[Task | Job, Rank] = {}
         self._offered_ranks: dict[Victim, Rank] = {}
+        self._survives: dict[Hashable, bool] = {}
+        """By `Losses.restart_of`, whether the job goes on after that restart."""
         self._distances: dict[Queue, float] = {}
 
     # Cutting gangs
 
     def can_spare(self, job: Job, tasks: Sequence[Task]) -> bool | Reason:
+        """`plugins_can_spare`, also without the pods that the job's controller would stop along with these."""
+        if (answer := self.plugins_can_spare(job, tasks)) is not True:
+            return answer
+        for task in tasks:
+            if (restart := self.losses.restart_of(job, task)) is not None:
+                if restart not in self._survives:
+                    fallen = [each for each in self.losses.falling_with(job, (task,), False) if each.job is job]
+                    self._survives[restart] = len(fallen) < job.seated and self.plugins_can_spare(job, fallen) is True
+                if not self._survives[restart]:
+                    return False
+        return True
+
+    def plugins_can_spare(self, job: Job, tasks: Sequence[Task]) -> bool | Reason:
         """Whether the job can go on without these pods. A Reason says that a plugin failed to answer."""
         if job.workload or job.goes_whole:  # A Workload's quota is for all of its pods.
             return False
+        if job.claim:  # Pods that wait for claimed room count as members, but cannot replace those that go.
+            tasks = [*tasks, *claimed_tasks(job)]
         bid = self.bid_against(job)
         answer: bool | Reason | None = self._hooks_for(bid).ask.can_spare(bid, job, tasks)
         return True if answer is None else answer
@@ -148,15 +165,13 @@ class Victims:
 
     def split(self, job: Job) -> Reason | None:
         """Why the job must not be left as the transaction's victims leave it: with some pods, but too few."""
-        if not job.seated:
+        if not job.seated or (job.claim and not running_tasks(job)):
             return None
         transaction = self.transaction
         mark, own = transaction.mark(), [victim for victim in transaction.victims if victim.job is job]
         for victim in reversed(own):
             transaction.give_back(victim)
-        # Pods that wait for claimed room count as members, but cannot take the place of those that go.
-        coming = [task for task in job.tasks.values() if task.state is CLAIMED] if job.claim else []
-        spare = self.can_spare(job, [*(task for victim in own for task in victim.tasks), *coming])
+        spare = self.plugins_can_spare(job, [task for victim in own for task in victim.tasks])
         transaction.rollback(mark)
         return None if spare is True else spare or _SPLITS_GANG
 
@@ -180,7 +195,15 @@ class Victims:
         return self.longest_grace == inf or all(task.grace_period <= self.longest_grace for task in tasks)
 
     def objection(self, victim: Victim) -> Reason | None:
-        """Why the victim may not go, with the transaction's victims gone."""
+        """Why the victim may not go, with the transaction's victims gone. Vetoes also protect what falls with it."""
+        veto = self._veto(victim)
+        fallen = () if veto or victim.quota else self.losses.falling_with(victim.job, victim.tasks, victim.whole)
+        if len(fallen) > len(victim.tasks):
+            others = (Victim(job, tasks) for job, tasks in by_job(fallen).items() if tuple(tasks) != victim.tasks)
+            return next(filter(None, map(self._veto, others)), None)
+        return veto
+
+    def _veto(self, victim: Victim) -> Reason | None:
         job, bid = victim.job, self.bid_against(victim.job)
         if not (job.preemptable and all(task.preemptable for task in victim.tasks)):
             return _UNPREEMPTABLE

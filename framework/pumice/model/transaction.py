@@ -157,7 +157,7 @@ class Transaction:
             self.unfreed = frozenset()
 
     def count_promises_from(self, stage: Stage) -> None:
-        """Leave all jobs out of it that have not come so far."""
+        """Count only what `enqueue` has promised to the jobs that have reached this stage."""
         promises = self._cluster.promises
         self._log.append(partial(setattr, promises, "counts_from", promises.counts_from))
         promises.counts_from = stage

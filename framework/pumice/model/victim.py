@@ -7,7 +7,7 @@ from pumice.errors import PluginError
 from pumice.model.job import Claim, Job
 from pumice.model.queue import by_resource
 from pumice.model.resources import Resources, total_of
-from pumice.model.task import BINDING, RUNNING, Task
+from pumice.model.task import BINDING, CLAIMED, RUNNING, Task
 from pumice.model.workload import Reservation
 
 
@@ -71,6 +71,16 @@ def _checked(tasks: Iterable[Task]) -> tuple[Task, ...]:
 def running_tasks(job: Job) -> list[Task]:
     """The job's pods that can be evicted: those that are bound, or about to be."""
     return [task for task in job.tasks.values() if task.state in (BINDING, RUNNING)]
+
+
+def claimed_tasks(job: Job) -> list[Task]:
+    """The job's pods that wait for room which it has claimed."""
+    return [task for task in job.tasks.values() if task.state is CLAIMED]
+
+
+def may_be_victim(job: Job) -> bool:
+    """False if the job's minimum may be unknown, or waits for claimed room and would start without what it lost."""
+    return not job.problem and (job.claim is None or job.is_whole(without=claimed_tasks(job)))
 
 
 def whole_workload(job: Job, quota: Reservation) -> Victim:

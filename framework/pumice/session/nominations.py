@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 from pumice.model.cluster import FREED, Cluster
 from pumice.model.job import Job
-from pumice.model.task import CLAIMED, PENDING, Task
+from pumice.model.pod_index import pod_priority
+from pumice.model.task import CLAIMED, PENDING
 from pumice.model.transaction import Transaction
 
 
@@ -28,7 +29,9 @@ class Nominations:
         self.end()
         if nominees := self._cluster.nodes.nominees:
             priority = _lowest_priority(job)
-            if passed := [each for each in nominees.values() if each.state is CLAIMED and _priority(each) < priority]:
+            if passed := [
+                each for each in nominees.values() if each.state is CLAIMED and pod_priority(each) < priority
+            ]:
                 self._passing, self._was_passed = Transaction(self._cluster), True
                 for each in passed:
                     self._passing.remove_stand_in(each)
@@ -54,10 +57,6 @@ class Nominations:
 
 
 def _lowest_priority(job: Job) -> int:
+    """By the pods' own priorities: the other scheduler sees only those, and would preempt by them."""
     waiting = (task for task in job.tasks.values() if task.state in (PENDING, CLAIMED))
-    return min(map(_priority, waiting), default=job.priority)
-
-
-def _priority(task: Task) -> int:
-    """The pod's own priority, not its job's: the other scheduler sees only that, and would preempt by it."""
-    return int(task.pod.get("spec", {}).get("priority") or 0)
+    return min(map(pod_priority, waiting), default=job.priority)

@@ -6,7 +6,7 @@ from pumice.manifests.writes import Event
 from pumice.testing.checker.coverage import Check
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.jobs import Job
-from pumice.testing.checker.moment import Moment, smallest_reprieves, why_units_are_unknown
+from pumice.testing.checker.moment import Moment, smallest_reprieves, why_cuts_are_unknown, why_units_are_unknown
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.policy import Rules
 from pumice.testing.checker.rights import Unit
@@ -41,7 +41,9 @@ class CapabilityChecker:
             if all(self._over_since.get(queue, moment.now) + grace > moment.now for queue in queues):
                 raise BrokenPromise(7, "an eviction comes before the grace period is over", f"{lost}")
         for unit in units:
-            cause = moment.policy.unknown(Rules.GRANTS) or why_units_are_unknown(unit.job)
+            cause = (
+                moment.policy.unknown(Rules.GRANTS) or why_units_are_unknown(unit.job) or why_cuts_are_unknown(unit.job)
+            )
             if moment.coverage.count(Check.CAPABILITY, cause):
                 _check_is_needed(moment, unit, victims)
 
@@ -108,5 +110,6 @@ def _why_it_may_stay(moment: Moment, unit: Unit, placements: Placements) -> str 
     return (
         moment.policy.unknown(Rules.GRANTS)
         or why_units_are_unknown(unit.job)
+        or why_cuts_are_unknown(unit.job)
         or moment.vetoes.possible(unit.job, unit.pods, "converge", placements)
     )

@@ -9,7 +9,7 @@ from pumice.testing.checker.holders import Holders
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.losses import LossCheck
-from pumice.testing.checker.moment import Moment, smallest_reprieves, why_units_are_unknown
+from pumice.testing.checker.moment import Moment, smallest_reprieves, why_cuts_are_unknown, why_units_are_unknown
 from pumice.testing.checker.plans import Plans
 from pumice.testing.checker.pods import Placements, Pod, without
 from pumice.testing.checker.policy import Rules
@@ -127,7 +127,7 @@ def _check_none_could_be_spared(
     moment: Moment, rights: Rights, decision: Decision, after: Placements, cause: str | None
 ) -> None:
     for job in moment.world.gangs_of(decision.victims):
-        if skipped := cause or why_units_are_unknown(job):
+        if skipped := cause or why_units_are_unknown(job) or why_cuts_are_unknown(job):
             moment.coverage.count(Check.SPARED, skipped)
             continue
         lost = [pod for pod in decision.victims if pod in job.pods]

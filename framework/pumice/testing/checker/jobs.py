@@ -37,6 +37,8 @@ class Job:
     pods: list[Pod] = field(default_factory=list)
     goes_whole: bool = False
     """It may not lose its surplus alone."""
+    stops_other_pods: bool = False
+    """Its controller may stop more of its pods when one is evicted."""
     is_served: bool = True
     """False if its pods name a group that is missing, or that asks for what Pumice does not do."""
     most_members: int = 0

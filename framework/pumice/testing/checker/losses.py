@@ -7,7 +7,6 @@ the most that other victims could.
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pumice.manifests import kinds
 from pumice.testing.checker.amounts import dig, seconds
 from pumice.testing.checker.coverage import Check
 from pumice.testing.checker.ends import ROUNDING
@@ -70,10 +69,9 @@ class LossCheck:
         return self._rank(units), sum(self._loss(pod, job, +1) for pod, job in priced.items())
 
     def _may_be_priced_with(self, unit: Unit) -> list[tuple[Job, Pod]]:
-        """Its pods; its job's others, if they may fall with it; and whatever it may preempt on its return."""
+        """Its pods; its job's others, if their priorities differ; and whatever it may preempt on its return."""
         world, job = self._moment.world, unit.job
         takes_more = len({(pod.priority, pod.tags.get("volcano.sh/task-priority")) for pod in job.pods}) > 1
-        takes_more |= any(map(self._may_restart_its_job, unit.pods))
         priced = [(job, pod) for pod in (job.among(world.placements) if takes_more else unit.pods)]
         comes_back = self._moment.policy.runs("preempt") and any(_owners(pod) for pod in unit.pods)
         owns = any(owner["kind"] == "Pod" for pod in world.placements for owner in _owners(pod))
@@ -82,16 +80,6 @@ class LossCheck:
             pods = other.among(world.placements)
             priced += [(other, pod) for pod in pods if is_lower or any(o["kind"] == "Pod" for o in _owners(pod))]
         return priced
-
-    def _may_restart_its_job(self, pod: Pod) -> bool:
-        for owner in _owners(pod):
-            key, listed = f"{pod.namespace}/{owner['name']}", self._moment.world.listed
-            spec = dig(listed(kinds.VOLCANO_JOB).get(key), "spec")
-            if any(each.get("policies") for each in (spec, *dig(spec, "tasks"))):
-                return True
-            if dig(listed(kinds.BATCH_JOB).get(key), "spec").get("backoffLimit") == 0:
-                return True
-        return False
 
     def _loss(self, pod: Pod, job: Job, rounding: int) -> float:
         """At most with `rounding` +1, and at least with -1."""

@@ -133,6 +133,13 @@ def why_units_are_unknown(job: Job) -> str | None:
     return f"a job has {job.unknown_rule}" if job.unknown_rule else None
 
 
+def why_cuts_are_unknown(job: Job) -> str | None:
+    """Why the checker cannot tell which of the job's pods may be evicted without the others."""
+    if job.stops_other_pods:
+        return "a job's controller stops other pods with a victim"
+    return f"a job has {job.unknown_rule}" if job.unknown_rule else None
+
+
 def smallest_reprieves(job: Job, lost: Sequence[Pod], after: Placements, *, by_gangs: bool) -> list[tuple[Pod, ...]]:
     """The least that a victim could be given back of its lost pods. If none of these works, nothing larger does."""
     if job.among(after) or not by_gangs:

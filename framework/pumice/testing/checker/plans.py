@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.coverage import scheduler_limit
 from pumice.testing.checker.intentions import Intentions
 from pumice.testing.checker.jobs import Job
-from pumice.testing.checker.moment import Moment
+from pumice.testing.checker.moment import Moment, why_cuts_are_unknown
 from pumice.testing.checker.pods import Placements, Pod, requested, without
 from pumice.testing.checker.rights import ANY_SHORT, Rights, Unit
 
@@ -23,6 +24,7 @@ class Plans:
         self._intentions = intentions
         self._rights = rights
         job, world = rights.job, moment.world
+        self._owners = {each["uid"] for pod in world.placements for each in dig(pod.obj, "metadata", "ownerReferences")}
         claimants = {intentions.claimants.get(uid) for uid in intentions.claims}
         others = [other for other in (world.gangs() if job.is_workload else world.jobs.values()) if other is not job]
         self._jobs = [
@@ -68,7 +70,7 @@ class Plans:
                     continue
                 if moment.vetoes.certain(other, pods, action, placements):
                     continue
-                unknown = f"a job has {other.unknown_rule}" if other.unknown_rule else None
+                unknown = why_cuts_are_unknown(other) or self._owns_pods(pods)
                 if gap := unknown or self._tenure(other) or moment.vetoes.possible(other, pods, action, placements):
                     self.gap = gap
                 else:
@@ -88,6 +90,9 @@ class Plans:
         held = requested(left)
         is_surplus = other.is_whole(left) and all(held.get(r, 0) >= n for r, n in other.min_resources.items())
         return rights.may_preempt(other, is_surplus=is_surplus, surely=True)
+
+    def _owns_pods(self, pods: Sequence[Pod]) -> str | None:
+        return None if self._owners.isdisjoint(pod.uid for pod in pods) else "other pods fall with a victim"
 
     def _tenure(self, other: Job) -> str | None:
         """The loop guard's protection holds only against jobs that have lost pods themselves."""

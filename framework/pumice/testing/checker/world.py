@@ -88,6 +88,8 @@ class World:
                 self.workloads[pod.workload] = self.workload(pod.workload)
             if pod.workload:
                 self.workloads[pod.workload].pods.append(pod)
+            if pod.job and self._stops_others(pod):
+                self.jobs[pod.job].stops_other_pods = True
             if pod.node and pod.phase not in ("Succeeded", "Failed"):
                 (self.leaving if pod.deleting else self.placements)[pod] = pod.node
         for job in self.workloads.values():
@@ -135,6 +137,19 @@ class World:
             names.append(queue)
             queue = self.queues[queue].parent
         return names
+
+    def _stops_others(self, pod: Pod) -> bool:
+        for owner in (each for each in dig(pod.obj, "metadata", "ownerReferences") if each["kind"] == "Job"):
+            key = f"{pod.namespace}/{owner['name']}"
+            spec = dig(self.listed(kinds.VOLCANO_JOB).get(key), "spec")
+            policies = [policy for holder in (spec, *dig(spec, "tasks")) for policy in dig(holder, "policies")]
+            events = {event for policy in policies for event in (policy.get("event"), *dig(policy, "events"))}
+            if (
+                events & {"PodEvicted", "*"}
+                or dig(self.listed(kinds.BATCH_JOB).get(key), "spec").get("backoffLimit") == 0
+            ):
+                return True
+        return False
 
     def _job(self, key: str, group: Json) -> Job:
         spec, classes = dig(group, "spec"), self.listed(kinds.PRIORITY_CLASS)

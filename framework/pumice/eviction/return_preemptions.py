@@ -20,7 +20,7 @@ from pumice.placement.placer import Placer
 _VICTIMS_KEPT = 256
 
 
-class Comebacks:
+class ReturnPreemptions:
     """Guesses the second round of evictions by sums, since a whole plan for each possible victim would cost too much.
 
     Suppose that `a` and `b` would lose about the same, but `b`'s queue also runs a job of lower priority on a node that

@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 
 from pumice.eviction.candidates import Candidates
-from pumice.eviction.least_loss import Arithmetic, Lack
+from pumice.eviction.least_loss import Conditions, Lack
 from pumice.eviction.victims import Rank
 from pumice.model.node import FloatArray, IntArray
 from pumice.model.queue import ROOT
@@ -97,7 +97,7 @@ class _MissingSlots:
         return gained >= self.count
 
 
-class ClaimantSums:
+class ClaimantBounds:
     """What one claimant lacks on the nodes and under its queues' limits."""
 
     def __init__(self, placer: Placer, candidates: Candidates, tasks: Sequence[Task]) -> None:
@@ -106,12 +106,12 @@ class ClaimantSums:
         self._missing = [each for each in shapes if each.count > 0]
         self._short = [(each, name) for each in self._missing for name in each.request if each.is_ever_short(name)]
 
-    def arithmetic(self) -> Arithmetic:
+    def conditions(self) -> Conditions:
         """For the exact search. Call it while no victim is taken."""
         lacks = [each.lack(name) for each, name in self._short]
         if (limit := self._candidates.limit()) and limit.queue:
             lacks += [Lack(amount, partial(_counted, limit, name)) for name, amount in excess_of(limit).items()]
-        return Arithmetic(
+        return Conditions(
             [lack for lack in lacks if lack.amount > 0],
             lambda task: any(lack.freed_by(task) for lack in lacks),
             lambda tasks: all(each.suffices(tasks) for each in self._missing),
