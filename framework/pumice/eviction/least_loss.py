@@ -115,10 +115,10 @@ def take_cheapest(victims: Victims, tasks: Sequence[Task], goal: Goal, condition
     greedy = solve(victims.offer(tasks), goal, transaction, victims.invariant)
     to_beat = victims.cost(greedy) if greedy else None
     transaction.rollback(mark)
-    found, is_exact = least_loss(victims, tasks, goal, to_beat, conditions)
+    found = least_loss(victims, tasks, goal, to_beat, conditions).victims
     for victim in found or greedy or ():
         transaction.take(victim)
-    if found and not is_exact:
+    if found:
         reprieve(found, goal, transaction, victims.invariant)
     return bool(found or greedy)
 

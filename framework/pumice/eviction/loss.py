@@ -21,6 +21,8 @@ RESTART_SECONDS = 300
 
 _WHOLE_CLUSTER = 2**80
 """The size of a pod that asks for all of some resource."""
+_SMALLEST = 2**50
+"""Large enough to show in a plan's loss, which is a float."""
 _PARTITION = "volcano.sh/partition-id"
 
 Preempted = Callable[[Job, Sequence[Task]], Iterable[Task]]
@@ -45,7 +47,7 @@ class Losses:
         if request not in self._sizes:
             total = self._cluster.nodes.total
             shares = [amount * (_WHOLE_CLUSTER // total[name]) for name, amount in request.items() if total.get(name)]
-            self._sizes[request] = max(1, *shares, 0)
+            self._sizes[request] = max([_SMALLEST, *shares])
         return self._sizes[request]
 
     def seconds(self, task: Task) -> int:

@@ -248,8 +248,8 @@ class Plan:
         self._claimant.begin_stage()
         to_beat = self._best.cost if self._best else None
         result = least_loss(self._candidates, tasks, is_new_best, to_beat, self._bounds().conditions())
-        if result.victims and self._best and not result.is_exact:
-            with self._afresh():  # A search that was cut short may have stopped at a set with a needless victim.
+        if result.victims and self._best:
+            with self._afresh():  # The search may have been cut short at a set with a needless victim.
                 self._best.apply(self._transaction)
                 self._finish()
         return result.is_exact and self._claimant.tried_everything

@@ -1,0 +1,251 @@
+conf:
+  actions: enqueue, allocate, backfill, preempt, reclaim
+  configurations:
+  - name: allocate
+    arguments: {gatherAfter: 24h}
+  - name: preempt
+    arguments: {allowWholeBundle: true}
+  tiers:
+  - plugins:
+    - {name: gang}
+  - plugins:
+    - {name: priority}
+    - {name: capacity, enableHierarchy: false}
+steps:
+- objects:
+  - apiVersion: scheduling.k8s.io/v1
+    kind: PriorityClass
+    metadata: {name: priority-0}
+    value: 0
+  - apiVersion: scheduling.k8s.io/v1
+    kind: PriorityClass
+    metadata: {name: priority-10}
+    value: 10
+  - apiVersion: scheduling.k8s.io/v1
+    kind: PriorityClass
+    metadata: {name: priority-20}
+    value: 20
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: n0
+      labels: {kubernetes.io/hostname: n0, zone: z0, rack: r0, pool: main}
+    status:
+      allocatable: {cpu: '2', pods: '3'}
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: n1
+      labels: {kubernetes.io/hostname: n1, zone: z1, rack: r0, pool: main}
+    status:
+      allocatable: {cpu: '3', pods: '110'}
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: n2
+      labels: {kubernetes.io/hostname: n2, zone: z0, rack: r1, pool: main}
+    status:
+      allocatable: {cpu: '2', pods: '110'}
+  - apiVersion: v1
+    kind: Node
+    metadata:
+      name: n3
+      labels: {kubernetes.io/hostname: n3, zone: z1, rack: r1, pool: main}
+    status:
+      allocatable: {cpu: '4', pods: '110'}
+  - apiVersion: scheduling.volcano.sh/v1beta1
+    kind: Queue
+    metadata: {name: q0}
+    spec: {parent: root, weight: 3}
+  - apiVersion: scheduling.volcano.sh/v1beta1
+    kind: Queue
+    metadata: {name: q2}
+    spec:
+      parent: root
+      weight: 2
+      deserved: {cpu: '3'}
+  - apiVersion: batch.volcano.sh/v1alpha1
+    kind: Job
+    metadata: {name: j1}
+    spec:
+      schedulerName: pumice
+      minAvailable: 1
+      tasks:
+      - name: a
+        replicas: 3
+        minAvailable: 1
+        template:
+          metadata:
+            labels: {app: j1-a, team: x}
+            annotations: {}
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '1'}
+            schedulerName: pumice
+            terminationGracePeriodSeconds: 0
+      queue: q0
+      priorityClassName: priority-0
+  - apiVersion: scheduling.volcano.sh/v1beta1
+    kind: PodGroup
+    metadata: {name: j2}
+    spec: {minMember: 1, queue: q0, priorityClassName: priority-10}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: j2-a}
+    spec:
+      replicas: 1
+      selector:
+        matchLabels: {app: j2-a, team: y}
+      template:
+        metadata:
+          labels: {app: j2-a, team: y}
+          annotations: {scheduling.k8s.io/group-name: j2, volcano.sh/task-spec: a}
+        spec:
+          containers:
+          - name: main
+            image: pause
+            resources: {}
+          schedulerName: pumice
+          terminationGracePeriodSeconds: 30
+  - apiVersion: batch.volcano.sh/v1alpha1
+    kind: Job
+    metadata: {name: j3}
+    spec:
+      schedulerName: pumice
+      minAvailable: 1
+      tasks:
+      - name: a
+        replicas: 2
+        minAvailable: 1
+        template:
+          metadata:
+            labels: {app: j3-a, team: y}
+            annotations: {}
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '1'}
+            schedulerName: pumice
+            terminationGracePeriodSeconds: 0
+      queue: q0
+      priorityClassName: priority-0
+  seconds: 100
+  restart: false
+  faults: []
+- objects:
+  - apiVersion: batch.volcano.sh/v1alpha1
+    kind: Job
+    metadata: {name: j4}
+    spec:
+      schedulerName: pumice
+      minAvailable: 1
+      tasks:
+      - name: a
+        replicas: 1
+        minAvailable: 0
+        template:
+          metadata:
+            labels: {app: j4-a, team: y}
+            annotations: {}
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '1'}
+            schedulerName: pumice
+            terminationGracePeriodSeconds: 0
+      queue: q2
+      priorityClassName: priority-10
+  - apiVersion: batch.volcano.sh/v1alpha1
+    kind: Job
+    metadata: {name: j5}
+    spec:
+      schedulerName: pumice
+      minAvailable: 1
+      tasks:
+      - name: a
+        replicas: 1
+        minAvailable: 0
+        template:
+          metadata:
+            labels: {app: j5-a, team: x}
+            annotations: {}
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '1'}
+            schedulerName: pumice
+            terminationGracePeriodSeconds: 5
+      queue: q2
+      priorityClassName: priority-20
+  seconds: 100
+  restart: false
+  faults: []
+- objects:
+  - apiVersion: scheduling.volcano.sh/v1beta1
+    kind: PodGroup
+    metadata: {name: j6}
+    spec: {minMember: 1, queue: q0, priorityClassName: priority-20}
+  - apiVersion: v1
+    kind: Pod
+    metadata:
+      name: j6-a-0
+      labels: {app: j6-a, team: x}
+      annotations: {scheduling.k8s.io/group-name: j6, volcano.sh/task-spec: a}
+    spec:
+      containers:
+      - name: main
+        image: pause
+        resources:
+          requests: {cpu: '2'}
+      schedulerName: pumice
+      terminationGracePeriodSeconds: 30
+  seconds: 100
+  restart: false
+  faults: []
+- objects:
+  - apiVersion: batch.volcano.sh/v1alpha1
+    kind: Job
+    metadata: {name: j7}
+    spec:
+      schedulerName: pumice
+      minAvailable: 1
+      tasks:
+      - name: a
+        replicas: 1
+        minAvailable: 0
+        template:
+          metadata:
+            labels: {app: j7-a, team: y}
+            annotations: {}
+          spec:
+            containers:
+            - name: main
+              image: pause
+              resources:
+                requests: {cpu: '2'}
+            schedulerName: pumice
+            terminationGracePeriodSeconds: 30
+      queue: q2
+      priorityClassName: priority-20
+  - apiVersion: v1
+    kind: Pod
+    metadata: {name: other-8}
+    spec:
+      containers:
+      - name: main
+        image: pause
+        resources:
+          requests: {cpu: '2'}
+      nodeName: n3
+  seconds: 100
+  restart: false
+  faults: []
