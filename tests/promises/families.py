@@ -6,7 +6,17 @@ from functools import partial
 from random import Random
 
 from pumice.testing.checker import Check, Coverage
-from tests.promises import aged_victims, broken_gangs, crowded, rings, streams, timed, unequal_victims
+from tests.promises import (
+    aged_victims,
+    both_apis,
+    broken_gangs,
+    crowded,
+    crowded_racks,
+    rings,
+    streams,
+    timed,
+    unequal_victims,
+)
 from tests.promises.scenario import Ingredients, Scenario
 
 
@@ -77,6 +87,8 @@ FAMILIES = CROWDED | {
     "fit-nodes": Family(
         partial(timed.of_workloads, with_nodes=True), (Check.WORKLOAD_STARTS, Check.IDLE_NODES, Check.JOBS_FINISH), 10
     ),
+    "crowded-racks": Family(crowded_racks.scenario, (Check.WORKLOAD_CLEARS_NODES, Check.WORKLOAD_POLICY)),
+    "both-apis": Family(both_apis.scenario, (Check.JOB_STARTS, Check.WORKLOAD_GANG)),
     "unequal-victims": Family(unequal_victims.scenario, (Check.SPARED, Check.GRANT)),
     "least-loss": Family(partial(aged_victims.scenario, nodes=2), (*_RECLAIM, Check.LEAST_LOSS), 30),
     "least-loss-larger": Family(partial(aged_victims.scenario, nodes=4), _RECLAIM, 5),

@@ -70,6 +70,17 @@ MUTANTS = {
         returns="[task for task in self._cluster.tasks.values() if task.state.stays]",
         try_first="estimates",
     ),
+    "workloads-take-victims-in-one-order": Mutant(
+        "pumice.admission.preemption:_Search._by_domain", returns="None", try_first="crowded-racks"
+    ),
+    "workloads-take-only-short-quota": Mutant(
+        "pumice_plugins.capacity.candidates:_allowed",
+        replaces=("job in demand.in_the_way", "False"),
+        try_first="crowded-racks",
+    ),
+    "workloads-take-guarantees": Mutant(
+        "pumice_plugins.shares:SharePolicy.workload_allocatable", returns="None", try_first="both-apis"
+    ),
     "no-pod-loop-guard": Mutant("pumice.eviction.loop_guards:PodLoopGuard.veto", returns="None", try_first="pod-ring"),
     "no-workload-loop-guard": Mutant(
         "pumice.eviction.loop_guards:WorkloadLoopGuard.veto", returns="None", try_first="workload-ring"

@@ -55,6 +55,7 @@ class AdmissionContext:
         self.cluster = cluster
         self.ledger = cluster.ledger
         self.hooks = hooks
+        self.placer = placer
         self.evictor = evictor
         self.clock = clock
         self.outbox = outbox

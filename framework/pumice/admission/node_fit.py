@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from pumice.admission.context import AdmissionContext
+from pumice.admission.node_obstacles import NodeObstacles
 from pumice.hooks.workload_answers import Proposal
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
@@ -20,6 +21,7 @@ class NodeFitCheck:
         self._lasts = lasts
         self._context = context
         self._proposal = proposal
+        self.obstacles = NodeObstacles(context, proposal)
 
     @classmethod
     def needed_for(cls, context: AdmissionContext, proposal: Proposal) -> "NodeFitCheck | None":

@@ -32,7 +32,7 @@ def in_place_of_overruns(context: AdmissionContext, job: Job, refusal: Reason | 
     ]
     run = Run(candidates, lambda: context.fits(proposal.queue, proposal.usage))
     nodes = NodeFitCheck.needed_for(context, proposal)
-    found = find_preemption(context, proposal, fits_nodes=nodes.fits_without if nodes else None, runs=[run])
+    found = find_preemption(context, proposal, nodes=nodes, runs=[run])
     proposal.victims = found.victims
     return proposal if found.victims and not context.passing.objection(proposal) else None
 

@@ -3,7 +3,8 @@
 from __future__ import annotations  # Or those of inner functions would be evaluated at every call.
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -18,6 +19,7 @@ from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
 from pumice.model.workload import PodSet, Workload
 
+_MOST_FLAVOR_CHOICES = 64
 _BORROW_BACKOFF = Reason(
     "it recently lost what it had preempted for, so it does not preempt in order to borrow", "BorrowBackOff"
 )
@@ -40,33 +42,7 @@ def propose(
     """The proposal for all of a Workload's pods; failing that, for as many as partial admission finds room for."""
 
     def attempt(pod_sets: tuple[PodSet, ...]) -> Proposal:
-        searches: list[tuple[Demand, Preemption]] = []
-
-        def what_if(demand: Demand, measure: Callable[[], int]) -> tuple[Sequence[Candidate], int]:
-            found = find_preemption(context, demand, measure) if evicting else Preemption((), measure())
-            searches.append((demand, found))
-            return found.victims, found.measured
-
-        asked = Attempt(job, workload, queue, pod_sets, cursor, what_if)
-        proposal: Proposal | None = context.hooks.ask.assign_flavors(asked, context.rules)
-        if proposal is None:  # Kueue's rules always answer, unless they fail.
-            reason = context.hooks.faults.last
-            context.retry_when_lifted(queue, reason)
-            return Proposal(job, workload, queue, {}, (), reason=reason)
-        checks_nodes = queue.checks_nodes or bool(context.ledger.let_go)
-        if proposal.allotments and (proposal.contested or checks_nodes) and (evicting or not proposal.contested):
-            # A request for one pair has already been searched for, to rank its flavor.
-            same = next((found for demand, found in searches if demand.usage == proposal.usage), None)
-            if same and not checks_nodes:
-                _set_victims(proposal, same.victims, same.veto)
-            else:
-                find_victims(context, proposal)
-        if proposal.victims and proposal.height and workload.borrow_backoff_until > context.clock.now:
-            _set_victims(proposal, (), _BORROW_BACKOFF)
-        if is_viable(proposal) and (reserved := context.passing.objection(proposal)):
-            _set_victims(proposal, (), reserved)
-            proposal.reason = proposal.reason or reserved
-        return proposal
+        return _FlavorSearch(context, job, workload, queue, pod_sets, evicting).run(cursor)
 
     full = attempt(workload.pod_sets)
     if evicting and not is_viable(full) and job in context.reservations.of:
@@ -88,15 +64,121 @@ def propose(
     return tried.get(fewest, full)
 
 
-def find_victims(context: AdmissionContext, proposal: Proposal) -> None:
+class _FlavorSearch:
+    """Finds flavors on which some pod sets could start.
+
+    The policy chooses flavors by quota, one resource at a time. Its choice may then lack nodes, or victims for all
+    resources at once. So it is asked again without those flavors.
+    """
+
+    def __init__(
+        self,
+        context: AdmissionContext,
+        job: Job,
+        workload: Workload,
+        queue: QuotaQueue,
+        pod_sets: tuple[PodSet, ...],
+        evicting: bool,
+    ) -> None:
+        self._context = context
+        self._attempt = Attempt(job, workload, queue, pod_sets, (), self._what_if)
+        self._evicting = evicting
+        self._checks_nodes = queue.checks_nodes or bool(context.ledger.let_go)
+        self._searches: list[tuple[Demand, Preemption]] = []
+
+    def run(self, cursor: Cursor) -> Proposal:
+        first = self._assign(replace(self._attempt, cursor=cursor) if cursor else self._attempt)
+        fitted_quota = not first.contested
+        self._complete(first)
+        if first.reason is None or not first.allotments or cursor or len(first.queue.flavors) < 2:
+            return first
+        if first.victims:
+            is_worth_it = fitted_quota and first.queue.policy.next_flavor_if_preempting
+        else:
+            is_worth_it = self._checks_nodes or (not first.cursor and self._only_seemed_to_have_victims(first))
+        return self._best_other(first) if is_worth_it else first
+
+    def _only_seemed_to_have_victims(self, refused: Proposal) -> bool:
+        """Whether its one flavor was chosen because each resource alone has victims.
+
+        Where quota alone decides among several pod sets or resource groups, Kueue's first choice stands.
+        """
+        with_victims = {key for demand, found in self._searches if found.victims for key in demand.contested}
+        has_one_flavor = len(refused.allotments) == 1 and len(set(refused.allotments[0].flavors.values())) == 1
+        return has_one_flavor and len(refused.contested) > 0 and with_victims.issuperset(refused.contested)
+
+    def _best_other(self, first: Proposal) -> Proposal:
+        """The first proposal that needs no victims, as far as `flavorFungibility` looks; else the first viable one."""
+        policy, best = first.queue.policy, first
+        for other in self._others(first):
+            is_after_preemption = best.victims and policy.prefers_preemption and other.height > best.height
+            if best.victims and (other.contested or is_after_preemption):
+                continue
+            self._complete(other)
+            if other.reason is None or (other.victims and not best.victims):
+                best, other.cursor = other, first.cursor
+                if not (other.victims and policy.next_flavor_if_preempting):
+                    break
+        return best
+
+    def _others(self, first: Proposal) -> Iterator[Proposal]:
+        """The policy's next choices: without one of the first's flavors for one pod set, and so on, breadth first."""
+        none = self._attempt.excluded
+        parents, asked, seen = deque([(none, first)]), {none}, {first.allotments}
+        while parents:
+            before, parent = parents.popleft()
+            for choice in [(each.name, flavor) for each in parent.allotments for flavor in each.flavors.values()]:
+                if (excluded := before | {choice}) in asked:
+                    continue
+                if len(asked) > _MOST_FLAVOR_CHOICES:
+                    return
+                asked.add(excluded)
+                other = self._assign(replace(self._attempt, excluded=excluded))
+                if other.allotments and other.allotments not in seen:
+                    seen.add(other.allotments)
+                    parents.append((excluded, other))
+                    yield other
+
+    def _assign(self, attempt: Attempt) -> Proposal:
+        context = self._context
+        proposal: Proposal | None = context.hooks.ask.assign_flavors(attempt, context.rules)
+        if proposal is None:  # Kueue's rules always answer, unless they fail.
+            reason = context.hooks.faults.last
+            context.retry_when_lifted(attempt.queue, reason)
+            return Proposal(attempt.job, attempt.workload, attempt.queue, {}, (), reason=reason)
+        return proposal
+
+    def _what_if(self, demand: Demand, measure: Callable[[], int]) -> tuple[Sequence[Candidate], int]:
+        found = find_preemption(self._context, demand, measure) if self._evicting else Preemption((), measure())
+        self._searches.append((demand, found))
+        return found.victims, found.measured
+
+    def _complete(self, proposal: Proposal) -> None:
+        """Give a proposal the victims that it needs, or the reason why it cannot be served."""
+        context, checks_nodes = self._context, self._checks_nodes
+        if proposal.allotments and (proposal.contested or checks_nodes) and (self._evicting or not proposal.contested):
+            # A request for one pair has already been searched for, to rank its flavor.
+            same = next((found for demand, found in self._searches if demand.usage == proposal.usage), None)
+            if same and not checks_nodes:
+                _set_victims(proposal, same.victims, same.veto)
+            else:
+                find_victims(context, proposal, evicting=self._evicting)
+        if proposal.victims and proposal.height and proposal.workload.borrow_backoff_until > context.clock.now:
+            _set_victims(proposal, (), _BORROW_BACKOFF)
+        if is_viable(proposal) and (reserved := context.passing.objection(proposal)):
+            _set_victims(proposal, (), reserved)
+            proposal.reason = proposal.reason or reserved
+
+
+def find_victims(context: AdmissionContext, proposal: Proposal, *, evicting: bool = True) -> None:
     """Give a proposal the victims that it needs on its flavors; or leave it with a reason and none."""
     nodes = NodeFitCheck.needed_for(context, proposal)
     if nodes and not proposal.contested:
         if (no_room := nodes.objection(())) is None:
             return
         proposal.reason, proposal.contested = no_room, tuple(proposal.usage)
-    if proposal.contested:
-        found = find_preemption(context, proposal, fits_nodes=nodes.fits_without if nodes else None)
+    if evicting and (proposal.contested or nodes):
+        found = find_preemption(context, proposal, nodes=nodes)
         _set_victims(proposal, found.victims, found.veto)
 
 

@@ -13,7 +13,7 @@ from pumice.model.node import IntArray
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, PODS
 from pumice.model.stand_in import stand_in_job
-from pumice.model.task import BINDING, LEAVING, RUNNING, Task
+from pumice.model.task import LEAVING, PENDING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.workload import Reservation, Workload
 from pumice.placement.placer import Placer
@@ -130,7 +130,7 @@ class StandIns:
     def surely_lacks_room(self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom]) -> bool:
         """A quick test for a search for victims, which asks after each one. It leaves out expected pods."""
         self.clear()
-        going = (task for job in {*without, *self._cluster.ledger.leaving} for task in self._pods_of(job))
+        going = (task for job in {*without, *self._cluster.ledger.leaving} for task in self.pods_of(job))
         reserved = [each.plan.room.needs for each in beside if each.plan.room]
         return self._lacks_room_by_sums(proposal, reserved, [task for task in going if task.state.stays])
 
@@ -157,7 +157,7 @@ class StandIns:
         """Whether pods have arrived on other nodes than their stand-ins had. Room that seemed taken may be free."""
         were_wrong, self._foreign = False, None
         for job, guesses in list(self._guessed.items()):
-            pods = job.tasks.values() or self._pods_of(job)
+            pods = job.tasks.values() or self.pods_of(job)
             rows = tuple(sorted(task.node.row for task in pods if task.node and task.state.stays))
             if len(rows) >= max(map(len, guesses)) or job not in self._cluster.ledger.unplaced:
                 were_wrong |= self._guessed.pop(job) != {rows}
@@ -179,8 +179,8 @@ class StandIns:
         if gone != self._gone or expected[: len(self._arrived)] != self._arrived:
             self.clear()
             self._gone = gone
-            for task in (task for job in gone for task in self._pods_of(job) if task.state in (BINDING, RUNNING)):
-                self._transaction.move(task, LEAVING, task.node)
+            for task in (task for job in gone for task in self.pods_of(job) if task.state.stays):
+                self._transaction.move(task, *((LEAVING, task.node) if task.state.present else (PENDING, None)))
         for arrival in expected[len(self._arrived) :]:
             mark = self._transaction.mark()
             try:
@@ -206,7 +206,7 @@ class StandIns:
 
     def _missing_pods(self, arrival: _Arrival) -> Iterator[Task]:
         job, workload, quota = arrival
-        placed = [task for task in self._pods_of(job) if task.state.stays] if quota is workload.reservation else []
+        placed = [task for task in self.pods_of(job) if task.state.stays] if quota is workload.reservation else []
         for allotment in quota.allotments:
             if (name := allotment.name) not in workload.templates:
                 continue  # It was admitted before its spec became unreadable.
@@ -218,7 +218,8 @@ class StandIns:
                 task.join_pod_set(name, flavored(task.node_rules, quota, name))
                 yield task
 
-    def _pods_of(self, job: Job) -> list[Task]:
+    def pods_of(self, job: Job) -> list[Task]:
+        """A Workload's pods, whichever scheduler they name."""
         if job.workload and all(pod_set.ours for pod_set in job.workload.pod_sets):
             return list(job.tasks.values())
         if self._foreign is None:

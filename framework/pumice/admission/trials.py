@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from pumice.admission.context import AdmissionContext
+from pumice.admission.proposals import propose
 from pumice.hooks.workload_answers import Proposal
 from pumice.model.job import Job
 from pumice.model.pending_workloads import position_of
 from pumice.model.quota import QuotaQueue
 from pumice.model.transaction import Transaction
+from pumice.model.victim import whole_workload
 
 
 class AdmissionTrials:
-    """Tries Workloads against the quota that is free, without preempting."""
+    """Tries Workloads against the quota that is free. Only a gang that lets go may count on preempting."""
 
     def __init__(self, context: AdmissionContext) -> None:
         self._context = context
@@ -49,6 +51,16 @@ class AdmissionTrials:
                 and self._fits_nodes(proposal, [job])
                 for proposal in self._context.free_quota.proposals(job, workload, held.queue)
             )
+
+    def could_preempt_afresh(self, job: Job) -> bool:
+        """Whether an admitted Workload could start by preempting if it gave up its quota and its pods."""
+        workload = job.workload
+        assert workload
+        if not (held := workload.reservation) or held.queue.inactive or not held.queue.checks_nodes:
+            return False
+        with Transaction(self._context.cluster) as transaction, self._context.stand_ins:
+            transaction.take(whole_workload(job, held))
+            return bool(propose(self._context, job, workload, held.queue).victims)
 
     def _fits_nodes(self, proposal: Proposal, without: Sequence[Job]) -> bool:
         stand_ins, passing = self._context.stand_ins, self._context.passing

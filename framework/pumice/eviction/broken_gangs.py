@@ -50,6 +50,8 @@ class AdmissionTrials(Protocol):
 
     def fits_other_flavors(self, job: Job) -> bool: ...
 
+    def could_preempt_afresh(self, job: Job) -> bool: ...
+
 
 class BrokenGangs:
     """Gives each broken gang `heal_within` seconds to get its minimum back, and then decides whether it lets go."""
@@ -128,8 +130,9 @@ class BrokenGangs:
             return False
         if self._places_elsewhere(job):
             return True
-        has_all_pods = job.is_whole(adding=list(job.pending))
-        return has_all_pods and job.workload is not None and self._workloads.fits_other_flavors(job)
+        if not (job.workload and job.is_whole(adding=list(job.pending))):
+            return False
+        return self._workloads.fits_other_flavors(job) or self._workloads.could_preempt_afresh(job)
 
     def _places_elsewhere(self, job: Job) -> dict[Task, Node]:
         """Where the gang would go if it started afresh; empty if it would not fit."""

@@ -1,7 +1,7 @@
 """The values that pass through the hooks that admit Kueue's Workloads."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pumice.model.job import Job
@@ -58,6 +58,10 @@ class Demand:
     """The quota that it wants, by `pair`."""
     contested: tuple[str, ...]
     """The pairs that only evictions can provide."""
+    in_the_way: Container[Job] = field(default=(), kw_only=True)
+    """The Workloads on nodes that it could use, if it needs room there. They need hold no contested pair to go."""
+    only: Mapping[Job, int] | None = field(default=None, kw_only=True)
+    """If set, the only Workloads to offer as victims, each with its place in the order."""
 
 
 @dataclass(slots=True, eq=False)
@@ -99,3 +103,5 @@ class Attempt:
     """The `cursor` of its last proposal."""
     what_if: Callable[[Demand, Callable[[], int]], tuple[Sequence[Candidate], int]]
     """Searches for victims, and takes the given measure while they are gone. It changes nothing."""
+    excluded: frozenset[tuple[str, str]] = frozenset()
+    """Names of a pod set and of a flavor that it is not to get, because the Workload could not start on that."""

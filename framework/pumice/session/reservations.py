@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
-from pumice.model.expected_ends import expected_duration
+from pumice.model.expected_ends import expected_duration, expected_end
 from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.queue import Queue
@@ -107,8 +107,12 @@ class Reservations:
         self.backfilled.note_start(job, tasks)
         rows = {task.node.row for task in tasks if task.node} if self.of or self.of_workloads else ()
         for each in self.of.values():
-            shares_quota = each.job.queue is job.queue and not each.plan.rests_on_room_alone
-            if shares_quota or not each.plan.withheld.keys().isdisjoint(rows):
+            shares_quota = each.job.volcano_queue is job.volcano_queue and not each.plan.rests_on_room_alone
+            # A plan that holds only quota has no nodes of its own, and a service may have taken the last that would do.
+            may_be_void = each.plan.lacks_quota and any(
+                expected_end(task, self._clock.now) == math.inf for task in tasks
+            )
+            if shares_quota or may_be_void or not each.plan.withheld.keys().isdisjoint(rows):
                 each.is_stale = self._is_stale = True
         for each in self.of_workloads.values():
             each.is_stale |= not each.plan.withheld.keys().isdisjoint(rows)

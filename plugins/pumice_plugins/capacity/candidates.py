@@ -20,11 +20,13 @@ def candidate(holder: Holder, reason: str) -> Candidate:
 
 
 def eligible(queue: QuotaQueue, demand: Demand, rules: Rules) -> Iterator[Holder]:
-    """The queue's Workloads that hold a contested pair and that the claimant's policy lets it preempt, in order."""
+    """The queue's Workloads that are of use to the claimant and that its policy lets it preempt, in order."""
     policy = demand.queue.policy.within_queue if queue is demand.queue else demand.queue.policy.within_cohort
     if policy == "Never" or queue.inactive:
         return iter(())
     holders = _allowed(queue, demand, policy)
+    if (only := demand.only) is not None:
+        return iter(sorted(each._replace(rank=(only[each.job], 0.0, 0)) for each in holders if each.job in only))
     if queue.policy.by_usage:
         return iter(sorted(holders, key=lambda holder: -rules.local_queue(holder.workload.local_queue).usage))
     return holders
@@ -39,7 +41,8 @@ def _allowed(queue: QuotaQueue, demand: Demand, policy: str) -> Iterator[Holder]
                 return
             if workload.queued_at <= demand.workload.queued_at:
                 continue
-        if workload.reservation and not workload.reservation.usage.keys().isdisjoint(demand.contested):
+        held = workload.reservation
+        if held and (not held.usage.keys().isdisjoint(demand.contested) or job in demand.in_the_way):
             yield holder
 
 

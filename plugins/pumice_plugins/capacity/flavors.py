@@ -82,8 +82,10 @@ class FlavorAssigner:
 
     def _best_fit(self, cursor_key: tuple[str, int], options: list[FlavorOption]) -> _Fit | None:
         """The first flavor from the cursor on that is good enough, or else the best of them."""
-        best, cursor = None, self.attempt.cursor
+        best, cursor, excluded = None, self.attempt.cursor, self.attempt.excluded
         for index in range(dict(cursor).get(cursor_key, 0) if cursor else 0, len(options)):
+            if excluded and (cursor_key[0], options[index].flavor) in excluded:
+                continue
             if (fit := self._fit(options[index])) is None:
                 continue
             if self._is_good_enough(fit):

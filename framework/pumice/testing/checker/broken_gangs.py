@@ -7,6 +7,7 @@ from dataclasses import replace
 from pumice.manifests import kinds
 from pumice.simulator import Simulation
 from pumice.testing.checker.amounts import Json, dig, is_true, true_condition
+from pumice.testing.checker.cohorts import QuotaTrees
 from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.jobs import Job
@@ -114,8 +115,17 @@ def _why_gain_is_unknown(moment: Moment) -> str | None:
     workloads = moment.world.listed(kinds.WORKLOAD).values()
     if any(not (is_true(obj, "Admitted") or is_true(obj, "Finished")) for obj in workloads):
         return "a Workload waits for quota"
+    trees = QuotaTrees(moment.world.listed)
+    for queue in (charge.queue for charge in trees.held.values()):
+        if trees.needs_nodes(queue) and any(each != "Never" for each in _policies(queue.spec)):
+            return "a Workload could preempt once it has let go"
     groups = (each for obj in moment.world.listed(kinds.CLUSTER_QUEUE).values() for each in _resource_groups(obj))
     return "a Workload could change its flavors" if any(len(each["flavors"]) > 1 for each in groups) else None
+
+
+def _policies(cluster_queue_spec: Json) -> list[str]:
+    preemption = dig(cluster_queue_spec, "preemption")
+    return [preemption.get(field, "Never") for field in ("withinClusterQueue", "reclaimWithinCohort")]
 
 
 def _resource_groups(cluster_queue: Json) -> list[Json]:

@@ -41,6 +41,7 @@ class Check(StrEnum):
     WORKLOAD_ORDER = "Workloads are admitted in order"
     WORKLOAD_STARTS = "a Workload that fits is admitted"
     WORKLOAD_PREEMPTS = "an entitled Workload preempts"
+    WORKLOAD_CLEARS_NODES = "an entitled Workload preempts for its nodes"
     IDLE_QUOTA = "a Workload is refused only idle quota that a reservation can need"
     IDLE_NODES = "a Workload is refused only idle nodes that a reservation can need"
     NO_WORKLOAD_DELAY = "backfill delays no Workload's reservation"

@@ -1,6 +1,7 @@
 """What must not be left undone for Workloads when the cluster is at rest."""
 
 from collections.abc import Iterable
+from itertools import combinations
 
 from pumice.manifests import kinds
 from pumice.testing.checker.amounts import Json, dig
@@ -9,7 +10,7 @@ from pumice.testing.checker.coverage import Check, scheduler_limit
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.fair_sharing import strategy_allows
 from pumice.testing.checker.moment import Moment
-from pumice.testing.checker.pods import Pod
+from pumice.testing.checker.pods import Pod, without
 from pumice.testing.checker.workload_holders import WorkloadHolders
 from pumice.testing.checker.workload_loops import WorkloadLoopChecker
 from pumice.testing.checker.workload_nodes import FuturePods
@@ -53,6 +54,8 @@ class WaitingWorkload:
                 self._check_cannot_preempt(option)
             else:
                 self._check_lacks_nodes(option)
+            if self._flavor_needs_nodes(option):
+                self._check_cannot_clear_nodes(option)
 
     def _why_debt_counts(self, option: Charge) -> str | None:
         """`QuotaNode.left` follows Kueue in a case where the Workload's own quota may be idle."""
@@ -61,15 +64,55 @@ class WaitingWorkload:
             return scheduler_limit("as in Kueue, a Cohort's debt counts against the quota that a queue does not lend")
         return None
 
+    def _flavor_needs_nodes(self, option: Charge) -> bool:
+        (flavor,) = {pair.flavor for pair in option.usage}
+        return self._queue.fits_nodes or "topologyName" in self._trees.flavor_spec(flavor)
+
     def _check_lacks_nodes(self, option: Charge) -> None:
-        moment, (flavor,) = self._moment, {pair.flavor for pair in option.usage}
+        moment = self._moment
         checks_until = self._trees.let_go_at(self._queue) + moment.policy.argument("enqueue", "evictionTimeout")
         pods = None
-        if "topologyName" in self._trees.flavor_spec(flavor) or self._queue.fits_nodes or moment.now <= checks_until:
+        if self._flavor_needs_nodes(option) or moment.now <= checks_until:
             pods = FuturePods(moment, self._trees, self._key, option)
         is_known = moment.coverage.count(Check.WORKLOAD_STARTS, pods.why_unknown() if pods else None)
         if is_known and (pods is None or pods.fit(moment.world.placements)):
             self._holders.check_is_kept_out(self._key, option, pods, moment)
+
+    def _check_cannot_clear_nodes(self, option: Charge) -> None:
+        """No victims that the policy surely allows, whatever they hold, would free both its quota and its nodes."""
+        held, queue = self._trees.held, self._queue
+        at_first = held | {self._key: option}
+        contested, is_owed = option.lacking(at_first) or list(option.usage), not queue.borrows(option.usage, at_first)
+        fits_own_quota = not queue.borrows(option.usage, {self._key: option})
+        candidates = [
+            key
+            for key, charge in held.items()
+            if charge.queue.root is queue.root and option.policy_grants(charge, surely=True)
+            if (fits_own_quota if charge.queue is queue else is_owed and charge.queue.borrows(contested, held))
+            if not self._why_it_may_stay(key)
+        ]
+        if not candidates:
+            return
+        world, pods = self._moment.world, FuturePods(self._moment, self._trees, self._key, option)
+        cause = pods.why_unknown() or self._why_entitlement_is_unknown(candidates)
+        if not self._moment.coverage.count(Check.WORKLOAD_CLEARS_NODES, cause):
+            return
+
+        def is_beside(one: str, other: str) -> bool:
+            return held[one].queue is held[other].queue
+
+        def may_go_last(key: str, victims: tuple[str, ...]) -> bool:
+            """One that holds nothing contested can go first in its queue, at no cost to the others."""
+            is_free = held[key].usage.keys().isdisjoint(contested)
+            left = less(held, [each for each in victims if each != key and not (is_free and is_beside(each, key))])
+            return all(node.borrows(contested, left) for node in held[key].queue.branch(queue))
+
+        for victims in (each for size in range(len(candidates)) for each in combinations(candidates, size + 1)):
+            if option.lacking(less(at_first, victims)) or not all(may_go_last(key, victims) for key in victims):
+                continue
+            if pods.fit(without(world.placements, [pod for key in victims for pod in world.workloads[key].pods])):
+                details = f"{self._key} could take {option.usage} and nodes from {list(victims)}"
+                raise BrokenPromise(4, "a Workload that could preempt for its nodes is left waiting", details)
 
     def _check_cannot_preempt(self, option: Charge) -> None:
         held, coverage = self._trees.held, self._moment.coverage
@@ -84,7 +127,8 @@ class WaitingWorkload:
         ]
         if not candidates:
             return
-        if cause := self._why_entitlement_is_unknown(candidates):
+        for_nodes = "the Workload also needs room on nodes" if self._trees.needs_nodes(self._queue) else None
+        if cause := for_nodes or self._why_entitlement_is_unknown(candidates):
             coverage.count(Check.WORKLOAD_PREEMPTS, cause)
             return
         granted = [key for key in candidates if option.policy_grants(held[key], surely=True)]
@@ -101,8 +145,6 @@ class WaitingWorkload:
     def _why_entitlement_is_unknown(self, candidates: list[str]) -> str | None:
         if len(candidates) > _MOST_CANDIDATES:
             return f"more than {_MOST_CANDIDATES} candidates"
-        if self._trees.needs_nodes(self._queue):
-            return "the Workload also needs room on nodes"
         if self._loops.may_forbid_borrowing(self._trees, self._key):
             return scheduler_limit("the loop guard may keep the Workload from preempting in order to borrow")
         return self._holders.why_held_back(self._key, self._queue)
