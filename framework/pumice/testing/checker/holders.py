@@ -39,6 +39,17 @@ class Holders:
             return "room may be reserved for a gang of its own queue, or a broken one"
         return None
 
+    def why_quota_may_be_kept_from(self, job: Job) -> str | None:
+        """Whether a job with `minResources` may be kept from starting by what running jobs have left of theirs."""
+        world = self._moment.world
+        if not job.min_resources or job.among(self._placements):
+            return None
+        for other in world.gangs():
+            for placed in other.among(self._placements), other.among(world.placements):
+                if len(placed) >= max(other.minimum, 1) and other.unused_min_resources(placed):
+                    return "a running job keeps the unused part of its minResources"
+        return None
+
     def why_nodes_may_be_reserved_for_workloads(self) -> str | None:
         listed = self._moment.world.listed
         if not any(GATHER_AFTER in dig(obj, "metadata", "annotations") for obj in listed(kinds.CLUSTER_QUEUE).values()):

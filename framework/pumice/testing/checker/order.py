@@ -113,4 +113,4 @@ class OrderChecker:
         admitted_now = {record.job for record in self._records if isinstance(record, Admitted)} - {ahead.key}
         if any(gang.key in admitted_now for gang in self._holders.gangs):
             return "room may be reserved for a gang that the cycle has admitted"
-        return self._holders.why_held_back(ahead)
+        return self._holders.why_held_back(ahead) or self._holders.why_quota_may_be_kept_from(ahead)

@@ -63,7 +63,7 @@ def check_nothing_is_owed(moment: Moment, intentions: Intentions, why_unsettled:
             moment.coverage.count(Check.JOB_STARTS, cause)
             continue
         for pods in moment.startable_sets(job):
-            if cause := _why_kept_from_quota(moment, job, pods):
+            if cause := holders.why_quota_may_be_kept_from(job) or _why_not_admitted(moment, job, pods):
                 moment.coverage.count(Check.JOB_STARTS, cause)
                 continue
             _check_cannot_start(moment, holders, job, pods)
@@ -90,19 +90,16 @@ def check_all_have_finished(moment: Moment) -> None:
                 raise BrokenPromise(8, "a job that could run never does", f"{list(pods)}, with only services running")
 
 
-def _why_kept_from_quota(moment: Moment, job: Job, pods: Sequence[Pod]) -> str | None:
-    """Why the job's `minResources` may be keeping it out although these pods could start."""
-    world = moment.world
-    if job.admitted and (job.among(world.placements) or not job.min_resources):
+def _why_not_admitted(moment: Moment, job: Job, pods: Sequence[Pod]) -> str | None:
+    """Why `enqueue` may be keeping the job out although these pods could start."""
+    if job.admitted:
         return None
-    if not job.admitted and job.min_resources not in ({}, requested(pods)):
+    if job.min_resources not in ({}, requested(pods)):
         return "enqueue judges by minResources, which differ from the pods' requests"
+    world = moment.world
     for other in world.gangs():
-        placed = other.among(world.placements)
-        if len(placed) >= max(other.minimum, 1) and other.is_whole(placed) and other.unused_min_resources(placed):
-            return "a running job keeps the unused part of its minResources"
-        awaits_pods = not (is_true(other.group, "Scheduled") or other.is_whole([*placed, *world.waiting(other)]))
-        if other.admitted and other.min_resources and awaits_pods and not job.admitted:
+        has_pods = other.is_whole([*other.among(world.placements), *world.waiting(other)])
+        if other.admitted and other.min_resources and not (has_pods or is_true(other.group, "Scheduled")):
             return "an admitted job keeps its minResources for a minute, while its pods are made"
     return None
 

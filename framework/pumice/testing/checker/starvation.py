@@ -144,7 +144,7 @@ class _Cycle:
             return "the gang has lost a claim"
         if moment.now >= created(gang.group) + FIRST_LAPSE:
             return "the reservation may have lapsed"
-        return holders.why_nodes_may_be_reserved_for_workloads()
+        return holders.why_nodes_may_be_reserved_for_workloads() or holders.why_quota_may_be_kept_from(gang)
 
     def _waiting_helps(self, placements: Placements) -> bool:
         moment, gang = self.moment, self.gang
