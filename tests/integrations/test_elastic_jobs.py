@@ -17,6 +17,7 @@ from tests.integrations.objects import (
     ray_cluster_spec,
     ray_job,
     said,
+    template,
     workloads,
 )
 from tests.integrations.test_job_kinds import job_set, stored
@@ -134,9 +135,12 @@ def test_growing_does_not_reset_the_maximum_execution_time(team):
     assert not team.settle(wait="150s").running
 
 
-def test_a_ray_cluster_grows_when_it_is_applied_again(team):
+@pytest.mark.parametrize("scheduler", ["pumice", "default-scheduler"])
+def test_a_ray_cluster_grows_when_it_is_applied_again(team, scheduler):
     def manifest(workers):
-        return obj("ray.io/v1", "RayCluster", "x", queued(), ELASTIC, **ray_cluster_spec(workers))
+        spec = ray_cluster_spec(workers)
+        spec["workerGroupSpecs"][0]["template"] = template(scheduler=scheduler)
+        return obj("ray.io/v1", "RayCluster", "x", queued(), ELASTIC, **spec)
 
     team.apply(manifest(1)).settle()
     before = placed(team)

@@ -25,6 +25,13 @@ def test_groups_are_admitted_one_by_one(team, leader, pod_sets):
     assert groups(team) == {"0": pod_sets, "1": pod_sets}
 
 
+def test_the_groups_of_another_scheduler_wait_behind_their_gates(team):
+    manifest = leader_worker_set("x", 2, 3, leader=False)
+    manifest["spec"]["leaderWorkerTemplate"]["workerTemplate"] = template(scheduler="default-scheduler")
+    assert team.apply(manifest).settle().pods["x"] == 3
+    assert sum("schedulingGates" in pod["spec"] for pod in pods(team)) == 3
+
+
 def test_preemption_takes_one_group_which_then_comes_back(team):
     team.apply(leader_worker_set("x")).settle()
     assert team.apply(job("urgent", 1, rank="high")).settle().pods == {"x": 2, "urgent": 1}

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pumice.controllers.integrations.templates import ELASTIC_GATE
 from pumice.errors import InputError
 from pumice.manifests.fields import merged
 from pumice.manifests.job_kinds import FieldPath, JobKind, edited, field_at, spell
@@ -10,6 +11,7 @@ from pumice.manifests.kinds import POD, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import IN_USE, PREFIX, QUEUE_NAME, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import ADMISSION_GATE, MANAGED, by_workload, is_gated
 from pumice.manifests.kueue.scope import Owner, Scope
+from pumice.manifests.kueue.slices import is_elastic
 from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of
 from pumice.manifests.problems import raise_any
 
@@ -50,6 +52,24 @@ def suspended(scope: Scope, job_kind: JobKind, job: Object) -> Object:
         return edited(job, suspension(job_kind, job))
     except InputError:
         return job
+
+
+def with_elastic_gates(scope: Scope, job_kind: JobKind, old: Object, job: Object) -> Object:
+    """A running elastic job whose templates keep their gate. `kubectl apply` replaces those that are in a list."""
+
+    def gates_in(obj: Object) -> dict[FieldPath, list[Object]]:
+        parts = (part for part in scope.pod_sets_of(job_kind.kind, obj) if field_at(obj, part.template))
+        paths = ((*part.template, "spec", "schedulingGates") for part in parts)
+        return {path: field_at(obj, path) or [] for path in paths}
+
+    if (
+        not is_elastic(job)
+        or job_kind.is_suspended(job)
+        or not any(ELASTIC_GATE in each for each in gates_in(old).values())
+    ):
+        return job
+    lost = {path: [*gates, ELASTIC_GATE] for path, gates in gates_in(job).items() if ELASTIC_GATE not in gates}
+    return edited(job, lost) if lost else job
 
 
 def gating_owner(scope: Scope, pod: Object) -> Owner | None:

@@ -161,8 +161,10 @@ def _of_job(gating: Scope, job_kind: JobKind) -> Rules:
     problems = partial(kueue_jobs.job_problems, gating, job_kind)
     if isinstance(job_kind, GroupedJobKind):
         return _of_replicas(gating, job_kind.kind, problems)
+    may_lose_gates = job_kind.resizable and job_kind.kind is not kinds.BATCH_JOB  # A running Job's template is frozen.
     return Rules(
         mutate_new=partial(kueue_defaults.suspended, gating, job_kind),
+        mutate_edited=partial(kueue_defaults.with_elastic_gates, gating, job_kind) if may_lose_gates else None,
         problems=problems,
         on_edit=partial(kueue_jobs.job_edit_problems, gating, job_kind),
         applies=partial(waits_by_itself, gating, job_kind.kind),
