@@ -71,7 +71,10 @@ class Planner:
         if job.workload and not self._limit(job, everything):  # It has its quota.
             plan.rests_on_room_alone = True
             return self._with_room(plan, room, taken)
-        if (for_limits := self._ends_for_limits(job, plan.request, ahead)) is None:
+        # No reservation holds more than everything, so where there is quota for that too, those ahead do not matter.
+        plenty = {name: amount * (len(ahead) + 1) for name, amount in everything.items()}
+        is_unlimited = job.admitted and not self._limit(job, plenty)
+        if (for_limits := [] if is_unlimited else self._ends_for_limits(job, plan.request, ahead)) is None:
             return None
         for_share = self._ends_for_share(job, plan.request) if job.admitted and not job.workload else None
         can_reclaim_later = self._reclaims and bool(for_share)
@@ -86,10 +89,24 @@ class Planner:
         is_timed = room and room.endings and all(each.is_declared for each in (*for_limits, *room.endings))
         if is_timed or not plan.lacks_quota:
             self._with_room(plan, room, taken)
-        plan.is_limited = bool(for_limits or self._limit(job, everything))
+        plan.is_limited = not is_unlimited and bool(for_limits or self._limit(job, everything))
         plan.held = self._quota_to_hold(job, plan) if job.admitted else dict.fromkeys(job.queue.path, plan.request)
         plan.rests_on_room_alone = for_share is None and not (plan.is_limited or plan.lacks_quota)
+        if is_unlimited and for_share is not None:
+            plan.share_key = self._share_key(job)
         return plan
+
+    def still_stands_in(self, reservation: Reservation, ahead: Sequence[Reservation]) -> bool:
+        """`still_stands`, also for a plan that rests on a share: nothing has changed in the gang's queue either."""
+        job, plan = reservation.job, reservation.plan
+        if plan.share_key is None or plan.room is None:
+            return self.still_stands(plan)
+        is_same = plan.share_key == self._share_key(job) and reservation.cache_key == self.cache_key(job)
+        return is_same and not self.lapses.outlasting(job) and self._rooms.is_still_soonest(plan.room, _needs_of(ahead))
+
+    def _share_key(self, job: Job) -> object:
+        queue = job.queue
+        return dict(self._hooks.ask.queue_share(queue) or EMPTY), dict(queue.allocated), self.timeline.in_queue(queue)
 
     def still_stands(self, plan: Plan) -> bool:
         """A quick test, after pods have come or gone, that planning again would change nothing."""
@@ -105,10 +122,7 @@ class Planner:
         outlasting: Collection[Task | Job],
     ) -> tuple[Room | None, ByRow]:
         """The soonest room for these tasks of `job`, and what the reservations `ahead` need of each node."""
-        taken: dict[int, dict[str, int]] = {}
-        for other in ahead:
-            for row, need in other.plan.room.needs.items() if other.plan.room else ():
-                add(taken.setdefault(row, {}), need)
+        taken = _needs_of(ahead)
         pods = {each for each in outlasting if isinstance(each, Task)}
         search = Search(job, minimums, taken, partial(self._beside, ahead), pods, previous)
         return self._rooms.find(search), taken
@@ -201,3 +215,12 @@ class Planner:
                 if queue in held:
                     add(held[queue], task.request, -1)
         return {queue: {name: n for name, n in amounts.items() if n > 0} for queue, amounts in held.items()}
+
+
+def _needs_of(reservations: Sequence[Reservation]) -> ByRow:
+    """What these reservations need of each node."""
+    needs: dict[int, Resources] = {}
+    for each in reservations:
+        for row, need in each.plan.room.needs.items() if each.plan.room else ():
+            needs[row] = total_of((needs[row], need)) if row in needs else need
+    return needs

@@ -60,6 +60,8 @@ class Plan:
     room: Room | None = None
     rests_on_room_alone: bool = False
     """Neither a limit nor a share is near, so the plan stands for as long as its `room` is the soonest."""
+    share_key: object = None
+    """If a share is near but no limit is, what the plan rests on besides its `room`; see `Planner.still_stands_in`."""
 
     def wait_for(self, endings: list[Ending]) -> None:
         known = set(self.awaited)

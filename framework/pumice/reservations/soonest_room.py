@@ -132,13 +132,15 @@ class SoonestRoom:
         """A quick test that pods, and the room that is `taken` ahead, have changed only where that cannot matter."""
         shapes, timeline = room.suitable.shapes, self._timeline
         is_simple = len(shapes) == 1 and room.suitable.domains is None and not room.is_hindered
-        alike, allowed = shapes[0]
-        both = () if taken is room.taken else taken.keys() | room.taken.keys()
+        if timeline.clock != room.clock and (not is_simple or timeline.was_read_since(room.clock, room.needs)):
+            return False
+        (alike, allowed), time = shapes[0], room.time
+        both = () if taken == room.taken else taken.keys() | room.taken.keys()
         moved = (row for row in both if taken.get(row) != room.taken.get(row))
         for row in chain(timeline.changed_since(room.clock), moved):
             if not is_simple or row in room.needs:
                 return False
-            if allowed[row] and self._opens_sooner(row, alike[0], taken.get(row, EMPTY), room.time):
+            if allowed[row] and self._opens_sooner(row, alike[0], taken.get(row, EMPTY), time):
                 return False
         room.clock, room.taken = timeline.clock, taken
         return True
@@ -174,8 +176,10 @@ class SoonestRoom:
         choice: _Choice = {}
         within: BoolArray | None = None
         for alike, allowed in suitable.shapes:
-            openings = self._openings(alike, allowed if within is None else allowed & within, taken, search.previous)
-            if suitable.domains is not None and within is None:
+            seeks_domain = suitable.domains is not None and within is None
+            nodes = allowed if within is None else allowed & within
+            openings = self._openings(alike, nodes, taken, search.previous, on_all=seeks_domain)
+            if suitable.domains is not None and seeks_domain:
                 within = min(suitable.domains, key=lambda nodes: _time_for(len(alike), openings, nodes), default=None)
                 if within is None:
                     return None
@@ -191,22 +195,32 @@ class SoonestRoom:
                 return None
         return choice
 
-    def _openings(self, alike: list[Task], allowed: BoolArray, taken: ByRow, previous: Room | None) -> _Openings:
-        """When each allowed node gains room for more of these tasks, beside what is `taken`."""
-        timeline = self._timeline
+    def _openings(
+        self, alike: list[Task], allowed: BoolArray, taken: ByRow, previous: Room | None, *, on_all: bool
+    ) -> _Openings:
+        """When allowed nodes gain room for more of these tasks, beside what is `taken`.
 
-        def free(resource: str) -> IntArray:
-            now = self._table.free[resource].copy()
-            for row, amounts in taken.items():
-                now[row] -= amounts.get(resource, 0)
-            return now[:, None] + timeline.freed(resource)
-
-        gains = np.minimum(slots_in(free, alike[0].request), len(alike)) * allowed[:, None]
+        Unless it is to look `on_all` nodes, it looks only at as many as there are tasks: those that open first.
+        """
+        timeline, free = self._timeline, {name: self._table.free[name].copy() for name in _with_pod(alike[0])}
+        for row, amounts in taken.items():
+            for name, array in free.items():
+                array[row] -= amounts.get(name, 0)
+        fits = allowed[:, None]
+        for name, amount in _with_pod(alike[0]).items():
+            fits = fits & (timeline.freed(name) >= (amount - free[name])[:, None])
+        nodes = fits[:, -1].nonzero()[0]
+        times = self._preferring(previous) if previous else timeline.times
+        if not on_all:
+            first = times[nodes, fits.argmax(axis=1)[nodes]]
+            nodes = np.sort(nodes[first.argsort(kind="stable")[: len(alike)]])
+        slots = slots_in(lambda name: free[name][nodes, None] + timeline.freed(name)[nodes], alike[0].request)
+        gains = np.minimum(slots, len(alike))
         gains[:, 1:] -= gains[:, :-1].copy()
-        rows, columns = gains.nonzero()
-        times = (self._preferring(previous) if previous else timeline.times)[rows, columns]
-        order = times.argsort(kind="stable")
-        return _Openings(rows[order], gains[rows, columns][order], times[order])
+        indexes, columns = gains.nonzero()
+        rows = nodes[indexes]
+        order = times[rows, columns].argsort(kind="stable")
+        return _Openings(rows[order], gains[indexes, columns][order], times[rows, columns][order])
 
     def _preferring(self, previous: Room) -> FloatArray:
         """The timeline's times, changed so that a gang stays on the nodes that it is already waiting for.
@@ -215,7 +229,8 @@ class SoonestRoom:
         leaves a node only for room that is free, or that is declared to be free sooner.
         """
         timeline = self._timeline
-        times = timeline.times + timeline.is_guessed * previous.time
+        times = timeline.is_guessed * previous.time
+        times += timeline.times
         for row in previous.needs:
             awaited = {each.task for each in previous.awaited.get(row, ())}
             last = max((index + 1 for index, each in enumerate(timeline.on(row)) if each.task in awaited), default=0)

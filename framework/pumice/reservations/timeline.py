@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
@@ -20,8 +20,8 @@ from pumice.model.timers import Timers
 GUESSES_LAST = 300.0
 """Seconds after which guessed ends are guessed again, as they depend on the pods' ages."""
 _WEIGHT_OF_IDLE_ROOM = 4.0
-_EXPIRED_PER_UPDATE = 64
-"""Rows. A large cluster's guesses are made again a part at a time, so that no one cycle takes long."""
+_EXPIRED_PER_INSTANT = 64
+"""Rows. A large cluster's guesses are made again a part at a time, so that no one change takes long."""
 
 
 class Ending(NamedTuple):
@@ -62,7 +62,10 @@ class Timeline:
         self._endings: list[list[Ending]] = []
         self._tasks: list[set[Task]] = []
         self._changed_at: dict[int, int] = {}
-        """The `clock` of each row's last change, the latest last."""
+        """The `clock` of each row's last change, other than a new guess; the latest last."""
+        self._read_at: dict[int, int] = {}
+        """The `clock` at which each row was last worked out."""
+        self._updated_at = -math.inf
         self._freed: dict[str, IntArray] = {}
         self._by_queue: dict[Queue, dict[Task, Ending]] = {}
         self._queue_of: dict[Task, Queue] = {}
@@ -82,17 +85,26 @@ class Timeline:
             self._resize(self.times.shape[1])
         was_edited, self._edits = self._edits != self._cluster.declarations.edits, self._cluster.declarations.edits
         self._expired.update(dict.fromkeys(self._expiries.pop_due(now)))
-        outdated = set(range(len(table)) if was_edited else islice(self._expired, _EXPIRED_PER_UPDATE))
+        most = _EXPIRED_PER_INSTANT if now != self._updated_at else 0
+        outdated = set(range(len(table)) if was_edited else islice(self._expired, most))
         changed = table.changed_since(self._table_clock).tolist() if self._table_clock != table.clock else []
         for row in sorted(outdated.union(changed)):
             tasks = {task for task in table.rows[row].tasks_on_node if task.state.stays and not task.reserved}
-            if tasks != self._tasks[row] or row in outdated:
+            if was_edited or tasks != self._tasks[row]:
                 self._read(row, tasks, now)
-        self._table_clock = table.clock
+                self._changed_at.pop(row, None)
+                self._changed_at[row] = self.clock
+            elif row in outdated:
+                self._read(row, tasks, now)
+        self._table_clock, self._updated_at = table.clock, now
 
     def changed_since(self, clock: int) -> Iterator[int]:
-        """The rows that were worked out again after that reading of `clock`."""
+        """The rows whose pods, or what those declare, have changed after that reading of `clock`."""
         return takewhile(lambda row: self._changed_at[row] > clock, reversed(self._changed_at))
+
+    def was_read_since(self, clock: int, rows: Iterable[int]) -> bool:
+        """Whether any of these rows was worked out again after that reading of `clock`, if only for a new guess."""
+        return any(self._read_at.get(row, 0) > clock for row in rows)
 
     def on(self, row: int) -> list[Ending]:
         return self._endings[row]
@@ -121,8 +133,7 @@ class Timeline:
         return self._freed[resource]
 
     def _read(self, row: int, tasks: set[Task], now: float) -> None:
-        self._changed_at.pop(row, None)
-        self._changed_at[row] = self.clock = self.clock + 1
+        self._read_at[row] = self.clock = self.clock + 1
         services = self._tasks[row].difference(each.task for each in self._endings[row])
         for each in self._endings[row]:
             if (queue := self._queue_of.get(each.task)) and self._by_queue[queue].get(each.task) is each:

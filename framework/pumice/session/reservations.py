@@ -227,10 +227,10 @@ class Reservations:
         moved: set[int] = set()
         """The rows that the reservations so far have newly taken."""
         for each in self.of.values():
-            is_outdated = self._is_freed and not self._still_stands(each, now)
+            ahead = [*planned, *(w for w in self.of_workloads.values() if w.since <= each.since)]
+            is_outdated = self._is_freed and not self._still_stands(each, ahead, now)
             if each.is_stale or is_outdated or not moved.isdisjoint(each.plan.withheld):
                 before = each.plan.withheld
-                ahead = [*planned, *(w for w in self.of_workloads.values() if w.since <= each.since)]
                 try:
                     self._plan(each, ahead, now)
                 except Exception as error:
@@ -239,9 +239,9 @@ class Reservations:
             planned.append(each)
         self._is_freed = False
 
-    def _still_stands(self, reservation: Reservation, now: float) -> bool:
+    def _still_stands(self, reservation: Reservation, ahead: list[Reservation], now: float) -> bool:
         has_overruns = self.backfilled.overrunning_pods(reservation.job, now)
-        return not (reservation.is_stale or has_overruns) and self._planner.still_stands(reservation.plan)
+        return not (reservation.is_stale or has_overruns) and self._planner.still_stands_in(reservation, ahead)
 
     def _plan(self, reservation: Reservation, ahead: list[Reservation], now: float) -> None:
         """Hold the gang's lost places, or else plan for it. Its plan is empty if it lapses or waiting cannot help."""
