@@ -33,14 +33,14 @@ class Bench:
         self.simulation.on_step.append(lambda step: self._records.extend(step.records))
         self.decide([*workloads.nodes(nodes), *objects], expected=0)
 
-    def decide(self, objects: Iterable[Object], expected: int) -> float:
-        """The seconds that it takes to place `expected` of these pods, and to find no place for the rest."""
+    def decide(self, objects: Iterable[Object], expected: int | None) -> float:
+        """The seconds that it takes to place `expected` pods, or with None some, and to find no place for the rest."""
         self._records.clear()
         self.simulation.apply(list(objects))
         self.simulation.settle(until=self.simulation.now)
         placed = sum(len(record.nodes) for record in self._records if isinstance(record, Placed))
-        if placed != expected:
-            raise SystemExit(f"{placed} pods were placed instead of {expected}")
+        if (placed != expected) if expected is not None else not placed:
+            raise SystemExit(f"{placed} pods were placed instead of {'some' if expected is None else expected}")
         return sum(record.seconds for record in self._records if isinstance(record, SessionRan))
 
 
@@ -86,6 +86,30 @@ def different_jobs(waiting: int) -> tuple[float, float, float]:
     arrival = statistics.median(bench.decide(job, expected=0) for job in late)
     ending = [pod | {"status": {"phase": "Succeeded"}} for pod in running if pod["kind"] == "Pod"][:9]
     return first, arrival, statistics.median(bench.decide([pod], expected=1) for pod in ending)
+
+
+def aged_backlog(waiting: int) -> tuple[float, float, float]:
+    """Twenty queues hold their shares of full nodes, and have waited long enough for a reservation each.
+
+    The seconds of the first end, which makes the reservations; then the median and the worst of the later ends.
+    """
+    names, whole_node = [f"queue-{number}" for number in range(20)], {"cpu": str(workloads.NODE_CPUS)}
+    share = {"cpu": str(workloads.NODE_CPUS * BACKLOG_NODES // len(names))}
+    running = workloads.gangs(BACKLOG_NODES, 1, queue_names=names, request_of=lambda job: whole_node, prefix="running")
+    running = list(workloads.already_running(running, BACKLOG_NODES))
+    queues = [workloads.queue(name, deserved=share) for name in names]
+    bench = Bench([*queues, *running], read_file(None).decode(), BACKLOG_NODES)
+
+    def part_of_a_node(job: int) -> dict[str, str]:
+        return workloads.own_request(job) | {"cpu": str(8 << job % 7 % 4)}
+
+    bench.decide(workloads.gangs(waiting, 1, queue_names=names, request_of=part_of_a_node), expected=0)
+    bench.simulation.settle(until=bench.simulation.now + 900)
+    seconds = []
+    for pod in [pod for pod in running if pod["kind"] == "Pod"][::97][:16]:
+        seconds.append(bench.decide([pod | {"status": {"phase": "Succeeded"}}], expected=None))
+        bench.simulation.settle(until=bench.simulation.now + 120)
+    return seconds[0], statistics.median(seconds[1:]), max(seconds[1:])
 
 
 def _with_peak_mib(measure: Callable[[], float]) -> tuple[float, float]:
@@ -138,8 +162,15 @@ def backlog() -> None:
         report(f"  then {what}", f"{seconds * 1000:.1f} ms", "under 50 ms", seconds < 0.05)
 
 
+def aged() -> None:
+    first, median, worst = aged_backlog(10_000)
+    what = "a pod ends, with 10,000 different jobs and 20 reservations"
+    report(what, f"{median * 1000:.1f} ms", "under 50 ms", median < 0.05)
+    print(f"  the worst of 15 took {worst * 1000:.1f} ms, and making the reservations {first * 1000:.1f} ms")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (gangs, shapes, queues, busy, backlog)}
+    parts = {part.__name__: part for part in (gangs, shapes, queues, busy, backlog, aged)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run just this part")
     print(f"Deciding on {NODES:,} nodes, each of them scored")

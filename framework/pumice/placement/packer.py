@@ -84,13 +84,9 @@ class Packer:
         finally:
             self._preference = outer
 
-    def avoid(self, rows: list[int]) -> None:
-        """Until further notice, use these nodes only for tasks that fit no other."""
-        self._avoided = rows
-
     @contextmanager
     def avoiding(self, rows: list[int]) -> Iterator[None]:
-        """`avoid`, within the block."""
+        """Use these nodes only for tasks that fit no other."""
         outer, self._avoided = self._avoided, rows
         try:
             yield

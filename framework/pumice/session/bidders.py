@@ -37,7 +37,7 @@ class BidderGroup:
         self.topics: set[str] = set()
         """Those of all `waits`. Classes that have left count until the next of these comes up."""
         self.is_shut = False
-        """One of them has found nobody to evict, so the others need no turn until the group `hear`s of a change."""
+        """One of them has shown that the others need no turn until the group `hear`s of a change."""
         self._called: set[EquivalenceClass] = set()
         """Those for which a topic has come up since their last turn."""
         self._most: dict[tuple[Queue, str], int] = {}
@@ -127,6 +127,11 @@ class Bidders:
                     del by_action[name]
         if not by_action:
             self._groups.pop(key, None)
+
+    def put_off(self, alike: EquivalenceClass, action: str) -> None:
+        """Give the rest of the class's group no turn before the next cycle, which has to hear of `FREED`."""
+        if (key := self._keys.get(alike)) and (group := self._groups.get(key, {}).get(action)):
+            group.is_shut = True
 
     def hear(self, topics: set[str]) -> None:
         """At the start of a cycle."""

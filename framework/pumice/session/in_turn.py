@@ -1,6 +1,7 @@
 """The reservations that the job in turn has to respect."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import Cluster
@@ -11,7 +12,7 @@ from pumice.model.resources import EMPTY, Resources, add, total_of
 from pumice.model.task import Task
 from pumice.model.transaction import Transaction
 from pumice.placement.placer import Placer
-from pumice.reservations.reservation import Reservation
+from pumice.reservations.reservation import Reservation, rows_outlasted
 from pumice.session.needs import QuotaNeed
 from pumice.session.passing import Shares, is_needed_by, is_owed_pods
 from pumice.session.reservations import Reservations
@@ -38,8 +39,8 @@ class InTurn:
         """All of a gang's room is put into the model, not only what is withheld; see `begin`."""
         self._outrun: list[Reservation] = []
         """Those that the job in turn passes only because it is expected to end in time."""
-        self._avoids = False
-        """The placer has been told to keep off some reserved nodes."""
+        self._avoiding = ExitStack()
+        """Keeps the placer off the reserved nodes that the job in turn would outlast."""
 
     def begin(self, *, evicts: bool) -> None:
         """For an action that `evicts`, all of a gang's room counts, or a job could evict its way into that room.
@@ -60,9 +61,8 @@ class InTurn:
         while self.applied:
             self.applied.popitem()[1].rollback()
             self.version += 1
-        if self._avoids:
-            self._placer.avoid([])
-        self._avoids, self._outrun = False, []
+        self._avoiding.close()
+        self._outrun = []
 
     def update(self) -> None:
         """Have the plans made again that the last turn has outdated."""
@@ -126,10 +126,9 @@ class InTurn:
                 except Exception as error:  # It is not the fault of the job in turn.
                     self.applied.pop(each).rollback()
                     self._reservations.set_aside(each, error)
-        passed = [each for each in everyone if each not in self.applied and each.job is not job]
-        rows = [row for each in passed if end is None or end > each.plan.start for row in each.plan.withheld]
-        self._avoids = bool(rows)
-        self._placer.avoid(rows)
+        self._avoiding.close()
+        if rows := rows_outlasted([each for each in everyone if each not in self.applied], job, end):
+            self._avoiding.enter_context(self._placer.avoiding(rows))
 
     def note_start(self, job: Job, tasks: list[Task]) -> None:
         """Remember a job that has got reserved room on the strength of its expected end."""

@@ -19,7 +19,7 @@ from pumice.model.reasons import FOREIGN_POD
 from pumice.model.task import Task
 from pumice.reservations.lost_places import LostPlaces
 from pumice.reservations.planner import Planner
-from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.reservation import Plan, Reservation, rows_outlasted
 from pumice.session.bidders import LESS_RESERVED
 from pumice.session.clock import Alarm, Clock
 from pumice.session.holders import Holders
@@ -73,10 +73,10 @@ class Reservations:
         return [*self.of.values(), *self.of_workloads.values()]
 
     def rows_outlasted_by(self, job: Job) -> list[int]:
-        """The nodes that are reserved for other gangs, and that the job would still be on when those could start."""
-        plans, now = [each.plan for each in self.all() if each.job is not job], self._clock.now
-        end = now + expected_duration(job, now) if any(plan.start > now for plan in plans) else math.inf
-        return [row for plan in plans if end > plan.start for row in plan.withheld]
+        """`rows_outlasted`, for all reservations and a job that starts now."""
+        everyone, now = self.all(), self._clock.now
+        is_timed = any(each.plan.start > now for each in everyone)
+        return rows_outlasted(everyone, job, now + expected_duration(job, now) if is_timed else None)
 
     def review(self, changed: Iterable[Job]) -> None:
         """At the start of a cycle, take in what has happened since the last."""

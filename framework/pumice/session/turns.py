@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
-from pumice.model.cluster import Cluster
+from pumice.model.cluster import FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in
@@ -194,6 +194,9 @@ class Turns:
         job.verdict.set_eviction_reason(action, reason)
         if alike and reason and self._keep_as_bidder(job, alike, [reason, *others], topics):
             return
+        if alike and reason is None and FREED in self._cluster.topics and alike not in self._pending.awake:
+            # It fits into what an eviction has just left over. So may the others, and that is for `allocate` to give.
+            self._pending.bidders.put_off(alike, action)
         if alike:
             self._pending.bidders.remove(alike, action)
         if reason is None:
