@@ -12,17 +12,26 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from typing import NamedTuple
 
 from benchmarks import workloads
 from benchmarks.workloads import Object
 from pumice.loading import parse_conf
 from pumice.loading.source import read_file
-from pumice.model.records import Placed, SessionRan
+from pumice.model.records import Evicted, Placed, SessionRan
 from pumice.simulator import Simulation
 
 NODES = 5000
 BACKLOG_NODES = 2000
 TREE_CONF = workloads.CONF.replace("{name: proportion}", "{name: capacity, enableHierarchy: true}")
+
+
+class Change(NamedTuple):
+    """What the cycles did that followed at once on some objects being applied."""
+
+    seconds: float
+    placed: int
+    evictions: int
 
 
 class Bench:
@@ -33,15 +42,22 @@ class Bench:
         self.simulation.on_step.append(lambda step: self._records.extend(step.records))
         self.decide([*workloads.nodes(nodes), *objects], expected=0)
 
-    def decide(self, objects: Iterable[Object], expected: int | None) -> float:
-        """The seconds that it takes to place `expected` pods, or with None some, and to find no place for the rest."""
+    def change(self, objects: Iterable[Object]) -> Change:
         self._records.clear()
         self.simulation.apply(list(objects))
         self.simulation.settle(until=self.simulation.now)
-        placed = sum(len(record.nodes) for record in self._records if isinstance(record, Placed))
-        if (placed != expected) if expected is not None else not placed:
-            raise SystemExit(f"{placed} pods were placed instead of {'some' if expected is None else expected}")
-        return sum(record.seconds for record in self._records if isinstance(record, SessionRan))
+        return Change(
+            sum(record.seconds for record in self._records if isinstance(record, SessionRan)),
+            sum(len(record.nodes) for record in self._records if isinstance(record, Placed)),
+            sum(isinstance(record, Evicted) for record in self._records),
+        )
+
+    def decide(self, objects: Iterable[Object], expected: int) -> float:
+        """The seconds that it takes to place `expected` of these pods, and to find no place for the rest."""
+        change = self.change(objects)
+        if change.placed != expected:
+            raise SystemExit(f"{change.placed} pods were placed instead of {expected}")
+        return change.seconds
 
 
 def plain(pods: int) -> float:
@@ -88,28 +104,29 @@ def different_jobs(waiting: int) -> tuple[float, float, float]:
     return first, arrival, statistics.median(bench.decide([pod], expected=1) for pod in ending)
 
 
-def aged_backlog(waiting: int) -> tuple[float, float, float]:
-    """Twenty queues hold their shares of full nodes, and have waited long enough for a reservation each.
+def aged_backlog(waiting: int, first_size: int) -> list[Change]:
+    """Sixteen pods end, one by one, after the first job of each of 20 queues has waited long enough for a reservation.
 
-    The seconds of the first end, which makes the reservations; then the median and the worst of the later ends.
+    The queues hold exactly their shares of full nodes. Their first jobs want `first_size` whole nodes each.
     """
     names, whole_node = [f"queue-{number}" for number in range(20)], {"cpu": str(workloads.NODE_CPUS)}
     share = {"cpu": str(workloads.NODE_CPUS * BACKLOG_NODES // len(names))}
-    running = workloads.gangs(BACKLOG_NODES, 1, queue_names=names, request_of=lambda job: whole_node, prefix="running")
-    running = list(workloads.already_running(running, BACKLOG_NODES))
+    whole_nodes = partial(workloads.gangs, queue_names=names, request_of=lambda job: whole_node)
+    running = list(workloads.already_running(whole_nodes(BACKLOG_NODES, 1, prefix="running"), BACKLOG_NODES))
     queues = [workloads.queue(name, deserved=share) for name in names]
     bench = Bench([*queues, *running], read_file(None).decode(), BACKLOG_NODES)
 
     def part_of_a_node(job: int) -> dict[str, str]:
         return workloads.own_request(job) | {"cpu": str(8 << job % 7 % 4)}
 
+    bench.decide(whole_nodes(len(names) * first_size, first_size, prefix="first"), expected=0)
     bench.decide(workloads.gangs(waiting, 1, queue_names=names, request_of=part_of_a_node), expected=0)
     bench.simulation.settle(until=bench.simulation.now + 900)
-    seconds = []
+    changes = []
     for pod in [pod for pod in running if pod["kind"] == "Pod"][::97][:16]:
-        seconds.append(bench.decide([pod | {"status": {"phase": "Succeeded"}}], expected=None))
+        changes.append(bench.change([pod | {"status": {"phase": "Succeeded"}}]))
         bench.simulation.settle(until=bench.simulation.now + 120)
-    return seconds[0], statistics.median(seconds[1:]), max(seconds[1:])
+    return changes
 
 
 def _with_peak_mib(measure: Callable[[], float]) -> tuple[float, float]:
@@ -163,10 +180,15 @@ def backlog() -> None:
 
 
 def aged() -> None:
-    first, median, worst = aged_backlog(10_000)
-    what = "a pod ends, with 10,000 different jobs and 20 reservations"
-    report(what, f"{median * 1000:.1f} ms", "under 50 ms", median < 0.05)
-    print(f"  the worst of 15 took {worst * 1000:.1f} ms, and making the reservations {first * 1000:.1f} ms")
+    for size, holders in ((1, "single pods"), (4, "gangs")):
+        first, *later = aged_backlog(10_000, size)
+        if not any(change.placed for change in later):
+            raise SystemExit("no pod was placed")
+        median, worst = statistics.median(change.seconds for change in later), max(later)
+        what = f"a pod ends; 10,000 jobs wait, and 20 {holders} reserve"
+        report(what, f"{median * 1000:.1f} ms", "under 50 ms", median < 0.05)
+        print(f"  the worst of {len(later)}, with {worst.evictions} evictions: {worst.seconds * 1000:.0f} ms")
+        print(f"  the first, which makes the reservations: {first.seconds * 1000:.0f} ms")
 
 
 def main() -> None:

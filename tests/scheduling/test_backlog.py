@@ -3,6 +3,7 @@
 import pytest
 
 from pumice.api import SHARES, hookimpl
+from pumice.reservations.planner import Planner
 from tests.nodes.test_predicates import HOSTNAME, REQUIRED
 
 PLUGINS = ["priority", "gang", "predicates", "capacity"]
@@ -154,3 +155,23 @@ def test_another_queue_that_borrows_wakes_no_job_that_is_above_its_share(cluster
     asked["may_reclaim"].clear()
     cluster.submit("without-gpu", queue="b", cpu=1).settle()
     assert {*asked["job_valid"], *asked["may_reclaim"]} == {"without-gpu"}
+
+
+def test_a_reservation_that_a_change_does_not_touch_is_kept_and_is_what_planning_again_gives(cluster, monkeypatch):
+    kept, still_stands_in = [], Planner.still_stands_in
+
+    def compared(planner, reservation, ahead):
+        if stands := still_stands_in(planner, reservation, ahead):
+            fresh = planner.plan(reservation, ahead)
+            kept.append((reservation.job.name, vars(fresh) | {"room": None}, vars(reservation.plan) | {"room": None}))
+        return stands
+
+    monkeypatch.setattr(Planner, "still_stands_in", compared)
+    for name in "ab":
+        cluster.queue(name, deserved={"cpu": 8}).node(name, cpu=8, labels={HOSTNAME: name})
+        cluster.running(f"{name}1", queue=name, cpu=4, on=name).running(f"{name}2", queue=name, cpu=4, on=name)
+        cluster.submit(f"{name}-waits", queue=name, cpu=8, age="1h", spec={"nodeSelector": {HOSTNAME: name}})
+    cluster.settle(PLUGINS, actions=ACTIONS)
+    assert cluster.delete("a1").settle().running == {"a2", "b1", "b2"}
+    assert {name for name, _, _ in kept} == {"b-waits"}
+    assert all(fresh == plan for _, fresh, plan in kept)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pumice.admission.context import AdmissionContext
 from pumice.admission.node_obstacles import NodeObstacles
+from pumice.admission.reservations import WorkloadReservation
 from pumice.hooks.workload_answers import Proposal
 from pumice.model.job import Job
 from pumice.model.reasons import Reason
@@ -40,15 +41,19 @@ class NodeFitCheck:
 
     def fits_without(self, victims: Collection[Job]) -> bool:
         proposal, context = self._proposal, self._context
-        if context.stand_ins.surely_lacks_room(proposal, victims, context.passing.ahead_of(proposal).binding):
+        binding = context.passing.ahead_of(proposal).binding
+        if context.stand_ins.surely_lacks_room(proposal, victims, binding):
             self._retry_when_lifted(NO_ROOM)
             return False
-        return self.objection(victims) is None
+        return self.objection(victims, binding) is None
 
-    def objection(self, without: Collection[Job]) -> Reason | None:
-        """Why it would not fit once these have gone, and those that were admitted before it have arrived."""
+    def objection(self, without: Collection[Job], binding: list[WorkloadReservation] | None = None) -> Reason | None:
+        """Why it would not fit once these have gone, and those that were admitted before it have arrived.
+
+        `binding` are the reservations that it has to respect, if the caller has just asked for them.
+        """
         proposal, stand_ins = self._proposal, self._context.stand_ins
-        reason = (None if without else stand_ins.plain_lack(proposal)) or self._beside_reservations(without)
+        reason = (None if without else stand_ins.plain_lack(proposal)) or self._beside_reservations(without, binding)
         if reason is None:
             return None
         self._retry_when_lifted(reason)
@@ -61,9 +66,11 @@ class NodeFitCheck:
             reason = replace(reason, retry_after=earliest(reason.retry_after, self._lasts))
         self._context.retry_when_lifted(self._proposal.queue, reason)
 
-    def _beside_reservations(self, without: Collection[Job]) -> Reason | None:
+    def _beside_reservations(
+        self, without: Collection[Job], binding: list[WorkloadReservation] | None
+    ) -> Reason | None:
         passing = self._context.passing
-        binding = passing.ahead_of(self._proposal).binding
+        binding = passing.ahead_of(self._proposal).binding if binding is None else binding
         if (reason := self._context.stand_ins.objection(self._proposal, without, binding)) is None:
             return None
         in_the_way = next((each for each in binding if each.plan.is_in_the_way_of(reason)), None)

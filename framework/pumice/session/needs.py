@@ -91,10 +91,10 @@ class LeastNeeds:
                 least, request = need.request if self._request is None else self._request, need.request
                 self._request = {name: min(amount, request[name]) for name, amount in least.items() if name in request}
 
-    def are_met_by(self, freed: "FreedRoom") -> bool:
+    def are_met_by(self, freed: "FreedRoom", reserved: Sequence[Plan] = ()) -> bool:
         needs: list[Need] = [] if self._request is None else [NodeNeed(self._request)]
         needs += [QuotaNeed(queue, resource, most) for (queue, resource), most in self._most.items()]
-        return self._any_room or freed.meets(needs)
+        return self._any_room or freed.meets(needs, reserved)
 
 
 class FreedRoom:

@@ -145,7 +145,7 @@ class TurnSequence:
         sleepers, awake, freed = pending.sleepers[line], pending.awake, pending.freed
         self._look_at_freed_room()
         if sleepers and line.least_needs().are_met_by(freed):
-            any_met = False
+            any_met = self._drop_passed_over(line, sleepers)
             while sleepers:
                 alike = sleepers.pop()
                 if alike.members and alike not in awake and (alike.needs is None or freed.meets(alike.needs)):
@@ -160,6 +160,20 @@ class TurnSequence:
             if not any_met:
                 line.forget_needs()
         del pending.sleepers[line]
+
+    def _drop_passed_over(self, line: Line, sleepers: list[EquivalenceClass]) -> bool:
+        """If reservations leave too little for any of the line, drop the classes that are known to be bound by them."""
+        plans, now = [each.plan for each in self._on_freed_nodes], self._now
+        if not plans or line.least_needs().are_met_by(self._pending.freed, plans):
+            return False
+        longest, before = max(plan.start for plan in plans) - now, len(sleepers)
+        sleepers[:] = [
+            alike
+            for alike in sleepers
+            if not alike.was_passed_over
+            or (longest > 0 and any(member.expected_duration(now) <= longest for member in alike.members))
+        ]
+        return len(sleepers) < before
 
     def _check_sleeper(self, alike: EquivalenceClass) -> None:
         pending = self._pending
