@@ -16,7 +16,7 @@ from pumice.model.task import Task
 from pumice.model.transaction import Transaction
 from pumice.model.workload import Workload
 from pumice.reservations.planner import Planner
-from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.reservation import GangReservation, Plan
 from pumice.reservations.soonest_room import Room
 from pumice.reservations.workload_ends import WorkloadEnding, WorkloadEnds
 
@@ -105,7 +105,7 @@ class WorkloadPlanner:
             for each in proposals
         ]
 
-    def plan(self, job: Job, options: list[Option], old: Plan, ahead: Sequence[Reservation]) -> WorkloadPlan | None:
+    def plan(self, job: Job, options: list[Option], old: Plan, ahead: Sequence[GangReservation]) -> WorkloadPlan | None:
         """The plan on the flavors that will be free soonest; None if waiting cannot help the Workload.
 
         As with nodes, it leaves the flavors of its `old` plan only for some that are declared to be free sooner.
@@ -122,7 +122,7 @@ class WorkloadPlanner:
             isinstance(plan, WorkloadPlan) and self._planner.still_stands(plan) and all(map(self.ends.of, plan.ending))
         )
 
-    def still_have_quota(self, reservations: Iterable[Reservation]) -> bool:
+    def still_have_quota(self, reservations: Iterable[GangReservation]) -> bool:
         """Whether each plan has the quota that it counts on, although others were admitted."""
         with Transaction(self._cluster) as transaction:
             for each in reservations:
@@ -134,7 +134,7 @@ class WorkloadPlanner:
                     transaction.use_quota(proposal.queue, proposal.usage)
         return True
 
-    def _plan(self, job: Job, option: Option, old: Plan, ahead: Sequence[Reservation]) -> WorkloadPlan | None:
+    def _plan(self, job: Job, option: Option, old: Plan, ahead: Sequence[GangReservation]) -> WorkloadPlan | None:
         outlasting = self._planner.lapses.outlasting(job)
         passed_over = {self._real_job(each) for each in outlasting}
         queue, for_share = option.proposal.queue, self._ends_for_share(option.proposal, passed_over)
@@ -163,7 +163,7 @@ class WorkloadPlanner:
         self,
         option: Option,
         old: Plan,
-        ahead: Sequence[Reservation],
+        ahead: Sequence[GangReservation],
         outlasting: Collection[Task | Job],
         passed_over: Collection[Job | None],
     ) -> WorkloadPlan | None:
@@ -201,7 +201,7 @@ class WorkloadPlanner:
         return plan
 
     def _ends_for_quota(
-        self, plan: WorkloadPlan, ahead: Sequence[Reservation], passed_over: Collection[Job | None]
+        self, plan: WorkloadPlan, ahead: Sequence[GangReservation], passed_over: Collection[Job | None]
     ) -> list[WorkloadEnding] | None:
         """The soonest Workloads that have to end besides those on its nodes; None if no ends would do."""
         proposal = plan.option.proposal
@@ -276,7 +276,7 @@ def _pods_have_ended(job: Job) -> bool:
     return job.was_whole and not (job.seated or job.pending)
 
 
-def _in_tree(reservations: Iterable[Reservation], plan: WorkloadPlan) -> list[WorkloadPlan]:
+def _in_tree(reservations: Iterable[GangReservation], plan: WorkloadPlan) -> list[WorkloadPlan]:
     """The plans of those reservations that draw on the same tree of quota as this plan."""
     root, plans = plan.option.proposal.queue.root, (each.plan for each in reservations)
     return [each for each in plans if isinstance(each, WorkloadPlan) and each.option.proposal.queue.root is root]

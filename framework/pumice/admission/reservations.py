@@ -19,7 +19,7 @@ from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import FOREIGN_POD, Reason
 from pumice.model.resources import EMPTY
 from pumice.reservations.planner import Planner
-from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.reservation import GangReservation, Plan
 from pumice.reservations.timeline import GUESSES_LAST
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
@@ -29,7 +29,7 @@ _GIVEN_UP_PER_UPDATE = 32
 
 
 @dataclass(eq=False, kw_only=True)
-class WorkloadReservation(Reservation):
+class WorkloadReservation(GangReservation):
     """The reservation of one ClusterQueue."""
 
     member: Member
@@ -230,7 +230,7 @@ class WorkloadReservations:
 
     def _plan_all(self) -> int:
         """Returns how many turned out to have nothing to wait for."""
-        now, planned, given_up = self._clock.now, list[Reservation](), 0
+        now, planned, given_up = self._clock.now, list[GangReservation](), 0
         rows, endings = set[int](), set[Job]()
         """What the reservations so far have newly taken, and newly count on."""
         planner = self._workload_planner
@@ -255,7 +255,7 @@ class WorkloadReservations:
         self._needs_check = False
         return given_up
 
-    def _plan(self, reservation: WorkloadReservation, ahead: list[Reservation], now: float) -> bool:
+    def _plan(self, reservation: WorkloadReservation, ahead: list[GangReservation], now: float) -> bool:
         """Returns False if waiting cannot help the Workload."""
         job, options, lapses = reservation.job, reservation.options, self._planner.lapses
         if reservation.nodes_key != (nodes_key := self._planner.nodes_key()):

@@ -17,7 +17,7 @@ from pumice.model.task import LEAVING, PENDING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.workload import Reservation, Workload
 from pumice.placement.placer import Placer
-from pumice.reservations.reservation import Reservation as ReservedRoom
+from pumice.reservations.reservation import GangReservation
 from pumice.reservations.soonest_room import ByRow
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
@@ -91,7 +91,7 @@ class StandIns:
         self._arrange(list(self._cluster.ledger.leaving), None)
 
     def objection(
-        self, proposal: Proposal, without: Collection[Job], beside: Collection[ReservedRoom] = ()
+        self, proposal: Proposal, without: Collection[Job], beside: Collection[GangReservation] = ()
     ) -> Reason | None:
         """Why the proposal's pods would not fit too, `beside` this reserved room, even once `without` have gone."""
         self._arrange(list(dict.fromkeys((*without, *self._cluster.ledger.leaving))), proposal.job)
@@ -104,7 +104,7 @@ class StandIns:
         self._arrange(list(self._cluster.ledger.leaving), proposal.job)
         return self._no_room(proposal, ()) if self._lacks_room_by_sums(proposal, []) else None
 
-    def _no_room(self, proposal: Proposal, beside: Iterable[ReservedRoom]) -> Reason | None:
+    def _no_room(self, proposal: Proposal, beside: Iterable[GangReservation]) -> Reason | None:
         """The words for a lack that sums have shown. A trial for each would be most of a full cluster's work."""
         if (period := (self._clock.now // _REUSE_REFUSALS_FOR, self._cluster.nodes.spec_clock)) != self._period:
             self._period, self._refusals = period, {}
@@ -114,7 +114,7 @@ class StandIns:
             self._refusals[key] = reason
         return reason
 
-    def _try(self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom]) -> Reason | None:
+    def _try(self, proposal: Proposal, without: Collection[Job], beside: Iterable[GangReservation]) -> Reason | None:
         if sum(each.count for each in proposal.allotments) > _MOST_PODS:
             return _TOO_MANY_PODS
         mark = self._transaction.mark()
@@ -127,7 +127,9 @@ class StandIns:
             if without:
                 self.clear()  # The search that asked is about to give their pods back.
 
-    def surely_lacks_room(self, proposal: Proposal, without: Collection[Job], beside: Iterable[ReservedRoom]) -> bool:
+    def surely_lacks_room(
+        self, proposal: Proposal, without: Collection[Job], beside: Iterable[GangReservation]
+    ) -> bool:
         """A quick test for a search for victims, which asks after each one. It leaves out expected pods."""
         self.clear()
         going = (task for job in {*without, *self._cluster.ledger.leaving} for task in self.pods_of(job))

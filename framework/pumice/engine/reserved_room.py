@@ -9,7 +9,7 @@ from pumice.model.expected_ends import expected_end, workload_end
 from pumice.model.job import Job
 from pumice.model.resources import EMPTY, Resources
 from pumice.model.task import Task
-from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.reservation import GangReservation, Plan
 from pumice.reservations.timeline import guess_end
 
 
@@ -51,7 +51,7 @@ class ReservedRoom(NamedTuple):
         return bool(self.awaited) and all(each.is_declared for each in self.awaited)
 
 
-def reserved_room(cluster: Cluster, reservation: Reservation, lapses_at: float, now: float) -> ReservedRoom | None:
+def reserved_room(cluster: Cluster, reservation: GangReservation, lapses_at: float, now: float) -> ReservedRoom | None:
     """None for a reservation that holds nothing, because it has lapsed or those ahead of it leave it no room."""
     plan, rows = reservation.plan, cluster.nodes.rows
     if not (plan.keeps_idle or plan.awaited):

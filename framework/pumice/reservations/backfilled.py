@@ -17,7 +17,7 @@ from pumice.model.job import Job
 from pumice.model.resources import EMPTY
 from pumice.model.task import Task
 from pumice.model.workload import Reservation as Quota
-from pumice.reservations.reservation import Reservation, still_runs
+from pumice.reservations.reservation import GangReservation, still_runs
 
 _Work = TypeVar("_Work", Task, Job)
 _ALLOWANCE = 60.0
@@ -53,7 +53,7 @@ class Backfilled:
         """The first cycle under this conf begins."""
         self._took_over_at = now
 
-    def recall(self, reservation: Reservation, now: float) -> None:
+    def recall(self, reservation: GangReservation, now: float) -> None:
         """List what a new plan waits for, if only an estimate can have let that pass the gang before the takeover."""
         gang = reservation.job
         if reservation.since < now == self._took_over_at:

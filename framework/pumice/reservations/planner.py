@@ -16,7 +16,7 @@ from pumice.placement.empty_cluster import EmptyCluster
 from pumice.placement.ranking import Ranking
 from pumice.reservations.backfilled import Backfilled
 from pumice.reservations.lapses import Lapses
-from pumice.reservations.reservation import Plan, Reservation
+from pumice.reservations.reservation import GangReservation, Plan
 from pumice.reservations.soonest_room import ByRow, Room, Search, SoonestRoom
 from pumice.reservations.timeline import Ending, Timeline
 
@@ -58,7 +58,7 @@ class Planner:
         """Changes whenever a pod may have become suitable for other nodes."""
         return self._cluster.nodes.spec_clock, self._ranking.generation, self._ranking.shape.version
 
-    def plan(self, reservation: Reservation, ahead: Sequence[Reservation]) -> Plan | None:
+    def plan(self, reservation: GangReservation, ahead: Sequence[GangReservation]) -> Plan | None:
         """None if waiting cannot help the gang: it needs what a service holds, or what is reserved `ahead` of it."""
         job, total = reservation.job, self._cluster.nodes.total
         minimums = self._empty.minimums(job) if job.admitted else []
@@ -96,7 +96,7 @@ class Planner:
             plan.share_key = self._share_key(job)
         return plan
 
-    def still_stands_in(self, reservation: Reservation, ahead: Sequence[Reservation]) -> bool:
+    def still_stands_in(self, reservation: GangReservation, ahead: Sequence[GangReservation]) -> bool:
         """`still_stands`, also for a plan that rests on a share: nothing has changed in the gang's queue either."""
         job, plan = reservation.job, reservation.plan
         if plan.share_key is None or plan.room is None:
@@ -117,7 +117,7 @@ class Planner:
         self,
         job: Job,
         minimums: list[list[Task]],
-        ahead: Sequence[Reservation],
+        ahead: Sequence[GangReservation],
         previous: Room | None,
         outlasting: Collection[Task | Job],
     ) -> tuple[Room | None, ByRow]:
@@ -135,7 +135,7 @@ class Planner:
         return plan
 
     @contextmanager
-    def _beside(self, others: Sequence[Reservation]) -> Iterator[None]:
+    def _beside(self, others: Sequence[GangReservation]) -> Iterator[None]:
         """Have all pods of these reservations on their nodes, for a trial."""
         with Transaction(self._cluster) as transaction:
             for other in others:
@@ -147,7 +147,7 @@ class Planner:
         reason: Reason | None = hooks.over_limit(job, request) if job.admitted else hooks.ask.job_enqueueable(job)
         return reason
 
-    def _ends_for_limits(self, job: Job, request: Resources, ahead: Sequence[Reservation]) -> list[Ending] | None:
+    def _ends_for_limits(self, job: Job, request: Resources, ahead: Sequence[GangReservation]) -> list[Ending] | None:
         """The soonest pods whose ends leave the gang within its queues' limits; None if no ends would."""
         awaited: list[Ending] = []
         helpful: dict[object, Iterator[Ending]] = {}
@@ -217,7 +217,7 @@ class Planner:
         return {queue: {name: n for name, n in amounts.items() if n > 0} for queue, amounts in held.items()}
 
 
-def _needs_of(reservations: Sequence[Reservation]) -> ByRow:
+def _needs_of(reservations: Sequence[GangReservation]) -> ByRow:
     """What these reservations need of each node."""
     needs: dict[int, Resources] = {}
     for each in reservations:

@@ -146,7 +146,7 @@ class Plan:
 
 
 @dataclass(eq=False)
-class Reservation:
+class GangReservation:
     """One gang's claim to the room that frees next. It evicts nothing, and is not stored."""
 
     job: Job
@@ -198,7 +198,7 @@ class Reservation:
             transaction.hold_quota(queue, self.plan.request if whole else amounts)
 
 
-def rows_outlasted(reservations: list[Reservation], job: Job, end: float | None) -> list[int]:
+def rows_outlasted(reservations: list[GangReservation], job: Job, end: float | None) -> list[int]:
     """The nodes that are reserved for other gangs, and that a job with this end is still on when those could start."""
     plans = [each.plan for each in reservations if each.job is not job]
     return [row for plan in plans if end is None or end > plan.start for row in plan.withheld]

@@ -229,8 +229,7 @@ class SoonestRoom:
         leaves a node only for room that is free, or that is declared to be free sooner.
         """
         timeline = self._timeline
-        times = timeline.is_guessed * previous.time
-        times += timeline.times
+        times = timeline.times + timeline.is_guessed * previous.time
         for row in previous.needs:
             awaited = {each.task for each in previous.awaited.get(row, ())}
             last = max((index + 1 for index, each in enumerate(timeline.on(row)) if each.task in awaited), default=0)

@@ -12,7 +12,7 @@ from pumice.model.resources import EMPTY, Resources, add, total_of
 from pumice.model.task import Task
 from pumice.model.transaction import Transaction
 from pumice.placement.placer import Placer
-from pumice.reservations.reservation import Reservation, rows_outlasted
+from pumice.reservations.reservation import GangReservation, rows_outlasted
 from pumice.session.needs import QuotaNeed
 from pumice.session.passing import Shares, is_needed_by, is_owed_pods
 from pumice.session.reservations import Reservations
@@ -22,11 +22,11 @@ class InTurn:
     """Follows one action's turns: which reservations are active by now, and which of them are in the model."""
 
     def __init__(self, cluster: Cluster, hooks: Hooks, placer: Placer, reservations: Reservations) -> None:
-        self.active: list[Reservation] = []
+        self.active: list[GangReservation] = []
         """Those whose gangs' turns have come."""
         self.requests: dict[Queue, dict[str, int]] = {}
         """For each queue, what the active ones in and below it ask for."""
-        self.applied: dict[Reservation, Transaction] = {}
+        self.applied: dict[GangReservation, Transaction] = {}
         """Those that are in the model, each with what takes it out again."""
         self.version = 0
         """Moves with each change of `active` or `applied`."""
@@ -37,7 +37,7 @@ class InTurn:
         self._shares = Shares(hooks)
         self._whole = False
         """All of a gang's room is put into the model, not only what is withheld; see `begin`."""
-        self._outrun: list[Reservation] = []
+        self._outrun: list[GangReservation] = []
         """Those that the job in turn passes only because it is expected to end in time."""
         self._avoiding = ExitStack()
         """Keeps the placer off the reserved nodes that the job in turn would outlast."""
@@ -76,7 +76,7 @@ class InTurn:
             for each in active:
                 self.activate(each)
 
-    def activate(self, reservation: Reservation) -> None:
+    def activate(self, reservation: GangReservation) -> None:
         """The gang's turn has come. It does nothing for a reservation that has ended."""
         job, reservations = reservation.job, self._reservations
         if reservation in (reservations.of.get(job), reservations.of_workloads.get(job)):
@@ -85,7 +85,7 @@ class InTurn:
             for queue in () if job.workload else job.queue.path:
                 add(self.requests.setdefault(queue, {}), reservation.plan.request)
 
-    def binding(self, job: Job, among: Iterable[Reservation], *, to_start: bool = False) -> list[Reservation]:
+    def binding(self, job: Job, among: Iterable[GangReservation], *, to_start: bool = False) -> list[GangReservation]:
         """Those of these reservations that the job has no right to pass, however long it runs."""
         stages = (True, job.admitted) if to_start else (job.admitted,)
         binding = [each for each in among if each.job is not job and _waits_for_nodes(each.job) in stages]
@@ -146,7 +146,7 @@ class InTurn:
                 if ask(job):
                     self._reservations.backfilled.note_pod_group(each.job, job)
 
-    def _has_taken_quota(self, job: Job, tasks: list[Task], reservation: Reservation) -> bool:
+    def _has_taken_quota(self, job: Job, tasks: list[Task], reservation: GangReservation) -> bool:
         """Whether a share or a limit would have kept these tasks from starting, had they respected the reservation."""
         plan = reservation.plan
         if not (plan.is_limited or plan.holds_share):
@@ -178,7 +178,7 @@ class InTurn:
                 return self._shares.refusal(job, each)
         return None
 
-    def in_the_way(self, job: Job, reason: Reason) -> list[Reservation]:
+    def in_the_way(self, job: Job, reason: Reason) -> list[GangReservation]:
         """The reservations in the model that may be why the job was refused."""
         if reason.queue is None:
             return [each for each in self.applied if each.plan.is_in_the_way_of(reason)]
@@ -186,11 +186,11 @@ class InTurn:
         limited = next((queue for queue in (job.volcano_queue or root).path if queue.name == reason.queue), root)
         return [each for each in self.applied if each.plan.holds_quota_of(limited)]
 
-    def holding_quota_of(self, job: Job) -> list[Reservation]:
+    def holding_quota_of(self, job: Job) -> list[GangReservation]:
         """The reservations in the model that hold some of the share of the job's own queue."""
         return [each for each in self.applied if each.job.queue is job.queue]
 
-    def held_against_bids(self, queue: Queue, among: Iterable[Reservation]) -> Resources:
+    def held_against_bids(self, queue: Queue, among: Iterable[GangReservation]) -> Resources:
         """What these reservations hold in their own queue against its later jobs, in an action that evicts."""
         own = [each.plan for each in among if each.job.queue is queue and each.job.admitted]
         return total_of(plan.request for plan in own if queue in plan.held) if own else EMPTY

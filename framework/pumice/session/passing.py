@@ -10,7 +10,7 @@ from pumice.model.promises import promised_to
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, Resources, quantity, total_of
 from pumice.model.task import Task
-from pumice.reservations.reservation import Reservation
+from pumice.reservations.reservation import GangReservation
 from pumice.session.needs import QuotaNeed
 
 
@@ -71,7 +71,7 @@ class Shares:
         used, excess = job.queue.allocated, EMPTY if job.workload else self._excess(job, held)
         return [QuotaNeed(job.queue, name, used.get(name, 0) - over) for name, over in excess.items() if over > 0]
 
-    def refusal(self, job: Job, reservation: Reservation) -> Reason | None:
+    def refusal(self, job: Job, reservation: GangReservation) -> Reason | None:
         """Why the job may not use its queue's share, of which a gang ahead of it is to get a part."""
         queue, held = job.queue, reservation.plan.held.get(job.queue, EMPTY)
         for name, over in self._excess(job, held).items():
@@ -84,7 +84,7 @@ class Shares:
                 return Reason(message, "ShareUsed", numbers=numbers, queue=queue.name, resources=(name,))
         return None
 
-    def is_cut_into(self, reservation: Reservation, started: Resources) -> bool:
+    def is_cut_into(self, reservation: GangReservation, started: Resources) -> bool:
         """Whether pods that have just `started` in the gang's queue leave less of its share than the gang is to get."""
         queue, plan = reservation.job.queue, reservation.plan
         share, held = self._hooks.ask.queue_share(queue) or EMPTY, plan.held.get(queue, EMPTY)

@@ -19,7 +19,7 @@ from pumice.model.reasons import FOREIGN_POD
 from pumice.model.task import Task
 from pumice.reservations.lost_places import LostPlaces
 from pumice.reservations.planner import Planner
-from pumice.reservations.reservation import Plan, Reservation, rows_outlasted
+from pumice.reservations.reservation import GangReservation, Plan, rows_outlasted
 from pumice.session.bidders import LESS_RESERVED
 from pumice.session.clock import Alarm, Clock
 from pumice.session.holders import Holders
@@ -40,9 +40,9 @@ class Reservations:
     def __init__(
         self, cluster: Cluster, hooks: Hooks, planner: Planner, pending: PendingJobs, holders: Holders, clock: Clock
     ) -> None:
-        self.of: dict[Job, Reservation] = {}
+        self.of: dict[Job, GangReservation] = {}
         """In the order in which they were planned, each around those before it."""
-        self.of_workloads: Mapping[Job, Reservation] = {}
+        self.of_workloads: Mapping[Job, GangReservation] = {}
         """Those of Workloads that wait for admission, which makes and plans them."""
         self.version = 0
         """Moves whenever a reservation comes, goes or changes."""
@@ -69,7 +69,7 @@ class Reservations:
     def is_current(self) -> bool:
         return not self._is_stale and self._holders.is_current
 
-    def all(self) -> list[Reservation]:
+    def all(self) -> list[GangReservation]:
         return [*self.of.values(), *self.of_workloads.values()]
 
     def rows_outlasted_by(self, job: Job) -> list[int]:
@@ -120,7 +120,7 @@ class Reservations:
         if job in self._broken and not job.is_broken:
             self._review_broken(job, self._clock.now)
 
-    def update(self, active: Sequence[Reservation]) -> None:
+    def update(self, active: Sequence[GangReservation]) -> None:
         """Choose the holders and plan again, as far as anything has changed. No reservation may be in the model.
 
         `active` are the reservations whose turn has already come in the running action.
@@ -132,13 +132,15 @@ class Reservations:
             self._is_stale = False
             self._holders.update(now)
             wanted = {**self._lost_places.moving, **self._broken, **dict(self._holders.by_line.values())}
-            self.of = self._in_order([self.of.get(job) or Reservation(job, wanted[job], now) for job in wanted], active)
+            self.of = self._in_order(
+                [self.of.get(job) or GangReservation(job, wanted[job], now) for job in wanted], active
+            )
             if self.of:
                 self._planner.timeline.update(now)
                 self._plan_all(now)
         self._note_released(before, self.of)
 
-    def set_for_workloads(self, reservations: Mapping[Job, Reservation], before: dict[Job, Plan]) -> None:
+    def set_for_workloads(self, reservations: Mapping[Job, GangReservation], before: dict[Job, Plan]) -> None:
         """Take in what admission has planned, in place of the plans `before`."""
         self.of_workloads = reservations
         self._note_released(before, reservations)
@@ -154,7 +156,7 @@ class Reservations:
             self._planner.lapses.pause(job, until)
             self._holders.look_again(job)
 
-    def set_aside(self, reservation: Reservation, error: Exception) -> None:
+    def set_aside(self, reservation: GangReservation, error: Exception) -> None:
         """Empty a reservation that has caused an exception, and let its gang have none for a while."""
         job, before = reservation.job, reservation.plan
         self.pause(job, self._cluster.failures.report("reservations", job.key, error, job))
@@ -173,7 +175,7 @@ class Reservations:
         time = min(time, self._holders.next_look)
         self._clock.reset(Alarm.RESERVATIONS, time if time < math.inf else None)
 
-    def _note_released(self, before: dict[Job, Plan], after: Mapping[Job, Reservation]) -> None:
+    def _note_released(self, before: dict[Job, Plan], after: Mapping[Job, GangReservation]) -> None:
         """Wake the jobs that can use what these plans withheld and the present ones do not."""
         cluster, now = self._cluster, self._clock.now
         self.version += 1
@@ -196,7 +198,7 @@ class Reservations:
         for each in self.of.values():
             each.is_stale = True
 
-    def _next_release(self, everyone: list[Reservation]) -> float:
+    def _next_release(self, everyone: list[GangReservation]) -> float:
         """When a reservation lapses, a lost pod's place is given up, or a broken gang may reserve again."""
         lapses, now = self._planner.lapses, self._clock.now
         times = [*(lapses.lapses_at(each.job) for each in everyone), *map(self._lost_places.held_until, self.of)]
@@ -212,7 +214,7 @@ class Reservations:
         elif self._broken.pop(job, None) is not None:
             self._is_stale = True
 
-    def _in_order(self, wanted: list[Reservation], active: Sequence[Reservation]) -> dict[Job, Reservation]:
+    def _in_order(self, wanted: list[GangReservation], active: Sequence[GangReservation]) -> dict[Job, GangReservation]:
         waiting = {each.job: each for each in wanted}
         ordered = {each.job: waiting.pop(each.job) for each in active if waiting.get(each.job) is each}
         if len(waiting) > 1:
@@ -223,7 +225,7 @@ class Reservations:
         return ordered | waiting
 
     def _plan_all(self, now: float) -> None:
-        planned: list[Reservation] = []
+        planned: list[GangReservation] = []
         moved: set[int] = set()
         """The rows that the reservations so far have newly taken."""
         for each in self.of.values():
@@ -239,11 +241,11 @@ class Reservations:
             planned.append(each)
         self._is_freed = False
 
-    def _still_stands(self, reservation: Reservation, ahead: list[Reservation], now: float) -> bool:
+    def _still_stands(self, reservation: GangReservation, ahead: list[GangReservation], now: float) -> bool:
         has_overruns = self.backfilled.overrunning_pods(reservation.job, now)
         return not (reservation.is_stale or has_overruns) and self._planner.still_stands_in(reservation, ahead)
 
-    def _plan(self, reservation: Reservation, ahead: list[Reservation], now: float) -> None:
+    def _plan(self, reservation: GangReservation, ahead: list[GangReservation], now: float) -> None:
         """Hold the gang's lost places, or else plan for it. Its plan is empty if it lapses or waiting cannot help."""
         job, planner, lapses = reservation.job, self._planner, self._planner.lapses
         was_moving, plan = job in self._lost_places.moving, self._lost_places.plan(job, now)
@@ -268,7 +270,7 @@ class Reservations:
         self.backfilled.recall(reservation, now)
 
 
-def seniority(reservations: Iterable[Reservation], now: float) -> dict[Queue, Seniority]:
+def seniority(reservations: Iterable[GangReservation], now: float) -> dict[Queue, Seniority]:
     """For each queue, that of the oldest of these reservations in it."""
     oldest_last = sorted(reservations, key=lambda each: -each.since)
     return {each.job.queue: Seniority(each.since, each.head_start(now)) for each in oldest_last}

@@ -25,7 +25,7 @@ class Seniority(NamedTuple):
     since: float
     """It breaks ties."""
     head_start: float
-    """The part of the queue's usage that `queue_order` does not see; see `Reservation.head_start`."""
+    """The part of the queue's usage that `queue_order` does not see; see `GangReservation.head_start`."""
 
 
 _NO_RESERVATION = Seniority(math.inf, 0.0)

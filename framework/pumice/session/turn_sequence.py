@@ -9,7 +9,7 @@ from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.resources import EMPTY
-from pumice.reservations.reservation import Reservation
+from pumice.reservations.reservation import GangReservation
 from pumice.session.bidders import BidderGroup
 from pumice.session.in_turn import InTurn
 from pumice.session.lines import EquivalenceClass, Line, Member
@@ -67,9 +67,9 @@ class TurnSequence:
         """The sleeping classes that this action has taken up but not compared with the freed room, in order."""
         self._bidding: set[EquivalenceClass] = set()
         """The classes that have turns in this action although they sleep; see `bidders.py`."""
-        self._entered: set[Reservation] = set()
+        self._entered: set[GangReservation] = set()
         self._reservations_version = -1
-        self._on_freed_nodes: list[Reservation] = []
+        self._on_freed_nodes: list[GangReservation] = []
         """The active reservations that withhold some of the freed room."""
 
     def members(self, bidders: Iterable[BidderGroup], *, overtake: bool, admits: bool) -> Iterator[Member]:
@@ -245,7 +245,7 @@ class TurnSequence:
                     self._offer(alike)
         self._note_active()
 
-    def _activate(self, reservation: Reservation) -> None:
+    def _activate(self, reservation: GangReservation) -> None:
         self._in_turn.activate(reservation)
         self._note_active()
 

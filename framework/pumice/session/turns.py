@@ -9,7 +9,7 @@ from pumice.model.cluster import FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in
-from pumice.reservations.reservation import Reservation
+from pumice.reservations.reservation import GangReservation
 from pumice.session.clock import Clock
 from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
@@ -154,7 +154,7 @@ class Turns:
         if ahead and (alike := self._pending.class_of(job)) and alike.refused:
             self._wait_behind(alike, job, reason, ahead)
 
-    def _wait_behind(self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[Reservation]) -> None:
+    def _wait_behind(self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[GangReservation]) -> None:
         """Have a class that reservations keep out tried again when it may pass them, or they hold less quota."""
         self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
         for each in ahead if reason.queue else ():
