@@ -17,7 +17,7 @@ def is_explained(kube, job):
     pods = [pod for pod in kube.list("pods") if pod["metadata"]["name"].startswith(f"{job}-")]
     groups = [group for group in kube.list("podgroups") if group["metadata"]["name"].startswith(f"{job}-")]
     conditions = [each for obj in (*pods, *groups) for each in obj.get("status", {}).get("conditions", ())]
-    refused = any("Unschedulable" in (each["type"], each.get("reason")) for each in conditions)
+    refused = any(each["type"] in ("Unschedulable", "PodScheduled") and each.get("message") for each in conditions)
     return refused or (pods and all(pod["spec"].get("nodeName") for pod in pods))
 
 

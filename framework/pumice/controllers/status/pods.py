@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from pumice.controllers.base import Effect
+from pumice.controllers.base import Context, Effect
 from pumice.controllers.status.reporter import Reporter
+from pumice.controllers.status.wait_reasons import UNSCHEDULABLE, WaitReasons
 from pumice.manifests.kinds import POD, Kind, Object
 from pumice.manifests.meta import condition_of, is_deleting, status_of
 from pumice.manifests.writes import Event, patch
@@ -18,6 +19,10 @@ class PodConditions(Reporter):
 
     kinds = (POD,)
     needs = ((POD, "patch status"),)
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._reasons = WaitReasons(self.cluster.nodes)
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         if new and (status_of(new).get(_NOMINATED) or not (old or new["spec"].get("nodeName"))):
@@ -43,20 +48,22 @@ class PodConditions(Reporter):
         if not pod or pod["metadata"]["uid"] != key or is_deleting(pod):
             return None
         node = task.node.name if task.state is CLAIMED and task.node else None
-        message = None
+        message, why = None, None
         if node:
             message = f"Pod {task.key} will be assigned to {node}, which is held for it"
-        elif task.state is PENDING and task.job.reason and not pod["spec"].get("nodeName"):
-            message = task.job.reason.message
+        elif task.state is PENDING and not pod["spec"].get("nodeName") and (why := task.job.reason):
+            message = why.message
 
         changes: Object = {} if node == (status_of(pod).get(_NOMINATED) or None) else {_NOMINATED: node}
         events, only_rewords = [], False
         old = condition_of(pod, "PodScheduled") or {}
-        if message and message != old.get("message"):
-            only_rewords = not changes and old.get("reason") == "Unschedulable"
+        reason = UNSCHEDULABLE  # Cluster Autoscaler counts a nominated pod on its node only if it has this reason.
+        if why:
+            reason = self._reasons.of(task.job, why, old.get("reason") if message == old.get("message") else None)
+        if message and (message, reason) != (old.get("message"), old.get("reason")):
+            only_rewords = not changes and old.get("status") == "False" and old.get("reason") != "SchedulingGated"
             since = old.get("status") == "False" and old.get("lastTransitionTime")
-            # Autoscalers add nodes only for the reason "Unschedulable".
-            condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+            condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
             changes["conditions"] = [{**condition, "lastTransitionTime": since or format_time(now)}]
             events.append(Event(pod, "FailedScheduling", message, warning=True))
         if not changes:
