@@ -4,7 +4,20 @@ import pytest
 from pytest import param
 
 from pumice.testing import objects
-from tests.kueue.objects import PREEMPTS, RECLAIMS, cohort, configured, flavor, job, obj, priority_class, queue
+from tests.kueue.objects import (
+    PREEMPTS,
+    RECLAIMS,
+    cohort,
+    configured,
+    flavor,
+    job,
+    obj,
+    one_by_one,
+    priority_class,
+    queue,
+    victims,
+    workload,
+)
 
 HOST = "kubernetes.io/hostname"
 BOTH = PREEMPTS | RECLAIMS
@@ -196,6 +209,16 @@ def test_victims_in_a_later_flavor_go_if_those_in_the_first_free_no_node(cluster
         cluster, ("a1", "xa1", 2, 1), ("a2", "xa1", 2, 9), ("a3", "xa2", 2, 1), ("a4", "xa2", 2, 9), ("a5", "z1", 4, 1)
     )
     assert cluster.apply(job("a6", 4, 5)).settle().evicted == {"a5"}
+
+
+def test_without_nodes_too_a_flavor_is_passed_over_whose_victims_would_do_for_one_resource_only(kueue):
+    """To reclaim CPUs in `plain`, the Workload would have to do without borrowing memory."""
+    kueue.apply(*(flavor(name, nodeLabels={"pool": name}) for name in ("plain", "spot")))
+    kueue.apply(*with_memory("a", {"plain": 4, "spot": 4}, 0, "all", preemption=BOTH))
+    kueue.apply(*with_memory("b", {"plain": 0, "spot": 0}, "1Ti", "all"))
+    one_by_one(kueue, workload("b1", 4, nodeSelector={"pool": "plain"}), workload("a1", 4))
+    run = one_by_one(kueue, workload("a9", 4, 9, requests={"memory": "1Gi"}))
+    assert (victims(run)[0], run.flavors["a9"]["main"]["cpu"]) == ("a1", "spot")
 
 
 def test_each_pod_set_ends_on_a_flavor_that_has_nodes_for_it(cluster):
