@@ -109,6 +109,8 @@ def _why_alternatives_are_unknown(moment: Moment, holders: Holders, decision: De
         moment.why_unsearchable(claimant)
         or (moment.policy.unknown(Rules.GRANTS) if only_preempts else moment.why_shares_are_unknown)
         or why_held_back(moment, holders, claimant, list(decision.won), decision.actions)
+        # Without a share, only the order of the queues takes a job past their reservations.
+        or (holders.why_held_back(claimant) if moment.reclaims_by_drf else None)
     )
 
 
