@@ -50,6 +50,7 @@ def main() -> int:
             return bool(bindings.times) and len(added) > 1
 
         time.sleep(1)  # for the API server to take in the caBundle
+        _milliseconds(plane.kube, "default")  # and to connect
         live.wait(sample, replica, _PAUSE, patience=1800)
     median, tail = statistics.median(added), statistics.quantiles(added, n=100, method="inclusive")[-1]
     print(f"{len(added):,} pods while {args.pods:,} were listed and placed; the 99th percentile is {tail:.1f} ms")

@@ -1,6 +1,6 @@
 """Keeps the ledger's ClusterQueues and Cohorts in step with their objects.
 
-No webhook guards them, so a node whose object cannot be read keeps its last good quota and parent: a mistake makes
+Webhooks may be off, so a node whose object cannot be read keeps its last good quota and parent: a mistake makes
 its queues inactive, and takes nothing from their neighbours.
 """
 
