@@ -25,6 +25,7 @@ _CONTROLLERS = (
     "persistentvolume-binder,pvc-protection,pv-protection"
 )
 _SWEPT = """deployments replicasets statefulsets daemonsets jobs pods nodes services configmaps secrets limitranges
+podtemplates
     resourcequotas persistentvolumeclaims persistentvolumes storageclasses csinodes csidrivers networkpolicies
     csistoragecapacities priorityclasses runtimeclasses poddisruptionbudgets controllerrevisions leases events"""
 

@@ -394,6 +394,52 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: provisioningrequestconfigs.kueue.x-k8s.io
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names:
+    kind: ProvisioningRequestConfig
+    plural: provisioningrequestconfigs
+    singular: provisioningrequestconfig
+    shortNames: [prc]
+  versions:
+  - name: v1beta2
+    served: true
+    storage: true
+    schema: &schema
+      openAPIV3Schema:
+        description: How an AdmissionCheck asks an autoscaler for a Workload's nodes.
+        type: object
+        properties:
+          spec:
+            type: object
+            required: [provisioningClassName]
+            properties:
+              provisioningClassName: {type: string, minLength: 1, maxLength: 253}
+              parameters: {type: object, maxProperties: 100, additionalProperties: {type: string, maxLength: 255}}
+              managedResources: {type: array, items: {type: string}}
+              podSetMergePolicy: {type: string, enum: [IdenticalPodTemplates, IdenticalWorkloadSchedulingRequirements]}
+              retryStrategy:
+                type: object
+                properties:
+                  backoffLimitCount: {type: integer, format: int32, minimum: 0}
+                  backoffBaseSeconds: {type: integer, format: int32, minimum: 0}
+                  backoffMaxSeconds: {type: integer, format: int32, minimum: 0}
+              podSetUpdates:
+                type: object
+                properties:
+                  nodeSelector:
+                    type: array
+                    items:
+                      type: object
+                      required: [key, valueFromProvisioningClassDetail]
+                      properties: {key: {type: string}, valueFromProvisioningClassDetail: {type: string}}
+  - {name: v1beta1, served: true, storage: false, schema: *schema}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: topologies.kueue.x-k8s.io
 spec:
   group: kueue.x-k8s.io

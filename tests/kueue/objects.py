@@ -39,6 +39,16 @@ def queue(name, cpu, cohort=None, **options):
     return cluster_queue(name, cpu, cohort, **options), obj("LocalQueue", name, clusterQueue=name)
 
 
+def provisioned_queue(name, cpu=8, **config):
+    """A queue with the AdmissionCheck "grow", which asks an autoscaler for nodes. `config` goes into its config."""
+    reference = {"apiGroup": "kueue.x-k8s.io", "kind": "ProvisioningRequestConfig", "name": "grow"}
+    return (
+        obj("ProvisioningRequestConfig", "grow", **{"provisioningClassName": "atomic.example.com", **config}),
+        obj("AdmissionCheck", "grow", controllerName="kueue.x-k8s.io/provisioning-request", parameters=reference),
+        *queue(name, cpu, admissionChecksStrategy={"admissionChecks": [{"name": "grow"}]}),
+    )
+
+
 def cohort(name, parent=None, cpu=None, borrow=None, lend=None):
     spec = {"parentName": parent} if parent else {}
     return obj("Cohort", name, **spec, **({} if cpu is None else {"resourceGroups": groups(cpu, borrow, lend)}))

@@ -15,7 +15,7 @@ from pumice.migration import obstacles
 from pumice.migration.scripts import Scripts, as_shell
 from pumice.migration.survey import Survey
 from pumice.migration.target import found_projects, make_target
-from tests.kueue.objects import cluster_queue, flavor, obj, queue, workload
+from tests.kueue.objects import cluster_queue, flavor, obj, provisioned_queue, queue, workload
 
 STOCK = 'actions: "enqueue, allocate"\ntiers: [{plugins: [{name: gang}, {name: predicates}, {name: proportion}]}]\n'
 JOBS_ONLY = {"integrations": {"frameworks": ["batch/job"]}}
@@ -121,9 +121,10 @@ def test_after_a_switch_by_hand_only_the_crds_are_left(definition, errors, patch
 
 
 def test_what_pumice_does_not_serve_is_an_error(cluster):
-    check = obj("AdmissionCheck", "grow", controllerName="kueue.x-k8s.io/provisioning-request")
-    scaling = cluster_queue("b", 1, admissionChecksStrategy={"admissionChecks": [{"name": "grow"}]})
-    cluster.apply(flavor(), check, scaling, *queue("a", 4), workload("a1", owned=True), workload("a2")).settle()
+    check = obj("AdmissionCheck", "far", controllerName="kueue.x-k8s.io/multikueue")
+    remote = cluster_queue("b", 1, admissionChecksStrategy={"admissionChecks": [{"name": "far"}]})
+    cluster.apply(*provisioned_queue("c"))
+    cluster.apply(flavor(), check, remote, *queue("a", 4), workload("a1", owned=True), workload("a2")).settle()
     flow = {"apiVersion": "flow.volcano.sh/v1alpha1", "kind": "JobFlow", "metadata": {"name": "f", "namespace": "x"}}
     target = target_of(survey("kueue", "vc-scheduler"))
     findings = obstacles.in_objects([*cluster.simulation.api.objects(), flow], target, cluster.now)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pumice.controllers import integrations, kueue, status, volcano
+from pumice.controllers import integrations, kueue, provisioning, status, volcano
 from pumice.controllers.base import Context, Controller
 from pumice.controllers.binds import Binds
 from pumice.controllers.claim_records import ClaimRecords
@@ -207,6 +207,7 @@ class Engine:
         controllers = [
             *(volcano.controllers(context) if "volcano" in wanted else ()),
             *(kueue.controllers(context) if "kueue" in wanted else ()),
+            *(provisioning.controllers(context) if "kueue" in wanted else ()),
             *(integrations.controllers(context) if "kueue" in wanted else ()),
             *status.controllers(context),
         ]

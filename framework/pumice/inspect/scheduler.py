@@ -9,6 +9,7 @@ from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind
+from pumice.manifests.kueue.provisioning import POD_TEMPLATE, PROVISIONING_REQUEST
 from pumice.manifests.volcano_cron_jobs import CRON_JOB
 from pumice.options import Options
 from pumice.simulator import DEFAULT
@@ -54,5 +55,6 @@ class Scheduler:
 
     def kinds(self, conf: Conf) -> list[Kind]:
         """The kinds that the scheduler's decisions depend on, and the kinds that own pods."""
+        unread = (*_NEVER_READ, CRON_JOB, PROVISIONING_REQUEST, POD_TEMPLATE)
         with closing(Engine(conf, self.options())) as engine:
-            return [kind for kind in dict.fromkeys((*engine.kinds, *_OWNERS)) if kind not in (*_NEVER_READ, CRON_JOB)]
+            return [kind for kind in dict.fromkeys((*engine.kinds, *_OWNERS)) if kind not in unread]

@@ -174,6 +174,8 @@ class _Redactor:
             body["spec"] = _only(body.get("spec"), _STORED_VOLUME) | ({"csi": driver} if driver else {})
         elif kind is kinds.STORAGE_CLASS:
             body = {name: value for name, value in body.items() if name not in ("parameters", "mountOptions")}
+        elif kind is kinds.PROVISIONING_REQUEST_CONFIG:
+            body["spec"] = {name: value for name, value in spec_of(body).items() if name != "parameters"}
         elif kind is kinds.VOLCANO_JOB and spec_of(body).get("plugins"):
             body["spec"]["plugins"] = {name: [] for name in body["spec"]["plugins"]}
         elif kind is kinds.WORKLOAD:

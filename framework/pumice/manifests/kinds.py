@@ -82,6 +82,9 @@ WORKLOAD_PRIORITY_CLASS: Kind = _cluster_scoped(
     _KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses", *_BETAS, status=False
 )
 ADMISSION_CHECK: Kind = _cluster_scoped(_KUEUE, "AdmissionCheck", "admissionchecks", *_BETAS)
+PROVISIONING_REQUEST_CONFIG: Kind = _cluster_scoped(
+    _KUEUE, "ProvisioningRequestConfig", "provisioningrequestconfigs", *_BETAS, status=False
+)
 TOPOLOGY: Kind = _cluster_scoped(_KUEUE, "Topology", "topologies", *_BETAS, status=False)
 LOCAL_QUEUE: Kind = Kind(_KUEUE, "LocalQueue", "localqueues", _BETAS)
 WORKLOAD: Kind = Kind(_KUEUE, "Workload", "workloads", _BETAS)

@@ -1,5 +1,7 @@
 # Standing in for Kueue.
 - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+- {apiGroups: [""], resources: [podtemplates], verbs: [create, delete, list, watch]}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [create, delete, list, watch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
 # Jobs are deleted only under objectRetentionPolicies.
 - {apiGroups: [batch], resources: [jobs], verbs: [delete, patch]}
@@ -7,8 +9,8 @@
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [delete, list, patch, watch]}
 - {apiGroups: [kubeflow.org], resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs], verbs: [delete, list, patch, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks, clusterqueues, resourceflavors, topologies], verbs: [list, patch, watch]}
-- {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status], verbs: [patch]}
-- {apiGroups: [kueue.x-k8s.io], resources: [cohorts, localqueues, workloadpriorityclasses], verbs: [list, watch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks/status, clusterqueues/status, cohorts/status, localqueues/status, workloads/status], verbs: [patch]}
+- {apiGroups: [kueue.x-k8s.io], resources: [cohorts, localqueues, provisioningrequestconfigs, workloadpriorityclasses], verbs: [list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, delete, list, patch, watch]}
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
@@ -23,6 +25,7 @@
 - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}
 - {apiGroups: [kubeflow.org], resources: [jaxjobs/finalizers, mpijobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers, tfjobs/finalizers, xgboostjobs/finalizers], verbs: [update]}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads/finalizers], verbs: [update]}
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets/finalizers], verbs: [update]}
 - {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers, rayservices/finalizers], verbs: [update]}
 - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications/finalizers], verbs: [update]}

@@ -5,6 +5,7 @@ from pumice.controllers.integrations import workloads
 from pumice.controllers.integrations.managed_job import ManagedJob
 from pumice.manifests.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, Object
 from pumice.manifests.kueue.names import ELASTIC, GATED_BY, IN_USE, JOB_UID, REPLACES, STARTS_LATER, priority_class_of
+from pumice.manifests.kueue.provisioning import parameter_annotations
 from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.kueue.slices import is_elastic
 from pumice.manifests.meta import annotations_of, key_of, labels_of, spec_of
@@ -90,4 +91,4 @@ def _spec(store: Store, managed: ManagedJob, api_version: str, pod_sets: list[Ob
 
 def _annotations(managed: ManagedJob) -> dict[str, str]:
     gate = annotations_of(managed.obj).get(GATED_BY)
-    return managed.annotations() | ({GATED_BY: gate} if gate else {})
+    return managed.annotations() | parameter_annotations(managed.obj) | ({GATED_BY: gate} if gate else {})

@@ -18,10 +18,7 @@ from pumice.model.ledger import Ledger
 from pumice.model.quota import Fault, Flavor, QuotaQueue
 from pumice.model.values import parse_time
 
-_UNSERVED_CHECKS = {
-    "kueue.x-k8s.io/multikueue": "MultiKueue",
-    "kueue.x-k8s.io/provisioning-request": "ProvisioningRequest",
-}
+_UNSERVED_CHECKS = {"kueue.x-k8s.io/multikueue": "MultiKueue"}
 _DEEPEST = 64
 
 
