@@ -107,7 +107,7 @@ def test_a_claim_that_cannot_be_written_holds_up_no_other_bind(cluster, break_fo
     ("target", "stage"),
     [
         param("pumice.reservations.planner:Planner.plan", "reservations", id="planning it"),
-        param("pumice.reservations.reservation:Reservation.hold_nodes", "reservations", id="applying it"),
+        param("pumice.reservations.reservation:GangReservation.hold_nodes", "reservations", id="applying it"),
         param("pumice.actions.allocate:Allocate._limit", "allocate", id="the gang's own turn"),
     ],
 )
