@@ -134,7 +134,7 @@ def test_other_pods_fill_used_racks_first(cluster):
 def test_an_urgent_gang_clears_one_rack_the_cheapest(cluster, action):
     cluster.queue("owed", deserved={"gpu": 8})
     for node in NODES:
-        cluster.running(f"on-{node}", on=node, **({"gpu": 4} if node in ("a0", "c0", "c1") else {"gpu": 2, "pods": 2}))
+        cluster.running(f"on-{node}", on=node, gpu=4, age="1h" if node in ("a0", "c0", "c1") else "2h")
     claim = {"priority": 10} if action == "preempt" else {"queue": "owed"}
     run = cluster.submit("job", pods=2, gpu=4, group=within(1), **claim).settle()
     assert (racks(run), run.evicted) == ({"c": 2}, {"on-c0", "on-c1"})

@@ -58,17 +58,21 @@ class Overbooking:
         self._is_in_use = False
         """False in a conf without `enqueue`, where `minResources` limit nothing."""
         self._saw_room: set[EquivalenceClass | None] = set()
-        """The classes that found idle room in the last cycle."""
+        """The classes that found idle room when they were last looked at, in an earlier cycle."""
         self._see_room: set[EquivalenceClass | None] = set()
+        self._looked_at: set[EquivalenceClass | None] = set()
         self._pods_due: dict[Job, float] = {}
         self._has_looked_at_pods = False
 
     def begin_admission(self) -> None:
         self._is_in_use, self._has_looked_at_pods = True, False
-        self._saw_room, self._see_room = self._see_room, set()
+        # A plugin may put a job off for a cycle. Were its room forgotten meanwhile, the two would take turns for ever.
+        unanswered = {alike for alike in self._saw_room - self._looked_at if alike and alike.members}
+        self._saw_room, self._see_room, self._looked_at = self._see_room | unanswered, set(), set()
 
     def refusal_to_admit(self, job: Job, reason: Reason) -> Reason | None:
         """What to tell a job that `job_enqueueable` has refused for this reason; None if it could start at once."""
+        self._looked_at.add(alike := self._pending.class_of(job))
         is_promised = any(self._promises.promised(self._cluster.root).values())
         if not (is_promised and (job.pending or job.declaration.owner)):  # No other job would get pods by admission.
             return reason
@@ -80,7 +84,6 @@ class Overbooking:
                 return reason
             transaction.count_promises_from(Stage.STARTING)
             obstacle = self._obstacle(job, transaction)
-        alike = self._pending.class_of(job)
         if obstacle is None and alike in self._saw_room:
             if alike:
                 alike.refused = False  # By the look-ahead for evictions.

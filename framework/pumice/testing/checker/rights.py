@@ -37,7 +37,8 @@ class Rights:
         self.request = requested(pods)
         self._moment = moment
         self._added: Placements = dict.fromkeys(pods, "")
-        self.lacks_minimum = not job.is_running(moment.world.placements)
+        placed = job.among(moment.world.placements)
+        self.lacks_minimum = not (job.count_members(placed) and job.is_whole(placed))
 
     def action_against(self, victim: Job) -> str:
         """The action whose vetoes hold."""
