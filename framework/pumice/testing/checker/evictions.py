@@ -129,7 +129,8 @@ def _check_none_could_be_spared(
     moment: Moment, rights: Rights, decision: Decision, after: Placements, cause: str | None
 ) -> None:
     for job in moment.world.gangs_of(decision.victims):
-        if skipped := cause or why_units_are_unknown(job) or why_cuts_are_unknown(job):
+        has_claim = "a victim has a claim of its own" if set(job.pods).intersection(decision.claimed) else None
+        if skipped := cause or has_claim or why_units_are_unknown(job) or why_cuts_are_unknown(job):
             moment.coverage.count(Check.SPARED, skipped)
             continue
         lost = [pod for pod in decision.victims if pod in job.pods]
@@ -141,17 +142,17 @@ def _check_none_could_be_spared(
 
 
 def _units_without(decision: Decision, spared: Sequence[Pod]) -> list[Unit]:
-    """If part of a unit is spared, its other pods become victims one by one, and need grants of their own."""
+    """If some of a job's pods are spared, its others become victims one by one, and need grants of their own."""
     units = []
     for job, pods in decision.units:
         still = [pod for pod in pods if pod not in spared]
-        units += [Unit(job, pods)] if len(still) == len(pods) else [Unit(job, [pod]) for pod in still]
+        units += [Unit(job, pods)] if set(job.pods).isdisjoint(spared) else [Unit(job, [pod]) for pod in still]
     return units
 
 
 def _why_reprieve_is_unsure(moment: Moment, rights: Rights, decision: Decision, spared: Sequence[Pod]) -> str | None:
     vetoes, placements = moment.vetoes, moment.world.placements
-    split = [unit for unit in decision.units if 0 < len(set(unit.pods).difference(spared)) < len(unit.pods)]
+    split = [unit for unit in decision.units if len(unit.pods) > 1 and spared[0] in unit.job.pods]
     if "reclaim" in decision.actions and decision.beside_claims:
         return "the records do not tell which other claims had started"
     for job, pods in split:
