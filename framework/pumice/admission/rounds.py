@@ -156,7 +156,8 @@ class Rounds:
         context.unfinished = None
         if self._changed:
             self._failures.clear()
-        return moved
+        # An admission can put off a reservation's start, so that a Workload which it has kept out now ends in time.
+        return moved or (self._changed and bool(context.reservations.of))
 
     def _propose(self, queue: QuotaQueue, alike: EquivalenceClass) -> Proposal:
         head = self._short.get(alike) or alike.head

@@ -15,7 +15,7 @@ from pumice.placement.placer import Placer
 from pumice.reservations.reservation import GangReservation, rows_outlasted
 from pumice.session.needs import QuotaNeed
 from pumice.session.passing import Shares, is_needed_by, is_owed_pods
-from pumice.session.reservations import Reservations
+from pumice.session.reservations import Reservations, reserved_quota_of
 
 
 class InTurn:
@@ -95,7 +95,7 @@ class InTurn:
             return binding
         if is_owed_pods(job) or is_needed_by(job, [one for each in self.active for one in each.plan.awaited]):
             return [each for each in binding if each.job.is_broken]
-        if any(each.job.queue is not job.queue for each in binding) and self._shares.is_within(job, self._held(job)):
+        if any(each.job.queue is not job.queue for each in binding) and self.is_within_share(job):
             return [each for each in binding if each.job.is_broken or each.job.queue is job.queue]
         return binding
 
@@ -195,9 +195,18 @@ class InTurn:
         own = [each.plan for each in among if each.job.queue is queue and each.job.admitted]
         return total_of(plan.request for plan in own if queue in plan.held) if own else EMPTY
 
+    def is_within_share(self, job: Job) -> bool:
+        """Whether the job's next pods fit its queue's share, beside what gangs ahead of it hold of that."""
+        return self._shares.is_within(job, self._held(job))
+
     def needs_to_pass(self, job: Job) -> list[QuotaNeed]:
         """What would bring the job within its queue's share, and so past other queues' reservations."""
         return self._shares.needs(job, self._held(job))
+
+    def topics_to_pass(self, job: Job) -> list[str]:
+        """Those on which `needs_to_pass` gets easier, as a gang ahead in its queue holds less of the share."""
+        own = (each for each in self.active if each.job.queue is job.queue and each.job is not job)
+        return [reserved_quota_of(each.job) for each in own if each.plan.held.get(job.queue)]
 
     def _held(self, job: Job) -> Resources:
         own = [each for each in self.active if each.job.queue is job.queue and each.job is not job]

@@ -159,17 +159,18 @@ class PendingJobs:
             alike.refused = False
             self.late.append(alike)
 
-    def note_passed_over(self, alike: EquivalenceClass, needs: list[QuotaNeed]) -> None:
+    def note_passed_over(self, alike: EquivalenceClass, needs: list[QuotaNeed], topics: list[str]) -> None:
         """The class has slept on because freed room was reserved. With one of these needs met, it could have that.
 
-        The needs are about its queue's share, so it is woken if that changes.
+        The needs are about its queue's share, so it is woken if that changes, or one of the topics comes up.
         """
         if alike.needs is not None:
             alike.add_needs([need for need in needs if need not in alike.needs])
         if needs:
             if (queue := needs[0].queue) not in self._awaited_shares:
                 self._awaited_shares[queue] = self._share(queue)
-            self.listen(alike, _share_of(queue))
+            for topic in (_share_of(queue), *topics):
+                self.listen(alike, topic)
 
     def wake_class(self, alike: EquivalenceClass) -> None:
         if alike.members:

@@ -206,8 +206,8 @@ class TurnSequence:
         if len(binding) < len(self._on_freed_nodes) and freed.meets(needs, [each.plan for each in binding]):
             return True
         if not alike.was_passed_over:
-            self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
-            alike.was_passed_over = passes_only_by_share(job)
+            self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job), self._in_turn.topics_to_pass(job))
+            alike.was_passed_over = passes_only_by_share(job) and not self._in_turn.is_within_share(job)
         return False
 
     # Classes for which this action could evict nobody

@@ -156,7 +156,7 @@ class Turns:
 
     def _wait_behind(self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[GangReservation]) -> None:
         """Have a class that reservations keep out tried again when it may pass them, or they hold less quota."""
-        self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job))
+        self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job), self._in_turn.topics_to_pass(job))
         for each in ahead if reason.queue else ():
             self._pending.listen(alike, reserved_quota_of(each.job))
         seconds = max(each.plan.start for each in ahead) - self._clock.now
