@@ -137,8 +137,11 @@ class WorkloadReservations:
         elif is_first_try:
             alike.set_kept_out(False)
 
-    def update(self) -> None:
-        """Choose and plan again, as far as anything has changed. No quota may be on trial."""
+    def update(self) -> list[EquivalenceClass]:
+        """Choose and plan again, as far as anything has changed. No quota may be on trial.
+
+        Returns the classes that it has woken, because a reservation that kept them out has changed.
+        """
         given_up, before = 0, None
         if self._was_passed:
             self._was_passed = False
@@ -154,11 +157,12 @@ class WorkloadReservations:
             self.of = {each.job: each for each in self._in_order(wanted.values())}
             given_up += self._plan_all()
         self._is_first_update = False
-        if before is not None:
-            self._reservations.set_for_workloads(self.of, before)
-            self._wake_for_changes(before)
+        if before is None:
+            return []
+        self._reservations.set_for_workloads(self.of, before)
+        return self._wake_for_changes(before)
 
-    def _wake_for_changes(self, before: dict[Job, Plan]) -> None:
+    def _wake_for_changes(self, before: dict[Job, Plan]) -> list[EquivalenceClass]:
         """Have the classes tried again that the plans `before` kept out, and the present ones may not."""
         heights = {job: each.in_line.height for job, each in self.of.items() if each.in_line}
         has_changed, rows = list(heights.items()) != list(self._heights.items()), set[int]()
@@ -167,17 +171,18 @@ class WorkloadReservations:
             has_changed |= _differ(old, new)
             rows.update(_released_rows(old, new))
         self._heights = heights
-        if has_changed:
-            self._wake_kept_out(rows)
+        return self._wake_kept_out(rows) if has_changed else []
 
-    def _wake_kept_out(self, rows: Set[int] | None = None) -> None:
+    def _wake_kept_out(self, rows: Set[int] | None = None) -> list[EquivalenceClass]:
         """Given the `rows` that were released, a class that lacks only nodes sleeps on unless it has room on one."""
-        for alike in list(self._kept_out):
-            if rows is not None and alike.lack and rows.isdisjoint(alike.lack.slots):
-                continue
+        woken = [
+            each for each in self._kept_out if rows is None or not (each.lack and rows.isdisjoint(each.lack.slots))
+        ]
+        for alike in woken:
             queue = self._kept_out.pop(alike)
             queue.pending.wake_class(alike)
             self._cluster.ledger.mark_dirty([queue])
+        return woken
 
     def _first_in(self, queue: QuotaQueue) -> WorkloadReservation | None:
         now, wait, lapses = self._clock.now, queue.policy.gather_after or 0.0, self._planner.lapses

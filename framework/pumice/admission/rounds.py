@@ -120,7 +120,9 @@ class Rounds:
     def _round(self, ready: list[Claimant]) -> bool:
         """Returns whether another round could go differently."""
         context = self._context
-        context.reservations.update()
+        for alike in context.reservations.update():  # It may have moved on from a flavor that it could now have.
+            for member in alike.members if self._cursors else ():
+                self._cursors.pop(member.job, None)
         heads = dict(self._heads())
         if (heads or ready) and self._blocked():
             for queue, alike in heads.items():
@@ -156,8 +158,7 @@ class Rounds:
         context.unfinished = None
         if self._changed:
             self._failures.clear()
-        # An admission can put off a reservation's start, so that a Workload which it has kept out now ends in time.
-        return moved or (self._changed and bool(context.reservations.of))
+        return moved
 
     def _propose(self, queue: QuotaQueue, alike: EquivalenceClass) -> Proposal:
         head = self._short.get(alike) or alike.head
