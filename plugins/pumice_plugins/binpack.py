@@ -43,8 +43,8 @@ class Binpack:
         weights = [(name, weight) for name, weight in self._weights.items() if weight and name in request]
         if not (weights and self._scale):
             return None
-        scale = self._scale / sum(weight for _, weight in weights)
-        scores, *others = (nodes.fill(name, request[name]) * (weight * scale) for name, weight in weights)
+        scale = self._scale / sum([weight for _, weight in weights])
+        scores, *others = [nodes.fill(name, request[name]) * (weight * scale) for name, weight in weights]
         for other in others:
             scores += other
         return scores

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,7 +93,7 @@ class Impl:
         if answer_type.hashable:
             function = partial(_hashable, function)
         calls, plugin, types = self.calls, self.plugin, answer_type.types
-        stopwatch, caller = calls.stopwatch, calls.caller
+        stopwatch, caller, plain_types = calls.stopwatch, calls.caller, frozenset(types) - {Reason}
 
         def call(*args: Any) -> Any:
             # `with calls` written out, as this runs a dozen times for each pod.
@@ -100,7 +101,7 @@ class Impl:
             caller.name = plugin
             try:
                 answer = function(*args)
-                if answer is not None:
+                if answer is not None and type(answer) not in plain_types:
                     if not isinstance(answer, types):
                         raise wrong_answer(answer, answer_type.description)
                     if type(answer) is Reason:
@@ -169,8 +170,9 @@ def _with_arguments(
         only = places[0]
         return lambda *args: function(args[only])
 
-    def call(*args: Any) -> Any:
-        given = (*args, session)
-        return function(*[given[place] for place in places])
-
-    return call
+    if len(places) < 2:
+        return (lambda *args: function(session)) if places else (lambda *args: function())
+    pick = itemgetter(*places)
+    if len(offered) in places:
+        return lambda *args: function(*pick((*args, session)))
+    return lambda *args: function(*pick(args))

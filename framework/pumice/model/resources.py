@@ -47,7 +47,10 @@ EMPTY: FrozenMap[Any] = FrozenMap()
 def add(total: dict[str, int], amounts: Resources, times: int = 1) -> None:
     """Add `amounts`, `times` over, to `total` in place."""
     for name, amount in amounts.items():
-        total[name] = total.get(name, 0) + amount * times
+        if name in total:  # Quicker than `get`, and this runs several times for each pod.
+            total[name] += amount * times
+        else:
+            total[name] = amount * times
 
 
 def total_of(parts: Iterable[Resources]) -> dict[str, int]:

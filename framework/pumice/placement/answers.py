@@ -1,5 +1,6 @@
 """Checks what `filter_nodes` and `score_nodes` return, which the guard cannot do without knowing the nodes."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,10 @@ import numpy as np
 from pumice.hooks.answers import RuledOut
 from pumice.hooks.guard import Impl, wrong_answer
 from pumice.model.arrays import Nodes
+from pumice.model.node import FloatArray
 from pumice.model.reasons import Reason
+
+_FLOAT = np.dtype(float)
 
 
 def ruled_out_by(impl: Impl, answer: Any, nodes: Nodes) -> list[RuledOut]:
@@ -36,3 +40,18 @@ def is_score(impl: Impl, answer: Any, nodes: Nodes) -> bool:
             return True
     impl.fail(wrong_answer(answer, f"one finite number for each of {len(nodes)} nodes"))
     return False
+
+
+def sum_of_scores(answers: list[tuple[Impl, Any]], nodes: Nodes) -> FloatArray:
+    """The sum of the `score_nodes` answers that can be used, as a new array."""
+    shape = (len(nodes),)
+    floats = [answer for _, answer in answers if answer.shape == shape and answer.dtype is _FLOAT]
+    if len(floats) == len(answers) > 1:  # A sum is finite only if its terms are, so one check does for them all.
+        total: FloatArray = reduce(np.add, floats)
+        if np.count_nonzero(np.isfinite(total)) == len(total):
+            return total
+    total = np.zeros(shape)
+    for impl, answer in answers:
+        if is_score(impl, answer, nodes):
+            total += answer
+    return total

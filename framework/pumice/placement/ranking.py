@@ -19,7 +19,7 @@ from pumice.model.node import BoolArray, FloatArray, IntArray, NodeTable
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS
 from pumice.model.task import Task
-from pumice.placement.answers import is_score, ruled_out_by
+from pumice.placement.answers import is_score, ruled_out_by, sum_of_scores
 from pumice.placement.per_node import PerNode
 from pumice.placement.shapes import Shape
 
@@ -249,7 +249,8 @@ class Ranking:
             self._may_look_ahead, scores.ahead = False, {}
 
     def _evaluate(self, task: Task, nodes: Nodes) -> FloatArray:
-        fits = (nodes.free(PODS) >= 1) & nodes.usable
+        fits = nodes.free(PODS) >= 1
+        fits &= nodes.usable
         for resource, amount in task.request.items():
             fits &= nodes.free(resource) >= amount
         if not np.count_nonzero(fits):
@@ -259,9 +260,8 @@ class Ranking:
             if (answer := impl.call(probe, nodes)) is not None:
                 for refusal in ruled_out_by(impl, answer, nodes):
                     fits &= ~refusal.where
-        total = np.zeros(len(fits))
-        for impl in self._row_scorers:
-            if (answer := impl.call(probe, nodes)) is not None and is_score(impl, answer, nodes):
-                total += answer
-        np.putmask(total, ~fits, NOWHERE)
+        answers = [(impl, answer) for impl in self._row_scorers if (answer := impl.call(probe, nodes)) is not None]
+        total = sum_of_scores(answers, nodes)
+        if np.count_nonzero(fits) < len(fits):
+            np.putmask(total, ~fits, NOWHERE)
         return total

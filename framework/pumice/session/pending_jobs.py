@@ -229,9 +229,13 @@ class PendingJobs:
         if job.seated or job.members or job.setbacks or job.workload or not self._treat_alike:
             return job
         tasks: dict[Hashable, int] = {}
-        for kind, run in groupby(zip(map(self._shape.key, job.pending), map(_standing, job.pending), strict=True)):
-            tasks[kind] = tasks.get(kind, 0) + len(list(run))
-        notes = tuple([(key, text) for key, text in job.annotations.items() if "volcano.sh/" in key or "sla-" in key])
+        if len(job.pending) == 1:
+            (task,) = job.pending
+            tasks[self._shape.key(task), _standing(task)] = 1
+        else:
+            for kind, run in groupby(zip(map(self._shape.key, job.pending), map(_standing, job.pending), strict=True)):
+                tasks[kind] = tasks.get(kind, 0) + len(list(run))
+        notes = tuple([each for each in job.annotations.items() if "volcano.sh/" in each[0] or "sla-" in each[0]])
         limits = job.min_member, job.min_roles, job.min_resources, job.network, job.subgroups, job.may_preempt
         standing = job.queue, job.namespace, job.priority, job.admitted, job.preemptable
         return standing, limits, notes, len(job.tasks), *tasks.items()

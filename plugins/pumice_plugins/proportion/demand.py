@@ -79,6 +79,8 @@ class Demand:
 
     def _hopeless_tasks(self, job: Job, nodes: Nodes) -> Sequence[Task]:
         """The pods that fit no node; all that wait, if the job cannot reach its minimum with those that fit."""
+        if len(job.pending) == 1:
+            return () if self._room_for(lone := list(job.pending), nodes) else lone
         hopeless: list[Task] = []
         fitting: list[Task] = []
         for alike in by_needs(job.pending):
