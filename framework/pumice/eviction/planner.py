@@ -162,7 +162,7 @@ class EvictionPlanner:
             return LostBid(owed.refusals[0], first.topics, [*owed.refusals[1:], *lacked])
         lost = self._failure([*tried, first])
         # A pod that starts can make one more resource short, and so expose a queue that is above its share of that.
-        could_widen = tried and tried[0].groups != first.groups
+        could_widen = len(tried) > 1 or any(each.groups != first.groups for each in tried)
         return lost._replace(topics=[*lost.topics, PLACEMENT, FOREIGN_POD]) if could_widen else lost
 
     def _failure(self, tried: Sequence[Candidates]) -> LostBid:
