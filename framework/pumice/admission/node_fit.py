@@ -35,6 +35,8 @@ class NodeFitCheck:
         queue, let_go = proposal.queue, context.ledger.let_go
         if context.stand_ins.are_needed_for(proposal) or (proposal.contested and proposal.job in let_go):
             return cls(context, proposal)
+        if not let_go:
+            return None
         times = [time for job, time in let_go.items() if job.queue.path[-1] is queue.root]
         lasts = max(times) + context.args.eviction_timeout - context.clock.now if times else 0.0
         return cls(context, proposal, lasts) if lasts > 0 else None

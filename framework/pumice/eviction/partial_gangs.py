@@ -34,6 +34,8 @@ class PartialGangs:
     def review(self, changed: Iterable[Job]) -> None:
         now = self._clock.now
         for job in changed:
+            if not (job.seated or job.started_whole or job in self._deadlines or job.has_losses):
+                continue  # It has no pod on a node, and had none when it was last seen.
             self._note_progress(job)
             if self._is_half_bound(job):
                 self.timers.set(job, self._deadlines.setdefault(job, now + self._patience))

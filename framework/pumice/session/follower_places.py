@@ -37,7 +37,8 @@ class FollowerPlaces:
 
     def outdate(self, job: Job) -> None:
         """The job's pods have changed."""
-        if job in self._places or (job.workload and job.min_member < sum(each.count for each in job.workload.pod_sets)):
+        workload = job.workload if job.tasks else None
+        if job in self._places or (workload and job.min_member < sum(each.count for each in workload.pod_sets)):
             self._outdated[job] = None
 
     def review(self, changed: Iterable[Job]) -> None:
