@@ -390,6 +390,17 @@ def test_the_longer_a_gang_has_gathered_the_further_behind_a_queue_must_be_to_pa
     assert set(site.started) == {"ours", "theirs", *["small"] * passes}
 
 
+@pytest.mark.parametrize(("share", "starts"), [(16, "late"), (12, "old")], ids=["within its share", "borrowing"])
+def test_an_old_reservation_of_a_borrower_does_not_go_before_a_queue_within_its_share(cluster, share, starts):
+    cluster.queue("a", deserved={"gpu": 12}).queue("b", deserved={"gpu": share})
+    for number, queue in enumerate("aaab"):
+        cluster.node(f"n{number}", gpu=8).running(f"on-{number}", on=f"n{number}", queue=queue, gpu=8)
+    cluster.submit("old", queue="a", gpu=8).settle(actions="enqueue, allocate", wait="11m")
+    cluster.submit("younger", queue="a", gpu=8).settle(wait="1h")
+    cluster.submit("late", queue="b", gpu=8).settle(wait="1m")
+    assert cluster.delete("on-0").settle().running & {"old", "late"} == {starts}
+
+
 def test_a_short_job_does_not_reclaim_the_share_that_a_gang_ahead_of_it_waits_for(site):
     site.shares(a=4, b=1, **({} if site.api == "volcano" else {"preemption": kueue.RECLAIMS}))
     site.job("own", 2, runs="1h", estimate="1h")

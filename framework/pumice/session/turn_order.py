@@ -41,6 +41,7 @@ class _Entry(Struct, order=True):
     after_its_turn: bool
     serial: int
     item: Any
+    job: Job | None = None
 
 
 class _Branch:
@@ -70,12 +71,16 @@ class TurnOrder:
         seniority: Mapping[Queue, Seniority],
         reserved: Mapping[Queue, Resources] = EMPTY,  # type: ignore[assignment]
         job_order: Callable[[Job], list[Any]] | None = None,
+        is_within_share: Callable[[Job], bool] | None = None,
     ) -> None:
         """Both mappings are read anew for each turn.
 
         `seniority` has the queues with a reservation whose turn is still to come. `reserved` is what the others
         ask for. It counts as allocated here, or a queue's later jobs would keep its gang from ever being first.
+        A job that `is_within_share` is not passed by a borrower's head start.
         """
+        self._hooks = hooks
+        self._is_within_share = is_within_share
         self._ask = hooks.ask
         self._job_order = job_order or hooks.ask.job_order
         self._cluster = cluster
@@ -99,7 +104,7 @@ class TurnOrder:
             return
         leaf = self._leaves.get(job.queue) or self._leaf(job.queue)
         keys = self._job_order(job)
-        heapq.heappush(leaf.heap, _Entry(keys, 0, job.created, job.key, after_its_turn, serial, item))
+        heapq.heappush(leaf.heap, _Entry(keys, 0, job.created, job.key, after_its_turn, serial, item, job))
         self._stale[leaf] = None
 
     def pop(self, *, unchanged: bool = False) -> Any:
@@ -118,10 +123,26 @@ class TurnOrder:
         queue = self._best(self._top)
         if queue is None:
             return None
-        leaf = self._last = self._leaves[queue]
-        self._last_stays = leaf is last
+        has_head_start = queue in self._seniority and self._seniority[queue].head_start > 0
+        leaf = self._last = self._leaves[self._unless_owed(queue) if has_head_start else queue]
+        self._last_stays = leaf is last and not has_head_start
         self._stale[leaf] = None
         return heapq.heappop(leaf.heap).item
+
+    def _unless_owed(self, ahead: Queue) -> Queue:
+        """This queue, unless it would borrow and only its head start puts it before one that stays within its share."""
+        is_within, own = self._is_within_share, self._leaves[ahead].heap[0]
+        if own.after_its_turn or not (is_within and own.job):
+            return ahead
+        firsts = (leaf.heap[0] for queue, leaf in self._leaves.items() if leaf.heap and queue is not ahead)
+        owed = [each.job for each in firsts if each.job and not each.after_its_turn and is_within(each.job)]
+        if not owed or is_within(own.job):
+            return ahead
+        order = TurnOrder(self._hooks, self._cluster, {}, self._reserved, self._job_order)
+        for job in (own.job, *owed):
+            order.push(job, job.queue)
+        first: Queue = order.pop()
+        return first
 
     def _leaf(self, queue: Queue) -> _Branch:
         branch = self._top

@@ -55,7 +55,9 @@ class TurnSequence:
         self._wanted = wanted
         self._now = now
         self._seniority: dict[Queue, Seniority] = {}
-        self._order = TurnOrder(hooks, cluster, self._seniority, in_turn.requests, pending.job_order)
+        self._order = TurnOrder(
+            hooks, cluster, self._seniority, in_turn.requests, pending.job_order, in_turn.is_within_share
+        )
         self._table = cluster.nodes
         self._turns_left = 0
         self._offered: set[EquivalenceClass] = set()
