@@ -42,12 +42,16 @@ class NodeFitCheck:
         return cls(context, proposal, lasts) if lasts > 0 else None
 
     def fits_without(self, victims: Collection[Job]) -> bool:
+        binding = self._context.passing.ahead_of(self._proposal).binding
+        return self.could_fit_without(victims, binding) and self.objection(victims, binding) is None
+
+    def could_fit_without(self, victims: Collection[Job], binding: list[WorkloadReservation] | None = None) -> bool:
+        """`fits_without`, as far as sums of free room can tell. `binding` is as for `objection`."""
         proposal, context = self._proposal, self._context
-        binding = context.passing.ahead_of(proposal).binding
-        if context.stand_ins.surely_lacks_room(proposal, victims, binding):
+        binding = context.passing.ahead_of(proposal).binding if binding is None else binding
+        if lacks_room := context.stand_ins.surely_lacks_room(proposal, victims, binding):
             self._retry_when_lifted(NO_ROOM)
-            return False
-        return self.objection(victims, binding) is None
+        return not lacks_room
 
     def objection(self, without: Collection[Job], binding: list[WorkloadReservation] | None = None) -> Reason | None:
         """Why it would not fit once these have gone, and those that were admitted before it have arrived.

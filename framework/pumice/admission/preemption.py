@@ -160,7 +160,6 @@ class _Search:
 
         If the policy refuses a set, every set that it allows spares one of that set. So the search branches on those.
         """
-        transaction = self._transaction
         for_quota = [victim for victim in pool if self._contested_part(demand, victim)]
         if not (pool and self._could_suffice(nodes, pool)):
             return None
@@ -173,16 +172,30 @@ class _Search:
                 continue
             seen.add(spared)
             left = [victim for victim in in_the_way if victim not in spared]
-            if not (left and nodes.fits_without([victim.job for victim in left])):
+            if not (needed := self._needed_for_nodes(nodes, left)):
                 continue
-            needed = solve(left, self._fits_nodes, transaction) or []
-            transaction.rollback()
             # A queue gives victims for as long as it borrows, so it gives most if the small ones go first.
             needed.sort(key=partial(self._contested_part, demand))
             if chosen := self._among(demand, [*needed, *for_quota]):
                 return chosen
             stack += [spared | {victim} for victim in needed]
         return None
+
+    def _needed_for_nodes(self, nodes: NodeFitCheck, victims: list[Victim]) -> list[Victim]:
+        """Those of these victims that have to go for the pods to fit; none if all of them are not enough.
+
+        Sums of free room are much quicker than a placement. If the set that they ask for works, no smaller one does.
+        """
+        transaction = self._transaction
+        needed = solve(
+            victims, lambda: nodes.could_fit_without([each.job for each in transaction.victims]), transaction
+        )
+        if needed and not self._fits_nodes():
+            transaction.rollback()
+            is_possible = nodes.fits_without([victim.job for victim in victims])
+            needed = solve(victims, self._fits_nodes, transaction) if is_possible else None
+        transaction.rollback()
+        return needed or []
 
     def _could_suffice(self, nodes: NodeFitCheck, pool: Sequence[Victim]) -> bool:
         with Transaction(self._context.cluster) as trial:
