@@ -13,7 +13,7 @@ from pumice.model import pod_evictions
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Claim, Job
 from pumice.model.node import IntArray, Node
-from pumice.model.reasons import DEPARTURE, FOREIGN_POD, Reason
+from pumice.model.reasons import DEPARTURE, FOREIGN_POD, PLACEMENT, Reason
 from pumice.model.records import ClaimDropped, Claimed
 from pumice.model.resources import PODS
 from pumice.model.task import BINDING, CLAIMED, LEAVING, PENDING, Task
@@ -210,7 +210,9 @@ class PodClaims:
             job.claim.set_recorded(False)
             self.record(job, tasks, job.claim.action)
             self._cluster.touch(job)
-            self._cluster.wake()
+            for node in placements.values():
+                self._cluster.note_freed(node)
+            self._cluster.wake(PLACEMENT)
         return True
 
     def _drop(self, job: Job, setback: str | None) -> None:
