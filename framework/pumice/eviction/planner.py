@@ -25,13 +25,14 @@ from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
+from pumice.model.queue import Queue
 from pumice.model.reasons import FOREIGN_POD, PLACEMENT, SHARES, Reason
 from pumice.model.resources import Resources
 from pumice.model.task import PENDING, Task, requested_by
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 from pumice.placement.placer import Placer
-from pumice.session.needs import while_short_of
+from pumice.session.needs import finds_nobody, while_short_of
 from pumice.session.statement import LostBid
 
 _ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
@@ -52,6 +53,9 @@ class EvictionPlanner:
         self._evictor = evictor
         self._pools = pools
         self._no_changes = Transaction(cluster)
+        self._nobody_to_preempt: dict[tuple[Queue, int], LostBid] = {}
+        """The answers of `lack_of_candidates` that hold for every job of a queue and priority."""
+        self._nobody_as_of: object = None
 
     def candidates(
         self, transaction: Transaction, job: Job, request: Resources, actions: Actions, short: Short
@@ -90,8 +94,18 @@ class EvictionPlanner:
 
     def lack_of_candidates(self, job: Job, request: Resources, actions: Actions) -> LostBid | None:
         """Why a job in a Volcano Queue can evict nobody, if that shows without a plan."""
+        version, key = self._pools.version, (job.queue, job.priority)
+        if version != self._nobody_as_of:
+            self._nobody_as_of, self._nobody_to_preempt = version, {}
+        only_preempts = "reclaim" not in actions
+        if only_preempts and key in self._nobody_to_preempt:
+            return self._nobody_to_preempt[key]
         first = self._first_cut(self._no_changes, job, request, actions)
-        return first if isinstance(first, LostBid) else None
+        if not isinstance(first, LostBid):
+            return None
+        if only_preempts and first.reason and finds_nobody(first.reason) and self._hooks.grant_by_queue():
+            self._nobody_to_preempt[key] = first
+        return first
 
     def plan(
         self, transaction: Transaction, job: Job, tasks: list[Task], surplus: list[list[Task]], actions: Actions

@@ -68,6 +68,7 @@ class Pools:
         self._evictor = evictor
         self._pools: dict[Hashable, Pool] = {}
         self._cache_key: object = None
+        self._clears = 0
         self.empty = Pool(cluster.nodes, ())
 
     def of(self, groups: tuple[JobGroup, ...]) -> Pool:
@@ -86,12 +87,17 @@ class Pools:
 
         return self._pool(priority, tasks)
 
+    @property
+    def version(self) -> Hashable:
+        """It changes whenever a pool may have."""
+        return self._starts.count, self._evictor.count, self._clears
+
     def clear(self) -> None:
-        self._cache_key, self._pools = None, {}
+        self._pools = {}
+        self._clears += 1
 
     def _pool(self, name: Hashable, tasks: Callable[[], Iterable[Task]]) -> Pool:
-        key = self._starts.count, self._evictor.count
-        if key != self._cache_key:
+        if (key := self.version) != self._cache_key:
             self._cache_key, self._pools = key, {}
         if name not in self._pools:
             self._pools[name] = Pool(self._cluster.nodes, tasks())
