@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-from msgspec import Struct
-
 from pumice.model.job import Job
 from pumice.model.node import BoolArray
 from pumice.model.queue import Queue
@@ -30,7 +28,8 @@ PERMIT: Permit = Permit.PERMIT
 """What `job_enqueueable` and `job_pipelined` return to say yes for the later tiers too."""
 
 
-class RuledOut(Struct, frozen=True, eq=False):
+@dataclass(frozen=True, slots=True, eq=False)
+class RuledOut:
     """The nodes that a filter refuses, and why."""
 
     where: BoolArray
