@@ -3,15 +3,14 @@
 import asyncio
 import json
 import logging
-from contextlib import closing
 
 import pytest
 
 from pumice.cluster import events as events_module
+from pumice.cluster.event_loop import run_loop
 from pumice.cluster.events import Events
 from pumice.cluster.logs import LineFormatter
 from pumice.cluster.request_queue import RequestQueue
-from pumice.cluster.service import _on_loop_error
 from pumice.cluster.throttle import Throttle
 from pumice.manifests.writes import Event
 
@@ -113,6 +112,9 @@ def test_users_text_cannot_forge_a_log_line():
 
 @pytest.mark.parametrize(("context", "errors"), [({"transport": None}, 0), ({}, 1)])
 def test_only_a_broken_connection_is_no_error_of_the_loop(caplog, context, errors):
-    with closing(asyncio.new_event_loop()) as loop:
-        _on_loop_error(loop, {"message": "Fatal error", "exception": RuntimeError("the handler is closed"), **context})
+    async def fail():
+        error = {"message": "Fatal error", "exception": RuntimeError("the handler is closed")}
+        asyncio.get_running_loop().call_exception_handler(error | context)
+
+    run_loop(fail())
     assert sum(record.levelno >= logging.ERROR for record in caplog.records) == errors

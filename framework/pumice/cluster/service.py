@@ -10,11 +10,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack
 from typing import TYPE_CHECKING, Any
 
-import uvloop
-
 from pumice.cluster.client import Client
 from pumice.cluster.conf_keeper import ConfKeeper
 from pumice.cluster.confs import ConfSource
+from pumice.cluster.event_loop import run_loop
 from pumice.cluster.inbox import Inbox
 from pumice.cluster.lease import LeadershipLost, Lease
 from pumice.cluster.settings import Settings
@@ -51,21 +50,13 @@ def _schedule(settings: Settings, webhooks: "WebhookProcess | None") -> int:
     gc.set_threshold(2_000_000)  # the first lists are all kept
     status = 0
     try:
-        status = uvloop.run(_Service(settings, webhooks).run())
+        status = run_loop(_Service(settings, webhooks).run())
     except* InputError as errors:
         raise first_error(errors) from None
     except* LeadershipLost as errors:
         _log.error("no longer the leader; exiting", extra={"fields": {"why": str(first_error(errors))}})
         status = 1
     return status
-
-
-def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Log a broken connection only for debugging, since the request that was using it gets an error itself."""
-    if "transport" in context:
-        _log.debug("a connection broke", extra={"fields": {"why": str(context.get("exception", context["message"]))}})
-    else:
-        loop.default_exception_handler(context)
 
 
 class _Service:
@@ -84,7 +75,6 @@ class _Service:
 
     async def run(self) -> int:
         loop = asyncio.get_running_loop()
-        loop.set_exception_handler(_on_loop_error)
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop.set)
         async with AsyncExitStack() as self._resources:

@@ -9,12 +9,12 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 import msgspec
-import uvloop
 from aiohttp import web
 
 from pumice.cluster.certificates import ServingCertificate
 from pumice.cluster.client import ApiError, Client, decode
 from pumice.cluster.confs import ConfSource
+from pumice.cluster.event_loop import run_loop
 from pumice.cluster.listening import listen
 from pumice.cluster.settings import Settings
 from pumice.cluster.webhooks.lookups import Lookups
@@ -42,7 +42,7 @@ def serve(settings: Settings, pipe: Connection) -> None:
             await _Server(settings, client, pipe).run()
 
     try:
-        uvloop.run(run())
+        run_loop(run())
     except* InputError as errors:
         with suppress(ConnectionError):
             pipe.send(Failed(str(first_error(errors))))
