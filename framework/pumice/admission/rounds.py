@@ -47,6 +47,8 @@ class Rounds:
         """For each queue, the smallest sizes among the Workloads that were parked."""
         self._kept_back: list[tuple[QuotaQueue, Resources]] = []
         """The quota that this round's failed proposals keep from those after them; see `quota_to_hold`."""
+        self._taken: set[str] = set()
+        """The pairs that Workloads have got since `_wake_preemptors` last looked."""
         self._changed = False
         """Usage has changed in this round."""
         self._blocked_queues: dict[QuotaQueue, None] = {}
@@ -60,7 +62,7 @@ class Rounds:
         for queue in self._queues if wake else ():
             queue.pending.wake()
         ready = self._claims.ready()
-        while not (paused := self._paused()) and self._round(ready):
+        while not (paused := self._paused()) and (self._round(ready) or self._wake_preemptors()):
             ready = []
         if paused:
             self._context.cursors[self._root] = {
@@ -69,6 +71,29 @@ class Rounds:
         for queue in () if paused else self._blocked_queues:
             waits = f"it waits behind the first Workload of ClusterQueue {queue.name}, which none may pass"
             self._tell_the_rest(queue, Reason(waits, "WaitingForQuota", POLICY, queue=queue.name))
+
+    def _wake_preemptors(self) -> bool:
+        """Wake the Workloads to which admissions may have given victims. Returns whether there are any.
+
+        A queue that borrows more gives more victims, and so does one whose loan has become scarce.
+        """
+        taken, self._taken = self._taken, set()
+        woken = [queue for queue in self._queues if taken and self._may_reclaim(queue, taken)]
+        for queue in woken:
+            queue.pending.wake()
+        if woken:
+            self._failures.clear()
+            self._smallest.clear()
+        return bool(woken)
+
+    def _may_reclaim(self, queue: QuotaQueue, pairs: set[str]) -> bool:
+        """Whether a Workload that waits in the queue could have a right to any of these that others borrow."""
+        policy = queue.policy
+        if policy.within_cohort == "Never" or not queue.pending.classes:
+            return False
+        if not (self._context.rules.strategies or policy.preempts_to_borrow):
+            pairs = {key for node in queue.path[:-1] for key in pairs if _unused(node, key) > 0}
+        return any(_unused(other, key) < 0 for key in pairs for other in self._root.walk() if other is not queue)
 
     def _tell_the_rest(self, queue: QuotaQueue, reason: Reason) -> None:
         """Give a reason to those that have had no turn."""
@@ -150,6 +175,7 @@ class Rounds:
                 context.unfinished = None
                 self._lacks.note_admission()
                 context.reservations.outdate()
+                self._taken.update(claim.usage)
                 self._changed = True
         order = context.hooks.ask.order_proposals(proposals, context.rules) if len(proposals) > 1 else None
         for proposal in order or proposals:
@@ -196,6 +222,7 @@ class Rounds:
         self._lacks.note_admission()
         self._short.pop(alike, None)
         self._cursors.pop(job, None)
+        self._taken.update(proposal.usage)
         self._changed = True
         return True
 
@@ -301,3 +328,8 @@ class Rounds:
             others = [each for each in smallest if any(each.get(key, 0) < size[key] for key in size)]
             smallest = self._smallest[queue] = [*others, size][-_MANY_CLASSES:]
         pending.park_while_as_large([*beyond, *smallest])
+
+
+def _unused(node: QuotaQueue, key: str) -> int:
+    """What is left of its own quota of a pair; negative if it borrows."""
+    return node.subtree.get(key, 0) - node.planned.get(key, 0)
