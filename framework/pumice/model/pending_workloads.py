@@ -1,7 +1,8 @@
 """The Workloads that wait for one ClusterQueue, in order.
 
 Workloads that ask for the very same thing form an equivalence class, and only the first of a class is tried. A class
-that does not fit is parked, as Kueue sets inadmissible Workloads aside, until quota is released or it may have new victims.
+that does not fit is parked, as Kueue sets inadmissible Workloads aside, until quota is released or an admission may
+have given it victims.
 """
 
 from array import array
