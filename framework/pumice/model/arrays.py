@@ -62,6 +62,7 @@ class Nodes:
         *,
         with_leavers: bool = False,
     ) -> None:
+        """For the framework. `trial` says how many more pods of `trial_request` each of the first `rows` has."""
         self._table = table
         self._rows = rows
         self._trial = trial
@@ -124,7 +125,9 @@ class Nodes:
         if free is None:
             free = self.pick(self._table.free[resource])
             if self._trial is not None:
-                free = free - self._trial * (1 if resource == PODS else self._trial_request.get(resource, 0))
+                each = 1 if resource == PODS else self._trial_request.get(resource, 0)
+                free = free.copy()
+                free[: len(self._trial)] -= self._trial * each
             self._frees[resource] = free
         return free
 

@@ -26,6 +26,7 @@ from pumice.placement.shapes import Shape
 NOWHERE = -math.inf
 _SHAPES_KEPT = 128
 _AHEAD = 16
+_NO_ROWS: IntArray = np.zeros(0, np.int64)
 
 
 class _Scores:
@@ -203,50 +204,49 @@ class Ranking:
 
     def _updated(self, scores: _Scores | None, task: Task, upcoming: int, within: BoolArray | None) -> _Scores:
         table = self._table
-        rows = table.changed_since(scores.clock) if scores and len(scores.values) == len(table) else None
-        if scores is None or rows is None or len(rows) > len(table) // 4:
-            scores = _Scores(self._evaluate(task, Nodes(table)), table.clock)
-        elif len(rows) == 1 and upcoming > 2 and self._may_look_ahead:
-            # The gang has left the rows that were scored ahead; one call serves this row and the next best.
-            scores.clock = table.clock
-            self._look_ahead(scores, task, upcoming, within, [int(rows[0])])
-            return scores
-        elif len(rows):
-            scores.values[rows] = self._evaluate(task, Nodes(table, rows))
-            scores.clock = table.clock
-        scores.ahead = {}
+        changed = table.changed_since(scores.clock) if scores and len(scores.values) == len(table) else None
+        if scores is None or changed is None or len(changed) > len(table) // 4:
+            scores, changed = _Scores(self._evaluate(task, Nodes(table)), table.clock), _NO_ROWS
+        scores.clock, scores.ahead = table.clock, {}
         if upcoming > 2 and self._may_look_ahead and not self._row_shape.volatile:
-            self._look_ahead(scores, task, upcoming, within, [])
+            depth = min(upcoming, _AHEAD)
+            self._look_ahead(scores, task, changed, self._likely_rows(scores, task, changed, within, depth), depth)
+        elif len(changed):
+            scores.values[changed] = self._evaluate(task, Nodes(table, changed))
         return scores
 
-    def _look_ahead(
-        self, scores: _Scores, task: Task, upcoming: int, within: BoolArray | None, best: list[int]
-    ) -> None:
-        """`best` starts with the row whose own score is out of date, if there is one."""
-        depth = min(upcoming, _AHEAD) + 1
-        # The next best rows are chosen by the total score, which includes the hooks that are not scored ahead.
-        values = self._last_total if best and len(self._last_total) == len(scores.values) else scores.values
-        if not best:
-            values = sum((hook.values(task) for hook in self._per_node), values)
+    def _likely_rows(
+        self, scores: _Scores, task: Task, changed: IntArray, within: BoolArray | None, pods: int
+    ) -> list[int]:
+        """The rows that the next pods may go to: those that changed, if they are few, and the best others."""
+        if self._last is scores and len(self._last_total) == len(scores.values):  # It includes the live hooks.
+            values = self._last_total
+        else:
+            values = sum((hook.values(task) for hook in self._per_node), scores.values)
         values = values.copy() if within is None else np.where(within, values, NOWHERE)
-        if best:
-            values[best[0]] = NOWHERE
-        while len(best) < depth - 1:
+        values[changed] = NOWHERE
+        rows: list[int] = changed.tolist() if len(changed) <= pods else []
+        for _ in range(pods):
             row = int(values.argmax())
             if values[row] == NOWHERE:
                 break
-            best.append(row)
+            rows.append(row)
             values[row] = NOWHERE
-        if not best:
+        return rows
+
+    def _look_ahead(self, scores: _Scores, task: Task, changed: IntArray, likely: list[int], pods: int) -> None:
+        """In one call, score the rows that changed, and each likely row with `pods`, … two, one more on trial."""
+        if not (likely or len(changed)):
             return
-        rows: IntArray = np.array(best).repeat(depth)
-        nodes = Nodes(self._table, rows, task.request, (depth - 1) - np.arange(len(rows)) % depth)
-        # For each of the best rows, its score with the most pods on trial first, and with none last.
-        by_row = dict(zip(best, self._evaluate(task, nodes).reshape(-1, depth).tolist(), strict=True))
-        scores.values[best[0]] = by_row[best[0]][-1]
-        scores.ahead = {row: series[:-1] for row, series in by_row.items()}
+        trials = len(likely) * pods
+        rows = np.concatenate([np.array(likely, np.int64).repeat(pods), changed])
+        nodes = Nodes(self._table, rows, task.request, pods - np.arange(trials) % pods)
+        values = self._evaluate(task, nodes)
+        scores.values[changed] = values[trials:]
         if nodes.iterated:  # Node objects know nothing of pods on trial.
-            self._may_look_ahead, scores.ahead = False, {}
+            self._may_look_ahead = False
+        else:
+            scores.ahead = dict(zip(likely, values[:trials].reshape(-1, pods).tolist(), strict=True))
 
     def _evaluate(self, task: Task, nodes: Nodes) -> FloatArray:
         fits = nodes.free(PODS) >= 1
