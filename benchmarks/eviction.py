@@ -1,6 +1,7 @@
 """How long evictions take to plan on a full cluster, and what waiting jobs that can evict nobody add to a cycle."""
 
 import argparse
+import gc
 import statistics
 from collections.abc import Callable
 
@@ -86,6 +87,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=1000, help="everything else scales with it")
     parser.add_argument("--sorts", type=int, default=100, help="how many different requests the waiting jobs have")
     options = parser.parse_args()
+    gc.set_threshold(100_000, 50, 100)  # as in `pumice simulate`
     print(f"{options.nodes:,} full nodes, {options.nodes * PODS_PER_NODE:,} running pods")
     plan(options.nodes, "preempt")
     plan(options.nodes, "reclaim")

@@ -120,7 +120,7 @@ class ClaimantBounds:
     def lower_bound(self, rank: Rank) -> float:
         """A loss that no plan up to this rank can beat."""
         candidates, bounds = self._candidates, [0.0]
-        tasks, rows, allowed = candidates.pool.tasks, np.array(candidates.pool.rows), np.array(candidates.up_to(rank))
+        tasks, rows, allowed = candidates.pool.tasks, candidates.pool.rows, np.array(candidates.up_to(rank))
         losses = np.array(candidates.losses.of_each(tasks), float)
         for missing, name in self._short:
             amounts = np.array([task.request.get(name, name == PODS) for task in tasks], float)

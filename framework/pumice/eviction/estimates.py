@@ -5,7 +5,7 @@ A search estimates every node, and asks the plugins only about the best.
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Sequence
-from operator import attrgetter
+from operator import add, attrgetter, sub
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ from pumice.model.task import Task
 from pumice.model.victim import Victim, running_tasks
 
 
-class _Price(Struct, gc=False):
+class _Price(Struct, gc=False, eq=False):
     """What one victim costs."""
 
     rank: Rank
@@ -93,8 +93,10 @@ class Estimator:
         self._floor = floor
         self._surpluses: dict[Hashable, int] = {}
         self._whole_prices: dict[Job, _Price] = {}
-        self._rigid: set[Job] = set()
-        """The jobs that have turned out to have no surplus at all."""
+        self._rigid_prices: dict[Job, _Price] = {}
+        """Those of `_whole_prices` whose jobs have turned out to have no surplus at all."""
+        self._slots: dict[Hashable, int] = {}
+        """What `_slots_freed_by` has found, since a gang is the cheapest victim on many of its nodes."""
         self._known: dict[int, tuple[Hashable, list[_Cover], list[_Candidate]]] = {}
         """By row: what was found there, after the state of the node and of the search for which it holds."""
         self._lost: set[Task] = set()
@@ -104,18 +106,20 @@ class Estimator:
         """Call this before the estimates for another kind of pod, or for other nodes."""
         self.usable = usable.tolist()
         self._known.clear()
+        self._slots.clear()
 
     def note_taken(self, victims: Iterable[Victim]) -> None:
         for victim in victims:
             self._lost.update(self._candidates.priced_with(victim))
             self._whole_prices.pop(victim.job, None)
+            self._rigid_prices.pop(victim.job, None)
 
     def forget(self) -> None:
         """Call this after victims were given back."""
         self.refused.clear()
         self._lost.clear()
         self._whole_prices.clear()
-        self._rigid.clear()
+        self._rigid_prices.clear()
         self._known.clear()
         self.note_taken(self._candidates.transaction.victims)
 
@@ -179,48 +183,57 @@ class Estimator:
         covers = []
         for chosen in _covers(_of_lowest_rank(ranked, amounts), amounts):
             rank, loss, gangs, distance, pods = chosen[0].price.rank, 0, 0, chosen[0].distance, 0
-            freed: dict[int, list[Task]] = {}
             for each in chosen:
                 price = each.price
                 rank, distance = max(rank, price.rank), max(distance, price.distance)
                 loss, gangs, pods = loss + price.loss, gangs + price.gangs, pods + len(price.tasks)
-                for gone in price.tasks if wanted > 1 else ():
-                    freed.setdefault(gone.node.row, []).append(gone)  # type: ignore[union-attr]
-            slots = max(1, self.slots(freed, request, wanted + beside) - beside) if freed else 1
+            slots = max(1, self._slots_freed_by(chosen, request, wanted + beside) - beside) if wanted > 1 else 1
             needed = [task for each in chosen for task in each.here]
             covers.append(_Cover(Cost(rank, loss, gangs, distance, pods), slots, needed))
         return covers, ranked
 
+    def _slots_freed_by(self, chosen: list[_Candidate], request: Resources, most: int) -> int:
+        key = self._table.clock, most, *[each.price for each in chosen]
+        if key not in self._slots:
+            freed: dict[int, list[Task]] = {}
+            for each in chosen:
+                for gone in each.price.tasks:
+                    freed.setdefault(gone.node.row, []).append(gone)  # type: ignore[union-attr]
+            self._slots[key] = self.slots(freed, request, most)
+        return self._slots[key]
+
     def _ranked(self, row: int, useful: Resources, request: Resources) -> list[_Candidate]:
         """The node's candidates, those first that lose least for what they free. No more than `useful` counts."""
         ranked = []
-        by_request: dict[Resources, tuple[list[int], float]] = {}
-        for job, tasks in self._by_job(row).items():
-            for price, here in self._victims_among(job, tasks):
-                first = here[0]
-                if len(here) > 1:
-                    frees, worth = _worth(total_of([task.request for task in here]), len(here), useful, request)
-                elif known := by_request.get(first.request):
-                    frees, worth = known
-                else:
-                    frees, worth = by_request[first.request] = _worth(first.request, 1, useful, request)
-                rate = price.loss / worth
-                ranked.append(_Candidate(rate, price.gangs, price.distance, -first.rank, first.uid, price, here, frees))
+        by_request: dict[int, tuple[list[int], float]] = {}  # Equal requests are one object, and ids hash quickly.
+        for price, here in self._victims_on(row):
+            first = here[0]
+            if len(here) > 1:
+                frees, worth = _worth(total_of([task.request for task in here]), len(here), useful, request)
+            elif known := by_request.get(id(first.request)):
+                frees, worth = known
+            else:
+                frees, worth = by_request[id(first.request)] = _worth(first.request, 1, useful, request)
+            rate = price.loss / worth
+            ranked.append(_Candidate(rate, price.gangs, price.distance, -first.rank, first.uid, price, here, frees))
         ranked.sort(key=_CHEAPEST)
         return ranked
 
-    def _victims_among(self, job: Job, tasks: list[Task]) -> list[tuple[_Price, list[Task]]]:
-        """A job's pods on one node: each that it can spare, and the rest as the whole job."""
-        if job in self._rigid and job in self._whole_prices:
-            return [(self._whole_prices[job], tasks)]
-        surplus = self._surplus(job, tasks)
-        victims = [(self._price(job, (task,), False), [task]) for task in tasks[:surplus]]
-        if surplus < len(tasks):
-            if job not in self._whole_prices:
-                self._whole_prices[job] = self._price(job, running_tasks(job), True)
-            victims.append((self._whole_prices[job], tasks[surplus:]))
-            if not surplus and job.members <= job.min_member:
-                self._rigid.add(job)
+    def _victims_on(self, row: int) -> list[tuple[_Price, list[Task]]]:
+        """Of each job's pods on a node: each that the job can spare, and the rest as the whole job."""
+        victims = []
+        for job, tasks in self._by_job(row).items():
+            if price := self._rigid_prices.get(job):
+                victims.append((price, tasks))
+                continue
+            surplus = self._surplus(job, tasks)
+            victims += [(self._price(job, (task,), False), [task]) for task in tasks[:surplus]]
+            if surplus < len(tasks):
+                if job not in self._whole_prices:
+                    self._whole_prices[job] = self._price(job, running_tasks(job), True)
+                victims.append((self._whole_prices[job], tasks[surplus:]))
+                if not surplus and job.members <= job.min_member:
+                    self._rigid_prices[job] = self._whole_prices[job]
         return victims
 
     def _by_job(self, row: int) -> dict[Job, list[Task]]:
@@ -272,10 +285,10 @@ def _worth(held: Resources, pods: int, useful: Resources, request: Resources) ->
 def _of_lowest_rank(ranked: list[_Candidate], short: list[int]) -> list[_Candidate]:
     """The candidates up to the lowest rank at which they free what is short."""
     ranks = list(map(_RANK, ranked))
-    if min(ranks) == max(ranks):
+    if ranks.count(ranks[0]) == len(ranks):
         return ranked
     for each in sorted(ranked, key=_RANK):
-        short = [amount - freed for amount, freed in zip(short, each.frees, strict=True)]
+        short = list(map(sub, short, each.frees))
         if max(short) <= 0:
             return [other for other in ranked if other.price.rank <= each.price.rank]
     return []
@@ -292,12 +305,12 @@ def _covers(ranked: list[_Candidate], short: list[int]) -> Iterable[list[_Candid
     for each in ranked:
         if least is not None and loss + each.price.loss >= least:
             continue
-        left = [amount - freed for amount, freed in zip(short, each.frees, strict=True)]
+        left = list(map(sub, short, each.frees))
         if max(left) <= 0:
             cover = _without_needless([*chosen, each], left) if chosen else [each]
             least = sum([member.price.loss for member in cover])
             yield cover
-        elif any(amount > 0 and freed for amount, freed in zip(short, each.frees, strict=True)):
+        elif max(map(min, short, each.frees)) > 0:  # It frees something that is still short.
             chosen.append(each)
             short, loss = left, loss + each.price.loss
 
@@ -305,7 +318,7 @@ def _covers(ranked: list[_Candidate], short: list[int]) -> Iterable[list[_Candid
 def _without_needless(chosen: list[_Candidate], left: list[int]) -> list[_Candidate]:
     """Leave out the candidates that later ones have made needless. `left` is what is still short, so 0 or less."""
     for each in chosen[-2::-1]:
-        without = [amount + freed for amount, freed in zip(left, each.frees, strict=True)]
+        without = list(map(add, left, each.frees))
         if max(without) <= 0:
             chosen.remove(each)
             left = without

@@ -50,10 +50,6 @@ class Losses:
             self._sizes[request] = max([_SMALLEST, *shares])
         return self._sizes[request]
 
-    def seconds(self, task: Task) -> int:
-        """For how long the pod has worked since it started or saved its work."""
-        return int(self._now - unsaved_since(task.started_at, task.annotations, task.job, self._now))
-
     def of(self, tasks: Iterable[Task]) -> int:
         """The loss of these pods together."""
         return sum(self.of_each(tasks))
@@ -102,7 +98,9 @@ class Losses:
 
     def _loss(self, task: Task) -> int:
         """A pod whose bind has not been sent has nothing to restart."""
-        seconds = 1 if task in self._cluster.fresh else self.seconds(task) + RESTART_SECONDS
+        now, seconds = self._now, 1
+        if task not in self._cluster.fresh:
+            seconds = int(now - unsaved_since(task.started_at, task.annotations, task.job, now)) + RESTART_SECONDS
         loss = self._losses[task] = (self._sizes.get(task.request) or self.size(task.request)) * seconds
         return loss
 

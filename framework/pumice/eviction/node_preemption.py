@@ -164,9 +164,9 @@ class NodePreemption:
         largest_first = sorted(placer.by_shape(tasks).values(), key=lambda alike: -placer.size(alike[0].request))
         self._had_choices |= len(largest_first) > 1
         return all(
-            placer.place_one(self._transaction, task, within) or self._free_a_node(task, within, len(alike) - index)
+            placer.place_one(self._transaction, task, within, wanted) or self._free_a_node(task, within, wanted)
             for alike in largest_first
-            for index, task in enumerate(alike)
+            for task, wanted in zip(alike, range(len(alike), 0, -1), strict=True)
         )
 
     def _free_a_node(self, task: Task, within: BoolArray | None, wanted: int) -> bool:
@@ -177,7 +177,7 @@ class NodePreemption:
                 if estimator.only_below is None:
                     return False
                 self._heeds_limits, estimator.only_below, self._options_key = False, None, None
-        return self._placer.place_one(self._transaction, task, within)
+        return self._placer.place_one(self._transaction, task, within, wanted)
 
     def _free_cheapest(self, options: list[_NodeOption], task: Task, wanted: int) -> bool:
         estimator, transaction = self._estimator, self._transaction

@@ -13,7 +13,7 @@ from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import IntArray, NodeTable
 from pumice.model.pod_index import pod_priority
-from pumice.model.resources import PODS, add
+from pumice.model.resources import PODS, Resources, add
 from pumice.model.task import Task
 from pumice.model.victim import may_be_victim
 from pumice.session.starts import Starts
@@ -25,16 +25,23 @@ class Pool:
     def __init__(self, table: NodeTable, tasks: Iterable[Task]) -> None:
         self._table = table
         self.tasks = list(tasks)
-        self.rows: list[int] = [task.node.row for task in self.tasks]  # type: ignore[union-attr]
+        rows = [task.node.row for task in self.tasks]  # type: ignore[union-attr]
+        self.rows: IntArray = np.array(rows, np.int64)
         """The row of each task's node."""
         self.by_row: dict[int, list[Task]] = {}
-        self.total: dict[str, int] = {}
+        self._total: dict[str, int] = {}
         self._held: dict[str, IntArray] = {}
         self._free_at_first: dict[str, IntArray] = {}
-        for task, row in zip(self.tasks, self.rows, strict=True):
+        for task, row in zip(self.tasks, rows, strict=True):
             self.by_row.setdefault(row, []).append(task)
-        for request, count in Counter([task.request for task in self.tasks]).items():
-            add(self.total, request, count)
+
+    @property
+    def total(self) -> Resources:
+        """What all the tasks hold."""
+        if not self._total:
+            for request, count in Counter([task.request for task in self.tasks]).items():
+                add(self._total, request, count)
+        return self._total
 
     def as_of_now(self) -> "Pool":
         """The same tasks beside the room that is free now, which differs from one job's turn to the next."""
@@ -54,8 +61,8 @@ class Pool:
             return self._table.free[resource]
         if resource not in self._held:
             held = self._held[resource] = np.zeros(len(self._table), np.int64)
-            for row, tasks in self.by_row.items():
-                held[row] = len(tasks) if resource == PODS else sum([task.request.get(resource, 0) for task in tasks])
+            amounts = 1 if resource == PODS else [task.request.get(resource, 0) for task in self.tasks]
+            np.add.at(held, self.rows, amounts)
         return self.free_at_first(resource) + self._held[resource]
 
 
@@ -93,7 +100,6 @@ class Pools:
         return self._starts.count, self._evictor.count, self._clears
 
     def clear(self) -> None:
-        self._pools = {}
         self._clears += 1
 
     def _pool(self, name: Hashable, tasks: Callable[[], Iterable[Task]]) -> Pool:

@@ -27,10 +27,11 @@ def checkpoint_in(annotations: Mapping[str, str], now: float) -> float:
 
 def unsaved_since(started: float, own: Mapping[str, str], job: Job | None, now: float) -> float:
     """The latest of a start and the checkpoints in an object's `own` annotations and in its job's."""
-    for annotations in (own, job.annotations) if job else (own,):
-        if CHECKPOINTED_AT in annotations:
-            started = max(started, checkpoint_in(annotations, now))
-    return min(started, now)
+    if CHECKPOINTED_AT in own:
+        started = max(started, checkpoint_in(own, now))
+    if job and CHECKPOINTED_AT in job.annotations:
+        started = max(started, checkpoint_in(job.annotations, now))
+    return now if now < started else started
 
 
 def stint_of(task: Task, now: float) -> Stint:

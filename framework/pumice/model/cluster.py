@@ -269,8 +269,8 @@ class Cluster:
         """Make the placement of these tasks final."""
         for task in tasks:
             task.started_at = now
-            if job := task.job:
-                job.most_members = max(job.most_members, job.members)
+            if (job := task.job) and job.members > job.most_members:
+                job.most_members = job.members
             self.fresh[task] = task.node.name if task.node else ""
 
     def take_fresh(self) -> list[Task]:
