@@ -639,6 +639,7 @@ webhooks:
   - {apiGroups: [batch.volcano.sh], apiVersions: [v1alpha1], resources: [cronjobs, jobs], operations: [CREATE, UPDATE]}
   - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [podgroups], operations: [CREATE, UPDATE]}
   - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [queues], operations: [CREATE, UPDATE, DELETE]}
+  - {apiGroups: [topology.volcano.sh], apiVersions: [v1alpha1], resources: [hypernodes], operations: [CREATE, UPDATE]}
   - apiGroups: [kueue.x-k8s.io]
     apiVersions: [v1beta2, v1beta1]
     resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads, workloads/status]

@@ -15,7 +15,7 @@ from pumice.manifests.problems import problems_of
 from pumice.manifests.store import Store
 from pumice.manifests.volcano_cron_jobs import CRON_JOB, CronJob
 from pumice.options import Options
-from pumice.webhooks import kueue_defaults, kueue_jobs, kueue_objects, volcano_jobs, volcano_queues
+from pumice.webhooks import kueue_defaults, kueue_jobs, kueue_objects, volcano_hypernodes, volcano_jobs, volcano_queues
 from pumice.webhooks.kueue_defaults import waits_by_itself
 
 _CREATED, _LATER_THAN_ALL = "creationTimestamp", "9999-01-01T00:00:00Z"
@@ -107,6 +107,7 @@ def _volcanos(store: Store, conf: Conf, options: Options) -> dict[Kind, Rules]:
             on_edit=partial(volcano_jobs.job_edit_problems, conf, options),
         ),
         CRON_JOB: Rules(problems=lambda obj: problems_of(CronJob, obj)),
+        kinds.HYPER_NODE: Rules(problems=volcano_hypernodes.hypernode_problems),
         kinds.POD_GROUP: Rules(
             problems=volcano_jobs.group_problems,
             on_create=partial(volcano_jobs.submission_problems, store, needs_leaf=False),
