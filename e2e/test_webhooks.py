@@ -22,10 +22,12 @@ from e2e.kube import Refused, eventually
 from e2e.release import CHART, NAMESPACE, WEBHOOKS, Release, children
 from e2e.test_kueue_jobs import RAY_JOB_CRD
 from pumice.loading import load_conf
+from pumice.manifests.pod_status import is_live
 from pumice.manifests.store import Store
 from pumice.simulator import DEFAULT
 from pumice.webhooks.rules import Webhooks
 from tests.integrations.objects import V2, K, flavor, job, obj, pod, queues, ray_job, replicated, template
+from tests.integrations.test_topology_assignments import HOST, INDEX, train
 
 CONFIGURATION = f"{WEBHOOKS}.{NAMESPACE}"
 THEIRS = "default-scheduler"
@@ -123,6 +125,26 @@ def test_pods_of_another_scheduler_wait_and_get_their_flavor_before_the_gate_com
     assert running["nodeSelector"] == {"pool": "spot"} and spot in running["tolerations"]
     kube.delete("statefulsets", "db")
     eventually(lambda: len(kube.bound("web")) == 3)
+
+
+def test_kube_scheduler_binds_each_rank_to_its_place_also_after_a_node_has_failed(kube):
+    def node(name):
+        return objects.node(name, 1, labels={"pool": "racks", "rack": name[0]})
+
+    def by_rank():
+        pods = (each for each in kube.list("pods", labels="job-name=ranked") if is_live(each))
+        return {each["metadata"]["labels"][INDEX]: each["spec"].get("nodeName") for each in pods}
+
+    topology = obj(V2, "Topology", "racks", levels=[{"nodeLabel": "rack"}, {"nodeLabel": HOST}])
+    kube.apply(*map(node, ("a1", "b1", "b2")), topology)
+    kube.apply(flavor("racks", nodeLabels={"pool": "racks"}, topologyName="racks"), *queues("racks", 9, "racks"))
+    kube.apply(in_queue("racks", train(2, 1, "ranked", required_topology="rack")))
+    eventually(lambda: by_rank() == {"0": "b1", "1": "b2"})
+    kube.apply(node("b3"))
+    kube.patch("nodes", "b1", {"spec": {"unschedulable": True}})
+    kube.delete("pods", next(name for name, on in kube.bound("ranked").items() if on == "b1"))
+    eventually(lambda: by_rank() == {"0": "b3", "1": "b2"}, timeout=60)
+    assert not kube.events("UpdateRefused") and not kube.events("EvictedDueToNodeFailures")
 
 
 def test_jobs_of_every_kind_are_suspended_and_a_dry_run_leaves_nothing(kube):

@@ -26,10 +26,9 @@ def wishing(scheduler="pumice", **wishes):
     (wishing(required_topology="rack", preferred_topology="rack"), "keep one"),
     (wishing(slice_required_topology="rack"), "need each other"),
     (wishing(slice_size="2"), "need each other"),
-    (wishing(slice_required_topology_constraints='[{"topology": "rack", "size": 2}]'), "does not serve"),
+    (wishing(slice_required_topology_constraints="rack"), "expected JSON"),
+    (wishing(slice_required_topology_constraints='[{"topology": "row", "size": 2}]'), "does not contain the requested"),
     (wishing(required_topology="rakc"), "does not contain the requested level"),
-    (wishing("default-scheduler", required_topology="rack"), "set schedulerName: pumice"),
-    (wishing("default-scheduler", unconstrained_topology="true"), "set schedulerName: pumice"),
 ])  # fmt: skip
 def test_a_wish_that_cannot_be_met_is_named_and_the_job_starts_once_it_is_mended(racks, bad, words):
     run = racks.apply(bad).settle()

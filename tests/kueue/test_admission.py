@@ -139,9 +139,9 @@ def test_reclaimable_pods_free_quota_early(kueue):
         param({"annotations": {"kueue.x-k8s.io/admission-gated-by": "a.io/b"}}, "AdmissionGated", "a.io/b", id="gated"),
         param(
             {"spec": {"podSets": [pod_set() | {"topologyRequest": {"required": "rack"}}]}},
-            "Misconfigured",
-            "schedulerName: pumice",
-            id="a topology for another scheduler's pods",
+            "NoMatchingFlavor",
+            "does not support TopologyAwareScheduling",
+            id="a topology that no flavor has",
         ),
     ],
 )

@@ -1,5 +1,7 @@
 """What the validating webhooks refuse, by the fields that they name."""
 
+import json
+
 import pytest
 from pytest import param
 
@@ -17,6 +19,7 @@ from tests.volcano.vcjobs import task, vcjob
 CONF = load_conf(None)
 QUEUE_LABEL, POD = f"metadata.labels[{K}queue-name]", "spec.template.spec"
 GATES, PRIORITY = f"metadata.annotations[{K}admission-gated-by]", f"metadata.labels[{K}priority-class]"
+TEMPLATE = "spec.template.metadata"
 QUOTA = "spec.resourceGroups[0].flavors[0].resources[0]"
 
 
@@ -42,6 +45,20 @@ def queue(name, annotations=None, status=None, **spec):
 
 def group(**spec):
     return obj("scheduling.volcano.sh/v1beta1", "PodGroup", "x", **spec)
+
+
+def hypernode(*patterns):
+    members = [{"type": "Node", "selector": {"regexMatch": {"pattern": each}}} for each in patterns]
+    return obj("topology.volcano.sh/v1alpha1", "HyperNode", "x", tier=1, members=members)
+
+
+def wishing(**wishes):
+    annotations = {f"{K}podset-{name.replace('_', '-')}": text for name, text in wishes.items()}
+    return merged(job("x", 4), {"spec": {"template": {"metadata": {"annotations": annotations}}}})
+
+
+def layers(*sizes):
+    return wishing(slice_required_topology_constraints=json.dumps([{"topology": "a", "size": n} for n in sizes]))
 
 
 def hierarchy(path, weights):
@@ -82,6 +99,17 @@ TWO_TOPOLOGIES = {f"{K}podset-required-topology": "rack", f"{K}podset-preferred-
     (job("x", annotations={f"{K}job-min-parallelism": "9"}), [f"metadata.annotations[{K}job-min-parallelism]"]),
     (job("x", annotations={f"{K}job-completions-equal-parallelism": "true"}), ["spec.completionMode", "spec.completions"]),  # noqa: E501
     (merged(job("x"), {"spec": {"template": {"metadata": {"annotations": TWO_TOPOLOGIES}}}}), ["spec.template.metadata"]),  # noqa: E501
+    (wishing(slice_required_topology="rack", slice_size="4"), []),
+    (wishing(slice_required_topology="rack", slice_size="5"), [TEMPLATE]),
+    (wishing(slice_required_topology="rack", slice_size="0"), [TEMPLATE]),
+    (wishing(required_topology="a rack", unconstrained_topology="maybe"), [TEMPLATE] * 2),
+    (layers(4, 2), []),
+    (layers(4, 3), [TEMPLATE]),
+    (layers(8, 2), [TEMPLATE]),
+    (layers(4, 4, 2, 1), [TEMPLATE]),
+    (hypernode("^a[0-9]+$"), []),
+    (hypernode(), ["spec.members"]),
+    (hypernode("a", "(?=b)"), ["spec.members[1].selector.regexMatch.pattern"]),
     param(merged(job("x", queue="Team"), {"metadata": {"namespace": "kube-system"}}), [], id="not managed"),
     (ray_job("x", deletionPolicy="DeleteSelf"), []),
     (ray_job("x", deletionPolicy="DeleteNone", shutdownAfterJobFinishes=False),

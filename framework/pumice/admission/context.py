@@ -6,12 +6,14 @@ from pumice.admission.free_quota import FreeQuota
 from pumice.admission.passing import Passing
 from pumice.admission.reservation_plans import WorkloadPlanner
 from pumice.admission.reservations import WorkloadReservations
-from pumice.admission.stand_ins import StandIns
+from pumice.admission.stand_ins import Arrival, StandIns
+from pumice.admission.topology_assignments import TopologyAssignments
 from pumice.eviction.causes import in_kueues_order
 from pumice.eviction.evictor import Evictor
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.workload_answers import Cursor, Proposal, Rules
 from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.store import Store
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass
@@ -20,7 +22,7 @@ from pumice.model.reasons import Reason
 from pumice.model.records import PREEMPTION_CAUSES, Admitted, Claimed
 from pumice.model.resources import Resources
 from pumice.model.timers import Timers
-from pumice.model.workload import Allotment, Workload
+from pumice.model.workload import Allotment, Reservation, Workload
 from pumice.placement.placer import Placer
 from pumice.reservations.planner import Planner
 from pumice.session.clock import Clock
@@ -43,6 +45,7 @@ class AdmissionContext:
         self,
         args: AdmissionArgs,
         cluster: Cluster,
+        store: Store,
         hooks: Hooks,
         placer: Placer,
         evictor: Evictor,
@@ -68,6 +71,7 @@ class AdmissionContext:
             args.gate("FairSharingPrioritizeNonBorrowing"),
         )
         self.stand_ins = stand_ins = StandIns(cluster, placer, reservations, clock)
+        self.topologies = TopologyAssignments(cluster, store, stand_ins, evictor)
         self.free_quota = FreeQuota(hooks, self.rules, admits_partly=args.gate("PartialAdmission"))
         plans = WorkloadPlanner(cluster, hooks, planner, self.free_quota, stand_ins)
         self.reservations = WorkloadReservations(
@@ -127,12 +131,32 @@ class AdmissionContext:
                 member.job.share_verdict(verdict)
                 self.cluster.announce(member.job)
 
-    def reserve(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
+    def reserve(
+        self,
+        job: Job,
+        workload: Workload,
+        queue: QuotaQueue,
+        allotments: tuple[Allotment, ...],
+        proposal: Proposal | None = None,
+    ) -> bool:
+        """Give a Workload quota, unless its pods need a `topologyAssignment` and have no places.
+
+        Its places keep clear of the reservations that bind `proposal`. A claimant gives none.
+        """
+        assignments = None
+        if queue.checks_nodes and not all(each.ours for each in workload.pod_sets):
+            beside = self.passing.ahead_of(proposal).binding if proposal else ()
+            arrival = Arrival(job, workload, Reservation(queue, allotments, 0, 0))
+            if (assignments := self.topologies.for_admission(arrival, beside)) is None:
+                return False
         self.ledger.reserve(job, workload, queue, allotments)
+        if assignments and (held := workload.reservation):
+            self.topologies.adopt(Arrival(job, workload, held), assignments)
         self.reservations.note_admission(queue, job)
         self.cluster.touch(job)
         waited = max(self.clock.now - job.waiting_since, 0.0)
         self.outbox.records.append(Admitted(job.key, queue.name, waited, workload=True))
+        return True
 
     def claim(self, proposal: Proposal) -> None:
         """Evict the proposal's victims, and hold its quota until they, and whoever else is leaving, have gone."""

@@ -28,12 +28,15 @@ class QuotaClaims:
 
     def drop_void(self) -> None:
         """After an edit, a restart or an overdue eviction, a claim may no longer fit. The latest gives way first."""
-        context = self._context
         for job, workload, claim in reversed(self._oldest_first()):
             if not self._still_fits(claim):
-                context.drop_claim(job, workload)
-                context.ledger.set_first_in_line(job, workload, True)
-                context.outbox.records.append(ClaimDropped(job.key, "the quota that it had claimed is no longer there"))
+                self._drop(job, workload, "the quota that it had claimed is no longer there")
+
+    def _drop(self, job: Job, workload: Workload, why: str) -> None:
+        context = self._context
+        context.drop_claim(job, workload)
+        context.ledger.set_first_in_line(job, workload, True)
+        context.outbox.records.append(ClaimDropped(job.key, why))
 
     def ready(self) -> list[Claimant]:
         """The claimants whose quota is free now, all at once."""
@@ -46,7 +49,9 @@ class QuotaClaims:
                 if job.verdict.reason is None:
                     context.explain_claim(job, claim.queue, list(workload.victims))
                 # While its own victims remain, any free quota may have been freed for an earlier claim.
-                if (behind and workload.victims) or not context.fits(claim.queue, claim.usage, "present"):
+                # And victims that go for their nodes would be spared if it were admitted before its claim is stored.
+                is_early = behind or (claim.queue.checks_nodes and not claim.recorded)
+                if (is_early and workload.victims) or not context.fits(claim.queue, claim.usage, "present"):
                     behind = True
                 else:
                     ready.append(claimant)
@@ -65,7 +70,8 @@ class QuotaClaims:
                 allotments = fresh.allotments
         if not claim.recorded or allotments != claim.allotments:
             context.drop_claim(job, workload)
-        context.reserve(job, workload, queue, allotments)
+        if not context.reserve(job, workload, queue, allotments):
+            self._drop(job, workload, "the nodes that it had claimed have no room for it any more")
 
     def _oldest_first(self) -> list[Claimant]:
         found = [

@@ -10,6 +10,7 @@ from pumice.admission.node_fit import NodeFitCheck
 from pumice.admission.node_lacks import NodeLacks
 from pumice.admission.proposals import find_victims, propose
 from pumice.admission.quota_claims import Claimant, QuotaClaims
+from pumice.admission.topology_assignments import NO_PLACES
 from pumice.hooks.workload_answers import Cursor, Proposal
 from pumice.model.expected_ends import expected_duration
 from pumice.model.job import Job
@@ -215,8 +216,9 @@ class Rounds:
         if proposal.victims or (leaving and not context.fits(queue, proposal.usage, "present")):
             context.claim(proposal)
             self._smallest.clear()
-        else:
-            context.reserve(job, proposal.workload, queue, proposal.allotments)
+        elif not context.reserve(job, proposal.workload, queue, proposal.allotments, proposal):
+            context.retry_when_lifted(queue, NO_PLACES)
+            return self._fail(proposal, alike, NO_PLACES, may_park=True)
         if outrun:
             context.passing.note_backfill(proposal, outrun)
         self._lacks.note_admission()

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from pumice.hooks.workload_answers import Proposal
 from pumice.manifests.kueue.names import POD_SET, SLICE_NAME, WORKLOAD_NAME
 from pumice.manifests.kueue.pods import flavored, stand_in
+from pumice.manifests.kueue.topology import MOST_PODS
 from pumice.model.arrays import slots_in
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
-from pumice.model.node import IntArray
+from pumice.model.node import BoolArray, IntArray, Node
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, PODS
 from pumice.model.stand_in import stand_in_job
@@ -22,14 +23,12 @@ from pumice.reservations.soonest_room import ByRow
 from pumice.session.clock import Clock
 from pumice.session.reservations import Reservations
 
-_MOST_PODS = 50_000
-"""A pod set's count may be in the billions, and every other job waits while its stand-ins are made."""
-_TOO_MANY_PODS = Reason(f"nodes are checked for at most {_MOST_PODS:,} pods of one Workload", "NoRoom")
+_TOO_MANY_PODS = Reason(f"nodes are checked for at most {MOST_PODS:,} pods of one Workload", "NoRoom")
 _REUSE_REFUSALS_FOR = 1800.0
 """Seconds for which the numbers in a refusal may be out of date."""
 
 
-class _Arrival(NamedTuple):
+class Arrival(NamedTuple):
     """A Workload whose pods are expected, with the quota that says on which flavors."""
 
     job: Job
@@ -37,8 +36,8 @@ class _Arrival(NamedTuple):
     quota: Reservation
 
 
-def _arrival_of(proposal: Proposal) -> _Arrival:
-    return _Arrival(proposal.job, proposal.workload, Reservation(proposal.queue, proposal.allotments, 0, 0))
+def _arrival_of(proposal: Proposal) -> Arrival:
+    return Arrival(proposal.job, proposal.workload, Reservation(proposal.queue, proposal.allotments, 0, 0))
 
 
 class StandIns:
@@ -56,7 +55,7 @@ class StandIns:
         self._transaction = Transaction(cluster)
         self._gone: list[Job] | None = None
         """The Workloads whose pods are taken off their nodes; None while nothing is arranged."""
-        self._arrived: list[_Arrival] = []
+        self._arrived: list[Arrival] = []
         self._refusals: dict[object, Reason] = {}
         """Why no nodes had room for such pods, as a trial found in this `_period`."""
         self._period: object = None
@@ -72,13 +71,39 @@ class StandIns:
         self.clear()
 
     def are_needed_for(self, proposal: Proposal) -> bool:
-        """Whether admission checks the nodes: where a ClusterQueue opts in and, as in Kueue, for topology flavors."""
+        """Whether admission checks the nodes: where a ClusterQueue opts in and, as in Kueue, for topology flavors.
+
+        Those are not checked if an autoscaler is to add the nodes first.
+        """
         queue = proposal.queue
-        if not queue.checks_nodes:
-            return False
+        if not queue.checks_nodes or queue.policy.fits_nodes:
+            return queue.checks_nodes
         flavors = (queue.flavors[name] for allotment in proposal.allotments for name in allotment.flavors.values())
-        has_nodes = bool(self._cluster.nodes.by_name)
-        return queue.policy.fits_nodes or (has_nodes and any(flavor.topology for flavor in flavors))
+        if not any(flavor.topology for flavor in flavors) or queue.provisions(proposal.allotments):
+            return False
+        return bool(self._cluster.nodes.by_name) or any(
+            each.topology and not each.ours for each in proposal.workload.pod_sets
+        )
+
+    def all_pods(self, arrival: Arrival) -> list[Task]:
+        """Stand-ins for all the pods of a Workload that has none."""
+        bare = Reservation(arrival.quota.queue, arrival.quota.allotments, 0, 0)
+        return list(self._missing_pods(arrival._replace(quota=bare)))
+
+    def nodes_for(
+        self, arrival: Arrival, tasks: list[Task], beside: Iterable[GangReservation], within: BoolArray | None = None
+    ) -> list[Node] | None:
+        """The node that each of these stand-ins would get, `beside` this reserved room; None if they do not fit."""
+        if len(tasks) > MOST_PODS:
+            return None
+        self._arrange(list(self._cluster.ledger.leaving), arrival.job)
+        mark = self._transaction.mark()
+        try:
+            for each in beside:
+                each.hold_nodes(self._transaction, whole=False)
+            return None if self._place(arrival, tasks, within) else [task.node for task in tasks if task.node]
+        finally:
+            self._transaction.rollback(mark)
 
     def gang_for(self, proposal: Proposal) -> list[Task]:
         """Stand-ins for a proposal's pods, as the tasks of one job. They are not in the model."""
@@ -115,7 +140,7 @@ class StandIns:
         return reason
 
     def _try(self, proposal: Proposal, without: Collection[Job], beside: Iterable[GangReservation]) -> Reason | None:
-        if sum(each.count for each in proposal.allotments) > _MOST_PODS:
+        if sum(each.count for each in proposal.allotments) > MOST_PODS:
             return _TOO_MANY_PODS
         mark = self._transaction.mark()
         try:
@@ -173,7 +198,7 @@ class StandIns:
     def _arrange(self, gone: list[Job], asker: Job | None) -> None:
         unplaced = self._cluster.ledger.unplaced
         expected = [
-            _Arrival(job, job.workload, quota)
+            Arrival(job, job.workload, quota)
             for job in unplaced
             if job.workload and (quota := job.workload.reservation or job.workload.claim)
             if job is not asker and job not in gone
@@ -196,7 +221,7 @@ class StandIns:
             if arrival.job in unplaced:
                 self._arrived.append(arrival)
 
-    def _place(self, arrival: _Arrival, tasks: list[Task]) -> Reason | None:
+    def _place(self, arrival: Arrival, tasks: list[Task], within: BoolArray | None = None) -> Reason | None:
         if not tasks:
             self._cluster.ledger.note_placed(arrival.job)
             return None
@@ -204,26 +229,29 @@ class StandIns:
         for task in tasks:
             self._transaction.add_stand_in(task)
         with self._placer.avoiding(self._reservations.rows_outlasted_by(arrival.job)):
-            return self._placer.place(self._transaction, job, tasks)
+            return self._placer.place(self._transaction, job, tasks, within)
 
-    def _missing_pods(self, arrival: _Arrival) -> Iterator[Task]:
+    def _missing_pods(self, arrival: Arrival) -> Iterator[Task]:
         job, workload, quota = arrival
         placed = [task for task in self.pods_of(job) if task.state.stays] if quota is workload.reservation else []
         for allotment in quota.allotments:
             if (name := allotment.name) not in workload.templates:
                 continue  # It was admitted before its spec became unreadable.
+            if name in quota.topology:
+                continue  # Its places are held, or its nodes are still to come.
             there = sum((task.role if task.job else task.labels.get(POD_SET, name)) == name for task in placed)
             # More pods than the nodes have places for cannot fit, however many more there are.
-            most = min(self._cluster.nodes.total.get("pods", 0), _MOST_PODS) + 1
+            most = min(self._cluster.nodes.total.get("pods", 0), MOST_PODS) + 1
             for index in range(there, min(allotment.count, most)):
                 task = stand_in(job, name, workload.templates[name], index)
                 task.join_pod_set(name, flavored(task.node_rules, quota, name))
                 yield task
 
     def pods_of(self, job: Job) -> list[Task]:
-        """A Workload's pods, whichever scheduler they name."""
+        """A Workload's pods, whichever scheduler they name, and the tasks that hold places for those still to come."""
+        held = self._cluster.ledger.held_places.get(job, ())
         if job.workload and all(pod_set.ours for pod_set in job.workload.pod_sets):
-            return list(job.tasks.values())
+            return [*job.tasks.values(), *held]
         if self._foreign is None:
             self._foreign = {}
             for task in self._cluster.tasks.values():
@@ -234,4 +262,5 @@ class StandIns:
         if job.workload and any(pod_set.kept for pod_set in job.workload.pod_sets):
             return []  # They are still the old slice's.
         key = f"{job.namespace}/{job.annotations.get(SLICE_NAME, job.name)}"
-        return [*job.tasks.values(), *(task for task in self._foreign.get(key, ()) if task.uid not in job.lost)]
+        foreign = (task for task in self._foreign.get(key, ()) if task.uid not in job.lost)
+        return list(dict.fromkeys((*job.tasks.values(), *foreign, *held)))

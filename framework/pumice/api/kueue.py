@@ -5,7 +5,7 @@ from pumice.model.local_queue import LocalQueue
 from pumice.model.queue import pair, unpair
 from pumice.model.quota import Book, Flavor, Holder, Policy, QuotaQueue, ResourceGroup
 from pumice.model.resources import FrozenMap
-from pumice.model.workload import Allotment, PodSet, Reservation, TopologyRequest, Workload
+from pumice.model.workload import Allotment, PodSet, Reservation, TopologyRequest, TopologySlices, Workload
 
 __all__ = [
     "Allotment",
@@ -27,6 +27,7 @@ __all__ = [
     "Rules",
     "Run",
     "TopologyRequest",
+    "TopologySlices",
     "Workload",
     "pair",
     "unpair",

@@ -145,6 +145,7 @@ class Cycles:
     def _review(self) -> None:
         """Look at what earlier cycles have left unfinished."""
         parts = self.parts
+        self._guarded("review", parts.topologies.review)
         self._guarded("review", partial(parts.partial_gangs.review, list(parts.pending.changed)))
         changed = list(parts.pending.changed)
         self._guarded("review", partial(parts.broken_gangs.review, changed))

@@ -112,7 +112,10 @@ class Parts:
         hooks.connect(self.session)
 
         kueue_args = admission_args(conf.action_args("enqueue"))
-        admission = AdmissionContext(kueue_args, cluster, hooks, placer, evictor, planner, reservations, clock, outbox)
+        admission = AdmissionContext(
+            kueue_args, cluster, store, hooks, placer, evictor, planner, reservations, clock, outbox
+        )
+        self.topologies = admission.topologies
         self.broken_gangs = BrokenGangs(
             *(cluster, hooks, placer, evictor, statements, turns, reservations),
             *(AdmissionTrials(admission), clock, outbox, timing.heal_within),

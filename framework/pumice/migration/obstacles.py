@@ -105,9 +105,6 @@ def _in_kueues(objects: Sequence[Object], target: Target) -> Iterator[Finding]:
     message = "Kueue could not clear what Pumice wrote to their status; run this release of Pumice before you go back"
     for finding in _unserved("Workload", ours, message):
         yield replace(finding, severity="warning", code="NotHandedOver")
-    flavors = (obj for obj in _of(objects, kinds.RESOURCE_FLAVOR) if spec_of(obj).get("topologyName"))
-    message = "jobs that ask for a topology wait unless their pod templates have schedulerName: pumice"
-    yield from (replace(each, severity="warning") for each in _unserved("ResourceFlavor", flavors, message))
 
 
 def _is(obj: Object, kind: Kind) -> bool:

@@ -5,7 +5,7 @@ As with tasks, a change is always: take the Workload out of the totals, alter it
 
 import itertools
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -16,7 +16,9 @@ from pumice.model.preemption_history import PreemptionHistory
 from pumice.model.quota import Holder, QuotaQueue
 from pumice.model.records import NODE_FAILURES, Record
 from pumice.model.resources import add
+from pumice.model.task import Task
 from pumice.model.timers import Timers
+from pumice.model.topology_assignment import TopologyAssignment
 from pumice.model.workload import Allotment, Reservation, Workload, WorkloadEviction
 
 _Value = TypeVar("_Value")
@@ -71,6 +73,12 @@ class Ledger:
         """The Workloads that hold quota and whose pods are not ready."""
         self.unplaced: dict[Job, None] = {}
         """The Workloads with quota or a claim in queues that check nodes, until their pods are on nodes."""
+        self.assigned: dict[str, Job] = {}
+        """By key, the Workloads that have or await a `topologyAssignment`, and are not being evicted."""
+        self.places_to_review: dict[Job, None] = {}
+        """Those of `assigned` that have changed, or whose pods have."""
+        self.held_places: dict[Job, list[Task]] = {}
+        """The reserved tasks that hold the places of assignments until their pods arrive."""
 
     def queue(self, name: str) -> QuotaQueue:
         """The ClusterQueue of this name, or a placeholder for it."""
@@ -163,6 +171,29 @@ class Ledger:
     def note_placed(self, job: Job) -> None:
         """All pods of a Workload are on nodes, so the check of nodes needs no stand-ins for them."""
         self.unplaced.pop(job, None)
+
+    def assign(
+        self, job: Job, held: Reservation, assignments: Mapping[str, TopologyAssignment], *, recorded: bool
+    ) -> None:
+        """Give a reservation the `topologyAssignment`s that were decided or, if `recorded`, read."""
+        held.topology, held.topology_recorded = assignments, recorded
+        if assignments and job.workload and job.workload.reservation is held and not job.workload.eviction:
+            self._count_assignment(job, True)
+
+    def has_outdated_places(self, key: str) -> bool:
+        """Whether a Workload's object shows places to which no pod may be sent any more."""
+        workload = job.workload if (job := self.jobs.get(key)) else None
+        if not (workload and (held := workload.reservation) and held.topology):
+            return False
+        return workload.eviction is not None or not held.topology_recorded
+
+    def note_pods_changed(self, keys: Iterable[str]) -> None:
+        """Have the assignments of the Workloads with these keys looked at again."""
+        self.places_to_review.update((self.assigned[key], None) for key in keys if key in self.assigned)
+
+    def take_places_to_review(self) -> dict[Job, None]:
+        jobs, self.places_to_review = self.places_to_review, {}
+        return jobs
 
     def pass_deadlines(self, eviction_timeout: float) -> None:
         """End the pauses that are over, and stop counting on the quota of evicted Workloads that take too long."""
@@ -344,6 +375,8 @@ class Ledger:
             if workload.passed_checks:
                 tally.admitted += sign
                 add(tally.used, held.usage, sign)
+        if held.topology:
+            self._count_assignment(job, sign > 0 and not workload.eviction)
         if not workload.pods_ready:
             _add_or_remove(self.unready, job, None, sign)
         if workload.leaving:
@@ -362,6 +395,14 @@ class Ledger:
                 insort(queue.holders, Holder(rank, job, workload))
             else:
                 del queue.holders[bisect_left(queue.holders, (rank,))]
+
+    def _count_assignment(self, job: Job, holds: bool) -> None:
+        if holds:
+            self.assigned[job.key] = job
+            self.places_to_review[job] = None
+        else:
+            self.assigned.pop(job.key, None)
+            self.places_to_review.pop(job, None)
 
     def _count_planned(self, job: Job, held: Reservation, sign: int) -> None:
         held.queue.charge(held.usage, sign)

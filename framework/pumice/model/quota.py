@@ -8,7 +8,7 @@ the parent. Usage is counted in two totals, as room on nodes is:
 """
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -20,7 +20,7 @@ from pumice.model.preemption_history import PreemptionHistory
 from pumice.model.queue import Queue, QueueKind, unpair
 from pumice.model.resources import EMPTY, FrozenMap, Resources, quantity
 from pumice.model.selectors import Selector, Taint, Toleration
-from pumice.model.workload import Workload
+from pumice.model.workload import Allotment, Workload
 
 if TYPE_CHECKING:
     from pumice.model.job import Job
@@ -169,6 +169,8 @@ class QuotaQueue(Queue):
         """Why the queue admits nothing: a `reason` in CamelCase, and a `message`. None if it is active."""
         self.checks_nodes: bool = False
         """For the framework: the queue admits only what would fit on the nodes."""
+        self.provisioned_flavors: frozenset[str] = frozenset()
+        """For the framework: the flavors for which an admission check asks an autoscaler for nodes."""
         self.known_covered: bool = False
         """For the framework: its status shows that Pumice has run the queue before, with no inherited excess."""
         self.unreadable: bool = False
@@ -245,6 +247,14 @@ class QuotaQueue(Queue):
         """For the framework: take those of the queue's flavors that exist."""
         self.flavors = flavors
         self.checks_nodes = self.policy.fits_nodes or any(flavor.topology for flavor in flavors.values())
+
+    def set_provisioned_flavors(self, names: Iterable[str]) -> None:
+        """For the framework: see `provisioned_flavors`."""
+        self.provisioned_flavors = frozenset(names)
+
+    def provisions(self, allotments: Iterable[Allotment]) -> bool:
+        """For the framework: whether the nodes for this quota are asked of an autoscaler once it is reserved."""
+        return any(name in self.provisioned_flavors for each in allotments for name in each.flavors.values())
 
     def set_faults(self, faults: Sequence[Fault], *, unreadable: bool) -> None:
         """For the framework: say what is wrong with the queue, its Cohorts, and the objects that it refers to."""

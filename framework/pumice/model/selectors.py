@@ -104,3 +104,7 @@ def _accepts(toleration: Toleration, value: str) -> bool:
     if not all(_PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (value, toleration.value)):
         return False
     return int(value) > int(toleration.value) if toleration.operator == "Gt" else int(value) < int(toleration.value)
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+"""What a pod must tolerate to be bound to a cordoned node."""

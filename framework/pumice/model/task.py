@@ -192,10 +192,10 @@ class Task:
         twin.hold_reserved_room(node, self._request if request is None else request)
         return twin
 
-    def reserved_copies(self, nodes: Iterable["Node"]) -> list["Task"]:
+    def reserved_copies(self, nodes: Iterable["Node"], first: int = 0) -> list["Task"]:
         """For the framework: a `reserved_copy` on each of these nodes, all of which can be in the cluster at once."""
         twins = [self.reserved_copy(node) for node in nodes]
-        for number, twin in enumerate(twins):
+        for number, twin in enumerate(twins, first):
             twin.uid += f"/{number}"
         return twins
 

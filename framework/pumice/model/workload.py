@@ -6,9 +6,9 @@ A decision enters here at once, and is `recorded` when the API server shows it.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -17,10 +17,20 @@ from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, FrozenMap, Resources, quantity, total_of
 from pumice.model.rules import NodeRules
 from pumice.model.task import Task
+from pumice.model.topology_assignment import TopologyAssignment
 
 if TYPE_CHECKING:
     from pumice.model.job import Job
     from pumice.model.quota import QuotaQueue
+
+
+class TopologySlices(NamedTuple):
+    """One layer of slices: runs of a pod set's pods, in the order of their ranks, that must each stay together."""
+
+    level: str
+    """The node label within one value of which each slice must be."""
+    size: int
+    """How many pods make a slice."""
 
 
 class TopologyRequest(Struct, frozen=True):
@@ -40,6 +50,13 @@ class TopologyRequest(Struct, frozen=True):
     """The name of the assigned flavor's Topology."""
     levels: tuple[str, ...] = ()
     """That Topology's node labels, the widest first."""
+    inner_slices: tuple[TopologySlices, ...] = ()
+    """How each slice is cut further, the largest parts first."""
+
+    @property
+    def slices(self) -> tuple[TopologySlices, ...]:
+        """All layers of slices, the largest first."""
+        return (TopologySlices(self.slice_level, self.slice_size), *self.inner_slices) if self.slice_size else ()
 
 
 class PodSet(Struct, frozen=True, cache_hash=True):
@@ -79,7 +96,7 @@ class Allotment(Struct, frozen=True):
 class Reservation:
     """Quota that a Workload holds or has claimed."""
 
-    __slots__ = ("allotments", "queue", "recorded", "serial", "since", "usage")
+    __slots__ = ("allotments", "queue", "recorded", "serial", "since", "topology", "topology_recorded", "usage")
 
     def __init__(self, queue: "QuotaQueue", allotments: tuple[Allotment, ...], since: float, serial: int) -> None:
         self.queue: QuotaQueue = queue
@@ -92,6 +109,10 @@ class Reservation:
         """A number that orders the reservations of one instant."""
         self.recorded: bool = False
         """For the framework: the API server shows the reservation."""
+        self.topology: Mapping[str, TopologyAssignment] = EMPTY
+        """For the framework: the `topologyAssignment` of each pod set that has or awaits one."""
+        self.topology_recorded: bool = True
+        """For the framework: the API server shows `topology`."""
         self.usage: dict[str, int] = {}
         """The quota of all pod sets together, by `pair`."""
         for allotment in allotments:
@@ -102,6 +123,15 @@ class Reservation:
     def allotment(self, pod_set: str) -> Allotment | None:
         """What the pod set of this name was given."""
         return next((allotment for allotment in self.allotments if allotment.name == pod_set), None)
+
+    def topology_of(self, pod_sets: Sequence[PodSet], name: str) -> TopologyRequest | None:
+        """For the framework: `Workload.topology`, for a Workload with these pod sets that has this quota."""
+        allotment = self.allotment(name)
+        for flavor in map(self.queue.flavors.get, allotment.flavors.values()) if allotment else ():
+            if flavor and flavor.levels:
+                asked = next((each.topology for each in pod_sets if each.name == name), None)
+                return structs.replace(asked or TopologyRequest(), name=flavor.topology, levels=flavor.levels)
+        return None
 
 
 @dataclass(eq=False, slots=True)
@@ -232,13 +262,7 @@ class Workload:
     def topology(self, pod_set: str) -> TopologyRequest | None:
         """What to keep this pod set's pods within; None unless the set was given a flavor that has a topology."""
         held = self.reservation or self.claim
-        allotment = held.allotment(pod_set) if held else None
-        asked = next((each.topology for each in self.pod_sets if each.name == pod_set), None)
-        for name in allotment.flavors.values() if allotment else EMPTY:
-            flavor = held.queue.flavors.get(name) if held else None
-            if flavor and flavor.levels:
-                return structs.replace(asked or TopologyRequest(), name=flavor.topology, levels=flavor.levels)
-        return None
+        return held.topology_of(self.pod_sets, pod_set) if held else None
 
 
 def _beyond(job: "Job", admitted: int, what: str) -> Reason:

@@ -45,7 +45,7 @@ def job_problems(scope: Scope, job_kind: JobKind, job: Object) -> Iterator[str]:
     try:
         resolved, parts = read_job(job_kind, job, scope.store.get)
         for part in parts:
-            yield from problems_of(check_template, part.template_in(resolved), spell(part.template))
+            yield from problems_of(check_template, part.template_in(resolved), spell(part.template), part.count)
         workloads.check_pod_sets(workloads.job_pod_sets(resolved, parts, None))
     except InputError as error:
         yield str(error)

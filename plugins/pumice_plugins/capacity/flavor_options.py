@@ -122,6 +122,6 @@ def _topology_mismatch(queue: QuotaQueue, pod_set: PodSet, flavor: Flavor, reque
     elif not flavor.topology:
         if any(resource in pod_set.request for resource in request):
             return f'Flavor "{flavor.name}" does not support TopologyAwareScheduling'
-    elif any(level and level not in flavor.levels for level in (asked.required, asked.preferred, asked.slice_level)):
+    elif {asked.required, asked.preferred, *(each.level for each in asked.slices)}.difference(flavor.levels, [""]):
         return f'Flavor "{flavor.name}" does not contain the requested level'
     return None

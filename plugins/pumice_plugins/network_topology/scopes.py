@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pumice.api import InputError, IntArray, Job, NetworkLimit, Nodes, Task, TaskState
-from pumice.api.kueue import TopologyRequest
+from pumice.api.kueue import TopologyRequest, TopologySlices
 from pumice_plugins.network_topology.hypernodes import HyperNodes
 from pumice_plugins.network_topology.tree import Tree, label_tree
 
@@ -43,6 +43,8 @@ class Scope(NamedTuple):
 Chain = tuple[Scope, ...]
 """The scopes that one task lies in, the whole job first."""
 _WHOLE_JOB = Scope("job")
+_Numbers = tuple[int, ...]
+"""The number of a task's slice in each layer of slices."""
 
 
 def asks_for_topology(job: Job) -> bool:
@@ -63,7 +65,7 @@ class Scopes:
         self._chains: dict[Hashable, Chain] = {}
         pod_sets = job.workload.pod_sets if job.workload else ()
         self._requests = {each.name: job.workload.topology(each.name) for each in pod_sets if job.workload}
-        self._slices: dict[str, dict[Task, int]] = {}
+        self._slices: dict[str, dict[Task, _Numbers]] = {}
         self.chains = [self.chain(task) for task in tasks]
         distinct = list({id(chain): chain for chain in self.chains}.values())
         self.shared = distinct[0]
@@ -115,47 +117,52 @@ class Scopes:
             raise InputError(f"no HyperNode is of tier {network.highest_tier} or lower")
         return Limit(self._hypernodes.tree(self._nodes), 0, widest)
 
-    def _kueue_chain(self, request: TopologyRequest | None, role: str, part: int | None) -> Chain:
+    def _kueue_chain(self, request: TopologyRequest | None, role: str, numbers: _Numbers) -> Chain:
         if not request:
             return (_WHOLE_JOB,)
         tree = label_tree(self._nodes, request.levels)
         named = request.required or request.preferred
         first = _level(request, named) if named else 0
         pod_set = Limit(tree, first, first if request.required else tree.top, fills_gaps=not named)
-        chain = _WHOLE_JOB, Scope(("group", request.group) if request.group else role, pod_set)
-        if part is None:
-            return chain
-        level = _level(request, request.slice_level)
-        return *chain, Scope((role, part), Limit(tree, level, level))
+        levels = [_level(request, each.level) for each in request.slices]
+        slices = (Scope((role, numbers[: at + 1]), Limit(tree, level, level)) for at, level in enumerate(levels))
+        return _WHOLE_JOB, Scope(("group", request.group) if request.group else role, pod_set), *slices
 
-    def _slice(self, task: Task, request: TopologyRequest | None) -> int | None:
-        """The number of the task's slice; None if its pod set has no slices."""
-        if not (request and request.slice_level and request.slice_size):
-            return None
+    def _slice(self, task: Task, request: TopologyRequest | None) -> _Numbers:
+        if not (request and request.slice_size):
+            return ()
         if task.role not in self._slices:
             live = (each for each in self._job.tasks.values() if each.state is not TaskState.FAILED)
             same_role = [each for each in live if each.role == task.role]
-            self._slices[task.role] = _slices_by_index(same_role, request.slice_size) or self._slices_by_domain(
-                task.role, same_role, request
-            )
-        return self._slices[task.role].get(task, -1)
+            if not (found := _slices_by_index(same_role, request.slices)):
+                placed = [each for each in same_role if each.state.stays and each.node]
+                new = [each for each in self._placing if each.role == task.role]
+                found = self._slices_by_domain(placed, new, request, request.slices)
+            self._slices[task.role] = found
+        return self._slices[task.role].get(task) or (-1,) * len(request.slices)
 
-    def _slices_by_domain(self, role: str, same_role: list[Task], request: TopologyRequest) -> dict[Task, int]:
-        """The slice of each pod that has no index. New pods fill slices that have lost a pod, then form new ones."""
-        size = request.slice_size
-        numbers = label_tree(self._nodes, request.levels).levels[_level(request, request.slice_level)].numbers
+    def _slices_by_domain(
+        self, placed: list[Task], new: list[Task], request: TopologyRequest, layers: Sequence[TopologySlices]
+    ) -> dict[Task, _Numbers]:
+        """The slices of pods that have no index. New pods fill slices that have lost a pod, then form new ones."""
+        if not layers:
+            return dict.fromkeys((*placed, *new), ())
+        size, levels = layers[0].size, label_tree(self._nodes, request.levels).levels
+        columns = [levels[_level(request, each.level)].numbers for each in layers]
+        domains = {task: [int(column[task.node.row]) for column in columns] for task in placed if task.node}
         by_domain: dict[int, list[Task]] = {}
-        for task in same_role:
-            if task.state.stays and task.node:
-                by_domain.setdefault(int(numbers[task.node.row]), []).append(task)
-        slices = [tasks[at : at + size] for _, tasks in sorted(by_domain.items()) for at in range(0, len(tasks), size)]
-        new = [task for task in self._placing if task.role == role]
-        for members in slices:
-            lacking = size - len(members)
-            members += new[:lacking]
-            del new[:lacking]
-        slices += [new[at : at + size] for at in range(0, len(new), size)]
-        return {task: number for number, members in enumerate(slices) for task in members}
+        for task in sorted(domains, key=domains.__getitem__):
+            by_domain.setdefault(domains[task][0], []).append(task)
+        slices = [tasks[at : at + size] for tasks in by_domain.values() for at in range(0, len(tasks), size)]
+        found: dict[Task, _Numbers] = {}
+        number = taken = 0
+        while number < len(slices) or taken < len(new):
+            members = slices[number] if number < len(slices) else []
+            added = new[taken : taken + size - len(members)]
+            inner = self._slices_by_domain(members, added, request, layers[1:])
+            found |= {task: (number, *numbers) for task, numbers in inner.items()}
+            number, taken = number + 1, taken + len(added)
+        return found
 
 
 def _level(request: TopologyRequest, label: str) -> int:
@@ -164,11 +171,12 @@ def _level(request: TopologyRequest, label: str) -> int:
     return request.levels[::-1].index(label)
 
 
-def _slices_by_index(tasks: list[Task], size: int) -> dict[Task, int] | None:
-    """The slice of each pod, with neighbouring indexes together; None unless every pod has an index."""
+def _slices_by_index(tasks: list[Task], layers: Sequence[TopologySlices]) -> dict[Task, _Numbers] | None:
+    """The slices of each pod, with neighbouring indexes together; None unless every pod has an index."""
     label = next((label for label in _INDEX_LABELS if label in tasks[0].labels), "")
     texts = [(task.labels.get(_JOB_INDEX, "0"), task.labels.get(label, "")) for task in tasks]
     if not all(outer.isdecimal() and inner.isdecimal() for outer, inner in texts):
         return None
     stride = 1 + max(int(inner) for _, inner in texts)
-    return {task: (int(outer) * stride + int(inner)) // size for task, (outer, inner) in zip(tasks, texts, strict=True)}
+    ranks = (int(outer) * stride + int(inner) for outer, inner in texts)
+    return {task: tuple(rank // each.size for each in layers) for task, rank in zip(tasks, ranks, strict=True)}

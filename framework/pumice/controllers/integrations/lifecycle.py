@@ -111,7 +111,8 @@ class Integration(Controller[str]):
         self._note_progress(managed, status, needed)
         if writes := status.writes():
             return [*writes]
-        if not status.true("Admitted"):
+        ledger = self.context.cluster.ledger
+        if not status.true("Admitted") or ledger.has_outdated_places(key_of(workload)):
             return []
         try:
             message = f"Admitted by clusterQueue {status.fields['admission']['clusterQueue']}"

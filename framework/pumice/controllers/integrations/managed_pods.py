@@ -22,14 +22,17 @@ from pumice.manifests.kueue.pod_marks import (
     NODE_SELECTOR,
     OWN_WORKLOAD,
     PREBUILT,
+    TOPOLOGY_GATE,
     annotation_or_label,
     gates_without,
     is_released,
 )
+from pumice.manifests.kueue.topology import pod_set_places
 from pumice.manifests.meta import (
     annotations_of,
     controller_reference,
     is_deleting,
+    key_of,
     labels_of,
     spec_of,
     status_of,
@@ -105,18 +108,25 @@ class LonePod(ManagedJob):
         places = Counter(workloads.held_counts(self.workload or {}))
         places.subtract(self.role_of(pod) or "" for pod in self.live if is_released(pod))
         effects: list[Effect] = []
+        selectors = self._topology_selectors(waiting)
         for pod in waiting:
             role = self.role_of(pod) or ""
             if places[role] > 0:
                 places[role] -= 1
-                effects.append(
-                    patch(
-                        POD, pod, release(pod, by_name[role]), unchanged=True, events=[Event(pod, "Started", message)]
-                    )
-                )
+                changes = release(pod, by_name[role], selectors.get(key_of(pod)))
+                effects.append(patch(POD, pod, changes, unchanged=True, events=[Event(pod, "Started", message)]))
             else:
                 effects += self.reject_excess(pod)
         return effects
+
+    def _topology_selectors(self, waiting: list[Object]) -> dict[str, dict[str, str]]:
+        """By key, the node selector of the place that each of these pods has in the `topologyAssignment`, if any."""
+        selectors: dict[str, dict[str, str]] = {}
+        for role, places in pod_set_places(self.workload or {}).items():
+            members = [pod for pod in waiting if self.role_of(pod) == role]
+            found = places.selectors(members, places.members(filter(is_released, self.live)))
+            selectors |= {key_of(pod): selector for pod, selector in found}
+        return selectors
 
     def reject_excess(self, pod: Object) -> list[Effect]:
         """Deal with a pod that the admission has no room for."""
@@ -330,15 +340,17 @@ def group_index_of(workload: Object | None) -> str:
     return annotations_of(workload).get(_GROUP_INDEX, "") if workload else ""
 
 
-def release(pod: Object, info: PodSetInfo) -> Object:
-    """The patch that lets a pod be placed."""
+def release(pod: Object, info: PodSetInfo, place: Mapping[str, str] | None = None) -> Object:
+    """The patch that lets a pod be placed. `place` is the node selector of its place in a `topologyAssignment`."""
     new = info.applied_to(pod)
+    if place:
+        new["spec"]["nodeSelector"] = {**(new["spec"].get("nodeSelector") or {}), **place}
     spec, selector = new["spec"], spec_of(pod).get("nodeSelector") or {}
     # Only a pod that has a gate can get another node selector, and none can get another gate.
     has_gate = bool(spec_of(pod).get("schedulingGates"))
     spec.pop("schedulingGates", None)
     if has_gate:
-        spec["schedulingGates"] = gates_without(pod, ADMISSION_GATE)
+        spec["schedulingGates"] = gates_without(pod, ADMISSION_GATE, *[TOPOLOGY_GATE] * bool(place))
     elif added := [f"{key}={value}" for key, value in (spec.get("nodeSelector") or {}).items() if key not in selector]:
         new["metadata"]["annotations"][NODE_SELECTOR] = ",".join(added)
     changes = difference(pod, new)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pumice.errors import InputError
 from pumice.manifests.kinds import RESOURCE_FLAVOR, Object
 from pumice.manifests.kueue.names import ELASTIC, POD_SET, PREFIX, SLICE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.pod_marks import TOPOLOGY_GATE
 from pumice.manifests.kueue.slices import first_name, is_elastic
 from pumice.manifests.meta import spec_of, status_of
 from pumice.manifests.store import Store
@@ -63,6 +64,8 @@ def pod_set_infos(store: Store, workload: Object) -> dict[str, PodSetInfo]:
             info.additions.append(
                 {"annotations": {SLICE_NAME: first_name(workload)}, "schedulingGates": [ELASTIC_GATE]}
             )
+        if assignment.get("topologyAssignment"):
+            info.additions.append({"schedulingGates": [{"name": TOPOLOGY_GATE}]})
         for flavor_name in sorted(set((assignment.get("flavors") or {}).values())):
             if not (flavor := store.get(RESOURCE_FLAVOR, flavor_name)):
                 raise InputError(f"it was admitted with ResourceFlavor {flavor_name!r}, which does not exist")

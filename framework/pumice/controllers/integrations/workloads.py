@@ -8,6 +8,7 @@ from pumice.errors import InputError, did_you_mean
 from pumice.manifests.job_kinds import PodSet, spell
 from pumice.manifests.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Object
 from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, PREFIX, priority_class_fields
+from pumice.manifests.kueue.topology_requests import stored_request
 from pumice.manifests.meta import labels_of, spec_of, status_of
 from pumice.manifests.pods import node_rules, pod_request
 from pumice.manifests.problems import label_path
@@ -15,11 +16,6 @@ from pumice.manifests.store import Store
 
 PRIORITY_CLASS_LABEL = f"{PREFIX}priority-class"
 MAX_SECONDS = f"{PREFIX}max-exec-time-seconds"
-_TOPOLOGY_REQUEST = {
-    f"{POD_SET_ANNOTATION_PREFIX}required-topology": "required",
-    f"{POD_SET_ANNOTATION_PREFIX}preferred-topology": "preferred",
-    f"{POD_SET_ANNOTATION_PREFIX}slice-required-topology": "podSetSliceRequiredTopology",
-}
 
 
 def pod_set(name: str, template: Object, count: int, min_count: int | None = None, place: str = "spec") -> Object:
@@ -34,7 +30,7 @@ def pod_set(name: str, template: Object, count: int, min_count: int | None = Non
     entry: Object = {"name": name, "count": count, "template": {"metadata": kept, "spec": template["spec"]}}
     if min_count is not None:
         entry["minCount"] = min_count
-    if topology := {field: annotations[key] for key, field in _TOPOLOGY_REQUEST.items() if key in annotations}:
+    if annotations and (topology := stored_request(annotations)):
         entry["topologyRequest"] = topology
     return entry
 

@@ -6,6 +6,7 @@ from pumice.manifests.kueue.admissions import write_admission
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.status import WorkloadStatus, changed_at, checks_in, past_seconds
 from pumice.manifests.kueue.stints import work_of_workload
+from pumice.manifests.kueue.topology import with_assignments
 from pumice.manifests.meta import is_deleting, spec_of
 from pumice.manifests.writes import Event
 from pumice.model.job import Job
@@ -63,6 +64,7 @@ class Lifecycle:
     def _reserve(self, held: Reservation) -> None:
         status, name = self._status, held.queue.name
         status.fields["admission"] = write_admission(held, self._workload.pod_sets)
+        self._write_places(held)
         status.set("QuotaReserved", True, "QuotaReserved", f"Quota reserved in ClusterQueue {name}")
         for past in ("Evicted", "Preempted"):
             if condition := status.true(past):
@@ -71,6 +73,12 @@ class Lifecycle:
         self._event("QuotaReserved", f"Quota reserved in ClusterQueue {name}, wait time since queued was {waited:.0f}s")
         self._sync_checks(held)
         self._admit(name)
+
+    def _write_places(self, held: Reservation) -> None:
+        if not held.topology_recorded:
+            fields = self._status.fields
+            fields["admission"] = with_assignments(fields["admission"], held.topology, self._obj["apiVersion"])
+            fields.pop("unhealthyNodes", None)
 
     def _admit(self, queue: str) -> None:
         status = self._status
@@ -105,6 +113,7 @@ class Lifecycle:
             return
         if status.true("DeactivationTarget"):
             return
+        self._write_places(held)
         self._sync_checks(held)
         if rejected := checks_in(status.fields, "Rejected"):
             status.set("DeactivationTarget", True, "AdmissionCheck", _describe(rejected))

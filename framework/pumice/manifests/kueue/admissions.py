@@ -1,7 +1,6 @@
 """A Workload's admission and its claim as model values, and back."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,28 +47,6 @@ def read_admission(obj: Object, pod_sets: Sequence[PodSet]) -> tuple[str, tuple[
             usage, count = {name: amount // count * left for name, amount in usage.items()}, left
         allotments.append(Allotment(each.name, count, frozen(each.flavors), frozen(usage)))
     return admission.cluster_queue, tuple(allotments)
-
-
-def read_domains(assignment: Object) -> tuple[list[str], Counter[tuple[str, ...]]]:
-    """The node labels of a `topologyAssignment` that Kueue wrote, and how many pods go to each set of their values."""
-    domains = Counter({tuple(each["values"]): each["count"] for each in assignment.get("domains") or ()})
-    for part in assignment.get("slices") or ():
-        counts = part["podCounts"]
-        if not (counts.get("individual") or any(level.get("individual") for level in part["valuesPerLevel"])):
-            # Nothing but `domainCount` bounds the loop below, and all of its rounds would be the same.
-            values = tuple(_level_value(level, 0) for level in part["valuesPerLevel"])
-            domains[values] += counts["universal"] * part["domainCount"]
-            continue
-        for index in range(part["domainCount"]):
-            values = tuple(_level_value(level, index) for level in part["valuesPerLevel"])
-            domains[values] += counts["individual"][index] if counts.get("individual") else counts["universal"]
-    return assignment["levels"], domains
-
-
-def _level_value(level: Object, index: int) -> str:
-    if each := level.get("individual"):
-        return f"{each.get('prefix', '')}{each['roots'][index]}{each.get('suffix', '')}"
-    return str(level["universal"])
 
 
 def write_admission(held: Reservation, pod_sets: Sequence[PodSet]) -> Object:

@@ -86,9 +86,15 @@ class KueueIntake:
         ledger = self._ledger
         ledger.set_time(now)
         pods = self._read(changes) if self._reconfigured or not self._relevant.isdisjoint(changes) else []
+        if ledger.assigned:
+            for key, old in changes.get(kinds.POD, EMPTY).items():
+                if pod := self._store.get(kinds.POD, key) or old:
+                    ledger.note_pods_changed(by_workload(pod))
         if self._reconfigured:
             ledger.retry(ledger.queues.values())
-        if (changes or self._reconfigured) and (ledger.dirty or ledger.freed or ledger.edited):
+        if (changes or self._reconfigured) and (
+            ledger.dirty or ledger.freed or ledger.edited or ledger.places_to_review
+        ):
             self._cluster.wake(_QUOTA)
         self._reconfigured = False
         return pods

@@ -10,6 +10,7 @@ from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.kueue.names import JOB_UID, QUOTA_CLAIM, STARTS_LATER
 from pumice.manifests.kueue.obstacles import Conditions, holds
 from pumice.manifests.kueue.status import changed_at
+from pumice.manifests.kueue.topology import read_assignments
 from pumice.manifests.kueue.workloads import Needs
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, labels_of, spec_of
 from pumice.manifests.pods import PREEMPTABLE, frozen, is_false
@@ -51,6 +52,8 @@ class WorkloadIntake:
         gang = _gang(job, spec, state.reservation, parts)
         if edited or state != workload_jobs.current_state(job, workload) or gang != (job.min_member, job.min_roles):
             workload_jobs.update(cluster, job, workload, spec, state, gang, new=new)
+        if (held := state.reservation) and held.recorded and (held.queue.checks_nodes or held.topology):
+            self._read_assignments(job, held, obj)
         self._read_claim(job, workload, obj, state.queue)
         if not workload.eviction or workload.eviction.recorded:
             let_go = spec.live and holds(conditions, "Evicted") and conditions["Evicted"].get("reason") == NODE_FAILURES
@@ -83,6 +86,11 @@ class WorkloadIntake:
                 return WorkloadState(queue, workload.queued_at, None, decided, workload.eviction, False, False)
         pending = obstacles.is_pending(obj, conditions, local)
         return WorkloadState(queue, _queued_at(obj, self.args), obstacle, None, None, False, False, pending)
+
+    def _read_assignments(self, job: Job, held: Reservation, obj: Object) -> None:
+        stored = read_assignments(obj)
+        if held.topology_recorded or stored == held.topology:
+            self._ledger.assign(job, held, stored, recorded=True)
 
     def _read_claim(self, job: Job, workload: Workload, obj: Object, queue: QuotaQueue) -> None:
         """Take up a stored claim when the process starts, and later notice when a claim has been stored."""

@@ -3,7 +3,8 @@
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import GATED_BY, JOB_UID
 from pumice.manifests.kueue.scope import namespace_labels
-from pumice.manifests.kueue.status import checks_in
+from pumice.manifests.kueue.status import DELAYED_TOPOLOGY, checks_in
+from pumice.manifests.kueue.topology import is_delayed
 from pumice.manifests.meta import annotations_of, is_deleting, labels_of, spec_of, status_of
 from pumice.manifests.store import Store
 from pumice.model.local_queue import LocalQueue
@@ -103,4 +104,6 @@ def not_started(obj: Object, workload: Workload) -> Reason | None:
     if not workload.passed_checks and (checks := checks_in(status_of(obj), "Pending", "Retry", "Rejected")):
         names = ", ".join(str(check.get("name")) for check in checks)
         return Reason(f"it has quota, and waits for the admission check(s) {names}", "UnsatisfiedAdmissionChecks")
+    if not workload.passed_checks and is_delayed(status_of(obj).get("admission") or EMPTY):
+        return Reason("it has quota, and waits for nodes with room for its topology", DELAYED_TOPOLOGY)
     return None

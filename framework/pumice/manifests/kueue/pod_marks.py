@@ -7,6 +7,7 @@ from pumice.manifests.meta import annotations_of, labels_of, spec_of
 MANAGED = f"{PREFIX}managed"
 """The label and finalizer that Kueue's webhook gave a pod."""
 ADMISSION_GATE = f"{PREFIX}admission"
+TOPOLOGY_GATE = f"{PREFIX}topology"
 PREBUILT = f"{PREFIX}prebuilt-workload-name"
 NODE_SELECTOR = "pumice.dev/node-selector"
 """On a pod, whose own nodeSelector cannot change: "key=value,…" for the nodes of the flavors that it was given."""
@@ -31,9 +32,9 @@ def is_gated(pod: Object, name: str = ADMISSION_GATE) -> bool:
     return any(gate.get("name") == name for gate in spec_of(pod).get("schedulingGates") or ())
 
 
-def gates_without(pod: Object, name: str) -> list[Object] | None:
-    """The pod's scheduling gates without this one, for a patch."""
-    return [gate for gate in spec_of(pod).get("schedulingGates") or () if gate.get("name") != name] or None
+def gates_without(pod: Object, *names: str) -> list[Object] | None:
+    """The pod's scheduling gates without these, for a patch."""
+    return [gate for gate in spec_of(pod).get("schedulingGates") or () if gate.get("name") not in names] or None
 
 
 def is_released(pod: Object) -> bool:

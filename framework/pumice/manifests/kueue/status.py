@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from pumice.manifests.field_managers import as_apply
 from pumice.manifests.kinds import WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import past_seconds_field
+from pumice.manifests.kueue.topology import is_delayed
 from pumice.manifests.meta import find_condition, status_of
 from pumice.manifests.writes import Event, Write, difference, patch
 from pumice.model.records import NODE_FAILURES
 from pumice.model.values import format_time, parse_time
 
+DELAYED_TOPOLOGY = "PendingDelayedTopologyRequests"
 _LONGEST_MESSAGE = 32768
 _REQUEUED_AT_ONCE = ("Preempted", NODE_FAILURES)
 
@@ -110,9 +112,10 @@ class WorkloadStatus(Status):
         return changed
 
     def sync_admitted(self) -> None:
-        """Derive the condition Admitted from the reservation and the checks."""
-        reserved = bool(self.fields.get("admission"))
-        if reserved and all(check.get("state") == "Ready" for check in self.fields.get("admissionChecks") or ()):
+        """Derive the condition Admitted from the reservation, the checks and the topology."""
+        reserved = self.fields.get("admission")
+        is_ready = all(check.get("state") == "Ready" for check in self.fields.get("admissionChecks") or ())
+        if reserved and is_ready and not is_delayed(reserved):
             self.set("Admitted", True, "Admitted", "The workload is admitted")
             return
         if admitted := self.true("Admitted"):
@@ -122,7 +125,9 @@ class WorkloadStatus(Status):
             self.fields[past_seconds_field(self.obj["apiVersion"])] = (
                 None if used_up else past_seconds(self.fields) + ran
             )
-        if reserved:
+        if reserved and is_ready:
+            self.set("Admitted", False, DELAYED_TOPOLOGY, "There are pending delayed topology requests")
+        elif reserved:
             self.set("Admitted", False, "UnsatisfiedAdmissionChecks", "The workload has not all checks ready")
         else:
             self.set("Admitted", False, "NoReservation", "The workload has no reservation")

@@ -10,6 +10,7 @@ from pumice.errors import InputError
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.kueue.names import COVERED, INHERITED
+from pumice.manifests.kueue.provisioning import is_provisioning
 from pumice.manifests.kueue.queues import parent_named, read_cluster_queue, read_cohort, read_flavor
 from pumice.manifests.meta import annotations_of, condition_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.read_guard import ReadGuard
@@ -69,7 +70,7 @@ class QuotaTreeIntake:
     @staticmethod
     def _derived_state(queue: QuotaQueue) -> Hashable:
         """What objects other than its own decide about a queue."""
-        return queue.inactive, tuple(queue.flavors.values())
+        return queue.inactive, tuple(queue.flavors.values()), queue.provisioned_flavors
 
     def _flavor(self, obj: Object) -> Flavor | str:
         try:
@@ -141,6 +142,10 @@ class QuotaTreeIntake:
         """Look up the queue's flavors and AdmissionChecks, and yield what is wrong with them."""
         found = {name: self._flavors.get(name) for group in queue.policy.groups for name in group.flavors}
         queue.set_flavors({name: flavor for name, flavor in found.items() if isinstance(flavor, Flavor)})
+        checks = ((self._store.get(kinds.ADMISSION_CHECK, name), flavors) for name, flavors in queue.policy.checks)
+        queue.set_provisioned_flavors(
+            name for check, flavors in checks if check and is_provisioning(check) for name in flavors or found
+        )
         if missing := [name for name, flavor in found.items() if flavor is None]:
             yield Fault("FlavorNotFound", f"references missing ResourceFlavor(s): {','.join(missing)}")
         for name, flavor in found.items():

@@ -8,8 +8,9 @@ from msgspec import Meta, Struct, field
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.config import AdmissionArgs
-from pumice.manifests.kueue.names import MOST_POD_SETS, POD_SET_ANNOTATION_PREFIX, scheduler_to_name
+from pumice.manifests.kueue.names import MOST_POD_SETS
 from pumice.manifests.kueue.requests import charged, check_requests, defaulted, request_for_quota
+from pumice.manifests.kueue.topology_requests import StoredRequest, check_request, read_request
 from pumice.manifests.meta import spec_of, status_of, typed
 from pumice.manifests.pods import node_rules, pod_request
 from pumice.manifests.problems import problems_of, raise_any
@@ -18,18 +19,6 @@ from pumice.model.resources import EMPTY, Resources
 from pumice.model.workload import PodSet, TopologyRequest
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
-
-
-class _Topology(Struct, rename="camel"):
-    """A pod set's `topologyRequest`."""
-
-    required: str | None = None
-    preferred: str | None = None
-    unconstrained: bool | None = None
-    pod_set_group_name: str | None = None
-    pod_set_slice_required_topology: str | None = None
-    pod_set_slice_size: Count | None = None
-    podset_slice_required_topology_constraints: list[Any] | None = None
 
 
 class _Metadata(Struct):
@@ -47,7 +36,7 @@ class _PodSet(Struct, rename="camel"):
     name: str = "main"
     count: Count = 1
     min_count: Count | None = None
-    topology_request: _Topology | None = None
+    topology_request: StoredRequest | None = None
 
 
 class _Spec(Struct, rename="camel"):
@@ -102,10 +91,10 @@ def read_needs(obj: Object, store: Store, args: AdmissionArgs, schedulers: froze
             rules, topology = node_rules(pod, place), _topology(each, f"spec.podSets[{index}]")
             pod_sets.append(PodSet(each.name, count, least, charged(request, args.resources), rules, ours, topology))
             templates[each.name] = {**spec_of(obj)["podSets"][index]["template"], "spec": pod}
-        for index, (each, pod_set) in enumerate(zip(spec.pod_sets, pod_sets, strict=True)):
+        for index, each in enumerate(spec.pod_sets):
             pod, place = templates[each.name]["spec"], f"spec.podSets[{index}]"
             check_requests(pod, namespace, store, f"{place}.template.spec")
-            _check_served(each, pod_set, pod, place, scheduler_to_name(schedulers))
+            _check_served(pod, place)
         raise_any(_count_problems(spec))
         _check_features(spec)
     except InputError as error:
@@ -122,17 +111,17 @@ def check_workload(obj: Object) -> None:
     raise_any(problems)
 
 
-def check_template(template: Object, place: str) -> None:
+def check_template(template: Object, place: str, count: int | None = None) -> None:
     """The same for a job's pod template, or a pod, that is to be a pod set. `place` is its path; empty for a pod."""
     pod_set = _PodSet(typed(template, _Template, place or "pod"))
-    raise_any(_template_problems(pod_set, f"{place}.spec".lstrip("."), f"{place}.metadata".lstrip(".")))
+    raise_any(_template_problems(pod_set, f"{place}.spec".lstrip("."), f"{place}.metadata".lstrip("."), count))
 
 
-def _template_problems(pod_set: _PodSet, place: str, topology_place: str) -> Iterator[str]:
+def _template_problems(pod_set: _PodSet, place: str, topology_place: str, count: int | None = None) -> Iterator[str]:
     pod = pod_set.template.spec
     yield from problems_of(pod_request, pod, place) or problems_of(check_requests, pod, "", Store(), place)
     yield from problems_of(node_rules, pod, place)
-    yield from problems_of(_topology, pod_set, topology_place)
+    yield from problems_of(check_request, pod_set.topology_request, _annotations(pod_set), count, topology_place)
 
 
 def _count_problems(spec: _Spec) -> Iterator[str]:
@@ -150,42 +139,20 @@ def _check_features(spec: _Spec) -> None:
         raise InputError("spec.preemptionGates: they belong to MultiKueue, which Pumice does not serve")
 
 
-def _check_served(written: _PodSet, pod_set: PodSet, pod: Object, place: str, scheduler: str) -> None:
+def _check_served(pod: Object, place: str) -> None:
     if pod.get("resourceClaims"):
         raise InputError(f"{place}.template.spec.resourceClaims: Pumice does not serve DRA")
-    layers = (written.topology_request or _Topology()).podset_slice_required_topology_constraints
-    if layers or _topology_annotation(written, "slice-required-topology-constraints"):
-        fix = "use podset-slice-required-topology with podset-slice-size"
-        raise InputError(f"{place}: Pumice does not serve podset-slice-required-topology-constraints; {fix}")
-    if pod_set.topology and not pod_set.ours:
-        fix = f"set schedulerName: {scheduler} in its pod template"
-        raise InputError(f"{place}: it asks for a topology, so Pumice must be its pods' scheduler; {fix}")
 
 
-def _topology_annotation(pod_set: _PodSet, name: str) -> str:
-    annotations = pod_set.template.metadata and pod_set.template.metadata.annotations
-    return annotations.get(POD_SET_ANNOTATION_PREFIX + name, "") if annotations else ""
+def _annotations(pod_set: _PodSet) -> Mapping[str, str]:
+    return (pod_set.template.metadata and pod_set.template.metadata.annotations) or EMPTY
 
 
 def _topology(pod_set: _PodSet, place: str) -> TopologyRequest | None:
-    if pod_set.topology_request is None and pod_set.template.metadata is None:
-        return None
-    asked, size = pod_set.topology_request or _Topology(), _topology_annotation(pod_set, "slice-size") or "0"
-    if not (size.isdecimal() and len(size) < 10):
-        raise InputError(f"{place}: annotation {POD_SET_ANNOTATION_PREFIX}slice-size: {size[:60]!r} is not a count")
-    request = TopologyRequest(
-        asked.required or _topology_annotation(pod_set, "required-topology"),
-        asked.preferred or _topology_annotation(pod_set, "preferred-topology"),
-        asked.pod_set_slice_required_topology or _topology_annotation(pod_set, "slice-required-topology"),
-        asked.pod_set_slice_size or int(size),
-        asked.pod_set_group_name or _topology_annotation(pod_set, "group-name"),
+    annotations = _annotations(pod_set)
+    return (
+        read_request(pod_set.topology_request, annotations, place) if annotations or pod_set.topology_request else None
     )
-    loose = asked.unconstrained or _topology_annotation(pod_set, "unconstrained-topology").lower() in ("true", "t", "1")
-    if sum(map(bool, (request.required, request.preferred, loose))) > 1:
-        raise InputError(f"{place}: its topology is either required, preferred or unconstrained; keep one")
-    if bool(request.slice_level) != bool(request.slice_size):
-        raise InputError(f"{place}: podset-slice-required-topology and a podset-slice-size above 0 need each other")
-    return request if loose or request.required or request.preferred or request.slice_level else None
 
 
 def _reclaimable(obj: Object) -> Mapping[str, int]:

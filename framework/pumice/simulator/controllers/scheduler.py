@@ -12,13 +12,12 @@ from pumice.manifests.pod_status import has_ended, is_live
 from pumice.manifests.pods import held_request, node_rules, pod_request
 from pumice.model.resources import EMPTY, PODS, FrozenMap, Resources, add
 from pumice.model.rules import NodeRules
-from pumice.model.selectors import Taint
+from pumice.model.selectors import CORDON, Taint
+from pumice.model.topology_assignment import HOSTNAME
 from pumice.model.values import parse_resources
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.controllers.base import SimulatedController
 from pumice.simulator.status import node_of
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 def _held(pod: Object | None) -> tuple[str, Resources] | None:
@@ -43,13 +42,13 @@ class _Node:
 
     def __init__(self, node: Object) -> None:
         self.name: str = node["metadata"]["name"]
-        self.labels = labels_of(node)
+        self.labels = {HOSTNAME: self.name, **labels_of(node)}  # A kubelet would have added it.
         self.allocatable = parse_resources(status_of(node)["allocatable"])
         self.features = set(status_of(node).get("declaredFeatures") or ())
         taints = typed(spec_of(node).get("taints") or [], list[Taint], "spec.taints")
         self.taints = [taint for taint in taints if taint.effect != "PreferNoSchedule"]
         if spec_of(node).get("unschedulable"):
-            self.taints.append(_CORDON)
+            self.taints.append(CORDON)
 
     def suits(self, rules: NodeRules) -> bool:
         tolerated = all(taint.tolerated_by(rules.tolerations) for taint in self.taints)

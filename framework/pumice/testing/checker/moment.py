@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import combinations
 
 from pumice.manifests import kinds
-from pumice.testing.checker.amounts import request_of
+from pumice.testing.checker.amounts import dig, is_true, request_of
 from pumice.testing.checker.coverage import Coverage
 from pumice.testing.checker.jobs import Job
 from pumice.testing.checker.pods import Placements, Pod, requested
@@ -44,7 +44,21 @@ class Moment:
             return "a pod has anti-affinity beyond labels"
         if any("alpha.jobset.sigs.k8s.io/exclusive-topology" in pod.tags for pod in world.pods.values()):
             return "a JobSet's leader needs room for pods that do not exist yet"
+        if self._holds_assigned_places():
+            return "room is held for the pods of a topologyAssignment"
         return self.policy.unknown(Rules.FIT)
+
+    def _holds_assigned_places(self) -> bool:
+        world = self.world
+        for key, obj in world.listed(kinds.WORKLOAD).items():
+            given = dig(obj, "status", "admission", "podSetAssignments")
+            if any("topologyAssignment" in each for each in given) and not is_true(obj, "Finished"):
+                named = (
+                    dig(pod.obj, "metadata", "annotations").get("kueue.x-k8s.io/workload") for pod in world.placements
+                )
+                if sum(name == key.partition("/")[2] for name in named) < sum(each.get("count", 1) for each in given):
+                    return True
+        return False
 
     def why_unsearchable(self, job: Job) -> str | None:
         """Why brute force cannot say whether this job's waiting pods fit."""

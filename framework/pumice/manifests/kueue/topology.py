@@ -1,0 +1,152 @@
+"""A `topologyAssignment` as Kueue stores it, and which of its places each pod has or gets."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice, repeat, takewhile
+
+from pumice.manifests.kinds import Object
+from pumice.manifests.kueue.names import POD_SET, PREFIX, is_v1beta1
+from pumice.manifests.kueue.pod_marks import MAIN, NODE_SELECTOR
+from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of
+from pumice.model.resources import EMPTY
+from pumice.model.topology_assignment import DELAYED, Place, TopologyAssignment
+
+MOST_PODS = 50_000
+"""A pod set's count may be in the billions, and every other job waits while its pods are given places."""
+_ASSIGNMENT, _DELAY = "topologyAssignment", "delayedTopologyRequest"
+_LWS_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
+_INDEX_LABELS = (
+    f"{PREFIX}pod-group-pod-index",
+    _LWS_INDEX,
+    "batch.kubernetes.io/job-completion-index",
+    "training.kubeflow.org/replica-index",
+    "apps.kubernetes.io/pod-index",
+)
+_JOB_INDEX, _JOBS = "jobset.sigs.k8s.io/job-index", "jobset.sigs.k8s.io/replicatedjob-replicas"
+
+
+def read_assignments(workload: Object) -> dict[str, TopologyAssignment]:
+    """The assignments in a Workload's admission, by pod set."""
+    found = {}
+    for given in (status_of(workload).get("admission") or EMPTY).get("podSetAssignments") or ():
+        if stored := given.get(_ASSIGNMENT):
+            places = tuple(islice(_places(stored), MOST_PODS))
+            found[given.get("name", MAIN)] = TopologyAssignment(tuple(stored["levels"]), places)
+        elif given.get(_DELAY) == "Pending":
+            found[given.get("name", MAIN)] = DELAYED
+    return found
+
+
+def _places(stored: Object) -> Iterator[Place]:
+    for domain in stored.get("domains") or ():
+        yield from repeat(tuple(domain["values"]), domain["count"])
+    for part in stored.get("slices") or ():
+        counts = part["podCounts"]
+        for index in range(min(part["domainCount"], MOST_PODS)):
+            place = tuple(_level_value(level, index) for level in part["valuesPerLevel"])
+            yield from repeat(place, counts["individual"][index] if counts.get("individual") else counts["universal"])
+
+
+def _level_value(level: Object, index: int) -> str:
+    if each := level.get("individual"):
+        return f"{each.get('prefix', '')}{each['roots'][index]}{each.get('suffix', '')}"
+    return str(level["universal"])
+
+
+def is_delayed(admission: Object) -> bool:
+    """Whether a pod set of a `status.admission` still waits for its assignment."""
+    return any(each.get(_DELAY) == "Pending" for each in admission.get("podSetAssignments") or ())
+
+
+def with_assignments(admission: Object, assignments: Mapping[str, TopologyAssignment], api_version: str) -> Object:
+    """A `status.admission` with these assignments, in the form of this version of the API."""
+
+    def fields(given: Object) -> Object:
+        if (assignment := assignments.get(given.get("name", MAIN))) is None:
+            return {}
+        if assignment == DELAYED:
+            return {_DELAY: "Pending"}
+        return {_ASSIGNMENT: _stored(assignment, api_version)} | ({_DELAY: "Ready"} if _DELAY in given else {})
+
+    return admission | {"podSetAssignments": [given | fields(given) for given in admission["podSetAssignments"]]}
+
+
+def _stored(assignment: TopologyAssignment, api_version: str) -> Object:
+    domains = [(place, len(list(pods))) for place, pods in groupby(assignment.places)]
+    if is_v1beta1(api_version):
+        listed = [{"values": list(place), "count": count} for place, count in domains]
+        return {"levels": list(assignment.levels), "domains": listed}
+    counts = [count for _, count in domains]
+    part = {
+        "domainCount": len(domains),
+        "valuesPerLevel": [_compact(values) for values in zip(*(place for place, _ in domains), strict=True)],
+        "podCounts": {"universal": counts[0]} if len(set(counts)) == 1 else {"individual": counts},
+    }
+    return {"levels": list(assignment.levels), "slices": [part]}
+
+
+def _compact(values: tuple[str, ...]) -> Object:
+    if len(set(values)) == 1:
+        return {"universal": values[0]}
+    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*values, strict=False))
+    prefix = "".join(letters[0] for letters in alike)
+    roots = [value.removeprefix(prefix) for value in values]
+    return {"individual": {"prefix": prefix, "roots": roots} if prefix else {"roots": roots}}
+
+
+class PodSetPlaces:
+    """Matches the pods of one pod set with the places of its assignment."""
+
+    def __init__(self, workload: Object, name: str, assignment: TopologyAssignment) -> None:
+        self.assignment = assignment
+        self._name = name
+        pod_sets = {each.get("name", MAIN): each for each in spec_of(workload)["podSets"]}
+        self._request: Object = pod_sets.get(name, EMPTY).get("topologyRequest") or EMPTY
+        self._follows_leader = name != "leader" and "leader" in pod_sets
+
+    def members(self, pods: Iterable[Object]) -> list[Object]:
+        """Those of a Workload's pods that are of this pod set."""
+        return [pod for pod in pods if labels_of(pod).get(POD_SET, MAIN) == self._name]
+
+    def place_of(self, pod: Object) -> Place:
+        """Where a pod was sent."""
+        pairs = (pair.partition("=") for pair in annotations_of(pod).get(NODE_SELECTOR, "").split(","))
+        return self.assignment.place_in(
+            {key: value for key, _, value in pairs} | (spec_of(pod).get("nodeSelector") or {})
+        )
+
+    def vacant_ranks(self, sent: Iterable[Object]) -> list[int]:
+        """The ranks whose places none of these pods was sent to."""
+        return self.assignment.vacant_ranks((self._rank(pod), self.place_of(pod)) for pod in sent)
+
+    def selectors(self, waiting: Iterable[Object], sent: Iterable[Object]) -> Iterator[tuple[Object, dict[str, str]]]:
+        """Each waiting pod for which a place is left, with its node selector: that of its rank, or else any."""
+        levels, places = self.assignment.levels, self.assignment.places
+        vacant: dict[int, Object | None] = dict.fromkeys(self.vacant_ranks(sent))
+        others = []
+        for pod in waiting:
+            if (rank := self._rank(pod)) in vacant and rank is not None and vacant[rank] is None:
+                vacant[rank] = pod
+            else:
+                others.append(pod)
+        rest = iter(others)
+        for rank, own in vacant.items():
+            if taker := own or next(rest, None):
+                yield taker, dict(zip(levels, places[rank], strict=True))
+
+    def _rank(self, pod: Object) -> int | None:
+        """A pod's number in its pod set, from the labels that its operator gave it; None if it has none."""
+        labels, annotations, request = labels_of(pod), annotations_of(pod), self._request
+        named = request.get("podIndexLabel") or annotations.get(f"{PREFIX}pod-group-pod-index-label")
+        label = named or next((label for label in _INDEX_LABELS if label in labels), "")
+        offset = annotations.get(f"{PREFIX}pod-index-offset", int(label == _LWS_INDEX and self._follows_leader))
+        try:
+            jobs = int(request.get("subGroupCount") or labels.get(_JOBS, 1))
+            job = int(labels.get(request.get("subGroupIndexLabel") or _JOB_INDEX, 0))
+            return job * (len(self.assignment.places) // jobs) + int(labels[label]) - int(offset)
+        except (KeyError, ValueError, ZeroDivisionError):
+            return None
+
+
+def pod_set_places(workload: Object) -> dict[str, PodSetPlaces]:
+    """By name, for each pod set of a Workload that has an assignment."""
+    return {name: PodSetPlaces(workload, name, each) for name, each in read_assignments(workload).items()}
