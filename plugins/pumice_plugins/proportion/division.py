@@ -12,6 +12,8 @@ def divide(total: int, weights: Sequence[float], ceilings: Sequence[int], floors
     most = list(map(max, ceilings, floors))
     if sum(most) <= total:
         return most
+    if total <= 0:
+        return list(floors)
     amounts = [0.0] * len(weights)
     unsatisfied = list(range(len(weights)))
     while unsatisfied and (left := total - sum(amounts)) > 1e-12 * total:
