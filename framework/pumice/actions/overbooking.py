@@ -138,7 +138,7 @@ class Overbooking:
                 request: Resources = total_of(task.request for task in transaction.moved())
         else:
             request = job.min_resources
-            if len(job.min_roles) == 1 and job.min_member:  # Its pods will be alike.
+            if job.min_member and list(job.min_roles.values()) == [job.min_member]:  # Its pods will be alike.
                 each = {name: part for name, amount in request.items() if (part := amount // job.min_member)}
                 if slots_in(self._idle, each).sum() < job.min_member:
                     return _no_room(tuple(each))
