@@ -121,9 +121,11 @@ class SoonestRoom:
         choice = self._choose(search, suitable)
         if choice is None and len(search.minimums) == 1:
             return None
-        if previous and (choice or {}) == previous.choice and self._still_holds(search, previous):
+        if previous and (choice or {}) == previous.choice:
             hindrances = previous.endings if previous.is_hindered else None
-            return self._room(search, previous.placements, previous.choice, suitable, hindrances)
+            room = self._room(search, previous.placements, previous.choice, suitable, hindrances)
+            if self._still_holds(search, previous, room):
+                return room
         if choice and (placements := self._confirm(search, suitable, choice)):
             return self._room(search, placements, choice, suitable, None)
         return self._find_by_trials(search, suitable, choice or {})
@@ -280,14 +282,16 @@ class SoonestRoom:
                 room.times[row] = max(room.times.get(row, 0.0), each.time)
         return room
 
-    def _still_holds(self, search: Search, room: Room) -> bool:
-        """Whether another trial would tell nothing new."""
+    def _still_holds(self, search: Search, room: Room, updated: Room) -> bool:
+        """Whether another trial would tell nothing new: the gang gets no new neighbour that a filter may object to."""
         timeline = self._timeline
         if room.is_hindered:
             ended = any(each.task not in timeline.tasks_on(row) for row, own in room.awaited.items() for each in own)
             if ended or not room.needs.keys().isdisjoint(search.taken):
                 return False
         changed = {row for row in room.needs if not timeline.tasks_on(row) <= room.seen}
+        no_longer_awaited = {each.task for each in room.endings}.difference(each.task for each in updated.endings)
+        changed.update(task.node.row for task in no_longer_awaited if task.node and task.state.stays)
         newly_beside = ((task, node) for task, node in room.placements.items() if node.row in changed)
         return not changed or (not room.is_hindered and all(self._passes_now(search, *each) for each in newly_beside))
 
