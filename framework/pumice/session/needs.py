@@ -54,9 +54,9 @@ def needs_of(job: Job, reason: Reason) -> list[Need] | None:
     numbers = reason.numbers
     if reason.code in _INDIFFERENT or finds_nobody(reason):
         return []
-    # With pods of several sizes, the reason speaks of one choice among them only.
+    # With pods or subgroups of several sizes, the reason speaks of one choice among them only.
     requests = [task.request for task in job.pending]
-    if len(requests) > 1 and len(set(requests)) > 1:
+    if len(requests) > 1 and (job.subgroups or len(set(requests)) > 1):
         return None
     if reason.code == _SHORT and requests:
         return [NodeNeed({name: requests[0].get(name, 0)}) for name in reason.resources]
