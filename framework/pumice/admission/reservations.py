@@ -214,7 +214,8 @@ class WorkloadReservations:
 
     def _cluster_key(self) -> object:
         """Changes when a Workload that had nothing to wait for may have something, and every few minutes anyway."""
-        return self._planner.outlook_key(), self._cluster.ledger.tree_edits, self._clock.now // GUESSES_LAST
+        ledger = self._cluster.ledger
+        return self._planner.outlook_key(), ledger.tree_edits, ledger.services_clock, self._clock.now // GUESSES_LAST
 
     def _in_order(self, reservations: Iterable[WorkloadReservation]) -> Iterator[WorkloadReservation]:
         """Within a tree by the policy's order, and between trees by priority and age."""

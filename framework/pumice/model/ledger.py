@@ -55,6 +55,8 @@ class Ledger:
         """The queues in whose trees usage may no longer be covered, or a claim no longer fit."""
         self.tree_edits = 0
         """Moves whenever a queue, or something that it refers to, is edited."""
+        self.services_clock = 0
+        """Moves whenever a Workload that never ends by itself may have given quota back."""
         self.adopted: dict[QuotaQueue, None] = {}
         """The queues in which reservations that someone else made have just been found."""
         self.status_changed: dict[QuotaQueue | LocalQueue, None] = {}
@@ -408,6 +410,8 @@ class Ledger:
         held.queue.charge(held.usage, sign)
         for node in held.queue.path:
             add(node.allocated, held.usage, sign)
+        if sign < 0 and job.declaration.limits.is_service:
+            self.services_clock += 1
         if sign < 0 or held.queue.checks_nodes:
             _add_or_remove(self.unplaced, job, None, sign)
 
