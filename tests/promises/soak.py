@@ -1,6 +1,7 @@
 """Run many random scenarios: python -m tests.promises.soak [--scenarios N] [--seed S] [--jobs J]"""
 
 import argparse
+import gc
 import hashlib
 import re
 import sys
@@ -110,7 +111,7 @@ def main() -> int:
     families = options.family or list(FAMILIES)
     seeds = range(options.seed, options.seed + options.scenarios)
     coverage, failures = Coverage(), {}
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with ProcessPoolExecutor(options.jobs, initializer=gc.set_threshold, initargs=(100_000, 50, 100)) as pool:
         results = pool.map(_run, seeds, [families] * len(seeds), chunksize=10)
         for done, (seed, result) in enumerate(zip(seeds, results, strict=True), 1):
             coverage.add(result.coverage)
