@@ -143,8 +143,11 @@ class EvictionPlanner:
     ) -> Outcome | LostBid:
         """Plan with each set of resources that could be the short ones; on a large input, until one works."""
         transaction, job, request = first.transaction, first.bid.job, requested_by(tasks)
-        possible = ever_short(self._placer, first.pool, [*tasks, *(task for step in surplus for task in step)])
+        further = [task for step in surplus for task in step]
+        possible = ever_short(self._placer, first.pool, [*tasks, *further])
         limited, allowed = short_under_limits(self._hooks, job, request), owed.resources or Short()
+        if new := {name: amount for task in further for name, amount in task.request.items() if name not in request}:
+            allowed |= (self.entitlement(job, {**request, **new}, first.actions).resources or Short()).intersection(new)
         best: Outcome | None = None
         tried: list[Candidates] = []
         outcomes: list[Outcome | None] = []
