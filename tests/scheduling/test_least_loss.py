@@ -137,6 +137,17 @@ def test_a_pod_costs_what_its_jobs_policy_restarts(cluster, options, evicted):
     assert cluster.submit("urgent", gpu=1, **URGENT).settle().evicted == {evicted}
 
 
+def test_pods_that_restart_together_are_paid_for_once_in_a_large_cluster(cluster):
+    for number in range(60):
+        cluster.node(f"n{number}", gpu=8)
+    cluster.running("old", pods=59, gpu=8, min_member=1, age="2h")
+    rank, job = volcano_job("train", 1, 8, task=on("PodEvicted", "RestartTask") | {"minAvailable": 0})
+    job["spec"]["tasks"].append({"name": "ps", "replicas": 1, "template": {"spec": objects.pod("ps", {})["spec"]}})
+    job["spec"]["tasks"][1]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "1m"}}
+    cluster.apply(rank, job).settle(wait="1h")
+    assert cluster.submit("urgent", gpu=8, **URGENT).settle().lost == {"train": 8}
+
+
 def test_a_job_that_would_restart_is_credited_with_all_the_room_that_it_frees(cluster):
     for number in range(120):
         cluster.node(f"n{number}", gpu=1)

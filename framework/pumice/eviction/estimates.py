@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from operator import add, attrgetter, sub
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pumice.eviction.candidates import Candidates
 from pumice.eviction.victims import Cost, Rank
@@ -95,7 +95,9 @@ class Estimator:
         self._whole_prices: dict[Job, _Price] = {}
         self._rigid_prices: dict[Job, _Price] = {}
         """Those of `_whole_prices` whose jobs have turned out to have no surplus at all."""
-        self._slots: dict[Hashable, int] = {}
+        self._restart_prices: dict[Hashable, _Price] = {}
+        """By `Losses.restart_of`."""
+        self._freed_slots: dict[Hashable, int] = {}
         """What `_slots_freed_by` has found, since a gang is the cheapest victim on many of its nodes."""
         self._known: dict[int, tuple[Hashable, list[_Cover], list[_Candidate]]] = {}
         """By row: what was found there, after the state of the node and of the search for which it holds."""
@@ -106,9 +108,10 @@ class Estimator:
         """Call this before the estimates for another kind of pod, or for other nodes."""
         self.usable = usable.tolist()
         self._known.clear()
-        self._slots.clear()
+        self._freed_slots.clear()
 
     def note_taken(self, victims: Iterable[Victim]) -> None:
+        self._restart_prices.clear()
         for victim in victims:
             self._lost.update(self._candidates.priced_with(victim))
             self._whole_prices.pop(victim.job, None)
@@ -136,7 +139,16 @@ class Estimator:
     def floored(self, cost: Cost) -> Cost:
         return cost._replace(rank=self._floor) if cost.rank and cost.rank < self._floor else cost
 
-    def slots(self, freed: dict[int, list[Task]], request: Resources, most: int) -> int:
+    def slots_after(self, victims: Sequence[Victim], rows: Iterable[int], request: Resources, most: int) -> int:
+        """`_slots` on these rows, with the victims taken, and on those of the pods that will fall with them."""
+        freed: dict[int, list[Task]] = {row: [] for row in rows}
+        losses = self._candidates.losses
+        for task in {task: None for each in victims for task in losses.falling_with(each.job, each.tasks, each.whole)}:
+            if task.state.stays and task.node:
+                freed.setdefault(task.node.row, []).append(task)
+        return self._slots(freed, request, most)
+
+    def _slots(self, freed: dict[int, list[Task]], request: Resources, most: int) -> int:
         """How many pods of this request some nodes would have room for without some of their tasks: 1 to `most`."""
         cells, usable, total = self._table.free.cells, self.usable, 0
         for row, tasks in freed.items():
@@ -189,18 +201,19 @@ class Estimator:
                 loss, gangs, pods = loss + price.loss, gangs + price.gangs, pods + len(price.tasks)
             slots = max(1, self._slots_freed_by(chosen, request, wanted + beside) - beside) if wanted > 1 else 1
             needed = [task for each in chosen for task in each.here]
-            covers.append(_Cover(Cost(rank, loss, gangs, distance, pods), slots, needed))
+            # It is rounded as in `Victims.cost`, or a trial could seem dearer than its estimate on every node.
+            covers.append(_Cover(Cost(rank, float(loss), gangs, distance, pods), slots, needed))
         return covers, ranked
 
     def _slots_freed_by(self, chosen: list[_Candidate], request: Resources, most: int) -> int:
         key = self._table.clock, most, *[each.price for each in chosen]
-        if key not in self._slots:
+        if key not in self._freed_slots:
             freed: dict[int, list[Task]] = {}
             for each in chosen:
                 for gone in each.price.tasks:
                     freed.setdefault(gone.node.row, []).append(gone)  # type: ignore[union-attr]
-            self._slots[key] = self.slots(freed, request, most)
-        return self._slots[key]
+            self._freed_slots[key] = self._slots(freed, request, most)
+        return self._freed_slots[key]
 
     def _ranked(self, row: int, useful: Resources, request: Resources) -> list[_Candidate]:
         """The node's candidates, those first that lose least for what they free. No more than `useful` counts."""
@@ -227,7 +240,7 @@ class Estimator:
                 victims.append((price, tasks))
                 continue
             surplus = self._surplus(job, tasks)
-            victims += [(self._price(job, (task,), False), [task]) for task in tasks[:surplus]]
+            victims += self._surplus_victims(job, tasks[:surplus]) if surplus else ()
             if surplus < len(tasks):
                 if job not in self._whole_prices:
                     self._whole_prices[job] = self._price(job, running_tasks(job), True)
@@ -235,6 +248,20 @@ class Estimator:
                 if not surplus and job.members <= job.min_member:
                     self._rigid_prices[job] = self._whole_prices[job]
         return victims
+
+    def _surplus_victims(self, job: Job, tasks: list[Task]) -> list[tuple[_Price, list[Task]]]:
+        """Each of these pods by itself; but as one, those that the job's controller would stop together."""
+        together: dict[Hashable, list[Task]] = {}
+        for task in tasks:
+            together.setdefault(self._candidates.losses.restart_of(job, task, surely=False) or task, []).append(task)
+        return [(structs.replace(self._price_of_pod(job, pods[0]), tasks=pods), pods) for pods in together.values()]
+
+    def _price_of_pod(self, job: Job, task: Task) -> _Price:
+        if (restart := self._candidates.losses.restart_of(job, task, surely=False)) is None:
+            return self._price(job, (task,), False)
+        if restart not in self._restart_prices:  # Summing it for each pod would take quadratic time.
+            self._restart_prices[restart] = self._price(job, (task,), False)
+        return self._restart_prices[restart]
 
     def _by_job(self, row: int) -> dict[Job, list[Task]]:
         """The node's tasks that may go as far as is known; those of one job with the cheapest first."""
@@ -264,7 +291,7 @@ class Estimator:
             spares = {task.role: task for task in tasks}
             stays = {role for role, task in spares.items() if can_spare(job, (task,)) is not True}
             if len(stays) < len(spares):
-                prices = {task: losses.of(losses.priced_with(job, (task,), False)) for task in tasks}
+                prices = {task: self._price_of_pod(job, task).loss for task in tasks}
                 tasks.sort(key=lambda t: (t.role in stays, prices[t] / losses.size(t.request), -t.rank, t.uid))
         if key not in self._surpluses:
             counts, can_spare = range(1, len(tasks) + 1), self._candidates.can_spare

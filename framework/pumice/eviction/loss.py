@@ -66,10 +66,10 @@ class Losses:
             stints += stints_by_quota(quota_of, self._store.get(WORKLOAD, quota_of.key), now)
         return LostWork.of(stints)
 
-    def restart_of(self, job: Job, task: Task) -> Hashable:
-        """None unless evicting the pod surely stops others of its job. Pods that stop together have equal values."""
+    def restart_of(self, job: Job, task: Task, *, surely: bool) -> Hashable:
+        """None unless evicting the pod stops others of its job. Pods that stop together have equal values."""
         scope, is_certain = self._restart_after(job, task)
-        if scope is RestartScope.POD or not is_certain:
+        if scope is RestartScope.POD or (surely and not is_certain):
             return None
         return job, job.seated, task.role, task.labels.get(_PARTITION) if scope is RestartScope.PARTITION else None
 

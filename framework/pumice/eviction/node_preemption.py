@@ -198,7 +198,7 @@ class NodePreemption:
             if victims is None:
                 continue
             touched = dict.fromkeys([row, *(node.row for each in victims for node in transaction.nodes_of(each))])
-            placed = estimator.slots({each: [] for each in touched}, task.request, wanted)
+            placed = estimator.slots_after(victims, touched, task.request, wanted)
             cost = estimator.cost_of_taken(victims, placed)
             if options and not is_exact and cost > max(estimate.cost, options[0].cost):
                 transaction.rollback(mark)

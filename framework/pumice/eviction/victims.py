@@ -115,7 +115,7 @@ class Victims:
         if (answer := self.plugins_can_spare(job, tasks)) is not True:
             return answer
         for task in tasks:
-            if (restart := self.losses.restart_of(job, task)) is not None:
+            if (restart := self.losses.restart_of(job, task, surely=True)) is not None:
                 if restart not in self._survives:
                     fallen = [each for each in self.losses.falling_with(job, (task,), False) if each.job is job]
                     self._survives[restart] = len(fallen) < job.seated and self.plugins_can_spare(job, fallen) is True
