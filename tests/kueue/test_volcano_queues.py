@@ -36,6 +36,14 @@ def test_workloads_leave_a_guarantee_idle_until_its_queue_comes(eight, plugins):
 
 
 @EVERY_CONF
+def test_a_guarantee_comes_out_of_what_other_schedulers_leave(eight, plugins):
+    foreign = objects.pod("daemon", {"cpu": 2}, nodeName="n1", schedulerName="default-scheduler")
+    eight.queue("prod", guarantee={"cpu": 3}).queue("lab").apply(foreign)
+    assert placed(eight.submit("lab", queue="lab", pods=8, min_member=1, cpu=1).settle(plugins))["lab"] == 3
+    assert placed(eight.delete(foreign).settle()) == {"lab": 5}
+
+
+@EVERY_CONF
 @pytest.mark.parametrize("other", ["a Workload", "a Volcano job"])
 def test_two_borrowers_together_take_no_guarantee(eight, plugins, other):
     eight.queue("prod", guarantee={"cpu": 3}).queue("lab").queue("dev")

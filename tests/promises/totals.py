@@ -76,7 +76,8 @@ def _queues(cluster):
             placed.setdefault((job.queue, job.priority), set()).add(job)
     assert {key: set(jobs) for key, jobs in cluster.seated_jobs.items()} == placed
     outside = (job.allocated for job in cluster.ledger.jobs.values() if not job.named_queue)
-    _same("outside the queues", cluster.outside_queues, *outside)
+    foreign = (t.request for t in cluster.tasks.values() if t.state.stays and t.state.present and t.job is None)
+    _same("outside the queues", cluster.outside_queues, *outside, *foreign)
     for queue in cluster.queues.values():
         jobs = [job for job in cluster.jobs.values() if queue in job.queue.path]
         named = [job for job in cluster.ledger.jobs.values() if job.named_queue and queue in job.named_queue.path]

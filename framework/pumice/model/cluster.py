@@ -66,7 +66,7 @@ class Cluster:
         self.queues: dict[str, Queue] = {ROOT: self.root}
         """Volcano's queues, by name. Kueue's are in `ledger`."""
         self.outside_queues: dict[str, int] = {}
-        """What the pods of Workloads hold or have claimed, as far as they count in no Volcano queue."""
+        """What the pods hold or have claimed that count in no Volcano queue: Workloads' and other schedulers'."""
         self.promises = Promises(self.nodes.total)
         self.ledger = Ledger()
         self.declarations = Declarations()
@@ -410,6 +410,8 @@ class Cluster:
         """Add a task to every total, or with -1 take it out. `demand` includes its queues' `requested`."""
         if task.job and not task.reserved:
             self._count_in_job(task, task.job, sign, demand)
+        elif not task.job and task.state.stays and task.state.present:
+            add(self.outside_queues, task.request, sign)
         if node := task.node:
             self.nodes.count(task, node, sign)
             for listener in self.on_count:

@@ -77,7 +77,7 @@ class Session:
 
     @property
     def outside_queues(self) -> Resources:
-        """What the pods hold that Pumice has placed for Workloads, as far as they count in no Volcano queue."""
+        """What the pods hold that count in no Volcano queue: those of Workloads, and those of other schedulers."""
         return self._cluster.outside_queues
 
     @property

@@ -124,9 +124,9 @@ class Shares:
             for pod, node in placements.items():
                 on_nodes[node] = on_nodes.get(node, 0) + pod.request.get(resource, 0)
                 job = world.jobs.get(pod.job) or world.workloads.get(pod.workload)
-                if job or not pod.node:  # A pod that does not exist yet is one of those that ask.
-                    name = job.counts_in if job else queue
-                    own[name] = own.get(name, 0) + pod.request.get(resource, 0)
+                # A pod that does not exist yet is one of those that ask.
+                name = job.counts_in if job else "" if pod.node else queue
+                own[name] = own.get(name, 0) + pod.request.get(resource, 0)
             sizes = {name: node.allocatable.get(resource, 0) for name, node in world.nodes.items()}
             provided = sum(min(n, sizes.get(node, 0)) if node else n for node, n in on_nodes.items())
             before = own | {queue: own.get(queue, 0) - request[resource]}
