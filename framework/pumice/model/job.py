@@ -199,7 +199,9 @@ class Job:
     @property
     def reason(self) -> Reason | None:
         """Why the job, or some of its pods, wait; None if nothing waits or the job has not been tried yet."""
-        reason = self.problem or (self.claim.reason if self.claim else None) or self.verdict.reason
+        reason, verdict = self.problem or (self.claim.reason if self.claim else None), self.verdict
+        if reason is None and verdict.reason:
+            return verdict.revise(self, verdict.reason) if verdict.revise else verdict.reason
         if reason is None and self.gated:
             return Reason(f"{self.gated} of its pods have scheduling gates", "Gated", numbers={"gated": self.gated})
         return reason

@@ -1,7 +1,8 @@
 """Why a job waits, or why a victim may not go."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 PLACEMENT: str = "placement"
 """A topic for `Reason.until`: any pod was put on a node."""
@@ -82,10 +83,12 @@ class Reason:
 class Verdict:
     """Why a job waits, as its last turn found. Jobs that wait for the very same thing share one."""
 
-    __slots__ = ("eviction", "hopeless", "reason", "waits_in_vain")
+    __slots__ = ("eviction", "hopeless", "reason", "revise", "waits_in_vain")
 
     def __init__(self) -> None:
         self.reason: Reason | None = None
+        self.revise: Callable[[Any, Reason], Reason] | None = None
+        """Given a job and `reason`, says why it waits by now. A whole line shares one, in place of a turn for each."""
         self.eviction: dict[str, Reason] = {}
         """Why each evicting action could not help, by the action's name."""
         self.hopeless = False
@@ -94,7 +97,7 @@ class Verdict:
         """It got no reservation because it needs what pods hold that do not end, such as a service's."""
 
     def set_reason(self, reason: Reason | None) -> None:
-        self.reason = reason
+        self.reason, self.revise = reason, None
 
     def set_hopeless(self, hopeless: bool) -> None:
         self.hopeless = hopeless

@@ -35,8 +35,8 @@ class InTurn:
         self._placer = placer
         self._reservations = reservations
         self._shares = Shares(hooks)
-        self._whole = False
-        """All of a gang's room is put into the model, not only what is withheld; see `begin`."""
+        self.evicts = False
+        """The running action evicts. All of a gang's room is then put into the model; see `begin`."""
         self._outrun: list[GangReservation] = []
         """Those that the job in turn passes only because it is expected to end in time."""
         self._avoiding = ExitStack()
@@ -48,7 +48,7 @@ class InTurn:
         It counts against short jobs too: backfill is for room that is idle, and worth no eviction.
         """
         self.end()
-        self._whole = evicts
+        self.evicts = evicts
 
     def end(self) -> None:
         self.lift()
@@ -96,8 +96,18 @@ class InTurn:
         if is_owed_pods(job) or is_needed_by(job, [one for each in self.active for one in each.plan.awaited]):
             return [each for each in binding if each.job.is_broken]
         if any(each.job.queue is not job.queue for each in binding) and self.is_within_share(job):
-            return [each for each in binding if each.job.is_broken or each.job.queue is job.queue]
+            return _binding_within_share(job.queue, binding)
         return binding
+
+    def binding_in(self, queue: Queue, *, is_within_share: bool) -> list[GangReservation]:
+        """`binding` among the active ones, for any job of this queue that `passes_only_by_share`."""
+        binding = [each for each in self.active if _waits_for_nodes(each.job)]
+        return _binding_within_share(queue, binding) if is_within_share else binding
+
+    def held_in(self, queue: Queue) -> Resources:
+        """What the queue's active reservations hold of its share against such a job."""
+        own = [each.plan for each in self.active if each.job.queue is queue and each.job.admitted]
+        return total_of(plan.held.get(queue, EMPTY) for plan in own) if own else EMPTY
 
     def apply_against(self, job: Job, duration: Callable[[], float], now: float, *, to_start: bool = False) -> None:
         """Put the reservations into the model that the job has to respect, and take the others out.
@@ -108,7 +118,7 @@ class InTurn:
         everyone = self._reservations.all()
         end = now + duration() if any(each.plan.start > now for each in everyone) else None
         binding = self.binding(job, self.active, to_start=to_start)
-        self._outrun = [each for each in binding if end is not None and end <= each.plan.start and not self._whole]
+        self._outrun = [each for each in binding if end is not None and end <= each.plan.start and not self.evicts]
         respected = [each for each in binding if each not in self._outrun]
         for each in [each for each in self.applied if each not in respected]:
             self.applied.pop(each).rollback()
@@ -118,8 +128,8 @@ class InTurn:
                 self.version += 1
                 transaction = self.applied[each] = Transaction(self._cluster)
                 try:
-                    each.hold_nodes(transaction, whole=self._whole)
-                    if self._whole:
+                    each.hold_nodes(transaction, whole=self.evicts)
+                    if self.evicts:
                         each.hold_quota_against_evictions(transaction)
                     else:
                         each.hold_quota(transaction, whole=False)
@@ -212,6 +222,10 @@ class InTurn:
         own = [each for each in self.active if each.job.queue is job.queue and each.job is not job]
         own = [each for each in own if each.job.admitted or not job.admitted]
         return total_of(each.plan.held.get(job.queue, EMPTY) for each in own) if own else EMPTY
+
+
+def _binding_within_share(queue: Queue, among: list[GangReservation]) -> list[GangReservation]:
+    return [each for each in among if each.job.is_broken or each.job.queue is queue]
 
 
 def _waits_for_nodes(holder: Job) -> bool:

@@ -1,5 +1,6 @@
 """Waiting jobs, grouped into equivalence classes, and those in the order of their turns."""
 
+import math
 from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable
 from operator import attrgetter
@@ -9,8 +10,10 @@ from msgspec import Struct
 
 from pumice.model.expected_ends import expected_duration
 from pumice.model.job import Job
+from pumice.model.queue import Queue
 from pumice.model.reasons import Verdict
-from pumice.session.needs import LeastNeeds, Need
+from pumice.model.resources import Resources
+from pumice.session.needs import LeastNeeds, Need, Rows
 
 Position = tuple[Any, ...]
 """The sort key of a job among those of its queue."""
@@ -41,7 +44,9 @@ class EquivalenceClass:
 
     __slots__ = (
         "announced",
+        "asks",
         "given_up_for",
+        "is_kept_out",
         "key",
         "line",
         "members",
@@ -52,7 +57,6 @@ class EquivalenceClass:
         "refused",
         "topics",
         "verdict",
-        "was_passed_over",
     )
 
     def __init__(self, key: Hashable, line: "Line") -> None:
@@ -67,8 +71,11 @@ class EquivalenceClass:
         """Any of these wakes it."""
         self.needs: list[Need] | None = []
         """What freed room has to meet in order to wake it, over all of its refusals; None if any room will do."""
-        self.was_passed_over = False
-        """Since its last turn, `needs` also says when its queue's share would let it into reserved room."""
+        self.asks: Resources | None = None
+        """What it asks for in its next turn, if sums alone tell when reservations keep it out. That is so if all of its
+        `needs` are for starting in idle room, and only its queue's share or its end can let it pass a reservation."""
+        self.is_kept_out = False
+        """Reservations have been in its way since its last turn, so it is compared with all of its line's `rows`."""
         self.refused = False
         """It gets no more turns in the running action."""
         self.patience: float | None = None
@@ -80,10 +87,17 @@ class EquivalenceClass:
         self.announced: tuple[Hashable, float] = (None, 0.0)
         """The cause that its jobs' status was last written for, and when."""
 
-    def add_needs(self, needs: list[Need] | None) -> None:
+    def add_needs(self, needs: list[Need] | None, asks: Resources | None = None) -> None:
         """Freed room that meets one of these is to wake it too; with None, any room."""
+        if needs == []:
+            return
+        self.asks = asks if asks and (self.asks or self.needs == []) else None
         self.needs = None if needs is None or self.needs is None else self.needs + needs
-        self.line.note_needs(needs)
+        self.line.note_needs(needs, self.asks)
+
+    def shortest_duration(self, now: float) -> float:
+        members = self.members
+        return min([each.expected_duration(now) for each in members]) if members else math.inf
 
 
 class Line:
@@ -92,12 +106,18 @@ class Line:
     They are put in order only when someone asks, and then only those that have come since the last time.
     """
 
-    def __init__(self, *, admitted: bool) -> None:
+    def __init__(self, queue: Queue, *, admitted: bool) -> None:
+        self.queue = queue
         self.admitted = admitted
         self.holder: Job | None = None
         """The job that has the line's reservation."""
+        self.kept_rows: set[int] | None = None
+        """The nodes whose idle room reservations keep from its classes; None if they keep none of its classes out."""
+        self.rows: Rows = frozenset()
+        """The `kept_rows` that the running cycle began with, and the freed ones."""
         self._ordered: list[EquivalenceClass] = []
         self._least: LeastNeeds | None = None
+        self._least_asked: LeastNeeds | None = None
         self._new: dict[EquivalenceClass, None] = {}
 
     def __bool__(self) -> bool:
@@ -119,15 +139,28 @@ class Line:
     def least_needs(self) -> LeastNeeds:
         """What freed room must meet to help any of its classes. Classes that have left count until `forget_needs`."""
         if self._least is None:
-            self._least = LeastNeeds(alike.needs for alike in self.classes())
+            self._least = LeastNeeds()
+            for alike in self.classes():
+                self._least.add(alike.needs)
         return self._least
 
-    def note_needs(self, needs: list[Need] | None) -> None:
+    def least_asked(self) -> LeastNeeds:
+        """The same for those of its classes that have `asks`."""
+        if self._least_asked is None:
+            self._least_asked = LeastNeeds()
+            for alike in self.classes():
+                if alike.asks:
+                    self._least_asked.add(alike.needs, alike.asks)
+        return self._least_asked
+
+    def note_needs(self, needs: list[Need] | None, asks: Resources | None) -> None:
         if self._least:
             self._least.add(needs)
+        if self._least_asked and asks:
+            self._least_asked.add(needs, asks)
 
     def forget_needs(self) -> None:
-        self._least = None
+        self._least = self._least_asked = None
 
     def classes(self) -> list[EquivalenceClass]:
         """All of them, in no particular order."""

@@ -1,6 +1,6 @@
 """What a refused job is short of, in a form that is much cheaper to look at than trying the job again."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -10,6 +10,10 @@ from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, PODS, Resources
 from pumice.reservations.reservation import Plan
+
+SHARE_USED = "ShareUsed"
+Rows = frozenset[int]
+"""Some nodes."""
 
 _ROWS_LOOKED_AT = 8
 _SHORT = "ResourceShort"
@@ -30,10 +34,12 @@ class QuotaNeed(Struct, frozen=True):
     queue: Queue
     resource: str
     most: int
+    counts_reserved: bool = False
+    """What reservations hold in the queue counts too."""
 
     def beside(self, held: Resources) -> "QuotaNeed":
         """The same need as one on the queue's usage and its reservations together, which hold this much at present."""
-        return QuotaNeed(self.queue, self.resource, self.most + held.get(self.resource, 0))
+        return QuotaNeed(self.queue, self.resource, self.most + held.get(self.resource, 0), True)
 
 
 Need = NodeNeed | QuotaNeed
@@ -62,7 +68,7 @@ def needs_of(job: Job, reason: Reason) -> list[Need] | None:
         return [NodeNeed({name: requests[0].get(name, 0)}) for name in reason.resources]
     if reason.code == "NoRoom" and not (reason.until or job.network or job.subgroups):
         return [NodeNeed(request) for request in requests[:1]]
-    if reason.code in ("QueueFull", "ShareUsed", "AboveShare"):
+    if reason.code in ("QueueFull", SHARE_USED, "AboveShare"):
         for queue in job.queue.path:
             if queue.name == reason.queue and not job.queue.children and numbers.keys() >= _LIMIT_NUMBERS:
                 excess = numbers["used"] + numbers["requested"] - numbers["limit"]
@@ -73,76 +79,92 @@ def needs_of(job: Job, reason: Reason) -> list[Need] | None:
 class LeastNeeds:
     """A few needs that stand for many: room that meets none of these meets none of those."""
 
-    def __init__(self, each: Iterable[list[Need] | None]) -> None:
+    def __init__(self) -> None:
+        self.asks: dict[str, int] = {}
+        """The least that is asked for, of every resource that any asks for."""
         self._any_room = False
         self._request: dict[str, int] | None = None
-        self._most: dict[tuple[Queue, str], int] = {}
-        for needs in each:
-            self.add(needs)
+        self._most: dict[tuple[Queue, str, bool], int] = {}
 
-    def add(self, needs: list[Need] | None) -> None:
+    def add(self, needs: list[Need] | None, asks: Resources = EMPTY) -> None:
         """None stands for a refusal that any room may lift."""
         self._any_room |= needs is None
         for need in needs or ():
             if isinstance(need, QuotaNeed):
-                key = need.queue, need.resource
+                key = need.queue, need.resource, need.counts_reserved
                 self._most[key] = max(need.most, self._most.get(key, need.most))
             else:
                 least, request = need.request if self._request is None else self._request, need.request
                 self._request = {name: min(amount, request[name]) for name, amount in least.items() if name in request}
+        if asks:
+            so_far = self.asks or asks
+            self.asks = {name: min(so_far.get(name, 0), asks.get(name, 0)) for name in (*so_far, *asks)}
 
-    def are_met_by(self, freed: "FreedRoom", reserved: Sequence[Plan] = ()) -> bool:
+    def needs(self) -> list[Need] | None:
         needs: list[Need] = [] if self._request is None else [NodeNeed(self._request)]
-        needs += [QuotaNeed(queue, resource, most) for (queue, resource), most in self._most.items()]
-        return self._any_room or freed.meets(needs, reserved)
+        needs += [QuotaNeed(queue, name, most, reserved) for (queue, name, reserved), most in self._most.items()]
+        return None if self._any_room else needs
 
 
-class FreedRoom:
-    """The nodes on which room was freed since the last cycle."""
+class Room:
+    """What is free on some nodes, less what some plans withhold there."""
 
-    def __init__(self, table: NodeTable, rows: Collection[int]) -> None:
-        self.rows = set(rows)
-        self.is_current = False
-        """No job has got room since `look` was called."""
-        self._table = table
-        self._rows = list(self.rows)
-        self._free: dict[str, IntArray] = {}
-        self._rooms: dict[tuple[Plan, ...], list[dict[str, int]]] = {}
-
-    def look(self) -> None:
-        """Read what is free on the nodes. No reservation may be in the model."""
-        self._free = {name: array[self._rows] for name, array in self._table.free.arrays.items()}
-        self._rooms, self.is_current = {}, True
-
-    def outdate(self) -> None:
-        self.is_current = False
+    def __init__(self, free: Mapping[str, IntArray], rows: Rows, withholding: Sequence[Plan] = ()) -> None:
+        order = list(rows)
+        left = {name: array[order].tolist() for name, array in free.items()}
+        indexes = {row: index for index, row in enumerate(order)} if withholding else {}
+        for plan in withholding:
+            for row in rows.intersection(plan.withheld):
+                for name, amount in plan.withheld[row].items():
+                    left[name][indexes[row]] -= amount
+        if len(order) > _ROWS_LOOKED_AT:
+            nodes = [{name: max(amounts) for name, amounts in left.items()}]
+        else:
+            nodes = [{name: amounts[index] for name, amounts in left.items()} for index in range(len(order))]
+        self._nodes = [node for node in nodes if node.get(PODS, 0) >= 1]
+        """The room on each node; or if they are many, the most that any has of each resource."""
 
     def meets(self, needs: list[Need], reserved: Sequence[Plan] = ()) -> bool:
-        """Whether any of the needs is met by what these plans leave of the room."""
-        if (rooms := self._rooms.get(key := tuple(reserved))) is None:
-            rooms = self._rooms[key] = self._left_by(reserved)
+        """Whether any of the needs is met, with the quota of these plans held."""
         for need in needs:
             if isinstance(need, QuotaNeed):
-                if need.queue.allocated.get(need.resource, 0) <= need.most:
+                used = need.queue.allocated.get(need.resource, 0)
+                for plan in reserved if need.counts_reserved else ():
+                    used += plan.held.get(need.queue, EMPTY).get(need.resource, 0)
+                if used <= need.most:
                     return True
                 continue
-            for room in rooms:
+            for node in self._nodes:
                 for name, amount in need.request.items():
-                    if room.get(name, 0) < amount:
+                    if node.get(name, 0) < amount:
                         break
                 else:
                     return True
         return False
 
-    def _left_by(self, reserved: Sequence[Plan]) -> list[dict[str, int]]:
-        """The room on each node; or if they are many, the most that any has of each resource."""
-        free = {name: array.tolist() for name, array in self._free.items()}
-        for plan in reserved:
-            for index, row in enumerate(self._rows):
-                for name, amount in plan.withheld.get(row, EMPTY).items():
-                    free[name][index] -= amount
-        if len(self._rows) > _ROWS_LOOKED_AT:
-            rooms = [{name: max(amounts) for name, amounts in free.items()}]
-        else:
-            rooms = [{name: amounts[index] for name, amounts in free.items()} for index in range(len(self._rows))]
-        return [room for room in rooms if room.get(PODS, 0) >= 1]
+
+class FreedRoom:
+    """The nodes on which room was freed since the last cycle, and what was free on every node at the last `look`."""
+
+    def __init__(self, table: NodeTable, rows: Iterable[int]) -> None:
+        self.rows: Rows = frozenset(rows)
+        self.looks = 0
+        self.is_current = False
+        """No job has got room since `look` was called."""
+        self._table = table
+        self._free: dict[str, IntArray] = {}
+        self._rooms: dict[tuple[tuple[Plan, ...], Rows], Room] = {}
+
+    def look(self) -> None:
+        """Read what is free on the nodes. No reservation may be in the model."""
+        self._free = {name: array.copy() for name, array in self._table.free.arrays.items()}
+        self._rooms, self.is_current = {}, True
+        self.looks += 1
+
+    def outdate(self) -> None:
+        self.is_current = False
+
+    def left_by(self, withholding: tuple[Plan, ...], rows: Rows) -> Room:
+        if (room := self._rooms.get((withholding, rows))) is None:
+            room = self._rooms[withholding, rows] = Room(self._free, rows, withholding)
+        return room

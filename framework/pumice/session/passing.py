@@ -7,11 +7,12 @@ from pumice.hooks.dispatch import Hooks
 from pumice.manifests.meta import owner_uids
 from pumice.model.job import Job
 from pumice.model.promises import promised_to
+from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, Resources, quantity, total_of
 from pumice.model.task import Task
 from pumice.reservations.reservation import GangReservation
-from pumice.session.needs import QuotaNeed
+from pumice.session.needs import SHARE_USED, QuotaNeed
 
 
 def is_owed_pods(job: Job) -> bool:
@@ -52,6 +53,14 @@ def passes_only_by_share(job: Job) -> bool:
     return job.admitted and not (job.seated or job.workload or any(owner.get("kind") == "Pod" for owner in owners))
 
 
+def share_used(queue: Queue, resource: str, wanted: int, used: int, share: int) -> Reason:
+    """The refusal of a job that would use up the share that a gang ahead of it needs."""
+    numbers = {"requested": wanted, "used": used, "limit": share}
+    needs, has, most = (quantity(resource, amount) for amount in numbers.values())
+    message = f"it needs {needs} {resource}, and queue {queue.name} has {has} in use or reserved of its share of {most}"
+    return Reason(message, SHARE_USED, numbers=numbers, queue=queue.name, resources=(resource,))
+
+
 class Shares:
     """Judges a job's next pods against its queue's share, or a Workload against its nominal quota."""
 
@@ -76,12 +85,8 @@ class Shares:
         queue, held = job.queue, reservation.plan.held.get(job.queue, EMPTY)
         for name, over in self._excess(job, held).items():
             if over > 0 and name in reservation.plan.request:
-                wanted, used = _next_request(job)[name], queue.allocated.get(name, 0) + held.get(name, 0)
-                numbers = {"requested": wanted, "used": used, "limit": used + wanted - over}
-                needs, has, share = (quantity(name, amount) for amount in numbers.values())
-                taken = f"queue {queue.name} has {has} in use or reserved of its share of {share}"
-                message = f"it needs {needs} {name}, and {taken}"
-                return Reason(message, "ShareUsed", numbers=numbers, queue=queue.name, resources=(name,))
+                wanted, used = next_request(job)[name], queue.allocated.get(name, 0) + held.get(name, 0)
+                return share_used(queue, name, wanted, used, used + wanted - over)
         return None
 
     def is_cut_into(self, reservation: GangReservation, started: Resources) -> bool:
@@ -96,12 +101,12 @@ class Shares:
         share, used = self._hooks.ask.queue_share(job.queue), job.queue.allocated
         return {
             name: used.get(name, 0) + held.get(name, 0) + amount - share[name]
-            for name, amount in (_next_request(job) if share else EMPTY).items()
+            for name, amount in (next_request(job) if share else EMPTY).items()
             if name in share
         }
 
 
-def _next_request(job: Job) -> Resources:
+def next_request(job: Job) -> Resources:
     """What the job asks for in its next turn: its minimum, or one more pod."""
     if not job.admitted:
         return job.min_resources

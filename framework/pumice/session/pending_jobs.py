@@ -5,7 +5,7 @@ got nowhere sleeps until something happens that could change the answer, so wait
 """
 
 import bisect
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -14,11 +14,11 @@ from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
-from pumice.model.reasons import SHARES, Verdict
+from pumice.model.reasons import SHARES, Reason, Verdict
 from pumice.model.resources import EMPTY, Resources
 from pumice.model.timers import Timers
 from pumice.placement.shapes import Shape
-from pumice.session.bidders import Bidders
+from pumice.session.bidders import LESS_RESERVED, Bidders
 from pumice.session.clock import Clock
 from pumice.session.lines import EquivalenceClass, Line, Member, Position
 from pumice.session.needs import FreedRoom, QuotaNeed
@@ -86,28 +86,33 @@ class PendingJobs:
             self.changed.update(dict.fromkeys(self._members))
         woken = [*self.awake, *timed_out]
         # A cycle that has ended early may have left some classes uncompared with the room that it began with.
-        rows = self._cluster.take_freed_rows() | (self.freed.rows if self.sleepers else set())
-        is_freed = FREED in topics or bool(self.sleepers)
+        rows = self._cluster.take_freed_rows().union(self.freed.rows if self.sleepers else ())
+        for line in self.sleepers:
+            line.kept_rows = {*line.rows, *(line.kept_rows or ())}
+        is_freed, is_eased = FREED in topics or bool(self.sleepers), LESS_RESERVED in topics
         if EVERYTHING in topics or (is_freed and not self._treat_alike):
-            woken, is_freed = list(self._classes.values()), False
+            woken, is_freed, is_eased = list(self._classes.values()), False, False
             self._orders.clear()
             self._awaited_shares.clear()
             for member in self._members.values():
                 member.duration = -1.0  # An estimate may have been edited.
             for line in self._lines.values():
                 line.forget_order()
+                line.kept_rows = None
         else:
-            heard = [*sorted(topics), *(self._changed_shares() if SHARES in topics else ())]
-            woken += [alike for topic in heard for alike in self._listeners.get(topic, ())]
+            shares = self._changed_shares() if SHARES in topics else []
+            is_eased |= bool(shares)
+            woken += [alike for topic in (*sorted(topics), *shares) for alike in self._listeners.get(topic, ())]
         for alike in woken:
             self.wake_class(alike)
         self.bidders.hear(topics)
         self.freed = FreedRoom(self._cluster.nodes, rows)
         self.sleepers = {}
-        if is_freed:
+        if is_freed or is_eased:
             self.freed.look()
             self._lines = {key: line for key, line in self._lines.items() if line}
-            self.sleepers = {line: self._sleepers_of(line) for line in self._lines.values()}
+            lines = [line for line in self._lines.values() if is_freed or line.kept_rows is not None]
+            self.sleepers = {line: self._take_up(line, only_kept_out=not is_freed) for line in lines}
 
     def _changed_shares(self) -> list[str]:
         changed = [queue for queue, share in self._awaited_shares.items() if share != self._share(queue)]
@@ -118,10 +123,20 @@ class PendingJobs:
     def _share(self, queue: Queue) -> Resources:
         return dict(self._hooks.ask.queue_share(queue) or EMPTY)
 
-    def _sleepers_of(self, line: Line) -> list[EquivalenceClass]:
+    def _take_up(self, line: Line, *, only_kept_out: bool) -> list[EquivalenceClass]:
+        """The line's `sleepers`. Whatever still keeps them out is noted anew when they are compared."""
+        line.rows = self.freed.rows.union(line.kept_rows) if line.kept_rows else self.freed.rows
+        classes = line.in_order(self._position)[::-1] if self._order_is_stable else line.classes()
+        if only_kept_out:
+            classes = [alike for alike in classes if alike.is_kept_out]
+        if line.kept_rows is not None:
+            line.kept_rows = None
+            for alike in classes:
+                alike.verdict.revise = None
         if self._order_is_stable:
-            return line.in_order(self._position)[::-1]
-        helped = [alike for alike in line.classes() if alike.needs is None or self.freed.meets(alike.needs)]
+            return classes
+        room = self.freed.left_by((), line.rows)
+        helped = [alike for alike in classes if alike.needs is None or room.meets(alike.needs)]
         return sorted(helped, key=lambda alike: self._position(alike.members[0].job), reverse=True)
 
     def among(self, line: Line, classes: Collection[EquivalenceClass]) -> Iterator[EquivalenceClass]:
@@ -159,23 +174,37 @@ class PendingJobs:
             alike.refused = False
             self.late.append(alike)
 
-    def note_passed_over(self, alike: EquivalenceClass, needs: list[QuotaNeed], topics: list[str]) -> None:
-        """The class has slept on because freed room was reserved. With one of these needs met, it could have that.
+    def keep_out(
+        self,
+        line: Line,
+        classes: list[EquivalenceClass],
+        rows: Iterable[int],
+        revise: Callable[[Job, Reason], Reason] | None = None,
+    ) -> None:
+        """Reservations keep these classes from quota, or from the room on these nodes; see `barriers.py`."""
+        line.kept_rows = line.kept_rows or set()
+        line.kept_rows.update(rows)
+        self._await_share(line.queue)
+        for alike in classes:
+            alike.is_kept_out, alike.verdict.revise = True, revise
 
-        The needs are about its queue's share, so it is woken if that changes, or one of the topics comes up.
-        """
+    def wake_within_share(self, alike: EquivalenceClass, needs: list[QuotaNeed], topics: list[str]) -> None:
+        """Wake a class when one of these needs on its queue's share is met, that changes, or a topic comes up."""
         if alike.needs is not None:
             alike.add_needs([need for need in needs if need not in alike.needs])
         if needs:
-            if (queue := needs[0].queue) not in self._awaited_shares:
-                self._awaited_shares[queue] = self._share(queue)
-            for topic in (_share_of(queue), *topics):
+            self._await_share(needs[0].queue)
+            for topic in (_share_of(needs[0].queue), *topics):
                 self.listen(alike, topic)
+
+    def _await_share(self, queue: Queue) -> None:
+        if queue not in self._awaited_shares:
+            self._awaited_shares[queue] = self._share(queue)
 
     def wake_class(self, alike: EquivalenceClass) -> None:
         if alike.members:
             self._unlisten(alike)
-            alike.was_passed_over = False
+            alike.asks, alike.is_kept_out = None, False
             alike.needs, self.awake[alike] = [], None
 
     def listen(self, alike: EquivalenceClass, topic: str) -> None:
@@ -245,7 +274,7 @@ class PendingJobs:
         is_new = alike is None
         if alike is None:
             if (line := self._lines.get((job.queue, job.admitted))) is None:
-                line = self._lines[job.queue, job.admitted] = Line(admitted=job.admitted)
+                line = self._lines[job.queue, job.admitted] = Line(job.queue, admitted=job.admitted)
             alike = self._classes[key] = EquivalenceClass(key, line)
             line.add(alike)
             self.awake[alike] = None

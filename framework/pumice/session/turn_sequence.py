@@ -10,10 +10,10 @@ from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.resources import EMPTY
 from pumice.reservations.reservation import GangReservation
+from pumice.session.barriers import Barriers
 from pumice.session.bidders import BidderGroup
 from pumice.session.in_turn import InTurn
 from pumice.session.lines import EquivalenceClass, Line, Member
-from pumice.session.passing import passes_only_by_share
 from pumice.session.pending_jobs import PendingJobs
 from pumice.session.reservations import Reservations, seniority
 from pumice.session.turn_order import Seniority, TurnOrder
@@ -71,8 +71,7 @@ class TurnSequence:
         """The classes that have turns in this action although they sleep; see `bidders.py`."""
         self._entered: set[GangReservation] = set()
         self._reservations_version = -1
-        self._on_freed_nodes: list[GangReservation] = []
-        """The active reservations that withhold some of the freed room."""
+        self._barriers = Barriers(hooks, pending, in_turn, now)
 
     def members(self, bidders: Iterable[BidderGroup], *, overtake: bool, admits: bool) -> Iterator[Member]:
         """With `overtake`, no reservation becomes active. An action that `admits` wants no admitted job."""
@@ -144,44 +143,31 @@ class TurnSequence:
 
     def _offer_sleeper(self, line: Line) -> None:
         pending = self._pending
-        sleepers, awake, freed = pending.sleepers[line], pending.awake, pending.freed
+        sleepers, barriers = pending.sleepers[line], self._barriers
         self._look_at_freed_room()
-        if sleepers and line.least_needs().are_met_by(freed):
-            any_met = self._drop_passed_over(line, sleepers)
+        least = line.least_needs().needs() if sleepers else []
+        if least is None or pending.freed.left_by((), line.rows).meets(least):
+            was_of_use = barriers.drop_kept_out(line, sleepers)
             while sleepers:
                 alike = sleepers.pop()
-                if alike.members and alike not in awake and (alike.needs is None or freed.meets(alike.needs)):
-                    any_met = True
+                if alike.members and alike not in pending.awake and barriers.needs_are_met(alike):
                     if not self._wanted(alike.members[0].job):
-                        self._unchecked[alike] = None
-                    elif self._is_helped(alike):
+                        self._unchecked[alike], was_of_use = None, True
+                    elif not barriers.keep_out(alike):
                         self._turns_left += 1
                         self._order.push(alike.members[0].job, _Sleeper(alike))
                         self._unchecked[alike] = None
                         return
-            if not any_met:
+            if not was_of_use:
                 line.forget_needs()
         del pending.sleepers[line]
-
-    def _drop_passed_over(self, line: Line, sleepers: list[EquivalenceClass]) -> bool:
-        """If reservations leave too little for any of the line, drop the classes that are known to be bound by them."""
-        plans, now = [each.plan for each in self._on_freed_nodes], self._now
-        if not plans or line.least_needs().are_met_by(self._pending.freed, plans):
-            return False
-        longest, before = max(plan.start for plan in plans) - now, len(sleepers)
-        sleepers[:] = [
-            alike
-            for alike in sleepers
-            if not alike.was_passed_over
-            or (longest > 0 and any(member.expected_duration(now) <= longest for member in alike.members))
-        ]
-        return len(sleepers) < before
 
     def _check_sleeper(self, alike: EquivalenceClass) -> None:
         pending = self._pending
         del self._unchecked[alike]
         self._look_at_freed_room()
-        if alike.members and alike not in pending.awake and self._is_helped(alike):
+        is_asleep = alike.members and alike not in pending.awake
+        if is_asleep and self._barriers.needs_are_met(alike) and not self._barriers.keep_out(alike):
             pending.wake_class(alike)
             alike.refused = False
             self._offer(alike)
@@ -192,25 +178,6 @@ class TurnSequence:
         if not freed.is_current:
             self._in_turn.lift()
             freed.look()
-
-    def _is_helped(self, alike: EquivalenceClass) -> bool:
-        """Whether the freed room meets the class's needs, without what is reserved against all of its jobs."""
-        needs, freed = alike.needs, self._pending.freed
-        if needs is None or not freed.meets(needs):
-            return needs is None
-        if not self._on_freed_nodes or freed.meets(needs, [each.plan for each in self._on_freed_nodes]):
-            return True
-        now, job = self._now, alike.members[0].job
-        binding = self._on_freed_nodes if alike.was_passed_over else self._in_turn.binding(job, self._on_freed_nodes)
-        if any(each.plan.start > now for each in binding):
-            end = now + min([member.expected_duration(now) for member in alike.members])
-            binding = [each for each in binding if each.plan.start < end]
-        if len(binding) < len(self._on_freed_nodes) and freed.meets(needs, [each.plan for each in binding]):
-            return True
-        if not alike.was_passed_over:
-            self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job), self._in_turn.topics_to_pass(job))
-            alike.was_passed_over = passes_only_by_share(job) and not self._in_turn.is_within_share(job)
-        return False
 
     # Classes for which this action could evict nobody
 
@@ -252,7 +219,6 @@ class TurnSequence:
         self._note_active()
 
     def _note_active(self) -> None:
-        active, rows = self._in_turn.active, self._pending.freed.rows
-        self._on_freed_nodes = [each for each in active if not rows.isdisjoint(each.plan.withheld)]
+        active = self._in_turn.active
         self._seniority.clear()
         self._seniority.update(seniority((each for each in self._reservations.all() if each not in active), self._now))

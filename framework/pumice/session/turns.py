@@ -9,16 +9,18 @@ from pumice.model.cluster import FREED, Cluster
 from pumice.model.job import Job
 from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in
+from pumice.model.resources import Resources
 from pumice.reservations.reservation import GangReservation
+from pumice.session.barriers import behind
 from pumice.session.clock import Clock
 from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
 from pumice.session.in_turn import InTurn
 from pumice.session.lines import EquivalenceClass
-from pumice.session.needs import Need, QuotaNeed, finds_nobody, needs_of
+from pumice.session.needs import SHARE_USED, Need, QuotaNeed, Room, finds_nobody, needs_of
 from pumice.session.nominations import Nominations
-from pumice.session.passing import passes_only_by_share
+from pumice.session.passing import next_request, passes_only_by_share
 from pumice.session.pending_jobs import PendingJobs
 from pumice.session.reservations import Reservations, reserved_quota_of
 from pumice.session.turn_sequence import TurnSequence
@@ -143,23 +145,51 @@ class Turns:
         is_about_room = self._in_turn.applied and self._hopeless.is_about_room(reason)
         ahead = self._in_turn.in_the_way(job, reason) if is_about_room else []
         if ahead:
-            first = ahead[0].job.key
-            message = f"{reason.message}; {ahead[0].describe(self._clock.now)}"
-            reason = replace(reason, message=message, jobs=(*reason.jobs, first))
+            reason = behind(reason, ahead[0], self._clock.now)
         elif (leading := next(iter(self._followers.applied), None)) and self._hopeless.is_about_room(reason):
             message = f"{reason.message}; room is held for the pods that {leading.key} is about to make"
             reason = replace(reason, message=message, jobs=(*reason.jobs, leading.key))
         job.verdict.set_reason(reason)
+        alike = self._pending.class_of(job)
+        if alike and self._leave_to_barriers(alike, job, reason, ahead):
+            self._try_shorter(alike, ahead)
+            return
         self.end_turns(job, reason)
-        if ahead and (alike := self._pending.class_of(job)) and alike.refused:
+        if ahead and alike and alike.refused:
             self._wait_behind(alike, job, reason, ahead)
+            self._try_shorter(alike, ahead)
+
+    def _leave_to_barriers(
+        self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[GangReservation]
+    ) -> bool:
+        """Put the class to sleep with needs that leave reservations out, if sums tell when those let it start."""
+        is_for_idle_room = self._sequence and not self._in_turn.evicts and reason.until != ADMISSION
+        if not is_for_idle_room or job in self._pending.changed or not passes_only_by_share(job):
+            return False
+        needs, rows = None, set[int]()
+        if reason.code != SHARE_USED:
+            if not (own := needs_of(job, reason)):
+                return False
+            needs = [need.beside(need.queue.held) if isinstance(need, QuotaNeed) else need for need in own]
+            if ahead and reason.queue is None:
+                rows.update(*(each.plan.withheld for each in ahead))
+                compared = frozenset(rows).union(alike.line.kept_rows or ())
+                if Room(self._cluster.nodes.free.arrays, compared).meets(needs):
+                    return False  # It is a filter, or the size of the gang.
+        alike.refused = True
+        self._wake_when_lifted(alike, needs, reason, (), next_request(job))
+        if ahead:
+            self._pending.keep_out(alike.line, [alike], rows)
+        return True
 
     def _wait_behind(self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[GangReservation]) -> None:
         """Have a class that reservations keep out tried again when it may pass them, or they hold less quota."""
-        self._pending.note_passed_over(alike, self._in_turn.needs_to_pass(job), self._in_turn.topics_to_pass(job))
+        self._pending.wake_within_share(alike, self._in_turn.needs_to_pass(job), self._in_turn.topics_to_pass(job))
         for each in ahead if reason.queue else ():
             self._pending.listen(alike, reserved_quota_of(each.job))
-        seconds = max(each.plan.start for each in ahead) - self._clock.now
+
+    def _try_shorter(self, alike: EquivalenceClass, ahead: list[GangReservation]) -> None:
+        seconds = max([each.plan.start for each in ahead], default=0.0) - self._clock.now
         if self._sequence and seconds > 0 and len(alike.members) > 1:
             self._sequence.try_shorter(alike, seconds)
 
@@ -244,10 +274,15 @@ class Turns:
             self._wake_when_lifted(alike, needs_of(job, reason) if reason else None, reason, topics)
 
     def _wake_when_lifted(
-        self, alike: EquivalenceClass, needs: list[Need] | None, reason: Reason | None, topics: Iterable[str]
+        self,
+        alike: EquivalenceClass,
+        needs: list[Need] | None,
+        reason: Reason | None,
+        topics: Iterable[str],
+        asks: Resources | None = None,
     ) -> None:
         pending = self._pending
-        alike.add_needs(needs)
+        alike.add_needs(needs, asks)
         for topic in topics:
             pending.listen(alike, topic)
         if reason is None:

@@ -1,0 +1,156 @@
+"""Keeps a line's sleeping classes asleep for as long as reservations leave them nothing.
+
+Behind a gang's reservation, room can be idle for hours, and every job of a long line would be refused it for the same
+cause. So that is found by sums, for the whole line where possible, and no job has a turn. The line remembers the nodes,
+and is compared with them again whenever room is freed, a reservation holds less, or its queue's share changes.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pumice.hooks.dispatch import Hooks
+from pumice.model.job import Job
+from pumice.model.queue import Queue
+from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY, Resources
+from pumice.reservations.reservation import GangReservation
+from pumice.session.in_turn import InTurn
+from pumice.session.lines import EquivalenceClass, Line
+from pumice.session.needs import FreedRoom, Need, Rows
+from pumice.session.passing import next_request, share_used
+from pumice.session.pending_jobs import PendingJobs
+
+
+def behind(reason: Reason, reservation: GangReservation, now: float) -> Reason:
+    """The reason of a job that this reservation keeps out."""
+    message = f"{reason.message}; {reservation.describe(now)}"
+    return replace(reason, message=message, jobs=(*reason.jobs, reservation.job.key))
+
+
+class Barrier:
+    """What some reservations leave to one queue's jobs, of the room on some nodes and of the queue's share."""
+
+    def __init__(
+        self, binding: list[GangReservation], queue: Queue, share: Resources, freed: FreedRoom, rows: Rows, now: float
+    ) -> None:
+        self.binding = binding
+        self.longest = max([each.plan.start for each in binding], default=now) - now
+        """A job that runs no longer than this passes one of them."""
+        self._plans = [each.plan for each in binding]
+        self._on_nodes = [each for each in binding if not rows.isdisjoint(each.plan.withheld)]
+        self._room = freed.left_by(tuple([each.plan for each in self._on_nodes]), rows)
+        self._rows, self._share, self._now = rows, share, now
+        self._holder = next((each for each in binding if each.job.queue is queue and each.plan.holds_share), None)
+        self._left: Resources = EMPTY
+        """What the holder leaves of the share, in the resources that it needs."""
+        if self._holder:
+            plan = self._holder.plan
+            left = _left_of(share, queue, plan.held.get(queue, EMPTY))
+            self._left = {name: amount for name, amount in left.items() if name in plan.request}
+
+    def keeps_out(self, needs: list[Need] | None, asks: Resources | None) -> bool:
+        """See `EquivalenceClass` for the arguments."""
+        if asks and _exceeded(asks, self._left):
+            return True
+        return needs is not None and not self._room.meets(needs, self._plans)
+
+    def rows(self) -> Iterable[int]:
+        """The nodes whose room it may keep idle."""
+        return self._rows if self._holder else [row for each in self._on_nodes for row in each.plan.withheld]
+
+    def revise(self, job: Job, reason: Reason) -> Reason:
+        """What a job that it keeps out would be told if it had a turn. `reason` is from its last one."""
+        asks = next_request(job)
+        if self._holder and (name := _exceeded(asks, self._left)):
+            share = self._share[name]
+            refusal = share_used(job.queue, name, asks[name], share - self._left[name], share)
+            return behind(refusal, self._holder, self._now)
+        is_new = self._on_nodes and reason.code == "NoRoom" and not reason.jobs
+        return behind(reason, self._on_nodes[0], self._now) if is_new else reason
+
+
+class Barriers:
+    """Says which sleeping classes are worth a turn at this point of an action. `PendingJobs.freed` must be current."""
+
+    def __init__(self, hooks: Hooks, pending: PendingJobs, in_turn: InTurn, now: float) -> None:
+        self._hooks = hooks
+        self._pending = pending
+        self._in_turn = in_turn
+        self._now = now
+        self._as_of: object = None
+        self._shares: dict[Queue, tuple[Resources, Resources]] = {}
+        """Each queue's share, and what its pods and its active reservations leave of that."""
+        self._known: dict[tuple[Queue, Rows, bool], Barrier] = {}
+        """By the nodes looked at, and by whether a job is within its queue's share."""
+
+    def drop_kept_out(self, line: Line, sleepers: list[EquivalenceClass]) -> bool:
+        """If reservations leave too little for the least that the line's classes ask for, drop all that are bound."""
+        least, now = line.least_asked(), self._now
+        if not (self._in_turn.active and least.asks):
+            return False
+        barrier = self._against(line.queue, least.asks, line.rows)
+        if not barrier.keeps_out(least.needs(), least.asks):
+            return False
+        bound, rest, longest = list[EquivalenceClass](), list[EquivalenceClass](), barrier.longest
+        for alike in sleepers:
+            may_pass = alike.asks is None or (longest > 0 and alike.shortest_duration(now) <= longest)
+            (rest if may_pass else bound).append(alike)
+        if bound:
+            sleepers[:] = rest
+            self._pending.keep_out(line, bound, barrier.rows(), barrier.revise)
+        return True
+
+    def needs_are_met(self, alike: EquivalenceClass) -> bool:
+        """Whether the class would be worth a turn if there were no reservations."""
+        return alike.needs is None or self._pending.freed.left_by((), self._rows(alike)).meets(alike.needs)
+
+    def keep_out(self, alike: EquivalenceClass) -> bool:
+        """Whether the active reservations keep out all jobs of a class whose needs are met. If so, that is noted."""
+        in_turn, queue, rows = self._in_turn, alike.line.queue, self._rows(alike)
+        if not in_turn.active:
+            return False
+        if alike.asks is not None:
+            barrier = self._against(queue, alike.asks, rows)
+        else:
+            barrier = self._made_of(in_turn.binding(alike.members[0].job, in_turn.active), queue, rows)
+        if barrier.longest > 0 and (seconds := alike.shortest_duration(self._now)) <= barrier.longest:
+            outlasted = [each for each in barrier.binding if each.plan.start < self._now + seconds]
+            barrier = self._made_of(outlasted, queue, rows)
+        if is_kept_out := barrier.keeps_out(alike.needs, alike.asks):
+            self._pending.keep_out(alike.line, [alike], barrier.rows(), barrier.revise)
+        return is_kept_out
+
+    def _rows(self, alike: EquivalenceClass) -> Rows:
+        return alike.line.rows if alike.is_kept_out else self._pending.freed.rows
+
+    def _against(self, queue: Queue, asks: Resources, rows: Rows) -> Barrier:
+        """For jobs that ask for this much, and can pass a reservation only by their queue's share."""
+        share, left = self._share(queue)
+        is_within = not (share.keys().isdisjoint(asks) or _exceeded(asks, left))
+        if (barrier := self._known.get(key := (queue, rows, is_within))) is None:
+            binding = self._in_turn.binding_in(queue, is_within_share=is_within)
+            barrier = self._known[key] = self._made_of(binding, queue, rows)
+        return barrier
+
+    def _made_of(self, binding: list[GangReservation], queue: Queue, rows: Rows) -> Barrier:
+        return Barrier(binding, queue, self._share(queue)[0], self._pending.freed, rows, self._now)
+
+    def _share(self, queue: Queue) -> tuple[Resources, Resources]:
+        if (as_of := (self._in_turn.version, self._pending.freed.looks)) != self._as_of:
+            self._as_of, self._shares, self._known = as_of, {}, {}
+        if queue not in self._shares:
+            share = dict(self._hooks.ask.queue_share(queue) or EMPTY)
+            self._shares[queue] = share, _left_of(share, queue, self._in_turn.held_in(queue))
+        return self._shares[queue]
+
+
+def _left_of(share: Resources, queue: Queue, held: Resources) -> Resources:
+    return {name: amount - queue.allocated.get(name, 0) - held.get(name, 0) for name, amount in share.items()}
+
+
+def _exceeded(asks: Resources, left: Resources) -> str | None:
+    """A resource of which too much is asked for."""
+    for name, amount in asks.items():
+        if amount and amount > left.get(name, amount):
+            return name
+    return None
