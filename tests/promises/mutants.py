@@ -43,7 +43,7 @@ MUTANTS = {
         try_first="estimates",
     ),
     "backfill-ends-late": Mutant(
-        "pumice.session.in_turn:InTurn.apply_against",
+        "pumice.session.reservations:Reservations.end_of",
         replaces=("now + duration()", "now + duration() / 4"),
         try_first="estimates",
     ),

@@ -175,3 +175,74 @@ def test_a_reservation_that_a_change_does_not_touch_is_kept_and_is_what_planning
     assert cluster.delete("a1").settle().running == {"a2", "b1", "b2"}
     assert {name for name, _, _ in kept} == {"b-waits"}
     assert all(fresh == plan for _, fresh, plan in kept)
+
+
+def foreign_pod(cpu):
+    container = {"name": "main", "image": "agent", "resources": {"requests": {"cpu": str(cpu)}}}
+    spec = {"schedulerName": "other", "nodeName": "n1", "containers": [container]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "agent"}, "spec": spec}
+
+
+@pytest.mark.parametrize(("jobs", "wait"), [(1, 0), (80, 5)])
+def test_a_job_is_hopeless_for_as_long_as_another_schedulers_pod_leaves_no_node_large_enough(cluster, jobs, wait):
+    def hopeless():
+        cluster.settle(wait=wait)
+        return [cluster.job(f"large-{number}").verdict.hopeless for number in range(jobs)]
+
+    cluster.node("n1", cpu=8).running("ours", cpu=4)
+    for number in range(jobs):
+        cluster.submit(f"large-{number}", cpu=f"{7000 + number}m")
+    assert hopeless() == [False] * jobs
+    cluster.apply(foreign_pod(2))
+    assert hopeless() == [True] * jobs
+    cluster.delete(foreign_pod(2))
+    assert hopeless() == [False] * jobs
+
+
+def test_a_job_that_was_hopeless_gets_its_reservation_once_the_other_schedulers_pod_has_gone(cluster):
+    cluster.node("n1", cpu=8).running("ours", cpu=4).apply(foreign_pod(2)).submit("large", cpu=8, age="1h").settle()
+    cluster.delete(foreign_pod(2)).settle()
+    assert cluster.submit("small", cpu=1).settle().running & {"large", "small"} == set()
+
+
+def behind_a_gang(cluster, witness, limit):
+    """The gang waits for all 8 CPUs that queue `a` is to have, and 20 different jobs of about one wait behind it."""
+    cluster.queue("a", **{limit: {"cpu": 8}}).queue("b").node("n1", cpu=8).node("n2", cpu=4)
+    for number in range(4):
+        cluster.running(f"own-{number}", queue="a", cpu=2, on="n1")
+    cluster.running("other", queue="b", cpu=4, on="n2").submit("gang", queue="a", cpu=8, age="1h")
+    for number in range(20):
+        cluster.submit(f"small-{number}", queue="a", cpu=f"{900 + number}m", age=100 - number)
+    return cluster.settle(witness, actions="enqueue, allocate")
+
+
+@pytest.mark.parametrize("limit", ["deserved", "capability"])
+def test_the_jobs_behind_a_reservation_have_no_turn_while_it_leaves_them_nothing(cluster, witness, asked, limit):
+    behind_a_gang(cluster, witness, limit)
+    asked["job_valid"].clear()
+    for name in ("own-0", "other", "own-1", "own-2"):
+        run = cluster.delete(name).settle()
+    assert (run.running, set(asked["job_valid"])) == ({"own-3"}, set())
+    assert "room is reserved for default/gang" in run.reasons["small-19"]
+
+
+@pytest.mark.parametrize("limit", ["deserved", "capability"])
+def test_the_room_that_a_reservation_kept_idle_goes_to_the_first_jobs_when_it_ends(cluster, witness, limit):
+    behind_a_gang(cluster, witness, limit)
+    cluster.delete("own-0").delete("other").settle()
+    run = cluster.delete("gang").settle()
+    started = {name for name in run.running if name.startswith("small")}
+    assert started == {f"small-{number}" for number in range(6 if limit == "deserved" else 2)}
+    assert "default/gang" not in run.reasons["small-19"]
+
+
+def test_a_job_that_had_no_turn_is_told_its_own_numbers(cluster, witness, asked):
+    cluster.queue("a", deserved={"cpu": 8}).queue("b").node("n1", cpu=8).node("n2", cpu=2)
+    cluster.running("own", queue="a", cpu=8, on="n1").running("other", queue="b", cpu=2, on="n2")
+    cluster.submit("gang", queue="a", cpu=8, age="9m").submit("one", queue="a", cpu=1).submit("two", queue="a", cpu=2)
+    cluster.settle(witness, actions="enqueue, allocate", wait="2m")
+    asked["job_valid"].clear()
+    assert cluster.delete("other").settle().running == {"own"}
+    assert asked["job_valid"] == []
+    reasons = [cluster.job(name).reason for name in ("one", "two")]
+    assert [(each.code, each.numbers["requested"]) for each in reasons] == [("ShareUsed", 1000), ("ShareUsed", 2000)]

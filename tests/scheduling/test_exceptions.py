@@ -182,3 +182,33 @@ def test_the_fixture_fails_on_an_exception_that_the_scheduler_survives(cluster, 
     cluster.checker.allows_exceptions = False
     with pytest.raises(AssertionError, match="default/bad' in allocate: OverflowError"):
         cluster.node("n").submit("bad").settle(allow_failures=True)
+
+
+@pytest.mark.parametrize(
+    ("target", "after"),
+    [
+        param("pumice.session.pending_jobs:PendingJobs._equivalence_key", False, id="finding its class"),
+        param("pumice.session.pending_jobs:PendingJobs._join", True, id="joining its class"),
+    ],
+)
+def test_a_job_that_cannot_be_classed_waits_alone(cluster, break_for, target, after):
+    cluster.node("n", cpu=2).submit("bad", age=9).submit("good")
+    break_for(target, after=after)
+    run = cluster.settle()
+    assert (run.running, stages(run), warned(run)) == ({"bad", "good"}, {"classes"}, {"bad"})
+
+
+def test_a_job_whose_duration_cannot_be_told_keeps_no_other_from_backfilling(cluster, break_for):
+    short = {"annotations": {"pumice.dev/estimate": "1m"}}
+    cluster.node("n", cpu=4).running("old", cpu=2, annotations={"pumice.dev/estimate": "1h"}).running("goes", cpu=2)
+    cluster.submit("gang", cpu=4, age="1h").submit("bad", cpu=2, age=9, **short).submit("good", **short)
+    break_for("pumice.session.lines:expected_duration")
+    cluster.settle()
+    assert cluster.delete("goes").settle().running == {"old", "good"}
+
+
+def test_a_job_without_min_resources_that_fails_in_enqueue_holds_up_no_other(cluster, break_for):
+    cluster.node("n", cpu=2).submit("bad", age=9).submit("good")
+    break_for("pumice.actions.enqueue:queue_refusal")
+    run = cluster.settle(actions="enqueue, allocate")
+    assert (run.running, stages(run), warned(run)) == ({"good"}, {"enqueue"}, {"bad"})

@@ -26,8 +26,15 @@ class AdmitAll(BuiltIn):
     """
 
     def __init__(
-        self, cluster: Cluster, hooks: Hooks, turns: Turns, outbox: Outbox, workloads: WorkloadAdmission
+        self,
+        cluster: Cluster,
+        hooks: Hooks,
+        turns: Turns,
+        outbox: Outbox,
+        pending: PendingJobs,
+        workloads: WorkloadAdmission,
     ) -> None:
+        self._changed = pending.for_enqueue
         self._cluster = cluster
         self._hooks = hooks
         self._turns = turns
@@ -36,6 +43,7 @@ class AdmitAll(BuiltIn):
 
     def run(self, session: Session) -> None:
         self._workloads.run()
+        self._changed.clear()
         for job in self._turns.unadmitted():
             self._admit(job, session.now)
 
@@ -64,9 +72,8 @@ class Enqueue(AdmitAll):
         capabilities: CapabilityConvergence,
         workloads: WorkloadAdmission,
     ) -> None:
-        super().__init__(cluster, hooks, turns, outbox, workloads)
+        super().__init__(cluster, hooks, turns, outbox, pending, workloads)
         self._grace = args.convergence_grace_period
-        self._pending = pending
         self._look_ahead = look_ahead
         self._overbooking = overbooking
         self._in_turn = in_turn
@@ -75,11 +82,7 @@ class Enqueue(AdmitAll):
     def run(self, session: Session) -> None:
         self._capabilities.run(self._grace)
         self._workloads.run()
-        # No plugin is asked about a job without `minResources`, so a new one need not wait for a turn.
-        for job in list(self._pending.changed):
-            exempt = not (job.admitted or job.min_resources or job.workload or job.problem or queue_refusal(job))
-            if exempt and self._cluster.is_attached(job):
-                self._admit(job, session.now)
+        self._admit_exempt(session.now)
         self._overbooking.begin_admission()
         for job in self._turns.unadmitted():
             reason = queue_refusal(job)
@@ -94,6 +97,18 @@ class Enqueue(AdmitAll):
                 self._turns.refuse_room(job, reason)
             else:
                 self._admit(job, session.now)
+
+    def _admit_exempt(self, now: float) -> None:
+        """No plugin is asked about a job without `minResources`, so a new one need not wait for a turn."""
+        cluster, name = self._cluster, self._cluster.caller.name
+        for job in [job for job in self._changed if not (job.admitted or job.min_resources or job.workload)]:
+            try:
+                is_exempt = not (job.problem or cluster.failures.refusal(name, job.key) or queue_refusal(job))
+                if is_exempt and cluster.is_attached(job):
+                    self._admit(job, now)
+            except Exception as error:
+                cluster.failures.report(name, job.key, error, job)
+        self._changed.clear()
 
     def _could_start_by_evicting(self, job: Job, now: float) -> bool:
         """Nobody is evicted here: only the job's pods, which come after admission, can show that it would fit."""

@@ -117,7 +117,7 @@ class Overbooking:
     def _obstacle(self, job: Job, transaction: Transaction) -> Reason | None:
         """Why the job would not start if it were admitted. It leaves the reservations in the model that bind it."""
         now, in_turn, ask = self._clock.now, self._in_turn, self._hooks.ask
-        in_turn.apply_against(job, partial(expected_duration, job, now), now, to_start=True)
+        in_turn.apply_against(job, partial(expected_duration, job, now), to_start=True)
         for each in in_turn.applied:
             # A reservation is for pods that exist. A driver's has to keep what is promised to its executors too.
             asked = each.plan.request

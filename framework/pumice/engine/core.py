@@ -198,7 +198,7 @@ class Engine:
     def _adopt(self, conf: Conf) -> None:
         context, wanted = self._context, self.options.controllers
         context.conf = conf
-        self.cluster.keep_feeds(self._claims.feed, self._stories.feed, self._cycles.parts.pending.changed)
+        self.cluster.keep_feeds(self._claims.feed, self._stories.feed, *self._cycles.parts.pending.feeds)
         self._cycles.open()
         if self._intake.kueue:
             self._intake.kueue.configure(

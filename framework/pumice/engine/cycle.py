@@ -54,7 +54,8 @@ class Cycles:
         self._cluster.change_plugins([impl.call for impl in self.parts.hooks.of["task_counted"]])
 
     def close(self) -> None:
-        self._cluster.drop_feed(self.parts.pending.changed)
+        for feed in self.parts.pending.feeds:
+            self._cluster.drop_feed(feed)
         self.parts.hooks.close()
 
     def tell(self, changes: Changes, now: float) -> None:
@@ -152,6 +153,7 @@ class Cycles:
         self._guarded("review", partial(parts.claims.review, set(self._cluster.topics), changed))
         self._guarded("review", partial(parts.reservations.review, changed))
         self._guarded("review", partial(parts.followers.review, changed))
+        parts.hopeless.run()
 
     def _run_actions(self, seconds: dict[str, float]) -> bool:
         """Run the actions in order, adding up their time. Returns False if the cycle has to end early."""

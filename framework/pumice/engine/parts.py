@@ -38,6 +38,7 @@ from pumice.session.clock import Clock
 from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
+from pumice.session.hopeless_review import HopelessReview
 from pumice.session.in_turn import InTurn
 from pumice.session.nominations import Nominations
 from pumice.session.outbox import Outbox
@@ -93,6 +94,7 @@ class Parts:
         self.reservations = reservations = Reservations(cluster, hooks, planner, pending, holders, clock)
         self.in_turn = in_turn = InTurn(cluster, hooks, placer, reservations)
         hopeless = HopelessJobs(cluster.nodes, ranking, empty)
+        self.hopeless = HopelessReview(cluster, pending, hopeless, clock)
         self.standing = StandingReservations(cluster, hooks, placer, pending, hopeless, holders, reservations)
         self.turns = turns = Turns(
             cluster, hooks, pending, hopeless, holders, reservations, in_turn, clock, nominations, followers

@@ -198,7 +198,7 @@ class GangReservation:
             transaction.hold_quota(queue, self.plan.request if whole else amounts)
 
 
-def rows_outlasted(reservations: list[GangReservation], job: Job, end: float | None) -> list[int]:
+def rows_outlasted(reservations: list[GangReservation], job: Job, end: float) -> list[int]:
     """The nodes that are reserved for other gangs, and that a job with this end is still on when those could start."""
     plans = [each.plan for each in reservations if each.job is not job]
-    return [row for plan in plans if end is None or end > plan.start for row in plan.withheld]
+    return [row for plan in plans if end > plan.start for row in plan.withheld]

@@ -109,16 +109,15 @@ class InTurn:
         own = [each.plan for each in self.active if each.job.queue is queue and each.job.admitted]
         return total_of(plan.held.get(queue, EMPTY) for plan in own) if own else EMPTY
 
-    def apply_against(self, job: Job, duration: Callable[[], float], now: float, *, to_start: bool = False) -> None:
+    def apply_against(self, job: Job, duration: Callable[[], float], *, to_start: bool = False) -> None:
         """Put the reservations into the model that the job has to respect, and take the others out.
 
         The job keeps off the nodes of the others, as long as it fits elsewhere or would not end in time. With
         `to_start`, a job that waits for admission also has to respect those that would then bind its pods.
         """
-        everyone = self._reservations.all()
-        end = now + duration() if any(each.plan.start > now for each in everyone) else None
+        everyone, end = self._reservations.all(), self._reservations.end_of(duration)
         binding = self.binding(job, self.active, to_start=to_start)
-        self._outrun = [each for each in binding if end is not None and end <= each.plan.start and not self.evicts]
+        self._outrun = [each for each in binding if end <= each.plan.start and not self.evicts]
         respected = [each for each in binding if each not in self._outrun]
         for each in [each for each in self.applied if each not in respected]:
             self.applied.pop(each).rollback()

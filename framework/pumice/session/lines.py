@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from pumice.model.expected_ends import expected_duration
+from pumice.model.failures import Failures
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.reasons import Verdict
@@ -30,12 +31,17 @@ class Member(Struct):
     """Its creation time and key when it joined, by which it is found again."""
     job: Job
     alike: "EquivalenceClass"
+    failures: Failures
     duration: float = -1.0
 
     def expected_duration(self, now: float) -> float:
         """How long the job would run, as it declared when this was first asked."""
         if self.duration < 0:
-            self.duration = max(expected_duration(self.job, now), 0.0)
+            try:
+                self.duration = max(expected_duration(self.job, now), 0.0)
+            except Exception as error:  # This is also asked in other jobs' turns, and between turns.
+                self.duration = math.inf
+                self.failures.report("classes", self.job.key, error, self.job)
         return self.duration
 
 

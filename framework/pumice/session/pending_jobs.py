@@ -39,6 +39,10 @@ class PendingJobs:
         self.changed = cluster.job_feed()
         """The jobs that may no longer be in the right class; see `reclassify`."""
         self.changed.update(dict.fromkeys((*cluster.jobs.values(), *cluster.ledger.jobs.values())))
+        self.for_enqueue = cluster.job_feed()
+        """The jobs that have changed since `enqueue` last looked for those that it admits without a turn."""
+        self.for_enqueue.update(dict.fromkeys(cluster.jobs.values()))
+        self.feeds = self.changed, self.for_enqueue
         self.awake: dict[EquivalenceClass, None] = {}
         self.freed = FreedRoom(cluster.nodes, ())
         self.sleepers: dict[Line, list[EquivalenceClass]] = {}
@@ -75,6 +79,9 @@ class PendingJobs:
     def class_of(self, job: Job) -> EquivalenceClass | None:
         member = self._members.get(job)
         return member.alike if member else None
+
+    def classes(self) -> Collection[EquivalenceClass]:
+        return self._classes.values()
 
     def any_waits_for_admission(self) -> bool:
         return any(line for (_, admitted), line in self._lines.items() if not admitted)
@@ -225,18 +232,18 @@ class PendingJobs:
             self._update_keys()
         joined = []
         for job in self.changed:
-            waits = bool(job.pending) if job.admitted else not job.workload
-            try:
-                key = (
-                    self._equivalence_key(job) if waits and not job.problem and self._cluster.is_attached(job) else None
-                )
-            except Exception as error:
-                self._cluster.failures.report("classes", job.key, error, job)
-                key = job
             if job in self._members:
                 self._leave(job)
-            if key is not None:
-                joined.append(self._join(job, key))
+            waits = bool(job.pending) if job.admitted else not job.workload
+            if waits and not job.problem and self._cluster.is_attached(job):
+                try:
+                    self._join(job, self._equivalence_key(job))
+                except Exception as error:
+                    self._cluster.failures.report("classes", job.key, error, job)
+                    if job in self._members:
+                        self._leave(job)
+                    self._enter(job, job)
+                joined.append(self._members[job].alike)
         self.changed.clear()
         return joined
 
@@ -245,7 +252,10 @@ class PendingJobs:
         classes, self._classes = self._classes, {}
         for alike in classes.values():
             jobs = [member.job for member in alike.members]
-            keys = {self._equivalence_key(job) for job in jobs if job not in self.changed}
+            try:
+                keys = {self._equivalence_key(job) for job in jobs if job not in self.changed}
+            except Exception:
+                keys = set()  # `reclassify` finds the job that caused it.
             if len(keys) == 1 and (key := keys.pop()) not in self._classes:
                 alike.key = key
             else:
@@ -269,7 +279,8 @@ class PendingJobs:
         standing = job.queue, job.namespace, job.priority, job.admitted, job.preemptable
         return standing, limits, notes, len(job.tasks), *tasks.items()
 
-    def _join(self, job: Job, key: Hashable) -> EquivalenceClass:
+    def _enter(self, job: Job, key: Hashable) -> Member:
+        """Make the job a member of a class. This reads nothing that a user could get wrong."""
         alike = self._classes.get(key)
         is_new = alike is None
         if alike is None:
@@ -279,19 +290,24 @@ class PendingJobs:
             line.add(alike)
             self.awake[alike] = None
             self.late.append(alike)
-        member = self._members[job] = Member((job.created, job.key), job, alike)
+        member = self._members[job] = Member((job.created, job.key), job, alike, self._cluster.failures)
         bisect.insort(alike.members, member, key=_age)
         job.share_verdict(alike.verdict)
         if not is_new and alike.members[0] is member:
             alike.line.remove(alike)
             alike.line.add(alike)
+        return member
+
+    def _join(self, job: Job, key: Hashable) -> None:
+        """`_enter`, and what follows if the class has had its turn already."""
+        member = self._enter(job, key)
+        alike = member.alike
         if alike.patience is not None and (alike.members[0] is member or self._ends_in_time(member)):
             self.wake_job(job)  # It may be due for a reservation, or fit into one, although the others are not.
         if alike.verdict.reason and job.admitted and job.min_resources:
             # It is stuck without having had a turn, so the quota that was promised to it may be free.
             self._cluster.announce(job)
             self._cluster.note_admission(job)
-        return alike
 
     def _ends_in_time(self, member: Member) -> bool:
         now = self._clock.now

@@ -7,7 +7,8 @@ it: on nodes as copies of the gang's pods (`task.reserved`), so that every filte
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
@@ -72,11 +73,14 @@ class Reservations:
     def all(self) -> list[GangReservation]:
         return [*self.of.values(), *self.of_workloads.values()]
 
+    def end_of(self, duration: Callable[[], float]) -> float:
+        """When a job that starts now would end; infinity if no reservation has a time to compare that with."""
+        now = self._clock.now
+        return now + duration() if any(each.plan.start > now for each in self.all()) else math.inf
+
     def rows_outlasted_by(self, job: Job) -> list[int]:
         """`rows_outlasted`, for all reservations and a job that starts now."""
-        everyone, now = self.all(), self._clock.now
-        is_timed = any(each.plan.start > now for each in everyone)
-        return rows_outlasted(everyone, job, now + expected_duration(job, now) if is_timed else None)
+        return rows_outlasted(self.all(), job, self.end_of(partial(expected_duration, job, self._clock.now)))
 
     def review(self, changed: Iterable[Job]) -> None:
         """At the start of a cycle, take in what has happened since the last."""

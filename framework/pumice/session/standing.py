@@ -46,9 +46,7 @@ class StandingReservations:
         """Call it before the first action of the first cycle."""
         pending, holders = self._pending, self._holders
         self._reservations.backfilled.note_takeover(now)
-        waiting = (job for job in pending.changed if job.pending or not job.admitted)
-        if any(holders.has_waited_enough(job, now) for job in waiting):
-            pending.reclassify()  # Otherwise it is left for later, since `enqueue` admits new jobs faster without.
+        pending.reclassify()
         for line in dict.fromkeys(alike.line for alike in pending.awake):
             if not any(holders.has_waited_enough(alike.members[0].job, now) for alike in line.classes()):
                 continue  # Putting a long line in order takes time.

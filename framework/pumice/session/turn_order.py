@@ -47,7 +47,7 @@ class _Entry(Struct, order=True):
 class _Branch:
     """A group of queues, or at the bottom one queue's jobs."""
 
-    __slots__ = ("below", "depth", "heap", "is_group", "parent", "queue", "serial")
+    __slots__ = ("below", "depth", "head_start", "heap", "is_group", "parent", "queue", "serial")
 
     def __init__(self, parent: "_Branch | None", queue: Queue | None = None) -> None:
         self.parent = parent
@@ -55,6 +55,8 @@ class _Branch:
         self.is_group = queue is None
         self.queue = queue
         """The queue whose turn it is here."""
+        self.head_start = 0.0
+        """For one queue's jobs, the head start that its keys were last made with."""
         self.heap: list[_Entry] = []
         self.below: dict[Hashable, _Branch] = {}
         self.serial = -1
@@ -77,9 +79,8 @@ class TurnOrder:
 
         `seniority` has the queues with a reservation whose turn is still to come. `reserved` is what the others
         ask for. It counts as allocated here, or a queue's later jobs would keep its gang from ever being first.
-        A job that `is_within_share` is not passed by a borrower's head start.
+        A job that `is_within_share` has the largest head start, so that none lets a borrower pass it.
         """
-        self._hooks = hooks
         self._is_within_share = is_within_share
         self._ask = hooks.ask
         self._job_order = job_order or hooks.ask.job_order
@@ -117,32 +118,25 @@ class TurnOrder:
             self._last, self._last_stays = None, False
             self._stale.update(dict.fromkeys(self._leaves.values()))
             return heapq.heappop(self._broken).item
-        if unchanged and self._last_stays and last and last.heap and len(self._stale) == 1:
+        stays = unchanged and self._last_stays and len(self._stale) == 1
+        if stays and last and last.heap and self._head_start(last) == last.head_start:
             return heapq.heappop(last.heap).item
         self._rekey()
         queue = self._best(self._top)
         if queue is None:
             return None
-        has_head_start = queue in self._seniority and self._seniority[queue].head_start > 0
-        leaf = self._last = self._leaves[self._unless_owed(queue) if has_head_start else queue]
-        self._last_stays = leaf is last and not has_head_start
+        leaf = self._last = self._leaves[queue]
+        self._last_stays = leaf is last
         self._stale[leaf] = None
         return heapq.heappop(leaf.heap).item
 
-    def _unless_owed(self, ahead: Queue) -> Queue:
-        """This queue, unless it would borrow and only its head start puts it before one that stays within its share."""
-        is_within, own = self._is_within_share, self._leaves[ahead].heap[0]
-        if own.after_its_turn or not (is_within and own.job):
-            return ahead
-        firsts = (leaf.heap[0] for queue, leaf in self._leaves.items() if leaf.heap and queue is not ahead)
-        owed = [each.job for each in firsts if each.job and not each.after_its_turn and is_within(each.job)]
-        if not owed or is_within(own.job):
-            return ahead
-        order = TurnOrder(self._hooks, self._cluster, {}, self._reserved, self._job_order)
-        for job in (own.job, *owed):
-            order.push(job, job.queue)
-        first: Queue = order.pop()
-        return first
+    def _head_start(self, leaf: _Branch) -> float:
+        """That of the queue's reservation; or if its next job is within its share, the largest that any queue has."""
+        if not (self._seniority and leaf.queue):
+            return 0.0
+        own = self._seniority.get(leaf.queue, _NO_RESERVATION).head_start
+        largest, job = max([each.head_start for each in self._seniority.values()]), leaf.heap[0].job
+        return largest if largest > own and job and self._is_within_share and self._is_within_share(job) else own
 
     def _leaf(self, queue: Queue) -> _Branch:
         branch = self._top
@@ -170,6 +164,8 @@ class TurnOrder:
             return
         if branch.is_group:
             branch.queue = self._best(branch)
+        elif branch.heap:
+            branch.head_start = self._head_start(branch)
         branch.serial = next(self._serials)
         if (queue := branch.queue) and branch.heap:
             keys, since = self._keys(queue, parent.depth), self._seniority.get(queue, _NO_RESERVATION).since
@@ -178,7 +174,7 @@ class TurnOrder:
             self._stale[parent] = None
 
     def _keys(self, queue: Queue, depth: int) -> list[Any]:
-        part = self._seniority.get(queue, _NO_RESERVATION).head_start
+        part = self._leaves[queue].head_start
         if not (self._reserved or part):
             return self._ask.queue_order(queue, depth)  # type: ignore[no-any-return]
         head_start = {name: -int(amount * part) for name, amount in queue.allocated.items()} if part else None

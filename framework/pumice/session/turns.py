@@ -95,7 +95,7 @@ class Turns:
                 faults.job_in_turn = self.unfinished = job
                 self._followers.hold_against(job)
                 if (reservations.of or reservations.of_workloads) and not overtake:
-                    in_turn.apply_against(job, partial(member.expected_duration, now), now)
+                    in_turn.apply_against(job, partial(member.expected_duration, now))
                 pause = job.paused_until - now
                 # A gang that is half bound must not lose the rest of its room by pausing.
                 if pause > 0 and (job.was_whole or not job.seated or job.is_whole()):
