@@ -65,8 +65,10 @@ class Barrier:
             share = self._share[name]
             refusal = share_used(job.queue, name, asks[name], share - self._left[name], share)
             return behind(refusal, self._holder, self._now)
-        is_new = self._on_nodes and reason.code == "NoRoom" and not reason.jobs
-        return behind(reason, self._on_nodes[0], self._now) if is_new else reason
+        ahead = self._on_nodes if reason.code == "NoRoom" else []
+        if limited := next((queue for queue in job.queue.path if queue.name == reason.queue), None):
+            ahead = [each for each in self.binding if each.plan.holds_quota_of(limited)]
+        return behind(reason, ahead[0], self._now) if ahead and not reason.jobs else reason
 
 
 class Barriers:
