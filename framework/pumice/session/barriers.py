@@ -19,6 +19,7 @@ from pumice.session.lines import EquivalenceClass, Line
 from pumice.session.needs import FreedRoom, Need, Rows
 from pumice.session.passing import next_request, share_used
 from pumice.session.pending_jobs import PendingJobs
+from pumice.session.reservations import Reservations
 
 
 def behind(reason: Reason, reservation: GangReservation, now: float) -> Reason:
@@ -28,17 +29,33 @@ def behind(reason: Reason, reservation: GangReservation, now: float) -> Reason:
 
 
 class Barrier:
-    """What some reservations leave to one queue's jobs, of the room on some nodes and of the queue's share."""
+    """What some reservations leave to one queue's jobs, of the room on some nodes and of the queue's share.
+
+    The `later` ones, whose turns have not come, withhold only room that was idle before this cycle. Or a gang would
+    lose what it has gathered whenever a pod ends anywhere and another queue happens to be first.
+    """
 
     def __init__(
-        self, binding: list[GangReservation], queue: Queue, share: Resources, freed: FreedRoom, rows: Rows, now: float
+        self,
+        binding: list[GangReservation],
+        later: list[GangReservation],
+        queue: Queue,
+        share: Resources,
+        freed: FreedRoom,
+        rows: Rows,
+        now: float,
     ) -> None:
-        self.binding = binding
-        self.longest = max([each.plan.start for each in binding], default=now) - now
+        self.binding, self.later = binding, later
+        self.longest = max([each.plan.start for each in (*binding, *later)], default=now) - now
         """A job that runs no longer than this passes one of them."""
         self._plans = [each.plan for each in binding]
-        self._on_nodes = [each for each in binding if not rows.isdisjoint(each.plan.withheld)]
-        self._room = freed.left_by(tuple([each.plan for each in self._on_nodes]), rows)
+        self._on_nodes = {
+            each: among.intersection(each.plan.withheld)
+            for some, among in ((binding, rows), (later, rows - freed.rows))
+            for each in some
+            if not among.isdisjoint(each.plan.withheld)
+        }
+        self._room = freed.left_by(tuple([(each.plan, where) for each, where in self._on_nodes.items()]), rows)
         self._rows, self._share, self._now = rows, share, now
         self._holder = next((each for each in binding if each.job.queue is queue and each.plan.holds_share), None)
         self._left: Resources = EMPTY
@@ -65,7 +82,7 @@ class Barrier:
             share = self._share[name]
             refusal = share_used(job.queue, name, asks[name], share - self._left[name], share)
             return behind(refusal, self._holder, self._now)
-        ahead = self._on_nodes if reason.code == "NoRoom" else []
+        ahead = list(self._on_nodes) if reason.code == "NoRoom" else []
         if limited := next((queue for queue in job.queue.path if queue.name == reason.queue), None):
             ahead = [each for each in self.binding if each.plan.holds_quota_of(limited)]
         return behind(reason, ahead[0], self._now) if ahead and not reason.jobs else reason
@@ -74,9 +91,12 @@ class Barrier:
 class Barriers:
     """Says which sleeping classes are worth a turn at this point of an action. `PendingJobs.freed` must be current."""
 
-    def __init__(self, hooks: Hooks, pending: PendingJobs, in_turn: InTurn, now: float) -> None:
+    def __init__(
+        self, hooks: Hooks, pending: PendingJobs, reservations: Reservations, in_turn: InTurn, now: float
+    ) -> None:
         self._hooks = hooks
         self._pending = pending
+        self._reservations = reservations
         self._in_turn = in_turn
         self._now = now
         self._as_of: object = None
@@ -87,8 +107,8 @@ class Barriers:
 
     def drop_kept_out(self, line: Line, sleepers: list[EquivalenceClass]) -> bool:
         """If reservations leave too little for the least that the line's classes ask for, drop all that are bound."""
-        least, now = line.least_asked(), self._now
-        if not (self._in_turn.active and least.asks):
+        now = self._now
+        if not (self._any_counts(line.rows) and (least := line.least_asked()).asks):
             return False
         barrier = self._against(line.queue, least.asks, line.rows)
         if not barrier.keeps_out(least.needs(), least.asks):
@@ -109,14 +129,14 @@ class Barriers:
     def keep_out(self, alike: EquivalenceClass) -> bool:
         """Whether the active reservations keep out all jobs of a class whose needs are met. If so, that is noted."""
         in_turn, queue, rows = self._in_turn, alike.line.queue, self._rows(alike)
-        if not in_turn.active:
+        if not self._any_counts(rows):
             return False
         if alike.asks is not None:
             barrier = self._against(queue, alike.asks, rows)
         else:
-            barrier = self._made_of(in_turn.binding(alike.members[0].job, in_turn.active), queue, rows)
+            barrier = self._made_of(in_turn.binding(alike.members[0].job, self._counting(queue, rows)), queue, rows)
         if barrier.longest > 0 and (seconds := alike.shortest_duration(self._now)) <= barrier.longest:
-            outlasted = [each for each in barrier.binding if each.plan.start < self._now + seconds]
+            outlasted = [each for each in (*barrier.binding, *barrier.later) if each.plan.start < self._now + seconds]
             barrier = self._made_of(outlasted, queue, rows)
         if is_kept_out := barrier.keeps_out(alike.needs, alike.asks):
             self._pending.keep_out(alike.line, [alike], barrier.rows(), barrier.revise)
@@ -130,15 +150,30 @@ class Barriers:
         share, left = self._share(queue)
         is_within = not (share.keys().isdisjoint(asks) or _exceeded(asks, left))
         if (barrier := self._known.get(key := (queue, rows, is_within))) is None:
-            binding = self._in_turn.binding_in(queue, is_within_share=is_within)
+            binding = self._in_turn.binding_in(queue, self._counting(queue, rows), is_within_share=is_within)
             barrier = self._known[key] = self._made_of(binding, queue, rows)
         return barrier
 
-    def _made_of(self, binding: list[GangReservation], queue: Queue, rows: Rows) -> Barrier:
-        return Barrier(binding, queue, self._share(queue)[0], self._pending.freed, rows, self._now)
+    def _any_counts(self, rows: Rows) -> bool:
+        return bool(self._in_turn.active) or rows is not self._pending.freed.rows
+
+    def _counting(self, queue: Queue, rows: Rows) -> list[GangReservation]:
+        """The active reservations, and for nodes that were not just freed, the later ones of other queues."""
+        active = self._in_turn.active
+        if rows is self._pending.freed.rows:
+            return active
+        return [each for each in self._reservations.all() if each.job.queue is not queue or each in active]
+
+    def _made_of(self, reservations: list[GangReservation], queue: Queue, rows: Rows) -> Barrier:
+        active = set(self._in_turn.active)
+        binding, later = (
+            [each for each in reservations if each in active],
+            [each for each in reservations if each not in active],
+        )
+        return Barrier(binding, later, queue, self._share(queue)[0], self._pending.freed, rows, self._now)
 
     def _share(self, queue: Queue) -> tuple[Resources, Resources]:
-        if (as_of := (self._in_turn.version, self._pending.freed.looks)) != self._as_of:
+        if (as_of := (self._in_turn.version, self._reservations.version, self._pending.freed.looks)) != self._as_of:
             self._as_of, self._shares, self._known = as_of, {}, {}
         if queue not in self._shares:
             share = dict(self._hooks.ask.queue_share(queue) or EMPTY)

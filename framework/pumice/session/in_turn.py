@@ -99,9 +99,11 @@ class InTurn:
             return _binding_within_share(job.queue, binding)
         return binding
 
-    def binding_in(self, queue: Queue, *, is_within_share: bool) -> list[GangReservation]:
-        """`binding` among the active ones, for any job of this queue that `passes_only_by_share`."""
-        binding = [each for each in self.active if _waits_for_nodes(each.job)]
+    def binding_in(
+        self, queue: Queue, among: Iterable[GangReservation], *, is_within_share: bool
+    ) -> list[GangReservation]:
+        """`binding`, for any job of this queue that `passes_only_by_share`."""
+        binding = [each for each in among if _waits_for_nodes(each.job)]
         return _binding_within_share(queue, binding) if is_within_share else binding
 
     def held_in(self, queue: Queue) -> Resources:

@@ -14,6 +14,7 @@ from pumice.reservations.reservation import Plan
 SHARE_USED = "ShareUsed"
 Rows = frozenset[int]
 """Some nodes."""
+Withholding = tuple[tuple[Plan, Rows], ...]
 
 _ROWS_LOOKED_AT = 8
 _SHORT = "ResourceShort"
@@ -107,14 +108,14 @@ class LeastNeeds:
 
 
 class Room:
-    """What is free on some nodes, less what some plans withhold there."""
+    """What is free on some nodes, less what each of some plans withholds on some of those."""
 
-    def __init__(self, free: Mapping[str, IntArray], rows: Rows, withholding: Sequence[Plan] = ()) -> None:
+    def __init__(self, free: Mapping[str, IntArray], rows: Rows, withholding: Withholding = ()) -> None:
         order = list(rows)
         left = {name: array[order].tolist() for name, array in free.items()}
         indexes = {row: index for index, row in enumerate(order)} if withholding else {}
-        for plan in withholding:
-            for row in rows.intersection(plan.withheld):
+        for plan, where in withholding:
+            for row in where:
                 for name, amount in plan.withheld[row].items():
                     left[name][indexes[row]] -= amount
         if len(order) > _ROWS_LOOKED_AT:
@@ -153,7 +154,7 @@ class FreedRoom:
         """No job has got room since `look` was called."""
         self._table = table
         self._free: dict[str, IntArray] = {}
-        self._rooms: dict[tuple[tuple[Plan, ...], Rows], Room] = {}
+        self._rooms: dict[tuple[Withholding, Rows], Room] = {}
 
     def look(self) -> None:
         """Read what is free on the nodes. No reservation may be in the model."""
@@ -164,7 +165,7 @@ class FreedRoom:
     def outdate(self) -> None:
         self.is_current = False
 
-    def left_by(self, withholding: tuple[Plan, ...], rows: Rows) -> Room:
+    def left_by(self, withholding: Withholding, rows: Rows) -> Room:
         if (room := self._rooms.get((withholding, rows))) is None:
             room = self._rooms[withholding, rows] = Room(self._free, rows, withholding)
         return room

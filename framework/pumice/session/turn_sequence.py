@@ -71,7 +71,7 @@ class TurnSequence:
         """The classes that have turns in this action although they sleep; see `bidders.py`."""
         self._entered: set[GangReservation] = set()
         self._reservations_version = -1
-        self._barriers = Barriers(hooks, pending, in_turn, now)
+        self._barriers = Barriers(hooks, pending, reservations, in_turn, now)
 
     def members(self, bidders: Iterable[BidderGroup], *, overtake: bool, admits: bool) -> Iterator[Member]:
         """With `overtake`, no reservation becomes active. An action that `admits` wants no admitted job."""
