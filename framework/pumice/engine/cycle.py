@@ -45,6 +45,7 @@ class Cycles:
         self._outbox = outbox
         self._loop_guard = loop_guard
         self._stopwatch = stopwatch
+        self._action_names = [name for name, _ in parts.actions]
         self._bad_cycles = 0
         self._is_first = True
         self._queue_edits = cluster.queue_edits
@@ -95,7 +96,7 @@ class Cycles:
         faults_before = parts.faults.count
         parts.clock.now = now
         self._prepare(now)
-        seconds = dict.fromkeys((name for name, _ in parts.actions), 0.0)
+        seconds = dict.fromkeys(self._action_names, 0.0)
         complete = self._run_actions(seconds)
         self._guarded("review", parts.reservations.end_cycle)
         parts.turns.announce_reasons(complete=complete)
@@ -228,6 +229,8 @@ def object_of(job: Job, store: Store) -> Object | None:
 
 def _is_on_a_plugins_timer(alarms: list[Hashable], timed_out: list[EquivalenceClass]) -> bool:
     """Whether a `session.wake_at` has come, or the `retry_after` with which a plugin refused a job."""
+    if not (alarms or timed_out):
+        return False
     reasons = (alike.verdict.reason for alike in timed_out)
     return any(isinstance(alarm, PluginTimer) or alarm is Alarm.REFRESH for alarm in alarms) or any(
         reason and reason.plugin and reason.retry_after is not None for reason in reasons

@@ -95,6 +95,8 @@ class BrokenGangs:
 
     def run(self) -> None:
         """Call it after every action has run, so that each gang has had its turn to heal, by evicting too."""
+        if not (self._broken or Alarm.BROKEN_GANGS in self._clock.alarms):
+            return
         now = self._clock.now
         broken = {job: each for job, each in self._broken.items() if job.is_broken and _awaits_replacement(job)}
         overdue = {job: breakage for job, breakage in broken.items() if breakage.heal_by <= now}

@@ -93,6 +93,8 @@ class Lapses:
 
     def take_returned(self) -> list[Job]:
         """The gangs that may reserve again because something that had outlasted them has ended."""
+        if not self._lapsed:
+            return []
         runs = partial(still_runs, self._cluster)
         returned = [job for job, wait in self._lapsed.items() if not all(map(runs, wait.outlasting))]
         for job in returned:

@@ -39,7 +39,7 @@ class InTurn:
         """The running action evicts. All of a gang's room is then put into the model; see `begin`."""
         self._outrun: list[GangReservation] = []
         """Those that the job in turn passes only because it is expected to end in time."""
-        self._avoiding = ExitStack()
+        self._avoiding: ExitStack | None = None
         """Keeps the placer off the reserved nodes that the job in turn would outlast."""
 
     def begin(self, *, evicts: bool) -> None:
@@ -51,8 +51,8 @@ class InTurn:
         self.evicts = evicts
 
     def end(self) -> None:
-        self.lift()
-        if self.active:
+        if self.active or self._avoiding:  # Only active ones are ever in the model.
+            self.lift()
             self.active = []
             self.requests.clear()
 
@@ -61,8 +61,13 @@ class InTurn:
         while self.applied:
             self.applied.popitem()[1].rollback()
             self.version += 1
-        self._avoiding.close()
+        self._stop_avoiding()
         self._outrun = []
+
+    def _stop_avoiding(self) -> None:
+        if self._avoiding:
+            self._avoiding.close()
+            self._avoiding = None
 
     def update(self) -> None:
         """Have the plans made again that the last turn has outdated."""
@@ -137,8 +142,9 @@ class InTurn:
                 except Exception as error:  # It is not the fault of the job in turn.
                     self.applied.pop(each).rollback()
                     self._reservations.set_aside(each, error)
-        self._avoiding.close()
+        self._stop_avoiding()
         if rows := rows_outlasted([each for each in everyone if each not in self.applied], job, end):
+            self._avoiding = ExitStack()
             self._avoiding.enter_context(self._placer.avoiding(rows))
 
     def note_start(self, job: Job, tasks: list[Task]) -> None:
@@ -180,7 +186,8 @@ class InTurn:
 
     def has_overruns(self, now: float) -> bool:
         self.update()  # The last refusal may have earned a gang its reservation.
-        return any(self.overrunning(job, now) for job in self._reservations.of)
+        gangs = self._reservations.of
+        return bool(gangs) and any(self.overrunning(job, now) for job in gangs)
 
     def share_refusal(self, job: Job) -> Reason | None:
         """Why the job may not start although it fits: it would use up the share that a gang ahead of it needs."""

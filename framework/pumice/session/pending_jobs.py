@@ -113,7 +113,9 @@ class PendingJobs:
         for alike in woken:
             self.wake_class(alike)
         self.bidders.hear(topics)
-        self.freed = FreedRoom(self._cluster.nodes, rows)
+        if rows or self.freed.rows:
+            self.freed = FreedRoom(self._cluster.nodes, rows)
+        self.freed.outdate()
         self.sleepers = {}
         if is_freed or is_eased:
             self.freed.look()

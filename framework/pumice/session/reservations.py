@@ -120,7 +120,8 @@ class Reservations:
                 each.is_stale = self._is_stale = True
         for each in self.of_workloads.values():
             each.is_stale |= not each.plan.withheld.keys().isdisjoint(rows)
-        self._timed_version = -1  # The pods may have an estimate to overrun.
+        if rows:
+            self._timed_version = -1  # The pods may have an estimate to overrun.
         if job in self._broken and not job.is_broken:
             self._review_broken(job, self._clock.now)
 
@@ -170,9 +171,9 @@ class Reservations:
     def end_cycle(self) -> None:
         """Bring the plans up to date for those who ask, and set the alarm for the next change that time brings."""
         self.update(())
-        now, everyone = self._clock.now, self.all()
+        now = self._clock.now
         if self._timed_version != self.version or self.changes_at <= now:
-            self._timed_version = self.version
+            self._timed_version, everyone = self.version, self.all()
             self._alarm_at = min((self.backfilled.next_overrun(each.job, now) for each in everyone), default=math.inf)
             self.changes_at = min(self._alarm_at, self._next_release(everyone))
         time = self.changes_at if len(self._pending) > 1 or self._cluster.ledger.jobs else self._alarm_at

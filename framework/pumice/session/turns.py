@@ -301,6 +301,8 @@ class Turns:
 
         `complete` says that every action has run, so that a job without a reason was wanted by none of them.
         """
+        if not self._pending.awake:
+            return
         late, now = set(self._pending.late), self._clock.now
         for alike in self._pending.awake:
             if alike.verdict.reason is None and complete and alike not in late:
