@@ -94,17 +94,30 @@ class LeastNeeds:
             if isinstance(need, QuotaNeed):
                 key = need.queue, need.resource, need.counts_reserved
                 self._most[key] = max(need.most, self._most.get(key, need.most))
+            elif self._request is None:
+                self._request = dict(need.request)
             else:
-                least, request = need.request if self._request is None else self._request, need.request
-                self._request = {name: min(amount, request[name]) for name, amount in least.items() if name in request}
-        if asks:
-            so_far = self.asks or asks
-            self.asks = {name: min(so_far.get(name, 0), asks.get(name, 0)) for name in (*so_far, *asks)}
+                _lower(self._request, need.request)
+        if not self.asks:
+            self.asks = dict(asks)
+        elif asks:
+            _lower(self.asks, asks)
 
     def needs(self) -> list[Need] | None:
-        needs: list[Need] = [] if self._request is None else [NodeNeed(self._request)]
+        needs: list[Need] = []
+        if self._request is not None:
+            needs.append(NodeNeed({name: amount for name, amount in self._request.items() if amount}))
         needs += [QuotaNeed(queue, name, most, reserved) for (queue, name, reserved), most in self._most.items()]
         return None if self._any_room else needs
+
+
+def _lower(least: dict[str, int], amounts: Resources) -> None:
+    """Make `least` no more than these amounts, in any resource that either names."""
+    for name, amount in least.items():
+        if (other := amounts.get(name, 0)) < amount:
+            least[name] = other
+    for name in amounts:
+        least.setdefault(name, 0)
 
 
 class Room:
