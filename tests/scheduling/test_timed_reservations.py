@@ -408,3 +408,12 @@ def test_a_short_job_does_not_reclaim_the_share_that_a_gang_ahead_of_it_waits_fo
         site.job(f"loan{number}", 2, queue="b", estimate="9h")
     site.job("owed", 4).wait("15m").job("short", 2, runs="5m", estimate="5m").wait("30m")
     assert (site.evicted, "short" in site.started) == (set(), False)
+
+
+@pytest.mark.parametrize("api", ["quota", "fit-nodes"])
+def test_a_later_workload_does_not_reclaim_past_a_reservation_however_much_its_victim_would_free(cluster, api):
+    site = Site(cluster, api).shares(a=4, b=1, preemption=kueue.RECLAIMS)
+    site.job("own", 1, estimate="9h").job("loan", 3, 2, queue="b", runs="1h", estimate="1h")
+    site.job("owed", 4).wait("15m").job("later", 2).wait("30m")
+    assert (site.evicted, site.started) == (set(), {"own": 0, "loan": 0})
+    assert site.wait("20m").started["owed"] == 60

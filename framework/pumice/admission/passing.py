@@ -6,12 +6,13 @@ from typing import NamedTuple
 from pumice.admission.reservation_plans import WorkloadPlan
 from pumice.admission.reservations import WorkloadReservation, WorkloadReservations
 from pumice.hooks.dispatch import Hooks
-from pumice.hooks.workload_answers import Proposal, Rules
+from pumice.hooks.workload_answers import Demand, Proposal, Rules
 from pumice.model.cluster import Cluster
 from pumice.model.expected_ends import expected_duration
 from pumice.model.pending_workloads import position_of
 from pumice.model.quota import describe_pairs
 from pumice.model.reasons import Reason
+from pumice.model.resources import Resources
 from pumice.model.transaction import Transaction
 from pumice.reservations.backfilled import Backfilled
 from pumice.session.clock import Clock
@@ -73,12 +74,34 @@ class Passing:
         if not self._reservations.of:
             return None
         ahead = self.ahead_of(proposal)
-        if not (
-            each := self._delayed_by(proposal, ahead.binding + ahead.outrun if proposal.victims else ahead.binding)
-        ):
+        each = self._delayed_by(proposal, ahead.binding + ahead.outrun if proposal.victims else ahead.binding)
+        if not each and any(victim.queue is not proposal.queue for victim in proposal.victims):
+            each = self._holder_of_share(proposal)
+        return self._refusal(proposal, each) if each else None
+
+    def objection_to_preempting(self, demand: Demand) -> Reason | None:
+        """What `objection` would say of any victims, if that is known without a search for them."""
+        if not self._reservations.of or demand.queue.policy.within_cohort == "Never":
             return None
-        message = f"it needs {describe_pairs(proposal.usage)} in ClusterQueue {proposal.queue.name}"
-        return self.naming(each, Reason(message, "WaitingForQuota", queue=proposal.queue.name))
+        each = None if _may_preempt_in_own_queue(demand) else self._holder_of_share(demand)
+        return self._refusal(demand, each) if each else None
+
+    def _holder_of_share(self, demand: Demand) -> WorkloadReservation | None:
+        """The reservation ahead of the demand in its own queue, if the nominal quota does not hold both.
+
+        What the queue can take back from others is then for that reservation's Workload.
+        """
+        queue = demand.queue
+        for each in self._reservations.of.values():
+            if each.job.queue is queue and each.holds_room() and isinstance(plan := each.plan, WorkloadPlan):
+                left = {key: queue.deserved[key] - n for key, n in plan.option.proposal.usage.items() if n}
+                if each.member.position < position_of(demand.job, demand.workload) and _exceeds(demand, left):
+                    return each
+        return None
+
+    def _refusal(self, demand: Demand, reservation: WorkloadReservation) -> Reason:
+        message = f"it needs {describe_pairs(demand.usage)} in ClusterQueue {demand.queue.name}"
+        return self.naming(reservation, Reason(message, "WaitingForQuota", queue=demand.queue.name))
 
     def naming(self, reservation: WorkloadReservation, reason: Reason) -> Reason:
         """The reason, with the reservation that is in the way."""
@@ -93,8 +116,7 @@ class Passing:
             for victim in proposal.victims:
                 transaction.free_quota(victim.queue, victim.usage)
             for each, plan in plans:
-                limit = plan.own_limit if each.job.queue is queue and isinstance(plan, WorkloadPlan) else {}
-                if any(usage.get(key) and queue.planned.get(key, 0) + usage[key] > n for key, n in limit.items()):
+                if each.job.queue is queue and isinstance(plan, WorkloadPlan) and _exceeds(proposal, plan.own_limit):
                     return each
             for each, plan in plans:
                 if isinstance(plan, WorkloadPlan):
@@ -117,3 +139,16 @@ class Passing:
             for each, takes_quota in outrun.items():
                 rows = None if takes_quota else set(each.plan.withheld)
                 self._backfilled.note_workload(each.job, proposal.job, quota, rows)
+
+
+def _exceeds(demand: Demand, limit: Resources) -> bool:
+    """Whether the demand would take its queue's usage above the limit."""
+    usage, planned = demand.usage, demand.queue.planned
+    return any(usage.get(key) and planned.get(key, 0) + usage[key] > most for key, most in limit.items())
+
+
+def _may_preempt_in_own_queue(demand: Demand) -> bool:
+    policy, holders = demand.queue.policy.within_queue, demand.queue.holders
+    if policy == "Never" or not holders:
+        return False
+    return policy != "LowerPriority" or holders[0].job.priority < demand.job.priority

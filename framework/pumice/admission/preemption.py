@@ -63,7 +63,7 @@ class Preemption(NamedTuple):
     measured: int
     """The caller's measure, taken with the victims gone."""
     veto: Reason | None = None
-    """The first veto that was in the way of a search that failed."""
+    """The reservation, or the first veto, that was in the way of a search that failed."""
 
 
 def find_preemption(
@@ -77,6 +77,8 @@ def find_preemption(
 
     With `nodes`, its pods have to fit too.
     """
+    if runs is None and (reserved := context.passing.objection_to_preempting(demand)):
+        return Preemption((), measure(), reserved)
     for_nodes = nodes if runs is None else None
     if runs is None and nodes is None:
         runs = context.hooks.ask.victim_runs(demand, context.rules)
@@ -127,6 +129,8 @@ class _Search:
             return chosen
         if demand.queue.policy.within_cohort == "Never" or len(demand.contested) == len(demand.usage):
             return None
+        if not (self._runs(replace(demand, contested=tuple(demand.usage))) or self._runs(demand)):
+            return None  # The policy gives it no victims, whatever the nodes lack.
         wider = replace(demand, contested=tuple(dict.fromkeys((*demand.contested, *nodes.obstacles.short_pairs()))))
         if wider.contested == demand.contested or self._fits_nodes():
             return None

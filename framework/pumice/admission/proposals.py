@@ -156,6 +156,9 @@ class _FlavorSearch:
     def _complete(self, proposal: Proposal) -> None:
         """Give a proposal the victims that it needs, or the reason why it cannot be served."""
         context, checks_nodes = self._context, self._checks_nodes
+        if proposal.reason is None and (reserved := context.passing.objection(proposal)):
+            proposal.reason = reserved
+            return
         if proposal.allotments and (proposal.contested or checks_nodes) and (self._evicting or not proposal.contested):
             # A request for one pair has already been searched for, to rank its flavor.
             same = next((found for demand, found in self._searches if demand.usage == proposal.usage), None)
@@ -165,9 +168,8 @@ class _FlavorSearch:
                 find_victims(context, proposal, evicting=self._evicting)
         if proposal.victims and proposal.height and proposal.workload.borrow_backoff_until > context.clock.now:
             _set_victims(proposal, (), _BORROW_BACKOFF)
-        if is_viable(proposal) and (reserved := context.passing.objection(proposal)):
+        if proposal.victims and (reserved := context.passing.objection(proposal)):
             _set_victims(proposal, (), reserved)
-            proposal.reason = proposal.reason or reserved
 
 
 def find_victims(context: AdmissionContext, proposal: Proposal, *, evicting: bool = True) -> None:
