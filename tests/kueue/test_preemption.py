@@ -127,6 +127,16 @@ def test_freed_quota_is_held_for_the_preemptor(claimed, restart):
     assert CLAIM not in claimed.get("a3", "Workload")["metadata"].get("annotations", {})
 
 
+def test_what_borrowed_while_a_preemptor_waited_goes_before_it(kueue):
+    for name, cpu in ("a", 4), ("b", 2), ("c", 0):
+        kueue.apply(*queue(name, cpu, "all", preemption=RECLAIMS))
+    assert victims(one_by_one(kueue, workload("c1", 3, owned=True), workload("a1", 4))) == ["c1"]
+    one_by_one(kueue, workload("a2", 2))
+    release(kueue, "c1").settle(wait=5)
+    assert holding(kueue) == {"a1", "a2"}
+    assert victims(one_by_one(kueue, workload("b1", 2))) == ["a2"]
+
+
 def test_a_claim_ends_with_its_claimant(claimed):
     release(claimed, "a1").delete("a3", "Workload").settle()
     assert holding(claimed) == {"a1", "a2"}

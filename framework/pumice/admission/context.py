@@ -138,10 +138,11 @@ class AdmissionContext:
         queue: QuotaQueue,
         allotments: tuple[Allotment, ...],
         proposal: Proposal | None = None,
+        claim: Reservation | None = None,
     ) -> bool:
         """Give a Workload quota, unless its pods need a `topologyAssignment` and have no places.
 
-        Its places keep clear of the reservations that bind `proposal`. A claimant gives none.
+        Its places keep clear of the reservations that bind `proposal`. A claimant gives its `claim` instead.
         """
         assignments = None
         if queue.checks_nodes and not all(each.ours for each in workload.pod_sets):
@@ -149,7 +150,7 @@ class AdmissionContext:
             arrival = Arrival(job, workload, Reservation(queue, allotments, 0, 0))
             if (assignments := self.topologies.for_admission(arrival, beside)) is None:
                 return False
-        self.ledger.reserve(job, workload, queue, allotments)
+        self.ledger.reserve(job, workload, queue, allotments, claim)
         if assignments and (held := workload.reservation):
             self.topologies.adopt(Arrival(job, workload, held), assignments)
         self.reservations.note_admission(queue, job)

@@ -70,7 +70,7 @@ class QuotaClaims:
                 allotments = fresh.allotments
         if not claim.recorded or allotments != claim.allotments:
             context.drop_claim(job, workload)
-        if not context.reserve(job, workload, queue, allotments):
+        if not context.reserve(job, workload, queue, allotments, claim=claim):
             self._drop(job, workload, "the nodes that it had claimed have no room for it any more")
 
     def _oldest_first(self) -> list[Claimant]:

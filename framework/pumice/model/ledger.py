@@ -249,9 +249,22 @@ class Ledger:
     def set_time(self, now: float) -> None:
         self.now = now
 
-    def reserve(self, job: Job, workload: Workload, queue: QuotaQueue, allotments: tuple[Allotment, ...]) -> None:
-        """Give a waiting Workload quota."""
+    def reserve(
+        self,
+        job: Job,
+        workload: Workload,
+        queue: QuotaQueue,
+        allotments: tuple[Allotment, ...],
+        claim: Reservation | None = None,
+    ) -> None:
+        """Give a waiting Workload quota.
+
+        Among victims it ranks as of its `claim`. Otherwise those that borrowed while it waited would make it the first
+        to go, and its own victims would have gone in vain.
+        """
         reservation = Reservation(queue, allotments, self.now, next(self.serials))
+        if claim:
+            reservation.decided = claim.decided
         self.count(job, workload, -1)
         workload.reservation, workload.claim = reservation, None
         workload.first_in_line = workload.pods_ready = workload.replaceable = False
@@ -272,7 +285,8 @@ class Ledger:
             held = Reservation(queue, allotments, since, next(self.serials))
             self.adopted[queue] = self.edited[queue] = None
         elif held.allotments != allotments:
-            held = Reservation(queue, allotments, held.since, held.serial)
+            old, held = held, Reservation(queue, allotments, held.since, held.serial)
+            held.decided = old.decided
             self.edited[queue] = None
         held.recorded, workload.setbacks = True, 0
         return held
@@ -392,7 +406,7 @@ class Ledger:
         if workload.eviction:
             _add_or_remove(queue.overdue, job, workload, sign)
         else:
-            rank = job.priority, -held.since, -held.serial
+            rank = job.priority, -held.decided[0], -held.decided[1]
             if sign > 0:
                 insort(queue.holders, Holder(rank, job, workload))
             else:

@@ -96,7 +96,17 @@ class Allotment(Struct, frozen=True):
 class Reservation:
     """Quota that a Workload holds or has claimed."""
 
-    __slots__ = ("allotments", "queue", "recorded", "serial", "since", "topology", "topology_recorded", "usage")
+    __slots__ = (
+        "allotments",
+        "decided",
+        "queue",
+        "recorded",
+        "serial",
+        "since",
+        "topology",
+        "topology_recorded",
+        "usage",
+    )
 
     def __init__(self, queue: "QuotaQueue", allotments: tuple[Allotment, ...], since: float, serial: int) -> None:
         self.queue: QuotaQueue = queue
@@ -107,6 +117,8 @@ class Reservation:
         """When the quota was given."""
         self.serial: int = serial
         """A number that orders the reservations of one instant."""
+        self.decided: tuple[float, int] = since, serial
+        """For the framework: `since` and `serial` of the claim that it came from, or else its own."""
         self.recorded: bool = False
         """For the framework: the API server shows the reservation."""
         self.topology: Mapping[str, TopologyAssignment] = EMPTY
