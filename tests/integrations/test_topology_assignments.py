@@ -1,6 +1,7 @@
 """Topology for the pods of another scheduler: the assignment, its room, and its failed nodes."""
 
 import json
+import random
 from collections import Counter
 
 import pytest
@@ -12,6 +13,7 @@ from pumice.model.topology_assignment import TopologyAssignment
 from tests.integrations.objects import (
     V2,
     K,
+    app_wrapper,
     conditions,
     flavor,
     job,
@@ -21,9 +23,13 @@ from tests.integrations.objects import (
     pods,
     priority,
     queues,
+    ray_job,
     replicated,
+    runtime,
     said,
+    spark,
     template,
+    train_job,
     workloads,
 )
 from tests.kueue.objects import provisioned_queue
@@ -119,6 +125,13 @@ def test_without_a_hostname_level_the_other_scheduler_picks_the_node(cluster):
     assert places(cluster) == ["b", "b"] and sorted(by_rank(cluster)) == ["b1", "b2"]
 
 
+def test_a_hold_moves_within_its_domain_when_another_pod_has_come_to_its_node(cluster):
+    racks(cluster, "a1 a2", levels=["rack"]).apply(train(1, pod=OWN_GATE, required_topology="rack")).settle()
+    cluster.apply(train(1, name="second", required_topology="rack")).settle()
+    assert by_rank(cluster, "second") == ["a1"]
+    assert not cluster.submit("plain", cpu=2).settle().running - {"second"}
+
+
 def test_a_request_waits_while_there_are_no_nodes(cluster):
     assert not racks(cluster, "").apply(train(1, required_topology="rack")).settle().admitted
     assert add_nodes(cluster, "a1").settle().pods["train"] == 1
@@ -211,6 +224,21 @@ def test_a_pod_group_gets_its_places_as_it_is_released(cluster):
     assert [each["spec"]["nodeName"] for each in pods(cluster)] == ["b2", "b1"]
 
 
+@pytest.mark.parametrize("objects", [
+    param([ray_job("x", submissionMode="K8sJobMode")], id="RayJob"),
+    param([runtime(), train_job("x", numNodes=2)], id="TrainJob"),
+    param([spark("x")], id="SparkApplication"),
+    param([app_wrapper("x", job("inner", 2, queue=None))], id="AppWrapper"),
+    param([replicated("Deployment", "x", 2)], id="Deployment"),
+])  # fmt: skip
+def test_the_pods_of_every_kind_get_their_places(cluster, objects):
+    theirs = json.loads(json.dumps(objects).replace('"pumice"', f'"{THEIRS}"'))
+    racks(cluster, "a1 a2 a3").apply(*theirs).settle()
+    specs = [each["spec"] for each in pods(cluster)]
+    assert len(specs) > 1 and all(spec["nodeSelector"][HOST] == spec["nodeName"] for spec in specs)
+    assert not cluster.simulation.engine.cluster.ledger.held_places
+
+
 def test_a_stateful_set_keeps_its_rack(cluster):
     made = replicated("StatefulSet", "db", 2, 2, THEIRS)
     made["spec"]["template"]["metadata"]["annotations"] = wishes(required_topology="rack")
@@ -262,3 +290,31 @@ def test_with_a_provisioning_request_the_topology_waits_for_the_new_nodes(cluste
     add_nodes(cluster.restart(), "c1 c2", batch="new").settle()
     assert sorted(by_rank(cluster)) == ["c1", "c2"]
     assert given(cluster).get("delayedTopologyRequest") == ("Ready" if scheduler == THEIRS else None)
+
+
+@pytest.mark.parametrize("seed", range(13))
+def test_whatever_comes_and_goes_each_admitted_job_runs_whole_within_its_limits(cluster, seed):
+    rng, nodes, jobs = random.Random(seed), ["a1", "a2", "a3", "b1", "b2", "c1"], {}
+    racks(cluster, " ".join(nodes), rng.choice([("rack", HOST)] * 3 + [("rack",)]), queues(cpu=rng.choice([8, 100])))
+    slices = {"slice_required_topology": "rack", "slice_size": "2"}
+    for step in range(10):
+        for name in (f"j{step}x", f"j{step}y")[: rng.randint(0, 2)]:
+            jobs[name] = rng.randint(2, 4), rng.choice([{"required_topology": "rack"}, slices, {}])
+            scheduler, rank = rng.choice([THEIRS, THEIRS, "pumice"]), rng.choice([None, None, "high"])
+            cluster.apply(train(jobs[name][0], 2, name, scheduler, rank, **jobs[name][1]))
+        run = cluster.settle()
+        for name in run.admitted:
+            (count, asked), on = jobs[name], by_rank(cluster, name)
+            if cluster.get(name, "Job")["spec"]["template"]["spec"]["schedulerName"] == THEIRS:
+                assert len(on) == count and all(on)
+                size = count if "required_topology" in asked else 2 if asked else 1
+                assert all(len({node[0] for node in on[at : at + size]}) == 1 for at in range(0, count, size))
+        assert not cluster.simulation.engine.cluster.ledger.held_places
+        if rng.random() < 0.3:
+            cluster.restart()
+        if rng.random() < 0.5:
+            cluster.delete(nodes.pop(rng.randrange(len(nodes))), "Node")
+            nodes.append(f"{rng.choice('abc')}{step + 4}")
+            add_nodes(cluster, nodes[-1])
+        elif run.admitted:
+            cluster.delete(rng.choice(sorted(run.admitted)), "Job")

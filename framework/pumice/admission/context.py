@@ -145,7 +145,7 @@ class AdmissionContext:
         Its places keep clear of the reservations that bind `proposal`. A claimant gives its `claim` instead.
         """
         assignments = None
-        if queue.checks_nodes and not all(each.ours for each in workload.pod_sets):
+        if queue.has_topology and not all(each.ours for each in workload.pod_sets):
             beside = self.passing.ahead_of(proposal).binding if proposal else ()
             arrival = Arrival(job, workload, Reservation(queue, allotments, 0, 0))
             if (assignments := self.topologies.for_admission(arrival, beside)) is None:

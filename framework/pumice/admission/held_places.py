@@ -5,18 +5,18 @@ the assignment and the pods alone, so a restart keeps them.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
 from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, Node
-from pumice.model.resources import PODS
+from pumice.model.resources import PODS, total_of
 from pumice.model.rules import NodeRules
 from pumice.model.selectors import CORDON
 from pumice.model.task import Task
-from pumice.model.topology_assignment import Place, place_of
+from pumice.model.topology_assignment import HOSTNAME, Place, place_of
 
 _MOST_RULES = 256
 
@@ -25,6 +25,14 @@ def _suits(node: Node, rules: NodeRules) -> bool:
     taints = (*node.taints, CORDON) if node.unschedulable else node.taints
     tolerated = all(each.effect == "PreferNoSchedule" or each.tolerated_by(rules.tolerations) for each in taints)
     return node.exists and tolerated and rules.selects(node.name, node.labels)
+
+
+def room_for(pod: Task, node: Node, going: Collection[Task]) -> int:
+    """How many such pods a node could take if nothing were reserved on it, and the pods that are `going` had gone."""
+    spared = [task for task in node.tasks_on_node if task.state.stays and (task.reserved or task in going)]
+    freed = {**total_of(task.request for task in spared), PODS: len(spared)}
+    request = {**pod.request, PODS: 1}
+    return max(0, min((node.free(name) + freed.get(name, 0)) // amount for name, amount in request.items() if amount))
 
 
 class HeldPlaces:
@@ -87,6 +95,17 @@ class HeldPlaces:
         self._note_freed(+before)
         if not kept:
             del self._held[job]
+
+    def crowded_out(self) -> list[Job]:
+        """The jobs that hold room in a domain of several nodes, on a node to which another pod has come meanwhile."""
+        return [
+            job
+            for job, tasks in self._held.items()
+            if job.workload
+            and (held := job.workload.reservation)
+            and any(HOSTNAME not in each.levels for each in held.topology.values())
+            and any(task.node and task.node.free(name) < 0 for task in tasks for name in (*task.request, PODS))
+        ]
 
     def release(self, is_over: Callable[[Job], bool]) -> None:
         """Give back all that is held for the jobs which no longer need it."""

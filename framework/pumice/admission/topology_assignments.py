@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pumice.admission.held_places import HeldPlaces
+from pumice.admission.held_places import HeldPlaces, room_for
 from pumice.admission.stand_ins import Arrival, StandIns
 from pumice.eviction.evictor import Evictor
 from pumice.manifests.kinds import POD, WORKLOAD, Object
@@ -97,7 +97,10 @@ class TopologyAssignments:
         if not cluster.topics.isdisjoint((FREED, EVERYTHING)):
             jobs |= {job: None for job in ledger.assigned.values() if job.workload and not job.workload.passed_checks}
         # All that have places hold them before any looks for new ones.
-        for job in [job for job in jobs if self._safely(job, may_search=False)]:
+        searching = dict.fromkeys(job for job in jobs if self._safely(job, may_search=False))
+        crowded = self._held.crowded_out() if jobs else ()
+        searching |= dict.fromkeys(job for job in crowded if self._safely(job, may_search=False))
+        for job in searching:
             self._safely(job, may_search=True)
 
     def _safely(self, job: Job, *, may_search: bool) -> bool:
@@ -152,10 +155,25 @@ class TopologyAssignments:
             open_ranks = set(places.vacant_ranks([*there, *done]))
             awaited = set(vacant).difference(places.vacant_ranks(filter(is_live, members)))
             vacant = sorted(vacant, key=lambda rank: (rank not in awaited, rank not in open_ranks))[:expected]
-        levels, by_rank = assignment.levels, assignment.places
-        lost = {place for place in {by_rank[rank] for rank in vacant} if not self._held.usable(levels, place, pod)}
-        request = arrival.workload.topology(name) or TopologyRequest(levels=levels)
-        return _PodSet(pod, request, levels, list(by_rank), vacant, {rank for rank in vacant if by_rank[rank] in lost})
+        request = arrival.workload.topology(name) or TopologyRequest(levels=assignment.levels)
+        failed = self._failed(assignment, vacant, pod)
+        return _PodSet(pod, request, assignment.levels, list(assignment.places), vacant, failed)
+
+    def _failed(self, assignment: TopologyAssignment, vacant: list[int], pod: Task) -> set[int]:
+        """The vacant ranks whose node can take no pod. A wider place shows a lost node only by its lack of room."""
+        ranks_in: dict[Place, list[int]] = {}
+        for rank in vacant:
+            ranks_in.setdefault(assignment.places[rank], []).append(rank)
+        going = set[Task]()
+        if is_wide := bool(vacant) and HOSTNAME not in assignment.levels:
+            with self._stand_ins:
+                going.update(task for job in self._ledger.leaving for task in self._stand_ins.pods_of(job))
+        failed = set[int]()
+        for place, ranks in ranks_in.items():
+            nodes = self._held.usable(assignment.levels, place, pod)
+            if is_wide or not nodes:
+                failed.update(ranks[sum(room_for(pod, node, going) for node in nodes) :])
+        return failed
 
     def _is_placeable(self, obj: Object, places: PodSetPlaces, pod: Task) -> bool:
         gated = spec_of(obj).get("schedulingGates")

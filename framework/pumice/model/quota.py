@@ -169,6 +169,8 @@ class QuotaQueue(Queue):
         """Why the queue admits nothing: a `reason` in CamelCase, and a `message`. None if it is active."""
         self.checks_nodes: bool = False
         """For the framework: the queue admits only what would fit on the nodes."""
+        self.has_topology: bool = False
+        """For the framework: one of its flavors has a topology."""
         self.provisioned_flavors: frozenset[str] = frozenset()
         """For the framework: the flavors for which an admission check asks an autoscaler for nodes."""
         self.known_covered: bool = False
@@ -246,7 +248,8 @@ class QuotaQueue(Queue):
     def set_flavors(self, flavors: Mapping[str, Flavor]) -> None:
         """For the framework: take those of the queue's flavors that exist."""
         self.flavors = flavors
-        self.checks_nodes = self.policy.fits_nodes or any(flavor.topology for flavor in flavors.values())
+        self.has_topology = any(flavor.topology for flavor in flavors.values())
+        self.checks_nodes = self.policy.fits_nodes or self.has_topology
 
     def set_provisioned_flavors(self, names: Iterable[str]) -> None:
         """For the framework: see `provisioned_flavors`."""

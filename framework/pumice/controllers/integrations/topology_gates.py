@@ -1,5 +1,6 @@
 """Sends the pods that carry Kueue's topology gate to the places of their Workload's `topologyAssignment`."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from pumice.controllers.base import Context, Controller, Effect
@@ -60,8 +61,9 @@ def _ungate(pod: Object, spec: Object) -> Write:
 
 def _delete_stranded(places: PodSetPlaces, sent: list[Object]) -> Iterator[Write]:
     """A pod's node selector cannot change, so one that waits for a place which was given up has to be made anew."""
-    current = set(places.assignment.places)
-    for pod in sent:
-        if not spec_of(pod).get("nodeName") and all(place := places.place_of(pod)) and place not in current:
+    left = Counter(places.assignment.places)
+    for pod in sorted(sent, key=lambda pod: (not spec_of(pod).get("nodeName"), not places.is_at_its_rank(pod))):
+        left[place := places.place_of(pod)] -= 1
+        if left[place] < 0 and all(place) and not spec_of(pod).get("nodeName"):
             message = f"{'/'.join(place)} has failed, and was replaced in its Workload's topologyAssignment"
             yield delete(POD, pod, events=[Event(pod, "UnschedulableOnAssignedNode", message, warning=True)])

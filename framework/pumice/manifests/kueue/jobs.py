@@ -52,7 +52,7 @@ class WorkloadIntake:
         gang = _gang(job, spec, state.reservation, parts)
         if edited or state != workload_jobs.current_state(job, workload) or gang != (job.min_member, job.min_roles):
             workload_jobs.update(cluster, job, workload, spec, state, gang, new=new)
-        if (held := state.reservation) and held.recorded and (held.queue.checks_nodes or held.topology):
+        if (held := state.reservation) and (held.queue.has_topology or held.topology) and held.recorded:
             self._read_assignments(job, held, obj)
         self._read_claim(job, workload, obj, state.queue)
         if not workload.eviction or workload.eviction.recorded:

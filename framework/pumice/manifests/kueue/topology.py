@@ -114,6 +114,10 @@ class PodSetPlaces:
             {key: value for key, _, value in pairs} | (spec_of(pod).get("nodeSelector") or {})
         )
 
+    def is_at_its_rank(self, pod: Object) -> bool:
+        rank, places = self._rank(pod), self.assignment.places
+        return rank is not None and 0 <= rank < len(places) and places[rank] == self.place_of(pod)
+
     def vacant_ranks(self, sent: Iterable[Object]) -> list[int]:
         """The ranks whose places none of these pods was sent to."""
         return self.assignment.vacant_ranks((self._rank(pod), self.place_of(pod)) for pod in sent)
