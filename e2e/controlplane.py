@@ -22,10 +22,10 @@ ROOT = Path(__file__).resolve().parent.parent
 PUMICE = [str(Path(sys.executable).with_name("pumice"))]
 _CONTROLLERS = (
     "deployment,replicaset,statefulset,job,garbagecollector,namespace,disruption,resourcequota,"
-    "persistentvolume-binder,pvc-protection,pv-protection"
+    "persistentvolume-binder,pvc-protection,pv-protection,resource-claim-controller"
 )
 _SWEPT = """deployments replicasets statefulsets daemonsets jobs pods nodes services configmaps secrets limitranges
-podtemplates
+podtemplates resourceclaims resourceclaimtemplates resourceslices deviceclasses
     resourcequotas persistentvolumeclaims persistentvolumes storageclasses csinodes csidrivers networkpolicies
     csistoragecapacities priorityclasses runtimeclasses poddisruptionbudgets controllerrevisions leases events"""
 

@@ -124,6 +124,9 @@ rules:
 - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, patch, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding, resourceclaims/status], verbs: [patch]}
 - {apiGroups: [scheduling.k8s.io], resources: [podgroups, priorityclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}
@@ -148,6 +151,7 @@ rules:
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [delete, list, patch, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch]}
 - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [delete, list, patch, watch]}
 - {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes, trainingruntimes], verbs: [list, watch]}
 - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [delete, list, patch, watch]}

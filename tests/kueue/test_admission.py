@@ -135,7 +135,7 @@ def test_reclaimable_pods_free_quota_early(kueue):
         param({"cpu": 5}, "ExceedsMaxQuota", "maximum capacity (4)", id="too large"),
         param({"requests": {"memory": "1Gi"}}, "NoMatchingFlavor", "resource memory unavailable", id="not covered"),
         param({"queue": "nowhere"}, "Misconfigured", "LocalQueue nowhere doesn't exist", id="no such queue"),
-        param({"resourceClaims": [{"name": "x", "resourceClaimName": "x"}]}, "Misconfigured", "DRA", id="DRA"),
+        param({"resourceClaims": [{"name": "x", "resourceClaimName": "x"}]}, "Misconfigured", "shared", id="DRA"),
         param({"annotations": {"kueue.x-k8s.io/admission-gated-by": "a.io/b"}}, "AdmissionGated", "a.io/b", id="gated"),
         param(
             {"spec": {"podSets": [pod_set() | {"topologyRequest": {"required": "rack"}}]}},

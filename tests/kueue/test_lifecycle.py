@@ -223,7 +223,7 @@ def test_what_is_in_use_outlasts_its_deletion(kueue):
         ({"featureGates": {"PrioritySortingWithinCohorts": False}}, "did you mean 'PrioritySortingWithinCohort'"),
         ({"featureGates": {"MultiKueue": True}}, "MultiKueue is always false"),
         ({"fairSharing": {"preemptionStrategies": []}}, "preemptionStrategies"),
-        ({"resources": {"deviceClassMappings": []}}, "deviceClassMappings"),
+        ({"resources": {"deviceClassMappings": [{"name": "a", "deviceClassNames": ["x", "x"]}]}}, "mapped twice"),
     ],
 )
 def test_configuration_that_is_not_served_is_refused(cluster, arguments, words):

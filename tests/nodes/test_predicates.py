@@ -57,7 +57,12 @@ def zones(cluster):
         param({}, on_nodes({}), "affinity", id="an empty term"),
         param({}, on_nodes({"matchFields": label("metadata.name", "In", "n")["matchExpressions"]}), None, id="by name"),
         param({}, spread("x"), "no label zone", id="spread without its label"),
-        param({}, {"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}, "resource claims", id="a claim"),
+        param(
+            {},
+            {"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]},
+            "default/c does not exist",
+            id="a claim",
+        ),
     ],
 )
 def test_one_node(cluster, node, spec, why):

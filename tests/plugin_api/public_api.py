@@ -12,6 +12,8 @@ WITHHELD = "For the framework:"
 """A member whose docstring starts with this is not public."""
 CONSTRUCTED = {
     "api": [
+        "Device",
+        "DeviceNeeds",
         "Domain",
         "Kind",
         "NodeTerm",

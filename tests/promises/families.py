@@ -12,6 +12,7 @@ from tests.promises import (
     broken_gangs,
     crowded,
     crowded_racks,
+    devices,
     rings,
     streams,
     timed,
@@ -98,4 +99,5 @@ FAMILIES = CROWDED | {
     "resource-ring": Family(rings.of_resources, (Check.POD_RING_ENDS, Check.SHARES)),
     "pod-ring": Family(rings.of_pods, (Check.POD_RING_ENDS,), 40),
     "workload-ring": Family(rings.of_workloads, (Check.WORKLOAD_RING_ENDS,), 40),
+    "devices": Family(devices.scenario, (Check.DEVICES, Check.GRANT), 10),
 }

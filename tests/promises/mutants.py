@@ -21,6 +21,9 @@ MUTANTS = {
         "pumice.eviction.solver:reprieve", returns="list(taken)", try_first="unequal-victims", also=_NO_EXACT_SEARCH
     ),
     "no-exact-search": _NO_EXACT_SEARCH,
+    "one-device-twice": Mutant(
+        "pumice_plugins.predicates.dra.allocator:Room.fits", returns="True", try_first="devices"
+    ),
     "cost-by-pod-count": Mutant(
         "pumice.eviction.loss:Losses.of_each", returns="[1 for task in tasks]", try_first="least-loss"
     ),

@@ -84,17 +84,24 @@ def _queues(cluster):
         tasks = [task for job in (*jobs, *named) for task in job.tasks.values()]
         assert set(queue.all_jobs()) == {job for job in jobs if job.queue is queue}, queue
         assert queue.path == (queue, *(queue.parent.path if queue.parent else ())), queue
-        _same(f"allocated of {queue}", queue.allocated, *(task.request for task in tasks if task.state.stays))
+        staying = [task for task in tasks if task.state.stays]
+        charges, paid = _charges(staying), _charges(task for task in staying if task.state.present)
+        _same(f"allocated of {queue}", queue.allocated, *(task.request for task in staying), *charges.values())
         _same(f"requested of {queue}", queue.requested, *(task.request for task in tasks if task.state.wanted))
         shielded = (task for task in tasks if task.state.stays and not (task.preemptable and task.job.preemptable))
         _same(f"shielded of {queue}", queue.shielded, *(task.request for task in shielded))
-        _same(f"claimed of {queue}", queue.claimed, *(task.request for task in tasks if task.state is CLAIMED))
+        claimed = (task.request for task in tasks if task.state is CLAIMED)
+        _same(f"claimed of {queue}", queue.claimed, *claimed, *(charges[key] for key in charges.keys() - paid))
         _same(f"held of {queue}", queue.held)
         total = cluster.nodes.total
         possible = (job for job in jobs if not any(0 < total.get(r, 0) < n for r, n in job.min_resources.items()))
         _same(f"promised of {queue}", cluster.promises.promised(queue), *map(promised_to, possible))
         beyond = ({r: max(0, n - job.min_resources.get(r, 0)) for r, n in job.allocated.items()} for job in jobs)
         _same(f"elastic of {queue}", cluster.promises.elastic(queue), *beyond)
+
+
+def _charges(tasks):
+    return {(task.job.volcano_queue, d.name): {d.charge: 1} for task in tasks for d in task.devices if d.charge}
 
 
 def _ledger(ledger):

@@ -31,6 +31,10 @@ OVERRIDES = {
     "V1StorageClass": {"volumeBindingMode": "Immediate|WaitForFirstConsumer"},
     "V1PodDisruptionBudgetSpec": {"minAvailable": "portion", "maxUnavailable": "portion"},
     "V1ObjectMeta": {"managedFields": "any"},
+    "V1DeviceCapacity": {"value": "amount"},
+    "V1Counter": {"value": "amount"},
+    "V1CapacityRequestPolicy": {"default": "amount", "validValues": ["amount"]},
+    "V1CapacityRequestPolicyRange": {"min": "amount", "max": "amount", "step": "amount"},
 }
 # The CRDs leave most of each status open; these are the parts that the simulator reads.
 STATUS = {"conditions": [{"type": "string", "status": "string", "*": "any"}]}
@@ -51,6 +55,8 @@ def builtin_types():
         if found := re.fullmatch(r"(?i:list)\[(.*)\]", text):
             return [translate(found[1])]
         if found := re.fullmatch(r"(?i:dict)[\[(]str, (.*)[\])]", text):
+            if found[1].startswith("V1"):
+                return {"*": translate(found[1])}
             amounts = field in AMOUNTS or (owner == "V1LimitRangeItem" and field in LIMITS)
             return {"*": "amount" if amounts else "string" if field.endswith(("abels", "tions", "Selector")) else "any"}
         if text == "object":
@@ -68,7 +74,8 @@ def builtin_types():
 
     for kind in kinds.KNOWN.values():
         if kind.versions == ("v1",) and kind not in UNCHECKED:
-            types[f"{kind.api_version()} {kind.name}"] = translate(f"V1{kind.name}")
+            prefix = "ResourceV1" if kind is kinds.RESOURCE_CLAIM else "V1"
+            types[f"{kind.api_version()} {kind.name}"] = translate(prefix + kind.name)
     for version in ("v1beta1", "v1alpha3"):
         types[f"{kinds.SCHEDULING_GROUP.api_version(version)} PodGroup"] = translate(f"{version.capitalize()}PodGroup")
     return types

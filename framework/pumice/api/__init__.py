@@ -9,6 +9,7 @@ from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.selectors import read_node_terms, read_selector
 from pumice.manifests.writes import Write, patch
 from pumice.model.arrays import Nodes
+from pumice.model.devices import Device, DeviceNeeds
 from pumice.model.followers import followers_of
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, FloatArray, IntArray, Node
@@ -18,7 +19,14 @@ from pumice.model.resources import CPU, GPU, MEMORY, PODS, Resources, describe, 
 from pumice.model.rules import HostPort, NetworkLimit, NodeRules, PodRules, PodTerm, Spread, SubGroupPolicy
 from pumice.model.selectors import NodeTerm, Requirement, Selector, Taint, Toleration
 from pumice.model.task import Task, TaskState
-from pumice.model.values import format_duration, parse_duration, parse_resources, parse_time
+from pumice.model.values import (
+    format_duration,
+    format_time,
+    parse_duration,
+    parse_quantity,
+    parse_resources,
+    parse_time,
+)
 from pumice.model.victim import Victim
 from pumice.session.session import Session
 from pumice.session.statement import Statement
@@ -35,6 +43,8 @@ __all__ = [
     "Arguments",
     "Bid",
     "BoolArray",
+    "Device",
+    "DeviceNeeds",
     "Domain",
     "Duration",
     "FloatArray",
@@ -73,9 +83,11 @@ __all__ = [
     "describe",
     "followers_of",
     "format_duration",
+    "format_time",
     "hookimpl",
     "kinds",
     "parse_duration",
+    "parse_quantity",
     "parse_resources",
     "parse_time",
     "patch",

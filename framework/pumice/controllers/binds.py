@@ -3,12 +3,13 @@
 A bind is safe to repeat, so one whose answer was lost is simply sent again while the pod keeps its room.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.writes import Event, Outcome, Write, bind
 from pumice.model.node import Node
+from pumice.model.reasons import Reason
 from pumice.model.task import BINDING, RUNNING, Task
 
 _TRIES_IF_REFUSED = 3
@@ -25,6 +26,8 @@ class Binds(Controller[str]):
         super().__init__(context)
         self.decided: list[Task] = []
         """The tasks to bind. The engine adds them after each cycle."""
+        self.annotations: Callable[[Task, Node], dict[str, str] | Reason] | None = None
+        """Asks plugins what they want on a Binding. None if no plugin wants anything."""
         self._failures: dict[str, list[Outcome]] = {}
 
     def noticed(self) -> Iterable[str]:
@@ -38,7 +41,8 @@ class Binds(Controller[str]):
             return (_scheduled(task),) if unanswered and task and task.state is RUNNING else ()
         if why := self._reason_to_give_up(key, task):
             return self._give_up(task, why, now)
-        return (_bind(task, task.node),)
+        write = self._bind(task, task.node)
+        return self._give_up(task, write.message, now) if isinstance(write, Reason) else (write,)
 
     def subject(self, key: str) -> Object | None:
         return task.pod if (task := self.context.cluster.tasks.get(key)) else None
@@ -50,7 +54,16 @@ class Binds(Controller[str]):
     def retries(self) -> list[Write]:
         """The binds that failed and have not been given up."""
         tasks = [task for uid in self._failures if (task := self.context.cluster.tasks.get(uid))]
-        return [_bind(task, task.node) for task in tasks if task.state is BINDING and task.node and task.node.exists]
+        writes = (self._bind(t, t.node) for t in tasks if t.state is BINDING and t.node and t.node.exists)
+        return [write for write in writes if isinstance(write, Write)]
+
+    def _bind(self, task: Task, node: Node) -> Write | Reason:
+        annotations = self.annotations(task, node) if self.annotations else None
+        if isinstance(annotations, Reason):
+            return annotations
+        write = bind(task.pod, node.name, annotations)
+        write.events = (_scheduled(task),)
+        return write
 
     def _reason_to_give_up(self, key: str, task: Task) -> str | None:
         failures = self._failures.get(key)
@@ -64,15 +77,9 @@ class Binds(Controller[str]):
         return f"{failures[-1].status} {failures[-1].message[:300]}"
 
     def _give_up(self, task: Task, why: str, now: float) -> Iterable[Effect]:
-        del self._failures[task.uid]
+        self._failures.pop(task.uid, None)
         self.context.cluster.bind_refused(task, why, now)
         return (Event(task.pod, "FailedScheduling", f"Binding was refused: {why}", warning=True),)
-
-
-def _bind(task: Task, node: Node) -> Write:
-    write = bind(task.pod, node.name)
-    write.events = (_scheduled(task),)
-    return write
 
 
 def _scheduled(task: Task) -> Event:

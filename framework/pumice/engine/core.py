@@ -200,6 +200,8 @@ class Engine:
         context.conf = conf
         self.cluster.keep_feeds(self._claims.feed, self._stories.feed, *self._cycles.parts.pending.feeds)
         self._cycles.open()
+        parts = self._cycles.parts
+        self._binds.annotations = parts.devices.annotations if parts.hooks.of["bind_annotations"] else None
         if self._intake.kueue:
             self._intake.kueue.configure(
                 conf.action_args("enqueue"), integrations.scope(self.store, conf, self.options)

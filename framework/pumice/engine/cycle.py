@@ -53,6 +53,7 @@ class Cycles:
     def open(self) -> None:
         """Put this conf's plugins in charge."""
         self._cluster.change_plugins([impl.call for impl in self.parts.hooks.of["task_counted"]])
+        self.parts.devices.open()
 
     def close(self) -> None:
         for feed in self.parts.pending.feeds:
@@ -73,6 +74,11 @@ class Cycles:
             for plugin in plugins:
                 self.parts.ranking.clear_filters_of(plugin)
                 self._cluster.wake(watched_by(plugin))
+        if self._cluster.devices.stale:
+            faults = self.parts.faults.count
+            self.parts.devices.read_stale()
+            if self.parts.faults.count != faults:
+                self.retry_at = earliest(self.retry_at, now + 1.0)
 
     def next_time(self) -> float | None:
         parts = self.parts
@@ -120,6 +126,7 @@ class Cycles:
         if self.retry_at is not None and self.retry_at <= now:
             self.retry_at = None
             alarms.append(Alarm.REFRESH)
+            parts.devices.retry_failed()
         if Alarm.REFRESH in alarms:
             parts.session.refresh()
         if self._queue_edits != cluster.queue_edits:

@@ -35,6 +35,7 @@ from pumice.reservations.planner import Planner
 from pumice.reservations.soonest_room import SoonestRoom
 from pumice.reservations.timeline import Timeline
 from pumice.session.clock import Clock
+from pumice.session.device_plugins import DevicePlugins
 from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
 from pumice.session.hopeless import HopelessJobs
@@ -79,6 +80,7 @@ class Parts:
         for entry in conf.actions:
             hooks.note_action(entry)
 
+        self.devices = DevicePlugins(cluster, hooks)
         self.ranking = ranking = Ranking(cluster.nodes, hooks, shape, clock.refresh_after)
         placer = Placer(cluster.nodes, hooks, ranking)
         placer.reclaims = "reclaim" in evicting_actions(conf)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pumice.eviction.candidates import Candidates
 from pumice.hooks.dispatch import Hooks
+from pumice.model.devices import Device
 from pumice.model.node import Node, NodeTable
 from pumice.model.resources import PODS
 from pumice.model.task import PENDING, Task
@@ -42,6 +43,9 @@ class Claimant:
 
     def placements(self) -> dict[Task, Node]:
         return {task: task.node for task in self.tasks if task.node}
+
+    def devices(self) -> dict[Task, tuple[Device, ...]]:
+        return {task: task.devices for task in self.tasks if task.devices}
 
     def fits(self) -> bool:
         """The solver's goal: the whole claimant could start now. It stays unplaced."""

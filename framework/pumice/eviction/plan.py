@@ -7,7 +7,7 @@
 4. If a victim is slow to stop, all this is done again without such victims.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import inf
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from pumice.eviction.solver import reprieve, solve
 from pumice.eviction.victims import FREE, Cost, Rank
 from pumice.hooks.answers import Bid
 from pumice.hooks.dispatch import Hooks
+from pumice.model.devices import Device
 from pumice.model.node import Node, NodeTable
 from pumice.model.reasons import Reason
 from pumice.model.resources import PODS, total_of
@@ -45,6 +46,8 @@ class Outcome(NamedTuple):
     """A loss that no plan of this rank can beat. It is the plan's own if the search was exact."""
     passes_over_slow: bool = False
     """A cheaper plan was passed over, because its victims take much longer to stop."""
+    devices: Mapping[Task, tuple[Device, ...]] = {}
+    """Those that the claimant's pods had in the trial. Assigning them again, in another order, might fail."""
 
     @property
     def longest_grace(self) -> int:
@@ -61,7 +64,7 @@ class Outcome(NamedTuple):
         for victim in self.victims:
             transaction.take(victim)
         for task, node in self.placements.items():
-            transaction.move(task, CLAIMED, node)
+            transaction.move(task, CLAIMED, node, self.devices.get(task))
 
 
 class Plan:
@@ -100,7 +103,7 @@ class Plan:
             transaction.rollback()
             return None
         if not transaction.victims:
-            outcome = Outcome(self._candidates, [], claimant.placements(), FREE)
+            outcome = Outcome(self._candidates, [], claimant.placements(), FREE, devices=claimant.devices())
             transaction.rollback()
             return outcome
         if not self._candidates.rests_on_minimum:
@@ -211,7 +214,8 @@ class Plan:
 
     def _keep_if_best(self) -> bool:
         victims, placements = self._transaction.victims_in_order(), self._claimant.placements()
-        outcome = Outcome(self._candidates, victims, placements, self._candidates.cost(victims))
+        cost = self._candidates.cost(victims)
+        outcome = Outcome(self._candidates, victims, placements, cost, devices=self._claimant.devices())
         if is_best := bool(victims) and outcome.beats(self._best) and self._is_valid(placements):
             self._best = outcome
         return is_best

@@ -6,7 +6,7 @@ from pumice.eviction.candidates import Candidates
 from pumice.eviction.evictor import Evictor
 from pumice.eviction.planner import EvictionPlanner
 from pumice.manifests import claim_annotation
-from pumice.manifests.claim_annotation import CLAIM, StoredClaim
+from pumice.manifests.claim_annotation import CLAIM, StoredClaim, StoredDeviceClaim
 from pumice.manifests.kinds import POD, POD_GROUP, Object
 from pumice.manifests.meta import annotations_of, condition_of
 from pumice.manifests.store import Store
@@ -77,7 +77,7 @@ class Resume:
             cause = Cause("resume", told.why, choice=told.choice)
             self._evictor.complete(Victim(job, running_tasks(job) if whole else own, whole=whole), cause)
 
-    def _restore(self, job: Job, stored: StoredClaim, now: float) -> None:
+    def _restore(self, job: Job, stored: StoredDeviceClaim, now: float) -> None:
         try:
             expires = parse_time(stored.expires)
         except InputError:
@@ -85,6 +85,8 @@ class Resume:
         placements = self._placements(job, stored)
         if not placements or expires <= now or (job.workload and not job.admitted):
             return
+        for task, node in placements.items():
+            self._cluster.devices.prefer(task, node, stored.devices.get(task.name, ()))
         with self._statements.open() as statement:
             search = self._take_victims(statement.transaction, job, placements, stored)
             if self._placer.refusal(job, list(placements)) or not self._placer.place_again(

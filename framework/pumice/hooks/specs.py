@@ -5,7 +5,7 @@ implement a hook several times with `@hookimpl(specname=...)`. Plugins are asked
 always means "no opinion".
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from pumice.hooks.answers import Bid, Domain, Permit, RuledOut, SortKey
 from pumice.hooks.combining import (
     ALL_AGREE,
+    EVERY_ANSWER,
     EVERY_FILTER,
     FIRST,
     FIRST_REFUSAL,
@@ -28,6 +29,7 @@ from pumice.hooks.declaration import AMOUNTS, BALLOT, KEY, NUMBER, REFUSAL, TRUT
 from pumice.hooks.guard import AnswerType, SafeAnswer
 from pumice.manifests.kinds import Kind, Object
 from pumice.model.arrays import Nodes
+from pumice.model.devices import Device, DeviceNeeds
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, FloatArray, IntArray, Node
 from pumice.model.queue import Queue
@@ -47,6 +49,9 @@ _SCORES = AnswerType((np.ndarray,), "an array with a number for each node, or No
 _NODE = AnswerType((Node,), "a Node or None")
 _GROUPS = AnswerType((list, tuple), "a list of lists of tasks, or None")
 _LEVELS = AnswerType((Reason, Iterable), "lists of Domains, a Reason or None")
+_NEEDS = AnswerType((DeviceNeeds,), "a DeviceNeeds or None")
+_DEVICES = AnswerType((Reason, list, tuple), "a list of Devices, a Reason or None")
+_ANNOTATIONS = AnswerType((Mapping,), "a mapping of text to text, or None")
 
 
 class Lifecycle(Protocol):
@@ -234,6 +239,40 @@ class Placement(Protocol):
 
         Any Reason makes the job claim its nodes and wait. A `permanent` one has its nodes checked and chosen
         again. This is the place for `session.write`.
+        """
+
+    @hook(EVERY_ANSWER, _ANNOTATIONS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
+    def bind_annotations(self, session: "Session", task: Task, node: Node) -> Mapping[str, str] | None:
+        """Called as a pod's Binding is sent: annotations that the API server puts on the pod in the same write.
+
+        So no kubelet sees the pod without them. Of two values for one key, the earlier plugin's wins.
+        """
+
+
+class Devices(Protocol):
+    """Which devices a task gets; see [devices.md](devices.md#a-plugin-for-devices).
+
+    These hooks are asked only about pods that have resource claims, or that request a resource in any plugin's
+    `device_resources`. The plugin's own filter has to rule out the nodes that lack the devices.
+    """
+
+    @hook(EVERY_ANSWER, _NEEDS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
+    def read_devices(self, session: "Session", task: Task) -> DeviceNeeds | None:
+        """Called before a cycle for each such pod that is new or has changed, of any scheduler.
+
+        None says that it asks for none of this plugin's devices.
+        """
+
+    @hook(EVERY_ANSWER, _DEVICES, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
+    def assign_devices(
+        self, session: "Session", task: Task, node: Node, preferred: Sequence[Device]
+    ) -> Sequence[Device] | Reason | None:
+        """Called as a task with `device_needs` is put on a node, on trial too: which devices does it get there?
+
+        The answer becomes `task.devices`, and is undone with the placement, so keep no record of it here. Devices of
+        tasks whose state does not `stay` count as free: the bind waits until those pods have gone. `preferred` are
+        those that the task has claimed on this node. Check them, as they may come from an annotation. After a Reason,
+        the task does not start there.
         """
 
 

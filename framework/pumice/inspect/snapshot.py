@@ -46,7 +46,9 @@ _POD_SPEC = _fields(
 _CONTAINER = _fields("name image ports resources restartPolicy restartPolicyRules")
 _VOLUME = _fields("name persistentVolumeClaim ephemeral")
 _STORED_VOLUME = _fields("accessModes capacity claimRef nodeAffinity storageClassName volumeMode")
-_POD_STATUS = _fields("phase conditions startTime nominatedNodeName qosClass reason allocatedResources resources")
+_POD_STATUS = _fields(
+    "phase conditions startTime nominatedNodeName qosClass reason allocatedResources resources resourceClaimStatuses"
+)
 _CONTAINER_STATUS = _fields("name allocatedResources resources")
 _NODE_STATUS = _fields("allocatable capacity conditions images declaredFeatures")
 _JOB_WORDS = _fields(
@@ -172,6 +174,8 @@ class _Redactor:
         elif kind is kinds.VOLUME:
             driver = _only(spec_of(body).get("csi"), _fields("driver volumeHandle"))
             body["spec"] = _only(body.get("spec"), _STORED_VOLUME) | ({"csi": driver} if driver else {})
+        elif kind is kinds.RESOURCE_CLAIM and "status" in body:
+            body["status"] = _only(body["status"], _fields("allocation reservedFor"))
         elif kind is kinds.STORAGE_CLASS:
             body = {name: value for name, value in body.items() if name not in ("parameters", "mountOptions")}
         elif kind is kinds.PROVISIONING_REQUEST_CONFIG:
@@ -196,6 +200,8 @@ class _Redactor:
         for name, item in value.items():
             if name == "annotations" and isinstance(item, dict):
                 copy[name] = {key: text for key, text in item.items() if self._stays(key)}
+            elif name == "opaque" and isinstance(item, dict):  # A device driver's own settings.
+                copy[name] = _only(item, _fields("driver")) | {"parameters": {}}
             elif texts or not isinstance(item, str) or _describes_pods(name, item):
                 copy[name] = self._copy(item, texts or name in _JOB_PARTS)
         return copy

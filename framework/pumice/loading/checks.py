@@ -31,6 +31,11 @@ def check_class(group: str, cls: type, name: str) -> tuple[str, ...]:
         isinstance(watches, tuple | list) and all(isinstance(kind, Kind) for kind in watches)
     ):
         raise InputError(f"{what}: `watches` must be a tuple of Kinds, such as (pumice.api.kinds.CONFIG_MAP,)")
+    resources = getattr(cls, "device_resources", ())
+    if not inspect.isdatadescriptor(resources) and not (
+        isinstance(resources, tuple | list) and all(isinstance(resource, str) for resource in resources)
+    ):
+        raise InputError(f'{what}: `device_resources` must be a tuple of names, such as ("example.com/gpu-percent",)')
     return warnings
 
 

@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import annotations_of, condition_of
+from pumice.model.devices import Device
 from pumice.model.job import Claim, Job
 from pumice.model.task import CLAIMED
 from pumice.model.values import format_time
@@ -12,6 +13,7 @@ from pumice.model.values import format_time
 CLAIM = "pumice.dev/claim"
 PREEMPTED = "PreemptionByScheduler"
 
+_VERSIONS = (1, 2)
 _LARGEST = 200_000  # An object's annotations may hold 256 KiB in all.
 
 
@@ -27,12 +29,28 @@ class StoredClaim(Struct):
     """Pod UIDs. Anyone who can edit the PodGroup can write these, so they are a hint and never an order."""
 
 
+class StoredDeviceClaim(StoredClaim):
+    """Format version 2, which is written only for a claim that has devices."""
+
+    devices: dict[str, tuple[Device, ...]] = {}
+    """By the name of the claimant's pod. They too are a hint, which the plugin checks."""
+
+
 def encode(job: Job, claim: Claim) -> str:
-    """The annotation's text. What would make it too long is left out: first the victims, then the nodes."""
+    """The annotation's text. What would make it too long is left out: the devices, the victims, the nodes."""
     stored = StoredClaim(1, claim.action, format_time(claim.expires), {}, list(claim.victims))
+    devices = {}
     for task in job.tasks.values():
         if task.state is CLAIMED and task.node:
             stored.nodes.setdefault(task.node.name, []).append(task.name)
+            if task.devices:
+                devices[task.name] = task.devices
+    if devices:
+        text = msgspec.json.encode(
+            StoredDeviceClaim(2, stored.action, stored.expires, stored.nodes, stored.victims, devices)
+        )
+        if len(text) <= _LARGEST:
+            return text.decode()
     text = msgspec.json.encode(stored)
     if len(text) > _LARGEST:
         stored.victims = []
@@ -43,12 +61,13 @@ def encode(job: Job, claim: Claim) -> str:
     return text.decode()
 
 
-def decode(holder: Object) -> StoredClaim | None:
-    """The claim in an object's annotation; None if there is none or it cannot be read."""
+def decode(holder: Object) -> StoredDeviceClaim | None:
+    """The claim in an object's annotation; None if there is none, it cannot be read, or its version is unknown."""
     try:
-        return msgspec.json.decode(annotations_of(holder).get(CLAIM, ""), type=StoredClaim)
+        stored = msgspec.json.decode(annotations_of(holder).get(CLAIM, ""), type=StoredDeviceClaim)
     except msgspec.DecodeError:
         return None
+    return stored if stored.version in _VERSIONS else None
 
 
 def is_marked(pod: Object) -> bool:

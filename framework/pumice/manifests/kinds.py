@@ -64,6 +64,12 @@ REPLICA_SET: Kind = Kind("apps", "ReplicaSet", "replicasets")
 STATEFUL_SET: Kind = Kind("apps", "StatefulSet", "statefulsets")
 DAEMON_SET: Kind = Kind("apps", "DaemonSet", "daemonsets")
 BATCH_JOB: Kind = Kind("batch", "Job", "jobs")
+DEVICE_CLASS: Kind = _cluster_scoped("resource.k8s.io", "DeviceClass", "deviceclasses", status=False)
+RESOURCE_SLICE: Kind = _cluster_scoped("resource.k8s.io", "ResourceSlice", "resourceslices", status=False)
+RESOURCE_CLAIM: Kind = Kind("resource.k8s.io", "ResourceClaim", "resourceclaims")
+RESOURCE_CLAIM_TEMPLATE: Kind = Kind(
+    "resource.k8s.io", "ResourceClaimTemplate", "resourceclaimtemplates", status_subresource=False
+)
 
 QUEUE: Kind = _cluster_scoped("scheduling.volcano.sh", "Queue", "queues", "v1beta1")
 POD_GROUP: Kind = Kind("scheduling.volcano.sh", "PodGroup", "podgroups", ("v1beta1",), status_subresource=False)

@@ -114,9 +114,11 @@ def remove_finalizer(kind: Kind, obj: Object, finalizer: str) -> list[Write]:
     return [patch(kind, obj, {"metadata": {"finalizers": left or None}}, unchanged=True)]
 
 
-def bind(pod: Object, node: str) -> Write:
+def bind(pod: Object, node: str, annotations: dict[str, str] | None = None) -> Write:
     meta = pod["metadata"]
     binding = {"metadata": {"name": meta["name"], "uid": meta["uid"]}, "target": {"kind": "Node", "name": node}}
+    if annotations:
+        binding["metadata"]["annotations"] = annotations
     return Write("bind", POD, "v1", meta["namespace"], meta["name"], binding, "binding")
 
 

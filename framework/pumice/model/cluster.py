@@ -4,13 +4,15 @@ Every total is the sum of what each task adds in its present state. So a change 
 totals, alter it, put it back. Events and decisions both go through here, and undoing a decision is just another move.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Final
 
 from msgspec import structs
 
 from pumice.model.declarations import Declarations, job_address
+from pumice.model.device_users import Assigner, DeviceUsers
+from pumice.model.devices import Device
 from pumice.model.failures import Failures
 from pumice.model.job import Job, JobSpec, LostPod
 from pumice.model.ledger import Ledger
@@ -20,10 +22,11 @@ from pumice.model.pod_index import PodIndex
 from pumice.model.promises import Promises
 from pumice.model.queue import ROOT, Queue
 from pumice.model.reasons import FOREIGN_POD, admission_in
-from pumice.model.resources import add
+from pumice.model.resources import FrozenMap, Resources, add, total_of
 from pumice.model.run_times import RunTimes
 from pumice.model.task import (
     BINDING,
+    CLAIMED,
     FAILED,
     GATED,
     PENDING,
@@ -43,7 +46,7 @@ NEW_PRIORITY = "new priority"
 """The topic of a queue getting its first job of some priority, or the cluster its first pod."""
 _TOTALS: Final = ("allocated", "claimed", "requested", "shielded")
 
-_COPIED_ON_UPDATE = tuple(field for field in Task.__slots__ if field != "started_at")
+_COPIED_ON_UPDATE = tuple(field for field in Task.__slots__ if field not in ("started_at", "devices"))
 
 
 class Cluster:
@@ -72,6 +75,7 @@ class Cluster:
         self.declarations = Declarations()
         self.run_times = RunTimes()
         self.pod_index = PodIndex()
+        self.devices = DeviceUsers()
         self.failures = Failures()
         self.evictions: dict[str, Eviction] = {}
         """The evictions that are under way, by pod UID; see `pod_evictions.py`."""
@@ -162,12 +166,27 @@ class Cluster:
         if spec is None and name not in self.nodes.by_name:
             return
         node = self.nodes.node(name)
+        if spec and name in self.devices.offers:
+            offered = total_of(self.devices.offers[name].values())
+            spec = structs.replace(spec, allocatable={**spec.allocatable, **offered})
         if (before := node.spec()) == spec:
             return
         self.nodes.update(node, spec)
         if not (before and spec and structs.replace(before, images=spec.images) == spec):
             self.input_changes.add(None)
             self.wake()
+
+    def offer_devices(self, plugin: str, name: str, amounts: Resources) -> None:
+        """Replace what a plugin adds to the `allocatable` of the node of this name, which need not exist yet."""
+        offers = self.devices.offers.pop(name, {})
+        before = offers.pop(plugin, {})
+        if amounts:
+            offers[plugin] = dict(amounts)
+        if offers:
+            self.devices.offers[name] = offers
+        if before != amounts and (node := self.nodes.by_name.get(name)) and (spec := node.spec()):
+            own = {resource: amount for resource, amount in spec.allocatable.items() if resource not in before}
+            self.set_node(name, structs.replace(spec, allocatable=own))
 
     def note_admission(self, job: Job) -> None:
         """Wake the jobs that a limit on this job's queues holds back, as what is promised to it may have changed."""
@@ -191,10 +210,21 @@ class Cluster:
         self.tasks[task.uid] = task
         if task.job and not task.reserved:
             task.job.tasks[task.uid] = task
+        resources = self.devices.resources
+        if task.resource_claims or task.device_needs or (resources and not resources.isdisjoint(task.request)):
+            self._add_device_user(task)
         self._count(task, 1, demand=True)
+
+    def _add_device_user(self, task: Task) -> None:
+        if task.reserved:
+            task.devices = self.devices.assign(task, task.node) if task.node and task.device_needs else ()
+        elif task.pod and not task.device_needs:  # Otherwise it only stands for a pod.
+            self.devices.track(task)
 
     def remove_task(self, task: Task) -> None:
         self._count(task, -1, demand=True)
+        if task in self.devices.own_requests:
+            self.devices.untrack(task)
         del self.tasks[task.uid]
         if task.job and not task.reserved:
             del task.job.tasks[task.uid]
@@ -215,12 +245,36 @@ class Cluster:
     def update_task(self, task: Task, new: Task) -> None:
         """Make a task like `new`, which is its pod read again. Plugins may hold on to a task, so the object stays."""
         self.remove_task(task)
+        if new.node is not task.node:
+            task.devices = ()
         for field in _COPIED_ON_UPDATE:
             setattr(task, field, getattr(new, field))
         self.add_task(task)
 
-    def move(self, task: Task, state: TaskState, node: Node | None) -> None:
-        """Give a task another state, on this node or on none."""
+    def set_device_needs(
+        self, task: Task, needs: tuple[Hashable, ...], request: FrozenMap[int], held: tuple[Device, ...]
+    ) -> None:
+        """Take what plugins have read of a pod that asks for devices. It has those that are `held` if it is bound."""
+        node, is_bound = task.node, bool(task.node and task.pod["spec"].get("nodeName"))
+        before = task.request, task.devices
+        if (needs, request, held if is_bound else task.devices) == (task.device_needs, *before):
+            return
+        self._count(task, -1, demand=True)
+        task.set_device_needs(needs, request)
+        if is_bound:
+            task.devices = held
+        elif node and task.state is CLAIMED:
+            self.devices.prefer(task, node, task.devices)
+            task.devices = self.devices.assign(task, node)
+        self._count(task, 1, demand=True)
+        if node and before != (request, task.devices):
+            self.note_freed(node)
+            self.wake(FOREIGN_POD)  # Claims are checked against it.
+        if task.job:
+            self.touch(task.job)
+
+    def move(self, task: Task, state: TaskState, node: Node | None, devices: tuple[Device, ...] | None = None) -> None:
+        """Give a task another state, on this node or on none. Without `devices`, plugins assign those that it needs."""
         if task.state is BINDING and state is RUNNING and node and node is task.node:
             self._confirm(task, node)
             return
@@ -229,12 +283,16 @@ class Cluster:
             del task.job.pending[task]  # The commonest move by far, and a pending task counts nowhere else.
         else:
             self._count(task, -1, demand)
+        if devices is not None:
+            task.devices = devices
+        elif task.device_needs or task.devices:
+            task.devices = self.devices.after_move(task, state, node)
         task.state, task.node = state, node
         self._count(task, 1, demand)
 
     def restore(self, task: Task, placement: Placement) -> None:
         """Put a task back where `Task.placement` found it."""
-        self.move(task, placement.state, placement.node)
+        self.move(task, placement.state, placement.node, placement.devices)
 
     def begin_cycle(self) -> set[str]:
         """Return the topics that have come up since the last cycle, and start collecting anew."""
@@ -247,6 +305,17 @@ class Cluster:
         self.demand_changed |= {queue: {} for queue in self.queues.values()}
         self.nodes.forget_plugin_values()
         self.wake()
+
+    def change_device_plugins(self, resources: frozenset[str], assigner: Assigner) -> None:
+        """Withdraw the last conf's offers, and have the new plugins read every pod that asks for devices."""
+        devices = self.devices
+        for name, plugin in [(name, plugin) for name, offers in devices.offers.items() for plugin in offers]:
+            self.offer_devices(plugin, name, {})
+        devices.resources, devices.assigner = resources, assigner
+        devices.stale.update(dict.fromkeys(devices.own_requests))
+        for task in self.tasks.values() if resources else ():
+            if not (task.reserved or task in devices.own_requests or resources.isdisjoint(task.request)):
+                devices.track(task)
 
     def take_input_changes(self) -> set[Job | None]:
         changes, self.input_changes = self.input_changes, set()
@@ -450,6 +519,8 @@ class Cluster:
                     add(queue.allocated, task.request, sign)
                     if not state.present:
                         add(queue.claimed, task.request, sign)
+                if task.devices and own:
+                    self.devices.charge(task, own, sign)
                 if not (task.preemptable and job.preemptable):
                     for queue in queues:
                         add(queue.shielded, task.request, sign)

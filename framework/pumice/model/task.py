@@ -1,6 +1,6 @@
 """A pod, as the scheduler sees it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from copy import copy
 from enum import Enum
 from operator import attrgetter
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from pumice.model.declarations import Declaration
+from pumice.model.devices import Device
 from pumice.model.resources import EMPTY, FrozenMap, Resources, total_of
 from pumice.model.rules import HostPort, NodeRules, PodRules
 
@@ -64,6 +65,7 @@ class Placement(Struct, frozen=True):
 
     state: TaskState
     node: "Node | None"
+    devices: tuple[Device, ...]
 
 
 class PodNeeds(Struct, frozen=True):
@@ -84,6 +86,8 @@ class Task:
         "annotations",
         "created",
         "declarations",
+        "device_needs",
+        "devices",
         "grace_period",
         "host_ports",
         "images",
@@ -177,14 +181,18 @@ class Task:
         self.state: TaskState = PENDING
         self.node: Node | None = None
         """The node on which it holds or has claimed room."""
+        self.device_needs: tuple[Hashable, ...] = ()
+        """The `details` that each plugin has read of it in `read_devices`; empty if it asks for no devices."""
+        self.devices: tuple[Device, ...] = ()
+        """The devices that it holds or has claimed on its node."""
         self.reserved: bool = False
         """True for a copy of a waiting pod that marks room reserved for its gang. It counts on its node, where its
         state is CLAIMED, but not in its job or queue, and the pod may never run there. Its `request` leaves out what
         running pods will give back before the gang starts."""
 
     def placement(self) -> Placement:
-        """For the framework: its state and its node, for `Cluster.restore`."""
-        return Placement(self.state, self.node)
+        """For the framework: its state, its node and its devices, for `Cluster.restore`."""
+        return Placement(self.state, self.node, self.devices)
 
     def reserved_copy(self, node: "Node", request: FrozenMap[int] | None = None) -> "Task":
         """For the framework: a task that holds this one's request, or `request`, on a node; see `reserved`."""
@@ -221,7 +229,7 @@ class Task:
 
     def make_stand_in(self, role: str) -> None:
         """For the framework: let a task that was read from a template stand for a pod that does not exist yet."""
-        self.role, self.pod, self.volume_claims = role, EMPTY, ()
+        self.role, self.pod, self.volume_claims, self.resource_claims = role, EMPTY, (), ()
 
     def declare(self, declarations: tuple[Declaration, ...]) -> None:
         """For the framework: give a task that is not in the cluster yet its `declarations`."""
@@ -230,6 +238,10 @@ class Task:
     def update_pod(self, pod: dict[str, Any]) -> None:
         """For the framework: take a new version of the pod that asks for the same as the last."""
         self.pod = pod
+
+    def set_device_needs(self, needs: tuple[Hashable, ...], request: FrozenMap[int]) -> None:
+        """For the framework: take what plugins have read, while the task is out of the totals."""
+        self.device_needs, self._request = needs, request
 
     def set_started_at(self, time: float) -> None:
         """For the framework: record when the pod got its node."""

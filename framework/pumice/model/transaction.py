@@ -8,6 +8,7 @@ from typing import Self
 from msgspec import Struct
 
 from pumice.model.cluster import Cluster
+from pumice.model.devices import Device
 from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.promises import Stage
@@ -19,7 +20,7 @@ from pumice.model.victim import Victim
 
 
 class _Move(Struct):
-    """The log entry for a task that changed its state or its node."""
+    """The log entry for a task that changed its state, its node or its devices."""
 
     task: Task
     before: Placement
@@ -74,10 +75,10 @@ class Transaction:
     def on_rollback(self, undo: Callable[[], object]) -> None:
         self._log.append(undo)
 
-    def move(self, task: Task, state: TaskState, node: Node | None) -> None:
-        """Give a task another state, on this node or on none."""
+    def move(self, task: Task, state: TaskState, node: Node | None, devices: tuple[Device, ...] | None = None) -> None:
+        """Give a task another state, on this node or on none; see `Cluster.move`."""
         self._log.append(_Move(task, task.placement()))
-        self._cluster.move(task, state, node)
+        self._cluster.move(task, state, node, devices)
 
     def moved(self) -> dict[Task, Placement]:
         """Each task that was moved, with where it was at first."""

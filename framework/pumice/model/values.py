@@ -31,6 +31,7 @@ _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_SECONDS)})")
 
 
 def parse_quantity(value: object) -> Fraction:
+    """A quantity such as "500m" or "4Gi", exactly."""
     match = _QUANTITY.fullmatch(str(value).strip())
     if not match:
         raise InputError(f"{str(value)[:60]!r} is not a quantity; write it like 2, 500m or 4Gi")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from pumice.errors import PluginError
 from pumice.model.job import Claim, Job
@@ -9,6 +10,8 @@ from pumice.model.queue import by_resource
 from pumice.model.resources import Resources, total_of
 from pumice.model.task import BINDING, CLAIMED, RUNNING, Task
 from pumice.model.workload import Reservation
+
+_DEVICES = attrgetter("devices")
 
 
 class Victim:
@@ -25,7 +28,10 @@ class Victim:
         pods = self.tasks
         alone = len(pods) == 1
         self.request: Resources = pods[0].request if alone else total_of(task.request for task in pods)
-        """What evicting it frees."""
+        """What evicting it frees. A device that other pods share is among it, though it is freed only with the last."""
+        if any(map(_DEVICES, pods)):
+            charged = {(device.plugin, device.name): device.charge for task in pods for device in task.devices}
+            self.request = total_of((self.request, *({name: 1} for name in charged.values() if name)))
         self.started_at: float = pods[0].started_at if alone else min((task.started_at for task in pods), default=0.0)
         """When the first of these pods got its node."""
         self.quota: Reservation | None = None

@@ -4,6 +4,7 @@ Claimed tasks count on their nodes and in their queues like running ones, so not
 Each cycle starts the claims that it can, and drops those that can no longer be served.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from pumice.hooks.dispatch import Hooks
 from pumice.model import pod_evictions
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.device_users import waits_for_leaver
 from pumice.model.job import Claim, Job
 from pumice.model.node import IntArray, Node
 from pumice.model.reasons import DEPARTURE, FOREIGN_POD, PLACEMENT, Reason
@@ -82,6 +84,11 @@ class PodClaims:
                 victim = eviction.task.job
                 if eviction.claimant is job or (victim and branch in victim.queue.path):
                     return _UNCONFIRMED
+        if self._cluster.devices.own_requests:
+            if refusal := self._cluster.devices.refusal(tasks):
+                return replace(refusal, permanent=True)
+            if self._cluster.nodes.leaving_count and any(task.devices and waits_for_leaver(task) for task in tasks):
+                return _TERMINATING
         if self._hooks.of["before_bind"]:
             answers = [self._hooks.ask.before_bind(task, task.node) for task in tasks]
             return min(filter(None, answers), key=lambda answer: not answer.permanent, default=None)
@@ -128,6 +135,7 @@ class PodClaims:
         return not job.claim or (len(free) < len(placements) and not (reason and reason.permanent))
 
     def _start(self, job: Job, placements: dict[Task, Node], free: list[Task]) -> None:
+        devices = {task: task.devices for task in placements} if self._cluster.devices.own_requests else {}
         with Transaction(self._cluster) as transaction:
             for task in placements:
                 transaction.move(task, PENDING, None)
@@ -139,7 +147,9 @@ class PodClaims:
                 return
             for task, node in placements.items():
                 if task.state is PENDING:
-                    transaction.move(task, CLAIMED, node)
+                    transaction.move(task, CLAIMED, node, devices.get(task))
+                elif devices and task.devices != devices[task]:
+                    return  # It has lost the devices that `before_bind` has seen.
             transaction.keep()
         if len(started) == len(placements):
             pod_evictions.end_claim(job)
@@ -189,6 +199,7 @@ class PodClaims:
     def _keep_or_move(self, job: Job, placements: dict[Task, Node]) -> bool:
         """Returns whether the claimant still has room, on the same nodes or on others."""
         placer, tasks = self._placer, list(placements)
+        devices = [task.devices for task in tasks]
         with Transaction(self._cluster) as transaction:
             for task in tasks:
                 transaction.move(task, PENDING, None)
@@ -196,17 +207,19 @@ class PodClaims:
                 return False
             mark = transaction.mark()
             still_fits = placer.place_again(transaction, placements)
-            if still_fits and all(task.state is BINDING for task in tasks):
-                return True
-            transaction.rollback(mark)
-            found = placer.find_nodes(transaction, job, tasks) is None
-            # Other nodes are better only if they are free already; evictions were made for these.
-            if not found or (still_fits and any(task.state is CLAIMED for task in tasks)):
-                return still_fits
+            has_other_devices = still_fits and devices != [task.devices for task in tasks]
+            if not has_other_devices:
+                if still_fits and all(task.state is BINDING for task in tasks):
+                    return True
+                transaction.rollback(mark)
+                found = placer.find_nodes(transaction, job, tasks) is None
+                # Other nodes are better only if they are free already; evictions were made for these.
+                if not found or (still_fits and any(task.state is CLAIMED for task in tasks)):
+                    return still_fits
             for task in tasks:
                 transaction.move(task, CLAIMED, task.node)
             transaction.keep()
-        if job.claim and placements != _placements(job):
+        if job.claim and (has_other_devices or placements != _placements(job)):
             job.claim.set_recorded(False)
             self.record(job, tasks, job.claim.action)
             self._cluster.touch(job)

@@ -150,6 +150,20 @@ class Session:
         self._cluster.nodes.forget_plugin_values()
         self.wake()
 
+    def offer_devices(self, node: str, amounts: Resources) -> None:
+        """Add amounts of the plugin's own resources to the `allocatable` of the node of this name.
+
+        They replace the plugin's last offer for that node. With `DeviceNeeds.request`, this makes devices count in
+        queues and in the search for victims. Call it in `session_open` or `object_changed`.
+        """
+        if not all(isinstance(amount, int) and amount >= 0 for amount in amounts.values()):
+            raise PluginError(f"session.offer_devices takes whole amounts, not {amounts!r:.80}")
+        self._cluster.offer_devices(self._cluster.caller.name, node, amounts)
+
+    def reread_devices(self, topic: str) -> None:
+        """Have `read_devices` asked again, before the next cycle, for each pod that `depends_on` this topic."""
+        self._cluster.devices.note_change(topic)
+
     def write(self, write: Write) -> None:
         """Send a write when the cycle ends.
 

@@ -330,6 +330,8 @@ class Statements:
             return Reason("its Workload is not admitted", "NotAdmitted")
         if not hooks.ready(job):
             return hooks.why_not_ready(job)
+        if self._cluster.devices.own_requests and (reason := self._device_objection(job, placed)):
+            return reason
         if hooks.faults.count_in_totals != statement.faults_before:
             if not job.setbacks:  # The fault may be about this very job, so the equivalent ones get their own try.
                 job.try_alone()
@@ -338,6 +340,17 @@ class Statements:
         if hooks.of["job_pipelined"] and any(task.state is CLAIMED for task in placed):
             return hooks.ask.job_pipelined(job)  # type: ignore[no-any-return]
         return None
+
+    def _device_objection(self, job: Job, placed: list[Task]) -> Reason | None:
+        """A task has not got its devices, or their charges, which show only now, take its queue past a limit."""
+        devices, queue = self._cluster.devices, job.volcano_queue
+        charges = devices.charged_only_for(placed, queue) if queue else {}
+        if (reason := devices.refusal(placed)) or not (queue and charges):
+            return reason
+        with Transaction(self._cluster) as transaction:
+            for each in queue.path:
+                transaction.count_as_allocated(each, {name: -amount for name, amount in charges.items()})
+            return self._hooks.over_limit(job, charges)
 
     def _start_or_claim(
         self, transaction: Transaction, job: Job, placed: list[Task], victims: list[Victim], cause: Cause

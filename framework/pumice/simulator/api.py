@@ -128,7 +128,7 @@ class MemoryApi:
                 if guards.get(field) and guards[field] != held["metadata"][field]:
                     raise Refused(409, f'{kind} "{write.name}" has another {field}')
             if write.verb == "bind":
-                self.bind(held, write.body["target"]["name"])
+                self.bind(held, write.body["target"]["name"], write.body["metadata"].get("annotations"))
                 return Outcome(201)
             if write.verb == "delete":
                 self.delete(kind, held, write.body.get("gracePeriodSeconds"))
@@ -198,7 +198,7 @@ class MemoryApi:
             self.remove(kind, stored)
         return stored
 
-    def bind(self, pod: Object, node: str) -> None:
+    def bind(self, pod: Object, node: str, annotations: Object | None = None) -> None:
         if node_of(pod) or is_deleting(pod) or spec_of(pod).get("schedulingGates"):
             raise Refused(409, f'pod "{pod["metadata"]["name"]}" is bound already, gated or being deleted')
         status = status_of(pod)
@@ -206,7 +206,8 @@ class MemoryApi:
         status = {**status, "conditions": with_conditions(others, condition("PodScheduled", True, self.now))}
         status.pop("nominatedNodeName", None)
         spec = {**pod["spec"], "nodeName": node}
-        self._store(POD, pod, {**pod, "metadata": dict(pod["metadata"]), "spec": spec, "status": status})
+        meta = merge(pod["metadata"], {"annotations": annotations}) if annotations else dict(pod["metadata"])
+        self._store(POD, pod, {**pod, "metadata": meta, "spec": spec, "status": status})
 
     def delete(self, kind: Kind, held: Object, grace: int | None = None) -> None:
         """Delete an object and then what it owns, once its finalizers and its kubelet allow."""

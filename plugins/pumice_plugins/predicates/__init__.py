@@ -1,11 +1,14 @@
 """The `predicates` plugin: kube-scheduler's filters."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from msgspec import field
 
 from pumice.api import (
     Arguments,
+    Device,
+    DeviceNeeds,
     Kind,
     Node,
     Nodes,
@@ -19,6 +22,9 @@ from pumice.api import (
 )
 from pumice_plugins.matching.nodes import cordoned, undeclared, unselected, untolerated
 from pumice_plugins.matching.pods import too_many_terms
+from pumice_plugins.predicates.dra import KINDS as DEVICE_KINDS
+from pumice_plugins.predicates.dra import NEEDS as DEVICE_NEEDS
+from pumice_plugins.predicates.dra import Dra
 from pumice_plugins.predicates.neighbours import Neighbours
 from pumice_plugins.predicates.volumes import Volumes
 from pumice_plugins.predicates.volumes.catalog import KINDS as STORAGE_KINDS
@@ -36,17 +42,17 @@ class Predicates:
         volume_limits: bool = field(name="predicate.NodeVolumeLimitsEnable", default=True)
         volume_zone: bool = field(name="predicate.VolumeZoneEnable", default=True)
         volume_binding: bool = field(name="predicate.VolumeBindingEnable", default=True)
+        dra: bool = field(name="predicate.DynamicResourceAllocationEnable", default=True)
         ignored: ClassVar[tuple[str, ...]] = (
             "predicate.CacheEnable",
-            "predicate.DynamicResourceAllocationEnable",
             "dynamicresources.filterTimeoutSeconds",
             "volumebinding.bindTimeoutSeconds",
             "volumebinding.shape",
             "volumebinding.weight",
         )
 
-    watches = (kinds.NAMESPACE, *STORAGE_KINDS)
-    needs = ((kinds.VOLUME, "patch"), (kinds.VOLUME_CLAIM, "patch"))
+    watches: tuple[Kind, ...] = (kinds.NAMESPACE, *STORAGE_KINDS, *DEVICE_KINDS)
+    needs = ((kinds.VOLUME, "patch"), (kinds.VOLUME_CLAIM, "patch"), *DEVICE_NEEDS)
     treats_alike = True
     _session: Session
 
@@ -54,12 +60,17 @@ class Predicates:
         self._args = args
         self._neighbours: Neighbours | None = None
         self._volumes: Volumes | None = None
+        self._dra: Dra | None = None
+        if not args.dra:
+            self.watches = (kinds.NAMESPACE, *STORAGE_KINDS)
 
     @hookimpl
     def session_open(self, session: Session) -> None:
         self._session = session
         if self._volumes:
             self._volumes.begin_cycle()
+        if self._dra:
+            self._dra.begin_cycle()
 
     @hookimpl
     def task_counted(self, task: Task, node: Node, sign: int) -> None:
@@ -68,6 +79,8 @@ class Predicates:
             neighbours.count(task, node, sign)
         if self._volumes and task.volume_claims:
             self._volumes.usage.count(task, node, sign)
+        if self._dra and task.devices:
+            self._dra.count(task, sign)
 
     @hookimpl
     def object_changed(self, session: Session, kind: Kind, old: Object | None, new: Object | None) -> None:
@@ -77,21 +90,35 @@ class Predicates:
         elif kind in STORAGE_KINDS and self._volumes and (obj := new or old):
             self._volumes.changed(kind, obj, gone=new is None)
             session.wake()
+        elif kind in DEVICE_KINDS and self._args.dra and (obj := new or old):
+            self._devices(session).changed(kind, obj, gone=new is None)
+
+    @hookimpl
+    def read_devices(self, session: Session, task: Task) -> DeviceNeeds | None:
+        return self._devices(session).read(task) if task.resource_claims and self._args.dra else None
+
+    @hookimpl
+    def assign_devices(self, task: Task, node: Node, preferred: Sequence[Device]) -> list[Device] | Reason | None:
+        return self._dra.assign(task, node, preferred) if self._dra else None
 
     @hookimpl
     def filter_task(self, task: Task) -> Reason | None:
         """It does not take `session`: no other pod changes the answer, so once is enough for a gang's equal pods."""
-        if task.resource_claims:
-            names = ", ".join(task.resource_claims)
-            message = f"Pumice cannot allocate resource claims ({names}); use device plugins, or another scheduler"
+        if task.resource_claims and not self._args.dra:
+            message = "it has resource claims, and predicate.DynamicResourceAllocationEnable is false"
             return Reason(message, "ResourceClaims", permanent=True)
+        if self._dra and (reason := self._dra.refusal(task)):
+            return reason
         if task.pod_rules and (reason := too_many_terms(task.pod_rules)):
             return reason
         return self._storage().problem(task) if task.volume_claims else None
 
     @hookimpl
     def before_bind(self, task: Task, node: Node) -> Reason | None:
-        return self._storage().prepare(task, node) if task.volume_claims else None
+        volumes = self._storage().prepare(task, node) if task.volume_claims else None
+        if volumes or not (self._dra and task.resource_claims):
+            return volumes  # No device is allocated while a volume may still fail.
+        return self._dra.prepare(task, node)
 
     @hookimpl(specname="filter_nodes")
     def filter_by_node(self, task: Task, nodes: Nodes) -> list[RuledOut] | None:
@@ -113,8 +140,8 @@ class Predicates:
         neighbours = self._neighbours
         if neighbours is None:
             neighbours = self._neighbours = Neighbours(session)
-        rules = task.pod_rules
-        if not (rules or task.host_ports or task.volume_claims or neighbours.repelling.tallies):
+        rules, has_claims = task.pod_rules, task.volume_claims or (self._dra and task.resource_claims)
+        if not (rules or task.host_ports or has_claims or neighbours.repelling.tallies):
             return None
         args = self._args
         ruled_out: list[RuledOut] = []
@@ -130,7 +157,14 @@ class Predicates:
             ruled_out += neighbours.skewed(task, [spread for spread in rules.spread if spread.hard], nodes)
         if task.volume_claims:
             ruled_out += self._storage().ruled_out(task, nodes)
+        if self._dra and task.resource_claims:
+            ruled_out += self._dra.ruled_out(task, nodes)
         return ruled_out or None
+
+    def _devices(self, session: Session) -> Dra:
+        if self._dra is None:
+            self._dra = Dra(session)
+        return self._dra
 
     def _storage(self) -> Volumes:
         if self._volumes is None:

@@ -15,6 +15,7 @@
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [delete, list, patch, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch]}
 - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [delete, list, patch, watch]}
 - {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes, trainingruntimes], verbs: [list, watch]}
 - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [delete, list, patch, watch]}

@@ -8,6 +8,9 @@
 - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, patch, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding, resourceclaims/status], verbs: [patch]}
 - {apiGroups: [scheduling.k8s.io], resources: [podgroups, priorityclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
 - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, patch, watch]}

@@ -100,6 +100,8 @@ class TaskIntake:
             self._reread(key, pod, task, ours, state, node_name, now)
             return
         task.update_pod(pod)
+        if task.device_needs:
+            self._cluster.devices.note_change(task)
         if state is PENDING and task.state is GATED and task.job and task.job.workload:
             self._reread(key, pod, task, ours, state, node_name, now)
         elif state is not task.state or node_name != (task.node.name if task.node else ""):

@@ -20,6 +20,7 @@ _SWITCHES = (
     "FairSharingPrioritizeNonBorrowing",
     "ReclaimablePods",
     "ElasticJobsViaWorkloadSlices",
+    "KueueDRAIntegration",
 )
 _FIXED = {
     **dict.fromkeys(
@@ -44,7 +45,6 @@ _FIXED = {
         (
             "ConcurrentAdmission",
             "DisableWaitForPodsReady",
-            "KueueDRAIntegration",
             "MultiKueue",
             "PriorityBoost",
             "TASBalancedPlacement",
@@ -113,12 +113,25 @@ class Transformation(Arguments, rename="camel"):
             parse_quantity(factor)
 
 
+class DeviceClassMapping(Arguments, rename="camel"):
+    """A resource of ClusterQueues that is charged for each device of some DeviceClasses."""
+
+    name: str
+    device_class_names: tuple[str, ...]
+
+
 class ResourceRules(Arguments, rename="camel"):
     """Kueue's `resources`: which requests count against quota, and as what."""
 
     quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
+
+    def __post_init__(self) -> None:
+        classes = [name for mapping in self.device_class_mappings for name in mapping.device_class_names]
+        if twice := next((name for name in classes if classes.count(name) > 1), None):
+            raise InputError(f"deviceClassMappings: the DeviceClass {twice[:80]} is mapped twice; keep one")
 
 
 class Integrations(Arguments, rename="camel"):

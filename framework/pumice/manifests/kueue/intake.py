@@ -51,6 +51,7 @@ class KueueIntake:
         kinds.NAMESPACE,
         kinds.LIMIT_RANGE,
         kinds.RUNTIME_CLASS,
+        kinds.RESOURCE_CLAIM_TEMPLATE,
     )
 
     def __init__(self, store: Store, cluster: Cluster, options: Options, guard: ReadGuard) -> None:
@@ -171,7 +172,8 @@ class KueueIntake:
         if self._reconfigured or changes.get(kinds.RUNTIME_CLASS):
             yield from store.all(WORKLOAD)
             return
-        namespaces = [key.partition("/")[0] for key in changes.get(kinds.LIMIT_RANGE, ())]
+        defining = (*changes.get(kinds.LIMIT_RANGE, ()), *changes.get(kinds.RESOURCE_CLAIM_TEMPLATE, ()))
+        namespaces = [key.partition("/")[0] for key in defining]
         for name, old in changes.get(kinds.NAMESPACE, {}).items():
             if (new := store.get(kinds.NAMESPACE, name)) and not (old and labels_of(old) == labels_of(new)):
                 namespaces.append(name)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NamedTuple
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from pumice.errors import InputError
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.config import AdmissionArgs
+from pumice.manifests.kueue.devices import with_devices
 from pumice.manifests.kueue.names import MOST_POD_SETS
 from pumice.manifests.kueue.requests import charged, check_requests, defaulted, request_for_quota
 from pumice.manifests.kueue.topology_requests import StoredRequest, check_request, read_request
@@ -94,7 +95,12 @@ def read_needs(obj: Object, store: Store, args: AdmissionArgs, schedulers: froze
         for index, each in enumerate(spec.pod_sets):
             pod, place = templates[each.name]["spec"], f"spec.podSets[{index}]"
             check_requests(pod, namespace, store, f"{place}.template.spec")
-            _check_served(pod, place)
+            if pod.get("resourceClaims"):
+                if not args.gate("KueueDRAIntegration"):
+                    raise InputError(f"{place}.template.spec.resourceClaims: the gate KueueDRAIntegration is off")
+                own = pod_sets[index]
+                charge = with_devices(own.request, pod, namespace, store, args.resources, f"{place}.template.spec")
+                pod_sets[index] = structs.replace(own, request=charge)
         raise_any(_count_problems(spec))
         _check_features(spec)
     except InputError as error:
@@ -137,11 +143,6 @@ def _count_problems(spec: _Spec) -> Iterator[str]:
 def _check_features(spec: _Spec) -> None:
     if spec.preemption_gates:
         raise InputError("spec.preemptionGates: they belong to MultiKueue, which Pumice does not serve")
-
-
-def _check_served(pod: Object, place: str) -> None:
-    if pod.get("resourceClaims"):
-        raise InputError(f"{place}.template.spec.resourceClaims: Pumice does not serve DRA")
 
 
 def _annotations(pod_set: _PodSet) -> Mapping[str, str]:

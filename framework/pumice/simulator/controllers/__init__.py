@@ -7,6 +7,7 @@ from pumice.simulator.controllers.jobs import Jobs
 from pumice.simulator.controllers.kubelet import BareWorkloads, Kubelets, LostPods, RunTimes
 from pumice.simulator.controllers.manager import ControllerManager
 from pumice.simulator.controllers.replicas import Deployments, ReplicaSets, StatefulSets
+from pumice.simulator.controllers.resource_claims import DeviceDrivers, ResourceClaims
 from pumice.simulator.controllers.resubmits import Resubmits
 from pumice.simulator.controllers.scheduler import OtherScheduler
 from pumice.simulator.controllers.taints import TaintEvictions, UnreadyNodes
@@ -23,6 +24,8 @@ def start_controllers(api: MemoryApi, options: Options, run_times: RunTimes) -> 
         Resubmits(api),
         EphemeralClaims(api),
         Volumes(api),
+        ResourceClaims(api),
+        DeviceDrivers(api),
         LostPods(api),
         UnreadyNodes(api),
         Kubelets(api, run_times),

@@ -1,12 +1,13 @@
-"""A stand-in for every other scheduler. It heeds resources, nominated nodes, and what a pod asks of a node itself."""
+"""A stand-in for every other scheduler. It heeds resources, devices, nominated nodes and a pod's rules for nodes."""
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 from pumice.errors import InputError
 from pumice.manifests.intake.nominations import nominated_node
-from pumice.manifests.kinds import NODE, POD, Kind, Object
+from pumice.manifests.kinds import DEVICE_CLASS, NODE, POD, RESOURCE_CLAIM, RESOURCE_SLICE, Kind, Object
 from pumice.manifests.meta import labels_of, spec_of, status_of, typed
 from pumice.manifests.pod_status import has_ended, is_live
 from pumice.manifests.pods import held_request, node_rules, pod_request
@@ -17,6 +18,7 @@ from pumice.model.topology_assignment import HOSTNAME
 from pumice.model.values import parse_resources
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.controllers.base import SimulatedController
+from pumice.simulator.controllers.other_devices import OtherDevices
 from pumice.simulator.status import node_of
 
 
@@ -61,7 +63,7 @@ class OtherScheduler(SimulatedController):
     A pod tries its nominated node first, and counts there against the pods after it.
     """
 
-    kinds = (POD, NODE)
+    kinds = (POD, NODE, DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM)
 
     def __init__(self, api: MemoryApi, our_names: frozenset[str]) -> None:
         super().__init__(api)
@@ -76,6 +78,8 @@ class OtherScheduler(SimulatedController):
         if kind is NODE:
             self._nodes = None
             return ("",)
+        if kind is not POD:
+            return ("",) if self._waiting else ()
         held_before, held = (_held(old), _held(new)) if self._used is not None else (None, None)
         if self._used is not None and held_before != held:
             _count(self._used, held_before, -1)
@@ -96,34 +100,45 @@ class OtherScheduler(SimulatedController):
     def reconcile(self, key: str) -> None:
         unplaceable: set[tuple[FrozenMap[int], NodeRules, str]] = set()
         nominated: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        devices: OtherDevices | None = None
         for pod in sorted(self._waiting.values(), key=_order):
             with contextlib.suppress(InputError):
                 request, _, nominee_of = shape = pod_request(pod["spec"]), node_rules(pod["spec"]), nominated_node(pod)
-                if shape not in unplaceable and (node := self._find_node(*shape, nominated)):
-                    self.api.bind(pod, node)
+                if pod["spec"].get("resourceClaims"):
+                    devices = devices or OtherDevices(self.api)
+                    if node := self._find_node(*shape, nominated, partial(devices.fit, pod)):
+                        devices.reserve(pod, node.name, node.labels)
+                elif not (node := None if shape in unplaceable else self._find_node(*shape, nominated)):
+                    unplaceable.add(shape)
+                if node:
+                    self.api.bind(pod, node.name)
                     continue
-                unplaceable.add(shape)
                 if nominee_of:
                     add(nominated[nominee_of], {**request, PODS: 1})
 
     def _find_node(
-        self, request: FrozenMap[int], rules: NodeRules, first: str, nominated: Mapping[str, Resources]
-    ) -> str | None:
+        self,
+        request: FrozenMap[int],
+        rules: NodeRules,
+        first: str,
+        nominated: Mapping[str, Resources],
+        has_devices: Callable[[str, Mapping[str, str]], bool] | None = None,
+    ) -> _Node | None:
         nodes, used = self._read_cluster()
         wanted = {**request, PODS: 1}.items()
 
         def fits(node: _Node) -> bool:
             taken, promised, room = used[node.name], nominated.get(node.name, EMPTY), node.allocatable
             has_room = all(taken.get(name, 0) + promised.get(name, 0) + n <= room.get(name, 0) for name, n in wanted)
-            return has_room and node.suits(rules)
+            return has_room and node.suits(rules) and (not has_devices or has_devices(node.name, node.labels))
 
-        if first and any(node.name == first and fits(node) for node in nodes):
-            return first
+        if first and (found := next((node for node in nodes if node.name == first and fits(node)), None)):
+            return found
         for _ in nodes:
             node = nodes[self._next_node % len(nodes)]
             self._next_node += 1
             if fits(node):
-                return node.name
+                return node
         return None
 
     def _read_cluster(self) -> tuple[list[_Node], defaultdict[str, dict[str, int]]]:

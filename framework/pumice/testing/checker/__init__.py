@@ -10,6 +10,7 @@ Rules        `room` and `topology` say what fits; `shares`, `drf` and `fair_shar
 Each cycle   `replay` applies the decisions about pods and asks `victims`, `evictions`, `overruns` and `capability`.
              `order` and `starvation` look at who was passed over. `workloads` does all that for Kueue,
              with `workload_evictions`, `workload_holders` and `workload_loops`.
+             `devices` checks the writes to ResourceClaims, and the binds of their pods.
 Over time    `broken_gangs` follows the gangs that lack part of their minimum, until they heal or let go.
 Memory       `intentions` holds the decisions that the API does not show yet; `failures` knows what failed lately.
 At rest      `rest` and `workload_rest` look for what was left undone; `idle_room` asks if a reservation explains it.

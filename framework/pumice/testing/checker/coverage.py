@@ -9,6 +9,7 @@ class Check(StrEnum):
     """The checks that are counted, each by what it asserts."""
 
     NODE_FIT = "a placed pod fits its node"
+    DEVICES = "a device is given out once, and before its pod is bound"
     TOPOLOGY = "a gang is within its topology"
     WORKLOAD_GANG = "a Workload's pods start together"
     VETOES = "vetoes hold"

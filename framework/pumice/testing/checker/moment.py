@@ -81,6 +81,8 @@ class Moment:
 
     @property
     def why_shares_are_unknown(self) -> str | None:
+        if self.world.listed(kinds.RESOURCE_CLAIM):
+            return "pods have resource claims"
         several = len(self.policy.granting("reclaim")) > 1
         return self.policy.unknown(Rules.GRANTS) or ("several plugins grant victims to reclaim" if several else None)
 

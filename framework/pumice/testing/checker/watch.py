@@ -11,6 +11,7 @@ from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.broken_gangs import BrokenGangChecker
 from pumice.testing.checker.capability import CapabilityChecker
 from pumice.testing.checker.coverage import Coverage
+from pumice.testing.checker.devices import check_device_writes, check_no_device_leaks
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.failures import Failures
 from pumice.testing.checker.holders import Holders
@@ -79,6 +80,8 @@ class Checker:
                 raise BrokenPromise(6, "the last defence against loops has tripped", record.job)
             if isinstance(record, Evicted) and not (record.message and record.action):
                 raise BrokenPromise(9, "an eviction has no reason", record.job)
+        if step.writes and simulation.api.all(kinds.RESOURCE_CLAIM):
+            check_device_writes(simulation.api.all, step.writes, self.coverage)
         pod_writes = [write for write in step.writes if write.kind is kinds.POD and _binds_or_evicts(write)]
         decided = pod_writes or restarted or any(isinstance(record, _DECISIONS) for record in step.records)
         if decided:
@@ -106,6 +109,7 @@ class Checker:
             check_all_have_finished(self._moment())
             check_no_gang_is_partial(moment, intentions, restarted=self._ever_restarted, lost=self._broken.lost_a_pod)
             check_reasons(moment)
+            check_no_device_leaks(self._simulation.api.all, self._simulation.options.scheduler_names)
             intentions.backing_off.clear()
         elif intentions.claims or moment.world.leaving:
             why_unsettled = why_unsettled or "pods are terminating, or a claim is open"

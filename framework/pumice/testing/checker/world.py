@@ -47,6 +47,8 @@ class Node:
         self.uid: str = obj["metadata"]["uid"]
         self.labels: Json = dig(obj, "metadata", "labels")
         self.allocatable = amounts(dig(obj, "status", "allocatable"))
+        if gpus := dig(obj, "metadata", "annotations").get("volcano.sh/node-vgpu-register"):
+            self.allocatable.setdefault("volcano.sh/vgpu-memory-percentage", 100 * gpus.count(":"))
         self.features = set(dig(obj, "status", "declaredFeatures"))
         self.taints = [taint for taint in dig(obj, "spec", "taints") if taint["effect"] != "PreferNoSchedule"]
         """The taints that a new pod must tolerate. A cordon is one of them."""

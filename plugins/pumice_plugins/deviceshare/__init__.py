@@ -1,0 +1,183 @@
+"""The `deviceshare` plugin: parts of GPUs, by way of Volcano's vGPU device plugin."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from msgspec import field
+
+from pumice.api import Arguments, Device, DeviceNeeds, Node, Reason, Session, Task, hookimpl
+from pumice_plugins.deviceshare import formats
+from pumice_plugins.deviceshare.formats import MEMORY, NUMBER, PERCENTAGE, REGISTER, Gpu, Wishes, registered
+
+_ALL_CORES = 100
+_NO_ROOM = "no GPU with room for its vGPUs"
+
+
+@dataclass(slots=True)
+class _Load:
+    """What is taken of one GPU."""
+
+    shares: int = 0
+    memory: int = 0
+    cores: int = 0
+    has_mate: bool = False
+    """A pod is on it that the one being placed is to keep apart from."""
+
+    def has_room(self, gpu: Gpu, memory: int, cores: int) -> bool:
+        if self.has_mate or self.shares >= gpu.slots or self.memory + memory > gpu.memory:
+            return False
+        return self.cores + max(cores, 1) <= _ALL_CORES and not (cores == _ALL_CORES and self.shares)
+
+    def add(self, device: Device) -> None:
+        self.shares += 1
+        self.memory += device.amounts[0]
+        self.cores += device.amounts[1]
+
+
+class DeviceShare:
+    """Give each container its memory and cores on the GPUs that a node's vGPU device plugin has registered."""
+
+    class Args(Arguments):
+        vgpu: bool = field(name="deviceshare.VGPUEnable", default=False)
+        policy: Literal["", "binpack", "spread"] = field(name="deviceshare.SchedulePolicy", default="")
+        weight: float = field(name="deviceshare.ScheduleWeight", default=0)
+        node_lock: bool = field(name="deviceshare.NodeLockEnable", default=False)
+        gpu_sharing: bool = field(name="deviceshare.GPUSharingEnable", default=False)
+        gpu_number: bool = field(name="deviceshare.GPUNumberEnable", default=False)
+        ignored: ClassVar[tuple[str, ...]] = (
+            "deviceshare.AscendHAMiVNPUEnable",
+            "deviceshare.AscendMindClusterVNPUEnable",
+            "deviceshare.KnownGeometriesCMName",
+            "deviceshare.KnownGeometriesCMNamespace",
+        )
+
+    def __init__(self, args: Args) -> None:
+        self.device_resources = (NUMBER, MEMORY) if args.vgpu else ()
+        self._args = args
+        switches = (
+            ("volcano.sh/gpu-memory", "GPUSharingEnable", args.gpu_sharing),
+            ("volcano.sh/gpu-number", "GPUNumberEnable", args.gpu_number),
+            *((resource, "NodeLockEnable", args.node_lock) for resource in self.device_resources),
+        )
+        self._unserved = {resource: name for resource, name, is_on in switches if is_on}
+        self._nodes_version = -1
+        self._offered_on: set[str] = set()
+
+    @hookimpl
+    def session_open(self, session: Session) -> None:
+        """No node lists the percentage among its resources, so the pods that ask for it would fit nowhere."""
+        if self._args.vgpu and self._nodes_version != session.nodes.version:
+            counts = {node.name: count for node in session.nodes if (count := len(_gpus(node)))}
+            for name in sorted(self._offered_on.union(counts)):
+                session.offer_devices(name, {PERCENTAGE: 100 * counts[name]} if name in counts else {})
+            self._offered_on, self._nodes_version = set(counts), session.nodes.version
+
+    @hookimpl
+    def read_devices(self, task: Task) -> DeviceNeeds | None:
+        wishes = formats.wishes_of(task) if self._args.vgpu else None
+        return DeviceNeeds(wishes, held=formats.recorded_shares(task.annotations)) if wishes else None
+
+    @hookimpl
+    def filter_task(self, task: Task) -> Reason | None:
+        for resource, name in self._unserved.items():
+            if resource in task.request:
+                message = f"it asks for {resource}, and Pumice does not serve deviceshare.{name}"
+                return Reason(message, "DeviceShare", permanent=True)
+        return None
+
+    @hookimpl(specname="filter_node")
+    def filter_by_register(self, task: Task, node: Node) -> str | None:
+        """What no eviction would change."""
+        if not (wishes := _wishes(task)):
+            return None
+        if wishes.mode == "mig" or any(gpu.mode == "mig" for gpu in _gpus(node)):
+            return "vGPU mode mig, which Pumice does not serve"
+        is_possible = wishes.mode in ("", "hami-core") and self._choose(wishes, node, {}) is not None
+        return None if is_possible else "no GPUs that suit its vGPUs"
+
+    @hookimpl(specname="filter_node")
+    def filter_by_load(self, task: Task, node: Node) -> str | None:
+        wishes = _wishes(task)
+        return _NO_ROOM if wishes and self._choose(wishes, node, _loads(node.tasks, wishes)) is None else None
+
+    @hookimpl
+    def score_node(self, task: Task, node: Node) -> float | None:
+        """`binpack` likes the GPUs that it would use to be full, and `spread` likes them to be unused."""
+        args = self._args
+        if not (args.weight and args.policy and (wishes := _wishes(task))):
+            return None
+        loads, memory = _loads(node.tasks, wishes), {gpu.uuid: gpu.memory for gpu in _gpus(node)}
+        used = [device.name for device in self._choose(wishes, node, loads) or ()]
+        if args.policy == "spread":
+            return args.weight * 100 * sum(loads[name].shares == 1 for name in used)
+        return args.weight * 100 * sum(loads[name].memory / max(memory[name], 1) for name in used)
+
+    @hookimpl
+    def assign_devices(self, task: Task, node: Node, preferred: Sequence[Device]) -> list[Device] | Reason | None:
+        if not (wishes := _wishes(task)):
+            return None
+        # Where it need not wait for a leaving pod, if it has claimed nothing yet.
+        avoided = {each.name for other in node.tasks if not other.state.stays for each in formats.shares_held(other)}
+        first = {(device.request, device.name) for device in preferred}
+        devices = self._choose(wishes, node, _loads(node.tasks, wishes), first, avoided)
+        devices = devices or self._choose(wishes, node, _loads(node.tasks, wishes))
+        if devices is None and task.reserved:  # It keeps the GPUs that are nearest to free, while their pods end.
+            loads = _loads(node.tasks, wishes)
+            others = _loads((other for other in node.tasks if other.reserved), wishes)
+            devices = self._choose(wishes, node, others, by=lambda gpu: loads.get(gpu.uuid, _Load()).memory)
+        return devices or Reason(_NO_ROOM, "DeviceShare")
+
+    @hookimpl
+    def bind_annotations(self, session: Session, task: Task, node: Node) -> dict[str, str] | None:
+        devices = formats.shares_held(task)
+        return formats.annotations_for(devices, node.name, session.now) if devices else None
+
+    def _choose(
+        self,
+        wishes: Wishes,
+        node: Node,
+        loads: dict[str, _Load],
+        first: Collection[tuple[str, str]] = (),
+        avoided: Collection[str] = (),
+        by: Callable[[Gpu], int] | None = None,
+    ) -> list[Device] | None:
+        """GPUs for one container after another, which are added to `loads`. `by` orders them in place of the policy."""
+        gpus, devices = [gpu for gpu in _gpus(node) if wishes.accepts(gpu)], []
+
+        def by_policy(gpu: Gpu) -> int:
+            load = loads.setdefault(gpu.uuid, _Load())
+            return load.shares if self._args.policy == "spread" else -load.memory
+
+        for number, share in enumerate(wishes.shares):
+            options = [
+                formats.share_of(gpu.uuid, number, share.memory_on(gpu), share.cores)
+                for gpu in sorted(gpus, key=by or by_policy)
+                if loads.setdefault(gpu.uuid, _Load()).has_room(gpu, share.memory_on(gpu), share.cores)
+            ]
+            if len(options) < share.number:
+                return None
+            options.sort(key=lambda device: ((device.request, device.name) not in first, device.name in avoided))
+            for device in options[: share.number]:
+                loads[device.name].add(device)
+                devices.append(device)
+        return devices
+
+
+def _wishes(task: Task) -> Wishes | None:
+    return next((each for each in task.device_needs if isinstance(each, Wishes)), None)
+
+
+def _gpus(node: Node) -> tuple[Gpu, ...]:
+    return registered(node.annotations.get(REGISTER, ""))
+
+
+def _loads(tasks: Iterable[Task], wishes: Wishes) -> dict[str, _Load]:
+    """By UUID, what these tasks will still hold once the leaving ones have gone."""
+    loads: dict[str, _Load] = {}
+    for task in tasks:
+        for device in formats.shares_held(task) if task.state.stays else ():
+            load = loads.setdefault(device.name, _Load())
+            load.add(device)
+            load.has_mate |= bool(task.job and task.job.key == wishes.apart_from)
+    return loads

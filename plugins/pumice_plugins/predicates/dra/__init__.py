@@ -1,0 +1,241 @@
+"""Dynamic resource allocation: devices for the pods that have ResourceClaims.
+
+Devices count twice. In sums, each DeviceClass is a resource that nodes offer and pods request, so that quota, shares,
+reservations and the search for victims treat it like any other. The sums never refuse what could fit. The filter then
+says exactly whether a node's devices meet a pod's claims.
+
+Reading      `objects`, `inventory` and `cel` read what there is, and `needs` what a pod asks for.
+Deciding     `holdings` knows what is taken, `allocator` searches one node, `fitting` judges all, `assigning` chooses.
+Writing      `writer` and `allocations`. Nothing is written until a whole gang has its nodes.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from pumice.api import (
+    Device,
+    DeviceNeeds,
+    InputError,
+    Kind,
+    Node,
+    Nodes,
+    Object,
+    Reason,
+    RuledOut,
+    Session,
+    Task,
+    kinds,
+)
+from pumice_plugins.predicates.dra.allocations import devices_in
+from pumice_plugins.predicates.dra.assigning import Assigner
+from pumice_plugins.predicates.dra.fitting import Fitting, out_of_reach
+from pumice_plugins.predicates.dra.holdings import Allocated, Holdings
+from pumice_plugins.predicates.dra.inventory import ANY_NODE, Inventory
+from pumice_plugins.predicates.dra.needs import Need, Needs, classes_of, least_devices, resource_of, with_charges
+from pumice_plugins.predicates.dra.objects import MOST_CONSUMERS, Allocation, Claim, ClaimSpec, claims_of
+from pumice_plugins.predicates.dra.writer import ClaimWriter
+
+KINDS = (kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM)
+NEEDS = tuple((kinds.RESOURCE_CLAIM, verb) for verb in ("patch", "patch status", "patch binding"))
+
+_IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
+_SHARES_OFFERED = 1024
+"""What a device with `allowMultipleAllocations` counts as in a node's sums."""
+_CLASSES = "device classes"
+
+
+class Dra:
+    """The part of `predicates` that serves resource claims. It is made when the first DRA object or claim is seen."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._claims: dict[str, Claim] = {}
+        self._inventory = inventory = Inventory()
+        self._holdings = holdings = Holdings(inventory)
+        self._fitting = fitting = Fitting(inventory, holdings)
+        self._assigner = Assigner(holdings, fitting)
+        self._writer = ClaimWriter(session, self._claims, inventory, holdings, fitting, self._set_allocation)
+        self._outdated: set[str] = set()
+        """The places whose offers have to be made again."""
+        self._offered_on: set[str] = set()
+        self._nodes_version = -1
+        self._extended: dict[str, str] = {}
+        """The class behind each extended resource."""
+        for task in session.tasks.values():
+            if task.devices and task.node:
+                self.count(task, 1)
+
+    def changed(self, kind: Kind, obj: Object, *, gone: bool) -> None:
+        session, meta = self._session, obj["metadata"]
+        try:
+            if kind is kinds.RESOURCE_CLAIM:
+                self._read_claim(f"{meta['namespace']}/{meta['name']}", None if gone else obj)
+            elif kind is kinds.DEVICE_CLASS:
+                self._inventory_changed(_CLASSES, {ANY_NODE})
+                self._inventory.set_class(meta["name"], None if gone else obj)
+            else:
+                self._inventory_changed(*self._inventory.remove_slice(meta["name"]))
+                if not gone:
+                    self._inventory_changed(*self._inventory.add_slice(meta["name"], obj))
+        except InputError as error:
+            session.warn(obj, "Invalid", str(error))
+
+    def count(self, task: Task, sign: int) -> None:
+        for key in self._holdings.count(task, sign):
+            if sign < 0 and key in self._holdings.allocated:
+                self._writer.suspect(key)
+
+    def begin_cycle(self) -> None:
+        self._make_offers()
+        self._assigner.begin_cycle()
+        self._writer.begin_cycle()
+
+    def read(self, task: Task) -> DeviceNeeds:
+        """What the pod asks for. Its request has the devices of its own claims; shared ones are charged as assigned."""
+        needs, problems, topics, least = [], [], [_CLASSES], Counter[str]()
+        held: list[tuple[Need, Sequence[Device]]] = []
+        for key, template in claims_of(task.pod):
+            claim, allocated = self._claims.get(key), self._holdings.allocated.get(key)
+            spec, is_own = claim.spec if claim else ClaimSpec(), bool(template)
+            needs.append(Need(spec, is_own, key if allocated or not is_own else "", bool(allocated)))
+            problems.append(self._problem(task, key, template))
+            topics.append(f"claim {key}")
+            if allocated:
+                held.append((needs[-1], allocated.devices))
+                topics += [device.name.rpartition("/")[0] for device in allocated.devices]
+            if is_own:
+                least += least_devices(spec) & self._offered(spec, allocated) if allocated else least_devices(spec)
+        request = {resource_of(name): count for name, count in least.items()}
+        details = Needs(tuple(needs), next(filter(None, problems), ""))
+        return DeviceNeeds(details, request, tuple(with_charges(held, request)), tuple(topics))
+
+    def refusal(self, task: Task) -> Reason | None:
+        """What keeps the pod from every node."""
+        if task.resource_claims and (needs := Needs.of(task)) and needs.problem:
+            return Reason(needs.problem, "ResourceClaims", permanent=True)
+        for resource, class_name in self._extended.items():
+            if not self._session.total.get(resource) and task.request.get(resource):
+                message = f"Pumice does not serve {resource} from the DeviceClass {class_name}; use a resource claim"
+                return Reason(message, "ResourceClaims", permanent=True)
+        return None
+
+    def ruled_out(self, task: Task, nodes: Nodes) -> Iterator[RuledOut]:
+        if not (needs := Needs.of(task)):
+            return
+        holdings, unmet, beside = self._holdings, [], list[Device]()
+        for need in needs.claims:
+            if not (holding := holdings.of.get(need.key)):
+                unmet.append(need)
+                continue
+            yield from self._out_of_reach(need.key, nodes)
+            if len(holdings.staying.get(need.key, ())) >= MOST_CONSUMERS:
+                yield RuledOut(nodes.usable, f"ResourceClaim {need.key} is in use by {MOST_CONSUMERS} pods")
+            if not holding.is_firm:
+                beside += holding.devices
+        if beside and not self._fitting.has_room(holdings.planned, beside):
+            yield RuledOut(nodes.usable, "the devices of its resource claims are promised to another pod")
+        if unmet:
+            specs, local = tuple(need.spec for need in unmet), all(need.is_own for need in unmet)
+            yield from self._fitting.ruled_out(specs, tuple(beside), nodes, local=local)
+
+    def assign(self, task: Task, node: Node, preferred: Sequence[Device]) -> list[Device] | Reason | None:
+        needs = Needs.of(task)
+        return self._assigner.assign(task, needs, node, self._session.nodes, preferred) if needs else None
+
+    def prepare(self, task: Task, node: Node) -> Reason | None:
+        """Have the pod's claims allocated and reserved for it; None once they all are."""
+        keys = list(claims_of(task.pod))
+        if problem := next(filter(None, (self._problem(task, key, template) for key, template in keys)), ""):
+            return Reason(problem, "ResourceClaims", permanent=True)
+        reasons = [self._writer.prepare(self._claims[key], task, node) for key, _ in keys]
+        return min(filter(None, reasons), key=lambda reason: not reason.permanent, default=None)
+
+    def _problem(self, task: Task, key: str, template: str) -> str:
+        if not key:
+            return f"no ResourceClaim has been made yet from the template {template}; check that it exists"
+        if (claim := self._claims.get(key)) is None:
+            problem = "does not exist"
+        elif template and not claim.is_owned_by(task.uid):
+            problem = "was not made for this pod"
+        elif claim.obj["metadata"].get("deletionTimestamp"):
+            problem = "is being deleted"
+        elif claim.status.allocation:
+            problem = ""
+        else:
+            problems = (self._inventory.problem(ask) for _, ask in claim.spec.asks())
+            problem = claim.problem or next(filter(None, problems), "")
+        # The pods of one template get the same words, so that they can share one turn.
+        subject = f"its ResourceClaim from the template {template}" if template else f"ResourceClaim {key}"
+        return problem and f"{subject} {problem}"
+
+    def _offered(self, spec: ClaimSpec, allocated: Allocated) -> Counter[str]:
+        """How many of an allocation's devices are still among what their node offers of each class."""
+        classes = classes_of(spec)
+        named = ((device.name, classes.get(device.request, "")) for device in allocated.devices)
+        return Counter(class_name for name, class_name in named if self._inventory.may_be_in(name, class_name))
+
+    def _out_of_reach(self, key: str, nodes: Nodes) -> Iterator[RuledOut]:
+        """The nodes that cannot reach the devices which a claim has, or which another of its pods is about to get."""
+        if allocated := self._holdings.allocated.get(key):
+            if allocated.reach is not None:
+                yield RuledOut(
+                    out_of_reach(allocated.reach, nodes), "out of reach of its allocated claim", lasting=True
+                )
+            return
+        node = next(iter(self._holdings.staying[key])).node
+        offers = filter(None, (self._inventory.by_name.get(device.name) for device in self._holdings.of[key].devices))
+        for reach in dict.fromkeys(node.name if node and each.spec.binds_to_node else each.reach for each in offers):
+            if reach is not None:
+                yield RuledOut(out_of_reach(reach, nodes), f"ResourceClaim {key} is being allocated elsewhere")
+
+    def _read_claim(self, key: str, obj: Object | None) -> None:
+        old = self._claims.pop(key, None)
+        if obj:
+            self._claims[key] = Claim(obj)
+        if not (old and obj and old.obj["metadata"]["resourceVersion"] == obj["metadata"]["resourceVersion"]):
+            self._writer.note_change(key)
+            claim = self._claims.get(key)
+            allocation = claim.status.allocation if claim else None
+            self._set_allocation(key, allocation, is_lasting=not (claim and claim.ends_with_its_pods))
+
+    def _set_allocation(self, key: str, allocation: Allocation | None, *, is_lasting: bool = False) -> None:
+        allocated = None
+        if allocation:
+            reach = allocation.node_selector.reach if allocation.node_selector else None
+            allocated = Allocated(devices_in(key, allocation), reach, is_lasting)
+        was_firm = key in self._holdings.of and self._holdings.of[key].is_firm
+        self._holdings.set_allocated(key, allocated)
+        self._session.reread_devices(f"claim {key}")
+        if was_firm and not (key in self._holdings.of and self._holdings.of[key].is_firm):
+            self._session.wake()
+
+    def _inventory_changed(self, topic: str, places: set[str]) -> None:
+        self._outdated |= places
+        self._fitting.forget()
+        self._session.reread_devices(topic)
+        self._session.wake()
+
+    def _make_offers(self) -> None:
+        """Tell the model how many devices of each class each node reaches."""
+        nodes, inventory, outdated = self._session.nodes, self._inventory, self._outdated
+        if ANY_NODE in inventory.places and nodes.version != self._nodes_version:
+            outdated.add(ANY_NODE)
+        if ANY_NODE in outdated:
+            outdated |= {*self._offered_on, *inventory.places, *(node.name for node in nodes if node.exists)}
+            self._extended = {
+                resource: name
+                for name, each in inventory.classes.items()
+                for resource in filter(None, (each.extended_resource_name, _IMPLICIT_RESOURCE + name))
+            }
+        for name in sorted(outdated - {ANY_NODE}):
+            amounts: Counter[str] = Counter()
+            for offer in inventory.on(name, node.labels if (node := nodes.get(name)) else {}):
+                for class_name in inventory.classes:
+                    if inventory.may_be_in(offer.name, class_name):
+                        amounts[resource_of(class_name)] += (
+                            _SHARES_OFFERED if offer.spec.allow_multiple_allocations else 1
+                        )
+            is_offered = amounts and (node or name in inventory.places)
+            self._session.offer_devices(name, dict(amounts) if is_offered else {})
+            (self._offered_on.add if is_offered else self._offered_on.discard)(name)
+        self._outdated, self._nodes_version = set(), nodes.version
