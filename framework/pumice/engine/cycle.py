@@ -159,6 +159,8 @@ class Cycles:
         changed = list(parts.pending.changed)
         self._guarded("review", partial(parts.broken_gangs.review, changed))
         self._guarded("review", partial(parts.claims.review, set(self._cluster.topics), changed))
+        if self._cluster.held_places:
+            self._guarded("review", parts.returns.review)
         self._guarded("review", partial(parts.reservations.review, changed))
         self._guarded("review", partial(parts.followers.review, changed))
         parts.hopeless.run()

@@ -16,6 +16,7 @@ from pumice.eviction.capability import CapabilityConvergence
 from pumice.eviction.evictor import Evictor
 from pumice.eviction.look_ahead import LookAhead
 from pumice.eviction.loop_guards import PodLoopGuard
+from pumice.eviction.moves import Mover
 from pumice.eviction.partial_gangs import PartialGangs
 from pumice.eviction.planner import EvictionPlanner
 from pumice.eviction.pools import Pools
@@ -46,6 +47,7 @@ from pumice.session.outbox import Outbox
 from pumice.session.pending_jobs import PendingJobs
 from pumice.session.pod_claims import PodClaims
 from pumice.session.reservations import Reservations
+from pumice.session.returns import Returns
 from pumice.session.session import Session
 from pumice.session.standing import StandingReservations
 from pumice.session.starts import Starts
@@ -105,8 +107,10 @@ class Parts:
         self.claims = PodClaims(cluster, hooks, placer, nominations, starts, clock, outbox, timing.claim_timeout)
 
         self.evictor = evictor = Evictor(cluster, store, hooks, clock, outbox, loop_guard)
-        self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, turns, evictor)
         self.pools = pools = Pools(cluster, starts, evictor)
+        mover = Mover(store, placer, evictor, pools, turns, timing.claim_timeout)
+        self.statements = statements = Statements(cluster, hooks, placer, starts, self.claims, turns, evictor, mover)
+        self.returns = Returns(cluster, hooks, statements, turns, clock, outbox)
         self.partial_gangs = PartialGangs(hooks, evictor, clock, timing.rollback_after)
         evictions = EvictionPlanner(cluster, hooks, placer, evictor, pools, evicting_actions(conf))
         self.resume = Resume(cluster, store, placer, nominations, evictor, evictions, statements)

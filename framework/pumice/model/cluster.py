@@ -14,6 +14,7 @@ from pumice.model.declarations import Declarations, job_address
 from pumice.model.device_users import Assigner, DeviceUsers
 from pumice.model.devices import Device
 from pumice.model.failures import Failures
+from pumice.model.held_places import HeldPlace
 from pumice.model.job import Job, JobSpec, LostPod
 from pumice.model.ledger import Ledger
 from pumice.model.node import Node, NodeSpec, NodeTable
@@ -79,6 +80,8 @@ class Cluster:
         self.failures = Failures()
         self.evictions: dict[str, Eviction] = {}
         """The evictions that are under way, by pod UID; see `pod_evictions.py`."""
+        self.held_places: dict[HeldPlace, None] = {}
+        """The places that are held for moved pods, as an ordered set."""
         self.fresh: dict[Task, str] = {}
         """The tasks that got a node in the running cycle, each with that node's name. Their binds are sent when the
         cycle ends, and until then another task can take their place at no cost."""
@@ -228,6 +231,18 @@ class Cluster:
         del self.tasks[task.uid]
         if task.job and not task.reserved:
             del task.job.tasks[task.uid]
+
+    def hold_place(self, place: HeldPlace) -> None:
+        self.held_places[place] = None
+        self.add_task(place.stand_in)
+        for queue in place.queues:
+            add(queue.held, place.stand_in.request)
+
+    def release_place(self, place: HeldPlace) -> None:
+        del self.held_places[place]
+        self.remove_task(place.stand_in)
+        for queue in place.queues:
+            add(queue.held, place.stand_in.request, -1)
 
     def add_nominee(self, task: Task) -> None:
         """Count a reserved task on the node that another scheduler has nominated for its pod."""

@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol, Self
 
+import numpy as np
+
 from pumice.errors import PluginError
 from pumice.hooks.dispatch import Hooks
 from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
 from pumice.model.job import Claim, Job
-from pumice.model.node import Node
+from pumice.model.node import BoolArray, Node
 from pumice.model.reasons import Reason
+from pumice.model.resources import EMPTY, Resources
 from pumice.model.task import BINDING, CLAIMED, PENDING, RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
@@ -83,6 +86,18 @@ class EvictionRules(Protocol):
     ) -> Reason | None: ...
 
     def evict(self, victims: list[Victim], cause: Cause, winner: Winner | None = None) -> None: ...
+
+
+class MoveRules(Protocol):
+    """What statements need of `eviction.moves.Mover`, which lies in a higher layer."""
+
+    def move(self, transaction: Transaction, task: Task, to: BoolArray) -> dict[Task, Node] | Reason: ...
+
+    def move_for(
+        self, transaction: Transaction, job: Job, tasks: Iterable[Task], budget: Resources
+    ) -> LostBid | None: ...
+
+    def lost_work(self, victims: Iterable[Victim]) -> Resources: ...
 
 
 class Statement:
@@ -163,6 +178,35 @@ class Statement:
         tasks = _tasks(tasks, "statement.evict_until")
         return self._statements.search(self, goal, tasks, claimant)
 
+    def move_for(self, job: Job, tasks: Iterable[Task], budget: Resources = EMPTY) -> Reason | None:
+        """Place a waiting job by [moving](policies.md#moving-work) the `tasks` that lose least; or say why not.
+
+        It places what `place_job(job)` would, and must be the statement's first change. `budget` is the most
+        `lost_work` in each resource that it names. `tasks` is read only if enough room is idle, so pass a generator.
+        """
+        expect(job, Job, "statement.move_for takes a Job")
+        expect(tasks, Iterable, "statement.move_for takes a list of Tasks")
+        expect(budget, Mapping, "statement.move_for takes amounts times seconds as its budget, such as {GPU: 3600}")
+        if self.mark():
+            raise PluginError("statement.move_for must be the statement's first change")
+        checked = (task for each in tasks for task in _tasks([each], "statement.move_for"))
+        return self._statements.move_for(self, job, checked, budget)
+
+    def move(self, task: Task, to: BoolArray) -> Mapping[Task, Node] | Reason:
+        """[Move](policies.md#moving-work) a running pod to another of the nodes `to`, an array over all rows.
+
+        A pod that its gang cannot spare takes the gang with it. Returns the new node of each pod, or why none moves.
+        """
+        expect(task, Task, "statement.move takes a Task")
+        if task.job is None or task.state not in (BINDING, RUNNING):
+            raise PluginError(f"{task.key} is not a running pod of Pumice's")
+        return self._statements.move(self, task, to)
+
+    @property
+    def lost_work(self) -> Resources:
+        """What its victims lose: for each resource, the amount times the seconds of work and of a restart."""
+        return self._statements.mover.lost_work(self.transaction.victims)
+
     def on_rollback(self, undo: Callable[[], object]) -> None:
         """Have a function called if the statement is rolled back past this point."""
         if not callable(undo):
@@ -230,8 +274,10 @@ class Statements:
         claims: PodClaims,
         turns: Turns,
         evictor: EvictionRules,
+        mover: MoveRules,
     ) -> None:
         self.placer = placer
+        self.mover = mover
         self._evictor = evictor
         self._turns = turns
         self._cluster = cluster
@@ -265,6 +311,19 @@ class Statements:
         if lost and claimant:
             self._turns.note_no_eviction(claimant, lost.reason, lost.topics)
         return lost.reason if lost else None
+
+    def move_for(self, statement: Statement, job: Job, tasks: Iterable[Task], budget: Resources) -> Reason | None:
+        self.use(statement)
+        lost = self.mover.move_for(statement.transaction, job, tasks, budget)
+        if lost:
+            self._turns.note_no_eviction(job, lost.reason, lost.topics)
+        return lost.reason if lost else None
+
+    def move(self, statement: Statement, task: Task, to: BoolArray) -> dict[Task, Node] | Reason:
+        if not (isinstance(to, np.ndarray) and to.dtype == np.bool_ and to.shape == (len(self._cluster.nodes),)):
+            raise PluginError(f"statement.move takes a boolean for each of session.nodes, not {to!r:.80}")
+        self.use(statement)
+        return self.mover.move(statement.transaction, task, to)
 
     def call_undo(self, undo: Callable[[], object]) -> None:
         """Call an action's own undo function. If it fails, the rest must be undone all the same."""

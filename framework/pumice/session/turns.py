@@ -149,6 +149,10 @@ class Turns:
         elif (leading := next(iter(self._followers.applied), None)) and self._hopeless.is_about_room(reason):
             message = f"{reason.message}; room is held for the pods that {leading.key} is about to make"
             reason = replace(reason, message=message, jobs=(*reason.jobs, leading.key))
+        elif self._cluster.held_places and self._hopeless.is_about_room(reason):
+            moving = next(iter(self._cluster.held_places)).job
+            message = f"{reason.message}; room is held for {moving}, which is being moved"
+            reason = replace(reason, message=message, jobs=(*reason.jobs, moving))
         job.verdict.set_reason(reason)
         alike = self._pending.class_of(job)
         if alike and self._leave_to_barriers(alike, job, reason, ahead):
