@@ -17,6 +17,7 @@ from pumice.hooks.workload_answers import Attempt, Candidate, Cursor, Demand, Pr
 from pumice.model.job import Job
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import Reason
+from pumice.model.resources import Resources
 from pumice.model.workload import PodSet, Workload
 
 _MOST_FLAVOR_CHOICES = 64
@@ -40,22 +41,26 @@ def propose(
     evicting: bool = True,
 ) -> Proposal:
     """The proposal for all of a Workload's pods; failing that, for as many as partial admission finds room for."""
-
-    def attempt(pod_sets: tuple[PodSet, ...]) -> Proposal:
-        return _FlavorSearch(context, job, workload, queue, pod_sets, evicting).run(cursor)
-
-    full = attempt(workload.pod_sets)
+    full = _FlavorSearch(context, queue, evicting).run(job, workload, workload.pod_sets, cursor)
+    if full.reason is None:
+        return full
     if evicting and not is_viable(full) and job in context.reservations.of:
         full = in_place_of_overruns(context, job, full.reason) or full
     slack = 0 if is_viable(full) else sum([pod_set.count - pod_set.min_count for pod_set in workload.pod_sets])
     if not slack or not context.args.gate("PartialAdmission"):
         return full
+    return _with_fewer_pods(context, full, slack, cursor, evicting)
+
+
+def _with_fewer_pods(context: AdmissionContext, full: Proposal, slack: int, cursor: Cursor, evicting: bool) -> Proposal:
+    """The viable proposal that leaves out fewest pods, `slack` at most; else the `full` one that has failed."""
+    job, workload = full.job, full.workload
     tried: dict[int, Proposal] = {}
 
     def works_without(pods: int) -> bool:
         counts = [each.count - (each.count - each.min_count) * pods // slack for each in workload.pod_sets]
         smaller = [structs.replace(each, count=count) for each, count in zip(workload.pod_sets, counts, strict=True)]
-        tried[pods] = attempt(tuple(smaller))
+        tried[pods] = _FlavorSearch(context, full.queue, evicting).run(job, workload, tuple(smaller), cursor)
         return is_viable(tried[pods])
 
     fewest = bisect_left(range(slack + 1), True, lo=1, key=works_without)
@@ -71,23 +76,16 @@ class _FlavorSearch:
     resources at once. So it is asked again without those flavors.
     """
 
-    def __init__(
-        self,
-        context: AdmissionContext,
-        job: Job,
-        workload: Workload,
-        queue: QuotaQueue,
-        pod_sets: tuple[PodSet, ...],
-        evicting: bool,
-    ) -> None:
+    def __init__(self, context: AdmissionContext, queue: QuotaQueue, evicting: bool) -> None:
         self._context = context
-        self._attempt = Attempt(job, workload, queue, pod_sets, (), self._what_if)
+        self._queue = queue
         self._evicting = evicting
         self._checks_nodes = queue.checks_nodes or bool(context.ledger.let_go)
         self._searches: list[tuple[Demand, Preemption]] = []
 
-    def run(self, cursor: Cursor) -> Proposal:
-        first = self._assign(replace(self._attempt, cursor=cursor) if cursor else self._attempt)
+    def run(self, job: Job, workload: Workload, pod_sets: tuple[PodSet, ...], cursor: Cursor) -> Proposal:
+        attempt = Attempt(job, workload, self._queue, pod_sets, cursor, self._what_if)
+        first = self._assign(attempt)
         fitted_quota = not first.contested
         self._complete(first)
         if first.reason is None or not first.allotments or cursor or len(first.queue.flavors) < 2:
@@ -96,7 +94,7 @@ class _FlavorSearch:
             is_worth_it = fitted_quota and first.queue.policy.next_flavor_if_preempting
         else:
             is_worth_it = self._checks_nodes or (not first.cursor and self._only_seemed_to_have_victims(first))
-        return self._best_other(first) if is_worth_it else first
+        return self._best_other(attempt, first) if is_worth_it else first
 
     def _only_seemed_to_have_victims(self, refused: Proposal) -> bool:
         """Whether its one flavor was chosen because each resource alone has victims.
@@ -107,10 +105,10 @@ class _FlavorSearch:
         has_one_flavor = len(refused.allotments) == 1 and len(set(refused.allotments[0].flavors.values())) == 1
         return has_one_flavor and len(refused.contested) > 0 and with_victims.issuperset(refused.contested)
 
-    def _best_other(self, first: Proposal) -> Proposal:
+    def _best_other(self, attempt: Attempt, first: Proposal) -> Proposal:
         """The first proposal that needs no victims, as far as `flavorFungibility` looks; else the first viable one."""
         policy, best = first.queue.policy, first
-        for other in self._others(first):
+        for other in self._others(attempt, first):
             is_after_preemption = best.victims and policy.prefers_preemption and other.height > best.height
             if best.victims and (other.contested or is_after_preemption):
                 continue
@@ -121,9 +119,9 @@ class _FlavorSearch:
                     break
         return best
 
-    def _others(self, first: Proposal) -> Iterator[Proposal]:
+    def _others(self, attempt: Attempt, first: Proposal) -> Iterator[Proposal]:
         """The policy's next choices: without one of the first's flavors for one pod set, and so on, breadth first."""
-        none = self._attempt.excluded
+        none = attempt.excluded
         parents, asked, seen = deque([(none, first)]), {none}, {first.allotments}
         while parents:
             before, parent = parents.popleft()
@@ -133,7 +131,7 @@ class _FlavorSearch:
                 if len(asked) > _MOST_FLAVOR_CHOICES:
                     return
                 asked.add(excluded)
-                other = self._assign(replace(self._attempt, excluded=excluded))
+                other = self._assign(replace(attempt, excluded=excluded))
                 if other.allotments and other.allotments not in seen:
                     seen.add(other.allotments)
                     parents.append((excluded, other))
@@ -153,6 +151,12 @@ class _FlavorSearch:
         self._searches.append((demand, found))
         return found.victims, found.measured
 
+    def _search_for(self, usage: Resources) -> Preemption | None:
+        for demand, found in self._searches:
+            if demand.usage == usage:
+                return found
+        return None
+
     def _complete(self, proposal: Proposal) -> None:
         """Give a proposal the victims that it needs, or the reason why it cannot be served."""
         context, checks_nodes = self._context, self._checks_nodes
@@ -161,8 +165,7 @@ class _FlavorSearch:
             return
         if proposal.allotments and (proposal.contested or checks_nodes) and (self._evicting or not proposal.contested):
             # A request for one pair has already been searched for, to rank its flavor.
-            same = next((found for demand, found in self._searches if demand.usage == proposal.usage), None)
-            if same and not checks_nodes:
+            if not checks_nodes and (same := self._search_for(proposal.usage)):
                 _set_victims(proposal, same.victims, same.veto)
             else:
                 find_victims(context, proposal, evicting=self._evicting)

@@ -62,7 +62,7 @@ class QuotaClaims:
         """Turn a claim into a reservation. Its victims may have freed a better flavor, or room for more of its pods."""
         job, workload, claim = claimant
         context, queue, allotments = self._context, claim.queue, claim.allotments
-        if not workload.victims:
+        if not workload.victims and _could_be_bettered(workload, claim):
             with Transaction(context.cluster) as transaction:
                 transaction.free_quota(queue, claim.usage)
                 fresh = propose(context, job, workload, queue, evicting=False)
@@ -85,3 +85,9 @@ class QuotaClaims:
         with Transaction(self._context.cluster) as transaction:
             transaction.free_quota(claim.queue, claim.usage)
             return self._context.fits(claim.queue, claim.usage)
+
+
+def _could_be_bettered(workload: Workload, claim: Reservation) -> bool:
+    """Whether there are other flavors to choose from, or the claim is for other counts of pods than are asked."""
+    has_choice = any(len(group.flavors) > 1 for group in claim.queue.policy.groups)
+    return has_choice or [each.count for each in claim.allotments] != [each.count for each in workload.pod_sets]

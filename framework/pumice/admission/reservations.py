@@ -121,7 +121,8 @@ class WorkloadReservations:
 
     def note_admission(self, queue: QuotaQueue, job: Job) -> None:
         """A Workload has got its quota. Its nodes stay reserved for its pods, which do not exist yet."""
-        self.note_turn(queue, job)
+        if self._queues:
+            self.note_turn(queue, job)
         if (own := self.of.get(job)) and own.plan.placements:
             self._reservations.hold_until_placed(job, own.plan.placements, own.since)
 
@@ -130,8 +131,9 @@ class WorkloadReservations:
 
         Its turn can take several tries, on other flavors and with shorter Workloads. Any of them counts.
         """
-        self.note_turn(queue, alike.head.job)
-        if any(job.key in reason.jobs for job in self.of):
+        if self._queues:
+            self.note_turn(queue, alike.head.job)
+        if self.of and any(job.key in reason.jobs for job in self.of):
             alike.set_kept_out(True)
             self._kept_out[alike] = queue
         elif is_first_try:

@@ -107,9 +107,10 @@ class Rounds:
 
         One write makes it pending again, and later Workloads should not take the free quota before it can compete.
         """
-        return any(
+        leaving = self._context.ledger.leaving_at_once
+        return bool(leaving) and any(
             workload.eviction and not workload.eviction.stalled and job.queue.path[-1] is self._root
-            for job, workload in self._context.ledger.leaving_at_once.items()
+            for job, workload in leaving.items()
         )
 
     def _blocked(self) -> bool:
@@ -150,7 +151,9 @@ class Rounds:
             for member in alike.members if self._cursors else ():
                 self._cursors.pop(member.job, None)
         heads = dict(self._heads())
-        if (heads or ready) and self._blocked():
+        if not (heads or ready):
+            return False
+        if self._blocked():
             for queue, alike in heads.items():
                 context.refuse(alike, _UNREADY)
                 self._tell_the_rest(queue, _UNREADY)
@@ -231,14 +234,14 @@ class Rounds:
     def _confirm(self, proposal: Proposal) -> bool:
         """Whether a proposal survives those served before it. Its victims are chosen again, so that none is spare."""
         context, queue = self._context, proposal.queue
-        shared = any(victim.workload.eviction for victim in proposal.victims)
+        shared = proposal.victims and any(victim.workload.eviction for victim in proposal.victims)
         if not (shared or self._ask_quota(proposal)) or context.passing.objection(proposal):
             return False
-        if any(victim.reason == ESTIMATE_OVERRUN for victim in proposal.victims):
-            return not self._changed
         if not proposal.victims:
             nodes = NodeFitCheck.needed_for(context, proposal) if self._changed else None
             return nodes is None or nodes.objection(()) is None
+        if any(victim.reason == ESTIMATE_OVERRUN for victim in proposal.victims):
+            return not self._changed
         short = tuple(key for key, amount in proposal.usage.items() if not context.fits(queue, {key: amount}))
         proposal.contested, proposal.victims, proposal.cursor = short, (), ()
         find_victims(context, proposal)

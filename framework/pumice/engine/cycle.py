@@ -155,8 +155,8 @@ class Cycles:
         """Look at what earlier cycles have left unfinished."""
         parts = self.parts
         self._guarded("review", parts.topologies.review)
-        self._guarded("review", partial(parts.partial_gangs.review, list(parts.pending.changed)))
-        changed = list(parts.pending.changed)
+        self._guarded("review", partial(parts.partial_gangs.review, self._to_review()))
+        changed = self._to_review()
         self._guarded("review", partial(parts.broken_gangs.review, changed))
         self._guarded("review", partial(parts.claims.review, set(self._cluster.topics), changed))
         if self._cluster.held_places:
@@ -164,6 +164,11 @@ class Cycles:
         self._guarded("review", partial(parts.reservations.review, changed))
         self._guarded("review", partial(parts.followers.review, changed))
         parts.hopeless.run()
+
+    def _to_review(self) -> list[Job]:
+        """The jobs that have changed. A Workload that never had pods or a reservation concerns admission alone."""
+        known = self.parts.reservations.known_gangs
+        return [job for job in self.parts.pending.changed if job.has_had_tasks or not job.workload or job in known]
 
     def _run_actions(self, seconds: dict[str, float]) -> bool:
         """Run the actions in order, adding up their time. Returns False if the cycle has to end early."""

@@ -172,9 +172,23 @@ class Evictor:
         self._workload_guard.record([victim], claimant, (), now)
         self.cluster.touch(job)
         for_whom, for_queue = (claimant.key, claimant.queue.name) if claimant else (None, "")
-        record = Evicted(job.key, queue.name, (), cause.action, for_whom, cause.plugin, cause.message, workload=True)
-        record = replace(record, cause=reason, claimant_queue=for_queue, jobs=cause.jobs)
-        self._outbox.records.append(replace(record, choice=cause.choice, lost=lost))
+        self._outbox.records.append(
+            Evicted(
+                job.key,
+                queue.name,
+                (),
+                cause.action,
+                for_whom,
+                cause.plugin,
+                cause.message,
+                workload=True,
+                cause=reason,
+                claimant_queue=for_queue,
+                jobs=cause.jobs,
+                choice=cause.choice,
+                lost=lost,
+            )
+        )
         self.tell_of_workload(job)
 
     def tell_of_workload(self, job: Job) -> None:

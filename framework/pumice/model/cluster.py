@@ -133,13 +133,15 @@ class Cluster:
 
     def touch(self, job: Job) -> None:
         """Tell the feeds of a lasting change of a job or its tasks."""
-        self._review_promise(job)
+        if not job.workload:
+            self._review_promise(job)
         for feed in self._job_feeds:
             feed[job] = None
 
     def announce(self, job: Job) -> None:
         """Tell the feeds that want to know that only the job's reason for waiting changed."""
-        self._review_promise(job)
+        if not job.workload:
+            self._review_promise(job)
         for feed in self._reason_feeds:
             feed[job] = None
 
@@ -213,6 +215,7 @@ class Cluster:
         self.tasks[task.uid] = task
         if task.job and not task.reserved:
             task.job.tasks[task.uid] = task
+            task.job.has_had_tasks = True
         resources = self.devices.resources
         if task.resource_claims or task.device_needs or (resources and not resources.isdisjoint(task.request)):
             self._add_device_user(task)

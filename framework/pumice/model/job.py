@@ -150,6 +150,8 @@ class Job:
 
         self.admitted: bool = False
         """Its pods may be placed: the PodGroup is past `Pending`, or the Workload has quota and passed its checks."""
+        self.has_had_tasks: bool = False
+        """For the framework: it has pods that Pumice places, or had some before."""
         self.was_whole: bool = False
         """Its minimum has been on nodes at some time."""
         self.started_whole: bool = False

@@ -145,17 +145,18 @@ class PendingWorkloads:
 
     def remove(self, job: "Job", workload: "Workload") -> None:
         alike = self.classes[key := equivalence_key(job, workload)]
-        index = bisect_left(alike.members, position_of(job, workload), key=_position)
-        if index == 0:
-            self._remove_row(alike)
-        del alike.members[index]
         job.verdict = Verdict()
-        if not alike.members:
+        if alike.members[0].job is not job:
+            del alike.members[bisect_left(alike.members, position_of(job, workload), key=_position)]
+            return
+        self._remove_row(alike)
+        del alike.members[0]
+        if alike.members:
+            self._insert_row(alike)
+        else:
             del self.classes[key]
             self._new.pop(alike, None)
             self._sizes = self._sizes if self.classes else None
-        elif index == 0:
-            self._insert_row(alike)
 
     def forget_durations(self) -> None:
         for alike in self.classes.values():

@@ -6,6 +6,7 @@ none ends, it returns after a pause and goes around those pods; where there is n
 """
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -43,6 +44,11 @@ class Lapses:
         self._cluster = cluster
         self._waits: dict[Job, _Wait] = {}
         self._lapsed: dict[Job, _Wait] = {}
+
+    @property
+    def gangs(self) -> Container[Job]:
+        """Those that it has yet to `forget`."""
+        return self._waits
 
     def note_plan(self, job: Job, plan: Plan, now: float) -> None:
         """Start, restart or go on counting the time until the gang's reservation lapses."""

@@ -7,7 +7,7 @@ it: on nodes as copies of the gang's pods (`task.reserved`), so that every filte
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 
 from pumice.hooks.dispatch import Hooks
@@ -69,6 +69,11 @@ class Reservations:
     @property
     def is_current(self) -> bool:
         return not self._is_stale and self._holders.is_current
+
+    @property
+    def known_gangs(self) -> Container[Job]:
+        """Those that have had a reservation and have not started since."""
+        return self._planner.lapses.gangs
 
     def all(self) -> list[GangReservation]:
         return [*self.of.values(), *self.of_workloads.values()]

@@ -1,10 +1,11 @@
 """Whom a Workload may preempt when fair sharing is off: Kueue's classical preemption."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from pumice.api.kueue import Candidate, Demand, QuotaQueue, Rules, Run
 from pumice_plugins.capacity.candidates import OWN, RECLAIMED, WHILE_BORROWING, borrowers, candidate, eligible, merged
-from pumice_plugins.capacity.pooling import available, fits, passed_up, within_quota
+from pumice_plugins.capacity.pooling import available, fits, has_unused, passed_up, within_quota
 
 
 class ClassicalPreemption:
@@ -17,11 +18,13 @@ class ClassicalPreemption:
         """Other queues with candidates, which borrow from a subtree whose own quota would hold the claimant."""
         self.fellow_borrowers: list[QuotaQueue] = []
         """Other queues with candidates, which borrow where the claimant would borrow too."""
-        is_entitled, request = False, demand.usage
-        for below in demand.queue.path if demand.queue.policy.within_cohort != "Never" else ():
+        own, is_entitled, request = demand.queue, False, demand.usage
+        self.takes_from_fellows = own.policy.preempts_to_borrow or has_unused(own, demand.contested)
+        """The claimant may preempt in order to borrow, or could come within its quota by preempting in its queue."""
+        for below, above in pairwise(own.path) if own.policy.within_cohort != "Never" else ():
             is_entitled = is_entitled or within_quota(below, request)
             request = passed_up(below, request)
-            for queue in borrowers(below.parent, demand.contested, below) if below.parent else ():
+            for queue in borrowers(above, demand.contested, below) if is_entitled or self.takes_from_fellows else ():
                 if next(eligible(queue, demand, rules), None):
                     (self.debtors if is_entitled else self.fellow_borrowers).append(queue)
 
@@ -34,9 +37,8 @@ class ClassicalPreemption:
         if not has_others and next(eligible(queue, self.demand, self.rules), None) is None:
             return []
         borrows_freely = queue.policy.preempts_to_borrow
-        has_unused = all(queue.planned.get(key, 0) < queue.deserved[key] for key in self.demand.contested)
         order: tuple[bool, ...] = (True, False)
-        if not has_others or not (borrows_freely or has_unused):
+        if not has_others or not self.takes_from_fellows:
             order = (True,)
         elif not borrows_freely and not self.debtors:
             order = (False, True)

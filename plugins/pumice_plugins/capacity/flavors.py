@@ -1,8 +1,10 @@
 """Chooses a Workload's flavors as Kueue does: pod sets in order, no backtracking, one flavor per resource group."""
 
+from functools import partial
+
 from msgspec import Struct
 
-from pumice.api.kueue import Allotment, Attempt, Demand, Proposal, Rules
+from pumice.api.kueue import Allotment, Attempt, Demand, Proposal, QuotaQueue, Rules
 from pumice_plugins.capacity.flavor_options import FlavorOption, PairRequest, PodSetGroup, flavor_options
 from pumice_plugins.capacity.pooling import available, lender
 from pumice_plugins.capacity.shortfalls import MISMATCH, TOO_LARGE, WAITING, Shortfall, reason_for
@@ -139,7 +141,11 @@ class FlavorAssigner:
         if not (may_evict and worth_a_search):
             return NO_FIT, source.height
         demand = Demand(self.attempt.job, self.attempt.workload, queue, {key: wanted}, (key,))
-        victims, height = self.attempt.what_if(demand, lambda: lender(queue, key, wanted).height)
+        victims, height = self.attempt.what_if(demand, partial(_height, queue, key, wanted))
         if not victims:
             return NO_VICTIMS, height
-        return PREEMPT if any(victim.queue is queue for victim in victims) else RECLAIM, height
+        return PREEMPT if any(victim.queue is self.queue for victim in victims) else RECLAIM, height
+
+
+def _height(queue: QuotaQueue, key: str, amount: int) -> int:
+    return lender(queue, key, amount).height

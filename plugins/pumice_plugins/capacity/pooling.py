@@ -63,6 +63,14 @@ def within_quota(node: QuotaQueue, usage: Resources) -> bool:
     return True
 
 
+def has_unused(queue: QuotaQueue, keys: Iterable[str]) -> bool:
+    """Whether the queue is below its nominal quota in each of these pairs."""
+    for key in keys:
+        if queue.planned.get(key, 0) >= queue.deserved[key]:
+            return False
+    return True
+
+
 def is_over(node: QuotaQueue, keys: Iterable[str]) -> bool:
     """Whether the node borrows any of these pairs."""
     for key in keys:
