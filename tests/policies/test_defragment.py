@@ -1,5 +1,3 @@
-import re
-from pathlib import Path
 from random import Random
 
 import pytest
@@ -9,6 +7,7 @@ from pumice.api import GPU
 from pumice.manifests import kinds
 from pumice.testing import Cluster
 from tests.plugin_api.objects import budget
+from tests.policies.docs import example_class
 from tests.simulator import builders
 from tests.volcano import vcjobs
 
@@ -228,8 +227,6 @@ def test_on_random_clusters_whoever_moves_runs_again_and_a_gang_has_started():
 
 
 def test_the_action_in_the_docs(cluster):
-    page = (Path(__file__).parents[2] / "docs/policies.md").read_text("utf-8")
-    exec(re.search(r"```python\n(class MoveScratch.+?)```", page, re.DOTALL)[1], found := {})
     fragmented(cluster, age="9h", labels={"scratch": "yes"}).submit("big", gpu=8)
-    run = cluster.settle(PLUGINS, actions=["enqueue", "allocate", found["MoveScratch"]])
+    run = cluster.settle(PLUGINS, actions=["enqueue", "allocate", example_class("MoveScratch")])
     assert (run.evicted, run.waiting) == ({"young"}, set())

@@ -135,6 +135,8 @@ class Cycles:
             cluster.wake()
         if Alarm.CLAIMS in alarms:
             cluster.wake(DEPARTURE)
+        if parts.hooks.of["pool_sizes"] or cluster.nodes.pools:
+            parts.pool_sizes.update()
         if self._loop_guard.note_input(cluster.take_input_changes()):
             cluster.wake()
         parts.hooks.ask.session_open()

@@ -36,6 +36,7 @@ from pumice.reservations.planner import Planner
 from pumice.reservations.soonest_room import SoonestRoom
 from pumice.reservations.timeline import Timeline
 from pumice.session.clock import Clock
+from pumice.session.counted_pools import PoolSizes, with_pool_limits
 from pumice.session.device_plugins import DevicePlugins
 from pumice.session.follower_places import FollowerPlaces
 from pumice.session.holders import Holders
@@ -76,9 +77,14 @@ class Parts:
         self.faults = faults = Faults(outbox.records)
         shape = Shape(reads=("request",))
         self.hooks = hooks = Hooks(
-            conf.all_plugins, faults, cluster.caller, stopwatch, _by_type(cluster, clock, faults, shape)
+            with_pool_limits(conf.all_plugins),
+            faults,
+            cluster.caller,
+            stopwatch,
+            _by_type(cluster, clock, faults, shape),
         )
 
+        self.pool_sizes = PoolSizes(cluster, hooks)
         for entry in conf.actions:
             hooks.note_action(entry)
 

@@ -18,7 +18,7 @@ class Rule:
     """For the reference."""
     combine: Callable[..., Any] | None
     """Takes the implementations in the order of the conf, then the hook's arguments. None for the hooks about nodes,
-    whose answers `Ranking` caches and combines as arrays, and for those that `DevicePlugins` asks."""
+    whose answers `Ranking` caches and combines as arrays, and for those that `DevicePlugins` and `PoolSizes` ask."""
 
 
 def tiers(impls: Sequence[Impl]) -> list[list[Impl]]:
@@ -116,3 +116,4 @@ SORT_KEYS = Rule("The first plugin whose keys differ decides.", _sort_keys)
 EVERY_FILTER = Rule("A node must pass every filter of every tier.", None)
 EVERY_ANSWER = Rule("All answers are put together.", None)
 SUM_OF_SCORES = Rule("All scores are summed; of equal nodes, the first row wins.", None)
+LEAST_OF_EACH = Rule("Of several answers for one name, the least holds.", None)

@@ -19,6 +19,7 @@ from pumice.hooks.combining import (
     FIRST_REFUSAL,
     FIRST_TIER_AGREES,
     GRANT,
+    LEAST_OF_EACH,
     SORT_KEYS,
     SUM,
     SUM_OF_SCORES,
@@ -155,6 +156,14 @@ class Admission(Protocol):
         """Called when a gang finds no room: how many seconds it waits before room is reserved for it.
 
         Without an answer, `allocate`'s `gatherAfter` holds.
+        """
+
+    @hook(LEAST_OF_EACH, AMOUNTS)
+    def pool_sizes(self, session: "Session") -> Resources | None:
+        """Called before every cycle: the size of each [counted pool](policies.md#counted-pools), such as licences.
+
+        A pool is an extended resource that pods request and that no node has. After None or a failure, the plugin's
+        last answer stands.
         """
 
     @hook(FIRST_REFUSAL, REFUSAL, safe=SafeAnswer.REFUSAL, flag="enabledOverused")
@@ -333,3 +342,7 @@ class Eviction(Protocol):
     @hook(SUM, NUMBER)
     def victim_queue_order(self, session: "Session", bid: Bid, queue: Queue) -> float:
         """Called by `reclaim` to choose between plans that lose the same work; lower goes first."""
+
+    @hook(TELL, flag="enabledVictim")
+    def shuffle(self, session: "Session") -> None:
+        """Called by the action `shuffle`: evict or move pods for no waiting job, with `session.statement()`."""

@@ -15,7 +15,6 @@ from pumice.loading.catalog import (
     JOB_KINDS,
     JOB_PLUGINS,
     NOUNS,
-    ONLY_IN_VOLCANO,
     PLUGINS,
     Catalog,
     UnavailableError,
@@ -28,7 +27,6 @@ from pumice.loading.source import ACTIONS_EXAMPLE, find_conf, read_conf
 FLAGS_WITHOUT_HOOKS = (
     "enableTargetJob",
     "enableReservedNodes",
-    "enabledVictim",
     "enabledClusterOrder",
     "enabledHyperNodeOrder",
     "enabledSubJobReady",
@@ -181,7 +179,7 @@ class _EntryReader:
             item.warn_of_other_keys(("name", "arguments"))
             if name in arguments:
                 item.warn(f"only the first configuration of {show(name)} counts; merge the two")
-            elif name not in names and name not in ONLY_IN_VOLCANO[ACTIONS]:
+            elif name not in names:
                 item.warn(f"this configuration has no effect: {show(name)} is not among the actions")
             arguments.setdefault(name, item.get("arguments"))
         entries: list[Entry] = []

@@ -193,6 +193,13 @@ class Cluster:
             own = {resource: amount for resource, amount in spec.allocatable.items() if resource not in before}
             self.set_node(name, structs.replace(spec, allocatable=own))
 
+    def set_pools(self, sizes: Resources) -> None:
+        """Take the sizes of all counted pools."""
+        if sizes != self.nodes.pools:
+            self.nodes.set_pools(sizes)
+            self.input_changes.add(None)
+            self.wake()
+
     def note_admission(self, job: Job) -> None:
         """Wake the jobs that a limit on this job's queues holds back, as what is promised to it may have changed."""
         self.topics.update(map(admission_in, (ROOT, *(queue.name for queue in job.queue.path))))

@@ -62,7 +62,9 @@ class Node:
         self.unschedulable: bool = False
         """The node is cordoned."""
         self.allocatable: Resources = EMPTY
-        """What the node offers to pods."""
+        """What the node offers to pods, with the whole of each counted pool."""
+        self.own_allocatable: Resources = EMPTY
+        """For the framework: `allocatable` without the pools."""
         self.images: Mapping[str, int] = EMPTY
         """The size in bytes of each container image that the node has, under each of the image's names."""
         self.declared_features: tuple[str, ...] = ()
@@ -84,7 +86,7 @@ class Node:
         if not self.exists:
             return None
         return NodeSpec(
-            self.allocatable,
+            self.own_allocatable,
             self.labels,
             self.annotations,
             self.taints,
@@ -163,7 +165,9 @@ class NodeTable:
         self.usable: BoolArray = np.zeros(0, np.bool_)
         self.usable_count = 0
         self.total: dict[str, int] = {}
-        """The allocatable resources of all nodes together."""
+        """The allocatable resources of all nodes together, and the size of each pool."""
+        self.pools: Resources = EMPTY
+        """The sizes of the counted pools; see `session/counted_pools.py`."""
         self.leaving_count = 0
         """How many tasks are leaving their nodes."""
         self.usage_reads = 0
@@ -207,17 +211,28 @@ class NodeTable:
             resource: min(amount, _MOST_PODS if resource == PODS else _MOST)
             for resource, amount in spec.allocatable.items()
         }
-        for amounts, times in ((node.allocatable, -1), (allocatable, 1)):
+        node.own_allocatable = offered = FrozenMap(allocatable)
+        if self.pools and exists:
+            offered = FrozenMap({**offered, **self.pools})
+        for amounts, times in ((node.allocatable, -1), (offered, 1)):
             self.allocatable.add(node.row, amounts, times, 0)
             self.free.add(node.row, amounts, times, 0)
             for resource, amount in amounts.items():
-                self.total[resource] = self.total.get(resource, 0) + amount * times
-        node.allocatable = FrozenMap(allocatable)
+                if resource not in self.pools:
+                    self.total[resource] = self.total.get(resource, 0) + amount * times
+        node.allocatable = offered
         self.usable_count += exists - node.exists
         self.usable[node.row] = node.exists = exists
         self.touch(node.row)
         self._spec_changed_at[node.row] = self.spec_clock = self.clock
         self.release(node)
+
+    def set_pools(self, sizes: Resources) -> None:
+        changed, self.pools = {*self.pools, *sizes}, dict(sizes)
+        for node in list(self.existing()):
+            self.update(node, node.spec())
+        for name in changed:
+            self.total[name] = sizes[name] if name in sizes else int(self.allocatable[name].sum())
 
     def release(self, node: Node) -> None:
         """Free the row of a node that is gone and that no task refers to."""

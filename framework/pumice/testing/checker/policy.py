@@ -53,6 +53,7 @@ _HOOKS = {
         *("job_enqueueable", "job_valid", "job_ready", "job_pipelined", "queue_overused", "allocatable"),
         "workload_allocatable",
         "may_shield",
+        "pool_sizes",
     ),
     Rules.GRANTS: ("may_reclaim", "may_grant", "grant_victim", "can_spare"),
     Rules.VETOES: ("protect_victim", "job_starving"),

@@ -143,7 +143,8 @@ class Checker:
             key: old[key] if key in old and old[key].obj is obj else Pod(obj, names)
             for key, obj in api.all(kinds.POD).items()
         }
-        self._intentions.apply(world := World(api.all, self._pods.values(), names))
+        pools = self._simulation.engine.cluster.nodes.pools
+        self._intentions.apply(world := World(api.all, self._pods.values(), names, pools))
         return Moment(world, self._policy, self._simulation.now, self.coverage)
 
 

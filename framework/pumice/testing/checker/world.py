@@ -59,12 +59,17 @@ class Node:
 class World:
     """The API's objects at one instant, on which the checker then replays the scheduler's decisions."""
 
-    def __init__(self, listed: Lister, pods: Iterable[Pod], scheduler_names: frozenset[str]) -> None:
+    def __init__(
+        self, listed: Lister, pods: Iterable[Pod], scheduler_names: frozenset[str], pools: Mapping[str, int]
+    ) -> None:
+        """`pools` are the counted pools, which a pod can draw on from any node."""
         self.listed = listed
         self.scheduler_names = scheduler_names
         self.nodes = {name: Node(obj) for name, obj in listed(kinds.NODE).items()}
         self.queues = {name: Queue(obj) for name, obj in listed(kinds.QUEUE).items()}
-        self.total = summed(node.allocatable for node in self.nodes.values())
+        self.total = summed(node.allocatable for node in self.nodes.values()) | dict(pools)
+        for node in self.nodes.values():
+            node.allocatable |= pools
         self.pods = {pod.key: pod for pod in pods}
         self.jobs = {key: self._job(key, group) for key, group in listed(kinds.POD_GROUP).items()}
         self.workloads: dict[str, Job] = {}

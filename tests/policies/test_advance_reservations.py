@@ -1,0 +1,109 @@
+import pytest
+from pytest import param
+
+from pumice.api import GPU, InputError
+from pumice.loading.conf import parse_conf
+from tests.policies.docs import example
+
+NODES, AMOUNT = {"nodeSelector": {"rack": "r7"}}, {"resources": {GPU: 8}}
+TIMES = {"name": "booked", "start": "2020-01-01T02:00:00Z", "end": "2020-01-01T03:00:00Z"}
+
+
+def lasting(duration):
+    return {"annotations": {"pumice.dev/estimate": duration}}
+
+
+def settle(cluster, *bookings, **options):
+    plugin = "advance-reservations", {"reservations": [TIMES | booking for booking in bookings]}
+    return cluster.settle(["priority", "gang", {"name": "capacity", "enableHierarchy": True}, plugin], **options)
+
+
+@pytest.fixture
+def cluster(cluster):
+    """Only the 8 GPUs of `n2` are idle."""
+    cluster.queue("vision").queue("faces", parent="vision").queue("speech")
+    return cluster.node("n1", gpu=8).node("n2", gpu=8, labels={"rack": "r7"}).running("old", gpu=8, on="n1")
+
+
+@pytest.mark.parametrize("what", [NODES, AMOUNT], ids=["nodes", "amount"])
+@pytest.mark.parametrize(
+    ("booking", "job", "starts"),
+    [
+        param({}, lasting("1h"), True, id="a job that ends in time"),
+        param({}, lasting("3h"), False, id="one that does not"),
+        param({}, {}, False, id="one that declares no end"),
+        param({"notice": "1h"}, {}, True, id="before the notice"),
+        param({"queue": "vision"}, {"queue": "faces"}, True, id="the owner's"),
+        param({"queue": "vision"}, {"queue": "speech"}, False, id="another queue's"),
+        param({"start": "2019-12-31T00:00:00Z"}, lasting("1m"), False, id="once it has begun"),
+        param({"start": "2019-12-30T00:00:00Z", "end": "2019-12-31T00:00:00Z"}, {}, True, id="after its end"),
+    ],
+)
+def test_who_starts(cluster, what, booking, job, starts):
+    run = settle(cluster.submit("job", gpu=4, pods=2, **job), what | booking)
+    assert ("job" in run.running, run.evicted) == (starts, set())
+    assert starts or "to 2020-01-01T03:00:00+00:00 (booked)" in run.reasons["job"]
+
+
+@pytest.mark.parametrize("what", [NODES, AMOUNT], ids=["nodes", "amount"])
+def test_a_short_job_passes_a_long_one_which_starts_at_the_end(cluster, what):
+    cluster.submit("long", gpu=8, age="1h", **lasting("9h")).submit("short", gpu=8, **lasting("1h"))
+    assert settle(cluster, what).waiting == {"long"}
+    assert cluster.delete("short").settle(wait="179m").waiting == {"long"}
+    assert cluster.settle(wait="2m").waiting == set()
+
+
+def test_the_notice_begins_by_itself(cluster):
+    settle(cluster, NODES | {"notice": "1h"}, wait="61m")
+    assert cluster.submit("job", gpu=1).settle().waiting == {"job"}
+
+
+@pytest.mark.parametrize(
+    ("second", "pods"),
+    [
+        param({}, 3, id="amounts at the same time add up"),
+        param({"start": "2020-01-01T04:00:00Z", "end": "2020-01-01T05:00:00Z"}, 5, id="others do not"),
+    ],
+)
+def test_what_is_left_beside_two_amounts(cluster, second, pods):
+    cluster.submit("job", gpu=1, pods=8, min_member=1)
+    assert settle(cluster, {"resources": {GPU: 2}}, {"resources": {GPU: 3}} | second).pods["job"] == pods
+    assert cluster.job("job").reason.code == "Reserved"
+
+
+def test_a_pod_that_will_have_ended_leaves_room_for_a_long_job(cluster):
+    cluster.delete("old").running("ending", gpu=8, on="n1", **lasting("1h")).submit("job", gpu=8)
+    assert settle(cluster, AMOUNT).waiting == set()
+
+
+def test_a_large_gang_gathers_what_is_left_beside_an_amount(cluster):
+    cluster.delete("old").running("first", gpu=4, on="n1").running("second", gpu=4, on="n2")
+    settle(cluster.submit("large", gpu=1, pods=8), AMOUNT, wait="11m")
+    assert cluster.delete("first").submit("small", gpu=1).settle().waiting == {"large", "small"}
+    assert cluster.delete("second").settle().running == {"large"}
+
+
+def test_nobody_is_preempted_for_reserved_nodes(cluster):
+    cluster.running("low", gpu=8, on="n2").running("high", cpu=64 - 1, on="n1", priority=99)
+    run = settle(cluster.submit("urgent", gpu=8, cpu=2, priority=9), NODES, actions="enqueue, allocate, gangpreempt")
+    assert run.evicted == set()
+
+
+@pytest.mark.parametrize(
+    ("booking", "words"),
+    [
+        param({}, "either nodeSelector or resources", id="nothing"),
+        param(NODES | AMOUNT, "either nodeSelector or resources", id="both"),
+        param(NODES | {"end": TIMES["start"]}, "must end after it starts", id="no time"),
+        param(NODES | {"start": "2020-01-01T02:00:00"}, "start", id="no time zone"),
+        param({"resources": {GPU: "many"}}, "many", id="no amount"),
+    ],
+)
+def test_a_bad_reservation_does_not_load(cluster, booking, words):
+    with pytest.raises(InputError, match=words):
+        settle(cluster, booking)
+
+
+@pytest.mark.parametrize("plugin", ["advance-reservations", "tdm"])
+def test_the_conf_in_the_docs_loads(plugin):
+    assert parse_conf(example("yaml", f"name: {plugin}")).warnings == ()
