@@ -59,6 +59,7 @@ rules:
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
 - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [custom.metrics.k8s.io], resources: [nodes/node_cpu_usage_avg, nodes/node_memory_usage_avg], verbs: [get]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, patch, watch]}
@@ -115,6 +116,7 @@ metadata:
 rules:
 - {apiGroups: [""], resources: [configmaps], resourceNames: ["volcano-scheduler-configmap"], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: ["volcano-scheduler-configmap-last-good"], verbs: [create, get, patch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: ["volcano-scheduler-configmap-state"], verbs: [create, get, patch]}
 ---
 # Source: pumice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

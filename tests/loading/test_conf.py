@@ -120,7 +120,7 @@ def test_arguments_are_read_as_people_spell_them(line, name, value):
         param(f"{HEAD}  - name: plain\n    enableJobOrder: maybe", 5, "true or false", id="flag"),
         param(f"{HEAD}  - name: plain\n    arguments: {{a: 1}}", 5, "it takes none", id="needless argument"),
         param(f"{HEAD}  - name: proportion\n  - {{name: drf, enableHierarchy: true}}", 5, "conflicts", id="hdrf"),
-        param("actions: act\nmetrics:\n  tls: {a: b}", 3, "flat", id="nested metrics"),
+        param("actions: act\nmetrics: prometheus", 2, "must be a mapping", id="metrics as text"),
         param(f"{HEAD}  - name: no.such.module:A", 4, "no module 'no.such.module'", id="missing module"),
         param(f"{HEAD}  - name: json:JSONEncode", 4, "did you mean 'JSONEncoder'?", id="missing class"),
         param(f"{HEAD}  - name: json:loads", 4, "not a class", id="a function"),
@@ -162,7 +162,9 @@ def test_what_has_no_effect_gets_a_warning(text, line, words):
 
 
 def test_unknown_plugins_can_be_ignored():
-    text = "actions: act, no:Act\ntiers:\n- plugins: [{name: usage, arguments: {a: 1}}, {name: gnag}, {name: plain}]"
+    text = (
+        "actions: act, no:Act\ntiers:\n- plugins: [{name: numa-aware, arguments: {a: 1}}, {name: gnag}, {name: plain}]"
+    )
     conf = parse(text, ignore_unknown_plugins=True)
     assert [entry.name for entry in (*conf.actions, *conf.plugins)] == ["act", "plain"]
     assert len(conf.warnings) == 3

@@ -61,6 +61,8 @@ order jobs make it, a long backlog is not sorted anew for each pod that ends. |
 priority. If all that have the hook make it, one job that has nobody to evict spares the others their turn. |
 | `device_resources` | Names of resources. The [hooks for devices](hooks.md#devices) are asked about the pods that \
 request one, as they are about those with resource claims. |
+| An attribute that holds a `Feed` or a `State` | A value that is fetched in the background, or one that outlasts \
+restarts. An action may have them too. |
 | `always_on` | Names of its hooks about victims that `enablePreemptable` and `enableReclaimable` cannot turn off. |
 | `adds_grants` | Its `grant_victim` never makes its tier the one that decides. Its grants are added to that tier's. |
 | `instance_name` | If the class has it, it is set to the plugin's name in the conf. |

@@ -104,9 +104,9 @@ def test_the_tutorial(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
     assert CliRunner().invoke(main, ["plugins", "new", "prefer-label"]).exit_code == 0
-    env = os.environ | {"PYTHONPATH": str(tmp_path / "prefer-label")}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "prefer-label"), *sys.path])}
     tests = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True, env=env)
-    assert "4 passed" in tests.stdout
+    assert "6 passed" in tests.stdout
 
     command = shlex.split(re.search(r"^pumice (simulate --plugins-dir .*)", TUTORIAL, re.MULTILINE)[1])
     for words, node in ((command, "spot"), (["simulate", "cluster.yaml"], "steady")):

@@ -55,6 +55,7 @@ rules:
 {{- if eq $purpose "conf" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ base $object | quote }}], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ printf "%s-last-good" (base $object) | quote }}], verbs: [create, get, patch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ printf "%s-state" (base $object) | quote }}], verbs: [create, get, patch]}
 {{- else }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ base $object | quote }}], verbs: [get, update]}

@@ -1,9 +1,12 @@
 """Everything that a plugin or an action may use. Nothing else in `pumice` is public, except `pumice.testing`."""
 
+from pumice.arguments import Metrics
 from pumice.errors import InputError, PluginError
 from pumice.hooks.answers import PERMIT, Bid, Domain, Permit, RuledOut, SortKey
 from pumice.hooks.conf import Arguments, Duration
 from pumice.hooks.declaration import hookimpl
+from pumice.hooks.feed import Feed, Fetcher
+from pumice.hooks.state import State
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.selectors import read_node_terms, read_selector
@@ -13,6 +16,7 @@ from pumice.model.devices import Device, DeviceNeeds
 from pumice.model.followers import followers_of
 from pumice.model.job import Job
 from pumice.model.node import BoolArray, FloatArray, IntArray, Node
+from pumice.model.past_usage import faded
 from pumice.model.queue import Queue
 from pumice.model.reasons import ADMISSION, PLACEMENT, SHARES, Reason
 from pumice.model.resources import CPU, GPU, MEMORY, PODS, Resources, describe, quantity, total_of
@@ -47,12 +51,15 @@ __all__ = [
     "DeviceNeeds",
     "Domain",
     "Duration",
+    "Feed",
+    "Fetcher",
     "FloatArray",
     "HostPort",
     "InputError",
     "IntArray",
     "Job",
     "Kind",
+    "Metrics",
     "NetworkLimit",
     "Node",
     "NodeRules",
@@ -72,6 +79,7 @@ __all__ = [
     "Session",
     "SortKey",
     "Spread",
+    "State",
     "Statement",
     "SubGroupPolicy",
     "Taint",
@@ -81,6 +89,7 @@ __all__ = [
     "Victim",
     "Write",
     "describe",
+    "faded",
     "followers_of",
     "format_duration",
     "format_time",

@@ -19,6 +19,7 @@ from pumice.cluster.lease import LeaseTerms
 from pumice.cluster.own_pod import own_namespace, pod_namespace
 from pumice.cluster.settings import Address, Settings, WebhookSettings
 from pumice.errors import InputError, did_you_mean
+from pumice.manifests.stored_states import states_name
 from pumice.model.values import parse_duration
 from pumice.options import Options
 
@@ -94,6 +95,7 @@ def settings_of(flags: dict[str, Any]) -> Settings:
             priority_class=flags["priority_class"],
         ),
         component=flags["scheduler_name"][0],
+        states=_states_address(flags),
         qps=flags["kube_api_qps"],
         burst=flags["kube_api_burst"],
         sync_timeout=_seconds(flags, "resource-sync-timeout"),
@@ -144,6 +146,13 @@ def _conf_location(flags: dict[str, Any]) -> ConfLocation:
     elif file and not flags["kubeconfig"] and pod_namespace():
         last_good = pod_namespace(), last_good_name(flags["scheduler_name"][0])
     return ConfLocation(file, config_map, flags["plugins_dir"], flags["ignore_unknown_plugins"], last_good)
+
+
+def _states_address(flags: dict[str, Any]) -> tuple[str, str]:
+    """Beside the conf's ConfigMap, or else where the Lease is."""
+    namespace = flags["leader_elect_resource_namespace"] or own_namespace()
+    namespace, name = _config_map(flags) or (namespace, flags["scheduler_name"][0])
+    return namespace, states_name(name)
 
 
 def _config_map(flags: dict[str, Any]) -> tuple[str, str] | None:

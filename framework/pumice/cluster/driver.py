@@ -13,18 +13,21 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pumice.cluster.client import Client
 from pumice.cluster.events import Events
+from pumice.cluster.feeds import poll
 from pumice.cluster.inbox import Inbox
 from pumice.cluster.logs import log_record
 from pumice.cluster.other_schedulers import OtherSchedulers
+from pumice.cluster.state_keeper import StateKeeper
 from pumice.cluster.throttle import Throttle
 from pumice.cluster.watching import Update
 from pumice.cluster.writing import Writer
 from pumice.engine.core import Engine, Step
 from pumice.hooks.conf import Conf
+from pumice.hooks.feed import Feed
 from pumice.manifests.kinds import Kind
 from pumice.manifests.writes import Outcome, Write
 from pumice.model.records import Record
@@ -36,6 +39,8 @@ _PAUSE_PER_WRITE, _LONGEST_PAUSE = 0.0005, 0.25
 """While writes queue up, a new one would wait anyway, and fewer turns leave more CPU to send them."""
 _REPORT_DELAY = 0.5
 """Status waits this long, so that a gang that arrives pod by pod costs one write to its queue and not one for each."""
+_STATE_SECONDS = 5.0
+"""The pause between two writes of the plugins' states."""
 
 
 class Driver:
@@ -49,6 +54,7 @@ class Driver:
         throttle: Throttle,
         guard: Callable[[], None],
         component: str,
+        states_address: tuple[str, str],
     ) -> None:
         self.inbox = inbox
         self.writer = Writer(client, throttle, guard, self._finished)
@@ -71,6 +77,10 @@ class Driver:
         self._reports_from: float | None = None
         """When the status that is out of date may be sent."""
         self._turn_began: float | None = None
+        self._keeper = StateKeeper(client, self.writer.send, states_address)
+        self._keeping = asyncio.Lock()
+        self._has_tried_to_restore = False
+        self._has_new_conf = asyncio.Event()
 
     @property
     def busy_for(self) -> float:
@@ -87,6 +97,7 @@ class Driver:
             async with asyncio.TaskGroup() as tasks:
                 for queue in (writes, self.writer.reports, self.writer.events):
                     tasks.create_task(queue.run())
+                tasks.create_task(self._serve_plugins())
                 while True:
                     self.inbox.follow(self._kinds)
                     await self.inbox.has_updates.wait()
@@ -103,6 +114,7 @@ class Driver:
 
     async def reconfigure(self, conf: Conf) -> None:
         await self.in_engine(lambda engine: engine.reconfigure(conf))
+        self._has_new_conf.set()
         self.inbox.has_updates.set()
 
     async def stop(self, timeout: float) -> None:
@@ -111,6 +123,46 @@ class Driver:
         self.writer.writes.add(self._repeat_binds)
         for queue, seconds in ((self.writer.writes, timeout), (self.writer.reports, 1), (self.writer.events, 1)):
             await asyncio.wait([asyncio.create_task(queue.idle.wait())], timeout=seconds)
+        if self._keeper.has_read:
+            await asyncio.wait([asyncio.create_task(self._keep_states())], timeout=2)
+
+    async def _serve_plugins(self) -> None:
+        """Poll the feeds and store the states of each conf in turn."""
+        while True:
+            self._has_new_conf.clear()
+            feeds, states = await self.in_engine(lambda engine: (engine.feeds.by_key, engine.states.by_key))
+            async with asyncio.TaskGroup() as tasks:
+                work = [poll(owned, self._client, self._supply, self._tell) for owned in feeds.values()]
+                running = list(map(tasks.create_task, [*work, self._store_states()] if states else work))
+                await self._has_new_conf.wait()
+                for task in running:
+                    task.cancel()
+
+    def _supply(self, feed: Feed[Any], value: object, fetched_at: float) -> None:
+        self.inbox.post(lambda _: self._engine.feeds.supply(feed, value, fetched_at))
+
+    async def _store_states(self) -> None:
+        while True:
+            await asyncio.sleep(_STATE_SECONDS)
+            if self.leading and self.has_decided:
+                await self._keep_states()
+
+    async def _keep_states(self) -> None:
+        """Restore the states if that is still to be done, or else store them."""
+
+        def collect(engine: Engine) -> tuple[bool, dict[str, str]]:
+            return engine.states.collect(), dict(engine.states.texts)
+
+        async with self._keeping:
+            if self._keeper.has_read:
+                went_well, texts = await self.in_engine(collect)
+                if not went_well:
+                    self.inbox.has_updates.set()  # The next step reports the failure.
+                await self._keeper.write(texts)
+            elif stored := await self._keeper.read():
+                # Shielded, since the keeper writes from now on, also if a new conf cancels this task.
+                await asyncio.shield(self.in_engine(lambda engine: engine.states.restore(stored)))
+                self.inbox.has_updates.set()
 
     async def _repeat_binds(self) -> None:
         apply_updates = self._take_updates()
@@ -129,6 +181,9 @@ class Driver:
         return self.inbox.take()
 
     async def _turn(self) -> None:
+        if self.leading and not self._has_tried_to_restore and self._engine.states.by_key:
+            await self._keep_states()
+            self._has_tried_to_restore = True
         apply_updates, current = self._take_updates(), self.inbox.current()
         deciding = self.leading
         reporting = self._reports_from is not None and self._reports_from <= time.time()
@@ -138,7 +193,7 @@ class Driver:
             apply_updates(engine.store)
             self.rivals = [rival.message for rival in self.other_schedulers.rivals() if rival.stops_pumice]
             if current.issuperset(engine.kinds):
-                if deciding and not self.rivals:
+                if deciding and not self.rivals and (self._has_tried_to_restore or not engine.states.by_key):
                     self.has_decided = True
                     return engine.step(time.time(), max_reports), engine.kinds
                 engine.sync(time.time())
@@ -170,6 +225,9 @@ class Driver:
                     listener(record)
                 except Exception:  # A log line or a metric is not worth the process.
                     _log.exception("could not log or count a record of the type %s", type(record).__name__)
+
+    def _tell(self, record: Record) -> None:
+        self._dispatch(Step(records=[record]))
 
     def _wake_at(self, when: float | None) -> None:
         if self._timer:

@@ -130,7 +130,8 @@ class _Service:
 
         guard = self._lease.check if self._lease else lambda: None
         throttle = Throttle(settings.qps, settings.burst)
-        driver = self._driver = Driver(engine, self._client, inbox, throttle, guard, settings.component)
+        driver = Driver(engine, self._client, inbox, throttle, guard, settings.component, settings.states)
+        self._driver = driver
         if settings.health_address or settings.metrics_address:
             await self._listen(driver)
         gc.freeze()

@@ -44,6 +44,8 @@ class Settings:
     options: Options
     component: str
     """The source of events."""
+    states: tuple[str, str]
+    """The namespace and the name of the ConfigMap for the plugins' lasting states."""
     qps: float
     burst: int
     sync_timeout: float

@@ -18,6 +18,7 @@ from pumice.controllers.evictions import Evictions
 from pumice.controllers.runner import Runner
 from pumice.engine.cycle import Cycles, object_of
 from pumice.engine.parts import Parts
+from pumice.engine.plugin_data import Feeds, States
 from pumice.engine.story import Stories
 from pumice.engine.view import EngineView
 from pumice.eviction.loop_guards import PodLoopGuard
@@ -65,6 +66,7 @@ class Engine:
         """What to watch. It may change when the conf reloads."""
         self._stopwatch = stopwatch
         self._outbox = Outbox()
+        self.states = States(self._outbox.records)
         self._stories = Stories(self.cluster)
         self._loop_guard = PodLoopGuard(self._outbox.records)
         self._intake = Intake(self.store, self.cluster, options)
@@ -140,6 +142,8 @@ class Engine:
         self._leads = True
         self.sync(now)
         outbox, step = self._outbox, Step()
+        if self.feeds.next_expiry is not None:
+            self.feeds.drop_stale(now)
         if self._cycles.is_due(now):
             self._binds.decided += self._cycles.run(now)
         for source in (self._events, self._intake.events, outbox.events):
@@ -165,7 +169,7 @@ class Engine:
             if isinstance(record, LoopStopped) and (group := self.store.get(POD_GROUP, record.job)):
                 message = f"evicted {record.evictions} times with no change of input; it is now left alone"
                 step.events.append(Event(group, "EvictionLoop", message, warning=True))
-        timers_at = earliest(self._cycles.next_time(), self._intake.next_time(), controllers_at)
+        timers_at = earliest(self._cycles.next_time(), self._intake.next_time(), controllers_at, self.feeds.next_expiry)
         step.wake_at = now if self._cycles.has_work() else timers_at
         retry_at = self._cycles.retry_at
         if retry_at is not None and (step.wake_at is None or retry_at < step.wake_at):
@@ -202,6 +206,8 @@ class Engine:
         self._cycles.open()
         parts = self._cycles.parts
         self._binds.annotations = parts.devices.annotations if parts.hooks.of["bind_annotations"] else None
+        self.feeds = Feeds(parts.feeds, parts.session.refresh)
+        self.states.adopt(parts.states, parts.session.refresh)
         if self._intake.kueue:
             self._intake.kueue.configure(
                 conf.action_args("enqueue"), integrations.scope(self.store, conf, self.options)

@@ -10,6 +10,7 @@ from pumice.actions.overbooking import Overbooking
 from pumice.admission.admission import WorkloadAdmission
 from pumice.admission.context import AdmissionContext
 from pumice.admission.trials import AdmissionTrials
+from pumice.engine.plugin_data import find_in
 from pumice.eviction.bidding import Bidding
 from pumice.eviction.broken_gangs import BrokenGangs
 from pumice.eviction.capability import CapabilityConvergence
@@ -24,6 +25,8 @@ from pumice.eviction.resume import Resume
 from pumice.hooks.conf import Conf, Entry
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.faults import Faults
+from pumice.hooks.feed import Feed
+from pumice.hooks.state import State
 from pumice.manifests.kinds import Kind
 from pumice.manifests.kueue.config import admission_args
 from pumice.manifests.store import Store
@@ -146,6 +149,8 @@ class Parts:
         if not any(entry.name == "enqueue" for entry in entries):
             entries = (Entry("enqueue", AdmitAll), *entries)
         self.actions: list[tuple[str, Any]] = [(entry.name, entry.create("action", for_actions)) for entry in entries]
+        owners = [*hooks.plugins.items(), *self.actions]
+        self.feeds, self.states = find_in(owners, Feed), find_in(owners, State)
 
 
 def _by_type(*parts: object) -> dict[type, object]:

@@ -12,6 +12,7 @@ from pumice.manifests.job_kinds import field_at
 from pumice.manifests.kinds import Object
 from pumice.manifests.meta import spec_of
 from pumice.manifests.programs import KUEUE, PUMICE, Program, programs_in
+from pumice.manifests.stored_states import states_name
 from pumice.simulator import DEFAULT
 
 
@@ -49,6 +50,15 @@ class Deployed(NamedTuple):
             default_queue=(program.flag("default-queue") or [DEFAULT.default_queue])[-1],
             node_selector=tuple((key, value) for key, *values in labels for value in values),
         )
+
+    def states_address(self) -> tuple[str, str]:
+        """The namespace and the name of the ConfigMap in which Pumice stores its plugins' lasting states."""
+        if named := self.program.flag("scheduler-configmap"):
+            namespace, _, name = named[-1].partition("/")
+            return namespace, states_name(name)
+        given = self.program.flag("leader-elect-resource-namespace") or self.program.flag("lock-object-namespace")
+        namespace = given[-1] if given else self.deployment["metadata"]["namespace"]
+        return namespace, states_name(self.program.scheduler_names[0])
 
     def conf_address(self) -> ConfAddress | None:
         """Where its scheduler conf is, or Kueue's Configuration."""

@@ -12,7 +12,7 @@ from pumice.cluster.owners import DEEPEST_OWNER, Owners, no_permission
 from pumice.cluster.reading import describe, read_objects
 from pumice.cluster.watching import Update, Watcher
 from pumice.errors import InputError
-from pumice.inspect.deployments import ConfAddress, find_running
+from pumice.inspect.deployments import ConfAddress, find_deployed, find_running
 from pumice.inspect.evictions import EVICTION_EVENTS, tells_of_eviction
 from pumice.inspect.scheduler import Scheduler
 from pumice.manifests.fields import dig, merged
@@ -20,6 +20,7 @@ from pumice.manifests.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NODE, POD, WOR
 from pumice.manifests.kueue.names import QUEUE_NAME
 from pumice.manifests.meta import api_group_of, controller_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
+from pumice.manifests.programs import PUMICE
 from pumice.manifests.store import Store
 from pumice.manifests.tolerations import NOT_READY_TAINTS
 
@@ -50,6 +51,12 @@ class Reader:
         if WORKLOAD in self.served:
             objects += self._if_allowed("owners", lambda client: self._labelled_owners(client, objects)) or []
         return _for_the_simulator(objects) + (self._if_allowed("events", _eviction_events) or [])
+
+    def states(self) -> list[Object]:
+        """The ConfigMap with the lasting states of the running scheduler's plugins, if there is one."""
+        running = (each for each in find_deployed(self._deployments) if each.replicas and each.program.name == PUMICE)
+        found = (deployed := next(running, None)) and self._config_map(*deployed.states_address())
+        return [found] if found else []
 
     def follow(self, show: Callable[[list[Object]], None], report_problem: Callable[[str], None], pause: float) -> None:
         """Watch the kinds that have been listed, and show all their objects after each change.

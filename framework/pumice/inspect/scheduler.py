@@ -53,6 +53,11 @@ class Scheduler:
             node_selector=self.node_selector,
         )
 
+    def feeds_and_states(self, conf: Conf) -> tuple[list[str], list[str]]:
+        """The keys of those that the conf's plugins have."""
+        with closing(Engine(conf, self.options())) as engine:
+            return list(engine.feeds.by_key), list(engine.states.by_key)
+
     def kinds(self, conf: Conf) -> list[Kind]:
         """The kinds that the scheduler's decisions depend on, and the kinds that own pods."""
         unread = (*_NEVER_READ, CRON_JOB, PROVISIONING_REQUEST, POD_TEMPLATE)

@@ -20,6 +20,7 @@ from pumice.loading import load_conf
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Object, known_kind
 from pumice.manifests.meta import annotations_of, api_group_of, owner_uids, spec_of
+from pumice.manifests.stored_states import holds_states
 from pumice.model.values import format_time, parse_time
 from pumice.simulator import Manifest
 from pumice.simulator.api import EPOCH
@@ -77,7 +78,11 @@ def take(
     owners = {uid for obj in objects for uid in owner_uids(obj)}
     # Of an owner of another kind, only the metadata is read from a cluster: it may name a queue.
     bare = {obj["metadata"].get("uid") for obj in objects if obj.keys() == {"apiVersion", "kind", "metadata"}} & owners
-    read = (obj for obj in objects if (api_group_of(obj), obj["kind"]) in wanted or obj["metadata"].get("uid") in bare)
+    read = (
+        obj
+        for obj in objects
+        if (api_group_of(obj), obj["kind"]) in wanted or obj["metadata"].get("uid") in bare or holds_states(obj)
+    )
     # Without its env values, an old revision could not be told from the current one.
     needed = (obj for obj in read if obj["kind"] != kinds.REPLICA_SET.name or spec_of(obj).get("replicas") != 0)
     # Other events may quote a probe's output.

@@ -14,6 +14,7 @@ from pumice.inspect.scheduler import FOR_ANY_CONF, Scheduler
 from pumice.loading import load_conf
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Object
+from pumice.manifests.stored_states import holds_states
 from pumice.simulator import Manifest, read_manifests
 from pumice.simulator.inputs import source_name
 
@@ -52,8 +53,9 @@ class Source:
         else:
             cluster, first = self._read_cluster()
             show(first)
+            states = [each.obj for each in first.steps[0] if holds_states(each.obj)]
             cluster.follow(
-                lambda found: show(replace(first, steps=_step(found), now=time.time())), report_problem, _PAUSE
+                lambda found: show(replace(first, steps=_step(found + states), now=time.time())), report_problem, _PAUSE
             )
 
     def _follow_files(self, show: Callable[[Inputs], None], report_problem: Callable[[str], None]) -> None:
@@ -87,6 +89,9 @@ class Source:
         scheduler = cluster.find_scheduler(with_conf=not self.scheduler_conf)
         conf = self._conf_of(scheduler)
         objects = cluster.objects(scheduler.kinds(conf), FOR_ANY_CONF if self.for_any_conf else ())
+        feeds, states = scheduler.feeds_and_states(conf)
+        warnings += (f"only the scheduler reads the feed {key}, so this answer is without it" for key in feeds)
+        objects += cluster.states() if states else ()
         scheduler = replace(scheduler, uses_kueue=kinds.WORKLOAD in cluster.served)
         inputs = self._inputs(_step(objects), f"the cluster at {cluster.server}", scheduler, conf)
         return cluster, replace(inputs, now=time.time(), namespace=cluster.namespace, warnings=warnings)

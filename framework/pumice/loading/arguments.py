@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from pumice.arguments import Metrics
 from pumice.errors import InputError, did_you_mean
 from pumice.hooks.conf import Arguments, Duration
 from pumice.loading.field import Field, show
@@ -35,10 +36,13 @@ _WORDS: dict[type, str] = {
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
-def read_arguments(cls: type[Any], field: Field, owner: str, hierarchy: Field | None = None) -> Arguments | None:
+def read_arguments(
+    cls: type[Any], field: Field, owner: str, hierarchy: Field | None = None, metrics: Field | None = None
+) -> Arguments | None:
     """An instance of the class's `Args`; None if the class has none.
 
-    `owner` is for messages, such as "plugin 'sla'". `hierarchy` is the entry's flag `enableHierarchy`.
+    `owner` is for messages, such as "plugin 'sla'". `hierarchy` is the entry's flag `enableHierarchy`, and `metrics`
+    the conf's.
     """
     given = field.mapping(f"the arguments of {owner}", "key: value")
     if HIERARCHY in given:
@@ -52,6 +56,10 @@ def read_arguments(cls: type[Any], field: Field, owner: str, hierarchy: Field | 
             given[HIERARCHY] = hierarchy
         elif BOOLEANS[str(hierarchy.value).lower()]:
             hierarchy.warn(f"{HIERARCHY} has no effect on {owner}")
+    if metrics is not None and (key := metrics_argument(cls)) and key not in given:
+        given[key] = metrics
+        if not metrics.get("type").value:
+            field.warn(f"{owner} reads no load from a cluster, since the conf has no `metrics` with a `type`")
     values = _read_struct(info, field, given, owner, "")
     arguments: Arguments = msgspec.convert(values, info.cls, strict=False, dec_hook=_custom)  # type: ignore[assignment]
     return None if info.cls is Arguments else arguments
@@ -68,6 +76,12 @@ def arguments_type(cls: object) -> inspect.StructType:
         raise InputError(f"its class Args has a type that a conf cannot hold: {error}") from None
     assert isinstance(info, inspect.StructType)
     return info
+
+
+def metrics_argument(cls: type[Any]) -> str | None:
+    """The argument that receives the conf's `metrics`; None if the class has no such one."""
+    fields = arguments_type(cls).fields
+    return next((each.encode_name for each in fields if getattr(each.type, "cls", None) is Metrics), None)
 
 
 def argument_names(cls: type[Any] | None) -> tuple[str, ...]:

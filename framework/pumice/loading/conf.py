@@ -9,7 +9,7 @@ from pumice.errors import InputError
 from pumice.hooks.catalog import FLAGS
 from pumice.hooks.conf import Conf, Entry
 from pumice.hooks.declaration import VICTIM_FLAGS
-from pumice.loading.arguments import BOOLEANS, HIERARCHY, argument_names, read_arguments
+from pumice.loading.arguments import BOOLEANS, HIERARCHY, argument_names, metrics_argument, read_arguments
 from pumice.loading.catalog import (
     ACTIONS,
     JOB_KINDS,
@@ -61,12 +61,14 @@ def parse_conf(
     root = find_conf(text, source)
     root.mapping("a scheduler conf", ACTIONS_EXAMPLE)
     catalog = Catalog(plugins_dir, extra)
-    reader = _EntryReader(catalog, ignore_unknown_plugins)
+    reader = _EntryReader(catalog, ignore_unknown_plugins, metrics := root.get("metrics"))
     names = _action_names(root)
     root.warn_of_other_keys(("actions", "tiers", "configurations", "metrics"))
+    metrics.mapping("metrics", "type: prometheus")
     plugins = reader.plugins(root.get("tiers"))
     actions = reader.actions(root.get("actions"), names, root.get("configurations"))
-    _check_metrics(root.get("metrics"))
+    if metrics.value and not any(metrics_argument(entry.cls) for entry in (*plugins, *actions)):
+        metrics.warn("metrics has no effect: no plugin of the conf reads it, as `usage` would")
     warnings = [*root.warnings, *(f"{error}; it is left out" for error in catalog.broken.values())]
     job_plugins = _job_extensions(JOB_PLUGINS, catalog, warnings)
     job_kinds = _job_extensions(JOB_KINDS, catalog, warnings)
@@ -104,14 +106,6 @@ def _action_names(root: Field) -> list[str]:
     return names
 
 
-def _check_metrics(field: Field) -> None:
-    for key, child in field.mapping("metrics", "type: prometheus").items():
-        if isinstance(child.value, dict | list):
-            raise child.error(f"{show(key)} is nested, but metrics is flat; write `tls.insecureSkipVerify: …`")
-    if field.value:
-        field.warn("metrics has no effect: it feeds Volcano's usage and rescheduling plugins, which Pumice lacks")
-
-
 def _unique(name: str, entries: Sequence[Entry]) -> str:
     """The name itself, or "name#2", "name#3" and so on if entries have taken it."""
     taken = {entry.name for entry in entries}
@@ -142,7 +136,8 @@ def _flags(item: Field) -> dict[str, bool]:
 class _EntryReader:
     """Reads a conf's `tiers` and `actions` into entries: finds each class, checks it, and reads its arguments."""
 
-    def __init__(self, catalog: Catalog, ignore_unknown: bool) -> None:
+    def __init__(self, catalog: Catalog, ignore_unknown: bool, metrics: Field) -> None:
+        self._metrics = metrics
         self._catalog = catalog
         self._ignore_unknown = ignore_unknown
 
@@ -165,7 +160,8 @@ class _EntryReader:
                     item.get(key).warn(f"{key!r} has no effect here, as in Volcano; put it below `arguments:`")
                 item.warn_of_other_keys((*_ENTRY_KEYS, *misplaced))
                 if cls:
-                    args = read_arguments(cls, item.get("arguments"), f"plugin {name!r}", item.get(HIERARCHY))
+                    given, hierarchy = item.get("arguments"), item.get(HIERARCHY)
+                    args = read_arguments(cls, given, f"plugin {name!r}", hierarchy, self._metrics)
                     disabled = frozenset(flag for flag, enabled in flags.items() if not enabled)
                     entries.append(Entry(self._entry_name(item, name, cls, entries), cls, args, number, disabled))
         if not entries:
@@ -185,7 +181,8 @@ class _EntryReader:
         entries: list[Entry] = []
         for name in names:
             if cls := self._find(ACTIONS, name, field):
-                args = read_arguments(cls, arguments.get(name, field.get("arguments")), f"action {name!r}")
+                given = arguments.get(name, field.get("arguments"))
+                args = read_arguments(cls, given, f"action {name!r}", metrics=self._metrics)
                 entries.append(Entry(_unique(name, entries), cls, args))
         return tuple(entries)
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pumice.model.job import Job
-from pumice.model.queue import unpair
+from pumice.model.past_usage import faded
+from pumice.model.queue import by_resource
 from pumice.model.quota import StopPolicy, Tally
 from pumice.model.resources import CPU, Resources
 
@@ -65,22 +66,19 @@ class Decay:
     def advance(self, local: LocalQueue, now: float) -> None:
         """Bring a LocalQueue's past usage up to `now`. Its admitted usage has not changed since the last call."""
         if now > local.sampled_at:
-            part = self._part(now - local.sampled_at)
-            local.consumed = {resource: amount * (1 - part) for resource, amount in local.consumed.items()}
+            local.consumed = faded(
+                local.consumed, by_resource(local.tally.used), now - local.sampled_at, self.half_life
+            )
             local.sampled_at = now
-            self._add(local, local.tally.used, part)
+            self._weigh(local)
 
     def surcharge(self, local: LocalQueue, usage: Resources) -> None:
         """Count an admission at once as one interval of use, so that a burst of admissions is noticed in time."""
-        self._add(local, usage, self._part(self.interval))
+        for resource, amount in faded({}, by_resource(usage), self.interval, self.half_life).items():
+            local.consumed[resource] = local.consumed.get(resource, 0) + amount
+        self._weigh(local)
 
-    def _part(self, seconds: float) -> float:
-        return 1 - 0.5 ** (seconds / self.half_life) if self.half_life else 0.0
-
-    def _add(self, local: LocalQueue, usage: Resources, part: float) -> None:
-        for key, amount in usage.items():
-            _, resource = unpair(key)
-            local.consumed[resource] = local.consumed.get(resource, 0) + amount * part
+    def _weigh(self, local: LocalQueue) -> None:
         total = sum(
             self.weights.get(resource, 1) * (amount / 1000 if resource == CPU else amount)
             for resource, amount in local.consumed.items()

@@ -18,6 +18,7 @@ from pumice.api import (
     Victim,
 )
 from pumice.engine.parts import Parts
+from pumice.errors import InputError
 from pumice.eviction.loop_guards import PodLoopGuard
 from pumice.hooks.combining import VOTE
 from pumice.hooks.conf import Conf, Entry
@@ -53,6 +54,8 @@ class ServedPlugin:
         outbox, make_session = Outbox(), partial(ServedSession, mirror)
         lasting = mirror.cluster, Store(), outbox, PodLoopGuard(outbox.records), time.perf_counter
         parts = Parts(Conf((), (entry,)), *lasting, session_class=make_session)
+        if parts.feeds or parts.states:
+            raise InputError(f"plugin {entry.name!r} has a Feed or a State, which work only in the scheduler's process")
         mirror.cluster.keep_feeds()
         assert isinstance(parts.session, ServedSession)
         self._session = session = parts.session

@@ -8,7 +8,7 @@ from pumice.controllers.integrations import job_kinds, scope
 from pumice.engine import Engine, EngineView, Step, StoryEntry
 from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import JobKind
-from pumice.manifests.kinds import NAMESPACE, POD, QUEUE, WORKLOAD, Kind, Object
+from pumice.manifests.kinds import CONFIG_MAP, NAMESPACE, POD, QUEUE, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.scope import Scope
 from pumice.manifests.meta import key_of
 from pumice.manifests.writes import Event, Outcome, Write
@@ -25,6 +25,7 @@ from pumice.simulator.ignored_labels import ignored_labels
 from pumice.simulator.job_index import JobIndex
 from pumice.simulator.kubectl import Kubectl
 from pumice.simulator.manifest import Manifest
+from pumice.simulator.plugin_data import supply_feed, take_config_map, unknown_feeds
 from pumice.simulator.results import JobResult, StepResult, describe
 from pumice.simulator.status import holds_node
 from pumice.simulator.timing import MAX_SECONDS
@@ -122,7 +123,9 @@ class Simulation:
     def restart(self) -> None:
         """Put a new engine on the same API, as after a crash."""
         self.engine.close()
+        stored = self.engine.states.texts
         self.engine = Engine(self.conf, self.options, time.perf_counter)
+        self.engine.states.restore(stored)
         self._watched = {}
         self._watch()
 
@@ -163,11 +166,14 @@ class Simulation:
         self._plays_trace = bool(self.arrivals_left) and self._kubectl.next_arrival <= self._until
         self.engine.set_horizon(max(self.now, self._kubectl.last_arrival) if until is None else until)
         result.settled = self._run()
+        if self.engine.states.by_key and not self.engine.states.collect() and result.settled:
+            result.settled = self._come_to_rest()  # The next step reports the failure.
         if until is not None and result.settled:
             self.api.now = max(self.now, until)
         result.jobs = self._jobs(self.job_index.kinds if only is None else (only, *self.eviction_counter.lost))
         if only is None:
             self._warn_of_ignored_labels()
+            result.warnings += unknown_feeds(self.engine, list(self.api.all(CONFIG_MAP).values()))
         result.warnings = list(dict.fromkeys(result.warnings))
         return result
 
@@ -223,8 +229,12 @@ class Simulation:
                 watchers.append(kind)
                 objects = self.api.all(kind).values()
                 self.engine.store.listed(kind, kind.api_version(), objects, self.api.resource_version)
+        for config_map in self.api.all(CONFIG_MAP).values():
+            supply_feed(self.engine, config_map, self.now)
 
     def _tell_engine(self, kind: Kind, old: Object | None, new: Object | None) -> None:
+        if kind is CONFIG_MAP:
+            take_config_map(self.engine, old, new, self.now)
         for watched in self._watched.get((kind.group, kind.name), ()):
             if new:
                 self.engine.store.changed(watched, new)

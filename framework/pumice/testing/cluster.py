@@ -17,6 +17,7 @@ from pumice.model.resources import total_of
 from pumice.model.values import format_time, parse_duration, parse_resources, parse_time
 from pumice.simulator import Manifest, Simulation
 from pumice.simulator.inputs import objects_in
+from pumice.simulator.plugin_data import feed_config_map
 from pumice.simulator.validation import check_labels
 from pumice.testing import objects
 from pumice.testing.checker import Checker
@@ -160,8 +161,12 @@ class Cluster:
             for entry in self.simulation.story(key)
         ]
 
+    def feed(self, name: str, value: object) -> Self:
+        """Have the feed "PLUGIN.NAME" answer with this value from now on. With None it dies, and goes stale."""
+        return self.apply(feed_config_map(name, value))
+
     def restart(self) -> Self:
-        """Replace the scheduler with a new one, which knows only what is in the API."""
+        """Replace the scheduler with a new one, which knows only what is in the API and the plugins' saved states."""
         self.simulation.restart()
         return self
 
