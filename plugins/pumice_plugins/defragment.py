@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from pumice.api import CPU, GPU, MEMORY, Arguments, Job, Reason, Resources, Session, total_of
+from pumice.api import CPU, GPU, MEMORY, Arguments, Job, Reason, Session, State, total_of
 
 _HOUR = 3600
 _UNITS = {CPU: 1000, MEMORY: 2**30}
@@ -24,7 +24,7 @@ class Defragment:
 
     def __init__(self, args: Args) -> None:
         self._budget = {name: round(hours * _HOUR * _UNITS.get(name, 1)) for name, hours in args.budget.items()}
-        self._spent: list[tuple[float, Resources]] = []
+        self._spent = State("spent", list[tuple[float, dict[str, int]]], version=1)
         """The work that each move of the last hour has lost, after its time."""
         self._rests_until = 0.0
         self._wakes_at = math.inf
@@ -32,7 +32,7 @@ class Defragment:
 
     def run(self, session: Session) -> None:
         now, failed_searches = session.now, 0
-        self._spent = [(time, lost) for time, lost in self._spent if time + _HOUR > now]
+        self._spent.value = [(time, lost) for time, lost in self._spent.value if time + _HOUR > now]
         if now >= self._wakes_at:
             self._wakes_at = math.inf
             session.wake()
@@ -42,15 +42,15 @@ class Defragment:
                 break
             if (refusal := self._move_for(session, job)) and refusal.code in ("NoVictims", "OverBudget"):
                 failed_searches += 1
-            if refusal and refusal.code == "OverBudget" and self._spent:
-                self._wakes_at = min(self._wakes_at, self._spent[0][0] + _HOUR)
+            if refusal and refusal.code == "OverBudget" and self._spent.value:
+                self._wakes_at = min(self._wakes_at, self._spent.value[0][0] + _HOUR)
         if failed_searches:
             self._rests_until = now + min(failed_searches * _REST_PER_SEARCH, _LONGEST_REST)
         if self._wakes_at < math.inf:
             session.wake_at(self._wakes_at)
 
     def _move_for(self, session: Session, job: Job) -> Reason | None:
-        spent = total_of(lost for _, lost in self._spent)
+        spent = total_of(lost for _, lost in self._spent.value)
         left = {name: amount - spent.get(name, 0) for name, amount in self._budget.items()}
         no_higher = (task for task in session.tasks.values() if task.job and task.job.priority <= job.priority)
         with session.statement() as statement:
@@ -58,7 +58,8 @@ class Defragment:
             lost = statement.lost_work
             refusal = refusal or statement.commit(job, "defragment", f"moved to make room for {job.key}")
         if not refusal:
-            self._spent.append((session.now, lost))
+            self._spent.value.append((session.now, dict(lost)))
+            self._spent.save()
         return refusal
 
 

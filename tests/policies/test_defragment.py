@@ -5,6 +5,7 @@ from pytest import param
 
 from pumice.api import GPU
 from pumice.manifests import kinds
+from pumice.manifests.writes import Outcome
 from pumice.testing import Cluster
 from tests.plugin_api.objects import budget
 from tests.policies.docs import example_class
@@ -94,6 +95,22 @@ def test_a_job_in_a_closed_queue_stays(cluster):
     assert cluster.submit("big", gpu=8).settle().evicted == {"old"}
 
 
+def test_a_job_stays_if_a_limit_would_not_let_it_start_again(cluster):
+    cluster.queue("team", annotations={"pumice.dev/max-running-jobs": "1"}).node("n3", gpu=1)
+    fragmented(cluster, queue="team").running("teammate", queue="team", on="n3", gpu=1).submit("big", gpu=8)
+    run = cluster.settle(["gang", "job-limits"], actions="enqueue, allocate, defragment")
+    assert (run.evicted, run.waiting) == ({"old"}, set())
+
+
+def test_a_moved_job_gets_its_licence_back(cluster):
+    licensed = {"resources": {"example.com/matlab": 1}}
+    fragmented(cluster, **licensed).running("fixed", on="n2", gpu=1)
+    cluster.submit("big", gpu=8).submit("rival", age="1h", **licensed)
+    plugins = ["gang", ("licences", {"pools": licensed["resources"]})]
+    run = cluster.settle(plugins, actions="enqueue, allocate, defragment")
+    assert (run.evicted, run.waiting) == ({"young"}, {"rival"})
+
+
 def test_the_budget_is_for_an_hour(cluster):
     """Each move loses 2 GPUs for the 5 minutes of a restart, and the budget is 15 GPU-minutes."""
     for number in range(4):
@@ -106,11 +123,11 @@ def test_the_budget_is_for_an_hour(cluster):
     assert refusal.numbers == pytest.approx({"requested": 600, "limit": 300}, abs=30)
 
     saved = {"pumice.dev/checkpointed-at": "2020-01-01T00:59:00Z"}
-    assert cluster.settle(wait="58m").evicted == set()
+    assert cluster.restart().settle(wait="58m").evicted == set()
     for name in {"small-1", "small-2", "small-3"} - run.evicted:
         group = cluster.get(name, "PodGroup")
         cluster.apply(group | {"metadata": group["metadata"] | {"annotations": MOVABLE | saved}})
-    assert cluster.settle(wait="1m").evicted == set()
+    assert cluster.restart().settle(wait="1m").evicted == set()
     run = cluster.settle(wait="2m")
     assert (len(run.evicted), run.waiting) == (1, set())
 
@@ -151,6 +168,27 @@ def test_the_place_outlasts_a_reload_of_the_conf(cluster):
     slow_move(cluster)
     run = cluster.submit("newcomer", gpu=6).settle(PLUGINS, actions="enqueue, allocate")
     assert (run.nodes["young"], run.waiting) == ({"n2": 1}, {"newcomer"})
+
+
+def test_the_place_outlasts_a_restart(cluster):
+    slow_move(cluster)
+    run = cluster.restart().submit("newcomer", gpu=6).settle()
+    assert (run.nodes["young"], run.nodes["big"], run.waiting) == ({"n2": 1}, {"n1": 1}, {"newcomer"})
+
+
+def test_it_does_so_also_if_the_old_pod_has_gone_by_then(cluster):
+    slow_move(cluster)
+    cluster.simulation.settle(until=cluster.now + 130)
+    cluster.restart().submit("newcomer", gpu=6).simulation.settle(until=cluster.now + 5)
+    run = cluster.settle()
+    assert (run.nodes["young"], run.waiting) == ({"n2": 1}, {"newcomer"})
+
+
+def test_nobody_moves_if_the_pod_cannot_be_deleted(cluster):
+    cluster.simulation.refuse = lambda write: Outcome(403, message="no") if write.verb == "delete" else None
+    run = settle(fragmented(cluster).submit("big", gpu=8), wait="10m")
+    assert (run.nodes["young"], run.nodes["old"]) == ({"n1": 1}, {"n2": 1})
+    assert cluster.submit("newcomer", pods=2, gpu=6, priority=1).settle().waiting == {"big"}
 
 
 def test_the_place_is_given_up_if_the_job_is_deleted(cluster):

@@ -22,7 +22,7 @@ from pumice.eviction.partial_gangs import PartialGangs
 from pumice.eviction.planner import EvictionPlanner
 from pumice.eviction.pools import Pools
 from pumice.eviction.resume import Resume
-from pumice.hooks.conf import Conf, Entry
+from pumice.hooks.conf import BuiltIn, Conf, Entry
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.faults import Faults
 from pumice.hooks.feed import Feed
@@ -150,6 +150,8 @@ class Parts:
             entries = (Entry("enqueue", AdmitAll), *entries)
         self.actions: list[tuple[str, Any]] = [(entry.name, entry.create("action", for_actions)) for entry in entries]
         owners = [*hooks.plugins.items(), *self.actions]
+        if hooks.of["shuffle"] or not all(issubclass(entry.cls, BuiltIn) for entry in entries):
+            owners.append(("moves", self.returns))  # No other conf can move pods.
         self.feeds, self.states = find_in(owners, Feed), find_in(owners, State)
 
 

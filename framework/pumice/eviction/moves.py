@@ -123,7 +123,7 @@ class Mover:
             return _NOT_MOVABLE
         if any(task.device_needs or task.resource_claims for task in victim.tasks):
             return _HAS_DEVICES
-        if any(place.job == job.key for place in self._cluster.held_places):
+        if victim.whole and any(place.job == job.key for place in self._cluster.held_places):
             return _NOT_MOVABLE
         if not all(is_replaced(task.pod, task.role, self._store, len(victim.tasks)) for task in victim.tasks):
             return _NOT_REPLACED

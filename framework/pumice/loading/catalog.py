@@ -19,7 +19,7 @@ from pumice.loading.field import show
 PLUGINS, ACTIONS = "pumice.plugins", "pumice.actions"
 JOB_PLUGINS, JOB_KINDS = "pumice.job_plugins", "pumice.job_kinds"
 NOUNS = {PLUGINS: "plugin", ACTIONS: "action", JOB_PLUGINS: "job plugin", JOB_KINDS: "job kind"}
-ONLY_IN_VOLCANO = {PLUGINS: ("numa-aware", "rescheduling")}
+ONLY_IN_VOLCANO = {PLUGINS: ("numa-aware",)}
 
 _T = TypeVar("_T")
 

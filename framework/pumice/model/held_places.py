@@ -2,9 +2,34 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from pumice.model.node import Node
 from pumice.model.queue import Queue
-from pumice.model.task import CLAIMED, Task
+from pumice.model.resources import FrozenMap
+from pumice.model.task import CLAIMED, PodNeeds, Task
+
+
+class StoredPlace(Struct):
+    """What a restart keeps of a held place."""
+
+    job: str
+    queue: str
+    node: str
+    expires: float
+    uid: str
+    name: str
+    role: str
+    subgroup: tuple[str, ...] | None
+    request: dict[str, int]
+
+    def task(self) -> Task:
+        """A task for the moved pod, if that has gone. It has the pod's request, but none of its rules."""
+        namespace = self.job.partition("/")[0]
+        pod = {"metadata": {"uid": self.uid, "namespace": namespace, "name": self.name}, "spec": {"containers": []}}
+        task = Task(self.uid, namespace, self.name, PodNeeds(FrozenMap(self.request)), pod, role=self.role)
+        task.subgroup = self.subgroup
+        return task
 
 
 @dataclass(eq=False)
@@ -34,6 +59,11 @@ class HeldPlace:
         """Whether a waiting pod of the job could be the replacement."""
         moved = self.moved
         return (task.role, task.subgroup, task.request) == (moved.role, moved.subgroup, moved.request)
+
+    def stored(self) -> StoredPlace:
+        task = self.moved
+        pod = task.uid, task.name, task.role, task.subgroup, dict(task.request)
+        return StoredPlace(self.job, self.queues[0].name, self.node.name, self.expires, *pod)
 
     def note_job_seen(self, now: float) -> None:
         self.job_seen_at = now

@@ -1,8 +1,9 @@
 """Starts the replacements of moved pods in the places that were held for them."""
 
 from pumice.hooks.dispatch import Hooks
+from pumice.hooks.state import State
 from pumice.model.cluster import Cluster
-from pumice.model.held_places import HeldPlace
+from pumice.model.held_places import HeldPlace, StoredPlace
 from pumice.model.job import Job
 from pumice.model.records import Admitted
 from pumice.model.task import Task
@@ -21,6 +22,9 @@ class Returns:
     def __init__(
         self, cluster: Cluster, hooks: Hooks, statements: Statements, turns: Turns, clock: Clock, outbox: Outbox
     ) -> None:
+        self.stored = State("places", list[StoredPlace], version=1)
+        self._last_stored = self.stored.value
+        """If `stored` has another list than this, an earlier scheduler or conf has left it."""
         self._cluster = cluster
         self._hooks = hooks
         self._statements = statements
@@ -31,6 +35,27 @@ class Returns:
         """The keys of the moved jobs that did not exist at the last review."""
 
     def review(self) -> None:
+        if self.stored.value is not self._last_stored:
+            self._restore()
+        try:
+            self._review()
+        finally:
+            if (places := [place.stored() for place in self._cluster.held_places]) != self.stored.value:
+                self.stored.value = places
+                self.stored.save()
+            self._last_stored = self.stored.value
+
+    def _restore(self) -> None:
+        cluster = self._cluster
+        held = {place.moved.uid for place in cluster.held_places}
+        for each in self.stored.value:
+            node, queue = cluster.nodes.by_name.get(each.node), cluster.queues.get(each.queue)
+            if node and queue and each.uid not in held:
+                held.add(each.uid)
+                moved = cluster.tasks.get(each.uid) or each.task()
+                cluster.hold_place(HeldPlace(each.job, moved, node, queue.path, each.expires, self._clock.now))
+
+    def _review(self) -> None:
         cluster, now = self._cluster, self._clock.now
         by_job: dict[Job, list[HeldPlace]] = {}
         for place in list(cluster.held_places):
