@@ -3,11 +3,12 @@
 import math
 from typing import Annotated
 
-from msgspec import Meta, field
+from msgspec import Meta
 
 from pumice.api import CPU, GPU, MEMORY, Arguments, Job, Reason, Session, State, total_of
 
 _HOUR = 3600
+_DEFAULT_BUDGET = {GPU: 4.0, CPU: 64.0}
 _UNITS = {CPU: 1000, MEMORY: 2**30}
 _REST_PER_SEARCH, _LONGEST_REST = 10, 300
 """Seconds. Each pod that ends could change the outcome, and in a large cluster a search that fails takes long."""
@@ -19,11 +20,14 @@ class Defragment:
     treats_alike = True
 
     class Args(Arguments):
-        budget: dict[str, Annotated[float, Meta(ge=0, le=1e9)]] = field(default_factory=lambda: {GPU: 4.0, CPU: 64.0})
-        """The most work that moves may lose in any hour: hours of a device, a core or a GiB, by resource."""
+        budget: dict[str, Annotated[float, Meta(ge=0, le=1e9)]] = {}
+        """The most work that moves may lose in any hour: hours of a device, a core or a GiB, by resource.
+
+        Unless it names them, 4 hours of nvidia.com/gpu and 64 of cpu."""
 
     def __init__(self, args: Args) -> None:
-        self._budget = {name: round(hours * _HOUR * _UNITS.get(name, 1)) for name, hours in args.budget.items()}
+        budget = _DEFAULT_BUDGET | args.budget
+        self._budget = {name: round(hours * _HOUR * _UNITS.get(name, 1)) for name, hours in budget.items()}
         self._spent = State("spent", list[tuple[float, dict[str, int]]], version=1)
         """The work that each move of the last hour has lost, after its time."""
         self._rests_until = 0.0

@@ -105,7 +105,7 @@ def test_a_job_stays_if_a_limit_would_not_let_it_start_again(cluster):
 def test_a_moved_job_gets_its_licence_back(cluster):
     licensed = {"resources": {"example.com/matlab": 1}}
     fragmented(cluster, **licensed).running("fixed", on="n2", gpu=1)
-    cluster.submit("big", gpu=8).submit("rival", age="1h", **licensed)
+    cluster.submit("big", gpu=8).submit("rival", age="1m", **licensed)
     plugins = ["gang", ("licences", {"pools": licensed["resources"]})]
     run = cluster.settle(plugins, actions="enqueue, allocate, defragment")
     assert (run.evicted, run.waiting) == ({"young"}, {"rival"})
@@ -132,11 +132,13 @@ def test_the_budget_is_for_an_hour(cluster):
     assert (len(run.evicted), run.waiting) == (1, set())
 
 
-def test_days_of_work_are_beyond_the_default_budget(cluster):
+@pytest.mark.parametrize("named", [{}, {"gpu": 1000}], ids=["by default", "with a misspelt resource"])
+def test_days_of_work_are_beyond_the_budget(cluster, named):
     cluster.node("n1", gpu=8).node("n2", gpu=8)
     for node in ("n1", "n2"):
         cluster.running(f"on-{node}", gpu=1, on=node, age="48h", annotations=MOVABLE)
-    assert settle(cluster.submit("big", gpu=8)).evicted == set()
+    actions = ["enqueue", "allocate", ("defragment", {"budget": named})]
+    assert cluster.submit("big", gpu=8).settle(PLUGINS, actions=actions).evicted == set()
     assert cluster.cannot_evict("big")["defragment"].code == "OverBudget"
 
 
