@@ -9,6 +9,7 @@ import pytest
 from e2e.kube import eventually
 from e2e.objects import gang, node, pod, queue
 from e2e.release import NAMESPACE, Release
+from pumice.manifests.stored_states import VERSION_KEY, states_config_map
 
 SHORT_LEASE = (
     "--leader-elect-lease-duration=6s",
@@ -17,7 +18,8 @@ SHORT_LEASE = (
 )
 REMEMBERING = """
 actions: "enqueue, allocate"
-tiers: [{plugins: [{name: gang}, {name: fair-share}, {name: budget, arguments: {period: 876000h}}]}]
+tiers: [{plugins: [{name: gang}, {name: fair-share}, {name: budget, arguments: {period: 876000h}}, {name: usage}]}]
+metrics: {type: prometheus_adaptor}
 """
 FEEDS = """
 import threading
@@ -65,6 +67,27 @@ def test_history_and_budgets_go_on_after_the_leader_is_killed(plane, kube, tmp_p
         eventually(lambda: "queue light" in stored("fair-share.usage"))
         assert "queue heavy" in stored("fair-share.usage")
         assert stored("budget.usage") == spent
+        assert "/nodes/*/node_cpu_usage_avg: " in standby.log()  # Nobody serves it here, but it is not forbidden.
+
+
+def test_a_later_format_is_left_alone_and_a_stop_stores_the_last_seconds(kube, pumice):
+    def config_map():
+        return kube.get("configmaps", "pumice-state")
+
+    later = states_config_map("default", "pumice-state", {"other.state": "kept"})
+    later["metadata"]["annotations"][VERSION_KEY] = "2"
+    kube.apply(later, queue("default"), node("n1"), pod("first"))
+    scheduler = pumice(conf='actions: "allocate"\ntiers: [{plugins: [{name: fair-share}]}]')
+    eventually(lambda: kube.bound("first") and scheduler.log().count("upgrade Pumice") > 1)
+    assert config_map()["data"] == {"other.state": "kept"}
+
+    kube.patch("configmaps", "pumice-state", {"metadata": {"annotations": {VERSION_KEY: "1"}}})
+    eventually(lambda: config_map()["data"].keys() == {"other.state", "fair-share.usage"})
+    kube.apply(queue("last"), *gang("last", 1, "last"))
+    eventually(lambda: kube.bound("last"))
+    scheduler.terminate()
+    assert scheduler.wait(20) == 0
+    assert "queue last" in config_map()["data"]["fair-share.usage"]
 
 
 class Prometheus(BaseHTTPRequestHandler):

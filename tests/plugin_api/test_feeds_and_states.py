@@ -6,6 +6,7 @@ from pytest import param
 
 from pumice.api import Feed, InputError, Reason, State, hookimpl
 from pumice.manifests.stored_states import VERSION_KEY, states_config_map
+from pumice.simulator.plugin_data import feed_config_map
 
 
 def never_called(fetcher):
@@ -47,9 +48,10 @@ def test_a_feed_without_a_value_holds_nothing_up(cluster):
     assert cluster.node("n1").submit("job").settle([Repairs]).running == {"job"}
 
 
-def test_a_value_of_another_type_is_refused(held):
-    with pytest.raises(InputError, match=r"feed-repairs\.nodes: data\.value .* Expected `array`"):
-        held.feed("Repairs.nodes", 7)
+@pytest.mark.parametrize("data", [{"value": "7"}, {"value": "[n1"}, {"value": ["n1"]}, ["n1"], {}], ids=str)
+def test_a_value_that_cannot_be_read_is_refused(held, data):
+    with pytest.raises(InputError, match=r"data\.value is no value for the feed Repairs\.nodes: "):
+        held.apply(feed_config_map("Repairs.nodes", []) | {"data": data})
 
 
 def test_a_misspelt_feed_gets_a_warning(held):

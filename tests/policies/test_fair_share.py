@@ -80,16 +80,17 @@ def test_a_queue_still_gets_its_share_back_whatever_it_has_used(cluster):
     assert (run.pods["a"], run.pods["b"], run.evicted) == (1, 4, set())
 
 
-def test_two_equal_teams_get_equal_hours_although_one_floods_and_no_two_gangs_fit(cluster):
+@pytest.mark.parametrize("is_on", [True, False], ids=["equal with it", "unequal without"])
+def test_the_hours_of_two_equal_teams_if_one_floods_and_no_two_gangs_fit(cluster, is_on):
     cluster.node("n1", gpu=8).node("n2", gpu=8).queue("flood", deserved={"gpu": 8}).queue("calm", deserved={"gpu": 8})
     run_time, hours = {"flood": 5, "calm": 2}, {"flood": 0, "calm": 0}
     for number, queue in enumerate(["flood"] * 6 + ["calm"] * 2):
         cluster.submit(f"{queue}-{number}", queue=queue, gpu=8, pods=2)
-    cluster.settle(plugins())
+    cluster.settle(plugins() if is_on else ["priority", "gang", "capacity"])
     while sum(hours.values()) < 7 * 24:
         [job] = cluster.settle().running
         queue = job.partition("-")[0]
         cluster.settle(wait=run_time[queue] * HOUR)
         hours[queue] += run_time[queue]
         cluster.delete(job).submit(f"{queue}-at{sum(hours.values())}", queue=queue, gpu=8, pods=2)
-    assert hours["flood"] == pytest.approx(hours["calm"], rel=0.05)
+    assert (hours["flood"] == pytest.approx(hours["calm"], rel=0.05)) == is_on

@@ -6,7 +6,7 @@ from pumice.engine import Engine
 from pumice.errors import InputError
 from pumice.manifests.kinds import CONFIG_MAP, Object
 from pumice.manifests.meta import annotations_of, key_of
-from pumice.manifests.stored_states import holds_states, read_states
+from pumice.manifests.stored_states import data_of, holds_states, read_states
 
 FEED = "pumice.dev/feed"
 """On a ConfigMap whose entry `value` is JSON: the feed, as "PLUGIN.NAME", that answers with this value."""
@@ -24,13 +24,13 @@ def supply_feed(engine: Engine, config_map: Object, now: float, *, is_gone: bool
     if owned := engine.feeds.by_key.get(annotations_of(config_map).get(FEED, "")):
         feed = owned.part
         try:
-            value = None if is_gone else msgspec.json.decode(str((config_map.get("data") or {}).get("value", "")))
+            value = None if is_gone else msgspec.json.decode(data_of(config_map).get("value", ""))
             if value is None:
                 engine.feeds.supply(feed, feed.value, now)
             else:
                 engine.feeds.supply(feed, feed.checked(value), None)
         except (InputError, msgspec.DecodeError) as error:
-            raise InputError(f"ConfigMap {key_of(config_map)}: data.value is no value for the feed: {error}") from None
+            raise InputError(f"data.value is no value for the feed {owned.plugin}.{feed.name}: {error}") from None
 
 
 def take_config_map(engine: Engine, old: Object | None, new: Object | None, now: float) -> None:
