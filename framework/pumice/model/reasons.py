@@ -99,6 +99,9 @@ class Verdict:
     def set_reason(self, reason: Reason | None) -> None:
         self.reason, self.revise = reason, None
 
+    def set_revise(self, revise: Callable[[Any, Reason], Reason] | None) -> None:
+        self.revise = revise
+
     def set_hopeless(self, hopeless: bool) -> None:
         self.hopeless = hopeless
 

@@ -66,7 +66,7 @@ class Barrier:
             self._left = {name: amount for name, amount in left.items() if name in plan.request}
 
     def keeps_out(self, needs: list[Need] | None, asks: Resources | None) -> bool:
-        """See `EquivalenceClass` for the arguments."""
+        """Whether a job with these `EquivalenceClass.needs` and `asks` cannot start beside the reservations."""
         if asks and _exceeded(asks, self._left):
             return True
         return needs is not None and not self._room.meets(needs, self._plans)
@@ -106,27 +106,30 @@ class Barriers:
         """By the nodes looked at, and by whether a job is within its queue's share."""
 
     def drop_kept_out(self, line: Line, sleepers: list[EquivalenceClass]) -> bool:
-        """If reservations leave too little for the least that the line's classes ask for, drop all that are bound."""
+        """Whether reservations leave too little for the least that any class of the line asks for.
+
+        If so, the classes that have no right to pass them are taken out of `sleepers`.
+        """
         now = self._now
         if not (self._any_counts(line.rows) and (least := line.least_asked()).asks):
             return False
         barrier = self._against(line.queue, least.asks, line.rows)
         if not barrier.keeps_out(least.needs(), least.asks):
             return False
-        bound, rest, longest = list[EquivalenceClass](), list[EquivalenceClass](), barrier.longest
+        kept_out, rest, longest = list[EquivalenceClass](), list[EquivalenceClass](), barrier.longest
         for alike in sleepers:
             may_pass = alike.asks is None or (longest > 0 and alike.shortest_duration(now) <= longest)
-            (rest if may_pass else bound).append(alike)
-        if bound:
+            (rest if may_pass else kept_out).append(alike)
+        if kept_out:
             sleepers[:] = rest
-            self._pending.keep_out(line, bound, barrier.rows(), barrier.revise)
+            self._pending.note_kept_out(line, kept_out, barrier.rows(), barrier.revise)
         return True
 
     def needs_are_met(self, alike: EquivalenceClass) -> bool:
         """Whether the class would be worth a turn if there were no reservations."""
         return alike.needs is None or self._pending.freed.left_by((), self._rows(alike)).meets(alike.needs)
 
-    def keep_out(self, alike: EquivalenceClass) -> bool:
+    def skip_if_kept_out(self, alike: EquivalenceClass) -> bool:
         """Whether the active reservations keep out all jobs of a class whose needs are met. If so, that is noted."""
         in_turn, queue, rows = self._in_turn, alike.line.queue, self._rows(alike)
         if not self._any_counts(rows):
@@ -139,7 +142,7 @@ class Barriers:
             outlasted = [each for each in (*barrier.binding, *barrier.later) if each.plan.start < self._now + seconds]
             barrier = self._made_of(outlasted, queue, rows)
         if is_kept_out := barrier.keeps_out(alike.needs, alike.asks):
-            self._pending.keep_out(alike.line, [alike], barrier.rows(), barrier.revise)
+            self._pending.note_kept_out(alike.line, [alike], barrier.rows(), barrier.revise)
         return is_kept_out
 
     def _rows(self, alike: EquivalenceClass) -> Rows:
@@ -155,12 +158,16 @@ class Barriers:
         return barrier
 
     def _any_counts(self, rows: Rows) -> bool:
-        return bool(self._in_turn.active) or rows is not self._pending.freed.rows
+        return bool(self._in_turn.active) or self._has_older_room(rows)
+
+    def _has_older_room(self, rows: Rows) -> bool:
+        """Whether reservations have kept some of these nodes idle since an earlier cycle."""
+        return rows is not self._pending.freed.rows  # `Line.rows` is that very set unless it has `kept_rows`.
 
     def _counting(self, queue: Queue, rows: Rows) -> list[GangReservation]:
         """The active reservations, and for nodes that were not just freed, the later ones of other queues."""
         active = self._in_turn.active
-        if rows is self._pending.freed.rows:
+        if not self._has_older_room(rows):
             return active
         return [each for each in self._reservations.all() if each.job.queue is not queue or each in active]
 

@@ -13,7 +13,7 @@ from pumice.reservations.reservation import Plan
 
 SHARE_USED = "ShareUsed"
 Rows = frozenset[int]
-"""Some nodes."""
+"""Nodes, by their rows in the node table."""
 Withholding = tuple[tuple[Plan, Rows], ...]
 
 _ROWS_LOOKED_AT = 8

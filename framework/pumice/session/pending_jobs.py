@@ -141,7 +141,7 @@ class PendingJobs:
         if line.kept_rows is not None:
             line.kept_rows = None
             for alike in classes:
-                alike.verdict.revise = None
+                alike.verdict.set_revise(None)
         if self._order_is_stable:
             return classes
         room = self.freed.left_by((), line.rows)
@@ -183,7 +183,7 @@ class PendingJobs:
             alike.refused = False
             self.late.append(alike)
 
-    def keep_out(
+    def note_kept_out(
         self,
         line: Line,
         classes: list[EquivalenceClass],
@@ -195,7 +195,8 @@ class PendingJobs:
         line.kept_rows.update(rows)
         self._await_share(line.queue)
         for alike in classes:
-            alike.is_kept_out, alike.verdict.revise = True, revise
+            alike.is_kept_out = True
+            alike.verdict.set_revise(revise)
 
     def wake_within_share(self, alike: EquivalenceClass, needs: list[QuotaNeed], topics: list[str]) -> None:
         """Wake a class when one of these needs on its queue's share is met, that changes, or a topic comes up."""

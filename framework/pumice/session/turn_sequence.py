@@ -153,7 +153,7 @@ class TurnSequence:
                 if alike.members and alike not in pending.awake and barriers.needs_are_met(alike):
                     if not self._wanted(alike.members[0].job):
                         self._unchecked[alike], was_of_use = None, True
-                    elif not barriers.keep_out(alike):
+                    elif not barriers.skip_if_kept_out(alike):
                         self._turns_left += 1
                         self._order.push(alike.members[0].job, _Sleeper(alike))
                         self._unchecked[alike] = None
@@ -167,7 +167,7 @@ class TurnSequence:
         del self._unchecked[alike]
         self._look_at_freed_room()
         is_asleep = alike.members and alike not in pending.awake
-        if is_asleep and self._barriers.needs_are_met(alike) and not self._barriers.keep_out(alike):
+        if is_asleep and self._barriers.needs_are_met(alike) and not self._barriers.skip_if_kept_out(alike):
             pending.wake_class(alike)
             alike.refused = False
             self._offer(alike)

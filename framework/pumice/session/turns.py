@@ -183,7 +183,7 @@ class Turns:
         alike.refused = True
         self._wake_when_lifted(alike, needs, reason, (), next_request(job))
         if ahead:
-            self._pending.keep_out(alike.line, [alike], rows)
+            self._pending.note_kept_out(alike.line, [alike], rows)
         return True
 
     def _wait_behind(self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[GangReservation]) -> None:
