@@ -261,7 +261,7 @@ def test_on_random_clusters_whoever_moves_runs_again_and_a_gang_has_started():
             run = cluster.settle(PLUGINS, actions="enqueue, allocate, defragment")
             claimants = {entry.claimant for name in run.evicted for entry in cluster.story(name) if entry.claimant}
             assert run.waiting.isdisjoint(run.evicted | claimants), seed
-            assert not cluster.simulation.engine.cluster.held_places, seed
+            assert not cluster.simulation.engine.cluster.move_holds, seed
             moves += len(run.evicted)
     assert moves > 20
 

@@ -161,7 +161,7 @@ class Cycles:
         changed = self._to_review()
         self._guarded("review", partial(parts.broken_gangs.review, changed))
         self._guarded("review", partial(parts.claims.review, set(self._cluster.topics), changed))
-        if self._cluster.held_places or parts.returns.stored.value:
+        if self._cluster.move_holds or parts.returns.stored.value:
             self._guarded("review", parts.returns.review)
         self._guarded("review", partial(parts.reservations.review, changed))
         self._guarded("review", partial(parts.followers.review, changed))

@@ -16,9 +16,9 @@ from pumice.hooks.answers import Bid
 from pumice.manifests.checkpoints import stint_of
 from pumice.manifests.restarts import is_replaced
 from pumice.manifests.store import Store
-from pumice.model.held_places import HeldPlace
 from pumice.model.job import Job, by_job
 from pumice.model.lost_work import in_hours
+from pumice.model.move_holds import MoveHold
 from pumice.model.node import BoolArray, Node
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources, add
@@ -123,7 +123,7 @@ class Mover:
             return _NOT_MOVABLE
         if any(task.device_needs or task.resource_claims for task in victim.tasks):
             return _HAS_DEVICES
-        if victim.whole and any(place.job == job.key for place in self._cluster.held_places):
+        if victim.whole and any(place.job == job.key for place in self._cluster.move_holds):
             return _NOT_MOVABLE
         if not all(is_replaced(task.pod, task.role, self._store, len(victim.tasks)) for task in victim.tasks):
             return _NOT_REPLACED
@@ -208,7 +208,7 @@ class Mover:
         expires = now + max(task.grace_period for task in places) + self._timeout
         for job, tasks in by_job(places).items():
             for task in tasks:
-                transaction.hold_place(HeldPlace(job.key, task, places[task], job.queue.path, expires, now))
+                transaction.add_move_hold(MoveHold(job.key, task, places[task], job.queue.path, expires, now))
 
 
 class _Movable(Candidates):

@@ -14,9 +14,9 @@ from pumice.model.declarations import Declarations, job_address
 from pumice.model.device_users import Assigner, DeviceUsers
 from pumice.model.devices import Device
 from pumice.model.failures import Failures
-from pumice.model.held_places import HeldPlace
 from pumice.model.job import Job, JobSpec, LostPod
 from pumice.model.ledger import Ledger
+from pumice.model.move_holds import MoveHold
 from pumice.model.node import Node, NodeSpec, NodeTable
 from pumice.model.plugin_cache import Caller
 from pumice.model.pod_index import PodIndex
@@ -80,7 +80,7 @@ class Cluster:
         self.failures = Failures()
         self.evictions: dict[str, Eviction] = {}
         """The evictions that are under way, by pod UID; see `pod_evictions.py`."""
-        self.held_places: dict[HeldPlace, None] = {}
+        self.move_holds: dict[MoveHold, None] = {}
         """The places that are held for moved pods, as an ordered set."""
         self.fresh: dict[Task, str] = {}
         """The tasks that got a node in the running cycle, each with that node's name. Their binds are sent when the
@@ -242,14 +242,14 @@ class Cluster:
         if task.job and not task.reserved:
             del task.job.tasks[task.uid]
 
-    def hold_place(self, place: HeldPlace) -> None:
-        self.held_places[place] = None
+    def add_move_hold(self, place: MoveHold) -> None:
+        self.move_holds[place] = None
         self.add_task(place.stand_in)
         for queue in place.queues:
             add(queue.held, place.stand_in.request)
 
-    def release_place(self, place: HeldPlace) -> None:
-        del self.held_places[place]
+    def remove_move_hold(self, place: MoveHold) -> None:
+        del self.move_holds[place]
         self.remove_task(place.stand_in)
         for queue in place.queues:
             add(queue.held, place.stand_in.request, -1)

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from pumice.model.cluster import Cluster
 from pumice.model.devices import Device
-from pumice.model.held_places import HeldPlace
 from pumice.model.job import Job
+from pumice.model.move_holds import MoveHold
 from pumice.model.node import Node
 from pumice.model.promises import Stage
 from pumice.model.queue import Queue
@@ -99,10 +99,10 @@ class Transaction:
         self._cluster.remove_task(task)
         self._log.append(partial(self._cluster.add_task, task))
 
-    def hold_place(self, place: HeldPlace) -> None:
+    def add_move_hold(self, place: MoveHold) -> None:
         """Hold room and quota for a moved pod. If the transaction is kept, so is the place."""
-        self._cluster.hold_place(place)
-        self._log.append(partial(self._cluster.release_place, place))
+        self._cluster.add_move_hold(place)
+        self._log.append(partial(self._cluster.remove_move_hold, place))
 
     def use_quota(self, queue: QuotaQueue, usage: Resources, book: Book = "planned") -> None:
         """Count usage against a ClusterQueue and its Cohorts."""

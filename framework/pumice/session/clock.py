@@ -21,7 +21,7 @@ class Alarm(Enum):
     """A reservation lapses, a lost pod's place is given up, or backfilled work overruns its estimate."""
     FOLLOWERS = auto()
     """The places of a JobSet leader's followers are given up."""
-    HELD_PLACES = auto()
+    MOVE_HOLDS = auto()
     """The place of a moved pod is given up."""
     HOPELESS = auto()
     """More waiting jobs are to be compared with what other schedulers' pods leave."""

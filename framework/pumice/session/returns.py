@@ -3,8 +3,8 @@
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.state import State
 from pumice.model.cluster import Cluster
-from pumice.model.held_places import HeldPlace, StoredPlace
 from pumice.model.job import Job
+from pumice.model.move_holds import MoveHold, StoredHold
 from pumice.model.records import Admitted
 from pumice.model.task import Task
 from pumice.session.clock import Alarm, Clock
@@ -17,12 +17,15 @@ _WITHOUT_A_JOB = 60.0
 
 
 class Returns:
-    """Runs before the actions of each cycle in which places are held, so that a moved job needs no turn."""
+    """Starts each moved job's new pods in their held places, and gives up the places that nobody comes for.
+
+    It runs before the actions of a cycle, so that a moved job needs no turn.
+    """
 
     def __init__(
         self, cluster: Cluster, hooks: Hooks, statements: Statements, turns: Turns, clock: Clock, outbox: Outbox
     ) -> None:
-        self.stored = State("places", list[StoredPlace], version=1)
+        self.stored = State("places", list[StoredHold], version=1)
         self._last_stored = self.stored.value
         """If `stored` has another list than this, an earlier scheduler or conf has left it."""
         self._cluster = cluster
@@ -40,25 +43,25 @@ class Returns:
         try:
             self._review()
         finally:
-            if (places := [place.stored() for place in self._cluster.held_places]) != self.stored.value:
+            if (places := [place.stored() for place in self._cluster.move_holds]) != self.stored.value:
                 self.stored.value = places
                 self.stored.save()
             self._last_stored = self.stored.value
 
     def _restore(self) -> None:
         cluster = self._cluster
-        held = {place.moved.uid for place in cluster.held_places}
+        held = {place.moved.uid for place in cluster.move_holds}
         for each in self.stored.value:
             node, queue = cluster.nodes.by_name.get(each.node), cluster.queues.get(each.queue)
             if node and queue and each.uid not in held:
                 held.add(each.uid)
                 moved = cluster.tasks.get(each.uid) or each.task()
-                cluster.hold_place(HeldPlace(each.job, moved, node, queue.path, each.expires, self._clock.now))
+                cluster.add_move_hold(MoveHold(each.job, moved, node, queue.path, each.expires, self._clock.now))
 
     def _review(self) -> None:
         cluster, now = self._cluster, self._clock.now
-        by_job: dict[Job, list[HeldPlace]] = {}
-        for place in list(cluster.held_places):
+        by_job: dict[Job, list[MoveHold]] = {}
+        for place in list(cluster.move_holds):
             if place.job not in self._missing or place.job in cluster.jobs:
                 place.note_job_seen(now)
             is_called_off = place.moved.state.stays and cluster.tasks.get(place.moved.uid) is place.moved
@@ -66,14 +69,18 @@ class Returns:
                 self._give_up([place])
             elif job := cluster.jobs.get(place.job):
                 by_job.setdefault(job, []).append(place)
-        self._missing = {place.job for place in cluster.held_places} - cluster.jobs.keys()
+        self._missing = {place.job for place in cluster.move_holds} - cluster.jobs.keys()
         for job, places in by_job.items():
-            if not job.problem:
-                self._admit(job)
-                self._start(job, places)
-        self._clock.reset(Alarm.HELD_PLACES, min(map(self._deadline, cluster.held_places), default=None))
+            try:
+                if not job.problem:
+                    self._admit(job)
+                    self._start(job, places)
+            except Exception as error:  # It then waits as any other job does.
+                cluster.failures.report("returns", job.key, error, job)
+                self._give_up([place for place in places if place in cluster.move_holds])
+        self._clock.reset(Alarm.MOVE_HOLDS, min(map(self._deadline, cluster.move_holds), default=None))
 
-    def _deadline(self, place: HeldPlace) -> float:
+    def _deadline(self, place: MoveHold) -> float:
         return min(place.expires, place.job_seen_at + _WITHOUT_A_JOB) if place.job in self._missing else place.expires
 
     def _admit(self, job: Job) -> None:
@@ -83,7 +90,7 @@ class Returns:
             self._outbox.records.append(Admitted(job.key, job.queue.name, job.age(self._clock.now)))
             self._hooks.ask.job_enqueued(job)
 
-    def _start(self, job: Job, places: list[HeldPlace]) -> None:
+    def _start(self, job: Job, places: list[MoveHold]) -> None:
         """Once enough replacements exist, start them: in their places, else in any, else as any job that waits."""
         matched = _match(job, places)
         tasks = [task for step in job.steps(matched) for task in step]
@@ -100,15 +107,15 @@ class Returns:
                 placer.find_nodes(transaction, job, tasks)
             statement.commit(job)
 
-    def _give_up(self, places: list[HeldPlace]) -> None:
+    def _give_up(self, places: list[MoveHold]) -> None:
         for place in places:
-            self._cluster.release_place(place)
+            self._cluster.remove_move_hold(place)
             self._cluster.note_freed(place.node)
             self._cluster.nodes.release(place.node)
         self._cluster.wake()  # The quota may have kept out jobs that wait for other nodes.
 
 
-def _match(job: Job, places: list[HeldPlace]) -> dict[Task, HeldPlace]:
+def _match(job: Job, places: list[MoveHold]) -> dict[Task, MoveHold]:
     """A place for as many of the job's waiting pods as possible. A pod with a moved pod's name gets that one's."""
     free, matched = {place.moved.name: place for place in places}, {}
     for task in sorted(job.pending, key=lambda task: task.name not in free):

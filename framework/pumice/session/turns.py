@@ -149,8 +149,7 @@ class Turns:
         elif (leading := next(iter(self._followers.applied), None)) and self._hopeless.is_about_room(reason):
             message = f"{reason.message}; room is held for the pods that {leading.key} is about to make"
             reason = replace(reason, message=message, jobs=(*reason.jobs, leading.key))
-        elif self._cluster.held_places and self._hopeless.is_about_room(reason):
-            moving = next(iter(self._cluster.held_places)).job
+        elif self._cluster.move_holds and (moving := self._moving_in_the_way_of(reason)):
             message = f"{reason.message}; room is held for {moving}, which is being moved"
             reason = replace(reason, message=message, jobs=(*reason.jobs, moving))
         job.verdict.set_reason(reason)
@@ -162,6 +161,11 @@ class Turns:
         if ahead and alike and alike.refused:
             self._wait_behind(alike, job, reason, ahead)
             self._try_shorter(alike, ahead)
+
+    def _moving_in_the_way_of(self, reason: Reason) -> str | None:
+        """The key of a moved job whose held place may be the cause of a refusal."""
+        holds = self._cluster.move_holds if self._hopeless.is_about_room(reason) else ()
+        return next((hold.job for hold in holds if hold.is_in_the_way_of(reason)), None)
 
     def _leave_to_barriers(
         self, alike: EquivalenceClass, job: Job, reason: Reason, ahead: list[GangReservation]

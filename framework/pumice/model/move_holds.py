@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from pumice.model.node import Node
 from pumice.model.queue import Queue
+from pumice.model.reasons import Reason
 from pumice.model.resources import FrozenMap
 from pumice.model.task import CLAIMED, PodNeeds, Task
 
 
-class StoredPlace(Struct):
+class StoredHold(Struct):
     """What a restart keeps of a held place."""
 
     job: str
@@ -33,7 +34,7 @@ class StoredPlace(Struct):
 
 
 @dataclass(eq=False)
-class HeldPlace:
+class MoveHold:
     """Room on one node, and quota, for the replacement of one moved pod.
 
     Unlike a reservation, it is in the model at all times, so no job passes it, whatever its priority or its share.
@@ -60,10 +61,16 @@ class HeldPlace:
         moved = self.moved
         return (task.role, task.subgroup, task.request) == (moved.role, moved.subgroup, moved.request)
 
-    def stored(self) -> StoredPlace:
+    def is_in_the_way_of(self, refusal: Reason) -> bool:
+        """Whether it holds what a job was refused for want of, under the limit that the job met if there is one."""
+        if refusal.queue and all(queue.name != refusal.queue for queue in self.queues):
+            return False
+        return not refusal.resources or not self.moved.request.keys().isdisjoint(refusal.resources)
+
+    def stored(self) -> StoredHold:
         task = self.moved
         pod = task.uid, task.name, task.role, task.subgroup, dict(task.request)
-        return StoredPlace(self.job, self.queues[0].name, self.node.name, self.expires, *pod)
+        return StoredHold(self.job, self.queues[0].name, self.node.name, self.expires, *pod)
 
     def note_job_seen(self, now: float) -> None:
         self.job_seen_at = now
