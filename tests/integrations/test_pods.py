@@ -1,3 +1,5 @@
+import pytest
+
 from pumice.manifests.kinds import POD
 from tests.integrations.objects import (
     V2,
@@ -103,3 +105,47 @@ def test_a_default_queue_takes_our_pods_unless_they_are_meant_for_volcano(team):
     run = team.apply(obj(V2, "LocalQueue", "default", clusterQueue="team"), plain, volcanos).settle()
     assert run.running == {"volcanos"} and len(workloads(team)) == 1
     assert "scheduling.k8s.io/group-name" not in team.get("plain", "Pod")["metadata"].get("annotations", {})
+
+
+@pytest.mark.parametrize("scheduler", ["pumice", "default-scheduler"])
+@pytest.mark.parametrize("cpu", [2, 4])
+def test_a_stateful_set_that_is_made_anew_while_its_old_pods_stop_is_charged_once(team, scheduler, cpu):
+    made = replicated("StatefulSet", "db", 1, cpu, scheduler)
+    team.apply(made).settle()
+    assert team.delete("db", "StatefulSet").apply(made).settle().pods["db"] == 1
+    assert len(workloads(team)) == 1
+
+
+def test_a_workload_that_a_stateful_sets_pods_no_longer_name_is_deleted(team):
+    team.apply(replicated("StatefulSet", "db", 1)).settle()
+    [held] = workloads(team)
+    left = {"name": "left", "ownerReferences": held["metadata"]["ownerReferences"]}
+    team.apply({"apiVersion": held["apiVersion"], "kind": "Workload", "metadata": left, "spec": held["spec"]}).settle()
+    assert [each["metadata"]["name"] for each in workloads(team)] == [held["metadata"]["name"]]
+
+
+@pytest.mark.parametrize(("before", "after", "runs"), [
+    pytest.param(2, 1, True, id="one that shrinks runs on"),
+    pytest.param(2, 3, False, id="one that grows is stopped"),
+])  # fmt: skip
+def test_a_pod_that_is_resized_in_place(team, before, after, runs):
+    team.apply(pod("p", before, scheduler="default-scheduler")).settle()
+    team.simulation.api.patch(
+        POD, team.get("p", "Pod"), {"spec": {"containers": pod("p", after)["spec"]["containers"]}}
+    )
+    assert bool(team.settle().running) == runs
+
+
+def test_a_pod_that_grows_while_it_waits_is_charged_its_new_size(team):
+    team.apply(pod("first", 4), pod("p", 1)).settle()
+    team.simulation.api.patch(POD, team.get("p", "Pod"), {"spec": {"containers": pod("p", 5)["spec"]["containers"]}})
+    assert not team.delete("first", "Pod").settle().running
+
+
+def test_a_new_pod_of_a_finished_group_is_told_what_it_waits_for(team):
+    team.apply(pod("old", group="g", total=1)).settle()
+    team.simulation.api.set_status(POD, team.get("old", "Pod"), {"phase": "Succeeded"})
+    team.settle()
+    assert len(said(team.apply(pod("new", group="g", total=1)).settle(), "GroupFinished")) == 1
+    team.delete("old", "Pod").settle()
+    assert team.get("new", "Pod")["spec"]["nodeName"] == "n1"

@@ -7,8 +7,9 @@ from collections import Counter
 import pytest
 from pytest import param
 
-from pumice.manifests.kinds import POD
+from pumice.manifests.kinds import NODE, POD
 from pumice.manifests.kueue.topology import pod_set_places, read_assignments, with_assignments
+from pumice.manifests.pod_status import is_live
 from pumice.model.topology_assignment import TopologyAssignment
 from tests.integrations.objects import (
     V2,
@@ -22,6 +23,7 @@ from tests.integrations.objects import (
     pod,
     pods,
     priority,
+    queued,
     queues,
     ray_job,
     replicated,
@@ -217,6 +219,83 @@ def test_a_pod_that_waits_for_a_cordoned_node_is_made_anew_and_one_that_runs_the
     assert waiting["spec"]["nodeSelector"][HOST] == "c1" and said(run, "UnschedulableOnAssignedNode")
 
 
+def end(cluster, pod_name, phase="Succeeded"):
+    [found] = (each for each in pods(cluster) if each["metadata"]["name"].startswith(pod_name) and is_live(each))
+    cluster.simulation.api.set_status(POD, found, {"phase": phase})
+    return cluster.settle()
+
+
+def kubeflow(kind, field, version="v1", **counts):
+    pods = template(2, THEIRS) | {"metadata": {"annotations": wishes(required_topology="rack")}}
+    roles = {role: {"replicas": count, "template": pods} for role, count in counts.items()}
+    return obj(f"kubeflow.org/{version}", kind, "train", queued(), **{field: roles})
+
+
+@pytest.mark.parametrize("levels", [("rack", HOST), ("rack",)])
+def test_a_failed_node_that_no_pod_waits_for_evicts_nothing(cluster, levels):
+    racks(cluster, "a1 a2 a3", levels).apply(kubeflow("TFJob", "tfReplicaSpecs", Worker=3)).settle()
+    first, second, _ = (each["metadata"]["name"] for each in pods(cluster))
+    end(cluster, first)
+    cluster.simulation.api.patch(NODE, cluster.get("a1", "Node"), {"spec": {"unschedulable": True}})
+    assert not cluster.settle().evicted and not cluster.restart().settle().evicted
+    run = end(cluster, second, "Failed")
+    assert not run.evicted and run.nodes["train"] == {"a2": 1, "a3": 1}
+    assert said(cluster.delete("a3", "Node").settle(), "EvictedDueToNodeFailures")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_pod_that_is_made_anew_is_not_sent_to_a_place_that_was_given_back(cluster, restarts):
+    made = train(3, required_topology="rack")
+    made["spec"]["completions"] = 4
+    racks(cluster, "a1 a2 a3").apply(made).settle()
+    end(cluster, "train-1"), end(cluster, "train-0")
+    assert cluster.apply(train(1, name="other")).settle().nodes["other"] == {"a1": 1}
+    end(cluster.restart() if restarts else cluster, "train-3", "Failed")
+    assert by_rank(cluster) == ["a3", "a2"]
+
+
+def test_a_groups_replacement_is_not_sent_to_a_place_that_was_given_back(cluster):
+    def member(name):
+        return pod(name, 2, "g", 2, wishes(required_topology="rack"), scheduler=THEIRS)
+
+    racks(cluster, "a1 a2").apply(member("p0"), member("p1")).settle()
+    end(cluster, "p0")
+    cluster.apply(train(1, name="other")).settle()
+    end(cluster, "p1", "Failed")
+    cluster.apply(member("again")).settle()
+    assert cluster.get("again", "Pod")["spec"]["nodeName"] == "a2"
+
+
+def test_of_a_groups_surplus_pods_those_with_a_place_stay(cluster):
+    asked, index = wishes(required_topology="rack"), f"{K}pod-group-pod-index"
+    group = [pod(f"p{n}", 2, "g", 2, asked, {index: rank}, scheduler=THEIRS) for n, rank in enumerate("001")]
+    racks(cluster, "a1 b1 b2").apply(*group).settle()
+    assert {it["metadata"]["name"]: it["spec"]["nodeSelector"][HOST] for it in pods(cluster)} == {
+        "p0": "b1",
+        "p2": "b2",
+    }
+
+
+def test_a_stateful_sets_ranks_begin_at_its_first_ordinal(cluster):
+    made = replicated("StatefulSet", "db", 4, 2, THEIRS, ordinals={"start": 1})
+    made["spec"]["template"]["metadata"]["annotations"] = wishes(slice_required_topology="rack", slice_size="2")
+    racks(cluster, "a1 a2 b1 b2").apply(made).settle()
+    assert [cluster.get(f"db-{n}", "Pod")["spec"]["nodeName"] for n in range(1, 5)] == ["a1", "a2", "b1", "b2"]
+
+
+def test_the_ranks_of_mpi_workers_begin_after_a_launcher_that_is_one_of_them(cluster):
+    def offset():
+        worker = cluster.get("train", "MPIJob")["spec"]["mpiReplicaSpecs"]["Worker"]["template"]
+        return worker["metadata"]["annotations"].get(f"{K}pod-index-offset")
+
+    made = kubeflow("MPIJob", "mpiReplicaSpecs", "v2beta1", Launcher=1, Worker=1)
+    made["spec"]["runLauncherAsWorker"] = True
+    racks(cluster, "a1 a2").apply(made).settle()
+    assert offset() == "1"
+    cluster.apply(train(2, name="urgent", rank="high")).settle()
+    assert offset() is None
+
+
 def test_a_pod_group_gets_its_places_as_it_is_released(cluster):
     asked, index = wishes(required_topology="rack"), f"{K}pod-group-pod-index"
     group = [pod(f"p{n}", 2, "g", 2, asked, {index: str(1 - n)}, scheduler=THEIRS) for n in range(2)]
@@ -290,6 +369,33 @@ def test_with_a_provisioning_request_the_topology_waits_for_the_new_nodes(cluste
     add_nodes(cluster.restart(), "c1 c2", batch="new").settle()
     assert sorted(by_rank(cluster)) == ["c1", "c2"]
     assert given(cluster).get("delayedTopologyRequest") == ("Ready" if scheduler == THEIRS else None)
+
+
+def provisioned_racks(cluster, names, **config):
+    config, check, *_ = provisioned_queue("team", **config)
+    team = queues(cpu=100, admissionChecksStrategy={"admissionChecks": [{"name": "grow"}]})
+    return racks(cluster, names, queue=(config, check, *team))
+
+
+def test_a_workload_that_has_lost_a_node_asks_the_autoscaler_again_at_once(cluster):
+    provisioned_racks(cluster, "a1 a2").apply(train(2, required_topology="rack")).settle()
+    answer(cluster, "Provisioned")
+    assert said(cluster.delete("a1", "Node").settle(), "EvictedDueToNodeFailures")
+    assert len(stored(cluster)) == 1 and given(cluster)["delayedTopologyRequest"] == "Pending"
+
+
+def test_a_pod_set_that_shrinks_to_nothing_while_its_nodes_come_needs_no_place(cluster):
+    provisioned_racks(cluster, "a1").apply(kubeflow("TFJob", "tfReplicaSpecs", Chief=1, Worker=1)).settle()
+    api, made = cluster.simulation.api, cluster.get("train", "TFJob")
+    api.patch(api.kind_of(made), made, {"spec": {"tfReplicaSpecs": {"Worker": {"replicas": 0}}}})
+    cluster.settle()
+    assert answer(cluster, "Provisioned").nodes["train"] == {"a1": 1}
+
+
+def test_of_those_that_wait_for_places_the_highest_priority_gets_them(cluster):
+    provisioned_racks(cluster, "", managedResources=["nvidia.com/gpu"]).apply(train(1)).settle()
+    cluster.apply(train(1, name="urgent", rank="high")).settle()
+    assert add_nodes(cluster, "a1").settle().running == {"urgent"}
 
 
 @pytest.mark.parametrize("seed", range(13))

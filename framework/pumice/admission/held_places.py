@@ -5,7 +5,7 @@ the assignment and the pods alone, so a restart keeps them.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -27,9 +27,9 @@ def _suits(node: Node, rules: NodeRules) -> bool:
     return node.exists and tolerated and rules.selects(node.name, node.labels)
 
 
-def room_for(pod: Task, node: Node, going: Collection[Task]) -> int:
-    """How many such pods a node could take if nothing were reserved on it, and the pods that are `going` had gone."""
-    spared = [task for task in node.tasks_on_node if task.state.stays and (task.reserved or task in going)]
+def room_for(pod: Task, node: Node, is_spared: Callable[[Task], bool]) -> int:
+    """How many such pods a node could take if some of its tasks had gone."""
+    spared = [task for task in node.tasks_on_node if task.state.stays and is_spared(task)]
     freed = {**total_of(task.request for task in spared), PODS: len(spared)}
     request = {**pod.request, PODS: 1}
     return max(0, min((node.free(name) + freed.get(name, 0)) // amount for name, amount in request.items() if amount))
@@ -67,6 +67,11 @@ class HeldPlaces:
     def usable(self, levels: tuple[str, ...], place: Place, pod: Task) -> list[Node]:
         """The `allowed` nodes of a place. If there is none, the place has failed."""
         return [node for node in self.nodes_of(levels, place) if _suits(node, pod.node_rules)]
+
+    def room(self, job: Job, pod: Task, levels: tuple[str, ...], places: set[Place]) -> dict[Place, int]:
+        """How many such pods of a job each place could take, in its free room and in what is held there for the job."""
+        is_own = set(self._held.get(job, ())).__contains__
+        return {each: sum(room_for(pod, node, is_own) for node in self.usable(levels, each, pod)) for each in places}
 
     def hold(self, job: Job, pod: Task, levels: tuple[str, ...], vacant: Counter[Place]) -> None:
         """Hold these places, and no others, for the pod set of which `pod` is a sample."""

@@ -30,13 +30,15 @@ class NodeFitCheck:
 
         Quota knows nothing of a lost node. Without the check, a Workload that let go would take its quota straight
         back, or preempt for it, and still not run. The check ends after a while, since only the pending pods of an
-        admitted Workload make an autoscaler add nodes.
+        admitted Workload make an autoscaler add nodes. A ProvisioningRequest does so only with quota.
         """
         queue, let_go = proposal.queue, context.ledger.let_go
-        if context.stand_ins.are_needed_for(proposal) or (proposal.contested and proposal.job in let_go):
+        if context.stand_ins.are_needed_for(proposal):
             return cls(context, proposal)
-        if not let_go:
+        if not let_go or queue.provisions(proposal.allotments):
             return None
+        if proposal.contested and proposal.job in let_go:
+            return cls(context, proposal)
         times = [time for job, time in let_go.items() if job.queue.path[-1] is queue.root]
         lasts = max(times) + context.args.eviction_timeout - context.clock.now if times else 0.0
         return cls(context, proposal, lasts) if lasts > 0 else None

@@ -21,7 +21,7 @@ from pumice.manifests.kueue.slices import first_key
 from pumice.manifests.kueue.status import checks_in
 from pumice.manifests.kueue.topology import PodSetPlaces
 from pumice.manifests.meta import spec_of, status_of, typed
-from pumice.manifests.pod_status import is_live
+from pumice.manifests.pod_status import has_succeeded, is_live
 from pumice.manifests.store import Store
 from pumice.model.arrays import Nodes
 from pumice.model.cluster import EVERYTHING, FREED, Cluster
@@ -53,6 +53,10 @@ class _PodSet(NamedTuple):
     """The ranks whose pods are expected, and are not on their nodes."""
     failed: set[int]
     """Those of `vacant` whose places can take no pod."""
+    unwanted: set[int]
+    """Those of `failed` that no pod waits for. Theirs may have succeeded, so they are no reason to evict."""
+    spare: set[int]
+    """The ranks that have no pod, and whose places are not held."""
 
 
 class TopologyAssignments:
@@ -100,7 +104,7 @@ class TopologyAssignments:
         searching = dict.fromkeys(job for job in jobs if self._safely(job, may_search=False))
         crowded = self._held.crowded_out() if jobs else ()
         searching |= dict.fromkeys(job for job in crowded if self._safely(job, may_search=False))
-        for job in searching:
+        for job in sorted(searching, key=lambda job: -job.priority):
             self._safely(job, may_search=True)
 
     def _safely(self, job: Job, *, may_search: bool) -> bool:
@@ -127,17 +131,18 @@ class TopologyAssignments:
             if not found:
                 return True
             self._assign(arrival, found)
-        pods = self._store.index(POD, by_workload)[first_key(obj)].values()
+        pods = list(self._store.index(POD, by_workload)[first_key(obj)].values())
         pod_sets = [self._read(arrival, obj, name, pods, updates) for name in quota.topology if _count(arrival, name)]
         if may_search and any(each.failed for each in pod_sets):
             self._repair(arrival, pod_sets)
+        quota.spare_ranks = {each.pod.role: each.spare for each in pod_sets if each.spare}
         for each in pod_sets if not arrival.workload.eviction else ():
             self._held.hold(job, each.pod, each.levels, Counter(each.places[rank] for rank in each.vacant))
         for name in quota.topology.keys() - {each.pod.role for each in pod_sets} & arrival.workload.templates.keys():
             self._held.hold(job, _sample(arrival, name, updates), (), Counter())
         return any(each.failed for each in pod_sets)
 
-    def _read(self, arrival: Arrival, obj: Object, name: str, pods: Iterable[Object], updates: list[Object]) -> _PodSet:
+    def _read(self, arrival: Arrival, obj: Object, name: str, pods: list[Object], updates: list[Object]) -> _PodSet:
         assignment, pod = arrival.quota.topology[name], _sample(arrival, name, updates)
         places = PodSetPlaces(obj, name, assignment)
         members = places.members(pods)
@@ -148,16 +153,37 @@ class TopologyAssignments:
             for each in filter(is_live, members)
             if spec_of(each).get("nodeName") or (is_ours and self._is_placeable(each, places, pod))
         ]
-        vacant = places.vacant_ranks(there)
+        vacant, spare = places.vacant_ranks(there), set[int]()
         if len(vacant) > (expected := max(0, _count(arrival, name) - len(there))):
-            # Some pods are done. The places of those that are still to run come first.
-            done = [each for each in members if status_of(each).get("phase") == "Succeeded"]
-            open_ranks = set(places.vacant_ranks([*there, *done]))
-            awaited = set(vacant).difference(places.vacant_ranks(filter(is_live, members)))
-            vacant = sorted(vacant, key=lambda rank: (rank not in awaited, rank not in open_ranks))[:expected]
+            vacant = self._by_claim(arrival.job, pod, places, members, vacant)
+            vacant, spare = vacant[:expected], set(vacant[expected:])
         request = arrival.workload.topology(name) or TopologyRequest(levels=assignment.levels)
-        failed = self._failed(assignment, vacant, pod)
-        return _PodSet(pod, request, assignment.levels, list(assignment.places), vacant, failed)
+        failed, unwanted = self._failed(assignment, vacant, pod), set[int]()
+        is_running = failed and any(is_live(each) and spec_of(each).get("nodeName") for each in pods)
+        if is_running and sum(map(is_live, members)) - len(there) <= len(vacant) - len(failed):
+            wanted = places.wanted_ranks(members)
+            failed = self._failed(assignment, sorted(vacant, key=lambda rank: rank not in wanted), pod)
+            unwanted = failed - wanted
+        return _PodSet(pod, request, assignment.levels, list(assignment.places), vacant, failed, unwanted, spare)
+
+    def _by_claim(
+        self, job: Job, pod: Task, places: PodSetPlaces, members: list[Object], vacant: list[int]
+    ) -> list[int]:
+        """Where fewer pods are expected than ranks are vacant: these ranks, those to keep first.
+
+        A place that was given back earlier may be another job's by now.
+        """
+        assignment, wanted = places.assignment, places.wanted_ranks(members)
+        unsent = set(places.vacant_ranks(filter(is_live, members)))
+        undone = set(places.vacant_ranks(each for each in members if is_live(each) or has_succeeded(each)))
+        room = self._held.room(job, pod, assignment.levels, {assignment.places[rank] for rank in vacant})
+        lacking = set[int]()
+        ranks = sorted(vacant, key=lambda rank: (rank in unsent, rank not in wanted, rank not in undone))
+        for rank in ranks:
+            room[place := assignment.places[rank]] -= 1
+            if room[place] < 0 and rank in unsent:
+                lacking.add(rank)
+        return sorted(ranks, key=lacking.__contains__)
 
     def _failed(self, assignment: TopologyAssignment, vacant: list[int], pod: Task) -> set[int]:
         """The vacant ranks whose node can take no pod. A wider place shows a lost node only by its lack of room."""
@@ -168,11 +194,15 @@ class TopologyAssignments:
         if is_wide := bool(vacant) and HOSTNAME not in assignment.levels:
             with self._stand_ins:
                 going.update(task for job in self._ledger.leaving for task in self._stand_ins.pods_of(job))
+
+        def is_spared(task: Task) -> bool:
+            return task.reserved or task in going
+
         failed = set[int]()
         for place, ranks in ranks_in.items():
             nodes = self._held.usable(assignment.levels, place, pod)
             if is_wide or not nodes:
-                failed.update(ranks[sum(room_for(pod, node, going) for node in nodes) :])
+                failed.update(ranks[sum(room_for(pod, node, is_spared) for node in nodes) :])
         return failed
 
     def _is_placeable(self, obj: Object, places: PodSetPlaces, pod: Task) -> bool:
@@ -195,7 +225,7 @@ class TopologyAssignments:
             own = [node for task, node in zip(tasks, nodes, strict=True) if task.role == name]
             if not all(allowed[name][node.row] for node in own):
                 return None
-            if own and (request := arrival.quota.topology_of(arrival.workload.pod_sets, name)):
+            if request := arrival.quota.topology_of(arrival.workload.pod_sets, name):
                 found[name] = _assignment(request, own)
         return found
 
@@ -211,7 +241,13 @@ class TopologyAssignments:
             while each.failed:
                 number = min(each.failed) // size
                 ranks = sorted(rank for rank in each.failed if rank // size == number)
-                if not (nodes := self._replacements(arrival, each, ranks, pod_sets)):
+                nodes = self._replacements(arrival, each, ranks, pod_sets)
+                if not nodes and (unwanted := each.unwanted.intersection(ranks)):
+                    each.failed.difference_update(unwanted)
+                    each.spare.update(unwanted)
+                    each.vacant[:] = (rank for rank in each.vacant if rank not in unwanted)
+                    continue
+                if not nodes:
                     message = (
                         f"{'/'.join(each.places[ranks[0]])} has failed, and its topology has no other room for its pods"
                     )
@@ -222,7 +258,9 @@ class TopologyAssignments:
                     each.places[rank] = place_of(node, each.levels)
                 each.failed.difference_update(ranks)
                 self._held.hold(job, each.pod, each.levels, Counter(each.places[rank] for rank in each.vacant))
-        self._assign(arrival, {each.pod.role: TopologyAssignment(each.levels, tuple(each.places)) for each in pod_sets})
+        repaired = {each.pod.role: TopologyAssignment(each.levels, tuple(each.places)) for each in pod_sets}
+        if any(each != arrival.quota.topology[name] for name, each in repaired.items()):
+            self._assign(arrival, repaired)
 
     def _replacements(
         self, arrival: Arrival, pod_set: _PodSet, ranks: list[int], pod_sets: list[_PodSet]

@@ -12,6 +12,10 @@ def has_ended(pod: Object) -> bool:
     return status_of(pod).get("phase") in ("Succeeded", "Failed")
 
 
+def has_succeeded(pod: Object) -> bool:
+    return bool(status_of(pod).get("phase") == "Succeeded")
+
+
 def is_live(pod: Object | None) -> bool:
     """Whether the pod exists, has not ended and is not being deleted."""
     return pod is not None and not is_deleting(pod) and not has_ended(pod)

@@ -189,6 +189,11 @@ class Ledger:
             return False
         return workload.eviction is not None or not held.topology_recorded
 
+    def spare_ranks(self, key: str) -> Mapping[str, set[int]]:
+        """By pod set, the ranks of a Workload whose places are not held for it any more."""
+        workload = job.workload if (job := self.assigned.get(key)) else None
+        return workload.reservation.spare_ranks if workload and workload.reservation else {}
+
     def note_pods_changed(self, keys: Iterable[str]) -> None:
         """Have the assignments of the Workloads with these keys looked at again."""
         self.places_to_review.update((self.assigned[key], None) for key in keys if key in self.assigned)

@@ -103,6 +103,7 @@ class Reservation:
         "recorded",
         "serial",
         "since",
+        "spare_ranks",
         "topology",
         "topology_recorded",
         "usage",
@@ -123,6 +124,8 @@ class Reservation:
         """For the framework: the API server shows the reservation."""
         self.topology: Mapping[str, TopologyAssignment] = EMPTY
         """For the framework: the `topologyAssignment` of each pod set that has or awaits one."""
+        self.spare_ranks: Mapping[str, set[int]] = EMPTY
+        """For the framework: by pod set, the ranks in `topology` that have no pod, and whose places are not held."""
         self.topology_recorded: bool = True
         """For the framework: the API server shows `topology`."""
         self.usage: dict[str, int] = {}

@@ -1,11 +1,13 @@
 """The jobs of Kubeflow's training operator and MPI operator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from pumice.api.job_kinds import JobKind, Kind, Object, PodSet, field_at
+from pumice.api.job_kinds import FieldPath, JobKind, Kind, Object, PodSet, field_at
 from pumice_plugins.job_kinds.fields import has_condition, replicas_of, role_label, status_at
 
 _PREFIX = "training.kubeflow.org/"
+_WORKLOAD, _INDEX_OFFSET = "kueue.x-k8s.io/workload", "kueue.x-k8s.io/pod-index-offset"
 
 
 class KubeflowJob(JobKind):
@@ -30,6 +32,15 @@ class KubeflowJob(JobKind):
             )
             for role in sorted(specs, key=lambda role: self.rank.get(role.lower(), len(self.rank)))
         ]
+
+    def starting(self, job: Object, templates: Mapping[str, Object]) -> Mapping[FieldPath, Any]:
+        """An MPIJob's launcher that is a worker too has the index 0, so the ranks of its workers begin at 1."""
+        if job["spec"].get("runLauncherAsWorker") and (worker := templates.get("worker")):
+            meta = worker["metadata"]
+            if _WORKLOAD in (annotations := meta.get("annotations") or {}):
+                marked = meta | {"annotations": {_INDEX_OFFSET: "1", **annotations}}
+                templates = {**templates, "worker": worker | {"metadata": marked}}
+        return super().starting(job, templates)
 
     def pod_set_of(self, job: Object, pod: Object) -> str:
         return role_label(pod, f"{_PREFIX}replica-type") or role_label(pod, f"{_PREFIX}job-role")

@@ -114,6 +114,7 @@ class Integration(Controller[str]):
         ledger = self.context.cluster.ledger
         if not status.true("Admitted") or ledger.has_outdated_places(key_of(workload)):
             return []
+        managed.spare_ranks = ledger.spare_ranks(key_of(workload))
         try:
             message = f"Admitted by clusterQueue {status.fields['admission']['clusterQueue']}"
             return managed.start(lambda: pod_set_infos(self.store, workload), message)

@@ -1,13 +1,14 @@
 """What the controllers need to know of anything that waits for Kueue's quota."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
 from pumice.controllers.base import Effect
 from pumice.controllers.integrations.templates import PodSetInfo
 from pumice.manifests.job_kinds import Ending
 from pumice.manifests.kinds import Object
+from pumice.model.resources import EMPTY
 
 
 class ManagedJob(ABC):
@@ -25,6 +26,8 @@ class ManagedJob(ABC):
     """Someone else makes the Workload."""
     new_slices: Sequence[Object] = ()
     """The Workloads that are to replace the present one, if the job is elastic and grows."""
+    spare_ranks: Mapping[str, Collection[int]] = EMPTY
+    """By pod set, the ranks of the `topologyAssignment` whose places are not held any more."""
 
     @abstractmethod
     def read_pod_sets(self) -> list[Object] | None:

@@ -37,7 +37,7 @@ from pumice.manifests.meta import (
     spec_of,
     status_of,
 )
-from pumice.manifests.pod_status import has_ended, is_live, is_ready
+from pumice.manifests.pod_status import has_ended, has_succeeded, is_live, is_ready
 from pumice.manifests.problems import annotation_path
 from pumice.manifests.scheduling_groups import SchedulingGroup, scheduling_group_of
 from pumice.manifests.writes import Event, delete, difference, patch
@@ -46,17 +46,19 @@ TOTAL = f"{PREFIX}pod-group-total-count"
 _FAST = f"{PREFIX}pod-group-fast-admission"
 RETRIABLE = f"{PREFIX}retriable-in-group"
 _IS_GROUP = f"{PREFIX}is-group-workload"
+_RESIZABLE = ("containers", "initContainers")
 _GROUP_INDEX = f"{PREFIX}component-workload-index"
-
-
-def _succeeded(pod: Object) -> bool:
-    return bool(status_of(pod).get("phase") == "Succeeded")
 
 
 def _shared_reference(pod: Object) -> Object:
     """An owner reference to one of several pods, none of which is the controller."""
     reference = controller_reference(pod)
     return {field: reference[field] for field in ("apiVersion", "kind", "name", "uid")}
+
+
+def _has_grown(pod: Object, pod_set: Object) -> bool:
+    specs = spec_of(pod), pod_set["template"]["spec"]
+    return workloads.is_larger(*({field: spec.get(field) or [] for field in _RESIZABLE} for spec in specs))
 
 
 def all_ready(pods: Iterable[Object], counts: Mapping[str, int]) -> bool:
@@ -81,12 +83,15 @@ class LonePod(ManagedJob):
         return MAIN
 
     def read_pod_sets(self) -> list[Object] | None:
-        return spec_of(self.workload)["podSets"] if self.workload else [workloads.pod_set(MAIN, self.pods[0], 1)]
+        """A pod can be resized in place. One that has grown needs more than its Workload says."""
+        if self.workload and (self.prebuilt or not _has_grown(self.pods[0], spec_of(self.workload)["podSets"][0])):
+            return list(spec_of(self.workload)["podSets"])
+        return [workloads.pod_set(MAIN, self.pods[0], 1)]
 
     def ending(self) -> Ending | None:
         pod = self.pods[0]
         if has_ended(pod):
-            return Ending(_succeeded(pod), status_of(pod).get("message", ""))
+            return Ending(has_succeeded(pod), status_of(pod).get("message", ""))
         return Ending(False, "The pod is being deleted") if is_deleting(pod) else None
 
     def is_started(self) -> bool:
@@ -109,7 +114,7 @@ class LonePod(ManagedJob):
         places.subtract(self.role_of(pod) or "" for pod in self.live if is_released(pod))
         effects: list[Effect] = []
         selectors = self._topology_selectors(waiting)
-        for pod in waiting:
+        for pod in sorted(waiting, key=lambda pod: key_of(pod) not in selectors):
             role = self.role_of(pod) or ""
             if places[role] > 0:
                 places[role] -= 1
@@ -124,7 +129,9 @@ class LonePod(ManagedJob):
         selectors: dict[str, dict[str, str]] = {}
         for role, places in pod_set_places(self.workload or {}).items():
             members = [pod for pod in waiting if self.role_of(pod) == role]
-            found = places.selectors(members, places.members(filter(is_released, self.live)))
+            found = places.selectors(
+                members, places.members(filter(is_released, self.live)), self.spare_ranks.get(role, ())
+            )
             selectors |= {key_of(pod): selector for pod, selector in found}
         return selectors
 
@@ -178,7 +185,7 @@ class PodGroup(LonePod):
     def read_pod_sets(self) -> list[Object] | None:
         if self.workload:
             return list(spec_of(self.workload)["podSets"])
-        return self._pod_sets_of([pod for pod in self.pods if is_live(pod) or _succeeded(pod)])
+        return self._pod_sets_of([pod for pod in self.pods if is_live(pod) or has_succeeded(pod)])
 
     def _pod_sets_of(self, members: list[Object]) -> list[Object] | None:
         if len(queues := sorted({labels_of(pod).get(QUEUE_NAME, self.queue) for pod in members})) > 1:
@@ -195,7 +202,7 @@ class PodGroup(LonePod):
     def ending(self) -> Ending | None:
         if self.live or self._serves():
             return None
-        succeeded = sum(map(_succeeded, self.pods))
+        succeeded = sum(map(has_succeeded, self.pods))
         if succeeded >= self.total or any(annotations_of(pod).get(RETRIABLE) == "false" for pod in self.pods):
             return Ending(succeeded >= self.total, f"Pods succeeded: {succeeded}/{self.total}.")
         return None
@@ -203,7 +210,7 @@ class PodGroup(LonePod):
     def reclaimable(self) -> Mapping[str, int]:
         if self._serves():
             return {}
-        done = Counter(self.role_of(pod) for pod in self.pods if _succeeded(pod))
+        done = Counter(self.role_of(pod) for pod in self.pods if has_succeeded(pod))
         # A pod that succeeded stays done when it is deleted.
         return done | Counter(workloads.reclaimed(self.workload) if self.workload else {})
 
@@ -251,7 +258,7 @@ class GangPods(PodGroup):
 
     def ending(self) -> Ending | None:
         """As a lone pod's, its quota is not kept for a replacement that may never come."""
-        succeeded = sum(map(_succeeded, self.pods))
+        succeeded = sum(map(has_succeeded, self.pods))
         return None if self.live else Ending(succeeded == len(self.pods), f"Pods succeeded: {succeeded}.")
 
     def reject_excess(self, pod: Object) -> list[Effect]:
@@ -280,7 +287,9 @@ class StatefulPods(LonePod):
     def read_pod_sets(self) -> list[Object] | None:
         spec = spec_of(self.obj)
         role, count = self.role_of(self.obj), spec.get("replicas", 1)
-        return [workloads.pod_set(role, spec["template"], count, place="spec.template.spec")] if count else None
+        if not (count and (self.workload or self.live)):
+            return None
+        return [workloads.pod_set(role, spec["template"], count, place="spec.template.spec")]
 
     def ending(self) -> Ending | None:
         return Ending(False, "The StatefulSet is being deleted") if is_deleting(self.obj) else None

@@ -17,8 +17,9 @@ from pumice.manifests.fields import dig
 from pumice.manifests.kinds import POD, SCHEDULING_GROUP, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.ignored_labels import NOT_HELD
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, SERVING, WORKLOAD_NAME, scheduler_to_name
-from pumice.manifests.kueue.pod_marks import MANAGED, OWN_WORKLOAD, annotation_or_label, is_gated, is_released
+from pumice.manifests.kueue.pod_marks import MANAGED, OWN_WORKLOAD, PREBUILT, annotation_or_label, is_gated, is_released
 from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, group_workload_name, workload_name
+from pumice.manifests.kueue.topology import INDEX_OFFSET
 from pumice.manifests.meta import annotations_of, api_group_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Event, delete, patch
@@ -57,7 +58,7 @@ class PodController(Integration):
         self._keys: dict[str, str] = {}
         """The key of each pod's Workload."""
         self._warned: dict[str, str] = {}
-        """The UID, by key, of each pod that has been told that it cannot be held."""
+        """The UID, by key, of each pod that has been told that it cannot be held, or cannot start."""
 
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterator[str]:
         if not (obj := new or old):
@@ -90,7 +91,18 @@ class PodController(Integration):
         managed = self._managed_job(key, [pod for pod in pods if self.scope.can_hold(pod)], workload)
         if workload and not is_deleting(workload) and self._is_stale(workload, managed):
             return [delete(WORKLOAD, workload)]
-        return self.sync(key, managed, workload if managed or (workload and self._is_of_pods(workload)) else None, now)
+        if workload and isinstance(managed, PodGroup) and is_true(workload, "Finished"):
+            effects += self._warn_of_finished_group(managed)
+        return effects + self.sync(
+            key, managed, workload if managed or (workload and self._is_of_pods(workload)) else None, now
+        )
+
+    def _warn_of_finished_group(self, group: PodGroup) -> Iterator[Event]:
+        message = f"Group {group.name!r} has finished. This pod waits until the group's old pods are deleted"
+        for pod in group.live:
+            if not is_released(pod) and self._warned.get(key_of(pod)) != pod["metadata"]["uid"]:
+                self._warned[key_of(pod)] = pod["metadata"]["uid"]
+                yield Event(pod, "GroupFinished", message, warning=True)
 
     def _is_of_pods(self, workload: Object) -> bool:
         owners = workload["metadata"].get("ownerReferences") or ()
@@ -140,6 +152,8 @@ class PodController(Integration):
                 marks["labels"] = {QUEUE_NAME: queue}
             if top.kind in self._sets and not annotation_or_label(pod, POD_GROUP_NAME):
                 marks["annotations"] = {POD_GROUP_NAME: key.partition("/")[2], SERVING: "true"}
+                if top.kind is STATEFUL_SET and (first := dig(top.obj, "spec", "ordinals", "start")):
+                    marks["annotations"][INDEX_OFFSET] = str(first)
             elif dig(self._group_of(pod, key), "spec", "schedulingPolicy", "basic") is not None and not is_released(
                 pod
             ):
@@ -194,8 +208,16 @@ class PodController(Integration):
                 if kind.name == name and (owner := self.store.get(kind, key)):
                     yield Owner(kind, owner)
 
+    def _has_left(self, owner: Owner, workload: Object) -> bool:
+        """Whether a set's new pods will name another Workload. This one was for those of a set of the same name."""
+        template = {"metadata": dig(owner.obj, "spec", "template", "metadata") or {}}
+        named = [annotation_or_label(template, key) for key in (POD_GROUP_NAME, PREBUILT)]
+        return owner.obj["metadata"]["uid"] in _owner_uids(workload) and workload["metadata"]["name"] not in named
+
     def _is_stale(self, workload: Object, managed: ManagedJob | None) -> bool:
         """Whether the Workload outlived its use, in a way that the garbage collector cannot see."""
+        if not managed:
+            return any(self._has_left(owner, workload) for owner in self._sets_that_own(workload))
         if isinstance(managed, StatefulPods):
             gone = spec_of(managed.obj).get("replicas") == 0 or self.scope.queue_of(STATEFUL_SET, managed.obj) is None
             return gone and not any(not is_gated(pod) for pod in managed.live)

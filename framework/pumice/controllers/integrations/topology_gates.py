@@ -46,11 +46,13 @@ class TopologyGates(Controller[str]):
             return
         if self._ledger.has_outdated_places(key_of(workload)):
             return
-        for places in pod_set_places(workload).values():
+        spare = self._ledger.spare_ranks(key_of(workload))
+        for name, places in pod_set_places(workload).items():
             members = places.members(pods)
             waiting = [gated.pop(key_of(pod)) for pod in members if key_of(pod) in gated]
             sent = [pod for pod in members if not is_gated(pod, TOPOLOGY_GATE)]
-            yield from (_ungate(pod, {"nodeSelector": selector}) for pod, selector in places.selectors(waiting, sent))
+            for pod, selector in places.selectors(waiting, sent, spare.get(name, ())):
+                yield _ungate(pod, {"nodeSelector": selector})
             yield from _delete_stranded(places, sent)
         yield from (_ungate(pod, {}) for pod in gated.values())
 

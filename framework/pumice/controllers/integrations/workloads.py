@@ -105,12 +105,12 @@ def outgrown(workload: Object, pod_sets: Sequence[Object], needed: Mapping[str, 
     return any(
         (name := each["name"]) not in held
         or needed[name] > held[name]
-        or _is_larger(each["template"]["spec"], charged[name])
+        or is_larger(each["template"]["spec"], charged[name])
         for each in pod_sets
     )
 
 
-def _is_larger(pod_spec: Object, other: Object) -> bool:
+def is_larger(pod_spec: Object, other: Object) -> bool:
     if pod_spec == other:
         return False
     other_request = pod_request(other)

@@ -1,17 +1,20 @@
 """A `topologyAssignment` as Kueue stores it, and which of its places each pod has or gets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby, islice, repeat, takewhile
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import POD_SET, PREFIX, is_v1beta1
 from pumice.manifests.kueue.pod_marks import MAIN, NODE_SELECTOR
 from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of
+from pumice.manifests.pod_status import has_succeeded, is_live
 from pumice.model.resources import EMPTY
 from pumice.model.topology_assignment import DELAYED, Place, TopologyAssignment
 
 MOST_PODS = 50_000
 """A pod set's count may be in the billions, and every other job waits while its pods are given places."""
+INDEX_OFFSET = f"{PREFIX}pod-index-offset"
+"""On a pod: the index of the first pod of its set, if that is not 0."""
 _ASSIGNMENT, _DELAY = "topologyAssignment", "delayedTopologyRequest"
 _LWS_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 _INDEX_LABELS = (
@@ -81,7 +84,7 @@ def _stored(assignment: TopologyAssignment, api_version: str) -> Object:
         "valuesPerLevel": [_compact(values) for values in zip(*(place for place, _ in domains), strict=True)],
         "podCounts": {"universal": counts[0]} if len(set(counts)) == 1 else {"individual": counts},
     }
-    return {"levels": list(assignment.levels), "slices": [part]}
+    return {"levels": list(assignment.levels), "slices": [part] if domains else []}
 
 
 def _compact(values: tuple[str, ...]) -> Object:
@@ -122,13 +125,27 @@ class PodSetPlaces:
         """The ranks whose places none of these pods was sent to."""
         return self.assignment.vacant_ranks((self._rank(pod), self.place_of(pod)) for pod in sent)
 
-    def selectors(self, waiting: Iterable[Object], sent: Iterable[Object]) -> Iterator[tuple[Object, dict[str, str]]]:
-        """Each waiting pod for which a place is left, with its node selector: that of its rank, or else any."""
+    def wanted_ranks(self, members: list[Object]) -> set[int]:
+        """The ranks whose pod is live, or has been lost. The pods of the others have succeeded, or were never seen."""
+        live, done = list(filter(is_live, members)), list(filter(has_succeeded, members))
+        lost = set(self.vacant_ranks([*live, *done])).difference(self.vacant_ranks(members))
+        sent = set(range(len(self.assignment.places))).difference(self.vacant_ranks(live))
+        waiting = (self._rank(pod) for pod in live if not all(self.place_of(pod)))
+        return lost | sent | {rank for rank in waiting if rank is not None}
+
+    def selectors(
+        self, waiting: Iterable[Object], sent: Iterable[Object], spare: Collection[int] = ()
+    ) -> Iterator[tuple[Object, dict[str, str]]]:
+        """Each waiting pod for which a place is left, with its node selector: that of its rank, or else any.
+
+        The places of the `spare` ranks may be another job's by now, so they are the last resort.
+        """
         levels, places = self.assignment.levels, self.assignment.places
-        vacant: dict[int, Object | None] = dict.fromkeys(self.vacant_ranks(sent))
+        vacant: dict[int, Object | None] = dict.fromkeys(sorted(self.vacant_ranks(sent), key=spare.__contains__))
         others = []
         for pod in waiting:
-            if (rank := self._rank(pod)) in vacant and rank is not None and vacant[rank] is None:
+            rank = self._rank(pod)
+            if rank is not None and rank in vacant and rank not in spare and vacant[rank] is None:
                 vacant[rank] = pod
             else:
                 others.append(pod)
@@ -142,7 +159,7 @@ class PodSetPlaces:
         labels, annotations, request = labels_of(pod), annotations_of(pod), self._request
         named = request.get("podIndexLabel") or annotations.get(f"{PREFIX}pod-group-pod-index-label")
         label = named or next((label for label in _INDEX_LABELS if label in labels), "")
-        offset = annotations.get(f"{PREFIX}pod-index-offset", int(label == _LWS_INDEX and self._follows_leader))
+        offset = annotations.get(INDEX_OFFSET, int(label == _LWS_INDEX and self._follows_leader))
         try:
             jobs = int(request.get("subGroupCount") or labels.get(_JOBS, 1))
             job = int(labels.get(request.get("subGroupIndexLabel") or _JOB_INDEX, 0))

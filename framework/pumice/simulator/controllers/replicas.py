@@ -2,9 +2,10 @@
 
 import json
 import zlib
+from collections.abc import Iterable
 
 from pumice.manifests.fields import dig
-from pumice.manifests.kinds import DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, VOLUME_CLAIM, Object
+from pumice.manifests.kinds import DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET, VOLUME_CLAIM, Kind, Object
 from pumice.manifests.meta import annotations_of, controller_of, controller_reference, is_deleting, labels_of, spec_of
 from pumice.manifests.pod_status import has_ended, is_live, is_ready
 from pumice.simulator.api import MemoryApi
@@ -102,6 +103,13 @@ class StatefulSets(OwnerController):
     def __init__(self, api: MemoryApi) -> None:
         super().__init__(api)
         self._templates: dict[str, Object | None] = {}
+
+    def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
+        """A pod that has gone frees its name, also if it belonged to an earlier StatefulSet."""
+        if kind is POD and old and not new and (owner := controller_of(old)) and owner["kind"] == STATEFUL_SET.name:
+            heir = self.api.get(STATEFUL_SET, f"{old['metadata']['namespace']}/{owner['name']}")
+            return (heir["metadata"]["uid"],) if heir else ()
+        return super().affected(kind, old, new)
 
     def manage(self, obj: Object) -> None:
         meta, spec = obj["metadata"], spec_of(obj)
