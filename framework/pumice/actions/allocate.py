@@ -23,6 +23,8 @@ from pumice.session.turns import Turns
 class Allocate(BuiltIn):
     """Give turns to the best job of the best queue: first its whole minimum, then one more pod at a time."""
 
+    only_gives_turns = True
+
     class Args(Arguments):
         ignored: ClassVar[tuple[str, ...]] = ("predicateErrorCacheEnable",)
         gather_after: Duration = field(name="gatherAfter", default=Duration(reservations.DEFAULT_WAIT))

@@ -24,6 +24,7 @@ class Evicting(BuiltIn):
     """Give each job that `allocate` could not start a turn to make room by evicting."""
 
     kind: ClassVar[EvictingAction]
+    only_gives_turns = True
 
     class Args(Arguments):
         ignored: ClassVar[tuple[str, ...]] = _VOLCANOS_TUNING

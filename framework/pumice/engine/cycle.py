@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import partial
+from typing import TypeVarTuple
 
 from pumice.engine.parts import Parts
 from pumice.eviction.loop_guards import PodLoopGuard
@@ -19,6 +20,9 @@ from pumice.model.timers import backoff, earliest
 from pumice.session.clock import Alarm, PluginTimer
 from pumice.session.lines import EquivalenceClass
 from pumice.session.outbox import Outbox
+
+_Args = TypeVarTuple("_Args")
+_REVIEW = "review"
 
 
 class Cycles:
@@ -104,7 +108,7 @@ class Cycles:
         self._prepare(now)
         seconds = dict.fromkeys(self._action_names, 0.0)
         complete = self._run_actions(seconds)
-        self._guarded("review", parts.reservations.end_cycle)
+        self._guarded(_REVIEW, parts.reservations.end_cycle)
         parts.turns.announce_reasons(complete=complete)
         parts.pending.end_cycle(complete=complete)
         if complete and not parts.pending.awake:
@@ -151,21 +155,33 @@ class Cycles:
         parts.pending.wake(cluster.begin_cycle(), timed_out)
         if self._is_first:
             self._is_first = False
-            self._guarded("review", partial(parts.standing.restore, now))
+            self._guarded(_REVIEW, partial(parts.standing.restore, now))
 
     def _review(self) -> None:
         """Look at what earlier cycles have left unfinished."""
         parts = self.parts
-        self._guarded("review", parts.topologies.review)
-        self._guarded("review", partial(parts.partial_gangs.review, self._to_review()))
+        self._cluster.caller.enter(_REVIEW)
+        parts.turns.unfinished = None
+        self._review_part(parts.topologies.review)
+        self._review_part(parts.partial_gangs.review, self._to_review())
         changed = self._to_review()
-        self._guarded("review", partial(parts.broken_gangs.review, changed))
-        self._guarded("review", partial(parts.claims.review, set(self._cluster.topics), changed))
+        self._review_part(parts.broken_gangs.review, changed)
+        self._review_part(parts.claims.review, set(self._cluster.topics), changed)
         if self._cluster.move_holds or parts.returns.stored.value:
-            self._guarded("review", parts.returns.review)
-        self._guarded("review", partial(parts.reservations.review, changed))
-        self._guarded("review", partial(parts.followers.review, changed))
+            self._review_part(parts.returns.review)
+        self._review_part(parts.reservations.review, changed)
+        self._review_part(parts.followers.review, changed)
+        self._end_trials()
+        self._cluster.caller.leave()
         parts.hopeless.run()
+
+    def _review_part(self, review: Callable[[*_Args], None], *args: *_Args) -> None:
+        """The next part runs even if this one fails."""
+        try:
+            review(*args)
+        except (Exception, SystemExit) as error:
+            self._report(_REVIEW, error, is_own=True)
+            self._end_trials()
 
     def _to_review(self) -> list[Job]:
         """The jobs that have changed. A Workload that never had pods or a reservation concerns admission alone."""
@@ -177,8 +193,10 @@ class Cycles:
         parts = self.parts
         evictions, complete = parts.evictor.count, True
         for index, (name, action) in enumerate(parts.actions):
-            began = self._stopwatch()
             is_own = isinstance(action, BuiltIn)
+            if index and isinstance(action, BuiltIn) and action.only_gives_turns and self._nobody_waits():
+                continue
+            began = self._stopwatch()
             turn_failed = self._guarded(name, partial(action.run, parts.session), is_own=is_own)
             seconds[name] += self._stopwatch() - began
             parts.pending.reclassify()
@@ -194,40 +212,52 @@ class Cycles:
                     break
         return complete
 
+    def _nobody_waits(self) -> bool:
+        """Valid once an action has run, after which the jobs that changed have been classified."""
+        return not (self.parts.pending.classes() or self.parts.reservations.of)
+
     def _guarded(self, name: str, run: Callable[[], None], *, is_own: bool = True) -> bool:
         """Run an action, or a part of the cycle, so that a failure leaves nothing on trial.
 
         Returns whether it failed in a job's turn. That job then sits this action out for a while.
         """
-        parts, failures = self.parts, self._cluster.failures
         self._cluster.caller.enter(name)
-        parts.turns.unfinished = None
+        self.parts.turns.unfinished = None
         try:
             run()
             return False
         except (Exception, SystemExit) as error:
-            job = parts.turns.unfinished
-            if is_own:
-                retry_at = failures.report(name, job.key if job else "", error, job)
-                if not job:
-                    self.retry_at = earliest(self.retry_at, retry_at)
-            else:
-                parts.faults.job_in_turn = job
-                reason = parts.faults.report(name, "run", error)
-                parts.faults.job_in_turn = None
-                if job:
-                    failures.pause(name, job.key, reason.message)
-            if job:
-                job.try_alone()
-                self._cluster.touch(job)
-            return job is not None
+            return self._report(name, error, is_own=is_own)
         finally:
-            parts.statements.close_all()
-            parts.in_turn.end()
-            parts.pools.clear()
-            parts.nominations.end()
-            parts.followers.end()
+            self._end_trials()
             self._cluster.caller.leave()
+
+    def _report(self, name: str, error: BaseException, *, is_own: bool) -> bool:
+        """Returns whether the failure came in a job's turn."""
+        parts, failures = self.parts, self._cluster.failures
+        job = parts.turns.unfinished
+        if is_own:
+            retry_at = failures.report(name, job.key if job else "", error, job)
+            if not job:
+                self.retry_at = earliest(self.retry_at, retry_at)
+        else:
+            parts.faults.job_in_turn = job
+            reason = parts.faults.report(name, "run", error)
+            parts.faults.job_in_turn = None
+            if job:
+                failures.pause(name, job.key, reason.message)
+        if job:
+            job.try_alone()
+            self._cluster.touch(job)
+        return job is not None
+
+    def _end_trials(self) -> None:
+        parts = self.parts
+        parts.statements.close_all()
+        parts.in_turn.end()
+        parts.pools.clear()
+        parts.nominations.end()
+        parts.followers.end()
 
     def _warn_of_faults(self) -> None:
         faults = self.parts.faults

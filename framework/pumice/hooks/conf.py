@@ -18,6 +18,9 @@ class BuiltIn:
     After `args`, such a class's `__init__` names the collaborators that it needs, and gets each by its type.
     """
 
+    only_gives_turns = False
+    """It is an action that has nothing to do while no job waits for a turn or has a reservation."""
+
     def implements(self, hook: str) -> bool:
         """False while the plugin's method for this hook only stands in for one that its server lacks."""
         return True

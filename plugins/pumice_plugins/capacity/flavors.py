@@ -56,7 +56,8 @@ class FlavorAssigner:
             if chosen is None:
                 return proposal
             allotments += group.allotments(chosen)
-            proposal.cursor = tuple(self.cursor.items())
+            if self.cursor:
+                proposal.cursor = tuple(self.cursor.items())
         if len(allotments) > 1:
             names = [pod_set.name for pod_set in attempt.pod_sets]
             allotments.sort(key=lambda allotment: names.index(allotment.name))
@@ -132,10 +133,10 @@ class FlavorAssigner:
         if wanted > request.most:
             self.shortfalls.append(Shortfall(TOO_LARGE, key, wanted, request.most))
             return NO_FIT, 0
-        room, source = max(0, available(queue, key)), lender(queue, key, wanted)
-        if wanted <= room:
+        room, source = available(queue, key), lender(queue, key, wanted)
+        if wanted <= room or not wanted:
             return FIT, source.height
-        self.shortfalls.append(Shortfall(WAITING, key, wanted, room))
+        self.shortfalls.append(Shortfall(WAITING, key, wanted, max(0, room)))
         shares_fairly = self.rules.strategies and self.policy.within_cohort != "Never"
         may_evict = wanted <= queue.deserved[key] or source.parent or self.policy.preempts_to_borrow or shares_fairly
         if not (may_evict and worth_a_search):

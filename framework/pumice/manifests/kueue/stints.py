@@ -1,7 +1,7 @@
 """How much work a Workload has done since it started or last saved it, whoever placed its pods."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pumice.errors import InputError
 from pumice.manifests.checkpoints import stint_of, unsaved_since
@@ -11,8 +11,10 @@ from pumice.manifests.kueue.status import changed_at
 from pumice.manifests.meta import condition_of, is_true
 from pumice.model.job import Job
 from pumice.model.lost_work import LostWork, Stint
+from pumice.model.resources import EMPTY
 from pumice.model.task import Task
 from pumice.model.victim import running_tasks
+from pumice.model.workload import Allotment, Workload
 
 
 def work_of_workload(job: Job, obj: Object, now: float) -> LostWork:
@@ -25,16 +27,23 @@ def stints_by_quota(job: Job, obj: Object | None, now: float) -> Iterator[Stint]
     if not (job.workload and obj and is_true(obj, "Admitted")):
         return
     try:
-        _, allotments = read_admission(obj, job.workload.pod_sets) or ("", ())
+        allotments = _allotments(job.workload, obj)
         admitted = changed_at(condition_of(obj, "Admitted") or {}) or now
     except InputError:  # Intake reports it, and it must not stop an eviction.
         return
     since = unsaved_since(admitted, job.annotations, None, now)
-    known = _pods_by_set(job.tasks.values(), {each.name: each.count for each in allotments})
+    known = _pods_by_set(job.tasks.values(), {each.name: each.count for each in allotments}) if job.tasks else EMPTY
     for each in allotments:
-        if (others := each.count - known[each.name]) > 0:
+        if (others := each.count - known.get(each.name, 0)) > 0:
             quota = {name: amount * others // each.count for name, amount in each.usage.items()}
             yield Stint(quota, int(now - since), since > admitted, others)
+
+
+def _allotments(workload: Workload, obj: Object) -> Sequence[Allotment]:
+    if (held := workload.reservation) and held.recorded:
+        return held.allotments
+    _, allotments = read_admission(obj, workload.pod_sets) or ("", ())
+    return allotments
 
 
 def _pods_by_set(tasks: Iterable[Task], counts: Mapping[str, int]) -> Counter[str]:
