@@ -61,8 +61,8 @@ rules:
 - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [custom.metrics.k8s.io], resources: [nodes/node_cpu_usage_avg, nodes/node_memory_usage_avg], verbs: [get]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
-- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, patch, watch]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, list, patch, watch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding, resourceclaims/status], verbs: [patch]}
 - {apiGroups: [scheduling.k8s.io], resources: [podgroups, priorityclasses], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}

@@ -8,7 +8,8 @@ from pytest import param
 
 from pumice.api import kinds
 from pumice.simulator.controllers.resource_claims import DeviceDrivers
-from tests.devices.objects import DRIVER, ask, claim, claims_in, device_class, gpu, held, pool, template, using
+from pumice.testing.objects import manifest
+from tests.devices.objects import API, DRIVER, ask, claim, claims_in, device_class, gpu, held, pool, template, using
 
 SAME_NUMA, OTHER_NUMA = ([{rule: f"{DRIVER}/numa"}] for rule in ("matchAttribute", "distinctAttribute"))
 TAINTED = gpu(taints=[{"key": "broken", "effect": "NoSchedule"}])
@@ -90,10 +91,32 @@ def test_bad_input_holds_up_only_its_own_pod(cluster, objects, why):
     assert why in run.reasons["bad"]
 
 
-def test_an_extended_resource_that_only_a_class_serves_is_named(cluster):
-    cluster.node("n1").apply(device_class(extendedResourceName="example.com/gpu"), pool("n1", "l4"))
-    run = cluster.submit("job", resources={"example.com/gpu": 1}).settle()
-    assert "does not serve example.com/gpu from the DeviceClass gpu" in run.reasons["job"]
+@pytest.mark.parametrize(("selector", "effect", "tolerations", "got"), [
+    param({"driver": DRIVER, "pool": "n1", "device": "d0"}, "NoSchedule", [], ["n1/d1"], id="one device"),
+    param({}, "NoExecute", [], None, id="an empty selector covers all"),
+    param(None, "NoSchedule", [], ["n1/d0"], id="no selector covers none"),
+    param({"pool": "n2"}, "NoSchedule", [], ["n1/d0"], id="another pool"),
+    param({}, "None", [], ["n1/d0"], id="no effect"),
+    param({}, "NoSchedule", [{"key": "repair", "operator": "Exists"}], ["n1/d0"], id="tolerated"),
+])  # fmt: skip
+def test_a_rule_taints_devices_until_it_goes(cluster, selector, effect, tolerations, got):
+    spec = {"taint": {"key": "repair", "effect": effect}} | ({} if selector is None else {"deviceSelector": selector})
+    one_pod(
+        cluster.apply(manifest(API, "DeviceTaintRule", "rule", spec=spec)), ["l4"] * 2, ask(tolerations=tolerations)
+    )
+    assert held(claims_in(cluster)).get("job-0") == got
+    assert cluster.delete("rule", "DeviceTaintRule").settle().running == {"job"}
+
+
+@pytest.mark.parametrize("best", ["n1", "n2"])
+def test_a_node_that_serves_an_earlier_alternative_is_preferred(cluster, best):
+    for name in ("n1", "n2"):
+        cluster.node(name).apply(pool(name, "l4", "l4", *(["a100"] * 2 if name == best else [])))
+    cluster.apply(device_class(), template("t", [ask("a100"), ask("l4")]))
+    cluster.submit("job", pods=3, spec=using("t")).settle()
+    devices = held(claims_in(cluster))
+    assert devices["job-0"] + devices["job-1"] == [f"{best}/d2", f"{best}/d3"]
+    assert devices["job-2"][0].endswith("d0")
 
 
 def test_claims_wait_if_the_feature_is_off(cluster):

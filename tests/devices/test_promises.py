@@ -229,6 +229,29 @@ def test_a_cluster_queue_is_charged_for_claims(gpus, scheduler):
     assert cluster.delete("first", "Job").settle().running == {"second"}
 
 
+CHECKED = KUEUE.replace(
+    "ClusterQueue, metadata: {", 'ClusterQueue, metadata: {annotations: {pumice.dev/fit-nodes: "true"}, '
+)
+TOPOLOGY = (
+    KUEUE.replace("{name: any}}", "{name: any}, spec: {topologyName: hosts, nodeLabels: {gpus: some}}}")
+    + """---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: hosts},
+ spec: {levels: [{nodeLabel: kubernetes.io/hostname}]}}
+"""
+)
+
+
+@pytest.mark.parametrize("queue", [CHECKED, TOPOLOGY], ids=["fit-nodes", "a topology"])
+@pytest.mark.parametrize("scheduler", ["pumice", "default-scheduler"])
+def test_admission_checks_the_nodes_for_claims(gpus, queue, scheduler):
+    cluster = gpus(["l4"] * 4, ["a100"] * 3).node("n1", labels={"gpus": "some"}).node("n2", labels={"gpus": "some"})
+    cluster.apply(queue, *(queued_job(name, scheduler, **using("a100")) for name in ("first", "second")))
+    run = cluster.settle(conf=MAPPED)
+    assert (run.admitted, run.nodes["first"]) == ({"first"}, {"n2": 2})
+    assert "would not fit on the nodes" in run.reasons["second"]
+    assert cluster.apply(pool("n2", *["a100"] * 4, generation=2)).settle().running == {"first", "second"}
+
+
 @pytest.mark.parametrize(("objects", "spec", "why"), [
     ([], using("t"), "ResourceClaimTemplate t does not exist"),
     ([claim("c")], using(shared=["c"]), "cannot be charged for a shared claim"),

@@ -243,7 +243,7 @@ class StandIns:
             # More pods than the nodes have places for cannot fit, however many more there are.
             most = min(self._cluster.nodes.total.get("pods", 0), MOST_PODS) + 1
             for index in range(there, min(allotment.count, most)):
-                task = stand_in(job, name, workload.templates[name], index)
+                task = stand_in(job, name, workload.templates[name], index, self._cluster.devices)
                 task.join_pod_set(name, flavored(task.node_rules, quota, name))
                 yield task
 

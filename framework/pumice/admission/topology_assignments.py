@@ -85,7 +85,9 @@ class TopologyAssignments:
         """Give a Workload that has just got quota what `for_admission` found, and hold all of it."""
         self._assign(arrival, assignments)
         for name, assignment in assignments.items():
-            self._held.hold(arrival.job, _sample(arrival, name, []), assignment.levels, Counter(assignment.places))
+            self._held.hold(
+                arrival.job, _sample(self._cluster, arrival, name, []), assignment.levels, Counter(assignment.places)
+            )
 
     def review(self) -> None:
         """At the start of a cycle, follow the pods, nodes and Workloads that have changed."""
@@ -139,11 +141,11 @@ class TopologyAssignments:
         for each in pod_sets if not arrival.workload.eviction else ():
             self._held.hold(job, each.pod, each.levels, Counter(each.places[rank] for rank in each.vacant))
         for name in quota.topology.keys() - {each.pod.role for each in pod_sets} & arrival.workload.templates.keys():
-            self._held.hold(job, _sample(arrival, name, updates), (), Counter())
+            self._held.hold(job, _sample(self._cluster, arrival, name, updates), (), Counter())
         return any(each.failed for each in pod_sets)
 
     def _read(self, arrival: Arrival, obj: Object, name: str, pods: list[Object], updates: list[Object]) -> _PodSet:
-        assignment, pod = arrival.quota.topology[name], _sample(arrival, name, updates)
+        assignment, pod = arrival.quota.topology[name], _sample(self._cluster, arrival, name, updates)
         places = PodSetPlaces(obj, name, assignment)
         members = places.members(pods)
         # Once a pod of Pumice's own has its place, a hold would only keep it out.
@@ -270,7 +272,7 @@ class TopologyAssignments:
         anchor, depth = self._anchor(pod_set, ranks[0], pod_sets)
         with self._stand_ins:
             for deepest in range(len(levels) if anchor else 0, depth - 1, -1):
-                tasks = [_sample(arrival, pod_set.pod.role, [], rank) for rank in ranks]
+                tasks = [_sample(self._cluster, arrival, pod_set.pod.role, [], rank) for rank in ranks]
                 for task in tasks:
                     task.join_pod_set(task.role, pod_set.pod.node_rules)
                 within = self._around(anchor, levels[:deepest]) & self._held.allowed(pod_set.pod)
@@ -324,8 +326,8 @@ def _count(arrival: Arrival, name: str) -> int:
     return allotment.count if allotment and name in arrival.workload.templates else 0
 
 
-def _sample(arrival: Arrival, name: str, updates: list[Object], index: int = 0) -> Task:
-    task = stand_in(arrival.job, name, arrival.workload.templates[name], index)
+def _sample(cluster: Cluster, arrival: Arrival, name: str, updates: list[Object], index: int = 0) -> Task:
+    task = stand_in(arrival.job, name, arrival.workload.templates[name], index, cluster.devices)
     task.join_pod_set(name, flavored(task.node_rules, arrival.quota, name))
     _apply(updates, task)
     return task

@@ -262,14 +262,17 @@ class Devices(Protocol):
     """Which devices a task gets; see [devices.md](devices.md#a-plugin-for-devices).
 
     These hooks are asked only about pods that have resource claims, or that request a resource in any plugin's
-    `device_resources`. The plugin's own filter has to rule out the nodes that lack the devices.
+    `device_resources` or given to `session.add_device_resources`. The plugin's own filter has to rule out the nodes
+    that lack the devices.
     """
 
     @hook(EVERY_ANSWER, _NEEDS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def read_devices(self, session: "Session", task: Task) -> DeviceNeeds | None:
         """Called before a cycle for each such pod that is new or has changed, of any scheduler.
 
-        None says that it asks for none of this plugin's devices.
+        None says that it asks for none of this plugin's devices. Where admission checks the nodes, it is also called
+        for the pods that a Workload will have. Their `task.pod` is made from the template, and has no
+        `resourceVersion`.
         """
 
     @hook(EVERY_ANSWER, _DEVICES, safe=SafeAnswer.REFUSAL, flag="enablePredicate")

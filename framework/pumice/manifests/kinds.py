@@ -65,6 +65,9 @@ STATEFUL_SET: Kind = Kind("apps", "StatefulSet", "statefulsets")
 DAEMON_SET: Kind = Kind("apps", "DaemonSet", "daemonsets")
 BATCH_JOB: Kind = Kind("batch", "Job", "jobs")
 DEVICE_CLASS: Kind = _cluster_scoped("resource.k8s.io", "DeviceClass", "deviceclasses", status=False)
+DEVICE_TAINT_RULE: Kind = _cluster_scoped(
+    "resource.k8s.io", "DeviceTaintRule", "devicetaintrules", "v1", "v1beta2", "v1alpha3"
+)
 RESOURCE_SLICE: Kind = _cluster_scoped("resource.k8s.io", "ResourceSlice", "resourceslices", status=False)
 RESOURCE_CLAIM: Kind = Kind("resource.k8s.io", "ResourceClaim", "resourceclaims")
 RESOURCE_CLAIM_TEMPLATE: Kind = Kind(

@@ -172,8 +172,9 @@ class Cluster:
             return
         node = self.nodes.node(name)
         if spec and name in self.devices.offers:
-            offered = total_of(self.devices.offers[name].values())
-            spec = structs.replace(spec, allocatable={**spec.allocatable, **offered})
+            own, offers = spec.allocatable, total_of(self.devices.offers[name].values())
+            offered = {resource: amount for resource, amount in offers.items() if not own.get(resource)}
+            spec = structs.replace(spec, allocatable={**own, **offered}, offered=frozenset(offered))
         if (before := node.spec()) == spec:
             return
         self.nodes.update(node, spec)
@@ -190,8 +191,8 @@ class Cluster:
         if offers:
             self.devices.offers[name] = offers
         if before != amounts and (node := self.nodes.by_name.get(name)) and (spec := node.spec()):
-            own = {resource: amount for resource, amount in spec.allocatable.items() if resource not in before}
-            self.set_node(name, structs.replace(spec, allocatable=own))
+            own = {resource: amount for resource, amount in spec.allocatable.items() if resource not in spec.offered}
+            self.set_node(name, structs.replace(spec, allocatable=own, offered=frozenset()))
 
     def set_pools(self, sizes: Resources) -> None:
         """Take the sizes of all counted pools."""
@@ -331,15 +332,23 @@ class Cluster:
         self.nodes.forget_plugin_values()
         self.wake()
 
-    def change_device_plugins(self, resources: frozenset[str], assigner: Assigner) -> None:
+    def change_device_plugins(self, assigner: Assigner, read_stand_in: Callable[[Task], None]) -> None:
         """Withdraw the last conf's offers, and have the new plugins read every pod that asks for devices."""
         devices = self.devices
         for name, plugin in [(name, plugin) for name, offers in devices.offers.items() for plugin in offers]:
             self.offer_devices(plugin, name, {})
-        devices.resources, devices.assigner = resources, assigner
+        devices.resources, devices.assigner, devices.read_stand_in = frozenset(), assigner, read_stand_in
         devices.stale.update(dict.fromkeys(devices.own_requests))
+
+    def add_device_resources(self, names: Iterable[str]) -> None:
+        """Have the plugins read the pods that request one of these, from now on."""
+        devices = self.devices
+        resources = frozenset(names) - devices.resources
+        devices.resources |= resources
         for task in self.tasks.values() if resources else ():
-            if not (task.reserved or task in devices.own_requests or resources.isdisjoint(task.request)):
+            if task in devices.own_requests:
+                devices.note_change(task)
+            elif task.pod and not (task.reserved or resources.isdisjoint(task.request)):
                 devices.track(task)
 
     def take_input_changes(self) -> set[Job | None]:

@@ -24,6 +24,8 @@ class DeviceUsers:
         self.resources: frozenset[str] = frozenset()
         """A pod asks for devices if it has resource claims, or requests one of these."""
         self.assigner: Assigner = lambda task, node, preferred: ()
+        self.read_stand_in: Callable[[Task], None] = lambda task: None
+        """Gives a task that was made from a template, and is not in the model yet, its `device_needs`."""
         self.own_requests: dict[Task, FrozenMap[int]] = {}
         """Each task that asks for devices, with its request before plugins added to it."""
         self.stale: dict[Task | str, None] = {}

@@ -42,6 +42,7 @@ class NodeSpec(Struct, frozen=True):
     unschedulable: bool = False
     images: Mapping[str, int] = EMPTY
     declared_features: tuple[str, ...] = ()
+    offered: frozenset[str] = frozenset()
 
 
 class Node:
@@ -69,6 +70,8 @@ class Node:
         """The size in bytes of each container image that the node has, under each of the image's names."""
         self.declared_features: tuple[str, ...] = ()
         """Its `status.declaredFeatures`: the newer features of Kubernetes that its kubelet has."""
+        self.offered: frozenset[str] = frozenset()
+        """The resources in `allocatable` that come from `session.offer_devices`, and not from the Node."""
 
     def free(self, resource: str) -> int:
         """How much of a resource is left once the leaving pods have gone and the claims are served."""
@@ -93,6 +96,7 @@ class Node:
             self.unschedulable,
             self.images,
             self.declared_features,
+            self.offered,
         )
 
     @property
@@ -206,7 +210,7 @@ class NodeTable:
         exists, spec = spec is not None, spec or NodeSpec()
         node.labels, node.annotations, node.taints = spec.labels, spec.annotations, spec.taints
         node.unschedulable, node.images = spec.unschedulable, spec.images
-        node.declared_features = spec.declared_features
+        node.declared_features, node.offered = spec.declared_features, spec.offered
         allocatable = {
             resource: min(amount, _MOST_PODS if resource == PODS else _MOST)
             for resource, amount in spec.allocatable.items()

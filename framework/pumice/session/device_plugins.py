@@ -1,6 +1,6 @@
 """Asks plugins about devices, and enters their answers in the model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -34,8 +34,8 @@ class DevicePlugins:
     def open(self) -> None:
         """Put this conf's plugins in charge of devices."""
         plugins = self._hooks.plugins.values()
-        resources = frozenset(name for plugin in plugins for name in getattr(plugin, "device_resources", ()))
-        self._cluster.change_device_plugins(resources, self._assign)
+        self._cluster.change_device_plugins(self._assign, self._read_stand_in)
+        self._cluster.add_device_resources(name for each in plugins for name in getattr(each, "device_resources", ()))
 
     def read_stale(self) -> None:
         """Have the plugins read each pod that is new or has changed, or that depends on something that has."""
@@ -43,13 +43,8 @@ class DevicePlugins:
         for task in cluster.devices.take_stale():
             answers = [needs for impl in self._hooks.of["read_devices"] if (needs := self._read(impl, task))]
             cluster.devices.depend_on(task, (topic for needs in answers for topic in needs.depends_on))
-            request = total_of((cluster.devices.own_requests[task], *(needs.request for needs in answers)))
-            cluster.set_device_needs(
-                task,
-                tuple(needs.details for needs in answers),
-                FrozenMap((name, amount) for name, amount in sorted(request.items()) if amount),
-                tuple(device for needs in answers for device in needs.held),
-            )
+            details, request = _summed(cluster.devices.own_requests[task], answers)
+            cluster.set_device_needs(task, details, request, tuple(each for needs in answers for each in needs.held))
 
     def retry_failed(self) -> None:
         """Read the pods again on which a plugin has failed."""
@@ -69,6 +64,10 @@ class DevicePlugins:
                 return answer
             merged = {**(answer or {}), **merged}
         return merged
+
+    def _read_stand_in(self, task: Task) -> None:
+        answers = [needs for impl in self._hooks.of["read_devices"] if (needs := self._read(impl, task))]
+        task.set_device_needs(*_summed(task.request, answers))
 
     def _read(self, impl: Impl, task: Task) -> DeviceNeeds | None:
         answer = impl.call(task)
@@ -100,6 +99,12 @@ class DevicePlugins:
             if isinstance(answer, Reason):
                 return replace(answer, permanent=False)
         return devices
+
+
+def _summed(own: FrozenMap[int], answers: list[DeviceNeeds]) -> tuple[tuple[Hashable, ...], FrozenMap[int]]:
+    """A task's `device_needs`, and its request with what the plugins add."""
+    request = total_of((own, *(needs.request for needs in answers)))
+    return tuple(needs.details for needs in answers), FrozenMap(each for each in sorted(request.items()) if each[1])
 
 
 def _signed(devices: Iterable[Any], plugin: str) -> tuple[Device, ...]:

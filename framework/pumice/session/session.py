@@ -153,12 +153,19 @@ class Session:
     def offer_devices(self, node: str, amounts: Resources) -> None:
         """Add amounts of the plugin's own resources to the `allocatable` of the node of this name.
 
-        They replace the plugin's last offer for that node. With `DeviceNeeds.request`, this makes devices count in
-        queues and in the search for victims. Call it in `session_open` or `object_changed`.
+        They replace the plugin's last offer for that node. A resource of which the Node itself has some is left as it
+        is. With `DeviceNeeds.request`, this makes devices count in queues and in the search for victims. Call it in
+        `session_open` or `object_changed`.
         """
         if not all(isinstance(amount, int) and amount >= 0 for amount in amounts.values()):
             raise PluginError(f"session.offer_devices takes whole amounts, not {amounts!r:.80}")
         self._cluster.offer_devices(self._cluster.caller.name, node, amounts)
+
+    def add_device_resources(self, names: Collection[str]) -> None:
+        """Add to the plugin's `device_resources`, for a plugin that learns them from objects of the cluster."""
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+            raise PluginError(f"session.add_device_resources takes a list of names, not {names!r:.80}")
+        self._cluster.add_device_resources(names)
 
     def reread_devices(self, topic: str) -> None:
         """Have `read_devices` asked again, before the next cycle, for each pod that `depends_on` this topic."""

@@ -30,6 +30,7 @@ class NodeOrder:
         taints: float = field(name="tainttoleration.weight", default=3)
         images: float = field(name="imagelocality.weight", default=1)
         spread: float = field(name="podtopologyspread.weight", default=2)
+        alternatives: float = field(name="dynamicresources.weight", default=2)
         keep_accelerators_free: bool = field(name="accelerators.keepFree", default=False)
 
     watches = (kinds.NAMESPACE,)
@@ -84,7 +85,7 @@ class NodeOrder:
         """The scores that are scaled to the best feasible node, so that no node can be judged by itself."""
         pods, carried = self._pod_counts or self._count_pods(session)
         rules, pod_rules = task.node_rules, task.pod_rules
-        if not (rules.preferred or pod_rules or carried.tallies or self._soft_taints):
+        if not (rules.preferred or pod_rules or carried.tallies or self._soft_taints or task.device_needs):
             return None
         args = self._args
         parts = []
@@ -96,6 +97,8 @@ class NodeOrder:
             parts.append((args.pod_affinity, preferences.pod_affinity(task, pods, carried, nodes)))
         if args.spread and pod_rules and (soft := [spread for spread in pod_rules.spread if not spread.hard]):
             parts.append((args.spread, preferences.topology_spread(rules, soft, pods, nodes)))
+        if args.alternatives and task.device_needs:
+            parts.append((args.alternatives, preferences.device_alternatives(task, nodes)))
         weighted = [weight * scores for weight, scores in parts if scores is not None]
         if not weighted:
             return None

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pumice.api import FloatArray, NodeRules, Nodes, PodTerm, Spread, Task
+from pumice_plugins.matching.devices import DevicePreference
 from pumice_plugins.matching.nodes import HOSTNAME, by_label, by_taints, matching, tolerance
 from pumice_plugins.matching.pods import CarriedTerms, SelectedPods
 from pumice_plugins.matching.spread import layouts, peers
@@ -20,6 +21,13 @@ def node_affinity(rules: NodeRules, nodes: Nodes) -> FloatArray | None:
         return sums
 
     return _scaled_to_best(nodes.derived(("preferred", rules.preferred), add_up), nodes)
+
+
+def device_alternatives(task: Task, nodes: Nodes) -> FloatArray | None:
+    for needs in task.device_needs:
+        if isinstance(needs, DevicePreference) and needs.merits:
+            return _scaled_to_best(needs.merits(needs, nodes).astype(float), nodes)
+    return None
 
 
 def has_soft_taints(nodes: Nodes) -> bool:

@@ -95,7 +95,7 @@ class Predicates:
 
     @hookimpl
     def read_devices(self, session: Session, task: Task) -> DeviceNeeds | None:
-        return self._devices(session).read(task) if task.resource_claims and self._args.dra else None
+        return self._devices(session).read(task) if self._dra or (task.resource_claims and self._args.dra) else None
 
     @hookimpl
     def assign_devices(self, task: Task, node: Node, preferred: Sequence[Device]) -> list[Device] | Reason | None:
@@ -116,7 +116,7 @@ class Predicates:
     @hookimpl
     def before_bind(self, task: Task, node: Node) -> Reason | None:
         volumes = self._storage().prepare(task, node) if task.volume_claims else None
-        if volumes or not (self._dra and task.resource_claims):
+        if volumes or not (self._dra and task.device_needs):
             return volumes  # No device is allocated while a volume may still fail.
         return self._dra.prepare(task, node)
 
@@ -140,7 +140,7 @@ class Predicates:
         neighbours = self._neighbours
         if neighbours is None:
             neighbours = self._neighbours = Neighbours(session)
-        rules, has_claims = task.pod_rules, task.volume_claims or (self._dra and task.resource_claims)
+        rules, has_claims = task.pod_rules, task.volume_claims or (self._dra and task.device_needs)
         if not (rules or task.host_ports or has_claims or neighbours.repelling.tallies):
             return None
         args = self._args
@@ -157,7 +157,7 @@ class Predicates:
             ruled_out += neighbours.skewed(task, [spread for spread in rules.spread if spread.hard], nodes)
         if task.volume_claims:
             ruled_out += self._storage().ruled_out(task, nodes)
-        if self._dra and task.resource_claims:
+        if self._dra and task.device_needs:
             ruled_out += self._dra.ruled_out(task, nodes)
         return ruled_out or None
 

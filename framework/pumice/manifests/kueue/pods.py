@@ -7,6 +7,7 @@ from msgspec import structs
 from pumice.manifests.kinds import Object
 from pumice.manifests.pods import read_task
 from pumice.manifests.time_limits import pod_declarations
+from pumice.model.device_users import DeviceUsers
 from pumice.model.job import Job
 from pumice.model.resources import EMPTY
 from pumice.model.rules import NodeRules
@@ -32,11 +33,13 @@ def flavored(rules: NodeRules, held: Reservation, pod_set: str) -> NodeRules:
     return rules
 
 
-def stand_in(job: Job, pod_set: str, template: Object, index: int) -> Task:
+def stand_in(job: Job, pod_set: str, template: Object, index: int, devices: DeviceUsers) -> Task:
     """A task for a pod that does not exist yet. Its volumes may not exist either, so it has none."""
     name = f"{job.name}-{pod_set}-{index}"
     meta = {**(template.get("metadata") or EMPTY), "name": name, "namespace": job.namespace, "uid": f"{job.uid}/{name}"}
     task = read_task({"metadata": meta, "spec": template["spec"]})
+    if task.resource_claims or (devices.resources and not devices.resources.isdisjoint(task.request)):
+        devices.read_stand_in(task)
     task.make_stand_in(pod_set)
     task.declare((*pod_declarations(template), job.declaration))
     return task

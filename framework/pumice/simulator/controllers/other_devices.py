@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from pumice.errors import InputError
-from pumice.manifests.kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE, Object
+from pumice.manifests.kinds import DEVICE_CLASS, DEVICE_TAINT_RULE, RESOURCE_CLAIM, RESOURCE_SLICE, Object
 from pumice.manifests.meta import is_deleting, status_of
 from pumice.model.devices import Device
 from pumice.simulator.api import MemoryApi
@@ -24,6 +24,9 @@ class OtherDevices:
         for name, obj in api.all(DEVICE_CLASS).items():
             with suppress(InputError):
                 self._inventory.set_class(name, obj)
+        for name, obj in api.all(DEVICE_TAINT_RULE).items():
+            with suppress(InputError):
+                self._inventory.set_taint_rule(name, obj)
         for name, obj in api.all(RESOURCE_SLICE).items():
             with suppress(InputError):
                 self._inventory.add_slice(name, obj)

@@ -11,11 +11,13 @@ from pumice.simulator.controllers.base import SimulatedController
 from pumice.simulator.status import condition, node_of
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
+_EXTENDED = "extendedResourceClaimStatus"
 
 
 def claim_keys(pod: Object) -> list[str]:
     """The keys of the claims that a pod names, and of those that were made for it."""
     entries = (*(pod["spec"].get("resourceClaims") or ()), *(status_of(pod).get("resourceClaimStatuses") or ()))
+    entries += (status_of(pod).get(_EXTENDED) or {},)
     names = dict.fromkeys(entry.get("resourceClaimName") for entry in entries)
     return [f"{pod['metadata']['namespace']}/{name}" for name in names if name]
 
@@ -36,7 +38,7 @@ class ResourceClaims(SimulatedController):
     def affected(self, kind: Kind, old: Object | None, new: Object | None) -> Iterable[str]:
         if kind is POD:
             pod = new or old or {}
-            if "resourceClaims" not in pod["spec"]:
+            if "resourceClaims" not in pod["spec"] and _EXTENDED not in pod["status"]:
                 return ()
             claims = filter(None, (self.api.get(RESOURCE_CLAIM, key) for key in claim_keys(pod) if _is_done(new)))
             return [each["metadata"]["uid"] for each in (pod, *claims)]

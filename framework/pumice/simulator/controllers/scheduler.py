@@ -7,7 +7,16 @@ from functools import partial
 
 from pumice.errors import InputError
 from pumice.manifests.intake.nominations import nominated_node
-from pumice.manifests.kinds import DEVICE_CLASS, NODE, POD, RESOURCE_CLAIM, RESOURCE_SLICE, Kind, Object
+from pumice.manifests.kinds import (
+    DEVICE_CLASS,
+    DEVICE_TAINT_RULE,
+    NODE,
+    POD,
+    RESOURCE_CLAIM,
+    RESOURCE_SLICE,
+    Kind,
+    Object,
+)
 from pumice.manifests.meta import labels_of, spec_of, status_of, typed
 from pumice.manifests.pod_status import has_ended, is_live
 from pumice.manifests.pods import held_request, node_rules, pod_request
@@ -63,7 +72,7 @@ class OtherScheduler(SimulatedController):
     A pod tries its nominated node first, and counts there against the pods after it.
     """
 
-    kinds = (POD, NODE, DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM)
+    kinds = (POD, NODE, DEVICE_CLASS, DEVICE_TAINT_RULE, RESOURCE_SLICE, RESOURCE_CLAIM)
 
     def __init__(self, api: MemoryApi, our_names: frozenset[str]) -> None:
         super().__init__(api)

@@ -67,10 +67,12 @@ class World:
         self.scheduler_names = scheduler_names
         self.nodes = {name: Node(obj) for name, obj in listed(kinds.NODE).items()}
         self.queues = {name: Queue(obj) for name, obj in listed(kinds.QUEUE).items()}
+        self.pods = {pod.key: pod for pod in pods}
+        if classes := listed(kinds.DEVICE_CLASS):
+            self._add_extended_resources(classes)
         self.total = summed(node.allocatable for node in self.nodes.values()) | dict(pools)
         for node in self.nodes.values():
             node.allocatable |= pools
-        self.pods = {pod.key: pod for pod in pods}
         self.jobs = {key: self._job(key, group) for key, group in listed(kinds.POD_GROUP).items()}
         self.workloads: dict[str, Job] = {}
         """The gang of each Workload that has pods for Pumice to place."""
@@ -157,6 +159,21 @@ class World:
             ):
                 return True
         return False
+
+    def _add_extended_resources(self, classes: Mapping[str, Json]) -> None:
+        """Give nodes the most that DeviceClasses could serve. Devices are checked as claims are written."""
+        names = {dig(each, "spec").get("extendedResourceName") for each in classes.values()} - {None}
+        names |= {f"deviceclass.resource.kubernetes.io/{name}" for name in classes}
+        asking = [pod for pod in self.pods.values() if not names.isdisjoint(pod.request)]
+        for pod in asking:
+            pod.unknown_rule = pod.unknown_rule or "a resource claim"
+        slices = [dig(each, "spec") for each in self.listed(kinds.RESOURCE_SLICE).values()]
+        for node in self.nodes.values() if asking else ():
+            near = (each for each in slices if each.get("nodeName") in (None, node.name))
+            most = sum(
+                1024 if one.get("allowMultipleAllocations") else 1 for each in near for one in dig(each, "devices")
+            )
+            node.allocatable |= {name: most for name in names if not node.allocatable.get(name)}
 
     def _job(self, key: str, group: Json) -> Job:
         spec, classes = dig(group, "spec"), self.listed(kinds.PRIORITY_CLASS)

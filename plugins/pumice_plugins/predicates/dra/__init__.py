@@ -6,16 +6,21 @@ says exactly whether a node's devices meet a pod's claims.
 
 Reading      `objects`, `inventory` and `cel` read what there is, and `needs` what a pod asks for.
 Deciding     `holdings` knows what is taken, `allocator` searches one node, `fitting` judges all, `assigning` chooses.
-Writing      `writer` and `allocations`. Nothing is written until a whole gang has its nodes.
+Writing      `writer`, `allocations` and, for extended resources, `extended`.
+             Nothing is written until a whole gang has its nodes.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from pumice.api import (
+    BoolArray,
     Device,
     DeviceNeeds,
     InputError,
+    IntArray,
     Kind,
     Node,
     Nodes,
@@ -26,6 +31,8 @@ from pumice.api import (
     Task,
     kinds,
 )
+from pumice_plugins.matching.devices import DevicePreference
+from pumice_plugins.predicates.dra import extended
 from pumice_plugins.predicates.dra.allocations import devices_in
 from pumice_plugins.predicates.dra.assigning import Assigner
 from pumice_plugins.predicates.dra.fitting import Fitting, out_of_reach
@@ -33,12 +40,14 @@ from pumice_plugins.predicates.dra.holdings import Allocated, Holdings
 from pumice_plugins.predicates.dra.inventory import ANY_NODE, Inventory
 from pumice_plugins.predicates.dra.needs import Need, Needs, classes_of, least_devices, resource_of, with_charges
 from pumice_plugins.predicates.dra.objects import MOST_CONSUMERS, Allocation, Claim, ClaimSpec, claims_of
-from pumice_plugins.predicates.dra.writer import ClaimWriter
+from pumice_plugins.predicates.dra.writer import RESEND_SECONDS, ClaimWriter
 
-KINDS = (kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM)
-NEEDS = tuple((kinds.RESOURCE_CLAIM, verb) for verb in ("patch", "patch status", "patch binding"))
+KINDS = (kinds.DEVICE_CLASS, kinds.DEVICE_TAINT_RULE, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM)
+NEEDS = (
+    *((kinds.RESOURCE_CLAIM, verb) for verb in ("create", "patch", "patch status", "patch binding")),
+    (kinds.POD, "patch status"),
+)
 
-_IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 _SHARES_OFFERED = 1024
 """What a device with `allowMultipleAllocations` counts as in a node's sums."""
 _CLASSES = "device classes"
@@ -55,6 +64,7 @@ class Dra:
         self._fitting = fitting = Fitting(inventory, holdings)
         self._assigner = Assigner(holdings, fitting)
         self._writer = ClaimWriter(session, self._claims, inventory, holdings, fitting, self._set_allocation)
+        self._extended_writer = extended.ExtendedWriter(session)
         self._outdated: set[str] = set()
         """The places whose offers have to be made again."""
         self._offered_on: set[str] = set()
@@ -72,7 +82,10 @@ class Dra:
                 self._read_claim(f"{meta['namespace']}/{meta['name']}", None if gone else obj)
             elif kind is kinds.DEVICE_CLASS:
                 self._inventory_changed(_CLASSES, {ANY_NODE})
-                self._inventory.set_class(meta["name"], None if gone else obj)
+                self._read_class(meta["name"], None if gone else obj)
+            elif kind is kinds.DEVICE_TAINT_RULE:
+                self._inventory_changed("", set())
+                self._inventory.set_taint_rule(meta["name"], None if gone else obj)
             else:
                 self._inventory_changed(*self._inventory.remove_slice(meta["name"]))
                 if not gone:
@@ -89,41 +102,64 @@ class Dra:
         self._make_offers()
         self._assigner.begin_cycle()
         self._writer.begin_cycle()
+        self._extended_writer.begin_cycle()
 
-    def read(self, task: Task) -> DeviceNeeds:
+    def read(self, task: Task) -> DeviceNeeds | None:
         """What the pod asks for. Its request has the devices of its own claims; shared ones are charged as assigned."""
+        backed = sorted(resource for resource in task.request if resource in self._extended)
+        recorded = extended.recorded_key(task.pod)
+        if not (task.resource_claims or backed or recorded):
+            return None
         needs, problems, topics, least = [], [], [_CLASSES], Counter[str]()
         held: list[tuple[Need, Sequence[Device]]] = []
-        for key, template in claims_of(task.pod):
-            claim, allocated = self._claims.get(key), self._holdings.allocated.get(key)
+        keys, is_bound = list(claims_of(task.pod)), bool(task.pod["spec"].get("nodeName"))
+        is_stand_in = "resourceVersion" not in task.pod["metadata"]
+        for key, template in (*keys, *([(recorded, "")] if recorded and is_bound else ())):
+            claim = self._claim_to_be(task, template) if is_stand_in and template else self._claims.get(key)
+            allocated = self._holdings.allocated.get(key)
             spec, is_own = claim.spec if claim else ClaimSpec(), bool(template)
             needs.append(Need(spec, is_own, key if allocated or not is_own else "", bool(allocated)))
-            problems.append(self._problem(task, key, template))
+            problems.append(self._problem(task, key, template, claim))
             topics.append(f"claim {key}")
             if allocated:
                 held.append((needs[-1], allocated.devices))
                 topics += [device.name.rpartition("/")[0] for device in allocated.devices]
             if is_own:
                 least += least_devices(spec) & self._offered(spec, allocated) if allocated else least_devices(spec)
+        if len(backed) > extended.MOST_RESOURCES:
+            problems.append(f"Pumice serves at most {extended.MOST_RESOURCES} of a pod's resources from DeviceClasses")
+        choices = []
+        for resources in () if is_bound else extended.sets_of(backed[: extended.MOST_RESOURCES]):
+            spec, _ = extended.claim_for(task.pod, {resource: self._extended[resource] for resource in resources})
+            is_allocated = (key := extended.claim_key(task, spec)) in self._holdings.allocated
+            choices.append((resources, Need(spec, True, key if is_allocated else "", is_allocated)))
+            topics.append(f"claim {key}")
         request = {resource_of(name): count for name, count in least.items()}
-        details = Needs(tuple(needs), next(filter(None, problems), ""))
+        has_alternatives = any(len(each.first_available) > 1 for need in needs for each in need.spec.requests)
+        problem, merits = next(filter(None, problems), ""), self._merits if has_alternatives else None
+        classes = tuple((resource, self._extended[resource]) for resource in backed)
+        details = Needs(tuple(needs), problem, classes, tuple(choices), recorded, merits=merits)
         return DeviceNeeds(details, request, tuple(with_charges(held, request)), tuple(topics))
 
     def refusal(self, task: Task) -> Reason | None:
         """What keeps the pod from every node."""
-        if task.resource_claims and (needs := Needs.of(task)) and needs.problem:
-            return Reason(needs.problem, "ResourceClaims", permanent=True)
-        for resource, class_name in self._extended.items():
-            if not self._session.total.get(resource) and task.request.get(resource):
-                message = f"Pumice does not serve {resource} from the DeviceClass {class_name}; use a resource claim"
-                return Reason(message, "ResourceClaims", permanent=True)
-        return None
+        needs = Needs.of(task)
+        return Reason(needs.problem, "ResourceClaims", permanent=True) if needs and needs.problem else None
 
     def ruled_out(self, task: Task, nodes: Nodes) -> Iterator[RuledOut]:
         if not (needs := Needs.of(task)):
             return
+        yield from self._ruled_out(needs.claims, nodes)
+        for resources, need in needs.extended:
+            here = np.ones(len(nodes), np.bool_)
+            for resource, _ in needs.backed:
+                here &= _offering(resource, nodes) == (resource in resources)
+            for each in self._ruled_out((*needs.claims, need), nodes) if here.any() else ():
+                yield RuledOut(each.where & here, each.why, each.lasting, each.local)
+
+    def _ruled_out(self, claims: Sequence[Need], nodes: Nodes) -> Iterator[RuledOut]:
         holdings, unmet, beside = self._holdings, [], list[Device]()
-        for need in needs.claims:
+        for need in claims:
             if not (holding := holdings.of.get(need.key)):
                 unmet.append(need)
                 continue
@@ -138,22 +174,56 @@ class Dra:
             specs, local = tuple(need.spec for need in unmet), all(need.is_own for need in unmet)
             yield from self._fitting.ruled_out(specs, tuple(beside), nodes, local=local)
 
+    def _merits(self, needs: DevicePreference, nodes: Nodes) -> IntArray:
+        assert isinstance(needs, Needs)
+        return self._fitting.merits(
+            tuple(each.spec for each in needs.claims if each.key not in self._holdings.of), nodes
+        )
+
     def assign(self, task: Task, node: Node, preferred: Sequence[Device]) -> list[Device] | Reason | None:
         needs = Needs.of(task)
         return self._assigner.assign(task, needs, node, self._session.nodes, preferred) if needs else None
 
     def prepare(self, task: Task, node: Node) -> Reason | None:
         """Have the pod's claims allocated and reserved for it; None once they all are."""
-        keys = list(claims_of(task.pod))
-        if problem := next(filter(None, (self._problem(task, key, template) for key, template in keys)), ""):
+        keys, needs = list(claims_of(task.pod)), Needs.of(task)
+        problems = (self._problem(task, key, template, self._claims.get(key)) for key, template in keys)
+        if problem := next(filter(None, problems), ""):
             return Reason(problem, "ResourceClaims", permanent=True)
+        if needs and (needs.extended or needs.extended_key):
+            if isinstance(key := self._prepare_extended(task, needs, node), Reason):
+                return key
+            keys += [(key, "")] if key else []
         reasons = [self._writer.prepare(self._claims[key], task, node) for key, _ in keys]
         return min(filter(None, reasons), key=lambda reason: not reason.permanent, default=None)
 
-    def _problem(self, task: Task, key: str, template: str) -> str:
-        if not key:
+    def _prepare_extended(self, task: Task, needs: Needs, node: Node) -> str | Reason:
+        """The key of the claim that the pod needs here, once that exists and the pod names it; empty for none."""
+        resources, need = needs.extended_on(node) or (frozenset(), None)
+        key, old = extended.claim_key(task, need.spec) if need else "", self._claims.get(needs.extended_key)
+        if old and old.key != key and old.is_reserved_for(task.uid):
+            self._writer.release(old, {task.uid})
+            message = f"waiting for ResourceClaim {old.key}, which was for another node, to be released"
+            return Reason(message, "ResourceClaims", retry_after=RESEND_SECONDS)
+        if need and key not in self._claims:
+            return self._extended_writer.create(task, key, need.spec)
+        if need and not ((claim := self._claims[key]).is_owned_by(task.uid) and claim.spec == need.spec):
+            return Reason(f"ResourceClaim {key} was not made for this pod", "ResourceClaims", permanent=True)
+        if key != needs.extended_key:
+            classes = {resource: name for resource, name in needs.backed if resource in resources}
+            return self._extended_writer.record(task, key, extended.claim_for(task.pod, classes)[1])
+        return key
+
+    def _claim_to_be(self, task: Task, template: str) -> Claim | None:
+        """What the template will give to a pod that does not exist yet."""
+        obj = self._session.objects(kinds.RESOURCE_CLAIM_TEMPLATE).get(f"{task.namespace}/{template}")
+        meta = {"namespace": task.namespace, "name": template, "ownerReferences": [{"uid": task.uid}]}
+        return Claim({"metadata": meta, "spec": (obj.get("spec") or {}).get("spec")}) if obj else None
+
+    def _problem(self, task: Task, key: str, template: str, claim: Claim | None) -> str:
+        if not (key or claim):
             return f"no ResourceClaim has been made yet from the template {template}; check that it exists"
-        if (claim := self._claims.get(key)) is None:
+        if claim is None:
             problem = "does not exist"
         elif template and not claim.is_owned_by(task.uid):
             problem = "was not made for this pod"
@@ -187,6 +257,16 @@ class Dra:
         for reach in dict.fromkeys(node.name if node and each.spec.binds_to_node else each.reach for each in offers):
             if reach is not None:
                 yield RuledOut(out_of_reach(reach, nodes), f"ResourceClaim {key} is being allocated elsewhere")
+
+    def _read_class(self, name: str, obj: Object | None) -> None:
+        try:
+            self._inventory.set_class(name, obj)
+        finally:
+            objects = self._session.objects(kinds.DEVICE_CLASS)
+            self._extended = extended.classes_by_resource(
+                {n: objects[n] for n in self._inventory.classes if n in objects}
+            )
+            self._session.add_device_resources(list(self._extended))
 
     def _read_claim(self, key: str, obj: Object | None) -> None:
         old = self._claims.pop(key, None)
@@ -222,11 +302,6 @@ class Dra:
             outdated.add(ANY_NODE)
         if ANY_NODE in outdated:
             outdated |= {*self._offered_on, *inventory.places, *(node.name for node in nodes if node.exists)}
-            self._extended = {
-                resource: name
-                for name, each in inventory.classes.items()
-                for resource in filter(None, (each.extended_resource_name, _IMPLICIT_RESOURCE + name))
-            }
         for name in sorted(outdated - {ANY_NODE}):
             amounts: Counter[str] = Counter()
             for offer in inventory.on(name, node.labels if (node := nodes.get(name)) else {}):
@@ -235,7 +310,15 @@ class Dra:
                         amounts[resource_of(class_name)] += (
                             _SHARES_OFFERED if offer.spec.allow_multiple_allocations else 1
                         )
+            for resource, class_name in self._extended.items():
+                if count := amounts[resource_of(class_name)]:
+                    amounts[resource] = count
             is_offered = amounts and (node or name in inventory.places)
             self._session.offer_devices(name, dict(amounts) if is_offered else {})
             (self._offered_on.add if is_offered else self._offered_on.discard)(name)
         self._outdated, self._nodes_version = set(), nodes.version
+
+
+def _offering(resource: str, nodes: Nodes) -> BoolArray:
+    """The nodes on which an extended resource comes from its DeviceClass, and not from a device plugin."""
+    return nodes.column(("offered", resource), lambda node: resource in node.offered, np.bool_)

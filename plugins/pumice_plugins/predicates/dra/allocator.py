@@ -69,7 +69,8 @@ class NodeDevices:
             if isinstance(verdict, str):
                 return verdict
             if verdict and (amounts := offer.amounts_for(ask)) is not None:
-                matches.append(Match(offer, amounts, offer.is_tolerated_by(ask) and not offer.pool.problem))
+                is_tolerated = offer.is_tolerated_by(ask, self._inventory.taint_rules.values())
+                matches.append(Match(offer, amounts, is_tolerated and not offer.pool.problem))
         return matches
 
 

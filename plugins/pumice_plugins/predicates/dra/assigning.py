@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, count, islice, zip_longest
 
 from pumice.api import Device, Job, Node, Nodes, Reason, Task
 from pumice_plugins.predicates.dra.allocator import NodeDevices, Pick, Room, allocate
+from pumice_plugins.predicates.dra.extended import claim_key
 from pumice_plugins.predicates.dra.fitting import Claims, Fitting
 from pumice_plugins.predicates.dra.holdings import Holdings
 from pumice_plugins.predicates.dra.inventory import Offer
@@ -33,9 +34,14 @@ class Assigner:
         if needs.problem:
             return Reason(needs.problem, "ResourceClaims")
         holdings, on_node = self._holdings, self._fitting.devices_of(node, nodes)
-        claims = {key: need for (key, _), need in zip(claims_of(task.pod), needs.claims, strict=False)}
+        keys = (key for key, _ in claims_of(task.pod)) if task.pod else (f"{task.uid}/{n}" for n in count())
+        claims = dict(zip(keys, needs.claims, strict=False))
+        if extended := needs.extended_on(node):
+            claims[claim_key(task, extended[1].spec)] = extended[1]
         if task.reserved:
-            return self._reserve(task, {key: need for key, need in claims.items() if key not in holdings.of}, on_node)
+            return self._reserve(
+                task, needs, {key: need for key, need in claims.items() if key not in holdings.of}, on_node
+            )
         devices = {key: list(holdings.of[key].devices) if key in holdings.of else [] for key in claims}
         beside = [
             each for key in claims if key in holdings.of and not holdings.of[key].is_firm for each in devices[key]
@@ -96,7 +102,7 @@ class Assigner:
         ]
         return filter(None, chain.from_iterable(zip_longest(*turns)))
 
-    def _reserve(self, task: Task, claims: dict[str, Need], on_node: NodeDevices) -> list[Device]:
+    def _reserve(self, task: Task, needs: Needs, claims: dict[str, Need], on_node: NodeDevices) -> list[Device]:
         """The devices to keep for a waiting pod: free ones first, then those of pods that it waits for.
 
         Its request leaves out the devices that will come back in time, so as many are left out here.
@@ -109,6 +115,7 @@ class Assigner:
         picks = allocate(specs, on_node, Room(holdings.unyielding), lambda _, offer: not free.fits(offer, ()))
         coming = sum((least_devices(need.spec) for need in claims.values() if need.is_own), Counter[str]())
         coming.subtract({name: task.request.get(resource_of(name), 0) for name in coming})
+        coming.subtract({name: task.request.get(resource, 0) for resource, name in needs.backed})
         devices = []
         for pick in sorted(picks or (), key=lambda pick: free.fits(pick.offer, pick.amounts)):
             class_name = classes_of(specs[pick.claim]).get(pick.request, "")

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pumice.api import BoolArray, Device, Node, Nodes, RuledOut
-from pumice_plugins.predicates.dra.allocator import NodeDevices, Room, Taken, allocate
+from pumice.api import BoolArray, Device, IntArray, Node, Nodes, RuledOut
+from pumice_plugins.predicates.dra.allocator import NodeDevices, Pick, Room, Taken, allocate
 from pumice_plugins.predicates.dra.holdings import Holdings
 from pumice_plugins.predicates.dra.inventory import ANY_NODE, Inventory, reaches
 from pumice_plugins.predicates.dra.objects import ClaimSpec, Reach
 
 _ANSWERS_KEPT = 256
 _CAUSES_KEPT = 8
+_MOST_ALTERNATIVES = 8
+_LACKING = -1
 _NO_MATCH = "no devices that meet its resource claims"
 _IN_USE = "no free devices for its resource claims"
 
@@ -41,8 +43,8 @@ class Fitting:
         self._version = -1
         self._devices: dict[str, NodeDevices] = {}
         self._possible: dict[Claims, _Possible] = {}
-        self._lacking: dict[_Question, tuple[int, BoolArray]] = {}
-        """With the holdings' clock at the time."""
+        self._merits: dict[_Question, tuple[int, IntArray]] = {}
+        """Each node's `_merit`, with the holdings' clock at the time."""
 
     def forget(self) -> None:
         """Call this when the inventory has changed."""
@@ -76,20 +78,28 @@ class Fitting:
 
     def ruled_out(self, claims: Claims, beside: tuple[Device, ...], nodes: Nodes, *, local: bool) -> Iterator[RuledOut]:
         """Where the claims cannot be met. `beside` are devices that the same pod is to keep from being freed."""
+        possible = self._possible_for(claims, nodes)
+        yield from possible.refusals
+        lacking = self._find_merits(_Question(claims, beside, nodes.with_leavers), possible.where, nodes) == _LACKING
+        if lacking.any():
+            yield RuledOut(lacking, _IN_USE, local=local and ANY_NODE not in self._inventory.places)
+
+    def merits(self, claims: Claims, nodes: Nodes) -> IntArray:
+        """For each node, more the earlier the alternatives are that it would serve."""
+        possible = self._possible_for(claims, nodes)
+        return self._find_merits(_Question(claims, (), False), possible.where, nodes).clip(min=0)
+
+    def _possible_for(self, claims: Claims, nodes: Nodes) -> _Possible:
         self._follow(nodes)
         if claims not in self._possible:
             if len(self._possible) >= _ANSWERS_KEPT:
                 del self._possible[next(iter(self._possible))]
             self._possible[claims] = self._find_possible(claims, nodes)
-        possible = self._possible[claims]
-        yield from possible.refusals
-        lacking = self._find_lacking(_Question(claims, beside, nodes.with_leavers), possible.where, nodes)
-        if lacking.any():
-            yield RuledOut(lacking.copy(), _IN_USE, local=local and ANY_NODE not in self._inventory.places)
+        return self._possible[claims]
 
     def _follow(self, nodes: Nodes) -> None:
         if self._version != nodes.version:
-            self._version, self._devices, self._possible, self._lacking = nodes.version, {}, {}, {}
+            self._version, self._devices, self._possible, self._merits = nodes.version, {}, {}, {}
             self._holdings.forget_changes()
 
     def _find_possible(self, claims: Claims, nodes: Nodes) -> _Possible:
@@ -106,19 +116,32 @@ class Fitting:
         every_row = np.arange(len(nodes))
         return _Possible(where, [RuledOut(np.isin(every_row, rows), why, lasting=True) for why, rows in causes.items()])
 
-    def _find_lacking(self, question: _Question, possible: BoolArray, nodes: Nodes) -> BoolArray:
-        holdings = self._holdings
-        clock, lacking = self._lacking.pop(question, None) or (-1, np.zeros(len(nodes), np.bool_))
+    def _find_merits(self, question: _Question, possible: BoolArray, nodes: Nodes) -> IntArray:
+        holdings, claims = self._holdings, question.claims
+        known = self._merits.pop(question, None)
+        clock, merits = known or (-1, np.zeros(len(nodes), np.int64))
         places = [ANY_NODE] if clock < 0 else list(holdings.changed_since(clock))
         taken = holdings.now if question.with_leavers else holdings.planned
         for node in nodes if ANY_NODE in places else filter(None, map(nodes.get, places)):
             if possible[node.row]:
-                room = self.room(taken, question.beside)
-                lacking[node.row] = allocate(question.claims, self.devices_of(node, nodes), room) is None
-        if len(self._lacking) >= _ANSWERS_KEPT:
-            del self._lacking[next(iter(self._lacking))]
-        self._lacking[question] = holdings.clock, lacking
-        return lacking
+                picks = allocate(claims, self.devices_of(node, nodes), self.room(taken, question.beside))
+                merits[node.row] = _LACKING if picks is None else _merit(claims, picks)
+        if len(self._merits) >= _ANSWERS_KEPT:
+            del self._merits[next(iter(self._merits))]
+        self._merits[question] = holdings.clock, merits
+        return merits
+
+
+def _merit(claims: Claims, picks: list[Pick]) -> int:
+    """As in kube-scheduler: 8 for each request that gets its first alternative, 7 for its second, and so on."""
+    served = {(pick.claim, pick.request) for pick in picks if "/" in pick.request}
+    return sum(
+        max(_MOST_ALTERNATIVES - rank, 0)
+        for number, claim in enumerate(claims if served else ())
+        for request in claim.requests
+        for rank, (name, _) in enumerate(request.alternatives)
+        if (number, name) in served
+    )
 
 
 def out_of_reach(reach: Reach, nodes: Nodes) -> BoolArray:

@@ -11,6 +11,7 @@ from pumice_plugins.predicates.dra.objects import (
     DeviceSpec,
     Reach,
     Slice,
+    TaintRule,
     qualified,
     read,
     thousandths,
@@ -101,8 +102,9 @@ class Offer:
                 return verdict
         return True
 
-    def is_tolerated_by(self, ask: Ask) -> bool:
-        taints = (taint for taint in self.spec.taints if taint.effect in ("NoSchedule", "NoExecute"))
+    def is_tolerated_by(self, ask: Ask, rules: Iterable[TaintRule]) -> bool:
+        added = (rule.taint for rule in rules if rule.covers(self.driver, self.pool_name, self.spec.name))
+        taints = (taint for taint in (*self.spec.taints, *added) if taint.effect in ("NoSchedule", "NoExecute"))
         return all(any(each.tolerates(taint) for each in ask.tolerations) for taint in taints)
 
     def amounts_for(self, ask: Ask) -> tuple[int, ...] | None:
@@ -120,10 +122,11 @@ class Offer:
 
 
 class Inventory:
-    """The DeviceClasses and ResourceSlices of a cluster."""
+    """The DeviceClasses, ResourceSlices and DeviceTaintRules of a cluster."""
 
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
+        self.taint_rules: dict[str, TaintRule] = {}
         self.by_name: dict[str, Offer] = {}
         self._pools: dict[str, Pool] = {}
         self._slices: dict[str, dict[str, Slice]] = {}
@@ -142,6 +145,12 @@ class Inventory:
         self.classes.pop(name, None)
         if obj:
             self.classes[name] = read(obj.get("spec") or {}, DeviceClass, "spec")
+
+    def set_taint_rule(self, name: str, obj: Object | None) -> None:
+        """Raises InputError for a rule that cannot be read, which then taints nothing."""
+        self.taint_rules.pop(name, None)
+        if obj:
+            self.taint_rules[name] = read(obj.get("spec") or {}, TaintRule, "spec")
 
     def remove_slice(self, name: str) -> tuple[str, set[str]]:
         """Returns the key of its pool, and the places whose devices have changed."""

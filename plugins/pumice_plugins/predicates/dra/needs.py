@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, structs
 
-from pumice.api import Device, Resources, Task
+from pumice.api import Device, Node, Resources, Task
+from pumice_plugins.matching.devices import DevicePreference
 from pumice_plugins.predicates.dra.objects import ClaimSpec
 
 
@@ -25,13 +26,24 @@ class Need(Struct, frozen=True):
     is_allocated: bool = False
 
 
-class Needs(Struct, frozen=True, cache_hash=True):
+class Needs(DevicePreference, frozen=True, cache_hash=True):
     """The plugin's `DeviceNeeds.details`."""
 
     claims: tuple[Need, ...]
-    """In the order of `claims_of`."""
+    """In the order of `claims_of`. See also `extended`."""
     problem: str = ""
     """What keeps the pod from every node."""
+    backed: tuple[tuple[str, str], ...] = ()
+    """Each extended resource that it requests and that a DeviceClass serves, with that class."""
+    extended: tuple[tuple[frozenset[str], Need], ...] = ()
+    """For each set of those resources, the claim that it needs on a node where just those come from DRA."""
+    extended_key: str = ""
+    """The claim that its status names for them."""
+
+    def extended_on(self, node: Node) -> tuple[frozenset[str], Need] | None:
+        """The entry of `extended` that holds on this node."""
+        here = {resource for resource, _ in self.backed if resource in node.offered}
+        return next((each for each in self.extended if each[0] == here), None)
 
     @classmethod
     def of(cls, task: Task) -> "Needs | None":

@@ -279,6 +279,24 @@ class DeviceTaint(Struct, frozen=True):
     value: str = ""
 
 
+class _DeviceNames(Struct, frozen=True):
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+
+
+class TaintRule(Struct, frozen=True, rename="camel"):
+    """A DeviceTaintRule's spec. An empty selector covers every device, and a missing one none."""
+
+    taint: DeviceTaint
+    device_selector: _DeviceNames | None = None
+
+    def covers(self, *names: str) -> bool:
+        """Takes a device's driver, pool and name."""
+        wanted = msgspec.structs.astuple(self.device_selector) if self.device_selector else ()
+        return bool(wanted) and all(each in (None, name) for each, name in zip(wanted, names, strict=True))
+
+
 class _Range(Struct, frozen=True):
     min: _Quantity
     max: _Quantity | None = None

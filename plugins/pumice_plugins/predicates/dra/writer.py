@@ -4,7 +4,7 @@ Each write is guarded by the claim's `resourceVersion`, and is sent again until 
 is on its way for a claim, and once the claim has changed, that one has either happened or never will.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pumice.api import Device, Node, Object, Reason, Session, Task, Write, kinds, patch
@@ -73,10 +73,15 @@ class ClaimWriter:
                 self._suspects[key] = now
                 self._session.wake_at(now + RELEASE_SECONDS)
             elif now >= since + RELEASE_SECONDS and key not in self._sent:
-                left = [each for each in claim.obj["status"]["reservedFor"] if each.get("uid") not in unplaced]
-                cleared = {"allocation": None} if claim.has_finalizer and not left else {}
-                self._send(claim, {"status": {"reservedFor": left or None, **cleared}})
+                self.release(claim, unplaced)
                 self._session.wake_at(now + RESEND_SECONDS)
+
+    def release(self, claim: Claim, uids: Collection[str]) -> None:
+        """Take these pods out of `reservedFor`, and with the last clear the allocation."""
+        if claim.key not in self._sent:
+            left = [each for each in claim.obj["status"].get("reservedFor") or () if each.get("uid") not in uids]
+            cleared = {"allocation": None} if claim.has_finalizer and not left else {}
+            self._send(claim, {"status": {"reservedFor": left or None, **cleared}})
 
     def prepare(self, claim: Claim, task: Task, node: Node) -> Reason | None:
         """Take the next step towards the claim being allocated and reserved for the pod; None once it is."""
