@@ -226,10 +226,12 @@ class Ranking:
         values = values.copy() if within is None else np.where(within, values, NOWHERE)
         values[changed] = NOWHERE
         rows: list[int] = changed.tolist() if len(changed) <= pods else []
-        for _ in range(pods):
-            row = int(values.argmax())
-            if values[row] == NOWHERE:
-                break
+        wanted = len(rows) + pods
+        if (best := values[values.argmax()]) > NOWHERE:  # Many nodes are alike, so the best often tie.
+            tied = (values == best).nonzero()[0][:pods]
+            rows += tied.tolist()
+            values[tied] = NOWHERE
+        while len(rows) < wanted and values[row := int(values.argmax())] > NOWHERE:
             rows.append(row)
             values[row] = NOWHERE
         return rows
