@@ -1,11 +1,12 @@
 """The claimant's side of a plan: putting its pods on nodes on trial, within a bound on the effort."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from pumice.eviction.candidates import Candidates
 from pumice.hooks.dispatch import Hooks
 from pumice.model.devices import Device
-from pumice.model.node import Node, NodeTable
+from pumice.model.node import IntArray, Node, NodeTable
 from pumice.model.resources import PODS
 from pumice.model.task import PENDING, Task
 from pumice.model.victim import Victim
@@ -32,7 +33,8 @@ class Claimant:
         self.begin_stage()
 
     def begin_stage(self) -> None:
-        """Allow a fresh amount of effort."""
+        """Allow a fresh amount of effort. If the claimant is placed, later trials begin with those nodes."""
+        self._last_placements = self.placements() or self._last_placements
         self._effort = 0
         self._last_search_step = self._placer.search_steps + _SEARCH_STEPS
 
@@ -77,17 +79,17 @@ class Claimant:
         return self._hooks.ready(self._job)
 
     def unplace(self) -> None:
-        self._last_placements = self.placements()
         for task in self.tasks:
             self._transaction.move(task, PENDING, None)
 
     def not_plainly_needed(self, victims: list[Victim]) -> list[Victim]:
         """Leave out each victim with which the nodes would have room for too few pods. That saves most trials."""
-        cells, needed, unfreed = self._table.free.cells, set(), self._transaction.unfreed
+        needed, unfreed, free = set(), self._transaction.unfreed, cache(self._free_if_unplaced)
         for alike in self._placer.by_shape(self.tasks).values():
-            array = self._placer.slots(alike[:1], None)
+            array = self._placer.slots(alike[:1], None, free)
             slots, margin = array.tolist(), int(array.sum()) - len(alike)
             request = [(name, n) for name, n in (*alike[0].request.items(), (PODS, 1)) if name not in unfreed]
+            cells = {name: free(name).data for name, _ in request}
             for victim in victims:
                 by_row: dict[int, list[Task]] = {}
                 for task, node in zip(victim.tasks, self._transaction.nodes_of(victim), strict=True):
@@ -102,3 +104,10 @@ class Claimant:
                 if lost > margin:
                     needed.add(victim)
         return [victim for victim in victims if victim not in needed]
+
+    def _free_if_unplaced(self, resource: str) -> IntArray:
+        free = self._table.free[resource].copy()
+        cells = free.data
+        for task, node in self.placements().items():
+            cells[node.row] += task.request.get(resource, resource == PODS)
+        return free

@@ -44,19 +44,28 @@ class Losses:
 
     def size(self, request: Resources) -> int:
         """A request's dominant share of the cluster. A pod that requests nothing has the smallest size there is."""
-        if request not in self._sizes:
+        if (size := self._sizes.get(request)) is None:
             total = self._cluster.nodes.total
             shares = [amount * (_WHOLE_CLUSTER // total[name]) for name, amount in request.items() if total.get(name)]
-            self._sizes[request] = max([_SMALLEST, *shares])
-        return self._sizes[request]
+            size = self._sizes[request] = max([_SMALLEST, *shares])
+        return size
 
     def of(self, tasks: Iterable[Task]) -> int:
         """The loss of these pods together."""
         return sum(self.of_each(tasks))
 
     def of_each(self, tasks: Iterable[Task]) -> list[int]:
-        known = self._losses
-        return [known.get(task) or self._loss(task) for task in tasks]
+        """A pod whose bind has not been sent has nothing to restart."""
+        known, fresh, now = self._losses, self._cluster.fresh, self._now
+        losses, request, size = [], None, 0
+        for task in tasks:
+            if (loss := known.get(task)) is None:
+                if task.request is not request:  # A gang's pods mostly share one.
+                    request, size = task.request, self.size(task.request)
+                since = unsaved_since(task.started_at, task.annotations, task.job, now)
+                loss = known[task] = size if task in fresh else size * (int(now - since) + RESTART_SECONDS)
+            losses.append(loss)
+        return losses
 
     def work_of(self, tasks: Iterable[Task], quota_of: Job | None = None) -> LostWork:
         """What these pods have worked, and with `quota_of` also the pods of that Workload that are not Pumice's."""
@@ -95,14 +104,6 @@ class Losses:
         if not whole and tasks[0].priority > self._lowest_priority(job):
             more += self._lower_beside(job, tasks[0])
         return dict.fromkeys((*fallen, *more)) if more else fallen
-
-    def _loss(self, task: Task) -> int:
-        """A pod whose bind has not been sent has nothing to restart."""
-        now, seconds = self._now, 1
-        if task not in self._cluster.fresh:
-            seconds = int(now - unsaved_since(task.started_at, task.annotations, task.job, now)) + RESTART_SECONDS
-        loss = self._losses[task] = (self._sizes.get(task.request) or self.size(task.request)) * seconds
-        return loss
 
     def _lower_beside(self, job: Job, task: Task) -> list[Task]:
         """The job's pods of lower priority that are on the same node, and hold each resource that this one does."""

@@ -203,13 +203,13 @@ class Plan:
     def _finish(self) -> None:
         """Give back every victim without which the claimant still fits, on any nodes. Keep the plan if it is best."""
         transaction, claimant = self._transaction, self._claimant
-        mark = transaction.mark()
         claimant.begin_stage()
-        claimant.unplace()
-        unsure = claimant.not_plainly_needed(transaction.victims_in_order())
-        needed = reprieve(unsure, claimant.fits, transaction, self._candidates.invariant)
-        if not (len(needed) < len(unsure) and claimant.place()):
-            transaction.rollback(mark)
+        if unsure := claimant.not_plainly_needed(transaction.victims_in_order()):
+            mark = transaction.mark()
+            claimant.unplace()
+            needed = reprieve(unsure, claimant.fits, transaction, self._candidates.invariant)
+            if not (len(needed) < len(unsure) and claimant.place()):
+                transaction.rollback(mark)
         self._keep_if_best()
 
     def _keep_if_best(self) -> bool:
