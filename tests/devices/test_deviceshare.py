@@ -3,7 +3,10 @@
 import pytest
 from pytest import param
 
+from pumice.api import InputError, format_time, kinds
 from pumice.loading import parse_conf
+from pumice.manifests.writes import Outcome
+from pumice.simulator.controllers.device_plugins import NodeUnlocks
 from pumice_plugins.deviceshare import DeviceShare
 
 IDS = "volcano.sh/vgpu-ids-new"
@@ -101,11 +104,82 @@ def test_a_reservation_keeps_a_gpu_from_filling_up_again(cluster):
 
 @pytest.mark.parametrize(("gpu", "resources", "arguments", "why"), [
     (T4.replace("hami-core", "mig"), vgpu(), {}, "mode mig, which Pumice does not serve"),
-    (T4, vgpu(), {"NodeLockEnable": True}, "does not serve deviceshare.NodeLockEnable"),
-    (T4, {"volcano.sh/gpu-memory": 1}, {"GPUSharingEnable": True}, "does not serve deviceshare.GPUSharingEnable"),
     (T4, vgpu(memory=20_000), {}, "no GPUs that suit its vGPUs"),
 ])  # fmt: skip
 def test_what_cannot_be_served_is_named(cluster, gpu, resources, arguments, why):
     assert (
         why in with_gpus(cluster, gpu).submit("job", resources=resources).settle(conf=conf(**arguments)).reasons["job"]
     )
+
+
+def sent(cluster, refuse=lambda write: None):
+    """Fills with the seconds from now at which each lock and each bind is sent."""
+    log, start = [], cluster.now
+
+    def note(write):
+        if write.kind is kinds.NODE or write.verb == "bind":
+            log.append((write.name, round(cluster.now - start)))
+        return refuse(write)
+
+    cluster.simulation.refuse = note
+    return log
+
+
+def test_a_gang_is_bound_one_pod_for_each_lock(cluster):
+    with_gpus(cluster, T4).settle(conf=conf(NodeLockEnable=True))
+    log = sent(cluster.submit("gang", pods=2, resources=vgpu(memory=1000)).submit("plain"))
+    assert cluster.settle(wait=5).running == {"gang", "plain"}
+    assert [each for each in log if each[0] != "plain-0"] == [("n1", 0), ("gang-0", 0), ("n1", 1), ("gang-1", 1)]
+    assert ("plain-0", 0) in log
+
+
+@pytest.mark.parametrize(("age", "waits"), [(100, 200), (400, 0), (None, 0), (-9999, 0)])
+def test_another_lock_is_respected_until_it_expires(cluster, monkeypatch, age, waits):
+    monkeypatch.setattr(NodeUnlocks, "affected", lambda *_: ())
+    with_gpus(cluster, T4).settle(conf=conf(NodeLockEnable=True))
+    cluster.submit("job", resources=vgpu())
+    lock = {"hamivgpu": "soon" if age is None else format_time(cluster.now - age)}
+    cluster.simulation.api.patch(kinds.NODE, cluster.get("n1", "Node"), {"metadata": {"annotations": lock}})
+    log = sent(cluster)
+    cluster.settle(wait="6m")
+    assert log == [("n1", waits), ("job-0", waits)]
+
+
+def test_a_lock_that_fails_is_sent_again_before_any_bind(cluster):
+    with_gpus(cluster, T4).settle(conf=conf(NodeLockEnable=True))
+    cluster.submit("job", resources=vgpu())
+    failures = [Outcome(500)]
+    log = sent(cluster, lambda write: failures.pop() if write.kind is kinds.NODE and failures else None)
+    cluster.settle(wait=10)
+    assert log == [("n1", 0), ("n1", 5), ("job-0", 5)]
+
+
+def test_the_lock_of_a_pod_that_has_gone_is_taken_over(cluster, monkeypatch):
+    monkeypatch.setattr(NodeUnlocks, "affected", lambda *_: ())
+    with_gpus(cluster, T4).submit("first", resources=vgpu()).settle(conf=conf(NodeLockEnable=True), wait=3)
+    assert cluster.delete("first").submit("next", resources=vgpu()).settle(wait=40).running == {"next"}
+
+
+MEMORY, NUMBER, INDEX = (f"volcano.sh/gpu-{name}" for name in ("memory", "number", "index"))
+
+
+@pytest.mark.parametrize(("switch", "asked", "indexes"), [
+    param("GPUSharingEnable", {MEMORY: 4000}, ["0", "0", "2", "2"], id="memory lies within one GPU"),
+    param("GPUSharingEnable", {MEMORY: 10_001}, [], id="more than a GPU has"),
+    param("GPUNumberEnable", {NUMBER: 1}, ["0", "2"], id="whole GPUs"),
+    param("GPUNumberEnable", {NUMBER: 2}, ["0,2"], id="several"),
+])  # fmt: skip
+@pytest.mark.parametrize("locks", [False, True])
+def test_the_older_device_plugin_is_told_indexes(cluster, switch, asked, indexes, locks):
+    cluster.node("n1", resources={MEMORY: 30_000, NUMBER: 3}, annotations={"volcano.sh/gpu-unhealthy-ids": "1"})
+    cluster.submit("job", pods=5, min_member=1, resources=asked)
+    cluster.settle(conf=conf(VGPUEnable=False, NodeLockEnable=locks, **{switch: True}), wait=10)
+    cluster.restart().settle(wait=10)
+    bound = [each for each in (notes(cluster, f"job-{index}") for index in range(5)) if INDEX in each]
+    assert [each[INDEX] for each in bound] == indexes
+    assert len({each["volcano.sh/predicate-time"] for each in bound}) == len(bound)
+
+
+def test_the_device_plugins_exclude_each_other():
+    with pytest.raises(InputError, match="only one of"):
+        conf(GPUSharingEnable=True)

@@ -5,7 +5,7 @@ A bind is safe to repeat, so one whose answer was lost is simply sent again whil
 
 from collections.abc import Callable, Iterable
 
-from pumice.controllers.base import Context, Controller, Effect
+from pumice.controllers.base import Context, Controller, Effect, WakeAt
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.writes import Event, Outcome, Write, bind
 from pumice.model.node import Node
@@ -14,6 +14,7 @@ from pumice.model.task import BINDING, RUNNING, Task
 
 _TRIES_IF_REFUSED = 3
 _TRIES_IF_UNCLEAR = 7  # Long enough for the watch to show a bind that did go through.
+_SHORTEST_PAUSE = 0.1
 _UNCLEAR = (404, 409, 429)
 
 
@@ -28,10 +29,15 @@ class Binds(Controller[str]):
         """The tasks to bind. The engine adds them after each cycle."""
         self.annotations: Callable[[Task, Node], dict[str, str] | Reason] | None = None
         """Asks plugins what they want on a Binding. None if no plugin wants anything."""
+        self._put_off: dict[str, None] = {}
+        """The pods whose Binding a plugin has put off."""
         self._failures: dict[str, list[Outcome]] = {}
 
     def noticed(self) -> Iterable[str]:
         decided, self.decided = self.decided, []
+        if self._put_off:
+            put_off, self._put_off = self._put_off, {}
+            return [*put_off, *(task.uid for task in decided)]
         return [task.uid for task in decided]
 
     def reconcile(self, key: str, now: float) -> Iterable[Effect]:
@@ -42,7 +48,12 @@ class Binds(Controller[str]):
         if why := self._reason_to_give_up(key, task):
             return self._give_up(task, why, now)
         write = self._bind(task, task.node)
-        return self._give_up(task, write.message, now) if isinstance(write, Reason) else (write,)
+        if not isinstance(write, Reason):
+            return (write,)
+        if write.retry_after is None:
+            return self._give_up(task, write.message, now)
+        self._put_off[key] = None
+        return (WakeAt(now + max(write.retry_after, _SHORTEST_PAUSE)),)
 
     def subject(self, key: str) -> Object | None:
         return task.pod if (task := self.context.cluster.tasks.get(key)) else None

@@ -149,14 +149,15 @@ class Engine:
         for source in (self._events, self._intake.events, outbox.events):
             step.events += source
             source.clear()
-        step.writes = list(outbox.writes)
-        self._plugin_writes.update(outbox.writes)
-        outbox.writes.clear()
         if observed and not self._observed:
             for runner in self._runners:
                 runner.catch_up()
         self._observed = observed
         controllers_at = self._reconcile(step, now, max_reports)
+        if outbox.writes:  # They go first, but `bind_annotations` has only just made its own.
+            step.writes[:0] = outbox.writes
+            self._plugin_writes.update(outbox.writes)
+            outbox.writes.clear()
         step.records = list(outbox.records)
         outbox.records.clear()
         for failed, about in self.cluster.failures.take():

@@ -52,7 +52,7 @@ _GROUPS = AnswerType((list, tuple), "a list of lists of tasks, or None")
 _LEVELS = AnswerType((Reason, Iterable), "lists of Domains, a Reason or None")
 _NEEDS = AnswerType((DeviceNeeds,), "a DeviceNeeds or None")
 _DEVICES = AnswerType((Reason, list, tuple), "a list of Devices, a Reason or None")
-_ANNOTATIONS = AnswerType((Mapping,), "a mapping of text to text, or None")
+_ANNOTATIONS = AnswerType((Mapping, Reason), "a mapping of text to text, a Reason or None")
 
 
 class Lifecycle(Protocol):
@@ -251,10 +251,12 @@ class Placement(Protocol):
         """
 
     @hook(EVERY_ANSWER, _ANNOTATIONS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
-    def bind_annotations(self, session: "Session", task: Task, node: Node) -> Mapping[str, str] | None:
+    def bind_annotations(self, session: "Session", task: Task, node: Node) -> Mapping[str, str] | Reason | None:
         """Called as a pod's Binding is sent: annotations that the API server puts on the pod in the same write.
 
-        So no kubelet sees the pod without them. Of two values for one key, the earlier plugin's wins.
+        So no kubelet sees the pod without them. Of two values for one key, the earlier plugin's wins. A Reason with
+        `retry_after` puts off this one Binding: the pod keeps its room, and the hook is asked again whenever something
+        has happened, and after that time. Any other Reason has the pod placed again.
         """
 
 

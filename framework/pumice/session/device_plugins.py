@@ -54,7 +54,7 @@ class DevicePlugins:
         self.read_stale()
 
     def annotations(self, task: Task, node: Node) -> dict[str, str] | Reason:
-        """What the plugins want on the task's Binding; a Reason if one of them has failed."""
+        """What the plugins want on the task's Binding; a Reason if one of them has failed, or objects."""
         merged: dict[str, str] = {}
         for impl in self._hooks.of["bind_annotations"]:
             answer = impl.call(task, node)

@@ -1,4 +1,4 @@
-"""The `deviceshare` plugin: parts of GPUs, by way of Volcano's vGPU device plugin."""
+"""The `deviceshare` plugin: parts of GPUs, by way of one of Volcano's two device plugins."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import ClassVar, Literal
 
 from msgspec import field
 
-from pumice.api import Arguments, Device, DeviceNeeds, Node, Reason, Session, Task, hookimpl
-from pumice_plugins.deviceshare import formats
-from pumice_plugins.deviceshare.formats import MEMORY, NUMBER, PERCENTAGE, REGISTER, Gpu, Wishes, registered
+from pumice.api import Arguments, Device, DeviceNeeds, InputError, Node, Reason, Session, Task, hookimpl, kinds
+from pumice_plugins.deviceshare import formats, gpu_index
+from pumice_plugins.deviceshare.formats import ALL_CORES, MEMORY, NUMBER, PERCENTAGE, REGISTER, Gpu, Wishes, registered
+from pumice_plugins.deviceshare.node_locks import NodeLocks
 
-_ALL_CORES = 100
 _NO_ROOM = "no GPU with room for its vGPUs"
 
 
@@ -27,7 +27,7 @@ class _Load:
     def has_room(self, gpu: Gpu, memory: int, cores: int) -> bool:
         if self.has_mate or self.shares >= gpu.slots or self.memory + memory > gpu.memory:
             return False
-        return self.cores + max(cores, 1) <= _ALL_CORES and not (cores == _ALL_CORES and self.shares)
+        return self.cores + max(cores, 1) <= ALL_CORES and not (cores == ALL_CORES and self.shares)
 
     def add(self, device: Device) -> None:
         self.shares += 1
@@ -36,7 +36,7 @@ class _Load:
 
 
 class DeviceShare:
-    """Give each container its memory and cores on the GPUs that a node's vGPU device plugin has registered."""
+    """Give each container its memory and cores on the GPUs that a node's device plugin has registered."""
 
     class Args(Arguments):
         vgpu: bool = field(name="deviceshare.VGPUEnable", default=False)
@@ -52,46 +52,48 @@ class DeviceShare:
             "deviceshare.KnownGeometriesCMNamespace",
         )
 
+        def __post_init__(self) -> None:
+            if self.vgpu + self.gpu_sharing + self.gpu_number > 1:
+                raise InputError("turn on only one of deviceshare.VGPUEnable, GPUSharingEnable and GPUNumberEnable")
+
+    needs = ((kinds.NODE, "patch"),)
+    _session: Session
+
     def __init__(self, args: Args) -> None:
-        self.device_resources = (NUMBER, MEMORY) if args.vgpu else ()
         self._args = args
-        switches = (
-            ("volcano.sh/gpu-memory", "GPUSharingEnable", args.gpu_sharing),
-            ("volcano.sh/gpu-number", "GPUNumberEnable", args.gpu_number),
-            *((resource, "NodeLockEnable", args.node_lock) for resource in self.device_resources),
-        )
-        self._unserved = {resource: name for resource, name, is_on in switches if is_on}
+        self._by_index = gpu_index.MEMORY if args.gpu_sharing else gpu_index.NUMBER if args.gpu_number else ""
+        """The resource that is served by way of the older device plugin."""
+        self.device_resources = (NUMBER, MEMORY) if args.vgpu else (self._by_index,) if self._by_index else ()
+        is_locking = args.node_lock and not args.gpu_number
+        self._locks = NodeLocks("hamivgpu" if args.vgpu else "gpu") if is_locking else None
+        self._last_bind = 0
         self._nodes_version = -1
         self._offered_on: set[str] = set()
 
     @hookimpl
     def session_open(self, session: Session) -> None:
         """No node lists the percentage among its resources, so the pods that ask for it would fit nowhere."""
+        self._session = session
         if self._args.vgpu and self._nodes_version != session.nodes.version:
-            counts = {node.name: count for node in session.nodes if (count := len(_gpus(node)))}
+            counts = {node.name: count for node in session.nodes if (count := len(self._gpus(node)))}
             for name in sorted(self._offered_on.union(counts)):
                 session.offer_devices(name, {PERCENTAGE: 100 * counts[name]} if name in counts else {})
             self._offered_on, self._nodes_version = set(counts), session.nodes.version
 
     @hookimpl
-    def read_devices(self, task: Task) -> DeviceNeeds | None:
+    def read_devices(self, session: Session, task: Task) -> DeviceNeeds | None:
+        self._session = session
+        if self._by_index and (wishes := gpu_index.wishes_of(task, self._by_index)):
+            return DeviceNeeds(wishes, held=gpu_index.recorded_shares(task, wishes))
         wishes = formats.wishes_of(task) if self._args.vgpu else None
         return DeviceNeeds(wishes, held=formats.recorded_shares(task.annotations)) if wishes else None
-
-    @hookimpl
-    def filter_task(self, task: Task) -> Reason | None:
-        for resource, name in self._unserved.items():
-            if resource in task.request:
-                message = f"it asks for {resource}, and Pumice does not serve deviceshare.{name}"
-                return Reason(message, "DeviceShare", permanent=True)
-        return None
 
     @hookimpl(specname="filter_node")
     def filter_by_register(self, task: Task, node: Node) -> str | None:
         """What no eviction would change."""
         if not (wishes := _wishes(task)):
             return None
-        if wishes.mode == "mig" or any(gpu.mode == "mig" for gpu in _gpus(node)):
+        if wishes.mode == "mig" or any(gpu.mode == "mig" for gpu in self._gpus(node)):
             return "vGPU mode mig, which Pumice does not serve"
         is_possible = wishes.mode in ("", "hami-core") and self._choose(wishes, node, {}) is not None
         return None if is_possible else "no GPUs that suit its vGPUs"
@@ -107,7 +109,7 @@ class DeviceShare:
         args = self._args
         if not (args.weight and args.policy and (wishes := _wishes(task))):
             return None
-        loads, memory = _loads(node.tasks, wishes), {gpu.uuid: gpu.memory for gpu in _gpus(node)}
+        loads, memory = _loads(node.tasks, wishes), {gpu.uuid: gpu.memory for gpu in self._gpus(node)}
         used = [device.name for device in self._choose(wishes, node, loads) or ()]
         if args.policy == "spread":
             return args.weight * 100 * sum(loads[name].shares == 1 for name in used)
@@ -129,9 +131,20 @@ class DeviceShare:
         return devices or Reason(_NO_ROOM, "DeviceShare")
 
     @hookimpl
-    def bind_annotations(self, session: Session, task: Task, node: Node) -> dict[str, str] | None:
-        devices = formats.shares_held(task)
-        return formats.annotations_for(devices, node.name, session.now) if devices else None
+    def bind_annotations(self, session: Session, task: Task, node: Node) -> dict[str, str] | Reason | None:
+        if not (devices := formats.shares_held(task)):
+            return None
+        if self._locks and (locked := self._locks.take(session, task, node)):
+            return locked
+        if not self._by_index:
+            return formats.annotations_for(devices, node.name, session.now)
+        self._last_bind = max(self._last_bind + 1, int(session.now * 1e9))  # The device plugin orders pods by it.
+        return gpu_index.annotations_for(devices, self._last_bind)
+
+    def _gpus(self, node: Node) -> tuple[Gpu, ...]:
+        if self._by_index:
+            return gpu_index.gpus_of(node, self._session.objects(kinds.NODE).get(node.name, {}))
+        return registered(node.annotations.get(REGISTER, ""))
 
     def _choose(
         self,
@@ -143,7 +156,7 @@ class DeviceShare:
         by: Callable[[Gpu], int] | None = None,
     ) -> list[Device] | None:
         """GPUs for one container after another, which are added to `loads`. `by` orders them in place of the policy."""
-        gpus, devices = [gpu for gpu in _gpus(node) if wishes.accepts(gpu)], []
+        gpus, devices = [gpu for gpu in self._gpus(node) if wishes.accepts(gpu)], []
 
         def by_policy(gpu: Gpu) -> int:
             load = loads.setdefault(gpu.uuid, _Load())
@@ -166,10 +179,6 @@ class DeviceShare:
 
 def _wishes(task: Task) -> Wishes | None:
     return next((each for each in task.device_needs if isinstance(each, Wishes)), None)
-
-
-def _gpus(node: Node) -> tuple[Gpu, ...]:
-    return registered(node.annotations.get(REGISTER, ""))
 
 
 def _loads(tasks: Iterable[Task], wishes: Wishes) -> dict[str, _Load]:

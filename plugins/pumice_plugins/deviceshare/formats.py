@@ -11,6 +11,7 @@ NUMBER, MEMORY, PERCENTAGE, CORES = (
     f"volcano.sh/vgpu-{name}" for name in ("number", "memory", "memory-percentage", "cores")
 )
 REGISTER = "volcano.sh/node-vgpu-register"
+ALL_CORES = 100
 _IDS = "volcano.sh/vgpu-ids-new"
 _CONTAINER = "vgpu "
 """How the `Device.request` of this plugin's devices begins. The number of the container's request follows."""
@@ -34,7 +35,7 @@ def registered(text: str) -> tuple[Gpu, ...]:
     return tuple(
         Gpu(each[0], int(each[1]), int(each[2]), each[3].upper(), each[5])
         for each in entries
-        if len(each) >= 6 and _are_numbers(each[1:3]) and each[4].lower() in ("true", "t", "1")
+        if len(each) >= 6 and are_numbers(each[1:3]) and each[4].lower() in ("true", "t", "1")
     )
 
 
@@ -55,12 +56,12 @@ class Wishes(NamedTuple):
     """The plugin's `DeviceNeeds.details`."""
 
     shares: tuple[Share, ...]
-    models: tuple[str, ...]
-    no_models: tuple[str, ...]
-    uuids: tuple[str, ...]
-    no_uuids: tuple[str, ...]
-    mode: str
-    apart_from: str
+    models: tuple[str, ...] = ()
+    no_models: tuple[str, ...] = ()
+    uuids: tuple[str, ...] = ()
+    no_uuids: tuple[str, ...] = ()
+    mode: str = ""
+    apart_from: str = ""
     """The key of the job whose pods are to have different GPUs; empty if they may share."""
 
     def accepts(self, gpu: Gpu) -> bool:
@@ -102,7 +103,7 @@ def recorded_shares(annotations: Mapping[str, str]) -> tuple[Device, ...]:
     return tuple(
         share_of(each[0], number, int(each[2]), int(each[3]))
         for number, each in entries
-        if len(each) >= 4 and _are_numbers(each[2:4])
+        if len(each) >= 4 and are_numbers(each[2:4])
     )
 
 
@@ -132,5 +133,5 @@ def _listed(text: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, text.split(","))))
 
 
-def _are_numbers(texts: Sequence[str]) -> bool:
+def are_numbers(texts: Sequence[str]) -> bool:
     return all(text.isdecimal() and len(text) < 12 for text in texts)

@@ -3,6 +3,7 @@
 from pumice.options import Options
 from pumice.simulator.api import MemoryApi
 from pumice.simulator.controllers.budgets import DisruptionBudgets
+from pumice.simulator.controllers.device_plugins import NodeUnlocks
 from pumice.simulator.controllers.jobs import Jobs
 from pumice.simulator.controllers.kubelet import BareWorkloads, Kubelets, LostPods, RunTimes
 from pumice.simulator.controllers.manager import ControllerManager
@@ -26,6 +27,7 @@ def start_controllers(api: MemoryApi, options: Options, run_times: RunTimes) -> 
         Volumes(api),
         ResourceClaims(api),
         DeviceDrivers(api),
+        NodeUnlocks(api),
         LostPods(api),
         UnreadyNodes(api),
         Kubelets(api, run_times),
