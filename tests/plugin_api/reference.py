@@ -59,6 +59,8 @@ make it, equivalent waiting jobs are tried once. |
 order jobs make it, a long backlog is not sorted anew for each pod that ends. |
 | `grants_by_queue = True` | A promise that its `may_grant` judges a job that has yet to start only by its queue and \
 priority. If all that have the hook make it, one job that has nobody to evict spares the others their turn. |
+| `managed_pods` | A `ManagedPods`. Its hooks are asked [only about those pods](plugins.md#only-some-pods) and their \
+jobs. |
 | `device_resources` | Names of resources. The [hooks for devices](hooks.md#devices) are asked about the pods that \
 request one, as they are about those with resource claims. |
 | An attribute that holds a `Feed` or a `State` | A value that is fetched in the background, or one that outlasts \

@@ -15,10 +15,15 @@ from grpc import UnaryUnaryClientInterceptor, insecure_channel, intercept_channe
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from packaging.version import Version
 
-from pumice.api import Arguments, InputError, Reason, hookimpl
+from pumice.api import Arguments, Feed, InputError, Reason, State, hookimpl
+from pumice.hooks.catalog import SPECS
+from pumice.hooks.declaration import specs_in
+from pumice.hooks.workload_specs import Workloads
 from pumice.remote import server as servers
+from pumice.remote.carried_hooks import SERVABLE
 from pumice.remote.server import Tls, check_servable
 from pumice.remote.v1 import plugin_pb2 as pb
+from tests.remote.conftest import grpc
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,27 +40,9 @@ class Only:
         return None if node.name == self.node else "not the one"
 
 
-def grpc(server, **arguments):
-    """With a deadline that no busy machine misses."""
-    return "grpc", {"address": getattr(server, "address", server), "timeout": "5m", **arguments}
-
-
 @pytest.fixture
 def cluster(cluster):
     return cluster.node("a").node("b").node("c")
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """Each request that a server got, with the name of its method."""
-    seen, serve = [], servers._Servicer._serve
-
-    def spy(self, method, request, context):
-        seen.append((method.__name__, request))
-        return serve(self, method, request, context)
-
-    monkeypatch.setattr(servers._Servicer, "_serve", spy)
-    return seen
 
 
 def test_two_servers_in_one_conf_each_with_its_arguments(cluster, serve):
@@ -252,9 +239,67 @@ def test_a_server_that_does_not_ask_for_reserved_tasks_sees_only_less_room(clust
     assert not any(task.reserved for _, request in calls for task in request.state.tasks)
 
 
-def test_a_hook_that_is_not_carried_is_refused():
-    with pytest.raises(InputError, match="best_node"):
-        check_servable(type("Best", (), {"best_node": hookimpl(lambda self: None)}), "best")
+@pytest.mark.parametrize(
+    ("hook", "answer", "message"),
+    [
+        ("task_groups", pb.Answer(groups=pb.Groups(groups=[pb.Group(tasks=[0, 2])])), "was not asked about"),
+        ("task_groups", pb.Answer(groups=pb.Groups(groups=[pb.Group(tasks=[0])])), "a partition"),
+        ("task_domains", pb.Answer(levels={"levels": [{"domains": [{"nodes": [3000]}]}]}), "does not exist"),
+        ("task_domains", pb.Answer(groups=pb.Groups()), "not for this hook"),
+        ("bind_annotations", pb.Answer(amounts=pb.Amounts()), "not for this hook"),
+    ],
+)
+def test_nonsense_about_placement_starts_nothing(cluster, serve, monkeypatch, hook, answer, message):
+    monkeypatch.setattr(servers.ServedPlugin, "_answer", lambda *_: answer)
+    server = serve(type("Wrong", (), {hook: hookimpl(lambda self: None)}))
+    run = cluster.submit("job", pods=2).settle(plugins=["gang", grpc(server)], allow_failures=True)
+    assert (run.running, run.failures[0].hook) == (set(), hook)
+    assert message in run.failures[0].message
+
+
+def test_a_server_is_never_asked_a_hook_that_it_did_not_name(cluster, serve, calls, tmp_path):
+    """One that was built from an older .proto would not even know the number."""
+    address = f"unix:{tmp_path}/s"
+    cluster.submit("job").settle(plugins=[grpc(address)], allow_failures=True)
+    serve(Only, address)
+    assert cluster.settle(wait="1m").nodes["job"] == {"b": 1}
+    assert {method for method, _ in calls} == {"notify", "judge"}
+
+
+def pool_of(size):
+    return type("Pool", (), {"pool_sizes": hookimpl(lambda self: {"example.com/matlab": size})})
+
+
+def test_pools_follow_a_server_through_restarts(cluster, serve):
+    server = serve(Only)
+    cluster.submit("job", pods=5, min_member=1, cpu=1, resources={"example.com/matlab": 1})
+    assert not cluster.settle(plugins=[grpc(server, ignorable=True)]).running
+    server.stop()
+    server = serve(pool_of(2), server.address)
+    assert cluster.node("d").settle(wait=1).pods["job"] == 2
+    server.stop()
+    assert cluster.node("e").settle(allow_failures=True).pods["job"] == 2
+    serve(pool_of(3), server.address)
+    assert cluster.settle(wait="1m").pods["job"] == 3
+
+
+def test_only_hooks_that_need_the_schedulers_own_objects_are_not_carried():
+    quota = set(specs_in([Workloads])) - {"workload_allocatable"}
+    assert set(SPECS) - SERVABLE == {"shuffle", "read_devices", "assign_devices", *quota}
+    with pytest.raises(InputError, match="the hook shuffle, which gRPC does not carry"):
+        check_servable(type("Shuffler", (), {"shuffle": hookimpl(lambda self: None)}), "shuffler")
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: Feed("load", int, lambda: 1, every=30, stale_after=300), lambda: State("seen", dict, version=1)]
+)
+def test_a_feed_or_a_state_is_refused(cluster, serve, make):
+    class Keeps(Only):
+        def __init__(self, args):
+            self.kept = make()
+
+    with pytest.raises(InputError, match="'Keeps' has a Feed or a State, which work only in the scheduler's process"):
+        cluster.settle(plugins=[grpc(serve(Keeps))])
 
 
 def certificate(folder, name):

@@ -2,19 +2,12 @@
 
 import pytest
 
-from pumice.api import GPU, PERMIT, Reason, hookimpl, kinds
+from pumice.api import GPU, PERMIT, Domain, Reason, hookimpl, kinds
 from pumice.testing import objects
+from tests.promises import kueue_side
 
 TEN_MINUTES = {"pumice.dev/estimate": "10m"}
 DONGLE = {"labels": {"dongle": "yes"}}
-
-
-@pytest.fixture(params=["in process", "served"])
-def plugin(request, serve):
-    """Turns a class into its entry for a conf."""
-    if request.param == "served":
-        return lambda cls: ("grpc", {"address": serve(cls).address, "timeout": "5m"})
-    return lambda cls: cls
 
 
 def config_map(**data):
@@ -197,3 +190,109 @@ def test_a_plugin_sees_nominated_pods_and_declared_features(cluster, plugin):
     assert (
         "('New',) ['urgent']" in cluster.apply(node, nominee).submit("job").settle([plugin(Reporting)]).reasons["job"]
     )
+
+
+def test_a_pool_follows_a_watched_object(cluster, plugin):
+    class Licences:
+        watches = (kinds.CONFIG_MAP,)
+
+        @hookimpl
+        def pool_sizes(self, session):
+            return {"example.com/matlab": int(session.objects(kinds.CONFIG_MAP)["default/feed"]["data"]["size"])}
+
+    cluster.node("n1").node("n2").submit("job", pods=5, min_member=1, cpu=1, resources={"example.com/matlab": 1})
+    assert cluster.apply(config_map(size="2")).settle(["gang", plugin(Licences)]).pods["job"] == 2
+    assert cluster.job("job").reason.code == "PoolFull"
+    assert cluster.apply(config_map(size="4")).settle().pods["job"] == 4
+
+
+def test_shares_reach_reports(cluster, plugin):
+    class ByWeight:
+        @hookimpl
+        def queue_share(self, queue):
+            return {"cpu": int(1000 * queue.weight)} if queue.name != "c" else None
+
+    def shares():
+        view = cluster.simulation.engine.view
+        return [view.computed_share(cluster.job(name).queue) for name in "abc"]
+
+    for weight, name in enumerate("abc", 1):
+        cluster.queue(name, weight=weight).submit(name, queue=name)
+    cluster.node("n1").settle([plugin(ByWeight)])
+    assert shares() == [{"cpu": 1000}, {"cpu": 2000}, None]
+    cluster.queue("a", weight=5).settle()
+    assert shares() == [{"cpu": 5000}, {"cpu": 2000}, None]
+
+
+def test_pods_that_cannot_be_evicted_are_limited(cluster, plugin):
+    class OneCore:
+        @hookimpl
+        def may_shield(self, request):
+            return Reason("too much") if request["cpu"] > 1000 else None
+
+    shielded = {"annotations": {"volcano.sh/preemptable": "false"}}
+    cluster.node("n1").submit("small", **shielded).submit("large", cpu=2, **shielded).submit("plain", cpu=2)
+    assert cluster.settle([plugin(OneCore)], actions="allocate, reclaim").running == {"small", "plain"}
+
+
+def test_the_pods_of_workloads_are_limited(cluster, plugin):
+    class Reporting:
+        @hookimpl
+        def workload_allocatable(self, session, job, request):
+            if own := job.volcano_queue:
+                used, outside = own.allocated["cpu"], session.outside_queues["cpu"]
+                return Reason(f"{job.workload.local_queue} {own.name} {request['cpu']} {used} {outside}")
+            return None
+
+    def template(cpu, annotations):
+        pod = objects.pod("any", {"cpu": cpu}, schedulerName="pumice", restartPolicy="Never")
+        return {"metadata": {"annotations": annotations}, "spec": pod["spec"]}
+
+    cluster.node("n1").queue("q").running("old", queue="q", cpu=2).apply(*kueue_side.one_queue(8))
+    assert "free" in cluster.apply(kueue_side.job("free", template=template(3, {}))).settle([plugin(Reporting)]).running
+    run = cluster.apply(
+        kueue_side.job("named", template=template(1, {"scheduling.volcano.sh/queue-name": "q"}))
+    ).settle()
+    assert "default/team q 1000 2000 3000" in run.reasons["named"]
+
+
+def test_annotations_go_on_the_binding(cluster, plugin):
+    class Stamps:
+        @hookimpl
+        def bind_annotations(self, task, node):
+            return {"example.com/stamp": f"{task.name} on {node.name}"}
+
+    cluster.node("n1").submit("job").settle([plugin(Stamps)])
+    assert cluster.get("job-0", "Pod")["metadata"]["annotations"]["example.com/stamp"] == "job-0 on n1"
+
+
+def test_a_binding_is_put_off(cluster, plugin):
+    class NotYet:
+        @hookimpl
+        def bind_annotations(self, session, task):
+            return Reason("locked", retry_after=5) if session.now < task.created + 5 else None
+
+    cluster.node("n1").submit("job").settle([plugin(NotYet)])
+    assert not cluster.get("job-0", "Pod")["spec"].get("nodeName")
+    cluster.settle(wait=6)
+    assert cluster.get("job-0", "Pod")["spec"]["nodeName"] == "n1"
+
+
+def lazy_failure():
+    yield 1 / 0
+
+
+@pytest.mark.parametrize(
+    ("hook", "answer"),
+    [
+        ("task_domains", list),
+        ("task_domains", lambda: Reason("no rack")),
+        ("task_domains", lazy_failure),
+        ("task_domains", lambda: [[Domain("rack", [True])]]),
+        ("task_groups", lambda: [["a"], ["b"]]),
+        ("bind_annotations", lambda: {"index": 0}),
+    ],
+)
+def test_a_refusal_or_a_wrong_answer_about_placement_starts_nothing(cluster, plugin, hook, answer):
+    cls = type("Wrong", (), {hook: hookimpl(lambda self: answer())})
+    assert not cluster.node("n1").submit("job", pods=2).settle(["gang", plugin(cls)], allow_failures=True).running

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pumice.api import PERMIT, Reason, RuledOut, hookimpl, kinds
+from pumice.api import PERMIT, Domain, Reason, RuledOut, hookimpl, kinds
 from pumice.model.records import Evicted, Placed
 from pumice.testing import Cluster
 
@@ -114,6 +114,28 @@ class Grants:
         return luck(victim.job.name) > 50
 
 
+class SecondBest:
+    @hookimpl
+    def best_node(self, task, nodes, scores):
+        ranked = sorted((node for node in nodes if scores[node.row] > -np.inf), key=lambda n: (-scores[n.row], n.name))
+        return ranked[1 % len(ranked)] if task.labels["team"] == "x" else None
+
+
+class PairsInZones:
+    @hookimpl
+    def task_groups(self, tasks):
+        return [tasks[at : at + 2] for at in range(0, len(tasks), 2)]
+
+    @hookimpl
+    def task_domains(self, session, tasks, slots):
+        if len(tasks) <= 2:
+            zones = session.nodes.column("zone", lambda node: int(node.labels["zone"][1:]) + 1)
+            domains = [Domain(str(zone), zones == zone) for zone in sorted(set(zones) - {0})]
+            yield sorted(domains, key=lambda domain: -slots()[domain.nodes].sum())
+        else:
+            yield [Domain("all", session.nodes.usable)]
+
+
 class Stateful:
     watches = (kinds.CONFIG_MAP,)
 
@@ -176,7 +198,8 @@ def without_a_plugin():
 
 
 @pytest.mark.parametrize(
-    "cls", [ByName, ByUsage, ByRoom, Arrays, Relative, Orders, Admission, Vetoes, Grants, Stateful]
+    "cls",
+    [ByName, ByUsage, ByRoom, Arrays, Relative, Orders, Admission, Vetoes, Grants, SecondBest, PairsInZones, Stateful],
 )
 def test_same_decisions(serve, without_a_plugin, cls):
     in_process = play(1, [cls])

@@ -6,6 +6,7 @@ from pumice.hooks.answers import PERMIT, Bid, Domain, Permit, RuledOut, SortKey
 from pumice.hooks.conf import Arguments, Duration
 from pumice.hooks.declaration import hookimpl
 from pumice.hooks.feed import Feed, Fetcher
+from pumice.hooks.managed_pods import ManagedPods
 from pumice.hooks.state import State
 from pumice.manifests import kinds
 from pumice.manifests.kinds import Kind, Object
@@ -59,6 +60,7 @@ __all__ = [
     "IntArray",
     "Job",
     "Kind",
+    "ManagedPods",
     "Metrics",
     "NetworkLimit",
     "Node",

@@ -143,7 +143,7 @@ class Cycles:
             parts.pool_sizes.update()
         if self._loop_guard.note_input(cluster.take_input_changes()):
             cluster.wake()
-        parts.hooks.ask.session_open()
+        parts.hooks.open_session()
         cluster.forget_demand_changes()
 
         parts.ranking.note_topics(cluster.topics)

@@ -126,7 +126,7 @@ class Parts:
 
         watched = frozenset((*always_watched, *hooks.watchers))
         self.session = session_class(cluster, store, watched, clock, outbox, ranking, turns, statements)
-        hooks.connect(self.session)
+        hooks.connect(self.session, shape.note)
 
         kueue_args = admission_args(conf.action_args("enqueue"))
         admission = AdmissionContext(

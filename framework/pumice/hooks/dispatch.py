@@ -11,6 +11,7 @@ from pumice.hooks.conf import BuiltIn, Entry
 from pumice.hooks.declaration import VICTIM_FLAGS, HookSpec
 from pumice.hooks.faults import Faults
 from pumice.hooks.guard import Impl, PluginCalls
+from pumice.hooks.managed_pods import PodGate
 from pumice.hooks.validation import implementations
 from pumice.manifests.kinds import Kind
 from pumice.model.job import Job
@@ -78,6 +79,7 @@ class Hooks(HookSet):
         self._watching: set[str] = set()
         self._topics: dict[tuple[str, ...], list[str]] = {}
         self._calls: list[PluginCalls] = []
+        self._gates: dict[str, PodGate] = {}
         self._tell_jobs_apart: dict[str, object] = {}
         for entry in entries:
             self._register(PluginCalls(entry, faults, caller, stopwatch), entry.create("plugin", collaborators))
@@ -104,10 +106,15 @@ class Hooks(HookSet):
                 if always_on or flag not in entry.disabled:
                     self.for_action[action].of[spec.name].append(impl)
 
-    def connect(self, session: object) -> None:
+    def connect(self, session: object, note_read: Callable[[str], None]) -> None:
+        """`note_read` adds to the tasks' shape."""
+        for name, plugin in self.plugins.items():
+            if hasattr(plugin, "managed_pods"):
+                self._gates[name] = PodGate(name, plugin, note_read)
         for name, impls in self.of.items():
             for impl in impls:
-                impl.connect(session, SPECS[name].arguments, SPECS[name].answer)
+                gate, spec = self._gates.get(impl.plugin), SPECS[name]
+                impl.connect(session, spec.arguments, spec.answer, partial(gate.around, spec) if gate else None)
         for hook_set in (self, *self.for_action.values()):
             hook_set.combine()
 
@@ -118,9 +125,16 @@ class Hooks(HookSet):
             except Exception as error:
                 self.faults.report(name, "close", error)
 
+    def open_session(self) -> None:
+        self.ask.session_open()
+        for gate in self._gates.values():
+            gate.begin_cycle()
+
     def end_cycle(self) -> dict[str, float]:
         """Start afresh, and return the seconds that each plugin took."""
         self.faults.end_cycle()
+        for gate in self._gates.values():
+            gate.end_cycle()
         for name in _SORTING:
             for impl in self.of[name]:
                 impl.sample_key = None

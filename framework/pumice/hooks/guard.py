@@ -88,8 +88,12 @@ class Impl:
         self._wanted = list(wanted)
         self._safe = safe
 
-    def connect(self, session: object, offered: Sequence[str], answer_type: AnswerType) -> None:
-        self.function = function = _with_arguments(self._method, self._wanted, list(offered), session)
+    def connect(
+        self, session: object, offered: Sequence[str], answer_type: AnswerType, gate: Callable[[Any], Any] | None
+    ) -> None:
+        """`gate` wraps the function of a plugin that is not to hear of every pod."""
+        function = _with_arguments(self._method, self._wanted, list(offered), session)
+        self.function = function = gate(function) if gate else function
         if answer_type.hashable:
             function = partial(_hashable, function)
         calls, plugin, types = self.calls, self.plugin, answer_type.types

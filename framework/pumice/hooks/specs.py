@@ -47,12 +47,12 @@ SCORE = AnswerType((*NUMBER.types, np.bool_), "a finite number or None")
 _LINEAGE = AnswerType((tuple, list), "a tuple or a list of names, or None", hashable=True)
 _NODE_VERDICTS = AnswerType((np.ndarray, RuledOut, list), "an array of booleans, a RuledOut, a list of those, or None")
 _SCORES = AnswerType((np.ndarray,), "an array with a number for each node, or None")
-_NODE = AnswerType((Node,), "a Node or None")
-_GROUPS = AnswerType((list, tuple), "a list of lists of tasks, or None")
-_LEVELS = AnswerType((Reason, Iterable), "lists of Domains, a Reason or None")
+NODE = AnswerType((Node,), "a Node or None")
+GROUPS = AnswerType((list, tuple), "a list of lists of tasks, or None")
+LEVELS = AnswerType((Reason, Iterable), "lists of Domains, a Reason or None")
 _NEEDS = AnswerType((DeviceNeeds,), "a DeviceNeeds or None")
 _DEVICES = AnswerType((Reason, list, tuple), "a list of Devices, a Reason or None")
-_ANNOTATIONS = AnswerType((Mapping, Reason), "a mapping of text to text, a Reason or None")
+ANNOTATIONS = AnswerType((Mapping, Reason), "a mapping of text to text, a Reason or None")
 
 
 class Lifecycle(Protocol):
@@ -219,18 +219,18 @@ class Placement(Protocol):
     def score_nodes(self, session: "Session", task: Task, nodes: Nodes) -> FloatArray | None:
         """Called for one task and many nodes. Higher is better."""
 
-    @hook(FIRST, _NODE, flag="enableBestNode")
+    @hook(FIRST, NODE, flag="enableBestNode")
     def best_node(self, session: "Session", task: Task, nodes: Nodes, scores: FloatArray) -> Node | None:
         """Called with the summed scores, -inf where the task cannot go. A node that is not feasible is ignored."""
 
-    @hook(FIRST, _GROUPS, safe=SafeAnswer.REFUSAL, flag="enabledHyperNodeGradient", tells_jobs_apart=True)
+    @hook(FIRST, GROUPS, safe=SafeAnswer.REFUSAL, flag="enabledHyperNodeGradient", tells_jobs_apart=True)
     def task_groups(self, session: "Session", job: Job, tasks: Sequence[Task]) -> Sequence[Sequence[Task]] | None:
         """Called before tasks are placed, and again for each group: parts that each get a domain of their own.
 
         The groups must hold each task once; None or one group ends the splitting.
         """
 
-    @hook(FIRST, _LEVELS, safe=SafeAnswer.REFUSAL, flag="enabledHyperNodeGradient", tells_jobs_apart=True)
+    @hook(FIRST, LEVELS, safe=SafeAnswer.REFUSAL, flag="enabledHyperNodeGradient", tells_jobs_apart=True)
     def task_domains(
         self, session: "Session", job: Job, tasks: Sequence[Task], depth: int, slots: Callable[[], IntArray]
     ) -> Iterable[Sequence[Domain]] | Reason | None:
@@ -250,7 +250,7 @@ class Placement(Protocol):
         again. This is the place for `session.write`.
         """
 
-    @hook(EVERY_ANSWER, _ANNOTATIONS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
+    @hook(EVERY_ANSWER, ANNOTATIONS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")
     def bind_annotations(self, session: "Session", task: Task, node: Node) -> Mapping[str, str] | Reason | None:
         """Called as a pod's Binding is sent: annotations that the API server puts on the pod in the same write.
 

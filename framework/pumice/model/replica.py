@@ -51,6 +51,11 @@ def describe_victim(victim: Victim, request: Resources, started_at: float) -> No
     victim.request, victim.started_at = request, started_at
 
 
+def describe_workload(job: Job, workload: Workload | None, named_queue: Queue | None) -> None:
+    """Give a job its Kueue side. No total changes."""
+    job.workload, job.named_queue = workload, named_queue
+
+
 def add_job(cluster: Cluster, job: Job, spec: JobSpec, workload: Workload | None) -> None:
     """Enter a job in its queue. A copy has no ledger, so the job of a Workload is nowhere else."""
     job.set_spec(spec)

@@ -16,5 +16,7 @@ JUDGED = {
     if spec.rule in (EVERY_FILTER, SUM_OF_SCORES)
 }
 """The hooks that go by the call `Judge`, each with its name in `NUMBERS`."""
+SHAPING = frozenset({"filter_task", "best_node"})
+"""The hooks of `Ask` whose answers say what they read of the task, which makes that part of its shape."""
 SERVABLE = frozenset({*NUMBERS, *JUDGED, "task_counted", "object_changed"})
 """The hooks that a served plugin may have. The server calls the last two itself, as it applies each `State`."""

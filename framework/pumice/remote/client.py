@@ -15,6 +15,7 @@ from pumice.api import (
     Bid,
     FloatArray,
     Kind,
+    ManagedPods,
     Nodes,
     Object,
     PluginError,
@@ -33,7 +34,7 @@ from pumice.hooks.guard import SafeAnswer
 from pumice.manifests.meta import key_of
 from pumice.model.cluster import Cluster
 from pumice.placement.shapes import Shape, real_task
-from pumice.remote import carried_hooks, wire
+from pumice.remote import answers, carried_hooks, wire
 from pumice.remote.link import Link, LinkArgs, MakeRequest
 from pumice.remote.node_answers import NodeAnswers, ShapeAnswers
 from pumice.remote.questions import Questions, Subject
@@ -65,6 +66,10 @@ class GrpcPlugin(BuiltIn):
     def treats_alike(self) -> bool:
         return bool(self._link.handshake and self._link.handshake.treats_alike)
 
+    @property
+    def managed_pods(self) -> ManagedPods:
+        return wire.read_managed_pods(self._link.handshake.managed_pods) if self._link.handshake else ManagedPods()
+
     def implements(self, hook: str) -> bool:
         link = self._link
         is_skipped = self._ignorable and bool(link.breaker.failure)
@@ -95,6 +100,14 @@ class GrpcPlugin(BuiltIn):
         if self._answers_from != (source := (link.handshake_count, bool(link.breaker.failure))):
             self._answers_from = source
             session.refresh()
+            if "pool_sizes" in link.hooks and not link.breaker.failure:
+                session.wake_at(session.now)  # Pools are asked for before a cycle opens.
+
+    @hookimpl
+    def pool_sizes(self, session: Session) -> object:
+        self._session = session
+        self._link.breaker.begin_cycle(session.now)
+        return self.forward(SPECS["pool_sizes"])
 
     @hookimpl
     def session_close(self) -> None:
@@ -116,14 +129,14 @@ class GrpcPlugin(BuiltIn):
 
     @hookimpl
     def filter_nodes(self, session: Session, task: Task, nodes: Nodes) -> list[RuledOut] | None:
-        answers = self._judge(SPECS["filter_nodes"], task, nodes)
-        return answers.ruled_out if answers else None
+        judged = self._judge(SPECS["filter_nodes"], task, nodes)
+        return judged.ruled_out if judged else None
 
     @hookimpl
     def score_nodes(self, session: Session, task: Task, nodes: Nodes) -> FloatArray | None:
-        answers = self._judge(SPECS["score_nodes"], task, nodes)
+        judged = self._judge(SPECS["score_nodes"], task, nodes)
         self._nodes.note_other_scores(nodes.feasible_of)
-        return answers.scores if answers else None
+        return judged.scores if judged else None
 
     @hookimpl
     def filter_task(self, task: Task) -> object:
@@ -153,9 +166,9 @@ class GrpcPlugin(BuiltIn):
             return None
         try:
             answer = self._questions.answer(spec.name, subject, bid)
-            for read in wire.read_task_reads(answer) if spec.name == "filter_task" else ():
+            for read in wire.read_task_reads(answer) if spec.name in carried_hooks.SHAPING else ():
                 self._shape.note(read)
-            return wire.read_answer(spec, answer)
+            return answers.read(spec, answer, subject.tasks, self._cluster.nodes)
         except PluginError as error:
             self._failed(spec, spec.name, error)
             return None
@@ -231,11 +244,12 @@ class GrpcPlugin(BuiltIn):
 def _forwarding_method(spec: HookSpec) -> Callable[..., object]:
     """A method of `GrpcPlugin` that has the hook's arguments, and only passes them on."""
 
-    def method(self: GrpcPlugin, *values: object) -> object:
+    def method(self: GrpcPlugin, session: Session, *values: object) -> object:
+        self._session = session  # Reports may ask for shares before the first cycle.
         return self.forward(spec, *values)
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    parameters = [inspect.Parameter(name, kind) for name in ("self", *spec.arguments)]
+    parameters = [inspect.Parameter(name, kind) for name in ("self", "session", *spec.arguments)]
     vars(method)["__signature__"] = inspect.Signature(parameters)
     return hookimpl(method)
 

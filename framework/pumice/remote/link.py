@@ -114,6 +114,9 @@ class Link:
             message = request(state, feed)
             if method == "Notify" and message.hook == pb.HOOK_SESSION_OPEN and not is_new:
                 self._check_health()
+            if method == "Ask" and carried_hooks.BY_NUMBER[message.hook].name not in self.hooks:
+                self._send_part(state)  # The handshake has only just shown that the server lacks the hook.
+                return pb.AskResponse(answers=[pb.Answer(reads=pb.Reads()) for _ in message.questions])
             return getattr(self._stub, method)(message, timeout=self._args.timeout)
         except Exception as error:
             self._disconnect()  # Nobody knows how much of the State arrived.

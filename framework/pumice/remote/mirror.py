@@ -1,18 +1,20 @@
 """A server's copy of the scheduler's model, in the very classes that a plugin gets in process."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from pumice.api import Job, NetworkLimit, PluginError, Queue, SubGroupPolicy, Taint, Task
+from pumice.hooks.guard import wrong_answer
 from pumice.manifests.pods import frozen, read_task
 from pumice.model import replica
 from pumice.model.cluster import Cluster
 from pumice.model.job import JobSpec
-from pumice.model.node import IntArray, Node, NodeSpec, NodeTable
+from pumice.model.node import BoolArray, IntArray, Node, NodeSpec, NodeTable
 from pumice.model.queue import QueueSpec
 from pumice.model.resources import FrozenMap
 from pumice.model.task import PodNeeds
@@ -39,10 +41,17 @@ class _Total:
 
 
 class _Workload:
-    """Stands for a job's Workload, whose fields the protocol does not carry."""
+    """Stands for a job's Workload, of which the protocol carries one field."""
+
+    def __init__(self, local_queue: str) -> None:
+        self.local_queue = local_queue
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise PluginError("over gRPC, job.workload says only whether the job is a Workload")
+        raise PluginError("over gRPC, job.workload has only local_queue")
+
+
+def _workload(message: pb.Job) -> Any:
+    return _Workload(message.local_queue) if message.is_workload else None
 
 
 def _plain(mapping: Any) -> dict[str, Any]:
@@ -91,6 +100,19 @@ class Mirror:
     def rows(self, ids: list[int]) -> IntArray:
         return self._rows[np.array(ids, np.int64)]
 
+    def by_row(self, by_id: Sequence[float], missing: float) -> NDArray[Any]:
+        """Values that come by node id as an array over the mirror's rows. `missing` is for rows without a node."""
+        values, ids = np.full(len(self._table), missing), list(self._nodes)
+        values[self.rows(ids)] = np.array(by_id)[ids]
+        return values
+
+    def ids_of(self, where: BoolArray) -> list[int]:
+        """The ids of the nodes for whose rows the array is True."""
+        if not (isinstance(where, np.ndarray) and where.dtype == np.bool_ and where.shape == (len(self._table),)):
+            raise wrong_answer(where, "Domains whose arrays cover all nodes")
+        rows = self._table.rows
+        return [self._ids[rows[row].name] for row in (where & self._table.usable).nonzero()[0].tolist()]
+
     def node(self, name: str) -> Node:
         return self._table.node(name)
 
@@ -101,6 +123,7 @@ class Mirror:
         spec = self._job_spec(message)
         job = Job(message.namespace, message.name, spec.queue)
         job.set_spec(spec)
+        replica.describe_workload(job, _workload(message), self._named_queue(message))
         _read_progress(job, message)
         return job
 
@@ -224,9 +247,14 @@ class Mirror:
             replica.update_job(self.cluster, job, spec)
         else:
             job = self._jobs[message.id] = self._job_class(message.namespace, message.name, spec.queue)
-            workload: Any = _Workload() if message.is_workload else None
-            replica.add_job(self.cluster, job, spec, workload)
+            replica.add_job(self.cluster, job, spec, _workload(message))
+        if job.workload:
+            self.cluster.set_named_queue(job, self._named_queue(message))
+            replica.describe_workload(job, _workload(message), job.named_queue)
         _read_progress(job, message)
+
+    def _named_queue(self, message: pb.Job) -> Queue | None:
+        return self._queue(message.volcano_queue) if message.volcano_queue else None
 
     def _job_spec(self, message: pb.Job) -> JobSpec:
         network, subgroups = _TOPOLOGY.decode(message.topology) if message.topology else (None, ())

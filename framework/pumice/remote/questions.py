@@ -10,6 +10,8 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pumice.api import Bid, Job, PluginError, Queue, Session, Task, Victim
 from pumice.model.resources import EMPTY, FrozenMap
 from pumice.placement.shapes import real_task
@@ -19,11 +21,15 @@ from pumice.remote.state_feed import StateFeed
 from pumice.remote.v1 import plugin_pb2 as pb
 
 _LARGEST_BATCH = 1000
+_OUTSIDE_CYCLES = ("pool_sizes", "bind_annotations")
+"""These are asked again with no notification in between, so their answers are never kept."""
 _HASHABLE: dict[str, Callable[[Any], Any]] = {
     "task": real_task,
     "tasks": tuple,
     "request": FrozenMap,
     "node": attrgetter("name"),
+    "scores": lambda scores: scores.astype(float).tobytes(),
+    "slots": lambda slots: slots().astype(np.int64).tobytes(),
 }
 """Turns a hook's argument into the field of `Subject`, for those that differ."""
 
@@ -41,12 +47,15 @@ class Subject(NamedTuple):
     node: str = ""
     whole: bool = False
     started_at: float = 0.0
+    scores: bytes = b""
+    slots: bytes = b""
 
     @classmethod
     def of(cls, arguments: dict[str, Any]) -> "Subject":
-        """From a hook's arguments by name, without `session` and `bid`."""
+        """From a hook's arguments by name, without `session` and `bid`. The server has `nodes` already."""
         if "victim" in arguments:
             return cls(**_victim_fields(arguments["victim"]))
+        arguments.pop("nodes", None)
         return cls(
             **{name: _HASHABLE[name](value) if name in _HASHABLE else value for name, value in arguments.items()}
         )
@@ -63,6 +72,8 @@ class Subject(NamedTuple):
             node=self.node,
             whole=self.whole,
             started_at=self.started_at,
+            scores=np.frombuffer(self.scores).tolist() if self.scores else None,
+            slots=np.frombuffer(self.slots, np.int64).tolist() if self.slots else None,
         )
 
 
@@ -104,7 +115,7 @@ class Questions:
     def answer(self, hook: str, subject: Subject, bid: Bid | None) -> pb.Answer:
         version = self._version(), bid and (len(bid.victims), bid.request)
         known = self._known.get(hook)
-        if known is None or known.bid is not bid:
+        if known is None or known.bid is not bid or hook in _OUTSIDE_CYCLES:
             known = self._known[hook] = _KnownAnswers(bid, version)
         if known.version != version:
             known.version = version
@@ -131,7 +142,10 @@ class Questions:
         if len(answers) != len(subjects):
             raise PluginError(f"the server gave {len(answers)} answers to {len(subjects)} questions")
         for each, answer in zip(subjects, answers, strict=True):
-            (known.steady if answer.steady else known.current)[each] = answer
+            if answer.steady and not (each.scores or each.slots):  # Those are large, and differ after any placement.
+                known.steady[each] = answer
+            else:
+                known.current[each] = answer
         return answers[0]
 
     def _describe(self, bid: Bid, feed: StateFeed) -> pb.Bid:
@@ -163,6 +177,8 @@ class Questions:
                 yield from (Subject(task=task) for task in (job.pending if job else ()))
         elif hook in ("queue_order", "queue_lineage", "queue_overused", "victim_queue_order"):
             yield from (subject._replace(queue=queue) for queue in self._session.queues.values() if queue.jobs)
+        elif hook == "queue_share":
+            yield from (Subject(queue=queue) for queue in self._session.queues.values())
         elif hook == "may_grant":
             for queue in self._session.queues.values():
                 yield from (Subject(queue=queue, priority=priority) for priority in queue.jobs)

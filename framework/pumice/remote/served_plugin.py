@@ -1,5 +1,6 @@
 """An ordinary Python plugin, answering the protocol's requests."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from pumice.api import (
     Bid,
     Job,
     Kind,
+    ManagedPods,
+    Nodes,
     Reason,
     Task,
     Victim,
@@ -27,7 +30,7 @@ from pumice.manifests.store import Store
 from pumice.model import replica
 from pumice.model.records import PluginFailed
 from pumice.placement.shapes import Shape
-from pumice.remote import carried_hooks, wire
+from pumice.remote import answers, carried_hooks, wire
 from pumice.remote.mirror import Mirror
 from pumice.remote.served_nodes import NodeJudge
 from pumice.remote.served_session import ServedSession
@@ -60,18 +63,21 @@ class ServedPlugin:
         assert isinstance(parts.session, ServedSession)
         self._session = session = parts.session
         self._hooks, self._clock, self._records = parts.hooks, parts.clock, outbox.records
+        self._name, self._pool_sizes, self._devices = entry.name, parts.pool_sizes, parts.devices
         self._plugin = self._hooks.plugins[entry.name]
         self._watches: tuple[Kind, ...] = tuple(getattr(self._plugin, "watches", ()))
         session.watched = {kind: {} for kind in self._watches}
         self._nodes = NodeJudge(self._hooks, mirror)
-        self._filter_task_shape = Shape()
+        self._shape = Shape()
+        """What the hooks in `carried_hooks.SHAPING` read."""
         self._bid_id: int | None = None
         self._bid = _MirrorBid.__new__(_MirrorBid)
         if self._hooks.of["task_counted"]:
             replica.listen_to_counts(mirror.cluster, self._hooks.ask.task_counted)
 
     def handshake(self) -> pb.HandshakeResponse:
-        names = {carried_hooks.JUDGED.get(hook, hook) for hook, impls in self._hooks.of.items() if impls}
+        own = (impl.hook for impls in self._hooks.of.values() for impl in impls if impl.plugin == self._name)
+        names = {carried_hooks.JUDGED.get(hook, hook) for hook in own}
         return pb.HandshakeResponse(
             hooks=[number for name, number in carried_hooks.NUMBERS.items() if name in names],
             whole_cluster=True,
@@ -80,6 +86,7 @@ class ServedPlugin:
             scores_need_feasible=any(impl.wants_session for impl in self._hooks.of["score_nodes"]),
             filter_task_per_pod=any(impl.wants_session for impl in self._hooks.of["filter_task"]),
             treats_alike=self._hooks.treat_alike(),
+            managed_pods=wire.managed_pods(getattr(self._plugin, "managed_pods", ManagedPods())),
         )
 
     def close(self) -> None:
@@ -163,7 +170,7 @@ class ServedPlugin:
             replica.describe_victim(victim, dict(sorted(message.request.items())), message.started_at)
         return victim
 
-    def _arguments(self, spec: HookSpec, question: pb.Question, bid: Bid | None) -> list[object]:
+    def _arguments(self, spec: HookSpec, question: pb.Question, bid: Bid | None) -> list[Any]:
         mirror = self._mirror
 
         def job() -> Job:
@@ -183,6 +190,9 @@ class ServedPlugin:
             "request": lambda: dict(sorted(question.request.items())),
             "depth": lambda: question.depth,
             "priority": lambda: question.priority,
+            "nodes": lambda: Nodes(mirror.cluster.nodes),
+            "scores": lambda: mirror.by_row(question.scores[:], -math.inf),
+            "slots": lambda: partial(mirror.by_row, question.slots[:], 0),
         }
         return [readers[name]() for name in spec.arguments]
 
@@ -191,17 +201,26 @@ class ServedPlugin:
         arguments = self._arguments(spec, question, bid)
         faults, reads = hooks.faults.count, (table.usage_reads, bid and bid.reads)
         value = self._combined(spec, arguments)
-        failed = hooks.faults.count != faults
-        answer = pb.Answer(error=hooks.faults.last_error) if failed else wire.answer(spec, value)
+        try:
+            tasks = dict(zip(spec.arguments, arguments, strict=True)).get("tasks", ())
+            answer = answers.write(spec, value, tasks, self._mirror.ids_of)
+        except (Exception, SystemExit) as error:  # A lazy answer runs the plugin's code only now.
+            hooks.faults.report(self._name, spec.name, error)
+        if failed := hooks.faults.count != faults:
+            answer = pb.Answer(error=hooks.faults.last_error)
         answer.steady = not (failed or hooks.of["task_counted"]) and reads == (table.usage_reads, bid and bid.reads)
-        if spec.name == "filter_task":
-            answer.reads.CopyFrom(pb.Reads(task=self._filter_task_shape.reads))
+        if spec.name in carried_hooks.SHAPING:
+            answer.reads.CopyFrom(pb.Reads(task=self._shape.reads))
         return answer
 
     def _combined(self, spec: HookSpec, arguments: list[Any]) -> object:
         """The plugin's one answer to a hook that it may implement in several methods."""
-        if spec.name == "filter_task":
-            arguments = [self._filter_task_shape.probe(task) for task in arguments]
+        if spec.name in carried_hooks.SHAPING:
+            arguments = [self._shape.probe(arguments[0]), *arguments[1:]]
+        if spec.name == "pool_sizes":
+            return self._pool_sizes.ask()
+        if spec.name == "bind_annotations":
+            return self._devices.annotations(*arguments)
         if spec.rule is not VOTE:
             return getattr(self._hooks.ask, spec.name)(*arguments)
         # This rule's result does not show a PERMIT, which the scheduler needs for its later tiers.

@@ -165,7 +165,8 @@ class StateFeed:
 
     def _queue_items(self, jobs: Iterable[Job]) -> Iterator[_Item]:
         cluster = self._cluster
-        changed = {queue: None for leaf in dict.fromkeys(job.queue for job in jobs) for queue in leaf.path}
+        leaves = dict.fromkeys(queue for job in jobs for queue in (job.queue, job.named_queue) if queue)
+        changed = {queue: None for leaf in leaves for queue in leaf.path}
         if self._queue_edits != cluster.queue_edits:
             self._queue_edits = cluster.queue_edits
             for name, queue in list(self._queues.items()):

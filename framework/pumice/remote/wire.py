@@ -1,15 +1,10 @@
 """Conversions between Python's values and the protocol's messages. `mirror` reads the model's objects back."""
 
-import math
-from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import msgspec
 
-from pumice.api import PERMIT, Job, Kind, Node, Object, PluginError, Queue, Reason, Task, TaskState, kinds
-from pumice.hooks.combining import VOTE
-from pumice.hooks.declaration import NUMBER, TRUTH, HookSpec
+from pumice.api import Job, Kind, ManagedPods, Node, Object, PluginError, Queue, Task, TaskState, kinds
 from pumice.remote.v1 import plugin_pb2 as pb
 
 STATES: dict[TaskState, Any] = {state: pb.TaskState.Value(f"TASK_STATE_{state.name}") for state in TaskState}
@@ -83,14 +78,16 @@ def job(job: Job) -> pb.Job:
         queue=queue_id(job.queue),
         waiting_since=job.waiting_since,
         is_workload=job.workload is not None,
+        local_queue=job.workload.local_queue if job.workload else "",
+        volcano_queue=queue_id(job.named_queue) if job.named_queue else "",
         topology=msgspec.json.encode((job.network, job.subgroups)) if job.network or job.subgroups else b"",
-        allocated=_capped(job.allocated),
+        allocated=capped(job.allocated),
         members=job.members,
         pending=len(job.pending),
         started_at=job.started_at,
         priority=min(job.priority, _MOST),
         **{name: getattr(job, name) for name in JOB_FIELDS},
-        **{name: _capped(getattr(job, name)) for name in JOB_MAPS},
+        **{name: capped(getattr(job, name)) for name in JOB_MAPS},
     )
 
 
@@ -100,16 +97,16 @@ def queue(queue: Queue) -> pb.Queue:
         name=queue.name,
         kind=queue.kind,
         parent=queue_id(queue.parent) if queue.parent else "",
-        allocated=_capped(queue.allocated),
-        requested=_capped(queue.requested),
+        allocated=capped(queue.allocated),
+        requested=capped(queue.requested),
         affinity=msgspec.json.encode(queue.affinity) if queue.affinity else b"",
         misplaced=queue.misplaced,
         **{name: getattr(queue, name) for name in QUEUE_FIELDS},
-        **{name: _capped(amounts) for name in QUEUE_MAPS if (amounts := getattr(queue, name))},
+        **{name: capped(amounts) for name in QUEUE_MAPS if (amounts := getattr(queue, name))},
     )
 
 
-def _capped(values: Any) -> Any:
+def capped(values: Any) -> Any:
     """The mapping with its numbers cut to 64 bits, which sums of amounts can outgrow; None if it is empty."""
     return {key: value if isinstance(value, str) else min(value, _MOST) for key, value in values.items()} or None
 
@@ -126,32 +123,12 @@ def read_kind(message: pb.Kind) -> Kind:
     return known or Kind(message.group, message.name, message.plural, versions, message.namespaced)
 
 
-def answer(spec: HookSpec, value: object) -> pb.Answer:
-    """A hook's answer in Python as a message."""
-    if value is None:
-        return pb.Answer()
-    if isinstance(value, Reason):
-        return pb.Answer(reason=_reason(value))
-    if value is PERMIT or spec.answer is TRUTH:
-        return pb.Answer(yes=bool(value))
-    return pb.Answer(key=pb.Key(parts=_key_parts(value)))
+def managed_pods(managed: ManagedPods) -> pb.ManagedPods:
+    return pb.ManagedPods(resources=managed.resources, labels=managed.labels, annotations=managed.annotations)
 
 
-def read_answer(spec: HookSpec, message: pb.Answer) -> object:
-    """What the hook would have returned in Python. Raises PluginError if the server failed."""
-    match message.WhichOneof("value"):
-        case "error":
-            raise PluginError(message.error)
-        case "yes" if spec.rule is VOTE:
-            return PERMIT if message.yes else Reason("the plugin's server refuses it")
-        case "yes":
-            return message.yes
-        case "reason":
-            return _read_reason(message.reason)
-        case "key":
-            key = _read_key(message.key)
-            return next(iter(key), None) if spec.answer is NUMBER else key
-    return None
+def read_managed_pods(message: pb.ManagedPods) -> ManagedPods:
+    return ManagedPods(tuple(message.resources), tuple(message.labels), tuple(message.annotations))
 
 
 def read_task_reads(message: pb.Answer | pb.JudgeResponse) -> list[str]:
@@ -163,45 +140,6 @@ def read_task_reads(message: pb.Answer | pb.JudgeResponse) -> list[str]:
         if not (is_key or read in _TASK_ATTRIBUTES):
             raise PluginError(f"the server reads {read[:60]!r}, which is no field of a task")
     return list(message.reads.task)
-
-
-def _reason(reason: Reason) -> pb.Reason:
-    return pb.Reason(
-        message=reason.message,
-        code=reason.code,
-        numbers={name: int(number) for name, number in reason.numbers.items()},
-        queue=reason.queue,
-        resources=reason.resources,
-        permanent=reason.permanent,
-        retry_after=reason.retry_after,
-        until=reason.until,
-    )
-
-
-def _read_reason(message: pb.Reason) -> Reason:
-    optional = {name: getattr(message, name) for name in ("queue", "retry_after", "until") if message.HasField(name)}
-    return Reason(
-        message.message,
-        message.code or "Refused",
-        numbers=dict(sorted(message.numbers.items())),
-        resources=tuple(message.resources),
-        permanent=message.permanent,
-        **optional,
-    )
-
-
-def _key_parts(key: object) -> Iterator[pb.KeyPart]:
-    if isinstance(key, tuple | list):
-        for part in key:
-            yield from _key_parts(part)
-    else:
-        yield pb.KeyPart(number=float(key)) if isinstance(key, Real) else pb.KeyPart(text=str(key))
-
-
-def _read_key(message: pb.Key) -> tuple[float | str, ...]:
-    if any(math.isnan(part.number) for part in message.parts):
-        raise PluginError("the server's key is not a number")
-    return tuple(part.text if part.HasField("text") else part.number for part in message.parts)
 
 
 class _Metadata(msgspec.Struct, omit_defaults=True):

@@ -77,6 +77,10 @@ class PoolSizes:
         self._answers: dict[int, Resources] = {}
 
     def update(self) -> None:
+        self._cluster.set_pools(self.ask() or {})
+
+    def ask(self) -> dict[str, int] | None:
+        """The size of each pool; None if no plugin has answered yet."""
         for number, impl in enumerate(self._hooks.of["pool_sizes"]):
             if (answer := impl.call()) is None:
                 continue
@@ -87,7 +91,7 @@ class PoolSizes:
         sizes: dict[str, int] = {}
         for answer in self._answers.values():
             sizes |= {name: min(size, sizes.get(name, size)) for name, size in answer.items()}
-        self._cluster.set_pools(sizes)
+        return sizes if self._answers else None
 
 
 def _is_pool(item: tuple[object, object]) -> bool:

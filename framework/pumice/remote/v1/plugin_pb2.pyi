@@ -32,6 +32,14 @@ class Hook(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     HOOK_CAN_SPARE: _ClassVar[Hook]
     HOOK_VICTIM_ORDER: _ClassVar[Hook]
     HOOK_VICTIM_QUEUE_ORDER: _ClassVar[Hook]
+    HOOK_QUEUE_SHARE: _ClassVar[Hook]
+    HOOK_MAY_SHIELD: _ClassVar[Hook]
+    HOOK_WORKLOAD_ALLOCATABLE: _ClassVar[Hook]
+    HOOK_POOL_SIZES: _ClassVar[Hook]
+    HOOK_BEST_NODE: _ClassVar[Hook]
+    HOOK_TASK_GROUPS: _ClassVar[Hook]
+    HOOK_TASK_DOMAINS: _ClassVar[Hook]
+    HOOK_BIND_ANNOTATIONS: _ClassVar[Hook]
     HOOK_SESSION_OPEN: _ClassVar[Hook]
     HOOK_SESSION_CLOSE: _ClassVar[Hook]
     HOOK_JOB_ENQUEUED: _ClassVar[Hook]
@@ -80,6 +88,14 @@ HOOK_PROTECT_VICTIM: Hook
 HOOK_CAN_SPARE: Hook
 HOOK_VICTIM_ORDER: Hook
 HOOK_VICTIM_QUEUE_ORDER: Hook
+HOOK_QUEUE_SHARE: Hook
+HOOK_MAY_SHIELD: Hook
+HOOK_WORKLOAD_ALLOCATABLE: Hook
+HOOK_POOL_SIZES: Hook
+HOOK_BEST_NODE: Hook
+HOOK_TASK_GROUPS: Hook
+HOOK_TASK_DOMAINS: Hook
+HOOK_BIND_ANNOTATIONS: Hook
 HOOK_SESSION_OPEN: Hook
 HOOK_SESSION_CLOSE: Hook
 HOOK_JOB_ENQUEUED: Hook
@@ -110,7 +126,7 @@ class HandshakeRequest(_message.Message):
     def __init__(self, session: _Optional[str] = ..., replaces: _Optional[str] = ..., arguments_json: _Optional[str] = ...) -> None: ...
 
 class HandshakeResponse(_message.Message):
-    __slots__ = ("hooks", "whole_cluster", "watches", "scores_need_feasible", "treats_alike", "reserved_tasks", "filter_task_per_pod")
+    __slots__ = ("hooks", "whole_cluster", "watches", "scores_need_feasible", "treats_alike", "reserved_tasks", "filter_task_per_pod", "managed_pods")
     HOOKS_FIELD_NUMBER: _ClassVar[int]
     WHOLE_CLUSTER_FIELD_NUMBER: _ClassVar[int]
     WATCHES_FIELD_NUMBER: _ClassVar[int]
@@ -118,6 +134,7 @@ class HandshakeResponse(_message.Message):
     TREATS_ALIKE_FIELD_NUMBER: _ClassVar[int]
     RESERVED_TASKS_FIELD_NUMBER: _ClassVar[int]
     FILTER_TASK_PER_POD_FIELD_NUMBER: _ClassVar[int]
+    MANAGED_PODS_FIELD_NUMBER: _ClassVar[int]
     hooks: _containers.RepeatedScalarFieldContainer[Hook]
     whole_cluster: bool
     watches: _containers.RepeatedCompositeFieldContainer[Kind]
@@ -125,7 +142,18 @@ class HandshakeResponse(_message.Message):
     treats_alike: bool
     reserved_tasks: bool
     filter_task_per_pod: bool
-    def __init__(self, hooks: _Optional[_Iterable[_Union[Hook, str]]] = ..., whole_cluster: bool = ..., watches: _Optional[_Iterable[_Union[Kind, _Mapping]]] = ..., scores_need_feasible: bool = ..., treats_alike: bool = ..., reserved_tasks: bool = ..., filter_task_per_pod: bool = ...) -> None: ...
+    managed_pods: ManagedPods
+    def __init__(self, hooks: _Optional[_Iterable[_Union[Hook, str]]] = ..., whole_cluster: bool = ..., watches: _Optional[_Iterable[_Union[Kind, _Mapping]]] = ..., scores_need_feasible: bool = ..., treats_alike: bool = ..., reserved_tasks: bool = ..., filter_task_per_pod: bool = ..., managed_pods: _Optional[_Union[ManagedPods, _Mapping]] = ...) -> None: ...
+
+class ManagedPods(_message.Message):
+    __slots__ = ("resources", "labels", "annotations")
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
+    resources: _containers.RepeatedScalarFieldContainer[str]
+    labels: _containers.RepeatedScalarFieldContainer[str]
+    annotations: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, resources: _Optional[_Iterable[str]] = ..., labels: _Optional[_Iterable[str]] = ..., annotations: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Kind(_message.Message):
     __slots__ = ("group", "name", "plural", "versions", "namespaced")
@@ -342,7 +370,7 @@ class Move(_message.Message):
     def __init__(self, uid: _Optional[str] = ..., state: _Optional[_Union[TaskState, str]] = ..., node: _Optional[str] = ..., started_at: _Optional[float] = ..., pod: _Optional[bytes] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("id", "namespace", "name", "uid", "queue", "priority", "created", "labels", "annotations", "min_member", "min_roles", "min_resources", "preemptable", "may_preempt", "admitted", "was_whole", "waiting_since", "is_workload", "topology", "allocated", "members", "pending", "started_at")
+    __slots__ = ("id", "namespace", "name", "uid", "queue", "priority", "created", "labels", "annotations", "min_member", "min_roles", "min_resources", "preemptable", "may_preempt", "admitted", "was_whole", "waiting_since", "is_workload", "topology", "allocated", "members", "pending", "started_at", "local_queue", "volcano_queue")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -401,6 +429,8 @@ class Job(_message.Message):
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     PENDING_FIELD_NUMBER: _ClassVar[int]
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    LOCAL_QUEUE_FIELD_NUMBER: _ClassVar[int]
+    VOLCANO_QUEUE_FIELD_NUMBER: _ClassVar[int]
     id: str
     namespace: str
     name: str
@@ -424,7 +454,9 @@ class Job(_message.Message):
     members: int
     pending: int
     started_at: float
-    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., created: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., min_member: _Optional[int] = ..., min_roles: _Optional[_Mapping[str, int]] = ..., min_resources: _Optional[_Mapping[str, int]] = ..., preemptable: bool = ..., may_preempt: bool = ..., admitted: bool = ..., was_whole: bool = ..., waiting_since: _Optional[float] = ..., is_workload: bool = ..., topology: _Optional[bytes] = ..., allocated: _Optional[_Mapping[str, int]] = ..., members: _Optional[int] = ..., pending: _Optional[int] = ..., started_at: _Optional[float] = ...) -> None: ...
+    local_queue: str
+    volcano_queue: str
+    def __init__(self, id: _Optional[str] = ..., namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., created: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ..., annotations: _Optional[_Mapping[str, str]] = ..., min_member: _Optional[int] = ..., min_roles: _Optional[_Mapping[str, int]] = ..., min_resources: _Optional[_Mapping[str, int]] = ..., preemptable: bool = ..., may_preempt: bool = ..., admitted: bool = ..., was_whole: bool = ..., waiting_since: _Optional[float] = ..., is_workload: bool = ..., topology: _Optional[bytes] = ..., allocated: _Optional[_Mapping[str, int]] = ..., members: _Optional[int] = ..., pending: _Optional[int] = ..., started_at: _Optional[float] = ..., local_queue: _Optional[str] = ..., volcano_queue: _Optional[str] = ...) -> None: ...
 
 class Queue(_message.Message):
     __slots__ = ("id", "name", "kind", "parent", "exists", "open", "created", "labels", "annotations", "weight", "priority", "reclaimable", "deserved", "guarantee", "capability", "allocated", "requested", "problem", "misplaced", "affinity")
@@ -710,7 +742,7 @@ class Victim(_message.Message):
     def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., whole: bool = ..., request: _Optional[_Mapping[str, int]] = ..., started_at: _Optional[float] = ...) -> None: ...
 
 class Question(_message.Message):
-    __slots__ = ("job", "queue", "task", "tasks", "request", "depth", "priority", "node", "whole", "started_at")
+    __slots__ = ("job", "queue", "task", "tasks", "request", "depth", "priority", "node", "whole", "started_at", "scores", "slots")
     class RequestEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -728,6 +760,8 @@ class Question(_message.Message):
     NODE_FIELD_NUMBER: _ClassVar[int]
     WHOLE_FIELD_NUMBER: _ClassVar[int]
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
     job: Job
     queue: Queue
     task: Task
@@ -738,7 +772,9 @@ class Question(_message.Message):
     node: str
     whole: bool
     started_at: float
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., request: _Optional[_Mapping[str, int]] = ..., depth: _Optional[int] = ..., priority: _Optional[int] = ..., node: _Optional[str] = ..., whole: bool = ..., started_at: _Optional[float] = ...) -> None: ...
+    scores: _containers.RepeatedScalarFieldContainer[float]
+    slots: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., queue: _Optional[_Union[Queue, _Mapping]] = ..., task: _Optional[_Union[Task, _Mapping]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., request: _Optional[_Mapping[str, int]] = ..., depth: _Optional[int] = ..., priority: _Optional[int] = ..., node: _Optional[str] = ..., whole: bool = ..., started_at: _Optional[float] = ..., scores: _Optional[_Iterable[float]] = ..., slots: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class AskResponse(_message.Message):
     __slots__ = ("answers", "effects")
@@ -749,20 +785,88 @@ class AskResponse(_message.Message):
     def __init__(self, answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., effects: _Optional[_Union[Effects, _Mapping]] = ...) -> None: ...
 
 class Answer(_message.Message):
-    __slots__ = ("yes", "reason", "key", "error", "steady", "reads")
+    __slots__ = ("yes", "reason", "key", "error", "amounts", "annotations", "node", "groups", "levels", "steady", "reads")
     YES_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    AMOUNTS_FIELD_NUMBER: _ClassVar[int]
+    ANNOTATIONS_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
     STEADY_FIELD_NUMBER: _ClassVar[int]
     READS_FIELD_NUMBER: _ClassVar[int]
     yes: bool
     reason: Reason
     key: Key
     error: str
+    amounts: Amounts
+    annotations: Annotations
+    node: str
+    groups: Groups
+    levels: Levels
     steady: bool
     reads: Reads
-    def __init__(self, yes: bool = ..., reason: _Optional[_Union[Reason, _Mapping]] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., error: _Optional[str] = ..., steady: bool = ..., reads: _Optional[_Union[Reads, _Mapping]] = ...) -> None: ...
+    def __init__(self, yes: bool = ..., reason: _Optional[_Union[Reason, _Mapping]] = ..., key: _Optional[_Union[Key, _Mapping]] = ..., error: _Optional[str] = ..., amounts: _Optional[_Union[Amounts, _Mapping]] = ..., annotations: _Optional[_Union[Annotations, _Mapping]] = ..., node: _Optional[str] = ..., groups: _Optional[_Union[Groups, _Mapping]] = ..., levels: _Optional[_Union[Levels, _Mapping]] = ..., steady: bool = ..., reads: _Optional[_Union[Reads, _Mapping]] = ...) -> None: ...
+
+class Amounts(_message.Message):
+    __slots__ = ("values",)
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.ScalarMap[str, int]
+    def __init__(self, values: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class Annotations(_message.Message):
+    __slots__ = ("values",)
+    class ValuesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.ScalarMap[str, str]
+    def __init__(self, values: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class Groups(_message.Message):
+    __slots__ = ("groups",)
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    groups: _containers.RepeatedCompositeFieldContainer[Group]
+    def __init__(self, groups: _Optional[_Iterable[_Union[Group, _Mapping]]] = ...) -> None: ...
+
+class Group(_message.Message):
+    __slots__ = ("tasks",)
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    tasks: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, tasks: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Levels(_message.Message):
+    __slots__ = ("levels",)
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    levels: _containers.RepeatedCompositeFieldContainer[Level]
+    def __init__(self, levels: _Optional[_Iterable[_Union[Level, _Mapping]]] = ...) -> None: ...
+
+class Level(_message.Message):
+    __slots__ = ("domains",)
+    DOMAINS_FIELD_NUMBER: _ClassVar[int]
+    domains: _containers.RepeatedCompositeFieldContainer[Domain]
+    def __init__(self, domains: _Optional[_Iterable[_Union[Domain, _Mapping]]] = ...) -> None: ...
+
+class Domain(_message.Message):
+    __slots__ = ("name", "nodes")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    nodes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Key(_message.Message):
     __slots__ = ("parts",)
