@@ -316,3 +316,22 @@ spec:
                         regexMatch: {type: object, required: [pattern], properties: {pattern: {type: string}}}
                         labelMatch: {type: object, x-kubernetes-preserve-unknown-fields: true}
           status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: numatopologies.nodeinfo.volcano.sh
+spec:
+  group: nodeinfo.volcano.sh
+  scope: Cluster
+  names: {kind: Numatopology, plural: numatopologies, singular: numatopology, shortNames: [numatopo]}
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: The NUMA nodes and free CPUs of the node of the same name, as a resource exporter reports them.
+        type: object
+        properties:
+          spec: {type: object, x-kubernetes-preserve-unknown-fields: true}

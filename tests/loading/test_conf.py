@@ -109,7 +109,6 @@ def test_arguments_are_read_as_people_spell_them(line, name, value):
     ("text", "line", "words"),
     [
         param(f"{HEAD}  - name: gnag", 4, "unknown plugin 'gnag'; did you mean 'gang'?", id="misspelt plugin"),
-        param(f"{HEAD}  - name: numa-aware", 4, "a Volcano plugin that Pumice does not have", id="plugin we lack"),
         param("actions: alocate", 1, "did you mean 'allocate'?", id="misspelt action"),
         param("actions: act,", 1, "extra comma", id="trailing comma"),
         param("actions: [act]", 1, "one string", id="list of actions"),
@@ -162,9 +161,7 @@ def test_what_has_no_effect_gets_a_warning(text, line, words):
 
 
 def test_unknown_plugins_can_be_ignored():
-    text = (
-        "actions: act, no:Act\ntiers:\n- plugins: [{name: numa-aware, arguments: {a: 1}}, {name: gnag}, {name: plain}]"
-    )
+    text = "actions: act, no:Act\ntiers:\n- plugins: [{name: in-house, arguments: {a: 1}}, {name: gnag}, {name: plain}]"
     conf = parse(text, ignore_unknown_plugins=True)
     assert [entry.name for entry in (*conf.actions, *conf.plugins)] == ["act", "plain"]
     assert len(conf.warnings) == 3

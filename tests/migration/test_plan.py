@@ -78,7 +78,7 @@ def test_a_broken_configuration_is_an_error(text):
 
 def test_vc_schedulers_flags_and_conf_are_carried_over():
     flags = "--scheduler-name=batch --node-selector pool:gpu --priority-class=false --schedule-period=1s"
-    conf = STOCK.replace("proportion", "numa-aware")
+    conf = STOCK.replace("proportion", "in-house")
     target = target_of(survey(f"vc-scheduler {flags}", confs={"vc-scheduler": conf}), "vc-scheduler")
     assert target.values == {
         "schedulerNames": ["pumice", "batch"],
@@ -88,7 +88,7 @@ def test_vc_schedulers_flags_and_conf_are_carried_over():
         "conf": conf,
         "extraArgs": ["--node-selector=pool:gpu", "--priority-class=false", "--ignore-unknown-plugins"],
     }
-    assert [(each.severity, "'numa-aware'" in each.message) for each in target.findings] == [("error", True)]
+    assert [(each.severity, "'in-house'" in each.message) for each in target.findings] == [("error", True)]
 
 
 def test_replacing_volcano_after_kueue_keeps_kueues_settings():

@@ -19,7 +19,6 @@ from pumice.loading.field import show
 PLUGINS, ACTIONS = "pumice.plugins", "pumice.actions"
 JOB_PLUGINS, JOB_KINDS = "pumice.job_plugins", "pumice.job_kinds"
 NOUNS = {PLUGINS: "plugin", ACTIONS: "action", JOB_PLUGINS: "job plugin", JOB_KINDS: "job kind"}
-ONLY_IN_VOLCANO = {PLUGINS: ("numa-aware",)}
 
 _T = TypeVar("_T")
 
@@ -155,11 +154,6 @@ class Catalog:
         if file in self.modules:
             needs = "a `run(self, session)` method" if group == ACTIONS else "a method marked @hookimpl"
             raise InputError(f"{self.modules[file].__file__} holds no {NOUNS[group]}; give a class there {needs}")
-        if name in ONLY_IN_VOLCANO.get(group, ()):
-            raise UnavailableError(
-                f"{name!r} is a Volcano {NOUNS[group]} that Pumice does not have; "
-                "remove it, or pass --ignore-unknown-plugins to go on without it"
-            )
         known = self.names(group)
         own = f"; for one of your own, install its package or pass --plugins-dir. There are {', '.join(known)}"
         message = f"unknown {what}{did_you_mean(name, known) or own}"

@@ -78,6 +78,7 @@ QUEUE: Kind = _cluster_scoped("scheduling.volcano.sh", "Queue", "queues", "v1bet
 POD_GROUP: Kind = Kind("scheduling.volcano.sh", "PodGroup", "podgroups", ("v1beta1",), status_subresource=False)
 VOLCANO_JOB: Kind = Kind("batch.volcano.sh", "Job", "jobs", ("v1alpha1",))
 COMMAND: Kind = Kind("bus.volcano.sh", "Command", "commands", ("v1alpha1",), status_subresource=False)
+NUMA_TOPOLOGY: Kind = _cluster_scoped("nodeinfo.volcano.sh", "Numatopology", "numatopologies", "v1alpha1", status=False)
 HYPER_NODE: Kind = _cluster_scoped("topology.volcano.sh", "HyperNode", "hypernodes", "v1alpha1")
 
 # After Volcano's, which is the one that a bare "PodGroup" means.

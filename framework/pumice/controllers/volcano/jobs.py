@@ -20,6 +20,7 @@ from pumice.controllers.volcano.job_templates import checked_plugins
 from pumice.controllers.volcano.job_work import JobWork
 from pumice.controllers.volcano.queues import is_closed, parent_of
 from pumice.errors import InputError
+from pumice.hooks.conf import Conf
 from pumice.manifests.fields import dig
 from pumice.manifests.kinds import (
     COMMAND,
@@ -163,7 +164,7 @@ class Jobs(Controller[str]):
         work.note_resources(status, job, parsed.plugins)
 
         if changes := difference({name: value for name, value in old.items() if value}, status.result()):
-            warnings = [] if old else _warnings(parsed)
+            warnings = [] if old else _warnings(parsed, self.context.conf)
             events = [*status.events, *(Event(obj, "Ignored", text, warning=True) for text in warnings)]
             yield patch(VOLCANO_JOB, obj, {"status": changes}, unchanged=True, events=events)
             return
@@ -233,11 +234,11 @@ class Jobs(Controller[str]):
         return False
 
 
-def _warnings(parsed: _ParsedJob) -> list[str]:
+def _warnings(parsed: _ParsedJob, conf: Conf) -> list[str]:
     """What the spec asks for that has no effect."""
     tasks = enumerate(parsed.job.tasks if parsed.job else ())
     return (parsed.plugins.warnings if parsed.plugins else []) + [
-        f"spec.tasks[{index}].topologyPolicy has no effect: Pumice does not place by NUMA node"
+        f"spec.tasks[{index}].topologyPolicy has no effect: the conf lacks the plugin numa-aware"
         for index, task in tasks
-        if task.topology_policy not in ("", "none")
+        if task.topology_policy not in ("", "none") and all(entry.name != "numa-aware" for entry in conf.plugins)
     ]
