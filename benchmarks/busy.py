@@ -1,20 +1,22 @@
 """How well a full cluster is used: `python -m benchmarks.busy [--only PART] [--scheduler-conf FILE] [--hours N]`.
 
-Each column plays the same day of jobs in the simulator, and goes on until the last has ended. Apart from the CPU time,
-the figures are the same on every machine.
+Each column of a part plays the same jobs in the simulator, and goes on until the last has ended. Apart from the CPU
+time, the figures are the same on every machine.
 """
 
 import argparse
 import gc
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import yaml
 
-from benchmarks import busy_day
+from benchmarks import busy_day, busy_week
 from benchmarks.busy_day import HOUR, NODE_GPUS, Day, DayJob
+from benchmarks.workloads import Object
 from pumice.errors import InputError
 from pumice.hooks.conf import Conf
 from pumice.loading import load_conf, parse_conf
@@ -22,9 +24,9 @@ from pumice.loading.source import read_file
 from pumice.model.resources import GPU
 from pumice.simulator import Manifest
 from pumice.simulator.history import History
-from pumice.simulator.replay import Input, replay
+from pumice.simulator.replay import Input, Replay, replay
 
-PARTS = ("volcano", "kueue", "confs", "settings")
+PARTS = ("volcano", "kueue", "confs", "settings", "defragment", "fair-share")
 CONFS = [Path(__file__).parents[1] / "conf" / f"{name}.conf" for name in ("no-evictions", "default", "gpu-packing")]
 SIZE_CLASSES = {"1 GPU": range(1, 2), "2-4 GPUs": range(2, 5), "one node": range(8, 9), "2-8 nodes": range(16, 65)}
 
@@ -39,9 +41,16 @@ class Setup(NamedTuple):
     shares: bool = False
 
 
-def default_conf(*, spreads: bool = False, gather_after: str | None = None) -> Conf:
-    """The default conf, or that with one change."""
+def default_conf(
+    *, spreads: bool = False, gather_after: str | None = None, moves: int | None = None, fair_share: bool = False
+) -> Conf:
+    """The default conf, or that with a change. `moves` is the budget of `defragment` in GPU hours."""
     conf = yaml.safe_load(read_file(None))
+    if moves:
+        conf["actions"] = conf["actions"].replace("reclaim", "defragment, reclaim")
+        conf["configurations"].append({"name": "defragment", "arguments": {"budget": {GPU: moves, "cpu": 16 * moves}}})
+    if fair_share:
+        conf["tiers"][0]["plugins"].append({"name": "fair-share"})
     if gather_after:
         conf["configurations"].insert(0, {"name": "allocate", "arguments": {"gatherAfter": gather_after}})
     for plugin in (plugin for tier in conf["tiers"] for plugin in tier["plugins"]):
@@ -63,25 +72,32 @@ def tables(confs: list[Path]) -> dict[str, tuple[str, list[Setup]]]:
         Setup("spreading", default_conf(spreads=True)),
         *(Setup(f"gatherAfter: {wait}", default_conf(gather_after=wait)) for wait in ("1m", "1h", "1000h")),
     ]
+    moves = [
+        Setup("off", default_conf()),
+        Setup("on", default_conf(moves=4)),
+        Setup("on, budget 32", default_conf(moves=32)),
+    ]
+    history = [
+        Setup(f"{'on' if is_on else 'off'}{', shares' * shares}", default_conf(fair_share=is_on), shares=shares)
+        for shares in (False, True)
+        for is_on in (False, True)
+    ]
     return {
         "volcano": ("Volcano's Queues, under the default conf", loads),
         "kueue": ("Kueue's ClusterQueues, under the default conf", [load._replace(kueue=True) for load in loads]),
         "confs": ("Confs, on Volcano's Queues with shares and estimates", files),
         "settings": ("One change to the default conf, on Volcano's Queues with estimates", changes),
+        "defragment": ("The default conf and `defragment`, on Volcano's Queues with estimates", moves),
+        "fair-share": ("The default conf and `fair-share`, in a week of two equal teams of which one floods", history),
     }
 
 
 def play(setup: Setup, day: Day) -> dict[str, str]:
     """The figures of one column, by row."""
     started = time.process_time()
-    objects = list(busy_day.cluster(day.nodes, kueue=setup.kueue, shares=setup.shares))
-    for job in day.jobs:
-        objects += busy_day.objects_of(job, kueue=setup.kueue, estimates=setup.estimates)
-    played = replay(setup.name, setup.conf, [Input("the day", list(map(Manifest, objects)))])
-    results, history, summary = played.steps[0].result.jobs, played.history, played.summary
+    played = _replay(setup, day, busy_day.cluster(day.nodes, kueue=setup.kueue, shares=setup.shares))
+    history, summary = played.history, played.summary
     assert history and summary
-    if unfinished := [job.name for job in day.jobs if results[f"default/{job.name}"].succeeded < job.size.pods]:
-        raise SystemExit(f"{setup.name}: {len(unfinished)} jobs never finished, such as {unfinished[0]}")
     starts = {job: _runs(history, job.name)[-1][1] - job.run_time for job in day.jobs}
     waits = {job: start - job.arrival for job, start in starts.items()}
     return {
@@ -97,6 +113,32 @@ def play(setup: Setup, day: Day) -> dict[str, str]:
         "GPU hours lost": f"{summary.lost_hours.get(GPU, 0.0) + summary.other_lost_hours.get(GPU, 0.0):,.0f}",
         "CPU to simulate it": f"{time.process_time() - started:.0f} s",
     }
+
+
+def play_week(setup: Setup, week: Day) -> dict[str, str]:
+    """The figures of one column of the part `fair-share`, by row. The time in which the cluster drains is left out."""
+    history = _replay(setup, week, busy_week.cluster(shares=setup.shares)).history
+    assert history
+    hours = dict.fromkeys(busy_week.TEAMS, 0.0)
+    for job in week.jobs:
+        start, end = _runs(history, job.name)[-1]
+        hours[job.team] += job.gpus * max(0.0, min(end, week.seconds) - start) / HOUR
+    return {
+        **{f"GPU hours, {team}": f"{used:,.0f}" for team, used in hours.items()},
+        "Difference, of the larger": f"{1 - min(hours.values()) / max(hours.values()):.1%}",
+        "Useful GPU time": f"{sum(hours.values()) * HOUR / (week.nodes * NODE_GPUS * week.seconds):.1%}",
+    }
+
+
+def _replay(setup: Setup, day: Day, cluster: Iterable[Object]) -> Replay:
+    objects = list(cluster)
+    for job in day.jobs:
+        objects += busy_day.objects_of(job, kueue=setup.kueue, estimates=setup.estimates)
+    played = replay(setup.name, setup.conf, [Input("the day", list(map(Manifest, objects)))])
+    results = played.steps[0].result.jobs
+    if unfinished := [job.name for job in day.jobs if results[f"default/{job.name}"].succeeded < job.size.pods]:
+        raise SystemExit(f"{setup.name}: {len(unfinished)} jobs never finished, such as {unfinished[0]}")
+    return played
 
 
 def _runs(history: History, name: str) -> list[tuple[float, float]]:
@@ -151,9 +193,11 @@ def main() -> None:
     print(f"{len(day.jobs):,} jobs in {args.hours} h on {args.nodes} nodes of {NODE_GPUS} GPUs")
     print("Waits last until the run that completes, and are the median / the 95th percentile")
     chosen = [*(args.only or ()), *(["confs"] if args.scheduler_conf else ())]
-    for title, setups in (parts[part] for part in dict.fromkeys(chosen or PARTS)):
+    for part in dict.fromkeys(chosen or PARTS):
+        title, setups = parts[part]
+        player, jobs = (play_week, busy_week.make(args.seed)) if part == "fair-share" else (play, day)
         print(f"\n{title}\n", flush=True)
-        _print_table(setups, [play(setup, day) for setup in setups])
+        _print_table(setups, [player(setup, jobs) for setup in setups])
 
 
 if __name__ == "__main__":

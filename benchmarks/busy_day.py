@@ -9,6 +9,7 @@ from benchmarks import workloads
 from benchmarks.workloads import Object
 from pumice.manifests.kueue.names import FIT_NODES, GATHER_AFTER, QUEUE_NAME
 from pumice.manifests.pods import QUEUE_NAME as VOLCANO_QUEUE
+from pumice.manifests.restarts import MOVABLE
 from pumice.manifests.time_limits import ESTIMATE
 from pumice.model.resources import GPU
 from pumice.simulator.controllers.resubmits import RESUBMIT
@@ -125,7 +126,7 @@ def objects_of(job: DayJob, *, kueue: bool, estimates: bool) -> list[Object]:
     group["metadata"]["annotations"] = times | declared
     members = [workloads.pod(f"{job.name}-{index}", job.name, {}) for index in range(pods)]
     for pod in members:
-        pod["metadata"]["annotations"] |= times | {RESUBMIT: "true"}
+        pod["metadata"]["annotations"] |= times | {RESUBMIT: "true", MOVABLE: "true"}
         pod["spec"] = _pod_spec(job.size.gpus, "Never")
     return [group, *members]
 
