@@ -16,7 +16,7 @@ _MEDIAN_MINUTES = {"flood": 240, "calm": 120}
 
 
 def make(seed: int) -> Day:
-    """Each gang needs three or all four of the nodes. `flood` submits everything at once, and `calm` at an even pace."""
+    """Each gang needs three or all four of the nodes. `flood` submits all at once, and `calm` at an even pace."""
     chance, made = random.Random(seed), list[DayJob]()
     for team, load in TEAMS.items():
         work, submitted = load * NODES * NODE_GPUS * WEEK, 0

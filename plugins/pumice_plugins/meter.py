@@ -4,7 +4,7 @@ An account's total is brought up to date, and saved, only when what it holds cha
 still run thus tell the whole story, and a new scheduler misses only the pods that ended after the last write.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import msgspec
 
@@ -41,6 +41,11 @@ class Meter:
     def accrue(self, total: Amounts, held: Resources, since: float, now: float) -> dict[str, float]:
         """A total as of `since`, brought up to `now` while `held` was in use. It must be linear in both amounts."""
         raise NotImplementedError
+
+    @property
+    def charged_jobs(self) -> Collection[Job]:
+        """The jobs that hold anything."""
+        return self._charged
 
     def total(self, account: Account, now: float) -> dict[str, float]:
         return self._total(str(account), now)

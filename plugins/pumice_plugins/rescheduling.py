@@ -24,11 +24,9 @@ from pumice.api import (
     TaskState,
     hookimpl,
 )
-from pumice_plugins.usage.sources import CUSTOM_METRICS, NODE_METRICS, STALE_AFTER, Load, read_loads
+from pumice_plugins.usage.sources import CUSTOM_METRICS, NODE_METRICS, SHOWS_AFTER, STALE_AFTER, Load, read_loads
 
 _Percent = Annotated[float, Meta(ge=0, le=100)]
-_SHOWS_AFTER = 900.0
-"""Seconds until the metrics, which are averages, show all of a move."""
 
 
 class Thresholds(Arguments):
@@ -98,7 +96,7 @@ class Rescheduling:
         session.wake_at(self._next_round)
 
     def _forget(self, session: Session) -> None:
-        recent, moved = session.now - _SHOWS_AFTER, self._first_moved
+        recent, moved = session.now - SHOWS_AFTER, self._first_moved
         self._changed_at = {name: time for name, time in self._changed_at.items() if time > recent}
         kept = {key: time for key, time in moved.value.items() if key in session.jobs or time > recent}
         if kept != moved.value:

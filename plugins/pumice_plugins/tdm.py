@@ -6,9 +6,25 @@ from collections.abc import Mapping
 from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import field
 
-from pumice.api import Arguments, Bid, Duration, Job, Node, Reason, Session, Task, TaskState, Victim, hookimpl
+from pumice.api import (
+    Arguments,
+    Bid,
+    BoolArray,
+    Duration,
+    Job,
+    Node,
+    Nodes,
+    Reason,
+    RuledOut,
+    Session,
+    Task,
+    TaskState,
+    Victim,
+    hookimpl,
+)
 
 _ZONE = "volcano.sh/revocable-zone"
 _PREEMPTABLE = "volcano.sh/preemptable"
@@ -43,6 +59,9 @@ class _Hours(NamedTuple):
 class TimeDivision:
     """Run only revocable pods on the nodes of a revocable zone, and only during the zone's hours."""
 
+    treats_alike = True
+    stable_job_order = True
+
     class Args(Arguments):
         zones: dict[str, str] = field(name="tdm.revocable-zone.*", default={})
         """The hours of each zone, such as 10:00-21:00."""
@@ -71,11 +90,25 @@ class TimeDivision:
 
     @hookimpl
     def filter_node(self, task: Task, node: Node) -> Reason | None:
-        if not (zone := node.labels.get(_ZONE)):
-            return None
-        if not _is_revocable(task):
-            return Reason("only for revocable pods", "RevocableNode")
-        return None if zone in self._open else Reason(f"outside the hours of revocable zone {zone}", "ZoneClosed")
+        is_refused = node.labels.get(_ZONE) and not _is_revocable(task)
+        return Reason("only for revocable pods", "RevocableNode") if is_refused else None
+
+    @hookimpl
+    def filter_nodes(self, session: Session, task: Task, nodes: Nodes) -> list[RuledOut]:
+        """A gang's reservation is planned only onto zones that are open now, and will be when it starts."""
+        refusals, start = [], session.planned_start
+        for zone, where in nodes.derived("zones", _zones).items() if _is_revocable(task) else ():
+            if start == math.inf:
+                is_open = zone in self._hours
+            else:
+                is_open = zone in self._open and (start is None or self._hours[zone].is_open(start))
+            if not is_open:
+                refusals.append(RuledOut(where, f"outside the hours of revocable zone {zone}", lasting=True))
+        return refusals
+
+    @hookimpl
+    def job_traits(self, job: Job) -> tuple[bool, bool]:
+        return _is_preemptable(job), _has_marked_pods(job)
 
     @hookimpl
     def score_node(self, node: Node) -> float:
@@ -94,7 +127,7 @@ class TimeDivision:
         """Other jobs may take the ordinary nodes that preemptable pods are on."""
         if bid.action != "preempt":
             return None
-        if any(_is_preemptable(task) or _is_revocable(task) for task in bid.job.tasks.values()):
+        if _has_marked_pods(bid.job):
             return False
         return all(_is_preemptable(task) and task.node and not task.node.labels.get(_ZONE) for task in victim.tasks)
 
@@ -129,6 +162,15 @@ def _evict(session: Session, task: Task) -> bool:
         if not task.state.stays or statement.evict_until(lambda: not task.state.stays, [task]):
             return False
         return statement.commit_evictions("shuffle", message, "tdm") is None
+
+
+def _zones(nodes: Nodes) -> dict[str, BoolArray]:
+    labels = np.array([node.labels.get(_ZONE, "") for node in nodes], str)
+    return {zone: labels == zone for zone in sorted(set(labels.tolist()) - {""})}
+
+
+def _has_marked_pods(job: Job) -> bool:
+    return any(_is_preemptable(task) or _is_revocable(task) for task in job.tasks.values())
 
 
 def _is_preemptable(what: Job | Task) -> bool:

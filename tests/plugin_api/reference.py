@@ -57,6 +57,8 @@ minimums, `volcano.sh/` annotations and tasks' shapes, and never favour the youn
 make it, equivalent waiting jobs are tried once. |
 | `stable_job_order = True` | A promise that its `job_order` for a job changes only when that job does. If all that \
 order jobs make it, a long backlog is not sorted anew for each pod that ends. |
+| `shifting_job_order = True` | Its `job_order` for a job can grow while other jobs start, so it is asked again just \
+before the job's turn. |
 | `grants_by_queue = True` | A promise that its `may_grant` judges a job that has yet to start only by its queue and \
 priority. If all that have the hook make it, one job that has nobody to evict spares the others their turn. |
 | `managed_pods` | A `ManagedPods`. Its hooks are asked [only about those pods](plugins.md#only-some-pods) and their \

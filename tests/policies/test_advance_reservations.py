@@ -107,3 +107,53 @@ def test_a_bad_reservation_does_not_load(cluster, booking, words):
 @pytest.mark.parametrize("plugin", ["advance-reservations", "tdm"])
 def test_the_conf_in_the_docs_loads(plugin):
     assert parse_conf(example("yaml", f"name: {plugin}")).warnings == ()
+
+
+@pytest.mark.parametrize(("length", "kept"), [("20m", "n2"), ("1h", "n1")], ids=["in time", "too late"])
+def test_a_gang_reserves_booked_nodes_only_if_it_ends_in_time_from_its_start(cluster, length, kept):
+    cluster.delete("old").running("late", gpu=4, on="n1", **lasting("100m"))
+    cluster.running("soon", gpu=4, on="n2", **lasting("90m")).submit("gang", gpu=8, **lasting(length))
+    settle(cluster, NODES, wait="11m")
+    run = cluster.submit("fill", gpu=4, pods=2, min_member=1, **lasting("105m")).settle()
+    assert run.nodes["fill"] == {({"n1", "n2"} - {kept}).pop(): 1}
+
+
+def test_a_gang_leaves_booked_nodes_once_it_is_too_late_for_them(cluster):
+    cluster.running("unknown", gpu=4, on="n2", age="1m").delete("old").running("long", gpu=8, on="n1", **lasting("9h"))
+    settle(cluster.submit("gang", gpu=8, **lasting("1h")), NODES, wait="11m")
+    assert "short" in cluster.submit("short", gpu=4, **lasting("30m")).settle().waiting
+    assert "short" in cluster.settle(wait="50m").running
+
+
+@pytest.mark.parametrize("restarts", [False, True], ids=["", "restarted"])
+@pytest.mark.parametrize("what", [NODES, AMOUNT], ids=["nodes", "amount"])
+@pytest.mark.parametrize(
+    ("booking", "annotations", "owner_waits", "is_evicted"),
+    [
+        param({}, {}, False, True, id="for maintenance"),
+        param({"queue": "vision"}, {}, True, True, id="for an owner that waits"),
+        param({"queue": "vision"}, {}, False, False, id="but not for one that does not"),
+        param({"notice": "30m"}, {}, False, False, id="it started before the notice"),
+        param({}, {"volcano.sh/preemptable": "false"}, False, False, id="a veto holds"),
+    ],
+)
+def test_a_false_estimate_gains_nothing(cluster, what, booking, annotations, owner_waits, is_evicted, restarts):
+    cluster.submit("liar", gpu=8, annotations={"pumice.dev/estimate": "1h", **annotations})
+    run = settle(cluster, what | booking, wait="115m", actions="enqueue, allocate")
+    assert (run.running, run.evicted) == ({"old", "liar"}, set())
+    if restarts:
+        cluster.restart()
+    if owner_waits:
+        cluster.submit("owner", gpu=8, queue="faces")
+    run = cluster.settle(wait="10m")
+    assert (run.evicted, "owner" in run.waiting) == ({"liar"} if is_evicted else set(), False)
+
+
+def test_a_pod_from_before_the_booking_stays(cluster):
+    cluster.running("earlier", gpu=8, on="n2", age="10m", **lasting("1h"))
+    assert settle(cluster, NODES, wait="150m").evicted == set()
+
+
+def test_an_overrun_stays_if_the_amount_is_free_without_it(cluster):
+    settle(cluster.submit("liar", gpu=8, **lasting("1h")), AMOUNT)
+    assert cluster.delete("old").settle(wait="150m").evicted == set()

@@ -120,3 +120,24 @@ def test_explain_answers_from_a_snapshots_state(cluster, tmp_path):
     (snapshot := tmp_path / "snapshot.yaml").write_text(CliRunner().invoke(main, ["snapshot", "-f", str(dump)]).stdout)
     answer = CliRunner().invoke(main, ["explain", "new", "-f", str(snapshot), "--scheduler-conf", str(conf)])
     assert "Queue top has spent its budget of 16" in " ".join(answer.output.split())
+
+
+@pytest.mark.parametrize("restarts", [False, True], ids=["", "restarted"])
+@pytest.mark.parametrize("shares", ["capacity", "proportion"])
+@pytest.mark.parametrize(("time", "evicted"), [("3h", {"new"}), ("1h", set())], ids=["spent", "within its budget"])
+def test_what_a_spent_queue_starts_can_be_reclaimed_within_its_share(cluster, shares, time, evicted, restarts):
+    cluster.node("n1", gpu=16).queue("q", deserved={"gpu": 16}, weight=99, annotations={BUDGET: SIXTEEN})
+    cluster.queue("other", deserved={"gpu": 16}).submit("old", queue="q", gpu=8)
+    cluster.settle([*plugins(whenSpent="borrow")[:-1], shares], wait=time)
+    assert cluster.submit("new", queue="q", gpu=8).settle(wait="1m").running == {"old", "new"}
+    if restarts:
+        cluster.restart()
+    assert cluster.submit("rival", queue="other", gpu=8).settle().evicted == evicted
+    assert cluster.submit("second", queue="other", gpu=8).settle().evicted == set()  # What began within it stays.
+
+
+def test_a_share_returns_with_the_next_period(cluster):
+    spend(cluster, "3h", {BUDGET: SIXTEEN}, {"deserved": {"gpu": 16}}, whenSpent="borrow").delete("x/old")
+    cluster.queue("other", deserved={"gpu": 0}).running("rival", queue="other", gpu=16)
+    assert cluster.submit("new", queue="q", gpu=16).settle(wait="20h").running == {"rival"}
+    assert cluster.settle(wait="2h").running == {"new"}

@@ -94,3 +94,10 @@ def test_the_hours_of_two_equal_teams_if_one_floods_and_no_two_gangs_fit(cluster
         hours[queue] += run_time[queue]
         cluster.delete(job).submit(f"{queue}-at{sum(hours.values())}", queue=queue, gpu=8, pods=2)
     assert (hours["flood"] == pytest.approx(hours["calm"], rel=0.05)) == is_on
+
+
+def test_users_take_turns_within_one_cycle_whatever_their_jobs_look_like(cluster):
+    cluster.node("n1", gpu=4)
+    for number in range(4):
+        cluster.submit(f"x/job{number}", gpu=1, cpu=1 + number, age="1m").submit(f"y/job{number}", gpu=1)
+    assert cluster.settle(plugins()).running == {"x/job0", "x/job1", "y/job0", "y/job1"}

@@ -117,3 +117,33 @@ def test_what_is_read_of_the_custom_metrics_api():
 
     fetcher = SimpleNamespace(get_from_api=get_from_api, now=parse_time("2026-01-01T00:10:00Z"))
     assert read_loads(Metrics(type="prometheus_adaptor"), fetcher) == {"fresh": Load(85.3, 100)}
+
+
+@pytest.mark.parametrize(
+    ("cause", "after", "small_starts"),
+    [
+        param("job", "1m", False, id="the pod that loads it will end"),
+        param("ended", "10m", False, id="it has ended, and the metrics lag"),
+        param("ended", "16m", True, id="the load has outlasted it"),
+        param("none", "1m", True, id="no job is the cause"),
+    ],
+)
+def test_whether_a_gang_reserves_room_beside_a_loaded_node(cluster, cause, after, small_starts):
+    cluster.node("a", gpu=8).node("b", gpu=8).feed("usage.load", loads(a=(95, 0), b=(0, 0)))
+    if cause != "none":
+        cluster.running("hog", on="a")
+    cluster.submit("gang", pods=2, gpu=8).settle(["priority", "gang", "usage"], wait="11m")
+    if cause == "ended":
+        cluster.delete("hog")
+    cluster.settle(wait=after)
+    run = cluster.submit("small", gpu=1).settle()
+    assert ("small" in run.running, run.evicted) == (small_starts, set())
+    assert ("gang" in cluster.feed("usage.load", loads(a=(5, 0), b=(0, 0))).settle().running) != small_starts
+
+
+def test_a_gang_stays_on_its_nodes_when_a_feed_changes(cluster):
+    cluster.node("a", gpu=8).node("b", gpu=8).feed("usage.load", loads(a=(1, 1), b=(1, 1)))
+    cluster.running("on-a", gpu=4, on="a", age="1h").running("on-b", gpu=8, on="b", age="2h")
+    cluster.submit("gang", gpu=8, age="11m").submit("small", gpu=1).settle(["gang", "usage"])
+    assert cluster.delete("on-b").running("young", gpu=8, on="b").settle().waiting == {"gang", "small"}
+    assert cluster.feed("usage.load", loads(a=(2, 2), b=(2, 2))).settle().waiting == {"gang", "small"}

@@ -116,6 +116,7 @@ def _sections(answer: Explanation) -> Iterator[tuple[str, list[RenderableType]]]
         more = f" and {line.place - 1 - len(line.ahead):,} more" if line.place - 1 > len(line.ahead) else ""
         behind = f", behind {', '.join(line.ahead)}{more}" if line.ahead else ""
         yield "In line", [f"{place}{behind}.{' The queue is StrictFIFO: nobody passes the first.' * line.strict}"]
+    yield "Goes later", [f"{each.plugin}: {each.message}" for each in answer.order]
     yield "History", list(_history(answer))
     yield "What would help", list(_suggestions(answer))
     yield "Should start", list(start_time(answer))

@@ -20,6 +20,7 @@ from pumice.model.timers import backoff, earliest
 from pumice.session.clock import Alarm, PluginTimer
 from pumice.session.lines import EquivalenceClass
 from pumice.session.outbox import Outbox
+from pumice.session.share_limits import ask_for_share_limits
 
 _Args = TypeVarTuple("_Args")
 _REVIEW = "review"
@@ -133,6 +134,8 @@ class Cycles:
             parts.devices.retry_failed()
         if Alarm.REFRESH in alarms:
             parts.session.refresh()
+        if parts.hooks.of["share_limits"] or cluster.share_limits:
+            cluster.set_share_limits(ask_for_share_limits(parts.hooks))
         if self._queue_edits != cluster.queue_edits:
             self._queue_edits = cluster.queue_edits
             parts.ranking.clear()

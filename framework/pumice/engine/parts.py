@@ -153,6 +153,7 @@ class Parts:
         if hooks.of["shuffle"] or not all(issubclass(entry.cls, BuiltIn) for entry in entries):
             owners.append(("moves", self.returns))  # No other conf can move pods.
         self.feeds, self.states = find_in(owners, Feed), find_in(owners, State)
+        planner.has_feeds = bool(self.feeds)
 
 
 def _by_type(*parts: object) -> dict[type, object]:

@@ -94,6 +94,11 @@ class EngineView:
         waiting = (job for job in queue.all_jobs() if not job.problem and (job.pending or not job.admitted))
         return sorted(waiting, key=lambda job: (self._hooks.ask.job_order(job), job.created, job.key))
 
+    def order_reasons(self, job: Job) -> list[Reason]:
+        """Why plugins put a waiting job's queue behind others, and the job behind others of that queue."""
+        asked = (("queue_order_reason", job.queue), ("job_order_reason", job))
+        return [reason for hook, about in asked for impl in self._hooks.of[hook] if (reason := impl.call(about))]
+
     # Jobs
 
     @property

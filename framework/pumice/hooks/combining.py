@@ -18,7 +18,7 @@ class Rule:
     """For the reference."""
     combine: Callable[..., Any] | None
     """Takes the implementations in the order of the conf, then the hook's arguments. None for the hooks about nodes,
-    whose answers `Ranking` caches and combines as arrays, and for those that `DevicePlugins` and `PoolSizes` ask."""
+    whose answers `Ranking` caches and combines as arrays, and for those whose one caller puts them together."""
 
 
 def tiers(impls: Sequence[Impl]) -> list[list[Impl]]:

@@ -76,6 +76,8 @@ class Hooks(HookSet):
         """For `preempt` and for `reclaim`, the hooks that the action's flag leaves on."""
         self.watchers: dict[Kind, list[str]] = {}
         """For each kind in any plugin's `watches`, the names of those plugins."""
+        self.job_order_shifts = False
+        """Some plugin has `shifting_job_order`."""
         self._watching: set[str] = set()
         self._topics: dict[tuple[str, ...], list[str]] = {}
         self._calls: list[PluginCalls] = []
@@ -99,6 +101,8 @@ class Hooks(HookSet):
                 continue
             impl = Impl(calls, spec.name, getattr(plugin, found.method), found.arguments, spec.safe)
             self.of[spec.name].append(impl)
+            if spec.name == "job_order" and getattr(plugin, "shifting_job_order", False):
+                self.job_order_shifts = True
             if spec.tells_jobs_apart:
                 self._tell_jobs_apart[entry.name] = plugin
             always_on = not spec.per_action or spec.name in getattr(plugin, "always_on", ())

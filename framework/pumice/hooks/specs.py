@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 NODE_VERDICT = AnswerType((Reason, str, *TRUTH.types), "a Reason, a message, True, False or None")
 SCORE = AnswerType((*NUMBER.types, np.bool_), "a finite number or None")
 _LINEAGE = AnswerType((tuple, list), "a tuple or a list of names, or None", hashable=True)
+_TRAITS = AnswerType((tuple,), "a tuple, or None", hashable=True)
+_SHARE_LIMITS = AnswerType((Mapping,), "a mapping of queues to amounts, or None")
 _NODE_VERDICTS = AnswerType((np.ndarray, RuledOut, list), "an array of booleans, a RuledOut, a list of those, or None")
 _SCORES = AnswerType((np.ndarray,), "an array with a number for each node, or None")
 NODE = AnswerType((Node,), "a Node or None")
@@ -127,6 +129,22 @@ class Ordering(Protocol):
         Among equals, the number that the name ends in decides, then the age, then the name.
         """
 
+    @hook(EVERY_ANSWER, REFUSAL, flag="enableQueueOrder")
+    def queue_order_reason(self, session: "Session", queue: Queue) -> Reason | None:
+        """Called only by `pumice explain`: why your `queue_order` puts this queue behind others."""
+
+    @hook(EVERY_ANSWER, REFUSAL, flag="enableJobOrder")
+    def job_order_reason(self, session: "Session", job: Job) -> Reason | None:
+        """Called only by `pumice explain`: why your `job_order` puts this waiting job behind others."""
+
+    @hook(EVERY_ANSWER, _TRAITS)
+    def job_traits(self, session: "Session", job: Job) -> tuple[Hashable, ...] | None:
+        """Called when a waiting job changes, and after `session.refresh()`: what else your hooks tell jobs apart by.
+
+        A plugin that reads a label, say, answers with its value, and can then promise `treats_alike`. Jobs share a turn
+        only if their answers are equal.
+        """
+
 
 class Admission(Protocol):
     """Whether a job may start."""
@@ -156,6 +174,13 @@ class Admission(Protocol):
         """Called when a gang finds no room: how many seconds it waits before room is reserved for it.
 
         Without an answer, `allocate`'s `gatherAfter` holds.
+        """
+
+    @hook(LEAST_OF_EACH, _SHARE_LIMITS)
+    def share_limits(self, session: "Session") -> Mapping[Queue, Resources] | None:
+        """Called before every cycle: for some of Volcano's queues, the most that counts as their share for now.
+
+        What a queue holds beyond that is borrowed, so others can reclaim it. Its guarantee stays.
         """
 
     @hook(LEAST_OF_EACH, AMOUNTS)

@@ -105,6 +105,8 @@ class Explanation(Struct):
     gang: Gang | None = None
     roles: list[Role] = field(default_factory=list)
     line: QueuePosition | None = None
+    order: list[Cause] = field(default_factory=list)
+    """Why plugins put it or its queue behind others."""
     cannot_evict: dict[str, Cause] = field(default_factory=dict)
     """By action."""
     suggestions: list[Suggestion] = field(default_factory=list)
@@ -161,7 +163,7 @@ def _add_refusal(answer: Explanation, shortage: Shortage, reason: Reason, *, sug
     inspection, job = shortage.inspection, shortage.job
     answer.cause = _cause(inspection, reason)
     answer.cause.message = shortage.in_plain_words() or answer.cause.message
-    answer.cause.permanent = (reason.permanent or shortage.refusals.hopeless) and not job.seated
+    answer.cause.permanent = shortage.never_starts and not job.seated
     answer.kept_out_by = None if answer.cause.permanent else reservation_in_the_way(inspection, job)
     _add_facts(answer, shortage, reason)
     for forms in remedies(shortage) if suggest else ():
@@ -199,6 +201,7 @@ def _add_facts(answer: Explanation, shortage: Shortage, reason: Reason) -> None:
     answer.kept_back = [UnlentQuota(queue.name, *unpair(key), amount) for queue, key, amount in shortage.kept_back()]
     answer.holders = shortage.holders[:_MOST_HOLDERS]
     answer.line = shortage.line()
+    answer.order = [_cause(shortage.inspection, why) for why in shortage.view.order_reasons(shortage.job)]
     answer.cannot_evict = {
         action: _cause(shortage.inspection, why) for action, why in eviction_refusals(shortage).items()
     }

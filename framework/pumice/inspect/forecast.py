@@ -124,7 +124,7 @@ def _no_start(inspection: Inspection, key: str, present: _Present) -> NoStart:
     if not (job and job.reason):
         return NoStart("Refused", inspection.why_it_waits(key))
     shortage = Shortage(inspection, job)
-    if job.reason.permanent or shortage.refusals.hopeless:
+    if shortage.never_starts:
         return NoStart("NeverFits")
     others = [other for other in dict.fromkeys(_in_the_way(shortage)) if other != key and other in present.jobs]
     obstacles = [_obstacle(inspection, other, present) for other in others[:_MOST_OBSTACLES]]

@@ -210,6 +210,13 @@ class Shortage:
         needs = "it needs " + "; or ".join("; also ".join(parts) for parts in by_flavor.values())
         return self.inspection.message_of(replace(reason, message="; ".join([needs, *reason.details])))
 
+    @property
+    def never_starts(self) -> bool:
+        """Neither other jobs' ends nor time can help. A `permanent` refusal with a `retry_after` passes with time."""
+        if self.reason and self.reason.permanent:
+            return self.reason.retry_after is None
+        return self.refusals.hopeless
+
     def line(self) -> QueuePosition | None:
         job, queue = self.job, self.job.queue
         order = self.view.waiting_order(queue)

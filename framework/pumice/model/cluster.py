@@ -93,6 +93,8 @@ class Cluster:
         """The `topics` that the running cycle began with."""
         self.queue_edits = 0
         """Counts the edits of Volcano's queues, so that caches can tell when they are out of date."""
+        self.share_limits: Mapping[Queue, Resources] = {}
+        """The queues that have a `share_limit`."""
         self.demand_changed: dict[Queue, dict[Job, None]] = {}
         """The queues whose own `requested` changed since the last cycle began, each with the jobs that changed it."""
         self.input_changes: set[Job | None] = set()
@@ -165,6 +167,13 @@ class Cluster:
         self.queue_edits += 1
         self.input_changes.add(None)
         self.wake()
+
+    def set_share_limits(self, limits: Mapping[Queue, Resources]) -> None:
+        if limits != self.share_limits:
+            for queue in (*self.share_limits, *limits):
+                queue.share_limit = limits.get(queue, {})
+            self.share_limits = limits
+            self.queue_edits += 1
 
     def set_node(self, name: str, spec: NodeSpec | None) -> None:
         """Take a node's new state, or with None its removal. A heartbeat changes nothing and wakes nobody."""

@@ -11,6 +11,9 @@ from pumice.model.declarations import Declaration, TimeLimits
 from pumice.model.job import Job
 from pumice.model.task import Task
 
+OVERRUN_ALLOWANCE = 60.0
+"""Seconds by which an estimate may be overrun. They cover the time that a pod takes to start and to be seen to end."""
+
 
 def expected_end(task: Task, now: float) -> float | None:
     """The declared end of a pod: infinity for a service's, and None if it declares none. It may be in the past.

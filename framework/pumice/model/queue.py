@@ -98,6 +98,8 @@ class Queue:
         """Other queues may take back what this one uses beyond its share."""
         self.deserved: Resources = EMPTY
         """Its share as written: Volcano's `deserved`, Kueue's `nominalQuota`."""
+        self.share_limit: Resources = EMPTY
+        """The most that counts as its share for now, by the hook `share_limits`. Setting it moves `queue_edits`."""
         self.guarantee: Resources = EMPTY
         """What is kept for it even while it does not use it: Volcano's `guarantee.resource`."""
         self.capability: Resources = EMPTY

@@ -52,6 +52,10 @@ class Ranking:
         """A filter that looks beyond each node has ruled something out since this was last reset."""
         self.generation = 0
         """Moves whenever a filter may have changed its mind although no node or pod did."""
+        self.planned_start: float | None = None
+        """`Session.planned_start`. Whoever sets it for a trial resets it afterwards."""
+        self.looks_ahead = False
+        """Some filter has read `planned_start`."""
         self._table = table
         self._filtering_plugins = {impl.plugin for hook in PLACEMENT_FILTERS for impl in hooks.of[hook]}
         self._task_filters = hooks.of["filter_task"]

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model.cluster import Cluster
-from pumice.model.expected_ends import estimated_end, estimated_workload_end
+from pumice.model.expected_ends import OVERRUN_ALLOWANCE, estimated_end, estimated_workload_end
 from pumice.model.job import Job
 from pumice.model.resources import EMPTY
 from pumice.model.task import Task
@@ -20,8 +20,6 @@ from pumice.model.workload import Reservation as Quota
 from pumice.reservations.reservation import GangReservation, still_runs
 
 _Work = TypeVar("_Work", Task, Job)
-_ALLOWANCE = 60.0
-"""Seconds by which an estimate may be overrun. They cover the time that a pod takes to start and to be seen to end."""
 
 
 @dataclass(slots=True)
@@ -124,7 +122,7 @@ class Backfilled:
                 if end is None:
                     del own[each]
                     continue
-                entry.overruns_at = end + _ALLOWANCE
+                entry.overruns_at = end + OVERRUN_ALLOWANCE
                 late += [each] if entry.overruns_at <= now else []
         return late
 

@@ -20,6 +20,9 @@ from pumice.reservations.reservation import GangReservation, Plan
 from pumice.reservations.soonest_room import ByRow, Room, Search, SoonestRoom
 from pumice.reservations.timeline import Ending, Timeline
 
+_MOST_SEARCHES = 3
+"""How often a gang's nodes are chosen, if filters would close them before it could start there."""
+
 
 class Planner:
     """Makes plans. No reservation may be in the model meanwhile, and nothing is changed."""
@@ -39,6 +42,8 @@ class Planner:
         self.timeline = timeline
         self.lapses = Lapses(cluster)
         self.backfilled = Backfilled(cluster, hooks)
+        self.has_feeds = False
+        """Filters may change their minds every few seconds, so a gang must not choose its nodes afresh each time."""
         self._cluster = cluster
         self._hooks = hooks
         self._ranking = ranking
@@ -64,7 +69,7 @@ class Planner:
         minimums = self._empty.minimums(job) if job.admitted else []
         plan = Plan(total_of(task.request for task in minimums[0]) if minimums else job.min_resources)
         previous = reservation.plan.room if reservation.cache_key == self.cache_key(job) else None
-        room, taken = self.find_room(job, minimums, ahead, previous, self.lapses.outlasting(job))
+        room, taken = self.find_room(job, minimums, ahead, previous, self.lapses.outlasting(job), reservation.plan.room)
         if room:
             plan.request = total_of(task.request for task in room.placements)
         everything = {name: total.get(name, 0) for name in plan.request}
@@ -120,12 +125,36 @@ class Planner:
         ahead: Sequence[GangReservation],
         previous: Room | None,
         outlasting: Collection[Task | Job],
+        held: Room | None = None,
     ) -> tuple[Room | None, ByRow]:
-        """The soonest room for these tasks of `job`, and what the reservations `ahead` need of each node."""
+        """The soonest room for these tasks of `job`, and what the reservations `ahead` need of each node.
+
+        `held` is the room that the gang has now, which is also `previous` unless something has changed.
+        """
         taken = _needs_of(ahead)
         pods = {each for each in outlasting if isinstance(each, Task)}
-        search = Search(job, minimums, taken, partial(self._beside, ahead), pods, previous)
-        return self._rooms.find(search), taken
+        preferred = held if held and self.has_feeds else previous
+        search = Search(job, minimums, taken, partial(self._beside, ahead), pods, previous, preferred)
+        try:
+            self._ranking.planned_start = 0.0
+            room = self._rooms.find(search)
+            return self._open_in_time(search, room) if self._ranking.looks_ahead else room, taken
+        finally:
+            self._ranking.planned_start = None
+
+    def _open_in_time(self, search: Search, room: Room | None) -> Room | None:
+        """This room, or other room if filters will have closed its nodes by the time that they are free."""
+        for _ in range(_MOST_SEARCHES):
+            if room is None or room.time <= (self._ranking.planned_start or 0.0):
+                break
+            self._ranking.planned_start = room.time
+            if self._rooms.is_open(room):
+                break
+            other = self._rooms.find(search._replace(previous=None))
+            if other is None and not all(each.is_declared for each in room.endings):
+                break  # The time is only a guess, and the gang has no other chance.
+            room = other
+        return room
 
     def _with_room(self, plan: Plan, room: Room | None, taken: ByRow) -> Plan | None:
         if room is None:

@@ -95,6 +95,8 @@ class Search(NamedTuple):
     """Pods that are not to be waited for."""
     previous: Room | None
     """The last answer for the same tasks on the same cluster."""
+    preferred: Room | None
+    """The nodes to stay on, unless others are sure to be free sooner."""
 
 
 class SoonestRoom:
@@ -147,6 +149,14 @@ class SoonestRoom:
         room.clock, room.taken = timeline.clock, taken
         return True
 
+    def is_open(self, room: Room) -> bool:
+        """Whether the room's nodes still pass the filters that no pod's end can satisfy."""
+        for alike in self._placer.by_shape(list(room.placements)).values():
+            rows = [room.placements[task].row for task in alike]
+            if not self._ranking.allowed(alike[0], ever=True)[rows].all():
+                return False
+        return True
+
     def _opens_sooner(self, row: int, task: Task, taken: Resources, time: float) -> bool:
         """Whether the node has room for the task, or is declared to have it before this time."""
         cells = self._table.free.cells
@@ -180,7 +190,7 @@ class SoonestRoom:
         for alike, allowed in suitable.shapes:
             seeks_domain = suitable.domains is not None and within is None
             nodes = allowed if within is None else allowed & within
-            openings = self._openings(alike, nodes, taken, search.previous, on_all=seeks_domain)
+            openings = self._openings(alike, nodes, taken, search.preferred, on_all=seeks_domain)
             if suitable.domains is not None and seeks_domain:
                 within = min(suitable.domains, key=lambda nodes: _time_for(len(alike), openings, nodes), default=None)
                 if within is None:

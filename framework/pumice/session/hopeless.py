@@ -1,5 +1,7 @@
 """Whether a refused job could ever start. One that could not holds nothing and blocks nobody."""
 
+import math
+
 import numpy as np
 
 from pumice.model.job import Job
@@ -37,7 +39,11 @@ class HopelessJobs:
         )
         known_for, hopeless = alike.never_fits
         if known_for != key:
-            hopeless = self._is_too_large(job, reason)
+            ranking.planned_start = math.inf
+            try:
+                hopeless = self._is_too_large(job, reason)
+            finally:
+                ranking.planned_start = None
             alike.never_fits = key, hopeless
         return hopeless
 

@@ -62,6 +62,7 @@ class PendingJobs:
         self._shape = shape
         self._shape_version = shape.version
         self._treat_alike = hooks.treat_alike()
+        self._traits = hooks.of["job_traits"]
         self._order_is_stable = hooks.job_order_is_stable()
         self._classes: dict[Hashable, EquivalenceClass] = {}
         self._lines: dict[tuple[Queue, bool], Line] = {}
@@ -99,6 +100,8 @@ class PendingJobs:
         is_freed, is_eased = FREED in topics or bool(self.sleepers), LESS_RESERVED in topics
         if EVERYTHING in topics or (is_freed and not self._treat_alike):
             woken, is_freed, is_eased = list(self._classes.values()), False, False
+            if self._traits:
+                self._shape_version = -1  # `reclassify` then asks for them again.
             self._orders.clear()
             self._awaited_shares.clear()
             for member in self._members.values():
@@ -277,9 +280,12 @@ class PendingJobs:
         else:
             for kind, run in groupby(zip(map(self._shape.key, job.pending), map(_standing, job.pending), strict=True)):
                 tasks[kind] = tasks.get(kind, 0) + len(list(run))
+        notes: tuple[Hashable, ...]
         notes = tuple([each for each in job.annotations.items() if "volcano.sh/" in each[0] or "sla-" in each[0]])
         limits = job.min_member, job.min_roles, job.min_resources, job.network, job.subgroups, job.may_preempt
         standing = job.queue, job.namespace, job.priority, job.admitted, job.preemptable
+        if self._traits:
+            notes += tuple([impl.call(job) for impl in self._traits])
         return standing, limits, notes, len(job.tasks), *tasks.items()
 
     def _enter(self, job: Job, key: Hashable) -> Member:

@@ -96,9 +96,10 @@ class Returns:
         tasks = [task for step in job.steps(matched) for task in step]
         if not (job.admitted and tasks and job.is_whole(adding=tasks)):
             return
+        is_invalid = self._turns.invalidity(job)  # while it still counts as moving
         self._give_up([matched[task] for task in tasks])
         placer = self._statements.placer
-        if self._turns.invalidity(job) or placer.refusal(job, tasks):
+        if is_invalid or placer.refusal(job, tasks):
             return
         with self._statements.open() as statement:
             transaction = statement.transaction

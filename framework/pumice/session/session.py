@@ -9,7 +9,7 @@ from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write
 from pumice.model.arrays import Nodes
 from pumice.model.cluster import EVERYTHING, Cluster
-from pumice.model.expected_ends import expected_end
+from pumice.model.expected_ends import OVERRUN_ALLOWANCE, estimated_end, expected_end
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
@@ -56,6 +56,17 @@ class Session:
         return self._clock.now
 
     @property
+    def planned_start(self) -> float | None:
+        """For a filter whose refusals pass with time: when the pod would start, if Pumice only plans ahead.
+
+        It is None for a pod that is to start now, the expected start while a gang's reservation is planned, and
+        infinity for the question whether the job could ever start.
+        """
+        self._ranking.looks_ahead = True
+        start = self._ranking.planned_start
+        return None if start is None else max(start, self.now)
+
+    @property
     def nodes(self) -> Nodes:
         """All rows of the node table."""
         return Nodes(self._cluster.nodes)
@@ -89,6 +100,11 @@ class Session:
     def tasks(self) -> Mapping[str, Task]:
         """All tasks, by UID. Other schedulers' pods are here once they have a node, or are nominated for one."""
         return self._cluster.tasks
+
+    @property
+    def moving(self) -> Collection[str]:
+        """The keys of the jobs that are being [moved](policies.md#moving-work). They may have no pod on a node."""
+        return {hold.job for hold in self._cluster.move_holds}
 
     @property
     def queue_edits(self) -> int:
@@ -126,6 +142,11 @@ class Session:
         """
         expect(task := real_task(task), Task, "session.expected_end takes a Task")
         return expected_end(task, self.now)
+
+    def overruns_at(self, task: Task) -> float | None:
+        """When a running pod is a minute over its `pumice.dev/estimate`; None if it has none."""
+        expect(task, Task, "session.overruns_at takes a Task")
+        return None if (end := estimated_end(task)) is None else end + OVERRUN_ALLOWANCE
 
     def is_fresh(self, task: Task) -> bool:
         """Whether the task got its node in this very cycle. Taking that back evicts nothing."""

@@ -84,6 +84,7 @@ class TurnOrder:
         self._is_within_share = is_within_share
         self._ask = hooks.ask
         self._job_order = job_order or hooks.ask.job_order
+        self._order_shifts = hooks.job_order_shifts
         self._cluster = cluster
         self._seniority = seniority
         self._reserved = reserved
@@ -120,7 +121,7 @@ class TurnOrder:
             return heapq.heappop(self._broken).item
         stays = unchanged and self._last_stays and len(self._stale) == 1
         if stays and last and last.heap and self._head_start(last) == last.head_start:
-            return heapq.heappop(last.heap).item
+            return self._pop_shifted(last.heap) if self._order_shifts else heapq.heappop(last.heap).item
         self._rekey()
         queue = self._best(self._top)
         if queue is None:
@@ -128,7 +129,16 @@ class TurnOrder:
         leaf = self._last = self._leaves[queue]
         self._last_stays = leaf is last
         self._stale[leaf] = None
-        return heapq.heappop(leaf.heap).item
+        return self._pop_shifted(leaf.heap) if self._order_shifts else heapq.heappop(leaf.heap).item
+
+    def _pop_shifted(self, heap: list[_Entry]) -> Any:
+        """The first job's item, after those have dropped back whose keys have grown since they were pushed."""
+        checked: set[int] = set()
+        while (first := heap[0]).job and first.serial not in checked:
+            checked.add(first.serial)
+            first.keys = self._job_order(first.job)
+            heapq.heapreplace(heap, first)
+        return heapq.heappop(heap).item
 
     def _head_start(self, leaf: _Branch) -> float:
         """That of the queue's reservation; or if its next job is within its share, the largest that any queue has."""

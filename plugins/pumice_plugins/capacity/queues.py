@@ -58,6 +58,8 @@ class QueuePolicy(SharePolicy):
     def _share(self, queue: Queue) -> Resources:
         limits = {} if self.hierarchy else self.limits[queue]
         share = {name: min(amount, limits.get(name, amount)) for name, amount in queue.deserved.items()}
+        if queue.share_limit:
+            share = {name: min(amount, queue.share_limit.get(name, amount)) for name, amount in share.items()}
         return share | {name: max(floor, share.get(name, 0)) for name, floor in queue.guarantee.items()}
 
     @hookimpl

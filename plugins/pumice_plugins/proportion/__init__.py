@@ -88,7 +88,10 @@ class Proportion(SharePolicy):
         weights = [queue.weight for queue in demands]
         shares: dict[Queue, dict[str, int]] = {queue: {} for queue in demands}
         for name in sorted(self._cluster_total.keys() - {PODS}):
-            ceilings = [min(demand.get(name, 0), self.limits[queue][name]) for queue, demand in demands.items()]
+            ceilings = [
+                min(demand.get(name, 0), limit := self.limits[queue][name], queue.share_limit.get(name, limit))
+                for queue, demand in demands.items()
+            ]
             floors = [queue.guarantee.get(name, 0) for queue in demands]
             idle = sum(queue.guarantee.get(name, 0) for queue in self._guaranteed if queue not in demands)
             amounts = divide(max(self._cluster_total[name] - idle, 0), weights, ceilings, floors)

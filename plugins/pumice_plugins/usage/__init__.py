@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from pumice.api import CPU, MEMORY, Arguments, Feed, FloatArray, Metrics, Node, Nodes, RuledOut, Session, Task, hookimpl
+from pumice_plugins.usage.causes import Causes
 from pumice_plugins.usage.estimates import Estimator, NewPods
 from pumice_plugins.usage.sources import CUSTOM_METRICS, NODE_METRICS, STALE_AFTER, Load, read_loads
 
@@ -42,6 +43,7 @@ class Usage:
         fetch, stale_after = partial(read_loads, args.metrics), max(STALE_AFTER, 2 * self._interval)
         self._loads = Feed("load", dict[str, Load], fetch, every=self._interval, stale_after=stale_after)
         self._new_pods = NewPods(args.estimator)
+        self._causes = Causes()
         self._measured_until = 0.0
         """Pods that started before this time are taken to show in the metrics."""
 
@@ -50,22 +52,25 @@ class Usage:
         if session.now - self._interval >= self._measured_until + 1:
             self._measured_until = session.now - self._interval
             self._new_pods.remove_older(self._measured_until)
+        self._causes.update(session, self._loaded(session.nodes))
 
     @hookimpl
     def task_counted(self, task: Task, node: Node, sign: int) -> None:
         if sign < 0:
+            self._causes.note_departure(node)
             self._new_pods.remove(task)
         elif task.state.stays and not task.reserved and not 0 < task.started_at <= self._measured_until:
             self._new_pods.add(task, node)
 
     @hookimpl
-    def filter_nodes(self, nodes: Nodes) -> list[RuledOut] | None:
-        if not self._loads.value:
-            return None
-        percent, most = self._percent(nodes), self._args.thresholds
+    def filter_nodes(self, session: Session, nodes: Nodes) -> list[RuledOut] | None:
+        """Nobody is evicted to lower a load, but a gang's reservation can wait for the pods that may cause it."""
+        if not (refusals := self._refusals(nodes)) or session.planned_start is None:
+            return refusals
+        may_fall, pods_remain = self._causes.outlook(len(nodes))
         return [
-            RuledOut(percent[:, 0] > most.cpu, f"CPU load above {most.cpu:g}%"),
-            RuledOut(percent[:, 1] > most.mem, f"memory load above {most.mem:g}%"),
+            *(RuledOut(each.where & ~may_fall, each.why, lasting=True) for each in refusals),
+            *(RuledOut(each.where & pods_remain, each.why, local=True) for each in refusals),
         ]
 
     @hookimpl
@@ -81,6 +86,23 @@ class Usage:
         free = 1 - np.clip(measured + estimated, 0, 1)
         scores: FloatArray = np.nan_to_num(100 * self._args.weight * (free @ self._weights))
         return scores
+
+    def _refusals(self, nodes: Nodes) -> list[RuledOut]:
+        def judge(every: Nodes) -> list[RuledOut]:
+            percent, most = self._percent(every), self._args.thresholds
+            refusals = [
+                RuledOut(percent[:, 0] > most.cpu, f"CPU load above {most.cpu:g}%", lasting=True),
+                RuledOut(percent[:, 1] > most.mem, f"memory load above {most.mem:g}%", lasting=True),
+            ]
+            return [each for each in refusals if each.where.any()]
+
+        return nodes.derived("refusals", judge) if self._loads.value else []
+
+    def _loaded(self, nodes: Nodes) -> frozenset[Node]:
+        refusals = self._refusals(nodes)
+        return nodes.derived(
+            "loaded", lambda every: frozenset(node for node in every if any(r.where[node.row] for r in refusals))
+        )
 
     def _percent(self, nodes: Nodes) -> FloatArray:
         """The measured CPU and memory load of each node; NaN if it is unknown."""

@@ -7,6 +7,8 @@ import msgspec
 
 from pumice.api import Fetcher, Kind, Metrics, PluginError, parse_resources, parse_time
 
+SHOWS_AFTER = 900.0
+"""Seconds until the metrics, which are averages, show all of a change."""
 STALE_AFTER = 300.0
 NODE_METRICS = Kind("custom.metrics.k8s.io", "MetricValueList", "nodes", ("v1beta1",), namespaced=False)
 CUSTOM_METRICS = ("node_cpu_usage_avg", "node_memory_usage_avg")

@@ -45,6 +45,7 @@ _HOOKS = {
     Rules.NONE: (
         *("session_open", "session_close", "object_changed", "task_counted"),
         *("job_enqueued", "tasks_placed", "tasks_evicted", "fair_share"),
+        *("queue_order_reason", "job_order_reason", "job_traits"),
         *("score_node", "score_nodes", "best_node", "task_order", "victim_queue_order"),
     ),
     Rules.VICTIM_ORDER: ("victim_order",),
