@@ -147,6 +147,20 @@ def test_kube_scheduler_binds_each_rank_to_its_place_also_after_a_node_has_faile
     assert not kube.events("UpdateRefused") and not kube.events("EvictedDueToNodeFailures")
 
 
+def test_an_elastic_job_grows_onto_further_places(kube):
+    def places():
+        return sorted(each["spec"].get("nodeSelector", {}).get(HOST, "") for each in kube.list("pods", labels=label))
+
+    label, topology = "job-name=grows", obj(V2, "Topology", "flat", levels=[{"nodeLabel": HOST}])
+    kube.apply(*(objects.node(name, 1, labels={"pool": "flat"}) for name in ("f1", "f2")), topology)
+    kube.apply(flavor("flat", nodeLabels={"pool": "flat"}, topologyName="flat"), *queues("flat", 9, "flat"))
+    kube.apply(job("grows", queue="flat", annotations={f"{K}elastic-job": "true"}, pod={"scheduler": THEIRS}))
+    [first] = eventually(lambda: kube.bound("grows"))
+    kube.patch("jobs", "grows", {"spec": {"parallelism": 2}})
+    eventually(lambda: len(kube.bound("grows")) == 2)
+    assert first in kube.bound("grows") and places() == ["f1", "f2"]
+
+
 def test_jobs_of_every_kind_are_suspended_and_a_dry_run_leaves_nothing(kube):
     render = obj("example.org/v1", "Render", "dry", {f"{K}queue-name": "team"}, template=template())
     assert dry_run(kube, job("dry", suspend=False))["spec"]["suspend"]

@@ -191,3 +191,11 @@ def test_reclaimable_pods(spec, status, spare):
 def test_a_framework_that_is_not_known_is_named(team, caplog):
     team.apply(job("train", 9, suspend=False)).settle(**conf(integrations={"frameworks": ["batch/jobs", "pod"]}))
     assert "'batch/jobs'" in caplog.text and "'pod'" not in caplog.text
+
+
+def test_a_job_that_has_shrunk_is_a_smaller_gang(team):
+    team.apply(job("j", 3)).settle()
+    api, made = team.simulation.api, team.get("j", "Job")
+    api.patch(api.kind_of(made), made, {"spec": {"parallelism": 2}})
+    team.settle(wait="1m")
+    assert team.delete(pods(team)[0]).settle(wait="1m").pods["j"] == 2

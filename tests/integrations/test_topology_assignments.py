@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from pytest import param
 
-from pumice.manifests.kinds import NODE, POD
+from pumice.manifests.kinds import BATCH_JOB, NODE, POD
 from pumice.manifests.kueue.topology import pod_set_places, read_assignments, with_assignments
 from pumice.manifests.pod_status import is_live
 from pumice.model.topology_assignment import TopologyAssignment
@@ -25,6 +25,7 @@ from tests.integrations.objects import (
     priority,
     queued,
     queues,
+    ray_cluster_spec,
     ray_job,
     replicated,
     runtime,
@@ -243,6 +244,27 @@ def test_a_failed_node_that_no_pod_waits_for_evicts_nothing(cluster, levels):
     assert said(cluster.delete("a3", "Node").settle(), "EvictedDueToNodeFailures")
 
 
+def test_a_job_ends_in_peace_on_a_cordoned_node(cluster):
+    racks(cluster, "a1").apply(train(1)).settle()
+    cluster.simulation.api.patch(NODE, cluster.get("a1", "Node"), {"spec": {"unschedulable": True}})
+    cluster.settle()
+    end(cluster, "train")
+    assert "Finished" in conditions(workload_of(cluster)) and "Evicted" not in conditions(workload_of(cluster))
+
+
+def test_a_stateful_set_can_be_scaled_off_a_cordoned_node(cluster):
+    racks(cluster, "a1 a2").apply(replicated("StatefulSet", "db", 2, 2, THEIRS)).settle()
+    cluster.simulation.api.patch(NODE, cluster.get("a2", "Node"), {"spec": {"unschedulable": True}})
+    cluster.settle()
+    run = cluster.apply(replicated("StatefulSet", "db", 1, 2, THEIRS)).settle(wait="1m")
+    assert run.nodes["db"] == {"a1": 1} and not run.evicted
+
+
+def test_a_group_that_loses_a_node_for_good_is_evicted(cluster):
+    racks(cluster, "a1 a2").apply(*(pod(f"p{n}", 2, "g", scheduler=THEIRS) for n in range(2))).settle()
+    assert said(cluster.delete("a1", "Node").settle(), "EvictedDueToNodeFailures")
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_pod_that_is_made_anew_is_not_sent_to_a_place_that_was_given_back(cluster, restarts):
     made = train(3, required_topology="rack")
@@ -369,6 +391,31 @@ def test_with_a_provisioning_request_the_topology_waits_for_the_new_nodes(cluste
     add_nodes(cluster.restart(), "c1 c2", batch="new").settle()
     assert sorted(by_rank(cluster)) == ["c1", "c2"]
     assert given(cluster).get("delayedTopologyRequest") == ("Ready" if scheduler == THEIRS else None)
+
+
+def elastic(count):
+    return job("grows", count, 2, annotations={f"{K}elastic-job": "true"}, pod={"scheduler": THEIRS})
+
+
+def test_an_elastic_job_grows_beside_the_room_that_is_held_for_others(cluster):
+    racks(cluster, "a1 a2 a3 a4").apply(train(2, pod=OWN_GATE)).settle()
+    assert cluster.apply(elastic(1)).settle().nodes["grows"] == {"a3": 1}
+    for count, nodes in (3, "a3"), (2, "a3 a4"), (1, "a3"), (2, "a3 a4"):
+        cluster.simulation.api.patch(BATCH_JOB, cluster.get("grows", "Job"), {"spec": {"parallelism": count}})
+        run = cluster.settle(wait="1m")
+        assert sorted(run.nodes["grows"]) == nodes.split()
+        assert not said(run, "Stopped") and not said(run, "UnschedulableOnAssignedNode")
+    assert sorted(add_nodes(cluster, "a5").delete("a4", "Node").settle().nodes["grows"]) == ["a3", "a5"]
+
+
+def test_an_elastic_pod_set_grows_from_nothing_to_its_places(cluster):
+    made = obj("ray.io/v1", "RayCluster", "ray", queued(), {f"{K}elastic-job": "true"}, **ray_cluster_spec(0))
+    racks(cluster, "a1 a2").apply(json.loads(json.dumps(made).replace('"pumice"', f'"{THEIRS}"'))).settle()
+    api, made = cluster.simulation.api, cluster.get("ray", "RayCluster")
+    groups = [each | {"replicas": 2} for each in made["spec"]["workerGroupSpecs"]]
+    api.patch(api.kind_of(made), made, {"spec": {"workerGroupSpecs": groups}})
+    assert cluster.settle().pods["ray"] == 3
+    assert all(each["spec"]["nodeSelector"][HOST] == each["spec"]["nodeName"] for each in pods(cluster))
 
 
 def provisioned_racks(cluster, names, **config):

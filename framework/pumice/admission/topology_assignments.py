@@ -17,10 +17,10 @@ from pumice.manifests.kinds import POD, WORKLOAD, Object
 from pumice.manifests.kueue.names import ELASTIC
 from pumice.manifests.kueue.pod_marks import by_workload
 from pumice.manifests.kueue.pods import flavored, narrowed, stand_in
-from pumice.manifests.kueue.slices import first_key
+from pumice.manifests.kueue.slices import first_key, replaced_by
 from pumice.manifests.kueue.status import checks_in
-from pumice.manifests.kueue.topology import PodSetPlaces
-from pumice.manifests.meta import spec_of, status_of, typed
+from pumice.manifests.kueue.topology import PodSetPlaces, read_assignments
+from pumice.manifests.meta import key_of, spec_of, status_of, typed
 from pumice.manifests.pod_status import has_succeeded, is_live
 from pumice.manifests.store import Store
 from pumice.model.arrays import Nodes
@@ -75,6 +75,9 @@ class TopologyAssignments:
         """The assignments of a Workload that is about to get quota; None if its pods have no places."""
         if not (names := _pod_sets_to_assign(arrival)):
             return {}
+        if (kept := self._kept_places(arrival)) is not None:
+            # The templates of a running job have the topology gate only where its first slice had an assignment.
+            names = [name for name in names if name in kept]
         if arrival.quota.queue.provisions(arrival.quota.allotments):
             return dict.fromkeys(names, DELAYED)
         if not self._cluster.nodes.by_name and not any(each.topology for each in arrival.workload.pod_sets):
@@ -85,9 +88,8 @@ class TopologyAssignments:
         """Give a Workload that has just got quota what `for_admission` found, and hold all of it."""
         self._assign(arrival, assignments)
         for name, assignment in assignments.items():
-            self._held.hold(
-                arrival.job, _sample(self._cluster, arrival, name, []), assignment.levels, Counter(assignment.places)
-            )
+            added = assignment.places[_kept_count(arrival, name) :]
+            self._held.hold(arrival.job, _sample(self._cluster, arrival, name, []), assignment.levels, Counter(added))
 
     def review(self) -> None:
         """At the start of a cycle, follow the pods, nodes and Workloads that have changed."""
@@ -161,8 +163,8 @@ class TopologyAssignments:
             vacant, spare = vacant[:expected], set(vacant[expected:])
         request = arrival.workload.topology(name) or TopologyRequest(levels=assignment.levels)
         failed, unwanted = self._failed(assignment, vacant, pod), set[int]()
-        is_running = failed and any(is_live(each) and spec_of(each).get("nodeName") for each in pods)
-        if is_running and sum(map(is_live, members)) - len(there) <= len(vacant) - len(failed):
+        has_started = failed and any(spec_of(each).get("nodeName") for each in pods)
+        if has_started and sum(map(is_live, members)) - len(there) <= len(vacant) - len(failed):
             wanted = places.wanted_ranks(members)
             failed = self._failed(assignment, sorted(vacant, key=lambda rank: rank not in wanted), pod)
             unwanted = failed - wanted
@@ -222,14 +224,26 @@ class TopologyAssignments:
         within = np.logical_or.reduce(list(allowed.values())) if tasks else None
         if (nodes := self._stand_ins.nodes_for(arrival, tasks, beside, within)) is None:
             return None
-        found = {}
+        found, kept = {}, self._kept_places(arrival) or {}
         for name in names:
             own = [node for task, node in zip(tasks, nodes, strict=True) if task.role == name]
             if not all(allowed[name][node.row] for node in own):
                 return None
             if request := arrival.quota.topology_of(arrival.workload.pod_sets, name):
-                found[name] = _assignment(request, own)
+                added = _assignment(request, own)
+                found[name] = TopologyAssignment(added.levels, kept.get(name, ()) + added.places)
         return found
+
+    def _kept_places(self, arrival: Arrival) -> dict[str, tuple[Place, ...]] | None:
+        """By pod set, the places that an elastic job's new slice takes over from the old one; None if it is not new."""
+        obj = self._store.get(WORKLOAD, arrival.job.key)
+        if not (old := replaced_by(self._store, obj) if obj else None):
+            return None
+        kept, spare = {}, self._ledger.spare_ranks(key_of(old))
+        for name, assignment in read_assignments(old).items():
+            ranks = sorted(range(len(assignment.places)), key=spare.get(name, set()).__contains__)
+            kept[name] = tuple(assignment.places[rank] for rank in sorted(ranks[: _kept_count(arrival, name)]))
+        return kept
 
     def _assign(self, arrival: Arrival, assignments: Assignments) -> None:
         self._ledger.assign(arrival.job, arrival.quota, {**arrival.quota.topology, **assignments}, recorded=False)
@@ -305,7 +319,7 @@ class TopologyAssignments:
 def _pod_sets_to_assign(arrival: Arrival) -> list[str]:
     """Those with a topology flavor that another scheduler binds, and those that are in a group with one.
 
-    An assignment cannot grow, so an elastic job gets none unless it asks for closeness.
+    A pod set without pods needs none, unless its job is elastic: it may get some later.
     """
     job, workload, quota = arrival
     groups = {each.topology.group for each in workload.pod_sets if each.topology and not each.ours} - {""}
@@ -314,16 +328,20 @@ def _pod_sets_to_assign(arrival: Arrival) -> list[str]:
         each.name
         for each in workload.pod_sets
         if (not each.ours or (each.topology and each.topology.group in groups))
-        and (request := quota.topology_of(workload.pod_sets, each.name))
-        and (request.required or request.preferred or request.slices or not is_elastic)
-        and _count(arrival, each.name)
+        and quota.topology_of(workload.pod_sets, each.name)
+        and (_count(arrival, each.name) or (is_elastic and each.name in workload.templates))
     ]
 
 
 def _count(arrival: Arrival, name: str) -> int:
     """How many pods of a set may still run; 0 if its template cannot be read."""
     allotment = arrival.quota.allotment(name)
-    return allotment.count if allotment and name in arrival.workload.templates else 0
+    return allotment.count + _kept_count(arrival, name) if allotment and name in arrival.workload.templates else 0
+
+
+def _kept_count(arrival: Arrival, name: str) -> int:
+    """For how many pods of a set an elastic job's old slice still holds the quota."""
+    return sum(each.kept.count for each in arrival.workload.pod_sets if each.kept and each.name == name)
 
 
 def _sample(cluster: Cluster, arrival: Arrival, name: str, updates: list[Object], index: int = 0) -> Task:

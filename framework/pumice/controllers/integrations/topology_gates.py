@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
+from pumice.manifests.kueue.names import ELASTIC
 from pumice.manifests.kueue.pod_marks import TOPOLOGY_GATE, by_workload, gates_without, is_gated
 from pumice.manifests.kueue.slices import current_key, first_key
 from pumice.manifests.kueue.topology import PodSetPlaces, pod_set_places
@@ -50,6 +51,7 @@ class TopologyGates(Controller[str]):
         for name, places in pod_set_places(workload).items():
             members = places.members(pods)
             waiting = [gated.pop(key_of(pod)) for pod in members if key_of(pod) in gated]
+            waiting = [pod for pod in waiting if not is_gated(pod, ELASTIC)]  # The others have no quota yet.
             sent = [pod for pod in members if not is_gated(pod, TOPOLOGY_GATE)]
             for pod, selector in places.selectors(waiting, sent, spare.get(name, ())):
                 yield _ungate(pod, {"nodeSelector": selector})

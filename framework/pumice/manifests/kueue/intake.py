@@ -12,7 +12,7 @@ from pumice.manifests.kueue.pods import narrowed
 from pumice.manifests.kueue.queues import read_local_queue
 from pumice.manifests.kueue.requests import by_namespace
 from pumice.manifests.kueue.scope import Scope
-from pumice.manifests.kueue.slices import first_key, is_elastic, replaced_by, unfinished_slices
+from pumice.manifests.kueue.slices import current_key, first_key, is_elastic, replaced_by, unfinished_slices
 from pumice.manifests.kueue.status import changed_at
 from pumice.manifests.kueue.stints import work_of_workload
 from pumice.manifests.kueue.tree import QuotaTreeIntake
@@ -90,7 +90,7 @@ class KueueIntake:
         if ledger.assigned:
             for key, old in changes.get(kinds.POD, EMPTY).items():
                 if pod := self._store.get(kinds.POD, key) or old:
-                    ledger.note_pods_changed(by_workload(pod))
+                    ledger.note_pods_changed(current_key(self._store, first) for first in by_workload(pod))
         if self._reconfigured:
             ledger.retry(ledger.queues.values())
         if (changes or self._reconfigured) and (

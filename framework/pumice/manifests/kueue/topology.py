@@ -6,7 +6,7 @@ from itertools import groupby, islice, repeat, takewhile
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import POD_SET, PREFIX, is_v1beta1
 from pumice.manifests.kueue.pod_marks import MAIN, NODE_SELECTOR
-from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of
+from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of, status_of
 from pumice.manifests.pod_status import has_succeeded, is_live
 from pumice.model.resources import EMPTY
 from pumice.model.topology_assignment import DELAYED, Place, TopologyAssignment
@@ -126,9 +126,10 @@ class PodSetPlaces:
         return self.assignment.vacant_ranks((self._rank(pod), self.place_of(pod)) for pod in sent)
 
     def wanted_ranks(self, members: list[Object]) -> set[int]:
-        """The ranks whose pod is live, or has been lost. The pods of the others have succeeded, or were never seen."""
+        """The ranks whose pod is live, or is lost and has no controller. One that has makes it anew if it needs it."""
         live, done = list(filter(is_live, members)), list(filter(has_succeeded, members))
-        lost = set(self.vacant_ranks([*live, *done])).difference(self.vacant_ranks(members))
+        bare = [pod for pod in members if not (controller_of(pod) or is_live(pod) or has_succeeded(pod))]
+        lost = set(self.vacant_ranks([*live, *done])).difference(self.vacant_ranks([*live, *done, *bare]))
         sent = set(range(len(self.assignment.places))).difference(self.vacant_ranks(live))
         waiting = (self._rank(pod) for pod in live if not all(self.place_of(pod)))
         return lost | sent | {rank for rank in waiting if rank is not None}

@@ -207,14 +207,16 @@ class World:
     def workload(self, key: str) -> Job:
         """A Workload as a gang, still without its pods.
 
-        The minimum is all that was admitted of the pod sets that Pumice places and that start at once.
+        The minimum is all that it still holds of the pod sets that Pumice places and that start at once.
         """
         obj = self.listed(kinds.WORKLOAD).get(key, {})
         later = dig(obj, "metadata", "annotations").get("pumice.dev/starts-later", "submitter").split(",")
         given = {each["name"]: each.get("count") for each in dig(obj, "status", "admission", "podSetAssignments")}
+        back = {each["name"]: each["count"] for each in dig(obj, "status", "reclaimablePods")}
         counts = {
-            each["name"]: given.get(each["name"]) or each.get("count", 1)
+            each["name"]: min(given.get(each["name"]) or count, count - back.get(each["name"], 0))
             for each in dig(obj, "spec", "podSets")
+            for count in (each.get("count", 1),)
             if each["name"] not in later and each["template"]["spec"].get("schedulerName") in self.scheduler_names
         }
         counts |= {name: min(counts[name], pods) for name, pods in self._first_pods(obj).items() if name in counts}
