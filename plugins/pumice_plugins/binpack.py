@@ -4,8 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from pumice.api import CPU, MEMORY, Arguments, FloatArray, Nodes, Session, Task, hookimpl
+from pumice.api import CPU, GPU_MILLI, MEMORY, Arguments, FloatArray, Nodes, Session, Task, hookimpl
 from pumice_plugins.matching.accelerators import Accelerators
+from pumice_plugins.packing import Packing
 
 
 class Binpack:
@@ -30,16 +31,24 @@ class Binpack:
         self._scale = 100 * args.weight
         self._accelerator_weight = args.accelerators
         self._accelerators = Accelerators()
+        self._packing: Packing | None = None
 
     @hookimpl
     def session_open(self, session: Session) -> None:
         if self._accelerator_weight:
             self._accelerators.update(session)
             self._weights = dict.fromkeys(self._accelerators.names, self._accelerator_weight) | self._named_weights
+            if GPU_MILLI in self._accelerators.names:
+                self._packing = self._packing or Packing()
+                self._packing.learn(session)
+            else:
+                self._packing = None
 
     @hookimpl
     def score_nodes(self, task: Task, nodes: Nodes) -> FloatArray | None:
         request = task.request
+        if self._packing and GPU_MILLI in request:
+            return self._scale * self._packing.scores(task, nodes)
         weights = [(name, weight) for name, weight in self._weights.items() if weight and name in request]
         if not (weights and self._scale):
             return None
@@ -47,4 +56,6 @@ class Binpack:
         scores, *others = [nodes.fill(name, request[name]) * (weight * scale) for name, weight in weights]
         for other in others:
             scores += other
+        if self._packing:
+            scores += self._scale * self._packing.scores(task, nodes)
         return scores

@@ -3,6 +3,7 @@
 import pytest
 from pytest import param
 
+from pumice.api import GPU, GPU_MILLI
 from pumice.errors import InputError
 from pumice.simulator.traces import parse_columns, read_trace
 
@@ -89,15 +90,14 @@ def test_columns_are_mapped_with_their_units(read):
     assert jobs(objects) == [("x", 0, 120, {"memory": "512Mi"}), ("y", 60, 120, {"memory": "1Gi"})]
 
 
-def test_alibabas_columns_need_no_mapping_and_shared_gpus_are_rounded_up_aloud(read):
+def test_alibabas_columns_need_no_mapping(read):
     header = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,creation_time,deletion_time,scheduled_time\n"
-    objects = read(header + "a,500,64,1,460,T4|G2,10,100,40\nb,1000,64,0,0,,20,50,\n", warnings=(warnings := []))
-    assert [(name, seconds, wants.get("nvidia.com/gpu")) for name, _, seconds, wants in jobs(objects)] == [
-        ("a", 60, "1"),
+    objects = read(header + "a,500,64,1,460,T4|G2,10,100,40\nb,1000,64,0,0,,20,50,\n")
+    assert [(name, seconds, wants.get(GPU_MILLI)) for name, _, seconds, wants in jobs(objects)] == [
+        ("a", 60, "460"),
         ("b", 30, None),
     ]
     assert "['T4', 'G2']" in str(objects)
-    assert "a part of a GPU (1 of 2 rows) is rounded up" in warnings[0]
     [node] = read("sn,cpu_milli,memory_mib,gpu,model\nn1,32000,1024,8,T4\n", "queue=qos")
     assert node["status"]["allocatable"] == {"cpu": "32", "memory": "1Gi", "nvidia.com/gpu": "8"}
     assert node["metadata"]["labels"]["nvidia.com/gpu.product"] == "T4"
@@ -171,3 +171,28 @@ def test_a_mapping_that_finds_no_column_is_named(read):
     assert "no column 'RAMs' for --column memory, so these nodes have no memory" in warnings[0]
     with pytest.raises(InputError, match="no column 'ReqMem' for --column memory"):
         read("name,cpu,memory\na,1,1Gi\n", "memory=ReqMem:Mi")
+
+
+@pytest.mark.parametrize(("columns", "cells", "wants", "count"), [
+    ("gpu,gpu-share", "2,1", {GPU: "2"}, None),
+    ("gpu,gpu-share", "2,", {GPU: "2"}, None),
+    ("gpu,gpu-share", "2,0", {GPU: "2"}, None),
+    ("gpu,gpu-share", "0,500m", {}, None),
+    ("gpu,gpu-share", "2,0.25", {GPU_MILLI: "500"}, "2"),
+    ("gpu", "0.3", {GPU_MILLI: "300"}, None),
+    ("gpu", "1.5", {GPU_MILLI: "1500"}, "2"),
+    ("gpu-share", "460m", {GPU_MILLI: "460"}, None),
+])  # fmt: skip
+def test_parts_of_gpus(read, columns, cells, wants, count):
+    *_, group, pod = read(f"name,{columns}\na,{cells}\n")
+    assert (group["spec"]["minResources"], pod["metadata"]["annotations"].get("pumice.dev/gpu-count")) == (wants, count)
+
+
+@pytest.mark.parametrize(("text", "message"), [
+    ("name,gpu,gpu-share\na,1,460\n", "t.csv:2: column 'gpu-share': this is more than one GPU"),
+    ("name,gpu,gpu-share\na,0.5,0.5\n", "t.csv:2: column 'gpu': beside gpu-share, this is a whole number"),
+    ("node,gpu\na,0.5\n", "t.csv:2: column 'gpu': a node has a whole number"),
+])  # fmt: skip
+def test_a_part_of_a_gpu_that_makes_no_sense_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)

@@ -20,7 +20,7 @@ from pumice.model.node import BoolArray, FloatArray, IntArray, Node
 from pumice.model.past_usage import faded
 from pumice.model.queue import Queue
 from pumice.model.reasons import ADMISSION, PLACEMENT, SHARES, Reason
-from pumice.model.resources import CPU, GPU, MEMORY, PODS, Resources, describe, quantity, total_of
+from pumice.model.resources import CPU, GPU, GPU_MILLI, MEMORY, PODS, Resources, describe, quantity, total_of
 from pumice.model.rules import HostPort, NetworkLimit, NodeRules, PodRules, PodTerm, Spread, SubGroupPolicy
 from pumice.model.selectors import NodeTerm, Requirement, Selector, Taint, Toleration
 from pumice.model.task import Task, TaskState
@@ -40,6 +40,7 @@ __all__ = [
     "ADMISSION",
     "CPU",
     "GPU",
+    "GPU_MILLI",
     "MEMORY",
     "PERMIT",
     "PLACEMENT",

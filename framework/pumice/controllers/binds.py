@@ -29,6 +29,8 @@ class Binds(Controller[str]):
         """The tasks to bind. The engine adds them after each cycle."""
         self.annotations: Callable[[Task, Node], dict[str, str] | Reason] | None = None
         """Asks plugins what they want on a Binding. None if no plugin wants anything."""
+        self.annotated_resources: frozenset[str] | None = None
+        """Plugins are asked only about the pods that request one of these; None for all pods."""
         self._put_off: dict[str, None] = {}
         """The pods whose Binding a plugin has put off."""
         self._failures: dict[str, list[Outcome]] = {}
@@ -69,7 +71,8 @@ class Binds(Controller[str]):
         return [write for write in writes if isinstance(write, Write)]
 
     def _bind(self, task: Task, node: Node) -> Write | Reason:
-        annotations = self.annotations(task, node) if self.annotations else None
+        is_asked = self.annotated_resources is None or not self.annotated_resources.isdisjoint(task.request)
+        annotations = self.annotations(task, node) if self.annotations and is_asked else None
         if isinstance(annotations, Reason):
             return annotations
         write = bind(task.pod, node.name, annotations)

@@ -207,6 +207,7 @@ class Engine:
         self._cycles.open()
         parts = self._cycles.parts
         self._binds.annotations = parts.devices.annotations if parts.hooks.of["bind_annotations"] else None
+        self._binds.annotated_resources = parts.devices.annotated_resources()
         self.feeds = Feeds(parts.feeds, parts.session.refresh)
         self.states.adopt(parts.states, parts.session.refresh)
         if self._intake.kueue:

@@ -282,6 +282,8 @@ class Placement(Protocol):
         So no kubelet sees the pod without them. Of two values for one key, the earlier plugin's wins. A Reason with
         `retry_after` puts off this one Binding: the pod keeps its room, and the hook is asked again whenever something
         has happened, and after that time. Any other Reason has the pod placed again.
+
+        A plugin with `device_resources` is asked only about the pods that request one of those.
         """
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pumice.model.resources import CPU, EMPTY, MEMORY, PODS, Resources, add, total_of
+from pumice.model.resources import CPU, EMPTY, GPU_MILLI, MEMORY, PODS, Resources, add, total_of, with_shares_as_gpus
 from pumice.model.values import format_duration
 
 _LOSES = "; it loses "
@@ -114,16 +114,17 @@ class Account(NamedTuple):
 def in_units(resource: str, amount: float) -> float:
     """An amount in cores, GiB or devices."""
     is_bytes = resource == MEMORY or "storage" in resource or "hugepages-" in resource
-    return amount / (1000 if resource == CPU else 2**30 if is_bytes else 1)
+    return amount / (1000 if resource in (CPU, GPU_MILLI) else 2**30 if is_bytes else 1)
 
 
 def in_hours(work: Mapping[str, float]) -> dict[str, float]:
     """Amounts times seconds, as hours of a pod, a core, a GiB or a device."""
-    return {name: in_units(name, amount) / _HOUR for name, amount in sorted(work.items())}
+    return {name: in_units(name, amount) / _HOUR for name, amount in sorted(with_shares_as_gpus(work).items())}
 
 
 def _noun(resource: str) -> str:
-    return "GPU" if resource.endswith("/gpu") else {CPU: "core", PODS: "pod"}.get(resource, resource)
+    nouns = {CPU: "core", PODS: "pod", GPU_MILLI: "GPU"}
+    return "GPU" if resource.endswith("/gpu") else nouns.get(resource, resource)
 
 
 def _figure(number: float) -> str:

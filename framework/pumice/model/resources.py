@@ -13,6 +13,8 @@ PODS: str = "pods"
 """The resource "pods": how many pods a node takes."""
 GPU: str = "nvidia.com/gpu"
 """The resource "nvidia.com/gpu"."""
+GPU_MILLI: str = "pumice.dev/gpu-milli"
+"""The resource "pumice.dev/gpu-milli": thousandths of GPUs that pods can share."""
 IN_THOUSANDTHS = (CPU, "requests.cpu", "limits.cpu")
 
 _V = TypeVar("_V")
@@ -59,6 +61,14 @@ def total_of(parts: Iterable[Resources]) -> dict[str, int]:
     for part in parts:
         add(total, part)
     return total
+
+
+def with_shares_as_gpus(amounts: Mapping[str, float]) -> dict[str, float]:
+    """The amounts for a report, which counts thousandths of GPUs as GPUs."""
+    counted = dict(amounts)
+    if GPU_MILLI in counted:
+        counted[GPU] = counted.get(GPU, 0) + counted.pop(GPU_MILLI) / 1000
+    return counted
 
 
 def quantity(resource: str, amount: int) -> str:

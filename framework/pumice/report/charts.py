@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pumice.model.lost_work import in_units
-from pumice.model.resources import CPU, GPU, MEMORY, PODS
+from pumice.model.resources import CPU, GPU, GPU_MILLI, MEMORY, PODS
 from pumice.report.figures import counted, span
 from pumice.simulator.history import History, JobHistory, QueueUsage
 from pumice.simulator.summary import NO_QUEUE, size_classes, wait_of
@@ -18,7 +18,7 @@ Figure = dict[str, Any]
 _COLOURS = ("#2f6fb3", "#e08a1e", "#2e9470", "#8e62b8", "#3aa6c4", "#a9713f", "#cf6aa8", "#7d8a2e")
 _WAITING, _ARROW, _GRID = "#b4bac2", "#d1342f", "#eceef1"
 _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
-_AXIS_TITLES = {CPU: "cores", MEMORY: "GiB of memory", GPU: "GPUs"}
+_AXIS_TITLES = {CPU: "cores", MEMORY: "GiB of memory", GPU: "GPUs", GPU_MILLI: "GPUs"}
 _MOST_LABELS = 60
 
 
@@ -75,7 +75,7 @@ class Charts:
         """Each queue's use against its share, one resource at a time, with a button for each resource."""
         queues = self._history.queues
         used = {name for uses in queues.values() for use in uses for name, amount in use.used.items() if amount}
-        resources = sorted(used - {PODS}, key=lambda name: (name != GPU, name != CPU, name)) or [CPU]
+        resources = sorted(used - {PODS}, key=lambda name: (name not in (GPU, GPU_MILLI), name != CPU, name)) or [CPU]
         lines = [
             (resource, line)
             for resource in resources

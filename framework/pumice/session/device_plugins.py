@@ -30,12 +30,14 @@ class DevicePlugins:
         self._cluster = cluster
         self._hooks = hooks
         self._failed: list[Task] = []
+        self._resources_of = {
+            name: frozenset[str](getattr(plugin, "device_resources", ())) for name, plugin in hooks.plugins.items()
+        }
 
     def open(self) -> None:
         """Put this conf's plugins in charge of devices."""
-        plugins = self._hooks.plugins.values()
         self._cluster.change_device_plugins(self._assign, self._read_stand_in)
-        self._cluster.add_device_resources(name for each in plugins for name in getattr(each, "device_resources", ()))
+        self._cluster.add_device_resources(name for each in self._resources_of.values() for name in each)
 
     def read_stale(self) -> None:
         """Have the plugins read each pod that is new or has changed, or that depends on something that has."""
@@ -53,10 +55,17 @@ class DevicePlugins:
             self._cluster.devices.note_change(task)
         self.read_stale()
 
+    def annotated_resources(self) -> frozenset[str] | None:
+        """The resources of which a pod has to request one for `bind_annotations` to be asked; None if it need not."""
+        each = [self._resources_of[impl.plugin] for impl in self._hooks.of["bind_annotations"]]
+        return frozenset().union(*each) if all(each) else None
+
     def annotations(self, task: Task, node: Node) -> dict[str, str] | Reason:
         """What the plugins want on the task's Binding; a Reason if one of them has failed, or objects."""
         merged: dict[str, str] = {}
         for impl in self._hooks.of["bind_annotations"]:
+            if (resources := self._resources_of[impl.plugin]) and resources.isdisjoint(task.request):
+                continue
             answer = impl.call(task, node)
             if isinstance(answer, Mapping) and not all(isinstance(text, str) for text in (*answer, *answer.values())):
                 answer = impl.fail(wrong_answer(answer, "a mapping of text to text"))

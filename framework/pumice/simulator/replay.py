@@ -16,6 +16,7 @@ from pumice.simulator.simulation import DEFAULT, Simulation
 from pumice.simulator.summary import Summary, summarise
 from pumice.simulator.timing import is_timed
 from pumice.simulator.traces import Columns, is_trace, read_trace
+from pumice.simulator.traces.gpu_driver import asks_for_shares, in_thousandths
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Input:
 
     source: str
     manifests: list[Manifest]
+    shares_gpus: bool = False
+    """It is a trace in which some job asks for a part of a GPU."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,10 @@ class Replay:
 
 
 def read_input(path: Path, columns: Columns, warn: Callable[[str], None]) -> Input:
-    return Input(source_name(path), read_trace(path, columns, warn) if is_trace(path) else read_manifests(path, warn))
+    if not is_trace(path):
+        return Input(source_name(path), read_manifests(path, warn))
+    trace = read_trace(path, columns, warn)
+    return Input(source_name(path), trace, asks_for_shares(trace))
 
 
 def replay(
@@ -68,9 +74,9 @@ def replay(
     simulation = Simulation(conf, options, now=now)
     timed = any(is_timed(manifest.obj) for each in inputs for manifest in each.manifests)
     history = History(simulation, follow_queues=for_charts) if for_charts or timed else None
-    steps = []
+    steps, shares_gpus = [], any(each.shares_gpus for each in inputs)
     for each in inputs:
-        simulation.apply(each.manifests)
+        simulation.apply(in_thousandths(each.manifests) if shares_gpus else each.manifests)
         total = simulation.arrivals_left
 
         def tell(source: str = each.source, total: int = total) -> None:

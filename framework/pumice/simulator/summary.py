@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pumice.model.lost_work import in_hours
-from pumice.model.resources import GPU, PODS
+from pumice.model.resources import GPU, GPU_MILLI, PODS, with_shares_as_gpus
 from pumice.simulator.history import History, JobHistory
 
 NO_QUEUE = "(no queue)"
@@ -51,9 +51,12 @@ def wait_of(job: JobHistory) -> float | None:
 def size_classes(history: History) -> dict[str, list[JobHistory]]:
     """The jobs that started, by their GPUs if any job has one, else by their pods."""
     started = [job for job in history.jobs.values() if job.runs]
-    measure = GPU if any(job.size.get(GPU) for job in started) else PODS
-    started.sort(key=lambda job: job.size.get(measure, 0))
-    return _grouped(started, lambda job: _size_class(job.size.get(measure, 0), measure))
+    measure = GPU if any(job.size.get(GPU) or job.size.get(GPU_MILLI) for job in started) else PODS
+
+    def size(job: JobHistory) -> float:
+        return job.size.get(measure, 0) + job.size.get(GPU_MILLI, 0) / 1000
+
+    return _grouped(sorted(started, key=size), lambda job: _size_class(size(job), measure))
 
 
 def summarise(history: History) -> Summary:
@@ -74,18 +77,21 @@ def summarise(history: History) -> Summary:
 
 
 def _utilisation(history: History, without: Mapping[str, float]) -> dict[str, float]:
+    held, lost, offered = map(with_shares_as_gpus, (history.used, without, history.offered))
     return {
-        name: max(0.0, used - without.get(name, 0.0)) / history.offered[name]
-        for name, used in sorted(history.used.items())
-        if name != PODS and history.offered.get(name)
+        name: max(0.0, used - lost.get(name, 0.0)) / offered[name]
+        for name, used in sorted(held.items())
+        if name != PODS and offered.get(name)
     }
 
 
-def _size_class(size: int, measure: str) -> str:
+def _size_class(size: float, measure: str) -> str:
     noun = "GPU" if measure == GPU else "pod"
+    if 0 < size < 1:
+        return "part of a GPU"
     if size < 2:
-        return f"{size or 'no'} {noun}"
-    low = 1 << (size.bit_length() - 1)
+        return f"{int(size) or 'no'} {noun}"
+    low = 1 << (int(size).bit_length() - 1)
     return f"{low}-{2 * low - 1} {noun}s"
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 from msgspec import field
 
 from pumice.api import (
+    GPU_MILLI,
     Arguments,
     Device,
     DeviceNeeds,
@@ -22,6 +23,7 @@ from pumice.api import (
 )
 from pumice_plugins.matching.nodes import cordoned, undeclared, unselected, untolerated
 from pumice_plugins.matching.pods import too_many_terms
+from pumice_plugins.predicates import shared_gpus
 from pumice_plugins.predicates.dra import KINDS as DEVICE_KINDS
 from pumice_plugins.predicates.dra import NEEDS as DEVICE_NEEDS
 from pumice_plugins.predicates.dra import Dra
@@ -53,6 +55,7 @@ class Predicates:
 
     watches: tuple[Kind, ...] = (kinds.NAMESPACE, *STORAGE_KINDS, *DEVICE_KINDS)
     needs = ((kinds.VOLUME, "patch"), (kinds.VOLUME_CLAIM, "patch"), *DEVICE_NEEDS)
+    device_resources = (GPU_MILLI,)
     treats_alike = True
     _session: Session
 
@@ -61,6 +64,7 @@ class Predicates:
         self._neighbours: Neighbours | None = None
         self._volumes: Volumes | None = None
         self._dra: Dra | None = None
+        self._gpu_room: shared_gpus.GpuRoom | None = None
         if not args.dra:
             self.watches = (kinds.NAMESPACE, *STORAGE_KINDS)
 
@@ -81,6 +85,8 @@ class Predicates:
             self._volumes.usage.count(task, node, sign)
         if self._dra and task.devices:
             self._dra.count(task, sign)
+        if self._gpu_room:
+            self._gpu_room.changed[node] = None
 
     @hookimpl
     def object_changed(self, session: Session, kind: Kind, old: Object | None, new: Object | None) -> None:
@@ -95,11 +101,20 @@ class Predicates:
 
     @hookimpl
     def read_devices(self, session: Session, task: Task) -> DeviceNeeds | None:
-        return self._devices(session).read(task) if self._dra or (task.resource_claims and self._args.dra) else None
+        needs = self._devices(session).read(task) if self._dra or (task.resource_claims and self._args.dra) else None
+        return shared_gpus.read(task, needs) if GPU_MILLI in task.request else needs
 
     @hookimpl
     def assign_devices(self, task: Task, node: Node, preferred: Sequence[Device]) -> list[Device] | Reason | None:
-        return self._dra.assign(task, node, preferred) if self._dra else None
+        devices = self._dra.assign(task, node, preferred) if self._dra else None
+        if isinstance(devices, Reason) or not (task.reserved or GPU_MILLI in task.request):
+            return devices
+        gpus = shared_gpus.assign(task, node, preferred)
+        return gpus if isinstance(gpus, Reason) else [*(devices or ()), *gpus]
+
+    @hookimpl
+    def bind_annotations(self, task: Task) -> dict[str, str] | None:
+        return shared_gpus.annotations(task)
 
     @hookimpl
     def filter_task(self, task: Task) -> Reason | None:
@@ -108,6 +123,8 @@ class Predicates:
             message = "it has resource claims, and predicate.DynamicResourceAllocationEnable is false"
             return Reason(message, "ResourceClaims", permanent=True)
         if self._dra and (reason := self._dra.refusal(task)):
+            return reason
+        if GPU_MILLI in task.request and (reason := shared_gpus.refusal(task)):
             return reason
         if task.pod_rules and (reason := too_many_terms(task.pod_rules)):
             return reason
@@ -141,7 +158,8 @@ class Predicates:
         if neighbours is None:
             neighbours = self._neighbours = Neighbours(session)
         rules, has_claims = task.pod_rules, task.volume_claims or (self._dra and task.device_needs)
-        if not (rules or task.host_ports or has_claims or neighbours.repelling.tallies):
+        shares_gpus = GPU_MILLI in task.request
+        if not (rules or task.host_ports or has_claims or shares_gpus or neighbours.repelling.tallies):
             return None
         args = self._args
         ruled_out: list[RuledOut] = []
@@ -159,6 +177,9 @@ class Predicates:
             ruled_out += self._storage().ruled_out(task, nodes)
         if self._dra and task.device_needs:
             ruled_out += self._dra.ruled_out(task, nodes)
+        if shares_gpus:
+            self._gpu_room = self._gpu_room or shared_gpus.GpuRoom()
+            ruled_out += self._gpu_room.ruled_out(task, nodes)
         return ruled_out or None
 
     def _devices(self, session: Session) -> Dra:

@@ -9,7 +9,7 @@ from pumice.manifests.kinds import BATCH_JOB, NODE, POD, POD_GROUP, PRIORITY_CLA
 from pumice.manifests.kueue.names import QUEUE_NAME as KUEUE_QUEUE
 from pumice.manifests.pods import GROUP_NAME
 from pumice.manifests.time_limits import ESTIMATE
-from pumice.model.resources import CPU, GPU, MEMORY, FrozenMap, quantities
+from pumice.model.resources import CPU, GPU, GPU_MILLI, MEMORY, FrozenMap, quantities
 from pumice.model.values import format_duration
 from pumice.simulator.controllers.resubmits import RESUBMIT
 from pumice.simulator.manifest import Manifest
@@ -19,6 +19,7 @@ from pumice.simulator.traces.table import Row, Table
 from pumice.simulator.validation import MAX_PODS
 
 GPU_MODEL = "nvidia.com/gpu.product"
+_GPU_COUNT = "pumice.dev/gpu-count"
 _FIRST_SERIAL_DATE, _LAST_SERIAL_DATE = 36_500, 55_000
 """The years 2000 to 2050 as a spreadsheet counts days."""
 _WHOLE = re.compile(r"[+-]?[0-9]{1,9}(?=([.,]0*)?$)")
@@ -29,7 +30,9 @@ def nodes_of(table: Table) -> Iterator[Manifest]:
         labels = {"kubernetes.io/hostname": name}
         if model := row.optional("gpu-model"):
             labels[GPU_MODEL] = model
-        status = {"allocatable": quantities(_resources(row))}
+        if (gpus := row.gpus("gpu") or 0) % 1:
+            row.fail("gpu", "a node has a whole number of GPUs")
+        status = {"allocatable": quantities(_resources(row, int(gpus)))}
         yield Manifest(_object(NODE, {"name": name, "labels": labels}, status=status))
 
 
@@ -50,8 +53,6 @@ def jobs_of(table: Table, warn: Callable[[str], None]) -> Iterator[Manifest]:
         jobs += map(Manifest, _objects(row, name, (arrival or 0.0) - first, needed))
         if (pods := pods + _pods(row)) > MAX_PODS:
             row.fail("pods", f"with this row, the trace has more than the limit of {MAX_PODS:,} pods")
-    if shared := sum(_shares_a_gpu(row) for row in table.rows):
-        warn(f"{table.source}: a part of a GPU ({shared:,} of {len(table.rows):,} rows) is rounded up to a whole one")
     timed = next((field for field in ("run-time", "end") if field in table.fields), None)
     if timed and (endless := [row for row in table.rows if _run_time(row) is None]):
         count = f"{len(endless):,} of {len(table.rows):,} rows"
@@ -81,17 +82,26 @@ def _shared_name(row: Row, field: str) -> str:
     return _name(row.folded(field).lower())
 
 
-def _resources(row: Row) -> FrozenMap[int]:
+def _resources(row: Row, gpus: int, each: int = 1000) -> FrozenMap[int]:
     amounts = {
         CPU: (row.required_amount("cpu", "write 0 for none") or 0) * 1000,
         MEMORY: row.required_amount("memory", "write 0 for none") or 0,
-        GPU: row.gpus("gpu" if "gpu" in row.table.fields else "gpu-share") or 0,
+        **({GPU: gpus} if each == 1000 else {GPU_MILLI: gpus * each}),
     }
     return FrozenMap({name: math.ceil(amount) for name, amount in amounts.items() if amount})
 
 
-def _shares_a_gpu(row: Row) -> bool:
-    return any((row.amount(field) or 0) % 1 for field in ("gpu", "gpu-share"))
+def _gpus(row: Row) -> tuple[int, int]:
+    """How many GPUs each pod of the row asks for, and how many thousandths of each."""
+    has_count = "gpu" in row.table.fields
+    amount = row.gpus("gpu" if has_count else "gpu-share") or 0
+    share = row.amount("gpu-share") if has_count and amount else None
+    if share and share > 1:
+        row.fail("gpu-share", "this is more than one GPU; write it like 0.5 or 500m, or give its unit with --column")
+    if share and amount % 1:
+        row.fail("gpu", "beside gpu-share, this is a whole number of GPUs")
+    count = math.ceil(amount)
+    return count, math.ceil(1000 * (share or amount / count)) if count else 1000
 
 
 def _run_time(row: Row) -> float | None:
@@ -124,7 +134,9 @@ def _span(row: Row, field: str, seconds: float) -> float:
 
 def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str], Object]) -> list[Object]:
     """A PodGroup and its pods, or a Job for a queue of Kueue's."""
-    count, resources, priority = _pods(row), _resources(row), row.optional("priority").lower()
+    gpus, each = _gpus(row)
+    count, resources, priority = _pods(row), _resources(row, gpus, each), row.optional("priority").lower()
+    spread = {_GPU_COUNT: str(gpus)} if gpus > 1 and each < 1000 else {}
     if value := _WHOLE.match(priority):
         priority = f"priority-{int(value[0])}"
         needed[PRIORITY_CLASS, priority] = {"value": int(value[0])}
@@ -136,13 +148,14 @@ def _objects(row: Row, name: str, arrival: float, needed: dict[tuple[Kind, str],
     spec = _pod_spec(resources, row.optional("gpu-model"), priority)
     if local_queue := _shared_name(row, "local-queue"):
         meta["labels"] = {KUEUE_QUEUE: local_queue}
-        job = {"suspend": True, "parallelism": count, "completions": count, "template": {"spec": spec}}
+        template = {"metadata": {"annotations": spread}, "spec": spec} if spread else {"spec": spec}
+        job = {"suspend": True, "parallelism": count, "completions": count, "template": template}
         return [_object(BATCH_JOB, meta, spec=job)]
     queue = _shared_name(row, "queue") or "default"
     needed[QUEUE, queue] = {"spec": {"reclaimable": True}}
     least = quantities({resource: amount * count for resource, amount in resources.items()})
     group = {"queue": queue, "minMember": count, "minResources": least, "priorityClassName": priority}
-    marks = annotations | {GROUP_NAME: name, RESUBMIT: "true"}
+    marks = annotations | spread | {GROUP_NAME: name, RESUBMIT: "true"}
     pod = _object(POD, {"generateName": f"{name}-", "namespace": meta["namespace"], "annotations": marks}, spec=spec)
     return [_object(POD_GROUP, meta, spec=group), *[pod] * count]
 

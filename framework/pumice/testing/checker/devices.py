@@ -6,10 +6,13 @@ from fractions import Fraction
 
 from pumice.manifests import kinds
 from pumice.manifests.writes import Write
-from pumice.testing.checker.amounts import Json, amounts, dig
+from pumice.testing.checker.amounts import Json, amounts, dig, held_by
 from pumice.testing.checker.coverage import Check, Coverage
 from pumice.testing.checker.errors import BrokenPromise
+from pumice.testing.checker.pods import GPU_MILLI
 from pumice.testing.checker.world import Lister
+
+_GPU_INDEX = "pumice.dev/gpu-index"
 
 _DeviceId = tuple[str, str, str]
 """Its driver, its pool and its name."""
@@ -38,6 +41,30 @@ def check_no_device_leaks(listed: Lister, scheduler_names: frozenset[str]) -> No
     for key, claim in listed(kinds.RESOURCE_CLAIM).items():
         if any(each.get("uid") in waiting for each in dig(claim, "status", "reservedFor")):
             raise BrokenPromise(8, "a pod that waits holds devices", key)
+
+
+def check_gpu_shares(listed: Lister, writes: Iterable[Write], coverage: Coverage) -> None:
+    """No bind overfills a GPU that pods share. Terminating pods count."""
+    pods = listed(kinds.POD)
+    binds = [
+        (pod, write.body["target"]["name"], gpus)
+        for write in writes
+        if write.verb == "bind"
+        and (gpus := dig(write.body, "metadata", "annotations").get(_GPU_INDEX))
+        and (pod := pods.get(f"{write.namespace}/{write.name}"))
+    ]
+    if not binds:
+        return
+    coverage.count(Check.DEVICES)
+    live = (pod for pod in pods.values() if dig(pod, "status").get("phase") not in ("Succeeded", "Failed"))
+    bound = [(pod, pod["spec"].get("nodeName"), dig(pod, "metadata", "annotations").get(_GPU_INDEX)) for pod in live]
+    loads: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
+    for pod, node, gpus in {each[0]["metadata"]["uid"]: each for each in (*bound, *binds)}.values():
+        for gpu in (indexes := gpus.split(",") if node and gpus else []):
+            loads[node, gpu] += Fraction(held_by(pod).get(GPU_MILLI, 0), len(indexes))
+    for _, node, gpus in binds:
+        if any(loads[node, gpu] > 1000 for gpu in gpus.split(",")):
+            raise BrokenPromise(1, "a shared device is overcommitted", f"a GPU among {gpus} of {node}")
 
 
 def _results(allocation: Json) -> Iterator[tuple[_DeviceId, Json]]:

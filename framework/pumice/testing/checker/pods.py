@@ -11,6 +11,7 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _TERMS_ALWAYS_SERVED = 32
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 SLICE_NAME, REPLACES = "kueue.x-k8s.io/workload-slice-name", "kueue.x-k8s.io/workload-slice-replacement-for"
+GPU_MILLI = "pumice.dev/gpu-milli"
 _KUEUE_KEYS = ("kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/podset", "kueue.x-k8s.io/workload")
 _INDEX_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "volcano.sh/task-index")
 _VOLUMES_ON_ANY_NODE = {"name", "emptyDir", "configMap", "secret", "projected", "downwardAPI", "hostPath", "image"}
@@ -91,6 +92,8 @@ class Pod:
         """The one unknown rule that also bears on other pods."""
         self.unknown_rule = "anti-affinity beyond labels" if self.has_unknown_anti_affinity else _unknown_rule(spec)
         """A rule on where the pod may run that the checker cannot judge."""
+        if GPU_MILLI in self.request:
+            self.unknown_rule = "which GPUs it shares"
 
         self.node_rules = self.node_selector, self.node_affinity, self.tolerations, self.features
         rules = self.node_rules, self.host_ports, self.anti_affinity, self.never_preempts, self.protected, self.critical

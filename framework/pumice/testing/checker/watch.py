@@ -11,7 +11,7 @@ from pumice.testing.checker.amounts import dig
 from pumice.testing.checker.broken_gangs import BrokenGangChecker
 from pumice.testing.checker.capability import CapabilityChecker
 from pumice.testing.checker.coverage import Coverage
-from pumice.testing.checker.devices import check_device_writes, check_no_device_leaks
+from pumice.testing.checker.devices import check_device_writes, check_gpu_shares, check_no_device_leaks
 from pumice.testing.checker.errors import BrokenPromise
 from pumice.testing.checker.failures import Failures
 from pumice.testing.checker.holders import Holders
@@ -82,6 +82,7 @@ class Checker:
                 raise BrokenPromise(9, "an eviction has no reason", record.job)
         if step.writes and simulation.api.all(kinds.RESOURCE_CLAIM):
             check_device_writes(simulation.api.all, step.writes, self.coverage)
+        check_gpu_shares(simulation.api.all, step.writes, self.coverage)
         pod_writes = [write for write in step.writes if write.kind is kinds.POD and _binds_or_evicts(write)]
         decided = pod_writes or restarted or any(isinstance(record, _DECISIONS) for record in step.records)
         if decided:
