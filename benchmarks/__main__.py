@@ -6,6 +6,7 @@ import sys
 
 NAMES = (
     "race",
+    "devices",
     "deciding",
     "busy",
     "eviction",

@@ -47,7 +47,7 @@ def race(entrant: str, nodes: int, pods: int) -> Result:
             plane.kube.patch("queues", queue, {"status": {"state": "Open", "allocated": {}}}, subresource="status")
         bindings = live.Bindings(plane)
         started = time.monotonic()
-        process = None if entrant == CEILING else plane.spawn("entrant", _command(entrant, plane))
+        process = None if entrant == CEILING else plane.spawn("entrant", command_of(entrant, plane))
         if not process:
             asyncio.run(_bind_blindly(plane, names, nodes))
         live.wait(lambda: len(bindings.times) == len(names), process)
@@ -67,7 +67,7 @@ def race(entrant: str, nodes: int, pods: int) -> Result:
         return result
 
 
-def _command(entrant: str, plane: ControlPlane) -> list[str]:
+def command_of(entrant: str, plane: ControlPlane) -> list[str]:
     conf = plane.folder / "entrant.conf"
     if entrant == KUBE_SCHEDULER:
         settings = {

@@ -192,6 +192,41 @@ def test_a_queue_reclaims_its_share_of_a_class(gpus, deserved, lost, is_named):
     assert not cluster.submit("extra", queue="b", spec=using("any")).settle().evicted
 
 
+@pytest.mark.parametrize(("asked", "deserved", "lost"), [
+    param(ask(count=2), 2, 2, id="within its share"),
+    param(ask(count=2), 1, 0, id="beyond it"),
+    param(ask(allocationMode="All"), 2, 2, id="All within its share"),
+    param(ask(allocationMode="All"), 1, 0, id="All beyond it"),
+    param([ask("a100"), ask(count=2)], 2, 2, id="a larger alternative within its share"),
+    param([ask("a100"), ask(count=2)], 1, 0, id="a larger alternative beyond it"),
+])  # fmt: skip
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_job_reclaims_what_it_would_be_allocated(gpus, asked, deserved, lost, is_named):
+    cluster = gpus(["l4"] * 2, ["l4"] * 2).queue("a", deserved={GPUS: 2}).queue("b", deserved={GPUS: deserved})
+    cluster.submit("borrower", pods=4, min_member=1, queue="a", spec=using("any")).settle()
+    cluster.apply(claim("c", asked), template("t", asked))
+    run = cluster.submit("job", queue="b", spec=using(shared=["c"]) if is_named else using("t")).settle()
+    assert (run.lost.get("borrower", 0), "job" in run.running) == (lost, bool(lost))
+
+
+def test_a_start_on_free_devices_writes_no_claim_and_no_nomination(gpus):
+    cluster, writes = gpus(["l4"] * 2), []
+    cluster.simulation.refuse = writes.append
+    assert cluster.submit("job", pods=2, spec=using("any")).settle().running == {"job"}
+    assert not any("pumice.dev/claim" in str(each.body) or "nominatedNodeName" in str(each.body) for each in writes)
+
+
+def test_a_claim_is_stored_once_its_writes_are_slow(gpus):
+    cluster = gpus(["l4"])
+    cluster.settle()
+    cluster.simulation.refuse = lambda write: Outcome(500) if write.kind is kinds.RESOURCE_CLAIM else None
+    cluster.submit("job", spec=using("any")).simulation.settle(until=cluster.now + 30)
+    assert "pumice.dev/claim" in cluster.get("job", "PodGroup")["metadata"]["annotations"]
+    assert cluster.get("job-0", "Pod")["status"]["nominatedNodeName"] == "n1"
+    cluster.simulation.refuse = lambda write: None
+    assert cluster.settle(wait=10).running == {"job"}
+
+
 def test_a_guarantee_keeps_devices_idle(gpus):
     cluster = gpus(["l4"] * 4).queue("a", guarantee={GPUS: 3}, deserved={GPUS: 3}).queue("b")
     assert cluster.submit("job", pods=4, min_member=1, queue="b", spec=using("any")).settle().pods["job"] == 1

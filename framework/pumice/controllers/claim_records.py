@@ -51,6 +51,8 @@ class ClaimRecords(Controller[Holder]):
         kind, name = key
         obj, job = self.store.get(kind, name), self._jobs.get(key)
         claim = job.claim if job else None
+        if claim and claim.is_brief:
+            return
         wanted = claim_annotation.encode(job, claim) if job and claim else None
         if obj and annotations_of(obj).get(CLAIM) != wanted:
             yield patch(kind, obj, {"metadata": {"annotations": {CLAIM: wanted}}})

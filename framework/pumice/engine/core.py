@@ -155,7 +155,7 @@ class Engine:
         self._observed = observed
         controllers_at = self._reconcile(step, now, max_reports)
         if outbox.writes:  # They go first, but `bind_annotations` has only just made its own.
-            step.writes[:0] = outbox.writes
+            step.writes[:0] = [write for write in outbox.writes if write not in self._plugin_writes]
             self._plugin_writes.update(outbox.writes)
             outbox.writes.clear()
         step.records = list(outbox.records)

@@ -203,6 +203,8 @@ class EvictionPlanner:
         """Whether the plan in the transaction is also granted when it is judged by what really is short for it."""
         if "reclaim" not in assumed.actions:
             return True
+        if self._cluster.devices.own_requests and any(task.devices for task in placements) and assumed.limit():
+            return False  # The charges for its devices show only now that it is placed.
         transaction, job, request = assumed.transaction, assumed.bid.job, requested_by(list(placements))
         victims, mark = transaction.victims_in_order(), transaction.mark()
         short = short_on_nodes(placements, pool.free_at_first)

@@ -272,7 +272,8 @@ class Placement(Protocol):
         """Called when a job could start, and on each later try: is everything prepared for this pod?
 
         Any Reason makes the job claim its nodes and wait. A `permanent` one has its nodes checked and chosen
-        again. This is the place for `session.write`.
+        again. This is the place for `session.write`. While such writes are on their way, give the code "Writing": a
+        claim that waits for nothing else is not written to the API server.
         """
 
     @hook(EVERY_ANSWER, ANNOTATIONS, safe=SafeAnswer.REFUSAL, flag="enablePredicate")

@@ -38,11 +38,14 @@ class Claim:
     """The API server has the claim. Nothing is evicted before that, so that a restart finds it."""
     reason: Reason | None = None
     """What the job still waits for."""
+    is_brief: bool = False
+    """It has only ever waited for writes that are on their way, so it is neither stored nor shown on its pods."""
 
     def extend(self, action: str, expires: float, victims: dict[str, str]) -> None:
         """Add pods that are evicted for the claim."""
         self.action, self.expires = action, max(self.expires, expires)
         self.victims.update(victims)
+        self.is_brief &= not victims
 
     def expire_by(self, time: float) -> None:
         self.expires = min(self.expires, time)
@@ -51,6 +54,7 @@ class Claim:
         self.recorded = recorded
 
     def set_reason(self, reason: Reason) -> None:
+        self.is_brief = reason.code == "Writing" and (self.is_brief or not (self.reason or self.victims))
         self.reason = reason
 
 

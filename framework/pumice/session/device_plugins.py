@@ -1,6 +1,6 @@
 """Asks plugins about devices, and enters their answers in the model."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +42,7 @@ class DevicePlugins:
     def read_stale(self) -> None:
         """Have the plugins read each pod that is new or has changed, or that depends on something that has."""
         cluster = self._cluster
-        for task in cluster.devices.take_stale():
+        for task in self._stale():
             answers = [needs for impl in self._hooks.of["read_devices"] if (needs := self._read(impl, task))]
             cluster.devices.depend_on(task, (topic for needs in answers for topic in needs.depends_on))
             details, request = _summed(cluster.devices.own_requests[task], answers)
@@ -73,6 +73,11 @@ class DevicePlugins:
                 return answer
             merged = {**(answer or {}), **merged}
         return merged
+
+    def _stale(self) -> Iterator[Task]:
+        """Reading one pod may show that another has to be read again."""
+        for _ in range(2):
+            yield from self._cluster.devices.take_stale()
 
     def _read_stand_in(self, task: Task) -> None:
         answers = [needs for impl in self._hooks.of["read_devices"] if (needs := self._read(impl, task))]

@@ -158,8 +158,9 @@ class PodClaims:
 
     def _explain(self, job: Job, claim: Claim, reason: Reason) -> None:
         if claim.reason != reason:
+            was_brief = claim.is_brief
             claim.set_reason(reason)
-            self._cluster.announce(job)
+            (self._cluster.touch if was_brief and not claim.is_brief else self._cluster.announce)(job)
         if reason.retry_after is not None:
             self._clock.wake_at(Alarm.CLAIMS, self._clock.later(reason.retry_after))
 

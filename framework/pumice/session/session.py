@@ -196,7 +196,7 @@ class Session:
         """Send a write when the cycle ends.
 
         One that fails is logged and counted as a failure of the plugin. It is not retried: check `objects`, and write
-        again if need be.
+        again if need be. The same `Write` is not sent again while it still awaits its answer.
         """
         expect(write, Write, "session.write takes a Write, such as patch(kind, obj, changes)")
         self._outbox.writes[write] = self._cluster.caller.name

@@ -49,6 +49,8 @@ class PodConditions(Reporter):
             return None
         node = task.node.name if task.state is CLAIMED and task.node else None
         message, why = None, None
+        if node and task.job.claim and task.job.claim.is_brief:
+            return None
         if node:
             message = f"Pod {task.key} will be assigned to {node}, which is held for it"
         elif task.state is PENDING and not pod["spec"].get("nodeName") and (why := task.job.reason):

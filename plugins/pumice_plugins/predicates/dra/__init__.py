@@ -59,6 +59,8 @@ class Dra:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._claims: dict[str, Claim] = {}
+        self._users: dict[str, set[str]] = {}
+        """For each claim that pods name, the UIDs of up to two of them."""
         self._inventory = inventory = Inventory()
         self._holdings = holdings = Holdings(inventory)
         self._fitting = fitting = Fitting(inventory, holdings)
@@ -117,7 +119,8 @@ class Dra:
         for key, template in (*keys, *([(recorded, "")] if recorded and is_bound else ())):
             claim = self._claim_to_be(task, template) if is_stand_in and template else self._claims.get(key)
             allocated = self._holdings.allocated.get(key)
-            spec, is_own = claim.spec if claim else ClaimSpec(), bool(template)
+            spec = claim.spec if claim else ClaimSpec()
+            is_own = bool(template) or bool(claim and not (allocated or is_stand_in) and self._is_only_user(task, key))
             needs.append(Need(spec, is_own, key if allocated or not is_own else "", bool(allocated)))
             problems.append(self._problem(task, key, template, claim))
             topics.append(f"claim {key}")
@@ -214,6 +217,14 @@ class Dra:
             return self._extended_writer.record(task, key, extended.claim_for(task.pod, classes)[1])
         return key
 
+    def _is_only_user(self, task: Task, key: str) -> bool:
+        """Whether no other pod names this claim. Its devices are then as sure to be taken as those of a template."""
+        before = {uid for uid in self._users.get(key, ()) if uid in self._session.tasks}
+        self._users[key] = users = before if len(before) > 1 else before | {task.uid}
+        if len(before) == 1 < len(users):
+            self._session.reread_devices(f"claim {key}")
+        return len(users) == 1
+
     def _claim_to_be(self, task: Task, template: str) -> Claim | None:
         """What the template will give to a pod that does not exist yet."""
         obj = self._session.objects(kinds.RESOURCE_CLAIM_TEMPLATE).get(f"{task.namespace}/{template}")
@@ -272,6 +283,8 @@ class Dra:
         old = self._claims.pop(key, None)
         if obj:
             self._claims[key] = Claim(obj)
+        else:
+            self._users.pop(key, None)
         if not (old and obj and old.obj["metadata"]["resourceVersion"] == obj["metadata"]["resourceVersion"]):
             self._writer.note_change(key)
             claim = self._claims.get(key)

@@ -20,7 +20,7 @@ class Need(Struct, frozen=True):
 
     spec: ClaimSpec
     is_own: bool
-    """It was made for this pod, from a template."""
+    """It was made for this pod, or it is not allocated and no other pod names it."""
     key: str = ""
     """Empty for a claim of the pod's own that is not allocated, since any such claim with the same spec is as good."""
     is_allocated: bool = False

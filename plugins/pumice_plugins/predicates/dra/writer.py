@@ -15,6 +15,8 @@ from pumice_plugins.predicates.dra.inventory import Inventory, reaches
 from pumice_plugins.predicates.dra.objects import FINALIZER, MOST_CONSUMERS, Allocation, Claim, read
 
 RESEND_SECONDS = 5.0
+_BRIEF_SECONDS = 15.0
+"""For so long a write counts as being on its way. After that, its job is told to be waiting."""
 RELEASE_SECONDS = 5.0
 """How long a pod that has no node keeps its devices, as it has after a restart until it is placed again."""
 
@@ -22,6 +24,7 @@ RELEASE_SECONDS = 5.0
 class _Sent(NamedTuple):
     write: Write
     time: float
+    first_time: float
 
 
 class ClaimWriter:
@@ -62,7 +65,7 @@ class ClaimWriter:
         now = self._session.now
         for key, sent in self._sent.items():
             if now >= sent.time + RESEND_SECONDS:
-                self._sent[key] = _Sent(sent.write, now)
+                self._sent[key] = sent._replace(time=now)
                 self._session.write(sent.write)
                 self._session.wake_at(now + RESEND_SECONDS)
         for key, since in list(self._suspects.items()):
@@ -99,7 +102,8 @@ class ClaimWriter:
         elif obstacle := self._allocate(claim, task, node):
             return obstacle
         message = f"waiting for ResourceClaim {claim.key} to be allocated and reserved"
-        return Reason(message, "ResourceClaims", retry_after=RESEND_SECONDS)
+        is_brief = self._session.now < self._sent[claim.key].first_time + _BRIEF_SECONDS
+        return Reason(message, "Writing" if is_brief else "ResourceClaims", retry_after=RESEND_SECONDS)
 
     def _binding_conditions(self, claim: Claim, allocation: Allocation) -> Reason | None:
         """What a driver has yet to report. If it reports a failure, the claim is allocated afresh."""
@@ -156,7 +160,7 @@ class ClaimWriter:
 
     def _send(self, claim: Claim, changes: Object) -> None:
         write = patch(kinds.RESOURCE_CLAIM, claim.obj, changes, unchanged=True)
-        self._sent[claim.key] = _Sent(write, self._session.now)
+        self._sent[claim.key] = _Sent(write, self._session.now, self._session.now)
         self._session.write(write)
 
 
