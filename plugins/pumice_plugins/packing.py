@@ -94,7 +94,8 @@ class Packing:
         usable = free = (nodes.free(GPU_MILLI) - request.get(GPU_MILLI, 0)).astype(float)
         for name, amount in self._demand.companions.items():
             usable = np.minimum(usable, np.maximum(nodes.free(name) - request.get(name, 0), 0) / amount)
-        return free - usable
+        stranded: FloatArray = free - usable
+        return stranded
 
     def _scarcity(self, nodes: Nodes) -> FloatArray:
         """The part of each node's GPUs that confined pods would want, if all pods together wanted all GPUs."""
