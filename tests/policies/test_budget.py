@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 from pytest import param
 
+from pumice.api import hookimpl
 from pumice.cli import main
 from pumice.manifests.stored_states import states_config_map
 
@@ -141,3 +142,15 @@ def test_a_share_returns_with_the_next_period(cluster):
     cluster.queue("other", deserved={"gpu": 0}).running("rival", queue="other", gpu=16)
     assert cluster.submit("new", queue="q", gpu=16).settle(wait="20h").running == {"rival"}
     assert cluster.settle(wait="2h").running == {"new"}
+
+
+@pytest.mark.parametrize("amounts", [{"cpu": -1}, {"cpu": 0.5}, 3], ids=["negative", "not whole", "no mapping"])
+def test_a_bad_share_limit_is_a_failure_and_limits_nothing(cluster, amounts):
+    class Limits:
+        @hookimpl
+        def share_limits(self, session):
+            return {session.queues["default"]: amounts}
+
+    run = cluster.node("n1").submit("job").settle([Limits, "capacity"], allow_failures=True)
+    assert (run.running, cluster.job("job").queue.share_limit) == ({"job"}, {})
+    assert "whole amounts by Queue" in str(run.failures[0])
