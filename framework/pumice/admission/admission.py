@@ -1,5 +1,7 @@
 """Runs admission over the trees of ClusterQueues in which something has changed."""
 
+from operator import attrgetter
+
 from pumice.admission.context import AdmissionContext
 from pumice.admission.convergence import QuotaConvergence
 from pumice.admission.overruns import evict_overrunning_pods
@@ -12,6 +14,7 @@ from pumice.model.timers import earliest
 from pumice.session.clock import Alarm
 
 _STAGE = "admission"
+_EXCESS = attrgetter("excess")
 
 
 class WorkloadAdmission:
@@ -35,7 +38,7 @@ class WorkloadAdmission:
         context.reservations.begin_cycle()
         self._mark_retries()
         while self._has_work() or evict_overrunning_pods(context):
-            for root in dict.fromkeys(queue.root for queue in (*ledger.edited, *ledger.freed, *ledger.dirty)):
+            for root in {queue.root: None for queue in ledger.edited | ledger.freed | ledger.dirty}:
                 try:
                     self._run_tree(root)
                 except Exception as error:
@@ -77,15 +80,15 @@ class WorkloadAdmission:
             context.reservations.outdate()
             ledger.retry([root])
         else:
-            queues = list(root.walk())
+            queues = root.tree
             ledger.take_edited(queues)
             ledger.take_freed(queues)
             ledger.mark_clean(queues)
             context.retries.set(root, retry_at)
 
     def _run_tree(self, root: QuotaQueue) -> None:
-        context, ledger, queues = self._context, self._ledger, list(root.walk())
-        if (edited := ledger.take_edited(queues)) or any(queue.excess for queue in queues):
+        context, ledger, queues = self._context, self._ledger, root.tree
+        if (edited := ledger.take_edited(queues)) or any(map(_EXCESS, queues)):
             QuotaConvergence(context, queues).run()
         with context.stand_ins:
             Rounds(context, queues).run(wake=ledger.take_freed(queues), edited=edited)

@@ -94,7 +94,7 @@ class Rounds:
             return False
         if not (self._context.rules.strategies or policy.preempts_to_borrow):
             pairs = {key for node in queue.path[:-1] for key in pairs if _unused(node, key) > 0}
-        return any(_unused(other, key) < 0 for key in pairs for other in self._root.walk() if other is not queue)
+        return any(_unused(other, key) < 0 for key in pairs for other in self._root.tree if other is not queue)
 
     def _tell_the_rest(self, queue: QuotaQueue, reason: Reason) -> None:
         """Give a reason to those that have had no turn."""
@@ -283,7 +283,8 @@ class Rounds:
         if is_first_try or alike.verdict.reason is None:
             self._context.refuse(alike, reason)
         self._context.reservations.note_refusal(queue, alike, reason, is_first_try=is_first_try)
-        self._lacks.note_try(alike, reason, is_first=is_first_try)
+        if queue.policy.fits_nodes:
+            self._lacks.note_try(alike, reason, is_first=is_first_try)
         if not may_park:
             self._passed_over.add(job)
         elif job in self._passed_over and cursor and not (proposal.cursor or repeated):
@@ -296,7 +297,8 @@ class Rounds:
         if may_park and not (can_go_on and proposal.cursor) and not queue.policy.strict:
             if not (alike.is_kept_out and self._try_shorter(proposal, alike)):
                 queue.pending.park(alike)
-                self._lacks.note_parked(alike, proposal)
+                if queue.policy.fits_nodes or alike.lack:
+                    self._lacks.note_parked(alike, proposal)
                 self._park_larger(proposal, alike, reason)
             return True
         self._blocked_queues[queue] = None

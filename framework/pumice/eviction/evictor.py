@@ -119,11 +119,11 @@ class Evictor:
             return
         bill = Bill(victims, self.losses())
         causes = {victim.job: self._with_choice(cause.by_job.get(victim.job, cause)) for victim in victims}
-        told = {job: _account(causes[job], lost) for job, lost in bill.of_job.items()}
+        told = {job: Account(causes[job].message, lost, causes[job].choice) for job, lost in bill.of_job.items()}
         for victim in victims:
             self.count += 1
             job = victim.job
-            self._evict_pods(victim, causes[job], winner, bill.of_victim.get(victim, NO_WORK), told.get(job, ""))
+            self._evict_pods(victim, causes[job], winner, bill.of_victim.get(victim, NO_WORK), told.get(job))
 
     def _with_choice(self, cause: Cause) -> Cause:
         if cause.choice:
@@ -137,7 +137,9 @@ class Evictor:
         transaction.keep()
         self.evict([victim], cause)
 
-    def _evict_pods(self, victim: Victim, cause: Cause, winner: Winner | None, lost: LostWork, told: str) -> None:
+    def _evict_pods(
+        self, victim: Victim, cause: Cause, winner: Winner | None, lost: LostWork, told: Account | None
+    ) -> None:
         """`lost` is this victim's part of the bill. `told` is the message for all of its job's pods."""
         cluster, job, records = self.cluster, victim.job, self._outbox.records
         claimant, claim = (winner.job, winner.claim) if winner else (None, None)
@@ -145,7 +147,8 @@ class Evictor:
         if withdrawn := cluster.withdraw(victim.tasks):
             records.append(Withdrawn(job.key, withdrawn, for_whom))
         leaving = [task for task in victim.tasks if task.state is LEAVING]
-        evictions = [Eviction(task, cause.action, told, claimant, claim) for task in leaving]
+        message = str(told or "")
+        evictions = [Eviction(task, cause.action, message, claimant, claim) for task in leaving]
         pod_evictions.evict(cluster, job, evictions, self.clock.now)
         if leaving:
             pods = tuple(task.key for task in leaving)
@@ -159,10 +162,10 @@ class Evictor:
         """Take the admission away from a job that is a Workload. `reason` is for its condition Preempted."""
         losses = self.losses()
         lost = losses.work_of(losses.falling_with(job, running_tasks(job), whole=True), quota_of=job)
-        self._end_admission(job, reason, cause, claimant, lost, _account(cause, lost))
+        self._end_admission(job, reason, cause, claimant, lost, Account(cause.message, lost, cause.choice))
 
     def _end_admission(
-        self, job: Job, reason: str, cause: Cause, claimant: Job | None, lost: LostWork, told: str
+        self, job: Job, reason: str, cause: Cause, claimant: Job | None, lost: LostWork, told: Account | None
     ) -> None:
         workload, now = job.workload, self.clock.now
         if not (workload and workload.reservation) or workload.eviction:
@@ -195,7 +198,3 @@ class Evictor:
         """Tell the plugins of the pods that go with a Workload that has lost its admission."""
         if tasks := running_tasks(job):
             self.hooks.ask.tasks_evicted(job, tasks)
-
-
-def _account(cause: Cause, lost: LostWork) -> str:
-    return str(Account(cause.message, str(lost), cause.choice))

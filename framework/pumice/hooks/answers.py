@@ -94,6 +94,13 @@ class Bid:
         minimum = self._minimum
         return minimum is not None and all(amount <= minimum.get(name, 0) for name, amount in self._wanted.items())
 
+    def __copy__(self) -> "Bid":
+        """Several times faster than what `copy` does by itself."""
+        twin = object.__new__(Bid)
+        for name in Bid.__slots__:
+            setattr(twin, name, getattr(self, name))
+        return twin
+
     def want(self, request: Resources, times: int = 1) -> None:
         """For the framework: add to what the claimant wants, or with -1 take it off again."""
         add(self._wanted, request, times)

@@ -62,7 +62,7 @@ def past_evictions(inspection: Inspection, key: str) -> list[PastEviction]:
     for time, action, claimant, told in sorted(found, key=lambda each: round(max(0, inspection.now - each.time))):
         past = latest.setdefault(told.why, PastEviction(inspection.seconds_since(time), action, claimant, *told))
         if told.cost and not past.lost:  # A Workload's conditions leave the cost to its events.
-            past.lost, past.choice = told.cost, told.choice
+            past.lost, past.choice = str(told.cost), told.choice
     return list(latest.values())[:_MOST]
 
 

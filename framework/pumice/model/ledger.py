@@ -232,7 +232,7 @@ class Ledger:
             if not top.parent:
                 nodes = list(top.walk())
                 for node in nodes:
-                    node.path = (node, *(node.parent.path if node.parent else ()))
+                    node.path, node.tree = (node, *(node.parent.path if node.parent else ())), nodes
                 for node in reversed(nodes):
                     node.pool()
 

@@ -95,8 +95,8 @@ class Account(NamedTuple):
     """What is told of an eviction. As text, it is the message of its events."""
 
     why: str
-    cost: str = ""
-    """The `LostWork` as text; empty if it is not known."""
+    cost: LostWork | str = ""
+    """The work that is lost, or its text in a message that was read; empty if it is not known."""
     choice: str = ""
     """Why this victim was chosen, and not another."""
 
@@ -108,7 +108,7 @@ class Account(NamedTuple):
         return cls(why, cost, choice) if found else cls(message)
 
     def __str__(self) -> str:
-        return self.why + (_LOSES + self.cost if self.cost else "") + (f"; {self.choice}" if self.choice else "")
+        return self.why + (f"{_LOSES}{self.cost}" if self.cost else "") + (f"; {self.choice}" if self.choice else "")
 
 
 def in_units(resource: str, amount: float) -> float:

@@ -191,6 +191,8 @@ class QuotaQueue(Queue):
         """
         self.present: dict[str, int] = {}
         """The usage at this moment: all reservations, also those of Workloads that are being evicted."""
+        self.tree: list[QuotaQueue] = [self]
+        """For the framework: every queue below its root and the root itself, parents first."""
         self.memo: dict[Hashable, Any] = {}
         """A cache for plugins, for whatever depends only on the specs of queues. It is emptied when any is edited."""
         self.share: float = 0.0

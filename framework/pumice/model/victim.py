@@ -8,10 +8,11 @@ from pumice.errors import PluginError
 from pumice.model.job import Claim, Job
 from pumice.model.queue import by_resource
 from pumice.model.resources import Resources, total_of
-from pumice.model.task import BINDING, CLAIMED, RUNNING, Task
+from pumice.model.task import BINDING, CLAIMED, RUNNING, Task, requested_by
 from pumice.model.workload import Reservation
 
 _DEVICES = attrgetter("devices")
+_STARTED_AT = attrgetter("started_at")
 
 
 class Victim:
@@ -26,13 +27,12 @@ class Victim:
         self.tasks: tuple[Task, ...] = _checked(tasks)
         """For a Workload, only the pods that Pumice placed, so there may be none."""
         pods = self.tasks
-        alone = len(pods) == 1
-        self.request: Resources = pods[0].request if alone else total_of(task.request for task in pods)
+        self.request: Resources = requested_by(pods) if pods else {}
         """What evicting it frees. A device that other pods share is among it, though it is freed only with the last."""
-        if any(map(_DEVICES, pods)):
+        if pods and any(map(_DEVICES, pods)):
             charged = {(device.plugin, device.name): device.charge for task in pods for device in task.devices}
             self.request = total_of((self.request, *({name: 1} for name in charged.values() if name)))
-        self.started_at: float = pods[0].started_at if alone else min((task.started_at for task in pods), default=0.0)
+        self.started_at: float = min(map(_STARTED_AT, pods)) if pods else 0.0
         """When the first of these pods got its node."""
         self.quota: Reservation | None = None
         """For the framework: the Kueue quota that evicting it frees."""

@@ -8,10 +8,12 @@ A decision enters here at once, and is `recorded` when the API server shows it.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, structs
 
+from pumice.model.lost_work import Account
 from pumice.model.queue import pair
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, FrozenMap, Resources, quantity, total_of
@@ -80,7 +82,7 @@ class PodSet(Struct, frozen=True, cache_hash=True):
     pods that it adds, and they must get the same flavors."""
 
 
-class Allotment(Struct, frozen=True):
+class Allotment(Struct, frozen=True, cache_hash=True):
     """The quota that one pod set was given: an entry of a Workload's `podSetAssignments`."""
 
     name: str
@@ -91,6 +93,16 @@ class Allotment(Struct, frozen=True):
     """The name of the flavor that provides each resource."""
     usage: FrozenMap[int]
     """The quota for the whole set, by resource."""
+
+
+@lru_cache(maxsize=1024)
+def _usage_of(allotments: tuple[Allotment, ...]) -> dict[str, int]:
+    usage: dict[str, int] = {}
+    for allotment in allotments:
+        for resource, flavor in allotment.flavors.items():
+            key = pair(flavor, resource)
+            usage[key] = usage.get(key, 0) + allotment.usage.get(resource, 0)
+    return usage
 
 
 class Reservation:
@@ -128,12 +140,8 @@ class Reservation:
         """For the framework: by pod set, the ranks in `topology` that have no pod, and whose places are not held."""
         self.topology_recorded: bool = True
         """For the framework: the API server shows `topology`."""
-        self.usage: dict[str, int] = {}
+        self.usage: dict[str, int] = _usage_of(allotments).copy()
         """The quota of all pod sets together, by `pair`."""
-        for allotment in allotments:
-            for resource, flavor in allotment.flavors.items():
-                key = pair(flavor, resource)
-                self.usage[key] = self.usage.get(key, 0) + allotment.usage.get(resource, 0)
 
     def allotment(self, pod_set: str) -> Allotment | None:
         """What the pod set of this name was given."""
@@ -158,7 +166,7 @@ class WorkloadEviction:
     since: float
     claimant: "Job | None" = None
     """The job that the quota is freed for, if any."""
-    told: str = ""
+    told: Account | None = None
     """For events: `message`, with the work that is lost and why this victim was chosen."""
     recorded: bool = False
     """The Workload's status shows the eviction."""

@@ -78,7 +78,8 @@ class FlavorAssigner:
             chosen += (fit.option.flavor,)
             for key, amount, _ in fit.option.requests:
                 self.usage[key] = self.usage.get(key, 0) + amount
-            proposal.height = max(proposal.height, fit.max_height)
+            if fit.max_height > proposal.height:
+                proposal.height = fit.max_height
             if fit.contested:
                 proposal.contested = tuple(dict.fromkeys(proposal.contested + fit.contested))
         return chosen
@@ -121,7 +122,8 @@ class FlavorAssigner:
             possible = possible and mode != NO_FIT
             if worst is None or self._rank(*grade) < self._rank(*worst):
                 worst = grade
-            max_height = max(max_height, height)
+            if height > max_height:
+                max_height = height
             if mode != FIT:
                 contested += (request.key,)
         return _Fit(option, *worst, max_height, contested) if possible and worst else None

@@ -35,7 +35,7 @@ def available(node: QuotaQueue, key: str, book: Book = "planned") -> int:
     if node.kept:
         room += max(0, node.kept.get(key, 0) - used)
     limit = node.borrowing_limit.get(key)
-    return room if limit is None else min(room, quota + limit - used)
+    return room if limit is None or room < quota + limit - used else quota + limit - used
 
 
 def potential(node: QuotaQueue, key: str) -> int:

@@ -224,7 +224,7 @@ class Lifecycle:
     def _told(self, message: str) -> str:
         """An eviction's message for an event, which adds the cost. Conditions keep Kueue's wording."""
         if (eviction := self._workload.eviction) and eviction.told and eviction.message == message:
-            return eviction.told
+            return str(eviction.told)
         return str(Account(message, str(work_of_workload(self._job, self._obj, self._now))))
 
     def _reset(self, check: Object) -> Object:
