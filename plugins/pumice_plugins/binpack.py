@@ -35,8 +35,7 @@ class Binpack:
 
     @hookimpl
     def session_open(self, session: Session) -> None:
-        if self._accelerator_weight:
-            self._accelerators.update(session)
+        if self._accelerator_weight and self._accelerators.update(session):
             self._weights = dict.fromkeys(self._accelerators.names, self._accelerator_weight) | self._named_weights
             if GPU_MILLI in self._accelerators.names:
                 self._packing = self._packing or Packing()

@@ -44,10 +44,12 @@ def propose(
     full = _FlavorSearch(context, queue, evicting).run(job, workload, workload.pod_sets, cursor)
     if full.reason is None:
         return full
-    if evicting and not is_viable(full) and job in context.reservations.of:
+    if evicting and job in context.reservations.of and not is_viable(full):
         full = in_place_of_overruns(context, job, full.reason) or full
-    slack = 0 if is_viable(full) else sum([pod_set.count - pod_set.min_count for pod_set in workload.pod_sets])
-    if not slack or not context.args.gate("PartialAdmission"):
+    slack = 0
+    for pod_set in workload.pod_sets:
+        slack += pod_set.count - pod_set.min_count
+    if not slack or is_viable(full) or not context.args.gate("PartialAdmission"):
         return full
     return _with_fewer_pods(context, full, slack, cursor, evicting)
 

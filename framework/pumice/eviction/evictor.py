@@ -161,7 +161,8 @@ class Evictor:
     def evict_workload(self, job: Job, reason: str, cause: Cause, claimant: Job | None = None) -> None:
         """Take the admission away from a job that is a Workload. `reason` is for its condition Preempted."""
         losses = self.losses()
-        lost = losses.work_of(losses.falling_with(job, running_tasks(job), whole=True), quota_of=job)
+        fallen = losses.falling_with(job, running_tasks(job), whole=True) if job.seated else ()
+        lost = losses.work_of(fallen, quota_of=job)
         self._end_admission(job, reason, cause, claimant, lost, Account(cause.message, lost, cause.choice))
 
     def _end_admission(

@@ -5,9 +5,10 @@ As with tasks, a change is always: take the Workload out of the totals, alter it
 
 import itertools
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
+
+from msgspec import Struct
 
 from pumice.model.excess import Excess
 from pumice.model.job import Job
@@ -236,14 +237,9 @@ class Ledger:
                 for node in reversed(nodes):
                     node.pool()
 
-    @contextmanager
-    def editing(self, job: Job, workload: Workload) -> Iterator[None]:
-        """Take a Workload out of the totals while the block changes it."""
-        self.count(job, workload, -1)
-        try:
-            yield
-        finally:
-            self.count(job, workload, 1)
+    def editing(self, job: Job, workload: Workload) -> "_Editing":
+        """Take a Workload out of the totals while a `with` block changes it."""
+        return _Editing(self, job, workload)
 
     def take_over(self) -> None:
         """Begin to decide. An excess in a queue that Pumice has not run before counts as inherited."""
@@ -433,6 +429,20 @@ class Ledger:
             self.services_clock += 1
         if sign < 0 or held.queue.checks_nodes:
             _add_or_remove(self.unplaced, job, None, sign)
+
+
+class _Editing(Struct):
+    """See `Ledger.editing`. A class, since `contextmanager` would cost as much as the counting."""
+
+    ledger: Ledger
+    job: Job
+    workload: Workload
+
+    def __enter__(self) -> None:
+        self.ledger.count(self.job, self.workload, -1)
+
+    def __exit__(self, *_: object) -> None:
+        self.ledger.count(self.job, self.workload, 1)
 
 
 def _add_or_remove(members: dict[Job, _Value], job: Job, value: _Value, sign: int) -> None:

@@ -92,8 +92,9 @@ class FlavorAssigner:
                 continue
             if (fit := self._fit(options[index])) is None:
                 continue
-            if self._is_good_enough(fit):
-                if index + 1 < len(options):
+            is_last = index + 1 == len(options)
+            if (is_last and best is None) or self._is_good_enough(fit):
+                if not is_last:
                     self.cursor[cursor_key] = index + 1
                 return fit
             if best is None or self._rank(fit.mode, fit.height) > self._rank(best.mode, best.height):

@@ -39,13 +39,14 @@ class Accelerators:
         self.names: tuple[str, ...] = ()
         self._node_version = -1
 
-    def update(self, session: Session) -> None:
-        """Follow the nodes. Call this from `session_open`."""
-        nodes = session.nodes
+    def update(self, session: Session) -> bool:
+        """Follow the nodes, and return whether `names` changed. Call this from `session_open`."""
+        nodes, before = session.nodes, self.names
         if self._node_version != nodes.version:
-            before, self.names, self._node_version = self.names, accelerator_names(nodes), nodes.version
-            if self.names != before:
-                session.refresh()  # The cached scores of other nodes depend on the names too.
+            self.names, self._node_version = accelerator_names(nodes), nodes.version
+        if has_changed := self.names != before:
+            session.refresh()  # The cached scores of other nodes depend on the names too.
+        return has_changed
 
     def asked_for(self, request: Resources) -> list[str]:
         return [name for name in self.names if name in request]

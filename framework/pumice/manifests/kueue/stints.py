@@ -8,7 +8,7 @@ from pumice.manifests.checkpoints import stint_of, unsaved_since
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.admissions import read_admission
 from pumice.manifests.kueue.status import changed_at
-from pumice.manifests.meta import condition_of, is_true
+from pumice.manifests.meta import condition_of
 from pumice.model.job import Job
 from pumice.model.lost_work import LostWork, Stint
 from pumice.model.resources import EMPTY
@@ -24,11 +24,12 @@ def work_of_workload(job: Job, obj: Object, now: float) -> LostWork:
 
 def stints_by_quota(job: Job, obj: Object | None, now: float) -> Iterator[Stint]:
     """For a Workload's pods that another scheduler placed, or that do not exist: their quota since its admission."""
-    if not (job.workload and obj and is_true(obj, "Admitted")):
+    condition = condition_of(obj, "Admitted") if obj else None
+    if not (job.workload and obj and condition and condition.get("status") == "True"):
         return
     try:
         allotments = _allotments(job.workload, obj)
-        admitted = changed_at(condition_of(obj, "Admitted") or {}) or now
+        admitted = changed_at(condition) or now
     except InputError:  # Intake reports it, and it must not stop an eviction.
         return
     since = unsaved_since(admitted, job.annotations, None, now)
