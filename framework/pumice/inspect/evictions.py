@@ -60,7 +60,10 @@ def past_evictions(inspection: Inspection, key: str) -> list[PastEviction]:
         found += _saved_evictions(inspection, key)
     latest: dict[str, PastEviction] = {}
     for time, action, claimant, told in sorted(found, key=lambda each: round(max(0, inspection.now - each.time))):
-        past = latest.setdefault(told.why, PastEviction(inspection.seconds_since(time), action, claimant, *told))
+        past = latest.setdefault(
+            told.why,
+            PastEviction(inspection.seconds_since(time), action, claimant, told.why, str(told.cost), told.choice),
+        )
         if told.cost and not past.lost:  # A Workload's conditions leave the cost to its events.
             past.lost, past.choice = str(told.cost), told.choice
     return list(latest.values())[:_MOST]
