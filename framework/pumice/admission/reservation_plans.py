@@ -116,10 +116,12 @@ class WorkloadPlanner:
             plans = [plan for plan in plans if plan.is_declared or plan.option is chosen]
         return min(plans, key=lambda plan: (plan.time, plan.option is not chosen), default=None)
 
-    def still_stands(self, plan: Plan) -> bool:
+    def still_stands(self, plan: Plan, ahead: Sequence[GangReservation]) -> bool:
         """A quick test, after Workloads have ended, that planning again on its flavors would change nothing."""
         return (
-            isinstance(plan, WorkloadPlan) and self._planner.still_stands(plan) and all(map(self.ends.of, plan.ending))
+            isinstance(plan, WorkloadPlan)
+            and self._planner.still_stands(plan, ahead)
+            and all(map(self.ends.of, plan.ending))
         )
 
     def still_have_quota(self, reservations: Iterable[GangReservation]) -> bool:

@@ -248,7 +248,7 @@ class WorkloadReservations:
         for each in self.of.values():
             old = each.plan
             overlaps = not (rows.isdisjoint(old.withheld) and endings.isdisjoint(_endings(old)))
-            if each.is_stale or overlaps or len(each.options) > 1 or not planner.still_stands(old):
+            if each.is_stale or overlaps or len(each.options) > 1 or not planner.still_stands(old, planned):
                 if has_nodes:  # The pods of Workloads that were just admitted must not look like free room.
                     self._stand_ins.arrange()
                     self._planner.timeline.update(now)

@@ -105,7 +105,7 @@ class Planner:
         """`still_stands`, also for a plan that rests on a share: nothing has changed in the gang's queue either."""
         job, plan = reservation.job, reservation.plan
         if plan.share_key is None or plan.room is None:
-            return self.still_stands(plan)
+            return self.still_stands(plan, ahead)
         is_same = plan.share_key == self._share_key(job) and reservation.cache_key == self.cache_key(job)
         return is_same and not self.lapses.outlasting(job) and self._rooms.is_still_soonest(plan.room, _needs_of(ahead))
 
@@ -113,10 +113,10 @@ class Planner:
         queue = job.queue
         return dict(self._hooks.ask.queue_share(queue) or EMPTY), dict(queue.allocated), self.timeline.in_queue(queue)
 
-    def still_stands(self, plan: Plan) -> bool:
-        """A quick test, after pods have come or gone, that planning again would change nothing."""
+    def still_stands(self, plan: Plan, ahead: Sequence[GangReservation]) -> bool:
+        """A quick test, after pods or reservations have come or gone, that planning again would change nothing."""
         room = plan.room if plan.rests_on_room_alone else None
-        return room is not None and self._rooms.is_still_soonest(room, room.taken)
+        return room is not None and self._rooms.is_still_soonest(room, _needs_of(ahead))
 
     def find_room(
         self,

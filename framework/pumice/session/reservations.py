@@ -142,6 +142,7 @@ class Reservations:
             self._is_stale = False
             self._holders.update(now)
             wanted = {**self._lost_places.moving, **self._broken, **dict(self._holders.by_line.values())}
+            self._is_freed |= not wanted.keys() >= self.of.keys()  # Those behind one that has ended may move up.
             self.of = self._in_order(
                 [self.of.get(job) or GangReservation(job, wanted[job], now) for job in wanted], active
             )
