@@ -73,6 +73,10 @@ class Process(subprocess.Popen):
 class ControlPlane(contextlib.ExitStack):
     """Use in a `with`. `kube` is the administrator's client, and `kubeconfig` holds the same credentials."""
 
+    def __init__(self, server_flags=()):
+        super().__init__()
+        self._server_flags = dict(server_flags)
+
     def __enter__(self):
         try:
             self._start()
@@ -205,7 +209,7 @@ class ControlPlane(contextlib.ExitStack):
             "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
         }
-        self._api_server_command = _command("kube-apiserver", server_flags)
+        self._api_server_command = _command("kube-apiserver", server_flags | self._server_flags)
         self.spawn("etcd", _command("etcd", etcd_flags))
         self.start_api_server()
 

@@ -41,3 +41,25 @@ def test_killed_between_allocation_and_bind(kube, pumice, proxy):
     pumice()
     eventually(lambda: kube.bound().keys() == {"kept", "heir"}, timeout=30)
     assert devices(kube) == {"kept": before["kept"], "heir": before["stranded"]}
+
+
+def test_a_node_is_locked_for_one_pod_at_a_time(kube, pumice):
+    kube.apply(node("n1"))
+    kube.patch(
+        "nodes", "n1", {"metadata": {"annotations": {"volcano.sh/node-vgpu-register": "G0,10,900,T4,true,hami-core:"}}}
+    )
+    kube.patch(
+        "nodes",
+        "n1",
+        {"status": {"allocatable": {"volcano.sh/vgpu-number": "10", "volcano.sh/vgpu-memory": "900"}}},
+        subresource="status",
+    )
+    container = {"name": "main", "image": "pause", "resources": {"limits": {"volcano.sh/vgpu-memory": "100"}}}
+    kube.apply(pod("one", containers=[container]), pod("two", containers=[container]))
+    plugin = "{name: deviceshare, arguments: {deviceshare.VGPUEnable: true, deviceshare.NodeLockEnable: true}}"
+    pumice(conf=f"actions: enqueue, allocate\ntiers: [{{plugins: [{plugin}]}}]")
+    for count in (1, 2):
+        eventually(lambda count=count: len(kube.bound()) >= count)
+        assert "hamivgpu" in kube.get("nodes", "n1")["metadata"]["annotations"]
+        assert len(kube.bound()) == count
+        kube.patch("nodes", "n1", {"metadata": {"annotations": {"hamivgpu": None}}})
