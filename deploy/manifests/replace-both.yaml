@@ -64,8 +64,7 @@ metadata:
 rules:
 # Scheduling, with every built-in plugin.
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-- {apiGroups: [""], resources: [namespaces, resourcequotas], verbs: [list, watch]}
-- {apiGroups: [""], resources: [nodes], verbs: [list, patch, watch]}
+- {apiGroups: [""], resources: [namespaces, nodes, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, patch, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [delete, list, patch, watch]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
