@@ -69,6 +69,15 @@ def test_the_victim_is_the_one_that_frees_a_gpu(cluster):
     assert (run.evicted, indexes(cluster, "urgent-0")) == ({"alone"}, "1")
 
 
+@pytest.mark.parametrize("each", [700, 1000])
+@pytest.mark.parametrize("declared", [{}, {"pumice.dev/estimate": "1h"}])
+def test_a_reservation_keeps_parts_for_a_gang(cluster, each, declared):
+    cluster.node("n1", resources=milli(2000)).submit("first", resources=milli(400), annotations=declared).settle()
+    cluster.submit("gang", pods=2, resources=milli(each)).settle(wait="11m")
+    assert cluster.submit("small", resources=milli(400)).settle().running == {"first"}
+    assert cluster.delete("first").settle().running == {"gang"}
+
+
 def test_a_pod_can_have_a_resource_claim_too(cluster):
     cluster.node("n1", resources=milli(2000)).apply(device_class(), template("any"), pool("n1", "l4", "l4", "l4"))
     cluster.submit("two", pods=2, resources=milli(600), spec=using("any")).settle()
