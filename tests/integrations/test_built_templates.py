@@ -165,6 +165,10 @@ def test_an_executor_is_charged_what_spark_requests_for_it(team, executor, spec,
     [
         ({"mode": "client"}, "spec.mode"),
         ({"dynamicAllocation": {"enabled": True}}, "spec.dynamicAllocation"),
+        (
+            {"dynamicAllocation": {"maxExecutors": 9}, "sparkConf": {"spark.dynamicAllocation.enabled": "true"}},
+            "spec.dynamicAllocation",
+        ),
         ({"sparkConf": {"spark.dynamicAllocation.enabled": "true"}}, "spec.dynamicAllocation"),
         ({"executor": {"memory": "1Gi"}}, "spec.executor.memory: '1Gi' is not a size"),
     ],

@@ -1,5 +1,6 @@
 import pytest
 
+from pumice.controllers.integrations.templates import restored
 from pumice.manifests.kinds import POD
 from tests.integrations.objects import (
     V2,
@@ -7,6 +8,7 @@ from tests.integrations.objects import (
     conditions,
     flavor,
     job,
+    leader_worker_set,
     obj,
     pod,
     pods,
@@ -149,3 +151,77 @@ def test_a_new_pod_of_a_finished_group_is_told_what_it_waits_for(team):
     assert len(said(team.apply(pod("new", group="g", total=1)).settle(), "GroupFinished")) == 1
     team.delete("old", "Pod").settle()
     assert team.get("new", "Pod")["spec"]["nodeName"] == "n1"
+
+
+SHARING = {
+    "group": [pod(name, 1, "g") for name in "ab"],
+    "StatefulSet": [replicated("StatefulSet", "x", 2)],
+    "LeaderWorkerSet": [leader_worker_set("x", 1, leader=False)],
+}
+
+
+def resize(cluster, target, cpu):
+    cluster.simulation.api.patch(POD, target, {"spec": {"containers": template(cpu)["spec"]["containers"]}})
+
+
+def placed_cpus(cluster):
+    placed = (each["spec"] for each in pods(cluster) if each["spec"].get("nodeName"))
+    return sum(float(each["containers"][0]["resources"]["requests"]["cpu"]) for each in placed)
+
+
+@pytest.mark.parametrize("kind", SHARING)
+@pytest.mark.parametrize(("cpu", "stays"), [(5, False), (0.5, True)])
+def test_only_the_pod_that_outgrows_a_shared_workload_is_deleted(team, kind, cpu, stays):
+    team.apply(*SHARING[kind]).settle()
+    other, resized = pods(team)
+    resize(team, resized, cpu)
+    team.settle()
+    left = {each["metadata"]["uid"] for each in pods(team)}
+    assert (other["metadata"]["uid"] in left, resized["metadata"]["uid"] in left) == (True, stays)
+
+
+@pytest.mark.parametrize("kind", SHARING)
+def test_a_pod_that_grows_while_its_group_waits_escapes_no_quota(team, kind):
+    team.apply(pod("first", 4)).settle()
+    team.apply(*SHARING[kind]).settle()
+    resize(team, pods(team)[-1], 5)
+    team.delete("first", "Pod").settle()
+    assert placed_cpus(team) <= 4
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+@pytest.mark.parametrize("source", ["nothing", "pod", "job"])
+@pytest.mark.parametrize(("scheduler", "webhooks"), [("default-scheduler", True), ("pumice", False)])
+def test_a_template_copied_from_an_admitted_pod_waits_for_its_own_quota(team, kind, source, scheduler, webhooks):
+    if not webhooks:
+        team.simulation.turn_off_webhooks()
+    team.apply((job if source == "job" else pod)("first")).settle()
+    name = "gone" if source == "nothing" else workloads(team)[0]["metadata"]["name"]
+    copy = replicated(kind, "copy", 1, 4, scheduler)
+    meta = copy["spec"]["template"]["metadata"]
+    meta["annotations"] = {f"{K}workload": name}
+    meta["labels"] |= {f"{K}queue-name": "team", f"{K}podset": "main"}
+    team.apply(copy).settle()
+    assert (placed_cpus(team), len(workloads(team))) == (1, 2)
+    team.delete("first", "Job" if source == "job" else "Pod").settle()
+    assert placed_cpus(team) == 4
+
+
+def test_a_copied_pod_that_cannot_be_held_gets_an_event(team):
+    team.simulation.turn_off_webhooks()
+    copy = pod("copy", scheduler="default-scheduler", annotations={f"{K}workload": "gone"})
+    assert "not its own" in said(team.apply(copy).settle(), "NotHeldForQuota")[0]
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_the_queue_of_a_released_pod_cannot_change(team, kind):
+    team.apply(replicated(kind, "x", 1)).settle()
+    [old] = pods(team)
+    new = old | {"metadata": old["metadata"] | {"labels": old["metadata"]["labels"] | {f"{K}queue-name": "other"}}}
+    [problem] = team.simulation.api.webhooks.problems("", "Pod", new, old)
+    assert "queue-name" in problem
+
+
+def test_a_template_loses_the_gates_of_an_admission_even_without_its_workload():
+    gates = [{"name": name} for name in ("example.com/mine", f"{K}topology", f"{K}elastic-job")]
+    assert restored(template(schedulingGates=gates), None)["spec"]["schedulingGates"] == gates[:1]

@@ -7,12 +7,12 @@ from pumice.controllers.integrations.templates import ELASTIC_GATE
 from pumice.errors import InputError
 from pumice.manifests.fields import merged
 from pumice.manifests.job_kinds import FieldPath, JobKind, edited, field_at, spell
-from pumice.manifests.kinds import POD, STATEFUL_SET, WORKLOAD, Kind, Object
+from pumice.manifests.kinds import POD, STATEFUL_SET, Kind, Object
 from pumice.manifests.kueue.names import IN_USE, PREFIX, QUEUE_NAME, WORKLOAD_NAME
-from pumice.manifests.kueue.pod_marks import ADMISSION_GATE, MANAGED, by_workload, is_gated
-from pumice.manifests.kueue.scope import Owner, Scope
+from pumice.manifests.kueue.pod_marks import ADMISSION_GATE, MANAGED, is_gated, without_admission
+from pumice.manifests.kueue.scope import Owner, Scope, framework_name
 from pumice.manifests.kueue.slices import is_elastic
-from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of
+from pumice.manifests.meta import annotations_of, labels_of, spec_of
 from pumice.manifests.problems import raise_any
 
 _PARENT = f"{PREFIX}pod-suspending-parent"
@@ -26,7 +26,7 @@ def with_finalizer(obj: Object, finalizer: str = IN_USE) -> Object:
 def waits_by_itself(scope: Scope, kind: Kind, obj: Object) -> bool:
     """Whether the object waits for quota, and not as a part of some job that owns it."""
     parent = field_at(obj, ("spec", "template", "metadata", "annotations", _PARENT))
-    if kind is STATEFUL_SET and parent not in (None, _framework(kind)):
+    if kind is STATEFUL_SET and parent not in (None, framework_name(kind.group, kind.name)):
         return False  # A LeaderWorkerSet's workers have one that belongs to their leader's pod.
     top = scope.top_of(kind, obj)
     return top is not None and top.obj is obj
@@ -73,9 +73,11 @@ def with_elastic_gates(scope: Scope, job_kind: JobKind, old: Object, job: Object
 
 
 def gating_owner(scope: Scope, pod: Object) -> Owner | None:
-    """What names the queue of a new pod that is to be gated. None if the pod needs no quota, or is part of a job."""
-    top = None if _is_admitted_with_job(scope, pod) else scope.top_of(POD, pod)
-    return top if top and not scope.is_suspendable(top.kind) else None
+    """What names the queue of a pod that waits behind a gate. None if it needs no quota, or is part of a job."""
+    top = scope.top_of(POD, pod)
+    if not top or scope.is_suspendable(top.kind):
+        return None
+    return top if _PARENT in annotations_of(pod) or not scope.may_be_of_named_job(pod) else None
 
 
 def gated(scope: Scope, pod: Object) -> Object:
@@ -84,7 +86,7 @@ def gated(scope: Scope, pod: Object) -> Object:
     if spec.get("nodeName") or not (top := gating_owner(scope, pod)):
         return pod
     if WORKLOAD_NAME in annotations_of(pod):  # It is a copy of an admitted pod.
-        pod = edited(pod, {("metadata", "annotations", WORKLOAD_NAME): None})
+        pod = without_admission(pod)
     if not is_gated(pod):
         gates = [*(spec.get("schedulingGates") or ()), {"name": ADMISSION_GATE}]
         pod = merged(pod, {"spec": {"schedulingGates": gates}})
@@ -98,7 +100,7 @@ def with_labelled_templates(scope: Scope, kind: Kind, obj: Object) -> Object:
     """A Deployment, a StatefulSet or a grouped job whose pods carry its queue's label, so that none is made ungated."""
     if not (waits_by_itself(scope, kind, obj) and (label := _queue_label(scope.queue_of(kind, obj)))):
         return obj
-    marks = merged(label, {"metadata": {"annotations": {_PARENT: _framework(kind)}}})
+    marks = merged(label, {"metadata": {"annotations": {_PARENT: framework_name(kind.group, kind.name)}}})
     templates = template_paths(scope, kind, obj)
     return edited(merged(obj, label), {path: merged(field_at(obj, path), marks) for path in templates})
 
@@ -119,21 +121,6 @@ def template_paths(scope: Scope, kind: Kind, obj: Object) -> list[FieldPath]:
     grouped = kind in scope.grouped_kinds
     paths = [part.template for part in scope.pod_sets_of(kind, obj)] if grouped else [("spec", "template")]
     return [path for path in paths if field_at(obj, path)]
-
-
-def _framework(kind: Kind) -> str:
-    """Kueue's name for the kind."""
-    return f"{kind.group}/{kind.name.lower()}".removeprefix("apps/")
-
-
-def _is_admitted_with_job(scope: Scope, pod: Object) -> bool:
-    """Whether the pod comes from a template into which an admission was written."""
-    for key in by_workload(pod):
-        if controller_of(pod):
-            return True
-        if workload := scope.store.get(WORKLOAD, key):
-            return all(owner.get("kind") != POD.name for owner in workload["metadata"].get("ownerReferences") or ())
-    return False
 
 
 def _queue(obj: Object) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pumice.controllers.integrations import workloads
-from pumice.controllers.integrations.managed_pods import RETRIABLE, TOTAL, PodGroup
+from pumice.controllers.integrations.managed_pods import RETRIABLE, TOTAL, group_size
 from pumice.errors import InputError
 from pumice.manifests.batch_job import COMPLETIONS_FOLLOW, MIN_PARALLELISM, completions_follow
 from pumice.manifests.fields import dig
@@ -12,6 +12,7 @@ from pumice.manifests.kinds import BATCH_JOB, STATEFUL_SET, Kind, Object
 from pumice.manifests.kueue.names import ELASTIC, GATED_BY, POD_GROUP_NAME, QUEUE_NAME
 from pumice.manifests.kueue.pod_marks import MANAGED, PREBUILT, annotation_or_label, is_gated
 from pumice.manifests.kueue.scope import Scope
+from pumice.manifests.kueue.slices import is_elastic
 from pumice.manifests.kueue.workloads import check_template
 from pumice.manifests.meta import annotations_of, labels_of, spec_of, status_of
 from pumice.manifests.problems import (
@@ -34,7 +35,7 @@ def job_problems(scope: Scope, job_kind: JobKind, job: Object) -> Iterator[str]:
     yield from _mark_problems(job)
     if not isinstance(job_kind, GroupedJobKind):
         yield from problems_of(suspension, job_kind, job)
-    if annotations_of(job).get(ELASTIC) == "true" and scope.args.gate("ElasticJobsViaWorkloadSlices"):
+    if is_elastic(job) and scope.args.gate("ElasticJobsViaWorkloadSlices"):
         place = annotation_path(ELASTIC)
         yield from require(job_kind.resizable, place, f"a {job_kind.kind.name} cannot be elastic")
         yield from require(MIN_PARALLELISM not in annotations_of(job), place, f"it cannot go with {MIN_PARALLELISM}")
@@ -68,7 +69,7 @@ def pod_problems(pod: Object) -> Iterator[str]:
     yield from require(labels_of(pod).get(MANAGED, "true") == "true", label_path(MANAGED), 'it can only be "true"')
     if group := annotation_or_label(pod, POD_GROUP_NAME):
         yield from require_name(group, _path(pod, POD_GROUP_NAME))
-        yield from problems_of(lambda: PodGroup(group, "", pod, [pod], None).total)
+        yield from problems_of(group_size, group, [pod])
         if annotation_or_label(pod, PREBUILT) not in ("", group):
             yield f"{_path(pod, PREBUILT)}: it must be the name of the pod's group"
     elif TOTAL in annotations_of(pod):
@@ -150,7 +151,7 @@ def _mark_edit_problems(scope: Scope, old: Object, new: Object, *, was_waiting: 
     if not (waits and was_waiting):
         key = workloads.MAX_SECONDS
         yield from frozen(before.get(key), after.get(key), label_path(key), _WHILE_RUNNING)
-    if (annotations_of(old).get(ELASTIC) == "true") != (annotations_of(new).get(ELASTIC) == "true"):
+    if is_elastic(old) != is_elastic(new):
         yield f"{annotation_path(ELASTIC)}: it cannot change"
     yield from _priority_edit_problems(old, new, waits=waits)
     yield from gate_edit_problems(old, new)

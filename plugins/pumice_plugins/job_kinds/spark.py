@@ -24,8 +24,7 @@ class SparkApplication(JobKind):
         spec = job["spec"]
         if (spec.get("mode") or "cluster") != "cluster":
             raise InputError("spec.mode: only an application in cluster mode can wait for quota")
-        dynamic = spec.get("dynamicAllocation") or {"enabled": _is_set(spec, "spark.dynamicAllocation.enabled")}
-        if dynamic.get("enabled"):
+        if field_at(spec, ("dynamicAllocation", "enabled")) or _is_set(spec, "spark.dynamicAllocation.enabled"):
             raise InputError("spec.dynamicAllocation: the application could outgrow its quota; turn it off")
         instances = _Role(spec, "executor").setting("instances", "spark.executor.instances", 1)
         return [_Role(spec, "driver").pod_set(1), _Role(spec, "executor").pod_set(int(instances))]

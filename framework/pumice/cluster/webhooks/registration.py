@@ -1,7 +1,8 @@
 """Fills in what the chart cannot know: the certificates, the `caBundle`, and the kinds of job that plugins add.
 
-Every replica does this, since none is ready without a certificate. Each write names the version that it read, so one
-replica wins and the others use what it wrote. Rules are only added, so replicas of two releases do not undo each other.
+Every replica does this, since none is ready without a certificate. Each write of a certificate or a rule names the
+version that it read, so one replica wins and the others use what it wrote. A missing Secret has no version, so it is
+first created empty. Rules are only added, so replicas of two releases do not undo each other.
 """
 
 import asyncio
@@ -27,6 +28,7 @@ _MUTATING = Kind(_GROUP, "MutatingWebhookConfiguration", "mutatingwebhookconfigu
 _VALIDATING = Kind(_GROUP, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", namespaced=False)
 _FOR_OPERATORS = "operators."
 """How the names of the webhooks begin whose rules the chart leaves to Pumice."""
+_APPLY = "application/apply-patch+yaml"
 _LOOK_SECONDS, _RETRY_SECONDS = 3600.0, 2.0
 
 
@@ -95,20 +97,23 @@ class Registration:
 
     async def _stored_ring(self) -> KeyRing:
         namespace, name = self._settings.namespace, self._settings.service
-        secret = await self._get(path := path_of(SECRET, "v1", namespace, name))
-        data = {key: base64.b64decode(text or "") for key, text in ((secret or {}).get("data") or {}).items()}
+        path = path_of(SECRET, "v1", namespace, name)
+        empty: Object = {"apiVersion": "v1", "kind": SECRET.name, "metadata": {"name": name}}
+        if not (secret := await self._get(path)):
+            # An apply, since a role can limit that, unlike a POST, to creating this one Secret. Under a manager of
+            # its own, it leaves alone what another replica has stored meanwhile.
+            await self._client.send("PATCH", f"{path}?fieldManager=pumice-create", empty, _APPLY)
+            secret = await self._client.get(path)
+        data = {key: base64.b64decode(text or "") for key, text in (secret.get("data") or {}).items()}
         try:
             ring = KeyRing.renewed(data, f"{name}.{namespace}.svc", datetime.now(UTC))
         except InputError as error:
             raise InputError(f"secret/{namespace}/{name}: {error}") from None
         if any(data.get(key, b"") != value for key, value in ring.data.items()):
-            meta = {"name": name} | ({"resourceVersion": secret["metadata"]["resourceVersion"]} if secret else {})
+            meta = {"resourceVersion": secret["metadata"]["resourceVersion"]}
             encoded = {key: _encoded(value) for key, value in ring.data.items()}
-            body = {"apiVersion": "v1", "kind": SECRET.name, "metadata": meta, "data": encoded}
-            # An apply, since a role can limit that, unlike a POST, to creating this one Secret.
-            await self._client.send(
-                "PATCH", f"{path}?fieldManager=pumice&force=true", body, "application/apply-patch+yaml"
-            )
+            body = merged(empty, {"metadata": meta, "data": encoded})
+            await self._client.send("PATCH", f"{path}?fieldManager=pumice&force=true", body, _APPLY)
             _log.info("stored new certificates for the webhooks")
         return ring
 

@@ -4,6 +4,7 @@ Pods cannot be suspended. They wait unplaced until they are released, and stoppi
 """
 
 import hashlib
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ from functools import cached_property
 from pumice.controllers.base import Effect
 from pumice.controllers.integrations import workloads
 from pumice.controllers.integrations.managed_job import ManagedJob
+from pumice.controllers.integrations.resized_pods import covering
 from pumice.controllers.integrations.templates import PodSetInfo
 from pumice.errors import InputError
 from pumice.manifests.job_kinds import Ending, Find, GroupedJobKind, PodSet, read_job
@@ -65,8 +67,20 @@ def all_ready(pods: Iterable[Object], counts: Mapping[str, int]) -> bool:
     return sum(is_ready(pod) and not has_ended(pod) for pod in pods) >= sum(counts.values())
 
 
-class LonePod(ManagedJob):
-    """One pod with a Workload of its own. It is also the base for groups of pods."""
+def group_size(name: str, pods: Iterable[Object]) -> int:
+    """How many pods a group is to have, according to those that it has."""
+    texts = sorted({annotations_of(pod).get(TOTAL, "") for pod in pods})
+    if len(texts) > 1 or not (texts[0].isdecimal() and len(texts[0]) < 10 and int(texts[0])):
+        said = " and ".join(repr(text[:20]) for text in texts[:3])
+        raise InputError(f"{annotation_path(TOTAL)}: it must be the size of group {name!r} on all its pods, not {said}")
+    return int(texts[0])
+
+
+class WaitingPods(ManagedJob):
+    """Pods that share a Workload, and are released one by one into the room that it was admitted with."""
+
+    charged_by_template = False
+    """The pod sets come from the owner's templates, which lack what the API server adds to each pod."""
 
     def __init__(self, name: str, queue: str, obj: Object, pods: list[Object], workload: Object | None) -> None:
         """`obj` has the labels: the first pod, or its Deployment or StatefulSet."""
@@ -75,24 +89,12 @@ class LonePod(ManagedJob):
         self.prebuilt = bool(annotation_or_label(obj, PREBUILT))
         self.owners = self.read_owners()
 
-    def read_owners(self) -> list[Object]:
-        return [controller_reference(self.pods[0])]
+    @abstractmethod
+    def read_owners(self) -> list[Object]: ...
 
-    def role_of(self, pod: Object) -> str | None:
+    @abstractmethod
+    def role_of(self, pod: Object) -> str:
         """The name of the pod's pod set."""
-        return MAIN
-
-    def read_pod_sets(self) -> list[Object] | None:
-        """A pod can be resized in place. One that has grown needs more than its Workload says."""
-        if self.workload and (self.prebuilt or not _has_grown(self.pods[0], spec_of(self.workload)["podSets"][0])):
-            return list(spec_of(self.workload)["podSets"])
-        return [workloads.pod_set(MAIN, self.pods[0], 1)]
-
-    def ending(self) -> Ending | None:
-        pod = self.pods[0]
-        if has_ended(pod):
-            return Ending(has_succeeded(pod), status_of(pod).get("message", ""))
-        return Ending(False, "The pod is being deleted") if is_deleting(pod) else None
 
     def is_started(self) -> bool:
         return any(map(is_released, self.live))
@@ -107,22 +109,46 @@ class LonePod(ManagedJob):
         return {}
 
     def start(self, infos: Callable[[], Mapping[str, PodSetInfo]], message: str) -> list[Effect]:
+        grown = self._grown_pods()
+        if over := [pod for pod in grown.values() if is_released(pod)]:
+            why = "It now needs more than its Workload was admitted with"
+            return [delete(POD, pod, events=[Event(pod, "Stopped", why)]) for pod in over]
         if not (waiting := [pod for pod in self.live if not is_released(pod)]):
             return []
         by_name = infos()
         places = Counter(workloads.held_counts(self.workload or {}))
-        places.subtract(self.role_of(pod) or "" for pod in self.live if is_released(pod))
+        places.subtract(self.role_of(pod) for pod in self.live if is_released(pod))
         effects: list[Effect] = []
-        selectors = self._topology_selectors(waiting)
+        selectors = self._topology_selectors([pod for pod in waiting if key_of(pod) not in grown])
         for pod in sorted(waiting, key=lambda pod: key_of(pod) not in selectors):
-            role = self.role_of(pod) or ""
-            if places[role] > 0:
+            role = self.role_of(pod)
+            if places[role] > 0 and key_of(pod) not in grown:
                 places[role] -= 1
                 changes = release(pod, by_name[role], selectors.get(key_of(pod)))
                 effects.append(patch(POD, pod, changes, unchanged=True, events=[Event(pod, "Started", message)]))
             else:
                 effects += self.reject_excess(pod)
         return effects
+
+    def _grown_pods(self) -> dict[str, Object]:
+        """By key, the pods that request more than their pod set is charged for, as after a resize in place."""
+        if self.prebuilt or not self.workload:
+            return {}
+        charged = {each["name"]: each for each in spec_of(self.workload)["podSets"]}
+        return {
+            key_of(pod): pod
+            for pod in self.live
+            if (pod_set := charged.get(self.role_of(pod)))
+            and covering(pod_set, [pod], stated_only=self.charged_by_template) is not pod_set
+        }
+
+    def _covering_waiting(self, pod_sets: list[Object]) -> list[Object]:
+        """The pod sets, made large enough for the pods that still wait."""
+        waiting = [] if self.prebuilt else [pod for pod in self.live if not is_released(pod)]
+        return [
+            covering(each, [pod for pod in waiting if self.role_of(pod) == each["name"]], stated_only=True)
+            for each in pod_sets
+        ]
 
     def _topology_selectors(self, waiting: list[Object]) -> dict[str, dict[str, str]]:
         """By key, the node selector of the place that each of these pods has in the `topologyAssignment`, if any."""
@@ -150,21 +176,37 @@ class LonePod(ManagedJob):
         return [delete(POD, pod, events=[Event(pod, "Stopped", message)]) for pod in leaving]
 
 
-class PodGroup(LonePod):
-    """The pods that share a `kueue.x-k8s.io/pod-group-name`, with one Workload. It is not Volcano's PodGroup."""
+class LonePod(WaitingPods):
+    """One pod with a Workload of its own."""
+
+    def read_owners(self) -> list[Object]:
+        return [controller_reference(self.pods[0])]
+
+    def role_of(self, pod: Object) -> str:
+        return MAIN
+
+    def read_pod_sets(self) -> list[Object] | None:
+        """A pod can be resized in place. One that has grown needs more than its Workload says."""
+        if self.workload and (self.prebuilt or not _has_grown(self.pods[0], spec_of(self.workload)["podSets"][0])):
+            return list(spec_of(self.workload)["podSets"])
+        return [workloads.pod_set(MAIN, self.pods[0], 1)]
+
+    def ending(self) -> Ending | None:
+        pod = self.pods[0]
+        if has_ended(pod):
+            return Ending(has_succeeded(pod), status_of(pod).get("message", ""))
+        return Ending(False, "The pod is being deleted") if is_deleting(pod) else None
+
+
+class NamedGroup(WaitingPods):
+    """The pods that share a `kueue.x-k8s.io/pod-group-name`, with one Workload."""
 
     def read_owners(self) -> list[Object]:
         return [_shared_reference(pod) for pod in self.pods if not is_deleting(pod)]
 
     @cached_property
     def total(self) -> int:
-        texts = sorted({annotations_of(pod).get(TOTAL, "") for pod in self.pods})
-        if len(texts) > 1 or not (texts[0].isdecimal() and len(texts[0]) < 10 and int(texts[0])):
-            said = " and ".join(repr(text[:20]) for text in texts[:3])
-            raise InputError(
-                f"{annotation_path(TOTAL)}: it must be the size of group {self.name!r} on all its pods, not {said}"
-            )
-        return int(texts[0])
+        return group_size(self.name, self.pods)
 
     @cached_property
     def _roles(self) -> dict[object, str]:
@@ -197,7 +239,7 @@ class PodGroup(LonePod):
         roles: dict[str, list[Object]] = {}
         for pod in members[: self.total]:
             roles.setdefault(self.role_of(pod), []).append(pod)
-        return [workloads.pod_set(role, pods[0], len(pods)) for role, pods in sorted(roles.items())]
+        return [covering(workloads.pod_set(role, pods[0], len(pods)), pods) for role, pods in sorted(roles.items())]
 
     def ending(self) -> Ending | None:
         if self.live or self._serves():
@@ -222,7 +264,7 @@ class PodGroup(LonePod):
         return annotations_of(self.pods[0]).get(SERVING) == "true"
 
 
-class GangPods(PodGroup):
+class GangPods(NamedGroup):
     """The pods that share a `spec.schedulingGroup`. Its `minCount` of them have one Workload, and so start together.
 
     The others get Workloads of their own once those have nodes. `group` is Kubernetes' PodGroup, if it exists.
@@ -270,8 +312,10 @@ class GangPods(PodGroup):
         return self.is_started() and all(spec_of(pod).get("nodeName") for pod in filter(is_released, self.live))
 
 
-class StatefulPods(LonePod):
+class StatefulPods(WaitingPods):
     """The pods of one StatefulSet, with one Workload. `obj` is the StatefulSet."""
+
+    charged_by_template = True
 
     def read_owners(self) -> list[Object]:
         held = self.workload["metadata"].get("ownerReferences") if self.workload else None
@@ -289,14 +333,16 @@ class StatefulPods(LonePod):
         role, count = self.role_of(self.obj), spec.get("replicas", 1)
         if not (count and (self.workload or self.live)):
             return None
-        return [workloads.pod_set(role, spec["template"], count, place="spec.template.spec")]
+        return self._covering_waiting([workloads.pod_set(role, spec["template"], count, place="spec.template.spec")])
 
     def ending(self) -> Ending | None:
         return Ending(False, "The StatefulSet is being deleted") if is_deleting(self.obj) else None
 
 
-class JobGroup(LonePod):
+class JobGroup(WaitingPods):
     """One group of a job of a `GroupedJobKind`, with one Workload. `obj` is the job."""
+
+    charged_by_template = True
 
     def __init__(
         self,
@@ -338,7 +384,9 @@ class JobGroup(LonePod):
         """A running group keeps its pod sets until a rolling update reaches it."""
         if self.workload and self.live and all(map(is_released, self.live)):
             return list(spec_of(self.workload)["podSets"])
-        return workloads.job_pod_sets(*self._read, self.workload) if self.workload or self.live else None
+        if not (self.workload or self.live):
+            return None
+        return self._covering_waiting(workloads.job_pod_sets(*self._read, self.workload))
 
     def ending(self) -> Ending | None:
         return Ending(False, f"The {self.obj['kind']} is being deleted") if is_deleting(self.obj) else None

@@ -11,7 +11,7 @@ from pumice.manifests.writes import remove_finalizer
 
 
 class PodFinalizers(Controller[str]):
-    """Takes it off a pod that has ended or is being deleted, whatever has become of its labels and its owners."""
+    """Takes the finalizer `kueue.x-k8s.io/managed` off a pod that has ended or is being deleted, labelled or not."""
 
     kinds = (POD,)
     needs = ((POD, "patch"),)

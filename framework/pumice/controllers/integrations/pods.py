@@ -9,7 +9,7 @@ from pumice.controllers.integrations.managed_pods import (
     GangPods,
     JobGroup,
     LonePod,
-    PodGroup,
+    NamedGroup,
     StatefulPods,
     group_index_of,
 )
@@ -17,12 +17,20 @@ from pumice.manifests.fields import dig
 from pumice.manifests.kinds import POD, SCHEDULING_GROUP, STATEFUL_SET, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.ignored_labels import NOT_HELD
 from pumice.manifests.kueue.names import POD_GROUP_NAME, QUEUE_NAME, SERVING, WORKLOAD_NAME, scheduler_to_name
-from pumice.manifests.kueue.pod_marks import MANAGED, OWN_WORKLOAD, PREBUILT, annotation_or_label, is_gated, is_released
+from pumice.manifests.kueue.pod_marks import (
+    MANAGED,
+    OWN_WORKLOAD,
+    PREBUILT,
+    annotation_or_label,
+    is_gated,
+    is_released,
+    without_admission,
+)
 from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, group_workload_name, workload_name
 from pumice.manifests.kueue.topology import INDEX_OFFSET
 from pumice.manifests.meta import annotations_of, api_group_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
-from pumice.manifests.writes import Event, delete, patch
+from pumice.manifests.writes import Event, delete, difference, patch
 
 
 def _by_owners(workload: Object) -> list[str]:
@@ -85,19 +93,24 @@ class PodController(Integration):
         workload = self.store.get(WORKLOAD, key)
         found = (self.store.get(POD, pod_key) for pod_key in self._members.get(key, ()))
         pods = sorted(filter(None, found), key=lambda pod: pod["metadata"].get("creationTimestamp", ""))
+        own = None, key.partition("/")[2]
+        strays = [pod for pod in pods if annotations_of(pod).get(WORKLOAD_NAME) not in own]
+        if strays:
+            pods = [pod for pod in pods if annotations_of(pod).get(WORKLOAD_NAME) in own]
         effects = [effect for pod in pods for effect in self._maintain_pod(pod, key)]
+        effects += [effect for pod in strays for effect in self._disown_copy(pod)]
         if effects:
             return effects
         managed = self._managed_job(key, [pod for pod in pods if self.scope.can_hold(pod)], workload)
         if workload and not is_deleting(workload) and self._is_stale(workload, managed):
             return [delete(WORKLOAD, workload)]
-        if workload and isinstance(managed, PodGroup) and is_true(workload, "Finished"):
+        if workload and isinstance(managed, NamedGroup) and is_true(workload, "Finished"):
             effects += self._warn_of_finished_group(managed)
         return effects + self.sync(
             key, managed, workload if managed or (workload and self._is_of_pods(workload)) else None, now
         )
 
-    def _warn_of_finished_group(self, group: PodGroup) -> Iterator[Event]:
+    def _warn_of_finished_group(self, group: NamedGroup) -> Iterator[Event]:
         message = f"Group {group.name!r} has finished. This pod waits until the group's old pods are deleted"
         for pod in group.live:
             if not is_released(pod) and self._warned.get(key_of(pod)) != pod["metadata"]["uid"]:
@@ -127,13 +140,13 @@ class PodController(Integration):
         labels, given = labels_of(pod), annotations_of(pod).get(WORKLOAD_NAME)
         if given and QUEUE_NAME not in labels and MANAGED not in labels:
             return None
-        top = self.scope.top_of(POD, pod)
+        top = queued = self.scope.top_of(POD, pod)
         if not top and (given or MANAGED in labels):
             top = Owner(POD, pod)
         if not top or self.scope.is_suspendable(top.kind):
             return None
         name = self.scope.own_workload_name(pod, top)
-        return f"{pod['metadata']['namespace']}/{name}" if given in (None, name) else None
+        return f"{pod['metadata']['namespace']}/{name}" if queued or given in (None, name) else None
 
     def _maintain_pod(self, pod: Object, key: str) -> Iterator[Effect]:
         """The labels and warnings that a pod needs whatever its Workload does."""
@@ -160,6 +173,20 @@ class PodController(Integration):
                 marks["annotations"] = {OWN_WORKLOAD: "true"}
             if marks:
                 yield patch(POD, pod, {"metadata": marks})
+
+    def _disown_copy(self, pod: Object) -> Iterator[Effect]:
+        """Deal with a pod that names a Workload which is not its own, as one does that was copied from another."""
+        if not is_live(pod) or self.scope.may_be_of_named_job(pod):
+            return
+        if not spec_of(pod).get("nodeName") and self.scope.can_hold(bare := without_admission(pod)):
+            yield patch(POD, pod, difference(pod, bare), unchanged=True)
+        elif self._warned.get(key_of(pod)) != pod["metadata"]["uid"]:
+            self._warned[key_of(pod)] = pod["metadata"]["uid"]
+            message = (
+                f"This pod names a queue, but was not held for quota: its annotation {WORKLOAD_NAME} names a Workload "
+                "that is not its own. Create it again without that annotation"
+            )
+            yield Event(pod, NOT_HELD, message, warning=True)
 
     def _group_of(self, pod: Object, key: str) -> Object | None:
         """Kubernetes' PodGroup, if it is what gives the pod this Workload."""
@@ -200,7 +227,7 @@ class PodController(Integration):
         grouped = annotation_or_label(pods[0], POD_GROUP_NAME)
         if grouped and not any(map(is_live, pods)) and not workload:
             return None
-        return (PodGroup if grouped else LonePod)(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)
+        return (NamedGroup if grouped else LonePod)(name, self.scope.queue_of(*top) or "", top.obj, pods, workload)
 
     def _sets_that_own(self, workload: Object) -> Iterator[Owner]:
         for name, _, key in (address.partition(" ") for address in _by_owners(workload)):
@@ -226,7 +253,7 @@ class PodController(Integration):
             return not managed.live and (unqueued or not managed.is_wanted)
         if isinstance(managed, GangPods):
             return bool(is_true(workload, "Finished") and managed.live) and not managed.is_started()
-        if isinstance(managed, PodGroup) and is_true(workload, "Finished"):
+        if isinstance(managed, NamedGroup) and is_true(workload, "Finished"):
             owners = _owner_uids(workload)
             return bool(managed.live) and not any(pod["metadata"]["uid"] in owners for pod in managed.pods)
         return False

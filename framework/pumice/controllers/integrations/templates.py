@@ -92,6 +92,8 @@ def restored(template: Object, original: Object | None) -> Object:
         if part == "metadata":
             identity = {key: text for key, text in (result[part].get(name) or {}).items() if key in JOB_IDENTITY}
             value = {key: text for key, text in (value or {}).items() if key not in _OURS} | identity
+        elif name == "schedulingGates" and not original:
+            value = [gate for gate in value or () if gate.get("name") not in (TOPOLOGY_GATE, ELASTIC)]
         if value:
             result[part][name] = value
         else:

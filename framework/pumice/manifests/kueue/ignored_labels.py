@@ -3,7 +3,7 @@
 from pumice.manifests.kinds import POD, Object
 from pumice.manifests.kueue.names import QUEUE_NAME, WORKLOAD_NAME
 from pumice.manifests.kueue.pod_marks import MANAGED
-from pumice.manifests.kueue.scope import Scope
+from pumice.manifests.kueue.scope import Scope, framework_name
 from pumice.manifests.meta import annotations_of, api_group_of, labels_of
 from pumice.manifests.pod_status import is_live
 
@@ -15,7 +15,7 @@ def why_ignored(scope: Scope, obj: Object) -> str:
     """Why an object's queue label has no effect; empty if it has one, or if there is no label."""
     if not (scope.enabled and labels_of(obj).get(QUEUE_NAME)):
         return ""
-    namespace, framework = obj["metadata"].get("namespace", ""), f"{api_group_of(obj)}/{obj['kind'].lower()}"
+    namespace, framework = obj["metadata"].get("namespace", ""), framework_name(api_group_of(obj), obj["kind"])
     if framework not in scope.frameworks:
         return f"Pumice does not serve the kind {obj['kind']}; put the label on the pods or jobs that it makes"
     if not scope.integrates(api_group_of(obj), obj["kind"]):

@@ -1,7 +1,7 @@
 """The labels, annotations and scheduling gates that tie a pod to its Workload."""
 
 from pumice.manifests.kinds import Object
-from pumice.manifests.kueue.names import PREFIX, SLICE_NAME, WORKLOAD_NAME
+from pumice.manifests.kueue.names import POD_SET, PREFIX, SLICE_NAME, WORKLOAD_NAME
 from pumice.manifests.meta import annotations_of, labels_of, spec_of
 
 MANAGED = f"{PREFIX}managed"
@@ -40,3 +40,21 @@ def gates_without(pod: Object, *names: str) -> list[Object] | None:
 def is_released(pod: Object) -> bool:
     """Whether the pod has been told of its Workload's admission, and so may be placed."""
     return not is_gated(pod) and (WORKLOAD_NAME in annotations_of(pod) or MANAGED in labels_of(pod))
+
+
+def node_labels_of(pod: Object) -> dict[str, str]:
+    """What the pod's annotation `NODE_SELECTOR` says."""
+    pairs = (pair.partition("=") for pair in annotations_of(pod).get(NODE_SELECTOR, "").split(","))
+    return {key: value for key, _, value in pairs if key}
+
+
+def without_admission(pod: Object) -> Object:
+    """A copy of an admitted pod, without the marks that say that it was admitted."""
+    stale = {"labels": (POD_SET, MANAGED), "annotations": (WORKLOAD_NAME, SLICE_NAME, NODE_SELECTOR)}
+    meta = pod["metadata"]
+    kept = {
+        field: {key: text for key, text in meta[field].items() if key not in keys}
+        for field, keys in stale.items()
+        if meta.get(field)
+    }
+    return pod | {"metadata": meta | kept}

@@ -30,12 +30,13 @@ from pumice.manifests.kueue.names import POD_GROUP_NAME, POD_SET, QUEUE_NAME, RO
 from pumice.manifests.kueue.pod_marks import (
     MAIN,
     MANAGED,
-    NODE_SELECTOR,
     OWN_WORKLOAD,
     PREBUILT,
     annotation_or_label,
+    by_workload,
     is_gated,
     is_released,
+    node_labels_of,
 )
 from pumice.manifests.kueue.slices import current_key
 from pumice.manifests.meta import annotations_of, api_group_of, controller_of, key_of, labels_of, spec_of
@@ -120,8 +121,13 @@ def _owner_address(obj: Object) -> _Address | None:
     return _Address(api_group_of(owner), kind, f"{obj['metadata'].get('namespace')}/{name}")
 
 
+def framework_name(group: str, kind: str) -> str:
+    """Kueue's name for the integration of a kind: "batch/job", "ray.io/rayjob", "pod", "deployment" and so on."""
+    return kind.lower() if group in ("", "apps") else f"{group}/{kind.lower()}"
+
+
 def _framework_names(group: str, kind: str) -> tuple[str, str]:
-    """Kueue names its integrations "batch/job", "ray.io/rayjob", "pod", "deployment" and so on."""
+    """The spellings that the conf may use: with and without the group."""
     return kind.lower(), f"{group}/{kind.lower()}"
 
 
@@ -186,9 +192,8 @@ class Scope:
         annotations, namespace = annotations_of(pod), pod["metadata"]["namespace"]
         pod_set = labels_of(pod).get(POD_SET, MAIN)
         if name := annotations.get(WORKLOAD_NAME):
-            pairs = (pair.partition("=") for pair in annotations.get(NODE_SELECTOR, "").split(","))
             workload = current_key(self.store, f"{namespace}/{annotations.get(SLICE_NAME) or name}")
-            return Membership(workload, pod_set, True, {key: value for key, _, value in pairs if key})
+            return Membership(workload, pod_set, True, node_labels_of(pod))
         if not self.enabled:
             return None
         top = self.top_of(POD, pod)
@@ -211,6 +216,28 @@ class Scope:
             pod_set = pod_set or self._job_kinds[top.kind].pod_set_of(top.obj, pod)
         workload = current_key(self.store, f"{pod['metadata']['namespace']}/{name}")
         return Membership(workload, pod_set or MAIN, released=False)
+
+    def may_be_of_named_job(self, pod: Object) -> bool:
+        """Whether a pod can be part of the job whose Workload it names, although no such job is among its known owners.
+
+        If not, the name is that of the pod's own Workload, or was copied from another pod.
+        """
+        workload = next((self.store.get(WORKLOAD, current_key(self.store, key)) for key in by_workload(pod)), None)
+        if not workload:
+            return False
+        owners = workload["metadata"].get("ownerReferences") or ()
+        if any(kind and kind not in self._job_kinds for kind in map(self._kind_of_owner, owners)):
+            return False
+        root = pod
+        for _ in range(_DEEPEST_OWNER):
+            address = _owner_address(root)
+            kind = self._owner_kinds.get((address.group, address.kind)) if address else None
+            if not (address and kind and (owner := self.store.get(kind, address.key))):
+                break
+            root = owner
+        if root["metadata"].get("ownerReferences"):
+            return True  # The job may be above an owner that cannot be seen.
+        return any(each.get("uid") == root["metadata"].get("uid") for each in owners) if owners else root is pod
 
     def job_of(self, workload: Object) -> Owner | None:
         """The job that a Workload is for, if that is of a kind that can be suspended."""

@@ -5,7 +5,7 @@ from itertools import groupby, islice, repeat, takewhile
 
 from pumice.manifests.kinds import Object
 from pumice.manifests.kueue.names import POD_SET, PREFIX, is_v1beta1
-from pumice.manifests.kueue.pod_marks import MAIN, NODE_SELECTOR
+from pumice.manifests.kueue.pod_marks import MAIN, node_labels_of
 from pumice.manifests.meta import annotations_of, controller_of, labels_of, spec_of, status_of
 from pumice.manifests.pod_status import has_succeeded, is_live
 from pumice.model.resources import EMPTY
@@ -112,10 +112,7 @@ class PodSetPlaces:
 
     def place_of(self, pod: Object) -> Place:
         """Where a pod was sent."""
-        pairs = (pair.partition("=") for pair in annotations_of(pod).get(NODE_SELECTOR, "").split(","))
-        return self.assignment.place_in(
-            {key: value for key, _, value in pairs} | (spec_of(pod).get("nodeSelector") or {})
-        )
+        return self.assignment.place_in(node_labels_of(pod) | (spec_of(pod).get("nodeSelector") or {}))
 
     def is_at_its_rank(self, pod: Object) -> bool:
         rank, places = self._rank(pod), self.assignment.places
