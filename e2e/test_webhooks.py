@@ -279,6 +279,21 @@ def test_no_request_is_lost_while_the_certificate_rotates_and_replicas_end(kube,
     eventually(lambda: kube.bound("after"), timeout=60)
 
 
+def test_replicas_agree_on_a_secret_that_was_deleted(kube, release):
+    release.start_replica()
+    ports = [port for replica, port in release.replicas.items() if replica.poll() is None]
+    assert len(ports) > 1
+    kube.delete("secrets", WEBHOOKS, NAMESPACE)
+
+    def agree():
+        made = [each for each in kube.list("secrets", NAMESPACE) if each["metadata"]["name"] == WEBHOOKS]
+        stored = {base64.b64decode(each.get("data", {}).get("tls.crt", "")).decode() for each in made}
+        return stored == {ssl.get_server_certificate(("127.0.0.1", port)) for port in ports}
+
+    eventually(agree, every=0.3)
+    eventually(lambda: is_called(kube))
+
+
 def test_a_body_that_is_too_large_or_no_review_is_refused(kube, release):
     trusted = base64.b64decode(kube.get("secrets", WEBHOOKS, NAMESPACE)["data"]["tls.crt"]).decode()
     tls = {"ssl_context": ssl.create_default_context(cadata=trusted), "server_hostname": f"{WEBHOOKS}.{NAMESPACE}.svc"}

@@ -5,7 +5,7 @@ import pytest
 from pytest import param
 
 from pumice.api.job_kinds import InputError, JobKind, Kind, PodSet, hookimpl
-from pumice.controllers.integrations import job_kinds
+from pumice.controllers.integrations.installed_kinds import job_kinds
 from pumice.loading import load_conf
 from tests.integrations.objects import (
     K,

@@ -7,8 +7,11 @@ from collections import Counter
 import pytest
 from pytest import param
 
+from pumice.api.job_kinds import PodSet
+from pumice.controllers.integrations.workloads import job_pod_sets
 from pumice.manifests.kinds import BATCH_JOB, NODE, POD
-from pumice.manifests.kueue.topology import pod_set_places, read_assignments, with_assignments
+from pumice.manifests.kueue.ranks import pod_set_places
+from pumice.manifests.kueue.topology import read_assignments, with_assignments
 from pumice.manifests.pod_status import is_live
 from pumice.model.topology_assignment import TopologyAssignment
 from tests.integrations.objects import (
@@ -337,7 +340,7 @@ def test_the_pods_of_every_kind_get_their_places(cluster, objects):
     racks(cluster, "a1 a2 a3").apply(*theirs).settle()
     specs = [each["spec"] for each in pods(cluster)]
     assert len(specs) > 1 and all(spec["nodeSelector"][HOST] == spec["nodeName"] for spec in specs)
-    assert not cluster.simulation.engine.cluster.ledger.held_places
+    assert not cluster.simulation.engine.cluster.ledger.assignment_holds
 
 
 def test_a_stateful_set_keeps_its_rack(cluster):
@@ -462,7 +465,7 @@ def test_whatever_comes_and_goes_each_admitted_job_runs_whole_within_its_limits(
                 assert len(on) == count and all(on)
                 size = count if "required_topology" in asked else 2 if asked else 1
                 assert all(len({node[0] for node in on[at : at + size]}) == 1 for at in range(0, count, size))
-        assert not cluster.simulation.engine.cluster.ledger.held_places
+        assert not cluster.simulation.engine.cluster.ledger.assignment_holds
         if rng.random() < 0.3:
             cluster.restart()
         if rng.random() < 0.5:
@@ -471,3 +474,12 @@ def test_whatever_comes_and_goes_each_admitted_job_runs_whole_within_its_limits(
             add_nodes(cluster, nodes[-1])
         elif run.admitted:
             cluster.delete(rng.choice(sorted(run.admitted)), "Job")
+
+
+def test_a_job_kind_can_name_the_label_that_ranks_its_pods():
+    parts = [PodSet("main", ("spec", "template"), 2, index_label="example.com/shard")]
+    assigned = {"main": TopologyAssignment((HOST,), (("a1",), ("a2",)))}
+    admission = with_assignments({"podSetAssignments": [{"name": "main"}]}, assigned, V2)
+    workload = {"spec": {"podSets": job_pod_sets(job("x"), parts, None)}, "status": {"admission": admission}}
+    second = pod("second", labels={"example.com/shard": "1"})
+    assert list(pod_set_places(workload)["main"].selectors([second], [])) == [(second, {HOST: "a2"})]

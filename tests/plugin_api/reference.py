@@ -4,7 +4,7 @@ import inspect
 import textwrap
 
 from pumice.api import job_plugins, kinds
-from pumice.controllers import integrations
+from pumice.controllers.integrations.installed_kinds import JobKindHooks
 from pumice.hooks import catalog
 from pumice.hooks import specs as hookspecs
 from pumice.hooks.declaration import IGNORED, VICTIM_FLAGS
@@ -27,7 +27,7 @@ GROUPS = {
     **{group.__name__: group for group in catalog.GROUPS if group is not Workloads},
     "Kueue Workloads": Workloads,
     "Job plugins": job_plugins.JobHooks,
-    "Job kinds": integrations.JobKindHooks,
+    "Job kinds": JobKindHooks,
 }
 
 HOOKS_INTRODUCTION = """\

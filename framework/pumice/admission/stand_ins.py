@@ -249,7 +249,7 @@ class StandIns:
 
     def pods_of(self, job: Job) -> list[Task]:
         """A Workload's pods, whichever scheduler they name, and the tasks that hold places for those still to come."""
-        held = self._cluster.ledger.held_places.get(job, ())
+        held = self._cluster.ledger.assignment_holds.get(job, ())
         if job.workload and all(pod_set.ours for pod_set in job.workload.pod_sets):
             return [*job.tasks.values(), *held]
         if self._foreign is None:

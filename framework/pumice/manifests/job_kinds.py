@@ -63,6 +63,9 @@ class PodSet:
     built_template: Object | None = None
     """The template, if the operator builds it from more than what is at `template`. The kind must then implement
     `starting`."""
+    index_label: str = ""
+    """The label in which the operator numbers the set's pods from 0, for their places in a topology. It is Kueue's
+    `podIndexLabel`. The index labels of Kubernetes' own kinds and of the built-in ones need no mention."""
 
     def template_in(self, job: Object) -> Object:
         """The set's pod template in this job. Raises InputError if there is none."""

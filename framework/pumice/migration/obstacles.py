@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pumice.controllers.integrations import job_kinds
+from pumice.controllers.integrations.installed_kinds import job_kinds
 from pumice.inspect.conf_checks import Finding, check_conf
 from pumice.inspect.inputs import Inputs
 from pumice.inspect.inspection import Inspection

@@ -5,7 +5,7 @@ As with tasks, a change is always: take the Workload out of the totals, alter it
 
 import itertools
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from msgspec import Struct
@@ -80,7 +80,8 @@ class Ledger:
         """By key, the Workloads that have or await a `topologyAssignment`, and are not being evicted."""
         self.places_to_review: dict[Job, None] = {}
         """Those of `assigned` that have changed, or whose pods have."""
-        self.held_places: dict[Job, list[Task]] = {}
+        self._holds: dict[Job, Sequence[Task]] = {}
+        self.assignment_holds: Mapping[Job, Sequence[Task]] = self._holds
         """The reserved tasks that hold the places of assignments until their pods arrive."""
 
     def queue(self, name: str) -> QuotaQueue:
@@ -182,6 +183,12 @@ class Ledger:
         held.topology, held.topology_recorded = assignments, recorded
         if assignments and job.workload and job.workload.reservation is held and not job.workload.eviction:
             self._count_assignment(job, True)
+
+    def set_assignment_holds(self, job: Job, tasks: Sequence[Task]) -> None:
+        if tasks:
+            self._holds[job] = tasks
+        else:
+            self._holds.pop(job, None)
 
     def has_outdated_places(self, key: str) -> bool:
         """Whether a Workload's object shows places to which no pod may be sent any more."""

@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Callable, Iterable
 
-from pumice.controllers.integrations import job_kinds, scope
+from pumice.controllers.integrations import scope
+from pumice.controllers.integrations.installed_kinds import job_kinds
 from pumice.engine import Engine, EngineView, Step, StoryEntry
 from pumice.hooks.conf import Conf
 from pumice.manifests.job_kinds import JobKind

@@ -15,11 +15,16 @@ from pumice.manifests.writes import Event, create, delete, difference, patch, re
 
 REPLACED = "WorkloadSliceReplaced"
 """Why the old slice has finished."""
+_ONLY_RANKS = {"podIndexLabel", "subGroupIndexLabel", "subGroupCount"}
+"""The fields of a `topologyRequest` that ask for no level."""
 
 
 def can_grow(managed: ManagedJob, workload: Object, pod_sets: Sequence[Object]) -> bool:
     """Whether a job that has outgrown its Workload only wants more of the same pods, anywhere, and is elastic."""
-    rigid = any("minCount" in each or "topologyRequest" in each for each in spec_of(workload)["podSets"])
+    rigid = any(
+        "minCount" in each or each.get("topologyRequest", {}).keys() - _ONLY_RANKS
+        for each in spec_of(workload)["podSets"]
+    )
     same_pods = not workloads.outgrown(workload, pod_sets, {each["name"]: 0 for each in pod_sets})
     return is_elastic(workload) and managed.is_started() and same_pods and not (rigid or managed.prebuilt)
 

@@ -29,7 +29,7 @@ from pumice.manifests.kueue.pod_marks import (
     gates_without,
     is_released,
 )
-from pumice.manifests.kueue.topology import pod_set_places
+from pumice.manifests.kueue.ranks import pod_set_places
 from pumice.manifests.meta import (
     annotations_of,
     controller_reference,

@@ -26,8 +26,8 @@ from pumice.manifests.kueue.pod_marks import (
     is_released,
     without_admission,
 )
+from pumice.manifests.kueue.ranks import INDEX_OFFSET
 from pumice.manifests.kueue.scope import Owner, Scope, gang_of, gang_workload_name, group_workload_name, workload_name
-from pumice.manifests.kueue.topology import INDEX_OFFSET
 from pumice.manifests.meta import annotations_of, api_group_of, is_deleting, is_true, key_of, labels_of, spec_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Event, delete, difference, patch

@@ -7,8 +7,8 @@ from pumice.controllers.base import Context, Controller, Effect
 from pumice.manifests.kinds import POD, WORKLOAD, Kind, Object
 from pumice.manifests.kueue.names import ELASTIC
 from pumice.manifests.kueue.pod_marks import TOPOLOGY_GATE, by_workload, gates_without, is_gated
+from pumice.manifests.kueue.ranks import PodSetPlaces, pod_set_places
 from pumice.manifests.kueue.slices import current_key, first_key
-from pumice.manifests.kueue.topology import PodSetPlaces, pod_set_places
 from pumice.manifests.meta import is_true, key_of, spec_of
 from pumice.manifests.pod_status import is_live
 from pumice.manifests.writes import Event, Write, delete, patch

@@ -47,7 +47,10 @@ def job_pod_sets(job: Object, parts: Sequence[PodSet], workload: Object | None) 
     for part in parts:
         added = (each for each in part.added_containers if each["name"] in covered.get(part.name, (each["name"],)))
         template = replace(part, added_containers=tuple(added)).pod_in(job) if covered else part.pod_in(job)
-        entries.append(pod_set(part.name, template, part.count, part.min_count, spell((*part.template, "spec"))))
+        entry = pod_set(part.name, template, part.count, part.min_count, spell((*part.template, "spec")))
+        if part.index_label:
+            entry.setdefault("topologyRequest", {})["podIndexLabel"] = part.index_label
+        entries.append(entry)
     return entries
 
 

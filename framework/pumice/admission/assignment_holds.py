@@ -35,12 +35,12 @@ def room_for(pod: Task, node: Node, is_spared: Callable[[Task], bool]) -> int:
     return max(0, min((node.free(name) + freed.get(name, 0)) // amount for name, amount in request.items() if amount))
 
 
-class HeldPlaces:
+class AssignmentHolds:
     """Keeps one reserved task (`task.reserved`) in the model for each vacant place. They are listed in the ledger."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._held = cluster.ledger.held_places
+        self._held = cluster.ledger.assignment_holds
         self._nodes: dict[tuple[str, ...], dict[Place, list[Node]]] = {}
         self._allowed: dict[NodeRules, BoolArray] = {}
         self._nodes_at = -1
@@ -87,7 +87,7 @@ class HeldPlaces:
                     continue
                 lacking[place] -= 1
             kept.append(task)
-        self._held[job] = kept
+        self._cluster.ledger.set_assignment_holds(job, kept)
         before = Counter(task.node for task in dropped)
         for task in dropped:
             self._cluster.remove_task(task)
@@ -98,8 +98,7 @@ class HeldPlaces:
                 self._cluster.add_task(task)
                 before[node] -= 1
         self._note_freed(+before)
-        if not kept:
-            del self._held[job]
+        self._cluster.ledger.set_assignment_holds(job, kept)
 
     def crowded_out(self) -> list[Job]:
         """The jobs that hold room in a domain of several nodes, on a node to which another pod has come meanwhile."""
@@ -115,7 +114,8 @@ class HeldPlaces:
     def release(self, is_over: Callable[[Job], bool]) -> None:
         """Give back all that is held for the jobs which no longer need it."""
         for job in list(filter(is_over, self._held)):
-            tasks = self._held.pop(job)
+            tasks = self._held[job]
+            self._cluster.ledger.set_assignment_holds(job, ())
             for task in tasks:
                 self._cluster.remove_task(task)
             self._note_freed(Counter(task.node for task in tasks))
