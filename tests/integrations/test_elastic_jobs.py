@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pumice.manifests.kinds import CLUSTER_QUEUE, WORKLOAD
+from pumice.manifests.kinds import CLUSTER_QUEUE, POD, WORKLOAD
 from tests.integrations.objects import (
     K,
     conditions,
@@ -187,3 +187,15 @@ def test_random_resizes_never_exceed_the_quota(team, seed):
             team.apply(manifest | {"metadata": manifest["metadata"] | {"name": name}})
         run = (team.restart() if chance.random() < 0.2 else team).settle()
         assert str(sum(run.pods.values())) == used(team)
+
+
+def test_a_succeeded_pod_still_counts_for_its_gang_once_its_slice_is_deleted(team):
+    def ray_cluster(workers):
+        return obj("ray.io/v1", "RayCluster", "x", queued(), ELASTIC, **ray_cluster_spec(workers))
+
+    team.apply(ray_cluster(2)).settle()
+    team.apply(ray_cluster(3)).settle()
+    team.simulation.api.set_status(POD, pods(team)[-1], {"phase": "Succeeded"})
+    team.settle()
+    team.delete(workloads(team)[-1]).settle()
+    assert slices(team) == [(4, True)] and len(placed(team)) == 4

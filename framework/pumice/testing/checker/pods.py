@@ -62,7 +62,9 @@ class Pod:
         self.job = f"{self.namespace}/{group}" if self.ours and tags.keys().isdisjoint(_KUEUE_KEYS) else ""
         """The key of its PodGroup. Empty for another scheduler's pod and for a Workload's."""
         workload = self.ours and dig(meta, "annotations").get("kueue.x-k8s.io/workload")
-        self.workload = f"{self.namespace}/{workload}" if workload else ""
+        self.named_workload = f"{self.namespace}/{workload}" if workload else ""
+        self.workload = self.named_workload
+        """Each `World` sets it anew, since the pods of an elastic job pass from slice to slice."""
         self.role: str = tags.get("kueue.x-k8s.io/podset") or tags.get("volcano.sh/task-spec", "")
 
         self.node: str = spec.get("nodeName") or ""

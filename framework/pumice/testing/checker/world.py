@@ -83,9 +83,9 @@ class World:
         self.nominated: Placements = {pod: pod.nominated for pod in self.pods.values() if pod.nominated}
         slices = _present_slices(listed(kinds.WORKLOAD))
         for pod in self.pods.values():
-            if pod.workload and slices:
+            if pod.named_workload:
                 first = dig(pod.obj, "metadata", "annotations").get(SLICE_NAME)
-                pod.workload = slices.get(f"{pod.namespace}/{first}", pod.workload)
+                pod.workload = slices.get(f"{pod.namespace}/{first}", pod.named_workload)
             if pod.job and pod.scheduling_group and pod.job not in self.jobs:
                 self.jobs[pod.job] = self._scheduling_group(pod)
             if pod.job and pod.job not in self.jobs:
