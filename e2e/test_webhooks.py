@@ -280,7 +280,7 @@ def test_no_request_is_lost_while_the_certificate_rotates_and_replicas_end(kube,
 
 
 def test_replicas_agree_on_a_secret_that_was_deleted(kube, release):
-    release.start_replica()
+    second = release.start_replica()
     ports = [port for replica, port in release.replicas.items() if replica.poll() is None]
     assert len(ports) > 1
     kube.delete("secrets", WEBHOOKS, NAMESPACE)
@@ -290,7 +290,10 @@ def test_replicas_agree_on_a_secret_that_was_deleted(kube, release):
         stored = {base64.b64decode(each.get("data", {}).get("tls.crt", "")).decode() for each in made}
         return stored == {ssl.get_server_certificate(("127.0.0.1", port)) for port in ports}
 
-    eventually(agree, every=0.3)
+    try:
+        eventually(agree, every=0.3)
+    finally:
+        release.kill(second)
     eventually(lambda: is_called(kube))
 
 
