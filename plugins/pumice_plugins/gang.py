@@ -54,7 +54,8 @@ class Gang:
     def grant_victim(self, bid: Bid, victim: Victim) -> bool | None:
         """A job's surplus gives way to another's minimum, as long as the job keeps its `minResources`."""
         job = victim.job
-        kept = (job.allocated[name] - lost >= job.min_resources.get(name, 0) for name, lost in victim.request.items())
+        left = {name: job.allocated.get(name, 0) - lost for name, lost in victim.request.items()}
+        kept = (left[name] >= least for name, least in job.min_resources.items() if name in left)
         return self.may_grant(bid, job.queue, job.priority) if not victim.whole and all(kept) else None
 
     @hookimpl
