@@ -170,14 +170,13 @@ def placed_cpus(cluster):
 
 
 @pytest.mark.parametrize("kind", SHARING)
-@pytest.mark.parametrize(("cpu", "stays"), [(5, False), (0.5, True)])
-def test_only_the_pod_that_outgrows_a_shared_workload_is_deleted(team, kind, cpu, stays):
+@pytest.mark.parametrize(("cpu", "is_covered"), [(5, False), (0.5, True)])
+def test_a_running_pod_that_outgrows_a_shared_workload_is_warned_of_and_runs_on(team, kind, cpu, is_covered):
     team.apply(*SHARING[kind]).settle()
     other, resized = pods(team)
     resize(team, resized, cpu)
-    team.settle()
-    left = {each["metadata"]["uid"] for each in pods(team)}
-    assert (other["metadata"]["uid"] in left, resized["metadata"]["uid"] in left) == (True, stays)
+    assert len(said(team.settle(), "LargerThanCharged")) == (not is_covered)
+    assert [each["metadata"]["uid"] for each in pods(team)] == [other["metadata"]["uid"], resized["metadata"]["uid"]]
 
 
 @pytest.mark.parametrize("kind", SHARING)

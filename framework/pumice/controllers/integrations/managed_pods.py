@@ -109,13 +109,9 @@ class WaitingPods(ManagedJob):
         return {}
 
     def start(self, infos: Callable[[], Mapping[str, PodSetInfo]], message: str) -> list[Effect]:
-        grown = self._grown_pods()
-        if over := [pod for pod in grown.values() if is_released(pod)]:
-            why = "It now needs more than its Workload was admitted with"
-            return [delete(POD, pod, events=[Event(pod, "Stopped", why)]) for pod in over]
         if not (waiting := [pod for pod in self.live if not is_released(pod)]):
             return []
-        by_name = infos()
+        by_name, grown = infos(), self.grown_pods
         places = Counter(workloads.held_counts(self.workload or {}))
         places.subtract(self.role_of(pod) for pod in self.live if is_released(pod))
         effects: list[Effect] = []
@@ -130,7 +126,8 @@ class WaitingPods(ManagedJob):
                 effects += self.reject_excess(pod)
         return effects
 
-    def _grown_pods(self) -> dict[str, Object]:
+    @cached_property
+    def grown_pods(self) -> dict[str, Object]:
         """By key, the pods that request more than their pod set is charged for, as after a resize in place."""
         if self.prebuilt or not self.workload:
             return {}

@@ -1,6 +1,7 @@
 """The controller of pods that belong to no job."""
 
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 
 from pumice.controllers.base import Context, Effect
 from pumice.controllers.integrations.lifecycle import Integration
@@ -11,6 +12,7 @@ from pumice.controllers.integrations.managed_pods import (
     LonePod,
     NamedGroup,
     StatefulPods,
+    WaitingPods,
     group_index_of,
 )
 from pumice.manifests.fields import dig
@@ -105,17 +107,21 @@ class PodController(Integration):
         if workload and not is_deleting(workload) and self._is_stale(workload, managed):
             return [delete(WORKLOAD, workload)]
         if workload and isinstance(managed, NamedGroup) and is_true(workload, "Finished"):
-            effects += self._warn_of_finished_group(managed)
+            message = f"Group {managed.name!r} has finished. This pod waits until the group's old pods are deleted"
+            effects += self._warn_once(filterfalse(is_released, managed.live), "GroupFinished", message)
+        if isinstance(managed, WaitingPods) and not isinstance(managed, LonePod):
+            # Stopping one of them would cost the whole group its work, so the pod runs on, as it does with Kueue.
+            message = "It requests more than its Workload is charged for"
+            effects += self._warn_once(filter(is_released, managed.grown_pods.values()), "LargerThanCharged", message)
         return effects + self.sync(
             key, managed, workload if managed or (workload and self._is_of_pods(workload)) else None, now
         )
 
-    def _warn_of_finished_group(self, group: NamedGroup) -> Iterator[Event]:
-        message = f"Group {group.name!r} has finished. This pod waits until the group's old pods are deleted"
-        for pod in group.live:
-            if not is_released(pod) and self._warned.get(key_of(pod)) != pod["metadata"]["uid"]:
+    def _warn_once(self, pods: Iterable[Object], reason: str, message: str) -> Iterator[Event]:
+        for pod in pods:
+            if self._warned.get(key_of(pod)) != pod["metadata"]["uid"]:
                 self._warned[key_of(pod)] = pod["metadata"]["uid"]
-                yield Event(pod, "GroupFinished", message, warning=True)
+                yield Event(pod, reason, message, warning=True)
 
     def _is_of_pods(self, workload: Object) -> bool:
         owners = workload["metadata"].get("ownerReferences") or ()
