@@ -10,6 +10,7 @@ from pumice.engine.core import Engine
 from pumice.loading import load_conf
 from pumice.manifests import kinds
 from pumice.manifests.kueue.pods import stand_in
+from pumice.model.device_users import DeviceUsers
 from pumice.model.expected_ends import estimated_end, expected_duration, expected_end, workload_end
 from pumice.options import Options
 from pumice.simulator.api import EPOCH
@@ -229,7 +230,10 @@ def test_a_pod_of_a_later_round_has_its_own_end(team):
 def test_a_stand_in_ends_as_its_pod_would(team, pods, seconds):
     team.apply(job("j", cpu=8, annotations=HOUR, pod=pods)).settle(wait="10m")
     queued = workload_job(team)
-    assert expected_end(stand_in(queued, "main", queued.workload.templates["main"], 0), team.now) == team.now + seconds
+    assert (
+        expected_end(stand_in(queued, "main", queued.workload.templates["main"], 0, DeviceUsers()), team.now)
+        == team.now + seconds
+    )
 
 
 @pytest.mark.parametrize("text", ["soon", "", "3600", "0s", "-5m", "8761h", "9" * 300 + "h"])

@@ -6,7 +6,7 @@ from pumice.admission.context import AdmissionContext
 from pumice.admission.convergence import QuotaConvergence
 from pumice.admission.overruns import evict_overrunning_pods
 from pumice.admission.rounds import Rounds
-from pumice.model.cluster import FREED
+from pumice.model.changes import FREED
 from pumice.model.quota import QuotaQueue
 from pumice.model.reasons import PLACEMENT
 from pumice.model.records import Evicted

@@ -14,7 +14,8 @@ from pumice.hooks.dispatch import Hooks
 from pumice.hooks.workload_answers import Cursor, Proposal, Rules
 from pumice.manifests.kueue.config import AdmissionArgs
 from pumice.manifests.store import Store
-from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.changes import EVERYTHING, FREED
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass
 from pumice.model.quota import Book, QuotaQueue, describe_pairs

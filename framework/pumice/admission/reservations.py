@@ -12,7 +12,8 @@ from pumice.admission.reservation_plans import Option, WorkloadPlan, WorkloadPla
 from pumice.admission.stand_ins import StandIns
 from pumice.hooks.dispatch import Hooks
 from pumice.hooks.workload_answers import Proposal, Rules
-from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.changes import EVERYTHING, FREED
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.pending_workloads import EquivalenceClass, Member
 from pumice.model.quota import QuotaQueue

@@ -29,7 +29,8 @@ from pumice.manifests.kueue.status import checks_in
 from pumice.manifests.kueue.topology import read_assignments
 from pumice.manifests.meta import key_of, status_of
 from pumice.manifests.store import Store
-from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.changes import EVERYTHING, FREED
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.reasons import Reason

@@ -9,7 +9,7 @@ from pumice.eviction.solver import Goal
 from pumice.eviction.victims import NOT_GRANTED, Rank, Victims
 from pumice.hooks.answers import Bid, EvictingAction
 from pumice.hooks.declaration import VICTIM_FLAGS
-from pumice.model.cluster import NEW_PRIORITY
+from pumice.model.changes import NEW_PRIORITY
 from pumice.model.job import Job
 from pumice.model.node import IntArray
 from pumice.model.queue import Queue

@@ -11,7 +11,8 @@ from pumice.manifests.kinds import QUEUE
 from pumice.manifests.kueue.names import CONVERGE
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event
-from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.changes import EVERYTHING, FREED
+from pumice.model.cluster import Cluster
 from pumice.model.excess import Excess, track_excess
 from pumice.model.queue import Queue
 from pumice.model.resources import Resources, describe

@@ -10,6 +10,7 @@ from typing import Final
 
 from msgspec import structs
 
+from pumice.model.changes import NEW_PRIORITY, Changes
 from pumice.model.declarations import Declarations, job_address
 from pumice.model.device_users import Assigner, DeviceUsers
 from pumice.model.devices import Device
@@ -22,7 +23,7 @@ from pumice.model.plugin_cache import Caller
 from pumice.model.pod_index import PodIndex
 from pumice.model.promises import Promises
 from pumice.model.queue import ROOT, Queue
-from pumice.model.reasons import FOREIGN_POD, admission_in
+from pumice.model.reasons import FOREIGN_POD
 from pumice.model.resources import FrozenMap, Resources, add, total_of
 from pumice.model.run_times import RunTimes
 from pumice.model.task import (
@@ -39,24 +40,16 @@ from pumice.model.task import (
 )
 from pumice.model.victim import Eviction
 
-EVERYTHING = "everything"
-"""The topic that has every waiting job tried again."""
-FREED = "freed"
-"""The topic of a pod giving up its room."""
-NEW_PRIORITY = "new priority"
-"""The topic of a queue getting its first job of some priority, or the cluster its first pod."""
 _TOTALS: Final = ("allocated", "claimed", "requested", "shielded")
 
 _COPIED_ON_UPDATE = tuple(field for field in Task.__slots__ if field not in ("started_at", "devices"))
 
 
-class Cluster:
-    """Everything that the scheduler knows: nodes, tasks, jobs and queues, with their totals.
-
-    It also collects what has changed since the last cycle, so that a cycle looks only at that.
-    """
+class Cluster(Changes):
+    """Everything that the scheduler knows: nodes, tasks, jobs and queues, with their totals."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.caller = Caller()
         self.nodes = NodeTable(self.caller)
         self.tasks: dict[str, Task] = {}
@@ -85,44 +78,10 @@ class Cluster:
         self.fresh: dict[Task, str] = {}
         """The tasks that got a node in the running cycle, each with that node's name. Their binds are sent when the
         cycle ends, and until then another task can take their place at no cost."""
-        self.topics: set[str] = set()
-        """The kinds of event that have happened since the last cycle and may help a waiting job; see `wake`."""
-        self.freed_rows: set[int] = set()
-        """The rows of the nodes on which room was freed since the last cycle."""
-        self.cycle_topics: set[str] = set()
-        """The `topics` that the running cycle began with."""
-        self.queue_edits = 0
-        """Counts the edits of Volcano's queues, so that caches can tell when they are out of date."""
         self.share_limits: Mapping[Queue, Resources] = {}
         """The queues that have a `share_limit`."""
-        self.demand_changed: dict[Queue, dict[Job, None]] = {}
-        """The queues whose own `requested` changed since the last cycle began, each with the jobs that changed it."""
-        self.input_changes: set[Job | None] = set()
-        """The jobs that changed through no decision of the scheduler. None stands for any node or queue."""
         self.on_count: list[Callable[[Task, Node, int], None]] = []
         """Called with +1 whenever a task is counted on a node, and with -1 when it is taken off."""
-        self._job_feeds: list[dict[Job, None]] = []
-        self._reason_feeds: list[dict[Job, None]] = []
-
-    def job_feed(self, *, with_reasons: bool = False) -> dict[Job, None]:
-        """A new ordered set, to which each job that changes is added. Its reader clears it.
-
-        With `with_reasons`, a job is also added when only its reason for waiting changes.
-        """
-        feed: dict[Job, None] = {}
-        self._job_feeds.append(feed)
-        if with_reasons:
-            self._reason_feeds.append(feed)
-        return feed
-
-    def drop_feed(self, feed: dict[Job, None]) -> None:
-        self._job_feeds = [other for other in self._job_feeds if other is not feed]
-        self._reason_feeds = [other for other in self._reason_feeds if other is not feed]
-
-    def keep_feeds(self, *feeds: dict[Job, None]) -> None:
-        """Drop every feed but these."""
-        for feed in [feed for feed in self._job_feeds if not any(feed is kept for kept in feeds)]:
-            self.drop_feed(feed)
 
     def forget_gone_jobs(self) -> None:
         """Keep the feeds from growing without limit in a standby scheduler, where nobody reads them."""
@@ -153,20 +112,6 @@ class Cluster:
             self.promises.forget_job(job)  # Or it would seem to shrink again, until somebody reads the totals.
             self.note_admission(job)
         self.promises.dirty[job] = None
-
-    def wake(self, topic: str = EVERYTHING) -> None:
-        """Have the jobs that wait for this topic, or all of them, tried again."""
-        self.topics.add(topic)
-
-    def note_input(self, job: Job) -> None:
-        """Record that a job changed through no decision of the scheduler."""
-        self.input_changes.add(job)
-
-    def note_queue_edit(self) -> None:
-        """Record that Volcano's queues were edited, and have every waiting job tried again."""
-        self.queue_edits += 1
-        self.input_changes.add(None)
-        self.wake()
 
     def set_share_limits(self, limits: Mapping[Queue, Resources]) -> None:
         if limits != self.share_limits:
@@ -209,16 +154,6 @@ class Cluster:
             self.nodes.set_pools(sizes)
             self.input_changes.add(None)
             self.wake()
-
-    def note_admission(self, job: Job) -> None:
-        """Wake the jobs that a limit on this job's queues holds back, as what is promised to it may have changed."""
-        self.topics.update(map(admission_in, (ROOT, *(queue.name for queue in job.queue.path))))
-
-    def note_freed(self, node: Node | None) -> None:
-        """Record that a pod has given up its room on the node for good."""
-        self.topics.add(FREED)
-        if node:
-            self.freed_rows.add(node.row)
 
     def note_stopped(self, task: Task, node: Node, now: float) -> None:
         """Record that a running pod has ended or is being deleted, through no decision of the scheduler."""
@@ -329,11 +264,6 @@ class Cluster:
         """Put a task back where `Task.placement` found it."""
         self.move(task, placement.state, placement.node, placement.devices)
 
-    def begin_cycle(self) -> set[str]:
-        """Return the topics that have come up since the last cycle, and start collecting anew."""
-        self.cycle_topics, self.topics = self.topics, set()
-        return self.cycle_topics
-
     def change_plugins(self, task_counted: list[Callable[[Task, Node, int], None]]) -> None:
         """Start afresh for the plugins of a new conf. `task_counted` tells them of each task that a node counts."""
         self.on_count = task_counted
@@ -359,18 +289,6 @@ class Cluster:
                 devices.note_change(task)
             elif task.pod and not (task.reserved or resources.isdisjoint(task.request)):
                 devices.track(task)
-
-    def take_input_changes(self) -> set[Job | None]:
-        changes, self.input_changes = self.input_changes, set()
-        return changes
-
-    def take_freed_rows(self) -> set[int]:
-        rows, self.freed_rows = self.freed_rows, set()
-        return rows
-
-    def forget_demand_changes(self) -> None:
-        """The plugins have seen `demand_changed`."""
-        self.demand_changed.clear()
 
     def admit(self, job: Job) -> None:
         """Let a PodGroup past `Pending`."""

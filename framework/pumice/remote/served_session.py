@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from pumice.api import Kind, Object, PluginError, Queue, Resources, Session, Task
-from pumice.model.cluster import EVERYTHING
+from pumice.model.changes import EVERYTHING
 from pumice.remote.mirror import Mirror
 from pumice.remote.v1 import plugin_pb2 as pb
 

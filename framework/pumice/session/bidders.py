@@ -8,7 +8,7 @@ them looks at them again, in their order, and stops as soon as the share is used
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from pumice.model.cluster import FREED
+from pumice.model.changes import FREED
 from pumice.model.queue import Queue
 from pumice.model.reasons import Reason
 from pumice.model.resources import Resources

@@ -1,6 +1,7 @@
 """Keeps `Verdict.hopeless` true to the pods of other schedulers, whose room no job can wait for."""
 
-from pumice.model.cluster import FREED, Cluster
+from pumice.model.changes import FREED
+from pumice.model.cluster import Cluster
 from pumice.model.reasons import FOREIGN_POD
 from pumice.session.clock import Alarm, Clock
 from pumice.session.hopeless import HopelessJobs

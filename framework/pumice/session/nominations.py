@@ -6,7 +6,8 @@ Nominated pods are in the model at all other times, so whatever does not ask her
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pumice.model.cluster import FREED, Cluster
+from pumice.model.changes import FREED
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.pod_index import pod_priority
 from pumice.model.task import CLAIMED, PENDING

@@ -11,7 +11,8 @@ from operator import attrgetter
 from typing import Any
 
 from pumice.hooks.dispatch import Hooks
-from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.changes import EVERYTHING, FREED
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import Queue
 from pumice.model.reasons import SHARES, Reason, Verdict

@@ -11,7 +11,8 @@ import numpy as np
 
 from pumice.hooks.dispatch import Hooks
 from pumice.model import pod_evictions
-from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.changes import EVERYTHING, FREED
+from pumice.model.cluster import Cluster
 from pumice.model.device_users import waits_for_leaver
 from pumice.model.job import Claim, Job
 from pumice.model.node import IntArray, Node

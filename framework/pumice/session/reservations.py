@@ -11,7 +11,8 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 
 from pumice.hooks.dispatch import Hooks
-from pumice.model.cluster import EVERYTHING, FREED, Cluster
+from pumice.model.changes import EVERYTHING, FREED
+from pumice.model.cluster import Cluster
 from pumice.model.expected_ends import expected_duration, expected_end
 from pumice.model.job import Job
 from pumice.model.node import Node

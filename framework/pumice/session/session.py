@@ -8,7 +8,8 @@ from pumice.manifests.kinds import Kind, Object
 from pumice.manifests.store import Store
 from pumice.manifests.writes import Event, Write
 from pumice.model.arrays import Nodes
-from pumice.model.cluster import EVERYTHING, Cluster
+from pumice.model.changes import EVERYTHING
+from pumice.model.cluster import Cluster
 from pumice.model.expected_ends import OVERRUN_ALLOWANCE, estimated_end, expected_end
 from pumice.model.job import Job
 from pumice.model.queue import Queue

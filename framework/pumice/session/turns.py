@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from pumice.hooks.dispatch import PLACEMENT_FILTERS, Hooks
-from pumice.model.cluster import FREED, Cluster
+from pumice.model.changes import FREED
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.queue import ROOT
 from pumice.model.reasons import ADMISSION, Reason, admission_in

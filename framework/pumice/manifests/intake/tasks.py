@@ -17,7 +17,8 @@ from pumice.manifests.pods import GROUP_NAME, read_task, resized_request
 from pumice.manifests.read_guard import ReadGuard
 from pumice.manifests.store import Store
 from pumice.model import pod_evictions
-from pumice.model.cluster import NEW_PRIORITY, Cluster
+from pumice.model.changes import NEW_PRIORITY
+from pumice.model.cluster import Cluster
 from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.reasons import DEPARTURE, FOREIGN_POD, PLACEMENT, grew
