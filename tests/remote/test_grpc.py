@@ -285,7 +285,7 @@ def test_pools_follow_a_server_through_restarts(cluster, serve):
 
 def test_only_hooks_that_need_the_schedulers_own_objects_are_not_carried():
     quota = set(specs_in([Workloads])) - {"workload_allocatable"}
-    assert set(SPECS) - SERVABLE == {"shuffle", "read_devices", "assign_devices", *quota}
+    assert set(SPECS) - SERVABLE == {"shuffle", "share_limits", "read_devices", "assign_devices", *quota}
     with pytest.raises(InputError, match="the hook shuffle, which gRPC does not carry"):
         check_servable(type("Shuffler", (), {"shuffle": hookimpl(lambda self: None)}), "shuffler")
 

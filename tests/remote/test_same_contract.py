@@ -296,3 +296,34 @@ def lazy_failure():
 def test_a_refusal_or_a_wrong_answer_about_placement_starts_nothing(cluster, plugin, hook, answer):
     cls = type("Wrong", (), {hook: hookimpl(lambda self: answer())})
     assert not cluster.node("n1").submit("job", pods=2).settle(["gang", plugin(cls)], allow_failures=True).running
+
+
+def test_jobs_with_other_traits_get_their_own_turns(cluster, plugin):
+    class NotBob:
+        treats_alike = True
+
+        @hookimpl
+        def job_valid(self, job):
+            return Reason("not bob") if job.name.startswith("bob") else None
+
+        @hookimpl
+        def job_traits(self, job):
+            return ((1, 2), ()) if job.name.startswith("bob") else ((1,), (2,))
+
+    cluster.node("n1").submit("bob-1").submit("bob-2").submit("carol").submit("bob-3")
+    assert cluster.settle([plugin(NotBob)]).running == {"carol"}
+
+
+def test_a_plugin_says_why_a_job_goes_later(cluster, plugin):
+    class Explains:
+        @hookimpl
+        def queue_order_reason(self, queue):
+            return Reason(f"{queue.name} is late")
+
+        @hookimpl
+        def job_order_reason(self, job):
+            return Reason(f"{job.name} is later")
+
+    cluster.submit("job").settle([plugin(Explains)])
+    reasons = cluster.simulation.engine.view.order_reasons(cluster.job("job"))
+    assert [reason.message for reason in reasons] == ["default is late", "job is later"]

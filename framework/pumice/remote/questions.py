@@ -21,7 +21,7 @@ from pumice.remote.state_feed import StateFeed
 from pumice.remote.v1 import plugin_pb2 as pb
 
 _LARGEST_BATCH = 1000
-_OUTSIDE_CYCLES = ("pool_sizes", "bind_annotations")
+_OUTSIDE_CYCLES = ("pool_sizes", "bind_annotations", "queue_order_reason", "job_order_reason")
 """These are asked again with no notification in between, so their answers are never kept."""
 _HASHABLE: dict[str, Callable[[Any], Any]] = {
     "task": real_task,
@@ -168,7 +168,7 @@ class Questions:
     def _likely(self, hook: str, subject: Subject, bid: Bid | None) -> Iterator[Subject]:
         """The questions that the engine will probably ask of this hook next. A wrong guess only costs time."""
         jobs = self._session.jobs.values()
-        if hook in ("job_order", "job_valid", "job_starving"):
+        if hook in ("job_order", "job_traits", "job_valid", "job_starving"):
             yield from (Subject(job) for job in jobs if job.pending or not job.admitted)
         elif hook == "job_enqueueable":
             yield from (Subject(job) for job in jobs if not job.admitted and job.min_resources)

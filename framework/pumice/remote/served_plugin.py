@@ -23,7 +23,7 @@ from pumice.api import (
 from pumice.engine.parts import Parts
 from pumice.errors import InputError
 from pumice.eviction.loop_guards import PodLoopGuard
-from pumice.hooks.combining import VOTE
+from pumice.hooks.combining import EVERY_ANSWER, VOTE
 from pumice.hooks.conf import Conf, Entry
 from pumice.hooks.declaration import HookSpec
 from pumice.manifests.store import Store
@@ -221,8 +221,10 @@ class ServedPlugin:
             return self._pool_sizes.ask()
         if spec.name == "bind_annotations":
             return self._devices.annotations(*arguments)
-        if spec.rule is not VOTE:
+        if spec.rule not in (VOTE, EVERY_ANSWER):
             return getattr(self._hooks.ask, spec.name)(*arguments)
-        # This rule's result does not show a PERMIT, which the scheduler needs for its later tiers.
-        ballots = [impl.call(*arguments) for impl in self._hooks.of[spec.name]]
-        return next((each for each in ballots if isinstance(each, Reason)), PERMIT if PERMIT in ballots else None)
+        # `ask` does not put EVERY_ANSWER together, and hides a vote's PERMIT, which the scheduler's later tiers need.
+        given = [impl.call(*arguments) for impl in self._hooks.of[spec.name]]
+        if spec.name == "job_traits":
+            return repr(given)  # As the parts of a key, ((1, 2), ()) and ((1,), (2,)) would be equal.
+        return next((each for each in given if isinstance(each, Reason)), PERMIT if PERMIT in given else None)

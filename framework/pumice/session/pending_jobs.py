@@ -63,7 +63,7 @@ class PendingJobs:
         self._shape = shape
         self._shape_version = shape.version
         self._treat_alike = hooks.treat_alike()
-        self._traits = hooks.of["job_traits"]
+        self._traits = hooks.of["job_traits"] if self._treat_alike else []
         self._order_is_stable = hooks.job_order_is_stable()
         self._classes: dict[Hashable, EquivalenceClass] = {}
         self._lines: dict[tuple[Queue, bool], Line] = {}

@@ -15,6 +15,9 @@ class Hook(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     HOOK_QUEUE_ORDER: _ClassVar[Hook]
     HOOK_JOB_ORDER: _ClassVar[Hook]
     HOOK_TASK_ORDER: _ClassVar[Hook]
+    HOOK_QUEUE_ORDER_REASON: _ClassVar[Hook]
+    HOOK_JOB_ORDER_REASON: _ClassVar[Hook]
+    HOOK_JOB_TRAITS: _ClassVar[Hook]
     HOOK_JOB_ENQUEUEABLE: _ClassVar[Hook]
     HOOK_JOB_VALID: _ClassVar[Hook]
     HOOK_JOB_READY: _ClassVar[Hook]
@@ -71,6 +74,9 @@ HOOK_QUEUE_LINEAGE: Hook
 HOOK_QUEUE_ORDER: Hook
 HOOK_JOB_ORDER: Hook
 HOOK_TASK_ORDER: Hook
+HOOK_QUEUE_ORDER_REASON: Hook
+HOOK_JOB_ORDER_REASON: Hook
+HOOK_JOB_TRAITS: Hook
 HOOK_JOB_ENQUEUEABLE: Hook
 HOOK_JOB_VALID: Hook
 HOOK_JOB_READY: Hook
