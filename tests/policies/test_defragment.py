@@ -210,9 +210,10 @@ def batch_job(**spec):
     return job | {"spec": job["spec"] | spec}
 
 
-def volcano_job(action=None):
+def volcano_job(action=None, **spec):
     policies = [{"event": "PodEvicted", "action": action}] if action else []
-    return vcjobs.vcjob(vcjobs.task(replicas=2, cpu="500m"), name="small", policies=policies, schedulerName="pumice")
+    task = vcjobs.task(replicas=2, cpu="500m")
+    return vcjobs.vcjob(task, name="small", policies=policies, schedulerName="pumice", **spec)
 
 
 IGNORES = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]}
@@ -228,6 +229,7 @@ IGNORES = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "Disrupti
         param(batch_job(backoffLimit=0, podFailurePolicy=IGNORES), True, id="a batch Job that ignores disruptions"),
         param(volcano_job(), True, id="a Volcano Job"),
         param(volcano_job("RestartJob"), True, id="a Volcano Job that restarts"),
+        param(volcano_job("RestartJob", maxRetry=1), False, id="a Volcano Job whose restart would be its last"),
         param(volcano_job("AbortJob"), False, id="a Volcano Job that aborts"),
         param(builders.pod("small"), False, id="a bare pod"),
     ],
@@ -239,6 +241,13 @@ def test_only_what_its_controller_makes_again_moves(cluster, small, moves):
     assert (run.evicted, "big" in run.running) == ({"small"} if moves else set(), moves)
     assert set(run.nodes["small"]) == {"n2" if moves else "n1"}
     assert not [pod for pod in cluster.simulation.api.all(kinds.POD).values() if "deletionTimestamp" in pod["metadata"]]
+
+
+@pytest.mark.parametrize(("retries", "lost"), [(1, {}), (2, {"small": 2})])
+def test_a_batch_job_needs_a_retry_for_each_pod_that_moves(cluster, retries, lost):
+    settle(cluster.node("n1", cpu=4).apply(batch_job(parallelism=2, completions=2, backoffLimit=retries)))
+    cluster.node("n2", cpu=4).running("fixed", cpu=2, on="n2").submit("big", cpu=4)
+    assert cluster.settle(wait="5m").lost == lost
 
 
 def test_on_random_clusters_whoever_moves_runs_again_and_a_gang_has_started():

@@ -1,5 +1,6 @@
 """Moves running pods: evicts them only if each has another place, and holds that place for its replacement."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from pumice.eviction.pools import Pool, Pools
 from pumice.eviction.victims import Rank, Victims
 from pumice.hooks.answers import Bid
 from pumice.manifests.checkpoints import stint_of
+from pumice.manifests.meta import controller_of
 from pumice.manifests.restarts import is_replaced
 from pumice.manifests.store import Store
 from pumice.model.job import Job, by_job
@@ -125,10 +127,17 @@ class Mover:
             return _HAS_DEVICES
         if victim.whole and any(place.job == job.key for place in self._cluster.move_holds):
             return _NOT_MOVABLE
-        if not all(is_replaced(task.pod, task.role, self._store, len(victim.tasks)) for task in victim.tasks):
+        if self._not_replaced([victim]):
             return _NOT_REPLACED
         falling = victims.losses.falling_with(job, victim.tasks, victim.whole)
         return _OTHERS_FALL if len(falling) > len(victim.tasks) else None
+
+    def _not_replaced(self, victims: Sequence[Victim]) -> Job | None:
+        """A job that might not get its pods back, if all of these go besides the pods that are being moved already."""
+        tasks = [task for victim in victims for task in victim.tasks]
+        together = Counter(map(_owner, {*tasks, *(hold.moved for hold in self._cluster.move_holds)}))
+        lost = (task for task in tasks if not is_replaced(task.pod, task.role, self._store, together[_owner(task)]))
+        return next((task.job for task in lost), None)
 
     def _futility(self, job: Job, wanted: Sequence[Task]) -> Reason | None:
         """Why no move can start these tasks, if that shows without a search. Moves free neither room nor quota."""
@@ -149,10 +158,14 @@ class Mover:
     def _is_valid(
         self, candidates: Candidates, budget: Resources, in_the_way: list[Job], placements: dict[Task, Node]
     ) -> bool:
-        """Whether the plan in the transaction is within the budget, and leaves a place for each victim."""
+        """Whether the plan in the transaction is within the budget, and each victim comes back and has a place."""
         victims = candidates.transaction.victims_in_order()
         if over := _over_budget(self.lost_work(victims), budget):
             candidates.vetoes.append(over)
+            return False
+        if job := self._not_replaced(victims):
+            candidates.vetoes.append(_NOT_REPLACED)
+            in_the_way.append(job)
             return False
         places = self._places_for(candidates.transaction, victims, None)
         if isinstance(places, Job):
@@ -255,6 +268,11 @@ class _Movable(Candidates):
     def _fill_pool(self, pools: Pools) -> bool:
         self.pool = self._offered
         return any(self.offer(self.pool.tasks))
+
+
+def _owner(task: Task) -> tuple[str, object, object]:
+    owner = controller_of(task.pod) or {}
+    return task.namespace, owner.get("kind"), owner.get("name")
 
 
 def _over_budget(lost: Resources, budget: Resources) -> Reason | None:

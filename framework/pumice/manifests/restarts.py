@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pumice.manifests.kinds import BATCH_JOB, VOLCANO_JOB, Object
 from pumice.manifests.meta import annotations_of, api_group_of, controller_of, spec_of, status_of
 from pumice.manifests.store import Store
+from pumice.manifests.volcano_jobs import DEFAULT_RETRIES
 
 MOVABLE = "pumice.dev/movable"
 
@@ -64,7 +65,7 @@ def is_replaced(pod: Object, role: str, store: Store, together: int) -> bool:
     group, kind = api_group_of(owner) if owner else "", owner.get("kind")
     key = f"{pod['metadata']['namespace']}/{owner.get('name')}"
     if (group, kind) == (VOLCANO_JOB.group, "Job") and (job := store.get(VOLCANO_JOB, key)):
-        return _eviction_policy(spec_of(job), role).get("action") not in _ENDS_THE_JOB
+        return _survives_eviction(job, role)
     if (group, kind) == (BATCH_JOB.group, "Job") and (job := store.get(BATCH_JOB, key)):
         return _survives_disruption(job, together)
     return (group, kind) in _ALWAYS_REPLACE
@@ -77,6 +78,14 @@ def _eviction_policy(spec: Object, role: str) -> Object:
         if not {"PodEvicted", "*"}.isdisjoint((policy.get("event"), *(policy.get("events") or ()))):
             return policy  # type: ignore[no-any-return]
     return {}
+
+
+def _survives_eviction(job: Object, role: str) -> bool:
+    """Whether a Volcano Job goes on. Volcano's own controller counts the restart, and fails the Job at `maxRetry`."""
+    action = _eviction_policy(spec_of(job), role).get("action") or ""
+    if action.startswith("Restart"):
+        return bool((status_of(job).get("retryCount") or 0) + 1 < (spec_of(job).get("maxRetry") or DEFAULT_RETRIES))
+    return action not in _ENDS_THE_JOB
 
 
 def _survives_disruption(job: Object, pods: int) -> bool:
