@@ -70,7 +70,9 @@ class _Reservation:
         self.in_the_way: set[Task] | None = None
         """The pods on nodes that it would keep out if they were new; None until a cycle needs them."""
         self.used: dict[str, int] = {}
-        self.key = f"{booking.name} {self.start:.0f}"
+        covers = sorted((booking.node_selector or self.amounts).items())
+        self.key = f"{booking.name} {self.start:.0f} {owner} {covers}"
+        """Names it in the stored state. After an edit it is a new one, which has not let in the pods that run."""
         self.next_check = self.start
         """When to look for pods that have overrun into it."""
 
@@ -88,10 +90,11 @@ class _Reservation:
         end = session.expected_end(task)
         return end is None or not session.now <= end <= self.start - delay
 
-    def is_exceeded(self, session: Session) -> bool:
-        """Whether the pods in its way leave less than its amounts."""
-        used = self.in_use(session)
-        return any(used.get(name, 0) > max(session.total.get(name, 0) - n, 0) for name, n in self.amounts.items())
+    def lacks_any_of(self, session: Session, request: Resources) -> bool:
+        """Whether the pods in its way leave less than its amount of one of these resources."""
+        used, amounts = self.in_use(session), self.amounts
+        names = (name for name in amounts if name in request)
+        return any(used.get(name, 0) > max(session.total.get(name, 0) - amounts[name], 0) for name in names)
 
     def in_use(self, session: Session) -> Resources:
         if self.in_the_way is None:
@@ -223,7 +226,7 @@ def _evict_overruns(session: Session, reservation: _Reservation, since: float) -
     waiting = (task for task in session.tasks.values() if task.state is TaskState.PENDING)
     if late and (not booking.queue or any(reservation.is_for(session, task) for task in waiting)):
         for task in sorted(late, key=lambda task: (task.priority, -task.started_at, task.key)):
-            if task.state.stays and (not amounts or reservation.is_exceeded(session)):
+            if task.state.stays and (not amounts or reservation.lacks_any_of(session, task.request)):
                 _evict(session, task, f"it overran its estimate, in room that is {reservation.text}")
     return session.now + _CHECK_EVERY if let_in else math.inf
 

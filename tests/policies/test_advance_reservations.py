@@ -157,3 +157,17 @@ def test_a_pod_from_before_the_booking_stays(cluster):
 def test_an_overrun_stays_if_the_amount_is_free_without_it(cluster):
     settle(cluster.submit("liar", gpu=8, **lasting("1h")), AMOUNT)
     assert cluster.delete("old").settle(wait="150m").evicted == set()
+
+
+def test_an_overrun_stays_if_it_holds_nothing_of_what_is_short(cluster):
+    cluster.running("also-old", gpu=8, on="n2", age="1m").submit("liar", cpu=1, **lasting("1h"))
+    run = settle(cluster, {"resources": {GPU: 8, "cpu": 1}}, wait="150m")
+    assert ("liar" in run.running, run.evicted) == (True, set())
+
+
+@pytest.mark.parametrize(
+    "before", [{"nodeSelector": {"rack": "r8"}}, NODES | {"queue": "default"}], ids=["other nodes", "another owner"]
+)
+def test_a_pod_from_before_an_edit_of_the_booking_stays(cluster, before):
+    assert "earlier" in settle(cluster.submit("earlier", gpu=8, **lasting("1h")), before, wait="10m").running
+    assert settle(cluster, NODES, wait="150m").evicted == set()
