@@ -20,7 +20,8 @@ def user_account(job: Job, user_label: str) -> Account:
     """The user is the value of the label on the job's PodGroup or else on its pods. Without it, the namespace is."""
     name = None
     if user_label:
-        name = job.labels.get(user_label) or next((task.labels.get(user_label) for task in job.tasks.values()), None)
+        on_pods = (task.labels.get(user_label) for task in job.tasks.values())
+        name = job.labels.get(user_label) or next(filter(None, on_pods), None)
     return Account(job.queue, f"user {name}" if name else f"namespace {job.namespace}")
 
 

@@ -1,7 +1,6 @@
 """Volcano's `rescheduling` plugin: move pods from the nodes that are really busy to those that are idle."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,7 +12,6 @@ from pumice.api import (
     Arguments,
     BoolArray,
     Duration,
-    Feed,
     FloatArray,
     Metrics,
     Node,
@@ -24,7 +22,7 @@ from pumice.api import (
     TaskState,
     hookimpl,
 )
-from pumice_plugins.usage.sources import CUSTOM_METRICS, NODE_METRICS, SHOWS_AFTER, STALE_AFTER, Load, read_loads
+from pumice_plugins.usage.sources import CUSTOM_METRICS, NODE_METRICS, SHOWS_AFTER, Load, load_feed
 
 _Percent = Annotated[float, Meta(ge=0, le=100)]
 
@@ -76,11 +74,10 @@ class Rescheduling:
     def __init__(self, args: Args) -> None:
         self._args = args
         self._params = {strategy.name: strategy.params for strategy in args.strategies}
-        fetch, every = partial(read_loads, args.metrics), args.metrics.interval
-        self._loads = Feed("load", dict[str, Load], fetch, every=every, stale_after=max(STALE_AFTER, 2 * every))
+        self._loads = load_feed(args.metrics)
         self._first_moved = State("moved", dict[str, float], version=1)
         """By job key. A job's pods that started after this time stay, so that none goes back and forth."""
-        self._changed_at: dict[str, float] = {}
+        self._changed_at = State("changed", dict[str, float], version=1)
         """By node name, when a pod was last moved from or to it."""
         self._next_round: float | None = None
 
@@ -97,7 +94,7 @@ class Rescheduling:
 
     def _forget(self, session: Session) -> None:
         recent, moved = session.now - SHOWS_AFTER, self._first_moved
-        self._changed_at = {name: time for name, time in self._changed_at.items() if time > recent}
+        self._changed_at.value = {name: time for name, time in self._changed_at.value.items() if time > recent}
         kept = {key: time for key, time in moved.value.items() if key in session.jobs or time > recent}
         if kept != moved.value:
             moved.value = kept
@@ -106,7 +103,7 @@ class Rescheduling:
     def _balance(self, session: Session, loads: Mapping[str, Load], params: Params) -> None:
         """Each array has a row for each node, with its CPU and its memory. An unknown load is NaN."""
         nodes, unknown = list(session.nodes), Load(np.nan, np.nan)
-        known = (unknown if node.name in self._changed_at else loads.get(node.name, unknown) for node in nodes)
+        known = (unknown if node.name in self._changed_at.value else loads.get(node.name, unknown) for node in nodes)
         load = np.array([(each.cpu, each.memory) for each in known], float).reshape(-1, 2)
         sizes = np.maximum(np.column_stack([session.nodes.allocatable(name) for name in (CPU, MEMORY)]), 1.0)
         target = np.array([params.target.cpu, params.target.memory])
@@ -133,7 +130,8 @@ class Rescheduling:
                 shifts[node.row] += 100 * _amounts(each) / sizes[node.row]
             if (shifts[to] > spare[to]).any() or statement.commit_evictions("shuffle", message, "rescheduling"):
                 return np.zeros(spare.shape)
-        self._changed_at.update({node.name: session.now for move in moves for node in move[1:]})
+        self._changed_at.value |= {node.name: session.now for move in moves for node in move[1:]}
+        self._changed_at.save()
         self._first_moved.value.setdefault(task.job.key, int(session.now))
         self._first_moved.save()
         return shifts

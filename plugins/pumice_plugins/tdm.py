@@ -183,7 +183,10 @@ def _is_revocable(task: Task) -> bool:
 
 
 def _must_stay(job: Job) -> int | None:
-    """How many of the job's pods its disruption budget keeps on nodes; None if it has no budget."""
+    """How many of the job's pods its disruption budget keeps on nodes; None if it has no budget.
+
+    As in Volcano, a job that is below its `jdb-min-available` already has none.
+    """
     if (least := _count(job.annotations, _MIN_AVAILABLE, len(job.tasks))) is not None:
         return least if job.seated >= least else None
     if (most := _count(job.annotations, _MAX_UNAVAILABLE, len(job.tasks))) is not None:

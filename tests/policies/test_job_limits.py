@@ -71,3 +71,10 @@ def test_jobs_above_the_limit_keep_no_room_from_others(cluster):
 def test_a_limit_that_cannot_be_read_starts_nothing(cluster):
     run = cluster.node("n1").queue("q", annotations={PER_QUEUE: "few"}).submit("job", queue="q").settle(plugins())
     assert run.reasons["job"] == f"queue q: {PER_QUEUE}: 'few' is not a whole number"
+
+
+def test_the_users_label_may_be_on_any_pod(cluster):
+    cluster.node("n1").running("x/first", labels={"user": "ann"}).submit("y/second", pods=2)
+    worker = cluster.get("y/second-1", "Pod")
+    cluster.apply(worker | {"metadata": worker["metadata"] | {"labels": {"user": "ann"}}})
+    assert cluster.settle(plugins(perUser=1, userLabel="user")).waiting == {"y/second"}

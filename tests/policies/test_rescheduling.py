@@ -79,6 +79,12 @@ def test_it_waits_for_the_metrics_to_show_a_move(cluster):
     assert settle(cluster, wait="19m").lost == {"job": 1}
 
 
+def test_it_still_waits_for_them_after_a_restart(cluster):
+    loaded(run_on_busy(cluster, "job", pods=8, min_member=1), busy=55, idle=0)
+    assert settle(cluster).lost == {"job": 1}
+    assert cluster.restart().settle(wait="10m").lost == {}
+
+
 def test_a_pod_that_takes_its_load_along_is_not_moved_back_even_after_a_restart(cluster):
     assert settle(loaded(run_on_busy(cluster, "hog"), busy=90, idle=0)).nodes == {"hog": {"idle": 1}}
     assert loaded(cluster, busy=0, idle=90).settle(wait="2h").evicted == set()

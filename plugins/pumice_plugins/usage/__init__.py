@@ -1,15 +1,14 @@
-"""Volcano's `usage` plugin."""
+"""Volcano's `usage` plugin: place pods by what the nodes really use, not by what their pods request."""
 
-from functools import partial
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from pumice.api import CPU, MEMORY, Arguments, Feed, FloatArray, Metrics, Node, Nodes, RuledOut, Session, Task, hookimpl
+from pumice.api import CPU, MEMORY, Arguments, FloatArray, Metrics, Node, Nodes, RuledOut, Session, Task, hookimpl
 from pumice_plugins.usage.causes import Causes
 from pumice_plugins.usage.estimates import Estimator, NewPods
-from pumice_plugins.usage.sources import CUSTOM_METRICS, NODE_METRICS, STALE_AFTER, Load, read_loads
+from pumice_plugins.usage.sources import CUSTOM_METRICS, NODE_METRICS, Load, load_feed
 
 _Weight = Annotated[int, msgspec.Meta(ge=0)]
 _Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
@@ -40,8 +39,7 @@ class Usage:
     def __init__(self, args: Args) -> None:
         self._args, self._interval = args, args.metrics.interval
         self._weights = np.array([args.cpu_weight, args.memory_weight]) / (args.cpu_weight + args.memory_weight or 1)
-        fetch, stale_after = partial(read_loads, args.metrics), max(STALE_AFTER, 2 * self._interval)
-        self._loads = Feed("load", dict[str, Load], fetch, every=self._interval, stale_after=stale_after)
+        self._loads = load_feed(args.metrics)
         self._new_pods = NewPods(args.estimator)
         self._causes = Causes()
         self._measured_until = 0.0

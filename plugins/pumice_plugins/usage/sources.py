@@ -1,11 +1,12 @@
 """Reads each node's load from Prometheus or from the custom metrics API."""
 
 import math
+from functools import partial
 from urllib.parse import urlencode
 
 import msgspec
 
-from pumice.api import Fetcher, Kind, Metrics, PluginError, parse_resources, parse_time
+from pumice.api import Feed, Fetcher, Kind, Metrics, PluginError, parse_resources, parse_time
 
 SHOWS_AFTER = 900.0
 """Seconds until the metrics, which are averages, show all of a change."""
@@ -23,6 +24,12 @@ class Load(msgspec.Struct, forbid_unknown_fields=True):
 
     cpu: float = 0
     memory: float = 0
+
+
+def load_feed(metrics: Metrics) -> Feed[dict[str, Load]]:
+    """A plugin's feed `load`: each node's load by its name, from the source that `metrics` names."""
+    fetch, every = partial(read_loads, metrics), metrics.interval
+    return Feed("load", dict[str, Load], fetch, every=every, stale_after=max(STALE_AFTER, 2 * every))
 
 
 def read_loads(metrics: Metrics, fetcher: Fetcher) -> dict[str, Load]:
