@@ -37,11 +37,9 @@ class Binpack:
     def session_open(self, session: Session) -> None:
         if self._accelerator_weight and self._accelerators.update(session):
             self._weights = dict.fromkeys(self._accelerators.names, self._accelerator_weight) | self._named_weights
-            if GPU_MILLI in self._accelerators.names:
-                self._packing = self._packing or Packing()
-                self._packing.learn(session)
-            else:
-                self._packing = None
+            self._packing = (self._packing or Packing()) if GPU_MILLI in self._accelerators.names else None
+        if self._packing:
+            self._packing.learn(session)
 
     @hookimpl
     def score_nodes(self, task: Task, nodes: Nodes) -> FloatArray | None:

@@ -99,7 +99,7 @@ def test_a_part_goes_where_it_leaves_the_least_of_a_gpu(cluster):
 @pytest.mark.parametrize(("usual_cpu", "node"), [(1, "lean"), (8, "rich")])
 def test_a_pod_leaves_the_cpu_that_the_usual_pod_needs_for_the_other_gpus(cluster, usual_cpu, node):
     cluster.node("lean", cpu=16, resources=milli(2000)).node("rich", cpu=64, resources=milli(4000))
-    cluster.node("full", cpu=200, resources=milli(20_000))
+    cluster.node("full", cpu=200, resources=milli(20_000)).settle()  # It learns from pods that come later too.
     cluster.running("usual", on="full", pods=20, cpu=usual_cpu, resources=milli(1000))
     assert cluster.submit("hungry", cpu=14, resources=milli(1000)).settle().nodes["hungry"] == {node: 1}
 
