@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from pumice.api import CPU, GPU_MILLI, MEMORY, Arguments, FloatArray, Nodes, Session, Task, hookimpl
 from pumice_plugins.matching.accelerators import Accelerators
+from pumice_plugins.matching.devices import fill_with_charges, unrequested
 from pumice_plugins.packing import Packing
 
 
@@ -46,11 +47,15 @@ class Binpack:
         request = task.request
         if self._packing and GPU_MILLI in request:
             return self._scale * self._packing.scores(task, nodes)
-        weights = [(name, weight) for name, weight in self._weights.items() if weight and name in request]
+        charged = unrequested(task) if task.device_needs else ()
+        weights = [(name, n) for name, n in self._weights.items() if n and (name in request or name in charged)]
         if not (weights and self._scale):
             return None
         scale = self._scale / sum([weight for _, weight in weights])
-        scores, *others = [nodes.fill(name, request[name]) * (weight * scale) for name, weight in weights]
+        scores, *others = [
+            (fill_with_charges(name, nodes) if name in charged else nodes.fill(name, request[name])) * (weight * scale)
+            for name, weight in weights
+        ]
         for other in others:
             scores += other
         if self._packing:

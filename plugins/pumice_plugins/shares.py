@@ -1,6 +1,8 @@
 """The rules that `capacity` and `proportion` have in common: admission up to a limit, and reclaim up to a share."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 from typing import Literal
 
 from pumice.api import (
@@ -19,6 +21,9 @@ from pumice.api import (
 )
 from pumice_plugins.guarantees import Guarantees, Total
 from pumice_plugins.limits import RESHARED, above_share_shielded, over_limit
+from pumice_plugins.matching.devices import unrequested
+
+_DEVICE_NEEDS = attrgetter("device_needs")
 
 
 class SharePolicy:
@@ -153,7 +158,9 @@ class SharePolicy:
     def may_reclaim(self, bid: Bid) -> Reason | None:
         job, request = bid.job, bid.request
         holder = self._share_holder(job)
-        if self.share(holder, job).keys().isdisjoint(request):
+        named = self.share(holder, job).keys()
+        devices = map(unrequested, filter(_DEVICE_NEEDS, job.tasks.values()))
+        if named.isdisjoint(request) and named.isdisjoint(itertools.chain.from_iterable(devices)):
             message = f"queue {job.queue.name} has no share of anything that it requests"
             return Reason(message, "NoShare", until=RESHARED)
         branches = {holder: None}
@@ -219,7 +226,10 @@ class SharePolicy:
     def _is_above_share(self, queue: Queue, held: Collection[str], bid: Bid) -> bool:
         """Whether the queue is above its share for a victim that holds these resources, or names none of them."""
         share = self.share(queue, bid.job)
-        judged = _judged(share, bid.short, held)
+        short: Collection[str] = bid.short
+        if not short and (task := next(filter(_DEVICE_NEEDS, bid.job.tasks.values()), None)):
+            short = unrequested(task)  # It may lack these, though no node's sums show it.
+        judged = _judged(share, short, held)
         for resource in judged:
             if self._running(queue, resource) > share[resource]:
                 return True

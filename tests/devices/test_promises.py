@@ -11,7 +11,20 @@ from pumice.testing.checker import BrokenPromise
 from pumice.testing.objects import manifest
 from pumice_plugins.predicates.dra.allocator import Room
 from pumice_plugins.predicates.dra.writer import ClaimWriter
-from tests.devices.objects import GPUS, ask, claim, claims_in, device_class, held, pool, template, using
+from tests.devices.objects import (
+    DRIVER,
+    GPUS,
+    ask,
+    claim,
+    claims_in,
+    device_class,
+    gpu,
+    held,
+    pool,
+    selectors,
+    template,
+    using,
+)
 
 SLOW = {"terminationGracePeriodSeconds": 30}
 
@@ -310,3 +323,74 @@ def test_the_checker_notices_a_bind_without_a_reservation(gpus, monkeypatch):
     monkeypatch.setattr(ClaimWriter, "prepare", lambda *_: None)
     with pytest.raises(BrokenPromise, match="bound without its claim"):
         gpus(["l4"]).submit("job", spec=using("any")).settle()
+
+
+def unrequested_devices(cluster, kind):
+    """The spec of pods whose requests cannot tell what devices they take."""
+    cluster.apply(claim("team"), device_class("tpu", selectors=selectors("false")))
+    cluster.apply(template("either", [ask(deviceClassName="tpu"), ask()]))
+    return using(shared=["team"]) if kind == "shared" else using("either")
+
+
+@pytest.mark.parametrize(("theirs", "own", "reclaims"), [(2, 2, True), (4, 2, False), (2, 0, False)])
+@pytest.mark.parametrize("cpus", [{}, {"cpu": 2}], ids=["only devices", "CPUs too"])
+@pytest.mark.parametrize("kind", ["shared", "either"])
+def test_devices_that_are_not_requested_are_reclaimed_by_their_share(gpus, kind, cpus, theirs, own, reclaims):
+    cluster = gpus(["l4"] * 2, ["l4"] * 2).queue("a", deserved={GPUS: theirs, **cpus})
+    cluster.queue("b", deserved={GPUS: own, **cpus})
+    cluster.submit("borrower", pods=4, min_member=1, queue="a", spec=using("any")).settle()
+    run = cluster.submit("job", pods=2, queue="b", spec=unrequested_devices(cluster, kind)).settle()
+    lost = reclaims * (1 if kind == "shared" else 2)
+    assert (run.lost.get("borrower", 0), "job" in run.running) == (lost, reclaims)
+
+
+def test_a_shared_claim_passes_over_a_queue_that_borrows_only_cpus(gpus):
+    cluster = gpus(*[["l4"] * 2] * 40).queue("b", deserved={GPUS: 1, "cpu": 9})
+    for name, deserved in ("borrower", 39), ("owner", 40):
+        cluster.queue(name, deserved={GPUS: deserved, "cpu": 1})
+        cluster.submit(name, pods=40, min_member=1, queue=name, spec=using("any")).settle(wait=60)
+    run = cluster.submit("job", pods=2, queue="b", spec=unrequested_devices(cluster, "shared")).settle()
+    assert (run.lost, run.pods["job"]) == ({"borrower": 1}, 2)
+
+
+def test_the_pods_of_a_shared_claim_are_preempted_for_its_quota(gpus):
+    cluster = gpus(["l4"] * 2).queue("a", capability={GPUS: 1}).apply(claim("team"))
+    cluster.submit("low", pods=2, queue="a", spec=using(shared=["team"])).settle()
+    assert cluster.submit("urgent", queue="a", priority=9, spec=using("any")).settle().running == {"urgent"}
+
+
+def test_shared_claims_are_packed_onto_few_nodes(gpus):
+    cluster = gpus(["l4"] * 4, ["l4"] * 4)
+    for name in "wxyz":
+        run = cluster.apply(claim(name)).submit(name, pods=2, spec=using(shared=[name])).settle()
+    assert len({node for nodes in run.nodes.values() for node in nodes}) == 1
+
+
+@pytest.mark.parametrize("kind", ["capacity", "partitions"])
+def test_a_part_goes_to_the_fullest_device(gpus, kind):
+    cluster, sizes = gpus([]), {"whole": {"value": "2"}, "half": {"value": "1"}}
+    if kind == "capacity":
+        cluster.apply(pool("n1", *[gpu(allowMultipleAllocations=True, capacity={"m": sizes["whole"]})] * 2))
+        cluster.apply(*(template(name, ask(capacity={"requests": {"m": n["value"]}})) for name, n in sizes.items()))
+    else:
+        parts = [
+            gpu(name, consumesCounters=[{"counterSet": card, "counters": {"m": sizes[name]}}])
+            for card in "ab"
+            for name in ("whole", "half", "half")
+        ]
+        counters = [{"name": card, "counters": {"m": sizes["whole"]}} for card in "ab"]
+        cluster.apply(pool("n1", *parts, slices=2), pool("n1", slices=2, suffix="-c", sharedCounters=counters))
+        cluster.apply(*(template(name, ask(name)) for name in sizes))
+    cluster.submit("gone", spec=using("whole")).settle()
+    cluster.submit("first", spec=using("half")).settle()
+    cluster.delete("gone").settle()
+    cluster.submit("second", spec=using("half")).settle()
+    assert cluster.submit("big", spec=using("whole")).settle().running == {"first", "second", "big"}
+
+
+def test_a_selector_that_is_too_costly_on_a_later_device_is_named(gpus):
+    many = list(range(31))
+    costly = f'device.attributes["{DRIVER}"].model == "l4" || {many}.all(a, {many}.all(b, {many}.all(c, true)))'
+    cluster = gpus(["l4"], ["a100"]).apply(template("t", ask(where=costly)))
+    run = cluster.submit("job", spec=using("t")).submit("other", spec=using("l4")).settle()
+    assert (run.running, "too costly" in run.reasons["job"]) == ({"other"}, True)

@@ -176,7 +176,12 @@ class Plan:
         candidates, key = self._candidates, (limit.queue, limit.resources)
         if key not in self._quota_victims:
             excess = excess_of(limit)
-            holders = (task for task in candidates.pool.tasks if not excess.keys().isdisjoint(task.request))
+            holders = (
+                task
+                for task in candidates.pool.tasks
+                if not excess.keys().isdisjoint(task.request)
+                or (task.devices and any(device.charge in excess for device in task.devices))
+            )
             helpful = [task for task in holders if is_under(limit, task)]
             self._quota_victims[key] = candidates.offer(candidates.cheapest_first(helpful, excess))
         return self._quota_victims[key]

@@ -27,7 +27,7 @@ from pumice.model.job import Job
 from pumice.model.node import Node
 from pumice.model.queue import Queue
 from pumice.model.reasons import FOREIGN_POD, PLACEMENT, SHARES, Reason
-from pumice.model.resources import Resources
+from pumice.model.resources import Resources, total_of
 from pumice.model.task import PENDING, Task, requested_by
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
@@ -203,14 +203,21 @@ class EvictionPlanner:
         """Whether the plan in the transaction is also granted when it is judged by what really is short for it."""
         if "reclaim" not in assumed.actions:
             return True
-        if self._cluster.devices.own_requests and any(task.devices for task in placements) and assumed.limit():
-            return False  # The charges for its devices show only now that it is placed.
         transaction, job, request = assumed.transaction, assumed.bid.job, requested_by(list(placements))
         victims, mark = transaction.victims_in_order(), transaction.mark()
         short = short_on_nodes(placements, pool.free_at_first)
+        charges: Resources = {}
+        if self._cluster.devices.own_requests and any(task.devices for task in placements):
+            if assumed.limit():
+                return False  # The charges for its devices show only now that it is placed.
+            # No node's sums show that it lacks a device which it does not request, as that of a shared claim.
+            charges = self._cluster.devices.charged_only_for(list(placements), job.queue)
+            short |= {name for name in charges for victim in victims if name in victim.request}
         gained = {name: amount for name, amount in request.items() if name not in short}
         short |= self._limited_without(transaction, victims, job, gained)
-        if short == assumed.bid.short:
+        if charges:
+            request = total_of((request, charges))
+        elif short == assumed.bid.short:
             return True
         try:
             for task in placements:

@@ -6,6 +6,7 @@ from msgspec import field
 
 from pumice.api import Arguments, FloatArray, Kind, Node, Nodes, Session, Task, hookimpl, kinds
 from pumice_plugins.matching.accelerators import Accelerators
+from pumice_plugins.matching.devices import unrequested
 from pumice_plugins.matching.pods import CarriedTerms, SelectedPods, placed
 from pumice_plugins.nodeorder import accelerator_nodes, preferences
 from pumice_plugins.nodeorder.usage import usage_score
@@ -77,7 +78,8 @@ class NodeOrder:
         if self._images and (local := preferences.image_locality(task.images, nodes)) is not None:
             scores += args.images * local
         if self._accelerators.names:
-            return accelerator_nodes.keep_free(scores, task.request, nodes, self._accelerators)
+            request = {**dict.fromkeys(unrequested(task), 1), **task.request} if task.device_needs else task.request
+            return accelerator_nodes.keep_free(scores, request, nodes, self._accelerators)
         return scores
 
     @hookimpl(specname="score_nodes")

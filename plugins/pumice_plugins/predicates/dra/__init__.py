@@ -141,7 +141,10 @@ class Dra:
         has_alternatives = any(len(each.first_available) > 1 for need in needs for each in need.spec.requests)
         problem, merits = next(filter(None, problems), ""), self._merits if has_alternatives else None
         classes = tuple((resource, self._extended[resource]) for resource in backed)
-        details = Needs(tuple(needs), problem, classes, tuple(choices), recorded, merits=merits)
+        unmet = (need.spec for need in needs if not need.is_allocated)
+        wanted = {resource_of(name) for spec in unmet for name in classes_of(spec).values()}
+        others = tuple(sorted(wanted - request.keys()))
+        details = Needs(tuple(needs), problem, classes, tuple(choices), recorded, merits=merits, unrequested=others)
         return DeviceNeeds(details, request, tuple(with_charges(held, request)), tuple(topics))
 
     def refusal(self, task: Task) -> Reason | None:

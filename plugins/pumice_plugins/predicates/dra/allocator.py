@@ -97,6 +97,17 @@ class Room:
         left = self._counters_of(offer.pool)
         return all(amount <= left.get(counter, 0) for counter, amount in offer.counters.items())
 
+    def spare(self, offer: Offer) -> float:
+        """The unused part of the capacity or the counters that the device shares with others; 1 if it shares none."""
+        parts = [1.0]
+        if offer.spec.allow_multiple_allocations:
+            used = map(sum, zip_longest(*self._uses_of(offer), fillvalue=0))
+            parts += [1 - amount / most for amount, most in zip(used, offer.capacity, strict=False) if most]
+        for counter in offer.counters:
+            if most := offer.pool.counters.get(counter):
+                parts.append(self._counters_of(offer.pool)[counter] / most)
+        return min(parts)
+
     def add(self, offer: Offer, amounts: Amounts) -> None:
         if amounts != NONE_OF_IT:
             self._uses_of(offer).append(amounts)
@@ -122,7 +133,7 @@ class Room:
 
 
 def allocate(
-    claims: Sequence[ClaimSpec], node: NodeDevices, room: Room, order: Callable[[str, Offer], Hashable] | None = None
+    claims: Sequence[ClaimSpec], node: NodeDevices, room: Room, order: Callable[[str, Match], Hashable] | None = None
 ) -> list[Pick] | None:
     """Devices for all requests of these claims, or None. `room` ends as it began.
 
@@ -132,7 +143,7 @@ def allocate(
     for name, ask in (each for claim in claims for each in claim.asks()):
         if isinstance(matches := node.matches(ask), str):
             return None
-        candidates[name, ask] = sorted(matches, key=lambda m: order(name, m.offer)) if order else matches  # type: ignore[arg-type,return-value]
+        candidates[name, ask] = sorted(matches, key=lambda m: order(name, m)) if order else matches  # type: ignore[arg-type,return-value]
     return _Search(claims, candidates, room).run()
 
 

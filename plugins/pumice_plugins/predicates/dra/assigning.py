@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice, zip_longest
 
 from pumice.api import Device, Job, Node, Nodes, Reason, Task
-from pumice_plugins.predicates.dra.allocator import NodeDevices, Pick, Room, allocate
+from pumice_plugins.predicates.dra.allocator import Match, NodeDevices, Pick, Room, allocate
 from pumice_plugins.predicates.dra.extended import claim_key
 from pumice_plugins.predicates.dra.fitting import Claims, Fitting
 from pumice_plugins.predicates.dra.holdings import Holdings
-from pumice_plugins.predicates.dra.inventory import Offer
 from pumice_plugins.predicates.dra.needs import Need, Needs, classes_of, least_devices, resource_of, with_charges
 from pumice_plugins.predicates.dra.objects import claims_of
 
@@ -62,12 +61,14 @@ class Assigner:
     ) -> list[Pick] | None:
         claimed, room_now = {(device.request, device.name) for device in preferred}, Room(self._holdings.now)
 
-        def order(request: str, offer: Offer) -> tuple[bool, ...]:
-            """Those that it has claimed, and then those for which it need not wait."""
+        def order(request: str, match: Match) -> tuple[float, ...]:
+            """Those that it has claimed, then those for which it need not wait, and of those the fullest."""
+            offer = match.offer
             return (
                 (request, offer.name) not in claimed,
-                not room_now.fits(offer, ()),
+                not room_now.fits(offer, match.amounts),
                 bool(offer.spec.binding_conditions),
+                room.spare(offer),
             )
 
         picks = allocate(specs, on_node, room, order)
@@ -112,7 +113,7 @@ class Assigner:
         unmet = [key for key in claims if names[key] not in holdings.of]
         free = Room(holdings.planned)
         specs = [claims[key].spec for key in unmet]
-        picks = allocate(specs, on_node, Room(holdings.unyielding), lambda _, offer: not free.fits(offer, ()))
+        picks = allocate(specs, on_node, Room(holdings.unyielding), lambda _, m: not free.fits(m.offer, m.amounts))
         coming = sum((least_devices(need.spec) for need in claims.values() if need.is_own), Counter[str]())
         coming.subtract({name: task.request.get(resource_of(name), 0) for name in coming})
         coming.subtract({name: task.request.get(resource, 0) for resource, name in needs.backed})

@@ -113,6 +113,10 @@ class Fitting:
                 causes.setdefault(cause if cause in causes or len(causes) < _CAUSES_KEPT else _NO_MATCH, []).append(
                     node.row
                 )
+        # A selector shows that it is too costly only as it runs, which may be after it has passed other devices.
+        problems = (self._inventory.problem(ask) for claim in claims for _, ask in claim.asks())
+        if problem := next(filter(None, problems), ""):
+            where[:], causes = False, {f"its resource claim {problem}": list(range(len(nodes)))}
         every_row = np.arange(len(nodes))
         return _Possible(where, [RuledOut(np.isin(every_row, rows), why, lasting=True) for why, rows in causes.items()])
 
