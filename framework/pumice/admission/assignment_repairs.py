@@ -17,7 +17,7 @@ from pumice.model.cluster import Cluster
 from pumice.model.node import BoolArray, Node
 from pumice.model.records import LET_GO, NODE_FAILURES
 from pumice.model.topology_assignment import HOSTNAME, TopologyAssignment, place_of
-from pumice.session.statement import Cause
+from pumice.session.eviction_terms import Cause
 
 
 class AssignmentRepairs:

@@ -27,9 +27,9 @@ from pumice.model.workload import Allotment, Reservation, Workload
 from pumice.placement.placer import Placer
 from pumice.reservations.planner import Planner
 from pumice.session.clock import Clock
+from pumice.session.eviction_terms import Cause
 from pumice.session.outbox import Outbox
 from pumice.session.reservations import Reservations
-from pumice.session.statement import Cause
 
 POLICY = "capacity"
 """The plugin that reasons and records name for admission's decisions."""

@@ -14,7 +14,7 @@ from pumice.model.quota import QuotaQueue, describe_pairs
 from pumice.model.resources import EMPTY, Resources
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
-from pumice.session.statement import Cause
+from pumice.session.eviction_terms import Cause
 
 _Due = dict[QuotaQueue, list[str]]
 """By queue, the pairs whose grace period is over."""

@@ -16,7 +16,7 @@ from pumice.model.job import Job
 from pumice.model.reasons import Reason
 from pumice.model.records import ESTIMATE_OVERRUN, OVERRUN, overrun_summary
 from pumice.model.transaction import Transaction
-from pumice.session.statement import Cause
+from pumice.session.eviction_terms import Cause
 
 
 def in_place_of_overruns(context: AdmissionContext, job: Job, refusal: Reason | None) -> Proposal | None:

@@ -12,7 +12,8 @@ from pumice.model.job import Job
 from pumice.model.reasons import PLACEMENT, Reason
 from pumice.model.task import Task
 from pumice.placement.placer import Placer
-from pumice.session.statement import LostBid, Statements
+from pumice.session.eviction_terms import LostBid
+from pumice.session.statement import Statements
 from pumice.session.turns import queue_refusal
 
 _NOT_STARVING = Reason("no plugin lets it preempt for its waiting pods", "NotStarving")

@@ -27,9 +27,10 @@ from pumice.model.values import format_duration
 from pumice.model.victim import Victim, running_tasks, whole_workload
 from pumice.placement.placer import Placer
 from pumice.session.clock import Alarm, Clock
+from pumice.session.eviction_terms import Cause
 from pumice.session.outbox import Outbox
 from pumice.session.reservations import Reservations
-from pumice.session.statement import Cause, Statements
+from pumice.session.statement import Statements
 from pumice.session.turn_order import TurnOrder
 from pumice.session.turns import Turns, queue_refusal
 

@@ -7,7 +7,7 @@ from pumice.hooks.dispatch import Hooks
 from pumice.model.job import Job
 from pumice.model.pod_index import pod_priority
 from pumice.model.queue import Queue
-from pumice.session.statement import Cause
+from pumice.session.eviction_terms import Cause
 
 _ROUNDING = 1e-9
 

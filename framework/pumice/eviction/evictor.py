@@ -28,8 +28,8 @@ from pumice.model.transaction import Transaction
 from pumice.model.victim import Eviction, Victim, may_be_victim, running_tasks, whole_workload
 from pumice.model.workload import WorkloadEviction
 from pumice.session.clock import Clock
+from pumice.session.eviction_terms import Cause, LostBid, Winner
 from pumice.session.outbox import Outbox
-from pumice.session.statement import Cause, LostBid, Winner
 
 NEVER_PREEMPTS = Reason("its preemptionPolicy is Never", "NeverPreempts")
 

@@ -28,7 +28,7 @@ from pumice.model.task import PENDING, Task, requested_by
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim, may_be_victim
 from pumice.placement.placer import Placer
-from pumice.session.statement import LostBid
+from pumice.session.eviction_terms import LostBid
 from pumice.session.turns import Turns
 
 _MOST_PLANS = 8

@@ -13,7 +13,7 @@ from pumice.model.task import BINDING, CLAIMED
 from pumice.model.timers import Timers
 from pumice.model.victim import Victim, running_tasks
 from pumice.session.clock import Clock
-from pumice.session.statement import Cause
+from pumice.session.eviction_terms import Cause
 
 DEFAULT_PATIENCE = 60.0
 

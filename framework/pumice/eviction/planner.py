@@ -32,8 +32,8 @@ from pumice.model.task import PENDING, Task, requested_by
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 from pumice.placement.placer import Placer
+from pumice.session.eviction_terms import LostBid
 from pumice.session.needs import finds_nobody, while_short_of
-from pumice.session.statement import LostBid
 
 _ASKED_BY_PLANS = ("job_ready", *PLACEMENT_FILTERS)
 _NOT_ENOUGH = "evicting what it may would not make enough room"

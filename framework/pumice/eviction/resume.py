@@ -19,8 +19,9 @@ from pumice.model.transaction import Transaction
 from pumice.model.values import parse_time
 from pumice.model.victim import Victim, running_tasks
 from pumice.placement.placer import Placer
+from pumice.session.eviction_terms import Cause
 from pumice.session.nominations import Nominations
-from pumice.session.statement import Cause, Statements
+from pumice.session.statement import Statements
 
 
 class Resume:

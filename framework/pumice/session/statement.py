@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from pumice.errors import PluginError
 from pumice.hooks.dispatch import Hooks
-from pumice.model import pod_evictions
 from pumice.model.cluster import Cluster
-from pumice.model.job import Claim, Job
+from pumice.model.job import Job
 from pumice.model.node import BoolArray, Node
 from pumice.model.reasons import Reason
 from pumice.model.resources import EMPTY, Resources
-from pumice.model.task import BINDING, CLAIMED, PENDING, RUNNING, Task
+from pumice.model.task import BINDING, PENDING, RUNNING, Task
 from pumice.model.transaction import Transaction
 from pumice.model.victim import Victim
 from pumice.placement.placer import Placer
+from pumice.session.commits import Commits
+from pumice.session.eviction_terms import Cause, EvictionRules, MoveRules
 from pumice.session.pod_claims import PodClaims
 from pumice.session.starts import Starts
 from pumice.session.turns import Turns
@@ -27,77 +28,6 @@ def expect(value: object, kind: type, usage: str) -> None:
     """Refuse a plugin's argument of the wrong type. `usage` says what the call takes."""
     if not isinstance(value, kind):
         raise PluginError(f"{usage}, not {value!r:.80}")
-
-
-class Cause(NamedTuple):
-    """Why victims go, for their events and for the records."""
-
-    action: str
-    message: str
-    plugin: str = ""
-    jobs: tuple[str, ...] = ()
-    """The keys of the jobs that the message names, besides a claimant."""
-    choice: str = ""
-    """Why these victims were chosen, and not others."""
-    by_job: Mapping[Job, "Cause"] = {}
-    """The cause for each job's victims, where it is not this one."""
-
-
-class Winner(NamedTuple):
-    """The job for which victims go."""
-
-    job: Job
-    tasks: list[Task]
-    claim: Claim
-
-
-class LostBid(NamedTuple):
-    """A search that found no victims."""
-
-    reason: Reason | None
-    """None if there is nothing to add to why the job waits."""
-    topics: list[str]
-    """What could change the outcome, besides freed room."""
-    others: Sequence[Reason] = ()
-    """Why its other ways failed. The job is also tried again when one of these may be lifted."""
-
-    @property
-    def had_candidates(self) -> bool:
-        return bool(self.reason and self.reason.numbers.get("candidates"))
-
-    @classmethod
-    def of_all(cls, losses: Sequence["LostBid"]) -> "LostBid":
-        """Several searches for one job as one, with the first reason."""
-        reasons = [reason for each in losses for reason in (each.reason, *each.others) if reason]
-        reason = next((each.reason for each in losses if each.reason), None)
-        others = [other for other in reasons if other is not reason]
-        return cls(reason, [topic for each in losses for topic in each.topics], others)
-
-
-class EvictionRules(Protocol):
-    """What statements need of `eviction.evictor.Evictor`, which lies in a higher layer."""
-
-    def search(
-        self, goal: Callable[[], bool], tasks: Iterable[Task], transaction: Transaction, claimant: Job | None
-    ) -> LostBid | None: ...
-
-    def objection(
-        self, transaction: Transaction, claimant: Job | None, placed: list[Task], search: object
-    ) -> Reason | None: ...
-
-    def evict(self, victims: list[Victim], cause: Cause, winner: Winner | None = None) -> None: ...
-
-
-class MoveRules(Protocol):
-    """What statements need of `eviction.moves.Mover`, which lies in a higher layer."""
-
-    def move(self, transaction: Transaction, task: Task, to: BoolArray) -> dict[Task, Node] | Reason: ...
-
-    def move_for(
-        self, transaction: Transaction, job: Job, tasks: Iterable[Task], budget: Resources
-    ) -> LostBid | None: ...
-
-    def lost_work(self, victims: Iterable[Victim]) -> Resources: ...
 
 
 class Statement:
@@ -263,7 +193,7 @@ def _tasks_of(job: Job, tasks: Iterable[Task], taker: str) -> list[Task]:
 
 
 class Statements:
-    """Opens statements and commits them. Every placement and eviction of pods that an action decides passes here."""
+    """Opens statements, and keeps those that are open at one time from building on each other."""
 
     def __init__(
         self,
@@ -282,8 +212,7 @@ class Statements:
         self._turns = turns
         self._cluster = cluster
         self._hooks = hooks
-        self._starts = starts
-        self._claims = claims
+        self._commits = Commits(cluster, hooks, starts, claims, turns, evictor)
         self._open: list[Statement] = []
 
     def open(self) -> Statement:
@@ -339,40 +268,9 @@ class Statements:
 
     def commit(self, statement: Statement, job: Job | None, cause: Cause, search: object = None) -> Reason | None:
         """Check a statement and make it final. `search` is that of `preempt` or `reclaim`, if it chose the victims."""
-        transaction = statement.transaction
-        moved = transaction.moved()
-        placed = [task for task, before in moved.items() if not before.state.present and task.state.stays]
-        if any(task.job is not job for task in placed):
-            misuse = f"a statement for {job.key} placed tasks of another job" if job else None
-            raise PluginError(misuse or "a statement that placed tasks needs `commit`")
         if len(self._open) > 1:
             self._check_independent(statement)
-        reason = self._objection(statement, job, placed) if job else None
-        if transaction.victims and not reason:
-            reason = self._evictor.objection(transaction, job, placed, search)
-            if reason and job:
-                self._turns.note_no_eviction(job, reason, ())
-        if reason:
-            transaction.rollback()
-            return reason
-        victims = transaction.victims_in_order() if transaction.victims else []
-        if victims and not cause.message:
-            message = f"evicted by the action {self._cluster.caller.name}{f' for {job.key}' if job else ''}"
-            cause = cause._replace(message=message)
-        records = self._hooks.faults.records
-        recorded = len(records)
-        try:
-            if job and placed:
-                self._start_or_claim(transaction, job, placed, victims, cause)
-            else:
-                transaction.keep()
-                self._evictor.evict(victims, cause)
-        except Exception:
-            transaction.keep()
-            pod_evictions.call_off(self._cluster, job, moved)
-            del records[recorded:]
-            raise
-        return None
+        return self._commits.commit(statement.transaction, statement.faults_before, job, cause, search)
 
     def _check_independent(self, statement: Statement) -> None:
         """A statement must not be judged by another's changes, which may still be undone."""
@@ -380,50 +278,3 @@ class Statements:
         for other in self._open:
             if other is not statement and any(task.job in jobs for task in other.transaction.moved()):
                 raise PluginError("another open statement has changed the same job; commit it or roll it back first")
-
-    def _objection(self, statement: Statement, job: Job, placed: list[Task]) -> Reason | None:
-        hooks = self._hooks
-        if not placed:
-            return Reason("nothing was placed", "NothingPlaced") if statement.transaction.victims else None
-        if job.workload and not job.admitted:
-            return Reason("its Workload is not admitted", "NotAdmitted")
-        if not hooks.ready(job):
-            return hooks.why_not_ready(job)
-        if self._cluster.devices.own_requests and (reason := self._device_objection(job, placed)):
-            return reason
-        if hooks.faults.count_in_totals != statement.faults_before:
-            if not job.setbacks:  # The fault may be about this very job, so the equivalent ones get their own try.
-                job.try_alone()
-                self._cluster.touch(job)
-            return hooks.faults.last
-        if hooks.of["job_pipelined"] and any(task.state is CLAIMED for task in placed):
-            return hooks.ask.job_pipelined(job)  # type: ignore[no-any-return]
-        return None
-
-    def _device_objection(self, job: Job, placed: list[Task]) -> Reason | None:
-        """A task has not got its devices, or their charges, which show only now, take its queue past a limit."""
-        devices, queue = self._cluster.devices, job.volcano_queue
-        charges = devices.charged_only_for(placed, queue) if queue else {}
-        if (reason := devices.refusal(placed)) or not (queue and charges):
-            return reason
-        with Transaction(self._cluster) as transaction:
-            for each in queue.path:
-                transaction.count_as_allocated(each, {name: -amount for name, amount in charges.items()})
-            return self._hooks.over_limit(job, charges)
-
-    def _start_or_claim(
-        self, transaction: Transaction, job: Job, placed: list[Task], victims: list[Victim], cause: Cause
-    ) -> None:
-        room_is_free = not (victims or job.claim) and all(task.state is BINDING for task in placed)
-        if room_is_free and not self._claims.hindrance(job, placed):
-            transaction.keep()
-            self._starts.start(job, placed)
-            return
-        for task in placed:
-            transaction.move(task, CLAIMED, task.node)
-        transaction.keep()
-        claim = self._claims.extend(job, cause.action, victims)
-        self._evictor.evict(victims, cause, Winner(job, placed, claim))
-        self._claims.record(job, placed, cause.action)
-        self._starts.announce(job, placed)
-        self._claims.try_to_start(job)
