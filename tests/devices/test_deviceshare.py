@@ -1,5 +1,7 @@
 """Volcano's vGPUs."""
 
+from pathlib import Path
+
 import pytest
 from pytest import param
 
@@ -183,3 +185,13 @@ def test_the_older_device_plugin_is_told_indexes(cluster, switch, asked, indexes
 def test_the_device_plugins_exclude_each_other():
     with pytest.raises(InputError, match="only one of"):
         conf(GPUSharingEnable=True)
+
+
+def test_the_default_conf_packs_vgpus_onto_one_node_and_one_gpu(cluster):
+    default, plugin = (Path(__file__).parents[2] / "conf/default.conf").read_text(), "  - name: predicates"
+    text = default.replace(plugin, f"  - {{name: deviceshare, arguments: {{deviceshare.VGPUEnable: true}}}}\n{plugin}")
+    with_gpus(with_gpus(cluster, T4, T4), T4, T4, name="n2").settle(conf=text)
+    for name in "wxyz":
+        cluster.submit(name, cpu=1, resources=vgpu(memory=4000)).settle()
+    given = [notes(cluster, f"{name}-0") for name in "wxyz"]
+    assert len({(each["volcano.sh/vgpu-node"], each[IDS]) for each in given}) == 1
