@@ -7,6 +7,7 @@ import pytest
 from pytest import param
 
 from pumice.api import kinds
+from pumice.manifests.writes import Outcome
 from pumice.simulator.controllers.resource_claims import DeviceDrivers
 from pumice.testing.objects import manifest
 from tests.devices.objects import API, DRIVER, ask, claim, claims_in, device_class, gpu, held, pool, template, using
@@ -253,3 +254,26 @@ from pumice.testing import Cluster
 assert Cluster().node("n1").submit("job").settle().running and "cel_expr_python" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("capacity", [{}, {"speed": {"value": "1", "requestPolicy": {"default": "0"}}}])
+def test_shareable_partitions_do_not_overlap(cluster, capacity):
+    counters = {"memory": {"value": "80Gi"}}
+    fields = {"allowMultipleAllocations": True, "consumesCounters": [{"counterSet": "gpu", "counters": counters}]}
+    devices = [gpu(model, capacity=capacity, **fields) for model in "ab"]
+    cluster.node("n1").apply(device_class(), pool("n1", *devices, slices=2), template("a", ask("a")))
+    cluster.apply(pool("n1", slices=2, suffix="-counters", sharedCounters=[{"name": "gpu", "counters": counters}]))
+    cluster.apply(template("b", ask("b"))).submit("a", pods=2, spec=using("a"), age=9).submit("b", spec=using("b"))
+    assert cluster.settle().running == cluster.restart().settle().running == {"a"}
+
+
+def test_a_released_claim_keeps_no_report_of_its_devices(cluster):
+    cluster.simulation.refuse = lambda write: Outcome(403) if write.verb == "bind" else None
+    sent = []
+    cluster.simulation.on_step.append(lambda step: sent.extend(step.writes))
+    cluster.node("n1").apply(device_class(), pool("n1", ATTACHED), template("t")).submit("job", spec=using("t"))
+    cluster.settle(wait="5m")
+    statuses = [write.body.get("status", {}) for write in sent if write.kind is kinds.RESOURCE_CLAIM]
+    releases = [status for status in statuses if status.get("allocation", ...) is None]
+    assert releases
+    assert all(status.get("devices", ...) is None for status in releases)

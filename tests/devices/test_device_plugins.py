@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from pytest import param
 
-from pumice.api import Device, DeviceNeeds, Reason, hookimpl
+from pumice.api import Device, DeviceNeeds, Reason, Victim, hookimpl
 from pumice.loading import parse_conf
 
 PERCENT, INDEX = "example.com/gpu-percent", "example.com/gpu-index"
@@ -97,3 +97,57 @@ def test_no_pod_is_bound_without_its_devices(cluster, hook, answer):
     assert cluster.settle([Faulty], allow_failures=True).running == {"plain"}
     wrong.clear()
     assert cluster.settle(wait=60, allow_failures=True).running == {"plain", "job"}
+
+
+class Cards:
+    """Gives each pod the device "0" of its node, at a charge."""
+
+    device_resources = ("example.com/other",)
+    is_broken = False
+
+    @hookimpl
+    def session_open(self, session):
+        session.add_device_resources([PERCENT])
+
+    @hookimpl
+    def read_devices(self, task):
+        if self.is_broken:
+            raise ZeroDivisionError
+        return DeviceNeeds(1, held=(Device("0", charge="cards"),), depends_on=("cards",))
+
+    @hookimpl
+    def assign_devices(self):
+        return [Device("0", charge="cards")]
+
+    @hookimpl
+    def bind_annotations(self):
+        return {INDEX: "0"}
+
+
+def two_cards(cluster, plugin=Cards):
+    cluster.node("n1", resources={PERCENT: 100}).node("n2", resources={PERCENT: 100})
+    cluster.submit("job", pods=2, resources={PERCENT: 100}).settle([plugin])
+    return cluster.job("job")
+
+
+def test_a_resource_that_is_added_through_the_session_gets_its_annotations(cluster):
+    two_cards(cluster)
+    assert gpu_of(cluster, "job-0") == "0"
+
+
+def test_devices_of_one_name_on_two_nodes_are_both_charged(cluster):
+    job = two_cards(cluster)
+    assert job.queue.allocated["cards"] == Victim(job, job.tasks.values()).request["cards"] == 2
+
+
+def test_a_running_pod_keeps_its_devices_when_reading_it_fails(cluster, monkeypatch):
+    class Rereading(Cards):
+        @hookimpl
+        def session_open(self, session):
+            session.add_device_resources([PERCENT])
+            session.reread_devices("cards")
+
+    job = two_cards(cluster, Rereading)
+    monkeypatch.setattr(Cards, "is_broken", True)
+    cluster.submit("plain").settle(allow_failures=True)
+    assert [(task.device_needs == (1,), len(task.devices)) for task in job.tasks.values()] == [(False, 1)] * 2

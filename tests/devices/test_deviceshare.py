@@ -9,6 +9,7 @@ from pumice.api import InputError, format_time, kinds
 from pumice.loading import parse_conf
 from pumice.manifests.writes import Outcome
 from pumice.simulator.controllers.device_plugins import NodeUnlocks
+from pumice.testing.checker import BrokenPromise
 from pumice_plugins.deviceshare import DeviceShare
 
 IDS = "volcano.sh/vgpu-ids-new"
@@ -195,3 +196,17 @@ def test_the_default_conf_packs_vgpus_onto_one_node_and_one_gpu(cluster):
         cluster.submit(name, cpu=1, resources=vgpu(memory=4000)).settle()
     given = [notes(cluster, f"{name}-0") for name in "wxyz"]
     assert len({(each["volcano.sh/vgpu-node"], each[IDS]) for each in given}) == 1
+
+
+def test_vgpus_of_an_init_container_are_named(cluster):
+    spec = {"initContainers": [{"name": "init", "image": "pause", "resources": {"limits": vgpu(), "requests": vgpu()}}]}
+    assert "init container" in with_gpus(cluster, T4).submit("job", spec=spec).settle(conf=conf()).reasons["job"]
+
+
+@pytest.mark.parametrize("switch", ["VGPUEnable", "GPUSharingEnable"])
+def test_the_checker_catches_an_overfull_gpu(cluster, monkeypatch, switch):
+    monkeypatch.setattr("pumice_plugins.deviceshare._Load.has_room", lambda *_: True)
+    with_gpus(cluster, T4, T4).node("n2", resources={"volcano.sh/gpu-number": 2, "volcano.sh/gpu-memory": 32_000})
+    cluster.submit("job", pods=2, resources=vgpu(memory=9000) if switch[0] == "V" else {"volcano.sh/gpu-memory": 9000})
+    with pytest.raises(BrokenPromise, match="overcommitted"):
+        cluster.settle(conf=conf(**{"VGPUEnable": False, switch: True}))

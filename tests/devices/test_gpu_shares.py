@@ -1,12 +1,14 @@
 """Parts of GPUs by `pumice.dev/gpu-milli`: what fits, and where it strands the least."""
 
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from pytest import param
 
-from pumice.api import GPU_MILLI
+from pumice.api import GPU_MILLI, kinds
 from pumice.testing.checker import BrokenPromise
+from pumice_plugins.matching.gpu_shares import GpuShare, share_of
 from pumice_plugins.predicates import shared_gpus
 from tests.devices.objects import claims_in, device_class, held, pool, template, using
 
@@ -131,3 +133,22 @@ def test_the_promises_hold_while_gangs_come_go_and_evict(cluster, seed):
             cluster.delete(jobs.pop(random.randrange(len(jobs))))
         evicted |= (cluster.restart() if random.random() < 0.2 else cluster).settle().evicted
     assert evicted
+
+
+def test_a_reserved_pod_with_a_claim_keeps_its_whole_share(cluster):
+    cluster.node("n1", resources=milli(500)).apply(device_class(), template("any"), pool("n1", "l4"))
+    cluster.submit("job", resources=milli(700), spec=using("any")).settle()
+    [task] = cluster.job("job").tasks.values()
+    reserved = SimpleNamespace(device_needs=task.device_needs, request=milli(300), annotations={})
+    assert share_of(reserved) == GpuShare(1, 700)
+
+
+@pytest.mark.parametrize(("amount", "starts"), [(400, True), (500, False)])
+def test_a_part_waits_for_a_terminating_pod_only_if_both_do_not_fit(cluster, amount, starts):
+    holding(cluster.node("n1", cpu=3, resources=milli(2000)), "full", 600, "1", cpu=1, priority=9)
+    holding(cluster, "slow", 600, "0", cpu=1, spec={"terminationGracePeriodSeconds": 300}).settle()
+    cluster.simulation.api.delete(kinds.POD, cluster.get("slow-0", "Pod"))
+    cluster.submit("job", pods=1 + starts, cpu="100m", resources=milli(amount))
+    cluster.simulation.settle(until=cluster.now + 20)
+    assert cluster.get("slow-0", "Pod")["metadata"]["deletionTimestamp"]
+    assert bool(cluster.get("job-0", "Pod")["spec"].get("nodeName")) == starts

@@ -394,3 +394,18 @@ def test_a_selector_that_is_too_costly_on_a_later_device_is_named(gpus):
     cluster = gpus(["l4"], ["a100"]).apply(template("t", ask(where=costly)))
     run = cluster.submit("job", spec=using("t")).submit("other", spec=using("l4")).settle()
     assert (run.running, "too costly" in run.reasons["job"]) == ({"other"}, True)
+
+
+@pytest.mark.parametrize("leaves", [True, False])
+def test_an_allocation_that_is_always_refused_gives_its_devices_back(gpus, leaves):
+    cluster = gpus(["l4"]).apply(claim("team"))
+    cluster.settle()
+    cluster.submit("refused", spec=using(shared=["team"]))
+    cluster.simulation.refuse = lambda write: (
+        Outcome(403) if write.name == "team" and "status" in (write.body or {}) else None
+    )
+    cluster.simulation.settle(until=cluster.now + 20)
+    if leaves:
+        cluster.delete("refused")
+    cluster.submit("next", priority=0 if leaves else 5, spec=using("any")).simulation.settle(until=cluster.now + 900)
+    assert held(claims_in(cluster)) == {"next-0": ["n1/d0"]}

@@ -3,7 +3,7 @@
 A bind is safe to repeat, so one whose answer was lost is simply sent again while the pod keeps its room.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 
 from pumice.controllers.base import Context, Controller, Effect, WakeAt
 from pumice.manifests.kinds import POD, Object
@@ -29,7 +29,7 @@ class Binds(Controller[str]):
         """The tasks to bind. The engine adds them after each cycle."""
         self.annotations: Callable[[Task, Node], dict[str, str] | Reason] | None = None
         """Asks plugins what they want on a Binding. None if no plugin wants anything."""
-        self.annotated_resources: frozenset[str] | None = None
+        self.annotated_resources: Set[str] | None = None
         """Plugins are asked only about the pods that request one of these; None for all pods."""
         self._put_off: dict[str, None] = {}
         """The pods whose Binding a plugin has put off."""

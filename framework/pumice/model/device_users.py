@@ -4,7 +4,11 @@ Which devices a task has is part of its `Placement`. It gets them as it comes on
 there in any state, and loses them as it leaves. So a trial that is undone gives them back, like any other room.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import zip_longest
+from operator import gt
+from typing import NamedTuple
 
 from pumice.model.devices import Device
 from pumice.model.node import Node
@@ -17,12 +21,29 @@ Assigner = Callable[[Task, Node, tuple[Device, ...]], tuple[Device, ...] | Reaso
 """Chooses a task's devices on a node. The last argument has those to prefer."""
 
 
+class Charge(NamedTuple):
+    """One device that a queue pays for once, however many of its tasks hold it."""
+
+    resource: str
+    plugin: str
+    scope: str
+    """The key of its ResourceClaim, which may span nodes; without one, the name of its node."""
+    device: str
+
+
+def charges_of(task: Task) -> list[Charge]:
+    node = task.node.name if task.node else ""
+    return [Charge(d.charge, d.plugin, d.resource_claim or node, d.name) for d in task.devices if d.charge]
+
+
 class DeviceUsers:
     """The tasks that ask for devices, what plugins offer on each node, and the charges for shared devices."""
 
     def __init__(self) -> None:
         self.resources: frozenset[str] = frozenset()
         """A pod asks for devices if it has resource claims, or requests one of these."""
+        self.resources_added: Callable[[str, Collection[str]], None] = lambda plugin, names: None
+        """Hears of the resources that a plugin adds through the session."""
         self.assigner: Assigner = lambda task, node, preferred: ()
         self.read_stand_in: Callable[[Task], None] = lambda task: None
         """Gives a task that was made from a template, and is not in the model yet, its `device_needs`."""
@@ -36,7 +57,7 @@ class DeviceUsers:
         self._topics: dict[Task, Sequence[str]] = {}
         self._preferred: dict[Task, tuple[Node, tuple[Device, ...]]] = {}
         self._refusals: dict[Task, Reason] = {}
-        self._payers: dict[tuple[Queue, str, str], tuple[int, int]] = {}
+        self._payers: dict[tuple[Queue, Charge], tuple[int, int]] = {}
         """For each charged device in a queue: how many of its tasks stay, and how many of those are present."""
 
     def track(self, task: Task) -> None:
@@ -101,32 +122,32 @@ class DeviceUsers:
 
     def charge(self, task: Task, queue: Queue, sign: int) -> None:
         """Count the `Device.charge` of a task that stays in its queue and those above, or with -1 take it out."""
-        for device in task.devices:
-            if device.charge:
-                key = queue, device.plugin, device.name
-                staying, present = self._payers.pop(key, (0, 0))
-                now_staying, now_present = staying + sign, present + sign * task.state.present
-                if now_staying:
-                    self._payers[key] = now_staying, now_present
-                allocated = bool(now_staying) - bool(staying)
-                for each in queue.path:
-                    add(each.allocated, {device.charge: allocated})
-                    add(each.claimed, {device.charge: allocated - (bool(now_present) - bool(present))})
+        for charge in charges_of(task):
+            staying, present = self._payers.pop((queue, charge), (0, 0))
+            now_staying, now_present = staying + sign, present + sign * task.state.present
+            if now_staying:
+                self._payers[queue, charge] = now_staying, now_present
+            allocated = bool(now_staying) - bool(staying)
+            for each in queue.path:
+                add(each.allocated, {charge.resource: allocated})
+                add(each.claimed, {charge.resource: allocated - (bool(now_present) - bool(present))})
 
     def charged_only_for(self, tasks: Sequence[Task], queue: Queue) -> dict[str, int]:
         """The charges that the queue would not pay without these tasks."""
-        holders: dict[tuple[str, str, str], int] = {}
-        for device in (device for task in tasks for device in task.devices if device.charge):
-            key = device.plugin, device.name, device.charge
-            holders[key] = holders.get(key, 0) + 1
-        charges: dict[str, int] = {}
-        for (plugin, name, resource), count in holders.items():
-            if self._payers[queue, plugin, name][0] == count:
-                add(charges, {resource: 1})
-        return charges
+        holders = Counter(charge for task in tasks for charge in charges_of(task))
+        return dict(Counter(each.resource for each, count in holders.items() if self._payers[queue, each][0] == count))
 
 
 def waits_for_leaver(task: Task) -> bool:
-    """Whether a terminating pod on the task's node still holds one of its devices."""
-    leavers = (other for other in (task.node.tasks_on_node if task.node else ()) if not other.state.stays)
-    return any(own.clashes_with(held) for other in leavers for held in other.devices for own in task.devices)
+    """Whether a terminating pod on the task's node still holds some of a device that the task needs."""
+    others = [other for other in (task.node.tasks_on_node if task.node else ()) if other is not task]
+    for own in task.devices:
+        if own.resource_claim and own.amounts:
+            continue  # A share is allocated before the bind, and not until the claims in its way are released.
+        holders = [(other, held) for other in others for held in other.devices if own.clashes_with(held)]
+        if not all(other.state.stays for other, _ in holders):
+            parts = [held.amounts for _, held in holders] + [d.amounts for d in task.devices if own.clashes_with(d)]
+            sums = map(sum, zip_longest(*parts, fillvalue=0))
+            if not (own.capacity and all(parts)) or any(map(gt, sums, own.capacity)):
+                return True
+    return False

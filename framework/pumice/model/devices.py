@@ -23,6 +23,9 @@ class Device(Struct, frozen=True):
     share the device pay once. Use it for what is not known before placement."""
     plugin: str = ""
     """The name of the plugin that assigned it. The framework fills it in."""
+    capacity: tuple[int, ...] = ()
+    """What the `amounts` of the node's tasks may add up to. With it, a task waits for a terminating pod on the device
+    only if both do not fit; without it, always."""
 
     def clashes_with(self, other: "Device") -> bool:
         """For the framework: whether two tasks on one node have the same device, and not by sharing a claim."""

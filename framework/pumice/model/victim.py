@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from pumice.errors import PluginError
+from pumice.model.device_users import charges_of
 from pumice.model.job import Claim, Job
 from pumice.model.queue import by_resource
 from pumice.model.resources import Resources, total_of
@@ -30,8 +31,8 @@ class Victim:
         self.request: Resources = requested_by(pods) if pods else {}
         """What evicting it frees. A device that other pods share is among it, though it is freed only with the last."""
         if pods and any(map(_DEVICES, pods)):
-            charged = {(device.plugin, device.name): device.charge for task in pods for device in task.devices}
-            self.request = total_of((self.request, *({name: 1} for name in charged.values() if name)))
+            charges = dict.fromkeys(charge for task in pods for charge in charges_of(task))
+            self.request = total_of((self.request, *({charge.resource: 1} for charge in charges)))
         self.started_at: float = min(map(_STARTED_AT, pods)) if pods else 0.0
         """When the first of these pods got its node."""
         self.quota: Reservation | None = None

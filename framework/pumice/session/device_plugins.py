@@ -1,6 +1,6 @@
 """Asks plugins about devices, and enters their answers in the model."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
@@ -33,10 +33,13 @@ class DevicePlugins:
         self._resources_of = {
             name: frozenset[str](getattr(plugin, "device_resources", ())) for name, plugin in hooks.plugins.items()
         }
+        self._annotating = {impl.plugin for impl in hooks.of["bind_annotations"]}
+        self._annotated = {name for plugin in self._annotating for name in self._resources_of[plugin]}
 
     def open(self) -> None:
         """Put this conf's plugins in charge of devices."""
         self._cluster.change_device_plugins(self._assign, self._read_stand_in)
+        self._cluster.devices.resources_added = self._add_resources
         self._cluster.add_device_resources(name for each in self._resources_of.values() for name in each)
 
     def read_stale(self) -> None:
@@ -46,6 +49,8 @@ class DevicePlugins:
             answers = [needs for impl in self._hooks.of["read_devices"] if (needs := self._read(impl, task))]
             cluster.devices.depend_on(task, (topic for needs in answers for topic in needs.depends_on))
             details, request = _summed(cluster.devices.own_requests[task], answers)
+            if task.node and any(isinstance(each, _Unreadable) for each in details):  # It keeps what it takes.
+                request = FrozenMap(sorted({**task.request, **request}.items()))
             cluster.set_device_needs(task, details, request, tuple(each for needs in answers for each in needs.held))
 
     def retry_failed(self) -> None:
@@ -55,10 +60,12 @@ class DevicePlugins:
             self._cluster.devices.note_change(task)
         self.read_stale()
 
-    def annotated_resources(self) -> frozenset[str] | None:
-        """The resources of which a pod has to request one for `bind_annotations` to be asked; None if it need not."""
-        each = [self._resources_of[impl.plugin] for impl in self._hooks.of["bind_annotations"]]
-        return frozenset().union(*each) if all(each) else None
+    def annotated_resources(self) -> Set[str] | None:
+        """The resources of which a pod has to request one for `bind_annotations` to be asked; None if it need not.
+
+        The set grows as plugins add resources.
+        """
+        return self._annotated if all(self._resources_of[plugin] for plugin in self._annotating) else None
 
     def annotations(self, task: Task, node: Node) -> dict[str, str] | Reason:
         """What the plugins want on the task's Binding; a Reason if one of them has failed, or objects."""
@@ -73,6 +80,11 @@ class DevicePlugins:
                 return answer
             merged = {**(answer or {}), **merged}
         return merged
+
+    def _add_resources(self, plugin: str, names: Collection[str]) -> None:
+        if plugin in self._annotating and self._resources_of[plugin]:  # Otherwise it is asked about all pods, or none.
+            self._resources_of[plugin] |= frozenset(names)
+            self._annotated.update(names)
 
     def _stale(self) -> Iterator[Task]:
         """Reading one pod may show that another has to be read again."""
@@ -98,7 +110,8 @@ class DevicePlugins:
         if answer is None:
             return None
         self._failed.append(task)
-        return DeviceNeeds(_Unreadable(answer.message, answer.code, answer.plugin))
+        held = tuple(each for each in task.devices if each.plugin == impl.plugin)
+        return DeviceNeeds(_Unreadable(answer.message, answer.code, answer.plugin), held=held)
 
     def _assign(self, task: Task, node: Node, preferred: tuple[Device, ...]) -> tuple[Device, ...] | Reason:
         if unreadable := next((each for each in task.device_needs if isinstance(each, _Unreadable)), None):

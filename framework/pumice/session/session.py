@@ -188,6 +188,7 @@ class Session:
         if isinstance(names, str) or not all(isinstance(name, str) for name in names):
             raise PluginError(f"session.add_device_resources takes a list of names, not {names!r:.80}")
         self._cluster.add_device_resources(names)
+        self._cluster.devices.resources_added(self._cluster.caller.name, names)
 
     def reread_devices(self, topic: str) -> None:
         """Have `read_devices` asked again, before the next cycle, for each pod that `depends_on` this topic."""

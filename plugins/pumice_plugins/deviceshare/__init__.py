@@ -90,9 +90,11 @@ class DeviceShare:
 
     @hookimpl(specname="filter_node")
     def filter_by_register(self, task: Task, node: Node) -> str | None:
-        """What no eviction would change."""
+        """Rule out a node whose registered GPUs do not suit the pod, whatever is evicted."""
         if not (wishes := _wishes(task)):
             return None
+        if wishes.in_init_container:
+            return "vGPUs for an init container, which Pumice does not serve"
         if wishes.mode == "mig" or any(gpu.mode == "mig" for gpu in self._gpus(node)):
             return "vGPU mode mig, which Pumice does not serve"
         is_possible = wishes.mode in ("", "hami-core") and self._choose(wishes, node, {}) is not None

@@ -63,6 +63,8 @@ class Wishes(NamedTuple):
     mode: str = ""
     apart_from: str = ""
     """The key of the job whose pods are to have different GPUs; empty if they may share."""
+    in_init_container: bool = False
+    """An init container asks for vGPUs, which is not served."""
 
     def accepts(self, gpu: Gpu) -> bool:
         if self.models:
@@ -73,7 +75,9 @@ class Wishes(NamedTuple):
 
 
 def wishes_of(task: Task) -> Wishes | None:
-    shares, notes = tuple(_shares(task)), task.annotations
+    shares, notes = tuple(_shares(task, "containers")), task.annotations
+    if not task.pod["spec"].get("nodeName") and any(_shares(task, "initContainers")):
+        return Wishes(shares, in_init_container=True)
     if not shares:
         return None
     spreads = task.job and notes.get("volcano.sh/vgpu-podgroup-policy") == "spread"
@@ -120,8 +124,8 @@ def annotations_for(devices: Sequence[Device], node: str, now: float) -> dict[st
     }
 
 
-def _shares(task: Task) -> Iterator[Share]:
-    for container in task.pod["spec"].get("containers") or ():
+def _shares(task: Task, field: str) -> Iterator[Share]:
+    for container in task.pod["spec"].get(field) or ():
         resources = container.get("resources") or {}
         limits = parse_resources(resources.get("requests")) | parse_resources(resources.get("limits"))
         memory, percentage = limits.get(MEMORY, 0), limits.get(PERCENTAGE, 0)

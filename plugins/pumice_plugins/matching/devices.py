@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from pumice.api import FloatArray, IntArray, Node, Nodes, Task
+from pumice_plugins.matching.gpu_shares import GpuShare
 
 
 class DevicePreference(Struct, frozen=True, kw_only=True):
@@ -18,6 +19,8 @@ class DevicePreference(Struct, frozen=True, kw_only=True):
     """Takes this entry and all nodes, and gives more to the better ones. None if all are as good."""
     unrequested: tuple[str, ...] = ()
     """The resources of the devices that it may take although its request lacks them, as those of a shared claim."""
+    gpu_share: GpuShare | None = None
+    """What the pod asks for in `pumice.dev/gpu-milli` besides its claims."""
 
 
 def unrequested(task: Task) -> list[str]:

@@ -23,8 +23,8 @@ class GpuShare(NamedTuple):
 def share_of(task: Task) -> GpuShare | None:
     """What the task asks for. Without a valid `COUNT`, its request is spread over as few GPUs as hold it."""
     for needs in task.device_needs:
-        if isinstance(needs, GpuShare):
-            return needs  # The request of a reserved task may be only a part of this.
+        if isinstance(share := getattr(needs, "gpu_share", needs), GpuShare):  # With claims, it is part of theirs.
+            return share  # The request of a reserved task may be only a part of this.
     return requested_share(task)
 
 
@@ -43,7 +43,7 @@ def stated_count(task: Task) -> int:
 
 
 def part_of(gpu: int, milli: int) -> Device:
-    return Device(str(gpu), GPU_MILLI, (milli,))
+    return Device(str(gpu), GPU_MILLI, (milli,), capacity=(WHOLE,))
 
 
 def gpus_in(devices: Iterable[Device]) -> list[int]:

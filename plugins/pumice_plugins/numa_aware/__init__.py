@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec import structs
+
 from pumice.api import (
     CPU,
     MEMORY,
@@ -102,7 +104,7 @@ class NumaAware:
 
     @hookimpl(specname="filter_node")
     def filter_by_policy(self, task: Task, node: Node) -> str | None:
-        """What no eviction would change."""
+        """Rule out a node whose policy or NUMA nodes do not suit the pod, whatever is evicted."""
         wish, topology = _wish(task), self._aligned.get(node.name)
         if wish and wish.policy and not (topology and topology.policy == wish.policy):
             return f"not of the NUMA policy {wish.policy[:40]} with the static CPU manager"
@@ -129,11 +131,15 @@ class NumaAware:
         wish, topology = _wish(task), self._aligned.get(node.name)
         if not (wish and topology):
             return None
-        taken = wish.on(topology, _free(topology, node.tasks))
+        free = _free(topology, node.tasks)
+        taken = wish.on(topology, free)
         if taken is None and task.reserved:  # It keeps CPUs that running pods have yet to give back.
             reserved = sum((_held(other) for other in node.tasks if other.reserved), ByNuma())
             taken = wish.on(topology, topology.usable - reserved)
-        return Reason(_NO_ROOM, "Numa") if taken is None else _devices(taken)
+        if taken is None:
+            return Reason(_NO_ROOM, "Numa")
+        sizes = sum((_held(other) for other in node.tasks if other.state.stays and not other.reserved), free)
+        return [structs.replace(each, capacity=(sizes[int(each.name)],)) for each in _devices(taken)]
 
 
 def _read(task: Task) -> _Wish | None:

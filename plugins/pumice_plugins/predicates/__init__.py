@@ -153,7 +153,7 @@ class Predicates:
         return ruled_out or None
 
     @hookimpl(specname="filter_nodes")
-    def filter_by_neighbours(self, session: Session, task: Task, nodes: Nodes) -> list[RuledOut] | None:
+    def filter_by_what_is_taken(self, session: Session, task: Task, nodes: Nodes) -> list[RuledOut] | None:
         neighbours = self._neighbours
         if neighbours is None:
             neighbours = self._neighbours = Neighbours(session)

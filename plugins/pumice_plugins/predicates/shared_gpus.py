@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from pumice.api import GPU_MILLI, Device, DeviceNeeds, IntArray, Node, Nodes, Reason, RuledOut, Task
+from pumice_plugins.matching.devices import DevicePreference
 from pumice_plugins.matching.gpu_shares import (
     COUNT,
     MOST_GPUS,
@@ -31,7 +32,10 @@ def read(task: Task, claims: DeviceNeeds | None) -> DeviceNeeds | None:
     texts = task.annotations.get(INDEX, "").split(",")
     gpus = sorted({int(text) for text in texts if text.isdecimal() and len(text) < 10})
     held = tuple(part_of(gpu, share.each) for gpu in gpus if len(gpus) == share.gpus)
-    return structs.replace(claims, held=claims.held + held) if claims else DeviceNeeds(share, held=held)
+    if claims and isinstance(claims.details, DevicePreference):
+        details = structs.replace(claims.details, gpu_share=share)
+        return structs.replace(claims, details=details, held=claims.held + held)
+    return DeviceNeeds(share, held=held)
 
 
 def refusal(task: Task) -> Reason | None:

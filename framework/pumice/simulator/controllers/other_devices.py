@@ -11,7 +11,7 @@ from pumice.simulator.api import MemoryApi
 from pumice_plugins.predicates.dra.allocations import allocation_of, consumer, devices_in
 from pumice_plugins.predicates.dra.allocator import Amounts, NodeDevices, Pick, Room, allocate
 from pumice_plugins.predicates.dra.inventory import Inventory, reaches
-from pumice_plugins.predicates.dra.objects import FINALIZER, Claim, claims_of
+from pumice_plugins.predicates.dra.objects import FINALIZER, ResourceClaim, claims_of
 
 
 class OtherDevices:
@@ -30,7 +30,7 @@ class OtherDevices:
         for name, obj in api.all(RESOURCE_SLICE).items():
             with suppress(InputError):
                 self._inventory.add_slice(name, obj)
-        for claim in map(Claim, api.all(RESOURCE_CLAIM).values()):
+        for claim in map(ResourceClaim, api.all(RESOURCE_CLAIM).values()):
             for device in devices_in(claim.key, claim.status.allocation) if claim.status.allocation else ():
                 self._taken.setdefault(device.name, []).append(device.amounts)
 
@@ -52,10 +52,12 @@ class OtherDevices:
                 obj = self._api.patch(RESOURCE_CLAIM, obj, {"metadata": {"finalizers": finalizers}})
             self._api.set_status(RESOURCE_CLAIM, obj, {**status, **allocation})
 
-    def _solve(self, pod: Object, node: str, labels: Mapping[str, str]) -> tuple[list[Claim], list[Pick]] | None:
+    def _solve(
+        self, pod: Object, node: str, labels: Mapping[str, str]
+    ) -> tuple[list[ResourceClaim], list[Pick]] | None:
         """The pod's claims, with those first that have to be allocated, and devices for those."""
         objects = [self._api.get(RESOURCE_CLAIM, key) for key, _ in claims_of(pod)]
-        claims = [Claim(obj) for obj in objects if obj and not is_deleting(obj)]
+        claims = [ResourceClaim(obj) for obj in objects if obj and not is_deleting(obj)]
         claims.sort(key=lambda claim: bool(claim.status.allocation))
         selectors = (claim.status.allocation.node_selector for claim in claims if claim.status.allocation)
         is_near = all(reaches(selector.reach, node, labels) for selector in selectors if selector)

@@ -1,5 +1,10 @@
-"""No device is given out twice, and no pod is bound without its claims. The API server would accept both."""
+"""No device is given out twice, and no pod is bound without its claims. The API server would accept both.
 
+This covers resource claims, `pumice.dev/gpu-milli`, and both of Volcano's device plugins. NUMA nodes are chosen by the
+kubelet, so no write shows them.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
@@ -13,6 +18,9 @@ from pumice.testing.checker.pods import GPU_MILLI
 from pumice.testing.checker.world import Lister
 
 _GPU_INDEX = "pumice.dev/gpu-index"
+_VOLCANO_INDEX = "volcano.sh/gpu-index"
+_VOLCANO_MEMORY = "volcano.sh/gpu-memory"
+_VGPU_IDS = "volcano.sh/vgpu-ids-new"
 
 _DeviceId = tuple[str, str, str]
 """Its driver, its pool and its name."""
@@ -47,24 +55,45 @@ def check_gpu_shares(listed: Lister, writes: Iterable[Write], coverage: Coverage
     """No bind overfills a GPU that pods share. Terminating pods count."""
     pods = listed(kinds.POD)
     binds = [
-        (pod, write.body["target"]["name"], gpus)
+        (pod, write.body["target"]["name"], notes)
         for write in writes
         if write.verb == "bind"
-        and (gpus := dig(write.body, "metadata", "annotations").get(_GPU_INDEX))
+        and (notes := dig(write.body, "metadata", "annotations")).keys() & {_GPU_INDEX, _VOLCANO_INDEX, _VGPU_IDS}
         and (pod := pods.get(f"{write.namespace}/{write.name}"))
     ]
     if not binds:
         return
     coverage.count(Check.DEVICES)
     live = (pod for pod in pods.values() if dig(pod, "status").get("phase") not in ("Succeeded", "Failed"))
-    bound = [(pod, pod["spec"].get("nodeName"), dig(pod, "metadata", "annotations").get(_GPU_INDEX)) for pod in live]
+    bound = [(pod, pod["spec"].get("nodeName"), dig(pod, "metadata", "annotations")) for pod in live]
+    nodes, targets = listed(kinds.NODE), {node for _, node, _ in binds}
     loads: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
-    for pod, node, gpus in {each[0]["metadata"]["uid"]: each for each in (*bound, *binds)}.values():
-        for gpu in (indexes := gpus.split(",") if node and gpus else []):
-            loads[node, gpu] += Fraction(held_by(pod).get(GPU_MILLI, 0), len(indexes))
-    for _, node, gpus in binds:
-        if any(loads[node, gpu] > 1000 for gpu in gpus.split(",")):
-            raise BrokenPromise(1, "a shared device is overcommitted", f"a GPU among {gpus} of {node}")
+    for pod, node, notes in {each[0]["metadata"]["uid"]: each for each in (*bound, *binds)}.values():
+        for what, part in _parts(pod, notes, nodes.get(node, {})) if node in targets else ():
+            loads[node, what] += part
+    for pod, node, notes in binds:
+        for what, _ in _parts(pod, notes, nodes.get(node, {})):
+            if loads[node, what] > 1:
+                raise BrokenPromise(1, "a shared device is overcommitted", f"{what} of {node}")
+
+
+def _parts(pod: Json, notes: Json, node: Json) -> Iterator[tuple[str, Fraction]]:
+    """What a pod with these annotations takes of the node's GPUs, each as a part of all that there is of it."""
+    held = held_by(pod)
+    for gpu in (indexes := list(filter(None, notes.get(_GPU_INDEX, "").split(",")))):
+        yield f"GPU {gpu}", Fraction(held.get(GPU_MILLI, 0), 1000 * len(indexes))
+    sizes = amounts({**dig(node, "status", "allocatable"), **dig(node, "status", "capacity")})
+    for gpu in filter(None, notes.get(_VOLCANO_INDEX, "").split(",")):
+        memory, total = held.get(_VOLCANO_MEMORY), sizes.get(_VOLCANO_MEMORY)
+        part = Fraction(memory * sizes.get("volcano.sh/gpu-number", 1), total) if memory and total else Fraction(1)
+        yield f"GPU {gpu}", part
+    register = dig(node, "metadata", "annotations").get("volcano.sh/node-vgpu-register", "")
+    gpus = {uuid: (slots, memory) for uuid, slots, memory in re.findall(r"([^:,]+),(\d+),(\d+),[^:]*", register)}
+    for uuid, used, cores in re.findall(r"([^:;,]+),[^:;,]*,(\d+),(\d+)", notes.get(_VGPU_IDS, "")):
+        if uuid in gpus:
+            yield f"the shares of {uuid}", Fraction(1, max(int(gpus[uuid][0]), 1))
+            yield f"the memory of {uuid}", Fraction(int(used), max(int(gpus[uuid][1]), 1))
+            yield f"the cores of {uuid}", Fraction(int(cores), 100)
 
 
 def _results(allocation: Json) -> Iterator[tuple[_DeviceId, Json]]:
@@ -113,7 +142,10 @@ def _exact(quantity: object) -> Fraction:
 def _check_bind(pod: Json, node: str, claims: Mapping[str, Json]) -> None:
     meta = pod["metadata"]
     made = {each["name"]: each.get("resourceClaimName") for each in dig(pod, "status", "resourceClaimStatuses")}
-    for entry in dig(pod, "spec", "resourceClaims"):
+    entries = list(dig(pod, "spec", "resourceClaims"))
+    if extended := dig(pod, "status", "extendedResourceClaimStatus").get("resourceClaimName"):
+        entries.append({"name": "its extended resources", "resourceClaimName": extended})
+    for entry in entries:
         name = entry.get("resourceClaimName") or made.get(entry["name"])
         if not name and entry["name"] in made:
             continue

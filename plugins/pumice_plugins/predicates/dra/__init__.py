@@ -39,7 +39,7 @@ from pumice_plugins.predicates.dra.fitting import Fitting, out_of_reach
 from pumice_plugins.predicates.dra.holdings import Allocated, Holdings
 from pumice_plugins.predicates.dra.inventory import ANY_NODE, Inventory
 from pumice_plugins.predicates.dra.needs import Need, Needs, classes_of, least_devices, resource_of, with_charges
-from pumice_plugins.predicates.dra.objects import MOST_CONSUMERS, Allocation, Claim, ClaimSpec, claims_of
+from pumice_plugins.predicates.dra.objects import MOST_CONSUMERS, Allocation, ClaimSpec, ResourceClaim, claims_of
 from pumice_plugins.predicates.dra.writer import RESEND_SECONDS, ClaimWriter
 
 KINDS = (kinds.DEVICE_CLASS, kinds.DEVICE_TAINT_RULE, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM)
@@ -58,7 +58,7 @@ class Dra:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._claims: dict[str, Claim] = {}
+        self._claims: dict[str, ResourceClaim] = {}
         self._users: dict[str, set[str]] = {}
         """For each claim that pods name, the UIDs of up to two of them."""
         self._inventory = inventory = Inventory()
@@ -228,13 +228,13 @@ class Dra:
             self._session.reread_devices(f"claim {key}")
         return len(users) == 1
 
-    def _claim_to_be(self, task: Task, template: str) -> Claim | None:
+    def _claim_to_be(self, task: Task, template: str) -> ResourceClaim | None:
         """What the template will give to a pod that does not exist yet."""
         obj = self._session.objects(kinds.RESOURCE_CLAIM_TEMPLATE).get(f"{task.namespace}/{template}")
         meta = {"namespace": task.namespace, "name": template, "ownerReferences": [{"uid": task.uid}]}
-        return Claim({"metadata": meta, "spec": (obj.get("spec") or {}).get("spec")}) if obj else None
+        return ResourceClaim({"metadata": meta, "spec": (obj.get("spec") or {}).get("spec")}) if obj else None
 
-    def _problem(self, task: Task, key: str, template: str, claim: Claim | None) -> str:
+    def _problem(self, task: Task, key: str, template: str, claim: ResourceClaim | None) -> str:
         if not (key or claim):
             return f"no ResourceClaim has been made yet from the template {template}; check that it exists"
         if claim is None:
@@ -285,7 +285,7 @@ class Dra:
     def _read_claim(self, key: str, obj: Object | None) -> None:
         old = self._claims.pop(key, None)
         if obj:
-            self._claims[key] = Claim(obj)
+            self._claims[key] = ResourceClaim(obj)
         else:
             self._users.pop(key, None)
         if not (old and obj and old.obj["metadata"]["resourceVersion"] == obj["metadata"]["resourceVersion"]):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import msgspec
 
 from pumice.api import Device, Object, format_time
-from pumice_plugins.predicates.dra.inventory import NONE_OF_IT, Inventory, Offer
-from pumice_plugins.predicates.dra.objects import Allocation, Ask, Claim, Result, names_request, thousandths
+from pumice_plugins.predicates.dra.inventory import ADMIN_ACCESS, NO_CAPACITY, Inventory, Offer
+from pumice_plugins.predicates.dra.objects import Allocation, Ask, ResourceClaim, Result, names_request, thousandths
 
 
 def devices_in(key: str, allocation: Allocation) -> tuple[Device, ...]:
@@ -20,12 +20,16 @@ def devices_in(key: str, allocation: Allocation) -> tuple[Device, ...]:
 
 def _amounts(result: Result) -> tuple[int, ...]:
     if result.admin_access:
-        return NONE_OF_IT
+        return ADMIN_ACCESS
+    if not result.share_id:
+        return ()
     consumed = result.consumed_capacity
-    return tuple(thousandths(consumed[name]) for name in sorted(consumed)) or NONE_OF_IT if result.share_id else ()
+    return tuple(thousandths(consumed[name]) for name in sorted(consumed)) or NO_CAPACITY
 
 
-def allocation_of(claim: Claim, devices: Sequence[Device], inventory: Inventory, node: str, now: float) -> Object:
+def allocation_of(
+    claim: ResourceClaim, devices: Sequence[Device], inventory: Inventory, node: str, now: float
+) -> Object:
     """The allocation that gives these devices, all of which are in the inventory, to a claim with a pod on `node`."""
     asks, offers = dict(claim.spec.asks()), [inventory.by_name[device.name] for device in devices]
     results = [_result(claim, each, offer, asks[each.request]) for each, offer in zip(devices, offers, strict=True)]
@@ -52,7 +56,7 @@ def consumer(pod: Object) -> Object:
     return {"resource": "pods", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]}
 
 
-def _result(claim: Claim, device: Device, offer: Offer, ask: Ask) -> Object:
+def _result(claim: ResourceClaim, device: Device, offer: Offer, ask: Ask) -> Object:
     result: Object = {"request": device.request, "driver": offer.driver, "pool": offer.pool_name}
     result["device"] = offer.spec.name
     if ask.tolerations:

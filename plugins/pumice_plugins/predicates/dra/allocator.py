@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from pumice_plugins.predicates.dra.inventory import NONE_OF_IT, Inventory, Offer, Pool
+from pumice_plugins.predicates.dra.inventory import ADMIN_ACCESS, DevicePool, Inventory, Offer
 from pumice_plugins.predicates.dra.objects import MOST_RESULTS, Ask, ClaimSpec
 
 Amounts = tuple[int, ...]
@@ -80,10 +80,10 @@ class Room:
     def __init__(self, taken: Taken) -> None:
         self._taken = taken
         self._uses: dict[Offer, list[Amounts]] = {}
-        self._counters: dict[Pool, dict[tuple[str, str], int]] = {}
+        self._counters: dict[DevicePool, dict[tuple[str, str], int]] = {}
 
     def fits(self, offer: Offer, amounts: Amounts) -> bool:
-        if amounts == NONE_OF_IT:
+        if amounts == ADMIN_ACCESS:
             return True
         uses = self._uses_of(offer)
         if uses and not (amounts and all(uses)):
@@ -109,21 +109,21 @@ class Room:
         return min(parts)
 
     def add(self, offer: Offer, amounts: Amounts) -> None:
-        if amounts != NONE_OF_IT:
+        if amounts != ADMIN_ACCESS:
             self._uses_of(offer).append(amounts)
             self._counters.pop(offer.pool, None)
 
     def remove(self, offer: Offer, amounts: Amounts) -> None:
-        if amounts != NONE_OF_IT:
+        if amounts != ADMIN_ACCESS:
             self._uses[offer].remove(amounts)
             self._counters.pop(offer.pool, None)
 
     def _uses_of(self, offer: Offer) -> list[Amounts]:
         if offer not in self._uses:
-            self._uses[offer] = [amounts for amounts in self._taken(offer.name) if amounts != NONE_OF_IT]
+            self._uses[offer] = [amounts for amounts in self._taken(offer.name) if amounts != ADMIN_ACCESS]
         return self._uses[offer]
 
-    def _counters_of(self, pool: Pool) -> dict[tuple[str, str], int]:
+    def _counters_of(self, pool: DevicePool) -> dict[tuple[str, str], int]:
         if pool not in self._counters:
             left = self._counters[pool] = dict(pool.counters)
             for offer in pool.devices:

@@ -16,7 +16,10 @@ _MOST_MATES = 8
 
 
 class Assigner:
-    """A claim that has devices keeps them. The pod's other claims are solved together, and with its gang in mind."""
+    """Chooses the devices for a pod's resource claims as it is put on a node.
+
+    A claim that has devices keeps them. The pod's other claims are solved together, and with its gang in mind.
+    """
 
     def __init__(self, holdings: Holdings, fitting: Fitting) -> None:
         self._holdings = holdings

@@ -30,7 +30,7 @@ def classes_by_resource(classes: Mapping[str, Object]) -> dict[str, str]:
 
 
 def sets_of(resources: list[str]) -> Iterator[frozenset[str]]:
-    """All that are not empty."""
+    """Each set of one or more of these resources."""
     return (frozenset(each) for size in range(len(resources)) for each in combinations(resources, size + 1))
 
 

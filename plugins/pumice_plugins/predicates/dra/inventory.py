@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 
 ANY_NODE = ""
 """Stands in for a node's name where several nodes are concerned."""
-NONE_OF_IT = (0,)
-"""The `Device.amounts` of an allocation that leaves all of the device to others, as admin access does."""
+ADMIN_ACCESS = (-1,)
+"""The `Device.amounts` of admin access, which neither needs nor takes anything of the device."""
+NO_CAPACITY = (0,)
+"""The `Device.amounts` of a share of a device without capacities. The device is in use, and draws on its counters."""
 
 _VERDICTS_KEPT = 64
 
@@ -38,7 +40,7 @@ def compiled(selector: DeviceSelector) -> "Selector":
     return cel.selector(selector.cel.expression)
 
 
-class Pool:
+class DevicePool:
     """The slices of one driver's pool that have the latest generation."""
 
     def __init__(self, key: str, slices: Mapping[str, Slice]) -> None:
@@ -71,7 +73,7 @@ class Offer:
 
     __slots__ = ("_verdicts", "capacity", "counters", "driver", "name", "pool", "pool_name", "reach", "spec")
 
-    def __init__(self, pool: Pool, source: Slice, spec: DeviceSpec) -> None:
+    def __init__(self, pool: DevicePool, source: Slice, spec: DeviceSpec) -> None:
         self.pool, self.driver, self.pool_name, self.spec = pool, source.driver, source.pool.name, spec
         self.name = f"{source.pool_key}/{spec.name}"
         """Its `Device.name`."""
@@ -114,11 +116,11 @@ class Offer:
         if any(name not in capacity or thousandths(n) > thousandths(capacity[name].value) for name, n in asked.items()):
             return None
         if ask.admin_access:
-            return NONE_OF_IT
+            return ADMIN_ACCESS
         if not self.spec.allow_multiple_allocations:
             return ()
         amounts = [each.consumed_by(asked.get(name)) for name, each in capacity.items()]
-        return None if None in amounts else tuple(amount or 0 for amount in amounts) or NONE_OF_IT
+        return None if None in amounts else tuple(amount or 0 for amount in amounts) or NO_CAPACITY
 
 
 class Inventory:
@@ -128,11 +130,11 @@ class Inventory:
         self.classes: dict[str, DeviceClass] = {}
         self.taint_rules: dict[str, TaintRule] = {}
         self.by_name: dict[str, Offer] = {}
-        self._pools: dict[str, Pool] = {}
+        self._pools: dict[str, DevicePool] = {}
         self._slices: dict[str, dict[str, Slice]] = {}
         """By pool, and then by name."""
         self._pool_of: dict[str, str] = {}
-        self._at: dict[str, dict[str, Pool]] = {}
+        self._at: dict[str, dict[str, DevicePool]] = {}
         """The pools by each of their `places`."""
 
     @property
@@ -141,26 +143,26 @@ class Inventory:
         return self._at.keys()
 
     def set_class(self, name: str, obj: Object | None) -> None:
-        """Raises InputError for a class that cannot be read, which then counts as missing."""
+        """Add, replace or remove a class. One that cannot be read raises InputError, and counts as missing."""
         self.classes.pop(name, None)
         if obj:
             self.classes[name] = read(obj.get("spec") or {}, DeviceClass, "spec")
 
     def set_taint_rule(self, name: str, obj: Object | None) -> None:
-        """Raises InputError for a rule that cannot be read, which then taints nothing."""
+        """Add, replace or remove a rule. One that cannot be read raises InputError, and taints nothing."""
         self.taint_rules.pop(name, None)
         if obj:
             self.taint_rules[name] = read(obj.get("spec") or {}, TaintRule, "spec")
 
     def remove_slice(self, name: str) -> tuple[str, set[str]]:
-        """Returns the key of its pool, and the places whose devices have changed."""
+        """Forget a ResourceSlice. Returns the key of its pool, and the places whose devices have changed."""
         if (key := self._pool_of.pop(name, None)) is None:
             return "", set()
         del self._slices[key][name]
         return key, self._rebuild(key)
 
     def add_slice(self, name: str, obj: Object) -> tuple[str, set[str]]:
-        """Returns the same as `remove_slice`. Raises InputError for a slice that cannot be read."""
+        """Take in a ResourceSlice. Returns the same as `remove_slice`, or raises InputError if it cannot be read."""
         spec = read(obj.get("spec") or {}, Slice, "spec")
         key = self._pool_of[name] = spec.pool_key
         self._slices.setdefault(key, {})[name] = spec
@@ -197,7 +199,7 @@ class Inventory:
         if not self._slices[key]:
             del self._slices[key]
             return places
-        pool = self._pools[key] = Pool(key, self._slices[key])
+        pool = self._pools[key] = DevicePool(key, self._slices[key])
         self.by_name |= {each.name: each for each in pool.devices}
         for place in pool.places:
             self._at.setdefault(place, {})[key] = pool

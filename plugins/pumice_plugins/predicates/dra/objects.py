@@ -197,7 +197,7 @@ class ClaimStatus(Struct, frozen=True, rename="camel"):
         return {condition.type for each in reports for condition in each.conditions or () if condition.status == "True"}
 
 
-class Claim:
+class ResourceClaim:
     """A ResourceClaim. One whose spec cannot be read has a `problem`, but its allocation counts all the same."""
 
     __slots__ = ("key", "obj", "problem", "spec", "status")
@@ -258,7 +258,6 @@ class DeviceClass(Struct, frozen=True, rename="camel"):
 
     selectors: tuple[DeviceSelector, ...] = ()
     config: tuple[dict[str, Any], ...] = ()
-    extended_resource_name: str = ""
 
 
 class Attribute(Struct, frozen=True):
