@@ -159,7 +159,7 @@ class SharePolicy:
         job, request = bid.job, bid.request
         holder = self._share_holder(job)
         named = self.share(holder, job).keys()
-        devices = map(unrequested, filter(_DEVICE_NEEDS, job.tasks.values()))
+        devices = map(unrequested, filter(_DEVICE_NEEDS, () if bid.is_exact else job.tasks.values()))
         if named.isdisjoint(request) and named.isdisjoint(itertools.chain.from_iterable(devices)):
             message = f"queue {job.queue.name} has no share of anything that it requests"
             return Reason(message, "NoShare", until=RESHARED)

@@ -409,3 +409,12 @@ def test_an_allocation_that_is_always_refused_gives_its_devices_back(gpus, leave
         cluster.delete("refused")
     cluster.submit("next", priority=0 if leaves else 5, spec=using("any")).simulation.settle(until=cluster.now + 900)
     assert held(claims_in(cluster)) == {"next-0": ["n1/d0"]}
+
+
+def test_a_pod_without_devices_does_not_reclaim_on_the_device_share_of_its_job(gpus):
+    cluster = gpus().node("n1", cpu=2).apply(pool("n1", "l4", "l4"), claim("team", ask("a100")))
+    cluster.queue("a", deserved={GPUS: 0}).queue("b", deserved={GPUS: 2})
+    cluster.submit("borrower", pods=2, min_member=1, cpu=1, queue="a", spec=using("any")).settle()
+    cluster.submit("job", cpu=1, priority=1, queue="b")
+    cluster.apply(*(pod_of("job", name, priority=-1, **using(shared=["team"])) for name in ("job-y", "job-z")))
+    assert not cluster.settle().lost

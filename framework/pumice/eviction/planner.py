@@ -207,7 +207,8 @@ class EvictionPlanner:
         victims, mark = transaction.victims_in_order(), transaction.mark()
         short = short_on_nodes(placements, pool.free_at_first)
         charges: Resources = {}
-        if self._cluster.devices.own_requests and any(task.devices for task in placements):
+        has_devices = bool(self._cluster.devices.own_requests)
+        if has_devices and any(task.devices for task in placements):
             if assumed.limit():
                 return False  # The charges for its devices show only now that it is placed.
             # No node's sums show that it lacks a device which it does not request, as that of a shared claim.
@@ -217,14 +218,19 @@ class EvictionPlanner:
         short |= self._limited_without(transaction, victims, job, gained)
         if charges:
             request = total_of((request, charges))
-        elif short == assumed.bid.short:
-            return True
+        elif short == assumed.bid.short and not (has_devices and any(task.device_needs for task in job.pending)):
+            return True  # Otherwise the bid may have been allowed for the devices of a pod that is not in the plan.
         try:
             for task in placements:
                 transaction.move(task, PENDING, None)
             for victim in reversed(victims):
                 transaction.give_back(victim)
             real = self.candidates(transaction, job, request, assumed.actions, short)
+            if has_devices and any(victim.job.queue is not job.queue for victim in victims):
+                exact = Bid("reclaim", job, request, short=short)
+                exact.is_exact = True
+                if (refusal := self._hooks.ask.may_reclaim(exact)) and refusal.code == "NoShare":
+                    return False
             for victim in victims:
                 if real.objection(victim):
                     return False

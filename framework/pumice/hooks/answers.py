@@ -54,7 +54,17 @@ class Domain:
 class Bid:
     """A job's attempt to start by evicting. Victims chosen so far are already out of all totals."""
 
-    __slots__ = ("_allocated_before", "_minimum", "_wanted", "action", "job", "short", "victim_queues", "victims")
+    __slots__ = (
+        "_allocated_before",
+        "_minimum",
+        "_wanted",
+        "action",
+        "is_exact",
+        "job",
+        "short",
+        "victim_queues",
+        "victims",
+    )
 
     def __init__(
         self,
@@ -78,6 +88,8 @@ class Bid:
 
         `reclaim` makes one bid for each set that this could be. It is empty in other actions, and if only a filter is
         in the way."""
+        self.is_exact: bool = False
+        """Whether `request` includes each `Device.charge`. Those are known only once the pods have been placed."""
         self._wanted = dict(request)
         self._minimum = request if for_minimum else None
         self._allocated_before = dict(job.allocated)
