@@ -354,7 +354,8 @@ def test_the_cluster_role_grants_what_is_needed_and_no_more(binaries, controller
     granted = set(itertools.chain(*rules))
     # Clusters that enforce it ask for this of whoever makes an object that blocks its owner's deletion.
     owners = {right for right in granted if right[1].endswith("/finalizers") and right[2] == "update"}
-    assert granted - owners == needed(controllers)
+    node_lock = {("", "nodes", "patch")}  # An admin who turns the lock on adds this right.
+    assert granted - owners == needed(controllers) - node_lock
 
 
 def test_a_sidecar_with_certificates_makes_a_valid_pod(kube, tmp_path):
