@@ -176,7 +176,7 @@ class Predicates:
         if task.volume_claims:
             ruled_out += self._storage().ruled_out(task, nodes)
         if self._dra and task.device_needs:
-            ruled_out += self._dra.ruled_out(task, nodes)
+            ruled_out += self._dra.filter.ruled_out(task, nodes)
         if shares_gpus:
             self._gpu_room = self._gpu_room or shared_gpus.GpuRoom()
             ruled_out += self._gpu_room.ruled_out(task, nodes)

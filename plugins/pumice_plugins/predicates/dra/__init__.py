@@ -6,17 +6,15 @@ says exactly whether a node's devices meet a pod's claims.
 
 Reading      `objects`, `inventory` and `cel` read what there is, and `needs` what a pod asks for.
 Deciding     `holdings` knows what is taken, `allocator` searches one node, `fitting` judges all, `assigning` chooses.
+             `offering` makes the sums, and `filtering` is the filter.
 Writing      `writer`, `allocations` and, for extended resources, `extended`.
              Nothing is written until a whole gang has its nodes.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from pumice.api import (
-    BoolArray,
     Device,
     DeviceNeeds,
     InputError,
@@ -26,7 +24,6 @@ from pumice.api import (
     Nodes,
     Object,
     Reason,
-    RuledOut,
     Session,
     Task,
     kinds,
@@ -35,11 +32,13 @@ from pumice_plugins.matching.devices import DevicePreference
 from pumice_plugins.predicates.dra import extended
 from pumice_plugins.predicates.dra.allocations import devices_in
 from pumice_plugins.predicates.dra.assigning import Assigner
-from pumice_plugins.predicates.dra.fitting import Fitting, out_of_reach
+from pumice_plugins.predicates.dra.filtering import ClaimFilter
+from pumice_plugins.predicates.dra.fitting import Fitting
 from pumice_plugins.predicates.dra.holdings import Allocated, Holdings
 from pumice_plugins.predicates.dra.inventory import ANY_NODE, Inventory
 from pumice_plugins.predicates.dra.needs import Need, Needs, classes_of, least_devices, resource_of, with_charges
-from pumice_plugins.predicates.dra.objects import MOST_CONSUMERS, Allocation, ClaimSpec, ResourceClaim, claims_of
+from pumice_plugins.predicates.dra.objects import Allocation, ClaimSpec, ResourceClaim, claims_of
+from pumice_plugins.predicates.dra.offering import Offering
 from pumice_plugins.predicates.dra.writer import RESEND_SECONDS, ClaimWriter
 
 KINDS = (kinds.DEVICE_CLASS, kinds.DEVICE_TAINT_RULE, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM)
@@ -48,8 +47,6 @@ NEEDS = (
     (kinds.POD, "patch status"),
 )
 
-_SHARES_OFFERED = 1024
-"""What a device with `allowMultipleAllocations` counts as in a node's sums."""
 _CLASSES = "device classes"
 
 
@@ -64,13 +61,11 @@ class Dra:
         self._inventory = inventory = Inventory()
         self._holdings = holdings = Holdings(inventory)
         self._fitting = fitting = Fitting(inventory, holdings)
+        self.filter = ClaimFilter(inventory, holdings, fitting)
+        self._offering = Offering(session, inventory)
         self._assigner = Assigner(holdings, fitting)
         self._writer = ClaimWriter(session, self._claims, inventory, holdings, fitting, self._set_allocation)
         self._extended_writer = extended.ExtendedWriter(session)
-        self._outdated: set[str] = set()
-        """The places whose offers have to be made again."""
-        self._offered_on: set[str] = set()
-        self._nodes_version = -1
         self._extended: dict[str, str] = {}
         """The class behind each extended resource."""
         for task in session.tasks.values():
@@ -101,7 +96,7 @@ class Dra:
                 self._writer.suspect(key)
 
     def begin_cycle(self) -> None:
-        self._make_offers()
+        self._offering.make(self._extended)
         self._assigner.begin_cycle()
         self._writer.begin_cycle()
         self._extended_writer.begin_cycle()
@@ -151,34 +146,6 @@ class Dra:
         """What keeps the pod from every node."""
         needs = Needs.of(task)
         return Reason(needs.problem, "ResourceClaims", permanent=True) if needs and needs.problem else None
-
-    def ruled_out(self, task: Task, nodes: Nodes) -> Iterator[RuledOut]:
-        if not (needs := Needs.of(task)):
-            return
-        yield from self._ruled_out(needs.claims, nodes)
-        for resources, need in needs.extended:
-            here = np.ones(len(nodes), np.bool_)
-            for resource, _ in needs.backed:
-                here &= _offering(resource, nodes) == (resource in resources)
-            for each in self._ruled_out((*needs.claims, need), nodes) if here.any() else ():
-                yield RuledOut(each.where & here, each.why, each.lasting, each.local)
-
-    def _ruled_out(self, claims: Sequence[Need], nodes: Nodes) -> Iterator[RuledOut]:
-        holdings, unmet, beside = self._holdings, [], list[Device]()
-        for need in claims:
-            if not (holding := holdings.of.get(need.key)):
-                unmet.append(need)
-                continue
-            yield from self._out_of_reach(need.key, nodes)
-            if len(holdings.staying.get(need.key, ())) >= MOST_CONSUMERS:
-                yield RuledOut(nodes.usable, f"ResourceClaim {need.key} is in use by {MOST_CONSUMERS} pods")
-            if not holding.is_firm:
-                beside += holding.devices
-        if beside and not self._fitting.has_room(holdings.planned, beside):
-            yield RuledOut(nodes.usable, "the devices of its resource claims are promised to another pod")
-        if unmet:
-            specs, local = tuple(need.spec for need in unmet), all(need.is_own for need in unmet)
-            yield from self._fitting.ruled_out(specs, tuple(beside), nodes, local=local)
 
     def _merits(self, needs: DevicePreference, nodes: Nodes) -> IntArray:
         assert isinstance(needs, Needs)
@@ -258,20 +225,6 @@ class Dra:
         named = ((device.name, classes.get(device.request, "")) for device in allocated.devices)
         return Counter(class_name for name, class_name in named if self._inventory.may_be_in(name, class_name))
 
-    def _out_of_reach(self, key: str, nodes: Nodes) -> Iterator[RuledOut]:
-        """The nodes that cannot reach the devices which a claim has, or which another of its pods is about to get."""
-        if allocated := self._holdings.allocated.get(key):
-            if allocated.reach is not None:
-                yield RuledOut(
-                    out_of_reach(allocated.reach, nodes), "out of reach of its allocated claim", lasting=True
-                )
-            return
-        node = next(iter(self._holdings.staying[key])).node
-        offers = filter(None, (self._inventory.by_name.get(device.name) for device in self._holdings.of[key].devices))
-        for reach in dict.fromkeys(node.name if node and each.spec.binds_to_node else each.reach for each in offers):
-            if reach is not None:
-                yield RuledOut(out_of_reach(reach, nodes), f"ResourceClaim {key} is being allocated elsewhere")
-
     def _read_class(self, name: str, obj: Object | None) -> None:
         try:
             self._inventory.set_class(name, obj)
@@ -306,35 +259,7 @@ class Dra:
             self._session.wake()
 
     def _inventory_changed(self, topic: str, places: set[str]) -> None:
-        self._outdated |= places
+        self._offering.note_change(places)
         self._fitting.forget()
         self._session.reread_devices(topic)
         self._session.wake()
-
-    def _make_offers(self) -> None:
-        """Tell the model how many devices of each class each node reaches."""
-        nodes, inventory, outdated = self._session.nodes, self._inventory, self._outdated
-        if ANY_NODE in inventory.places and nodes.version != self._nodes_version:
-            outdated.add(ANY_NODE)
-        if ANY_NODE in outdated:
-            outdated |= {*self._offered_on, *inventory.places, *(node.name for node in nodes if node.exists)}
-        for name in sorted(outdated - {ANY_NODE}):
-            amounts: Counter[str] = Counter()
-            for offer in inventory.on(name, node.labels if (node := nodes.get(name)) else {}):
-                for class_name in inventory.classes:
-                    if inventory.may_be_in(offer.name, class_name):
-                        amounts[resource_of(class_name)] += (
-                            _SHARES_OFFERED if offer.spec.allow_multiple_allocations else 1
-                        )
-            for resource, class_name in self._extended.items():
-                if count := amounts[resource_of(class_name)]:
-                    amounts[resource] = count
-            is_offered = amounts and (node or name in inventory.places)
-            self._session.offer_devices(name, dict(amounts) if is_offered else {})
-            (self._offered_on.add if is_offered else self._offered_on.discard)(name)
-        self._outdated, self._nodes_version = set(), nodes.version
-
-
-def _offering(resource: str, nodes: Nodes) -> BoolArray:
-    """The nodes on which an extended resource comes from its DeviceClass, and not from a device plugin."""
-    return nodes.column(("offered", resource), lambda node: resource in node.offered, np.bool_)
