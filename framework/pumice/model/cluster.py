@@ -4,7 +4,7 @@ Every total is the sum of what each task adds in its present state. So a change 
 totals, alter it, put it back. Events and decisions both go through here, and undoing a decision is just another move.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Final
 
@@ -271,12 +271,18 @@ class Cluster(Changes):
         self.nodes.forget_plugin_values()
         self.wake()
 
-    def change_device_plugins(self, assigner: Assigner, read_stand_in: Callable[[Task], None]) -> None:
+    def change_device_plugins(
+        self,
+        assigner: Assigner,
+        read_stand_in: Callable[[Task], None],
+        resources_added: Callable[[str, Collection[str]], None],
+    ) -> None:
         """Withdraw the last conf's offers, and have the new plugins read every pod that asks for devices."""
         devices = self.devices
         for name, plugin in [(name, plugin) for name, offers in devices.offers.items() for plugin in offers]:
             self.offer_devices(plugin, name, {})
         devices.resources, devices.assigner, devices.read_stand_in = frozenset(), assigner, read_stand_in
+        devices.resources_added = resources_added
         devices.stale.update(dict.fromkeys(devices.own_requests))
 
     def add_device_resources(self, names: Iterable[str]) -> None:

@@ -38,8 +38,7 @@ class DevicePlugins:
 
     def open(self) -> None:
         """Put this conf's plugins in charge of devices."""
-        self._cluster.change_device_plugins(self._assign, self._read_stand_in)
-        self._cluster.devices.resources_added = self._add_resources
+        self._cluster.change_device_plugins(self._assign, self._read_stand_in, self._add_resources)
         self._cluster.add_device_resources(name for each in self._resources_of.values() for name in each)
 
     def read_stale(self) -> None:
