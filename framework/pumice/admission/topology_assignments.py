@@ -135,7 +135,7 @@ class TopologyAssignments:
 
     def _hold_vacant(self, arrival: Arrival, obj: Object, pod_sets: list[AssignedPodSet]) -> None:
         job, workload, quota = arrival
-        quota.spare_ranks = {each.pod.role: each.spare for each in pod_sets if each.spare}
+        self._ledger.set_spare_ranks(quota, {each.pod.role: each.spare for each in pod_sets if each.spare})
         for each in pod_sets if not workload.eviction else ():
             self._held.hold(job, each.pod, each.levels, Counter(each.places[rank] for rank in each.vacant))
         for name in quota.topology.keys() - {each.pod.role for each in pod_sets} & workload.templates.keys():

@@ -197,6 +197,9 @@ class Ledger:
             return False
         return workload.eviction is not None or not held.topology_recorded
 
+    def set_spare_ranks(self, held: Reservation, ranks: Mapping[str, set[int]]) -> None:
+        held.spare_ranks = ranks
+
     def spare_ranks(self, key: str) -> Mapping[str, set[int]]:
         """By pod set, the ranks of a Workload whose places are not held for it any more."""
         workload = job.workload if (job := self.assigned.get(key)) else None
